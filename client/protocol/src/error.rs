@@ -1,0 +1,89 @@
+use serde::{Deserialize, Serialize};
+
+/// The result of an operation on the grid.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. Its [`kind`](Self::kind) says what to do next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// What a failure means for the caller.
+///
+/// A write that fails with any kind but [`OutcomeUnknown`](Self::OutcomeUnknown) was not applied,
+/// unless the kind is [`Encoding`](Self::Encoding) and it is the *previous* value that did not fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The cluster cannot serve this now. It is safe to try again.
+    Unavailable,
+    /// The write may have been applied, or may yet be. Read before you repeat it.
+    OutcomeUnknown,
+    /// Every copy of the key's partition is gone, until one returns or the loss is accepted.
+    PartitionLost,
+    /// The request is malformed or past a limit, and will fail again.
+    Invalid,
+    /// The member does not offer this operation.
+    Unsupported,
+    /// A key or value does not fit the handle's type.
+    Encoding,
+    /// The lock is no longer held by this guard.
+    NotHolder,
+    /// A stream missed events. It goes on with later ones.
+    Gap,
+    /// The member turned the connection away, as for a wrong cluster name.
+    Denied,
+    /// The member's disk failed it.
+    Storage,
+    /// The embedded peer has shut down.
+    Closed,
+}
+
+impl Error {
+    /// An error with a message for people.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// What the failure means for the caller.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The error of a write that went out in parts, if any failed. It is only "not applied" if that
+    /// is true of them all.
+    #[doc(hidden)]
+    pub fn of_parts<T>(results: &[Result<T>]) -> Option<Self> {
+        let first = results.iter().find_map(|result| result.as_ref().err())?;
+        let none_applied =
+            results.iter().all(|result| result.as_ref().is_err_and(|e| e.kind != ErrorKind::OutcomeUnknown));
+        Some(if none_applied {
+            first.clone()
+        } else {
+            Self::outcome_unknown(format!("some parts may be done, but {first}"))
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    #[doc(hidden)]
+    pub fn outcome_unknown(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::OutcomeUnknown, message)
+    }
+
+    #[doc(hidden)]
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    #[doc(hidden)]
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+}

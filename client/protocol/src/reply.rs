@@ -1,0 +1,83 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CatalogStatus, Data, Status};
+
+/// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    /// It is done.
+    Done,
+    /// Yes or no.
+    Flag(bool),
+    /// How many.
+    Count(u64),
+    /// A value, if there is one.
+    Value(Option<Data>),
+    /// Keys, values or items.
+    Values(Vec<Data>),
+    /// Keys with their values.
+    Entries(Vec<(Data, Data)>),
+    /// Some entries of a partition, and where the rest begin.
+    EntryPage(Option<Cursor>, Vec<(Data, Data)>),
+    /// Some items of a partition, and where the rest begin.
+    ItemPage(Option<Cursor>, Vec<Data>),
+    /// A lock holder's token, if there is one.
+    Token(Option<FencingToken>),
+    /// How far a catalog write has got.
+    Receipt(Receipt),
+    /// Catalog ids with their records.
+    Records(Vec<(String, Data)>),
+    /// How far a keeper has merged.
+    CatalogStatus(Box<CatalogStatus>),
+    /// The cluster's health.
+    Status(Box<Status>),
+}
+
+/// A place in a partition's keys. It counts down, and means the same on every copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cursor(pub u32);
+
+impl Cursor {
+    /// Before every key.
+    pub const START: Self = Self(i32::MAX as u32);
+
+    /// The place of a key.
+    pub fn of(key: &Data) -> Self {
+        Self(key.payload_hash() >> 1)
+    }
+}
+
+/// A number that rises with each new holder of a lock.
+///
+/// Pass it to whatever the lock protects, and have that refuse a token below the highest that it
+/// has seen. A holder that was paused past its lease can then do no harm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FencingToken(pub u64);
+
+impl fmt::Display for FencingToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// How far a catalog write had got when it was acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Receipt {
+    /// Durable on the keeper that took it. It reaches the others when it can.
+    Local,
+    /// Durable on `backups` + 1 keepers.
+    Shared,
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Local => "local",
+            Self::Shared => "shared",
+        })
+    }
+}

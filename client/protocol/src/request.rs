@@ -1,0 +1,239 @@
+#![expect(missing_docs, reason = "each variant's line explains its fields")]
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Cursor, Data, MemberId, Name, PartitionId};
+
+/// One operation on one named structure, or on the cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    Map(Name, MapOp),
+    Set(Name, SetOp),
+    Topic(Name, TopicOp),
+    Lock(Name, LockOp),
+    Catalog(Name, CatalogOp),
+    Admin(AdminOp),
+}
+
+/// How long an entry lives; `None` is for ever.
+pub type Ttl = Option<Duration>;
+
+/// An operation on a map.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum MapOp {
+    /// Answers the key's value.
+    Get { key: Data },
+    /// Answers whether the key has a value.
+    ContainsKey { key: Data },
+    /// Stores a value and answers the previous one.
+    Put { key: Data, value: Data, ttl: Ttl },
+    /// Stores a value.
+    Set { key: Data, value: Data, ttl: Ttl },
+    /// Stores a value unless there is one, which it then answers.
+    PutIfAbsent { key: Data, value: Data, ttl: Ttl },
+    /// Stores a value only if there is one, and answers that.
+    Replace { key: Data, value: Data },
+    /// Stores a value only over the expected one, and answers whether it did.
+    CompareAndSet { key: Data, expected: Data, value: Data },
+    /// Gives an entry a new lifetime, and answers whether there was one.
+    SetTtl { key: Data, ttl: Ttl },
+    /// Removes an entry and answers its value.
+    Remove { key: Data },
+    /// Removes an entry and answers whether there was one.
+    Delete { key: Data },
+    /// Removes an entry only if it has the expected value, and answers whether it did.
+    CompareAndRemove { key: Data, expected: Data },
+    /// Answers the entries of those keys that have one.
+    GetAll { keys: Vec<Data> },
+    /// Stores the entries.
+    PutAll { entries: Vec<(Data, Data)> },
+    /// Answers about `limit` entries of one partition, from the cursor on.
+    Scan { partition: PartitionId, cursor: Cursor, limit: u32 },
+    /// Answers whether any key has this value.
+    ContainsValue { value: Data },
+    /// Answers every key.
+    Keys,
+    /// Answers every value.
+    Values,
+    /// Answers every entry.
+    Entries,
+    /// Counts the entries.
+    Size,
+    /// Answers whether there is no entry.
+    IsEmpty,
+    /// Removes every entry.
+    Clear,
+}
+
+/// An operation on a set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SetOp {
+    /// Adds an item, and answers whether it was new.
+    Add { item: Data },
+    /// Removes an item, and answers whether it was there.
+    Remove { item: Data },
+    /// Answers whether the item is there.
+    Contains { item: Data },
+    /// Adds the items, and answers whether any was new.
+    AddAll { items: Vec<Data> },
+    /// Removes the items, and answers whether any was there.
+    RemoveAll { items: Vec<Data> },
+    /// Removes all but these items, and answers whether there was any to remove.
+    RetainAll { items: Vec<Data> },
+    /// Answers whether all the items are there.
+    ContainsAll { items: Vec<Data> },
+    /// Answers about `limit` items of one partition, from the cursor on.
+    Scan { partition: PartitionId, cursor: Cursor, limit: u32 },
+    /// Answers every item.
+    Items,
+    /// Counts the items.
+    Size,
+    /// Answers whether there is no item.
+    IsEmpty,
+    /// Removes every item.
+    Clear,
+}
+
+/// An operation on a topic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TopicOp {
+    /// Sends a message to the current subscribers.
+    Publish { message: Data },
+    /// Sends several, in order.
+    PublishAll { messages: Vec<Data> },
+}
+
+/// Names one attempt to hold a lock, so that a repeated request is not taken for a rival's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder(pub Uuid);
+
+/// An operation on a lock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LockOp {
+    /// Takes the lock for `lease`, waiting up to `wait` for it. Answers the token, if it did.
+    Acquire { holder: Holder, lease: Duration, wait: Duration },
+    /// Starts the lease afresh, and answers whether the lock was still this holder's.
+    Renew { holder: Holder, lease: Duration },
+    /// Frees the lock, and answers whether it was still this holder's.
+    Release { holder: Holder },
+    /// Answers the current holder's token, if there is one.
+    Inspect,
+}
+
+/// An operation on the local store of the member that receives it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CatalogOp {
+    /// Answers the record.
+    Get { id: String },
+    /// Stores each record, or deletes the id where there is none, and answers a receipt.
+    Write { changes: Vec<(String, Option<Data>)> },
+    /// Answers up to `limit` records in the order of their ids. An empty answer is the end.
+    Scan { after: Option<String>, limit: u32 },
+    /// Answers how far this keeper has merged.
+    Status,
+}
+
+/// An operation on the cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum AdminOp {
+    /// Answers the cluster's health as this member sees it.
+    Status,
+    /// Restarts every lost partition empty, and counts them.
+    AcceptLoss,
+    /// Retires a member that will not return.
+    RemoveMember { member: MemberId },
+    /// Refounds the cluster from the members that this one reaches.
+    Recover,
+}
+
+impl Request {
+    /// The one partition that serves this request. Others span partitions, or concern none.
+    pub fn partition(&self) -> Option<PartitionId> {
+        match self {
+            Self::Map(_, MapOp::Scan { partition, .. }) | Self::Set(_, SetOp::Scan { partition, .. }) => {
+                Some(*partition)
+            }
+            Self::Map(_, op) => op.key().map(PartitionId::of),
+            Self::Set(_, op) => op.item().map(PartitionId::of),
+            Self::Topic(name, _) | Self::Lock(name, _) => Some(PartitionId::of_name(name)),
+            Self::Catalog(..) | Self::Admin(_) => None,
+        }
+    }
+
+    /// Whether the request changes nothing, so that its outcome is never in doubt.
+    pub fn is_read(&self) -> bool {
+        use {MapOp as M, SetOp as S};
+        match self {
+            Self::Map(_, op) => matches!(
+                op,
+                M::Get { .. }
+                    | M::ContainsKey { .. }
+                    | M::GetAll { .. }
+                    | M::Scan { .. }
+                    | M::ContainsValue { .. }
+                    | M::Keys
+                    | M::Values
+                    | M::Entries
+                    | M::Size
+                    | M::IsEmpty
+            ),
+            Self::Set(_, op) => matches!(
+                op,
+                S::Contains { .. } | S::ContainsAll { .. } | S::Scan { .. } | S::Items | S::Size | S::IsEmpty
+            ),
+            Self::Topic(..) => false,
+            Self::Lock(_, op) => matches!(op, LockOp::Inspect),
+            Self::Catalog(_, op) => !matches!(op, CatalogOp::Write { .. }),
+            Self::Admin(op) => matches!(op, AdminOp::Status),
+        }
+    }
+
+    /// Whether sending the request twice does no harm.
+    pub fn is_repeatable(&self) -> bool {
+        self.is_read() || matches!(self, Self::Lock(_, LockOp::Acquire { .. } | LockOp::Renew { .. }))
+    }
+
+    /// How long the request may rightly wait for another caller.
+    pub fn wait(&self) -> Duration {
+        match self {
+            Self::Lock(_, LockOp::Acquire { wait, .. }) => (*wait).min(LockOp::MAX_WAIT),
+            _ => Duration::ZERO,
+        }
+    }
+}
+
+impl MapOp {
+    fn key(&self) -> Option<&Data> {
+        match self {
+            Self::Get { key }
+            | Self::ContainsKey { key }
+            | Self::Put { key, .. }
+            | Self::Set { key, .. }
+            | Self::PutIfAbsent { key, .. }
+            | Self::Replace { key, .. }
+            | Self::CompareAndSet { key, .. }
+            | Self::SetTtl { key, .. }
+            | Self::Remove { key }
+            | Self::Delete { key }
+            | Self::CompareAndRemove { key, .. } => Some(key),
+            _ => None,
+        }
+    }
+}
+
+impl SetOp {
+    fn item(&self) -> Option<&Data> {
+        match self {
+            Self::Add { item } | Self::Remove { item } | Self::Contains { item } => Some(item),
+            _ => None,
+        }
+    }
+}
+
+impl LockOp {
+    /// The longest that one request waits, so that a vanished caller's place in line is given up.
+    pub const MAX_WAIT: Duration = Duration::from_secs(60);
+}

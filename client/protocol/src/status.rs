@@ -1,0 +1,138 @@
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::Error;
+
+/// Names a member for as long as its data directory lasts. Never used twice.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MemberId(#[doc(hidden)] pub u64);
+
+/// The cluster's health, as one member sees it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Status {
+    /// The cluster's name.
+    pub cluster_name: String,
+    /// The id minted at founding, once this member knows it.
+    pub cluster_id: Option<String>,
+    /// The member that answered.
+    pub member: MemberId,
+    /// Whether that member holds a lease. If not, the rest is the last that it heard.
+    pub connected: bool,
+    /// The members with a live session.
+    pub members: Vec<MemberStatus>,
+    /// The members that keep a data directory or a vote, but have no session.
+    pub absent: Vec<MemberStatus>,
+    /// Every partition has all the copies that the members allow, none is moving, and the voters
+    /// need no repair.
+    pub safe: bool,
+    /// The partitions, by condition.
+    pub partitions: PartitionCounts,
+    /// What an operator should know, in sentences.
+    pub warnings: Vec<String>,
+}
+
+/// One member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MemberStatus {
+    /// Its id.
+    pub id: MemberId,
+    /// Where others reach it.
+    pub address: String,
+    /// Its failure zone, if it named one.
+    pub zone: Option<String>,
+    /// Whether it has a data directory.
+    pub durable: bool,
+    /// Whether it holds no partitions by choice.
+    pub lite: bool,
+    /// Whether it votes in the control plane.
+    pub voter: bool,
+    /// Whether it leads the control plane.
+    pub leader: bool,
+    /// Whether it is handing over in order to leave.
+    pub leaving: bool,
+    /// How many partitions it serves.
+    pub primaries: u32,
+    /// How many it backs up, in sync.
+    pub backups: u32,
+    /// How many are assigned to it and still being copied.
+    pub pending: u32,
+}
+
+/// How many partitions are in each condition.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PartitionCounts {
+    /// Being copied or handed over.
+    pub moving: u32,
+    /// Served, with fewer copies than the members allow.
+    pub under_replicated: u32,
+    /// Unavailable, because every in-sync copy is gone.
+    pub lost: u32,
+    /// How many times since founding a lost partition was restarted empty.
+    pub losses_accepted: u64,
+}
+
+/// How far one keeper of a catalog has merged.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct CatalogStatus {
+    /// The records in its store, without tombstones.
+    pub records: u64,
+    /// The deleted ids that it remembers.
+    pub tombstones: u64,
+    /// The ids that it knows it lacks or holds stale.
+    pub missing: u64,
+    /// The first hundred of the missing ids that no reachable keeper holds.
+    pub unreachable: Vec<String>,
+    /// It has finished a merge in its current session, wants nothing, and has shared its writes.
+    pub converged: bool,
+    /// The records that it has put in answer to the missing set since it started.
+    pub heal_puts: u64,
+    /// The missing or stale ids that it has been healed of since it started.
+    pub healed: u64,
+}
+
+impl fmt::Display for MemberId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl fmt::Debug for MemberId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for MemberId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let not_an_id = |_| Error::invalid(format!("`{text}` is not a member id, which is 16 hexadecimal digits"));
+        u64::from_str_radix(text, 16).map(Self).map_err(not_an_id)
+    }
+}
+
+// Text in JSON, where a 64-bit number would be rounded by many readers.
+impl Serialize for MemberId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { serializer.collect_str(self) } else { self.0.serialize(serializer) }
+    }
+}
+
+impl<'de> Deserialize<'de> for MemberId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        } else {
+            u64::deserialize(deserializer).map(Self)
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Authentication, and the view of the cluster that comes with it.
+
+use bytes::BytesMut;
+use uuid::Uuid;
+
+use super::{
+    Message, ReplyTo,
+    frame::{Reader, Writer},
+    param::{Decode, Encode, Framed, Packed},
+};
+use crate::{Error, ErrorKind, MemberInfo, Owners, PartitionId, Result, Versioned};
+
+/// A client's label, and a member's key, that announces the extension messages.
+const EXTENSIONS: &str = "filbert.extensions";
+/// The Hazelcast release whose protocol this is.
+const RELEASE: &str = "5.7.0";
+const SERIALIZATION_VERSION: u8 = 1;
+
+const AUTHENTICATED: u8 = 0;
+const CREDENTIALS_FAILED: u8 = 1;
+
+/// Who is connecting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Credentials {
+    /// The cluster that the client means to reach.
+    pub cluster_name: String,
+    /// The same on all of one client's connections.
+    pub client: Uuid,
+    /// Whether the client understands extension events.
+    pub extensions: bool,
+}
+
+impl Encode for Credentials {
+    fn fixed(&self, out: &mut BytesMut) {
+        let (all_members, direct_to_leader) = (2_u8, false);
+        ((self.client, SERIALIZATION_VERSION), (all_members, direct_to_leader)).fixed(out);
+    }
+
+    fn frames(&self, writer: &mut Writer<'_>) {
+        let (username, password) = (None::<&str>, None::<&str>);
+        let labels = if self.extensions { vec![EXTENSIONS] } else { Vec::new() };
+        let params: [&dyn Encode; 7] =
+            [&self.cluster_name, &username, &password, &"RST", &RELEASE, &"filbert-client", &labels];
+        params.iter().for_each(|param| param.frames(writer));
+    }
+}
+
+impl Decode for Credentials {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        let (cluster_name, client) = reader.take()?;
+        let (_username, _password): (Option<String>, Option<String>) = reader.take()?;
+        let (_client_type, (_release, _client_name)): (String, (String, String)) = reader.take()?;
+        let extensions = reader.take::<Vec<String>>()?.iter().any(|label| label == EXTENSIONS);
+        Ok(Self { cluster_name, client, extensions })
+    }
+}
+
+/// A member's answer to good [`Credentials`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Welcome {
+    /// The member that answers.
+    pub member: Uuid,
+    /// Where it is reached.
+    pub address: String,
+    /// Nil until the member has joined a cluster.
+    pub cluster: Uuid,
+    /// The members, as far as this one knows.
+    pub members: Versioned<Vec<MemberInfo>>,
+    /// Their partitions.
+    pub owners: Versioned<Owners>,
+    /// Whether the member understands extension messages.
+    pub extensions: bool,
+}
+
+impl ReplyTo {
+    /// Appends the answer to good credentials, or with `None` to bad ones.
+    pub fn write_welcome(self, out: &mut BytesMut, welcome: Option<&Welcome>) {
+        let status = if welcome.is_some() { AUTHENTICATED } else { CREDENTIALS_FAILED };
+        let address = welcome.map(|welcome| Address(welcome.address.clone()));
+        let nothing = Welcome::default();
+        let welcome = welcome.unwrap_or(&nothing);
+        let (failover, tpc_ports, tpc_token) = (false, None::<&str>, None::<&str>);
+        let mut pairs = vec![("clusterVersion", "5.7")];
+        pairs.extend(welcome.extensions.then_some((EXTENSIONS, "1")));
+        self.respond(
+            out,
+            &[
+                &status,
+                &address,
+                &welcome.member,
+                &SERIALIZATION_VERSION,
+                &RELEASE,
+                &(PartitionId::COUNT as u32),
+                &welcome.cluster,
+                &failover,
+                &tpc_ports,
+                &tpc_token,
+                &welcome.members,
+                &welcome.owners,
+                &pairs,
+            ],
+        );
+    }
+}
+
+impl Message {
+    /// Reads the answer to a [`Call::Authenticate`](super::Call::Authenticate).
+    ///
+    /// # Errors
+    /// The member turned the client away, or is not one that the client can use.
+    pub fn welcome(&self) -> Result<Welcome> {
+        let mut reader = self.response()?;
+        if reader.take::<u8>()? != AUTHENTICATED {
+            return Err(Error::new(ErrorKind::Denied, "the member belongs to a cluster of another name"));
+        }
+        let (Address(address), member) = reader.take()?;
+        let (_serialization, _release): (u8, String) = reader.take()?;
+        let (partitions, cluster): (u32, _) = reader.take()?;
+        if partitions as usize != PartitionId::COUNT {
+            return Err(Error::unsupported(format!("the cluster has {partitions} partitions, not 271")));
+        }
+        let mut welcome = Welcome { member, address, cluster, ..Welcome::default() };
+        // Members before Hazelcast 5.4 stop here, and those before 5.5 after the view.
+        if let Ok((_failover, (_tpc_ports, _tpc_token))) = reader.take::<(bool, (Option<Ignored>, Option<Ignored>))>()
+            && reader.has_frames()
+        {
+            (welcome.members, welcome.owners) = reader.take()?;
+            let pairs: Vec<(String, String)> = if reader.has_frames() { reader.take()? } else { Vec::new() };
+            welcome.extensions = pairs.iter().any(|(key, _)| key == EXTENSIONS);
+        }
+        Ok(welcome)
+    }
+}
+
+struct Ignored;
+
+impl Framed for Ignored {}
+
+impl Decode for Ignored {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.frame().map(|_| Self)
+    }
+}
+
+/// `host:port`, which travels as its two parts.
+struct Address(String);
+
+impl Framed for Address {}
+
+impl Encode for Address {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        let (host, port) = self.0.rsplit_once(':').unwrap_or((&self.0, ""));
+        writer.composite(&[&host.trim_matches(['[', ']']), &port.parse::<i32>().unwrap_or(0)]);
+    }
+}
+
+impl Decode for Address {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        let (host, port): (String, i32) = reader.composite(Reader::take)?;
+        Ok(Self(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }))
+    }
+}
+
+struct MemberVersion;
+
+impl Encode for MemberVersion {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        writer.composite(&[&5_u8, &7_u8, &0_u8]);
+    }
+}
+
+impl Framed for MemberInfo {}
+
+impl Encode for MemberInfo {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        let (attributes, other_addresses) = (Vec::<String>::new(), Vec::<String>::new());
+        let address = Address(self.address.clone());
+        writer.composite(&[&address, &self.uuid, &attributes, &self.lite, &MemberVersion, &other_addresses]);
+    }
+}
+
+impl Decode for MemberInfo {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        let (Address(address), (uuid, lite)) = reader.composite(Reader::take)?;
+        Ok(Self { uuid, address, lite })
+    }
+}
+
+impl Encode for Versioned<Vec<MemberInfo>> {
+    fn fixed(&self, out: &mut BytesMut) {
+        self.version.fixed(out);
+    }
+
+    fn frames(&self, writer: &mut Writer<'_>) {
+        self.value.frames(writer);
+    }
+}
+
+impl Decode for Versioned<Vec<MemberInfo>> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        Ok(Self { version: reader.take()?, value: reader.take()? })
+    }
+}
+
+// All the lists of partitions come first, and then all the members that they belong to.
+impl Encode for Versioned<Owners> {
+    fn fixed(&self, out: &mut BytesMut) {
+        self.version.fixed(out);
+    }
+
+    fn frames(&self, writer: &mut Writer<'_>) {
+        let numbers = |partitions: &[PartitionId]| Packed(partitions.iter().map(|p| p.index() as u32).collect());
+        let (members, lists): (_, Vec<_>) = self.value.iter().map(|(member, list)| (*member, numbers(list))).unzip();
+        (lists, Packed(members)).frames(writer);
+    }
+}
+
+impl Decode for Versioned<Owners> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        let version = reader.take()?;
+        let (lists, Packed(members)): (Vec<Packed<u32>>, _) = reader.take()?;
+        let partitions = |Packed(numbers): Packed<u32>| {
+            numbers.into_iter().filter_map(|number| u16::try_from(number).ok()?.try_into().ok()).collect()
+        };
+        Ok(Self { version, value: members.into_iter().zip(lists.into_iter().map(partitions)).collect() })
+    }
+}

@@ -1,0 +1,274 @@
+//! Frames, and the messages made of them. All framing is little-endian.
+
+use bytes::{BufMut, Bytes, BytesMut};
+
+use super::param::{Decode, Encode};
+use crate::{Error, PartitionId, Result};
+
+/// The largest request that a member takes.
+pub const MAX_MESSAGE: usize = 32 << 20;
+
+const FRAME_HEADER: usize = 6;
+
+const UNFRAGMENTED: u16 = 0xC000;
+const FINAL: u16 = 0x2000;
+pub(super) const BEGIN: u16 = 0x1000;
+pub(super) const END: u16 = 0x0800;
+pub(super) const NULL: u16 = 0x0400;
+const EVENT: u16 = 0x0200;
+
+/// Pairs a reply, or a stream of events, with the request that asked for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Correlation(pub i64);
+
+/// All that is needed to answer a request.
+#[derive(Clone, Copy, Debug)]
+pub struct ReplyTo {
+    pub(super) code: u32,
+    pub(super) correlation: Correlation,
+}
+
+/// Cuts a byte stream into messages.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    /// The length of the whole frames seen so far, so that a long message is walked only once.
+    scanned: usize,
+}
+
+impl Decoder {
+    /// Takes the next message out of `input`, once all of it is there.
+    ///
+    /// # Errors
+    /// The stream is malformed or the message is longer than `limit`. Nothing more can be read.
+    pub fn next(&mut self, input: &mut BytesMut, limit: usize) -> Result<Option<Message>> {
+        while let Some((length, flags)) = frame_header(&input[self.scanned..]) {
+            if length < FRAME_HEADER {
+                return Err(Error::invalid("a frame is shorter than its header"));
+            }
+            let end = self.scanned.saturating_add(length);
+            if end > limit {
+                return Err(Error::invalid(format!("a message is longer than the limit of {limit} bytes")));
+            }
+            if end > input.len() {
+                break;
+            }
+            self.scanned = end;
+            if flags & FINAL != 0 {
+                self.scanned = 0;
+                return Message::new(input.split_to(end).freeze()).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn frame_header(bytes: &[u8]) -> Option<(usize, u16)> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    Some((u32::from_le_bytes(*length) as usize, u16::from_le_bytes(*rest.first_chunk()?)))
+}
+
+/// One whole message, not yet interpreted.
+#[derive(Clone, Debug)]
+pub struct Message {
+    bytes: Bytes,
+    pub(super) code: u32,
+    correlation: Correlation,
+    event: bool,
+}
+
+impl Message {
+    fn new(bytes: Bytes) -> Result<Self> {
+        let mut frames = Reader { fixed: &[], frames: &bytes };
+        let first = frames.frame()?;
+        if first.flags & UNFRAGMENTED != UNFRAGMENTED {
+            return Err(Error::unsupported("fragmented messages are not supported"));
+        }
+        let mut header = Reader { fixed: first.payload, frames: &[] };
+        let code = u32::from_le_bytes(header.fixed()?);
+        let correlation = Correlation(header.take()?);
+        let event = first.flags & EVENT != 0;
+        Ok(Self { bytes, code, correlation, event })
+    }
+
+    /// The request that this message is, or belongs to.
+    pub fn correlation(&self) -> Correlation {
+        self.correlation
+    }
+
+    /// Whether this is a [`Push`](super::Push), and not a reply.
+    pub fn is_push(&self) -> bool {
+        self.event
+    }
+
+    /// Its length on the wire.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Where to send the answer, if this is a request.
+    pub fn reply_to(&self) -> ReplyTo {
+        ReplyTo { code: self.code, correlation: self.correlation }
+    }
+
+    /// Reads on from the end of the correlation id.
+    pub(super) fn reader(&self) -> Result<Reader<'_>> {
+        let mut reader = Reader { fixed: &[], frames: &self.bytes };
+        reader.fixed = reader.frame()?.payload;
+        reader.fixed::<12>()?;
+        Ok(reader)
+    }
+
+    /// The partition and the parameters of a request or an event.
+    pub(super) fn addressed(&self) -> Result<(Option<PartitionId>, Reader<'_>)> {
+        let mut reader = self.reader()?;
+        let partition = u16::try_from(reader.take::<i32>()?).ok().and_then(|number| number.try_into().ok());
+        Ok((partition, reader))
+    }
+}
+
+pub(super) struct Frame<'a> {
+    pub(super) flags: u16,
+    pub(super) payload: &'a [u8],
+}
+
+/// Reads parameters in their declared order. Whatever a newer sender appended is left unread.
+pub(super) struct Reader<'a> {
+    fixed: &'a [u8],
+    frames: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn take<T: Decode>(&mut self) -> Result<T> {
+        T::decode(self)
+    }
+
+    pub(super) fn fixed<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let (bytes, rest) = self.fixed.split_first_chunk().ok_or_else(truncated)?;
+        self.fixed = rest;
+        Ok(*bytes)
+    }
+
+    pub(super) fn frame(&mut self) -> Result<Frame<'a>> {
+        let (length, flags) = frame_header(self.frames).ok_or_else(truncated)?;
+        let payload = self.frames.get(FRAME_HEADER..length).ok_or_else(truncated)?;
+        self.frames = &self.frames[length..];
+        Ok(Frame { flags, payload })
+    }
+
+    /// Passes the next frame if it has this flag.
+    pub(super) fn skip(&mut self, flag: u16) -> bool {
+        frame_header(self.frames).is_some_and(|(_, flags)| flags & flag != 0) && self.frame().is_ok()
+    }
+
+    pub(super) fn has_frames(&self) -> bool {
+        !self.frames.is_empty()
+    }
+
+    pub(super) fn begin(&mut self) -> Result<()> {
+        if self.skip(BEGIN) {
+            Ok(())
+        } else {
+            Err(Error::invalid("a list or composite does not begin where it should"))
+        }
+    }
+
+    /// Reads a frame of items of fixed size.
+    pub(super) fn packed<T: Decode>(&mut self) -> Result<Vec<T>> {
+        let mut packed = Reader { fixed: self.frame()?.payload, frames: &[] };
+        std::iter::from_fn(|| (!packed.fixed.is_empty()).then(|| packed.take())).collect()
+    }
+
+    /// Reads a composite that has fixed fields, and passes any fields that `read` does not know.
+    pub(super) fn composite<T>(&mut self, read: impl FnOnce(&mut Reader<'a>) -> Result<T>) -> Result<T> {
+        self.begin()?;
+        let mut inner = Reader { fixed: self.frame()?.payload, frames: self.frames };
+        let value = read(&mut inner)?;
+        let mut depth = 1_usize;
+        while depth > 0 {
+            let flags = inner.frame()?.flags;
+            depth = depth + usize::from(flags & BEGIN != 0) - usize::from(flags & END != 0);
+        }
+        self.frames = inner.frames;
+        Ok(value)
+    }
+}
+
+fn truncated() -> Error {
+    Error::invalid("a message lacks one of its parameters")
+}
+
+/// Appends frames to a buffer.
+pub(super) struct Writer<'a> {
+    out: &'a mut BytesMut,
+    last_frame: usize,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn request(
+        out: &'a mut BytesMut,
+        code: u32,
+        correlation: Correlation,
+        partition: Option<PartitionId>,
+        params: &[&dyn Encode],
+    ) {
+        let partition = partition.map_or(-1, |partition| partition.index() as i32);
+        Self::message(out, 0, &[&code, &correlation.0, &partition], params);
+    }
+
+    pub(super) fn event(
+        out: &'a mut BytesMut,
+        code: u32,
+        correlation: Correlation,
+        partition: Option<PartitionId>,
+        params: &[&dyn Encode],
+    ) {
+        let partition = partition.map_or(-1, |partition| partition.index() as i32);
+        Self::message(out, EVENT, &[&code, &correlation.0, &partition], params);
+    }
+
+    pub(super) fn response(out: &'a mut BytesMut, code: u32, correlation: Correlation, params: &[&dyn Encode]) {
+        // A member replies only once the backups have the write, so the client awaits none of them.
+        let backup_acks = 0_u8;
+        Self::message(out, 0, &[&code, &correlation.0, &backup_acks], params);
+    }
+
+    fn message(out: &'a mut BytesMut, flags: u16, header: &[&dyn Encode], params: &[&dyn Encode]) {
+        let mut writer = Self { last_frame: out.len(), out };
+        writer.fixed_frame(UNFRAGMENTED | flags, header.iter().chain(params).copied());
+        params.iter().for_each(|param| param.frames(&mut writer));
+        writer.out[writer.last_frame + 5] |= FINAL.to_le_bytes()[1];
+    }
+
+    pub(super) fn frame(&mut self, flags: u16, payload: &[u8]) {
+        self.last_frame = self.out.len();
+        self.out.put_u32_le((FRAME_HEADER + payload.len()) as u32);
+        self.out.put_u16_le(flags);
+        self.out.put_slice(payload);
+    }
+
+    /// Writes one frame of the fixed parts of these parameters.
+    pub(super) fn fixed_frame<'p>(&mut self, flags: u16, params: impl IntoIterator<Item = &'p dyn Encode>) {
+        self.frame(flags, &[]);
+        params.into_iter().for_each(|param| param.fixed(self.out));
+        let length = (self.out.len() - self.last_frame) as u32;
+        self.out[self.last_frame..][..4].copy_from_slice(&length.to_le_bytes());
+    }
+
+    pub(super) fn composite(&mut self, fields: &[&dyn Encode]) {
+        self.frame(BEGIN, &[]);
+        self.fixed_frame(0, fields.iter().copied());
+        fields.iter().for_each(|field| field.frames(self));
+        self.frame(END, &[]);
+    }
+}
+
+impl ReplyTo {
+    /// The request's correlation id, which its events carry too.
+    pub fn correlation(self) -> Correlation {
+        self.correlation
+    }
+
+    pub(super) fn respond(self, out: &mut BytesMut, params: &[&dyn Encode]) {
+        Writer::response(out, self.code.wrapping_add(1), self.correlation, params);
+    }
+}

@@ -1,0 +1,236 @@
+//! How each type of parameter is laid out.
+
+use std::time::Duration;
+
+use bytes::{BufMut, Bytes, BytesMut};
+use uuid::Uuid;
+
+use super::frame::{BEGIN, END, NULL, Reader, Writer};
+use crate::{Cursor, Data, Error, FencingToken, Holder, MemberId, Name, Receipt, Result, Ttl};
+
+/// A parameter has either a fixed size, and is packed into the first frame, or frames of its own.
+pub(super) trait Encode {
+    fn fixed(&self, _out: &mut BytesMut) {}
+    fn frames(&self, _writer: &mut Writer<'_>) {}
+}
+
+pub(super) trait Decode: Sized {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self>;
+}
+
+/// Parameters with frames of their own: only these can be null, or items of a list.
+pub(super) trait Framed {}
+
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        impl Encode for $number {
+            fn fixed(&self, out: &mut BytesMut) {
+                out.put_slice(&self.to_le_bytes());
+            }
+        }
+
+        impl Decode for $number {
+            fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+                reader.fixed().map(Self::from_le_bytes)
+            }
+        }
+    )*};
+}
+
+numbers!(u8, i32, u32, i64, u64);
+
+/// Lays a type out as another of fixed size, given the conversions each way.
+macro_rules! fixed_as {
+    ($($ours:ty as $theirs:ty: $to:expr, $from:expr;)*) => {$(
+        impl Encode for $ours {
+            fn fixed(&self, out: &mut BytesMut) {
+                let to: fn($ours) -> $theirs = $to;
+                to(*self).fixed(out);
+            }
+        }
+
+        impl Decode for $ours {
+            fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+                reader.take::<$theirs>().map($from)
+            }
+        }
+    )*};
+}
+
+fixed_as! {
+    bool as u8: u8::from, |byte| byte != 0;
+    Duration as i64: millis, |millis| Duration::from_millis(millis.max(0) as u64);
+    // -1 is the map's default and 0 is for ever.
+    Ttl as i64: |ttl| ttl.map_or(-1, |ttl| millis(ttl).max(1)), |millis| (millis > 0).then(|| Duration::from_millis(millis as u64));
+    Holder as Uuid: |holder| holder.0, Holder;
+    MemberId as Uuid: Uuid::from, MemberId::from;
+    Option<FencingToken> as u64: |token| token.map_or(0, |token| token.0), |token| (token > 0).then_some(FencingToken(token));
+    Receipt as bool: |receipt| receipt == Receipt::Shared, |shared| if shared { Receipt::Shared } else { Receipt::Local };
+}
+
+fn millis(duration: Duration) -> i64 {
+    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
+}
+
+impl Encode for Uuid {
+    fn fixed(&self, out: &mut BytesMut) {
+        let (high, low) = self.as_u64_pair();
+        (self.is_nil(), (high, low)).fixed(out);
+    }
+}
+
+impl Decode for Uuid {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        let (null, (high, low)): (bool, _) = reader.take()?;
+        Ok(if null { Self::nil() } else { Self::from_u64_pair(high, low) })
+    }
+}
+
+impl Encode for &str {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        writer.frame(0, self.as_bytes());
+    }
+}
+
+fn text<'a>(reader: &mut Reader<'a>) -> Result<&'a str> {
+    str::from_utf8(reader.frame()?.payload).map_err(|_| Error::invalid("a string is not UTF-8"))
+}
+
+macro_rules! texts {
+    ($($text:ty),*) => {$(
+        impl Framed for $text {}
+
+        impl Encode for $text {
+            fn frames(&self, writer: &mut Writer<'_>) {
+                (&**self).frames(writer);
+            }
+        }
+
+        impl Decode for $text {
+            fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+                text(reader).map(Self::from)
+            }
+        }
+    )*};
+}
+
+texts!(String, Name);
+
+impl Framed for &str {}
+impl Framed for Data {}
+impl Framed for &Data {}
+
+impl Encode for Data {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        writer.frame(0, self.as_bytes());
+    }
+}
+
+impl Encode for &Data {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        (*self).frames(writer);
+    }
+}
+
+impl Decode for Data {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        // A copy, so that one stored key does not keep a whole read buffer alive.
+        Ok(Self::from_bytes(Bytes::copy_from_slice(reader.frame()?.payload)))
+    }
+}
+
+impl<T: Framed> Framed for Option<T> {}
+
+impl<T: Framed + Encode> Encode for Option<T> {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        match self {
+            Some(value) => value.frames(writer),
+            None => writer.frame(NULL, &[]),
+        }
+    }
+}
+
+impl<T: Framed + Decode> Decode for Option<T> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        if reader.skip(NULL) { Ok(None) } else { reader.take().map(Some) }
+    }
+}
+
+impl<T: Framed + Encode> Encode for Vec<T> {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        writer.frame(BEGIN, &[]);
+        self.iter().for_each(|item| item.frames(writer));
+        writer.frame(END, &[]);
+    }
+}
+
+impl<T: Framed + Decode> Decode for Vec<T> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.begin()?;
+        std::iter::from_fn(|| (!reader.skip(END)).then(|| reader.take())).collect()
+    }
+}
+
+impl<A: Framed, B: Framed> Framed for (A, B) {}
+
+impl<A: Encode, B: Encode> Encode for (A, B) {
+    fn fixed(&self, out: &mut BytesMut) {
+        self.0.fixed(out);
+        self.1.fixed(out);
+    }
+
+    fn frames(&self, writer: &mut Writer<'_>) {
+        self.0.frames(writer);
+        self.1.frames(writer);
+    }
+}
+
+impl<A: Decode, B: Decode> Decode for (A, B) {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        Ok((reader.take()?, reader.take()?))
+    }
+}
+
+/// A list of items of fixed size, which share one frame.
+pub(super) struct Packed<T>(pub(super) Vec<T>);
+
+impl<T> Framed for Packed<T> {}
+
+impl<T: Encode> Encode for Packed<T> {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        writer.fixed_frame(0, self.0.iter().map(|item| item as &dyn Encode));
+    }
+}
+
+impl<T: Decode> Decode for Packed<T> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.packed().map(Self)
+    }
+}
+
+// A cursor travels as Hazelcast's iteration pointers: pairs of an index, which is negative at the
+// end, and the size of the table that it points into. Ours need one pair, and no size.
+impl Encode for Option<Cursor> {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        Packed(vec![(self.map_or(-1, |cursor| cursor.0 as i32), -1_i32)]).frames(writer);
+    }
+}
+
+impl Decode for Option<Cursor> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        let pointers: Vec<(i32, i32)> = reader.packed()?;
+        Ok(pointers.last().and_then(|&(index, _)| u32::try_from(index).ok()).map(Cursor))
+    }
+}
+
+impl Encode for Cursor {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        Some(*self).frames(writer);
+    }
+}
+
+impl Decode for Cursor {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.take::<Option<Self>>()?.ok_or_else(|| Error::invalid("the iteration has already ended"))
+    }
+}

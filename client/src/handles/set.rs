@@ -1,0 +1,116 @@
+use std::{borrow::Borrow, marker::PhantomData};
+
+use filbert_protocol::{Change, Data, Request, Result, SetOp, SourceKind};
+use serde::Serialize;
+
+use super::{Events, FromReply, Iter, Named, PAGE, handle, in_batches, streams::foreign_event};
+use crate::{
+    Value,
+    encoding::{decode, encode},
+};
+
+/// Distinct items spread over the cluster. Each item is linearizable; batches are atomic per item.
+///
+/// ```no_run
+/// # async fn example(client: filbert_client::Client) -> filbert_client::Result<()> {
+/// let seen = client.set::<String>("seen");
+/// if seen.add("doi:10.5063/F1").await? {
+///     println!("first sighting");
+/// }
+/// # Ok(()) }
+/// ```
+pub struct Set<T> {
+    named: Named,
+    types: PhantomData<fn() -> T>,
+}
+
+handle!(Set<T>);
+
+/// A change to a [`Set`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SetEvent<T> {
+    /// The item was added.
+    Added(T),
+    /// The item was removed.
+    Removed(T),
+}
+
+impl<T: Value> Set<T> {
+    /// Adds an item, and returns whether it was new.
+    pub async fn add<Q: Serialize + ?Sized>(&self, item: &Q) -> Result<bool>
+    where
+        T: Borrow<Q>,
+    {
+        self.call(SetOp::Add { item: encode::<T>(item)? }).await
+    }
+
+    /// Removes an item, and returns whether it was there.
+    pub async fn remove<Q: Serialize + ?Sized>(&self, item: &Q) -> Result<bool>
+    where
+        T: Borrow<Q>,
+    {
+        self.call(SetOp::Remove { item: encode::<T>(item)? }).await
+    }
+
+    /// Whether the item is there.
+    pub async fn contains<Q: Serialize + ?Sized>(&self, item: &Q) -> Result<bool>
+    where
+        T: Borrow<Q>,
+    {
+        self.call(SetOp::Contains { item: encode::<T>(item)? }).await
+    }
+
+    /// Adds the items, and returns whether any was new.
+    pub async fn add_all(&self, items: impl IntoIterator<Item = impl Borrow<T>>) -> Result<bool> {
+        self.change_all(items, |items| SetOp::AddAll { items }).await
+    }
+
+    /// Removes the items, and returns whether any was there.
+    pub async fn remove_all(&self, items: impl IntoIterator<Item = impl Borrow<T>>) -> Result<bool> {
+        self.change_all(items, |items| SetOp::RemoveAll { items }).await
+    }
+
+    /// How many items there are. Each partition is counted at its own moment.
+    pub async fn size(&self) -> Result<u64> {
+        self.call(SetOp::Size).await
+    }
+
+    /// Removes every item.
+    pub async fn clear(&self) -> Result<()> {
+        self.call(SetOp::Clear).await
+    }
+
+    /// Every item, in no useful order.
+    pub fn iter(&self) -> Iter<T> {
+        let set = self.clone();
+        let page = move |partition, cursor| {
+            let set = set.clone();
+            async move { set.call(SetOp::Scan { partition, cursor, limit: PAGE }).await }
+        };
+        Iter::by_partition(page, |item: Data| decode(&item))
+    }
+
+    /// Every change from now on.
+    pub async fn watch(&self) -> Result<Events<SetEvent<T>>> {
+        Events::subscribe(&self.named, SourceKind::Set, |change| match change {
+            Change::ItemAdded { item } => decode(&item).map(SetEvent::Added),
+            Change::ItemRemoved { item } => decode(&item).map(SetEvent::Removed),
+            _ => Err(foreign_event()),
+        })
+        .await
+    }
+
+    async fn change_all(
+        &self,
+        items: impl IntoIterator<Item = impl Borrow<T>>,
+        op: fn(Vec<Data>) -> SetOp,
+    ) -> Result<bool> {
+        let items = items.into_iter().map(|item| encode::<T>(item.borrow())).collect::<Result<_>>()?;
+        Ok(in_batches(items, Data::size, |items| self.call(op(items))).await?.contains(&true))
+    }
+
+    async fn call<R: FromReply>(&self, op: SetOp) -> Result<R> {
+        self.named.call(Request::Set, op).await
+    }
+}

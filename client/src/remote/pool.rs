@@ -1,0 +1,223 @@
+//! Keeps a connection to each member, and chooses among them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use filbert_protocol::{
+    Error, ErrorKind, PartitionId, Result,
+    wire::{Call, Credentials},
+};
+use parking_lot::Mutex;
+use tokio::{
+    runtime::Handle,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use uuid::Uuid;
+
+use super::{
+    Options,
+    connection::{Connection, View},
+};
+
+const TEND_EVERY: Duration = Duration::from_millis(100);
+const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// The least time between two dials of one address.
+const REDIAL_AFTER: Duration = Duration::from_millis(250);
+const PING_AFTER: Duration = Duration::from_millis(400);
+/// How long a member may be silent while the cluster counts it in, and once it does not.
+const SILENCE: Duration = Duration::from_secs(4);
+const SILENCE_IF_UNLISTED: Duration = Duration::from_secs(1);
+
+pub(super) struct Pool {
+    options: Options,
+    seeds: Vec<String>,
+    /// Random, and so the prefix of all that this client must keep unique.
+    client: Uuid,
+    draws: AtomicU64,
+    state: Mutex<State>,
+    /// A request failed, so members that the view does not name are worth a dial.
+    troubled: AtomicBool,
+    runtime: Handle,
+    stop: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    /// In the order of their opening, so that the first stays the first.
+    connections: Vec<Arc<Connection>>,
+    /// Those whose members are not leaving.
+    usable: Vec<Arc<Connection>>,
+    owners: BTreeMap<PartitionId, Arc<Connection>>,
+    /// The newest of the connections' views, or the last if there is no connection.
+    view: View,
+    dialling: BTreeSet<String>,
+    turn: usize,
+}
+
+impl Pool {
+    pub(super) async fn connect(options: Options, seeds: Vec<String>) -> Result<(Arc<Self>, DropGuard)> {
+        let client = match options.seed {
+            Some(seed) => Uuid::from_u128(fastrand::Rng::with_seed(seed).u128(..)),
+            None => Uuid::new_v4(),
+        };
+        let deadline = Instant::now() + options.connect_timeout;
+        let pool = Arc::new(Self {
+            options,
+            seeds,
+            client,
+            draws: AtomicU64::new(0),
+            state: Mutex::default(),
+            troubled: AtomicBool::new(false),
+            runtime: Handle::current(),
+            stop: CancellationToken::new(),
+        });
+        let stops_tasks = pool.stop.clone().drop_guard();
+        while let Err(error) = pool.open_first().await {
+            if error.kind() != ErrorKind::Unavailable || Instant::now() + REDIAL_AFTER >= deadline {
+                return Err(error);
+            }
+            sleep(REDIAL_AFTER).await;
+        }
+        pool.spawn(pool.clone().tend());
+        Ok((pool, stops_tasks))
+    }
+
+    async fn open_first(self: &Arc<Self>) -> Result<()> {
+        let (mut reasons, mut kind) = (Vec::new(), ErrorKind::Denied);
+        for seed in &self.seeds {
+            let Err(error) = self.open(seed).await else { return Ok(()) };
+            if error.kind() != ErrorKind::Denied {
+                kind = ErrorKind::Unavailable;
+            }
+            reasons.push(format!("{seed}: {error}"));
+        }
+        Err(Error::new(kind, format!("cannot reach cluster `{}` at {}", self.options.cluster_name, reasons.join("; "))))
+    }
+
+    async fn open(self: &Arc<Self>, address: &str) -> Result<()> {
+        let cluster_name = self.options.cluster_name.clone();
+        let credentials = Credentials { cluster_name, client: self.client, extensions: true };
+        let opening = timeout(DIAL_TIMEOUT, Connection::open(&*self.options.dialer, address, credentials));
+        let (connection, socket) = opening.await.map_err(|_| Error::unavailable("no answer"))??;
+        let connection = Arc::new(connection);
+        let mut state = self.state.lock();
+        if state.connections.iter().any(|open| open.member == connection.member) {
+            return Ok(());
+        }
+        state.connections.push(connection.clone());
+        state.reroute();
+        let pool = self.clone();
+        self.spawn(async move {
+            connection.run(socket, || pool.state.lock().reroute()).await;
+            let mut state = pool.state.lock();
+            state.connections.retain(|open| !Arc::ptr_eq(open, &connection));
+            state.reroute();
+        });
+        Ok(())
+    }
+
+    /// Pings the quiet, drops the silent and the leaving, and dials the missing.
+    async fn tend(self: Arc<Self>) {
+        loop {
+            let addresses = {
+                let mut state = self.state.lock();
+                state.check_connections();
+                let seeds_too = self.troubled.swap(false, Relaxed) || state.usable.is_empty();
+                let seeds = self.seeds.iter().filter(|_| seeds_too).cloned();
+                let mut addresses: Vec<String> = seeds.chain(state.unconnected(self.options.route)).collect();
+                addresses.retain(|address| {
+                    state.connections.iter().all(|open| open.address != *address)
+                        && state.dialling.insert(address.clone())
+                });
+                addresses
+            };
+            for address in addresses {
+                let pool = self.clone();
+                self.spawn(async move {
+                    if let Err(error) = pool.open(&address).await {
+                        tracing::debug!(address, %error, "cannot connect");
+                    }
+                    sleep(REDIAL_AFTER).await;
+                    pool.state.lock().dialling.remove(&address);
+                });
+            }
+            sleep(TEND_EVERY).await;
+        }
+    }
+
+    /// The owner of the partition, and on every other attempt whichever member's turn it is.
+    pub(super) fn pick(&self, partition: Option<PartitionId>, attempt: usize) -> Result<Arc<Connection>> {
+        let mut state = self.state.lock();
+        let owner = partition.filter(|_| attempt.is_multiple_of(2)).and_then(|partition| state.owners.get(&partition));
+        if let Some(owner) = owner {
+            return Ok(owner.clone());
+        }
+        state.turn = state.turn.wrapping_add(1);
+        let State { usable, view, turn, .. } = &*state;
+        // A member that the others have given up on may not know it yet.
+        let in_turn = || usable.iter().cycle().skip(turn % usable.len().max(1)).take(usable.len());
+        in_turn().find(|open| view.lists(open.member)).or_else(|| in_turn().next()).cloned().ok_or_else(disconnected)
+    }
+
+    /// The member connected to longest, which is the one whose catalogs this client uses.
+    pub(super) fn home(&self) -> Result<Arc<Connection>> {
+        self.state.lock().usable.first().cloned().ok_or_else(disconnected)
+    }
+
+    pub(super) fn look_further(&self) {
+        self.troubled.store(true, Relaxed);
+    }
+
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+
+    pub(super) fn unique(&self) -> u128 {
+        self.client.as_u128().wrapping_add(self.draws.fetch_add(1, Relaxed).into())
+    }
+}
+
+impl State {
+    fn reroute(&mut self) {
+        if let Some(view) = self.connections.iter().map(|open| open.view()).max_by_key(|view| view.owners.version) {
+            self.view = view;
+        }
+        self.usable = self.connections.iter().filter(|open| !open.is_leaving()).cloned().collect();
+        self.owners.clear();
+        for (member, partitions) in &self.view.owners.value {
+            if let Some(owner) = self.usable.iter().find(|open| open.member == *member) {
+                self.owners.extend(partitions.iter().map(|&partition| (partition, owner.clone())));
+            }
+        }
+    }
+
+    fn check_connections(&self) {
+        for connection in &self.connections {
+            let patience = if self.view.lists(connection.member) { SILENCE } else { SILENCE_IF_UNLISTED };
+            match connection.silence() {
+                silence if silence > patience => connection.close(),
+                _ if connection.is_leaving() => connection.close_if_idle(),
+                silence if silence > PING_AFTER => connection.tell(&Call::Ping),
+                _ => {}
+            }
+        }
+    }
+
+    fn unconnected(&self, route: bool) -> impl Iterator<Item = String> {
+        let members = self.view.members.value.iter().filter(move |_| route);
+        members
+            .filter(|member| self.connections.iter().all(|open| open.member != member.uuid))
+            .map(|member| member.address.clone())
+    }
+}
+
+fn disconnected() -> Error {
+    Error::unavailable("no member of the cluster can be reached")
+}
