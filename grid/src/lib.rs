@@ -1,1 +1,48 @@
-//! x
+//! A clustered in-memory data grid, to embed in a service.
+//!
+//! [`Grid::start`] makes this process a member of a cluster. The grid gives the same typed handles
+//! as the remote SDK does: [`Map`], [`Set`], [`Topic`] and [`Lock`], which are linearizable per key,
+//! and [`Catalog`], which stays writable on a member that is cut off and heals when it returns.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use filbert::{Config, Grid};
+//!
+//! let grid = Grid::start(Config::new().listen("127.0.0.1:0")).await?;
+//! let stock = grid.map::<String, u32>("stock");
+//! stock.set("hazelnuts", &40).await?;
+//! assert_eq!(stock.get("hazelnuts").await?, Some(40));
+//! grid.shutdown().await;
+//! # Ok(()) }
+//! ```
+//!
+//! To use a cluster without being a member, replace `Grid::start` with [`connect`], or depend on
+//! `filbert-client` alone. `docs/architecture.md` in the repository is the guide to the code.
+
+mod catalog;
+mod cluster;
+mod codec;
+mod config;
+mod database;
+#[doc(hidden)]
+pub mod env;
+mod error;
+mod events;
+mod grid;
+mod link;
+mod member;
+mod partition;
+mod reconcile;
+mod route;
+mod server;
+mod structures;
+
+pub use config::Config;
+pub use error::StartError;
+pub use filbert_client::{
+    Catalog, CatalogStatus, Client, Error, ErrorKind, Events, FencingToken, Iter, Lock, LockGuard, Map, MapEvent,
+    MemberId, MemberStatus, Options, PartitionCounts, Receipt, Result, Set, SetEvent, Status, Topic, Value, Write,
+    connect,
+};
+pub use grid::Grid;

@@ -83,6 +83,11 @@ impl Error {
     }
 
     #[doc(hidden)]
+    pub fn too_large(size: usize) -> Self {
+        Self::invalid(format!("the request has {size} bytes, and the limit is {}", crate::wire::MAX_MESSAGE))
+    }
+
+    #[doc(hidden)]
     pub fn unsupported(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unsupported, message)
     }

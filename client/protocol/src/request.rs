@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Cursor, Data, MemberId, Name, PartitionId};
+use crate::{Cursor, Data, FencingToken, MemberId, Name, PartitionId};
 
 /// One operation on one named structure, or on the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,10 +115,11 @@ pub struct Holder(pub Uuid);
 pub enum LockOp {
     /// Takes the lock for `lease`, waiting up to `wait` for it. Answers the token, if it did.
     Acquire { holder: Holder, lease: Duration, wait: Duration },
-    /// Starts the lease afresh, and answers whether the lock was still this holder's.
-    Renew { holder: Holder, lease: Duration },
-    /// Frees the lock, and answers whether it was still this holder's.
-    Release { holder: Holder },
+    /// Starts the lease afresh, and answers whether the hold with this token still lasted.
+    Renew { holder: Holder, token: Option<FencingToken>, lease: Duration },
+    /// Frees the lock, and answers whether the hold with this token still lasted. Without a token,
+    /// here and above, any hold of this holder will do.
+    Release { holder: Holder, token: Option<FencingToken> },
     /// Answers the current holder's token, if there is one.
     Inspect,
 }
@@ -196,6 +197,27 @@ impl Request {
         self.is_read() || matches!(self, Self::Lock(_, LockOp::Acquire { .. } | LockOp::Renew { .. }))
     }
 
+    /// The bytes of user data that it carries.
+    pub fn size(&self) -> usize {
+        let total = |data: &[Data]| data.iter().map(Data::size).sum::<usize>();
+        match self {
+            Self::Map(_, MapOp::PutAll { entries }) => {
+                entries.iter().map(|(key, value)| key.size() + value.size()).sum()
+            }
+            Self::Map(_, MapOp::GetAll { keys }) => total(keys),
+            Self::Map(_, op) => op.key().into_iter().chain(op.values()).map(Data::size).sum(),
+            Self::Set(_, SetOp::AddAll { items } | SetOp::RemoveAll { items })
+            | Self::Set(_, SetOp::RetainAll { items } | SetOp::ContainsAll { items })
+            | Self::Topic(_, TopicOp::PublishAll { messages: items }) => total(items),
+            Self::Set(_, op) => op.item().map_or(0, Data::size),
+            Self::Topic(_, TopicOp::Publish { message }) => message.size(),
+            Self::Catalog(_, CatalogOp::Write { changes }) => {
+                changes.iter().map(|(id, record)| id.len() + total(record.as_slice())).sum()
+            }
+            Self::Lock(..) | Self::Catalog(..) | Self::Admin(_) => 0,
+        }
+    }
+
     /// How long the request may rightly wait for another caller.
     pub fn wait(&self) -> Duration {
         match self {
@@ -221,6 +243,20 @@ impl MapOp {
             | Self::CompareAndRemove { key, .. } => Some(key),
             _ => None,
         }
+    }
+
+    fn values(&self) -> impl Iterator<Item = &Data> {
+        let values = match self {
+            Self::CompareAndSet { expected, value, .. } => [Some(expected), Some(value)],
+            Self::Put { value, .. }
+            | Self::Set { value, .. }
+            | Self::PutIfAbsent { value, .. }
+            | Self::Replace { value, .. }
+            | Self::CompareAndRemove { expected: value, .. }
+            | Self::ContainsValue { value } => [Some(value), None],
+            _ => [None, None],
+        };
+        values.into_iter().flatten()
     }
 }
 

@@ -111,6 +111,13 @@ impl fmt::Debug for MemberId {
     }
 }
 
+#[doc(hidden)]
+impl From<u64> for MemberId {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}
+
 impl FromStr for MemberId {
     type Err = Error;
 

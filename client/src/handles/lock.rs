@@ -105,7 +105,7 @@ impl Hold {
                 let may_hold = error.kind() == ErrorKind::OutcomeUnknown;
                 let _ = answer.send(Err(error));
                 if may_hold {
-                    let _ = self.release().await;
+                    let _ = self.release(None).await;
                 }
                 return;
             }
@@ -117,8 +117,8 @@ impl Hold {
         tokio::select! {
             biased;
             // A failed release leaves the lock to its lease.
-            unlocking = guard_gone => if unlocking.is_err() { let _ = self.release().await; },
-            () = self.keep(since) => {}
+            unlocking = guard_gone => if unlocking.is_err() { let _ = self.release(Some(token)).await; },
+            () = self.keep(token, since) => {}
         }
     }
 
@@ -131,7 +131,7 @@ impl Hold {
             // The lease began somewhere in a long wait. Start it afresh, to know when it ends.
             Some(token) if asked.elapsed() > self.lease() / 10 && !wait.is_zero() => {
                 let asked = Instant::now();
-                let held = self.renew().await.map_err(|error| Error::outcome_unknown(error.to_string()))?;
+                let held = self.renew(token).await.map_err(|error| Error::outcome_unknown(error.to_string()))?;
                 Ok(held.then_some((token, asked)))
             }
             token => Ok(token.map(|token| (token, asked))),
@@ -139,7 +139,7 @@ impl Hold {
     }
 
     /// Returns when the lock may have been lost.
-    async fn keep(&self, mut since: Instant) {
+    async fn keep(&self, token: FencingToken, mut since: Instant) {
         // A little short of the lease, in case this clock is slower than the member's.
         let sure_for = self.lease().mul_f64(0.95);
         if self.lock.fixed_lease.is_some() {
@@ -148,7 +148,7 @@ impl Hold {
         loop {
             let renewal = async {
                 sleep(RENEW_EVERY).await;
-                (Instant::now(), self.renew().await)
+                (Instant::now(), self.renew(token).await)
             };
             match timeout_at(since + sure_for, renewal).await {
                 Ok((asked, Ok(true))) => since = asked,
@@ -162,12 +162,12 @@ impl Hold {
         self.lock.fixed_lease.unwrap_or(RENEWED_LEASE)
     }
 
-    async fn renew(&self) -> Result<bool> {
-        self.call(LockOp::Renew { holder: self.holder, lease: self.lease() }).await
+    async fn renew(&self, token: FencingToken) -> Result<bool> {
+        self.call(LockOp::Renew { holder: self.holder, token: Some(token), lease: self.lease() }).await
     }
 
-    async fn release(&self) -> Result<bool> {
-        self.call(LockOp::Release { holder: self.holder }).await
+    async fn release(&self, token: Option<FencingToken>) -> Result<bool> {
+        self.call(LockOp::Release { holder: self.holder, token }).await
     }
 
     async fn call<R: FromReply>(&self, op: LockOp) -> Result<R> {
@@ -203,7 +203,7 @@ impl LockGuard {
     /// frees when it does.
     pub async fn unlock(self) -> Result<()> {
         let _ = self.unlocking.send(());
-        if self.hold.release().await? {
+        if self.hold.release(Some(self.token)).await? {
             Ok(())
         } else {
             let name = &self.hold.lock.named.name;

@@ -2,6 +2,7 @@
 //! may change in any release.
 
 mod feed;
+mod incoming;
 mod outbox;
 mod retry;
 
@@ -10,6 +11,7 @@ use std::{io, sync::Arc};
 pub use feed::Feed;
 use filbert_protocol::{Reply, Request, Result, Source};
 use futures_util::future::BoxFuture;
+pub use incoming::Incoming;
 pub use outbox::Outbox;
 pub use retry::Retry;
 use tokio::io::{AsyncRead, AsyncWrite};

@@ -6,6 +6,7 @@ use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     sync::Notify,
 };
+use tokio_util::sync::CancellationToken;
 
 /// A buffer that has grown past this is given back once it is written.
 const KEEP: usize = 1 << 20;
@@ -20,6 +21,7 @@ pub struct Outbox {
     state: Mutex<State>,
     filled: Notify,
     drained: Notify,
+    closed: CancellationToken,
 }
 
 #[derive(Debug, Default)]
@@ -53,10 +55,10 @@ impl Outbox {
 
     /// Waits until at most `limit` bytes are unwritten, or the outbox is closed.
     pub async fn room(&self, limit: usize) {
-        while self.backlog() > limit {
+        while self.backlog() > limit && !self.is_closed() {
             let mut drained = pin!(self.drained.notified());
             drained.as_mut().enable();
-            if self.backlog() > limit {
+            if self.backlog() > limit && !self.is_closed() {
                 drained.await;
             }
         }
@@ -65,19 +67,26 @@ impl Outbox {
     /// Drops what is unwritten, and all that comes later.
     pub fn close(&self) {
         *self.state.lock() = State { closed: true, ..State::default() };
-        self.filled.notify_one();
+        self.closed.cancel();
         self.drained.notify_waiters();
     }
 
+    /// Whether nothing more will be written.
+    pub fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+
     /// Writes to `socket` until that fails or the outbox is closed.
-    pub async fn write_to(&self, mut socket: impl AsyncWrite + Unpin) -> io::Result<()> {
+    pub async fn write_to(&self, socket: impl AsyncWrite + Unpin) -> io::Result<()> {
+        // Also while a write is stuck, since that is the usual reason to close.
+        self.closed.run_until_cancelled(self.write_forever(socket)).await.unwrap_or(Ok(()))
+    }
+
+    async fn write_forever(&self, mut socket: impl AsyncWrite + Unpin) -> io::Result<()> {
         let mut taken = BytesMut::new();
         loop {
             {
                 let mut state = self.state.lock();
-                if state.closed {
-                    return Ok(());
-                }
                 mem::swap(&mut state.waiting, &mut taken);
                 state.writing = taken.len();
             }

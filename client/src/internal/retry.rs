@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn doubt_outlasts_a_later_refusal() {
-        let renew = LockOp::Renew { holder: Holder(uuid::Uuid::nil()), lease: Duration::ZERO };
+        let renew = LockOp::Renew { holder: Holder(uuid::Uuid::nil()), token: None, lease: Duration::ZERO };
         let mut renew = retry(Request::Lock("l".into(), renew), 3600);
         assert!(renew.after(Error::outcome_unknown("cut")).is_ok());
         let lost = Error::new(ErrorKind::PartitionLost, "gone");

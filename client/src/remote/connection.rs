@@ -5,24 +5,23 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use bytes::BytesMut;
 use filbert_protocol::{
     Error, MemberInfo, Owners, PartitionId, Reply, Request, Result, Versioned,
-    wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, Message, PREAMBLE, Push},
+    wire::{Call, Correlation, Credentials, MAX_MESSAGE, Message, PREAMBLE, Push},
 };
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncWriteExt},
     sync::{Semaphore, oneshot},
     time::{Instant, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::internal::{Dialer, Feed, Outbox, Socket};
+use crate::internal::{Dialer, Feed, Incoming, Outbox, Socket};
 
 const MAX_IN_FLIGHT: usize = 16_384;
 const MAX_BACKLOG: usize = 8 << 20;
 /// A reply may hold several values, each as large as a request.
 const MAX_REPLY: usize = 1 << 30;
-const READ_SIZE: usize = 64 << 10;
 
 /// For calls whose replies nobody waits for. The view's events come under it too.
 const UNHEEDED: Correlation = Correlation(0);
@@ -108,7 +107,12 @@ impl Connection {
     async fn read(&self, socket: impl AsyncRead + Unpin, view_changed: impl Fn()) -> Result<()> {
         let mut incoming = Incoming::new(socket);
         loop {
-            let message = incoming.next_noting(MAX_REPLY, || self.state.lock().heard = Instant::now()).await?;
+            let Some(message) = incoming.buffered(MAX_REPLY)? else {
+                incoming.fill().await?;
+                // Bytes count, not messages, so that one long reply does not look like silence.
+                self.state.lock().heard = Instant::now();
+                continue;
+            };
             let correlation = message.correlation();
             if !message.is_push() {
                 let waiter = self.state.lock().waiting.remove(&correlation);
@@ -175,7 +179,7 @@ impl Connection {
             }
         });
         if size > MAX_MESSAGE {
-            return Err(Error::invalid(format!("the request has {size} bytes, and the limit is {MAX_MESSAGE}")));
+            return Err(Error::too_large(size));
         }
         match timeout_at(deadline, reply).await {
             Ok(Ok(message)) => Ok(message),
@@ -256,39 +260,5 @@ struct Waiting<'a> {
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         self.connection.state.lock().waiting.remove(&self.correlation);
-    }
-}
-
-/// The messages that come in on a socket.
-struct Incoming<R> {
-    socket: R,
-    input: BytesMut,
-    decoder: Decoder,
-}
-
-impl<R: AsyncRead + Unpin> Incoming<R> {
-    fn new(socket: R) -> Self {
-        Self { socket, input: BytesMut::new(), decoder: Decoder::default() }
-    }
-
-    async fn next(&mut self, limit: usize) -> Result<Message> {
-        self.next_noting(limit, || ()).await
-    }
-
-    /// Calls `heard` whenever bytes come, so that one long message does not look like silence.
-    async fn next_noting(&mut self, limit: usize, heard: impl Fn()) -> Result<Message> {
-        loop {
-            if let Some(message) = self.decoder.next(&mut self.input, limit)? {
-                return Ok(message);
-            }
-            if self.input.capacity() - self.input.len() < READ_SIZE / 16 {
-                self.input.reserve(READ_SIZE);
-            }
-            match self.socket.read_buf(&mut self.input).await {
-                Ok(0) => return Err(Error::unavailable("the member closed the connection")),
-                Ok(_) => heard(),
-                Err(error) => return Err(Error::unavailable(error.to_string())),
-            }
-        }
     }
 }

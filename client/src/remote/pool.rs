@@ -31,6 +31,8 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// The least time between two dials of one address.
 const REDIAL_AFTER: Duration = Duration::from_millis(250);
 const PING_AFTER: Duration = Duration::from_millis(400);
+/// A client that only listens must still show that it is there.
+const ROUNDS_PER_PING: u64 = 50;
 /// How long a member may be silent while the cluster counts it in, and once it does not.
 const SILENCE: Duration = Duration::from_secs(4);
 const SILENCE_IF_UNLISTED: Duration = Duration::from_secs(1);
@@ -125,10 +127,10 @@ impl Pool {
 
     /// Pings the quiet, drops the silent and the leaving, and dials the missing.
     async fn tend(self: Arc<Self>) {
-        loop {
+        for round in 1_u64.. {
             let addresses = {
                 let mut state = self.state.lock();
-                state.check_connections();
+                state.check_connections(round.is_multiple_of(ROUNDS_PER_PING));
                 let seeds_too = self.troubled.swap(false, Relaxed) || state.usable.is_empty();
                 let seeds = self.seeds.iter().filter(|_| seeds_too).cloned();
                 let mut addresses: Vec<String> = seeds.chain(state.unconnected(self.options.route)).collect();
@@ -171,6 +173,17 @@ impl Pool {
         self.state.lock().usable.first().cloned().ok_or_else(disconnected)
     }
 
+    /// Waits until the cluster has given up on this connection's member, and there is another.
+    pub(super) async fn abandoned(&self, connection: &Connection) {
+        loop {
+            sleep(TEND_EVERY * 5).await;
+            let State { view, usable, .. } = &*self.state.lock();
+            if !view.lists(connection.member) && usable.iter().any(|open| view.lists(open.member)) {
+                return;
+            }
+        }
+    }
+
     pub(super) fn look_further(&self) {
         self.troubled.store(true, Relaxed);
     }
@@ -198,13 +211,13 @@ impl State {
         }
     }
 
-    fn check_connections(&self) {
+    fn check_connections(&self, ping_all: bool) {
         for connection in &self.connections {
             let patience = if self.view.lists(connection.member) { SILENCE } else { SILENCE_IF_UNLISTED };
             match connection.silence() {
                 silence if silence > patience => connection.close(),
                 _ if connection.is_leaving() => connection.close_if_idle(),
-                silence if silence > PING_AFTER => connection.tell(&Call::Ping),
+                silence if silence > PING_AFTER || ping_all => connection.tell(&Call::Ping),
                 _ => {}
             }
         }

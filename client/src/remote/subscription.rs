@@ -37,12 +37,12 @@ async fn follow(pool: Arc<Pool>, source: Source, feed: Arc<Feed>, started: onesh
                 }
                 tokio::select! {
                     biased;
-                    () = feed.ended() => {
-                        connection.detach(&feed);
-                        return connection.tell(&Call::Unsubscribe(source, registration));
-                    }
+                    () = feed.ended() => {}
                     () = connection.closed() => {}
+                    () = pool.abandoned(&connection) => {}
                 }
+                connection.detach(&feed);
+                connection.tell(&Call::Unsubscribe(source.clone(), registration));
             }
             Err(error) if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutcomeUnknown) => {
                 if let Some(started) = started.take() {

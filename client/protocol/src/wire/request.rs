@@ -122,8 +122,8 @@ messages! { CatalogOp:
 
 messages! { LockOp:
     0xCA_01_00 Acquire { holder, lease, wait } -> Token;
-    0xCA_02_00 Renew { holder, lease } -> Flag;
-    0xCA_03_00 Release { holder } -> Flag;
+    0xCA_02_00 Renew { holder, token, lease } -> Flag;
+    0xCA_03_00 Release { holder, token } -> Flag;
     0xCA_04_00 Inspect {} -> Token;
 }
 

@@ -1,0 +1,87 @@
+use std::{collections::VecDeque, time::Duration};
+
+use crate::{
+    catalog::message::{News, SubscriptionId},
+    env::Moment,
+};
+
+/// What one poll takes.
+const BATCH_BYTES: usize = 4 << 20;
+/// Above this, puts and writes wait.
+const CONGESTED_BYTES: usize = 16 << 20;
+/// Above this the subscription lapses, and the keeper compares again. It has room for a whole
+/// record map, and for the ids of a large merge.
+const MAX_BYTES: usize = 256 << 20;
+/// A keeper that has not called for this long is no longer waited for.
+const ATTENTION: Duration = Duration::from_secs(10);
+
+/// The news that one keeper has yet to take.
+#[derive(Default)]
+pub(super) struct Inbox {
+    /// Without one, news is dropped: the keeper's next comparison will find the same.
+    pub(super) subscription: Option<SubscriptionId>,
+    pub(super) heard: Moment,
+    /// It has offered what only it holds, and asked for what it lacks.
+    pub(super) has_compared: bool,
+    news: VecDeque<News>,
+    bytes: usize,
+    /// How many items it has been told, has confirmed, and must confirm to be healed.
+    pub(super) told: u64,
+    pub(super) confirmed: u64,
+    healed_at: u64,
+}
+
+impl Inbox {
+    pub(super) fn new(now: Moment) -> Self {
+        Self { heard: now, ..Self::default() }
+    }
+
+    pub(super) fn restart(&mut self, subscription: Option<SubscriptionId>) {
+        *self = Self { subscription, ..Self::new(self.heard) };
+    }
+
+    pub(super) fn push(&mut self, news: News, heals: bool) {
+        if self.subscription.is_none() {
+            return;
+        }
+        self.bytes += news.size();
+        self.news.push_back(news);
+        self.told += 1;
+        if heals {
+            self.healed_at = self.told;
+        }
+        if self.bytes > MAX_BYTES {
+            self.restart(None);
+        }
+    }
+
+    /// Whether that is news to the owner.
+    pub(super) fn confirm(&mut self, count: u64) -> bool {
+        let before = (self.has_compared, self.confirmed);
+        (self.has_compared, self.confirmed) = (true, count.max(self.confirmed));
+        before != (self.has_compared, self.confirmed)
+    }
+
+    pub(super) fn take(&mut self) -> Vec<News> {
+        let (mut batch, until) = (Vec::new(), self.bytes.saturating_sub(BATCH_BYTES));
+        while self.bytes > until
+            && let Some(news) = self.news.pop_front()
+        {
+            self.bytes -= news.size();
+            batch.push(news);
+        }
+        batch
+    }
+
+    pub(super) fn is_congested(&self) -> bool {
+        self.bytes > CONGESTED_BYTES
+    }
+
+    pub(super) fn is_attentive(&self, now: Moment) -> bool {
+        now - self.heard < ATTENTION
+    }
+
+    pub(super) fn is_healed(&self) -> bool {
+        self.has_compared && self.confirmed >= self.healed_at
+    }
+}

@@ -1,0 +1,79 @@
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use filbert_protocol::MemberId;
+
+use crate::{catalog::record::Id, env::Moment};
+
+/// How many ids may be announced and not yet answered.
+const WINDOW: usize = 4096;
+const ANNOUNCE_AGAIN_AFTER: Duration = Duration::from_secs(2);
+
+/// The ids that some keeper wants. It is state and not just events: an id stays until it is
+/// answered, so a lost announcement or a dead lock holder only delays it.
+#[derive(Default)]
+pub(super) struct MissingSet {
+    wants: BTreeMap<Id, Want>,
+    /// Each want is in one of these two, by the moment since which it has been there.
+    waiting: BTreeSet<(Moment, Id)>,
+    announced: BTreeSet<(Moment, Id)>,
+}
+
+#[derive(Default)]
+struct Want {
+    askers: Vec<MemberId>,
+    since: Moment,
+}
+
+impl MissingSet {
+    pub(super) fn add(&mut self, id: Id, asker: MemberId) {
+        let want = self.wants.entry(id.clone()).or_insert_with(|| {
+            // Ahead of any that have already had a turn.
+            self.waiting.insert((Moment::default(), id));
+            Want::default()
+        });
+        if !want.askers.contains(&asker) {
+            want.askers.push(asker);
+        }
+    }
+
+    /// Those who asked.
+    pub(super) fn remove(&mut self, id: &Id) -> Option<Vec<MemberId>> {
+        let want = self.wants.remove(id)?;
+        let key = (want.since, id.clone());
+        self.waiting.remove(&key);
+        self.announced.remove(&key);
+        Some(want.askers)
+    }
+
+    pub(super) fn withdraw(&mut self, asker: MemberId) {
+        self.wants.values_mut().for_each(|want| want.askers.retain(|&other| other != asker));
+        let unwanted = self.wants.iter().filter(|(_, want)| want.askers.is_empty()).map(|(id, _)| id.clone());
+        Vec::from_iter(unwanted).iter().for_each(|id| drop(self.remove(id)));
+    }
+
+    pub(super) fn contains(&self, id: &str) -> bool {
+        self.wants.contains_key(id)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.wants.is_empty()
+    }
+
+    /// An id whose turn it is, with those who asked for it.
+    pub(super) fn next_to_announce(&mut self, now: Moment) -> Option<(Id, Vec<MemberId>)> {
+        while self.announced.first().is_some_and(|(since, _)| now - *since >= ANNOUNCE_AGAIN_AFTER) {
+            self.waiting.extend(self.announced.pop_first());
+        }
+        if self.announced.len() >= WINDOW {
+            return None;
+        }
+        let (_, id) = self.waiting.pop_first()?;
+        let want = self.wants.get_mut(&id)?;
+        want.since = now;
+        self.announced.insert((now, id.clone()));
+        Some((id, want.askers.clone()))
+    }
+}

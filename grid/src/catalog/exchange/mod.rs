@@ -1,0 +1,223 @@
+//! One owner's share of a catalog's four parts, for one placement. It is a plain state machine.
+//!
+//! None of it is replicated or handed over, because the keepers' stores are its backups: a new
+//! owner lists its own store, and the others' comparisons add what differs. So a moving partition
+//! costs one digest per keeper, and every stamp on the list has a live holder.
+
+mod identifiers;
+mod inbox;
+mod missing;
+mod records;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use filbert_protocol::{FencingToken, Holder, LockOp, MemberId, Name, PartitionId, Reply};
+pub(super) use identifiers::IdentifierSet;
+use inbox::Inbox;
+use missing::MissingSet;
+use records::RecordMap;
+
+use super::{
+    message::{News, SubscriptionId},
+    record::{Id, Record, Stamp},
+};
+use crate::{env::Moment, structures::lock::Locks};
+
+/// How long a keeper may take between winning a lock and putting the record.
+const LOCK_LEASE: Duration = Duration::from_secs(5);
+/// How long a write waits for keepers that have not subscribed yet.
+const SUBSCRIBE_GRACE: Duration = Duration::from_secs(1);
+
+pub(super) struct Exchange {
+    pub(super) identifiers: IdentifierSet,
+    records: RecordMap,
+    missing: MissingSet,
+    locks: Locks,
+    /// One for each keeper.
+    inboxes: BTreeMap<MemberId, Inbox>,
+    opened: Moment,
+    /// Something has changed that a waiting call may care about.
+    pub(super) stirred: bool,
+}
+
+/// Where a write stands in each other keeper's news.
+pub(super) struct Ticket {
+    places: Vec<(MemberId, SubscriptionId, u64)>,
+    /// Every record was the newest of its id, and was passed on.
+    pub(super) whole: bool,
+}
+
+impl Exchange {
+    /// The record map of the `previous` exchange carries over, for partitions that have not moved.
+    pub(super) fn new(identifiers: IdentifierSet, keepers: &[MemberId], previous: Option<Self>, now: Moment) -> Self {
+        let mut records = previous.map(|previous| previous.records).unwrap_or_default();
+        records.retain(|id| identifiers.owns(PartitionId::of_text(id)));
+        let inboxes = keepers.iter().map(|&keeper| (keeper, Inbox::new(now))).collect();
+        Self {
+            identifiers,
+            records,
+            missing: MissingSet::default(),
+            locks: Locks::default(),
+            inboxes,
+            opened: now,
+            stirred: true,
+        }
+    }
+
+    /// Notes that a keeper has called. `false` if it is no keeper at this placement.
+    pub(super) fn hear(&mut self, keeper: MemberId, now: Moment) -> bool {
+        self.inboxes.get_mut(&keeper).map(|inbox| inbox.heard = now).is_some()
+    }
+
+    pub(super) fn subscribe(&mut self, keeper: MemberId, subscription: SubscriptionId) {
+        self.missing.withdraw(keeper);
+        self.inboxes.entry(keeper).and_modify(|inbox| inbox.restart(Some(subscription)));
+        self.stirred = true;
+    }
+
+    pub(super) fn offer(&mut self, keeper: MemberId, id: Id, stamp: Stamp) {
+        if self.identifiers.raise(&id, stamp) {
+            self.tell(|other| other != keeper, &News::Listed(id, stamp), true);
+        }
+    }
+
+    /// Sends the record if the record map has it, and otherwise adds the id to the missing set.
+    /// `false` if nothing newer than `held` is listed.
+    pub(super) fn want(&mut self, keeper: MemberId, id: Id, held: Option<Stamp>) -> bool {
+        let Some(newest) = self.identifiers.get(&id).filter(|&newest| Some(newest) > held) else { return false };
+        match self.records.get(&id).filter(|record| record.stamp == newest).cloned() {
+            Some(record) => self.tell(|other| other == keeper, &News::Record(record), true),
+            None => self.missing.add(id, keeper),
+        }
+        self.stirred = true;
+        true
+    }
+
+    /// Tries the lock of an id. Only a holder of its newest version may answer for it.
+    pub(super) fn claim(&mut self, keeper: MemberId, id: &Id, held: Stamp, now: Moment) -> bool {
+        let acquire = LockOp::Acquire { holder: holder(keeper), lease: LOCK_LEASE, wait: Duration::ZERO };
+        self.missing.contains(id)
+            && self.identifiers.get(id) <= Some(held)
+            && self.lock(id, &acquire, now) != Reply::Token(None)
+    }
+
+    /// The put, the removal from the missing set and the unlock, as one step. A keeper that has
+    /// lost the lock puts nothing.
+    pub(super) fn put(&mut self, keeper: MemberId, record: Record, now: Moment) -> bool {
+        let held =
+            self.lock(&record.id, &LockOp::Release { holder: holder(keeper), token: None }, now) == Reply::Flag(true);
+        if !held || self.identifiers.get(&record.id) > Some(record.stamp) {
+            return false;
+        }
+        let Some(askers) = self.missing.remove(&record.id) else { return false };
+        // The holder may have written since it offered, and then everyone else is behind.
+        let newer = self.identifiers.raise(&record.id, record.stamp);
+        self.records.insert(record.clone());
+        self.tell(|other| askers.contains(&other) || newer && other != keeper, &News::Record(record), true);
+        true
+    }
+
+    /// Passes new writes on to every other keeper.
+    pub(super) fn share(&mut self, writer: MemberId, records: Vec<Record>) -> Ticket {
+        let mut whole = true;
+        for record in records {
+            self.identifiers.raise(&record.id, record.stamp);
+            if self.identifiers.get(&record.id) == Some(record.stamp) {
+                self.missing.remove(&record.id);
+                self.records.insert(record.clone());
+                self.tell(|other| other != writer, &News::Record(record), false);
+            } else {
+                whole = false;
+            }
+        }
+        let others = self.inboxes.iter().filter(|(keeper, _)| **keeper != writer);
+        Ticket {
+            places: others.filter_map(|(&keeper, inbox)| Some((keeper, inbox.subscription?, inbox.told))).collect(),
+            whole,
+        }
+    }
+
+    /// The keepers that have saved a write, and whether any other still may.
+    pub(super) fn savers(&self, ticket: &Ticket, now: Moment) -> (Vec<MemberId>, bool) {
+        let (mut savers, mut awaited) = (Vec::new(), false);
+        for &(keeper, subscription, place) in &ticket.places {
+            match self.inboxes.get(&keeper).filter(|inbox| inbox.subscription == Some(subscription)) {
+                Some(inbox) if inbox.confirmed >= place => savers.push(keeper),
+                Some(inbox) => awaited |= inbox.is_attentive(now),
+                None => {}
+            }
+        }
+        (savers, awaited)
+    }
+
+    /// The next news for a keeper. `None` if its subscription has lapsed.
+    pub(super) fn poll(
+        &mut self,
+        keeper: MemberId,
+        subscription: SubscriptionId,
+        confirmed: u64,
+        now: Moment,
+    ) -> Option<Vec<News>> {
+        let inbox = self.inboxes.get_mut(&keeper).filter(|inbox| inbox.subscription == Some(subscription))?;
+        self.stirred |= inbox.confirm(confirmed);
+        self.announce(now);
+        let news = self.inboxes.get_mut(&keeper)?.take();
+        self.stirred |= !news.is_empty();
+        Some(news)
+    }
+
+    /// Whether more records may be put or shared without outrunning the slowest keeper.
+    pub(super) fn has_room(&self, now: Moment) -> bool {
+        let young = now - self.opened < SUBSCRIBE_GRACE;
+        self.attentive(now).all(|inbox| !inbox.is_congested() && !(young && inbox.subscription.is_none()))
+    }
+
+    /// Whether every keeper has compared, and has saved all that it was found to lack.
+    pub(super) fn is_healed(&self, now: Moment) -> bool {
+        self.missing.is_empty() && self.attentive(now).all(Inbox::is_healed)
+    }
+
+    /// Publishes wanted ids, as fast as they are answered, and again if they are not.
+    fn announce(&mut self, now: Moment) {
+        // Until all have offered what they hold, a newer version may turn up and need a second put.
+        if !self.attentive(now).all(|inbox| inbox.has_compared) || !self.has_room(now) {
+            return;
+        }
+        for (name, free) in Vec::from_iter(self.locks.expired(now)) {
+            self.locks.apply(&name, &free, now);
+        }
+        while let Some((id, askers)) = self.missing.next_to_announce(now) {
+            if let Some(newest) = self.identifiers.get(&id) {
+                self.tell(|keeper| !askers.contains(&keeper), &News::Missing(id, newest), false);
+            }
+        }
+    }
+
+    fn lock(&mut self, id: &Id, op: &LockOp, now: Moment) -> Reply {
+        let name = Name::from(format!("missing-{id}"));
+        // The lock and what it guards change in one step here, so there is nothing to fence.
+        let plan = self.locks.plan(&name, op, FencingToken(1));
+        plan.effects.iter().for_each(|effect| self.locks.apply(&name, effect, now));
+        plan.reply
+    }
+
+    /// A merge is not over until news that `heals` is confirmed.
+    fn tell(&mut self, whom: impl Fn(MemberId) -> bool, news: &News, heals: bool) {
+        self.inboxes
+            .iter_mut()
+            .filter(|(keeper, _)| whom(**keeper))
+            .for_each(|(_, inbox)| inbox.push(news.clone(), heals));
+        self.stirred = true;
+    }
+
+    /// One keeper that has stalled, or cannot reach this owner, must not hold up the others.
+    fn attentive(&self, now: Moment) -> impl Iterator<Item = &Inbox> {
+        self.inboxes.values().filter(move |inbox| inbox.is_attentive(now))
+    }
+}
+
+fn holder(keeper: MemberId) -> Holder {
+    Holder(keeper.into())
+}

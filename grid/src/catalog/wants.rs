@@ -1,0 +1,58 @@
+use std::collections::BTreeMap;
+
+use super::record::{Id, Stamp};
+
+/// The ids that this keeper knows it lacks or holds stale. They outlast a round, so that one whose
+/// only holder has gone is still listed.
+#[derive(Default)]
+pub(super) struct Wants(BTreeMap<Id, Want>);
+
+struct Want {
+    /// The newest version ever heard of.
+    stamp: Stamp,
+    /// The version that the present owner was asked for.
+    asked: Option<Stamp>,
+}
+
+impl Want {
+    fn is_asked(&self) -> bool {
+        self.asked >= Some(self.stamp)
+    }
+}
+
+impl Wants {
+    /// Notes that the owner lists this version, and says whether it must be asked for.
+    pub(super) fn note(&mut self, id: &Id, stamp: Stamp) -> bool {
+        let want = self.0.entry(id.clone()).or_insert(Want { stamp, asked: None });
+        let new = want.asked < Some(stamp);
+        (want.stamp, want.asked) = (want.stamp.max(stamp), want.asked.max(Some(stamp)));
+        new
+    }
+
+    /// Notes that the store has this version, and says whether that was wanted.
+    pub(super) fn satisfy(&mut self, id: &str, held: Stamp) -> bool {
+        self.0.get(id).is_some_and(|want| want.stamp <= held) && self.0.remove(id).is_some()
+    }
+
+    /// The owner of these ids has forgotten what it was asked.
+    pub(super) fn unask(&mut self, of_owner: impl Fn(&str) -> bool) {
+        self.0.iter_mut().filter(|(id, _)| of_owner(id)).for_each(|(_, want)| want.asked = None);
+    }
+
+    pub(super) fn asked(&self) -> impl Iterator<Item = &Id> {
+        self.0.iter().filter(|(_, want)| want.is_asked()).map(|(id, _)| id)
+    }
+
+    /// After a comparison, these are the ids of which no live keeper holds the wanted version.
+    pub(super) fn unlisted(&self) -> impl Iterator<Item = &Id> {
+        self.0.iter().filter(|(_, want)| !want.is_asked()).map(|(id, _)| id)
+    }
+
+    pub(super) fn forget_unlisted(&mut self, of_owner: impl Fn(&str) -> bool) {
+        self.0.retain(|id, want| want.is_asked() || !of_owner(id));
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+}

@@ -1,0 +1,170 @@
+//! One row of the partition table: who holds a partition, and the steps toward who should.
+//!
+//! A move is copy, catch up, hand over. Each session in the target that lacks a copy gets a seat
+//! among the *joining*. The primary fills it and then *admits* it to the in-sync set. When all the
+//! target is in sync, the primary hands over if it should, and copies outside the target go.
+
+use std::collections::BTreeMap;
+
+use filbert_protocol::MemberId;
+use serde::{Deserialize, Serialize};
+
+use super::{Revision, SessionId};
+use crate::link::Start;
+
+/// One primary's time in office. It only rises, also across a loss.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Epoch(pub(crate) u32);
+
+/// One session's place in one partition. A session that loses its seat may drop its copy, so a
+/// second seat of the same session is a different one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Seat {
+    pub(crate) session: SessionId,
+    pub(crate) since: Revision,
+}
+
+/// A run of a member that had an in-sync copy when the last of them went.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Holder {
+    pub(crate) member: MemberId,
+    pub(crate) start: Start,
+    pub(crate) address: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Assignment {
+    pub(crate) epoch: Epoch,
+    /// The epoch in which the partition last began empty. Data from before it is void.
+    pub(crate) origin: Epoch,
+    pub(crate) primary: Option<Seat>,
+    /// Each has every acknowledged write.
+    pub(crate) backups: Vec<Seat>,
+    /// These are catching up, and are never promoted.
+    pub(crate) joining: Vec<Seat>,
+    /// The backup to which the primary is asked to hand over.
+    pub(crate) successor: Option<SessionId>,
+    /// Who should hold the partition, its primary first.
+    pub(crate) target: Vec<SessionId>,
+    /// Not empty exactly while the partition is lost.
+    pub(crate) holders: Vec<Holder>,
+}
+
+/// A change that a primary asks for. It counts only in that primary's epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Amendment {
+    /// The copy has caught up, and the primary has waited for it ever since.
+    Admit { epoch: Epoch, seat: Seat },
+    /// The copy does not answer. The primary waits for it until this commits.
+    Evict { epoch: Epoch, seat: Seat },
+    /// The primary has stopped serving, for good in this epoch.
+    HandOver { epoch: Epoch },
+}
+
+impl Assignment {
+    pub(crate) fn in_sync(&self) -> impl Iterator<Item = Seat> + Clone {
+        self.primary.iter().chain(&self.backups).copied()
+    }
+
+    pub(crate) fn seat_of(&self, session: SessionId) -> Option<Seat> {
+        self.in_sync().chain(self.joining.iter().copied()).find(|seat| seat.session == session)
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        !self.holders.is_empty()
+    }
+
+    pub(super) fn awaits_first_primary(&self, session: SessionId) -> bool {
+        self.primary.is_none() && !self.is_lost() && self.target.contains(&session)
+    }
+
+    /// Whether the partition is exactly where it should be.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.primary.is_some_and(|primary| self.target.first() == Some(&primary.session))
+            && self.in_sync().count() == self.target.len()
+            && self.in_sync().all(|seat| self.target.contains(&seat.session))
+    }
+
+    /// Takes whichever step toward the target is possible now.
+    pub(super) fn advance(&mut self, now: Revision) {
+        self.successor = None;
+        let Some(&first) = self.target.first().filter(|_| !self.is_lost()) else { return };
+        if self.primary.is_none() {
+            self.crown(Seat { session: first, since: now });
+            self.origin = self.epoch;
+        }
+        self.joining.retain(|seat| self.target.contains(&seat.session));
+        let unseated = self.target.iter().filter(|&&session| self.seat_of(session).is_none());
+        self.joining.extend(Vec::from_iter(unseated.map(|&session| Seat { session, since: now })));
+        if !self.joining.is_empty() {
+            return;
+        }
+        if self.primary.is_some_and(|primary| primary.session == first) {
+            self.backups.retain(|seat| self.target.contains(&seat.session));
+        } else {
+            self.successor = Some(first);
+        }
+    }
+
+    pub(super) fn amend(&mut self, amendment: Amendment) {
+        let (Amendment::Admit { epoch, .. } | Amendment::Evict { epoch, .. } | Amendment::HandOver { epoch }) =
+            amendment;
+        let Some(primary) = self.primary.filter(|_| epoch == self.epoch) else { return };
+        match amendment {
+            Amendment::Admit { seat, .. } => {
+                self.backups.extend(self.joining.extract_if(.., |joining| *joining == seat))
+            }
+            Amendment::Evict { seat, .. } => {
+                self.backups.retain(|backup| *backup != seat);
+                self.joining.retain(|joining| *joining != seat);
+            }
+            // With no successor left the same primary goes on, but it needs a new epoch for that.
+            Amendment::HandOver { .. } => match self.backups.iter_mut().find(|b| Some(b.session) == self.successor) {
+                Some(backup) => {
+                    let heir = std::mem::replace(backup, primary);
+                    self.crown(heir);
+                }
+                None => self.crown(primary),
+            },
+        }
+    }
+
+    /// Takes out sessions that have ended, and promotes a backup if the primary is among them.
+    pub(super) fn unseat(&mut self, ended: &BTreeMap<SessionId, Holder>) {
+        let holders: Vec<Holder> = self.in_sync().filter_map(|seat| ended.get(&seat.session).cloned()).collect();
+        let lives = |session: &SessionId| !ended.contains_key(session);
+        self.target.retain(lives);
+        self.backups.retain(|seat| lives(&seat.session));
+        self.joining.retain(|seat| lives(&seat.session));
+        self.successor = self.successor.filter(lives);
+        if self.primary.take_if(|primary| !lives(&primary.session)).is_none() {
+            return;
+        }
+        if self.backups.is_empty() {
+            self.joining.clear();
+            self.holders = holders;
+        } else {
+            let wanted = self.backups.iter().position(|seat| self.target.first() == Some(&seat.session));
+            let heir = self.backups.remove(wanted.unwrap_or(0));
+            self.crown(heir);
+        }
+    }
+
+    /// Makes a new session the primary, if it is of a run that holds this lost partition.
+    pub(super) fn restore(&mut self, session: SessionId, start: Start, now: Revision) {
+        if self.holders.iter().any(|holder| holder.member == session.member && holder.start == start) {
+            self.holders.clear();
+            self.crown(Seat { session, since: now });
+        }
+    }
+
+    pub(super) fn skip_epochs(&mut self) {
+        self.epoch.0 += 1000;
+    }
+
+    fn crown(&mut self, primary: Seat) {
+        self.epoch.0 += 1;
+        self.primary = Some(primary);
+        self.successor = None;
+    }
+}

@@ -1,0 +1,239 @@
+//! Finding the cluster, or founding it.
+//!
+//! While it has no lease, a member introduces itself to every address that it knows. If anyone
+//! there has a cluster, it joins that one. It founds a cluster only if its own address is on the
+//! list, everyone on the list has answered, they all saw the same members there, and it is the
+//! first of them. Two lists that disagree thus found nothing, rather than two clusters.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::{Cluster, Members, identity::Founding, raft::Raft, supervisor::Restart};
+use crate::{
+    env::Moment,
+    link::{Card, ClusterId, Greeting, Hello, Refusal},
+};
+
+const SEARCH_EVERY: Duration = Duration::from_millis(100);
+/// A member with a lease looks now and then for a second cluster at its `join` addresses.
+const PATROL_EVERY: Duration = Duration::from_secs(10);
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+
+/// What the search has found, for other members and for the operator.
+#[derive(Default)]
+pub(super) struct Search {
+    founders: Mutex<Members>,
+    /// Where a second cluster of this name was last met, and when.
+    rival: Mutex<Option<(String, Moment)>>,
+}
+
+impl Search {
+    pub(super) fn founders(&self) -> Members {
+        self.founders.lock().clone()
+    }
+
+    pub(super) fn rival(&self, now: Moment) -> Option<String> {
+        self.rival.lock().clone().filter(|(_, met)| now - *met < PATROL_EVERY * 3).map(|(address, _)| address)
+    }
+}
+
+/// One round of introductions.
+pub(super) struct Round {
+    /// From members of this cluster's name, this one included if its address was tried.
+    pub(super) greetings: Vec<Greeting>,
+    /// The members found at the `join` addresses.
+    listed: Members,
+    /// The `join` addresses at which nobody of this cluster's name answered.
+    silent: Vec<String>,
+}
+
+impl Cluster {
+    /// Answers a peer's hello.
+    pub(crate) fn greet(&self, hello: &Hello) -> Greeting {
+        let (card, state, theirs) = (self.links.card(), self.state(), &hello.card);
+        let standing = self.raft().map(|raft| raft.standing());
+        let disowned = || state.disowns(theirs.member, theirs.start).then_some(Refusal::Retired);
+        let refusal = hello.mismatch(&card).or_else(disowned);
+        if refusal.is_none() {
+            self.links.meet(theirs.member, &theirs.address);
+        }
+        let leader = standing.as_ref().and_then(|standing| standing.leader);
+        Greeting {
+            refusal,
+            log_end: standing.and_then(|standing| standing.log_end),
+            connected: self.is_connected(&state),
+            leader: leader.and_then(|leader| Some((leader, self.links.contacts().remove(&leader)?.address))),
+            founders: self.search.founders(),
+            card,
+        }
+    }
+
+    pub(super) async fn discover(self: Arc<Self>, raft: Raft) {
+        let (mut searched, mut complained) = (None, self.host.now());
+        loop {
+            let now = self.host.now();
+            let leased = self.lease.is_held(now);
+            if !leased || searched.is_none_or(|searched| now - searched > PATROL_EVERY) {
+                searched = Some(now);
+                let round = self.introduce().await;
+                self.act_on(&round, &raft).await;
+                if self.lease.is_held(self.host.now()) {
+                    complained = now;
+                } else if now - complained > COMPLAIN_EVERY {
+                    complained = now;
+                    tracing::warn!("not connected: {}", self.obstacle(&round, &raft));
+                }
+            }
+            sleep(SEARCH_EVERY).await;
+        }
+    }
+
+    pub(super) async fn introduce(&self) -> Round {
+        let resolve = |seed| async move {
+            let addresses = timeout(RESOLVE_TIMEOUT, self.host.network().resolve(seed)).await;
+            (seed, addresses.ok().and_then(Result::ok).unwrap_or_default())
+        };
+        let seeds = join_all(self.seeds.addresses.iter().map(String::as_str).map(resolve)).await;
+        let card = self.links.card();
+        let known = self.links.contacts().into_iter().filter(|(member, _)| *member != card.member);
+        let mut addresses: BTreeSet<String> = known.map(|(_, contact)| contact.address).collect();
+        addresses.extend(seeds.iter().flat_map(|(_, addresses)| addresses).cloned());
+
+        let greetings = join_all(addresses.iter().map(|address| self.links.introduce(address))).await;
+        let answered =
+            addresses.into_iter().zip(greetings).filter_map(|(address, greeting)| Some((address, greeting?)));
+        let answered: BTreeMap<_, _> =
+            answered.filter(|(_, other)| other.card.cluster_name == card.cluster_name).collect();
+        let found =
+            |addresses: &[String]| Vec::from_iter(addresses.iter().filter_map(|a| Some(answered.get(a)?.card.member)));
+        Round {
+            listed: seeds.iter().flat_map(|(_, addresses)| found(addresses)).collect(),
+            silent: seeds
+                .iter()
+                .filter(|(_, addresses)| found(addresses).is_empty())
+                .map(|(seed, _)| (*seed).into())
+                .collect(),
+            greetings: answered.into_values().collect(),
+        }
+    }
+
+    /// What a member that has a log must do before it may use it.
+    pub(super) fn verdict(&self, round: &Round) -> Option<Restart> {
+        let own = self.links.card().cluster?;
+        let recovered = round.greetings.iter().filter_map(established).find(|cluster| cluster.succeeds(own));
+        let disowned = round.greetings.iter().any(|greeting| greeting.refusal == Some(Refusal::Retired));
+        recovered.map(Restart::Follow).or(disowned.then_some(Restart::AsNewMember))
+    }
+
+    async fn act_on(&self, round: &Round, raft: &Raft) {
+        if let Some(restart) = self.verdict(round).filter(|_| !self.lease.is_held(self.host.now())) {
+            return self.restarts.request(restart);
+        }
+        // Until a log comes, the choice of cluster is tentative.
+        if raft.standing().log_end.is_none() && self.file.identity().founding.is_none() {
+            self.choose_cluster(round).await;
+        }
+        let own = self.links.card();
+        for greeting in round.greetings.iter().filter(|greeting| greeting.card.member != own.member) {
+            match established(greeting) {
+                cluster if cluster == own.cluster => self.learn_from(greeting),
+                Some(cluster) if own.cluster.is_some_and(|own| !own.succeeds(cluster)) => {
+                    self.report_rival(&greeting.card)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn choose_cluster(&self, round: &Round) {
+        let own = self.links.card();
+        let others = || round.greetings.iter().filter(|greeting| greeting.card.member != own.member);
+        if let Some(greeting) =
+            others().filter(|other| established(other).is_some()).max_by_key(|other| other.connected)
+        {
+            let cluster = greeting.card.cluster;
+            if cluster != own.cluster && self.file.change(|identity| identity.cluster = cluster).await.is_ok() {
+                self.links.present(|card| card.cluster = cluster);
+            }
+            return;
+        }
+        // A member that was in a cluster, and has only lost its log, must find that one again.
+        if !self.file.identity().contacts.is_empty() {
+            return;
+        }
+        let founders = self.would_found_with(round, &own);
+        self.search.founders.lock().clone_from(&founders);
+        let founding = || others().filter(|other| founders.contains(&other.card.member));
+        let rank = |card: &Card| (!card.durable, card.member);
+        if !founders.is_empty() && founding().all(|other| other.founders == founders && rank(&own) < rank(&other.card))
+        {
+            let cluster = ClusterId { lineage: self.host.random(), generation: 0, nonce: 0 };
+            self.restarts.request(Restart::Found(cluster, Founding::Afresh));
+        }
+    }
+
+    /// Empty unless this member is on its own list, and the list is complete.
+    fn would_found_with(&self, round: &Round, own: &Card) -> Members {
+        if self.seeds.addresses.is_empty() {
+            return [own.member].into();
+        }
+        let complete = self.seeds.expect.map_or(round.silent.is_empty(), |expect| round.listed.len() >= expect);
+        if complete && round.listed.contains(&own.member) { round.listed.clone() } else { Members::new() }
+    }
+
+    fn learn_from(&self, greeting: &Greeting) {
+        if greeting.refusal.is_some() || self.state().disowns(greeting.card.member, greeting.card.start) {
+            return;
+        }
+        self.links.meet(greeting.card.member, &greeting.card.address);
+        let Some((leader, address)) = &greeting.leader else { return };
+        self.links.update_contacts(|contacts| {
+            contacts.entry(*leader).or_insert_with(|| crate::link::Contact { address: address.clone(), start: None });
+        });
+        // A member with a lease has heard from the leader lately. Others may name one long gone.
+        let alone = self.leader.borrow().is_none();
+        if (greeting.connected || alone) && !self.lease.is_held(self.host.now()) {
+            self.presume_leader(*leader);
+        }
+    }
+
+    fn report_rival(&self, rival: &Card) {
+        let now = self.host.now();
+        let mut known = self.search.rival.lock();
+        if known.as_ref().is_none_or(|(_, met)| now - *met >= PATROL_EVERY) {
+            let Card { cluster_name, address, .. } = rival;
+            tracing::error!("a second cluster named `{cluster_name}` is running at {address}; the two will not merge");
+            *known = Some((address.clone(), now));
+        }
+    }
+
+    /// Why this member is not in a cluster yet, for its log.
+    fn obstacle(&self, round: &Round, raft: &Raft) -> String {
+        let own = self.links.card();
+        if own.cluster.is_some() || raft.standing().log_end.is_some() {
+            "waiting for a quorum of the cluster's voters; if they are gone for good, run `filbert cluster recover`"
+                .into()
+        } else if let Some(expect) = self.seeds.expect.filter(|&expect| round.listed.len() < expect) {
+            format!("found {} of the {expect} members expected", round.listed.len())
+        } else if !round.silent.is_empty() {
+            format!("no member of cluster `{}` answers at {}", own.cluster_name, round.silent.join(", "))
+        } else if round.listed.contains(&own.member) {
+            "the members on the join list do not all have the same list".into()
+        } else {
+            "no member on the join list has a cluster yet".into()
+        }
+    }
+}
+
+/// The cluster that has taken this member in, if any has.
+pub(super) fn established(greeting: &Greeting) -> Option<ClusterId> {
+    greeting.log_end.and(greeting.card.cluster)
+}

@@ -1,0 +1,105 @@
+//! Who this member is, kept in one file with its Raft log so that the two change together.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use filbert_protocol::MemberId;
+use parking_lot::Mutex;
+use redb::{ReadableTable, TableDefinition, WriteTransaction};
+use serde::{Deserialize, Serialize};
+
+use super::{ClusterState, raft};
+use crate::{
+    codec,
+    database::{Database, DiskError, Layout, existing},
+    env::{Disk, Host},
+    link::{ClusterId, Contact, Start},
+};
+
+const LAYOUT: Layout = Layout { file: "control.redb", format: 1, cache_bytes: 4 << 20 };
+const IDENTITY: TableDefinition<u8, &[u8]> = TableDefinition::new("identity");
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(crate) cluster_name: String,
+    pub(crate) member: MemberId,
+    pub(crate) start: Start,
+    pub(crate) cluster: Option<ClusterId>,
+    /// Set while this member is founding `cluster`, so that a crash cannot leave that half done.
+    pub(super) founding: Option<Founding>,
+    /// Where the others were, for a start with no `join`.
+    pub(crate) contacts: BTreeMap<MemberId, Contact>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Founding {
+    Afresh,
+    /// A recovery.
+    From(Box<ClusterState>),
+}
+
+pub(crate) struct ControlFile {
+    pub(super) database: Database,
+    identity: Mutex<Identity>,
+    /// One change at a time, so that memory and disk agree.
+    changing: tokio::sync::Mutex<()>,
+}
+
+impl ControlFile {
+    /// Opens the file and counts this start. One of another cluster's is left untouched.
+    pub(crate) async fn open(host: &Host, disk: Option<Arc<dyn Disk>>, cluster_name: &str) -> Result<Self, DiskError> {
+        let database = Database::open(host, disk, LAYOUT).await?;
+        let stored = database.read(|transaction| {
+            let Some(table) = existing(transaction.open_table(IDENTITY))? else { return Ok(None) };
+            Ok(table.get(0)?.map(|bytes| codec::decode::<Identity>(bytes.value())).transpose()?)
+        });
+        let mut identity = stored.await?.unwrap_or_else(|| Identity {
+            cluster_name: cluster_name.into(),
+            member: MemberId(host.random()),
+            start: Start { count: 0, nonce: 0 },
+            cluster: None,
+            founding: None,
+            contacts: BTreeMap::new(),
+        });
+        if identity.cluster.is_some() && identity.cluster_name != cluster_name {
+            database.close();
+            let stored = identity.cluster_name;
+            return Err(DiskError::Failed(format!("it belongs to cluster `{stored}`, not `{cluster_name}`")));
+        }
+        identity.cluster_name = cluster_name.into();
+        identity.start = Start { count: identity.start.count + 1, nonce: host.random() };
+        let file = Self { database, identity: Mutex::new(identity), changing: tokio::sync::Mutex::default() };
+        file.change(|_| ()).await?;
+        Ok(file)
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        self.identity.lock().clone()
+    }
+
+    pub(super) async fn change(&self, change: impl FnOnce(&mut Identity)) -> Result<(), DiskError> {
+        self.save(change, |_| Ok(())).await
+    }
+
+    /// Changes the identity and erases the Raft log, as one step.
+    pub(super) async fn begin_anew(&self, change: impl FnOnce(&mut Identity)) -> Result<(), DiskError> {
+        self.save(change, raft::erase).await
+    }
+
+    async fn save(
+        &self,
+        change: impl FnOnce(&mut Identity),
+        also: fn(&WriteTransaction) -> Result<(), DiskError>,
+    ) -> Result<(), DiskError> {
+        let _changing = self.changing.lock().await;
+        let mut identity = self.identity();
+        change(&mut identity);
+        let bytes = codec::encode(&identity);
+        let write = self.database.write(move |transaction| {
+            transaction.open_table(IDENTITY)?.insert(0, &*bytes)?;
+            also(transaction)
+        });
+        write.await?;
+        *self.identity.lock() = identity;
+        Ok(())
+    }
+}

@@ -1,0 +1,171 @@
+//! The control plane: who is in the cluster, and which of them holds each partition.
+//!
+//! One Raft group agrees on a small [`ClusterState`]. User data never enters its log. Around it:
+//!
+//! - [`discovery`] finds a cluster to join, or founds one;
+//! - [`session`] opens this member's session and keeps its [`Lease`] renewed;
+//! - [`leader`], on whichever member leads, renews and expires the others' sessions, and runs
+//!   [`placement`] and the choice of [`voters`];
+//! - [`supervisor`] starts all that, and starts it again under a new [`identity`] when it must.
+//!
+//! The rest of the member reads the state and the lease, and proposes [`Command`]s.
+
+mod admin;
+mod assignment;
+mod discovery;
+mod identity;
+mod leader;
+mod lease;
+mod placement;
+mod raft;
+mod rpc;
+mod session;
+mod state;
+mod status;
+mod supervisor;
+mod voters;
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+pub(crate) use assignment::{Amendment, Assignment, Epoch, Seat};
+use filbert_protocol::MemberId;
+pub(crate) use identity::ControlFile;
+pub(crate) use lease::Lease;
+use parking_lot::{Mutex, RwLock};
+pub(crate) use state::{ClusterState, Command, MAX_CATALOGS, Profile, Revision, SessionId};
+use tokio::{sync::watch, time::sleep};
+
+use crate::{env::Host, link::Links};
+
+/// How this member looks for its cluster.
+pub(crate) struct Seeds {
+    pub(crate) addresses: Vec<String>,
+    pub(crate) expect: Option<usize>,
+}
+
+/// This member's part in the control plane.
+pub(crate) struct Cluster {
+    host: Host,
+    links: Arc<Links>,
+    profile: Profile,
+    seeds: Seeds,
+    file: ControlFile,
+    /// `None` while the supervisor is between two runs.
+    raft: RwLock<Option<raft::Raft>>,
+    state: watch::Sender<Arc<ClusterState>>,
+    lease: Lease,
+    /// Where heartbeats and proposals go. A guess, corrected by Raft and by other members.
+    leader: watch::Sender<Option<MemberId>>,
+    /// Used only while this member leads.
+    grants: Mutex<lease::Grants>,
+    search: discovery::Search,
+    restarts: supervisor::Restarts,
+    leaving: AtomicBool,
+}
+
+impl Cluster {
+    pub(crate) fn start(host: Host, links: Arc<Links>, profile: Profile, seeds: Seeds, file: ControlFile) -> Arc<Self> {
+        let cluster = Arc::new(Self {
+            host,
+            links,
+            profile,
+            seeds,
+            file,
+            raft: RwLock::default(),
+            state: watch::Sender::default(),
+            lease: Lease::default(),
+            leader: watch::Sender::default(),
+            grants: Mutex::default(),
+            search: discovery::Search::default(),
+            restarts: supervisor::Restarts::default(),
+            leaving: AtomicBool::new(false),
+        });
+        cluster.host.spawn(cluster.clone().supervise());
+        cluster
+    }
+
+    /// The latest state that this member has applied. It may be behind.
+    pub(crate) fn state(&self) -> Arc<ClusterState> {
+        self.state.borrow().clone()
+    }
+
+    pub(crate) fn watch(&self) -> watch::Receiver<Arc<ClusterState>> {
+        self.state.subscribe()
+    }
+
+    pub(crate) fn me(&self) -> MemberId {
+        self.links.me()
+    }
+
+    pub(crate) fn lease(&self) -> &Lease {
+        &self.lease
+    }
+
+    /// The session that `state` has for this run of this member.
+    pub(crate) fn session_in(&self, state: &ClusterState) -> Option<SessionId> {
+        let card = self.links.card();
+        state.members.get(&card.member).filter(|member| member.start == card.start)?.session.as_ref().map(|s| s.id)
+    }
+
+    /// Whether this member has a session in `state`, and a lease on it now.
+    pub(crate) fn is_connected(&self, state: &ClusterState) -> bool {
+        self.session_in(state).is_some_and(|session| self.lease.covers(session, self.host.now()))
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.leaving.load(Relaxed)
+    }
+
+    /// Waits until this member serves, and the voters are as good as the live members allow.
+    pub(crate) async fn ready(&self) {
+        let started = self.host.now();
+        loop {
+            let state = self.state();
+            // Those who agreed to found the cluster are moments away, unless one has just died.
+            let founders_are_in = state.sessions().count() >= self.search.founders().len()
+                || self.host.now() - started > self.profile.lease * 3;
+            let serves = |session| state.table.iter().all(|assignment| !assignment.awaits_first_primary(session));
+            if self.is_connected(&state)
+                && self.session_in(&state).is_some_and(serves)
+                && state.placement.is_some()
+                && founders_are_in
+                && voters::are_settled(&state)
+            {
+                return;
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    /// Stops Raft, whose tasks are its own.
+    pub(crate) async fn stop(&self) {
+        let raft = self.raft.write().take();
+        if let Some(raft) = raft {
+            raft.shutdown().await;
+        }
+    }
+
+    /// Stops serving and closes the control file, without waiting for anything.
+    pub(crate) fn halt(&self) {
+        self.lease.give_up();
+        self.raft.write().take();
+        self.file.database.close();
+    }
+
+    fn raft(&self) -> Option<raft::Raft> {
+        self.raft.read().clone()
+    }
+
+    fn presume_leader(&self, leader: MemberId) {
+        self.leader.send_if_modified(|presumed| presumed.replace(leader) != Some(leader));
+    }
+}
+
+type Members = BTreeSet<MemberId>;

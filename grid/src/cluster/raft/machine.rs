@@ -1,0 +1,153 @@
+//! Applies the log to the [`ClusterState`], which lives in memory and is rebuilt at each start from
+//! the last snapshot and the log after it.
+
+use std::{io, sync::Arc};
+
+use futures_util::{Stream, TryStreamExt};
+use openraft::{
+    EntryPayload, RaftLogReader, RaftSnapshotBuilder,
+    storage::{EntryResponder, RaftStateMachine},
+    type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf},
+};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::{
+    Types,
+    log::{Log, Slot},
+};
+use crate::{cluster::ClusterState, database::Database};
+
+/// The state, and how much of the log it stands for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Image {
+    applied: Option<LogIdOf<Types>>,
+    membership: StoredMembershipOf<Types>,
+    state: ClusterState,
+}
+
+impl Image {
+    fn apply(&mut self, entry: EntryOf<Types>) {
+        self.applied = Some(entry.log_id);
+        match entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Normal(command) => self.state.apply(command, entry.log_id.leader_id.term),
+            EntryPayload::Membership(membership) => {
+                self.state.voters.clone_from(membership.get_joint_config());
+                self.membership = StoredMembershipOf::<Types>::new(self.applied, membership);
+            }
+        }
+    }
+
+    pub(super) fn into_snapshot(self) -> SnapshotOf<Types, Self> {
+        let meta = SnapshotMetaOf::<Types> { last_log_id: self.applied, last_membership: self.membership.clone() };
+        SnapshotOf::<Types, Self> { meta, snapshot: self }
+    }
+
+    async fn load(database: &Database) -> io::Result<Option<Self>> {
+        Ok(database.read(|transaction| Slot::Snapshot.get(transaction)).await?)
+    }
+
+    /// A snapshot built in the background must not replace a later one from the leader.
+    async fn save(self, database: &Database) -> io::Result<()> {
+        let write = database.on_writer(move |database| {
+            let stored: Option<Self> = Slot::Snapshot.get(&redb::ReadableDatabase::begin_read(database)?)?;
+            if stored.is_some_and(|stored| stored.applied > self.applied) {
+                return Ok(());
+            }
+            crate::database::commit(database, |transaction| Slot::Snapshot.set(transaction, &self))
+        });
+        Ok(write.await?)
+    }
+}
+
+/// The state at the very end of this member's log, committed or not.
+pub(in crate::cluster) async fn replay(database: &Database) -> io::Result<ClusterState> {
+    let mut image = Image::load(database).await?.unwrap_or_default();
+    let next = image.applied.map_or(0, |applied| applied.index + 1);
+    Log::open(database.clone())
+        .await?
+        .try_get_log_entries(next..)
+        .await?
+        .into_iter()
+        .for_each(|entry| image.apply(entry));
+    Ok(image.state)
+}
+
+#[derive(Clone)]
+pub(super) struct Machine {
+    image: Image,
+    database: Database,
+    publish: watch::Sender<Arc<ClusterState>>,
+}
+
+impl Machine {
+    pub(super) async fn open(database: Database, publish: watch::Sender<Arc<ClusterState>>) -> io::Result<Self> {
+        let machine = Self { image: Image::load(&database).await?.unwrap_or_default(), database, publish };
+        machine.publish();
+        Ok(machine)
+    }
+
+    /// When Raft starts again within one run, it replays states that the member has already acted
+    /// on. Those must not be seen twice: an old table would make it drop copies that it holds.
+    fn publish(&self) {
+        self.publish.send_if_modified(|published| {
+            let forward = self.image.state.revision >= published.revision;
+            if forward {
+                *published = Arc::new(self.image.state.clone());
+            }
+            forward
+        });
+    }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = Image;
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
+        Ok((self.image.applied, self.image.membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        let mut responders = Vec::new();
+        while let Some((entry, responder)) = entries.try_next().await? {
+            self.image.apply(entry);
+            responders.extend(responder);
+        }
+        // First, so that a proposer finds its command's effect in the state.
+        self.publish();
+        responders.into_iter().for_each(|responder| responder.send(()));
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn install_snapshot(&mut self, _: &SnapshotMetaOf<Types>, image: Image) -> io::Result<()> {
+        if image.state.table.len() != self.image.state.table.len() {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "a snapshot has the wrong number of partitions"));
+        }
+        image.clone().save(&self.database).await?;
+        self.image = image;
+        self.publish();
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Image>>> {
+        Ok(Image::load(&self.database).await?.map(Image::into_snapshot))
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for Machine {
+    type SnapshotData = Image;
+
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Image>> {
+        self.image.clone().save(&self.database).await?;
+        Ok(self.image.clone().into_snapshot())
+    }
+}

@@ -1,0 +1,108 @@
+//! What members say to each other on the control lane.
+
+use std::{io, sync::Arc, time::Duration};
+
+use filbert_protocol::{Error, MemberId, Result};
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::{Cluster, Command, Profile, Revision, SessionId, raft};
+use crate::link::{self, Inbound, Lane, Start};
+
+const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Call {
+    Raft(raft::Message),
+    /// To the leader.
+    Open {
+        member: MemberId,
+        start: Start,
+        profile: Profile,
+    },
+    /// To the leader, with how far the caller has applied the log.
+    Heartbeat {
+        session: SessionId,
+        applied: Revision,
+    },
+    /// To the leader.
+    Propose(Command),
+    /// To the survivor with the longest log.
+    Refound,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Answer {
+    Raft(raft::Answer),
+    Opened(SessionId),
+    Renewed,
+    /// The session has ended, or is about to.
+    Expired,
+    /// Committed, by the time that the state reached this revision.
+    Committed(Revision),
+    /// Ask this member, which seems to lead.
+    Redirect(MemberId),
+    /// Ask again later.
+    NotNow,
+}
+
+impl link::Call for Call {
+    const LANE: Lane = Lane::Control;
+    type Answer = Answer;
+}
+
+impl Cluster {
+    pub(crate) async fn serve(self: Arc<Self>, link: Inbound) -> io::Result<()> {
+        link.serve(|call: Call, caller| {
+            let cluster = self.clone();
+            self.host.spawn(async move { caller.answer(&cluster.answer(call).await) });
+        })
+        .await
+    }
+
+    /// Commits a command, and waits briefly for this member to apply it.
+    pub(crate) async fn propose(&self, command: Command) -> Result<()> {
+        match self.ask_leader(Call::Propose(command), PROPOSAL_TIMEOUT).await {
+            Answer::Committed(revision) => {
+                let _ = timeout(PROPOSAL_TIMEOUT, self.watch().wait_for(|state| state.revision >= revision)).await;
+                Ok(())
+            }
+            _ => Err(Error::outcome_unknown("the cluster's leader did not confirm the change; is there a quorum?")),
+        }
+    }
+
+    /// Asks the presumed leader, and gives up as soon as there is a better guess.
+    pub(super) async fn ask_leader(&self, call: Call, patience: Duration) -> Answer {
+        let mut presumed = self.leader.subscribe();
+        let Some(leader) = *presumed.borrow_and_update() else { return Answer::NotNow };
+        let answer = tokio::select! {
+            biased;
+            answer = self.ask(leader, call, patience) => answer,
+            _ = presumed.changed() => Answer::NotNow,
+        };
+        if let Answer::Redirect(leader) = answer {
+            self.presume_leader(leader);
+        }
+        answer
+    }
+
+    pub(super) async fn ask(&self, member: MemberId, call: Call, patience: Duration) -> Answer {
+        if member == self.me() {
+            timeout(patience, self.answer(call)).await.unwrap_or(Answer::NotNow)
+        } else {
+            self.links.call(member, &call, patience).await.unwrap_or(Answer::NotNow)
+        }
+    }
+
+    async fn answer(&self, call: Call) -> Answer {
+        let Some(raft) = self.raft() else { return Answer::NotNow };
+        let answer = match call {
+            Call::Raft(message) => return raft.receive(message).await.map_or(Answer::NotNow, Answer::Raft),
+            Call::Refound => return self.refound_here(),
+            Call::Open { member, start, profile } => self.open_session(&raft, member, start, profile).await,
+            Call::Heartbeat { session, applied } => self.renew_lease(&raft, session, applied).await,
+            Call::Propose(command) => raft.propose(command).await.map(|()| Answer::Committed(self.state().revision)),
+        };
+        answer.unwrap_or_else(|_| raft.standing().leader.map_or(Answer::NotNow, Answer::Redirect))
+    }
+}

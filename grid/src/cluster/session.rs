@@ -1,0 +1,107 @@
+//! This member's session, from opening it to leaving in good order.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Cluster, ClusterState, Command, SessionId,
+    rpc::{Answer, Call},
+};
+
+/// Several heartbeats in a row can be lost before the lease is.
+const HEARTBEATS_PER_LEASE: u32 = 8;
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+/// How long a leaving member waits for a quorum, and for the next partition to move.
+const QUORUM_PATIENCE: Duration = Duration::from_secs(3);
+const MOVE_PATIENCE: Duration = Duration::from_secs(30);
+
+impl Cluster {
+    pub(super) async fn keep_session(self: Arc<Self>) {
+        while !self.is_leaving() {
+            let card = self.links.card();
+            let open = Call::Open { member: card.member, start: card.start, profile: self.profile.clone() };
+            if let Answer::Opened(session) = self.ask_leader(open, self.profile.lease).await {
+                tracing::info!(member = %card.member, "session opened");
+                self.heartbeat(session).await;
+                self.lease.give_up();
+                if !self.is_leaving() {
+                    tracing::warn!("this member's session has expired; it will join again");
+                }
+            }
+            // The leader is soon known at a start, and there is no hurry once it has refused.
+            let _ = timeout(RETRY_AFTER * 2, self.leader.subscribe().changed()).await;
+        }
+    }
+
+    /// Renews the lease until the session has ended.
+    async fn heartbeat(&self, session: SessionId) {
+        let length = self.profile.lease;
+        loop {
+            let (asked, applied) = (self.host.now(), self.state().revision);
+            match self.ask_leader(Call::Heartbeat { session, applied }, length / 2).await {
+                Answer::Renewed => {
+                    self.lease.renew(session, asked, length);
+                    sleep(length / HEARTBEATS_PER_LEASE).await;
+                }
+                Answer::Expired => return,
+                _ => sleep(RETRY_AFTER).await,
+            }
+        }
+    }
+
+    /// Hands over this member's partitions and vote, or says why it could not.
+    pub(crate) async fn hand_over(&self) -> Result<(), &'static str> {
+        self.leaving.store(true, Relaxed);
+        let mut states = self.watch();
+        let (mut connected_at, mut progress) = (self.host.now(), (usize::MAX, self.host.now()));
+        loop {
+            let (state, now) = (states.borrow_and_update().clone(), self.host.now());
+            let session = self.session_in(&state).ok_or("it has no session")?;
+            let held = state.table.iter().filter(|assignment| assignment.seat_of(session).is_some()).count();
+            if held == 0 && !state.is_voter(session.member) && state.placement.is_some() && has_left(&state, session) {
+                return Ok(());
+            }
+            if !has_heirs(&state, session, held) {
+                return Err("no other member can take them");
+            }
+            if self.is_connected(&state) {
+                connected_at = now;
+            }
+            if held < progress.0 {
+                progress = (held, now);
+            }
+            if now - connected_at > QUORUM_PATIENCE {
+                return Err("it cannot reach a quorum");
+            }
+            if now - progress.1 > MOVE_PATIENCE {
+                return Err("they have stopped moving");
+            }
+            if !has_left(&state, session) {
+                let _ = timeout(RETRY_AFTER * 10, self.propose(Command::Leave(session))).await;
+            }
+            let _ = timeout(RETRY_AFTER, states.changed()).await;
+        }
+    }
+
+    /// Ends the session, so that nobody need wait for its lease. Call it after the hand-over.
+    pub(crate) async fn close_session(&self) {
+        let Some(session) = self.session_in(&self.state()) else { return };
+        self.lease.give_up();
+        // If this fails, the session expires a moment later.
+        self.ask_leader(Call::Propose(Command::Close(session)), self.profile.lease).await;
+    }
+}
+
+fn has_left(state: &ClusterState, session: SessionId) -> bool {
+    state.session_of(session.member).is_some_and(|session| session.leaving)
+}
+
+/// Whether anyone stays who could take what the session still has.
+fn has_heirs(state: &ClusterState, leaver: SessionId, partitions: usize) -> bool {
+    let needs_host = partitions > 0 && !state.is_voter(leaver.member);
+    state.sessions().any(|(session, profile)| session.id != leaver && !session.leaving && !(needs_host && profile.lite))
+}

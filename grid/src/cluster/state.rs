@@ -1,0 +1,268 @@
+//! What the members agree on, and the commands that change it.
+//!
+//! Every member applies every command, so all here must be deterministic. A command says what it
+//! was based on, and does nothing if that has changed: proposing one twice, or late, is harmless.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
+
+use filbert_protocol::{MemberId, Name, PartitionId};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Members,
+    assignment::{Amendment, Assignment, Holder},
+};
+use crate::link::Start;
+
+/// Each catalog costs every keeper a few tasks, and every owner a cache.
+pub(crate) const MAX_CATALOGS: usize = 256;
+
+/// Counts the commands applied to the state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Revision(pub(crate) u64);
+
+/// One unbroken stay of a member in the cluster. The table names these, and not members, so that a
+/// member which restarts cannot pass its empty memory off as a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct SessionId {
+    pub(crate) member: MemberId,
+    pub(crate) opened: Revision,
+}
+
+/// What a member tells the cluster of its configuration.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Profile {
+    pub(crate) address: String,
+    pub(crate) zone: Option<String>,
+    pub(crate) durable: bool,
+    pub(crate) lite: bool,
+    pub(crate) lease: Duration,
+    pub(crate) backups: u8,
+    pub(crate) reset_on_loss: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub(crate) profile: Profile,
+    pub(crate) start: Start,
+    /// A member without a data directory is forgotten when this ends.
+    pub(crate) session: Option<Session>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Session {
+    pub(crate) id: SessionId,
+    pub(crate) leaving: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ClusterState {
+    pub(crate) revision: Revision,
+    pub(crate) members: BTreeMap<MemberId, Member>,
+    /// Removed by an operator. These ids may not come back.
+    pub(crate) retired: Members,
+    /// The revision at which a session last opened, ended or began to leave.
+    pub(crate) roster: Revision,
+    /// The revision at which the table got its targets, unless the roster has changed since.
+    pub(crate) placement: Option<Revision>,
+    /// By partition.
+    pub(crate) table: Vec<Assignment>,
+    pub(crate) catalogs: BTreeSet<Name>,
+    pub(crate) losses_accepted: u64,
+    /// Raft's voters: one set, or two during a change.
+    pub(crate) voters: Vec<Members>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Command {
+    /// Opens a session, unless the member has one.
+    Open { member: MemberId, start: Start, profile: Profile },
+    /// Asks for the session's partitions and vote to be moved elsewhere.
+    Leave(SessionId),
+    /// Ends a session whose member has stopped serving.
+    Close(SessionId),
+    /// Ends sessions whose leases have run out. It counts only in the term whose leader saw that,
+    /// since another leader may have renewed them.
+    Expire { sessions: Vec<SessionId>, term: u64 },
+    /// Says where each partition should be, given this roster.
+    Place { roster: Revision, targets: Vec<Vec<SessionId>> },
+    /// Primaries' changes to their own partitions.
+    Amend(Vec<(PartitionId, Amendment)>),
+    /// Restarts the partitions that are lost.
+    AcceptLoss,
+    /// Forgets a member that has no session.
+    Retire(MemberId),
+    /// Makes every member a keeper of this catalog.
+    AddCatalog(Name),
+    /// Begins a recovered cluster with what the old one last knew.
+    Refound(Box<ClusterState>),
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&std::mem::discriminant(self), f)
+    }
+}
+
+impl Default for ClusterState {
+    fn default() -> Self {
+        Self {
+            revision: Revision::default(),
+            members: BTreeMap::new(),
+            retired: Members::new(),
+            roster: Revision::default(),
+            placement: None,
+            table: vec![Assignment::default(); PartitionId::COUNT],
+            catalogs: BTreeSet::new(),
+            losses_accepted: 0,
+            voters: Vec::new(),
+        }
+    }
+}
+
+impl ClusterState {
+    pub(crate) fn assignment(&self, partition: PartitionId) -> &Assignment {
+        &self.table[partition.index()]
+    }
+
+    pub(crate) fn sessions(&self) -> impl Iterator<Item = (&Session, &Profile)> {
+        self.members.values().filter_map(|member| Some((member.session.as_ref()?, &member.profile)))
+    }
+
+    pub(crate) fn session_of(&self, member: MemberId) -> Option<&Session> {
+        self.members.get(&member)?.session.as_ref()
+    }
+
+    pub(crate) fn is_live(&self, session: SessionId) -> bool {
+        self.session_of(session.member).is_some_and(|live| live.id == session)
+    }
+
+    pub(crate) fn is_voter(&self, member: MemberId) -> bool {
+        self.voters.iter().any(|voters| voters.contains(&member))
+    }
+
+    /// The most that any live member asks for, so that the setting can change in a rolling restart.
+    pub(crate) fn backups(&self) -> usize {
+        self.sessions().map(|(_, profile)| usize::from(profile.backups)).max().unwrap_or(0)
+    }
+
+    /// Whether the cluster knows a later or rival start of this member, or has removed it.
+    pub(crate) fn disowns(&self, member: MemberId, start: Start) -> bool {
+        self.retired.contains(&member) || self.members.get(&member).is_some_and(|known| known.start.outdates(start))
+    }
+
+    /// Applies a command from an entry of this Raft term.
+    pub(crate) fn apply(&mut self, command: Command, term: u64) {
+        self.revision.0 += 1;
+        match command {
+            Command::Open { member, start, profile } => self.open(member, start, profile),
+            Command::Leave(id) => self.leave(id),
+            Command::Close(session) => self.end(&[session]),
+            Command::Expire { sessions, term: seen_in } if seen_in == term => self.end(&sessions),
+            Command::Place { roster, targets } if roster == self.roster => self.place(targets),
+            Command::Expire { .. } | Command::Place { .. } => {}
+            Command::Amend(amendments) => {
+                amendments.into_iter().for_each(|(partition, change)| self.table[partition.index()].amend(change));
+            }
+            Command::AcceptLoss => self.forget_holders(|_| true),
+            Command::Retire(member) => self.retire(member),
+            Command::AddCatalog(name) => self.catalogs.extend((self.catalogs.len() < MAX_CATALOGS).then_some(name)),
+            Command::Refound(old) => self.refound(*old),
+        }
+        // Targets from an older roster could drop a copy that is about to be needed.
+        if self.placement.is_some() {
+            self.table.iter_mut().for_each(|assignment| assignment.advance(self.revision));
+        }
+    }
+
+    fn open(&mut self, member: MemberId, start: Start, profile: Profile) {
+        if self.session_of(member).is_some() || self.disowns(member, start) {
+            return;
+        }
+        let id = SessionId { member, opened: self.revision };
+        // The same run of a holder still has its copies. A later run, or a new member that has
+        // taken over its address, shows that they are gone.
+        for assignment in &mut self.table {
+            assignment.restore(id, start, self.revision);
+        }
+        self.forget_holders(|holder| holder.member == member || holder.address == profile.address);
+        self.members.insert(member, Member { profile, start, session: Some(Session { id, leaving: false }) });
+        self.roster_changed();
+    }
+
+    fn leave(&mut self, id: SessionId) {
+        let session = self.members.get_mut(&id.member).and_then(|member| member.session.as_mut());
+        if let Some(session) = session.filter(|session| session.id == id && !session.leaving) {
+            session.leaving = true;
+            self.roster_changed();
+        }
+    }
+
+    fn end(&mut self, sessions: &[SessionId]) {
+        let mut ended = BTreeMap::new();
+        for &session in sessions {
+            if self.is_live(session)
+                && let Some(mut member) = self.members.remove(&session.member)
+            {
+                let address = member.profile.address.clone();
+                ended.insert(session, Holder { member: session.member, start: member.start, address });
+                member.session = None;
+                self.members.extend(member.profile.durable.then_some((session.member, member)));
+            }
+        }
+        if !ended.is_empty() {
+            self.table.iter_mut().for_each(|assignment| assignment.unseat(&ended));
+            self.roster_changed();
+        }
+    }
+
+    fn place(&mut self, targets: Vec<Vec<SessionId>>) {
+        if self.placement.is_some() {
+            return;
+        }
+        self.table.iter_mut().zip(targets).for_each(|(assignment, target)| assignment.target = target);
+        self.placement = Some(self.revision);
+        if self.sessions().next().is_some() && self.sessions().all(|(_, profile)| profile.reset_on_loss) {
+            self.forget_holders(|_| true);
+        }
+    }
+
+    fn retire(&mut self, member: MemberId) {
+        if self.session_of(member).is_none() {
+            self.members.remove(&member);
+            self.retired.insert(member);
+            self.forget_holders(|holder| holder.member == member);
+            self.roster_changed();
+        }
+    }
+
+    fn refound(&mut self, old: Self) {
+        if self.members.is_empty() && old.table.len() == PartitionId::COUNT {
+            // The old cluster may have got further than any survivor saw. No number may come twice.
+            let revision = Revision(old.revision.0 + 10_000);
+            *self = Self { revision, voters: std::mem::take(&mut self.voters), ..old };
+            self.end(&Vec::from_iter(self.sessions().map(|(session, _)| session.id)));
+            self.table.iter_mut().for_each(Assignment::skip_epochs);
+        }
+    }
+
+    /// A lost partition whose last holder is forgotten starts again empty.
+    fn forget_holders(&mut self, gone: impl Fn(&Holder) -> bool) {
+        for assignment in self.table.iter_mut().filter(|assignment| assignment.is_lost()) {
+            assignment.holders.retain(|holder| !gone(holder));
+            self.losses_accepted += u64::from(!assignment.is_lost());
+        }
+    }
+
+    fn roster_changed(&mut self) {
+        self.roster = self.revision;
+        self.placement = None;
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests;

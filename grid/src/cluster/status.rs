@@ -1,0 +1,83 @@
+//! The cluster's health, for people.
+//!
+//! A member's status document is not stored: it is read off its session and the table. So it cannot
+//! disagree with them, and it vanishes whole when the session ends.
+
+use std::collections::BTreeSet;
+
+use filbert_protocol::{MemberId, MemberStatus, Status};
+
+use super::{Assignment, Cluster, ClusterState, Members, Seat, voters};
+
+impl Cluster {
+    pub(crate) fn status(&self) -> Status {
+        let (state, card) = (self.state(), self.links.card());
+        let count =
+            |condition: &dyn Fn(&Assignment) -> bool| state.table.iter().filter(|row| condition(row)).count() as u32;
+        let mut status = Status::default();
+        status.cluster_name = card.cluster_name;
+        status.cluster_id = card.cluster.map(|cluster| cluster.to_string());
+        status.member = card.member;
+        status.connected = self.is_connected(&state);
+
+        let known: Members = state.members.keys().chain(state.voters.iter().flatten()).copied().collect();
+        let documents = known.into_iter().map(|member| self.document(&state, member));
+        (status.members, status.absent) = documents.partition(|member| state.session_of(member.id).is_some());
+
+        status.partitions.lost = count(&Assignment::is_lost);
+        status.partitions.moving = count(&|row| row.primary.is_some() && !row.is_settled());
+        status.partitions.under_replicated = count(&|row| (1..row.target.len()).contains(&row.in_sync().count()));
+        status.partitions.losses_accepted = state.losses_accepted;
+        status.safe = status.connected
+            && state.placement.is_some()
+            && state.table.iter().all(Assignment::is_settled)
+            && voters::are_settled(&state);
+        status.warnings = self.warnings(&state, &status);
+        status
+    }
+
+    fn document(&self, state: &ClusterState, member: MemberId) -> MemberStatus {
+        let mut document = MemberStatus::default();
+        document.id = member;
+        document.voter = state.is_voter(member);
+        document.address = self.links.contacts().remove(&member).map(|contact| contact.address).unwrap_or_default();
+        let Some(known) = state.members.get(&member) else { return document };
+        document.address.clone_from(&known.profile.address);
+        document.zone.clone_from(&known.profile.zone);
+        (document.durable, document.lite) = (known.profile.durable, known.profile.lite);
+        let Some(session) = &known.session else { return document };
+        let seats = |seats: fn(&Assignment) -> &[Seat]| {
+            state.table.iter().flat_map(seats).filter(|seat| seat.session == session.id).count() as u32
+        };
+        document.leader = *self.leader.borrow() == Some(member);
+        document.leaving = session.leaving;
+        document.primaries = seats(|row| row.primary.as_slice());
+        document.backups = seats(|row| &row.backups);
+        document.pending = seats(|row| &row.joining);
+        document
+    }
+
+    fn warnings(&self, state: &ClusterState, status: &Status) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !status.connected {
+            warnings.push("this member has no lease: only its catalogs work, and its view may be out of date".into());
+        }
+        if let Some(address) = self.search.rival(self.host.now()) {
+            warnings.push(format!("a second cluster of this name is running at {address}; the two will not merge"));
+        }
+        if let live @ (1 | 2) = status.members.len() {
+            warnings.push(format!("automatic failover needs three members, and this cluster has {live}"));
+        }
+        if status.partitions.lost > 0 {
+            let holders = state.table.iter().flat_map(|row| &row.holders).map(|holder| holder.address.as_str());
+            let holders = Vec::from_iter(BTreeSet::from_iter(holders)).join(", ");
+            let lost = status.partitions.lost;
+            warnings
+                .push(format!("{lost} partitions are lost until {holders} returns, or `filbert cluster accept-loss`"));
+        }
+        if status.connected && state.sessions().all(|(_, profile)| profile.lite) {
+            warnings.push("every member is lite, so none can hold data".into());
+        }
+        warnings
+    }
+}

@@ -1,0 +1,64 @@
+//! The one place that knows bincode, which encodes peer messages and the control log.
+//!
+//! Fields have no tags: a released struct is frozen, and an enum grows only at its end.
+
+use bincode::config::{self, Config};
+use bytes::{BufMut, BytesMut};
+use serde::{Serialize, de::DeserializeOwned};
+
+/// Bytes that are not what they should be.
+#[derive(Debug, thiserror::Error)]
+#[error("malformed data: {0}")]
+pub(crate) struct Malformed(String);
+
+impl From<Malformed> for std::io::Error {
+    fn from(malformed: Malformed) -> Self {
+        Self::new(std::io::ErrorKind::InvalidData, malformed)
+    }
+}
+
+pub(crate) fn encode_into(out: &mut BytesMut, value: &impl Serialize) {
+    bincode::serde::encode_into_std_write(value, &mut out.writer(), config::standard())
+        .expect("our types have known lengths, and memory takes every write");
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> BytesMut {
+    let mut out = BytesMut::new();
+    encode_into(&mut out, value);
+    out
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {
+    // Without a limit, a few bytes can claim gigabytes. The limit counts each integer at its full
+    // width, so it must be well above the input's length, and it must be a constant.
+    match bytes.len() {
+        ..0x1_0000 => decode_within(bytes, config::standard().with_limit::<0x10_0000>()),
+        0x1_0000..0x40_0000 => decode_within(bytes, config::standard().with_limit::<0x400_0000>()),
+        _ => decode_within(bytes, config::standard().with_limit::<0x4000_0000>()),
+    }
+}
+
+fn decode_within<T: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result<T, Malformed> {
+    match bincode::serde::decode_from_slice(bytes, config) {
+        Ok((value, read)) if read == bytes.len() => Ok(value),
+        Ok((_, read)) => Err(Malformed(format!("{} bytes are left over", bytes.len() - read))),
+        Err(error) => Err(Malformed(error.to_string())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claimed_length_is_not_believed() {
+        assert!(decode::<String>(&encode(&u64::MAX)).is_err());
+        assert!(decode::<bytes::Bytes>(&encode(&(256_u64 << 20))).is_err());
+    }
+
+    #[test]
+    fn trailing_bytes_are_refused() {
+        assert!(decode::<u8>(&[1]).is_ok());
+        assert!(decode::<u8>(&[1, 2]).is_err());
+    }
+}

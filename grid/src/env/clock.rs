@@ -1,0 +1,51 @@
+use std::{
+    ops::{Add, Sub},
+    time::{Duration, SystemTime},
+};
+
+/// A reading of one member's monotonic clock. It means nothing on another member.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(pub Duration);
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, later: Duration) -> Self {
+        Self(self.0.saturating_add(later))
+    }
+}
+
+impl Sub for Moment {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+/// The time.
+pub trait Clock: Send + Sync + 'static {
+    /// Never goes back, and runs on while the machine is suspended. Leases depend on both.
+    fn now(&self) -> Moment;
+
+    /// The time since 1970. It may step either way, so nothing's safety depends on it.
+    fn wall(&self) -> Duration;
+}
+
+pub(super) struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Moment {
+        use rustix::time::{ClockId, clock_gettime};
+        // Linux's plain monotonic clock stops during suspend; that of macOS does not.
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        let time = clock_gettime(ClockId::Boottime);
+        #[cfg(not(any(target_os = "linux", target_os = "android")))]
+        let time = clock_gettime(ClockId::Monotonic);
+        Moment(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    }
+
+    fn wall(&self) -> Duration {
+        SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    }
+}

@@ -1,0 +1,88 @@
+use std::{io, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use super::{Clock, Moment, Network, Scheduler, Seams, Tcp, Worker, clock::SystemClock};
+
+/// The world as one member has it, and the scope of the tasks that it starts there.
+#[derive(Clone)]
+pub(crate) struct Host {
+    world: Arc<World>,
+    stop: CancellationToken,
+}
+
+struct World {
+    network: Arc<dyn Network>,
+    clock: Arc<dyn Clock>,
+    scheduler: Arc<dyn Scheduler>,
+    rng: Mutex<fastrand::Rng>,
+    tasks: TaskTracker,
+}
+
+impl Host {
+    /// Tasks run on the current runtime, unless the seams say otherwise.
+    pub(crate) fn new(seams: Seams) -> io::Result<Self> {
+        let seed = seams.seed.map_or_else(getrandom::u64, Ok).map_err(|error| io::Error::other(error.to_string()))?;
+        let world = World {
+            network: seams.network.unwrap_or_else(|| Arc::new(Tcp)),
+            clock: seams.clock.unwrap_or_else(|| Arc::new(SystemClock)),
+            scheduler: seams.scheduler.unwrap_or_else(|| Arc::new(Handle::current())),
+            rng: Mutex::new(fastrand::Rng::with_seed(seed)),
+            tasks: TaskTracker::new(),
+        };
+        Ok(Self { world: Arc::new(world), stop: CancellationToken::new() })
+    }
+
+    pub(crate) fn network(&self) -> &dyn Network {
+        &*self.world.network
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        self.world.clock.now()
+    }
+
+    pub(crate) fn wall(&self) -> Duration {
+        self.world.clock.wall()
+    }
+
+    pub(crate) fn random(&self) -> u64 {
+        self.world.rng.lock().u64(..)
+    }
+
+    pub(crate) fn worker(&self, name: &str, capacity: usize) -> io::Result<Box<dyn Worker>> {
+        self.world.scheduler.worker(name, capacity)
+    }
+
+    /// Runs a task until it returns or this scope stops.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let task = self.world.tasks.track_future(self.stop.clone().run_until_cancelled_owned(task));
+        self.world.scheduler.spawn(Box::pin(async move {
+            task.await;
+        }));
+    }
+
+    /// A scope within this one, whose tasks stop when the guard is dropped.
+    pub(crate) fn scope(&self) -> (Self, DropGuard) {
+        let stop = self.stop.child_token();
+        (Self { world: self.world.clone(), stop: stop.clone() }, stop.drop_guard())
+    }
+
+    pub(crate) fn stop(&self) {
+        self.stop.cancel();
+        self.world.tasks.close();
+    }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stop.is_cancelled()
+    }
+
+    /// Waits until the member has stopped and its last task has ended.
+    pub(crate) async fn finished(&self) {
+        self.world.tasks.wait().await;
+    }
+}

@@ -1,0 +1,49 @@
+use std::io;
+
+pub use filbert_client::internal::Tcp;
+use futures_util::future::BoxFuture;
+use tokio::net::TcpListener;
+
+use super::{Dialer, Socket};
+
+/// Connections in both directions, and names.
+pub trait Network: Dialer {
+    /// Starts to accept connections at `host:port`.
+    fn listen<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Listener>>>;
+
+    /// Every `ip:port` that `host:port` stands for.
+    fn resolve<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Vec<String>>>;
+}
+
+/// An open port.
+pub trait Listener: Send + Sync {
+    /// The next connection.
+    fn accept(&self) -> BoxFuture<'_, io::Result<Box<dyn Socket>>>;
+
+    /// The address that was bound.
+    fn address(&self) -> io::Result<std::net::SocketAddr>;
+}
+
+impl Network for Tcp {
+    fn listen<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Listener>>> {
+        Box::pin(async move { Ok(Box::new(TcpListener::bind(address).await?) as Box<dyn Listener>) })
+    }
+
+    fn resolve<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Vec<String>>> {
+        Box::pin(async move { Ok(tokio::net::lookup_host(address).await?.map(|found| found.to_string()).collect()) })
+    }
+}
+
+impl Listener for TcpListener {
+    fn accept(&self) -> BoxFuture<'_, io::Result<Box<dyn Socket>>> {
+        Box::pin(async move {
+            let (stream, _) = TcpListener::accept(self).await?;
+            stream.set_nodelay(true)?;
+            Ok(Box::new(stream) as Box<dyn Socket>)
+        })
+    }
+
+    fn address(&self) -> io::Result<std::net::SocketAddr> {
+        self.local_addr()
+    }
+}

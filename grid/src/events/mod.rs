@@ -1,0 +1,253 @@
+//! From a committed write to its subscribers, with every missed event noticed.
+//!
+//! Each structure numbers its events in each partition, and the count is replicated with the data.
+//! A member with subscribers asks every other to send it those structures' events, and asks again
+//! twice a second. Each answer says how far the events have got. So a number that skips, or an
+//! answer that is ahead of what came, is a gap, whatever caused it: a broken link, a failover, or
+//! a lost partition.
+
+mod progress;
+
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use filbert_protocol::{Error, Event, MemberId, PartitionId, Result, Source, Subscription};
+use parking_lot::{Mutex, RwLock};
+pub(crate) use progress::Mark;
+use progress::Progress;
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    cluster::{Cluster, Epoch},
+    codec,
+    env::Host,
+    link::{Call, Inbound, Lane, Links, OnPush, Pusher},
+    partition::Partitions,
+    structures::Numbered,
+};
+
+const ASK_EVERY: Duration = Duration::from_millis(500);
+const ASK_TIMEOUT: Duration = Duration::from_secs(3);
+/// How many structures the subscribers of one member may follow.
+const MAX_SOURCES: usize = 4096;
+
+/// Where one subscription's events go. It is called under locks, so it must not wait.
+pub(crate) trait Sink: Send + Sync {
+    fn event(&self, event: &Event);
+    fn gap(&self);
+}
+
+/// Asks for these structures' events on this link, in place of any asked for before.
+#[derive(Serialize, Deserialize)]
+struct Follow(Vec<Source>);
+
+impl Call for Follow {
+    const LANE: Lane = Lane::Events;
+    /// For each partition that the member leads, a mark for each source.
+    type Answer = Vec<(PartitionId, Vec<Mark>)>;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Notice {
+    source: Source,
+    mark: Mark,
+    event: Event,
+}
+
+#[derive(Default)]
+pub(crate) struct Events {
+    /// The other members that want this one's events.
+    followers: RwLock<BTreeMap<Source, Vec<Pusher>>>,
+    /// This member's own subscribers.
+    audiences: RwLock<BTreeMap<Source, Mutex<Audience>>>,
+    /// Counts subscriptions, which names them and wakes the tasks that ask for their events.
+    subscriptions: watch::Sender<u64>,
+}
+
+#[derive(Default)]
+struct Audience {
+    subscribers: BTreeMap<u64, (Subscription, Box<dyn Sink>)>,
+    progress: Progress,
+}
+
+impl Audience {
+    /// Those who hear of other members' partitions too.
+    fn cluster_wide(&self) -> impl Iterator<Item = &dyn Sink> {
+        self.subscribers.values().filter(|(wants, _)| !wants.local_only).map(|(_, sink)| &**sink)
+    }
+}
+
+/// Ends a subscription when dropped.
+pub(crate) struct Registration {
+    events: Weak<Events>,
+    source: Source,
+    id: u64,
+}
+
+impl Events {
+    /// Called by a primary, under its partition's lock.
+    pub(crate) fn publish(&self, partition: PartitionId, member: MemberId, origin: Epoch, numbered: Numbered) {
+        let Numbered { source, number, change } = numbered;
+        let notice =
+            Notice { source, mark: Mark { origin, count: number }, event: Event { partition, member, change } };
+        self.followers.read().get(&notice.source).into_iter().flatten().for_each(|follower| follower.push(&notice));
+        self.deliver(&notice, true);
+    }
+
+    /// What takes the events that other members send.
+    pub(crate) fn receiver(self: &Arc<Self>) -> OnPush {
+        let events = self.clone();
+        Box::new(move |bytes| codec::decode(bytes).map(|notice| events.deliver(&notice, false)))
+    }
+
+    fn deliver(&self, Notice { source, mark, event }: &Notice, local: bool) {
+        let audiences = self.audiences.read();
+        let Some(mut audience) = audiences.get(source).map(Mutex::lock) else { return };
+        let arrival = audience.progress.on_event(event.partition, *mark);
+        if arrival.after_gap {
+            audience.cluster_wide().for_each(Sink::gap);
+        }
+        for (wants, sink) in audience.subscribers.values() {
+            if (if wants.local_only { local } else { arrival.is_new }) && wants.admits(&event.change) {
+                sink.event(event);
+            }
+        }
+    }
+
+    /// Returns once no later write can go unreported.
+    pub(crate) async fn subscribe(
+        self: &Arc<Self>,
+        subscription: Subscription,
+        sink: Box<dyn Sink>,
+        patience: Duration,
+    ) -> Result<Registration> {
+        let (source, local_only, mut id) = (subscription.source.clone(), subscription.local_only, 0);
+        {
+            let mut audiences = self.audiences.write();
+            if audiences.len() >= MAX_SOURCES && !audiences.contains_key(&source) {
+                return Err(Error::invalid(format!(
+                    "a member's subscribers may follow at most {MAX_SOURCES} structures"
+                )));
+            }
+            self.subscriptions.send_modify(|count| (*count, id) = (*count + 1, *count));
+            audiences.entry(source.clone()).or_default().get_mut().subscribers.insert(id, (subscription, sink));
+        }
+        let registration = Registration { events: Arc::downgrade(self), source: source.clone(), id };
+        let begun =
+            || self.audiences.read().get(&source).is_some_and(|audience| audience.lock().progress.has_begun(&source));
+        let begin = async {
+            while !local_only && !begun() {
+                sleep(Duration::from_millis(2)).await;
+            }
+        };
+        let late = |_| Error::unavailable(format!("not every partition of `{}` can be reached", source.name));
+        timeout(patience, begin).await.map(|()| registration).map_err(late)
+    }
+
+    /// Answers another member's requests for events.
+    pub(crate) async fn serve(&self, link: Inbound, partitions: &Partitions) -> io::Result<()> {
+        let result = link.serve(|Follow(sources), caller| {
+            self.set_followed(Some(caller.pusher()), &sources);
+            // Only now, so that every event after a mark is sent.
+            caller.answer(&marks(partitions, &sources));
+        });
+        let result = result.await;
+        self.set_followed(None, &[]);
+        result
+    }
+
+    fn set_followed(&self, link: Option<&Pusher>, sources: &[Source]) {
+        let mut followers = self.followers.write();
+        for pushers in followers.values_mut() {
+            pushers.retain(|pusher| !pusher.is_closed() && link.is_none_or(|link| !link.is_same_link(pusher)));
+        }
+        sources.iter().for_each(|source| followers.entry(source.clone()).or_default().extend(link.cloned()));
+        followers.retain(|_, pushers| !pushers.is_empty());
+    }
+
+    /// Keeps one task following each member.
+    pub(crate) async fn follow_members(
+        self: Arc<Self>,
+        host: Host,
+        cluster: Arc<Cluster>,
+        links: Arc<Links>,
+        partitions: Arc<Partitions>,
+    ) {
+        let (mut states, mut tasks) = (cluster.watch(), BTreeMap::new());
+        loop {
+            let state = states.borrow_and_update().clone();
+            tasks.retain(|session, _| state.is_live(*session));
+            for (session, _) in state.sessions() {
+                tasks.entry(session.id).or_insert_with(|| {
+                    let (scope, stops) = host.scope();
+                    scope.spawn(self.clone().follow(session.id.member, links.clone(), partitions.clone()));
+                    stops
+                });
+            }
+            if states.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn follow(self: Arc<Self>, member: MemberId, links: Arc<Links>, partitions: Arc<Partitions>) {
+        let (mut subscriptions, mut following) = (self.subscriptions.subscribe(), false);
+        loop {
+            let (mut follow, mut begun) = (Follow(Vec::new()), true);
+            for (source, audience) in self.audiences.read().iter() {
+                let audience = audience.lock();
+                if audience.cluster_wide().next().is_some() {
+                    follow.0.push(source.clone());
+                    begun &= audience.progress.has_begun(source);
+                }
+            }
+            if std::mem::replace(&mut following, !follow.0.is_empty()) || following {
+                let answer = match member == links.me() {
+                    true => Ok(marks(&partitions, &follow.0)),
+                    false => links.call(member, &follow, ASK_TIMEOUT).await,
+                };
+                begun &= answer.is_ok();
+                self.take_marks(&follow.0, &answer.unwrap_or_default());
+            }
+            let _ = timeout(if begun { ASK_EVERY } else { ASK_EVERY / 10 }, subscriptions.changed()).await;
+        }
+    }
+
+    fn take_marks(&self, sources: &[Source], marks: &[(PartitionId, Vec<Mark>)]) {
+        let audiences = self.audiences.read();
+        for (index, source) in sources.iter().enumerate() {
+            let Some(mut audience) = audiences.get(source).map(Mutex::lock) else { continue };
+            let marks = marks.iter().filter_map(|(partition, marks)| Some((*partition, *marks.get(index)?)));
+            if marks.fold(false, |gap, (partition, mark)| audience.progress.on_mark(source, partition, mark) | gap) {
+                audience.cluster_wide().for_each(Sink::gap);
+            }
+        }
+    }
+}
+
+fn marks(partitions: &Partitions, sources: &[Source]) -> Vec<(PartitionId, Vec<Mark>)> {
+    PartitionId::all().filter_map(|partition| Some((partition, partitions.marks(partition, sources)?))).collect()
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let Some(events) = self.events.upgrade() else { return };
+        let mut audiences = events.audiences.write();
+        let Some(audience) = audiences.get_mut(&self.source).map(Mutex::get_mut) else { return };
+        audience.subscribers.remove(&self.id);
+        if audience.cluster_wide().next().is_none() {
+            audience.progress = Progress::default();
+        }
+        if audience.subscribers.is_empty() {
+            audiences.remove(&self.source);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+use std::{fmt, ops::Deref, sync::Arc};
+
+use filbert_client::Client;
+use filbert_protocol::MemberId;
+use tokio::runtime::{self, Runtime};
+
+use crate::{Config, StartError, member::Member};
+
+/// A member of a cluster, running in this process. It is a [`Client`] too.
+///
+/// End it with [`shutdown`](Self::shutdown). Dropping it stops it at once, which to the others is a
+/// crash. Its handles outlive it, and then fail with [`ErrorKind::Closed`](crate::ErrorKind::Closed).
+pub struct Grid {
+    member: Arc<Member>,
+    client: Client,
+    _threads: Threads,
+}
+
+/// The member's own runtime, if it has one.
+struct Threads(Option<Runtime>);
+
+impl Grid {
+    /// Opens the port and the data directory, and begins to look for the cluster.
+    ///
+    /// It does not wait to join, since catalogs work without a cluster. Other operations wait up
+    /// to their timeout for one; [`ready`](Self::ready) waits for as long as it takes.
+    pub async fn start(config: Config) -> Result<Self, StartError> {
+        let build = || {
+            // At least two, so that one long task does not hold up the heartbeats.
+            let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+            runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("filbert").enable_all().build()
+        };
+        let threads = Threads(config.own_threads.then(build).transpose().map_err(StartError::System)?);
+        let member = match &threads.0 {
+            Some(runtime) => {
+                runtime.spawn(Member::start(config)).await.map_err(|error| StartError::System(error.into()))??
+            }
+            None => Member::start(config).await?,
+        };
+        Ok(Self { client: Client::over(member.clone()), member, _threads: threads })
+    }
+
+    /// Waits until this member has joined, and the cluster has all the voters that it can.
+    pub async fn ready(&self) {
+        self.member.router.cluster.ready().await;
+    }
+
+    /// This member's id.
+    pub fn id(&self) -> MemberId {
+        self.member.router.links.me()
+    }
+
+    /// The `host:port` at which others reach this member.
+    pub fn address(&self) -> String {
+        self.member.router.links.card().address
+    }
+
+    /// A client that goes through this member, for code that works with either kind.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// Hands this member's partitions and vote to the others, and stops. If nobody can take them,
+    /// it logs that and stops within seconds.
+    pub async fn shutdown(self) {
+        match self.member.leave().await {
+            Ok(()) => tracing::info!("left the cluster"),
+            Err(why) => tracing::warn!("stopped without handing over its partitions and vote: {why}"),
+        }
+    }
+}
+
+impl Deref for Grid {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Drop for Grid {
+    fn drop(&mut self) {
+        self.member.halt();
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        // A plain drop would block, which is not allowed within another runtime.
+        self.0.take().map(Runtime::shutdown_background);
+    }
+}
+
+impl fmt::Debug for Grid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Grid").field("id", &self.id()).field("address", &self.address()).finish()
+    }
+}

@@ -1,0 +1,158 @@
+//! The first exchange on a peer's connection: who dials, who answers, and whether they may talk.
+
+use std::{collections::BTreeSet, fmt, io, time::Duration};
+
+use bytes::{BufMut, BytesMut};
+use filbert_protocol::MemberId;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use uuid::Uuid;
+
+use super::Lane;
+use crate::codec;
+
+/// The first bytes of a peer's connection.
+pub(crate) const PREAMBLE: &[u8; 3] = b"FLB";
+pub(super) const TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The version of all that peers say. It comes before anything that a version could change.
+const VERSION: u16 = 1;
+const MAX_LENGTH: usize = 64 << 10;
+
+/// Minted at founding, and carried on with a new generation by each recovery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ClusterId {
+    pub(crate) lineage: u64,
+    pub(crate) generation: u32,
+    pub(crate) nonce: u32,
+}
+
+impl ClusterId {
+    /// Whether this cluster was recovered from `older`.
+    pub(crate) fn succeeds(self, older: Self) -> bool {
+        self.lineage == older.lineage && self.generation > older.generation
+    }
+
+    pub(crate) fn uuid(self) -> Uuid {
+        Uuid::from_u64_pair(self.lineage, u64::from(self.generation) << 32 | u64::from(self.nonce))
+    }
+}
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.uuid().fmt(f)
+    }
+}
+
+/// One run of a member's process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Start {
+    /// Kept in the data directory, and raised by each start.
+    pub(crate) count: u64,
+    /// Tells apart two starts from copies of one directory.
+    pub(crate) nonce: u64,
+}
+
+impl Start {
+    /// Whether a member that claims `other`, when this start is known, has had its directory put
+    /// back in time. Its votes and its log would be lies.
+    pub(crate) fn outdates(self, other: Self) -> bool {
+        self != other && self.count >= other.count
+    }
+}
+
+/// What a member says of itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Card {
+    pub(crate) cluster_name: String,
+    /// The cluster that it belongs to, or is trying to join.
+    pub(crate) cluster: Option<ClusterId>,
+    pub(crate) member: MemberId,
+    pub(crate) start: Start,
+    pub(crate) address: String,
+    pub(crate) durable: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub(crate) card: Card,
+    /// `None` asks only for the greeting.
+    pub(super) purpose: Option<Purpose>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Purpose {
+    pub(super) lane: Lane,
+    pub(super) callee: MemberId,
+    pub(super) callee_start: Option<Start>,
+}
+
+/// The answer to a [`Hello`], with what a member needs in order to find or found its cluster.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    pub(crate) card: Card,
+    pub(crate) refusal: Option<Refusal>,
+    /// The term and index at which its control log ends. `None` until a cluster has taken it in.
+    pub(crate) log_end: Option<(u64, u64)>,
+    /// Whether it holds a lease.
+    pub(crate) connected: bool,
+    /// Whom it takes for the leader, and where that member is.
+    pub(crate) leader: Option<(MemberId, String)>,
+    /// Those with whom it would found a cluster.
+    pub(crate) founders: BTreeSet<MemberId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Refusal {
+    /// The cluster's name or id differs.
+    OtherCluster,
+    /// The address now belongs to another member, or to a restored copy of the one that was meant.
+    OtherMember,
+    /// The caller's id was removed, or its directory restored. It must take a new id.
+    Retired,
+}
+
+impl Hello {
+    /// Why the member with this card should not serve the caller.
+    pub(crate) fn mismatch(&self, own: &Card) -> Option<Refusal> {
+        if self.card.cluster_name != own.cluster_name || own.cluster.is_none() || self.card.cluster != own.cluster {
+            return Some(Refusal::OtherCluster);
+        }
+        let Purpose { callee, callee_start, .. } = self.purpose?;
+        let restored = callee_start.is_some_and(|known| known.outdates(own.start));
+        (callee != own.member || restored).then_some(Refusal::OtherMember)
+    }
+}
+
+/// The dialler's side.
+pub(super) async fn greet(socket: &mut (impl AsyncRead + AsyncWrite + Unpin), hello: &Hello) -> io::Result<Greeting> {
+    send(socket, PREAMBLE, hello).await?;
+    receive(socket).await
+}
+
+pub(super) async fn send(
+    socket: &mut (impl AsyncWrite + Unpin),
+    prefix: &[u8],
+    value: &impl Serialize,
+) -> io::Result<()> {
+    let (mut out, body) = (BytesMut::from(prefix), codec::encode(value));
+    out.put_u16_le(VERSION);
+    out.put_u32_le(body.len() as u32);
+    out.put(body);
+    socket.write_all(&out).await
+}
+
+pub(super) async fn receive<T: DeserializeOwned>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
+    let refuse = |why: String| Err(io::Error::new(io::ErrorKind::InvalidData, why));
+    let version = socket.read_u16_le().await?;
+    if version != VERSION {
+        return refuse(format!("the peer speaks protocol version {version}, and this build speaks {VERSION}"));
+    }
+    let length = socket.read_u32_le().await? as usize;
+    if length > MAX_LENGTH {
+        return refuse(format!("the peer's handshake claims {length} bytes"));
+    }
+    let mut body = vec![0; length];
+    socket.read_exact(&mut body).await?;
+    Ok(codec::decode(&body)?)
+}

@@ -1,0 +1,120 @@
+//! The answering end of a link.
+
+use std::{io, marker::PhantomData, sync::Arc, time::Duration};
+
+use filbert_client::internal::Outbox;
+use filbert_protocol::MemberId;
+use serde::Serialize;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
+
+use super::{
+    Call, Greeting, Hello, Lane,
+    frame::{self, CONGESTED, Frames, OVERFLOWING, UNASKED},
+    handshake,
+};
+use crate::{codec, env::Socket};
+
+/// Unanswered calls hold a permit each, and one more for every `PERMIT_BYTES` of their length.
+const PERMITS: usize = 1 << 16;
+const PERMIT_BYTES: usize = 4096;
+/// How long a caller may leave its answers unread.
+const STALL: Duration = Duration::from_secs(10);
+
+const _: () = assert!(frame::MAX_FRAME / PERMIT_BYTES < PERMITS);
+
+/// A peer's connection that has passed the handshake.
+pub(crate) struct Inbound {
+    socket: Box<dyn Socket>,
+    pub(crate) lane: Lane,
+    pub(crate) from: MemberId,
+}
+
+impl Inbound {
+    /// Answers the hello that follows the preamble. `None` if nothing more is to come.
+    pub(crate) async fn accept(
+        mut socket: Box<dyn Socket>,
+        greet: impl FnOnce(&Hello) -> Greeting,
+    ) -> io::Result<Option<Self>> {
+        let hello: Hello = timeout(handshake::TIMEOUT, handshake::receive(&mut socket)).await??;
+        let greeting = greet(&hello);
+        timeout(handshake::TIMEOUT, handshake::send(&mut socket, &[], &greeting)).await??;
+        let purpose = hello.purpose.filter(|_| greeting.refusal.is_none());
+        Ok(purpose.map(|purpose| Self { socket, lane: purpose.lane, from: hello.card.member }))
+    }
+
+    /// Hands each call to `handle`, in order, until the link breaks.
+    pub(crate) async fn serve<C: Call>(self, mut handle: impl FnMut(C, Caller<C>)) -> io::Result<()> {
+        let (reader, writer) = tokio::io::split(self.socket);
+        let (pusher, permits) = (Pusher(Arc::default()), Arc::new(Semaphore::new(PERMITS)));
+        let outbox = &*pusher.0;
+        let read = async {
+            let mut frames = Frames::new(reader, self.lane);
+            loop {
+                let (number, body) = frames.next().await?;
+                let mut permit = None;
+                if number != UNASKED {
+                    if outbox.backlog() > CONGESTED {
+                        timeout(STALL, outbox.room(CONGESTED)).await?;
+                    }
+                    permit = permits.clone().acquire_many_owned(1 + (body.len() / PERMIT_BYTES) as u32).await.ok();
+                }
+                let caller = Caller { pusher: pusher.clone(), number, _permit: permit, call: PhantomData };
+                handle(codec::decode(&body)?, caller);
+            }
+        };
+        let result = tokio::select! {
+            biased;
+            result = frame::pump(outbox, writer) => result,
+            result = read => result,
+        };
+        outbox.close();
+        result
+    }
+}
+
+/// The way back to whoever made one call.
+pub(crate) struct Caller<C> {
+    pusher: Pusher,
+    number: u64,
+    _permit: Option<OwnedSemaphorePermit>,
+    call: PhantomData<fn(C)>,
+}
+
+impl<C: Call> Caller<C> {
+    pub(crate) fn answer(self, answer: &C::Answer) {
+        self.pusher.send(self.number, answer);
+    }
+
+    pub(crate) fn pusher(&self) -> &Pusher {
+        &self.pusher
+    }
+}
+
+/// Sends a caller what it did not ask for, in order with its answers.
+#[derive(Clone)]
+pub(crate) struct Pusher(Arc<Outbox>);
+
+impl Pusher {
+    pub(crate) fn push(&self, message: &impl Serialize) {
+        self.send(UNASKED, message);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.0.is_closed()
+    }
+
+    pub(crate) fn is_same_link(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    fn send(&self, number: u64, body: &impl Serialize) {
+        let mut overflowing = false;
+        self.0.push(|out| overflowing = !frame::write(out, number, body) || out.len() > OVERFLOWING);
+        if overflowing {
+            self.0.close();
+        }
+    }
+}

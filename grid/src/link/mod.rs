@@ -1,0 +1,163 @@
+//! Connections between peers.
+//!
+//! Each kind of traffic has a [`Lane`], and each lane its own TCP connection from the member that
+//! calls to the member that answers. So a heartbeat or an acknowledgement never queues behind a
+//! forwarded request or a bulk copy. A link is dialled on first use and again after it breaks.
+//! Messages on one link arrive in order, or not at all.
+//!
+//! This module moves typed [`Call`]s and knows nothing of what they mean.
+
+mod frame;
+mod handshake;
+mod inbound;
+mod outbound;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use filbert_protocol::MemberId;
+pub(crate) use handshake::{Card, ClusterId, Greeting, Hello, PREAMBLE, Refusal, Start};
+pub(crate) use inbound::{Caller, Inbound, Pusher};
+use outbound::Link;
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::time::{Instant, timeout};
+
+use crate::{codec, env::Host};
+
+/// A kind of traffic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Lane {
+    Control,
+    Replication,
+    Copy,
+    Forward,
+    Events,
+    Catalog,
+}
+
+/// What travels on a lane.
+pub(crate) trait Call: Serialize + DeserializeOwned {
+    const LANE: Lane;
+    type Answer: Serialize + DeserializeOwned;
+}
+
+/// Why a call got no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum LinkError {
+    /// The member never saw the call.
+    #[error("member {0} cannot be reached")]
+    Unsent(MemberId),
+    /// It may have.
+    #[error("member {0} did not answer")]
+    Unanswered(MemberId),
+}
+
+/// Where a member is, and which of its starts the cluster knows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Contact {
+    pub(crate) address: String,
+    pub(crate) start: Option<Start>,
+}
+
+/// Takes what a called member sends unasked.
+pub(crate) type OnPush = Box<dyn Fn(&[u8]) -> Result<(), codec::Malformed> + Send + Sync>;
+
+/// This member's links to the others.
+pub(crate) struct Links {
+    host: Host,
+    /// How this member presents itself.
+    card: Mutex<Card>,
+    contacts: Mutex<BTreeMap<MemberId, Contact>>,
+    links: RwLock<BTreeMap<(MemberId, Lane), Arc<Link>>>,
+    on_push: OnPush,
+}
+
+impl Links {
+    pub(crate) fn new(host: Host, card: Card, on_push: OnPush) -> Arc<Self> {
+        Arc::new(Self { host, card: Mutex::new(card), contacts: Mutex::default(), links: RwLock::default(), on_push })
+    }
+
+    /// Sends a call and waits for its answer.
+    pub(crate) async fn call<C: Call>(
+        self: &Arc<Self>,
+        to: MemberId,
+        call: &C,
+        patience: Duration,
+    ) -> Result<C::Answer, LinkError> {
+        let answer = self.link(to, C::LANE).call(call, Instant::now() + patience).await?;
+        codec::decode(&answer).map_err(|error| {
+            tracing::warn!(member = %to, %error, "cannot read an answer");
+            LinkError::Unanswered(to)
+        })
+    }
+
+    /// Sends a call that has no answer. It may be lost, with all after it until the link is new.
+    pub(crate) fn tell<C: Call>(self: &Arc<Self>, to: MemberId, call: &C) {
+        self.link(to, C::LANE).tell(call);
+    }
+
+    /// Exchanges cards with whoever is at `address`, of whatever cluster.
+    pub(crate) async fn introduce(&self, address: &str) -> Option<Greeting> {
+        let hello = Hello { card: self.card(), purpose: None };
+        let exchange = async { handshake::greet(&mut self.host.network().dial(address).await?, &hello).await };
+        match timeout(handshake::TIMEOUT, exchange).await {
+            Ok(Ok(greeting)) => Some(greeting),
+            Ok(Err(error)) => {
+                tracing::debug!(address, %error, "no introduction");
+                None
+            }
+            Err(_) => None,
+        }
+    }
+
+    pub(crate) fn card(&self) -> Card {
+        self.card.lock().clone()
+    }
+
+    pub(crate) fn me(&self) -> MemberId {
+        self.card.lock().member
+    }
+
+    /// Changes how this member presents itself. Links opened under another identity are closed.
+    pub(crate) fn present(&self, change: impl FnOnce(&mut Card)) {
+        let mut card = self.card.lock();
+        let before = (card.member, card.cluster);
+        change(&mut card);
+        let changed = before != (card.member, card.cluster);
+        drop(card);
+        if changed {
+            self.links.read().values().for_each(|link| link.close());
+        }
+    }
+
+    pub(crate) fn contacts(&self) -> BTreeMap<MemberId, Contact> {
+        self.contacts.lock().clone()
+    }
+
+    pub(crate) fn update_contacts(&self, change: impl FnOnce(&mut BTreeMap<MemberId, Contact>)) {
+        change(&mut self.contacts.lock());
+    }
+
+    /// Notes where a member says that it is.
+    pub(crate) fn meet(&self, member: MemberId, address: &str) {
+        let mut contacts = self.contacts.lock();
+        address
+            .clone_into(&mut contacts.entry(member).or_insert(Contact { address: String::new(), start: None }).address);
+    }
+
+    fn link(self: &Arc<Self>, to: MemberId, lane: Lane) -> Arc<Link> {
+        if let Some(link) = self.links.read().get(&(to, lane)) {
+            return link.clone();
+        }
+        let dial = || {
+            let (links, link) = (self.clone(), Arc::new(Link::new(to, lane)));
+            let running = link.clone();
+            self.host.spawn(async move {
+                running.run(&links).await;
+                links.links.write().remove(&(to, lane));
+            });
+            link
+        };
+        self.links.write().entry((to, lane)).or_insert_with(dial).clone()
+    }
+}

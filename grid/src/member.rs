@@ -1,0 +1,214 @@
+//! Puts a member's parts together, and sends each connection to the part that serves it.
+
+use std::{io, sync::Arc, time::Duration};
+
+use filbert_client::internal::{Backend, Feed};
+use filbert_protocol::{Error, Event, Reply, Request, Result, Source, Subscription, wire};
+use futures_util::future::BoxFuture;
+use tokio::{
+    io::AsyncReadExt,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    Config, StartError,
+    catalog::{Catalogs, Store},
+    cluster::{Cluster, ControlFile, Profile, Seeds},
+    env::{Directory, Disk, Host, Listener, Socket},
+    events::{Events, Sink},
+    link::{self, Card, Inbound, Lane, Links},
+    partition::Partitions,
+    route::Router,
+    server::Server,
+};
+
+const PREAMBLE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(crate) struct Member {
+    pub(crate) router: Arc<Router>,
+    events: Arc<Events>,
+    server: Arc<Server>,
+    disk: Option<Arc<dyn Disk>>,
+    timeout: Duration,
+}
+
+impl Member {
+    /// Nothing is written until both the port and the directory are known to be free.
+    pub(crate) async fn start(config: Config) -> Result<Arc<Self>, StartError> {
+        config.check().map_err(StartError::Config)?;
+        let host = Host::new(config.seams.clone()).map_err(StartError::System)?;
+        let (listener, address) = listen(&host, &config).await?;
+        let unusable = |error: io::Error| match (config.data_dir.clone().unwrap_or_default(), error.kind()) {
+            (path, io::ErrorKind::WouldBlock) => StartError::DataDirInUse(path),
+            (path, _) => StartError::DataDir(path, error),
+        };
+        let disk = match (&config.seams.disk, &config.data_dir) {
+            (None, Some(path)) => Some(Arc::new(Directory::lock(path).map_err(unusable)?) as Arc<dyn Disk>),
+            (disk, _) => disk.clone(),
+        };
+        let store = Store::open(&host, disk.clone()).await.map_err(|error| unusable(error.into()))?;
+        let control = ControlFile::open(&host, disk.clone(), &config.cluster_name)
+            .await
+            .map_err(|error| unusable(error.into()))?;
+        let catalog_names = store.names().await.map_err(|error| unusable(error.into()))?;
+
+        let (identity, durable, events) = (control.identity(), disk.is_some(), Arc::new(Events::default()));
+        let card = Card {
+            cluster_name: identity.cluster_name,
+            cluster: identity.cluster,
+            member: identity.member,
+            start: identity.start,
+            address: address.clone(),
+            durable,
+        };
+        let links = Links::new(host.clone(), card, events.receiver());
+        links.update_contacts(|contacts| *contacts = identity.contacts);
+        let Config { zone, lite, lease, backups, reset_on_loss, join, expect, .. } = config;
+        let profile = Profile { address, zone, durable, lite, lease, backups, reset_on_loss };
+        let cluster = Cluster::start(host.clone(), links.clone(), profile, Seeds { addresses: join, expect }, control);
+        let partitions =
+            Partitions::start(host.clone(), cluster.clone(), links.clone(), events.clone(), config.min_copies);
+        let catalogs = Catalogs::start(host.clone(), cluster.clone(), links.clone(), store, &catalog_names);
+        host.spawn(events.clone().follow_members(host.clone(), cluster.clone(), links.clone(), partitions.clone()));
+
+        let router = Arc::new(Router { host: host.clone(), links, cluster, partitions, catalogs });
+        let server = Server::start(router.clone(), events.clone());
+        let member = Arc::new(Self { router, events, server, disk, timeout: config.timeout });
+        host.spawn(member.clone().accept(listener));
+        Ok(member)
+    }
+
+    /// Hands over what it can, and stops. The error says why it could not hand over everything.
+    pub(crate) async fn leave(&self) -> Result<(), &'static str> {
+        let Router { host, cluster, .. } = &*self.router;
+        let handed_over = cluster.hand_over().await;
+        if handed_over.is_ok() {
+            self.server.see_clients_off().await;
+            cluster.close_session().await;
+        }
+        host.stop();
+        host.finished().await;
+        cluster.stop().await;
+        self.halt();
+        handed_over
+    }
+
+    /// Stops at once, as in a crash, and lets go of the data directory.
+    pub(crate) fn halt(&self) {
+        let Router { host, cluster, partitions, catalogs, .. } = &*self.router;
+        host.stop();
+        cluster.halt();
+        partitions.abandon();
+        catalogs.close_store();
+        self.disk.iter().for_each(|disk| disk.release());
+    }
+
+    async fn accept(self: Arc<Self>, listener: Box<dyn Listener>) {
+        loop {
+            match listener.accept().await {
+                Ok(socket) => {
+                    let member = self.clone();
+                    self.router.host.spawn(async move {
+                        if let Err(error) = member.serve(socket).await {
+                            tracing::debug!(%error, "a connection ended");
+                        }
+                    });
+                }
+                Err(error) => {
+                    // Most likely out of file descriptors, which trying again at once cannot cure.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    async fn serve(&self, mut socket: Box<dyn Socket>) -> io::Result<()> {
+        let mut preamble = [0; 3];
+        timeout(PREAMBLE_TIMEOUT, socket.read_exact(&mut preamble)).await??;
+        match &preamble {
+            wire::PREAMBLE => self.server.serve(socket).await.map_err(io::Error::other),
+            link::PREAMBLE => self.serve_peer(socket).await,
+            _ => Err(io::Error::new(io::ErrorKind::InvalidData, "neither a client nor a peer")),
+        }
+    }
+
+    async fn serve_peer(&self, socket: Box<dyn Socket>) -> io::Result<()> {
+        let Router { cluster, partitions, catalogs, .. } = &*self.router;
+        let Some(link) = Inbound::accept(socket, |hello| cluster.greet(hello)).await? else { return Ok(()) };
+        match link.lane {
+            Lane::Control => cluster.clone().serve(link).await,
+            Lane::Replication => partitions.serve_replication(link).await,
+            Lane::Copy => partitions.serve_copies(link).await,
+            Lane::Forward => self.router.serve(link).await,
+            Lane::Events => self.events.serve(link, partitions).await,
+            Lane::Catalog => catalogs.serve(link).await,
+        }
+    }
+}
+
+/// The open port, and the address to give others.
+async fn listen(host: &Host, config: &Config) -> Result<(Box<dyn Listener>, String), StartError> {
+    let unusable = |error| StartError::Listen(config.listen.clone(), error);
+    let listener = host.network().listen(&config.listen).await.map_err(unusable)?;
+    let bound = listener.address().map_err(unusable)?;
+    match &config.advertise {
+        Some(address) => Ok((listener, address.clone())),
+        None if bound.ip().is_unspecified() => Err(StartError::Config(format!(
+            "others cannot dial {bound}, so `advertise` must name an address that they can"
+        ))),
+        None => Ok((listener, bound.to_string())),
+    }
+}
+
+impl Backend for Member {
+    fn call(&self, request: Request) -> BoxFuture<'_, Result<Reply>> {
+        Box::pin(async move {
+            // What a client could not have sent might not fit between members either.
+            if request.size() > wire::MAX_MESSAGE {
+                return Err(Error::too_large(request.size()));
+            }
+            let patience = self.timeout + request.wait();
+            self.router.run(request, patience).await
+        })
+    }
+
+    fn subscribe(&self, source: Source, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let sink = Box::new(Embedded(feed.clone()));
+            let registration = self.events.subscribe(Subscription::to(source), sink, self.timeout).await?;
+            self.router.host.spawn(async move {
+                feed.ended().await;
+                drop(registration);
+            });
+            Ok(())
+        })
+    }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        self.router.host.spawn(task);
+    }
+
+    fn unique(&self) -> u128 {
+        u128::from(self.router.host.random()) << 64 | u128::from(self.router.host.random())
+    }
+}
+
+/// A subscriber in this process. Its stream ends when the member lets go of it.
+struct Embedded(Arc<Feed>);
+
+impl Sink for Embedded {
+    fn event(&self, event: &Event) {
+        self.0.push(event.change.clone());
+    }
+
+    fn gap(&self) {
+        self.0.gap();
+    }
+}
+
+impl Drop for Embedded {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}

@@ -1,0 +1,106 @@
+//! The background tasks that feed the replicas: the table, the time, copies and amendments.
+
+use std::{sync::Arc, time::Duration};
+
+use filbert_protocol::PartitionId;
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Partitions,
+    message::Chunk,
+    replica::{Copy, Replica},
+};
+use crate::cluster::Command;
+
+const TICK: Duration = Duration::from_millis(100);
+/// How many whole copies a member sends at once.
+const COPIERS: usize = 4;
+const CHUNK_BYTES: usize = 512 << 10;
+const CHUNK_TIMEOUT: Duration = Duration::from_secs(10);
+/// Amendments come in bursts. This gathers each burst into one entry of the log.
+const GATHER: Duration = Duration::from_millis(5);
+
+impl Partitions {
+    pub(super) fn start_chores(self: &Arc<Self>) {
+        self.host.spawn(self.clone().follow_table());
+        self.host.spawn(self.clone().keep_time());
+        self.host.spawn(self.clone().propose_amendments());
+        (0..COPIERS).for_each(|_| self.host.spawn(self.clone().send_copies()));
+    }
+
+    async fn follow_table(self: Arc<Self>) {
+        let mut states = self.cluster.watch();
+        loop {
+            let state = states.borrow_and_update().clone();
+            let me = (self.cluster.me(), self.cluster.session_in(&state));
+            for partition in PartitionId::all() {
+                self.drive(partition, |replica, conditions, out| {
+                    replica.assign(state.assignment(partition), me, conditions, out)
+                });
+            }
+            if states.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn keep_time(self: Arc<Self>) {
+        loop {
+            sleep(TICK).await;
+            PartitionId::all().for_each(|partition| self.drive(partition, Replica::tick));
+        }
+    }
+
+    async fn propose_amendments(self: Arc<Self>) {
+        loop {
+            let _ = timeout(TICK * 2, self.amendment_wanted.notified()).await;
+            sleep(GATHER).await;
+            let (now, mut amendments) = (self.host.now(), Vec::new());
+            for (partition, replica) in PartitionId::all().zip(&self.replicas) {
+                amendments.extend(replica.lock().amendments(now).map(|amendment| (partition, amendment)));
+            }
+            if !amendments.is_empty() && self.cluster.propose(Command::Amend(amendments)).await.is_err() {
+                sleep(TICK).await;
+            }
+        }
+    }
+
+    async fn send_copies(self: Arc<Self>) {
+        loop {
+            self.copy_wanted.notified().await;
+            for partition in PartitionId::all() {
+                while let Some(copy) =
+                    self.drive(partition, |replica, conditions, _| replica.begin_copy(conditions.now))
+                {
+                    // There may be more, and another copier is perhaps idle.
+                    self.copy_wanted.notify_one();
+                    let which = (copy.seat, copy.position);
+                    let done = self.send_copy(partition, copy).await;
+                    self.drive(partition, |replica, conditions, out| replica.end_copy(which, done, conditions, out));
+                }
+            }
+        }
+    }
+
+    /// Sends one chunk at a time, so that the follower sets the pace.
+    async fn send_copy(&self, partition: PartitionId, Copy { seat, position, effects }: Copy) -> bool {
+        let mut rest = effects.into_iter();
+        for index in 0.. {
+            let (mut effects, mut bytes) = (Vec::new(), 0);
+            while bytes < CHUNK_BYTES
+                && let Some(effect) = rest.next()
+            {
+                bytes += effect.size();
+                effects.push(effect);
+            }
+            let chunk = Chunk { partition, seat, position, index, last: rest.len() == 0, effects };
+            if self.links.call(seat.session.member, &chunk, CHUNK_TIMEOUT).await != Ok(true) {
+                break;
+            }
+            if chunk.last {
+                return true;
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,371 @@
+//! The copy that orders a partition's writes.
+//!
+//! A write is applied here at once and sent to the followers. It is *committed* when every counted
+//! follower has it. Until then its reply and events are held, and so is the reply to anything that
+//! may have seen it.
+//!
+//! A new primary begins with an empty write. Committing that brings its backups to exactly its own
+//! state, so whatever the last primary left half done is settled before anything is answered.
+
+mod backup;
+
+use std::collections::VecDeque;
+
+use backup::{Backup, Stream};
+use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Source};
+
+use super::{
+    Executed, Output, Responder,
+    log::Log,
+    message::{Position, Probe, Sequence, Write},
+    replica::{Conditions, Contents},
+};
+use crate::{
+    cluster::{Amendment, Assignment, Epoch, Seat},
+    env::Moment,
+    events::Mark,
+    structures::{Context, Effect, Numbered, Plan},
+};
+
+const MAX_LOG_BYTES: usize = 32 << 20;
+const MAX_HELD: usize = 16_384;
+const MAX_WAITERS: usize = 4096;
+/// How many entries one step may expire, so that a wave of them cannot stall the partition.
+const EXPIRY_BATCH: usize = 512;
+
+pub(super) struct Primary {
+    partition: PartitionId,
+    pub(super) epoch: Epoch,
+    origin: Epoch,
+    /// Where this copy stood when it took office.
+    inherited: Position,
+    committed: Sequence,
+    log: Log,
+    backups: Vec<Backup>,
+    /// In the order of `after`.
+    held: VecDeque<Held>,
+    /// In the order of their arrival.
+    waiters: VecDeque<Waiter>,
+    /// It has been asked to hand over. That is final: its word may be on its way to the leader.
+    stopped: bool,
+}
+
+/// What may leave once a write is committed.
+struct Held {
+    after: Sequence,
+    reply: Option<(Box<dyn Responder>, Reply)>,
+    /// Whether the reply is to a request that changed something.
+    wrote: bool,
+    events: Vec<Numbered>,
+}
+
+/// A request that waits for another caller, as for a lock.
+struct Waiter {
+    request: Request,
+    responder: Box<dyn Responder>,
+    deadline: Moment,
+}
+
+impl Primary {
+    pub(super) fn take_office(
+        partition: PartitionId,
+        contents: &mut Contents,
+        assignment: &Assignment,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> Self {
+        let mut primary = Self {
+            partition,
+            epoch: assignment.epoch,
+            origin: assignment.origin,
+            inherited: contents.position,
+            committed: Sequence::default(),
+            log: Log::default(),
+            backups: Vec::new(),
+            held: VecDeque::new(),
+            waiters: VecDeque::new(),
+            stopped: false,
+        };
+        primary.write(contents, Vec::new(), conditions.now, out);
+        primary.follow_table(contents, assignment, conditions, out);
+        primary
+    }
+
+    /// Takes in a change of seats within this epoch.
+    pub(super) fn follow_table(
+        &mut self,
+        contents: &Contents,
+        table: &Assignment,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        let seats = || table.backups.iter().chain(&table.joining);
+        // Only now does this primary stop waiting for a copy: the table can no longer promote it.
+        self.backups.retain(|backup| seats().any(|seat| *seat == backup.seat));
+        for &seat in seats() {
+            let known = self.backups.iter().position(|backup| backup.seat == seat);
+            let index = known.unwrap_or_else(|| {
+                let mut backup = Backup::new(seat, conditions.now);
+                backup.probe(contents.position, conditions.now, out);
+                self.backups.push(backup);
+                self.backups.len() - 1
+            });
+            self.backups[index].in_sync = table.backups.contains(&seat);
+        }
+        if table.successor.is_some() && !self.stopped {
+            self.stopped = true;
+            self.dismiss_waiters(&self.moving(), out);
+        }
+        self.commit(contents, conditions, out);
+    }
+
+    pub(super) fn execute(
+        &mut self,
+        contents: &mut Contents,
+        request: &Request,
+        responder: impl FnOnce() -> Box<dyn Responder>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> Executed {
+        self.expire(contents, conditions, out);
+        let plan = match self.plan(contents, request, conditions) {
+            Ok(plan) => plan,
+            Err(refusal) => return Executed::Now(Err(refusal)),
+        };
+        if plan.blocked && !request.wait().is_zero() {
+            if self.waiters.len() >= MAX_WAITERS {
+                return Executed::Now(Err(self.overloaded()));
+            }
+            let deadline = conditions.now + request.wait();
+            self.waiters.push_back(Waiter { request: request.clone(), responder: responder(), deadline });
+            return Executed::Later;
+        }
+        if plan.effects.is_empty() && self.committed == contents.position.sequence {
+            return Executed::Now(Ok(plan.reply));
+        }
+        let unblocks = plan.effects.iter().any(Effect::unblocks);
+        self.carry_out(contents, plan, responder(), conditions, out);
+        if unblocks {
+            self.serve_waiters(contents, conditions, out);
+        }
+        Executed::Later
+    }
+
+    /// Decides a request without changing anything, so that a refusal means "not applied".
+    fn plan(&self, contents: &Contents, request: &Request, conditions: Conditions) -> Result<Plan<Effect>> {
+        if !conditions.leased {
+            return Err(no_lease());
+        }
+        if self.stopped {
+            return Err(self.moving());
+        }
+        let next = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
+        let plan = contents.structures.plan(request, Context { wall: conditions.wall, token: next.token() })?;
+        let writes = !plan.effects.is_empty();
+        if writes && self.copies() < conditions.min_copies {
+            let (partition, copies) = (self.partition, self.copies());
+            return Err(Error::unavailable(format!(
+                "partition {partition} has {copies} copies, fewer than `min-copies`"
+            )));
+        }
+        if self.held.len() >= MAX_HELD || writes && (conditions.congested || self.log.bytes() >= MAX_LOG_BYTES) {
+            return Err(self.overloaded());
+        }
+        Ok(plan)
+    }
+
+    fn carry_out(
+        &mut self,
+        contents: &mut Contents,
+        plan: Plan<Effect>,
+        responder: Box<dyn Responder>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        let wrote = !plan.effects.is_empty();
+        let events = if wrote { self.write(contents, plan.effects, conditions.now, out) } else { Vec::new() };
+        self.held.push_back(Held {
+            after: contents.position.sequence,
+            reply: Some((responder, plan.reply)),
+            wrote,
+            events,
+        });
+        self.commit(contents, conditions, out);
+    }
+
+    fn write(
+        &mut self,
+        contents: &mut Contents,
+        effects: Vec<Effect>,
+        now: Moment,
+        out: &mut Vec<Output>,
+    ) -> Vec<Numbered> {
+        let position = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
+        let (write, mut events) = (Write { position, effects: effects.into() }, Vec::new());
+        contents.apply(&write, now, |event| events.push(event));
+        self.backups.iter_mut().for_each(|backup| backup.send(&write, now, out));
+        self.log.push(write);
+        events
+    }
+
+    /// Lets go of whatever waited for writes that every counted follower now has.
+    fn commit(&mut self, contents: &Contents, conditions: Conditions, out: &mut Vec<Output>) {
+        let last = contents.position.sequence;
+        self.committed = self.committed.max(self.backups.iter().filter_map(Backup::holds_back).min().unwrap_or(last));
+        let too_few = self.copies() < conditions.min_copies;
+        while let Some(held) = self.held.pop_front_if(|held| held.after <= self.committed) {
+            out.extend(held.events.into_iter().map(|event| Output::Publish(self.origin, event)));
+            out.extend(held.reply.map(|(responder, reply)| match held.wrote && too_few {
+                true => {
+                    Output::Respond(responder, Err(Error::outcome_unknown("the write has fewer than `min-copies`")))
+                }
+                false => Output::Respond(responder, Ok(reply)),
+            }));
+        }
+        self.log.forget_through(self.backups.iter().filter_map(Backup::needs_log_after).min().unwrap_or(last));
+        if self.stopped && self.committed == last {
+            out.push(Output::Chore);
+        }
+    }
+
+    /// Expiry is a write like any other, so that no copy ever disagrees about it.
+    fn expire(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {
+        if !conditions.leased || self.stopped || self.held.len() >= MAX_HELD {
+            return;
+        }
+        let effects: Vec<Effect> = contents.structures.expired(conditions.now).take(EXPIRY_BATCH).collect();
+        if !effects.is_empty() {
+            let events = self.write(contents, effects, conditions.now, out);
+            self.held.push_back(Held { after: contents.position.sequence, reply: None, wrote: true, events });
+            self.commit(contents, conditions, out);
+            self.serve_waiters(contents, conditions, out);
+        }
+    }
+
+    fn serve_waiters(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {
+        for waiter in std::mem::take(&mut self.waiters).into_iter().filter(|waiter| !waiter.responder.is_gone()) {
+            match self.plan(contents, &waiter.request, conditions) {
+                Ok(plan) if plan.blocked && conditions.now < waiter.deadline => self.waiters.push_back(waiter),
+                Ok(plan) => self.carry_out(contents, plan, waiter.responder, conditions, out),
+                Err(refusal) => out.push(Output::Respond(waiter.responder, Err(refusal))),
+            }
+        }
+    }
+
+    pub(super) fn on_holds(
+        &mut self,
+        contents: &Contents,
+        (seat, position, probe): (Seat, Position, Option<Probe>),
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        let Some(backup) = self.backups.iter_mut().find(|backup| backup.seat == seat) else { return };
+        let ours = position == self.inherited || position.epoch == self.epoch && position <= contents.position;
+        let can_follow = position == contents.position || ours && self.log.continues(position.sequence);
+        match backup.stream {
+            Stream::Flowing { .. } if ours => {
+                backup.on_acknowledged(position.sequence, probe, &self.log, conditions.now, out)
+            }
+            Stream::Probing if can_follow => backup.flow_from(position.sequence, &self.log, conditions.now, out),
+            Stream::Probing => backup.stream = Stream::AwaitingCopy,
+            _ => {}
+        }
+        if !backup.in_sync || backup.stream == Stream::AwaitingCopy {
+            out.push(Output::Chore);
+        }
+        self.commit(contents, conditions, out);
+    }
+
+    /// A follower that needs a whole copy. The log is kept from here on until [`Self::end_copy`].
+    pub(super) fn begin_copy(&mut self, contents: &Contents) -> Option<Seat> {
+        let backup = self.backups.iter_mut().find(|backup| backup.stream == Stream::AwaitingCopy)?;
+        backup.stream = Stream::Copying { at: contents.position };
+        Some(backup.seat)
+    }
+
+    pub(super) fn end_copy(
+        &mut self,
+        contents: &Contents,
+        seat: Seat,
+        done: bool,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        let Some(backup) = self.backups.iter_mut().find(|backup| backup.seat == seat) else { return };
+        match backup.stream {
+            Stream::Copying { at } if done => backup.flow_from(at.sequence, &self.log, conditions.now, out),
+            Stream::Copying { .. } => backup.stream = Stream::Probing,
+            _ => {}
+        }
+        out.push(Output::Chore);
+        self.commit(contents, conditions, out);
+    }
+
+    pub(super) fn tick(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {
+        if !conditions.leased {
+            // Tell the callers now, so that they can try whoever takes over.
+            self.abandon(&no_lease(), out);
+        }
+        self.expire(contents, conditions, out);
+        if self.waiters.iter().any(|waiter| waiter.deadline <= conditions.now) {
+            self.serve_waiters(contents, conditions, out);
+        }
+        self.backups.iter_mut().for_each(|backup| backup.tick(contents.position, conditions, out));
+    }
+
+    /// What this primary wants changed in the table. It says so until the table agrees.
+    pub(super) fn amendments(&self, contents: &Contents, now: Moment) -> impl Iterator<Item = Amendment> {
+        let (epoch, last) = (self.epoch, contents.position.sequence);
+        let seats = self.backups.iter().filter_map(move |backup| match backup.seat {
+            seat if backup.is_stalled(last, now) => Some(Amendment::Evict { epoch, seat }),
+            seat if !backup.in_sync && backup.holds_back() >= Some(self.committed) => {
+                Some(Amendment::Admit { epoch, seat })
+            }
+            _ => None,
+        });
+        seats.chain((self.stopped && self.committed == last).then_some(Amendment::HandOver { epoch }))
+    }
+
+    /// `None` until the opening write is committed: before that, an inherited event may yet be undone.
+    pub(super) fn mark(&self, contents: &Contents, source: &Source) -> Option<Mark> {
+        let held = self.held.iter().flat_map(|held| &held.events).filter(|event| event.source == *source).count();
+        let count = contents.structures.event_count(source) - held as u64;
+        (self.committed > self.inherited.sequence).then_some(Mark { origin: self.origin, count })
+    }
+
+    /// Answers everyone who waits, without their replies. `why` is for those who changed nothing.
+    pub(super) fn abandon(&mut self, why: &Error, out: &mut Vec<Output>) {
+        self.dismiss_waiters(why, out);
+        for held in &mut self.held {
+            let error = match held.wrote {
+                true => Error::outcome_unknown(format!("the write was not confirmed, because {why}")),
+                false => why.clone(),
+            };
+            out.extend(held.reply.take().map(|(responder, _)| Output::Respond(responder, Err(error))));
+        }
+    }
+
+    pub(super) fn unacknowledged_bytes(&self) -> usize {
+        self.log.bytes()
+    }
+
+    fn dismiss_waiters(&mut self, why: &Error, out: &mut Vec<Output>) {
+        out.extend(self.waiters.drain(..).map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
+    }
+
+    fn copies(&self) -> usize {
+        1 + self.backups.iter().filter(|backup| backup.in_sync).count()
+    }
+
+    fn moving(&self) -> Error {
+        Error::unavailable(format!("partition {} is being handed over", self.partition))
+    }
+
+    fn overloaded(&self) -> Error {
+        Error::unavailable(format!("partition {} has too much waiting", self.partition))
+    }
+}
+
+fn no_lease() -> Error {
+    Error::unavailable("the primary has no lease; it may be cut off from a quorum")
+}

@@ -1,0 +1,266 @@
+//! Stories of one partition on three members, with the network and the clock in the test's hands.
+
+use std::{collections::VecDeque, time::Duration};
+
+use filbert_protocol::{Change, ErrorKind, Holder, LockOp, MapOp};
+use uuid::Uuid;
+
+use super::*;
+use crate::{
+    cluster::{Amendment, Assignment, Epoch, Revision, Seat, SessionId},
+    env::Moment,
+};
+
+struct Story {
+    replicas: Vec<Replica>,
+    in_flight: VecDeque<(usize, usize, Message)>,
+    events: Vec<Change>,
+    conditions: Conditions,
+}
+
+type Pending = oneshot::Receiver<Result<Reply>>;
+
+fn seat(member: usize) -> Seat {
+    Seat { session: SessionId { member: MemberId(member as u64), opened: Revision(1) }, since: Revision(1) }
+}
+
+fn table(epoch: u32, primary: usize, backups: &[usize], joining: &[usize]) -> Assignment {
+    let seats = |members: &[usize]| members.iter().copied().map(seat).collect();
+    let (epoch, primary) = (Epoch(epoch), Some(seat(primary)));
+    Assignment {
+        epoch,
+        origin: Epoch(1),
+        primary,
+        backups: seats(backups),
+        joining: seats(joining),
+        ..Assignment::default()
+    }
+}
+
+fn put(value: &str) -> Request {
+    Request::Map("m".into(), MapOp::Set { key: "k".into(), value: value.into(), ttl: None })
+}
+
+fn get() -> Request {
+    Request::Map("m".into(), MapOp::Get { key: "k".into() })
+}
+
+fn acquire(holder: u128, wait: u64) -> Request {
+    let (holder, lease, wait) = (Holder(Uuid::from_u128(holder)), Duration::from_secs(3), Duration::from_secs(wait));
+    Request::Lock("l".into(), LockOp::Acquire { holder, lease, wait })
+}
+
+fn value(text: &str) -> Option<Result<Reply>> {
+    Some(Ok(Reply::Value(Some(text.into()))))
+}
+
+fn failure(mut pending: Pending) -> ErrorKind {
+    pending.try_recv().unwrap().unwrap_err().kind()
+}
+
+impl Story {
+    fn new(table: &Assignment) -> Self {
+        let conditions =
+            Conditions { now: Moment::default(), wall: Duration::ZERO, leased: true, congested: false, min_copies: 1 };
+        let replicas = (0..3).map(|_| Replica::new(PartitionId::of_text("k"))).collect();
+        let mut story = Self { replicas, in_flight: VecDeque::new(), events: Vec::new(), conditions };
+        story.learn(&[0, 1, 2], table);
+        story.deliver();
+        story
+    }
+
+    fn step<T>(&mut self, member: usize, step: impl FnOnce(&mut Replica, Conditions, &mut Vec<Output>) -> T) -> T {
+        let mut out = Vec::new();
+        let result = step(&mut self.replicas[member], self.conditions, &mut out);
+        for output in out {
+            match output {
+                Output::Send(to, message) => self.in_flight.push_back((member, to.0 as usize, message)),
+                Output::Respond(responder, result) => responder.respond(result),
+                Output::Publish(_, event) => self.events.push(event.change),
+                Output::Chore => {}
+            }
+        }
+        result
+    }
+
+    fn learn(&mut self, members: &[usize], table: &Assignment) {
+        for &member in members {
+            let session = seat(member).session;
+            self.step(member, |replica, now, out| replica.assign(table, (session.member, Some(session)), now, out));
+        }
+    }
+
+    fn ask(&mut self, member: usize, request: Request) -> Pending {
+        let (responder, pending) = oneshot::channel();
+        let mut responder = Some(responder);
+        let executed = self.step(member, |replica, now, out| {
+            replica.execute(&request, || Box::new(responder.take().unwrap()), now, out)
+        });
+        if let Executed::Now(result) = executed {
+            responder.unwrap().send(result).unwrap();
+        }
+        pending
+    }
+
+    fn deliver(&mut self) {
+        while let Some((from, to, message)) = self.in_flight.pop_front() {
+            self.step(to, |replica, now, out| replica.receive(MemberId(from as u64), message, now, out));
+        }
+    }
+
+    fn wait(&mut self, seconds: u64) {
+        self.conditions.now = self.conditions.now + Duration::from_secs(seconds);
+        (0..3).for_each(|member| self.step(member, Replica::tick));
+    }
+
+    fn begin_copy(&mut self, primary: usize) -> Chunk {
+        let replica::Copy { seat, position, effects } = self.replicas[primary].begin_copy(self.conditions.now).unwrap();
+        Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects }
+    }
+
+    fn finish_copy(&mut self, primary: usize, chunk: Chunk) {
+        let which = (chunk.seat, chunk.position);
+        let done = self.replicas[chunk.seat.session.member.0 as usize].install(chunk, self.conditions.now);
+        self.step(primary, |replica, now, out| replica.end_copy(which, done, now, out));
+        self.deliver();
+    }
+
+    fn amendments(&self, primary: usize) -> Vec<Amendment> {
+        self.replicas[primary].amendments(self.conditions.now).collect()
+    }
+}
+
+#[test]
+fn a_write_and_whatever_saw_it_wait_for_the_backup() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    let (mut write, mut read) = (story.ask(0, put("a")), story.ask(0, get()));
+    assert!(write.try_recv().is_err() && read.try_recv().is_err() && story.events.is_empty());
+    story.deliver();
+    assert_eq!(write.try_recv(), Ok(Ok(Reply::Done)));
+    assert_eq!(read.try_recv().ok(), value("a"));
+    assert_eq!(story.events.len(), 1);
+}
+
+#[test]
+fn a_deposed_primary_cannot_get_a_write_past_its_backup() {
+    let mut story = Story::new(&table(1, 0, &[1, 2], &[]));
+    story.learn(&[1, 2], &table(2, 1, &[2], &[]));
+    let mut write = story.ask(0, put("stale"));
+    story.deliver();
+    assert!(write.try_recv().is_err());
+    story.learn(&[0], &table(2, 1, &[2], &[]));
+    assert_eq!(failure(write), ErrorKind::OutcomeUnknown);
+    assert_eq!(story.ask(1, get()).try_recv(), Ok(Ok(Reply::Value(None))));
+}
+
+#[test]
+fn a_primary_without_a_lease_refuses_even_to_read() {
+    let mut story = Story::new(&table(1, 0, &[], &[]));
+    story.conditions.leased = false;
+    assert_eq!(failure(story.ask(0, get())), ErrorKind::Unavailable);
+}
+
+#[test]
+fn a_write_lost_with_its_link_is_sent_again() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    let mut write = story.ask(0, put("a"));
+    story.in_flight.clear();
+    story.wait(1);
+    story.deliver();
+    assert_eq!(write.try_recv(), Ok(Ok(Reply::Done)));
+}
+
+#[test]
+fn a_new_primary_shows_an_inherited_write_only_once_its_backups_have_it() {
+    let mut story = Story::new(&table(1, 0, &[1, 2], &[]));
+    story.ask(0, put("half done"));
+    story.in_flight.retain(|&(_, to, _)| to == 1);
+    story.deliver();
+    story.learn(&[1, 2], &table(2, 1, &[2], &[]));
+    let mut read = story.ask(1, get());
+    story.deliver();
+    assert!(read.try_recv().is_err());
+    let copy = story.begin_copy(1);
+    story.finish_copy(1, copy);
+    assert_eq!(read.try_recv().ok(), value("half done"));
+    story.learn(&[2], &table(3, 2, &[], &[]));
+    assert_eq!(story.ask(2, get()).try_recv().ok(), value("half done"));
+}
+
+#[test]
+fn a_copy_catches_up_and_is_waited_for_before_its_admission_is_proposed() {
+    let mut story = Story::new(&table(1, 0, &[], &[]));
+    story.ask(0, put("before"));
+    story.learn(&[0, 1], &table(1, 0, &[], &[1]));
+    story.deliver();
+    let copy = story.begin_copy(0);
+    assert_eq!(story.ask(0, put("during")).try_recv(), Ok(Ok(Reply::Done)));
+    assert_eq!(story.amendments(0), []);
+    story.finish_copy(0, copy);
+    assert_eq!(story.amendments(0), [Amendment::Admit { epoch: Epoch(1), seat: seat(1) }]);
+    assert!(story.ask(0, put("after")).try_recv().is_err());
+    story.in_flight.clear();
+    story.learn(&[1], &table(2, 1, &[], &[]));
+    assert_eq!(story.ask(1, get()).try_recv().ok(), value("during"));
+}
+
+#[test]
+fn a_silent_backup_is_waited_for_until_its_eviction_commits() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    let mut write = story.ask(0, put("a"));
+    story.wait(6);
+    assert_eq!(story.amendments(0), [Amendment::Evict { epoch: Epoch(1), seat: seat(1) }]);
+    assert!(write.try_recv().is_err());
+    story.learn(&[0], &table(1, 0, &[], &[]));
+    assert_eq!(write.try_recv(), Ok(Ok(Reply::Done)));
+}
+
+#[test]
+fn below_min_copies_writes_are_refused_and_reads_go_on() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    story.conditions.min_copies = 2;
+    let caught = story.ask(0, put("a"));
+    story.learn(&[0], &table(1, 0, &[], &[]));
+    assert_eq!(failure(caught), ErrorKind::OutcomeUnknown);
+    assert_eq!(failure(story.ask(0, put("b"))), ErrorKind::Unavailable);
+    assert_eq!(story.ask(0, get()).try_recv().ok(), value("a"));
+}
+
+#[test]
+fn a_primary_drains_before_it_hands_over_and_never_resumes() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    let mut write = story.ask(0, put("a"));
+    story.learn(&[0], &Assignment { successor: Some(seat(1).session), ..table(1, 0, &[1], &[]) });
+    assert_eq!(story.amendments(0), []);
+    story.deliver();
+    assert_eq!(write.try_recv(), Ok(Ok(Reply::Done)));
+    story.learn(&[0], &table(1, 0, &[1], &[]));
+    assert_eq!(story.amendments(0), [Amendment::HandOver { epoch: Epoch(1) }]);
+    assert_eq!(failure(story.ask(0, get())), ErrorKind::Unavailable);
+}
+
+#[test]
+fn waiters_get_a_lock_in_turn_with_rising_tokens() {
+    let mut story = Story::new(&table(1, 0, &[], &[]));
+    let token = |pending: &mut Pending| match pending.try_recv() {
+        Ok(Ok(Reply::Token(token))) => Some(token),
+        _ => None,
+    };
+    let [mut first, mut second, mut third] =
+        [(1, 0), (2, 60), (3, 5)].map(|(holder, wait)| story.ask(0, acquire(holder, wait)));
+    let first = token(&mut first).unwrap();
+    assert!(first.is_some() && token(&mut second).is_none());
+    story.wait(3);
+    assert!(token(&mut second).unwrap() > first);
+    assert_eq!(token(&mut third), None);
+    story.wait(2);
+    assert_eq!(token(&mut third), Some(None));
+}
+
+#[test]
+fn a_copy_from_before_a_loss_is_void() {
+    let mut story = Story::new(&table(1, 0, &[], &[]));
+    story.ask(0, put("old"));
+    story.learn(&[0], &Assignment { origin: Epoch(2), ..table(2, 0, &[], &[]) });
+    assert_eq!(story.ask(0, get()).try_recv(), Ok(Ok(Reply::Value(None))));
+}

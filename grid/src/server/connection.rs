@@ -1,0 +1,267 @@
+//! One client's connection: decode all that a read brought, run each request in place, and let the
+//! replies gather in the outbox.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::BytesMut;
+use filbert_client::internal::{Incoming, Outbox};
+use filbert_protocol::{
+    Error, ErrorKind, Event, Reply, Result, Subscription,
+    wire::{Call, MAX_MESSAGE, Message, ReplyTo, Welcome, write_error},
+};
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncRead, AsyncWriteExt},
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{sleep, timeout},
+};
+use uuid::Uuid;
+
+use super::Server;
+use crate::{
+    env::{Host, Socket},
+    events::{Registration, Sink},
+    partition::Responder,
+};
+
+/// Before it has authenticated, a client gets little room and little time.
+const MAX_GREETING: usize = 64 << 10;
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+/// Clients ping every five seconds.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a request is retried here before the client is told to try, perhaps elsewhere.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Unanswered requests hold a permit each, and one more for every `PERMIT_BYTES` of their length.
+const PERMITS: usize = 1 << 15;
+const PERMIT_BYTES: usize = 4096;
+/// No request is read while this much is unwritten.
+const CONGESTED: usize = 8 << 20;
+/// Events cannot wait, so a subscriber this far behind is cut off.
+const TOO_SLOW: usize = 128 << 20;
+const MAX_SUBSCRIPTIONS: usize = 4096;
+
+const _: () = assert!(MAX_MESSAGE / PERMIT_BYTES < PERMITS);
+
+struct Connection {
+    server: Arc<Server>,
+    /// For tasks that end with the connection.
+    scope: Host,
+    outbox: Arc<Outbox>,
+    extensions: bool,
+    /// `None` while the subscription is starting.
+    subscriptions: Mutex<BTreeMap<Uuid, Option<Registration>>>,
+    watches_view: AtomicBool,
+}
+
+pub(super) async fn serve(server: &Arc<Server>, socket: Box<dyn Socket>) -> Result<()> {
+    let (reader, mut writer) = tokio::io::split(socket);
+    let mut incoming = Incoming::new(reader);
+    let greeting = timeout(GREETING_TIMEOUT, incoming.next(MAX_GREETING)).await.map_err(|_| silent())??;
+    let mut answer = BytesMut::new();
+    let authenticated = authenticate(server, &greeting, &mut answer);
+    let _ = timeout(GREETING_TIMEOUT, writer.write_all(&answer)).await;
+
+    let (scope, _stops_tasks) = server.router.host.scope();
+    let connection = Arc::new(Connection {
+        server: server.clone(),
+        scope,
+        outbox: Arc::default(),
+        extensions: authenticated?,
+        subscriptions: Mutex::default(),
+        watches_view: AtomicBool::new(false),
+    });
+    let result = tokio::select! {
+        biased;
+        result = connection.read(incoming) => result,
+        _ = connection.outbox.write_to(writer) => Ok(()),
+    };
+    connection.outbox.close();
+    result
+}
+
+/// Writes the answer to a client's first message, and returns whether it knows our extensions.
+fn authenticate(server: &Server, greeting: &Message, answer: &mut BytesMut) -> Result<bool> {
+    let (card, to) = (server.router.links.card(), greeting.reply_to());
+    let refusal = match greeting.call() {
+        Ok(Call::Authenticate(credentials)) if credentials.cluster_name != card.cluster_name => {
+            to.write_welcome(answer, None);
+            return Err(Error::new(ErrorKind::Denied, "wrong cluster name"));
+        }
+        // Stock clients need a cluster. Ours can use the catalogs and the status without one.
+        Ok(Call::Authenticate(credentials)) if credentials.extensions || card.cluster.is_some() => {
+            let view = server.view.borrow().clone();
+            let welcome = Welcome {
+                member: card.member.into(),
+                address: card.address,
+                cluster: card.cluster.map(|cluster| cluster.uuid()).unwrap_or_default(),
+                members: view.members.clone(),
+                owners: view.owners.clone(),
+                extensions: true,
+            };
+            to.write_welcome(answer, Some(&welcome));
+            return Ok(credentials.extensions);
+        }
+        Ok(Call::Authenticate(_)) => Error::unavailable("this member has not joined a cluster yet"),
+        Ok(_) => Error::new(ErrorKind::Denied, "the first message must authenticate"),
+        Err(error) => error,
+    };
+    write_error(answer, to, &refusal);
+    Err(refusal)
+}
+
+impl Connection {
+    async fn read(self: &Arc<Self>, mut incoming: Incoming<impl AsyncRead + Unpin>) -> Result<()> {
+        let permits = Arc::new(Semaphore::new(PERMITS));
+        loop {
+            let message = match incoming.buffered(MAX_MESSAGE) {
+                Ok(Some(message)) => message,
+                Ok(None) => {
+                    timeout(IDLE_TIMEOUT, incoming.fill()).await.map_err(|_| silent())??;
+                    continue;
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "closing a client's connection");
+                    return Err(error);
+                }
+            };
+            if self.outbox.backlog() > CONGESTED {
+                timeout(IDLE_TIMEOUT, self.outbox.room(CONGESTED)).await.map_err(|_| silent())?;
+            }
+            let permit = permits.clone().acquire_many_owned(1 + (message.size() / PERMIT_BYTES) as u32).await;
+            match message.call() {
+                Ok(call) => self.handle(call, message.reply_to(), permit.ok()),
+                Err(error) => answer(&self.outbox, message.reply_to(), &Err(error)),
+            }
+        }
+    }
+
+    fn handle(self: &Arc<Self>, call: Call, to: ReplyTo, permit: Option<OwnedSemaphorePermit>) {
+        let reply = |result| answer(&self.outbox, to, &result);
+        match call {
+            Call::Request(request) => {
+                let responder = Box::new(Asker { outbox: self.outbox.clone(), to, _permit: permit });
+                self.server.router.submit(request, PATIENCE, responder);
+            }
+            Call::Ping => reply(Ok(Reply::Done)),
+            Call::WatchBackups => self.outbox.push(|out| to.write_registration(out, self.new_id())),
+            Call::WatchView if self.watches_view.swap(true, Relaxed) => {
+                reply(Err(Error::invalid("this connection is already sent the view")));
+            }
+            Call::WatchView => {
+                self.scope.spawn(self.clone().push_views(to));
+                reply(Ok(Reply::Done));
+            }
+            Call::Subscribe(subscription) => self.subscribe(subscription, to),
+            Call::Unsubscribe(_, id) => {
+                let registration = self.subscriptions.lock().remove(&id);
+                reply(Ok(Reply::Flag(registration.is_some())));
+            }
+            Call::Authenticate(_) => reply(Err(Error::invalid("this connection has already authenticated"))),
+        }
+    }
+
+    async fn push_views(self: Arc<Self>, to: ReplyTo) {
+        let mut views = self.server.view.subscribe();
+        loop {
+            let view = views.borrow_and_update().clone();
+            self.outbox.push(|out| {
+                to.push_members(out, &view.members);
+                to.push_owners(out, &view.owners);
+            });
+            self.outbox.room(CONGESTED).await;
+            // A rebalance changes the view many times a second.
+            sleep(Duration::from_millis(5)).await;
+            if views.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    fn subscribe(self: &Arc<Self>, subscription: Subscription, to: ReplyTo) {
+        let (id, mut subscriptions) = (self.new_id(), self.subscriptions.lock());
+        if subscriptions.len() >= MAX_SUBSCRIPTIONS {
+            let refusal = Error::invalid(format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions"));
+            return answer(&self.outbox, to, &Err(refusal));
+        }
+        subscriptions.insert(id, None);
+        let listener = Listener { outbox: self.outbox.clone(), to, values: subscription.values, gaps: self.extensions };
+        let connection = self.clone();
+        self.scope.spawn(async move {
+            match connection.server.events.subscribe(subscription, Box::new(listener), PATIENCE).await {
+                Ok(registration) => {
+                    connection.subscriptions.lock().insert(id, Some(registration));
+                    connection.outbox.push(|out| to.write_registration(out, id));
+                }
+                Err(error) => {
+                    connection.subscriptions.lock().remove(&id);
+                    answer(&connection.outbox, to, &Err(error));
+                }
+            }
+        });
+    }
+
+    fn new_id(&self) -> Uuid {
+        Uuid::from_u64_pair(self.scope.random(), self.scope.random())
+    }
+}
+
+/// One request that is not yet answered.
+struct Asker {
+    outbox: Arc<Outbox>,
+    to: ReplyTo,
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Responder for Asker {
+    fn respond(self: Box<Self>, result: Result<Reply>) {
+        answer(&self.outbox, self.to, &result);
+    }
+
+    fn is_gone(&self) -> bool {
+        self.outbox.is_closed()
+    }
+}
+
+/// One subscription.
+struct Listener {
+    outbox: Arc<Outbox>,
+    to: ReplyTo,
+    values: bool,
+    /// Stock clients have no way to be told of a gap.
+    gaps: bool,
+}
+
+impl Sink for Listener {
+    fn event(&self, event: &Event) {
+        if self.outbox.backlog() > TOO_SLOW {
+            tracing::warn!("cutting off a subscriber that does not keep up");
+            return self.outbox.close();
+        }
+        self.outbox.push(|out| self.to.push_event(out, event, self.values));
+    }
+
+    fn gap(&self) {
+        if self.gaps {
+            self.outbox.push(|out| self.to.push_gap(out));
+        }
+    }
+}
+
+fn answer(outbox: &Outbox, to: ReplyTo, result: &Result<Reply>) {
+    outbox.push(|out| match result {
+        Ok(reply) => to.write(out, reply),
+        Err(error) => write_error(out, to, error),
+    });
+}
+
+fn silent() -> Error {
+    Error::unavailable("the client has gone silent")
+}

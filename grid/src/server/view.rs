@@ -1,0 +1,44 @@
+//! The cluster as clients are told of it.
+
+use std::collections::BTreeMap;
+
+use filbert_protocol::{MemberId, MemberInfo, Owners, PartitionId, Versioned};
+
+use crate::{cluster::Cluster, link::Card};
+
+#[derive(Default)]
+pub(super) struct View {
+    pub(super) members: Versioned<Vec<MemberInfo>>,
+    pub(super) owners: Versioned<Owners>,
+}
+
+impl View {
+    pub(super) fn of(cluster: &Cluster, own: &Card) -> Self {
+        let state = cluster.state();
+        let mut owners = BTreeMap::<MemberId, Vec<PartitionId>>::new();
+        for (partition, assignment) in PartitionId::all().zip(&state.table) {
+            assignment.primary.iter().for_each(|seat| owners.entry(seat.session.member).or_default().push(partition));
+        }
+        // A leaving member drops out once it serves nothing, so that clients go before it does.
+        let mut listed: Vec<_> =
+            state.sessions().filter(|(s, _)| !s.leaving || owners.contains_key(&s.id.member)).collect();
+        listed.sort_by_key(|(session, _)| session.id.opened);
+        let mut members = Vec::from_iter(listed.into_iter().map(|(session, profile)| MemberInfo {
+            uuid: session.id.member.into(),
+            address: profile.address.clone(),
+            lite: profile.lite,
+        }));
+        // A member that is not in the cluster still has its catalogs to offer.
+        if !cluster.is_leaving() && members.iter().all(|member| MemberId::from(member.uuid) != own.member) {
+            members.push(MemberInfo { uuid: own.member.into(), address: own.address.clone(), lite: true });
+        }
+        // Clients take only a higher version, and start from zero.
+        let version = i32::try_from(state.revision.0 + 1).unwrap_or(i32::MAX);
+        let owners = owners.into_iter().map(|(member, partitions)| (member.into(), partitions)).collect();
+        Self { members: Versioned { version, value: members }, owners: Versioned { version, value: owners } }
+    }
+
+    pub(super) fn looks_like(&self, other: &Self) -> bool {
+        (&self.members.value, &self.owners.value) == (&other.members.value, &other.owners.value)
+    }
+}

@@ -1,0 +1,145 @@
+//! One partition's share of every data structure: pure state, with no idea of copies.
+//!
+//! An operation runs in two steps. [`Structures::plan`] reads the state and decides the reply and
+//! the [`Effect`]s; only the primary does that. [`Structures::apply`] carries an effect out, and
+//! every copy does. A whole copy travels as effects too, so replication and hand-over need to
+//! know nothing else about a structure.
+//!
+//! Effects give times as durations, which each copy adds to its own clock as it applies them. A
+//! backup's deadline is thus never earlier than the primary's, however their clocks are set.
+
+mod keyed;
+pub(crate) mod lock;
+mod map;
+mod set;
+mod topic;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use filbert_protocol::{Change, Error, FencingToken, Name, Reply, Request, Result, Source, SourceKind};
+use serde::{Deserialize, Serialize};
+
+use crate::env::Moment;
+
+/// What a plan may know besides the state.
+#[derive(Clone, Copy)]
+pub(crate) struct Context {
+    pub(crate) wall: Duration,
+    /// Above every token that this partition has given out.
+    pub(crate) token: FencingToken,
+}
+
+/// What an operation answers, and what it changes.
+pub(crate) struct Plan<E> {
+    pub(crate) reply: Reply,
+    pub(crate) effects: Vec<E>,
+    /// The reply is a refusal that another caller's write could turn into a grant.
+    pub(crate) blocked: bool,
+}
+
+impl<E> Plan<E> {
+    fn read(reply: Reply) -> Self {
+        Self::write(reply, None)
+    }
+
+    fn write(reply: Reply, effects: impl IntoIterator<Item = E>) -> Self {
+        Self { reply, effects: effects.into_iter().collect(), blocked: false }
+    }
+
+    fn named(self, name: &Name, wrap: fn(Name, E) -> Effect) -> Plan<Effect> {
+        let effects = self.effects.into_iter().map(|effect| wrap(name.clone(), effect)).collect();
+        Plan { reply: self.reply, effects, blocked: self.blocked }
+    }
+}
+
+/// A change that needs no further decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Effect {
+    Map(Name, map::Effect),
+    Set(Name, set::Effect),
+    Topic(Name, topic::Effect),
+    Lock(Name, lock::Effect),
+    /// Ends a copy: how many events the structure has really given.
+    EventCount(Source, u64),
+}
+
+impl Effect {
+    /// About how many bytes it holds.
+    pub(crate) fn size(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Map(name, effect) => name.len() + effect.size(),
+                Self::Set(name, effect) => name.len() + effect.size(),
+                Self::Topic(name, effect) => name.len() + effect.size(),
+                Self::Lock(name, _) | Self::EventCount(Source { name, .. }, _) => name.len(),
+            }
+    }
+
+    /// Whether a blocked request is worth another try after this.
+    pub(crate) fn unblocks(&self) -> bool {
+        matches!(self, Self::Lock(_, lock::Effect::Free))
+    }
+}
+
+/// A structure's event, with its number among that structure's events in this partition.
+pub(crate) struct Numbered {
+    pub(crate) source: Source,
+    pub(crate) number: u64,
+    pub(crate) change: Change,
+}
+
+#[derive(Default)]
+pub(crate) struct Structures {
+    maps: map::Maps,
+    sets: set::Sets,
+    locks: lock::Locks,
+    /// The same on every copy, so that the numbering survives a change of primary.
+    event_counts: BTreeMap<Source, u64>,
+}
+
+impl Structures {
+    pub(crate) fn plan(&self, request: &Request, context: Context) -> Result<Plan<Effect>> {
+        Ok(match request {
+            Request::Map(name, op) => self.maps.plan(name, op).named(name, Effect::Map),
+            Request::Set(name, op) => self.sets.plan(name, op).named(name, Effect::Set),
+            Request::Topic(name, op) => topic::plan(op, context.wall).named(name, Effect::Topic),
+            Request::Lock(name, op) => self.locks.plan(name, op, context.token).named(name, Effect::Lock),
+            Request::Catalog(..) | Request::Admin(_) => return Err(Error::invalid("no partition serves this request")),
+        })
+    }
+
+    pub(crate) fn apply(&mut self, effect: &Effect, now: Moment, mut emit: impl FnMut(Numbered)) {
+        let mut numbered = |kind, name: &Name, change| {
+            let source = Source { kind, name: name.clone() };
+            let count = self.event_counts.entry(source.clone()).or_default();
+            *count += 1;
+            emit(Numbered { source, number: *count, change });
+        };
+        match effect {
+            Effect::Map(name, effect) => self.maps.apply(name, effect, now, |c| numbered(SourceKind::Map, name, c)),
+            Effect::Set(name, effect) => self.sets.apply(name, effect, |c| numbered(SourceKind::Set, name, c)),
+            Effect::Topic(name, effect) => numbered(SourceKind::Topic, name, effect.change()),
+            Effect::Lock(name, effect) => self.locks.apply(name, effect, now),
+            Effect::EventCount(source, count) => drop(self.event_counts.insert(source.clone(), *count)),
+        }
+    }
+
+    /// The effects that remove what has run out, locks first.
+    pub(crate) fn expired(&self, now: Moment) -> impl Iterator<Item = Effect> {
+        let locks = self.locks.expired(now).map(|(name, effect)| Effect::Lock(name, effect));
+        locks.chain(self.maps.expired(now).map(|(name, effect)| Effect::Map(name, effect)))
+    }
+
+    /// The effects that make an empty copy equal to this one.
+    pub(crate) fn snapshot(&self, now: Moment) -> Vec<Effect> {
+        let maps = self.maps.snapshot(now).map(|(name, effect)| Effect::Map(name, effect));
+        let sets = self.sets.snapshot().map(|(name, effect)| Effect::Set(name, effect));
+        let locks = self.locks.snapshot(now).map(|(name, effect)| Effect::Lock(name, effect));
+        let counts = self.event_counts.iter().map(|(source, count)| Effect::EventCount(source.clone(), *count));
+        maps.chain(sets).chain(locks).chain(counts).collect()
+    }
+
+    pub(crate) fn event_count(&self, source: &Source) -> u64 {
+        self.event_counts.get(source).copied().unwrap_or(0)
+    }
+}
