@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The `filbert` binary.
+
+fn main() -> std::process::ExitCode {
+    filbert_node::main()
+}

@@ -1,0 +1,89 @@
+//! `filbert catalog`. Records stay JSON text throughout, so long numbers and the order of keys survive.
+
+mod export;
+pub(crate) mod import;
+pub(crate) mod lines;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Subcommand;
+use filbert::{CatalogStatus, Client, Receipt};
+use serde_json::{
+    json,
+    value::{RawValue, to_raw_value},
+};
+
+use crate::output::{Output, table};
+
+pub(crate) type Json = Box<RawValue>;
+/// An id and its record.
+pub(crate) type Entry = (String, Json);
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Store a record, and print whether it is shared or so far only local
+    #[command(allow_negative_numbers = true)]
+    Put {
+        name: String,
+        id: String,
+        /// JSON; any other text is stored as a JSON string
+        record: String,
+    },
+    /// Print a record as JSON
+    #[command(allow_negative_numbers = true)]
+    Get { name: String, id: String },
+    /// Delete a record, and print whether that is shared or so far only local
+    #[command(alias = "rm", allow_negative_numbers = true)]
+    Remove { name: String, id: String },
+    /// Store each line of a JSON Lines file; of two with one id, the later wins
+    Import {
+        name: String,
+        /// One JSON object a line, or - for standard input
+        file: PathBuf,
+        /// The field that holds each record's id
+        #[arg(long, value_name = "NAME", default_value = lines::DEFAULT_ID_FIELD)]
+        id_field: String,
+    },
+    /// Print every record as JSON Lines, sorted by id
+    Export { name: String },
+    /// Show how far this member's copy has merged
+    Status { name: String },
+}
+
+pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Result<()> {
+    let catalog = |name: &str| client.catalog::<Json>(name);
+    let print = |receipt: Receipt| output.result(&json!({ "receipt": receipt }), receipt);
+    match command {
+        Command::Put { name, id, record } => {
+            let record = serde_json::from_str::<Json>(&record).or_else(|_| to_raw_value(&record))?;
+            print(catalog(&name).put(&id, &record).await?)
+        }
+        Command::Get { name, id } => {
+            let record =
+                catalog(&name).get(&id).await?.with_context(|| format!("catalog `{name}` has no id `{id}`"))?;
+            output.result(&record, &record)
+        }
+        Command::Remove { name, id } => print(catalog(&name).remove(&id).await?),
+        Command::Import { name, file, id_field } => import::run(&catalog(&name), &file, &id_field, output).await,
+        Command::Export { name } => export::run(&catalog(&name)).await,
+        Command::Status { name } => {
+            let status = catalog(&name).status().await?;
+            output.result(&status, describe(&status))
+        }
+    }
+}
+
+fn describe(status: &CatalogStatus) -> String {
+    let counts = [
+        ("records", status.records),
+        ("tombstones", status.tombstones),
+        ("missing", status.missing),
+        ("healed", status.healed),
+        ("heal puts", status.heal_puts),
+    ];
+    let mut rows = Vec::from(counts.map(|(label, count)| [label.into(), count.to_string()]));
+    rows.push(["converged".into(), if status.converged { "yes" } else { "no" }.into()]);
+    rows.extend(status.unreachable.iter().map(|id| ["unreachable".into(), id.clone()]));
+    table(rows)
+}

@@ -1,0 +1,91 @@
+//! `filbert status`, `member` and `cluster`: the operator's commands.
+
+use anyhow::Result;
+use clap::Subcommand;
+use filbert::{Client, MemberId, MemberStatus, PartitionCounts, Status};
+use serde_json::json;
+
+use crate::output::{Output, counted, table};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum MemberCommand {
+    /// List the members, absent ones included
+    #[command(alias = "ls")]
+    List,
+    /// Retire a member that will not return
+    #[command(alias = "rm")]
+    Remove { id: MemberId },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum RepairCommand {
+    /// Refound the cluster from its survivors; the others must be gone, not just cut off
+    Recover,
+    /// Restart every lost partition empty
+    AcceptLoss,
+}
+
+pub(crate) async fn status(client: &Client, output: Output) -> Result<()> {
+    let status = client.status().await?;
+    let PartitionCounts { moving, under_replicated, lost, losses_accepted, .. } = status.partitions;
+    let health = if status.safe { "safe" } else { "not safe" };
+    let mut lines = vec![
+        format!("cluster {}: {}, {health}", status.cluster_name, counted(status.members.len() as u64, "member")),
+        format!("partitions: {moving} moving, {under_replicated} short of copies, {lost} lost"),
+    ];
+    lines.extend((losses_accepted > 0).then(|| format!("losses accepted: {losses_accepted}")));
+    lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
+    output.result(&status, format_args!("{}\n\n{}", lines.join("\n"), members(&status)))
+}
+
+pub(crate) async fn member(command: MemberCommand, client: &Client, output: Output) -> Result<()> {
+    match command {
+        MemberCommand::List => {
+            let status = client.status().await?;
+            output.result(&json!({ "members": status.members, "absent": status.absent }), members(&status))
+        }
+        MemberCommand::Remove { id } => {
+            client.remove_member(id).await?;
+            output.result(&json!({ "removed": id }), format_args!("removed member {id}"))
+        }
+    }
+}
+
+pub(crate) async fn repair(command: RepairCommand, client: &Client, output: Output) -> Result<()> {
+    match command {
+        RepairCommand::Recover => {
+            client.recover().await?;
+            output.result(&json!({ "recovered": true }), "recovered the cluster")
+        }
+        RepairCommand::AcceptLoss => {
+            let partitions = client.accept_loss().await?;
+            let text = format!("restarted {} empty", counted(partitions, "lost partition"));
+            output.result(&json!({ "partitions": partitions }), text)
+        }
+    }
+}
+
+fn members(status: &Status) -> String {
+    let heading = ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "PRIMARIES", "BACKUPS"].map(String::from);
+    let live = status.members.iter().map(|member| row(member, if member.leaving { "leaving" } else { "live" }));
+    let absent = status.absent.iter().map(|member| row(member, "absent"));
+    table([heading].into_iter().chain(live).chain(absent))
+}
+
+fn row(member: &MemberStatus, state: &str) -> [String; 8] {
+    let role = match member {
+        MemberStatus { leader: true, .. } => "leader",
+        MemberStatus { voter: true, .. } => "voter",
+        _ => "learner",
+    };
+    [
+        member.id.to_string(),
+        member.address.clone(),
+        state.into(),
+        role.into(),
+        if member.durable { "yes" } else { "no" }.into(),
+        member.zone.as_deref().unwrap_or("-").into(),
+        member.primaries.to_string(),
+        member.backups.to_string(),
+    ]
+}

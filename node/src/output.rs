@@ -1,0 +1,83 @@
+//! What a command prints: for people, or with `--json` for scripts.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Output {
+    pub(crate) json: bool,
+}
+
+impl Output {
+    /// Prints a command's result, in the form asked for.
+    pub(crate) fn result(self, json: &(impl Serialize + ?Sized), text: impl Display) -> Result<()> {
+        if self.json { line(single_line(&serde_json::to_string(json)?)) } else { line(text) }
+    }
+
+    /// Prints what only people want.
+    pub(crate) fn say(self, text: impl Display) -> Result<()> {
+        if self.json { Ok(()) } else { line(text) }
+    }
+
+    /// Prints what only scripts want: to people, silence means success.
+    pub(crate) fn confirm(self, json: &impl Serialize) -> Result<()> {
+        if self.json { self.result(json, "") } else { Ok(()) }
+    }
+}
+
+pub(crate) fn line(text: impl Display) -> Result<()> {
+    still_read(writeln!(io::stdout(), "{text}")).map(drop)
+}
+
+/// Whether anybody still reads standard output. A reader that has seen enough is no failure.
+pub(crate) fn still_read(written: io::Result<()>) -> Result<bool> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write to standard output"),
+    }
+}
+
+/// The same JSON on one line. Within a string a line break is escaped, so a bare one is only spacing.
+pub(crate) fn single_line(json: &str) -> String {
+    json.replace(['\n', '\r'], " ")
+}
+
+pub(crate) fn fail(message: &str, code: u8) -> ExitCode {
+    // A message may quote a key or a path, and those can hold anything.
+    let visible = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    let _ = writeln!(io::stderr(), "error: {}", message.chars().map(visible).collect::<String>());
+    code.into()
+}
+
+/// A bar on standard error, if that is a terminal. It leaves no trace.
+pub(crate) fn progress(records: Option<u64>) -> ProgressBar {
+    let (bar, template) = match records {
+        Some(records) => (ProgressBar::new(records), "{bar:40} {human_pos}/{human_len} records, {eta} left"),
+        None => (ProgressBar::no_length(), "{spinner} {human_pos} records"),
+    };
+    let style = ProgressStyle::with_template(template).expect("both templates are well formed");
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// The rows, with their columns aligned.
+pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows = Vec::from_iter(rows);
+    let widths: [usize; N] = std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
+    let aligned = |row: &[String; N]| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        cells.trim_end().to_owned()
+    };
+    Vec::from_iter(rows.iter().map(aligned)).join("\n")
+}
+
+/// Such as "1 record" and "2,000 records".
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
