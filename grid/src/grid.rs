@@ -2,6 +2,7 @@ use std::{fmt, ops::Deref, sync::Arc};
 
 use filbert_client::Client;
 use filbert_protocol::MemberId;
+use futures_util::FutureExt;
 use tokio::runtime::{self, Runtime};
 
 use crate::{Config, StartError, member::Member};
@@ -31,11 +32,10 @@ impl Grid {
             runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("filbert").enable_all().build()
         };
         let threads = Threads(config.own_threads.then(build).transpose().map_err(StartError::System)?);
+        let start = Member::start(config).boxed();
         let member = match &threads.0 {
-            Some(runtime) => {
-                runtime.spawn(Member::start(config)).await.map_err(|error| StartError::System(error.into()))??
-            }
-            None => Member::start(config).await?,
+            Some(runtime) => runtime.spawn(start).await.map_err(|error| StartError::System(error.into()))??,
+            None => start.await?,
         };
         Ok(Self { client: Client::over(member.clone()), member, _threads: threads })
     }
@@ -63,7 +63,8 @@ impl Grid {
     /// Hands this member's partitions and vote to the others, and stops. If nobody can take them,
     /// it logs that and stops within seconds.
     pub async fn shutdown(self) {
-        match self.member.leave().await {
+        // Boxed, or the depth of this future's type overflows the compiler's limit in the caller.
+        match self.member.leave().boxed().await {
             Ok(()) => tracing::info!("left the cluster"),
             Err(why) => tracing::warn!("stopped without handing over its partitions and vote: {why}"),
         }

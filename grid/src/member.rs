@@ -16,7 +16,7 @@ use crate::{
     cluster::{Cluster, ControlFile, Profile, Seeds},
     env::{Directory, Disk, Host, Listener, Socket},
     events::{Events, Sink},
-    link::{self, Card, Inbound, Lane, Links},
+    link::{self, Card, Lane, Links},
     partition::Partitions,
     route::Router,
     server::Server,
@@ -135,7 +135,7 @@ impl Member {
 
     async fn serve_peer(&self, socket: Box<dyn Socket>) -> io::Result<()> {
         let Router { cluster, partitions, catalogs, .. } = &*self.router;
-        let Some(link) = Inbound::accept(socket, |hello| cluster.greet(hello)).await? else { return Ok(()) };
+        let Some(link) = self.router.links.accept(socket, |hello| cluster.greet(hello)).await? else { return Ok(()) };
         match link.lane {
             Lane::Control => cluster.clone().serve(link).await,
             Lane::Replication => partitions.serve_replication(link).await,

@@ -1,1 +1,5 @@
-//! x
+//! What the tests share: the [`check`]ers, the [`sim`]ulator, and a harness for real processes.
+
+pub mod check;
+pub mod process;
+pub mod sim;

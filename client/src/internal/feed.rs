@@ -54,6 +54,10 @@ impl Feed {
         self.reader.wake();
     }
 
+    pub(crate) fn clear(&self) {
+        *self.queue.lock() = Queue::default();
+    }
+
     /// Ends the feed, from either side.
     pub fn end(&self) {
         self.ended.cancel();

@@ -32,7 +32,7 @@ async fn follow(pool: Arc<Pool>, source: Source, feed: Arc<Feed>, started: onesh
             Ok((connection, registration)) => {
                 match started.take() {
                     Some(started) => drop(started.send(Ok(()))),
-                    // Only now, so that a reader who catches up on seeing it misses nothing more.
+                    // A reader who caught up on seeing the first gap may have missed more since.
                     None => feed.gap(),
                 }
                 tokio::select! {
@@ -42,14 +42,20 @@ async fn follow(pool: Arc<Pool>, source: Source, feed: Arc<Feed>, started: onesh
                     () = pool.abandoned(&connection) => {}
                 }
                 connection.detach(&feed);
+                // Now too, since the next member's events may overtake its reply.
+                feed.gap();
                 connection.tell(&Call::Unsubscribe(source.clone(), registration));
             }
-            Err(error) if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutcomeUnknown) => {
-                if let Some(started) = started.take() {
-                    return drop(started.send(Err(error)));
+            Err(error) => {
+                pool.look_further();
+                let passing = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutcomeUnknown);
+                match started.take_if(|_| !passing) {
+                    Some(started) => return drop(started.send(Err(error))),
+                    // The attempt may have brought some events before it failed.
+                    None if started.is_some() => feed.clear(),
+                    None => feed.gap(),
                 }
             }
-            Err(_) => pool.look_further(),
         }
         tokio::select! {
             biased;

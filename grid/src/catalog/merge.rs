@@ -152,13 +152,12 @@ impl Merge {
     /// Step 3: asks for those of these versions that the store lacks.
     async fn want(&self, listed: Vec<(Id, Stamp)>) -> Result<(), Interrupted> {
         for listed in listed.chunks(IDS_PER_CALL) {
-            let held = self.held(listed).await?;
+            let (held, wall) = (self.held(listed).await?, self.keeper.host.wall());
             let lacking: Vec<_> = {
                 let mut wants = self.keeper.wants.lock();
-                let lacking = listed
-                    .iter()
-                    .zip(held)
-                    .filter(|((id, stamp), held)| *held < Some(*stamp) && wants.note(id, *stamp));
+                let lacking = listed.iter().zip(held).filter(|((id, stamp), held)| {
+                    *held < Some(*stamp) && !stamp.is_far_future(wall) && wants.note(id, *stamp)
+                });
                 lacking.map(|((id, _), held)| (id.clone(), held)).collect()
             };
             if !lacking.is_empty() {
@@ -171,11 +170,13 @@ impl Merge {
     /// Step 5, and whatever else the news calls for.
     async fn take(&self, news: Vec<News>, announce: &mpsc::Sender<Announcement>) -> Result<(), Interrupted> {
         let (mut listed, mut missing, mut records) = (Vec::new(), Vec::new(), Vec::new());
+        let (wall, mut refused) = (self.keeper.host.wall(), false);
         for item in news {
             match item {
                 News::Listed(id, stamp) => listed.push((id, stamp)),
                 News::Missing(id, stamp) => missing.push((id, stamp)),
-                News::Record(record) => records.push(Change::Save(record)),
+                News::Record(record) if record.is_acceptable(wall) => records.push(Change::Save(record)),
+                News::Record(_) => refused = true,
             }
         }
         if !missing.is_empty() {
@@ -184,7 +185,8 @@ impl Merge {
         if !records.is_empty() {
             self.keeper.apply(records).await?;
         }
-        self.want(listed).await
+        // An owner with a fast clock lets its own stamps through. To go on would confirm them as saved.
+        if refused { Err(Interrupted) } else { self.want(listed).await }
     }
 
     /// Step 4: tries the locks of the wanted ids that the store holds, and puts those that it wins.

@@ -104,7 +104,7 @@ impl Visit<'_> {
                 )
             }),
             Ask::Put(mut records) => {
-                records.retain(|record| is_acceptable(record, wall));
+                records.retain(|record| record.is_acceptable(wall));
                 self.room().await?;
                 self.step(|exchange, now| {
                     Answer::Taken(records.into_iter().map(|r| usize::from(exchange.put(keeper, r, now))).sum())
@@ -121,7 +121,7 @@ impl Visit<'_> {
                 .await
             }
             Ask::Share { mut records, copies } => {
-                let refused = records.extract_if(.., |record| !is_acceptable(record, wall)).count() > 0;
+                let refused = records.extract_if(.., |record| !record.is_acceptable(wall)).count() > 0;
                 self.share(records, copies).await.map(|enough| Answer::Shared { enough: enough && !refused, refused })
             }
         }
@@ -173,8 +173,4 @@ impl Visit<'_> {
             let _ = timeout(RECHECK_EVERY, stirred).await;
         }
     }
-}
-
-fn is_acceptable(record: &Record, wall: Duration) -> bool {
-    record.is_intact() && !record.stamp.is_far_future(wall)
 }

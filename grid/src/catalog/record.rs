@@ -57,6 +57,11 @@ impl Record {
         self.stamp.hash == content_hash(self.body.as_ref())
     }
 
+    /// Whether another member's record may be kept or passed on.
+    pub(super) fn is_acceptable(&self, wall: Duration) -> bool {
+        self.is_intact() && !self.stamp.is_far_future(wall)
+    }
+
     pub(super) fn size(&self) -> usize {
         size_of::<Self>() + self.id.len() + self.body.as_ref().map_or(0, Data::size)
     }

@@ -138,7 +138,7 @@ impl Cluster {
             return self.restarts.request(restart);
         }
         // Until a log comes, the choice of cluster is tentative.
-        if raft.standing().log_end.is_none() && self.file.identity().founding.is_none() {
+        if raft.has_no_log().await {
             self.choose_cluster(round).await;
         }
         let own = self.links.card();

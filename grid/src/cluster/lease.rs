@@ -23,7 +23,7 @@ impl Lease {
         self.0.read().is_some_and(|(leased, until)| leased == session && now < until)
     }
 
-    pub(super) fn is_held(&self, now: Moment) -> bool {
+    pub(crate) fn is_held(&self, now: Moment) -> bool {
         self.0.read().is_some_and(|(_, until)| now < until)
     }
 

@@ -53,9 +53,11 @@ impl link::Call for Call {
 
 impl Cluster {
     pub(crate) async fn serve(self: Arc<Self>, link: Inbound) -> io::Result<()> {
+        let outdated = link.outdated.clone();
         link.serve(|call: Call, caller| {
-            let cluster = self.clone();
-            self.host.spawn(async move { caller.answer(&cluster.answer(call).await) });
+            // Now, since by the time that the task runs there may be another Raft.
+            let (cluster, raft) = (self.clone(), self.raft().filter(|_| !outdated.is_cancelled()));
+            self.host.spawn(async move { caller.answer(&cluster.answer(raft, call).await) });
         })
         .await
     }
@@ -88,14 +90,14 @@ impl Cluster {
 
     pub(super) async fn ask(&self, member: MemberId, call: Call, patience: Duration) -> Answer {
         if member == self.me() {
-            timeout(patience, self.answer(call)).await.unwrap_or(Answer::NotNow)
+            timeout(patience, self.answer(self.raft(), call)).await.unwrap_or(Answer::NotNow)
         } else {
             self.links.call(member, &call, patience).await.unwrap_or(Answer::NotNow)
         }
     }
 
-    async fn answer(&self, call: Call) -> Answer {
-        let Some(raft) = self.raft() else { return Answer::NotNow };
+    async fn answer(&self, raft: Option<raft::Raft>, call: Call) -> Answer {
+        let Some(raft) = raft else { return Answer::NotNow };
         let answer = match call {
             Call::Raft(message) => return raft.receive(message).await.map_or(Answer::NotNow, Answer::Raft),
             Call::Refound => return self.refound_here(),

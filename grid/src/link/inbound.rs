@@ -9,6 +9,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::timeout,
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Call, Greeting, Hello, Lane,
@@ -30,19 +31,22 @@ pub(crate) struct Inbound {
     socket: Box<dyn Socket>,
     pub(crate) lane: Lane,
     pub(crate) from: MemberId,
+    /// This member is no longer who it was at the handshake. A recovered cluster, for one, must
+    /// not hear the old one's Raft.
+    pub(crate) outdated: CancellationToken,
 }
 
 impl Inbound {
-    /// Answers the hello that follows the preamble. `None` if nothing more is to come.
-    pub(crate) async fn accept(
+    pub(super) async fn accept(
         mut socket: Box<dyn Socket>,
         greet: impl FnOnce(&Hello) -> Greeting,
+        outdated: CancellationToken,
     ) -> io::Result<Option<Self>> {
         let hello: Hello = timeout(handshake::TIMEOUT, handshake::receive(&mut socket)).await??;
         let greeting = greet(&hello);
         timeout(handshake::TIMEOUT, handshake::send(&mut socket, &[], &greeting)).await??;
         let purpose = hello.purpose.filter(|_| greeting.refusal.is_none());
-        Ok(purpose.map(|purpose| Self { socket, lane: purpose.lane, from: hello.card.member }))
+        Ok(purpose.map(|purpose| Self { socket, lane: purpose.lane, from: hello.card.member, outdated }))
     }
 
     /// Hands each call to `handle`, in order, until the link breaks.
@@ -67,6 +71,7 @@ impl Inbound {
         };
         let result = tokio::select! {
             biased;
+            () = self.outdated.cancelled() => Ok(()),
             result = frame::pump(outbox, writer) => result,
             result = read => result,
         };

@@ -21,8 +21,12 @@ use outbound::Link;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
-use crate::{codec, env::Host};
+use crate::{
+    codec,
+    env::{Host, Socket},
+};
 
 /// A kind of traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,11 +74,14 @@ pub(crate) struct Links {
     contacts: Mutex<BTreeMap<MemberId, Contact>>,
     links: RwLock<BTreeMap<(MemberId, Lane), Arc<Link>>>,
     on_push: OnPush,
+    /// Cancelled and replaced when this member's id or cluster changes.
+    identity: Mutex<CancellationToken>,
 }
 
 impl Links {
     pub(crate) fn new(host: Host, card: Card, on_push: OnPush) -> Arc<Self> {
-        Arc::new(Self { host, card: Mutex::new(card), contacts: Mutex::default(), links: RwLock::default(), on_push })
+        let (contacts, links, identity) = Default::default();
+        Arc::new(Self { host, card: Mutex::new(card), contacts, links, on_push, identity })
     }
 
     /// Sends a call and waits for its answer.
@@ -94,6 +101,16 @@ impl Links {
     /// Sends a call that has no answer. It may be lost, with all after it until the link is new.
     pub(crate) fn tell<C: Call>(self: &Arc<Self>, to: MemberId, call: &C) {
         self.link(to, C::LANE).tell(call);
+    }
+
+    /// Answers the hello that follows a peer's preamble. `None` if nothing more is to come.
+    pub(crate) async fn accept(
+        &self,
+        socket: Box<dyn Socket>,
+        greet: impl FnOnce(&Hello) -> Greeting,
+    ) -> std::io::Result<Option<Inbound>> {
+        let outdated = self.identity.lock().clone();
+        Inbound::accept(socket, greet, outdated).await
     }
 
     /// Exchanges cards with whoever is at `address`, of whatever cluster.
@@ -127,6 +144,7 @@ impl Links {
         drop(card);
         if changed {
             self.links.read().values().for_each(|link| link.close());
+            std::mem::take(&mut *self.identity.lock()).cancel();
         }
     }
 

@@ -108,6 +108,11 @@ impl Router {
         if primary == self.links.me() {
             return Err(not_primary(forward.0));
         }
+        // Without a lease this member is probably cut off. A write sent into the cut would have an
+        // unknown outcome, where a refusal lets the client try another member.
+        if !self.cluster.lease().is_held(self.host.now()) {
+            return Err(Error::unavailable("this member has no lease; it may be cut off from a quorum"));
+        }
         self.links.call(primary, forward, patience).await.map_err(|error| match error {
             LinkError::Unsent(_) => Error::unavailable(error.to_string()),
             LinkError::Unanswered(_) => Error::outcome_unknown(error.to_string()),

@@ -88,10 +88,7 @@ impl Raft {
         let machine = machine::Machine::open(database.clone(), publish).await?;
         let log = log::Log::open(database).await?;
         let start = openraft::Raft::new(links.me(), config, network::Network(links), log, machine);
-        let raft = Runtime::scope(seed, start).await.map_err(io::Error::other)?;
-        // Until its task has run once, Raft's metrics say that it has no log.
-        raft.is_initialized().await.map_err(io::Error::other)?;
-        Ok(Self(raft))
+        Runtime::scope(seed, start).await.map(Self).map_err(io::Error::other)
     }
 
     /// Makes this member the only voter of a new group, unless it has a log already.
@@ -100,6 +97,13 @@ impl Raft {
             return Ok(());
         }
         self.0.initialize(BTreeMap::from([(*self.0.node_id(), EmptyNode {})])).await.map_err(io::Error::other)
+    }
+
+    /// Whether it is certain that there is no log. This asks Raft itself, since what
+    /// [`standing`](Self::standing) says may lag.
+    pub(super) async fn has_no_log(&self) -> bool {
+        let is_empty = self.0.with_raft_state(|state| state.log_ids.last().is_none());
+        is_empty.await.unwrap_or(false)
     }
 
     pub(super) fn standing(&self) -> Standing {

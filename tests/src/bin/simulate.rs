@@ -1,0 +1,80 @@
+//! Runs the simulator over a range of seeds, or replays one.
+
+use std::{
+    panic::catch_unwind,
+    process::ExitCode,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    thread,
+    time::Instant,
+};
+
+use clap::Parser;
+use filbert_tests::sim;
+use parking_lot::Mutex;
+use tracing_subscriber::{EnvFilter, fmt::format::Writer};
+
+/// Simulates clusters under faults. With one seed, RUST_LOG=filbert=debug shows the members' logs.
+#[derive(Parser)]
+struct Arguments {
+    /// The first seed.
+    seed: u64,
+    /// How many seeds to run, from the first on.
+    #[arg(long, default_value_t = 1)]
+    count: u64,
+    /// Stop after this many have failed.
+    #[arg(long, default_value_t = 10)]
+    max_failures: usize,
+    /// How many to run at once. The default is one for each core.
+    #[arg(long)]
+    threads: Option<usize>,
+}
+
+fn main() -> ExitCode {
+    let Arguments { seed: first, count, max_failures, threads } = Arguments::parse();
+    let simulated_time: fn(&mut Writer<'_>) -> std::fmt::Result =
+        |out| write!(out, "{:7.3}", turmoil::sim_elapsed().unwrap_or_default().as_secs_f64());
+    let filter = EnvFilter::builder().parse_lossy(std::env::var("RUST_LOG").unwrap_or_else(|_| "off".into()));
+    tracing_subscriber::fmt().with_env_filter(filter).with_timer(simulated_time).with_ansi(false).init();
+
+    let (next, began) = (AtomicU64::new(first), Instant::now());
+    let (reports, failures) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+    let work = || {
+        while let seed = next.fetch_add(1, Relaxed)
+            && seed - first < count
+            && failures.lock().len() < max_failures
+        {
+            match catch_unwind(|| sim::run(seed)).unwrap_or_else(|_| Err(anyhow::anyhow!("seed {seed} panicked"))) {
+                Ok(report) => reports.lock().push(report),
+                Err(error) => {
+                    let why = error.root_cause().to_string();
+                    println!(
+                        "{}",
+                        if count == 1 {
+                            format!("{error:#}")
+                        } else {
+                            format!("seed {seed}: {}", why.lines().next().unwrap_or(""))
+                        }
+                    );
+                    failures.lock().push(seed);
+                }
+            }
+        }
+    };
+    let threads = threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
+    thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+
+    let (reports, failures) = (reports.into_inner(), failures.into_inner());
+    let simulated: f64 = reports.iter().map(|report| report.elapsed.as_secs_f64()).sum();
+    let answered: usize = reports.iter().map(|report| report.answered).sum();
+    let lossy = reports.iter().filter(|report| report.losses > 0).count();
+    let trace = reports.iter().fold(0, |trace, report| trace ^ report.trace);
+    println!(
+        "{simulated:.0} simulated seconds in {:.0?}; {answered} operations checked; {lossy} runs reported a loss; trace {trace:016x}",
+        began.elapsed()
+    );
+    println!("{} passed, {} failed", reports.len(), failures.len());
+    failures.first().map_or(ExitCode::SUCCESS, |seed| {
+        println!("replay with: cargo simulate {seed}");
+        ExitCode::FAILURE
+    })
+}

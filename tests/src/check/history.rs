@@ -1,0 +1,170 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use filbert::{ErrorKind, FencingToken};
+use parking_lot::{Mutex, MutexGuard};
+
+/// Nanoseconds since the run began. No two readings are equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time(pub(super) i64);
+
+impl Time {
+    pub(super) fn plus(self, later: Duration) -> Self {
+        Self(self.0 + later.as_nanos() as i64)
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 == i64::MAX { f.pad("unknown") } else { write!(f, "{:7.3}", self.0 as f64 / 1e9) }
+    }
+}
+
+/// Every value that is written is unique, so whoever sees one knows which write it came from.
+pub(super) type Value = u64;
+
+/// One key of the map, or one item of the set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Register {
+    Key(u32),
+    Item(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Access {
+    Get,
+    Set(Value),
+    Put(Value),
+    PutIfAbsent(Value),
+    CompareAndSet(Value, Value),
+    Remove,
+}
+
+/// What an access showed of the value before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Saw {
+    Nothing,
+    Value(Option<Value>),
+    Match(bool),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Outcome<T> {
+    Done(T, Time),
+    NotApplied,
+    /// Also while there is no answer yet, so that a crash of the caller leaves the truth behind.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Call<A, T> {
+    pub(super) asked: A,
+    pub(super) at: Time,
+    pub(super) outcome: Outcome<T>,
+}
+
+/// One granted hold on a lock.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Hold {
+    pub(super) lock: u32,
+    pub(super) token: FencingToken,
+    pub(super) lease: Duration,
+    pub(super) asked: Time,
+    pub(super) granted: Time,
+    /// Its outcome is whether the lock was still held.
+    pub(super) unlock: Option<Call<(), bool>>,
+}
+
+/// What a subscriber got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Heard {
+    Change { key: u32, old: Option<Value>, new: Option<Value> },
+    Message(Value),
+    Gap,
+}
+
+#[derive(Clone, Debug, Default, Hash)]
+pub(super) struct Stream {
+    pub(super) of_topic: bool,
+    pub(super) since: Time,
+    pub(super) heard: Vec<(Time, Heard)>,
+}
+
+/// A loss that the cluster reported, at some moment after `since`.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Loss {
+    pub(super) since: Time,
+    /// A recovery may bring back older values, where an accepted loss only empties.
+    pub(super) by_recovery: bool,
+}
+
+/// All that the clients of one run asked and were told.
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Log {
+    pub(super) accesses: Vec<Call<(Register, Access), Saw>>,
+    pub(super) publications: Vec<Call<Value, ()>>,
+    pub(super) holds: Vec<Hold>,
+    pub(super) streams: Vec<Stream>,
+    pub(super) losses: Vec<Loss>,
+    /// Every error that a client was given.
+    pub errors: Vec<(Time, String)>,
+    last_time: Time,
+    last_value: Value,
+}
+
+impl Log {
+    /// How many map and set operations were answered.
+    pub fn answered(&self) -> usize {
+        self.accesses.iter().filter(|call| matches!(call.outcome, Outcome::Done(..))).count()
+    }
+
+    /// How many gaps subscribers were told of.
+    pub fn gaps(&self) -> usize {
+        self.streams.iter().flat_map(|stream| &stream.heard).filter(|(_, heard)| *heard == Heard::Gap).count()
+    }
+}
+
+/// A [`Log`] that many clients write, by one clock.
+#[derive(Clone)]
+pub struct History {
+    log: Arc<Mutex<Log>>,
+    elapsed: Arc<dyn Fn() -> Duration + Send + Sync>,
+}
+
+impl History {
+    /// `elapsed` is the time since the run began.
+    pub fn new(elapsed: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
+        Self { log: Arc::default(), elapsed: Arc::new(elapsed) }
+    }
+
+    /// Later than every earlier reading.
+    pub fn now(&self) -> Time {
+        let mut log = self.log.lock();
+        log.last_time = Time::default().plus((self.elapsed)()).max(Time(log.last_time.0 + 1));
+        log.last_time
+    }
+
+    /// A value that nobody has written.
+    pub fn fresh_value(&self) -> u64 {
+        let mut log = self.log.lock();
+        log.last_value += 1;
+        log.last_value
+    }
+
+    /// Notes that the cluster has reported a loss, which cannot have come before `since`.
+    pub fn loss(&self, since: Time, by_recovery: bool) {
+        self.log.lock().losses.push(Loss { since, by_recovery });
+    }
+
+    /// The log so far.
+    pub fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.lock()
+    }
+
+    pub(super) fn outcome<T>(&self, result: filbert::Result<T>) -> Outcome<T> {
+        let now = self.now();
+        result.map(|value| Outcome::Done(value, now)).unwrap_or_else(|error| {
+            self.log().errors.push((now, format!("{:?}: {error}", error.kind())));
+            if error.kind() == ErrorKind::OutcomeUnknown { Outcome::Unknown } else { Outcome::NotApplied }
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! Each checker is shown a history that keeps its promise, and one that breaks it.
+
+use std::collections::BTreeMap;
+
+use filbert::FencingToken;
+
+use super::{history::*, *};
+
+fn at(seconds: i64) -> Time {
+    Time(seconds * 1_000_000_000)
+}
+
+fn accesses(calls: &[(i64, Access, Outcome<Saw>)]) -> Log {
+    let mut log = Log::default();
+    log.accesses.extend(calls.iter().map(|&(second, access, outcome)| Call {
+        asked: (Register::Key(0), access),
+        at: at(second),
+        outcome,
+    }));
+    log
+}
+
+fn set(second: i64, value: u64) -> (i64, Access, Outcome<Saw>) {
+    (second, Access::Set(value), Outcome::Done(Saw::Nothing, at(second + 1)))
+}
+
+fn get(second: i64, value: Option<u64>) -> (i64, Access, Outcome<Saw>) {
+    (second, Access::Get, Outcome::Done(Saw::Value(value), at(second + 1)))
+}
+
+#[test]
+fn a_stale_read_fails() {
+    assert!(check(&accesses(&[set(0, 1), set(2, 2), get(4, Some(2))])).is_ok());
+    assert!(check(&accesses(&[set(0, 1), set(2, 2), get(4, Some(1))])).is_err());
+}
+
+#[test]
+fn a_write_may_land_late_only_if_its_outcome_was_unknown() {
+    let history = |outcome| accesses(&[(0, Access::Set(1), outcome), get(2, None), get(4, Some(1))]);
+    assert!(check(&history(Outcome::Unknown)).is_ok());
+    assert!(check(&history(Outcome::NotApplied)).is_err());
+}
+
+#[test]
+fn a_lost_write_fails_unless_the_loss_was_reported() {
+    let mut log = accesses(&[set(0, 1), get(4, None)]);
+    assert!(check(&log).is_err());
+    log.losses.push(Loss { since: at(2), by_recovery: false });
+    assert!(check(&log).is_ok());
+}
+
+#[test]
+fn a_second_holder_within_the_lease_or_a_falling_token_fails() {
+    let holds = |holds: [(i64, u64); 2]| {
+        let mut log = Log::default();
+        log.holds.extend(holds.map(|(second, token)| {
+            let (token, lease) = (FencingToken(token), Duration::from_secs(10));
+            Hold { lock: 0, token, lease, asked: at(second), granted: at(second + 1), unlock: None }
+        }));
+        check(&log)
+    };
+    assert!(holds([(0, 1), (10, 2)]).is_ok());
+    assert!(holds([(0, 1), (5, 2)]).is_err());
+    assert!(holds([(0, 2), (10, 1)]).is_err());
+}
+
+#[test]
+fn a_missed_event_fails_unless_a_gap_follows() {
+    let hearing = |heard: &[(i64, Heard)]| {
+        let mut log = accesses(&[set(2, 1)]);
+        log.streams.push(Stream {
+            heard: heard.iter().map(|&(second, heard)| (at(second), heard)).collect(),
+            ..Stream::default()
+        });
+        check(&log)
+    };
+    assert!(hearing(&[(3, Heard::Change { key: 0, old: None, new: Some(1) })]).is_ok());
+    assert!(hearing(&[(5, Heard::Gap)]).is_ok());
+    assert!(hearing(&[(1, Heard::Gap)]).is_err());
+}
+
+#[test]
+fn a_record_that_is_lost_or_back_from_deletion_fails() {
+    let write = |second, value, replaced| CatalogWrite {
+        id: "x".into(),
+        value,
+        replaced,
+        during: (at(second), Some(at(second + 1))),
+        wall: Duration::ZERO..=Duration::ZERO,
+        must_last: true,
+    };
+    let (writes, holding) = ([write(0, Some(1), None), write(2, None, Some(1))], BTreeMap::from([("x".to_owned(), 1)]));
+    assert!(check_catalog(&writes[..1], std::slice::from_ref(&holding)).is_ok());
+    assert!(check_catalog(&writes[..1], &[BTreeMap::new()]).is_err());
+    assert!(check_catalog(&writes[..1], &[holding.clone(), BTreeMap::new()]).is_err());
+    assert!(check_catalog(&writes, &[holding]).is_err());
+}

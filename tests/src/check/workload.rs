@@ -1,0 +1,181 @@
+//! Random operations on a few keys, so that they collide, with all of them written down.
+
+use std::time::Duration;
+
+use filbert::{Client, ErrorKind, MapEvent};
+use futures_util::{Stream, StreamExt};
+
+use super::history::{self, Access, Call, Heard, History, Hold, Outcome, Register, Saw, Value};
+
+const NAME: &str = "checked";
+const KEYS: u32 = 24;
+const ITEMS: u32 = 4;
+const LOCKS: u32 = 2;
+
+/// The longest lease on any lock that the workload takes.
+pub const LONGEST_LEASE: Duration = Duration::from_secs(3);
+
+/// One caller, with one operation in flight.
+pub struct Worker {
+    client: Client,
+    history: History,
+    rng: fastrand::Rng,
+}
+
+impl Worker {
+    /// Its choices follow from the seed.
+    pub fn new(client: Client, history: History, seed: u64) -> Self {
+        Self { client, history, rng: fastrand::Rng::with_seed(seed) }
+    }
+
+    /// Does one random thing.
+    pub async fn step(&mut self) {
+        let (key, value) = (Register::Key(self.rng.u32(..KEYS)), self.history.fresh_value());
+        let item = Register::Item(self.rng.u32(..ITEMS));
+        let (register, access) = match self.rng.u32(..20) {
+            0..6 => (key, Access::Get),
+            6..8 => (key, Access::Set(value)),
+            8..10 => (key, Access::Put(value)),
+            10 => (key, Access::PutIfAbsent(value)),
+            11 => (key, Access::Remove),
+            12 | 13 => match self.access(key, Access::Get).await {
+                Outcome::Done(Saw::Value(Some(old)), _) => (key, Access::CompareAndSet(old, value)),
+                _ => return,
+            },
+            14 => (item, Access::Get),
+            15 => (item, Access::PutIfAbsent(PRESENT)),
+            16 => (item, Access::Remove),
+            17 => return self.publish(value).await,
+            _ => return self.hold_a_lock().await,
+        };
+        self.access(register, access).await;
+    }
+
+    /// Reads everything and takes every lock, and says whether all of that worked.
+    pub async fn sweep(&mut self) -> bool {
+        let mut whole = true;
+        for register in (0..KEYS).map(Register::Key).chain((0..ITEMS).map(Register::Item)) {
+            whole &= matches!(self.access(register, Access::Get).await, Outcome::Done(..));
+        }
+        for lock in 0..LOCKS {
+            whole &= self.hold(lock, LONGEST_LEASE * 2, LONGEST_LEASE, Some(Duration::ZERO)).await;
+        }
+        whole
+    }
+
+    async fn access(&self, register: Register, access: Access) -> Outcome<Saw> {
+        let call = Call { asked: (register, access), at: self.history.now(), outcome: Outcome::Unknown };
+        let index = push(&mut self.history.log().accesses, call);
+        let (map, set) = (self.client.map::<u32, Value>(NAME), self.client.set::<u32>(NAME));
+        let presence = |present: bool| Saw::Value(present.then_some(PRESENT));
+        let result = match (register, access) {
+            (Register::Key(key), Access::Get) => map.get(&key).await.map(Saw::Value),
+            (Register::Key(key), Access::Set(value)) => map.set(&key, &value).await.map(|()| Saw::Nothing),
+            (Register::Key(key), Access::Put(value)) => map.put(&key, &value).await.map(Saw::Value),
+            (Register::Key(key), Access::PutIfAbsent(value)) => map.put_if_absent(&key, &value).await.map(Saw::Value),
+            (Register::Key(key), Access::CompareAndSet(old, new)) => {
+                map.compare_and_set(&key, &old, &new).await.map(Saw::Match)
+            }
+            (Register::Key(key), Access::Remove) => map.remove(&key).await.map(Saw::Value),
+            (Register::Item(item), Access::Get) => set.contains(&item).await.map(presence),
+            (Register::Item(item), Access::Remove) => set.remove(&item).await.map(presence),
+            (Register::Item(item), _) => set.add(&item).await.map(|added| presence(!added)),
+        };
+        let outcome = self.history.outcome(result);
+        self.history.log().accesses[index].outcome = outcome;
+        outcome
+    }
+
+    async fn publish(&self, message: Value) {
+        let call = Call { asked: message, at: self.history.now(), outcome: Outcome::Unknown };
+        let index = push(&mut self.history.log().publications, call);
+        let outcome = self.history.outcome(self.client.topic::<Value>(NAME).publish(&message).await);
+        self.history.log().publications[index].outcome = outcome;
+    }
+
+    async fn hold_a_lock(&mut self) {
+        let mut millis = |most: u64| Duration::from_millis(self.rng.u64(..most));
+        let (wait, lease, work) = (millis(200), LONGEST_LEASE - millis(2900), millis(150));
+        // Now and then the holder vanishes, and only its lease frees the lock.
+        let (lock, work) = (self.rng.u32(..LOCKS), Some(work).filter(|_| self.rng.u32(..20) > 0));
+        self.hold(lock, wait.saturating_sub(Duration::from_millis(100)), lease, work).await;
+    }
+
+    async fn hold(&self, lock: u32, wait: Duration, lease: Duration, work: Option<Duration>) -> bool {
+        let asked = self.history.now();
+        let attempt = self.client.lock(&format!("{NAME}-{lock}")).with_lease(lease).try_lock_for(wait).await;
+        let Outcome::Done(Some(guard), granted) = self.history.outcome(attempt) else { return false };
+        let hold = Hold { lock, token: guard.token(), lease, asked, granted, unlock: None };
+        let index = push(&mut self.history.log().holds, hold);
+        // The guard unlocks when it is dropped, as it is if this task is, so that is a call too.
+        let unlock = UnlockCall { history: &self.history, index };
+        match work {
+            Some(work) => tokio::time::sleep(work).await,
+            None => {
+                tokio::spawn(async move { guard.lost().await });
+                std::mem::forget(unlock);
+                return true;
+            }
+        }
+        drop(unlock);
+        let outcome = self.history.outcome(match guard.unlock().await {
+            Err(error) if error.kind() == ErrorKind::NotHolder => Ok(false),
+            result => result.map(|()| true),
+        });
+        self.history.log().holds[index].unlock.iter_mut().for_each(|unlock| unlock.outcome = outcome);
+        true
+    }
+}
+
+/// An item of the set is a register that holds this or nothing.
+const PRESENT: Value = 0;
+
+struct UnlockCall<'a> {
+    history: &'a History,
+    index: usize,
+}
+
+impl Drop for UnlockCall<'_> {
+    fn drop(&mut self) {
+        let call = Call { asked: (), at: self.history.now(), outcome: Outcome::Unknown };
+        self.history.log().holds[self.index].unlock = Some(call);
+    }
+}
+
+/// Subscribes to the map and the topic. The future that it returns writes down what they give.
+pub async fn listen(client: &Client, history: History) -> filbert::Result<impl Future<Output = ()> + use<>> {
+    let changes = client.map::<u32, Value>(NAME).watch().await?.map(|event| {
+        event.map(|event| match event {
+            MapEvent::Added { key, value } => Heard::Change { key, old: None, new: Some(value) },
+            MapEvent::Updated { key, old, value } => Heard::Change { key, old: Some(old), new: Some(value) },
+            MapEvent::Removed { key, old } => Heard::Change { key, old: Some(old), new: None },
+            other => panic!("nothing in the workload causes {other:?}"),
+        })
+    });
+    let messages = client.topic::<Value>(NAME).subscribe().await?.map(|message| message.map(Heard::Message));
+    let (changes, messages) = (record(history.clone(), false, changes), record(history, true, messages));
+    Ok(async move { futures_util::future::join(changes, messages).await.0 })
+}
+
+fn record(
+    history: History,
+    of_topic: bool,
+    events: impl Stream<Item = filbert::Result<Heard>>,
+) -> impl Future<Output = ()> {
+    let stream = history::Stream { of_topic, since: history.now(), heard: Vec::new() };
+    let index = push(&mut history.log().streams, stream);
+    events.for_each(move |event| {
+        let heard = event.unwrap_or_else(|error| {
+            assert_eq!(error.kind(), ErrorKind::Gap, "{error}");
+            Heard::Gap
+        });
+        let now = history.now();
+        history.log().streams[index].heard.push((now, heard));
+        std::future::ready(())
+    })
+}
+
+fn push<T>(list: &mut Vec<T>, item: T) -> usize {
+    list.push(item);
+    list.len() - 1
+}

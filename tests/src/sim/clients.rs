@@ -1,0 +1,107 @@
+//! The load on a simulated cluster, and the hosts that run the SDK.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use filbert::{Client, Options, Status};
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use super::{keeper::Promise, net::Interface};
+use crate::check::{
+    History, Time,
+    workload::{self, Worker},
+};
+
+/// What all callers share with the test that directs them.
+#[derive(Clone)]
+pub(super) struct Load {
+    pub(super) history: History,
+    pub(super) promises: Arc<Mutex<Vec<Promise>>>,
+    running: Arc<AtomicBool>,
+    examining: Arc<AtomicBool>,
+    /// Each operation in flight holds a weak reference.
+    busy: Arc<()>,
+    pub(super) losses: Arc<Mutex<Losses>>,
+}
+
+/// What the members have reported lost.
+#[derive(Default)]
+pub(super) struct Losses {
+    pub(super) accepted: u64,
+    /// No loss that is reported from now on can have come before this.
+    pub(super) not_before: Time,
+}
+
+impl Load {
+    pub(super) fn new(history: History) -> Self {
+        let (promises, running, examining, losses) = Default::default();
+        Self { history, promises, running, examining, losses, busy: Arc::default() }
+    }
+
+    pub(super) fn set_running(&self, running: bool) {
+        self.running.store(running, Relaxed);
+    }
+
+    /// Has the members report on their catalogs, which takes too long to do throughout.
+    pub(super) fn set_examining(&self, examining: bool) {
+        self.examining.store(examining, Relaxed);
+    }
+
+    pub(super) fn is_examining(&self) -> bool {
+        self.examining.load(Relaxed)
+    }
+
+    /// A token to hold during an operation, if one may begin.
+    pub(super) fn begin(&self) -> Option<std::sync::Weak<()>> {
+        self.running.load(Relaxed).then(|| Arc::downgrade(&self.busy))
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        Arc::weak_count(&self.busy) == 0
+    }
+
+    pub(super) fn notice_losses(&self, status: &Status) {
+        let mut losses = self.losses.lock();
+        if status.partitions.losses_accepted > losses.accepted {
+            losses.accepted = status.partitions.losses_accepted;
+            self.history.loss(losses.not_before, false);
+        }
+    }
+
+    pub(super) async fn work(self, client: Client, seed: u64) {
+        let (mut worker, mut rng) = (Worker::new(client, self.history.clone(), seed), fastrand::Rng::with_seed(!seed));
+        loop {
+            sleep(Duration::from_millis(rng.u64(..120))).await;
+            if let Some(_busy) = self.begin() {
+                worker.step().await;
+            }
+        }
+    }
+}
+
+/// Connects, however long the cluster takes to come.
+pub(super) async fn connect(interface: &Interface, addresses: &str, route: bool, seed: u64) -> Client {
+    let options = Options::new().simulated(Arc::new(interface.clone()), seed).route_to_owners(route);
+    options.connect_timeout(Duration::MAX).connect(addresses).await.expect("it never gives up")
+}
+
+/// A host with one SDK client, two callers and a subscriber.
+pub(super) async fn run(client: Client, load: Load, seed: u64) -> turmoil::Result {
+    let listen = async {
+        loop {
+            match workload::listen(&client, load.history.clone()).await {
+                Ok(listening) => return listening.await,
+                Err(_) => sleep(Duration::from_millis(100)).await,
+            }
+        }
+    };
+    let [first, second] = [seed, seed.rotate_left(32)].map(|seed| load.clone().work(client.clone(), seed));
+    futures_util::future::join3(listen, first, second).await;
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! A disk in memory that loses what was not synced, fills up, and fails.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{Arc, LazyLock},
+};
+
+use parking_lot::Mutex;
+use redb::{BackendError, Database, DatabaseError, StorageBackend};
+
+const BLOCK: usize = 4096;
+
+/// What is wrong with a disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiskFault {
+    /// Nothing more can be written.
+    Full,
+    /// Everything fails, after this many more writes. That tears a commit in the middle.
+    FailsAfter(u32),
+}
+
+/// A sparse file. Blocks are shared, so a copy is cheap.
+#[derive(Clone, Debug, Default)]
+struct Blocks {
+    length: u64,
+    blocks: BTreeMap<u64, Arc<[u8; BLOCK]>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct File {
+    written: Blocks,
+    synced: Blocks,
+    unsynced: Vec<u64>,
+}
+
+/// A copy of a data directory.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Backup(BTreeMap<String, File>);
+
+#[derive(Debug, Default)]
+struct State {
+    files: BTreeMap<String, File>,
+    fault: Option<DiskFault>,
+    /// Raised by a crash, so that the dead process cannot close its files in good order.
+    boot: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Disk(Arc<Mutex<State>>);
+
+/// A new database, as the real disk moves one into place whole.
+static EMPTY_DATABASE: LazyLock<File> = LazyLock::new(|| {
+    let disk = Disk::default();
+    disk.0.lock().files.insert(String::new(), File::default());
+    drop(Database::builder().create_with_backend(Handle { disk: disk.clone(), file: String::new(), boot: 0 }).unwrap());
+    disk.0.lock().files.remove("").unwrap()
+});
+
+impl Disk {
+    pub(super) fn set_fault(&self, fault: Option<DiskFault>) {
+        self.0.lock().fault = fault;
+    }
+
+    /// Each unsynced block has reached the platter, or has not.
+    pub(super) fn crash(&self, rng: &mut fastrand::Rng) {
+        let mut state = self.0.lock();
+        state.boot += 1;
+        for file in state.files.values_mut() {
+            file.unsynced.sort_unstable();
+            file.unsynced.retain(|_| rng.bool());
+            file.written.length = file.written.length.max(file.synced.length);
+            file.sync();
+            file.written = file.synced.clone();
+        }
+    }
+
+    pub(super) fn back_up(&self) -> Backup {
+        Backup(self.0.lock().files.clone())
+    }
+
+    pub(super) fn restore(&self, backup: Backup) {
+        self.0.lock().files = backup.0;
+    }
+}
+
+impl filbert::env::Disk for Disk {
+    fn open(&self, file: &str, builder: &redb::Builder) -> Result<Database, DatabaseError> {
+        let empty = &*EMPTY_DATABASE;
+        let mut state = self.0.lock();
+        state.files.entry(file.into()).or_insert_with(|| empty.clone());
+        let handle = Handle { disk: self.clone(), file: file.into(), boot: state.boot };
+        drop(state);
+        builder.create_with_backend(handle)
+    }
+}
+
+impl File {
+    fn sync(&mut self) {
+        self.synced.length = self.written.length;
+        for index in self.unsynced.drain(..) {
+            match self.written.blocks.get(&index) {
+                Some(block) => self.synced.blocks.insert(index, block.clone()),
+                None => self.synced.blocks.remove(&index),
+            };
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Handle {
+    disk: Disk,
+    file: String,
+    boot: u64,
+}
+
+impl Handle {
+    fn access<T>(&self, writes: bool, access: impl FnOnce(&mut File) -> T) -> Result<T, BackendError> {
+        let state = &mut *self.disk.0.lock();
+        let failure = match &mut state.fault {
+            _ if state.boot != self.boot => Some(io::ErrorKind::Other),
+            Some(DiskFault::Full) if writes => Some(io::ErrorKind::StorageFull),
+            Some(DiskFault::FailsAfter(0)) => Some(io::ErrorKind::Other),
+            Some(DiskFault::FailsAfter(left)) => {
+                *left -= u32::from(writes);
+                None
+            }
+            _ => None,
+        };
+        match failure {
+            Some(kind) => Err(io::Error::from(kind).into()),
+            None => Ok(access(state.files.get_mut(&self.file).expect("it was opened"))),
+        }
+    }
+}
+
+/// The blocks that a range of a file touches: each one's index, and the range within it and within
+/// the caller's buffer.
+fn spans(offset: u64, length: usize) -> impl Iterator<Item = (u64, std::ops::Range<usize>, std::ops::Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let at = offset as usize + done;
+        let (start, size) = (at % BLOCK, (BLOCK - at % BLOCK).min(length - done));
+        done += size;
+        (size > 0).then(|| ((at / BLOCK) as u64, start..start + size, done - size..done))
+    })
+}
+
+impl StorageBackend for Handle {
+    fn len(&self) -> Result<u64, BackendError> {
+        self.access(false, |file| file.written.length)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        if offset + out.len() as u64 > self.len()? {
+            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+        }
+        self.access(false, |file| {
+            for (index, inside, part) in spans(offset, out.len()) {
+                out[part].copy_from_slice(&file.written.blocks.get(&index).map_or(&[0; BLOCK], |block| block)[inside]);
+            }
+        })
+    }
+
+    fn set_len(&self, length: u64) -> Result<(), BackendError> {
+        self.access(true, |file| {
+            file.written.length = length;
+            file.unsynced.extend(file.written.blocks.split_off(&length.div_ceil(BLOCK as u64)).into_keys());
+        })
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        self.access(true, File::sync)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        self.access(true, |file| {
+            for (index, inside, part) in spans(offset, data.len()) {
+                let block = file.written.blocks.entry(index).or_insert_with(|| Arc::new([0; BLOCK]));
+                Arc::make_mut(block)[inside].copy_from_slice(&data[part]);
+                file.unsynced.push(index);
+            }
+        })
+    }
+}

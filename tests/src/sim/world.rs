@@ -1,0 +1,446 @@
+//! A simulated cluster, and all that can be done to it.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow, bail};
+use filbert::{Client, Config, Status};
+use parking_lot::Mutex;
+use turmoil::Sim;
+
+use super::{
+    DiskFault, Role,
+    clients::{self, Load},
+    disk::{Backup, Disk},
+    machine::Machine,
+    member::{Host, HostState},
+    net::{Interface, Internet},
+};
+use crate::check::History;
+
+const TICK: Duration = Duration::from_millis(5);
+pub(super) const LATENCY: Duration = Duration::from_millis(10);
+const PORT: u16 = 5701;
+/// Stands for every running member.
+const DNS_NAME: &str = "grid:5701";
+const CLIENTS: [&str; 2] = ["routing-client", "plain-client"];
+
+/// The cluster to simulate.
+#[derive(Clone, Debug, Default)]
+pub struct Blueprint {
+    /// One for each host.
+    pub roles: Vec<Role>,
+    /// How many of the hosts found the cluster. The rest start only when told to.
+    pub founders: usize,
+    /// Given to every member.
+    pub settings: Vec<(&'static str, String)>,
+    /// Whether the members find each other by one DNS name, and not by a list.
+    pub by_dns: bool,
+}
+
+impl Blueprint {
+    /// This many founders with the default settings.
+    pub fn of(members: usize, durable: bool) -> Self {
+        Self { roles: vec![Role { durable, ..Role::default() }; members], founders: members, ..Self::default() }
+    }
+}
+
+/// A cluster with its clients. Members are named by their place in the blueprint.
+pub struct World {
+    sim: Sim<'static>,
+    pub(super) rng: fastrand::Rng,
+    pub(super) blueprint: Blueprint,
+    pub(super) internet: Arc<Internet>,
+    pub(super) hosts: Vec<Arc<Host>>,
+    client_interfaces: Vec<Interface>,
+    pub(super) load: Load,
+    /// What has been done, for a failure's report.
+    pub(super) story: Vec<String>,
+    dns_answers: bool,
+    errands: u32,
+}
+
+impl World {
+    /// Nothing runs until it is started.
+    pub fn new(seed: u64, blueprint: Blueprint) -> Self {
+        const {
+            assert!(
+                cfg!(tokio_unstable),
+                "a replay needs `--cfg tokio_unstable`; is RUSTFLAGS overriding .cargo/config.toml?"
+            )
+        };
+        let mut sim = turmoil::Builder::new();
+        sim.rng_seed(seed).tick_duration(TICK).max_message_latency(LATENCY).enable_random_order();
+        sim.simulation_duration(Duration::MAX).tcp_capacity(4096);
+        let internet = Arc::new(Internet::default());
+        let time = internet.time.clone();
+        let mut world = Self {
+            sim: sim.build(),
+            rng: fastrand::Rng::with_seed(seed),
+            load: Load::new(History::new(move || time.get())),
+            blueprint,
+            internet,
+            hosts: Vec::new(),
+            client_interfaces: Vec::new(),
+            story: Vec::new(),
+            dns_answers: true,
+            errands: 0,
+        };
+        (0..world.blueprint.roles.len()).for_each(|member| world.add_member_host(member));
+        CLIENTS.into_iter().for_each(|name| world.add_client_host(name));
+        world
+    }
+
+    /// A cluster whose founders are all ready, with the load running.
+    pub fn started(seed: u64, blueprint: Blueprint) -> Result<Self> {
+        let mut world = Self::new(seed, blueprint);
+        (0..world.blueprint.founders).for_each(|member| world.start(member));
+        world.until_safe()?;
+        world.set_load(true);
+        Ok(world)
+    }
+
+    fn add_member_host(&mut self, member: usize) {
+        let Blueprint { roles, founders, settings, by_dns } = &self.blueprint;
+        let (name, role) = (format!("m{member}"), roles[member]);
+        let mut config = match by_dns {
+            true => Config::new().join([DNS_NAME]).expect(*founders),
+            false => Config::new().join((0..if member < *founders { *founders } else { roles.len() }).map(alias)),
+        };
+        let own =
+            [("lite", role.lite.to_string()), ("zone", role.zone.map(|zone| zone.to_string()).unwrap_or_default())];
+        for (key, value) in settings.iter().chain(&own) {
+            config = config.set(key, value).expect("the blueprint's settings are valid");
+        }
+        let address = SocketAddr::new(self.sim.lookup(&*name), PORT);
+        let state = HostState {
+            address,
+            rng: self.rng.fork(),
+            store: 0,
+            asked_to_leave: false,
+            status: None,
+            catalog: None,
+            records: None,
+            ready: false,
+        };
+        let host = Arc::new(Host {
+            name: name.clone(),
+            role,
+            config,
+            interface: Interface::new(self.internet.clone()),
+            disk: Disk::default(),
+            machine: Machine::new(self.internet.time.clone(), self.rng.fork()),
+            state: Mutex::new(state),
+        });
+        let (running, load) = (host.clone(), self.load.clone());
+        self.sim.host(&*name, move || running.clone().run(load.clone()));
+        self.sim.crash(&*name);
+        self.hosts.push(host);
+    }
+
+    fn add_client_host(&mut self, name: &'static str) {
+        let (interface, load, seed) = (Interface::new(self.internet.clone()), self.load.clone(), self.rng.u64(..));
+        let addresses = self.addresses(self.members());
+        self.client_interfaces.push(interface.clone());
+        self.sim.host(name, move || {
+            let (interface, load, addresses) = (interface.clone(), load.clone(), addresses.clone());
+            async move {
+                clients::run(clients::connect(&interface, &addresses, name == CLIENTS[0], seed).await, load, seed).await
+            }
+        });
+    }
+
+    fn addresses(&self, members: impl IntoIterator<Item = usize>) -> String {
+        Vec::from_iter(members.into_iter().map(alias)).join(",")
+    }
+
+    /// Every member, running or not.
+    pub fn members(&self) -> std::ops::Range<usize> {
+        0..self.hosts.len()
+    }
+
+    /// The members whose processes exist.
+    pub fn running(&mut self) -> Vec<usize> {
+        self.members().filter(|&member| self.sim.is_host_running(&*self.hosts[member].name)).collect()
+    }
+
+    /// What the member last said of the cluster.
+    pub fn status(&self, member: usize) -> Option<Status> {
+        self.hosts[member].state.lock().status.clone()
+    }
+
+    /// Whether the member has said that it is ready.
+    pub fn is_ready(&self, member: usize) -> bool {
+        self.hosts[member].state.lock().ready
+    }
+
+    /// The member that leads, by its own word.
+    pub fn leader(&self) -> Option<usize> {
+        let leads =
+            |status: Status| status.connected && status.members.iter().any(|m| m.leader && m.id == status.member);
+        self.members().find(|&member| self.status(member).is_some_and(leads))
+    }
+
+    /// What the clients have seen.
+    pub fn history(&self) -> &History {
+        &self.load.history
+    }
+
+    /// Lets the callers begin operations, or not.
+    pub fn set_load(&mut self, running: bool) {
+        self.load.set_running(running);
+    }
+
+    /// The simulated time since the beginning.
+    pub fn elapsed(&self) -> Duration {
+        self.sim.elapsed()
+    }
+
+    /// Lets this much time pass.
+    pub fn run_for(&mut self, time: Duration) -> Result<()> {
+        let end = self.elapsed() + time;
+        while self.elapsed() < end {
+            self.internet.time.set(self.elapsed());
+            self.sim.step().map_err(|error| anyhow!("a host failed: {error}"))?;
+        }
+        Ok(())
+    }
+
+    /// Lets time pass until something is true, which must be within `patience`.
+    pub fn until(
+        &mut self,
+        what: &str,
+        patience: Duration,
+        mut condition: impl FnMut(&mut Self) -> bool,
+    ) -> Result<()> {
+        let deadline = self.elapsed() + patience;
+        while !condition(self) {
+            if self.elapsed() > deadline {
+                bail!("waited {patience:?} in vain until {what}:\n{}", self.describe());
+            }
+            self.run_for(TICK * 10)?;
+        }
+        Ok(())
+    }
+
+    /// Whether every running member is ready, and calls the cluster of exactly them safe.
+    pub fn is_safe(&mut self) -> bool {
+        let running = self.running();
+        let statuses: Vec<Status> = running.iter().filter_map(|&member| self.status(member)).collect();
+        let agrees = |status: &Status| {
+            status.safe
+                && status.members.len() == running.len()
+                && status.members.iter().all(|m| statuses.iter().any(|s| s.member == m.id))
+        };
+        statuses.len() == running.len()
+            && statuses.iter().all(agrees)
+            && running.iter().all(|&member| self.is_ready(member))
+    }
+
+    /// Waits for [`is_safe`](Self::is_safe).
+    pub fn until_safe(&mut self) -> Result<()> {
+        self.until("the cluster is safe", Duration::from_secs(40), Self::is_safe)
+    }
+
+    /// Runs an operator's command, from a new client of one member.
+    pub fn errand<T: 'static>(&mut self, member: usize, errand: impl AsyncFnOnce(Client) -> T + 'static) -> Result<T> {
+        let (interface, address, seed) = (Interface::new(self.internet.clone()), alias(member), self.rng.u64(..));
+        let result = std::rc::Rc::new(std::cell::RefCell::new(None));
+        let outcome = result.clone();
+        self.errands += 1;
+        self.sim.client(format!("operator-{}", self.errands), async move {
+            let value = errand(clients::connect(&interface, &address, false, seed).await).await;
+            *outcome.borrow_mut() = Some(value);
+            Ok(())
+        });
+        self.until("the errand is done", Duration::from_secs(120), |_| result.borrow().is_some())?;
+        Ok(result.take().expect("it is done"))
+    }
+
+    pub(super) fn tell(&mut self, event: impl std::fmt::Display) {
+        tracing::info!("{event}");
+        self.story.push(format!("{:7.3} {event}", self.elapsed().as_secs_f64()));
+    }
+
+    fn describe(&self) -> String {
+        let line = |host: &Arc<Host>| {
+            let HostState { status, catalog, ready, .. } = &*host.state.lock();
+            let status = status.as_ref().map(|status| {
+                let brief = |m: &filbert::MemberStatus| {
+                    format!(
+                        "{}:{}/{}/{}{}{}",
+                        m.id,
+                        m.primaries,
+                        m.backups,
+                        m.pending,
+                        ["", "v"][usize::from(m.voter)],
+                        ["", "*"][usize::from(m.leader)]
+                    )
+                };
+                let [members, absent] =
+                    [&status.members, &status.absent].map(|list| Vec::from_iter(list.iter().map(brief)).join(" "));
+                format!(
+                    "{} connected={} [{members}] absent=[{absent}] {:?} {:?}",
+                    status.member, status.connected, status.partitions, status.warnings
+                )
+            });
+            format!("  {} ready={ready} {} {catalog:?}\n", host.name, status.unwrap_or_default())
+        };
+        self.hosts.iter().map(line).collect()
+    }
+
+    fn publish_names(&mut self) {
+        let running = self.running();
+        let address = |member: usize| self.hosts[member].state.lock().address;
+        let mut names = self.internet.names.lock();
+        names.extend(self.members().map(|member| (alias(member), vec![address(member)])));
+        names.insert(DNS_NAME.into(), running.into_iter().filter(|_| self.dns_answers).map(address).collect());
+    }
+}
+
+/// The faults.
+impl World {
+    /// Starts a member that is not running.
+    pub fn start(&mut self, member: usize) {
+        self.tell(format_args!("start m{member}"));
+        self.hosts[member].machine.set_paused(false);
+        self.sim.bounce(&*self.hosts[member].name);
+        self.publish_names();
+    }
+
+    /// Cuts a member's power.
+    pub fn crash(&mut self, member: usize) {
+        self.tell(format_args!("crash m{member}"));
+        self.hosts[member].disk.crash(&mut self.rng.fork());
+        self.hosts[member].machine.set_paused(true);
+        self.hosts[member].machine.kill();
+        self.run_for(TICK).expect("a tick cannot fail where the last one did not");
+        self.sim.crash(&*self.hosts[member].name);
+        self.hosts[member].forget_process();
+        self.publish_names();
+    }
+
+    /// Asks a member to leave in good order, and does not wait for that.
+    pub fn ask_to_leave(&mut self, member: usize) {
+        self.tell(format_args!("m{member} is asked to leave"));
+        self.hosts[member].state.lock().asked_to_leave = true;
+    }
+
+    /// Stops or resumes all of a member's work, while its clocks run on.
+    pub fn set_paused(&mut self, member: usize, paused: bool) {
+        self.tell(format_args!("{} m{member}", if paused { "pause" } else { "resume" }));
+        self.hosts[member].machine.set_paused(paused);
+        self.hosts[member].state.lock().status = None;
+    }
+
+    /// Drops all that one member sends to another.
+    pub fn cut_one_way(&mut self, from: usize, to: usize) {
+        self.tell(format_args!("cut m{from} -> m{to}"));
+        self.sim.partition_oneway(&*self.hosts[from].name, &*self.hosts[to].name);
+    }
+
+    /// Drops all between two members.
+    pub fn cut(&mut self, one: usize, other: usize) {
+        self.tell(format_args!("cut m{one} <-> m{other}"));
+        self.sim.partition(&*self.hosts[one].name, &*self.hosts[other].name);
+    }
+
+    /// Cuts these members off from the others. Clients still reach both sides.
+    pub fn split(&mut self, side: &[usize]) {
+        for other in self.members().filter(|member| !side.contains(member)) {
+            side.iter().for_each(|&member| self.cut(member, other));
+        }
+    }
+
+    /// Holds back all between two members until the heal, as TCP does over a short outage.
+    pub fn hold(&mut self, one: usize, other: usize) {
+        self.tell(format_args!("hold m{one} <-> m{other}"));
+        self.sim.hold(&*self.hosts[one].name, &*self.hosts[other].name);
+    }
+
+    /// Holds back all between the clients and a member.
+    pub fn hold_clients(&mut self, member: usize) {
+        self.tell(format_args!("hold the clients <-> m{member}"));
+        CLIENTS.into_iter().for_each(|client| self.sim.hold(client, &*self.hosts[member].name));
+    }
+
+    /// Makes all between two members take this long.
+    pub fn delay(&mut self, one: usize, other: usize, latency: Duration) {
+        self.tell(format_args!("delay m{one} <-> m{other} by {latency:?}"));
+        self.sim.set_link_latency(&*self.hosts[one].name, &*self.hosts[other].name, latency);
+    }
+
+    /// Breaks a member's open connections, or with `None` those of the clients.
+    pub fn break_connections(&mut self, member: Option<usize>) {
+        self.tell(format_args!("break the connections of {member:?}"));
+        match member {
+            Some(member) => self.hosts[member].interface.reset(),
+            None => self.client_interfaces.iter().for_each(Interface::reset),
+        }
+    }
+
+    /// Sets a member's wall clock this far from the true time.
+    pub fn skew_wall_clock(&mut self, member: usize, seconds: i64) {
+        self.tell(format_args!("the wall clock of m{member} is off by {seconds}s"));
+        self.hosts[member].machine.skew_wall_clock(seconds);
+    }
+
+    /// Makes a member's disk misbehave until the heal.
+    pub fn fail_disk(&mut self, member: usize, fault: DiskFault) {
+        self.tell(format_args!("the disk of m{member}: {fault:?}"));
+        self.hosts[member].disk.set_fault(Some(fault));
+    }
+
+    /// Gives a stopped member another address.
+    pub fn readdress(&mut self, member: usize) {
+        self.tell(format_args!("m{member} gets a new address"));
+        let address = &mut self.hosts[member].state.lock().address;
+        address.set_port(address.port() + 1);
+    }
+
+    /// Makes the DNS name stand for nobody, or for the running members again.
+    pub fn set_dns(&mut self, answers: bool) {
+        self.tell(format_args!("DNS answers: {answers}"));
+        self.dns_answers = answers;
+        self.publish_names();
+    }
+
+    /// Copies a stopped member's directory. The function that it returns puts the copy back.
+    pub fn back_up(&mut self, member: usize) -> impl FnOnce(&mut Self) + use<> {
+        let backup = self.hosts[member].disk.back_up();
+        move |world| world.replace_disk(member, backup)
+    }
+
+    /// Empties a stopped member's directory.
+    pub fn wipe(&mut self, member: usize) {
+        self.replace_disk(member, Backup::default());
+    }
+
+    fn replace_disk(&mut self, member: usize, contents: Backup) {
+        self.tell(format_args!("the directory of m{member} is replaced"));
+        self.hosts[member].disk.restore(contents);
+        self.hosts[member].state.lock().store += 1;
+    }
+
+    /// Ends every fault of the network and the disks, and every pause.
+    pub fn heal(&mut self) {
+        self.tell("heal");
+        let names = Vec::from_iter(self.hosts.iter().map(|host| host.name.clone()).chain(CLIENTS.map(String::from)));
+        for (index, one) in names.iter().enumerate() {
+            for other in &names[..index] {
+                self.sim.release(&**one, &**other);
+                self.sim.repair(&**one, &**other);
+                self.sim.set_link_latency(&**one, &**other, Duration::ZERO);
+                self.sim.set_link_max_message_latency(&**one, &**other, LATENCY);
+            }
+        }
+        for host in &self.hosts {
+            host.machine.set_paused(false);
+            host.disk.set_fault(None);
+        }
+    }
+}
+
+/// A name that follows a member from one address to the next.
+fn alias(member: usize) -> String {
+    format!("m{member}:{PORT}")
+}

@@ -1,0 +1,45 @@
+//! The handles, through an embedded peer and through the SDK alike, on a real cluster of three.
+
+mod embedding;
+mod structures;
+
+use std::time::Duration;
+
+use filbert::{Client, Config, Grid};
+
+/// Fails a test that would otherwise wait for ever.
+async fn in_time<T>(future: impl IntoFuture<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(60), future).await.expect("it took over a minute")
+}
+
+async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
+    in_time(async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
+}
+
+fn config() -> Config {
+    Config::new().listen("127.0.0.1:0")
+}
+
+async fn cluster(size: usize) -> Vec<Grid> {
+    let mut grids = vec![Grid::start(config()).await.unwrap()];
+    for _ in 1..size {
+        grids.push(Grid::start(config().join([grids[0].address()])).await.unwrap());
+    }
+    for grid in &grids {
+        eventually(async || grid.status().await.is_ok_and(|status| status.safe && status.members.len() == size)).await;
+    }
+    grids
+}
+
+/// Runs a test once with an embedded peer acting and the SDK looking on, and once the other way.
+async fn both_ways(test: impl AsyncFn(&str, Client, Client)) {
+    let grids = cluster(3).await;
+    let (embedded, remote) = (grids[0].client(), filbert::connect(grids[1].address()).await.unwrap());
+    in_time(test("embedded", embedded.clone(), remote.clone())).await;
+    in_time(test("remote", remote, embedded)).await;
+}

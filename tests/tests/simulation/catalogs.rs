@@ -1,0 +1,116 @@
+use anyhow::{Result, ensure};
+use filbert::{ErrorKind, Receipt};
+use filbert_tests::sim::{Blueprint, Report, World};
+
+use crate::seconds;
+
+fn records(prefix: &str, count: u64) -> Vec<(String, u64)> {
+    (0..count).map(|number| (format!("{prefix}-{number}"), number)).collect()
+}
+
+fn heal_puts(world: &mut World, catalog: &'static str, records: u64) -> Result<u64> {
+    let mut puts = 0;
+    for member in world.running() {
+        puts += world.errand(member, async move |client| {
+            loop {
+                match client.catalog::<u64>(catalog).status().await {
+                    Ok(status) if status.converged && status.records == records => return status.heal_puts,
+                    _ => tokio::time::sleep(seconds(1) / 10).await,
+                }
+            }
+        })?;
+    }
+    Ok(puts)
+}
+
+fn cut_off(world: &mut World, member: usize) -> Result<()> {
+    world.split(&[member]);
+    let other = (member + 1) % world.members().len();
+    let expired =
+        |world: &mut World| world.status(other).is_some_and(|status| status.safe && !status.absent.is_empty());
+    world.until("the others go on without it", seconds(10), expired)
+}
+
+fn split_and_heal(seed: u64) -> Result<Report> {
+    let mut world = World::started(seed, Blueprint::of(3, true))?;
+    let shared = world.errand(0, async |client| client.catalog("c").put_all(records("before", 500)).await)??;
+    ensure!(shared == Receipt::Shared && heal_puts(&mut world, "c", 500)? == 0);
+
+    cut_off(&mut world, 2)?;
+    let majority = world.errand(0, async |client| {
+        client.catalog::<u64>("c").remove("before-0").await?;
+        client.catalog("c").put_all(records("majority", 40)).await
+    })??;
+    let (minority, map_write) = world.errand(2, async |client| {
+        let receipt =
+            client.catalog("c").put_all([records("minority", 30), vec![("before-1".into(), 99)]].concat()).await;
+        (receipt, client.map::<u8, u8>("m").set(&1, &1).await)
+    })?;
+    assert_eq!((majority, minority?), (Receipt::Shared, Receipt::Local));
+    assert_eq!(map_write.unwrap_err().kind(), ErrorKind::Unavailable);
+
+    world.heal();
+    world.until_safe()?;
+    let puts = heal_puts(&mut world, "c", 569)?;
+    assert!((31..=72).contains(&puts), "{puts} puts for 72 ids, of which 31 were only on the member cut off");
+    for member in 0..3 {
+        let read = world.errand(member, async |client| {
+            let catalog = client.catalog::<u64>("c");
+            (catalog.get("before-0").await, catalog.get("before-1").await)
+        })?;
+        assert_eq!(read, (Ok(None), Ok(Some(99))));
+    }
+    world.finish()
+}
+
+#[test]
+fn three_members_split_and_heal_with_the_same_trace_twice() -> Result<()> {
+    let first = split_and_heal(7)?;
+    assert_eq!(first, split_and_heal(7)?);
+    assert_ne!(first.trace, split_and_heal(8)?.trace);
+    Ok(())
+}
+
+#[test]
+fn four_holders_make_one_put_between_them_for_each_id() -> Result<()> {
+    let mut world = World::started(1, Blueprint::of(5, true))?;
+    world.crash(4);
+    world.until_safe()?;
+    world.errand(0, async |client| client.catalog("c").put_all(records("r", 300)).await)??;
+    heal_puts(&mut world, "c", 300)?;
+    // A restart of them all empties the record maps, so every id needs its put.
+    (0..4).for_each(|member| world.crash(member));
+    (0..5).for_each(|member| world.start(member));
+    world.until_safe()?;
+    assert_eq!(heal_puts(&mut world, "c", 300)?, 300);
+    world.finish().map(drop)
+}
+
+#[test]
+fn a_restart_of_equal_stores_makes_no_put() -> Result<()> {
+    let mut world = World::started(2, Blueprint::of(3, true))?;
+    world.errand(0, async |client| client.catalog("c").put_all(records("r", 300)).await)??;
+    heal_puts(&mut world, "c", 300)?;
+    (0..3).for_each(|member| world.crash(member));
+    (0..3).for_each(|member| world.start(member));
+    world.until_safe()?;
+    assert_eq!(heal_puts(&mut world, "c", 300)?, 0);
+    world.finish().map(drop)
+}
+
+#[test]
+fn a_stamp_from_the_far_future_is_refused_and_does_not_spread() -> Result<()> {
+    let mut world = World::started(3, Blueprint::of(3, true))?;
+    world.set_load(false);
+    world.errand(0, async |client| client.catalog("c").put_all(records("r", 30)).await)??;
+    world.skew_wall_clock(2, 86_400);
+    let receipt = world.errand(2, async |client| client.catalog("c").put_all(records("future", 30)).await)??;
+    assert_eq!(receipt, Receipt::Local);
+    world.run_for(seconds(10))?;
+    let status = |world: &mut World, member| {
+        world.errand(member, async |client| client.catalog::<u64>("c").status().await.unwrap())
+    };
+    let (honest, fast) = (status(&mut world, 0)?, status(&mut world, 2)?);
+    assert_eq!((honest.records, fast.records, fast.converged), (30, 60, false));
+    Ok(())
+}

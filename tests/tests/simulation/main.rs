@@ -1,0 +1,12 @@
+//! Real members and the real SDK in a simulated world. Every test ends by checking all promises.
+
+mod catalogs;
+mod founding;
+mod operations;
+mod seeds;
+
+use std::time::Duration;
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
