@@ -24,6 +24,8 @@ struct Queue {
     /// `None` is a gap.
     items: VecDeque<Option<Change>>,
     bytes: usize,
+    /// How many events there have ever been.
+    pushed: u64,
 }
 
 fn weight(change: &Change) -> usize {
@@ -39,6 +41,7 @@ impl Feed {
             return self.gap();
         }
         queue.bytes += weight(&change);
+        queue.pushed += 1;
         queue.items.push_back(Some(change));
         drop(queue);
         self.reader.wake();
@@ -52,6 +55,10 @@ impl Feed {
         }
         drop(queue);
         self.reader.wake();
+    }
+
+    pub(crate) fn pushed(&self) -> u64 {
+        self.queue.lock().pushed
     }
 
     pub(crate) fn clear(&self) {

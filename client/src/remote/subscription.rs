@@ -28,6 +28,7 @@ pub(super) async fn start(pool: &Arc<Pool>, source: Source, feed: Arc<Feed>, pat
 async fn follow(pool: Arc<Pool>, source: Source, feed: Arc<Feed>, started: oneshot::Sender<Result<()>>) {
     let mut started = Some(started);
     loop {
+        let pushed = feed.pushed();
         match subscribe(&pool, &source, &feed).await {
             Ok((connection, registration)) => {
                 match started.take() {
@@ -53,7 +54,8 @@ async fn follow(pool: Arc<Pool>, source: Source, feed: Arc<Feed>, started: onesh
                     Some(started) => return drop(started.send(Err(error))),
                     // The attempt may have brought some events before it failed.
                     None if started.is_some() => feed.clear(),
-                    None => feed.gap(),
+                    None if feed.pushed() != pushed => feed.gap(),
+                    None => {}
                 }
             }
         }

@@ -28,7 +28,7 @@ use super::{
     store::{Change, Store},
     wants::Wants,
 };
-use crate::{database::DiskError, env::Host, link::Links};
+use crate::{cluster::Revision, database::DiskError, env::Host, link::Links};
 
 /// Longer than an owner makes any call wait.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -206,12 +206,22 @@ impl Keeper {
         let _ = timeout(PATIENCE, merged).await;
     }
 
+    /// Whether this keeper has saved every write that had reached an owner when it was asked.
+    async fn catch_up(&self, round: &Round) -> bool {
+        let answers =
+            timeout(PATIENCE, join_all(round.merges.keys().map(|&owner| self.ask(round, owner, Ask::CatchUp)))).await;
+        answers.is_ok_and(|answers| answers.iter().all(|answer| matches!(answer, Some(Answer::CaughtUp(true)))))
+    }
+
     /// `placement` is the one at which this member is connected, if it is.
-    pub(super) async fn status(&self, placement: Option<crate::cluster::Revision>) -> Result<CatalogStatus, DiskError> {
+    pub(super) async fn status(&self, placement: Option<Revision>) -> Result<CatalogStatus, DiskError> {
         let mut status = CatalogStatus::default();
         let idle = self.tally.writing.load(SeqCst) == 0;
         let round = self.round.borrow().clone().filter(|round| Some(round.placement) == placement);
-        let healed = round.is_some_and(|round| round.is_healed());
+        let healed = match round.filter(|round| round.is_healed()) {
+            Some(round) => self.catch_up(&round).await,
+            None => false,
+        };
         {
             let wants = self.wants.lock();
             status.missing = wants.len() as u64;

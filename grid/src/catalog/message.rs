@@ -41,6 +41,8 @@ pub(super) enum Ask {
     /// Step 5: waits for news, or for `healed` to be wrong. It also says that the keeper has
     /// finished its comparison, and has dealt durably with the first `confirmed` items of news.
     Poll { subscription: SubscriptionId, confirmed: u64, healed: bool },
+    /// Waits until this keeper has confirmed all the news that there is for it now.
+    CatchUp,
     /// New writes. Waits until `copies` other keepers have saved them, if it can.
     Share { records: Vec<Record>, copies: usize },
 }
@@ -60,6 +62,8 @@ pub(super) enum Answer {
     Taken(usize),
     /// With whether every keeper has all that this owner lists.
     News(Vec<News>, bool),
+    /// Whether the keeper has, and every keeper is healed.
+    CaughtUp(bool),
     /// Whether enough keepers saved every record, and whether any stamp was refused.
     Shared {
         enough: bool,

@@ -120,6 +120,14 @@ impl Visit<'_> {
                 })
                 .await
             }
+            Ask::CatchUp => {
+                let ticket = self.step(|exchange, _| exchange.ticket(|other| other == keeper, true))?;
+                self.until(PATIENCE, |exchange, now, last_try| {
+                    let (savers, awaited) = exchange.savers(&ticket, now);
+                    (!awaited || last_try).then(|| Answer::CaughtUp(!savers.is_empty() && exchange.is_healed(now)))
+                })
+                .await
+            }
             Ask::Share { mut records, copies } => {
                 let refused = records.extract_if(.., |record| !record.is_acceptable(wall)).count() > 0;
                 self.share(records, copies).await.map(|enough| Answer::Shared { enough: enough && !refused, refused })

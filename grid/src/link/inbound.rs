@@ -93,6 +93,13 @@ impl<C: Call> Caller<C> {
         self.pusher.send(self.number, answer);
     }
 
+    /// For answers whose length has no bound. One that is too long would break the link.
+    pub(crate) fn answer_or(self, answer: &C::Answer, too_long: impl FnOnce() -> C::Answer) {
+        self.pusher
+            .0
+            .push(|out| _ = frame::write(out, self.number, answer) || frame::write(out, self.number, &too_long()));
+    }
+
     pub(crate) fn pusher(&self) -> &Pusher {
         &self.pusher
     }

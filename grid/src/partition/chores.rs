@@ -47,7 +47,8 @@ impl Partitions {
     async fn keep_time(self: Arc<Self>) {
         loop {
             sleep(TICK).await;
-            PartitionId::all().for_each(|partition| self.drive(partition, Replica::tick));
+            let led = PartitionId::all().filter(|partition| self.replicas[partition.index()].lock().is_primary());
+            led.for_each(|partition| self.drive(partition, Replica::tick));
         }
     }
 

@@ -218,6 +218,10 @@ impl Replica {
         self.as_primary().map_or(0, Primary::unacknowledged_bytes)
     }
 
+    pub(super) fn is_primary(&self) -> bool {
+        self.as_primary().is_some()
+    }
+
     fn as_primary(&self) -> Option<&Primary> {
         if let Role::Primary(primary) = &self.role { Some(primary) } else { None }
     }

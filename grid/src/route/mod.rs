@@ -125,7 +125,7 @@ impl Router {
             let mut caller = Some(caller);
             let take = || Box::new(caller.take().expect("it is taken at most once")) as Box<dyn Responder>;
             match (self.partitions.execute(partition, &request, take), caller) {
-                (Executed::Now(result), Some(caller)) => caller.answer(&result),
+                (Executed::Now(result), Some(caller)) => answer(caller, &result),
                 (_, Some(caller)) => caller.answer(&Err(not_primary(partition))),
                 (_, None) => {}
             }
@@ -136,12 +136,19 @@ impl Router {
 
 impl Responder for Caller<Forward> {
     fn respond(self: Box<Self>, result: Result<Reply>) {
-        self.answer(&result);
+        answer(*self, &result);
     }
 
     fn is_gone(&self) -> bool {
         self.pusher().is_closed()
     }
+}
+
+/// Only a read of many entries can have too long a reply.
+fn answer(caller: Caller<Forward>, result: &Result<Reply>) {
+    caller.answer_or(result, || {
+        Err(Error::invalid("one partition's part of the reply is over 128 MiB; iterate instead"))
+    });
 }
 
 fn not_primary(partition: PartitionId) -> Error {

@@ -44,7 +44,13 @@ fn main() -> ExitCode {
             && failures.lock().len() < max_failures
         {
             match catch_unwind(|| sim::run(seed)).unwrap_or_else(|_| Err(anyhow::anyhow!("seed {seed} panicked"))) {
-                Ok(report) => reports.lock().push(report),
+                Ok(report) => {
+                    let mut reports = reports.lock();
+                    reports.push(report);
+                    if reports.len().is_multiple_of(250) {
+                        eprintln!("{} seeds have passed, in {:.0?}", reports.len(), began.elapsed());
+                    }
+                }
                 Err(error) => {
                     let why = error.root_cause().to_string();
                     println!(

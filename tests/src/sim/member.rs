@@ -17,7 +17,7 @@ use super::{
     net::Interface,
 };
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// What kind of member a host runs.
 #[derive(Clone, Copy, Debug, Default)]

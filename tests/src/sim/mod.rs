@@ -1,6 +1,6 @@
 //! The simulator: real members and the real SDK, on one thread, with all chance drawn from a seed.
 //!
-//! A [`World`] is a cluster under turmoil, with a simulated [`net`]work, [`disk`] and [`machine`]
+//! A [`World`] is a cluster under turmoil, with a simulated network, disk and machine
 //! for each member, and clients that run the checked workload throughout. A test tells a story in
 //! it by hand, or has [`run`] draw one from the seed.
 

@@ -70,7 +70,9 @@ impl Nemesis {
             if self.wild { self.wild_episode() } else { self.measured_episode() }?;
         }
         self.world.heal();
-        self.start_all();
+        let all_have_left =
+            |world: &mut World| world.running().iter().all(|&member| !world.hosts[member].state.lock().asked_to_leave);
+        self.world.until("those who leave have left", Duration::from_secs(60), all_have_left)?;
         self.rescue()?;
         self.wait(500..1000)?;
         let report = self.world.finish()?;

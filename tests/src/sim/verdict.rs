@@ -36,9 +36,6 @@ impl World {
         };
         let converged = |world: &mut Self| statuses(world).is_some_and(|all| all.iter().all(|status| status.converged));
         self.until("the catalogs converge", Duration::from_secs(40), converged)?;
-        // A keeper has all that it will get, but what it last showed may be a moment older.
-        self.run_for(Duration::from_millis(300))?;
-        self.until("the catalogs stay converged", Duration::from_secs(5), converged)?;
         Ok(statuses(self).unwrap_or_default())
     }
 

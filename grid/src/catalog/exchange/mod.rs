@@ -42,7 +42,7 @@ pub(super) struct Exchange {
     pub(super) stirred: bool,
 }
 
-/// Where a write stands in each other keeper's news.
+/// A place in each of some keepers' news, such as that of a write.
 pub(super) struct Ticket {
     places: Vec<(MemberId, SubscriptionId, u64)>,
     /// Every record was the newest of its id, and was passed on.
@@ -132,9 +132,14 @@ impl Exchange {
                 whole = false;
             }
         }
-        let others = self.inboxes.iter().filter(|(keeper, _)| **keeper != writer);
+        self.ticket(|other| other != writer, whole)
+    }
+
+    /// Marks where the news of some keepers ends now.
+    pub(super) fn ticket(&self, whose: impl Fn(MemberId) -> bool, whole: bool) -> Ticket {
+        let inboxes = self.inboxes.iter().filter(|(keeper, _)| whose(**keeper));
         Ticket {
-            places: others.filter_map(|(&keeper, inbox)| Some((keeper, inbox.subscription?, inbox.told))).collect(),
+            places: inboxes.filter_map(|(&keeper, inbox)| Some((keeper, inbox.subscription?, inbox.told))).collect(),
             whole,
         }
     }
