@@ -2,4 +2,5 @@
 
 pub mod check;
 pub mod process;
+pub mod proxy;
 pub mod sim;
