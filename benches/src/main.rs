@@ -1,2 +1,66 @@
-//! x
-fn main() {}
+//! Measurements of three real members with default settings, on loopback.
+//!
+//! Each starts its own cluster, prints a report, and exits non-zero if the report breaks a promise.
+
+mod failover;
+mod saturate;
+
+use std::{env, fmt::Display, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use filbert_tests::process::{Cluster, Lab};
+use serde::Serialize;
+
+/// Measures three real members with default settings, on loopback. Use a release build.
+#[derive(Parser)]
+struct Args {
+    /// Print the report as one line of JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// How long service is away, at the client, when a member crashes or goes silent
+    Failover(failover::Flags),
+    /// Throughput and latency at full load, which must cause no failover
+    Saturate(saturate::Flags),
+}
+
+trait Report: Display + Serialize {
+    /// Fails if a promise was broken.
+    fn verdict(&self) -> Result<()>;
+}
+
+fn main() -> ExitCode {
+    // This program is also the `filbert` that the harness runs, so that one build is enough.
+    if env::args_os().nth(1).is_some_and(|first| first == "serve" || first == "--connect") {
+        return filbert_node::main();
+    }
+    match run(Args::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Args { json, command }: Args) -> Result<()> {
+    if cfg!(debug_assertions) {
+        eprintln!("warning: this is a debug build, so its figures mean little");
+    }
+    let cluster = Cluster::start(&Lab::new(env::current_exe()?), 3);
+    match command {
+        Command::Failover(flags) => conclude(&failover::run(cluster, &flags)?, json),
+        Command::Saturate(flags) => conclude(&saturate::run(cluster, &flags)?, json),
+    }
+}
+
+fn conclude(report: &impl Report, json: bool) -> Result<()> {
+    println!("{}", if json { serde_json::to_string(report)? } else { report.to_string() });
+    report.verdict()
+}
