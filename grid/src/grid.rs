@@ -88,7 +88,9 @@ impl Drop for Grid {
 impl Drop for Threads {
     fn drop(&mut self) {
         // A plain drop would block, which is not allowed within another runtime.
-        self.0.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

@@ -4,3 +4,8 @@ pub mod check;
 pub mod process;
 pub mod proxy;
 pub mod sim;
+
+/// The README's examples compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -176,7 +176,7 @@ impl Exchange {
     /// Whether more records may be put or shared without outrunning the slowest keeper.
     pub(super) fn has_room(&self, now: Moment) -> bool {
         let young = now - self.opened < SUBSCRIBE_GRACE;
-        self.attentive(now).all(|inbox| !inbox.is_congested() && !(young && inbox.subscription.is_none()))
+        !self.attentive(now).any(|inbox| inbox.is_congested() || young && inbox.subscription.is_none())
     }
 
     /// Whether every keeper has compared, and has saved all that it was found to lack.
