@@ -42,7 +42,7 @@ impl Client {
         Lock::new(self.named(name))
     }
 
-    /// The catalog of this name, as kept by the embedded peer or the member first connected to.
+    /// The catalog of this name, as kept by the embedded peer or the member connected to longest.
     pub fn catalog<T: Value>(&self, name: &str) -> Catalog<T> {
         Catalog::new(self.named(name))
     }

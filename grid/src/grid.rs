@@ -40,9 +40,10 @@ impl Grid {
         Ok(Self { client: Client::over(member.clone()), member, _threads: threads })
     }
 
-    /// Waits until this member has joined, and the cluster has all the voters that it can.
+    /// Waits until this member has joined, and the cluster has all the voters that it can. A member
+    /// without a data directory also waits for its catalogs to fill.
     pub async fn ready(&self) {
-        self.member.router.cluster.ready().await;
+        self.member.ready().boxed().await;
     }
 
     /// This member's id.
@@ -60,8 +61,8 @@ impl Grid {
         self.client.clone()
     }
 
-    /// Hands this member's partitions and vote to the others, and stops. If nobody can take them,
-    /// it logs that and stops within seconds.
+    /// Hands this member's partitions, vote and unshared records to the others, and stops. If nobody
+    /// can take them, it logs that and stops within seconds.
     pub async fn shutdown(self) {
         // Boxed, or the depth of this future's type overflows the compiler's limit in the caller.
         match self.member.leave().boxed().await {

@@ -23,6 +23,10 @@ use crate::{
 };
 
 const PREAMBLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a stalled merge is waited for by a member whose records would go with it, and by one
+/// that keeps them on disk.
+const MERGE_PATIENCE: Duration = Duration::from_secs(30);
+const BRIEF_MERGE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Member {
     pub(crate) router: Arc<Router>,
@@ -78,11 +82,20 @@ impl Member {
         Ok(member)
     }
 
+    pub(crate) async fn ready(&self) {
+        self.router.cluster.ready().await;
+        // It starts with no records, and whoever waits for it may be about to stop their last holder.
+        if self.disk.is_none() {
+            self.router.catalogs.level(MERGE_PATIENCE).await;
+        }
+    }
+
     /// Hands over what it can, and stops. The error says why it could not hand over everything.
     pub(crate) async fn leave(&self) -> Result<(), &'static str> {
-        let Router { host, cluster, .. } = &*self.router;
+        let Router { host, cluster, catalogs, .. } = &*self.router;
         let handed_over = cluster.hand_over().await;
         if handed_over.is_ok() {
+            catalogs.level(if self.disk.is_some() { BRIEF_MERGE_PATIENCE } else { MERGE_PATIENCE }).await;
             self.server.see_clients_off().await;
             cluster.close_session().await;
         }

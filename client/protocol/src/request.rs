@@ -164,6 +164,16 @@ impl Request {
         }
     }
 
+    /// Whether the request concerns a whole map or set, and not some of its keys.
+    pub fn spans_every_partition(&self) -> bool {
+        use {MapOp as M, SetOp as S};
+        matches!(
+            self,
+            Self::Map(_, M::ContainsValue { .. } | M::Keys | M::Values | M::Entries | M::Size | M::IsEmpty | M::Clear)
+                | Self::Set(_, S::RetainAll { .. } | S::Items | S::Size | S::IsEmpty | S::Clear)
+        )
+    }
+
     /// Whether the request changes nothing, so that its outcome is never in doubt.
     pub fn is_read(&self) -> bool {
         use {MapOp as M, SetOp as S};
@@ -215,6 +225,13 @@ impl Request {
                 changes.iter().map(|(id, record)| id.len() + total(record.as_slice())).sum()
             }
             Self::Lock(..) | Self::Catalog(..) | Self::Admin(_) => 0,
+        }
+    }
+
+    /// What a request that is still waiting becomes after [`LockOp::LONG_WAIT`].
+    pub fn make_provisional(&mut self) {
+        if let Self::Lock(_, LockOp::Acquire { lease, .. }) = self {
+            *lease = LockOp::PROVISIONAL_LEASE.min(*lease);
         }
     }
 
@@ -272,4 +289,8 @@ impl SetOp {
 impl LockOp {
     /// The longest that one request waits, so that a vanished caller's place in line is given up.
     pub const MAX_WAIT: Duration = Duration::from_secs(60);
+    /// A caller that has waited this long may have died. Its grant is provisional.
+    pub const LONG_WAIT: Duration = Duration::from_secs(1);
+    /// How long a provisional grant lasts, unless it is renewed.
+    pub const PROVISIONAL_LEASE: Duration = Duration::from_secs(1);
 }

@@ -128,8 +128,8 @@ impl Hold {
         let token: Option<FencingToken> =
             self.call(LockOp::Acquire { holder: self.holder, lease: self.lease(), wait }).await?;
         match token {
-            // The lease began somewhere in a long wait. Start it afresh, to know when it ends.
-            Some(token) if asked.elapsed() > self.lease() / 10 && !wait.is_zero() => {
+            // The lease began somewhere in a long wait, and may be provisional. Start it afresh.
+            Some(token) if asked.elapsed() > (self.lease() / 10).min(LockOp::LONG_WAIT / 2) && !wait.is_zero() => {
                 let asked = Instant::now();
                 let held = self.renew(token).await.map_err(|error| Error::outcome_unknown(error.to_string()))?;
                 Ok(held.then_some((token, asked)))

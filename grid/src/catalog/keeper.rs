@@ -23,9 +23,9 @@ use super::{
     merge::Merge,
     message::{Answer, Ask, Call},
     owner::Owner,
-    record::{Id, Record},
+    record::{Id, Record, Stamp},
     round::Round,
-    store::{Change, Store},
+    store::{Change, Store, damaged},
     wants::Wants,
 };
 use crate::{cluster::Revision, database::DiskError, env::Host, link::Links};
@@ -47,6 +47,8 @@ pub(super) struct Keeper {
     /// `None` while this member is cut off.
     pub(super) round: watch::Sender<Option<Arc<Round>>>,
     pub(super) wants: Mutex<Wants>,
+    /// Versions that failed their hash here. This keeper leaves them for others to answer.
+    pub(super) damaged: Mutex<BTreeMap<Id, Stamp>>,
     saved: Notify,
     pub(super) tally: Tally,
 }
@@ -59,11 +61,18 @@ pub(super) struct Tally {
     writing: AtomicU64,
 }
 
+impl Tally {
+    /// Rises for as long as this keeper takes part in healing.
+    pub(super) fn work(&self) -> u64 {
+        self.heal_puts.load(SeqCst) + self.healed.load(SeqCst)
+    }
+}
+
 impl Keeper {
     pub(super) fn new(name: Name, host: Host, links: Arc<Links>, store: Arc<Store>) -> Self {
         let owner = Owner::new(host.clone());
-        let (round, wants, saved, tally) = Default::default();
-        Self { name, host, links, store, owner, round, wants, saved, tally }
+        let (round, wants, damaged, saved, tally) = Default::default();
+        Self { name, host, links, store, owner, round, wants, damaged, saved, tally }
     }
 
     /// Starts a round's tasks in `scope`, or with `None` goes on alone.
@@ -93,9 +102,9 @@ impl Keeper {
 
     pub(super) async fn ask(&self, round: &Round, owner: MemberId, ask: Ask) -> Option<Answer> {
         if owner == round.me {
-            return Some(self.owner.answer(round.me, round.placement, ask).await);
+            return Some(self.owner.answer(round.me, round.placement, self.host.wall(), ask).await);
         }
-        let call = Call { catalog: self.name.clone(), placement: round.placement, ask };
+        let call = Call { catalog: self.name.clone(), placement: round.placement, wall: self.host.wall(), ask };
         self.links.call(owner, &call, CALL_TIMEOUT).await.ok()
     }
 
@@ -107,7 +116,7 @@ impl Keeper {
             saved.as_mut().enable();
             match self.store.records(&self.name, vec![id.clone()], 0).await?.pop().flatten() {
                 Some(record) if record.is_intact() => return Ok(record.body),
-                Some(_) => return Err(DiskError::Failed(format!("record `{id}` is damaged on this member's disk"))),
+                Some(_) => return Err(damaged(&id)),
                 None => {}
             }
             let heal = async {
@@ -206,8 +215,11 @@ impl Keeper {
         let _ = timeout(PATIENCE, merged).await;
     }
 
-    /// Whether this keeper has saved every write that had reached an owner when it was asked.
-    async fn catch_up(&self, round: &Round) -> bool {
+    /// Whether the merge at this placement is over for every keeper, and this one has saved each
+    /// write that had reached an owner when it was asked.
+    pub(super) async fn is_level(&self, placement: Option<Revision>) -> bool {
+        let round = self.round.borrow().clone().filter(|round| Some(round.placement) == placement && round.is_healed());
+        let Some(round) = &round else { return false };
         let answers =
             timeout(PATIENCE, join_all(round.merges.keys().map(|&owner| self.ask(round, owner, Ask::CatchUp)))).await;
         answers.is_ok_and(|answers| answers.iter().all(|answer| matches!(answer, Some(Answer::CaughtUp(true)))))
@@ -217,11 +229,7 @@ impl Keeper {
     pub(super) async fn status(&self, placement: Option<Revision>) -> Result<CatalogStatus, DiskError> {
         let mut status = CatalogStatus::default();
         let idle = self.tally.writing.load(SeqCst) == 0;
-        let round = self.round.borrow().clone().filter(|round| Some(round.placement) == placement);
-        let healed = match round.filter(|round| round.is_healed()) {
-            Some(round) => self.catch_up(&round).await,
-            None => false,
-        };
+        let healed = self.is_level(placement).await;
         {
             let wants = self.wants.lock();
             status.missing = wants.len() as u64;

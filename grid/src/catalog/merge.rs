@@ -24,7 +24,7 @@ use crate::{database::DiskError, reconcile::difference};
 
 /// A comparison this often catches whatever nothing else did.
 const COMPARE_EVERY: Duration = Duration::from_secs(60);
-/// And this often while the owner refuses a stamp.
+/// And this often while a stamp is refused.
 const OFFER_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -117,7 +117,7 @@ impl Merge {
         }
     }
 
-    /// Steps 1 to 3. Returns whether the owner refused any stamp.
+    /// Steps 1 to 3. Returns whether either side refused any stamp.
     async fn compare(&self) -> Result<bool, Interrupted> {
         let Keeper { store, name, .. } = &*self.keeper;
         let summaries = store.summaries(name).await?;
@@ -130,6 +130,7 @@ impl Merge {
             for entries in ahead.ours.chunks(IDS_PER_CALL) {
                 refused += ask!(self, Ask::Offer(entries.to_vec()), Answer::Offered(refused) => refused);
             }
+            refused += ahead.theirs.iter().filter(|(_, stamp)| stamp.is_far_future(self.keeper.host.wall())).count();
             self.want(ahead.theirs).await?;
         }
         if refused > 0 {
@@ -193,7 +194,7 @@ impl Merge {
     async fn answer(&self, (heard, missing): Announcement) -> Result<(), Interrupted> {
         let mut by_rank = BTreeMap::<u32, Vec<_>>::new();
         for ((id, wanted), held) in missing.iter().zip(self.held(&missing).await?) {
-            if let Some(held) = held.filter(|held| held >= wanted) {
+            if let Some(held) = held.filter(|held| held >= wanted && self.keeper.damaged.lock().get(id) != Some(held)) {
                 by_rank.entry(self.round.rank(id)).or_default().push((id.clone(), held));
             }
         }
@@ -212,9 +213,10 @@ impl Merge {
             let read = store.records(name, won.clone(), PUT_BYTES).await?;
             won.drain(..read.len());
             let (records, damaged): (Vec<_>, Vec<_>) = read.into_iter().flatten().partition(Record::is_intact);
-            damaged
-                .iter()
-                .for_each(|record| tracing::error!(catalog = %name, id = %record.id, "a record is damaged on disk"));
+            for Record { id, stamp, .. } in damaged {
+                tracing::error!(catalog = %name, %id, "a record is damaged on disk");
+                self.keeper.damaged.lock().insert(id, stamp);
+            }
             tally.heal_puts.fetch_add(ask!(self, Ask::Put(records), Answer::Taken(count) => count) as u64, SeqCst);
         }
         Ok(())
@@ -224,8 +226,10 @@ impl Merge {
     /// or is of a version that no live keeper holds.
     async fn settle_wants(&self) -> Result<(), Interrupted> {
         let Keeper { store, name, wants, .. } = &*self.keeper;
-        if !self.round.some_are_absent {
-            wants.lock().forget_unlisted(|id| self.owns(id));
+        if !self.round.some_are_absent
+            && let ids @ 1.. = wants.lock().forget_unlisted(|id| self.owns(id))
+        {
+            tracing::error!(catalog = %name, ids, "versions are lost: their only keepers had no directory, or were removed");
         }
         let asked: Vec<Id> = wants.lock().asked().filter(|id| self.owns(id)).take(IDS_PER_CALL).cloned().collect();
         if !asked.is_empty() {

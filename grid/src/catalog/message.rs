@@ -1,5 +1,7 @@
 //! What keepers say to owners. Every message is a batch.
 
+use std::time::Duration;
+
 use filbert_protocol::{Name, PartitionId};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +21,8 @@ pub(super) struct Call {
     pub(super) catalog: Name,
     /// The placement by which the callee is an owner.
     pub(super) placement: Revision,
+    /// The caller's wall clock.
+    pub(super) wall: Duration,
     pub(super) ask: Ask,
 }
 

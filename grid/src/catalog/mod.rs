@@ -31,6 +31,7 @@ use std::{
 };
 
 use filbert_protocol::{CatalogOp, Data, Error, ErrorKind, Name, Receipt, Reply, Result};
+use futures_util::future::join_all;
 use keeper::Keeper;
 use message::{Answer, Call};
 use parking_lot::RwLock;
@@ -52,6 +53,7 @@ const MAX_NAME_BYTES: usize = 255;
 const MAX_ID_BYTES: usize = 4096;
 const MAX_WRITES_IN_FLIGHT: usize = 1024;
 const PAGE_BYTES: usize = 4 << 20;
+const RECONNECT_PATIENCE: Duration = Duration::from_secs(3);
 /// A lease lapses without an event, so it is looked at this often.
 const CHECK_EVERY: Duration = Duration::from_millis(50);
 
@@ -146,12 +148,34 @@ impl Catalogs {
         })
     }
 
+    /// Waits until every live keeper has all that the others hold. It gives up once this member has
+    /// had no part in any healing for `patience`, or has no lease.
+    pub(crate) async fn level(&self, patience: Duration) {
+        let mut progress = (0, self.host.now());
+        loop {
+            let (state, now) = (self.cluster.state(), self.host.now());
+            state.catalogs.iter().for_each(|name| drop(self.enrol(name)));
+            let keepers = Vec::from_iter(self.keepers.read().values().cloned());
+            if !join_all(keepers.iter().map(|keeper| keeper.is_level(self.placement(&state)))).await.contains(&false) {
+                return;
+            }
+            let work = keepers.iter().map(|keeper| keeper.tally.work()).sum();
+            if work > progress.0 {
+                progress = (work, now);
+            }
+            if now - progress.1 > if self.cluster.is_connected(&state) { patience } else { RECONNECT_PATIENCE } {
+                return tracing::warn!("the catalogs have not finished merging, and will not be waited for");
+            }
+            sleep(CHECK_EVERY).await;
+        }
+    }
+
     /// Answers other keepers, as an owner.
     pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
         let from = link.from;
-        link.serve(|Call { catalog, placement, ask }, caller| match self.keepers.read().get(&catalog).cloned() {
+        link.serve(|Call { catalog, placement, wall, ask }, caller| match self.keepers.read().get(&catalog).cloned() {
             Some(keeper) => {
-                self.host.spawn(async move { caller.answer(&keeper.owner.answer(from, placement, ask).await) })
+                self.host.spawn(async move { caller.answer(&keeper.owner.answer(from, placement, wall, ask).await) })
             }
             None => caller.answer(&Answer::Stale),
         })

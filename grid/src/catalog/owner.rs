@@ -60,9 +60,9 @@ impl Owner {
         }
     }
 
-    pub(super) async fn answer(&self, keeper: MemberId, placement: Revision, ask: Ask) -> Answer {
+    pub(super) async fn answer(&self, keeper: MemberId, placement: Revision, wall: Duration, ask: Ask) -> Answer {
         let call = Visit { owner: self, keeper, placement };
-        call.answer(ask).await.unwrap_or(Answer::Stale)
+        call.answer(wall, ask).await.unwrap_or(Answer::Stale)
     }
 }
 
@@ -74,8 +74,9 @@ struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    async fn answer(&self, ask: Ask) -> Option<Answer> {
-        let (keeper, wall) = (self.keeper, self.owner.host.wall());
+    async fn answer(&self, callers_wall: Duration, ask: Ask) -> Option<Answer> {
+        let (keeper, own_wall) = (self.keeper, self.owner.host.wall());
+        let wall = self.step(|exchange, now| exchange.agreed_wall(keeper, callers_wall, own_wall, now))?;
         match ask {
             Ask::Subscribe(id) => self.step(|exchange, _| exchange.subscribe(keeper, id)).map(|()| Answer::Subscribed),
             Ask::Compare(digests) => self.step(|exchange, _| {

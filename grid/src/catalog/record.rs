@@ -25,12 +25,16 @@ impl Stamp {
         Self { time, hash: content_hash(body) }
     }
 
+    pub(super) fn describes(self, body: Option<&Data>) -> bool {
+        self.hash == content_hash(body)
+    }
+
     pub(super) fn is_tombstone(self) -> bool {
         self.hash == 0
     }
 
     pub(super) fn is_far_future(self, wall: Duration) -> bool {
-        u128::from(self.time) > (wall + MAX_SKEW).as_micros()
+        u128::from(self.time) > wall.saturating_add(MAX_SKEW).as_micros()
     }
 
     /// What this version of the id adds to a digest.
@@ -54,7 +58,7 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn is_intact(&self) -> bool {
-        self.stamp.hash == content_hash(self.body.as_ref())
+        self.stamp.describes(self.body.as_ref())
     }
 
     /// Whether another member's record may be kept or passed on.

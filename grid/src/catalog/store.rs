@@ -34,6 +34,7 @@ const SUMMARIES: &str = "summaries/";
 const MAX_QUEUED: usize = 256;
 
 type Raw = &'static [u8];
+type Readable = ReadOnlyTable<Raw, Raw>;
 
 /// One partition of one catalog, in brief.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,11 +108,7 @@ impl Store {
     ) -> Result<Vec<Option<Record>>, DiskError> {
         let catalog = catalog.clone();
         let read = self.database.read(move |transaction| {
-            let (Some(stamps), Some(bodies)) =
-                (open(transaction, STAMPS, &catalog)?, open(transaction, BODIES, &catalog)?)
-            else {
-                return Ok(vec![None; ids.len()]);
-            };
+            let Some((stamps, bodies)) = open_records(transaction, &catalog)? else { return Ok(vec![None; ids.len()]) };
             let (mut records, mut bytes) = (Vec::new(), 0);
             for id in ids {
                 let body = bodies.get(id.as_bytes())?.map(|body| data(body.value()));
@@ -162,20 +159,26 @@ impl Store {
         limit: usize,
         max_bytes: usize,
     ) -> Result<Vec<(String, Data)>, DiskError> {
-        let page = self.read(BODIES, catalog, move |bodies| {
-            let start = after.as_ref().map_or(Bound::Unbounded, |after| Bound::Excluded(after.as_bytes()));
+        let catalog = catalog.clone();
+        let page = self.database.read(move |transaction| {
             let (mut page, mut bytes) = (Vec::new(), 0);
+            let Some((stamps, bodies)) = open_records(transaction, &catalog)? else { return Ok(page) };
+            let start = after.as_ref().map_or(Bound::Unbounded, |after| Bound::Excluded(after.as_bytes()));
             for entry in bodies.range((start, Bound::Unbounded))?.take(limit) {
                 let (id, body) = entry?;
-                page.push((text(id.value())?.into(), data(body.value())));
-                bytes += body.value().len();
+                let (id, body) = (text(id.value())?, data(body.value()));
+                if !stamp(&stamps, id)?.is_some_and(|stamp| stamp.describes(Some(&body))) {
+                    return Err(damaged(id));
+                }
+                bytes += body.size();
+                page.push((id.into(), body));
                 if bytes >= max_bytes {
                     break;
                 }
             }
             Ok(page)
         });
-        Ok(page.await?.unwrap_or_default())
+        page.await
     }
 
     /// `None` if the catalog has never been written here.
@@ -183,7 +186,7 @@ impl Store {
         &self,
         table: &'static str,
         catalog: &Name,
-        read: impl FnOnce(&ReadOnlyTable<Raw, Raw>) -> Result<T, DiskError> + Send + 'static,
+        read: impl FnOnce(&Readable) -> Result<T, DiskError> + Send + 'static,
     ) -> Result<Option<T>, DiskError> {
         let catalog = catalog.clone();
         self.database.read(move |transaction| open(transaction, table, &catalog)?.as_ref().map(read).transpose()).await
@@ -262,12 +265,17 @@ impl Summary {
     }
 }
 
-fn open(
-    transaction: &ReadTransaction,
-    table: &str,
-    catalog: &str,
-) -> Result<Option<ReadOnlyTable<Raw, Raw>>, DiskError> {
+fn open(transaction: &ReadTransaction, table: &str, catalog: &str) -> Result<Option<Readable>, DiskError> {
     existing(transaction.open_table(TableDefinition::new(&format!("{table}{catalog}"))))
+}
+
+/// The stamps and the bodies.
+fn open_records(transaction: &ReadTransaction, catalog: &str) -> Result<Option<(Readable, Readable)>, DiskError> {
+    Ok(open(transaction, STAMPS, catalog)?.zip(open(transaction, BODIES, catalog)?))
+}
+
+pub(super) fn damaged(id: &str) -> DiskError {
+    DiskError::Failed(format!("record `{id}` is damaged on this member's disk"))
 }
 
 fn stamp_key(id: &str) -> Vec<u8> {
@@ -295,6 +303,17 @@ fn text(bytes: &[u8]) -> Result<&str, DiskError> {
 mod tests {
     use super::*;
     use crate::env::Seams;
+
+    #[tokio::test]
+    async fn a_body_that_fails_its_hash_is_not_exported() {
+        let (store, name) = (Store::open(&Host::new(Seams::default()).unwrap(), None).await.unwrap(), Name::from("c"));
+        let stamp = Stamp::new(Some(&"written".into()), Duration::ZERO, None);
+        store
+            .apply(&name, vec![Change::Save(Record { id: "x".into(), stamp, body: Some("rotted".into()) })])
+            .await
+            .unwrap();
+        assert!(store.page(&name, None, 10, 1000).await.unwrap_err().to_string().contains("`x` is damaged"));
+    }
 
     #[tokio::test]
     async fn stores_that_saw_the_same_versions_in_any_order_agree() {

@@ -48,8 +48,9 @@ impl Wants {
         self.0.iter().filter(|(_, want)| !want.is_asked()).map(|(id, _)| id)
     }
 
-    pub(super) fn forget_unlisted(&mut self, of_owner: impl Fn(&str) -> bool) {
-        self.0.retain(|id, want| want.is_asked() || !of_owner(id));
+    /// Returns how many it forgot.
+    pub(super) fn forget_unlisted(&mut self, of_owner: impl Fn(&str) -> bool) -> usize {
+        self.0.extract_if(.., |id, want| !want.is_asked() && of_owner(id)).count()
     }
 
     pub(super) fn len(&self) -> usize {

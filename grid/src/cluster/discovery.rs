@@ -219,8 +219,7 @@ impl Cluster {
     fn obstacle(&self, round: &Round, raft: &Raft) -> String {
         let own = self.links.card();
         if own.cluster.is_some() || raft.standing().log_end.is_some() {
-            "waiting for a quorum of the cluster's voters; if they are gone for good, run `filbert cluster recover`"
-                .into()
+            self.awaited_voters()
         } else if let Some(expect) = self.seeds.expect.filter(|&expect| round.listed.len() < expect) {
             format!("found {} of the {expect} members expected", round.listed.len())
         } else if !round.silent.is_empty() {

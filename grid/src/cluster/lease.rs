@@ -18,7 +18,7 @@ const TRUSTED: f64 = 0.9;
 pub(crate) struct Lease(RwLock<Option<(SessionId, Moment)>>);
 
 impl Lease {
-    /// Whether nobody else can have been given this session's partitions by `now`.
+    /// Whether nobody else can have been given the session's partitions by `now`.
     pub(crate) fn covers(&self, session: SessionId, now: Moment) -> bool {
         self.0.read().is_some_and(|(leased, until)| leased == session && now < until)
     }

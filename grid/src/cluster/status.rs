@@ -49,7 +49,7 @@ impl Cluster {
         let seats = |seats: fn(&Assignment) -> &[Seat]| {
             state.table.iter().flat_map(seats).filter(|seat| seat.session == session.id).count() as u32
         };
-        document.leader = *self.leader.borrow() == Some(member);
+        document.leader = self.is_connected(state) && *self.leader.borrow() == Some(member);
         document.leaving = session.leaving;
         document.primaries = seats(|row| row.primary.as_slice());
         document.backups = seats(|row| &row.backups);
@@ -57,10 +57,23 @@ impl Cluster {
         document
     }
 
+    /// What a member without a quorum is waiting for.
+    pub(super) fn awaited_voters(&self) -> String {
+        let (state, mut contacts) = (self.state(), self.links.contacts());
+        let address = |voter| contacts.remove(voter).map_or_else(|| voter.to_string(), |contact| contact.address);
+        let voters = Vec::from_iter(state.voters.last().into_iter().flatten().map(address)).join(", ");
+        format!(
+            "it waits for a majority of the voters, last known as [{voters}]; start them, or if they are gone for good run `filbert cluster recover`"
+        )
+    }
+
     fn warnings(&self, state: &ClusterState, status: &Status) -> Vec<String> {
         let mut warnings = Vec::new();
         if !status.connected {
             warnings.push("this member has no lease: only its catalogs work, and its view may be out of date".into());
+        }
+        if !status.connected && !state.voters.is_empty() {
+            warnings.push(self.awaited_voters());
         }
         if let Some(address) = self.search.rival(self.host.now()) {
             warnings.push(format!("a second cluster of this name is running at {address}; the two will not merge"));

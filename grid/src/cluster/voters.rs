@@ -15,12 +15,15 @@ pub(super) fn wanted(state: &ClusterState, leader: Option<MemberId>, proven: imp
         .collect();
     fit.sort_by_key(|&(member, durable)| (!durable, !current.contains(&member), Some(member) != leader));
     let fit = fit.iter().map(|&(member, _)| member);
-    // An absent voter keeps its vote while nobody can replace it: two of three are a quorum, and it
-    // may come back.
-    let absent =
-        current.iter().copied().find(|&voter| state.session_of(voter).is_none() && !state.retired.contains(&voter));
+    let is_departing = |voter: &MemberId| {
+        state.retired.contains(voter) || state.session_of(*voter).is_some_and(|session| session.leaving)
+    };
+    let absent = current.iter().copied().find(|voter| state.session_of(*voter).is_none() && !is_departing(voter));
     match (fit.len(), absent) {
         (0, _) => current,
+        // An absent voter keeps its vote while nobody can replace it. It may come back, and after a
+        // restart of them all it may be voting already.
+        (1 | 2, _) if current.len() > 1 && !current.iter().any(is_departing) => current,
         (2, Some(absent)) => fit.chain([absent]).collect(),
         (1 | 2, _) => fit.take(1).collect(),
         (3 | 4, _) => fit.take(3).collect(),
@@ -64,6 +67,14 @@ mod tests {
         assert_eq!(chosen(&state), [1, 2, 3]);
         state.start(4, 1, profile(4));
         assert_eq!(chosen(&state), [1, 3, 4]);
+    }
+
+    #[test]
+    fn the_first_session_after_a_full_restart_does_not_become_the_only_voter() {
+        let mut state = cluster(3, &[1, 2, 3]);
+        state.expire(&[1, 2, 3]);
+        state.start(2, 2, profile(2));
+        assert_eq!(chosen(&state), [1, 2, 3]);
     }
 
     #[test]

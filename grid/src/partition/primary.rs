@@ -12,7 +12,7 @@ mod backup;
 use std::collections::VecDeque;
 
 use backup::{Backup, Stream};
-use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Source};
+use filbert_protocol::{Error, LockOp, PartitionId, Reply, Request, Result, Source};
 
 use super::{
     Executed, Output, Responder,
@@ -63,6 +63,7 @@ struct Held {
 struct Waiter {
     request: Request,
     responder: Box<dyn Responder>,
+    since: Moment,
     deadline: Moment,
 }
 
@@ -136,8 +137,8 @@ impl Primary {
             if self.waiters.len() >= MAX_WAITERS {
                 return Executed::Now(Err(self.overloaded()));
             }
-            let deadline = conditions.now + request.wait();
-            self.waiters.push_back(Waiter { request: request.clone(), responder: responder(), deadline });
+            let (since, deadline) = (conditions.now, conditions.now + request.wait());
+            self.waiters.push_back(Waiter { request: request.clone(), responder: responder(), since, deadline });
             return Executed::Later;
         }
         if plan.effects.is_empty() && self.committed == contents.position.sequence {
@@ -243,7 +244,11 @@ impl Primary {
     }
 
     fn serve_waiters(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {
-        for waiter in std::mem::take(&mut self.waiters).into_iter().filter(|waiter| !waiter.responder.is_gone()) {
+        for mut waiter in std::mem::take(&mut self.waiters).into_iter().filter(|waiter| !waiter.responder.is_gone()) {
+            // Or each waiter that has died would hold up the line for a whole lease.
+            if conditions.now - waiter.since >= LockOp::LONG_WAIT {
+                waiter.request.make_provisional();
+            }
             match self.plan(contents, &waiter.request, conditions) {
                 Ok(plan) if plan.blocked && conditions.now < waiter.deadline => self.waiters.push_back(waiter),
                 Ok(plan) => self.carry_out(contents, plan, waiter.responder, conditions, out),

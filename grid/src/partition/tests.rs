@@ -253,8 +253,11 @@ fn waiters_get_a_lock_in_turn_with_rising_tokens() {
     story.wait(3);
     assert!(token(&mut second).unwrap() > first);
     assert_eq!(token(&mut third), None);
-    story.wait(2);
-    assert_eq!(token(&mut third), Some(None));
+    // The second waited long and does not renew, as if it had died.
+    story.wait(1);
+    assert!(token(&mut third).unwrap() > first);
+    let mut impatient = story.ask(0, acquire(4, 0));
+    assert_eq!(token(&mut impatient), Some(None));
 }
 
 #[test]

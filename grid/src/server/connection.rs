@@ -40,6 +40,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Unanswered requests hold a permit each, and one more for every `PERMIT_BYTES` of their length.
+/// One that gathers from every partition holds a quarter of them all.
 const PERMITS: usize = 1 << 15;
 const PERMIT_BYTES: usize = 4096;
 /// No request is read while this much is unwritten.
@@ -48,7 +49,7 @@ const CONGESTED: usize = 8 << 20;
 const TOO_SLOW: usize = 128 << 20;
 const MAX_SUBSCRIPTIONS: usize = 4096;
 
-const _: () = assert!(MAX_MESSAGE / PERMIT_BYTES < PERMITS);
+const _: () = assert!(MAX_MESSAGE / PERMIT_BYTES + PERMITS / 4 < PERMITS);
 
 struct Connection {
     server: Arc<Server>,
@@ -135,8 +136,11 @@ impl Connection {
             if self.outbox.backlog() > CONGESTED {
                 timeout(IDLE_TIMEOUT, self.outbox.room(CONGESTED)).await.map_err(|_| silent())?;
             }
-            let permit = permits.clone().acquire_many_owned(1 + (message.size() / PERMIT_BYTES) as u32).await;
-            match message.call() {
+            let call = message.call();
+            let spans_all = matches!(&call, Ok(Call::Request(request)) if request.spans_every_partition());
+            let weight = message.size() / PERMIT_BYTES + if spans_all { PERMITS / 4 } else { 1 };
+            let permit = permits.clone().acquire_many_owned(weight as u32).await;
+            match call {
                 Ok(call) => self.handle(call, message.reply_to(), permit.ok()),
                 Err(error) => answer(&self.outbox, message.reply_to(), &Err(error)),
             }
@@ -147,7 +151,8 @@ impl Connection {
         let reply = |result| answer(&self.outbox, to, &result);
         match call {
             Call::Request(request) => {
-                let responder = Box::new(Asker { outbox: self.outbox.clone(), to, _permit: permit });
+                let responder =
+                    Box::new(Asker { outbox: self.outbox.clone(), to, read: request.is_read(), _permit: permit });
                 self.server.router.submit(request, PATIENCE, responder);
             }
             Call::Ping => reply(Ok(Reply::Done)),
@@ -217,11 +222,16 @@ impl Connection {
 struct Asker {
     outbox: Arc<Outbox>,
     to: ReplyTo,
+    read: bool,
     _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Responder for Asker {
     fn respond(self: Box<Self>, result: Result<Reply>) {
+        // Requests that were let in together can have replies of any size. A read can be asked again.
+        if self.read && self.outbox.backlog() > TOO_SLOW / 2 {
+            return answer(&self.outbox, self.to, &Err(Error::unavailable("too many replies are waiting to be read")));
+        }
         answer(&self.outbox, self.to, &result);
     }
 

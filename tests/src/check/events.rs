@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::history::{Access, Call, Heard, Log, Outcome, Register, Saw, Stream, Time, Value};
 
@@ -25,15 +25,39 @@ pub(super) fn check(log: &Log) -> Result<()> {
             ensure!(!heard.contains(&News::Wrote(refused.asked)), "{refused:?} was called not applied, but was heard");
         }
     }
+    check_topic_order(log)
+}
+
+/// Between gaps, every subscriber gets one unbroken stretch of one order, which agrees with time.
+fn check_topic_order(log: &Log) -> Result<()> {
+    let span = |call: &Call<Value, ()>| {
+        (call.at, if let Outcome::Done((), returned) = call.outcome { returned } else { Time(i64::MAX) })
+    };
+    let spans: BTreeMap<Value, _> = log.publications.iter().map(|call| (call.asked, span(call))).collect();
+    let mut successors = BTreeMap::new();
+    for pair in log.streams.iter().flat_map(|stream| stream.heard.windows(2)) {
+        let [(_, Heard::Message(first)), (_, Heard::Message(second))] = *pair else { continue };
+        ensure!(
+            *successors.entry(first).or_insert(second) == second,
+            "subscribers disagree on what follows message {first}"
+        );
+        let (Some(before), Some(after)) = (spans.get(&first), spans.get(&second)) else {
+            bail!("nobody published {first} or {second}")
+        };
+        ensure!(before.0 < after.1, "message {second} was acknowledged before {first} was sent, but came after it");
+        let skipped = spans.iter().find(|(_, between)| before.1 < between.0 && between.1 < after.0);
+        ensure!(skipped.is_none(), "message {skipped:?} is missing between {first} and {second}, with no gap");
+    }
     Ok(())
 }
 
 fn heard(stream: &Stream, recovered: bool) -> Result<BTreeSet<News>> {
-    let (mut heard, mut values) = (BTreeSet::new(), BTreeMap::new());
+    let (mut heard, mut since_gap, mut values) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
     for &(at, event) in &stream.heard {
         let news = match event {
             Heard::Gap => {
                 values.clear();
+                since_gap.clear();
                 continue;
             }
             Heard::Message(message) => News::Wrote(message),
@@ -44,10 +68,9 @@ fn heard(stream: &Stream, recovered: bool) -> Result<BTreeSet<News>> {
                 new.map(News::Wrote).or(old.map(News::Removed)).expect("a change has a value before or after")
             }
         };
-        // A subscription that moves to a slower member may repeat what came just before the gap.
-        let repeated =
-            !heard.insert(news) && !stream.heard.iter().any(|&(when, heard)| heard == Heard::Gap && when < at);
-        ensure!(!repeated, "{event:?} came a second time at {at}");
+        // A subscription that moves to a slower member may repeat what came before the gap.
+        ensure!(since_gap.insert(news), "{event:?} came a second time at {at}");
+        heard.insert(news);
     }
     Ok(heard)
 }

@@ -89,10 +89,11 @@ pub(super) struct Stream {
     pub(super) heard: Vec<(Time, Heard)>,
 }
 
-/// A loss that the cluster reported, at some moment after `since`.
+/// A loss that the cluster reported, at some moment between `since` and `until`.
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Loss {
     pub(super) since: Time,
+    pub(super) until: Time,
     /// A recovery may bring back older values, where an accepted loss only empties.
     pub(super) by_recovery: bool,
 }
@@ -150,9 +151,10 @@ impl History {
         log.last_value
     }
 
-    /// Notes that the cluster has reported a loss, which cannot have come before `since`.
+    /// Notes that the cluster has just reported a loss, which cannot have come before `since`.
     pub fn loss(&self, since: Time, by_recovery: bool) {
-        self.log.lock().losses.push(Loss { since, by_recovery });
+        let until = self.now();
+        self.log.lock().losses.push(Loss { since, until, by_recovery });
     }
 
     /// The log so far.

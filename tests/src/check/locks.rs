@@ -70,7 +70,12 @@ pub(super) fn check(log: &Log) -> Result<()> {
 fn operations(hold: &Hold, log: &Log) -> Vec<porcupine_rs::Operation<OneLock>> {
     let mut operations = vec![operation(Op::Grant(hold.token), hold.asked, Some(hold.granted))];
     let lease_end = hold.asked.plus(hold.lease.mul_f64(SURE_SHARE_OF_LEASE));
-    let mut may_end: Time = log.losses.iter().map(|loss| loss.since.max(hold.asked)).fold(lease_end, Time::min);
+    let mut may_end: Time = log
+        .losses
+        .iter()
+        .filter(|loss| loss.until > hold.asked)
+        .map(|loss| loss.since.max(hold.asked))
+        .fold(lease_end, Time::min);
     match hold.unlock.map(|unlock| (unlock.at, unlock.outcome)) {
         Some((at, Outcome::Done(true, returned))) => {
             operations.push(operation(Op::Unlock(hold.token), at, Some(returned)));

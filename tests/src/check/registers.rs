@@ -13,52 +13,51 @@ use super::{
 #[derive(Clone)]
 struct OneRegister;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum State {
-    Holds(Option<Value>),
-    /// After a recovery, until someone looks.
-    Anything,
-}
-
 #[derive(Clone, Copy, Debug)]
 enum Op {
     Access(Access, Saw),
-    Loss(State),
+    /// Some partitions were emptied, and this register's may be one of them.
+    Loss,
+    Recovery,
 }
 
 impl Model for OneRegister {
-    type State = State;
+    /// What the register may hold. After a recovery that is anything, until someone looks.
+    type State = Option<BTreeSet<Option<Value>>>;
     type Op = Op;
     type Metadata = ();
 
-    fn init() -> State {
-        State::Holds(None)
+    fn init() -> Self::State {
+        Some([None].into())
     }
 
-    fn step(state: &State, op: &Op) -> (bool, State) {
+    fn step(state: &Self::State, op: &Op) -> (bool, Self::State) {
         let (access, saw) = match *op {
-            Op::Loss(state) => return (true, state),
+            Op::Loss => return (true, state.as_ref().map(|values| values | &[None].into())),
+            Op::Recovery => return (true, None),
             Op::Access(access, saw) => (access, saw),
         };
-        let before = match (*state, access, saw) {
-            (State::Holds(value), ..) | (State::Anything, _, Saw::Value(value)) => value,
-            (State::Anything, Access::CompareAndSet(old, _), Saw::Match(true)) => Some(old),
-            (State::Anything, Access::Set(_), _) => None,
-            (State::Anything, ..) => return (true, State::Anything),
+        let before: BTreeSet<_> = match (state, access, saw) {
+            (Some(values), ..) => values.clone(),
+            (None, _, Saw::Value(value)) => [value].into(),
+            (None, Access::CompareAndSet(old, _), Saw::Match(true)) => [Some(old)].into(),
+            (None, Access::Set(_), _) => [None].into(),
+            (None, ..) => return (true, None),
         };
-        let fits = match (access, saw) {
-            (_, Saw::Value(seen)) => seen == before,
-            (Access::CompareAndSet(old, _), Saw::Match(matched)) => matched == (before == Some(old)),
+        let fits = |before: &Option<Value>| match (access, saw) {
+            (_, Saw::Value(seen)) => seen == *before,
+            (Access::CompareAndSet(old, _), Saw::Match(matched)) => matched == (*before == Some(old)),
             _ => true,
         };
-        let after = match access {
+        let after = |before: Option<Value>| match access {
             Access::Set(value) | Access::Put(value) => Some(value),
             Access::PutIfAbsent(value) => before.or(Some(value)),
             Access::CompareAndSet(old, new) if before == Some(old) => Some(new),
             Access::Get | Access::CompareAndSet(..) => before,
             Access::Remove => None,
         };
-        (fits, State::Holds(after))
+        let after: BTreeSet<_> = before.into_iter().filter(fits).map(after).collect();
+        (!after.is_empty(), Some(after))
     }
 }
 
@@ -92,11 +91,8 @@ pub(super) fn check(log: &Log) -> Result<()> {
         }
     }
     for (register, mut history) in histories {
-        let losses = log
-            .losses
-            .iter()
-            .map(|loss| (if loss.by_recovery { State::Anything } else { State::Holds(None) }, loss.since));
-        history.extend(losses.map(|(state, since)| operation(Op::Loss(state), since, None)));
+        let op = |by_recovery| if by_recovery { Op::Recovery } else { Op::Loss };
+        history.extend(log.losses.iter().map(|loss| operation(op(loss.by_recovery), loss.since, Some(loss.until))));
         linearizable::<OneRegister>(&format!("{register:?}"), &history)?;
     }
     Ok(())

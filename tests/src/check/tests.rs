@@ -45,8 +45,10 @@ fn a_write_may_land_late_only_if_its_outcome_was_unknown() {
 fn a_lost_write_fails_unless_the_loss_was_reported() {
     let mut log = accesses(&[set(0, 1), get(4, None)]);
     assert!(check(&log).is_err());
-    log.losses.push(Loss { since: at(2), by_recovery: false });
+    log.losses.push(Loss { since: at(2), until: at(3), by_recovery: false });
     assert!(check(&log).is_ok());
+    log.accesses.extend(accesses(&[set(6, 2), get(8, None)]).accesses);
+    assert!(check(&log).is_err(), "one report excuses no later loss");
 }
 
 #[test]
@@ -77,6 +79,20 @@ fn a_missed_event_fails_unless_a_gap_follows() {
     assert!(hearing(&[(3, Heard::Change { key: 0, old: None, new: Some(1) })]).is_ok());
     assert!(hearing(&[(5, Heard::Gap)]).is_ok());
     assert!(hearing(&[(1, Heard::Gap)]).is_err());
+}
+
+#[test]
+fn a_topic_that_skips_repeats_or_reorders_between_gaps_fails() {
+    let hearing = |messages: &[u64]| {
+        let mut log = Log::default();
+        let publication = |n: i64| Call { asked: n as u64, at: at(n * 2), outcome: Outcome::Done((), at(n * 2 + 1)) };
+        log.publications.extend((1..=3).map(publication));
+        let heard = [Heard::Gap].into_iter().chain(messages.iter().copied().map(Heard::Message)).chain([Heard::Gap]);
+        log.streams.push(Stream { of_topic: true, heard: (10..).map(at).zip(heard).collect(), ..Stream::default() });
+        check(&log)
+    };
+    assert!(hearing(&[1, 2, 3]).is_ok() && hearing(&[2]).is_ok());
+    assert!(hearing(&[1, 3]).is_err() && hearing(&[1, 1, 2]).is_err() && hearing(&[2, 1]).is_err());
 }
 
 #[test]

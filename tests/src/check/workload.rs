@@ -51,6 +51,12 @@ impl Worker {
         self.access(register, access).await;
     }
 
+    /// Reads one random key. It is safe to give up on.
+    pub async fn glance(&mut self) {
+        let key = Register::Key(self.rng.u32(..KEYS));
+        self.access(key, Access::Get).await;
+    }
+
     /// Reads everything and takes every lock, and says whether all of that worked.
     pub async fn sweep(&mut self) -> bool {
         let mut whole = true;

@@ -75,6 +75,22 @@ impl Load {
     }
 
     pub(super) async fn work(self, client: Client, seed: u64) {
+        futures_util::future::join(self.operate(client.clone(), seed), self.glance(client, seed.rotate_left(7))).await;
+    }
+
+    /// A patient caller is soon stuck behind a fault. This one goes on asking whoever still
+    /// answers, and so finds a primary that should have stopped.
+    async fn glance(&self, client: Client, seed: u64) {
+        let mut worker = Worker::new(client, self.history.clone(), seed);
+        loop {
+            sleep(Duration::from_millis(100)).await;
+            if self.running.load(Relaxed) {
+                let _ = tokio::time::timeout(Duration::from_millis(50), worker.glance()).await;
+            }
+        }
+    }
+
+    async fn operate(&self, client: Client, seed: u64) {
         let (mut worker, mut rng) = (Worker::new(client, self.history.clone(), seed), fastrand::Rng::with_seed(!seed));
         loop {
             sleep(Duration::from_millis(rng.u64(..120))).await;

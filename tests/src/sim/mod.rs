@@ -6,6 +6,7 @@
 
 mod clients;
 mod disk;
+mod faults;
 mod keeper;
 mod machine;
 mod member;

@@ -45,7 +45,12 @@ fn blueprint(rng: &mut fastrand::Rng, backups: usize) -> Blueprint {
     if rng.u32(..10) == 0 {
         settings.push(("on-partition-loss", "reset".into()));
     }
-    Blueprint { roles, founders, settings, by_dns: rng.u32(..3) == 0 }
+    let by_dns = rng.u32(..3) == 0;
+    // A lease that outlasts an election shows whether a new leader waits for it.
+    if rng.u32(..6) == 0 {
+        settings.push(("session.lease", "4s".into()));
+    }
+    Blueprint { roles, founders, settings, by_dns }
 }
 
 struct Nemesis {
@@ -135,6 +140,7 @@ impl Nemesis {
                 }
                 3 if self.is_expendable(victim) => self.world.ask_to_leave(victim),
                 4 => self.start_one(),
+                5 => self.strike_during_a_move(victim)?,
                 _ => self.disturb(),
             }
             self.wait_short_or_long()?;
@@ -144,6 +150,21 @@ impl Nemesis {
             self.start_all();
         }
         self.wait(0..3000)
+    }
+
+    /// Fails a primary just as its copies are being admitted, with their last writes under way.
+    fn strike_during_a_move(&mut self, victim: usize) -> Result<()> {
+        let other = self.victim();
+        if other == victim {
+            return Ok(());
+        }
+        self.world.set_paused(other, true);
+        self.wait(2500..3000)?;
+        self.world.set_paused(other, false);
+        self.world.delay(victim, other, Duration::from_millis(self.rng.u64(20..200)));
+        self.wait(300..1500)?;
+        self.world.split(&[victim]);
+        Ok(())
     }
 
     /// A fault that destroys nothing.
@@ -206,6 +227,8 @@ impl Nemesis {
                     statuses.iter().max_by_key(|(_, status)| status.members.len()).context("one survives")?.0;
                 self.world.tell(format_args!("recover from m{survivor}"));
                 self.world.history().loss(self.world.load.losses.lock().not_before, true);
+                // The survivor's count of losses may be behind the one last seen.
+                self.world.load.losses.lock().accepted = 0;
                 self.world.errand(survivor, async |client| client.recover().await)??;
             }
         }

@@ -1,4 +1,4 @@
-//! A simulated cluster, and all that can be done to it.
+//! A simulated cluster with its clients, and the passing of its time.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -8,21 +8,21 @@ use parking_lot::Mutex;
 use turmoil::Sim;
 
 use super::{
-    DiskFault, Role,
+    Role,
     clients::{self, Load},
-    disk::{Backup, Disk},
+    disk::Disk,
     machine::Machine,
     member::{Host, HostState},
     net::{Interface, Internet},
 };
 use crate::check::History;
 
-const TICK: Duration = Duration::from_millis(5);
+pub(super) const TICK: Duration = Duration::from_millis(5);
 pub(super) const LATENCY: Duration = Duration::from_millis(10);
 const PORT: u16 = 5701;
 /// Stands for every running member.
 const DNS_NAME: &str = "grid:5701";
-const CLIENTS: [&str; 2] = ["routing-client", "plain-client"];
+pub(super) const CLIENTS: [&str; 2] = ["routing-client", "plain-client"];
 
 /// The cluster to simulate.
 #[derive(Clone, Debug, Default)]
@@ -46,16 +46,16 @@ impl Blueprint {
 
 /// A cluster with its clients. Members are named by their place in the blueprint.
 pub struct World {
-    sim: Sim<'static>,
+    pub(super) sim: Sim<'static>,
     pub(super) rng: fastrand::Rng,
     pub(super) blueprint: Blueprint,
     pub(super) internet: Arc<Internet>,
     pub(super) hosts: Vec<Arc<Host>>,
-    client_interfaces: Vec<Interface>,
+    pub(super) client_interfaces: Vec<Interface>,
     pub(super) load: Load,
     /// What has been done, for a failure's report.
     pub(super) story: Vec<String>,
-    dns_answers: bool,
+    pub(super) dns_answers: bool,
     errands: u32,
 }
 
@@ -247,9 +247,14 @@ impl World {
         let result = std::rc::Rc::new(std::cell::RefCell::new(None));
         let outcome = result.clone();
         self.errands += 1;
-        self.sim.client(format!("operator-{}", self.errands), async move {
+        let name = format!("operator-{}", self.errands);
+        self.sim.client(name, async move {
             let value = errand(clients::connect(&interface, &address, false, seed).await).await;
             *outcome.borrow_mut() = Some(value);
+            // A host stops with its main task, and the errand may have left others running.
+            while tokio::runtime::Handle::current().metrics().num_alive_tasks() > 0 {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
             Ok(())
         });
         self.until("the errand is done", Duration::from_secs(120), |_| result.borrow().is_some())?;
@@ -288,155 +293,12 @@ impl World {
         self.hosts.iter().map(line).collect()
     }
 
-    fn publish_names(&mut self) {
+    pub(super) fn publish_names(&mut self) {
         let running = self.running();
         let address = |member: usize| self.hosts[member].state.lock().address;
         let mut names = self.internet.names.lock();
         names.extend(self.members().map(|member| (alias(member), vec![address(member)])));
         names.insert(DNS_NAME.into(), running.into_iter().filter(|_| self.dns_answers).map(address).collect());
-    }
-}
-
-/// The faults.
-impl World {
-    /// Starts a member that is not running.
-    pub fn start(&mut self, member: usize) {
-        self.tell(format_args!("start m{member}"));
-        self.hosts[member].machine.set_paused(false);
-        self.sim.bounce(&*self.hosts[member].name);
-        self.publish_names();
-    }
-
-    /// Cuts a member's power.
-    pub fn crash(&mut self, member: usize) {
-        self.tell(format_args!("crash m{member}"));
-        self.hosts[member].disk.crash(&mut self.rng.fork());
-        self.hosts[member].machine.set_paused(true);
-        self.hosts[member].machine.kill();
-        self.run_for(TICK).expect("a tick cannot fail where the last one did not");
-        self.sim.crash(&*self.hosts[member].name);
-        self.hosts[member].forget_process();
-        self.publish_names();
-    }
-
-    /// Asks a member to leave in good order, and does not wait for that.
-    pub fn ask_to_leave(&mut self, member: usize) {
-        self.tell(format_args!("m{member} is asked to leave"));
-        self.hosts[member].state.lock().asked_to_leave = true;
-    }
-
-    /// Stops or resumes all of a member's work, while its clocks run on.
-    pub fn set_paused(&mut self, member: usize, paused: bool) {
-        self.tell(format_args!("{} m{member}", if paused { "pause" } else { "resume" }));
-        self.hosts[member].machine.set_paused(paused);
-        self.hosts[member].state.lock().status = None;
-    }
-
-    /// Drops all that one member sends to another.
-    pub fn cut_one_way(&mut self, from: usize, to: usize) {
-        self.tell(format_args!("cut m{from} -> m{to}"));
-        self.sim.partition_oneway(&*self.hosts[from].name, &*self.hosts[to].name);
-    }
-
-    /// Drops all between two members.
-    pub fn cut(&mut self, one: usize, other: usize) {
-        self.tell(format_args!("cut m{one} <-> m{other}"));
-        self.sim.partition(&*self.hosts[one].name, &*self.hosts[other].name);
-    }
-
-    /// Cuts these members off from the others. Clients still reach both sides.
-    pub fn split(&mut self, side: &[usize]) {
-        for other in self.members().filter(|member| !side.contains(member)) {
-            side.iter().for_each(|&member| self.cut(member, other));
-        }
-    }
-
-    /// Holds back all between two members until the heal, as TCP does over a short outage.
-    pub fn hold(&mut self, one: usize, other: usize) {
-        self.tell(format_args!("hold m{one} <-> m{other}"));
-        self.sim.hold(&*self.hosts[one].name, &*self.hosts[other].name);
-    }
-
-    /// Holds back all between the clients and a member.
-    pub fn hold_clients(&mut self, member: usize) {
-        self.tell(format_args!("hold the clients <-> m{member}"));
-        CLIENTS.into_iter().for_each(|client| self.sim.hold(client, &*self.hosts[member].name));
-    }
-
-    /// Makes all between two members take this long.
-    pub fn delay(&mut self, one: usize, other: usize, latency: Duration) {
-        self.tell(format_args!("delay m{one} <-> m{other} by {latency:?}"));
-        self.sim.set_link_latency(&*self.hosts[one].name, &*self.hosts[other].name, latency);
-    }
-
-    /// Breaks a member's open connections, or with `None` those of the clients.
-    pub fn break_connections(&mut self, member: Option<usize>) {
-        self.tell(format_args!("break the connections of {member:?}"));
-        match member {
-            Some(member) => self.hosts[member].interface.reset(),
-            None => self.client_interfaces.iter().for_each(Interface::reset),
-        }
-    }
-
-    /// Sets a member's wall clock this far from the true time.
-    pub fn skew_wall_clock(&mut self, member: usize, seconds: i64) {
-        self.tell(format_args!("the wall clock of m{member} is off by {seconds}s"));
-        self.hosts[member].machine.skew_wall_clock(seconds);
-    }
-
-    /// Makes a member's disk misbehave until the heal.
-    pub fn fail_disk(&mut self, member: usize, fault: DiskFault) {
-        self.tell(format_args!("the disk of m{member}: {fault:?}"));
-        self.hosts[member].disk.set_fault(Some(fault));
-    }
-
-    /// Gives a stopped member another address.
-    pub fn readdress(&mut self, member: usize) {
-        self.tell(format_args!("m{member} gets a new address"));
-        let address = &mut self.hosts[member].state.lock().address;
-        address.set_port(address.port() + 1);
-    }
-
-    /// Makes the DNS name stand for nobody, or for the running members again.
-    pub fn set_dns(&mut self, answers: bool) {
-        self.tell(format_args!("DNS answers: {answers}"));
-        self.dns_answers = answers;
-        self.publish_names();
-    }
-
-    /// Copies a stopped member's directory. The function that it returns puts the copy back.
-    pub fn back_up(&mut self, member: usize) -> impl FnOnce(&mut Self) + use<> {
-        let backup = self.hosts[member].disk.back_up();
-        move |world| world.replace_disk(member, backup)
-    }
-
-    /// Empties a stopped member's directory.
-    pub fn wipe(&mut self, member: usize) {
-        self.replace_disk(member, Backup::default());
-    }
-
-    fn replace_disk(&mut self, member: usize, contents: Backup) {
-        self.tell(format_args!("the directory of m{member} is replaced"));
-        self.hosts[member].disk.restore(contents);
-        self.hosts[member].state.lock().store += 1;
-    }
-
-    /// Ends every fault of the network and the disks, and every pause.
-    pub fn heal(&mut self) {
-        self.tell("heal");
-        let names = Vec::from_iter(self.hosts.iter().map(|host| host.name.clone()).chain(CLIENTS.map(String::from)));
-        for (index, one) in names.iter().enumerate() {
-            for other in &names[..index] {
-                self.sim.release(&**one, &**other);
-                self.sim.repair(&**one, &**other);
-                self.sim.set_link_latency(&**one, &**other, Duration::ZERO);
-                self.sim.set_link_max_message_latency(&**one, &**other, LATENCY);
-            }
-        }
-        for host in &self.hosts {
-            host.machine.set_paused(false);
-            host.disk.set_fault(None);
-        }
     }
 }
 

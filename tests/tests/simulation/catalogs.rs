@@ -99,6 +99,34 @@ fn a_restart_of_equal_stores_makes_no_put() -> Result<()> {
 }
 
 #[test]
+fn a_rolling_restart_without_directories_waits_for_the_records() -> Result<()> {
+    let mut world = World::started(4, Blueprint::of(3, false))?;
+    world.errand(0, async |client| client.catalog("c").put_all(records("r", 2000)).await)??;
+    for member in 0..3 {
+        // Slow links make a merge outlast everything else that a restart waits for.
+        [(0, 1), (0, 2), (1, 2)].into_iter().for_each(|(one, other)| world.delay(one, other, seconds(1) / 25));
+        world.ask_to_leave(member);
+        world.until("it has left", seconds(60), |world| !world.running().contains(&member))?;
+        world.start(member);
+        world.until("it is ready", seconds(60), |world| world.is_ready(member))?;
+        let status = world.errand(member, async |client| client.catalog::<u64>("c").status().await)??;
+        assert_eq!(status.records, 2000);
+    }
+    world.heal();
+    world.finish().map(drop)
+}
+
+#[test]
+fn a_clock_that_is_far_behind_stops_nobody_else() -> Result<()> {
+    let mut world = World::started(5, Blueprint::of(3, true))?;
+    world.skew_wall_clock(2, -86_400);
+    world.errand(0, async |client| client.catalog("c").put_all(records("r", 60)).await)??;
+    world.run_for(seconds(5))?;
+    assert_eq!(world.errand(1, async |client| client.catalog::<u64>("c").status().await)??.records, 60);
+    Ok(())
+}
+
+#[test]
 fn a_stamp_from_the_far_future_is_refused_and_does_not_spread() -> Result<()> {
     let mut world = World::started(3, Blueprint::of(3, true))?;
     world.set_load(false);

@@ -197,3 +197,38 @@ fn a_leader_that_can_send_but_not_receive_is_replaced() -> Result<()> {
     world.heal();
     world.finish().map(drop)
 }
+
+#[test]
+fn two_of_three_voters_that_return_from_a_full_crash_can_lose_either_to_the_third() -> Result<()> {
+    let mut world = World::started(12, Blueprint::of(3, true))?;
+    (0..3).for_each(|member| world.crash(member));
+    (0..2).for_each(|member| world.start(member));
+    world.until("both are ready", seconds(20), |world| world.is_ready(0) && world.is_ready(1))?;
+    world.run_for(seconds(5))?;
+    world.crash(world.leader().unwrap());
+    world.start(2);
+    world.until("the third is ready", seconds(20), |world| world.is_ready(2))
+}
+
+#[test]
+fn a_guard_keeps_its_lock_through_the_crash_of_each_member() -> Result<()> {
+    let mut world = World::started(13, Blueprint::of(4, true))?;
+    // The holder's task outlives its errand, on the operator's host.
+    let token = world.errand(3, async |client| {
+        let guard = client.lock("kept").lock().await.unwrap();
+        let token = guard.token();
+        tokio::spawn(async move { guard.lost().await });
+        token
+    })?;
+    for member in 0..3 {
+        world.crash(member);
+        world.run_for(seconds(6))?;
+        world.start(member);
+        world.until_safe()?;
+    }
+    assert_eq!(world.errand(0, async |client| client.lock("kept").holder().await)?, Ok(Some(token)));
+    world.crash(3);
+    world.run_for(seconds(10))?;
+    assert_eq!(world.errand(0, async |client| client.lock("kept").holder().await)?, Ok(None));
+    Ok(())
+}

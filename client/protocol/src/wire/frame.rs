@@ -211,8 +211,7 @@ impl<'a> Writer<'a> {
         partition: Option<PartitionId>,
         params: &[&dyn Encode],
     ) {
-        let partition = partition.map_or(-1, |partition| partition.index() as i32);
-        Self::message(out, 0, &[&code, &correlation.0, &partition], params);
+        Self::message(out, 0, &[&code, &correlation.0, &header_partition(partition)], params);
     }
 
     pub(super) fn event(
@@ -222,8 +221,7 @@ impl<'a> Writer<'a> {
         partition: Option<PartitionId>,
         params: &[&dyn Encode],
     ) {
-        let partition = partition.map_or(-1, |partition| partition.index() as i32);
-        Self::message(out, EVENT, &[&code, &correlation.0, &partition], params);
+        Self::message(out, EVENT, &[&code, &correlation.0, &header_partition(partition)], params);
     }
 
     pub(super) fn response(out: &'a mut BytesMut, code: u32, correlation: Correlation, params: &[&dyn Encode]) {
@@ -260,6 +258,10 @@ impl<'a> Writer<'a> {
         fields.iter().for_each(|field| field.frames(self));
         self.frame(END, &[]);
     }
+}
+
+fn header_partition(partition: Option<PartitionId>) -> i32 {
+    partition.map_or(-1, |partition| partition.index() as i32)
 }
 
 impl ReplyTo {

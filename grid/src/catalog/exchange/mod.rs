@@ -37,6 +37,8 @@ pub(super) struct Exchange {
     locks: Locks,
     /// One for each keeper.
     inboxes: BTreeMap<MemberId, Inbox>,
+    /// What each keeper's wall clock last showed, and when.
+    walls: BTreeMap<MemberId, (Duration, Moment)>,
     opened: Moment,
     /// Something has changed that a waiting call may care about.
     pub(super) stirred: bool,
@@ -61,6 +63,7 @@ impl Exchange {
             missing: MissingSet::default(),
             locks: Locks::default(),
             inboxes,
+            walls: BTreeMap::new(),
             opened: now,
             stirred: true,
         }
@@ -69,6 +72,16 @@ impl Exchange {
     /// Notes that a keeper has called. `false` if it is no keeper at this placement.
     pub(super) fn hear(&mut self, keeper: MemberId, now: Moment) -> bool {
         self.inboxes.get_mut(&keeper).map(|inbox| inbox.heard = now).is_some()
+    }
+
+    /// Notes a keeper's wall clock, and returns the median of them all. Stamps are judged by that,
+    /// so that an owner whose own clock is far behind does not refuse everyone's.
+    pub(super) fn agreed_wall(&mut self, keeper: MemberId, wall: Duration, own: Duration, now: Moment) -> Duration {
+        self.walls.insert(keeper, (wall, now));
+        let wall_of = |keeper| self.walls.get(keeper).map_or(own, |&(wall, read)| wall.saturating_add(now - read));
+        let mut walls = Vec::from_iter(self.inboxes.keys().map(wall_of));
+        walls.sort_unstable();
+        walls.get(walls.len() / 2).copied().unwrap_or(own)
     }
 
     pub(super) fn subscribe(&mut self, keeper: MemberId, subscription: SubscriptionId) {
