@@ -51,7 +51,7 @@ pub(super) struct Round {
     pub(super) greetings: Vec<Greeting>,
     /// The members found at the `join` addresses.
     listed: Members,
-    /// The `join` addresses at which nobody of this cluster's name answered.
+    /// The `join` entries that stand for nobody, or for someone who did not answer to this name.
     silent: Vec<String>,
 }
 
@@ -114,11 +114,16 @@ impl Cluster {
             answered.filter(|(_, other)| other.card.cluster_name == card.cluster_name).collect();
         let found =
             |addresses: &[String]| Vec::from_iter(addresses.iter().filter_map(|a| Some(answered.get(a)?.card.member)));
+        // A name may stand for each member twice, in IPv4 and in IPv6.
+        let all_answer = |addresses: &[String]| {
+            let (v6, v4): (Vec<_>, Vec<_>) = addresses.iter().cloned().partition(|address| address.starts_with('['));
+            [v6, v4].iter().any(|family| !family.is_empty() && found(family).len() == family.len())
+        };
         Round {
             listed: seeds.iter().flat_map(|(_, addresses)| found(addresses)).collect(),
             silent: seeds
                 .iter()
-                .filter(|(_, addresses)| found(addresses).is_empty())
+                .filter(|(_, addresses)| !all_answer(addresses))
                 .map(|(seed, _)| (*seed).into())
                 .collect(),
             greetings: answered.into_values().collect(),
@@ -185,7 +190,8 @@ impl Cluster {
         if self.seeds.addresses.is_empty() {
             return [own.member].into();
         }
-        let complete = self.seeds.expect.map_or(round.silent.is_empty(), |expect| round.listed.len() >= expect);
+        // Even with enough others, since the one that is silent may have a cluster.
+        let complete = round.silent.is_empty() && round.listed.len() >= self.seeds.expect.unwrap_or(0);
         if complete && round.listed.contains(&own.member) { round.listed.clone() } else { Members::new() }
     }
 
@@ -223,7 +229,7 @@ impl Cluster {
         } else if let Some(expect) = self.seeds.expect.filter(|&expect| round.listed.len() < expect) {
             format!("found {} of the {expect} members expected", round.listed.len())
         } else if !round.silent.is_empty() {
-            format!("no member of cluster `{}` answers at {}", own.cluster_name, round.silent.join(", "))
+            format!("not every member of cluster `{}` answers at {}", own.cluster_name, round.silent.join(", "))
         } else if round.listed.contains(&own.member) {
             "the members on the join list do not all have the same list".into()
         } else {

@@ -45,7 +45,8 @@ fn blueprint(rng: &mut fastrand::Rng, backups: usize) -> Blueprint {
     if rng.u32(..10) == 0 {
         settings.push(("on-partition-loss", "reset".into()));
     }
-    let by_dns = rng.u32(..3) == 0;
+    // With more members than it expects, a name could found a second cluster while the first is down.
+    let by_dns = rng.u32(..3) == 0 && founders == size;
     // A lease that outlasts an election shows whether a new leader waits for it.
     if rng.u32(..6) == 0 {
         settings.push(("session.lease", "4s".into()));
@@ -241,15 +242,14 @@ impl Nemesis {
         leader.or_else(|| self.rng.choice(self.world.running())).unwrap_or(0)
     }
 
-    /// Whether some trace of the cluster would be left without this member's memory.
+    /// Whether some founder would still know the cluster without this member's memory.
     fn is_expendable(&mut self, member: usize) -> bool {
         let hosts = &self.world.hosts;
         let remembers = |other: usize| {
             let state = hosts[other].state.lock();
-            hosts[other].role.durable && other < self.world.blueprint.founders
-                || other != member && state.ready && !state.asked_to_leave
+            hosts[other].role.durable || other != member && state.ready && !state.asked_to_leave
         };
-        let expendable = self.world.members().any(remembers);
+        let expendable = (0..self.world.blueprint.founders).any(remembers);
         self.votes_destroyed |= expendable && !hosts[member].role.durable;
         expendable && self.world.running().contains(&member)
     }

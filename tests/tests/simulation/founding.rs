@@ -59,3 +59,15 @@ fn a_whole_cluster_returns_at_new_addresses() -> Result<()> {
     assert_eq!(clusters(&world), cluster);
     Ok(())
 }
+
+#[test]
+fn enough_new_members_found_nothing_while_another_of_their_name_is_silent() -> Result<()> {
+    let mut world = World::started(8, Blueprint { by_dns: true, founders: 1, ..Blueprint::of(3, false) })?;
+    let cluster = clusters(&world);
+    world.split(&[0]);
+    (1..3).for_each(|member| world.start(member));
+    world.run_for(seconds(10))?;
+    assert_eq!(clusters(&world), cluster);
+    world.heal();
+    world.finish().map(drop)
+}

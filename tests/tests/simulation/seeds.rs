@@ -29,6 +29,7 @@ macro_rules! regressions {
 regressions! {
     a_new_members_events_do_not_overtake_the_gap: [3, 4, 15, 18];
     a_failed_subscription_leaves_no_events_without_a_gap: [0, 51, 66, 78, 85, 90, 117, 123, 152, 157, 161, 175, 194];
+    no_second_cluster_is_founded_beside_a_silent_member: [8];
     recovery_starts_from_a_member_that_remembers_the_cluster: [52];
     a_member_that_leaves_late_is_started_again_before_the_verdict: [203];
 }
