@@ -115,6 +115,11 @@ impl Nemesis {
                 self.wait(0..1000)?;
                 self.restart(victim);
             }
+            6 => {
+                self.strike_during_a_move(victim)?;
+                self.wait(2000..4000)?;
+                self.world.heal();
+            }
             _ => {
                 for _ in 0..self.rng.u32(1..4) {
                     self.disturb();
@@ -153,18 +158,21 @@ impl Nemesis {
         self.wait(0..3000)
     }
 
-    /// Fails a primary just as its copies are being admitted, with their last writes under way.
+    /// Cuts a primary off while its partitions move, when it may not yet know what has committed.
     fn strike_during_a_move(&mut self, victim: usize) -> Result<()> {
-        let other = self.victim();
-        if other == victim {
-            return Ok(());
-        }
+        let Some(leader) = self.world.leader().filter(|&leader| leader != victim) else { return Ok(()) };
+        let others = self.world.running().into_iter().filter(|&other| other != victim && other != leader);
+        let Some(other) = self.rng.choice(Vec::from_iter(others)) else { return Ok(()) };
         self.world.set_paused(other, true);
         self.wait(2500..3000)?;
+        self.world.delay(victim, leader, Duration::from_millis(self.rng.u64(30..70)));
         self.world.set_paused(other, false);
-        self.world.delay(victim, other, Duration::from_millis(self.rng.u64(20..200)));
-        self.wait(300..1500)?;
-        self.world.split(&[victim]);
+        self.wait(300..1000)?;
+        if self.rng.bool() {
+            self.world.split(&[victim])
+        } else {
+            self.world.hold(victim, leader)
+        }
         Ok(())
     }
 
