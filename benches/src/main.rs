@@ -1,8 +1,9 @@
-//! Measurements of three real members with default settings, on loopback.
+//! Measurements of real members, on loopback.
 //!
 //! Each starts its own cluster, prints a report, and exits non-zero if the report breaks a promise.
 
 mod failover;
+mod merge;
 mod saturate;
 
 use std::{env, fmt::Display, process::ExitCode};
@@ -12,7 +13,7 @@ use clap::{Parser, Subcommand};
 use filbert_tests::process::{Cluster, Lab};
 use serde::Serialize;
 
-/// Measures three real members with default settings, on loopback. Use a release build.
+/// Measures real members on loopback. Use a release build.
 #[derive(Parser)]
 struct Args {
     /// Print the report as one line of JSON
@@ -26,6 +27,8 @@ struct Args {
 enum Command {
     /// How long service is away, at the client, when a member crashes or goes silent
     Failover(failover::Flags),
+    /// What a merge costs, beside a rebroadcast and a walk of the whole id list
+    Merge(merge::Flags),
     /// Throughput and latency at full load, which must cause no failover
     Saturate(saturate::Flags),
 }
@@ -53,10 +56,11 @@ fn run(Args { json, command }: Args) -> Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("warning: this is a debug build, so its figures mean little");
     }
-    let cluster = Cluster::start(&Lab::new(env::current_exe()?), 3);
+    let lab = Lab::new(env::current_exe()?);
     match command {
-        Command::Failover(flags) => conclude(&failover::run(cluster, &flags)?, json),
-        Command::Saturate(flags) => conclude(&saturate::run(cluster, &flags)?, json),
+        Command::Failover(flags) => conclude(&failover::run(Cluster::start(&lab, 3), &flags)?, json),
+        Command::Merge(flags) => conclude(&merge::run(&lab, &flags)?, json),
+        Command::Saturate(flags) => conclude(&saturate::run(Cluster::start(&lab, 3), &flags)?, json),
     }
 }
 

@@ -34,9 +34,13 @@ mod remote;
 pub use client::Client;
 pub use encoding::Value;
 pub use filbert_protocol::{
-    CatalogStatus, Error, ErrorKind, FencingToken, MemberId, MemberStatus, PartitionCounts, Receipt, Result, Status,
+    CatalogStatus, Error, ErrorKind, FencingToken, Imported, MemberId, MemberStatus, PartitionCounts, Receipt, Result,
+    Status,
 };
-pub use handles::{Catalog, Events, Iter, Lock, LockGuard, Map, MapEvent, Set, SetEvent, Topic, Write};
+pub use handles::{
+    Catalog, CatalogEvent, Conflict, Events, Iter, Keep, Lock, LockGuard, Map, MapEvent, Set, SetEvent, Topic,
+    Verified, Write,
+};
 pub use remote::Options;
 
 /// Connects to the cluster named `dev`, through one of these comma-separated `host:port` addresses.

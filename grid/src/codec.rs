@@ -28,6 +28,13 @@ pub(crate) fn encode(value: &impl Serialize) -> BytesMut {
     out
 }
 
+/// The length of what [`encode`] would give.
+pub(crate) fn size(value: &impl Serialize) -> usize {
+    let mut counter = bincode::enc::write::SizeWriter::default();
+    bincode::serde::encode_into_writer(value, &mut counter, config::standard()).expect("our types have known lengths");
+    counter.bytes_written
+}
+
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> {
     // Without a limit, a few bytes can claim gigabytes. The limit counts each integer at its full
     // width, so it must be well above the input's length, and it must be a constant.

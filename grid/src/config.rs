@@ -1,8 +1,9 @@
-use std::{path::PathBuf, str::FromStr, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
 use filbert_client::internal::check_address;
+use filbert_protocol::Name;
 
-use crate::{StartError, env::Seams};
+use crate::{StartError, catalog, env::Seams, store::LocalStore};
 
 const MAX_BACKUPS: u8 = 3;
 /// A shorter lease would lapse in every election.
@@ -34,6 +35,9 @@ pub struct Config {
     pub(crate) reset_on_loss: bool,
     pub(crate) lease: Duration,
     pub(crate) timeout: Duration,
+    pub(crate) report_leases: bool,
+    pub(crate) max_report_leases: usize,
+    pub(crate) stores: BTreeMap<Name, Arc<dyn LocalStore>>,
     pub(crate) own_threads: bool,
     pub(crate) seams: Seams,
 }
@@ -55,6 +59,9 @@ impl Config {
             reset_on_loss: false,
             lease: Duration::from_secs(2),
             timeout: Duration::from_secs(10),
+            report_leases: true,
+            max_report_leases: 4,
+            stores: BTreeMap::new(),
             own_threads: true,
             seams: Seams::default(),
         }
@@ -96,6 +103,15 @@ impl Config {
         Self { cluster_name: name.into(), ..self }
     }
 
+    /// Keeps this member's copy of a catalog in `store`, and not in the data directory.
+    ///
+    /// Give the member a data directory too. Without one the cluster takes it for a member in
+    /// memory, and does not count its copy towards a receipt of `shared`.
+    pub fn store(mut self, catalog: &str, store: impl LocalStore) -> Self {
+        self.stores.insert(catalog.into(), Arc::new(store));
+        self
+    }
+
     /// Runs on the tokio runtime that starts the member. By default a member has threads of its
     /// own, so that a busy application cannot cost it its session.
     pub fn on_current_runtime(self) -> Self {
@@ -113,6 +129,8 @@ impl Config {
     /// | `lite` | `false` | `true` holds no partitions. It still keeps catalogs. |
     /// | `session.lease` | `2s` | How long this member may be silent before the others take over, 1s to 10m. |
     /// | `timeout` | `10s` | How long an operation through an embedded peer keeps trying. |
+    /// | `merge.report-leases` | `true` | `false` sends and takes full reports of a catalog without a lease. |
+    /// | `merge.max-report-leases` | `4` | How many full reports this member reads at once, 1 to 1000. |
     ///
     /// # Errors
     /// The key is unknown, or the value does not fit it.
@@ -125,15 +143,20 @@ impl Config {
             "on-partition-loss" if matches!(value, "wait" | "reset") => self.reset_on_loss = value == "reset",
             "on-partition-loss" => return Err(unfit("`wait` or `reset`")),
             "zone" => self.zone = Some(value.into()).filter(|_| !value.is_empty()),
-            "lite" => self.lite = value.parse().map_err(|_| unfit("`true` or `false`"))?,
+            "lite" => self.lite = switch(value).ok_or_else(|| unfit("`true` or `false`"))?,
             "session.lease" => {
                 self.lease = duration().filter(|d| LEASES.contains(d)).ok_or_else(|| unfit("from 1s to 10m"))?
             }
             "timeout" => {
                 self.timeout = duration().filter(|d| d.as_secs() <= 86_400).ok_or_else(|| unfit("from 0s to 24h"))?
             }
+            "merge.report-leases" => self.report_leases = switch(value).ok_or_else(|| unfit("`true` or `false`"))?,
+            "merge.max-report-leases" => {
+                self.max_report_leases = within(value, 1..=1000).ok_or_else(|| unfit("from 1 to 1000"))?
+            }
             _ => {
-                let known = "backups, min-copies, on-partition-loss, zone, lite, session.lease and timeout";
+                let known = "backups, min-copies, on-partition-loss, zone, lite, session.lease, timeout, \
+                             merge.report-leases and merge.max-report-leases";
                 return Err(StartError::Config(format!("there is no setting `{key}`; the settings are {known}")));
             }
         }
@@ -151,6 +174,7 @@ impl Config {
             .chain(&self.advertise)
             .chain(&self.join)
             .try_for_each(|address| check_address(address))?;
+        self.stores.keys().try_for_each(|name| catalog::check_name(name))?;
         if self.min_copies > usize::from(self.backups) + 1 {
             return Err(format!(
                 "`min-copies` is {}, but {} backups never make that many",
@@ -171,6 +195,14 @@ impl Config {
 impl Default for Config {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text {
+        "true" | "on" => Some(true),
+        "false" | "off" => Some(false),
+        _ => None,
     }
 }
 

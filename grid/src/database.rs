@@ -7,14 +7,12 @@ use std::{
 
 use parking_lot::RwLock;
 use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
-use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
     codec::Malformed,
-    env::{Disk, Host, Worker},
+    env::{Disk, Host, Workers},
 };
 
-const QUEUE: usize = 256;
 const FORMAT: TableDefinition<u8, u32> = TableDefinition::new("format");
 
 /// What is fixed about a file.
@@ -58,11 +56,11 @@ impl From<DiskError> for std::io::Error {
 #[derive(Clone)]
 pub(crate) struct Database {
     file: Arc<File>,
-    writer: Arc<Queue>,
-    reader: Arc<Queue>,
+    workers: Workers,
 }
 
-struct File {
+/// A redb file that opens itself again after a fault. Its calls block.
+pub(crate) struct File {
     layout: Layout,
     /// `None` keeps everything in memory.
     disk: Option<Arc<dyn Disk>>,
@@ -76,19 +74,9 @@ enum State {
     Closed,
 }
 
-struct Queue {
-    worker: Box<dyn Worker>,
-    room: Arc<Semaphore>,
-}
-
 impl Database {
     pub(crate) async fn open(host: &Host, disk: Option<Arc<dyn Disk>>, layout: Layout) -> Result<Self, DiskError> {
-        let queue = |name| {
-            let worker = host.worker(name, QUEUE)?;
-            Ok::<_, DiskError>(Arc::new(Queue { worker, room: Arc::new(Semaphore::new(QUEUE)) }))
-        };
-        let file = Arc::new(File { layout, disk, state: RwLock::new(State::Unopened) });
-        let database = Self { file, writer: queue("filbert-writer")?, reader: queue("filbert-reader")? };
+        let database = Self { file: File::new(disk, layout), workers: Workers::new(host)? };
         database.read(|_| Ok(())).await?;
         Ok(database)
     }
@@ -97,7 +85,8 @@ impl Database {
         &self,
         read: impl FnOnce(&ReadTransaction) -> Result<T, DiskError> + Send + 'static,
     ) -> Result<T, DiskError> {
-        self.run(&self.reader, |database| read(&database.begin_read()?)).await
+        let file = self.file.clone();
+        self.workers.reader.run(move || file.read(read)).await.unwrap_or_else(|| Err(thread_ended()))
     }
 
     /// Commits what `write` does, durably unless it says otherwise. Writes run in order.
@@ -105,39 +94,28 @@ impl Database {
         &self,
         write: impl FnOnce(&mut WriteTransaction) -> Result<T, DiskError> + Send + 'static,
     ) -> Result<T, DiskError> {
-        self.run(&self.writer, |database| commit(database, write)).await
+        self.on_writer(|file| file.write(write)).await
     }
 
-    /// Runs `job` on the writer, for one that decides there whether to [`commit`].
+    /// Runs `job` on the writer, for one that decides there whether to write.
     pub(crate) async fn on_writer<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&redb::Database) -> Result<T, DiskError> + Send + 'static,
+        job: impl FnOnce(&File) -> Result<T, DiskError> + Send + 'static,
     ) -> Result<T, DiskError> {
-        self.run(&self.writer, job).await
-    }
-
-    /// Waits for the job at hand, and closes the file. Later jobs fail.
-    pub(crate) fn close(&self) {
-        *self.file.state.write() = State::Closed;
-    }
-
-    async fn run<T: Send + 'static>(
-        &self,
-        queue: &Queue,
-        job: impl FnOnce(&redb::Database) -> Result<T, DiskError> + Send + 'static,
-    ) -> Result<T, DiskError> {
-        let place = queue.room.clone().acquire_owned().await;
-        let (done, result) = oneshot::channel();
         let file = self.file.clone();
-        queue.worker.submit(Box::new(move || {
-            let _ = done.send(file.run(job));
-            drop(place);
-        }));
-        result.await.unwrap_or_else(|_| Err(DiskError::InDoubt("the disk's thread has ended".into())))
+        self.workers.writer.run(move || job(&file)).await.unwrap_or_else(|| Err(thread_ended()))
+    }
+
+    pub(crate) fn close(&self) {
+        self.file.close();
     }
 }
 
-pub(crate) fn commit<T>(
+fn thread_ended() -> DiskError {
+    DiskError::InDoubt("the disk's thread has ended".into())
+}
+
+fn commit<T>(
     database: &redb::Database,
     write: impl FnOnce(&mut WriteTransaction) -> Result<T, DiskError>,
 ) -> Result<T, DiskError> {
@@ -148,6 +126,26 @@ pub(crate) fn commit<T>(
 }
 
 impl File {
+    pub(crate) fn new(disk: Option<Arc<dyn Disk>>, layout: Layout) -> Arc<Self> {
+        Arc::new(Self { layout, disk, state: RwLock::new(State::Unopened) })
+    }
+
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&ReadTransaction) -> Result<T, DiskError>) -> Result<T, DiskError> {
+        self.run(|database| read(&database.begin_read()?))
+    }
+
+    pub(crate) fn write<T>(
+        &self,
+        write: impl FnOnce(&mut WriteTransaction) -> Result<T, DiskError>,
+    ) -> Result<T, DiskError> {
+        self.run(|database| commit(database, write))
+    }
+
+    /// Waits for the job at hand, and closes the file. Later jobs fail.
+    pub(crate) fn close(&self) {
+        *self.state.write() = State::Closed;
+    }
+
     fn run<T>(&self, job: impl FnOnce(&redb::Database) -> Result<T, DiskError>) -> Result<T, DiskError> {
         // redb trusts its pages, and may panic on a damaged one.
         let attempt = catch_unwind(AssertUnwindSafe(|| {

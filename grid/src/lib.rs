@@ -36,13 +36,14 @@ mod partition;
 mod reconcile;
 mod route;
 mod server;
+pub mod store;
 mod structures;
 
 pub use config::Config;
 pub use error::StartError;
 pub use filbert_client::{
-    Catalog, CatalogStatus, Client, Error, ErrorKind, Events, FencingToken, Iter, Lock, LockGuard, Map, MapEvent,
-    MemberId, MemberStatus, Options, PartitionCounts, Receipt, Result, Set, SetEvent, Status, Topic, Value, Write,
-    connect,
+    Catalog, CatalogEvent, CatalogStatus, Client, Conflict, Error, ErrorKind, Events, FencingToken, Imported, Iter,
+    Keep, Lock, LockGuard, Map, MapEvent, MemberId, MemberStatus, Options, PartitionCounts, Receipt, Result, Set,
+    SetEvent, Status, Topic, Value, Verified, Write, connect,
 };
 pub use grid::Grid;

@@ -12,7 +12,7 @@ use tokio::{
 
 use crate::{
     Config, StartError,
-    catalog::{Catalogs, Store},
+    catalog::{Catalogs, Stores},
     cluster::{Cluster, ControlFile, Profile, Seeds},
     env::{Directory, Disk, Host, Listener, Socket},
     events::{Events, Sink},
@@ -50,11 +50,10 @@ impl Member {
             (None, Some(path)) => Some(Arc::new(Directory::lock(path).map_err(unusable)?) as Arc<dyn Disk>),
             (disk, _) => disk.clone(),
         };
-        let store = Store::open(&host, disk.clone()).await.map_err(|error| unusable(error.into()))?;
+        let stores = Stores::open(&host, disk.clone(), &config.stores).await.map_err(unusable)?;
         let control = ControlFile::open(&host, disk.clone(), &config.cluster_name)
             .await
             .map_err(|error| unusable(error.into()))?;
-        let catalog_names = store.names().await.map_err(|error| unusable(error.into()))?;
 
         let (identity, durable, events) = (control.identity(), disk.is_some(), Arc::new(Events::default()));
         let card = Card {
@@ -72,7 +71,9 @@ impl Member {
         let cluster = Cluster::start(host.clone(), links.clone(), profile, Seeds { addresses: join, expect }, control);
         let partitions =
             Partitions::start(host.clone(), cluster.clone(), links.clone(), events.clone(), config.min_copies);
-        let catalogs = Catalogs::start(host.clone(), cluster.clone(), links.clone(), store, &catalog_names);
+        let max_reports = config.report_leases.then_some(config.max_report_leases);
+        let catalogs =
+            Catalogs::start(host.clone(), cluster.clone(), links.clone(), events.clone(), stores, max_reports);
         host.spawn(events.clone().follow_members(host.clone(), cluster.clone(), links.clone(), partitions.clone()));
 
         let router = Arc::new(Router { host: host.clone(), links, cluster, partitions, catalogs });
@@ -112,7 +113,7 @@ impl Member {
         host.stop();
         cluster.halt();
         partitions.abandon();
-        catalogs.close_store();
+        catalogs.close_stores();
         self.disk.iter().for_each(|disk| disk.release());
     }
 

@@ -18,6 +18,7 @@ pub enum SourceKind {
     Map,
     Set,
     Topic,
+    Catalog,
 }
 
 /// Which events a subscriber wants.
@@ -66,6 +67,8 @@ pub enum Change {
     ItemRemoved { item: Data },
     /// A message was published, at this many milliseconds since 1970.
     Published { message: Data, time: u64 },
+    /// A keeper's copy of a catalog has another record for this id, or none.
+    Stored { id: String, record: Option<Data> },
 }
 
 impl Subscription {
@@ -93,7 +96,7 @@ impl Change {
         match self {
             Self::Added { .. } | Self::ItemAdded { .. } | Self::Published { .. } => Self::ADDED,
             Self::Removed { .. } | Self::ItemRemoved { .. } => Self::REMOVED,
-            Self::Updated { .. } => Self::UPDATED,
+            Self::Updated { .. } | Self::Stored { .. } => Self::UPDATED,
             Self::Expired { .. } => Self::EXPIRED,
             Self::Cleared { .. } => Self::CLEARED,
         }
@@ -109,6 +112,7 @@ impl Change {
             Self::ItemAdded { item } | Self::ItemRemoved { item } | Self::Published { message: item, .. } => {
                 item.size()
             }
+            Self::Stored { id, record } => id.len() + record.as_ref().map_or(0, Data::size),
             Self::Cleared { .. } => 0,
         }
     }

@@ -21,7 +21,7 @@ pub use data::{Data, Plain};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Change, Event, Source, SourceKind, Subscription};
 pub use partition::PartitionId;
-pub use reply::{Cursor, FencingToken, Receipt, Reply};
+pub use reply::{Cursor, FencingToken, Imported, Receipt, Reply, StoredConflict, Sweep};
 pub use request::{AdminOp, CatalogOp, Holder, LockOp, MapOp, Request, SetOp, TopicOp, Ttl};
 pub use status::{CatalogStatus, MemberId, MemberStatus, PartitionCounts, Status};
 pub use view::{MemberInfo, Owners, Versioned};

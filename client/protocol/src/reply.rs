@@ -29,6 +29,12 @@ pub enum Reply {
     Receipt(Receipt),
     /// Catalog ids with their records.
     Records(Vec<(String, Data)>),
+    /// What became of records with their own versions.
+    Imported(Imported),
+    /// The losers of conflicts.
+    Conflicts(Vec<StoredConflict>),
+    /// One step of a pass over a whole catalog.
+    Sweep(Sweep),
     /// How far a keeper has merged.
     CatalogStatus(Box<CatalogStatus>),
     /// The cluster's health.
@@ -80,4 +86,48 @@ impl fmt::Display for Receipt {
             Self::Shared => "shared",
         })
     }
+}
+
+/// What became of records that came with their own versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// The weakest receipt of those that were not outdated.
+    pub receipt: Receipt,
+    /// How many were not stored, because the keeper had already gone past them.
+    pub outdated: u64,
+}
+
+impl Imported {
+    #[doc(hidden)]
+    pub fn new(receipt: Receipt, outdated: u64) -> Self {
+        Self { receipt, outdated }
+    }
+}
+
+/// The loser of a conflict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredConflict {
+    /// The id that it lost.
+    pub id: String,
+    /// Tells it from that id's other conflicts.
+    pub key: String,
+    /// The user's own version.
+    pub version: Option<i64>,
+    /// Its stamp's time, in microseconds since 1970. Near zero if no clock was read for it.
+    pub time: u64,
+    /// `None` was a delete.
+    pub record: Option<Data>,
+}
+
+/// What one step of a pass over a whole catalog did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sweep {
+    /// The cursor of the next step, if there is one.
+    pub next: Option<String>,
+    /// The records checked, or the tombstones purged.
+    pub count: u64,
+    /// The ids that failed their check.
+    pub damaged: Vec<String>,
 }

@@ -135,6 +135,18 @@ pub enum CatalogOp {
     Scan { after: Option<String>, limit: u32 },
     /// Answers how far this keeper has merged.
     Status,
+    /// Stores each record under its own version, unless the store has gone past that.
+    Give { records: Vec<(String, Data)>, versions: Vec<i64> },
+    /// Answers up to `limit` conflicts of one id or of all, in order. An empty answer is the end.
+    Conflicts { of: Option<String>, after_id: Option<String>, after_key: Option<String>, limit: u32 },
+    /// Dismisses a conflict, and with `restore` makes its content the id's. Answers a receipt.
+    Resolve { id: String, key: String, restore: bool },
+    /// One step of a check of every record against its hash.
+    Verify { cursor: Option<String> },
+    /// One step of dropping, on every keeper, the tombstones that all of them hold.
+    Purge { cursor: Option<String> },
+    /// Answers every id of a partition, with bytes that stand for its version.
+    Versions { partition: PartitionId },
 }
 
 /// An operation on the cluster.
@@ -197,7 +209,10 @@ impl Request {
             ),
             Self::Topic(..) => false,
             Self::Lock(_, op) => matches!(op, LockOp::Inspect),
-            Self::Catalog(_, op) => !matches!(op, CatalogOp::Write { .. }),
+            Self::Catalog(_, op) => !matches!(
+                op,
+                CatalogOp::Write { .. } | CatalogOp::Give { .. } | CatalogOp::Resolve { .. } | CatalogOp::Purge { .. }
+            ),
             Self::Admin(op) => matches!(op, AdminOp::Status),
         }
     }
@@ -223,6 +238,9 @@ impl Request {
             Self::Topic(_, TopicOp::Publish { message }) => message.size(),
             Self::Catalog(_, CatalogOp::Write { changes }) => {
                 changes.iter().map(|(id, record)| id.len() + total(record.as_slice())).sum()
+            }
+            Self::Catalog(_, CatalogOp::Give { records, .. }) => {
+                records.iter().map(|(id, record)| id.len() + record.size()).sum()
             }
             Self::Lock(..) | Self::Catalog(..) | Self::Admin(_) => 0,
         }

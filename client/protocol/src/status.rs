@@ -87,6 +87,10 @@ pub struct CatalogStatus {
     pub records: u64,
     /// The deleted ids that it remembers.
     pub tombstones: u64,
+    /// The losers of conflicts that nobody has resolved.
+    pub conflicts: u64,
+    /// The records that failed their hash and have not been healed.
+    pub damaged: u64,
     /// The ids that it knows it lacks or holds stale.
     pub missing: u64,
     /// The first hundred of the missing ids that no reachable keeper holds.
@@ -97,6 +101,14 @@ pub struct CatalogStatus {
     pub heal_puts: u64,
     /// The missing or stale ids that it has been healed of since it started.
     pub healed: u64,
+    /// The bytes of all its calls to other keepers, with their answers, since it started.
+    pub traffic_bytes: u64,
+    /// The part of those that went to finding differences.
+    pub compare_bytes: u64,
+    /// The entries of its store that it has read in walks, and not looked up, since it started.
+    pub ids_walked: u64,
+    /// The most full reports that this member has been reading at once, of all catalogs.
+    pub peak_reports: u64,
 }
 
 impl fmt::Display for MemberId {

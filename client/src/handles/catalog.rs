@@ -1,9 +1,14 @@
 use std::{borrow::Borrow, marker::PhantomData};
 
-use filbert_protocol::{CatalogOp, CatalogStatus, Data, Receipt, Request, Result};
+use filbert_protocol::{
+    CatalogOp, CatalogStatus, Change, Data, Imported, PartitionId, Receipt, Request, Result, SourceKind,
+    StoredConflict, Sweep,
+};
 use serde::Serialize;
 
-use super::{FromReply, Iter, Named, PAGE, decode_optional, handle, in_batches};
+use super::{
+    Conflict, Events, FromReply, Iter, Keep, Named, PAGE, decode_optional, handle, in_batches, streams::foreign_event,
+};
 use crate::{
     Value,
     encoding::{decode, encode},
@@ -12,7 +17,8 @@ use crate::{
 /// Records by id, of which every member keeps a full durable copy.
 ///
 /// The handle acts on one member's copy, and works while that member is cut off. Reads may be
-/// stale. When members meet again they merge, and of two writes to one id the later stamp wins.
+/// stale. When members meet again they merge. Of two writes to one id that did not see each other,
+/// the later wins and the other is kept as a [`Conflict`].
 ///
 /// ```no_run
 /// # use filbert_client::Receipt;
@@ -29,6 +35,27 @@ pub struct Catalog<T> {
 }
 
 handle!(Catalog<T>);
+
+/// A change to one member's copy of a [`Catalog`], by a write there or from another keeper.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's line explains its fields")]
+pub enum CatalogEvent<T> {
+    /// The id has a new record.
+    Put { id: String, record: T },
+    /// The id has none any more.
+    Removed { id: String },
+}
+
+/// What [`Catalog::verify`] found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Verified {
+    /// How many records it checked.
+    pub records: u64,
+    /// The ids whose records failed their hash.
+    pub damaged: Vec<String>,
+}
 
 impl<T: Value> Catalog<T> {
     /// The record. If this member lacks one that the cluster knows, it is healed on the spot.
@@ -49,6 +76,25 @@ impl<T: Value> Catalog<T> {
         let changes = records.into_iter().map(|(id, record)| Ok((id, Some(encode::<T>(&record)?))));
         let changes = changes.collect::<Result<_>>()?;
         self.write(changes).await
+    }
+
+    /// Stores records as `(id, version, record)`, where the version is your own, such as a revision
+    /// or a time of last change.
+    ///
+    /// The highest version wins wherever it is written, so one that is below this member's is left
+    /// out and counted. Only equal versions with different content conflict. A later
+    /// [`put`](Self::put) or [`remove`](Self::remove) holds until a higher version comes.
+    pub async fn put_versioned(&self, records: impl IntoIterator<Item = (String, i64, T)>) -> Result<Imported> {
+        let records = records.into_iter().map(|(id, version, record)| Ok(((id, encode::<T>(&record)?), version)));
+        let records = records.collect::<Result<_>>()?;
+        let give = |batch: Vec<_>| {
+            let (records, versions) = batch.into_iter().unzip();
+            self.call::<Imported>(CatalogOp::Give { records, versions })
+        };
+        let parts =
+            in_batches(records, |((id, record), _): &((String, Data), i64)| id.len() + record.size(), give).await?;
+        let receipt = parts.iter().map(|part| part.receipt).min().unwrap_or(Receipt::Shared);
+        Ok(Imported::new(receipt, parts.iter().map(|part| part.outdated).sum()))
     }
 
     /// Deletes a record. A tombstone stays, so that no stale copy can bring it back.
@@ -72,6 +118,88 @@ impl<T: Value> Catalog<T> {
     /// How far this member's copy has merged.
     pub async fn status(&self) -> Result<CatalogStatus> {
         self.call(CatalogOp::Status).await
+    }
+
+    /// Each change to the content of this member's copy from now on, in order, once it is durable.
+    pub async fn watch(&self) -> Result<Events<CatalogEvent<T>>> {
+        let read = |change| match change {
+            Change::Stored { id, record: Some(record) } => Ok(CatalogEvent::Put { id, record: decode(&record)? }),
+            Change::Stored { id, record: None } => Ok(CatalogEvent::Removed { id }),
+            _ => Err(foreign_event()),
+        };
+        Events::subscribe(&self.named, SourceKind::Catalog, read).await
+    }
+
+    /// Every conflict that nobody has resolved, in the order of the ids.
+    pub fn conflicts(&self) -> Iter<Conflict<T>> {
+        self.conflicts_within(None)
+    }
+
+    /// The conflicts of one id.
+    pub fn conflicts_of(&self, id: &str) -> Iter<Conflict<T>> {
+        self.conflicts_within(Some(id.into()))
+    }
+
+    /// Takes a conflict off the list, on every keeper. To keep a mix of the two records,
+    /// [`put`](Self::put) that first, and then keep the current one.
+    ///
+    /// # Errors
+    /// [`Invalid`](crate::ErrorKind::Invalid) if it is resolved already.
+    pub async fn resolve(&self, conflict: &Conflict<T>, keep: Keep) -> Result<Receipt> {
+        let (id, key) = (conflict.id.clone(), conflict.key.clone());
+        self.call(CatalogOp::Resolve { id, key, restore: keep == Keep::Loser }).await
+    }
+
+    /// Checks every record of this member's copy against its hash. Those that fail are then healed
+    /// from other keepers, and [`status`](Self::status) counts any that are not.
+    pub async fn verify(&self) -> Result<Verified> {
+        let Sweep { count, mut damaged, .. } = self.sweep(|cursor| CatalogOp::Verify { cursor }).await?;
+        damaged.sort_unstable();
+        damaged.dedup();
+        Ok(Verified { records: count, damaged })
+    }
+
+    /// Drops the tombstones of deleted ids on every keeper, and returns how many there were.
+    ///
+    /// # Errors
+    /// A keeper is absent, or has not merged. Some may have been dropped, and it is safe to repeat.
+    pub async fn purge(&self) -> Result<u64> {
+        Ok(self.sweep(|cursor| CatalogOp::Purge { cursor }).await?.count)
+    }
+
+    /// Every id with bytes that stand for its version: what a merge never has to fetch. It is for
+    /// the project's tests and benchmarks.
+    #[doc(hidden)]
+    pub fn versions(&self) -> Iter<(String, Vec<u8>)> {
+        let catalog = self.clone();
+        let page = move |partition: PartitionId, _| {
+            let catalog = catalog.clone();
+            async move { Ok((None, catalog.call::<Vec<(String, Data)>>(CatalogOp::Versions { partition }).await?)) }
+        };
+        Iter::by_partition(page, |(id, version)| Ok((id, version.as_bytes().into())))
+    }
+
+    fn conflicts_within(&self, of: Option<String>) -> Iter<Conflict<T>> {
+        let catalog = self.clone();
+        let page = move |(after_id, after_key)| {
+            let (catalog, of) = (catalog.clone(), of.clone());
+            async move {
+                let page: Vec<StoredConflict> =
+                    catalog.call(CatalogOp::Conflicts { of, after_id, after_key, limit: PAGE }).await?;
+                Ok((page.last().map(|last| (Some(last.id.clone()), Some(last.key.clone()))), page))
+            }
+        };
+        Iter::paged((None, None), page, Conflict::read)
+    }
+
+    async fn sweep(&self, step: fn(Option<String>) -> CatalogOp) -> Result<Sweep> {
+        let mut total: Sweep = self.call(step(None)).await?;
+        while total.next.is_some() {
+            let Sweep { next, count, damaged } = self.call(step(total.next)).await?;
+            (total.next, total.count) = (next, total.count + count);
+            total.damaged.extend(damaged);
+        }
+        Ok(total)
     }
 
     async fn write(&self, changes: Vec<(String, Option<Data>)>) -> Result<Receipt> {

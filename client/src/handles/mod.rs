@@ -1,6 +1,7 @@
 //! The typed handles, written once over [`Backend`].
 
 mod catalog;
+mod conflict;
 mod lock;
 mod map;
 mod set;
@@ -9,9 +10,11 @@ mod topic;
 
 use std::{fmt, sync::Arc};
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, CatalogEvent, Verified};
+pub use conflict::{Conflict, Keep};
 use filbert_protocol::{
-    CatalogStatus, Cursor, Data, Error, FencingToken, Name, Receipt, Reply, Request, Result, Status,
+    CatalogStatus, Cursor, Data, Error, FencingToken, Imported, Name, Receipt, Reply, Request, Result, Status,
+    StoredConflict, Sweep,
 };
 pub use lock::{Lock, LockGuard};
 pub use map::{Map, MapEvent, Write};
@@ -98,6 +101,9 @@ from_reply! {
     Reply::Token(token) => Option<FencingToken> = token;
     Reply::Receipt(receipt) => Receipt = receipt;
     Reply::Records(records) => Vec<(String, Data)> = records;
+    Reply::Imported(imported) => Imported = imported;
+    Reply::Conflicts(conflicts) => Vec<StoredConflict> = conflicts;
+    Reply::Sweep(sweep) => Sweep = sweep;
     Reply::CatalogStatus(status) => CatalogStatus = *status;
     Reply::Status(status) => Status = *status;
 }

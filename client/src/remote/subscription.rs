@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, ErrorKind, Result, Source, Subscription, wire::Call};
+use filbert_protocol::{Error, ErrorKind, Result, Source, SourceKind, Subscription, wire::Call};
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout},
@@ -37,11 +37,12 @@ async fn follow(pool: Arc<Pool>, source: Source, feed: Arc<Feed>, started: onesh
                     None => feed.gap(),
                 }
                 tokio::select! {
-                    biased;
-                    () = feed.ended() => {}
-                    () = connection.closed() => {}
-                    () = pool.abandoned(&connection) => {}
-                }
+                                    biased;
+                                    () = feed.ended() => {}
+                                    () = connection.closed() => {}
+                                    // A catalog is still read on a member that the cluster has given up on.
+                () = pool.abandoned(&connection), if source.kind != SourceKind::Catalog => {}
+                                }
                 connection.detach(&feed);
                 // Now too, since the next member's events may overtake its reply.
                 feed.gap();
@@ -68,7 +69,7 @@ async fn follow(pool: Arc<Pool>, source: Source, feed: Arc<Feed>, started: onesh
 }
 
 async fn subscribe(pool: &Pool, source: &Source, feed: &Arc<Feed>) -> Result<(Arc<Connection>, Uuid)> {
-    let connection = pool.pick(None, 0)?;
+    let connection = if source.kind == SourceKind::Catalog { pool.home() } else { pool.pick(None, 0) }?;
     let call = Call::Subscribe(Subscription::to(source.clone()));
     let reply = connection.exchange(Instant::now() + ATTEMPT, |out, correlation| {
         // Events may overtake the reply.

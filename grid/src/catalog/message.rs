@@ -5,11 +5,18 @@ use std::time::Duration;
 use filbert_protocol::{Name, PartitionId};
 use serde::{Deserialize, Serialize};
 
-use super::record::{Id, Record, Stamp};
+use super::{
+    leases::{Grant, LeaseId},
+    record::{Id, Listing, Record},
+    version::Stamp,
+};
 use crate::{
     cluster::Revision,
     link::{self, Lane},
-    reconcile::Digest,
+    reconcile::{
+        EntryHash, IdHash, Prefix, Request,
+        report::{Reading, Slice},
+    },
 };
 
 /// One stretch of a keeper's listening to one owner. News can be lost only between two of them.
@@ -30,37 +37,52 @@ pub(super) struct Call {
 pub(super) enum Ask {
     /// Starts the news afresh. A keeper does this before it compares, so that nothing falls between.
     Subscribe(SubscriptionId),
-    /// Step 1: in which of these partitions does the identifier set differ?
-    Compare(Vec<(PartitionId, Digest)>),
-    /// Step 1: a page of the identifier set.
-    List { partition: PartitionId, after: Option<Id> },
+    /// Step 1: a page of what the identifier set has beyond the owner's store.
+    Pending { after: Option<Id> },
+    /// Step 1: cells of the owner's sketches, and perhaps a lease for a report.
+    Compare { requests: Vec<(PartitionId, Request)>, lease: bool },
+    /// Step 1: the listings that these hashes stand for.
+    Name(Vec<(PartitionId, IdHash)>),
+    /// Step 1, for a large difference: a part of a report. A keeper with leases off has none.
+    Report { lease: Option<LeaseId>, slices: Vec<(PartitionId, Slice, Vec<EntryHash>)>, last: bool },
     /// Step 2: this keeper holds these versions.
-    Offer(Vec<(Id, Stamp)>),
-    /// Step 3: this keeper holds no more than these, and wants anything newer.
-    Want(Vec<(Id, Option<Stamp>)>),
+    Offer(Vec<Listing>),
+    /// Step 3: this keeper wants these versions, or newer ones.
+    Want(Vec<(Id, Stamp)>),
+    /// This keeper has offered all that only it holds, and asked for all that it lacks.
+    Compared(SubscriptionId),
     /// Step 4: tries the lock of each id, of which this keeper holds this version.
     Claim(Vec<(Id, Stamp)>),
     /// Step 4: answers for ids whose locks this keeper has won.
     Put(Vec<Record>),
-    /// Step 5: waits for news, or for `healed` to be wrong. It also says that the keeper has
-    /// finished its comparison, and has dealt durably with the first `confirmed` items of news.
+    /// Step 5: waits for news, or for `healed` to be wrong. It also says that the keeper has dealt
+    /// durably with the first `confirmed` items of news.
     Poll { subscription: SubscriptionId, confirmed: u64, healed: bool },
     /// Waits until this keeper has confirmed all the news that there is for it now.
     CatchUp,
     /// New writes. Waits until `copies` other keepers have saved them, if it can.
     Share { records: Vec<Record>, copies: usize },
+    /// The version of one id, for a read that missed.
+    Find(Id),
+    /// What was listed or compared no longer holds, so every keeper must compare again.
+    Reset,
+    /// To any keeper: does it hold these tombstones, or newer versions? Then it takes part in this purge.
+    Vouch { purge: u64, tombstones: Vec<(Id, Stamp)> },
+    /// To any keeper: all have vouched for these.
+    Purge(Vec<(Id, Stamp)>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Answer {
-    Subscribed,
-    Differing(Vec<PartitionId>),
-    /// An empty page is the end.
-    Listed(Vec<(Id, Stamp)>),
+    Done,
+    /// For [`Ask::Pending`], an empty page is the end.
+    Listed(Vec<Listing>),
+    /// One for each request.
+    Cells(Vec<Prefix>, Option<Grant>),
+    /// One for each slice.
+    Read(Vec<Reading<Listing>>),
     /// How many stamps were refused as far in the future.
     Offered(usize),
-    /// How many of the ids have a newer version, which will come as news.
-    Coming(usize),
     Won(Vec<Id>),
     /// How many puts took effect.
     Taken(usize),
@@ -73,6 +95,8 @@ pub(super) enum Answer {
         enough: bool,
         refused: bool,
     },
+    /// The report's lease is not held, and the part was not read. Or the keeper cannot vouch or purge.
+    Refused,
     /// The owner is not at this placement, or the subscription has lapsed. Compare again.
     Stale,
 }
@@ -80,17 +104,29 @@ pub(super) enum Answer {
 /// What the topics of the identifier set, the missing set and the record map carry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum News {
-    /// The identifier set has a newer stamp.
-    Listed(Id, Stamp),
+    /// The identifier set has a newer version.
+    Listed(Listing),
     /// Some keeper wants this version.
     Missing(Id, Stamp),
     Record(Record),
 }
 
+impl Ask {
+    /// Whether it serves to find a difference, and not to heal one.
+    pub(super) fn compares(&self) -> bool {
+        use Ask::*;
+        matches!(
+            self,
+            Subscribe(_) | Pending { .. } | Compare { .. } | Name(_) | Report { .. } | Offer(_) | Compared(_)
+        )
+    }
+}
+
 impl News {
     pub(super) fn size(&self) -> usize {
         match self {
-            Self::Listed(id, _) | Self::Missing(id, _) => size_of::<Self>() + id.len(),
+            Self::Listed((id, version)) => size_of::<Self>() + id.len() + version.size(),
+            Self::Missing(id, _) => size_of::<Self>() + id.len(),
             Self::Record(record) => record.size(),
         }
     }

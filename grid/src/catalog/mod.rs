@@ -1,6 +1,6 @@
 //! Catalogs: records by id, of which every member keeps a full durable copy.
 //!
-//! Each member is a [`keeper`] of every catalog, with its copy in the [`store`]. It is also the
+//! Each member is a [`keeper`] of every catalog, with its copy in a [`ledger`]. It is also the
 //! [`owner`] of some partitions, and for those holds the four parts that tie the copies together:
 //! the identifier set, the record map, the missing set and the `missing-{id}` locks
 //! ([`exchange`]). A keeper [`merge`]s with each owner whenever a new [`round`] begins:
@@ -13,14 +13,19 @@
 //!
 //! So a merge costs one put for each id that differs, however many keepers lack it or hold it.
 
+mod conflict;
 mod exchange;
 mod keeper;
+mod leases;
+mod ledger;
 mod merge;
 mod message;
 mod owner;
 mod record;
 mod round;
-mod store;
+mod serve;
+mod stores;
+mod version;
 mod wants;
 
 use std::{
@@ -30,29 +35,25 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{CatalogOp, Data, Error, ErrorKind, Name, Receipt, Reply, Result};
+use filbert_protocol::{Change, Event, Name, PartitionId, Source, SourceKind};
 use futures_util::future::join_all;
 use keeper::Keeper;
+use leases::Leases;
+use ledger::{Ledger, Watcher};
 use message::{Answer, Call};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use round::Round;
-pub(crate) use store::Store;
-use tokio::{
-    sync::{Notify, Semaphore, oneshot},
-    time::{sleep, timeout},
-};
+pub(crate) use stores::Stores;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     cluster::{Cluster, ClusterState, Command, MAX_CATALOGS, Revision},
-    database::DiskError,
     env::Host,
+    events::Events,
     link::{Inbound, Links},
 };
 
 const MAX_NAME_BYTES: usize = 255;
-const MAX_ID_BYTES: usize = 4096;
-const MAX_WRITES_IN_FLIGHT: usize = 1024;
-const PAGE_BYTES: usize = 4 << 20;
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(3);
 /// A lease lapses without an event, so it is looked at this often.
 const CHECK_EVERY: Duration = Duration::from_millis(50);
@@ -61,91 +62,29 @@ pub(crate) struct Catalogs {
     host: Host,
     cluster: Arc<Cluster>,
     links: Arc<Links>,
-    store: Arc<Store>,
-    /// For the catalogs in the store and those that the cluster names.
+    events: Arc<Events>,
+    stores: Mutex<Stores>,
+    leases: Arc<Mutex<Leases>>,
+    /// For the catalogs in the stores and those that the cluster names.
     keepers: RwLock<BTreeMap<Name, Arc<Keeper>>>,
-    new_keeper: Notify,
-    writes: Arc<Semaphore>,
 }
 
 impl Catalogs {
-    /// `names` are the catalogs in the store.
+    /// `max_reports` is `None` with report leases off.
     pub(crate) fn start(
         host: Host,
         cluster: Arc<Cluster>,
         links: Arc<Links>,
-        store: Store,
-        names: &[Name],
+        events: Arc<Events>,
+        mut stores: Stores,
+        max_reports: Option<usize>,
     ) -> Arc<Self> {
-        let (store, writes) = (Arc::new(store), Arc::new(Semaphore::new(MAX_WRITES_IN_FLIGHT)));
-        let catalogs = Arc::new(Self {
-            host,
-            cluster,
-            links,
-            store,
-            keepers: RwLock::default(),
-            new_keeper: Notify::new(),
-            writes,
-        });
+        let (names, leases) = (std::mem::take(&mut stores.names), Leases::new(max_reports, host.random()));
+        let (stores, leases) = (Mutex::new(stores), Arc::new(Mutex::new(leases)));
+        let catalogs = Arc::new(Self { host, cluster, links, events, stores, leases, keepers: RwLock::default() });
         names.iter().for_each(|name| drop(catalogs.enrol(name)));
         catalogs.host.spawn(catalogs.clone().follow_cluster());
-        catalogs.host.spawn(catalogs.clone().register_names());
         catalogs
-    }
-
-    pub(crate) async fn execute(&self, name: Name, op: CatalogOp) -> Result<Reply> {
-        check_length("a catalog's name", &name, MAX_NAME_BYTES)?;
-        if self.host.is_stopped() {
-            return Err(Error::new(ErrorKind::Closed, "the member has stopped"));
-        }
-        let unreadable = |error: DiskError| Error::new(ErrorKind::Storage, error.to_string());
-        // Reading a catalog that nobody has written must not bring it into being.
-        let keeper = self.keepers.read().get(&name).cloned();
-        match op {
-            CatalogOp::Write { changes } => self.write(&name, changes).await.map(Reply::Receipt),
-            CatalogOp::Get { id } => match keeper {
-                Some(keeper) => keeper.get(id.into()).await.map(Reply::Value).map_err(unreadable),
-                None => Ok(Reply::Value(None)),
-            },
-            CatalogOp::Scan { after, limit } => self
-                .store
-                .page(&name, after, limit.max(1) as usize, PAGE_BYTES)
-                .await
-                .map(Reply::Records)
-                .map_err(unreadable),
-            CatalogOp::Status => {
-                let state = self.cluster.state();
-                let mut status = filbert_protocol::CatalogStatus::default();
-                match keeper {
-                    Some(keeper) => status = keeper.status(self.placement(&state)).await.map_err(unreadable)?,
-                    None => status.converged = self.placement(&state).is_some() && !state.catalogs.contains(&name),
-                }
-                Ok(Reply::CatalogStatus(Box::new(status)))
-            }
-        }
-    }
-
-    async fn write(&self, name: &Name, changes: Vec<(String, Option<Data>)>) -> Result<Receipt> {
-        changes.iter().try_for_each(|(id, _)| check_length("an id", id, MAX_ID_BYTES))?;
-        if self.keepers.read().len() >= MAX_CATALOGS && !self.keepers.read().contains_key(name) {
-            return Err(Error::invalid(format!("a cluster may have at most {MAX_CATALOGS} catalogs")));
-        }
-        let (keeper, state) = (self.enrol(name), self.cluster.state());
-        let is_new = self.placement(&state).is_some() && keeper.round.borrow().is_none();
-        let (place, (done, receipt)) = (self.writes.clone().acquire_owned().await, oneshot::channel());
-        self.host.spawn(async move {
-            if is_new {
-                keeper.first_merge().await;
-            }
-            let _ = done.send(keeper.write(changes.into_iter().map(|(id, body)| (id.into(), body)).collect()).await);
-            drop(place);
-        });
-        receipt.await.map_err(|_| Error::outcome_unknown("the member stopped during the write"))?.map_err(|error| {
-            match error {
-                DiskError::Failed(why) => Error::new(ErrorKind::Storage, why),
-                DiskError::InDoubt(why) => Error::outcome_unknown(why),
-            }
-        })
     }
 
     /// Waits until every live keeper has all that the others hold. It gives up once this member has
@@ -154,7 +93,7 @@ impl Catalogs {
         let mut progress = (0, self.host.now());
         loop {
             let (state, now) = (self.cluster.state(), self.host.now());
-            state.catalogs.iter().for_each(|name| drop(self.enrol(name)));
+            state.catalogs.keys().for_each(|name| drop(self.enrol(name)));
             let keepers = Vec::from_iter(self.keepers.read().values().cloned());
             if !join_all(keepers.iter().map(|keeper| keeper.is_level(self.placement(&state)))).await.contains(&false) {
                 return;
@@ -170,28 +109,46 @@ impl Catalogs {
         }
     }
 
-    /// Answers other keepers, as an owner.
+    /// Answers other keepers.
     pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
         let from = link.from;
-        link.serve(|Call { catalog, placement, wall, ask }, caller| match self.keepers.read().get(&catalog).cloned() {
-            Some(keeper) => {
-                self.host.spawn(async move { caller.answer(&keeper.owner.answer(from, placement, wall, ask).await) })
-            }
+        link.serve(|call: Call, caller| match self.keepers.read().get(&call.catalog).cloned() {
+            Some(keeper) => self.host.spawn(async move { caller.answer(&keeper.answer(from, call).await) }),
             None => caller.answer(&Answer::Stale),
         })
         .await
     }
 
-    pub(crate) fn close_store(&self) {
-        self.store.close();
+    pub(crate) fn close_stores(&self) {
+        Vec::from_iter(self.keepers.read().values().cloned()).iter().for_each(|keeper| keeper.ledger.close());
+        self.stores.lock().close();
     }
 
     fn enrol(&self, name: &Name) -> Arc<Keeper> {
         let keeper = || {
-            self.new_keeper.notify_one();
-            Arc::new(Keeper::new(name.clone(), self.host.clone(), self.links.clone(), self.store.clone()))
+            let (store, workers) = self.stores.lock().take(name);
+            let ledger = Ledger::new(&self.host, store, workers, self.watcher(name));
+            let keeper =
+                Arc::new(Keeper::new(name.clone(), self.host.clone(), self.links.clone(), ledger, self.leases.clone()));
+            self.host.spawn(register(keeper.clone(), self.cluster.clone()));
+            keeper
         };
         self.keepers.write().entry(name.clone()).or_insert_with(keeper).clone()
+    }
+
+    fn watcher(&self, name: &Name) -> Watcher {
+        let (events, links) = (self.events.clone(), self.links.clone());
+        let source = Source { kind: SourceKind::Catalog, name: name.clone() };
+        Box::new(move |changes| {
+            let Some(changes) = changes else { return events.tell_here(&source, |sink| sink.gap()) };
+            let member = links.me();
+            events.tell_here(&source, |sink| {
+                for (id, record) in &changes {
+                    let change = Change::Stored { id: id.to_string(), record: record.clone() };
+                    sink.event(&Event { partition: PartitionId::of_text(id), member, change });
+                }
+            });
+        })
     }
 
     /// The placement at which this member is connected, if it is.
@@ -210,34 +167,48 @@ impl Catalogs {
                 (scope, _stops_tasks) = self.host.scope();
                 begun.clear();
             }
-            for name in state.catalogs.iter().filter(|&name| begun.insert(name.clone())) {
-                self.enrol(name).begin(placement.and_then(|_| Round::of(&state, self.cluster.me())), &scope);
+            for (name, &charter) in state.catalogs.iter().filter(|&(name, _)| begun.insert(name.clone())) {
+                self.enrol(name).begin(placement.and_then(|_| Round::of(&state, charter, self.cluster.me())), &scope);
             }
             let _ = timeout(CHECK_EVERY, states.changed()).await;
         }
     }
+}
 
-    /// Tells the cluster of catalogs that only this member knows, so that all begin to keep them.
-    async fn register_names(self: Arc<Self>) {
-        loop {
-            let state = self.cluster.state();
-            let unregistered = self.keepers.read().keys().find(|name| !state.catalogs.contains(*name)).cloned();
-            let Some(name) = unregistered else {
-                self.new_keeper.notified().await;
-                continue;
-            };
-            let possible = self.cluster.is_connected(&state) && state.catalogs.len() < MAX_CATALOGS;
-            if !possible || self.cluster.propose(Command::AddCatalog(name)).await.is_err() {
-                sleep(CHECK_EVERY).await;
+/// Tells the cluster of a catalog that only this member knows, so that all begin to keep it. The
+/// store's key goes with it, so that the first keeper need not make its cells anew.
+async fn register(keeper: Arc<Keeper>, cluster: Arc<Cluster>) {
+    let mut states = cluster.watch();
+    // Loads the store now, so that it is ready by the time that the member has joined.
+    let _ = keeper
+        .ledger
+        .key()
+        .await
+        .inspect_err(|error| tracing::error!(catalog = %keeper.name, %error, "cannot load a store"));
+    loop {
+        let state = states.borrow_and_update().clone();
+        if state.catalogs.contains_key(&keeper.name) || state.catalogs.len() >= MAX_CATALOGS {
+            // A recovery may begin from a state that lacks it.
+            if states.changed().await.is_err() {
+                return;
+            }
+        } else if !cluster.is_connected(&state) {
+            sleep(CHECK_EVERY).await;
+        } else {
+            let add =
+                async { cluster.propose(Command::AddCatalog(keeper.name.clone(), keeper.ledger.key().await?)).await };
+            if add.await.is_err() {
+                sleep(CHECK_EVERY * 4).await;
             }
         }
     }
 }
 
-fn check_length(what: &str, text: &str, limit: usize) -> Result<()> {
-    match text.len() {
-        0 => Err(Error::invalid(format!("{what} cannot be empty"))),
-        length if length > limit => Err(Error::invalid(format!("{what} has {length} bytes, and the limit is {limit}"))),
-        _ => Ok(()),
+/// Why a catalog may not have this name, if it may not.
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    match name.len() {
+        0 => Err("a catalog's name cannot be empty".into()),
+        1..=MAX_NAME_BYTES => Ok(()),
+        length => Err(format!("a catalog's name has {length} bytes, and the limit is {MAX_NAME_BYTES}")),
     }
 }

@@ -4,14 +4,16 @@ use std::{
 };
 
 use filbert_protocol::{MemberId, PartitionId};
+use tokio::sync::Notify;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::cluster::{ClusterState, Revision};
+use crate::cluster::{Charter, ClusterState, Revision};
 
 /// Who keeps and who owns one catalog, for as long as the placement and this member's lease last.
 /// Each new round begins with a merge.
 pub(super) struct Round {
     pub(super) placement: Revision,
+    pub(super) charter: Charter,
     pub(super) me: MemberId,
     pub(super) keepers: Vec<MemberId>,
     /// Where each partition is headed. A catalog has nothing to copy, so it need not wait for a move.
@@ -19,8 +21,8 @@ pub(super) struct Round {
     /// The members with a data directory, live or not.
     durable: Vec<MemberId>,
     backups: usize,
-    /// Whether a keeper that is away could hold what no live one does.
-    pub(super) some_are_absent: bool,
+    /// The keepers that are away, and could hold what no live one does.
+    pub(super) absent: Vec<MemberId>,
     /// By owner.
     pub(super) merges: BTreeMap<MemberId, Progress>,
 }
@@ -28,17 +30,33 @@ pub(super) struct Round {
 /// How this keeper stands with one owner.
 #[derive(Default)]
 pub(super) struct Progress {
+    /// The owner has said that every keeper has all that it lists.
     pub(super) healed: AtomicBool,
-    /// A write did not reach the owner, so they must compare again.
+    /// This keeper's last comparison ran to its end, and no stamp was refused.
+    pub(super) compared: AtomicBool,
+    /// The store has changed in a way that the owner has not heard of, so they must compare again.
     pub(super) unshared: AtomicBool,
+    pub(super) stirred: Notify,
+}
+
+impl Progress {
+    pub(super) fn compare_again(&self) {
+        self.unshared.store(true, SeqCst);
+        self.stirred.notify_one();
+    }
+
+    pub(super) fn is_healed(&self) -> bool {
+        !self.unshared.load(SeqCst) && self.compared.load(SeqCst) && self.healed.load(SeqCst)
+    }
 }
 
 impl Round {
     /// `None` while the partitions have nowhere to be.
-    pub(super) fn of(state: &ClusterState, me: MemberId) -> Option<Self> {
+    pub(super) fn of(state: &ClusterState, charter: Charter, me: MemberId) -> Option<Self> {
         let owners: Vec<_> = state.table.iter().map(|row| Some(row.target.first()?.member)).collect::<Option<_>>()?;
         Some(Self {
             placement: state.placement?,
+            charter,
             me,
             keepers: state.sessions().map(|(session, _)| session.id.member).collect(),
             durable: state
@@ -48,7 +66,7 @@ impl Round {
                 .map(|(&member, _)| member)
                 .collect(),
             backups: state.backups(),
-            some_are_absent: state.members.values().any(|member| member.session.is_none()),
+            absent: state.members.keys().copied().filter(|&member| state.session_of(member).is_none()).collect(),
             merges: owners.iter().map(|&owner| (owner, Progress::default())).collect(),
             owners,
         })
@@ -56,6 +74,12 @@ impl Round {
 
     pub(super) fn owner_of(&self, id: &str) -> MemberId {
         self.owners[PartitionId::of_text(id).index()]
+    }
+
+    pub(super) fn by_owner<T>(&self, items: Vec<T>, id: impl Fn(&T) -> &str) -> BTreeMap<MemberId, Vec<T>> {
+        let mut by_owner = BTreeMap::<_, Vec<_>>::new();
+        items.into_iter().for_each(|item| by_owner.entry(self.owner_of(id(&item))).or_default().push(item));
+        by_owner
     }
 
     pub(super) fn partitions_of(&self, owner: MemberId) -> impl Iterator<Item = PartitionId> {
@@ -79,6 +103,6 @@ impl Round {
     }
 
     pub(super) fn is_healed(&self) -> bool {
-        self.merges.values().all(|merge| merge.healed.load(SeqCst) && !merge.unshared.load(SeqCst))
+        self.merges.values().all(Progress::is_healed)
     }
 }

@@ -39,7 +39,7 @@ use filbert_protocol::MemberId;
 pub(crate) use identity::ControlFile;
 pub(crate) use lease::Lease;
 use parking_lot::{Mutex, RwLock};
-pub(crate) use state::{ClusterState, Command, MAX_CATALOGS, Profile, Revision, SessionId};
+pub(crate) use state::{Charter, ClusterState, Command, MAX_CATALOGS, Profile, Purge, Revision, SessionId};
 use tokio::{sync::watch, time::sleep};
 
 use crate::{env::Host, link::Links};

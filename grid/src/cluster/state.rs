@@ -3,11 +3,7 @@
 //! Every member applies every command, so all here must be deterministic. A command says what it
 //! was based on, and does nothing if that has changed: proposing one twice, or late, is harmless.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use filbert_protocol::{MemberId, Name, PartitionId};
 use serde::{Deserialize, Serialize};
@@ -16,7 +12,7 @@ use super::{
     Members,
     assignment::{Amendment, Assignment, Holder},
 };
-use crate::link::Start;
+use crate::{link::Start, reconcile::Key};
 
 /// Each catalog costs every keeper a few tasks, and every owner a cache.
 pub(crate) const MAX_CATALOGS: usize = 256;
@@ -59,6 +55,22 @@ pub(crate) struct Session {
     pub(crate) leaving: bool,
 }
 
+/// What all keepers of a catalog must agree on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Charter {
+    pub(crate) key: Key,
+    /// The latest.
+    pub(crate) purge: Purge,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Purge {
+    /// Rises with each. It is taken from the clock, so it goes on rising in a cluster founded anew.
+    pub(crate) number: u64,
+    /// The time of the latest tombstone purged so far.
+    pub(crate) horizon: u64,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ClusterState {
     pub(crate) revision: Revision,
@@ -67,11 +79,11 @@ pub(crate) struct ClusterState {
     pub(crate) retired: Members,
     /// The revision at which a session last opened, ended or began to leave.
     pub(crate) roster: Revision,
-    /// The revision at which the table got its targets, unless the roster has changed since.
+    /// The revision at which the table got its targets, or of a purge since then, unless the roster has changed since.
     pub(crate) placement: Option<Revision>,
     /// By partition.
     pub(crate) table: Vec<Assignment>,
-    pub(crate) catalogs: BTreeSet<Name>,
+    pub(crate) catalogs: BTreeMap<Name, Charter>,
     pub(crate) losses_accepted: u64,
     /// Raft's voters: one set, or two during a change.
     pub(crate) voters: Vec<Members>,
@@ -97,7 +109,9 @@ pub(crate) enum Command {
     /// Forgets a member that has no session.
     Retire(MemberId),
     /// Makes every member a keeper of this catalog.
-    AddCatalog(Name),
+    AddCatalog(Name, Key),
+    /// Begins a new round of every catalog, if the keepers are still those who vouched for the purge.
+    Purge { catalog: Name, placement: Revision, purge: Purge },
     /// Begins a recovered cluster with what the old one last knew.
     Refound(Box<ClusterState>),
 }
@@ -117,7 +131,7 @@ impl Default for ClusterState {
             roster: Revision::default(),
             placement: None,
             table: vec![Assignment::default(); PartitionId::COUNT],
-            catalogs: BTreeSet::new(),
+            catalogs: BTreeMap::new(),
             losses_accepted: 0,
             voters: Vec::new(),
         }
@@ -170,7 +184,14 @@ impl ClusterState {
             }
             Command::AcceptLoss => self.forget_holders(|_| true),
             Command::Retire(member) => self.retire(member),
-            Command::AddCatalog(name) => self.catalogs.extend((self.catalogs.len() < MAX_CATALOGS).then_some(name)),
+            Command::AddCatalog(name, key) if self.catalogs.len() < MAX_CATALOGS => {
+                self.catalogs.entry(name).or_insert(Charter { key, purge: Purge::default() });
+            }
+            Command::Purge { catalog, placement, purge } if self.placement == Some(placement) => {
+                self.catalogs.entry(catalog).and_modify(|charter| charter.purge = purge);
+                self.placement = Some(self.revision);
+            }
+            Command::AddCatalog(..) | Command::Purge { .. } => {}
             Command::Refound(old) => self.refound(*old),
         }
         // Targets from an older roster could drop a copy that is about to be needed.

@@ -21,6 +21,7 @@ struct World {
     clock: Arc<dyn Clock>,
     scheduler: Arc<dyn Scheduler>,
     rng: Mutex<fastrand::Rng>,
+    is_seeded: bool,
     tasks: TaskTracker,
 }
 
@@ -33,6 +34,7 @@ impl Host {
             clock: seams.clock.unwrap_or_else(|| Arc::new(SystemClock)),
             scheduler: seams.scheduler.unwrap_or_else(|| Arc::new(Handle::current())),
             rng: Mutex::new(fastrand::Rng::with_seed(seed)),
+            is_seeded: seams.seed.is_some(),
             tasks: TaskTracker::new(),
         };
         Ok(Self { world: Arc::new(world), stop: CancellationToken::new() })
@@ -52,6 +54,11 @@ impl Host {
 
     pub(crate) fn random(&self) -> u64 {
         self.world.rng.lock().u64(..)
+    }
+
+    /// Unlike [`random`](Self::random), it cannot be worked out from the ids that clients see.
+    pub(crate) fn secret(&self) -> u64 {
+        if self.world.is_seeded { self.random() } else { getrandom::u64().unwrap_or_else(|_| self.random()) }
     }
 
     pub(crate) fn worker(&self, name: &str, capacity: usize) -> io::Result<Box<dyn Worker>> {

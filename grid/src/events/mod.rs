@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{Error, Event, MemberId, PartitionId, Result, Source, Subscription};
+use filbert_protocol::{Error, Event, MemberId, PartitionId, Result, Source, SourceKind, Subscription};
 use parking_lot::{Mutex, RwLock};
 pub(crate) use progress::Mark;
 use progress::Progress;
@@ -102,6 +102,13 @@ impl Events {
         self.deliver(&notice, true);
     }
 
+    /// For a catalog, whose events are those of this member's copy, and go to no other member.
+    pub(crate) fn tell_here(&self, source: &Source, tell: impl Fn(&dyn Sink)) {
+        if let Some(audience) = self.audiences.read().get(source) {
+            audience.lock().subscribers.values().for_each(|(_, sink)| tell(&**sink));
+        }
+    }
+
     /// What takes the events that other members send.
     pub(crate) fn receiver(self: &Arc<Self>) -> OnPush {
         let events = self.clone();
@@ -125,10 +132,11 @@ impl Events {
     /// Returns once no later write can go unreported.
     pub(crate) async fn subscribe(
         self: &Arc<Self>,
-        subscription: Subscription,
+        mut subscription: Subscription,
         sink: Box<dyn Sink>,
         patience: Duration,
     ) -> Result<Registration> {
+        subscription.local_only |= subscription.source.kind == SourceKind::Catalog;
         let (source, local_only, mut id) = (subscription.source.clone(), subscription.local_only, 0);
         {
             let mut audiences = self.audiences.write();

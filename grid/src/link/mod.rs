@@ -15,6 +15,7 @@ mod outbound;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use filbert_protocol::MemberId;
+pub(crate) use frame::HEADER as FRAME_HEADER;
 pub(crate) use handshake::{Card, ClusterId, Greeting, Hello, PREAMBLE, Refusal, Start};
 pub(crate) use inbound::{Caller, Inbound, Pusher};
 use outbound::Link;

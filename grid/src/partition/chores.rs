@@ -5,18 +5,10 @@ use std::{sync::Arc, time::Duration};
 use filbert_protocol::PartitionId;
 use tokio::time::{sleep, timeout};
 
-use super::{
-    Partitions,
-    message::Chunk,
-    replica::{Copy, Replica},
-};
+use super::{Partitions, copying::COPIERS, replica::Replica};
 use crate::cluster::Command;
 
 const TICK: Duration = Duration::from_millis(100);
-/// How many whole copies a member sends at once.
-const COPIERS: usize = 4;
-const CHUNK_BYTES: usize = 512 << 10;
-const CHUNK_TIMEOUT: Duration = Duration::from_secs(10);
 /// Amendments come in bursts. This gathers each burst into one entry of the log.
 const GATHER: Duration = Duration::from_millis(5);
 
@@ -81,27 +73,5 @@ impl Partitions {
                 }
             }
         }
-    }
-
-    /// Sends one chunk at a time, so that the follower sets the pace.
-    async fn send_copy(&self, partition: PartitionId, Copy { seat, position, effects }: Copy) -> bool {
-        let mut rest = effects.into_iter();
-        for index in 0.. {
-            let (mut effects, mut bytes) = (Vec::new(), 0);
-            while bytes < CHUNK_BYTES
-                && let Some(effect) = rest.next()
-            {
-                bytes += effect.size();
-                effects.push(effect);
-            }
-            let chunk = Chunk { partition, seat, position, index, last: rest.len() == 0, effects };
-            if self.links.call(seat.session.member, &chunk, CHUNK_TIMEOUT).await != Ok(true) {
-                break;
-            }
-            if chunk.last {
-                return true;
-            }
-        }
-        false
     }
 }

@@ -86,9 +86,3 @@ pub(super) struct Chunk {
     pub(super) last: bool,
     pub(super) effects: Vec<Effect>,
 }
-
-impl Call for Chunk {
-    const LANE: Lane = Lane::Copy;
-    /// Whether the follower took it.
-    type Answer = bool;
-}

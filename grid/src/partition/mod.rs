@@ -6,6 +6,7 @@
 //! holds each replica's lock and carries its outputs out, in place and in order.
 
 mod chores;
+mod copying;
 mod follower;
 mod log;
 mod message;
@@ -23,7 +24,7 @@ use std::{
 };
 
 use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result, Source};
-use message::{Chunk, Envelope, Message};
+use message::{Envelope, Message};
 use parking_lot::Mutex;
 use replica::{Conditions, Replica};
 use tokio::sync::{Notify, oneshot};
@@ -133,14 +134,6 @@ impl Partitions {
         let from = link.from;
         link.serve(|Envelope { partition, message }, _| {
             self.drive(partition, |replica, conditions, out| replica.receive(from, message, conditions, out));
-        })
-        .await
-    }
-
-    pub(crate) async fn serve_copies(&self, link: Inbound) -> io::Result<()> {
-        link.serve(|chunk: Chunk, caller| {
-            caller
-                .answer(&self.drive(chunk.partition, |replica, conditions, _| replica.install(chunk, conditions.now)));
         })
         .await
     }

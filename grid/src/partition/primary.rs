@@ -272,7 +272,9 @@ impl Primary {
                 backup.on_acknowledged(position.sequence, probe, &self.log, conditions.now, out)
             }
             Stream::Probing if can_follow => backup.flow_from(position.sequence, &self.log, conditions.now, out),
-            Stream::Probing => backup.stream = Stream::AwaitingCopy,
+            Stream::Probing => {
+                (backup.stream, backup.has_some) = (Stream::AwaitingCopy, position != Position::default())
+            }
             _ => {}
         }
         if !backup.in_sync || backup.stream == Stream::AwaitingCopy {
@@ -281,11 +283,12 @@ impl Primary {
         self.commit(contents, conditions, out);
     }
 
-    /// A follower that needs a whole copy. The log is kept from here on until [`Self::end_copy`].
-    pub(super) fn begin_copy(&mut self, contents: &Contents) -> Option<Seat> {
+    /// A follower that needs a whole copy, and whether it has an older one. The log is kept from here
+    /// on until [`Self::end_copy`].
+    pub(super) fn begin_copy(&mut self, contents: &Contents) -> Option<(Seat, bool)> {
         let backup = self.backups.iter_mut().find(|backup| backup.stream == Stream::AwaitingCopy)?;
         backup.stream = Stream::Copying { at: contents.position };
-        Some(backup.seat)
+        Some((backup.seat, backup.has_some))
     }
 
     pub(super) fn end_copy(

@@ -48,6 +48,8 @@ pub(super) struct Copy {
     pub(super) seat: Seat,
     pub(super) position: Position,
     pub(super) effects: Vec<Effect>,
+    /// It has an older copy, of which much may still be right.
+    pub(super) follower_has_some: bool,
 }
 
 pub(super) struct Replica {
@@ -181,8 +183,12 @@ impl Replica {
 
     pub(super) fn begin_copy(&mut self, now: Moment) -> Option<Copy> {
         let Role::Primary(primary) = &mut self.role else { return None };
-        let seat = primary.begin_copy(&self.contents)?;
-        Some(Copy { seat, position: self.contents.position, effects: self.contents.structures.snapshot(now) })
+        let (seat, follower_has_some) = primary.begin_copy(&self.contents)?;
+        Some(Copy { seat, position: self.contents.position, effects: self.snapshot(now), follower_has_some })
+    }
+
+    pub(super) fn snapshot(&self, now: Moment) -> Vec<Effect> {
+        self.contents.structures.snapshot(now)
     }
 
     pub(super) fn end_copy(

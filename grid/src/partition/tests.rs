@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use filbert_protocol::{Change, ErrorKind, Holder, LockOp, MapOp};
 use uuid::Uuid;
 
-use super::*;
+use super::{message::Chunk, *};
 use crate::{
     cluster::{Amendment, Assignment, Epoch, Revision, Seat, SessionId},
     env::Moment,
@@ -114,7 +114,8 @@ impl Story {
     }
 
     fn begin_copy(&mut self, primary: usize) -> Chunk {
-        let replica::Copy { seat, position, effects } = self.replicas[primary].begin_copy(self.conditions.now).unwrap();
+        let replica::Copy { seat, position, effects, .. } =
+            self.replicas[primary].begin_copy(self.conditions.now).unwrap();
         Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects }
     }
 

@@ -1,63 +1,76 @@
-//! The difference of two sets of versioned keys.
+//! The difference of two sets, at a cost that follows the difference and not the sets.
 //!
-//! Two sides first compare a [`Digest`], which each keeps current as it writes. Only where those
-//! differ do they compare their lists, with [`difference`].
+//! Each side keeps a [`Sketch`]: a rateless invertible Bloom lookup table (Yang, Gilad and Alizadeh,
+//! SIGCOMM 2024). Any prefix of its cells is a smaller sketch of the whole set, and subtracting two
+//! prefixes cancels all that the sets share. A [`Comparison`] asks for longer and longer prefixes
+//! until what is left can be read off, which takes about one and a half cells for each entry that
+//! differs. A difference too large for the sketches is found by a [`report`] of every hash.
+//!
+//! Nothing here knows what the entries are, and nothing does I/O. The hashes and the way that they
+//! are spread over cells are stored and sent, so the tests pin them.
 
-use std::cmp::Ordering;
-
-use serde::{Deserialize, Serialize};
-
-/// Stands for a set, whatever the order in which it was built.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Digest(u128);
-
-impl Digest {
-    /// Adds the entry with this hash, or takes it out again.
-    pub(crate) fn toggle(&mut self, hash: u128) {
-        self.0 ^= hash;
-    }
-}
-
-/// The entries in which each side is ahead: the other lacks the key, or has a lower version.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Difference<K, V> {
-    pub(crate) ours: Vec<(K, V)>,
-    pub(crate) theirs: Vec<(K, V)>,
-}
-
-/// Both lists are sorted by key.
-pub(crate) fn difference<K: Ord, V: Ord>(ours: Vec<(K, V)>, theirs: Vec<(K, V)>) -> Difference<K, V> {
-    let mut ahead = Difference { ours: Vec::new(), theirs: Vec::new() };
-    let mut theirs = theirs.into_iter().peekable();
-    for (key, version) in ours {
-        ahead.theirs.extend(std::iter::from_fn(|| theirs.next_if(|(other, _)| *other < key)));
-        let other = theirs.next_if(|(other, _)| *other == key);
-        match other.as_ref().map_or(Ordering::Greater, |(_, other)| version.cmp(other)) {
-            Ordering::Greater => ahead.ours.push((key, version)),
-            Ordering::Less => ahead.theirs.extend(other),
-            Ordering::Equal => {}
-        }
-    }
-    ahead.theirs.extend(theirs);
-    ahead
-}
-
+mod comparison;
+pub(crate) mod report;
+mod sketch;
 #[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
+mod tests;
 
-    use proptest::{collection::btree_map, prelude::*};
+use std::{fmt, hash::Hasher};
 
-    use super::*;
+pub(crate) use comparison::{Comparison, Difference, Prefix, Request, Step};
+use serde::{Deserialize, Serialize};
+use siphasher::sip::SipHasher13;
+pub(crate) use sketch::Sketch;
 
-    proptest! {
-        #[test]
-        fn each_side_gets_exactly_what_it_lacks(ours in btree_map(0..30_u8, 0..3_u8, 0..30), theirs in btree_map(0..30_u8, 0..3_u8, 0..30)) {
-            let ahead = |one: &BTreeMap<u8, u8>, other: &BTreeMap<u8, u8>| {
-                one.clone().into_iter().filter(|(key, version)| Some(version) > other.get(key)).collect()
-            };
-            let expected = Difference { ours: ahead(&ours, &theirs), theirs: ahead(&theirs, &ours) };
-            prop_assert_eq!(difference(ours.into_iter().collect(), theirs.into_iter().collect()), expected);
-        }
+/// The secret under which entries are hashed. Sums of a public hash could be cancelled by whoever
+/// chooses the ids, which would hide a difference.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Key(pub(crate) [u64; 2]);
+
+/// Finds an entry again. It needs no key, so an index by it outlasts a change of key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct IdHash(#[serde(with = "whole")] pub(crate) u64);
+
+/// Tells one version of one id from all others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct EntryHash(#[serde(with = "whole")] u64);
+
+/// An entry, as a sketch knows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Symbol {
+    pub(crate) id: IdHash,
+    pub(crate) entry: EntryHash,
+}
+
+impl IdHash {
+    pub(crate) fn of(id: &[u8]) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_64(id))
+    }
+}
+
+impl Key {
+    pub(crate) fn symbol(self, id: &[u8], version: &[u8]) -> Symbol {
+        let mut hasher = SipHasher13::new_with_keys(self.0[0], self.0[1]);
+        [&(id.len() as u64).to_le_bytes(), id, version].into_iter().for_each(|part| hasher.write(part));
+        Symbol { id: IdHash::of(id), entry: EntryHash(hasher.finish()) }
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Key(..)")
+    }
+}
+
+/// A hash as its eight bytes. As a number of variable length it would take nine.
+mod whole {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(hash: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+        hash.to_le_bytes().serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+        Deserialize::deserialize(deserializer).map(u64::from_le_bytes)
     }
 }

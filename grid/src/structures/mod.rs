@@ -75,6 +75,11 @@ impl Effect {
             }
     }
 
+    /// Whether it must come after a copy's other effects.
+    pub(crate) fn ends_a_copy(&self) -> bool {
+        matches!(self, Self::EventCount(..))
+    }
+
     /// Whether a blocked request is worth another try after this.
     pub(crate) fn unblocks(&self) -> bool {
         matches!(self, Self::Lock(_, lock::Effect::Free))

@@ -17,7 +17,10 @@ use tokio::{
     task::{JoinHandle, spawn_blocking},
 };
 
-use super::{Entry, Json, lines::Lines};
+use super::{
+    Entry, Json,
+    lines::{Fields, Line, Lines},
+};
 use crate::output::{Output, counted, progress};
 
 const BATCH_RECORDS: usize = 1000;
@@ -25,61 +28,76 @@ const BATCH_BYTES: usize = 900 << 10;
 /// Enough for the member's disk to commit one batch while the next ones travel.
 const IN_FLIGHT: usize = 4;
 
-pub(super) async fn run(catalog: &Catalog<Json>, file: &Path, id_field: &str, output: Output) -> Result<()> {
-    let (lines, total) =
-        open_checked(file, id_field).await.map_err(|error| anyhow!("{error:#}; nothing was stored"))?;
-    let (records, receipt) = store(catalog, lines, total, |_| {}).await?;
-    let receipt = (records > 0).then_some(receipt);
-    let remark = receipt.map_or("the input is empty".into(), |receipt| receipt.to_string());
-    let text = format!("imported {} ({remark})", counted(records, "record"));
-    output.result(&json!({ "imported": records, "receipt": receipt }), text)
+pub(super) async fn run(catalog: &Catalog<Json>, file: &Path, fields: Fields, output: Output) -> Result<()> {
+    let (lines, total) = open_checked(file, fields).await.map_err(|error| anyhow!("{error:#}; nothing was stored"))?;
+    let Tally { read, outdated, receipt } = store(catalog, lines, total, |_| {}).await?;
+    let (imported, receipt) = (read - outdated, (read > outdated).then_some(receipt));
+    let mut text = format!("imported {}", counted(imported, "record"));
+    text.extend(receipt.map(|receipt| format!(" ({receipt})")));
+    text.extend((read == 0).then_some(" (the input is empty)"));
+    text.extend(
+        (outdated > 0).then(|| format!("; left out {} that the catalog has gone past", counted(outdated, "record"))),
+    );
+    output.result(&json!({ "imported": imported, "outdated": outdated, "receipt": receipt }), text)
 }
 
 /// The input, and how many records it has if it can be read twice. Those are then all well formed.
 pub(crate) async fn open_checked(
     file: &Path,
-    id_field: &str,
-) -> Result<(impl Iterator<Item = Result<Entry>> + Send + use<>, Option<u64>)> {
-    let (file, id_field) = (file.to_owned(), id_field.to_owned());
+    fields: Fields,
+) -> Result<(impl Iterator<Item = Result<Line>> + Send + use<>, Option<u64>)> {
+    let file = file.to_owned();
     spawn_blocking(move || {
-        let mut lines = Lines::open(&file, &id_field)?;
+        let mut lines = Lines::open(&file, fields)?;
         let total = lines.check()?;
         Ok((lines, total))
     })
     .await?
 }
 
-/// Stores entries up to the first error, showing each to `inspect` in order. Returns how many
-/// there were, and the weakest of their receipts.
+/// What has been acknowledged.
+pub(crate) struct Tally {
+    read: u64,
+    /// Those of them with a version that the catalog had gone past.
+    outdated: u64,
+    /// The weakest.
+    receipt: Receipt,
+}
+
+/// Stores entries up to the first error, showing each to `inspect` in order.
 pub(crate) async fn store(
     catalog: &Catalog<Json>,
-    entries: impl Iterator<Item = Result<Entry>> + Send + 'static,
+    entries: impl Iterator<Item = Result<Line>> + Send + 'static,
     total: Option<u64>,
     mut inspect: impl FnMut(&Entry),
-) -> Result<(u64, Receipt)> {
+) -> Result<Tally> {
     let (sender, mut batches) = mpsc::channel(1);
     let reading = spawn_blocking(move || read_ahead(entries, &sender));
-    let mut pipeline = Pipeline { flights: VecDeque::new(), stored: 0, receipt: Receipt::Shared, bar: progress(total) };
+    let mut pipeline = Pipeline {
+        flights: VecDeque::new(),
+        tally: Tally { read: 0, outdated: 0, receipt: Receipt::Shared },
+        bar: progress(total),
+    };
     while let Some(batch) = batches.recv().await {
-        batch.iter().for_each(&mut inspect);
+        batch.iter().for_each(|(entry, _)| inspect(entry));
         pipeline.send(catalog.clone(), batch).await?;
     }
     pipeline.land(pipeline.flights.len()).await?;
-    reading.await?.map_err(|error| match pipeline.stored {
+    reading.await?.map_err(|error| match pipeline.tally.read {
         0 => anyhow!("{error:#}; nothing was stored"),
         stored => anyhow!("{error:#}; stored only the {} before it", counted(stored, "record")),
     })?;
-    Ok((pipeline.stored, pipeline.receipt))
+    Ok(pipeline.tally)
 }
 
-fn read_ahead(mut entries: impl Iterator<Item = Result<Entry>>, batches: &mpsc::Sender<Vec<Entry>>) -> Result<()> {
+fn read_ahead(mut entries: impl Iterator<Item = Result<Line>>, batches: &mpsc::Sender<Vec<Line>>) -> Result<()> {
     loop {
         let (mut batch, mut bytes, mut end) = (Vec::new(), 0, None);
         while end.is_none() && batch.len() < BATCH_RECORDS && bytes < BATCH_BYTES {
             match entries.next().transpose() {
-                Ok(Some((id, record))) => {
+                Ok(Some(((id, record), version))) => {
                     bytes += id.len() + record.get().len();
-                    batch.push((id, record));
+                    batch.push(((id, record), version));
                 }
                 last => end = Some(last.map(drop)),
             }
@@ -96,39 +114,50 @@ fn read_ahead(mut entries: impl Iterator<Item = Result<Entry>>, batches: &mpsc::
 struct Pipeline {
     /// The oldest first.
     flights: VecDeque<Flight>,
-    /// Every record before this one has been acknowledged.
-    stored: u64,
-    receipt: Receipt,
+    tally: Tally,
     bar: ProgressBar,
 }
 
 struct Flight {
     ids: HashSet<String>,
     records: u64,
-    receipt: JoinHandle<filbert::Result<Receipt>>,
+    landing: JoinHandle<filbert::Result<(Receipt, u64)>>,
 }
 
 impl Pipeline {
-    async fn send(&mut self, catalog: Catalog<Json>, batch: Vec<Entry>) -> Result<()> {
-        let ids: HashSet<_> = batch.iter().map(|(id, _)| id.clone()).collect();
+    async fn send(&mut self, catalog: Catalog<Json>, batch: Vec<Line>) -> Result<()> {
+        let ids: HashSet<_> = batch.iter().map(|((id, _), _)| id.clone()).collect();
         let overlapping = self.flights.iter().rposition(|flight| !flight.ids.is_disjoint(&ids));
         self.land(overlapping.map_or(usize::from(self.flights.len() == IN_FLIGHT), |last| last + 1)).await?;
         let records = batch.len() as u64;
-        let receipt = tokio::spawn(async move { catalog.put_all(batch).await });
-        self.flights.push_back(Flight { ids, records, receipt });
+        let landing = tokio::spawn(put(catalog, batch));
+        self.flights.push_back(Flight { ids, records, landing });
         Ok(())
     }
 
     /// Waits for this many of the oldest batches.
     async fn land(&mut self, batches: usize) -> Result<()> {
         for flight in self.flights.drain(..batches) {
-            let receipt = flight.receipt.await?.map_err(|error| {
-                anyhow!("{error}; stored at least {}, and it is safe to import again", counted(self.stored, "record"))
+            let (receipt, outdated) = flight.landing.await?.map_err(|error| {
+                anyhow!(
+                    "{error}; stored at least {}, and it is safe to import again",
+                    counted(self.tally.read, "record")
+                )
             })?;
-            self.receipt = self.receipt.min(receipt);
-            self.stored += flight.records;
-            self.bar.set_position(self.stored);
+            self.tally.receipt = self.tally.receipt.min(receipt);
+            self.tally.read += flight.records;
+            self.tally.outdated += outdated;
+            self.bar.set_position(self.tally.read);
         }
         Ok(())
     }
+}
+
+/// With how many were outdated. Every line of an input has a version, or none has.
+async fn put(catalog: Catalog<Json>, batch: Vec<Line>) -> filbert::Result<(Receipt, u64)> {
+    if batch.iter().all(|(_, version)| version.is_none()) {
+        return Ok((catalog.put_all(batch.into_iter().map(|(entry, _)| entry)).await?, 0));
+    }
+    let records = batch.into_iter().map(|((id, record), version)| (id, version.unwrap_or_default(), record));
+    catalog.put_versioned(records).await.map(|imported| (imported.receipt, imported.outdated))
 }

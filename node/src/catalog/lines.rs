@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::value::RawValue;
 
-use super::{Entry, Json};
+use super::{Entry, Json, version};
 
 pub(crate) const DEFAULT_ID_FIELD: &str = "id";
 
@@ -20,24 +20,38 @@ const MAX_ID_BYTES: usize = 4096;
 /// Well within one request. It also keeps a file without line breaks out of memory.
 const MAX_LINE_BYTES: usize = 16 << 20;
 
+/// The fields of a record that an import reads.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct Fields {
+    /// The field that holds each record's id
+    #[arg(long = "id-field", value_name = "NAME", default_value = DEFAULT_ID_FIELD)]
+    pub(crate) id: String,
+    /// A field with each record's own version, a whole number or a date; the highest wins
+    #[arg(long = "version-field", value_name = "NAME")]
+    pub(crate) version: Option<String>,
+}
+
+/// An entry, with its own version if the import reads one.
+pub(crate) type Line = (Entry, Option<i64>);
+
 /// The entries of an input. An error names its line, and should end the reading.
 pub(crate) struct Lines<R> {
     input: BufReader<R>,
     name: String,
-    id_field: String,
+    fields: Fields,
     number: u64,
 }
 
 impl Lines<File> {
     /// Opens a file, or for `-` standard input.
-    pub(crate) fn open(path: &Path, id_field: &str) -> Result<Self> {
+    pub(crate) fn open(path: &Path, fields: Fields) -> Result<Self> {
         let (name, file) = match path.to_str() {
             Some("-") => ("standard input".into(), io::stdin().as_fd().try_clone_to_owned().map(File::from)),
             _ => (path.display().to_string(), File::open(path)),
         };
         let file = file.with_context(|| format!("cannot read {name}"))?;
         ensure!(!file.metadata()?.is_dir(), "cannot read {name}: it is a directory");
-        Ok(Self::new(file, name, id_field))
+        Ok(Self::new(file, name, fields))
     }
 
     /// Reads every line and goes back, to return how many records there are. A pipe can be read
@@ -55,11 +69,11 @@ impl Lines<File> {
 }
 
 impl<R: Read> Lines<R> {
-    fn new(input: R, name: String, id_field: &str) -> Self {
-        Self { input: BufReader::with_capacity(64 << 10, input), name, id_field: id_field.into(), number: 0 }
+    fn new(input: R, name: String, fields: Fields) -> Self {
+        Self { input: BufReader::with_capacity(64 << 10, input), name, fields, number: 0 }
     }
 
-    fn read(&mut self) -> Result<Option<Entry>> {
+    fn read(&mut self) -> Result<Option<Line>> {
         let mut line = Vec::new();
         loop {
             line.clear();
@@ -71,14 +85,14 @@ impl<R: Read> Lines<R> {
             // A byte-order mark may begin any line of files that were joined.
             let text = decode(&line)?.trim_start_matches('\u{feff}').trim_end();
             if !text.is_empty() {
-                return parse(text, &self.id_field).map(Some);
+                return parse(text, &self.fields).map(Some);
             }
         }
     }
 }
 
 impl<R: Read> Iterator for Lines<R> {
-    type Item = Result<Entry>;
+    type Item = Result<Line>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.read().with_context(|| format!("{}, line {}", self.name, self.number)).transpose()
@@ -93,7 +107,7 @@ fn decode(line: &[u8]) -> Result<&str> {
     }
 }
 
-fn parse(text: &str, id_field: &str) -> Result<Entry> {
+fn parse(text: &str, Fields { id: id_field, version: version_field }: &Fields) -> Result<Line> {
     ensure!(!text.trim_start().starts_with('['), "a JSON array, not an object; `jq -c '.[]'` gives JSON Lines");
     ensure!(text.trim_start().starts_with('{'), "not a JSON object; each line must hold one");
     let not_json = |error| not_json(&error, text);
@@ -106,7 +120,12 @@ fn parse(text: &str, id_field: &str) -> Result<Entry> {
     };
     ensure!(!id.is_empty(), "`{id_field}` is empty");
     ensure!(id.len() <= MAX_ID_BYTES, "`{id_field}` has {} bytes, and the limit is {MAX_ID_BYTES}", id.len());
-    Ok((id, serde_json::from_str::<Json>(text).map_err(not_json)?))
+    ensure!(!id.contains('\0'), "`{id_field}` contains NUL");
+    let version = version_field.as_ref().map(|field| {
+        let version = fields.get(field).with_context(|| format!("no `{field}` field, which --version-field names"))?;
+        version::parse(version).with_context(|| format!("`{field}` is not a version"))
+    });
+    Ok(((id, serde_json::from_str::<Json>(text).map_err(not_json)?), version.transpose()?))
 }
 
 /// serde_json sees one line at a time, so its own line number would mislead.
@@ -128,7 +147,8 @@ mod tests {
     use super::*;
 
     fn read(input: &[u8]) -> Result<Vec<(String, String)>, String> {
-        let entries = Lines::new(input, "in".into(), "id").map(|entry| entry.map(|(id, json)| (id, json.to_string())));
+        let entries = Lines::new(input, "in".into(), Fields { id: "id".into(), version: None })
+            .map(|entry| entry.map(|((id, json), _)| (id, json.to_string())));
         entries.collect::<Result<_>>().map_err(|error| format!("{error:#}"))
     }
 

@@ -1,8 +1,11 @@
 //! `filbert catalog`. Records stay JSON text throughout, so long numbers and the order of keys survive.
 
+mod conflicts;
 mod export;
 pub(crate) mod import;
 pub(crate) mod lines;
+mod upkeep;
+mod version;
 
 use std::path::PathBuf;
 
@@ -41,14 +44,29 @@ pub(crate) enum Command {
         name: String,
         /// One JSON object a line, or - for standard input
         file: PathBuf,
-        /// The field that holds each record's id
-        #[arg(long, value_name = "NAME", default_value = lines::DEFAULT_ID_FIELD)]
-        id_field: String,
+        #[command(flatten)]
+        fields: lines::Fields,
     },
     /// Print every record as JSON Lines, sorted by id
     Export { name: String },
     /// Show how far this member's copy has merged
     Status { name: String },
+    /// List the writes that lost a conflict, or show those of one id beside its record
+    #[command(allow_negative_numbers = true)]
+    Conflicts { name: String, id: Option<String> },
+    /// Take an id's conflicts off the list, and keep its record
+    #[command(allow_negative_numbers = true)]
+    Resolve {
+        name: String,
+        id: String,
+        /// Make this conflict the id's record; `conflicts` shows the keys
+        #[arg(long, value_name = "KEY")]
+        take: Option<String>,
+    },
+    /// Check this member's copy against its hashes, and heal what is damaged
+    Verify { name: String },
+    /// Drop the tombstones of deleted ids on every member; all must be present
+    Purge { name: String },
 }
 
 pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Result<()> {
@@ -65,8 +83,13 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
             output.result(&record, &record)
         }
         Command::Remove { name, id } => print(catalog(&name).remove(&id).await?),
-        Command::Import { name, file, id_field } => import::run(&catalog(&name), &file, &id_field, output).await,
+        Command::Import { name, file, fields } => import::run(&catalog(&name), &file, fields, output).await,
         Command::Export { name } => export::run(&catalog(&name)).await,
+        Command::Conflicts { name, id: None } => conflicts::list(&catalog(&name), output).await,
+        Command::Conflicts { name, id: Some(id) } => conflicts::show(&catalog(&name), &id, output).await,
+        Command::Resolve { name, id, take } => conflicts::resolve(&catalog(&name), &id, take, output).await,
+        Command::Verify { name } => upkeep::verify(&catalog(&name), output).await,
+        Command::Purge { name } => upkeep::purge(&catalog(&name), output).await,
         Command::Status { name } => {
             let status = catalog(&name).status().await?;
             output.result(&status, describe(&status))
@@ -78,6 +101,8 @@ fn describe(status: &CatalogStatus) -> String {
     let counts = [
         ("records", status.records),
         ("tombstones", status.tombstones),
+        ("conflicts", status.conflicts),
+        ("damaged", status.damaged),
         ("missing", status.missing),
         ("healed", status.healed),
         ("heal puts", status.heal_puts),

@@ -24,7 +24,10 @@ use summary::{Summary, size};
 use trio::{Trio, wait_for};
 
 use crate::{
-    catalog::{Entry, import, lines::DEFAULT_ID_FIELD},
+    catalog::{
+        import,
+        lines::{DEFAULT_ID_FIELD, Fields, Line},
+    },
     output::{Output, counted},
     signals::Signals,
 };
@@ -47,15 +50,15 @@ pub(crate) struct Flags {
 }
 
 /// The records to load, and how many there are if that is known.
-type Input = (Box<dyn Iterator<Item = Result<Entry>> + Send>, Option<u64>);
+type Input = (Box<dyn Iterator<Item = Result<Line>> + Send>, Option<u64>);
 
 pub(crate) async fn run(flags: Flags, output: Output) -> Result<()> {
     let input: Input = match &flags.input {
         Some(file) => {
-            let (lines, total) = import::open_checked(file, &flags.id_field).await?;
+            let (lines, total) = import::open_checked(file, Fields { id: flags.id_field, version: None }).await?;
             (Box::new(lines), total)
         }
-        None => (Box::new((0..flags.records).map(records::generate).map(Ok)), Some(flags.records)),
+        None => (Box::new((0..flags.records).map(|number| Ok((records::generate(number), None)))), Some(flags.records)),
     };
     // In this order, so that the directory is removed on a signal too, and after the members stop.
     let mut signals = Signals::catch()?;
@@ -79,14 +82,16 @@ impl Demo {
         self.output.say(format_args!("Starting three members at {addresses}."))?;
         wait_for("the cluster to form", async || self.trio.are_settled(3).await).await?;
         self.load(input).await?;
-        let missing_ids = self.split().await?;
+        let plan = self.split().await?;
+        let (missing_ids, conflicts) = (plan.distinct_ids(), plan.contested_ids());
 
         let (before, bytes_before) = (self.trio.catalog_statuses().await?, self.trio.switch.bytes());
         let heal_seconds = self.heal(&before).await?.as_secs_f64();
         let heal_bytes = self.trio.switch.bytes() - bytes_before;
         let compared = self.ledger.compare(&mut self.trio.catalogs().map(|catalog| catalog.iter())).await;
         // Counted last, so that a put that came late cannot be left out.
-        let heal_puts = puts(&self.trio.catalog_statuses().await?) - puts(&before);
+        let after = self.trio.catalog_statuses().await?;
+        let heal_puts = puts(&after) - puts(&before);
 
         let (records, identical) = (self.ledger.records(), compared.is_ok());
         if identical {
@@ -97,6 +102,7 @@ impl Demo {
         let summary = Summary {
             records,
             missing_ids,
+            conflicts: after[0].conflicts,
             heal_puts,
             heal_bytes,
             heal_seconds,
@@ -106,6 +112,10 @@ impl Demo {
         };
         self.output.result(&summary, &summary)?;
         compared.context("the stores do not match")?;
+        ensure!(
+            after.iter().all(|status| status.conflicts == conflicts),
+            "not every member kept the {conflicts} conflicts"
+        );
         ensure!(heal_puts <= missing_ids, "the heal made {heal_puts} puts for {missing_ids} missing or stale ids");
         Ok(())
     }
@@ -124,8 +134,8 @@ impl Demo {
         self.output.say(format_args!("Loaded {records} ({bytes}) onto each in {:.1} s.", seconds.as_secs_f64()))
     }
 
-    /// Returns how many distinct ids the two sides changed.
-    async fn split(&mut self) -> Result<u64> {
+    /// Returns what the two sides changed.
+    async fn split(&mut self) -> Result<Plan> {
         self.trio.switch.cut();
         wait_for("both sides to notice the cut", async || self.trio.are_merged(2).await).await?;
         self.output.say("Cut the links to member 3. Its session has expired, and both sides go on writing:")?;
@@ -138,8 +148,10 @@ impl Demo {
         wait_for("members 1 and 2 to settle", async || self.trio.are_settled(2).await).await?;
         let ([ours, theirs], contested) = (&plan.sides, counted(plan.contested_ids(), "id"));
         self.output.say(format_args!("  members 1 and 2  {ours}\n  member 3         {theirs}"))?;
-        self.output.say(format_args!("  both sides       {contested} of those again; the later write must win"))?;
-        Ok(plan.distinct_ids())
+        self.output.say(format_args!(
+            "  both sides       {contested} of those again; the later wins, and the other is kept"
+        ))?;
+        Ok(plan)
     }
 
     /// Returns how long it took from the reconnection until all three had converged.

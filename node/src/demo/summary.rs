@@ -14,9 +14,11 @@ pub(super) struct Summary {
     pub(super) records: u64,
     /// The distinct ids that some member lacked or held stale, by the demo's own count.
     pub(super) missing_ids: u64,
+    /// The writes that lost, and were kept.
+    pub(super) conflicts: u64,
     /// From the reconnection on, as are the bytes and the time.
     pub(super) heal_puts: u64,
-    /// Everything between the members: id lists, Raft and heartbeats too.
+    /// Everything between the members: comparisons, Raft and heartbeats too.
     pub(super) heal_bytes: u64,
     pub(super) heal_seconds: f64,
     pub(super) rebroadcast_puts: u64,
@@ -31,6 +33,7 @@ impl fmt::Display for Summary {
         let rows = [
             [String::new(), "this heal".into(), "full rebroadcast".into()],
             ["ids missing or stale".into(), count(self.missing_ids), String::new()],
+            ["conflicts kept".into(), count(self.conflicts), String::new()],
             ["puts".into(), count(self.heal_puts), count(self.rebroadcast_puts)],
             [
                 "bytes".into(),
@@ -41,7 +44,10 @@ impl fmt::Display for Summary {
         ];
         write!(f, "\n{}", table(rows))?;
         if self.heal_puts < self.missing_ids {
-            write!(f, "\n\nThere are fewer puts than ids because the record map still cached some recent writes.")?;
+            write!(
+                f,
+                "\n\nThere are fewer puts than ids because a delete needs none, nor does a write that an owner still caches."
+            )?;
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! The keepers end up equal, with no acknowledged record lost and no deleted one back.
+//! The keepers end up equal. No acknowledged write is lost, not even one that loses a conflict, and
+//! no deleted record is back. A merge costs no more than what differs.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,6 +8,8 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use filbert::{Catalog, CatalogStatus};
+use futures_util::TryStreamExt;
 
 use super::Time;
 
@@ -15,10 +18,14 @@ use super::Time;
 pub struct CatalogWrite {
     /// The id.
     pub id: String,
-    /// A unique value, or `None` for a delete.
+    /// A value, or `None` for a delete. Either no other write to the id has it, or all have.
     pub value: Option<u64>,
-    /// What its keeper held just before.
+    /// Its own version. Either every write to the id has one, or none has.
+    pub version: Option<i64>,
+    /// Another write's value that its keeper held just before.
     pub replaced: Option<u64>,
+    /// All that its keeper held while it ran, if that is known.
+    pub may_have_replaced: Option<Vec<Option<u64>>>,
     /// When it was called, and when it returned if it did.
     pub during: (Time, Option<Time>),
     /// What its keeper's wall clock may have shown meanwhile.
@@ -27,25 +34,140 @@ pub struct CatalogWrite {
     pub must_last: bool,
 }
 
-/// Checks what each keeper holds after they have converged.
-pub fn check_catalog(writes: &[CatalogWrite], stores: &[BTreeMap<String, u64>]) -> Result<()> {
-    let Some((store, others)) = stores.split_first() else { return Ok(()) };
-    ensure!(others.iter().all(|other| other == store), "the keepers differ: {stores:#?}");
-    for id in BTreeSet::from_iter(writes.iter().map(|write| &write.id).chain(store.keys())) {
-        let (writes, outcome) = (Vec::from_iter(writes.iter().filter(|write| write.id == *id)), store.get(id).copied());
-        let lasting = || writes.iter().filter(|write| write.must_last);
-        let is_superseded = |write: &CatalogWrite| {
-            // A stamp is its keeper's time, or just above that of a version which came before.
-            let earlier = writes.iter().filter(|other| write.during.1.is_none_or(|returned| other.during.0 < returned));
-            let highest = earlier.map(|other| *other.wall.end()).max().unwrap_or_default() + Duration::from_millis(1);
-            lasting()
-                .any(|later| *later.wall.start() > highest || write.value.is_some() && later.replaced == write.value)
-        };
-        let explained = writes.iter().any(|write| write.value == outcome && !is_superseded(write));
-        ensure!(
-            explained || outcome.is_none() && lasting().next().is_none(),
-            "`{id}` ended as {outcome:?} after {writes:#?}"
-        );
+/// An id with the value that lost, or with `None` a delete.
+pub type Loser = (String, Option<u64>);
+
+/// All that was done to a catalog.
+#[derive(Clone, Debug, Default)]
+pub struct CatalogHistory {
+    /// In any order.
+    pub writes: Vec<CatalogWrite>,
+    /// The conflicts that may have been resolved.
+    pub dismissed: BTreeSet<Loser>,
+    /// Whether a purge was tried. A keeper that missed one keeps its unshared writes as conflicts.
+    pub purged: bool,
+}
+
+/// What one keeper holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CatalogCopy {
+    /// By id.
+    pub records: BTreeMap<String, u64>,
+    /// Those that are not resolved.
+    pub conflicts: BTreeSet<Loser>,
+    /// The whole list that a merge never fetches, tombstones and histories included.
+    pub versions: BTreeMap<String, Vec<u8>>,
+}
+
+impl CatalogCopy {
+    /// Reads all that a keeper holds.
+    pub async fn read(catalog: &Catalog<u64>) -> filbert::Result<Self> {
+        Ok(Self {
+            records: catalog.iter().try_collect().await?,
+            conflicts: catalog.conflicts().map_ok(|conflict| (conflict.id, conflict.record)).try_collect().await?,
+            versions: catalog.versions().try_collect().await?,
+        })
     }
+}
+
+/// Checks what each keeper holds after they have converged.
+pub fn check_catalog(history: &CatalogHistory, copies: &[CatalogCopy]) -> Result<()> {
+    let Some((copy, others)) = copies.split_first() else { return Ok(()) };
+    for other in others {
+        let differs = |id: &&String| {
+            copy.versions.get(*id) != other.versions.get(*id) || copy.records.get(*id) != other.records.get(*id)
+        };
+        let ids = [copy, other].into_iter().flat_map(|copy| copy.versions.keys().chain(copy.records.keys()));
+        let held = |id| (id, [copy, other].map(|copy| (copy.records.get(id), copy.versions.get(id))));
+        ensure!(other == copy, "the keepers differ: {:?}", BTreeMap::from_iter(ids.filter(differs).map(held)));
+    }
+    let mut ids = BTreeMap::from_iter(
+        copy.records.keys().chain(copy.conflicts.iter().map(|(id, _)| id)).map(|id| (id, Vec::new())),
+    );
+    history.writes.iter().for_each(|write| ids.entry(&write.id).or_default().push(write));
+    for (id, writes) in ids {
+        let losers =
+            copy.conflicts.iter().chain(&history.dismissed).filter(|(of, _)| of == id).map(|&(_, value)| value);
+        let fate =
+            Fate { writes, outcome: copy.records.get(id).copied(), losers: losers.collect(), purged: history.purged };
+        ensure!(fate.is_explained(), "`{id}` ended with an outcome that its writes rule out: {fate:#?}");
+        ensure!(
+            fate.writes.iter().all(|write| !fate.has_lost(write)),
+            "`{id}` lost a write without a conflict: {fate:#?}"
+        );
+        ensure!(fate.has_only_true_conflicts(), "`{id}` has a conflict that is none: {fate:#?}");
+    }
+    Ok(())
+}
+
+/// What became of one id.
+#[derive(Debug)]
+struct Fate<'a> {
+    writes: Vec<&'a CatalogWrite>,
+    outcome: Option<u64>,
+    losers: Vec<Option<u64>>,
+    purged: bool,
+}
+
+impl Fate<'_> {
+    fn is_explained(&self) -> bool {
+        let quarantined = self.purged && !self.losers.is_empty();
+        self.writes.iter().any(|write| write.value == self.outcome && !self.is_superseded(write))
+            || self.outcome.is_none() && (quarantined || self.lasting().next().is_none())
+    }
+
+    /// The writes that must beat what came before them.
+    fn lasting(&self) -> impl Iterator<Item = &CatalogWrite> {
+        let may_be_quarantined =
+            |write: &CatalogWrite| self.purged && write.value.is_some() && self.losers.contains(&write.value);
+        self.writes.iter().copied().filter(move |write| write.must_last && !may_be_quarantined(write))
+    }
+
+    fn is_superseded(&self, write: &CatalogWrite) -> bool {
+        if write.version.is_some() {
+            return self.lasting().any(|other| other.version > write.version);
+        }
+        // A stamp is its keeper's time, or just above that of a version which came before.
+        let earlier =
+            self.writes.iter().filter(|other| write.during.1.is_none_or(|returned| other.during.0 < returned));
+        let highest = earlier.map(|other| *other.wall.end()).max().unwrap_or_default() + Duration::from_millis(1);
+        self.lasting()
+            .any(|later| *later.wall.start() > highest || write.value.is_some() && later.replaced == write.value)
+    }
+
+    /// Whether it is gone, though it is no conflict and no writer chose to replace it.
+    fn has_lost(&self, write: &CatalogWrite) -> bool {
+        let replaces = |other: &&CatalogWrite| match write.version {
+            Some(_) => other.version > write.version,
+            None => {
+                other.value != write.value
+                    && other.may_have_replaced.as_ref().is_none_or(|seen| seen.contains(&write.value))
+            }
+        };
+        write.must_last
+            && write.value != self.outcome
+            && !self.losers.contains(&write.value)
+            && !self.writes.iter().any(replaces)
+    }
+
+    fn has_only_true_conflicts(&self) -> bool {
+        self.losers.iter().all(|&loser| {
+            let has_rival = |write: &CatalogWrite| {
+                self.writes.iter().any(|other| other.value != loser && other.version == write.version)
+            };
+            self.writes.iter().any(|write| write.value == loser && (self.purged || has_rival(write)))
+        })
+    }
+}
+
+/// Checks what a merge cost, given the statuses of keepers that have counted nothing else. `ids`
+/// were missing or stale somewhere, and their records come to `payload` bytes.
+pub fn check_merge_cost(statuses: &[CatalogStatus], ids: u64, payload: u64) -> Result<()> {
+    let total = |count: fn(&CatalogStatus) -> u64| statuses.iter().map(count).sum::<u64>();
+    let (puts, traffic) = (total(|status| status.heal_puts), total(|status| status.traffic_bytes));
+    let finding = statuses.iter().map(|status| status.compare_bytes).max().unwrap_or(0);
+    ensure!(puts <= ids, "{puts} puts for {ids} missing or stale ids");
+    ensure!(finding <= 20_000 + 305 * ids, "a keeper took {finding} bytes to find {ids} ids");
+    ensure!(traffic <= 200_000 + 6 * payload, "{traffic} bytes of traffic for {payload} bytes of records");
     Ok(())
 }

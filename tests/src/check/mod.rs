@@ -13,7 +13,7 @@ pub mod workload;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-pub use catalog::{CatalogWrite, check_catalog};
+pub use catalog::{CatalogCopy, CatalogHistory, CatalogWrite, Loser, check_catalog, check_merge_cost};
 pub use history::{History, Log, Time};
 use porcupine_rs::{CheckResult, Model, Operation};
 

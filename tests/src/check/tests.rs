@@ -95,19 +95,62 @@ fn a_topic_that_skips_repeats_or_reorders_between_gaps_fails() {
     assert!(hearing(&[1, 3]).is_err() && hearing(&[1, 1, 2]).is_err() && hearing(&[2, 1]).is_err());
 }
 
-#[test]
-fn a_record_that_is_lost_or_back_from_deletion_fails() {
-    let write = |second, value, replaced| CatalogWrite {
+fn catalog_write(second: i64, value: Option<u64>, replaced: Option<u64>) -> CatalogWrite {
+    CatalogWrite {
         id: "x".into(),
         value,
+        version: None,
         replaced,
+        may_have_replaced: Some(vec![replaced]),
         during: (at(second), Some(at(second + 1))),
         wall: Duration::ZERO..=Duration::ZERO,
         must_last: true,
+    }
+}
+
+fn copy(record: Option<u64>, losers: &[u64]) -> CatalogCopy {
+    let conflicts = losers.iter().map(|&loser| ("x".into(), Some(loser))).collect();
+    CatalogCopy {
+        records: BTreeMap::from_iter(record.map(|value| ("x".into(), value))),
+        conflicts,
+        ..Default::default()
+    }
+}
+
+fn passes(writes: &[CatalogWrite], copies: &[CatalogCopy]) -> bool {
+    check_catalog(&CatalogHistory { writes: writes.into(), ..Default::default() }, copies).is_ok()
+}
+
+#[test]
+fn a_record_that_is_lost_or_back_from_deletion_fails() {
+    let writes = [catalog_write(0, Some(1), None), catalog_write(2, None, Some(1))];
+    assert!(passes(&writes[..1], &[copy(Some(1), &[])]) && passes(&writes, &[copy(None, &[])]));
+    assert!(!passes(&writes[..1], &[copy(None, &[])]));
+    assert!(!passes(&writes[..1], &[copy(Some(1), &[]), copy(None, &[])]));
+    assert!(!passes(&writes, &[copy(Some(1), &[])]));
+}
+
+#[test]
+fn a_loser_that_is_dropped_or_made_up_fails() {
+    let writes = [catalog_write(0, Some(1), None), catalog_write(0, Some(2), None)];
+    assert!(passes(&writes, &[copy(Some(2), &[1])]));
+    assert!(!passes(&writes, &[copy(Some(2), &[])]));
+    assert!(!passes(&writes[..1], &[copy(Some(1), &[1])]));
+    let versioned =
+        [5, 6].map(|version| CatalogWrite { version: Some(version), ..catalog_write(0, Some(version as u64), None) });
+    assert!(passes(&versioned, &[copy(Some(6), &[])]));
+    assert!(!passes(&versioned, &[copy(Some(5), &[])]) && !passes(&versioned, &[copy(Some(6), &[5])]));
+}
+
+#[test]
+fn a_merge_that_costs_more_than_its_difference_fails() {
+    let costs = |puts, finding, traffic| {
+        let mut status = filbert::CatalogStatus::default();
+        (status.heal_puts, status.compare_bytes, status.traffic_bytes) = (puts, finding, traffic);
+        check_merge_cost(&[status], 10, 10_000).is_ok()
     };
-    let (writes, holding) = ([write(0, Some(1), None), write(2, None, Some(1))], BTreeMap::from([("x".to_owned(), 1)]));
-    assert!(check_catalog(&writes[..1], std::slice::from_ref(&holding)).is_ok());
-    assert!(check_catalog(&writes[..1], &[BTreeMap::new()]).is_err());
-    assert!(check_catalog(&writes[..1], &[holding.clone(), BTreeMap::new()]).is_err());
-    assert!(check_catalog(&writes, &[holding]).is_err());
+    assert_eq!(
+        [costs(10, 23_050, 260_000), costs(11, 0, 0), costs(0, 23_051, 0), costs(0, 0, 260_001)],
+        [true, false, false, false]
+    );
 }

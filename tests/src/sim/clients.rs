@@ -12,7 +12,7 @@ use filbert::{Client, Options, Status};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::{keeper::Promise, net::Interface};
+use super::{keeper::Deeds, net::Interface};
 use crate::check::{
     History, Time,
     workload::{self, Worker},
@@ -22,7 +22,7 @@ use crate::check::{
 #[derive(Clone)]
 pub(super) struct Load {
     pub(super) history: History,
-    pub(super) promises: Arc<Mutex<Vec<Promise>>>,
+    pub(super) deeds: Arc<Mutex<Deeds>>,
     running: Arc<AtomicBool>,
     examining: Arc<AtomicBool>,
     /// Each operation in flight holds a weak reference.
@@ -40,8 +40,8 @@ pub(super) struct Losses {
 
 impl Load {
     pub(super) fn new(history: History) -> Self {
-        let (promises, running, examining, losses) = Default::default();
-        Self { history, promises, running, examining, losses, busy: Arc::default() }
+        let (deeds, running, examining, losses) = Default::default();
+        Self { history, deeds, running, examining, losses, busy: Arc::default() }
     }
 
     pub(super) fn set_running(&self, running: bool) {

@@ -75,6 +75,21 @@ impl Disk {
         }
     }
 
+    /// Changes a byte of each place that holds `text`, and returns how many there were.
+    pub(super) fn rot(&self, text: &[u8]) -> usize {
+        let mut places = 0;
+        for file in self.0.lock().files.values_mut() {
+            for block in file.written.blocks.values_mut() {
+                while let Some(place) = block.windows(text.len()).position(|window| window == text) {
+                    Arc::make_mut(block)[place] ^= 1;
+                    places += 1;
+                }
+            }
+            file.synced = file.written.clone();
+        }
+        places
+    }
+
     pub(super) fn back_up(&self) -> Backup {
         Backup(self.0.lock().files.clone())
     }

@@ -101,6 +101,12 @@ impl World {
         self.hosts[member].disk.set_fault(Some(fault));
     }
 
+    /// Damages this text wherever it is on a stopped member's disk, which must be somewhere.
+    pub fn rot(&mut self, member: usize, text: &str) {
+        self.tell(format_args!("`{text}` rots on the disk of m{member}"));
+        assert!(self.hosts[member].disk.rot(text.as_bytes()) > 0, "it is not there");
+    }
+
     /// Gives a stopped member another address.
     pub fn readdress(&mut self, member: usize) {
         self.tell(format_args!("m{member} gets a new address"));

@@ -1,16 +1,30 @@
 //! The catalog's part of the workload: each member's service writes to its own copy.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use filbert::{Client, ErrorKind, Receipt, env::Clock};
+use filbert::{Catalog, CatalogEvent, Client, ErrorKind, Events, Keep, Receipt, env::Clock};
+use filbert_protocol::PartitionId;
+use futures_util::FutureExt;
 use tokio::time::sleep;
 
 use super::{clients::Load, member::Host};
-use crate::check::CatalogWrite;
+use crate::check::{CatalogWrite, Loser};
 
 pub(super) const CATALOG: &str = "checked";
 /// Half of the writes go to this few ids, and collide.
 const CONTESTED: u32 = 12;
+/// So many ids in one partition are more than its sketch can tell apart, so missing them takes a report.
+const CROWD: usize = 70;
+
+/// All that the services have done to the catalog.
+#[derive(Default)]
+pub(super) struct Deeds {
+    pub(super) promises: Vec<Promise>,
+    pub(super) dismissed: BTreeSet<Loser>,
+    /// Whether they purge, and whether one has tried to.
+    pub(super) may_purge: bool,
+    pub(super) purged: bool,
+}
 
 /// A write, with where it was promised to last.
 #[derive(Clone)]
@@ -22,47 +36,106 @@ pub(super) struct Promise {
     pub(super) refused: bool,
 }
 
+struct Service {
+    host: Arc<Host>,
+    catalog: Catalog<u64>,
+    load: Load,
+}
+
 pub(super) async fn write(host: Arc<Host>, client: Client, load: Load, mut rng: fastrand::Rng) {
-    let catalog = client.catalog::<u64>(CATALOG);
+    let service = Service { host, catalog: client.catalog(CATALOG), load: load.clone() };
     loop {
         sleep(Duration::from_millis(rng.u64(50..1500))).await;
         let Some(_busy) = load.begin() else { continue };
-        let value = load.history.fresh_value();
-        let (id, value) = match rng.u32(..8) {
-            0 => (format!("contested-{}", rng.u32(..CONTESTED)), None),
-            1..4 => (format!("contested-{}", rng.u32(..CONTESTED)), Some(value)),
-            _ => (format!("once-{value}"), Some(value)),
-        };
-        let replaced = if id.starts_with("once") { None } else { catalog.get(&id).await.unwrap_or(None) };
-        let (wall, store) = (host.machine.wall(), host.state.lock().store);
-        // Until it returns, its stamp may be of any later time.
-        let write = CatalogWrite {
-            id: id.clone(),
-            value,
-            replaced,
-            during: (load.history.now(), None),
-            wall: wall..=Duration::MAX / 2,
-            must_last: false,
-        };
-        let index = {
-            let mut promises = load.promises.lock();
-            promises.push(Promise { write, host: host.name.clone(), store, receipt: None, refused: false });
-            promises.len() - 1
-        };
-        let result = match value {
-            Some(value) => catalog.put(&id, &value).await,
-            None => catalog.remove(&id).await,
-        };
-        let (later, promise) = (host.machine.wall(), &mut load.promises.lock()[index]);
-        promise.write.during.1 = Some(load.history.now());
-        // The clock may have stepped in between, and have run on for the write's length either side.
-        let slack = if later < wall || later - wall > Duration::from_secs(5) {
-            Duration::from_secs(60)
-        } else {
-            Duration::ZERO
-        };
-        promise.write.wall = wall.min(later) - slack..=wall.max(later) + slack;
-        promise.refused = result.as_ref().is_err_and(|error| error.kind() != ErrorKind::OutcomeUnknown);
-        promise.receipt = result.ok();
+        let (value, few) = (load.history.fresh_value(), rng.u32(..CONTESTED));
+        match rng.u32(..64) {
+            0..8 => service.write(vec![format!("contested-{few}")], None, None).await,
+            8..30 => service.write(vec![format!("contested-{few}")], Some(value), None).await,
+            30..36 => service.write(vec![format!("versioned-{}", few % 3)], Some(value), Some(rng.i64(0..4))).await,
+            36..42 => service.write(vec![format!("twin-{}", few % 3)], Some(0), None).await,
+            42 => service.write(crowd(value), Some(value), None).await,
+            43..46 => service.resolve().await,
+            46..50 if load.deeds.lock().may_purge => service.purge().await,
+            _ => service.write(vec![format!("once-{value}")], Some(value), None).await,
+        }
     }
+}
+
+fn crowd(name: u64) -> Vec<String> {
+    let ids = (0..).map(|number| format!("crowd-{name}-{number}"));
+    ids.filter(|id| PartitionId::of_text(id).index() == name as usize % PartitionId::COUNT).take(CROWD).collect()
+}
+
+impl Service {
+    async fn write(&self, ids: Vec<String>, value: Option<u64>, version: Option<i64>) {
+        let Self { host, catalog, load } = self;
+        let (changes, is_contested) = (catalog.watch().await, ids[0].starts_with("contested"));
+        let held = if is_contested { catalog.get(&ids[0]).await.ok() } else { None };
+        let (wall, store) = (host.machine.wall(), host.state.lock().store);
+        let promise = |id: &String| {
+            // Until it returns, its stamp may be of any later time.
+            let (during, wall) = ((load.history.now(), None), wall..=Duration::MAX / 2);
+            let (id, replaced) = (id.clone(), held.flatten());
+            let write =
+                CatalogWrite { id, value, version, replaced, may_have_replaced: None, during, wall, must_last: false };
+            Promise { write, host: host.name.clone(), store, receipt: None, refused: false }
+        };
+        let first = load.deeds.lock().promises.len();
+        load.deeds.lock().promises.extend(ids.iter().map(promise));
+        let result = match (value, version) {
+            (None, _) => catalog.remove(&ids[0]).await.map(Some),
+            (Some(value), None) => catalog.put_all(ids.iter().map(|id| (id.clone(), value))).await.map(Some),
+            (Some(value), Some(version)) => {
+                let imported = catalog.put_versioned([(ids[0].clone(), version, value)]).await;
+                imported.map(|imported| (imported.outdated == 0).then_some(imported.receipt))
+            }
+        };
+        let later = host.machine.wall();
+        // The clock may have stepped in between, and have run on for the write's length either side.
+        let slack = Duration::from_secs(if later < wall || later - wall > Duration::from_secs(5) { 60 } else { 0 });
+        let seen = changes
+            .ok()
+            .zip(held)
+            .filter(|_| result.is_ok())
+            .and_then(|(changes, held)| seen(changes, &ids[0], held, value));
+        for promise in &mut load.deeds.lock().promises[first..][..ids.len()] {
+            promise.write.during.1 = Some(load.history.now());
+            promise.write.wall = wall.min(later) - slack..=wall.max(later) + slack;
+            promise.write.may_have_replaced = seen.clone();
+            promise.refused =
+                result.as_ref().map_or_else(|error| error.kind() != ErrorKind::OutcomeUnknown, Option::is_none);
+            promise.receipt = result.clone().unwrap_or(None);
+        }
+    }
+
+    async fn resolve(&self) {
+        if let Some(Ok(conflict)) = self.catalog.conflicts().next().await {
+            self.load.deeds.lock().dismissed.insert((conflict.id.clone(), conflict.record));
+            let _ = self.catalog.resolve(&conflict, Keep::Current).await;
+        }
+    }
+
+    async fn purge(&self) {
+        self.load.deeds.lock().purged = true;
+        let _ = self.catalog.purge().await;
+    }
+}
+
+/// What the keeper held for an id until it stored `written`. `None` after a gap.
+fn seen(
+    mut changes: Events<CatalogEvent<u64>>,
+    of: &str,
+    held: Option<u64>,
+    written: Option<u64>,
+) -> Option<Vec<Option<u64>>> {
+    let mut seen = vec![held];
+    while let Some(Some(change)) = changes.next().now_or_never() {
+        match change.ok()? {
+            CatalogEvent::Put { record, .. } if Some(record) == written => break,
+            CatalogEvent::Put { id, record } if id == of => seen.push(Some(record)),
+            CatalogEvent::Removed { id } if id == of => seen.push(None),
+            _ => {}
+        }
+    }
+    Some(seen)
 }

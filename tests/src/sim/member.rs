@@ -1,6 +1,6 @@
 //! One simulated host that runs a member, with a service that uses it.
 
-use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use filbert::{
     CatalogStatus, Config, Grid, Status,
@@ -16,6 +16,8 @@ use super::{
     machine::Machine,
     net::Interface,
 };
+
+use crate::check::CatalogCopy;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
@@ -50,7 +52,7 @@ pub(super) struct HostState {
     /// What the running member last said. All `None` while there is none.
     pub(super) status: Option<Status>,
     pub(super) catalog: Option<CatalogStatus>,
-    pub(super) records: Option<BTreeMap<String, u64>>,
+    pub(super) copy: Option<CatalogCopy>,
     pub(super) ready: bool,
 }
 
@@ -101,8 +103,7 @@ impl Host {
 
     pub(super) fn forget_process(&self) {
         let mut state = self.state.lock();
-        (state.status, state.catalog, state.records, state.ready, state.asked_to_leave) =
-            (None, None, None, false, false);
+        (state.status, state.catalog, state.copy, state.ready, state.asked_to_leave) = (None, None, None, false, false);
         state.store += u32::from(!self.role.durable);
     }
 
@@ -130,14 +131,12 @@ impl Host {
             let status = client.status().await.ok();
             status.iter().for_each(|status| load.notice_losses(status));
             self.state.lock().status = status;
-            let (mut merged, mut records) = (None, None);
-            if load.is_examining() {
-                merged = catalog.status().await.ok();
-                records = futures_util::TryStreamExt::try_collect(catalog.iter()).await.ok();
-            }
+            let merged = if load.is_examining() { catalog.status().await.ok() } else { None };
+            let converged = merged.as_ref().is_some_and(|status| status.converged);
+            let copy = if converged { CatalogCopy::read(&catalog).await.ok() } else { None };
             {
                 let mut state = self.state.lock();
-                (state.catalog, state.records) = (merged, records);
+                (state.catalog, state.copy) = (merged, copy);
             }
             sleep(LOOK_EVERY).await;
         }

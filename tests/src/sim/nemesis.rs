@@ -51,7 +51,8 @@ fn blueprint(rng: &mut fastrand::Rng, backups: usize) -> Blueprint {
     if rng.u32(..6) == 0 {
         settings.push(("session.lease", "4s".into()));
     }
-    Blueprint { roles, founders, settings, by_dns }
+    settings.push(("merge.max-report-leases", rng.u32(1..3).to_string()));
+    Blueprint { roles, founders, settings, by_dns, purges: rng.u32(..3) == 0 }
 }
 
 struct Nemesis {

@@ -35,12 +35,18 @@ pub struct Blueprint {
     pub settings: Vec<(&'static str, String)>,
     /// Whether the members find each other by one DNS name, and not by a list.
     pub by_dns: bool,
+    /// Whether the members' services purge their catalog now and then.
+    pub purges: bool,
 }
 
 impl Blueprint {
     /// This many founders with the default settings.
     pub fn of(members: usize, durable: bool) -> Self {
         Self { roles: vec![Role { durable, ..Role::default() }; members], founders: members, ..Self::default() }
+    }
+
+    pub(super) fn setting(&self, key: &str) -> Option<u32> {
+        self.settings.iter().find(|(name, _)| *name == key)?.1.parse().ok()
     }
 }
 
@@ -85,6 +91,7 @@ impl World {
             dns_answers: true,
             errands: 0,
         };
+        world.load.deeds.lock().may_purge = world.blueprint.purges;
         (0..world.blueprint.roles.len()).for_each(|member| world.add_member_host(member));
         CLIENTS.into_iter().for_each(|name| world.add_client_host(name));
         world
@@ -100,7 +107,7 @@ impl World {
     }
 
     fn add_member_host(&mut self, member: usize) {
-        let Blueprint { roles, founders, settings, by_dns } = &self.blueprint;
+        let Blueprint { roles, founders, settings, by_dns, .. } = &self.blueprint;
         let (name, role) = (format!("m{member}"), roles[member]);
         let mut config = match by_dns {
             true => Config::new().join([DNS_NAME]).expect(*founders),
@@ -119,7 +126,7 @@ impl World {
             asked_to_leave: false,
             status: None,
             catalog: None,
-            records: None,
+            copy: None,
             ready: false,
         };
         let host = Arc::new(Host {

@@ -1,6 +1,7 @@
 //! The handles, through an embedded peer and through the SDK alike, on a real cluster of three.
 
 mod embedding;
+mod stores;
 mod structures;
 
 use std::time::Duration;

@@ -1,16 +1,12 @@
 //! A writer on each member's copy of one catalog, all on the same few ids.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::time::{Duration, UNIX_EPOCH};
 
 use filbert::{Catalog, Client, ErrorKind};
 use filbert_tests::{
-    check::{CatalogWrite, History, check_catalog},
+    check::{CatalogCopy, CatalogHistory, CatalogWrite, History, check_catalog},
     process::{Cluster, wait_until},
 };
-use futures_util::TryStreamExt;
 use tokio::{runtime::Runtime, time::sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -41,10 +37,10 @@ impl<'a> Scribes<'a> {
         let writes = Vec::from_iter(self.callers.into_iter().flat_map(|caller| caller.stop(self.runtime)));
         assert!(writes.iter().any(|write| write.must_last), "no catalog write was acknowledged");
         cluster.wait_converged(NAME);
-        let read = |copy: &Catalog<u64>| self.runtime.block_on(copy.iter().try_collect::<BTreeMap<_, _>>()).unwrap();
+        let read = |copy: &Catalog<u64>| self.runtime.block_on(CatalogCopy::read(copy)).unwrap();
         let read_all = || Vec::from_iter(self.copies.iter().map(read));
         let stores = wait_until("the copies to agree", read_all, |all| all.iter().all(|store| *store == all[0]));
-        check_catalog(&writes, &stores).unwrap();
+        check_catalog(&CatalogHistory { writes, ..CatalogHistory::default() }, &stores).unwrap();
     }
 }
 
@@ -63,7 +59,16 @@ async fn write(copy: Catalog<u64>, history: History, stop: CancellationToken) ->
             // A stopped member may stamp an unanswered write whenever it wakes.
             let ended = if must_last { wall() } else { wall() + Duration::from_secs(3600) };
             let during = (called, must_last.then(|| history.now()));
-            writes.push(CatalogWrite { id, value, replaced: None, during, wall: began..=ended, must_last });
+            writes.push(CatalogWrite {
+                id,
+                value,
+                version: None,
+                replaced: None,
+                may_have_replaced: None,
+                during,
+                wall: began..=ended,
+                must_last,
+            });
         }
         sleep(PAUSE).await;
     }

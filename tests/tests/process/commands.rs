@@ -81,7 +81,7 @@ fn catalog_commands() {
     let status = || catalog(&["status", "c", "--json"]).json::<Value>();
     let status = wait_until("convergence", status, |status| status["converged"] == true);
     assert_eq!([&status["records"], &status["missing"], &status["heal_puts"]], [2, 0, 0]);
-    let text = "records     2\ntombstones  1\nmissing     0\nhealed      0\nheal puts   0\nconverged   yes\n";
+    let text = "records     2\ntombstones  1\nconflicts   0\ndamaged     0\nmissing     0\nhealed      0\nheal puts   0\nconverged   yes\n";
     assert_eq!(catalog(&["status", "c"]).success(), text);
 }
 

@@ -21,7 +21,7 @@ fn records_are_stored_as_they_were_written() {
     let (text, number) = (r#"{"z": 1.10, "sku": "é", "a": 1e999}"#, r#"{"sku":12345678901234567890123}"#);
     let file = lab.file("windows.jsonl", format!("\u{feff}{text}\r\n\r\n{number}"));
     let printed: Value = member.run(&["catalog", "import", "c", &file, "--id-field", "sku", "--json"]).json();
-    assert_eq!(printed, json!({ "imported": 2, "receipt": "local" }));
+    assert_eq!(printed, json!({ "imported": 2, "outdated": 0, "receipt": "local" }));
     let expected = export_of([("12345678901234567890123", number), ("é", text)]);
     assert_eq!(member.run(&["catalog", "export", "c"]).success(), expected);
 }

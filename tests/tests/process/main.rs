@@ -1,6 +1,7 @@
 //! The `filbert` binary, tested as its users run it.
 
 mod commands;
+mod conflicts;
 mod demo;
 mod failover;
 mod heal;
@@ -8,6 +9,7 @@ mod import;
 mod mistakes;
 mod repair;
 mod serve;
+mod verify;
 mod writers;
 
 use filbert_tests::process::Lab;

@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use filbert::{ErrorKind, Receipt};
 use filbert_tests::sim::{Blueprint, Report, World};
 
-use crate::seconds;
+use crate::{keepers::cut_off, seconds};
 
 fn records(prefix: &str, count: u64) -> Vec<(String, u64)> {
     (0..count).map(|number| (format!("{prefix}-{number}"), number)).collect()
@@ -21,14 +21,6 @@ fn heal_puts(world: &mut World, catalog: &'static str, records: u64) -> Result<u
         })?;
     }
     Ok(puts)
-}
-
-fn cut_off(world: &mut World, member: usize) -> Result<()> {
-    world.split(&[member]);
-    let other = (member + 1) % world.members().len();
-    let expired =
-        |world: &mut World| world.status(other).is_some_and(|status| status.safe && !status.absent.is_empty());
-    world.until("the others go on without it", seconds(10), expired)
 }
 
 fn split_and_heal(seed: u64) -> Result<Report> {
@@ -69,33 +61,6 @@ fn three_members_split_and_heal_with_the_same_trace_twice() -> Result<()> {
     assert_eq!(first, split_and_heal(7)?);
     assert_ne!(first.trace, split_and_heal(8)?.trace);
     Ok(())
-}
-
-#[test]
-fn four_holders_make_one_put_between_them_for_each_id() -> Result<()> {
-    let mut world = World::started(1, Blueprint::of(5, true))?;
-    world.crash(4);
-    world.until_safe()?;
-    world.errand(0, async |client| client.catalog("c").put_all(records("r", 300)).await)??;
-    heal_puts(&mut world, "c", 300)?;
-    // A restart of them all empties the record maps, so every id needs its put.
-    (0..4).for_each(|member| world.crash(member));
-    (0..5).for_each(|member| world.start(member));
-    world.until_safe()?;
-    assert_eq!(heal_puts(&mut world, "c", 300)?, 300);
-    world.finish().map(drop)
-}
-
-#[test]
-fn a_restart_of_equal_stores_makes_no_put() -> Result<()> {
-    let mut world = World::started(2, Blueprint::of(3, true))?;
-    world.errand(0, async |client| client.catalog("c").put_all(records("r", 300)).await)??;
-    heal_puts(&mut world, "c", 300)?;
-    (0..3).for_each(|member| world.crash(member));
-    (0..3).for_each(|member| world.start(member));
-    world.until_safe()?;
-    assert_eq!(heal_puts(&mut world, "c", 300)?, 0);
-    world.finish().map(drop)
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! Real members and the real SDK in a simulated world. Every test ends by checking all promises.
 
 mod catalogs;
+mod conflicts;
 mod founding;
+mod healing;
+mod keepers;
+mod merge_cost;
 mod operations;
 mod seeds;
 

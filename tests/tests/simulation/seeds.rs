@@ -5,7 +5,7 @@ use filbert_tests::sim;
 
 #[test]
 fn the_quick_seeds_keep_every_promise() -> Result<()> {
-    (20..32).try_for_each(|seed| sim::run(seed).map(drop))
+    (19..31).try_for_each(|seed| sim::run(seed).map(drop))
 }
 
 #[test]
@@ -31,5 +31,6 @@ regressions! {
     a_failed_subscription_leaves_no_events_without_a_gap: [0, 51, 66, 78, 85, 90, 117, 123, 152, 157, 161, 175, 194];
     no_second_cluster_is_founded_beside_a_silent_member: [8];
     recovery_starts_from_a_member_that_remembers_the_cluster: [52];
+    a_history_that_is_joined_late_reaches_every_keeper: [31];
     a_member_that_leaves_late_is_started_again_before_the_verdict: [203];
 }

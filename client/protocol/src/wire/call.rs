@@ -26,6 +26,8 @@ pub(super) const WATCH_TOPIC: u32 = 0x04_02_00;
 const UNWATCH_TOPIC: u32 = 0x04_03_00;
 pub(super) const WATCH_SET: u32 = 0x06_0B_00;
 const UNWATCH_SET: u32 = 0x06_0C_00;
+pub(super) const WATCH_CATALOG: u32 = 0xC9_20_00;
+const UNWATCH_CATALOG: u32 = 0xC9_21_00;
 
 /// A message from a client: an operation, or business of the connection itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +64,7 @@ impl Call {
                     (SourceKind::Map, None) => write(WATCH_MAP, &[name, values, changes, local_only]),
                     (SourceKind::Set, _) => write(WATCH_SET, &[name, values, local_only]),
                     (SourceKind::Topic, _) => write(WATCH_TOPIC, &[name, local_only]),
+                    (SourceKind::Catalog, _) => write(WATCH_CATALOG, &[name]),
                 }
             }
             Self::Unsubscribe(Source { kind, name }, registration) => {
@@ -69,6 +72,7 @@ impl Call {
                     SourceKind::Map => UNWATCH_MAP,
                     SourceKind::Set => UNWATCH_SET,
                     SourceKind::Topic => UNWATCH_TOPIC,
+                    SourceKind::Catalog => UNWATCH_CATALOG,
                 };
                 write(code, &[name, registration]);
             }
@@ -106,6 +110,8 @@ impl Message {
                 let all = Subscription::to(source(SourceKind::Topic, reader)?);
                 Call::Subscribe(Subscription { local_only: reader.take()?, ..all })
             }
+            WATCH_CATALOG => Call::Subscribe(Subscription::to(source(SourceKind::Catalog, reader)?)),
+            UNWATCH_CATALOG => Call::Unsubscribe(source(SourceKind::Catalog, reader)?, reader.take()?),
             UNWATCH_MAP => Call::Unsubscribe(source(SourceKind::Map, reader)?, reader.take()?),
             UNWATCH_SET => Call::Unsubscribe(source(SourceKind::Set, reader)?, reader.take()?),
             UNWATCH_TOPIC => Call::Unsubscribe(source(SourceKind::Topic, reader)?, reader.take()?),

@@ -6,7 +6,7 @@ use bytes::{BufMut, Bytes, BytesMut};
 use uuid::Uuid;
 
 use super::frame::{BEGIN, END, NULL, Reader, Writer};
-use crate::{Cursor, Data, Error, FencingToken, Holder, MemberId, Name, Receipt, Result, Ttl};
+use crate::{Cursor, Data, Error, FencingToken, Holder, MemberId, Name, PartitionId, Receipt, Result, Ttl};
 
 /// A parameter has either a fixed size, and is packed into the first frame, or frames of its own.
 pub(super) trait Encode {
@@ -205,6 +205,30 @@ impl<T: Encode> Encode for Packed<T> {
 impl<T: Decode> Decode for Packed<T> {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         reader.packed().map(Self)
+    }
+}
+
+impl Encode for Vec<i64> {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        Packed(self.clone()).frames(writer);
+    }
+}
+
+impl Decode for Vec<i64> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.packed()
+    }
+}
+
+impl Encode for PartitionId {
+    fn fixed(&self, out: &mut BytesMut) {
+        u32::from(u16::from(*self)).fixed(out);
+    }
+}
+
+impl Decode for PartitionId {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        u16::try_from(reader.take::<u32>()?).unwrap_or(u16::MAX).try_into()
     }
 }
 

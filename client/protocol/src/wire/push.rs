@@ -4,7 +4,7 @@ use bytes::BytesMut;
 
 use super::{
     Message, ReplyTo,
-    call::{WATCH_KEY, WATCH_MAP, WATCH_SET, WATCH_TOPIC, WATCH_VIEW},
+    call::{WATCH_CATALOG, WATCH_KEY, WATCH_MAP, WATCH_SET, WATCH_TOPIC, WATCH_VIEW},
     frame::{Reader, Writer},
     param::Encode,
 };
@@ -16,6 +16,7 @@ const KEY_EVENT: u32 = WATCH_KEY + 2;
 const MAP_EVENT: u32 = WATCH_MAP + 2;
 const SET_EVENT: u32 = WATCH_SET + 2;
 const TOPIC_EVENT: u32 = WATCH_TOPIC + 2;
+const CATALOG_EVENT: u32 = WATCH_CATALOG + 2;
 const GAP: u32 = 0xC8_00_02;
 
 /// Hazelcast's bits for an entry, or all entries, dropped to free memory.
@@ -70,6 +71,7 @@ impl ReplyTo {
                 write(&[&values.then_some(item), member, &change.bit()]);
             }
             Change::Published { message, time } => write(&[message, time, member]),
+            Change::Stored { id, record } => write(&[id, record, member]),
         }
     }
 }
@@ -94,6 +96,10 @@ impl Message {
             TOPIC_EVENT => {
                 let (message, (time, member)) = reader.take()?;
                 (member, Change::Published { message, time })
+            }
+            CATALOG_EVENT => {
+                let (id, (record, member)) = reader.take()?;
+                (member, Change::Stored { id, record })
             }
             _ => return Ok(None),
         };

@@ -8,9 +8,9 @@ use super::{
     Message, ReplyTo,
     error::read_error,
     frame::{Reader, Writer},
-    param::{Decode, Encode},
+    param::{Decode, Encode, Framed},
 };
-use crate::{Error, Reply, Result};
+use crate::{Error, Reply, Result, StoredConflict};
 
 /// Which [`Reply`] to expect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,9 @@ pub enum Shape {
     Token,
     Receipt,
     Records,
+    Imported,
+    Conflicts,
+    Sweep,
     CatalogStatus,
     Status,
 }
@@ -46,6 +49,9 @@ impl ReplyTo {
             Reply::Token(token) => self.respond(out, &[token]),
             Reply::Receipt(receipt) => self.respond(out, &[receipt]),
             Reply::Records(records) => self.respond(out, &[records]),
+            Reply::Imported(imported) => self.respond(out, &[&Json(imported)]),
+            Reply::Conflicts(conflicts) => self.respond(out, &[conflicts]),
+            Reply::Sweep(sweep) => self.respond(out, &[&Json(sweep)]),
             Reply::CatalogStatus(status) => self.respond(out, &[&Json(status)]),
             Reply::Status(status) => self.respond(out, &[&Json(status)]),
         }
@@ -77,6 +83,9 @@ impl Message {
                 Shape::Token => Reply::Token(reader.take()?),
                 Shape::Receipt => Reply::Receipt(reader.take()?),
                 Shape::Records => Reply::Records(reader.take()?),
+                Shape::Imported => Reply::Imported(reader.take::<Json<_>>()?.0),
+                Shape::Conflicts => Reply::Conflicts(reader.take()?),
+                Shape::Sweep => Reply::Sweep(reader.take::<Json<_>>()?.0),
                 Shape::CatalogStatus => Reply::CatalogStatus(reader.take::<Json<_>>()?.0),
                 Shape::Status => Reply::Status(reader.take::<Json<_>>()?.0),
             })
@@ -111,5 +120,21 @@ impl<T: Serialize> Encode for Json<T> {
 impl<T: DeserializeOwned> Decode for Json<T> {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         serde_json::from_slice(reader.frame()?.payload).map(Self).map_err(|error| Error::invalid(error.to_string()))
+    }
+}
+
+impl Framed for StoredConflict {}
+
+impl Encode for StoredConflict {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        Json(Self { record: None, ..self.clone() }).frames(writer);
+        self.record.frames(writer);
+    }
+}
+
+impl Decode for StoredConflict {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        let (Json(about), record) = reader.take()?;
+        Ok(Self { record, ..about })
     }
 }

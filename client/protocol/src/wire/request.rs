@@ -118,6 +118,12 @@ messages! { CatalogOp:
     0xC9_02_00 Write { changes } -> Receipt;
     0xC9_03_00 Scan { after, limit } -> Records;
     0xC9_04_00 Status {} -> CatalogStatus;
+    0xC9_05_00 Give { records, versions } -> Imported;
+    0xC9_06_00 Conflicts { of, after_id, after_key, limit } -> Conflicts;
+    0xC9_07_00 Resolve { id, key, restore } -> Receipt;
+    0xC9_08_00 Verify { cursor } -> Sweep;
+    0xC9_09_00 Purge { cursor } -> Sweep;
+    0xC9_0A_00 Versions { partition } -> Records;
 }
 
 messages! { LockOp:

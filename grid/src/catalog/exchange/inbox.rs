@@ -14,6 +14,8 @@ const CONGESTED_BYTES: usize = 16 << 20;
 const MAX_BYTES: usize = 256 << 20;
 /// A keeper that has not called for this long is no longer waited for.
 const ATTENTION: Duration = Duration::from_secs(10);
+/// Nor is one that has begun this many merges in a row and finished none, as when its store fails.
+const FALSE_STARTS: u8 = 4;
 
 /// The news that one keeper has yet to take.
 #[derive(Default)]
@@ -23,6 +25,7 @@ pub(super) struct Inbox {
     pub(super) heard: Moment,
     /// It has offered what only it holds, and asked for what it lacks.
     pub(super) has_compared: bool,
+    false_starts: u8,
     news: VecDeque<News>,
     bytes: usize,
     /// How many items it has been told, has confirmed, and must confirm to be healed.
@@ -37,7 +40,9 @@ impl Inbox {
     }
 
     pub(super) fn restart(&mut self, subscription: Option<SubscriptionId>) {
-        *self = Self { subscription, ..Self::new(self.heard) };
+        let is_false = subscription.is_some() && self.subscription.is_some() && !self.has_compared;
+        let false_starts = if is_false { self.false_starts.saturating_add(1) } else { 0 };
+        *self = Self { subscription, false_starts, ..Self::new(self.heard) };
     }
 
     pub(super) fn push(&mut self, news: News, heals: bool) {
@@ -57,9 +62,9 @@ impl Inbox {
 
     /// Whether that is news to the owner.
     pub(super) fn confirm(&mut self, count: u64) -> bool {
-        let before = (self.has_compared, self.confirmed);
-        (self.has_compared, self.confirmed) = (true, count.max(self.confirmed));
-        before != (self.has_compared, self.confirmed)
+        let before = self.confirmed;
+        self.confirmed = count.max(before);
+        self.confirmed != before
     }
 
     pub(super) fn take(&mut self) -> Vec<News> {
@@ -78,7 +83,7 @@ impl Inbox {
     }
 
     pub(super) fn is_attentive(&self, now: Moment) -> bool {
-        now - self.heard < ATTENTION
+        now - self.heard < ATTENTION && (self.has_compared || self.false_starts < FALSE_STARTS)
     }
 
     pub(super) fn is_healed(&self) -> bool {

@@ -5,7 +5,10 @@ use std::{
 
 use filbert_protocol::MemberId;
 
-use crate::{catalog::record::Id, env::Moment};
+use crate::{
+    catalog::{record::Id, version::Stamp},
+    env::Moment,
+};
 
 /// How many ids may be announced and not yet answered.
 const WINDOW: usize = 4096;
@@ -23,17 +26,22 @@ pub(super) struct MissingSet {
 
 #[derive(Default)]
 struct Want {
+    /// The newest that anyone has asked for or listed. Nothing older clears the want.
+    stamp: Stamp,
+    /// It has been announced before.
+    again: bool,
     askers: Vec<MemberId>,
     since: Moment,
 }
 
 impl MissingSet {
-    pub(super) fn add(&mut self, id: Id, asker: MemberId) {
+    pub(super) fn add(&mut self, id: Id, stamp: Stamp, asker: MemberId) {
         let want = self.wants.entry(id.clone()).or_insert_with(|| {
             // Ahead of any that have already had a turn.
             self.waiting.insert((Moment::default(), id));
             Want::default()
         });
+        want.stamp = want.stamp.max(stamp);
         if !want.askers.contains(&asker) {
             want.askers.push(asker);
         }
@@ -54,16 +62,22 @@ impl MissingSet {
         Vec::from_iter(unwanted).iter().for_each(|id| drop(self.remove(id)));
     }
 
-    pub(super) fn contains(&self, id: &str) -> bool {
-        self.wants.contains_key(id)
+    /// A newer version has been listed.
+    pub(super) fn raise(&mut self, id: &str, stamp: Stamp) {
+        self.wants.get_mut(id).into_iter().for_each(|want| want.stamp = want.stamp.max(stamp));
+    }
+
+    pub(super) fn wanted(&self, id: &str) -> Option<Stamp> {
+        self.wants.get(id).map(|want| want.stamp)
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.wants.is_empty()
     }
 
-    /// An id whose turn it is, with those who asked for it.
-    pub(super) fn next_to_announce(&mut self, now: Moment) -> Option<(Id, Vec<MemberId>)> {
+    /// An id whose turn it is, with the keepers that need not be told. The first time, those are
+    /// its askers. But an asker may since have become the only holder.
+    pub(super) fn next_to_announce(&mut self, now: Moment) -> Option<(Id, Stamp, Vec<MemberId>)> {
         while self.announced.first().is_some_and(|(since, _)| now - *since >= ANNOUNCE_AGAIN_AFTER) {
             self.waiting.extend(self.announced.pop_first());
         }
@@ -74,6 +88,7 @@ impl MissingSet {
         let want = self.wants.get_mut(&id)?;
         want.since = now;
         self.announced.insert((now, id.clone()));
-        Some((id, want.askers.clone()))
+        let spared = if std::mem::replace(&mut want.again, true) { Vec::new() } else { want.askers.clone() };
+        Some((id, want.stamp, spared))
     }
 }

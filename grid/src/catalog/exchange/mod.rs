@@ -1,27 +1,29 @@
 //! One owner's share of a catalog's four parts, for one placement. It is a plain state machine.
 //!
-//! None of it is replicated or handed over, because the keepers' stores are its backups: a new
-//! owner lists its own store, and the others' comparisons add what differs. So a moving partition
-//! costs one digest per keeper, and every stamp on the list has a live holder.
+//! None of it is replicated or handed over, because the keepers' stores are its backups. The
+//! identifier set is the owner's own store with what is [`Pending`] on top, and the others'
+//! comparisons add what differs. So a moving partition costs one digest per keeper, and every
+//! version on the list has a live holder.
 
-mod identifiers;
 mod inbox;
 mod missing;
+mod pending;
 mod records;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use filbert_protocol::{FencingToken, Holder, LockOp, MemberId, Name, PartitionId, Reply};
-pub(super) use identifiers::IdentifierSet;
+use filbert_protocol::{FencingToken, Holder, LockOp, MemberId, Name, Reply};
 use inbox::Inbox;
 use missing::MissingSet;
+use pending::Pending;
 use records::RecordMap;
 
 use super::{
     message::{News, SubscriptionId},
-    record::{Id, Record, Stamp},
+    record::{Id, Listing, Record},
+    version::{Stamp, Version},
 };
 use crate::{env::Moment, structures::lock::Locks};
 
@@ -31,7 +33,8 @@ const LOCK_LEASE: Duration = Duration::from_secs(5);
 const SUBSCRIBE_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Exchange {
-    pub(super) identifiers: IdentifierSet,
+    owner: MemberId,
+    pub(super) pending: Pending,
     records: RecordMap,
     missing: MissingSet,
     locks: Locks,
@@ -45,28 +48,26 @@ pub(super) struct Exchange {
 }
 
 /// A place in each of some keepers' news, such as that of a write.
-pub(super) struct Ticket {
-    places: Vec<(MemberId, SubscriptionId, u64)>,
-    /// Every record was the newest of its id, and was passed on.
-    pub(super) whole: bool,
-}
+pub(super) struct Ticket(Vec<(MemberId, SubscriptionId, u64)>);
 
 impl Exchange {
-    /// The record map of the `previous` exchange carries over, for partitions that have not moved.
-    pub(super) fn new(identifiers: IdentifierSet, keepers: &[MemberId], previous: Option<Self>, now: Moment) -> Self {
-        let mut records = previous.map(|previous| previous.records).unwrap_or_default();
-        records.retain(|id| identifiers.owns(PartitionId::of_text(id)));
+    pub(super) fn new(owner: MemberId, keepers: &[MemberId], now: Moment) -> Self {
+        let (pending, records, missing, locks, walls) = Default::default();
         let inboxes = keepers.iter().map(|&keeper| (keeper, Inbox::new(now))).collect();
-        Self {
-            identifiers,
-            records,
-            missing: MissingSet::default(),
-            locks: Locks::default(),
-            inboxes,
-            walls: BTreeMap::new(),
-            opened: now,
-            stirred: true,
-        }
+        Self { owner, pending, records, missing, locks, inboxes, walls, opened: now, stirred: true }
+    }
+
+    /// Takes over the record map of the last placement, for the ids that have not moved.
+    pub(super) fn inherit(&mut self, previous: Self, stays: impl Fn(&str) -> bool) {
+        self.records = previous.records;
+        self.records.retain(stays);
+    }
+
+    /// Forgets all that keepers have listed and asked for, and has them compare again.
+    pub(super) fn reset(&mut self, now: Moment) {
+        (self.pending, self.missing, self.locks) = Default::default();
+        self.inboxes.values_mut().for_each(|inbox| inbox.restart(None));
+        (self.opened, self.stirred) = (now, true);
     }
 
     /// Notes that a keeper has called. `false` if it is no keeper at this placement.
@@ -90,77 +91,74 @@ impl Exchange {
         self.stirred = true;
     }
 
-    pub(super) fn offer(&mut self, keeper: MemberId, id: Id, stamp: Stamp) {
-        if self.identifiers.raise(&id, stamp) {
-            self.tell(|other| other != keeper, &News::Listed(id, stamp), true);
+    pub(super) fn compared(&mut self, keeper: MemberId, subscription: SubscriptionId) -> Option<()> {
+        self.inboxes.get_mut(&keeper).filter(|inbox| inbox.subscription == Some(subscription))?.has_compared = true;
+        self.stirred = true;
+        Some(())
+    }
+
+    pub(super) fn offer(&mut self, keeper: MemberId, (id, version): Listing) {
+        if let Some(listed) = self.list(keeper, &id, &version) {
+            self.tell(|other| other != keeper || listed != version, &News::Listed((id, listed.clone())), true);
         }
     }
 
     /// Sends the record if the record map has it, and otherwise adds the id to the missing set.
-    /// `false` if nothing newer than `held` is listed.
-    pub(super) fn want(&mut self, keeper: MemberId, id: Id, held: Option<Stamp>) -> bool {
-        let Some(newest) = self.identifiers.get(&id).filter(|&newest| Some(newest) > held) else { return false };
-        match self.records.get(&id).filter(|record| record.stamp == newest).cloned() {
+    pub(super) fn want(&mut self, keeper: MemberId, id: Id, stamp: Stamp) {
+        let newest = self.pending.get(&id).map_or(stamp, |listed| listed.stamp.max(stamp));
+        match self.records.get(&id).filter(|record| record.version.stamp == newest).cloned() {
             Some(record) => self.tell(|other| other == keeper, &News::Record(record), true),
-            None => self.missing.add(id, keeper),
+            None => self.missing.add(id, newest, keeper),
         }
         self.stirred = true;
-        true
     }
 
     /// Tries the lock of an id. Only a holder of its newest version may answer for it.
     pub(super) fn claim(&mut self, keeper: MemberId, id: &Id, held: Stamp, now: Moment) -> bool {
         let acquire = LockOp::Acquire { holder: holder(keeper), lease: LOCK_LEASE, wait: Duration::ZERO };
-        self.missing.contains(id)
-            && self.identifiers.get(id) <= Some(held)
+        self.missing.wanted(id).is_some_and(|wanted| wanted <= held)
             && self.lock(id, &acquire, now) != Reply::Token(None)
     }
 
     /// The put, the removal from the missing set and the unlock, as one step. A keeper that has
     /// lost the lock puts nothing.
     pub(super) fn put(&mut self, keeper: MemberId, record: Record, now: Moment) -> bool {
-        let held =
-            self.lock(&record.id, &LockOp::Release { holder: holder(keeper), token: None }, now) == Reply::Flag(true);
-        if !held || self.identifiers.get(&record.id) > Some(record.stamp) {
-            return false;
-        }
-        let Some(askers) = self.missing.remove(&record.id) else { return false };
+        let (id, stamp) = (record.id.clone(), record.version.stamp);
+        let held = self.lock(&id, &LockOp::Release { holder: holder(keeper), token: None }, now) == Reply::Flag(true);
+        let Some(wanted) = self.missing.wanted(&id).filter(|&wanted| held && wanted <= stamp) else { return false };
+        let askers = self.missing.remove(&id).unwrap_or_default();
         // The holder may have written since it offered, and then everyone else is behind.
-        let newer = self.identifiers.raise(&record.id, record.stamp);
+        let newer = stamp > wanted && self.list(keeper, &id, &record.version).is_some();
         self.records.insert(record.clone());
         self.tell(|other| askers.contains(&other) || newer && other != keeper, &News::Record(record), true);
         true
     }
 
-    /// Passes new writes on to every other keeper.
+    /// Passes new writes on to every other keeper. One that has lost already goes too, to be kept
+    /// as a conflict.
     pub(super) fn share(&mut self, writer: MemberId, records: Vec<Record>) -> Ticket {
-        let mut whole = true;
         for record in records {
-            self.identifiers.raise(&record.id, record.stamp);
-            if self.identifiers.get(&record.id) == Some(record.stamp) {
+            self.list(writer, &record.id, &record.version);
+            let answers = self.missing.wanted(&record.id) == Some(record.version.stamp);
+            if answers {
                 self.missing.remove(&record.id);
-                self.records.insert(record.clone());
-                self.tell(|other| other != writer, &News::Record(record), false);
-            } else {
-                whole = false;
             }
+            self.records.insert(record.clone());
+            self.tell(|other| other != writer, &News::Record(record), answers);
         }
-        self.ticket(|other| other != writer, whole)
+        self.ticket(|other| other != writer)
     }
 
     /// Marks where the news of some keepers ends now.
-    pub(super) fn ticket(&self, whose: impl Fn(MemberId) -> bool, whole: bool) -> Ticket {
+    pub(super) fn ticket(&self, whose: impl Fn(MemberId) -> bool) -> Ticket {
         let inboxes = self.inboxes.iter().filter(|(keeper, _)| whose(**keeper));
-        Ticket {
-            places: inboxes.filter_map(|(&keeper, inbox)| Some((keeper, inbox.subscription?, inbox.told))).collect(),
-            whole,
-        }
+        Ticket(inboxes.filter_map(|(&keeper, inbox)| Some((keeper, inbox.subscription?, inbox.told))).collect())
     }
 
     /// The keepers that have saved a write, and whether any other still may.
     pub(super) fn savers(&self, ticket: &Ticket, now: Moment) -> (Vec<MemberId>, bool) {
         let (mut savers, mut awaited) = (Vec::new(), false);
-        for &(keeper, subscription, place) in &ticket.places {
+        for &(keeper, subscription, place) in &ticket.0 {
             match self.inboxes.get(&keeper).filter(|inbox| inbox.subscription == Some(subscription)) {
                 Some(inbox) if inbox.confirmed >= place => savers.push(keeper),
                 Some(inbox) => awaited |= inbox.is_attentive(now),
@@ -206,11 +204,20 @@ impl Exchange {
         for (name, free) in Vec::from_iter(self.locks.expired(now)) {
             self.locks.apply(&name, &free, now);
         }
-        while let Some((id, askers)) = self.missing.next_to_announce(now) {
-            if let Some(newest) = self.identifiers.get(&id) {
-                self.tell(|keeper| !askers.contains(&keeper), &News::Missing(id, newest), false);
-            }
+        while let Some((id, stamp, spared)) = self.missing.next_to_announce(now) {
+            self.tell(|keeper| !spared.contains(&keeper), &News::Missing(id, stamp), false);
         }
+    }
+
+    /// Puts a version that `holder` has in the identifier set. Returns what is listed, if that may
+    /// be news to anyone.
+    fn list(&mut self, holder: MemberId, id: &Id, version: &Version) -> Option<Version> {
+        self.missing.raise(id, version.stamp);
+        if holder != self.owner {
+            return self.pending.raise(id, version);
+        }
+        self.pending.settle(id, version);
+        Some(version.clone())
     }
 
     fn lock(&mut self, id: &Id, op: &LockOp, now: Moment) -> Reply {

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use crate::catalog::record::{Id, Record};
 
-const MAX_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
 /// The records that passed through lately, so that a keeper who asks a little after the others
 /// needs no second put. It is never the only copy, and the oldest go first.
@@ -20,6 +20,9 @@ impl RecordMap {
     }
 
     pub(super) fn insert(&mut self, record: Record) {
+        if self.get(&record.id).is_some_and(|known| known.version.stamp > record.version.stamp) {
+            return;
+        }
         self.remove(&record.id);
         let age = self.by_age.last_key_value().map_or(0, |(youngest, _)| youngest + 1);
         self.bytes += record.size();

@@ -1,6 +1,7 @@
 //! Stories of one id, of which Ada and Bea hold a version that Cal and Dot lack.
 
 use super::*;
+use crate::catalog::version::Writer;
 
 const ADA: MemberId = MemberId(1);
 const BEA: MemberId = MemberId(2);
@@ -13,24 +14,26 @@ fn at(seconds: u64) -> Moment {
     Moment(Duration::from_secs(seconds))
 }
 
-fn version(time: u64) -> Record {
+fn record(time: u64) -> Record {
     let body = Some("body".into());
-    Record { id: "x".into(), stamp: Stamp::new(body.as_ref(), Duration::from_secs(time), None), body }
+    Record {
+        id: "x".into(),
+        version: Version::written(body.as_ref(), Duration::from_secs(time), Writer(1), None),
+        body,
+    }
 }
 
 fn missing(time: u64) -> Vec<News> {
-    vec![News::Missing("x".into(), version(time).stamp)]
+    vec![News::Missing("x".into(), record(time).version.stamp)]
 }
 
 impl Exchange {
     /// Cal has asked for the id, and those named have finished comparing.
     fn story(compared: &[MemberId]) -> Self {
-        let mut identifiers = IdentifierSet::default();
-        identifiers.seed(PartitionId::of_text("x"), vec![("x".into(), version(1).stamp)]);
-        let mut exchange = Self::new(identifiers, &ALL, None, at(0));
+        let mut exchange = Self::new(ADA, &ALL, at(0));
         ALL.iter().for_each(|&keeper| exchange.subscribe(keeper, SUBSCRIPTION));
-        compared.iter().for_each(|&keeper| drop(exchange.news(keeper, 0)));
-        assert!(exchange.want(CAL, "x".into(), None));
+        compared.iter().for_each(|&keeper| exchange.compared(keeper, SUBSCRIPTION).unwrap());
+        exchange.want(CAL, "x".into(), record(1).version.stamp);
         exchange
     }
 
@@ -40,7 +43,7 @@ impl Exchange {
     }
 
     fn claims(&mut self, keeper: MemberId, time: u64, seconds: u64) -> bool {
-        self.claim(keeper, &"x".into(), version(time).stamp, at(seconds))
+        self.claim(keeper, &"x".into(), record(time).version.stamp, at(seconds))
     }
 }
 
@@ -49,14 +52,14 @@ fn one_put_serves_every_keeper_that_asks_then_or_later() {
     let mut exchange = Exchange::story(&ALL);
     assert_eq!([exchange.news(ADA, 1), exchange.news(BEA, 1)], [missing(1), missing(1)]);
     assert!(exchange.claims(ADA, 1, 1) && !exchange.claims(BEA, 1, 1));
-    assert!(exchange.put(ADA, version(1), at(1)));
+    assert!(exchange.put(ADA, record(1), at(1)));
     assert!(!exchange.claims(BEA, 1, 1), "it is no longer missing");
     assert!(!exchange.is_healed(at(1)), "Cal has not saved it");
-    assert_eq!(exchange.news(CAL, 1), [News::Record(version(1))]);
+    assert_eq!(exchange.news(CAL, 1), [News::Record(record(1))]);
 
     exchange.news(DOT, 1);
-    exchange.want(DOT, "x".into(), None);
-    assert_eq!(exchange.news(DOT, 1), [News::Record(version(1))]);
+    exchange.want(DOT, "x".into(), record(1).version.stamp);
+    assert_eq!(exchange.news(DOT, 1), [News::Record(record(1))]);
     assert!(exchange.is_healed(at(1)));
 }
 
@@ -67,15 +70,16 @@ fn a_winner_that_dies_only_delays_the_heal_and_a_late_one_puts_nothing() {
     assert!(exchange.claims(ADA, 1, 1));
     assert_eq!(exchange.news(BEA, 7), missing(1));
     assert!(exchange.claims(BEA, 1, 7));
-    assert!(!exchange.put(ADA, version(1), at(7)));
-    assert!(exchange.put(BEA, version(1), at(7)));
+    assert!(!exchange.put(ADA, record(1), at(7)));
+    assert!(exchange.put(BEA, record(1), at(7)));
 }
 
 #[test]
 fn nothing_is_put_until_every_keeper_has_offered_what_it_holds() {
     let mut exchange = Exchange::story(&[ADA, BEA, CAL]);
     assert_eq!(exchange.news(ADA, 1), []);
-    exchange.offer(DOT, "x".into(), version(2).stamp);
+    exchange.offer(DOT, ("x".into(), record(2).version));
+    exchange.compared(DOT, SUBSCRIPTION);
     assert_eq!(exchange.news(DOT, 1), missing(2));
     assert!(!exchange.claims(ADA, 1, 1), "its version is stale now");
 }
@@ -90,11 +94,39 @@ fn a_silent_keeper_is_not_waited_for_for_ever() {
 #[test]
 fn a_write_counts_only_keepers_that_confirmed_it_on_the_same_subscription() {
     let mut exchange = Exchange::story(&ALL);
-    let ticket = exchange.share(ADA, vec![version(2)]);
+    let ticket = exchange.share(ADA, vec![record(2)]);
     assert_eq!(exchange.savers(&ticket, at(1)), (vec![], true));
     exchange.news(BEA, 1);
     exchange.subscribe(CAL, SubscriptionId(2));
     exchange.poll(CAL, SubscriptionId(2), 9, at(1));
     assert_eq!(exchange.savers(&ticket, at(1)), (vec![BEA], true));
-    assert!(!exchange.share(BEA, vec![version(1)]).whole);
+}
+
+#[test]
+fn a_keeper_whose_merges_keep_failing_is_not_waited_for() {
+    let mut exchange = Exchange::story(&[ADA, BEA, CAL]);
+    (2..5).for_each(|attempt| exchange.subscribe(DOT, SubscriptionId(attempt)));
+    assert_eq!(exchange.news(ADA, 1), []);
+    exchange.subscribe(DOT, SubscriptionId(5));
+    assert_eq!(exchange.news(ADA, 1), missing(1));
+}
+
+#[test]
+fn an_asker_that_has_become_the_only_holder_is_asked_in_the_end() {
+    let mut exchange = Exchange::story(&ALL);
+    exchange.offer(CAL, ("x".into(), record(2).version));
+    assert_eq!(exchange.news(CAL, 1), []);
+    assert_eq!(exchange.news(CAL, 3), missing(2));
+}
+
+#[test]
+fn a_version_is_pending_until_the_owners_store_has_it() {
+    let mut exchange = Exchange::story(&ALL);
+    exchange.share(ADA, vec![record(2)]);
+    assert_eq!(exchange.pending.page(None), []);
+    exchange.share(BEA, vec![record(3)]);
+    exchange.pending.settle("x", &record(2).version);
+    assert_eq!(exchange.pending.page(None), [("x".into(), record(3).version)]);
+    exchange.pending.settle("x", &record(3).version);
+    assert_eq!(exchange.pending.page(None), []);
 }

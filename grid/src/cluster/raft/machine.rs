@@ -50,12 +50,12 @@ impl Image {
 
     /// A snapshot built in the background must not replace a later one from the leader.
     async fn save(self, database: &Database) -> io::Result<()> {
-        let write = database.on_writer(move |database| {
-            let stored: Option<Self> = Slot::Snapshot.get(&redb::ReadableDatabase::begin_read(database)?)?;
+        let write = database.on_writer(move |file| {
+            let stored: Option<Self> = file.read(|transaction| Slot::Snapshot.get(transaction))?;
             if stored.is_some_and(|stored| stored.applied > self.applied) {
                 return Ok(());
             }
-            crate::database::commit(database, |transaction| Slot::Snapshot.set(transaction, &self))
+            file.write(|transaction| Slot::Snapshot.set(transaction, &self))
         });
         Ok(write.await?)
     }

@@ -23,6 +23,8 @@ pub(super) struct Backup {
     /// As the table has it.
     pub(super) in_sync: bool,
     pub(super) stream: Stream,
+    /// Whether it held anything when it was found to need a copy.
+    pub(super) has_some: bool,
     /// Since when it has owed an answer without giving one.
     owing_since: Moment,
     probed: Moment,
@@ -47,7 +49,15 @@ pub(super) enum Stream {
 
 impl Backup {
     pub(super) fn new(seat: Seat, now: Moment) -> Self {
-        Self { seat, in_sync: false, stream: Stream::Probing, owing_since: now, probed: now, resends: 0 }
+        Self {
+            seat,
+            in_sync: false,
+            stream: Stream::Probing,
+            has_some: false,
+            owing_since: now,
+            probed: now,
+            resends: 0,
+        }
     }
 
     /// No write after this is committed. `None` if the follower is not waited for.

@@ -1,0 +1,48 @@
+//! The loser of a conflict is kept as a record, under an id that no user can have. So it merges,
+//! heals and is deleted as any other does.
+//!
+//! That id is made of the loser's own id and content, so keepers that each find the same conflict
+//! make the same record.
+
+use bytes::Bytes;
+use filbert_protocol::{Data, StoredConflict};
+
+use super::record::{Id, Record};
+
+const MARK: char = '\0';
+
+pub(super) fn is_conflict(id: &str) -> bool {
+    id.starts_with(MARK)
+}
+
+/// How the ids of the conflicts of this id begin, or those of all.
+pub(super) fn prefix(of: Option<&str>) -> String {
+    of.map_or(MARK.into(), |id| format!("{MARK}{id}{MARK}"))
+}
+
+pub(super) fn id(of: &str, key: &str) -> Id {
+    (prefix(Some(of)) + key).into()
+}
+
+/// The id and the key.
+pub(super) fn parts(id: &str) -> Option<(&str, &str)> {
+    id.strip_prefix(MARK)?.split_once(MARK)
+}
+
+pub(super) fn keep(loser: Record) -> Record {
+    // A delete that lost needs some content, or it would read as a conflict that is resolved.
+    let body = loser.body.unwrap_or(Data::from_bytes(Bytes::new()));
+    let version = loser.version.with_content(&body);
+    Record { id: id(&loser.id, &format!("{:016x}", version.stamp.hash)), version, body: Some(body) }
+}
+
+/// What the loser held. `None` was a delete.
+pub(super) fn content(body: Data) -> Option<Data> {
+    (body.size() > 0).then_some(body)
+}
+
+pub(super) fn describe(Record { id, version, body }: Record) -> Option<StoredConflict> {
+    let (of, key) = parts(&id)?;
+    let (version, time) = (version.stamp.own, version.stamp.time);
+    Some(StoredConflict { id: of.into(), key: key.into(), version, time, record: content(body?) })
+}

@@ -1,0 +1,129 @@
+//! Every change to the store goes through here, so that the other keepers hear of what it brings.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+use filbert_protocol::{Imported, Receipt};
+use futures_util::future::join_all;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{Keeper, PATIENCE, RETRY_AFTER};
+use crate::{
+    catalog::{
+        ledger::{Change, Outcome},
+        message::{Answer, Ask},
+        record::{Listing, Record},
+    },
+    store::{Result, StoreError},
+};
+
+impl Keeper {
+    /// Stores users' changes, and shares them as far as it can.
+    pub(in crate::catalog) async fn write(self: &Arc<Self>, changes: Vec<Change>) -> Result<Imported> {
+        let (keeper, place) = (self.clone(), self.writes.clone().acquire_owned().await);
+        let write = self.to_the_end(async move {
+            let _place = place;
+            let outcome = keeper.apply(changes).await?;
+            Ok(Imported::new(keeper.share(outcome.written).await, outcome.declined))
+        });
+        write.await
+    }
+
+    /// Stores changes that are no user's.
+    pub(in crate::catalog) async fn absorb(self: &Arc<Self>, changes: Vec<Change>) -> Result<Outcome> {
+        let keeper = self.clone();
+        self.to_the_end(async move { keeper.apply(changes).await }).await
+    }
+
+    /// Waits a little for the first merge, so that a new catalog's first writes go to every keeper
+    /// directly and need no healing.
+    pub(in crate::catalog) async fn first_merge(&self) {
+        let merged = async {
+            while !self.round().is_some_and(|round| round.is_healed()) {
+                sleep(RETRY_AFTER / 4).await;
+            }
+        };
+        let _ = timeout(PATIENCE, merged).await;
+    }
+
+    /// A change that is stored must be passed on, or marked as unshared, even if its caller has gone.
+    async fn to_the_end<T: Send + 'static>(
+        &self,
+        change: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let (ticket, (done, result)) = (self.underway.begin(), oneshot::channel());
+        self.host.spawn(async move {
+            let result = change.await;
+            drop(ticket);
+            let _ = done.send(result);
+        });
+        result.await.unwrap_or_else(|_| Err(StoreError::InDoubt("the member stopped during the write".into())))
+    }
+
+    async fn apply(&self, changes: Vec<Change>) -> Result<Outcome> {
+        let mut outcome = self.ledger.apply(changes).await.inspect_err(|error| {
+            if !matches!(error, StoreError::Failed(_)) {
+                self.round().iter().flat_map(|round| round.merges.values()).for_each(|merge| merge.compare_again());
+            }
+        })?;
+        self.owner.settle(&outcome.covered);
+        {
+            let mut wants = self.wants.lock();
+            outcome.written.iter().for_each(|record| _ = wants.satisfy(&record.id, record.version.stamp));
+            let healed = outcome.covered.iter().filter(|(id, version)| wants.satisfy(id, version.stamp)).count();
+            self.tally.healed.fetch_add(healed as u64 + outcome.deletes_learnt, SeqCst);
+        }
+        self.saved.notify_waiters();
+        for id in &outcome.damaged {
+            tracing::error!(catalog = %self.name, id = ?id, "a record is damaged on disk");
+            self.round().inspect(|round| round.merges[&round.owner_of(id)].compare_again());
+        }
+        self.offer(std::mem::take(&mut outcome.arisen)).await;
+        Ok(outcome)
+    }
+
+    async fn offer(&self, listings: Vec<Listing>) {
+        // With no round, the next one's merge finds these.
+        let Some(round) = self.round() else { return };
+        for (owner, listings) in round.by_owner(listings, |(id, _)| id) {
+            if !matches!(self.ask(&round, owner, Ask::Offer(listings)).await, Some(Answer::Offered(0))) {
+                round.merges[&owner].compare_again();
+            }
+        }
+    }
+
+    async fn share(&self, records: Vec<Record>) -> Receipt {
+        // Of several writes to one id, only the last need travel.
+        let last = BTreeMap::from_iter(records.into_iter().map(|record| (record.id.clone(), record)));
+        let (mut records, mut receipt) = (Vec::from_iter(last.into_values()), Receipt::Shared);
+        let deadline = Instant::now() + PATIENCE;
+        while !records.is_empty() {
+            let Some(round) = self.round() else { return Receipt::Local };
+            let by_owner = round.by_owner(std::mem::take(&mut records), |record| &record.id);
+            let shares = by_owner.iter().map(|(&owner, records)| {
+                self.ask(&round, owner, Ask::Share { records: records.clone(), copies: round.copies_needed() })
+            });
+            let answers = join_all(shares).await;
+            for ((owner, part), answer) in by_owner.into_iter().zip(answers) {
+                match answer {
+                    Some(Answer::Shared { enough: true, .. }) => {}
+                    Some(Answer::Shared { refused: false, .. }) => receipt = Receipt::Local,
+                    Some(Answer::Stale) if Instant::now() < deadline => records.extend(part),
+                    _ => {
+                        round.merges[&owner].compare_again();
+                        receipt = Receipt::Local;
+                    }
+                }
+            }
+            if !records.is_empty() {
+                sleep(RETRY_AFTER).await;
+            }
+        }
+        receipt
+    }
+}

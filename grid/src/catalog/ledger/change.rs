@@ -1,0 +1,249 @@
+//! What may happen to an id, and the rules by which it does. Each change is decided on the store's
+//! writer, against all that came before it, and takes effect with its conflicts in one commit.
+
+use std::time::Duration;
+
+use filbert_protocol::Data;
+
+use super::{
+    draft::Draft,
+    notes::{Condition, Entry, Form},
+};
+use crate::{
+    catalog::{
+        conflict,
+        record::{Id, Listing, Record, fault_of_id},
+        version::{Stamp, Version, Writer},
+    },
+    store::{Result, Row},
+};
+
+pub(in crate::catalog) enum Change {
+    /// A user's write, to be stamped with this wall time or later.
+    Write(Id, Option<Data>, Duration),
+    /// A user's write with the user's own version.
+    Give(Id, Data, i64),
+    /// A user dismisses a conflict, and perhaps writes its content to the id that it lost.
+    Resolve { conflict: Id, restore: bool, wall: Duration },
+    /// Another keeper's record.
+    Save(Record),
+    /// Another keeper's version, without its content.
+    Learn(Listing),
+    /// Looks at an id whose content seemed not to fit its entry.
+    Examine(Id),
+    /// Sets aside a record that a purge may have outlived.
+    Doubt(Id),
+    /// Turns a suspect record that no keeper knows into a conflict.
+    Quarantine(Id),
+    /// Drops a tombstone, if it is still this one.
+    Purge(Id, Stamp),
+}
+
+/// What is left to do once changes are committed.
+#[derive(Debug, Default)]
+pub(in crate::catalog) struct Outcome {
+    /// Users' writes, to be shared.
+    pub(in crate::catalog) written: Vec<Record>,
+    /// Users' changes that did nothing: older versions, and conflicts that were not there.
+    pub(in crate::catalog) declined: u64,
+    /// Versions that others may lack, though nobody wrote them here. They are to be offered.
+    pub(in crate::catalog) arisen: Vec<Listing>,
+    /// Learnt versions whose content must be fetched.
+    pub(in crate::catalog) lacking: Vec<Listing>,
+    /// Others' versions that the store has now, or has gone past.
+    pub(in crate::catalog) covered: Vec<Listing>,
+    /// How many of those were deletes that it had missed.
+    pub(in crate::catalog) deletes_learnt: u64,
+    pub(in crate::catalog) damaged: Vec<Id>,
+}
+
+pub(super) struct Rules<'a, 'b> {
+    pub(super) draft: &'a mut Draft<'b>,
+    pub(super) writer: Writer,
+    pub(super) outcome: Outcome,
+}
+
+impl Rules<'_, '_> {
+    pub(super) fn apply(&mut self, change: Change) -> Result<()> {
+        match change {
+            Change::Write(id, body, wall) => self.write(id, body, wall),
+            Change::Give(id, body, own) => self.give(id, body, own),
+            Change::Resolve { conflict, restore, wall } => self.resolve(conflict, restore, wall),
+            Change::Save(record) => {
+                let (id, theirs) = (record.id.clone(), record.version.clone());
+                self.save(record)?;
+                // Its writer may have purged what it would otherwise have heard of by now.
+                let ahead = self.draft.entry(&id)?.filter(|held| held.is_sound() && !theirs.covers(&held.version));
+                self.outcome.arisen.extend(ahead.map(|held| (id.clone(), held.version)));
+                self.outcome.covered.push((id, theirs));
+                Ok(())
+            }
+            Change::Learn(listing) => self.learn(listing),
+            Change::Examine(id) => self.examine(id),
+            Change::Doubt(id) => match self.draft.entry(&id)? {
+                Some(entry) if entry.is_sound() => {
+                    self.draft.note(&id, Entry { condition: Condition::Suspect, ..entry })
+                }
+                _ => Ok(()),
+            },
+            Change::Quarantine(id) => self.quarantine(id),
+            Change::Purge(id, stamp) => match self.draft.entry(&id)? {
+                Some(entry) if entry.version.stamp == stamp && stamp.is_tombstone() => self.draft.forget(&id),
+                _ => Ok(()),
+            },
+        }
+    }
+
+    fn write(&mut self, id: Id, body: Option<Data>, wall: Duration) -> Result<()> {
+        let held = self.draft.entry(&id)?;
+        if let Some(Entry { condition: Condition::Suspect, .. }) = held {
+            // The writer could not read it, so it has not chosen to replace it.
+            self.keep_held_as_conflict(&id)?;
+        }
+        let version = Version::written(body.as_ref(), wall, self.writer, held.as_ref().map(|held| &held.version));
+        self.outcome.written.push(Record { id: id.clone(), version: version.clone(), body: body.clone() });
+        self.draft.put(Record { id, version, body })
+    }
+
+    fn give(&mut self, id: Id, body: Data, own: i64) -> Result<()> {
+        let held = self.draft.entry(&id)?.map(|held| held.version);
+        let Some(version) = Version::given(&body, Some(own), held.as_ref()) else {
+            self.outcome.declined += 1;
+            return Ok(());
+        };
+        let record = Record { id, version, body: Some(body) };
+        self.outcome.written.push(record.clone());
+        self.save(record)
+    }
+
+    fn resolve(&mut self, conflict: Id, restore: bool, wall: Duration) -> Result<()> {
+        let loser = self.draft.record(&conflict)?.and_then(|record| record.body);
+        let (Some(loser), Some((id, _))) = (loser, conflict::parts(&conflict)) else {
+            self.outcome.declined += 1;
+            return Ok(());
+        };
+        if restore {
+            self.write(id.into(), conflict::content(loser), wall)?;
+        }
+        self.write(conflict, None, wall)
+    }
+
+    fn save(&mut self, record: Record) -> Result<()> {
+        let id = record.id.clone();
+        let Some(held) = self.vouched_entry(&id, &record.version)? else { return self.draft.put(record) };
+        let version = held.version.join(&record.version);
+        if held.version.stamp.hash == record.version.stamp.hash {
+            let rewrites = !held.is_sound() || version.stamp.own != held.version.stamp.own;
+            return if rewrites {
+                self.draft.put(Record { version, ..record })
+            } else {
+                self.draft.note(&id, Entry { version, ..held })
+            };
+        }
+        // A write that arrives too late is kept too, so that a receipt of `shared` holds for it.
+        if version == held.version {
+            return if version.conflicts_with(&record.version) { self.keep_as_conflict(record) } else { Ok(()) };
+        }
+        if version.conflicts_with(&held.version) {
+            self.keep_held_as_conflict(&id)?;
+        }
+        self.draft.put(record)
+    }
+
+    fn learn(&mut self, (id, version): Listing) -> Result<()> {
+        let held = self.vouched_entry(&id, &version)?;
+        let same_content = held.as_ref().is_some_and(|held| held.version.stamp.hash == version.stamp.hash);
+        let is_newer = held.as_ref().is_none_or(|held| version.stamp > held.version.stamp);
+        match held {
+            // All that there is to a tombstone has come.
+            _ if version.stamp.is_tombstone() && (is_newer || same_content) => {
+                self.outcome.deletes_learnt += u64::from(!same_content);
+                self.save(Record { id: id.clone(), version: version.clone(), body: None })?;
+            }
+            Some(held) if same_content && held.is_sound() && version.stamp.own <= held.version.stamp.own => {
+                self.draft.note(&id, Entry { version: held.version.join(&version), ..held })?;
+            }
+            // The row has the version in it, so it must be written again.
+            Some(_) if same_content && let Some(record) = self.draft.record(&id)? => {
+                self.save(Record { version: version.clone(), ..record })?;
+            }
+            _ if is_newer || same_content => {
+                self.outcome.lacking.push((id, version));
+                return Ok(());
+            }
+            _ => {}
+        }
+        // This keeper's own version may have been passed over for another, and its history with it.
+        let joint = self.draft.entry(&id)?.filter(|held| same_content && held.version.has_seen_more_than(&version));
+        self.outcome.arisen.extend(joint.map(|held| (id.clone(), held.version)));
+        self.outcome.covered.push((id, version));
+        Ok(())
+    }
+
+    /// An id that another keeper still has was not purged.
+    fn vouched_entry(&mut self, id: &Id, theirs: &Version) -> Result<Option<Entry>> {
+        let mut held = self.draft.entry(id)?;
+        if let Some(entry) = held.as_mut().filter(|entry| entry.condition == Condition::Suspect) {
+            entry.condition = Condition::Sound;
+            self.draft.note(id, entry.clone())?;
+            self.outcome.arisen.extend((!theirs.covers(&entry.version)).then(|| (id.clone(), entry.version.clone())));
+        }
+        Ok(held)
+    }
+
+    fn examine(&mut self, id: Id) -> Result<()> {
+        let held = self.draft.entry(&id)?;
+        if self.draft.is_rewritten(&id) {
+            return Ok(());
+        }
+        // A row that its owner added, or changed and gave a higher version, is a write and not damage.
+        let is_new = |row: &Row| {
+            held.as_ref().is_none_or(|held| row.version > held.version.stamp.own.or(Some(0)) && held.is_sound())
+        };
+        let row = if fault_of_id(&id).is_none() { self.draft.reader.store.record(&id)? } else { None };
+        if let Some(Row { record, version: own }) = row.filter(is_new) {
+            let form = Form::guess(&record);
+            let Some(version) = Version::given(&form.dress(record), own, None) else { return Ok(()) };
+            self.outcome.arisen.push((id.clone(), version.clone()));
+            return self.draft.note(&id, Entry { version, condition: Condition::Sound, form });
+        }
+        match held {
+            Some(held) if self.draft.record(&id)?.is_none() => {
+                self.outcome.damaged.push(id.clone());
+                self.draft.note(&id, Entry { condition: Condition::Damaged, ..held })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn quarantine(&mut self, id: Id) -> Result<()> {
+        match self.draft.entry(&id)? {
+            // A conflict is no more trouble for having been dismissed before.
+            Some(entry @ Entry { condition: Condition::Suspect, .. }) if conflict::is_conflict(&id) => {
+                self.outcome.arisen.push((id.clone(), entry.version.clone()));
+                self.draft.note(&id, Entry { condition: Condition::Sound, ..entry })
+            }
+            Some(Entry { condition: Condition::Suspect, .. }) => {
+                self.keep_held_as_conflict(&id)?;
+                self.draft.forget(&id)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn keep_held_as_conflict(&mut self, id: &Id) -> Result<()> {
+        self.draft.record(id)?.map_or(Ok(()), |loser| self.keep_as_conflict(loser))
+    }
+
+    fn keep_as_conflict(&mut self, loser: Record) -> Result<()> {
+        if conflict::is_conflict(&loser.id) {
+            return Ok(());
+        }
+        let kept = conflict::keep(loser);
+        let (id, before) = (kept.id.clone(), self.draft.entry(&kept.id)?);
+        self.save(kept)?;
+        let changed = self.draft.entry(&id)?.filter(|after| Some(after) != before.as_ref());
+        self.outcome.arisen.extend(changed.map(|entry| (id, entry.version)));
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! One keeper's dealings with one owner: the five steps of a merge, and then the live writes.
+//!
+//! Three things go on at once, so that none waits for another: the keeper compares ([`compare`]),
+//! takes its news, and answers for ids that others want ([`answer`]).
+
+/// Asks the owner, and takes the one kind of answer that fits.
+macro_rules! ask {
+    ($merge:expr, $ask:expr, $answer:pat => $value:expr) => {
+        match $merge.keeper.ask(&$merge.round, $merge.owner, $ask).await {
+            Some($answer) => $value,
+            _ => return Err(Interrupted),
+        }
+    };
+}
+
+mod answer;
+mod compare;
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
+
+use answer::Announcement;
+use filbert_protocol::MemberId;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    keeper::Keeper,
+    ledger::Change,
+    message::{Answer, Ask, News, SubscriptionId},
+    record::{Id, Listing},
+    round::{Progress, Round},
+};
+use crate::store::StoreError;
+
+/// A comparison this often catches whatever nothing else did.
+const COMPARE_EVERY: Duration = Duration::from_secs(60);
+/// And this often while a stamp is refused.
+const OFFER_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+const IDS_PER_CALL: usize = 4096;
+/// Announcements beyond this are dropped, and come again.
+const QUEUED_ANNOUNCEMENTS: usize = 64;
+
+pub(super) struct Merge {
+    pub(super) keeper: Arc<Keeper>,
+    pub(super) round: Arc<Round>,
+    pub(super) owner: MemberId,
+}
+
+/// News may have been lost, so the merge starts again.
+struct Interrupted;
+
+impl From<StoreError> for Interrupted {
+    fn from(error: StoreError) -> Self {
+        tracing::error!(%error, "a catalog's store is failing");
+        Self
+    }
+}
+
+impl Merge {
+    pub(super) async fn run(self) {
+        let (announce, mut announcements) = mpsc::channel(QUEUED_ANNOUNCEMENTS);
+        let following = async {
+            let mut pause = FIRST_PAUSE;
+            loop {
+                let began = Instant::now();
+                let Err(Interrupted) = self.follow(&announce).await;
+                self.progress().healed.store(false, SeqCst);
+                self.progress().compared.store(false, SeqCst);
+                pause = if began.elapsed() > LONGEST_PAUSE * 4 { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+                sleep(pause).await;
+            }
+        };
+        // Apart from the news, because a put may wait for this very keeper to take its news.
+        let answering = async {
+            while let Some(announcement) = announcements.recv().await {
+                let _ = self.answer(announcement).await;
+            }
+        };
+        futures_util::future::join(following, answering).await;
+    }
+
+    async fn follow(&self, announce: &mpsc::Sender<Announcement>) -> Result<Infallible, Interrupted> {
+        self.keeper.ledger.index(Some(self.round.charter), |_| ()).await?;
+        let subscription = SubscriptionId(self.keeper.host.random());
+        ask!(self, Ask::Subscribe(subscription), Answer::Done => ());
+        self.keeper.wants.lock().unask(|id| self.owns(id));
+        tokio::select! {
+            biased;
+            interrupted = self.listen(subscription, announce) => interrupted,
+            interrupted = self.keep_comparing(subscription) => interrupted,
+        }
+    }
+
+    async fn keep_comparing(&self, subscription: SubscriptionId) -> Result<Infallible, Interrupted> {
+        let progress = self.progress();
+        loop {
+            if progress.unshared.load(SeqCst) {
+                // In this order, so that the keeper never looks converged in between.
+                progress.compared.store(false, SeqCst);
+                if self.owner == self.round.me {
+                    // Here it is the others who must compare with this store.
+                    ask!(self, Ask::Reset, Answer::Done => return Err(Interrupted));
+                }
+                progress.unshared.store(false, SeqCst);
+            }
+            let refused = self.compare().await?;
+            if refused > 0 {
+                let (catalog, owner) = (&self.keeper.name, self.owner);
+                tracing::warn!(%catalog, %owner, refused, "stamps are over an hour ahead; check the clocks");
+            }
+            // Before the owner can call the merge healed.
+            progress.compared.store(refused == 0, SeqCst);
+            ask!(self, Ask::Compared(subscription), Answer::Done => ());
+            let unshared = async {
+                while !progress.unshared.load(SeqCst) {
+                    progress.stirred.notified().await;
+                }
+            };
+            let _ = timeout(if refused > 0 { OFFER_AGAIN_AFTER } else { COMPARE_EVERY }, unshared).await;
+        }
+    }
+
+    async fn listen(
+        &self,
+        subscription: SubscriptionId,
+        announce: &mpsc::Sender<Announcement>,
+    ) -> Result<Infallible, Interrupted> {
+        let (mut confirmed, mut healed) = (0, false);
+        loop {
+            let news;
+            (news, healed) =
+                ask!(self, Ask::Poll { subscription, confirmed, healed }, Answer::News(news, healed) => (news, healed));
+            confirmed += news.len() as u64;
+            self.take(news, announce).await?;
+            if healed && self.progress().compared.load(SeqCst) {
+                self.settle_wants().await?;
+            }
+            self.progress().healed.store(healed, SeqCst);
+        }
+    }
+
+    /// Step 5, and whatever else the news calls for.
+    async fn take(&self, news: Vec<News>, announce: &mpsc::Sender<Announcement>) -> Result<(), Interrupted> {
+        let (mut changes, mut missing) = (Vec::new(), Vec::new());
+        let (wall, mut refused) = (self.keeper.host.wall(), false);
+        for item in news {
+            match item {
+                News::Listed(listing) if listing.1.is_acceptable(wall) => changes.push(Change::Learn(listing)),
+                News::Missing(id, stamp) => missing.push((id, stamp)),
+                News::Record(mut record) if record.is_acceptable(wall) => {
+                    self.keeper.wants.lock().complete(&record.id, &mut record.version);
+                    changes.push(Change::Save(record));
+                }
+                News::Listed(_) | News::Record(_) => refused = true,
+            }
+        }
+        if !missing.is_empty() {
+            let _ = announce.try_send((Instant::now(), missing));
+        }
+        self.absorb(changes).await?;
+        // An owner with a fast clock lets its own stamps through. To go on would confirm them as saved.
+        if refused { Err(Interrupted) } else { Ok(()) }
+    }
+
+    /// Step 3: takes in versions, and asks for those whose content the store lacks. Returns how many
+    /// it refused.
+    async fn learn(&self, mut listings: Vec<Listing>) -> Result<usize, Interrupted> {
+        let wall = self.keeper.host.wall();
+        let refused = listings.extract_if(.., |(_, version)| !version.is_acceptable(wall)).count();
+        self.absorb(listings.into_iter().map(Change::Learn).collect()).await.map(|()| refused)
+    }
+
+    async fn absorb(&self, changes: Vec<Change>) -> Result<(), Interrupted> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let mut lacking = self.keeper.absorb(changes).await?.lacking;
+        lacking.retain(|(id, version)| self.keeper.wants.lock().note(id, version));
+        if !lacking.is_empty() {
+            let wants = lacking.into_iter().map(|(id, version)| (id, version.stamp)).collect();
+            ask!(self, Ask::Want(wants), Answer::Done => ());
+        }
+        Ok(())
+    }
+
+    /// Once the owner has nothing more to send, a want that is left was overtaken by a write here,
+    /// or is of a version that no live keeper holds.
+    async fn settle_wants(&self) -> Result<(), Interrupted> {
+        let Keeper { ledger, name, wants, .. } = &*self.keeper;
+        let left: Vec<Id> = wants.lock().ids().filter(|id| self.owns(id)).take(IDS_PER_CALL).cloned().collect();
+        if left.is_empty() {
+            return Ok(());
+        }
+        let entries = ledger.entries(left.clone()).await?;
+        let mut wants = wants.lock();
+        for (id, entry) in left.iter().zip(entries) {
+            entry.filter(|entry| entry.is_sound()).map(|entry| wants.satisfy(id, entry.version.stamp));
+        }
+        if self.round.absent.is_empty()
+            && let ids @ 1.. = wants.forget_unlisted(|id| self.owns(id))
+        {
+            tracing::error!(catalog = %name, ids, "versions are lost: no keeper has a sound copy of them");
+        }
+        Ok(())
+    }
+
+    fn owns(&self, id: &str) -> bool {
+        self.round.owner_of(id) == self.owner
+    }
+
+    fn progress(&self) -> &Progress {
+        &self.round.merges[&self.owner]
+    }
+}

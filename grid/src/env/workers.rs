@@ -1,0 +1,43 @@
+use std::{io, sync::Arc};
+
+use tokio::sync::{Semaphore, oneshot};
+
+use super::{Host, Worker};
+
+const QUEUE: usize = 256;
+
+/// The two threads of a file or a store, so that a read need not wait for a commit.
+#[derive(Clone)]
+pub(crate) struct Workers {
+    pub(crate) writer: Arc<Queue>,
+    pub(crate) reader: Arc<Queue>,
+}
+
+/// A worker for which tasks wait without blocking.
+pub(crate) struct Queue {
+    worker: Box<dyn Worker>,
+    room: Arc<Semaphore>,
+}
+
+impl Workers {
+    pub(crate) fn new(host: &Host) -> io::Result<Self> {
+        let queue = |name| {
+            let worker = host.worker(name, QUEUE)?;
+            io::Result::Ok(Arc::new(Queue { worker, room: Arc::new(Semaphore::new(QUEUE)) }))
+        };
+        Ok(Self { writer: queue("filbert-writer")?, reader: queue("filbert-reader")? })
+    }
+}
+
+impl Queue {
+    /// Jobs run in order, even if nobody waits any more. `None` if the thread has ended.
+    pub(crate) async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        let place = self.room.clone().acquire_owned().await;
+        let (done, result) = oneshot::channel();
+        self.worker.submit(Box::new(move || {
+            let _ = done.send(job());
+            drop(place);
+        }));
+        result.await.ok()
+    }
+}
