@@ -110,6 +110,8 @@ fn restart(keepers: &mut Keepers<'_>) -> Result<Cost> {
 
 fn fill(keepers: &mut Keepers<'_>) -> Result<Cost> {
     keepers.wipe(2)?;
+    keepers.stop(0..2);
+    keepers.launch(0..2)?;
     let before = keepers.converge()?;
     time_return(keepers, 2, &before)
 }

@@ -1,7 +1,7 @@
 //! Heals that do not go smoothly.
 
 use anyhow::Result;
-use filbert_tests::sim::{DiskFault, World};
+use filbert_tests::sim::DiskFault;
 
 use crate::{
     keepers::{agreed, converged, crash_all, cut_off, fill, get, keepers, on, put, start_all, status_when, stop},

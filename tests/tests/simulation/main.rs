@@ -6,6 +6,7 @@ mod founding;
 mod healing;
 mod keepers;
 mod merge_cost;
+mod moves;
 mod operations;
 mod seeds;
 

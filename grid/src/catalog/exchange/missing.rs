@@ -75,15 +75,19 @@ impl MissingSet {
         self.wants.is_empty()
     }
 
-    /// An id whose turn it is, with the keepers that need not be told. The first time, those are
-    /// its askers. But an asker may since have become the only holder.
-    pub(super) fn next_to_announce(&mut self, now: Moment) -> Option<(Id, Stamp, Vec<MemberId>)> {
+    /// The ids whose turn it is, each with the keepers that need not be told. The first time, those
+    /// are its askers. But an asker may since have become the only holder.
+    pub(super) fn announce(&mut self, now: Moment) -> Vec<(Id, Stamp, Vec<MemberId>)> {
         while self.announced.first().is_some_and(|(since, _)| now - *since >= ANNOUNCE_AGAIN_AFTER) {
             self.waiting.extend(self.announced.pop_first());
         }
-        if self.announced.len() >= WINDOW {
-            return None;
-        }
+        // Filling each gap as it opens would grind the batches down to single ids.
+        let room = WINDOW.saturating_sub(self.announced.len());
+        let count = if room >= self.waiting.len().min(WINDOW / 2) { room } else { 0 };
+        std::iter::from_fn(|| self.announce_next(now)).take(count).collect()
+    }
+
+    fn announce_next(&mut self, now: Moment) -> Option<(Id, Stamp, Vec<MemberId>)> {
         let (_, id) = self.waiting.pop_first()?;
         let want = self.wants.get_mut(&id)?;
         want.since = now;

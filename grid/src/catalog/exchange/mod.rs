@@ -204,7 +204,7 @@ impl Exchange {
         for (name, free) in Vec::from_iter(self.locks.expired(now)) {
             self.locks.apply(&name, &free, now);
         }
-        while let Some((id, stamp, spared)) = self.missing.next_to_announce(now) {
+        for (id, stamp, spared) in self.missing.announce(now) {
             self.tell(|keeper| !spared.contains(&keeper), &News::Missing(id, stamp), false);
         }
     }

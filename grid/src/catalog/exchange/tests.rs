@@ -130,3 +130,15 @@ fn a_version_is_pending_until_the_owners_store_has_it() {
     exchange.pending.settle("x", &record(3).version);
     assert_eq!(exchange.pending.page(None), []);
 }
+
+#[test]
+fn a_long_list_is_announced_in_large_batches() {
+    let mut missing = MissingSet::default();
+    (0..10_000).for_each(|number| missing.add(number.to_string().into(), Stamp::default(), CAL));
+    let first = missing.announce(at(1));
+    let mut answer = |ids: &[(Id, _, _)]| {
+        ids.iter().for_each(|(id, ..)| drop(missing.remove(id)));
+        missing.announce(at(1)).len()
+    };
+    assert_eq!([first.len(), answer(&first[..2000]), answer(&first[2000..2100])], [4096, 0, 2100]);
+}

@@ -3,7 +3,10 @@
 //! If the store fails, it answers as an empty one would. The other keepers then still heal each
 //! other through this owner, and all compare again once the store works.
 
+use std::time::Duration;
+
 use filbert_protocol::PartitionId;
+use tokio::time::timeout;
 
 use super::Visit;
 use crate::{
@@ -19,6 +22,9 @@ use crate::{
     },
     store::Result,
 };
+
+/// A store that hangs must not keep a lease from the member's other catalogs.
+const READ_WITHIN: Duration = Duration::from_secs(10);
 
 impl Visit<'_> {
     pub(super) async fn compare(&self, mut requests: Vec<(PartitionId, Request)>, lease: bool) -> Answer {
@@ -62,15 +68,20 @@ impl Visit<'_> {
             }
             leases.begin_part(&reporter);
         }
-        let (mut readings, mut failed) = (Vec::new(), false);
-        for (partition, slice, reported) in slices {
-            let own = self.unless_failing(owner.ledger.walk(partition, slice).await);
-            failed |= own.is_none();
-            let hashed = |(id, version): Listing| (symbol(self.round.charter.key, &id, &version).entry, (id, version));
-            readings.push(report::read(&reported, own.into_iter().flatten().map(hashed).collect()));
-        }
+        let read = async {
+            let (mut readings, mut failed) = (Vec::new(), false);
+            for (partition, slice, reported) in slices {
+                let own = self.unless_failing(owner.ledger.walk(partition, slice).await);
+                failed |= own.is_none();
+                let hashed =
+                    |(id, version): Listing| (symbol(self.round.charter.key, &id, &version).entry, (id, version));
+                readings.push(report::read(&reported, own.into_iter().flatten().map(hashed).collect()));
+            }
+            (Answer::Read(readings), failed)
+        };
+        let (answer, failed) = timeout(READ_WITHIN, read).await.unwrap_or((Answer::Refused, true));
         owner.leases.lock().end_part(&reporter, lease, !last && !failed, owner.host.now());
-        Answer::Read(readings)
+        answer
     }
 
     pub(super) fn reporter(&self) -> Reporter {
