@@ -1,13 +1,17 @@
 //! The loser of a conflict is kept as a record, under an id that no user can have. So it merges,
 //! heals and is deleted as any other does.
 //!
-//! That id is made of the loser's own id and content, so keepers that each find the same conflict
+//! That id is made of the loser's own id and stamp, so keepers that each find the same conflict
 //! make the same record.
 
 use bytes::Bytes;
 use filbert_protocol::{Data, StoredConflict};
 
-use super::record::{Id, Record};
+use super::{
+    record::{Id, Record},
+    version::Stamp,
+};
+use crate::codec;
 
 const MARK: char = '\0';
 
@@ -24,6 +28,10 @@ pub(super) fn id(of: &str, key: &str) -> Id {
     (prefix(Some(of)) + key).into()
 }
 
+pub(super) fn id_of_loser(of: &str, stamp: Stamp) -> Id {
+    id(of, &format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&codec::encode(&stamp))))
+}
+
 /// The id and the key.
 pub(super) fn parts(id: &str) -> Option<(&str, &str)> {
     id.strip_prefix(MARK)?.split_once(MARK)
@@ -32,8 +40,11 @@ pub(super) fn parts(id: &str) -> Option<(&str, &str)> {
 pub(super) fn keep(loser: Record) -> Record {
     // A delete that lost needs some content, or it would read as a conflict that is resolved.
     let body = loser.body.unwrap_or(Data::from_bytes(Bytes::new()));
-    let version = loser.version.with_content(&body);
-    Record { id: id(&loser.id, &format!("{:016x}", version.stamp.hash)), version, body: Some(body) }
+    Record {
+        id: id_of_loser(&loser.id, loser.version.stamp),
+        version: loser.version.with_content(&body),
+        body: Some(body),
+    }
 }
 
 /// What the loser held. `None` was a delete.

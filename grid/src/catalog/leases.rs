@@ -55,6 +55,7 @@ struct Lease {
     id: Option<LeaseId>,
     state: State,
     since: Moment,
+    is_released: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,7 +106,7 @@ impl Leases {
         {
             return false;
         }
-        self.held.insert(reporter.clone(), Lease { id, state: State::Claimed, since: now });
+        self.held.insert(reporter.clone(), Lease { id, state: State::Claimed, since: now, is_released: false });
         self.peak = self.peak.max(self.held.values().filter(|lease| lease.state != State::Granted).count());
         true
     }
@@ -117,7 +118,7 @@ impl Leases {
     /// The lease is kept only if the part was read, and `more` are to come.
     pub(super) fn end_part(&mut self, reporter: &Reporter, id: Option<LeaseId>, more: bool, now: Moment) {
         match self.held.get_mut(reporter).filter(|lease| lease.id == id && lease.state == State::Processing) {
-            Some(lease) if more => (lease.state, lease.since) = (State::Claimed, now),
+            Some(lease) if more && !lease.is_released => (lease.state, lease.since) = (State::Claimed, now),
             Some(_) => drop(self.held.remove(reporter)),
             None => {}
         }
@@ -126,14 +127,19 @@ impl Leases {
     /// For a new placement, which comes with every new session and removal, and for a keeper that
     /// starts its merge again.
     pub(super) fn release(&mut self, whose: impl Fn(&Reporter) -> bool) {
-        self.held.retain(|reporter, _| !whose(reporter));
+        // A part that is being read keeps its place until that ends, since it takes the memory until then.
+        self.held.retain(|reporter, lease| !whose(reporter) || lease.state == State::Processing);
+        self.held.iter_mut().filter(|(reporter, _)| whose(reporter)).for_each(|(_, lease)| lease.is_released = true);
         self.waiting.retain(|(reporter, _)| !whose(reporter));
     }
 
     fn grant(&mut self, reporter: &Reporter, now: Moment) -> Grant {
         let id = NonZeroU64::new(self.last_id.wrapping_add(1)).unwrap_or(NonZeroU64::MIN);
         self.last_id = id.get();
-        self.held.insert(reporter.clone(), Lease { id: Some(LeaseId(id)), state: State::Granted, since: now });
+        self.held.insert(
+            reporter.clone(),
+            Lease { id: Some(LeaseId(id)), state: State::Granted, since: now, is_released: false },
+        );
         Grant::Granted(LeaseId(id))
     }
 
@@ -219,6 +225,17 @@ mod tests {
             let now = give_up(&mut leases);
             assert!(leases.asks(2, now).is_some() && !leases.sends(1, lease, now));
         }
+    }
+
+    #[test]
+    fn a_release_takes_effect_once_the_part_at_hand_is_read() {
+        let mut leases = Leases::new(Some(1), 0);
+        let lease = leases.asks(1, 0);
+        assert!(leases.sends(1, lease, 0));
+        leases.release(|_| true);
+        assert_eq!(leases.asks(2, 0), None);
+        leases.end_part(&keeper(1), lease, true, at(0));
+        assert!(!leases.sends(1, lease, 0) && leases.asks(2, 0).is_some());
     }
 
     #[test]

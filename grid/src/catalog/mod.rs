@@ -126,8 +126,7 @@ impl Catalogs {
 
     fn enrol(&self, name: &Name) -> Arc<Keeper> {
         let keeper = || {
-            let (store, workers) = self.stores.lock().take(name);
-            let ledger = Ledger::new(&self.host, store, workers, self.watcher(name));
+            let ledger = Ledger::new(&self.host, self.stores.lock().take(name), self.watcher(name));
             let keeper =
                 Arc::new(Keeper::new(name.clone(), self.host.clone(), self.links.clone(), ledger, self.leases.clone()));
             self.host.spawn(register(keeper.clone(), self.cluster.clone()));

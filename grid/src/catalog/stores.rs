@@ -15,9 +15,16 @@ pub(crate) struct Stores {
     /// For all the catalogs that are not in `given`.
     workers: Workers,
     /// The service's own. Each has its own threads, so that a slow one holds up no other.
-    given: BTreeMap<Name, (Arc<dyn LocalStore>, Workers)>,
+    given: BTreeMap<Name, Berth>,
     /// The catalogs that were here at the start.
     pub(super) names: Vec<Name>,
+}
+
+/// Where one catalog is kept.
+pub(super) struct Berth {
+    pub(super) store: Arc<dyn LocalStore>,
+    pub(super) workers: Workers,
+    pub(super) is_the_users: bool,
 }
 
 impl Stores {
@@ -34,16 +41,20 @@ impl Stores {
             tracing::warn!(catalog = %name, "the catalog has a store of its own, so its copy in the data directory is not used");
         }
         names.extend(given.keys().cloned());
-        let with_workers =
-            |(name, store): (&Name, &Arc<dyn LocalStore>)| Ok((name.clone(), (store.clone(), Workers::new(host)?)));
+        let with_workers = |(name, store): (&Name, &Arc<dyn LocalStore>)| {
+            Ok((name.clone(), Berth { store: store.clone(), workers: Workers::new(host)?, is_the_users: true }))
+        };
         Ok(Self { file, workers, given: given.iter().map(with_workers).collect::<io::Result<_>>()?, names })
     }
 
     /// It is asked once for each catalog.
-    pub(super) fn take(&mut self, catalog: &str) -> (Arc<dyn LocalStore>, Workers) {
-        self.given.remove(catalog).unwrap_or_else(|| match &self.file {
-            Some(file) => (Arc::new(file.store(catalog)), self.workers.clone()),
-            None => (Arc::new(MemoryStore::new()), self.workers.clone()),
+    pub(super) fn take(&mut self, catalog: &str) -> Berth {
+        self.given.remove(catalog).unwrap_or_else(|| {
+            let store: Arc<dyn LocalStore> = match &self.file {
+                Some(file) => Arc::new(file.store(catalog)),
+                None => Arc::new(MemoryStore::new()),
+            };
+            Berth { store, workers: self.workers.clone(), is_the_users: false }
         })
     }
 

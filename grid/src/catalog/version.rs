@@ -29,7 +29,8 @@ pub(super) struct Stamp {
     pub(super) hash: u64,
 }
 
-/// One run of one keeper. A restored store could repeat a member's count, but never a run's.
+/// One keeper, for as long as each of its writes to an id descends from its last. So it is a new
+/// writer at each start, since its store may have been restored, and after one of its writes has lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Writer(pub(super) u32);
 
@@ -45,7 +46,7 @@ impl Version {
         let Some(Self { stamp, history }) = replaced else { return Self::first(Stamp { own: None, time, hash }) };
         Self {
             stamp: Stamp { own: stamp.own, time: time.max(stamp.time.saturating_add(1)), hash },
-            history: history.union(&History(vec![(writer, history.last_count().saturating_add(1))])),
+            history: history.then(writer),
         }
     }
 
@@ -57,7 +58,11 @@ impl Version {
             Some(held) if held.stamp.own > own => return None,
             Some(held) if held.stamp.own == own && held.stamp.hash == given.stamp.hash => return Some(held.clone()),
             Some(held) if held.stamp.own == own && held.history.includes(&given.history) => return None,
-            Some(held) if held.stamp.own == own => given.stamp.time = held.stamp.time.saturating_add(1),
+            // The own versions do not order these two, so the history must.
+            Some(held) if held.stamp.own == own || held.stamp.own.is_none() => {
+                given.history = held.history.then(Writer(given.stamp.hash as u32));
+                given.stamp.time = if held.stamp.own == own { held.stamp.time.saturating_add(1) } else { 0 };
+            }
             _ => {}
         }
         Some(given)
@@ -86,11 +91,22 @@ impl Version {
         self.stamp.own == other.stamp.own && self.history.union(&other.history) != other.history
     }
 
-    /// Whether `loser` has content that this version's writer never saw.
+    /// Whether `loser` has other content, and is neither of a lower own version nor one that this
+    /// version's writer chose to replace. Giving the same own version again is no such choice.
     pub(super) fn conflicts_with(&self, loser: &Self) -> bool {
-        self.stamp.own == loser.stamp.own
-            && self.stamp.hash != loser.stamp.hash
-            && !self.history.includes(&loser.history)
+        let is_rival = self.stamp.own == loser.stamp.own;
+        let is_given = self.stamp.own.is_some()
+            && self.history.0.contains(&(Writer(self.stamp.hash as u32), self.history.last_count()));
+        let is_replaced = self.history.includes(&loser.history) && !(is_rival && is_given);
+        (is_rival || loser.stamp.own.is_none()) && self.stamp.hash != loser.stamp.hash && !is_replaced
+    }
+
+    pub(super) fn descends_from(&self, other: &Self) -> bool {
+        self.stamp.own == other.stamp.own && self.history.includes(&other.history)
+    }
+
+    pub(super) fn involves(&self, writer: Writer) -> bool {
+        self.history.0.iter().any(|&(other, _)| other == writer)
     }
 
     /// The same version, of another form of its content.
@@ -105,6 +121,12 @@ impl Version {
 
     pub(super) fn size(&self) -> usize {
         size_of::<Self>() + size_of_val(&*self.history.0)
+    }
+}
+
+impl Writer {
+    pub(super) fn successor(self) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_64(&self.0.to_le_bytes()) as u32)
     }
 }
 
@@ -123,6 +145,10 @@ impl History {
     fn includes(&self, other: &Self) -> bool {
         let mut latest = other.0.iter().filter(|&&(_, count)| count == other.last_count());
         latest.any(|&(writer, count)| self.0.iter().any(|&(own, seen)| own == writer && seen >= count))
+    }
+
+    fn then(&self, writer: Writer) -> Self {
+        self.union(&Self(vec![(writer, self.last_count().saturating_add(1))]))
     }
 
     fn last_count(&self) -> u64 {
@@ -194,7 +220,11 @@ mod tests {
         assert_eq!([give("five", 5, Some(&six)), give("five", 5, Some(&edit))], [None, None]);
         assert_eq!(give("five", 5, Some(&five)), Some(five.clone()));
         let rival = give("rival", 5, Some(&five)).unwrap();
-        assert!(rival.covers(&five) && rival.conflicts_with(&five));
+        assert!(rival.covers(&five) && give("five", 5, Some(&rival)).is_none());
+        assert!(rival.conflicts_with(&five) && give("rival", 5, None).unwrap().conflicts_with(&five));
+
+        let plain = write(ADA, "plain", 9, None);
+        assert!(five.conflicts_with(&plain) && !give("five", 5, Some(&plain)).unwrap().conflicts_with(&plain));
     }
 
     #[test]

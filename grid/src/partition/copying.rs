@@ -49,14 +49,14 @@ impl link::Call for Call {
 /// A copy, hashed for comparing.
 struct Hashed {
     key: Key,
-    /// `None` is an effect that always travels, because it must come after the others.
+    /// `None` is an effect that always travels.
     effects: Vec<(Option<Symbol>, Effect)>,
     sketch: Sketch,
 }
 
 impl Hashed {
     fn new(key: Key, effects: Vec<Effect>) -> Self {
-        let symbol = |effect: &Effect| (!effect.ends_a_copy()).then(|| key.symbol(&codec::encode(effect), &[]));
+        let symbol = |effect: &Effect| effect.is_steady().then(|| key.symbol(&codec::encode(effect), &[]));
         let effects = Vec::from_iter(effects.into_iter().map(|effect| (symbol(&effect), effect)));
         Self { key, sketch: Sketch::of(&Vec::from_iter(effects.iter().filter_map(|&(symbol, _)| symbol))), effects }
     }

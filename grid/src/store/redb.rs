@@ -106,6 +106,8 @@ impl LocalStore for RedbStore {
 
     fn commit(&self, batch: &Batch) -> Result<()> {
         let commit = self.file.write(|transaction| {
+            // Or a start after a crash would check the whole file, and refuse it for one damaged record.
+            transaction.set_quick_repair(true);
             let open = |table| transaction.open_table(TableDefinition::<Raw, Raw>::new(table));
             let (mut records, mut notes) = (open(&self.records)?, open(&self.notes)?);
             for (id, row) in &batch.records {

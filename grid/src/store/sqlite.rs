@@ -62,6 +62,7 @@ impl SqliteTable {
 }
 
 struct Statements {
+    column: Column,
     record: String,
     records: String,
     put_record: String,
@@ -91,13 +92,16 @@ impl SqliteStore {
         statement.and_then(|mut statement| read(&mut statement)).map_err(|Fault(why)| StoreError::Failed(why))
     }
 
-    fn write(&self, connection: &Connection, batch: &Batch) -> rusqlite::Result<()> {
+    fn write(&self, connection: &Connection, batch: &Batch) -> Result<(), Fault> {
         let statement = |sql| connection.prepare_cached(sql);
         for (id, row) in &batch.records {
-            match row {
-                Some(row) => statement(&self.sql.put_record)?.execute((id, column(&row.record), row.version))?,
-                None => statement(&self.sql.delete_record)?.execute([id])?,
+            let written = match row {
+                Some(row) => {
+                    statement(&self.sql.put_record)?.execute((id, self.sql.column.value(&row.record), row.version))
+                }
+                None => statement(&self.sql.delete_record)?.execute([id]),
             };
+            written.map_err(|error| Fault(format!("the table does not take `{id}`: {error}")))?;
         }
         for (key, note) in &batch.notes {
             match note {
@@ -145,7 +149,7 @@ impl LocalStore for SqliteStore {
         let failed = |error: rusqlite::Error| StoreError::Failed(error.to_string());
         let mut connection = self.writer.lock();
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
-        self.write(&transaction, batch).map_err(failed)?;
+        self.write(&transaction, batch).map_err(|Fault(why)| StoreError::Failed(why))?;
         transaction.commit().map_err(|error| StoreError::InDoubt(error.to_string()))
     }
 }
@@ -167,6 +171,8 @@ fn connect(path: &Path) -> Result<Connection, Fault> {
         return Err(Fault("the database cannot be put in WAL mode; it must be a file".into()));
     }
     connection.pragma_update(None, "synchronous", "FULL")?;
+    // A delete that comes from another keeper must not cascade through the service's other tables.
+    connection.pragma_update(None, "foreign_keys", "OFF")?;
     Ok(connection)
 }
 
@@ -184,14 +190,21 @@ fn prepare(connection: &Connection, names: &SqliteTable) -> Result<Statements, F
         let found = connection.query_row(sql, [&names.name, column], |found| Ok((found.get(0)?, found.get(1)?)));
         found.optional()?.ok_or_else(|| Fault(format!("there is no column `{column}`")))
     };
-    let [(id_type, _), _, (_, needs_version)]: [(String, bool); 3] =
+    let [(id_type, _), (record_type, _), (_, needs_version)]: [(String, bool); 3] =
         [describe(&names.id)?, describe(&names.record)?, describe(&names.version)?];
-    if !["TEXT", "CHAR", "CLOB"].iter().any(|text| id_type.contains(text)) {
+    if Column::of(&id_type) != Column::Text {
         return Err(Fault(format!("the ids must be TEXT, and `{}` is `{id_type}`", names.id)));
+    }
+    let others = r#"SELECT name FROM pragma_table_info(?1) WHERE "notnull" AND dflt_value ISNULL
+        AND NOT (pk AND upper(type) = 'INTEGER') AND name COLLATE NOCASE NOT IN (?2, ?3, ?4)"#;
+    let three = [&names.name, &names.id, &names.record, &names.version];
+    if let Some(other) = connection.query_row(others, three, |found| found.get::<_, String>(0)).optional()? {
+        return Err(Fault(format!("`{other}` is NOT NULL, so it needs a default")));
     }
     let select = format!("SELECT CAST({record} AS BLOB), {version}, {id} FROM {table} WHERE {record} NOTNULL AND {id}");
     let new_version = if needs_version { "coalesce(?3, 0)" } else { "?3" };
     let sql = Statements {
+        column: Column::of(&record_type),
         record: format!("{select} = ?1 COLLATE BINARY"),
         records: format!("{select} >= ?1 COLLATE BINARY ORDER BY {id} COLLATE BINARY"),
         put_record: format!(
@@ -218,11 +231,32 @@ fn row(id: &str, found: &rusqlite::Row<'_>) -> Result<Row, Fault> {
     Ok(Row::new(found.get::<_, Vec<u8>>(0)?, version))
 }
 
-/// Text where it can be, so that SQL can read it. A column of type `JSON` would turn `1.50` into a
-/// number, and give back `1.5`.
-fn column(record: &[u8]) -> ValueRef<'_> {
-    let is_safe = |text: &str| text.trim().parse::<f64>().is_err() && !text.contains('\0');
-    if str::from_utf8(record).is_ok_and(is_safe) { ValueRef::Text(record) } else { ValueRef::Blob(record) }
+/// What a column makes of text.
+#[derive(Clone, Copy, PartialEq)]
+enum Column {
+    Text,
+    Blob,
+    /// Such as `JSON`. It would turn `1.50` into a number, and give back `1.5`.
+    Numeric,
+}
+
+impl Column {
+    fn of(declared: &str) -> Self {
+        match declared {
+            _ if ["TEXT", "CHAR", "CLOB"].iter().any(|text| declared.contains(text)) => Self::Text,
+            _ if declared.contains("BLOB") => Self::Blob,
+            _ => Self::Numeric,
+        }
+    }
+
+    /// Text where it can be, so that SQL can read it.
+    fn value(self, record: &[u8]) -> ValueRef<'_> {
+        let is_safe = |text: &str| self == Self::Text || self == Self::Numeric && text.trim().parse::<f64>().is_err();
+        match str::from_utf8(record) {
+            Ok(text) if is_safe(text) && !text.contains('\0') => ValueRef::Text(record),
+            _ => ValueRef::Blob(record),
+        }
+    }
 }
 
 impl fmt::Debug for SqliteStore {
@@ -245,7 +279,11 @@ mod tests {
 
     #[test]
     fn it_conforms_on_a_new_table_and_on_a_services_own() {
-        for schema in ["", "CREATE TABLE t (added DEFAULT 1, id VARCHAR(99) UNIQUE, record JSON, version BIGINT)"] {
+        for schema in [
+            "",
+            "CREATE TABLE t (added DEFAULT 1, id VARCHAR(99) UNIQUE, record JSON, version BIGINT)",
+            "CREATE TABLE t (id TEXT PRIMARY KEY, record BLOB, version INT) STRICT",
+        ] {
             let (_directory, open) = with_table(schema);
             conformance::check(open).unwrap();
         }
@@ -256,6 +294,7 @@ mod tests {
         for (columns, reason) in [
             ("id TEXT PRIMARY KEY, record", "there is no column `version`"),
             ("id INTEGER PRIMARY KEY, record, version", "the ids must be TEXT, and `id` is `INTEGER`"),
+            ("id TEXT PRIMARY KEY, record, version, owner NOT NULL", "`owner` is NOT NULL, so it needs a default"),
             ("id TEXT, record, version", "`id` needs a unique index"),
             ("id TEXT PRIMARY KEY COLLATE NOCASE, record, version", "`id` needs a unique index"),
         ] {

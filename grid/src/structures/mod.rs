@@ -75,9 +75,10 @@ impl Effect {
             }
     }
 
-    /// Whether it must come after a copy's other effects.
-    pub(crate) fn ends_a_copy(&self) -> bool {
-        matches!(self, Self::EventCount(..))
+    /// Whether it is the same in every snapshot of one state, and may come anywhere in it. A time
+    /// that is left is not, and a count of events must come last.
+    pub(crate) fn is_steady(&self) -> bool {
+        matches!(self, Self::Map(_, map::Effect::Put { ttl: None, .. }) | Self::Set(..))
     }
 
     /// Whether a blocked request is worth another try after this.

@@ -144,3 +144,23 @@ async fn a_store_that_hangs_fails_or_panics_holds_up_only_its_own_catalog() {
     store.set(Mood::Working);
     eventually(async || catalog.status().await.is_ok_and(|status| status.converged && status.records == 2)).await;
 }
+
+#[tokio::test]
+async fn a_record_that_the_table_refuses_keeps_no_other_out() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("service.db");
+    let schema = "CREATE TABLE t (id TEXT PRIMARY KEY, record TEXT CHECK (record != 'bad'), version INTEGER) STRICT";
+    Connection::open(&path).unwrap().execute_batch(schema).unwrap();
+    let other = Grid::start(config()).await.unwrap();
+    let records =
+        (0..200).map(|number| (number.to_string(), if number == 7 { "bad".into() } else { number.to_string() }));
+    other.catalog::<String>("c").put_all(records).await.unwrap();
+
+    let store = SqliteStore::open(&path, SqliteTable::new("t")).unwrap();
+    let service = Grid::start(config().join([other.address()]).store("c", store)).await.unwrap();
+    let catalog = service.catalog::<String>("c");
+    eventually(async || catalog.status().await.is_ok_and(|status| (status.records, status.missing) == (199, 1))).await;
+    assert!(catalog.put("8", "bad").await.unwrap_err().to_string().starts_with("the table does not take `8`"));
+    catalog.put("7", "good").await.unwrap();
+    eventually(async || catalog.status().await.is_ok_and(|status| status.converged)).await;
+}

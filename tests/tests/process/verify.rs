@@ -31,7 +31,7 @@ fn verify_finds_a_rotted_record_and_fails_unless_another_member_heals_it() {
     cluster.members[0].terminate().success();
     let last = &mut cluster.members[1];
     assert_eq!(last.run(&["catalog", "get", "c", "rots"]).success(), "\"a fragile record\"\n");
-    last.terminate().success();
+    last.kill();
     rot(last, "a fragile record");
     last.start();
     let failed = last.run(&["catalog", "verify", "c"]);

@@ -68,15 +68,19 @@ impl Keeper {
     /// After a missed purge, a record that no keeper turns out to have may have been deleted. It must
     /// not come back, and it may be a write that was never shared. So it is kept as a conflict.
     pub(super) async fn quarantine_suspects(self: Arc<Self>, round: Arc<Round>) {
-        while round.absent.is_empty() {
+        let catalog = &self.name;
+        loop {
             match self.ledger.index(Some(round.charter), |index| index.count(Class::Suspect)).await {
                 Ok(0) => return,
-                Ok(records) if self.is_level(Some(round.placement)).await && self.quarantine().await.is_ok() => {
-                    let catalog = &self.name;
-                    return tracing::warn!(%catalog, records, "the store missed a purge; what only it has is kept as conflicts");
+                Ok(_) if !self.is_level(Some(round.placement)).await => sleep(RETRY_AFTER * 5).await,
+                Ok(_) if let Some(absent) = round.absent.first() => {
+                    let advice = "start that member or, if it is this one's old id, `filbert member remove` it";
+                    return tracing::warn!(%catalog, %absent, "the store missed a purge, and an absent member may have records that it has set aside; {advice}");
                 }
-                Ok(_) => sleep(RETRY_AFTER * 5).await,
-                Err(_) => sleep(PATIENCE).await,
+                Ok(_) if self.quarantine().await.is_ok() => {
+                    return tracing::warn!(%catalog, "the store missed a purge; what only it had is kept as conflicts");
+                }
+                Ok(_) | Err(_) => sleep(PATIENCE).await,
             }
         }
     }

@@ -22,6 +22,9 @@ use crate::{
     store::{Result, StoreError},
 };
 
+/// A store that refuses more of one batch than this is taken to be failing.
+const MAX_REFUSED: usize = 64;
+
 impl Keeper {
     /// Stores users' changes, and shares them as far as it can.
     pub(in crate::catalog) async fn write(self: &Arc<Self>, changes: Vec<Change>) -> Result<Imported> {
@@ -37,7 +40,26 @@ impl Keeper {
     /// Stores changes that are no user's.
     pub(in crate::catalog) async fn absorb(self: &Arc<Self>, changes: Vec<Change>) -> Result<Outcome> {
         let keeper = self.clone();
-        self.to_the_end(async move { keeper.apply(changes).await }).await
+        let absorb = self.to_the_end(async move {
+            let spare = (keeper.ledger.is_the_users && changes.len() > 1).then(|| changes.clone());
+            let outcome = keeper.apply(changes).await;
+            if let (Err(StoreError::Failed(_)), Some(changes)) = (&outcome, spare) {
+                keeper.salvage(changes).await;
+            }
+            outcome
+        });
+        absorb.await
+    }
+
+    /// One record that the service's table will not take must not keep out all that came with it.
+    async fn salvage(&self, changes: Vec<Change>) {
+        let mut refused = 0;
+        for change in changes {
+            refused += usize::from(self.apply(vec![change]).await.is_err());
+            if refused > MAX_REFUSED {
+                return;
+            }
+        }
     }
 
     /// Waits a little for the first merge, so that a new catalog's first writes go to every keeper

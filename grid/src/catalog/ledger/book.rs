@@ -13,7 +13,10 @@ use super::{
     reader::Reader,
 };
 use crate::{
-    catalog::{record::Id, version::Writer},
+    catalog::{
+        record::Id,
+        version::{Version, Writer},
+    },
     cluster::Charter,
     reconcile::{Key, report::Slice},
     store::{Batch, LocalStore, Result, StoreError},
@@ -26,18 +29,19 @@ pub(in crate::catalog) type Watcher = Box<dyn Fn(Option<Vec<(Id, Option<Data>)>>
 
 pub(super) struct Book {
     pub(super) store: Arc<dyn LocalStore>,
+    pub(super) is_the_users: bool,
     /// `None` until it is loaded, and after a commit that may or may not have been made.
     pub(super) index: Mutex<Option<Index>>,
     pub(super) walked: AtomicU64,
-    pub(super) writer: Writer,
+    pub(super) writer: Mutex<Writer>,
     /// For a store that has none yet.
-    pub(super) spare_key: Key,
+    pub(super) fresh: Header,
     pub(super) watcher: Watcher,
 }
 
 impl Book {
     pub(super) fn reader(&self) -> Reader<'_> {
-        Reader { store: &*self.store, walked: &self.walked }
+        Reader { store: &*self.store, is_the_users: self.is_the_users, walked: &self.walked }
     }
 
     pub(super) fn load(&self) -> Result<()> {
@@ -46,7 +50,7 @@ impl Book {
         }
         let stored = self.store.note(notes::HEADER)?;
         let header = stored.as_deref().map(read_header).transpose()?.flatten();
-        let fresh = header.unwrap_or(Header { key: self.spare_key, purge: 0 });
+        let fresh = header.unwrap_or(if stored.is_some() { Header { born: 0, ..self.fresh } } else { self.fresh });
         let (index, whole) = Index::load(self.reader(), fresh)?;
         *self.index.lock() = Some(index);
         let mend = || match (header, stored) {
@@ -83,22 +87,22 @@ impl Book {
 
     /// Brings the store under the cluster's key, and makes up for a purge that it has missed.
     pub(super) fn enrol(&self, charter: Charter) -> Result<()> {
-        let (header, enrolled) = (self.index()?.header, Header { key: charter.key, purge: charter.purge.number });
-        if header.key != charter.key {
-            return self.checkpoint(enrolled, PartitionId::all().collect());
+        let header = self.index()?.header;
+        if header.purge < charter.purge.number && header.born < charter.purge.number {
+            PartitionId::all().try_for_each(|partition| self.doubt(partition, charter.purge.horizon))?;
         }
-        if header.purge >= charter.purge.number {
-            return Ok(());
-        }
-        for partition in PartitionId::all() {
-            let is_suspect = |(_, Entry { version, .. }): &(Id, Entry)| {
-                !version.stamp.is_tombstone()
-                    && (version.stamp.own.is_some() || version.stamp.time <= charter.purge.horizon)
-            };
-            let entries = self.reader().walk(partition, Slice::ALL)?;
-            self.apply(vec![entries.into_iter().filter(is_suspect).map(|(id, _)| Change::Doubt(id)).collect()])?;
-        }
-        self.checkpoint(enrolled, Vec::new())
+        let enrolled = Header { key: charter.key, purge: header.purge.max(charter.purge.number), ..header };
+        let remade = PartitionId::all().filter(|_| header.key != charter.key).collect();
+        if enrolled == header { Ok(()) } else { self.checkpoint(enrolled, remade) }
+    }
+
+    /// Sets aside each record that a tombstone up to `horizon` may have deleted.
+    fn doubt(&self, partition: PartitionId, horizon: u64) -> Result<()> {
+        let is_suspect = |(_, Entry { version: Version { stamp, .. }, .. }): &(Id, Entry)| {
+            !stamp.is_tombstone() && (stamp.own.is_some() || stamp.time <= horizon)
+        };
+        let suspects = self.reader().walk(partition, Slice::ALL)?.into_iter().filter(is_suspect);
+        self.apply(vec![suspects.map(|(id, _)| Change::Doubt(id)).collect()]).map(drop)
     }
 
     /// Notes that this store holds every tombstone of a purge.
@@ -133,7 +137,7 @@ impl Book {
     fn draft(&self, groups: Vec<Vec<Change>>, key: Key) -> Result<(Commit, Vec<Outcome>)> {
         let (mut draft, mut outcomes) = (Draft::new(self.reader()), Vec::new());
         for changes in groups {
-            let mut rules = Rules { draft: &mut draft, writer: self.writer, outcome: Outcome::default() };
+            let mut rules = Rules { draft: &mut draft, writer: &mut self.writer.lock(), outcome: Outcome::default() };
             changes.into_iter().try_for_each(|change| rules.apply(change))?;
             outcomes.push(rules.outcome);
         }

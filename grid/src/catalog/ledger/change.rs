@@ -18,6 +18,7 @@ use crate::{
     store::{Result, Row},
 };
 
+#[derive(Clone)]
 pub(in crate::catalog) enum Change {
     /// A user's write, to be stamped with this wall time or later.
     Write(Id, Option<Data>, Duration),
@@ -37,6 +38,19 @@ pub(in crate::catalog) enum Change {
     Quarantine(Id),
     /// Drops a tombstone, if it is still this one.
     Purge(Id, Stamp),
+}
+
+impl Change {
+    /// The id whose row it may replace.
+    fn id(&self) -> Id {
+        match self {
+            Self::Write(id, ..) | Self::Give(id, ..) | Self::Save(Record { id, .. }) | Self::Learn((id, _)) => {
+                id.clone()
+            }
+            Self::Examine(id) | Self::Doubt(id) | Self::Quarantine(id) | Self::Purge(id, _) => id.clone(),
+            Self::Resolve { conflict, .. } => conflict::parts(conflict).map_or("", |(id, _)| id).into(),
+        }
+    }
 }
 
 /// What is left to do once changes are committed.
@@ -59,12 +73,15 @@ pub(in crate::catalog) struct Outcome {
 
 pub(super) struct Rules<'a, 'b> {
     pub(super) draft: &'a mut Draft<'b>,
-    pub(super) writer: Writer,
+    pub(super) writer: &'a mut Writer,
     pub(super) outcome: Outcome,
 }
 
 impl Rules<'_, '_> {
     pub(super) fn apply(&mut self, change: Change) -> Result<()> {
+        if self.draft.reader.is_the_users {
+            self.adopt(&change.id())?;
+        }
         match change {
             Change::Write(id, body, wall) => self.write(id, body, wall),
             Change::Give(id, body, own) => self.give(id, body, own),
@@ -88,7 +105,10 @@ impl Rules<'_, '_> {
             },
             Change::Quarantine(id) => self.quarantine(id),
             Change::Purge(id, stamp) => match self.draft.entry(&id)? {
-                Some(entry) if entry.version.stamp == stamp && stamp.is_tombstone() => self.draft.forget(&id),
+                Some(entry) if entry.version.stamp == stamp && stamp.is_tombstone() => {
+                    self.break_with(&entry.version);
+                    self.draft.forget(&id)
+                }
                 _ => Ok(()),
             },
         }
@@ -100,14 +120,20 @@ impl Rules<'_, '_> {
             // The writer could not read it, so it has not chosen to replace it.
             self.keep_held_as_conflict(&id)?;
         }
-        let version = Version::written(body.as_ref(), wall, self.writer, held.as_ref().map(|held| &held.version));
+        let version = Version::written(body.as_ref(), wall, *self.writer, held.as_ref().map(|held| &held.version));
         self.outcome.written.push(Record { id: id.clone(), version: version.clone(), body: body.clone() });
         self.draft.put(Record { id, version, body })
     }
 
     fn give(&mut self, id: Id, body: Data, own: i64) -> Result<()> {
         let held = self.draft.entry(&id)?.map(|held| held.version);
-        let Some(version) = Version::given(&body, Some(own), held.as_ref()) else {
+        let has_lost_before = match Version::given(&body, Some(own), None) {
+            Some(first) => self.draft.entry(&conflict::id_of_loser(&id, first.stamp))?.is_some(),
+            None => false,
+        };
+        let is_held = |version: &Version| held.as_ref() == Some(version);
+        let version = Version::given(&body, Some(own), held.as_ref());
+        let Some(version) = version.filter(|version| held.is_none() || is_held(version) || !has_lost_before) else {
             self.outcome.declined += 1;
             return Ok(());
         };
@@ -147,6 +173,9 @@ impl Rules<'_, '_> {
         if version.conflicts_with(&held.version) {
             self.keep_held_as_conflict(&id)?;
         }
+        if !version.descends_from(&held.version) {
+            self.break_with(&held.version);
+        }
         self.draft.put(record)
     }
 
@@ -180,34 +209,54 @@ impl Rules<'_, '_> {
         Ok(())
     }
 
-    /// An id that another keeper still has was not purged.
+    /// A suspect record is sound again once another keeper has the id, unless it would beat a version
+    /// that it knows nothing of. That may have been written after a purge.
     fn vouched_entry(&mut self, id: &Id, theirs: &Version) -> Result<Option<Entry>> {
-        let mut held = self.draft.entry(id)?;
-        if let Some(entry) = held.as_mut().filter(|entry| entry.condition == Condition::Suspect) {
-            entry.condition = Condition::Sound;
-            self.draft.note(id, entry.clone())?;
-            self.outcome.arisen.extend((!theirs.covers(&entry.version)).then(|| (id.clone(), entry.version.clone())));
+        let held = self.draft.entry(id)?;
+        let Some(held @ Entry { condition: Condition::Suspect, .. }) = held else { return Ok(held) };
+        let ours = &held.version;
+        let is_stranger =
+            ours.stamp > theirs.stamp && ours.stamp.hash != theirs.stamp.hash && !ours.descends_from(theirs);
+        if is_stranger && !conflict::is_conflict(id) {
+            self.quarantine(id.clone())?;
+        } else {
+            self.outcome.arisen.extend((!theirs.covers(ours)).then(|| (id.clone(), ours.clone())));
+            self.draft.note(id, Entry { condition: Condition::Sound, ..held })?;
         }
-        Ok(held)
+        self.draft.entry(id)
+    }
+
+    /// Were a writer to go on after its version of an id has gone, its next write to the id would
+    /// pass for that version's descendant, or its ancestor.
+    fn break_with(&mut self, gone: &Version) {
+        if gone.involves(*self.writer) {
+            *self.writer = self.writer.successor();
+        }
+    }
+
+    /// A row that the store's owner has added, or has given a higher version, is a write.
+    fn adopt(&mut self, id: &Id) -> Result<()> {
+        if fault_of_id(id).is_some() || self.draft.is_rewritten(id) {
+            return Ok(());
+        }
+        let Some(Row { record, version: own }) = self.draft.reader.store.record(id)? else { return Ok(()) };
+        let held = self.draft.entry(id)?;
+        let is_known = |held: &Entry| !held.version.stamp.is_tombstone() && own <= held.version.stamp.own.or(Some(0));
+        if held.as_ref().is_some_and(|held| !held.is_sound() || is_known(held)) {
+            return Ok(());
+        }
+        let form = Form::guess(&record);
+        let (body, held) = (form.dress(record), held.map(|held| held.version));
+        let given = Version::given(&body, own, held.as_ref())
+            .filter(|given| held.as_ref().is_none_or(|held| given.stamp.own > held.stamp.own));
+        let version =
+            given.unwrap_or_else(|| Version::written(Some(&body), Duration::ZERO, *self.writer, held.as_ref()));
+        self.outcome.arisen.push((id.clone(), version.clone()));
+        self.draft.note(id, Entry { version, condition: Condition::Sound, form })
     }
 
     fn examine(&mut self, id: Id) -> Result<()> {
-        let held = self.draft.entry(&id)?;
-        if self.draft.is_rewritten(&id) {
-            return Ok(());
-        }
-        // A row that its owner added, or changed and gave a higher version, is a write and not damage.
-        let is_new = |row: &Row| {
-            held.as_ref().is_none_or(|held| row.version > held.version.stamp.own.or(Some(0)) && held.is_sound())
-        };
-        let row = if fault_of_id(&id).is_none() { self.draft.reader.store.record(&id)? } else { None };
-        if let Some(Row { record, version: own }) = row.filter(is_new) {
-            let form = Form::guess(&record);
-            let Some(version) = Version::given(&form.dress(record), own, None) else { return Ok(()) };
-            self.outcome.arisen.push((id.clone(), version.clone()));
-            return self.draft.note(&id, Entry { version, condition: Condition::Sound, form });
-        }
-        match held {
+        match self.draft.entry(&id)? {
             Some(held) if self.draft.record(&id)?.is_none() => {
                 self.outcome.damaged.push(id.clone());
                 self.draft.note(&id, Entry { condition: Condition::Damaged, ..held })
@@ -223,7 +272,8 @@ impl Rules<'_, '_> {
                 self.outcome.arisen.push((id.clone(), entry.version.clone()));
                 self.draft.note(&id, Entry { condition: Condition::Sound, ..entry })
             }
-            Some(Entry { condition: Condition::Suspect, .. }) => {
+            Some(Entry { condition: Condition::Suspect, version, .. }) => {
+                self.break_with(&version);
                 self.keep_held_as_conflict(&id)?;
                 self.draft.forget(&id)
             }

@@ -29,6 +29,7 @@ pub(super) use book::Watcher;
 pub(super) use change::{Change, Outcome};
 use filbert_protocol::PartitionId;
 pub(super) use index::{Class, Index, symbol};
+use notes::Header;
 pub(super) use notes::{Condition, Entry};
 use parking_lot::{Mutex, RwLock};
 pub(super) use reader::Held;
@@ -37,13 +38,14 @@ use tokio::sync::{Semaphore, oneshot};
 
 use super::{
     record::{Id, Listing},
+    stores::Berth,
     version::Writer,
 };
 use crate::{
     cluster::Charter,
     env::{Host, Queue, Workers},
     reconcile::{IdHash, Key, report::Slice},
-    store::{LocalStore, Result, StoreError},
+    store::{Result, StoreError},
 };
 
 /// How many groups of changes may wait for one commit.
@@ -52,6 +54,8 @@ const MAX_QUEUED: usize = 256;
 const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Ledger {
+    /// The store is the service's own, and may have rules of its own on what it takes.
+    pub(super) is_the_users: bool,
     shared: Arc<Shared>,
     workers: Workers,
     room: Semaphore,
@@ -69,12 +73,13 @@ struct Shared {
 type Queued = (Vec<Change>, oneshot::Sender<Result<Outcome>>);
 
 impl Ledger {
-    pub(super) fn new(host: &Host, store: Arc<dyn LocalStore>, workers: Workers, watcher: Watcher) -> Self {
-        let (writer, spare_key) = (Writer(host.random() as u32), Key([host.secret(), host.secret()]));
-        let book = Book { store, index: Mutex::default(), walked: 0.into(), writer, spare_key, watcher };
+    pub(super) fn new(host: &Host, Berth { store, workers, is_the_users }: Berth, watcher: Watcher) -> Self {
+        let writer = Mutex::new(Writer(host.random() as u32));
+        let fresh = Header { key: Key([host.secret(), host.secret()]), purge: 0, born: host.wall().as_micros() as u64 };
+        let book = Book { store, is_the_users, index: Mutex::default(), walked: 0.into(), writer, fresh, watcher };
         let (closing, opened, queued) = Default::default();
         let shared = Arc::new(Shared { book: RwLock::new(Some(book)), closing, opened, queued });
-        Self { shared, workers, room: Semaphore::new(MAX_QUEUED) }
+        Self { is_the_users, shared, workers, room: Semaphore::new(MAX_QUEUED) }
     }
 
     /// Lets go of the store. Later calls fail.
@@ -137,10 +142,8 @@ impl Ledger {
     pub(super) async fn strays(&self, from: String, limit: usize) -> Result<(Vec<Id>, Option<String>)> {
         let strays = self.read(move |reader| {
             let (ids, next) = reader.record_ids(&from, limit)?;
-            let entries = ids.iter().map(|id| reader.entry(id)).collect::<Result<Vec<_>>>()?;
-            let is_stray =
-                |entry: &Option<Entry>| entry.as_ref().is_none_or(|entry| entry.version.stamp.is_tombstone());
-            Ok((ids.into_iter().zip(entries).filter(|(_, entry)| is_stray(entry)).map(|(id, _)| id).collect(), next))
+            let stray = |id: Id| Ok(reader.may_be_stray(&id, reader.entry(&id)?.as_ref()).then_some(id));
+            Ok((ids.into_iter().filter_map(|id| stray(id).transpose()).collect::<Result<_>>()?, next))
         });
         strays.await
     }
@@ -223,13 +226,28 @@ impl Ledger {
 
 impl Shared {
     fn flush(&self) {
-        let (groups, waiting): (Vec<_>, Vec<_>) = std::mem::take(&mut *self.queued.lock()).into_iter().unzip();
-        if waiting.is_empty() {
-            return;
+        let queued = std::mem::take(&mut *self.queued.lock());
+        if !queued.is_empty() {
+            self.commit(queued);
         }
-        match self.loaded(|book| book.apply(groups)) {
-            Ok(outcomes) => waiting.into_iter().zip(outcomes).for_each(|(done, outcome)| drop(done.send(Ok(outcome)))),
-            Err(error) => waiting.into_iter().for_each(|done| drop(done.send(Err(error.clone())))),
+    }
+
+    fn commit(&self, queued: Vec<Queued>) {
+        let (groups, waiting): (Vec<_>, Vec<_>) = queued.into_iter().unzip();
+        let mut spare = None;
+        let applied = self.loaded(|book| {
+            spare = (book.is_the_users && groups.len() > 1).then(|| groups.clone());
+            book.apply(groups)
+        });
+        match (applied, spare) {
+            (Ok(outcomes), _) => {
+                waiting.into_iter().zip(outcomes).for_each(|(done, outcome)| drop(done.send(Ok(outcome))))
+            }
+            // A record that breaks one of the store's constraints must not take other callers' with it.
+            (Err(StoreError::Failed(_)), Some(groups)) => {
+                groups.into_iter().zip(waiting).for_each(|one| self.commit(vec![one]))
+            }
+            (Err(error), _) => waiting.into_iter().for_each(|done| drop(done.send(Err(error.clone())))),
         }
     }
 

@@ -34,6 +34,8 @@ pub(super) struct Header {
     pub(super) key: Key,
     /// The last purge that this store took part in, or has made up for.
     pub(super) purge: u64,
+    /// When the store was first used, in microseconds since 1970. It has missed no purge before that.
+    pub(super) born: u64,
 }
 
 /// What a store holds of one id.

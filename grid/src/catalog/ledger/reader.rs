@@ -8,7 +8,7 @@ use super::notes::{self, Condition, Entry};
 use crate::{
     catalog::{
         conflict,
-        record::{Id, Listing, Record},
+        record::{Id, Listing, Record, fault_of_id},
     },
     reconcile::{IdHash, report::Slice},
     store::{LocalStore, Result},
@@ -27,6 +27,8 @@ pub(in crate::catalog) enum Held {
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'a> {
     pub(super) store: &'a dyn LocalStore,
+    /// Whether the store is the service's own, so that its rows may change behind Filbert's back.
+    pub(super) is_the_users: bool,
     /// Counts the entries that were read in walks, and not looked up.
     pub(super) walked: &'a AtomicU64,
 }
@@ -50,7 +52,11 @@ impl Reader<'_> {
     pub(super) fn held(self, ids: &[Id], max_bytes: usize) -> Result<Vec<Held>> {
         let (mut found, mut bytes) = (Vec::new(), 0);
         for id in ids {
-            let held = classify(id, self.entry(id)?, |entry| self.record(id, entry))?;
+            let entry = self.entry(id)?;
+            let held = match self.may_be_stray(id, entry.as_ref()) && self.store.record(id)?.is_some() {
+                true => Held::Mismatch(id.clone()),
+                false => classify(id, entry, |entry| self.record(id, entry))?,
+            };
             bytes += if let Held::Record(record) = &held { record.size() } else { 0 };
             found.push(held);
             if bytes >= max_bytes {
@@ -72,9 +78,17 @@ impl Reader<'_> {
             }
             next.is_none()
         })?;
-        let held =
-            |(id, bare)| classify(&id, self.entry(&id)?, |entry| Ok(checked(&id, entry, Some(entry.form.dress(bare)))));
+        let held = |(id, bare): (Id, _)| match self.entry(&id)? {
+            entry if self.may_be_stray(&id, entry.as_ref()) => Ok(Held::Mismatch(id)),
+            entry => classify(&id, entry, |entry| Ok(checked(&id, entry, Some(entry.form.dress(bare))))),
+        };
         Ok((rows.into_iter().map(held).collect::<Result<_>>()?, next))
+    }
+
+    /// Whether a row with this id, if there is one, was added by the store's owner.
+    pub(super) fn may_be_stray(self, id: &str, entry: Option<&Entry>) -> bool {
+        let has_no_row = |entry: &Entry| entry.is_sound() && entry.version.stamp.is_tombstone();
+        self.is_the_users && entry.is_none_or(has_no_row) && fault_of_id(id).is_none()
     }
 
     /// Up to `limit` ids of records from `from` on, and the next.

@@ -6,14 +6,15 @@ use super::{index::Part, *};
 use crate::{
     catalog::{conflict, record::Record},
     cluster::Purge,
-    store::{Batch, MemoryStore, Row},
+    store::{Batch, LocalStore, MemoryStore, Row},
 };
 
 const KEY: Key = Key([1, 2]);
 
 fn open(store: &MemoryStore, writer: u32) -> Book {
     let (store, index, watcher) = (Arc::new(store.clone()), Mutex::default(), Box::new(drop));
-    let book = Book { store, index, walked: 0.into(), writer: Writer(writer), spare_key: KEY, watcher };
+    let (writer, fresh) = (Mutex::new(Writer(writer)), Header { key: KEY, purge: 0, born: 1 });
+    let book = Book { store, is_the_users: true, index, walked: 0.into(), writer, fresh, watcher };
     book.load().unwrap();
     book
 }
@@ -29,6 +30,10 @@ impl Book {
 
     fn write(&self, id: &str, text: Option<&str>, seconds: u64) -> Record {
         self.change([Change::Write(id.into(), text.map(Data::from), Duration::from_secs(seconds))]).written.remove(0)
+    }
+
+    fn give(&self, id: &str, text: &str, own: i64) -> Outcome {
+        self.change([Change::Give(id.into(), text.into(), own)])
     }
 
     fn save(&self, record: &Record) -> Outcome {
@@ -189,16 +194,90 @@ fn rows_that_were_there_are_adopted_alike_everywhere_and_so_is_a_raised_version(
 
 #[test]
 fn a_store_that_missed_a_purge_offers_only_what_is_newer_or_still_known() {
-    let [stale, _] = pair();
-    let known = stale.write("known", Some("kept"), 1);
-    stale.write("purged", Some("deleted since"), 1);
-    stale.write("new", Some("written since"), 9);
-    stale.enrol(Charter { key: KEY, purge: Purge { number: 1, horizon: 5_000_000 } }).unwrap();
-    assert_eq!((stale.count(Class::Record), stale.count(Class::Suspect)), (1, 2));
-    assert_eq!(stale.learn(&known).lacking, []);
-    stale.change(["known", "purged"].map(|id| Change::Quarantine(id.into())));
-    assert_eq!((stale.read("known"), stale.read("purged")), (Some(known), None));
-    assert_eq!(stale.conflicts(), [Some("deleted since".into())]);
+    for key in [KEY, Key([3, 4])] {
+        let [stale, current] = pair();
+        let known = stale.write("known", Some("kept"), 1);
+        stale.write("purged", Some("deleted since"), 1);
+        stale.write("new", Some("written since"), 9);
+        stale.give("made anew", "deleted too", 5);
+        stale.enrol(Charter { key, purge: Purge { number: 2, horizon: 5_000_000 } }).unwrap();
+        assert_eq!((stale.count(Class::Record), stale.count(Class::Suspect)), (1, 3));
+        assert_eq!(stale.learn(&known).lacking, []);
+        assert_eq!(stale.learn(&current.give("made anew", "anew", 1).written[0]).lacking.len(), 1);
+        stale.change(["known", "purged"].map(|id| Change::Quarantine(id.into())));
+        assert_eq!((stale.read("known"), stale.read("purged"), stale.read("made anew")), (Some(known), None, None));
+        assert_eq!(stale.conflicts(), [Some("deleted too".into()), Some("deleted since".into())]);
+    }
+}
+
+#[test]
+fn a_store_first_used_after_a_purge_has_missed_none() {
+    let [newcomer, _] = pair();
+    newcomer.give("x", "imported", 5);
+    newcomer.enrol(Charter { key: Key([3, 4]), purge: Purge { number: 1, horizon: 1 } }).unwrap();
+    assert_eq!(newcomer.count(Class::Record), 1);
+}
+
+#[test]
+fn an_equal_version_conflicts_once_and_then_undoes_nothing() {
+    let [ada, bea] = pair();
+    let first = ada.give("x", "first", 5).written.remove(0);
+    bea.save(&first);
+    let second = ada.give("x", "second", 5);
+    assert_eq!((ada.conflicts(), second.arisen.len()), (vec![Some("first".into())], 1));
+    ada.write("x", None, 1);
+    assert_eq!([ada.give("x", "first", 5).declined, ada.give("x", "second", 5).declined], [1, 1]);
+
+    let rivals = [ada.give("y", "ours", 5).written.remove(0), bea.give("y", "theirs", 5).written.remove(0)];
+    ada.save(&rivals[1]);
+    assert_eq!(ada.give("y", "ours", 5).declined + ada.give("y", "theirs", 5).declined, 1);
+}
+
+#[test]
+fn content_that_was_dismissed_once_is_kept_when_it_loses_again() {
+    let [ada, bea] = pair();
+    let winner = bea.write("x", Some("winner"), 9);
+    ada.write("x", Some("loser"), 1);
+    let (conflict, _) = ada.save(&winner).arisen.remove(0);
+    ada.change([Change::Resolve { conflict, restore: false, wall: Duration::from_secs(99) }]);
+    ada.save(&pair()[0].write("x", Some("loser"), 2));
+    assert_eq!(ada.conflicts(), [Some("loser".into())]);
+}
+
+#[test]
+fn a_row_that_its_owner_added_is_a_write_whatever_meets_it_first() {
+    let store = MemoryStore::new();
+    let (book, other) = (open(&store, 1), open(&MemoryStore::new(), 2));
+    let tombstone = book.write("deleted", None, 1);
+    ["added", "deleted"].into_iter().for_each(|id| edit_row(&store, id, Some(Row::new("by hand", None))));
+    assert!(matches!(book.reader().held(&["added".into()], 0).unwrap()[..], [Held::Mismatch(_)]));
+    book.save(&other.write("added", Some("by a peer"), 1));
+    book.change([Change::Purge("deleted".into(), tombstone.version.stamp)]);
+    assert_eq!(
+        (book.read("deleted").unwrap().body, book.conflicts()),
+        (Some("by hand".into()), vec![Some("by hand".into())])
+    );
+}
+
+proptest::proptest! {
+    /// Conflicts are not passed on here, so each keeper must keep for itself what it loses.
+    #[test]
+    fn each_keeper_keeps_what_it_held_unless_a_true_descendant_replaces_it(
+        steps in proptest::collection::vec((0..3_usize, 0..5_usize, 0..9_u64), 1..40),
+    ) {
+        let books = [1, 2, 3].map(|writer| open(&MemoryStore::new(), writer));
+        let (mut parents, held) = (std::collections::BTreeMap::new(), |book: &Book| book.read("x").and_then(|record| record.body));
+        for (step, (keeper, source, seconds)) in steps.into_iter().enumerate() {
+            let (book, before) = (&books[keeper], held(&books[keeper]));
+            match books.get(source) {
+                Some(source) => source.read("x").iter().for_each(|record| drop(book.save(record))),
+                None => drop(parents.insert(book.write("x", Some(&step.to_string()), seconds).body, before.clone())),
+            }
+            let mut line = std::iter::successors(Some(held(book)), |child| parents.get(child).cloned());
+            let descends = before.is_none() || line.any(|ancestor| ancestor == before);
+            proptest::prop_assert!(descends || book.conflicts().contains(&before), "step {step} lost {before:?}");
+        }
+    }
 }
 
 #[test]
