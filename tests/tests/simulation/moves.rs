@@ -17,8 +17,9 @@ const HASTE: Duration = Duration::from_millis(400);
 const MOMENTS: [u64; 4] = [100, 400, 700, 1000];
 
 /// The world, the deaf primary, and another member.
-fn deafen(moment: u64, start_moves: fn(&mut World, usize)) -> Result<(World, usize, usize)> {
-    let blueprint = Blueprint { founders: 4, settings: vec![("session.lease", "4s".into())], ..Blueprint::of(5, true) };
+fn deafen(moment: u64, backups: u8, start_moves: fn(&mut World, usize)) -> Result<(World, usize, usize)> {
+    let settings = vec![("session.lease", "4s".into()), ("backups", backups.to_string())];
+    let blueprint = Blueprint { founders: 4, settings, ..Blueprint::of(5, true) };
     let mut world = World::started(moment, blueprint)?;
     world.set_load(false);
     let leader = world.leader().unwrap();
@@ -50,7 +51,8 @@ async fn absent(client: Client, keys: Vec<u32>) -> Vec<u32> {
 #[test]
 fn a_primary_that_has_offered_to_hand_over_gives_no_stale_read() -> Result<()> {
     for moment in MOMENTS {
-        let (mut world, primary, other) = deafen(moment, |world, _| world.start(4))?;
+        // With backups, the new primary would wait for the old one, which is to be one of them.
+        let (mut world, primary, other) = deafen(moment, 0, |world, _| world.start(4))?;
         let written = world.errand(other, write)?;
         ensure!(!written.is_empty(), "no write was acknowledged");
         let stale = world.errand(primary, async |client| absent(client, written).await)?;
@@ -62,7 +64,7 @@ fn a_primary_that_has_offered_to_hand_over_gives_no_stale_read() -> Result<()> {
 #[test]
 fn a_copy_that_is_admitted_behind_the_primarys_back_has_every_acknowledged_write() -> Result<()> {
     for moment in MOMENTS {
-        let (mut world, primary, other) = deafen(moment, World::crash)?;
+        let (mut world, primary, other) = deafen(moment, 1, World::crash)?;
         world.split(&[primary]);
         let written = world.errand(primary, write)?;
         world.run_for(seconds(6))?;
