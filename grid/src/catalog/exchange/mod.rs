@@ -31,6 +31,8 @@ use crate::{env::Moment, structures::lock::Locks};
 const LOCK_LEASE: Duration = Duration::from_secs(5);
 /// How long a write waits for keepers that have not subscribed yet.
 const SUBSCRIBE_GRACE: Duration = Duration::from_secs(1);
+/// How long puts wait for keepers that have no session yet.
+const STRAGGLER_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Exchange {
     owner: MemberId,
@@ -43,6 +45,8 @@ pub(super) struct Exchange {
     /// What each keeper's wall clock last showed, and when.
     walls: BTreeMap<MemberId, (Duration, Moment)>,
     opened: Moment,
+    /// Nothing is announced before this.
+    quiet_until: Moment,
     /// Something has changed that a waiting call may care about.
     pub(super) stirred: bool,
 }
@@ -54,7 +58,13 @@ impl Exchange {
     pub(super) fn new(owner: MemberId, keepers: &[MemberId], now: Moment) -> Self {
         let (pending, records, missing, locks, walls) = Default::default();
         let inboxes = keepers.iter().map(|&keeper| (keeper, Inbox::new(now))).collect();
-        Self { owner, pending, records, missing, locks, inboxes, walls, opened: now, stirred: true }
+        Self { owner, pending, records, missing, locks, inboxes, walls, opened: now, quiet_until: now, stirred: true }
+    }
+
+    /// Members that restart together get their sessions moments apart. Were the first to heal each
+    /// other at once, the last would need the same puts again.
+    pub(super) fn await_stragglers(&mut self) {
+        self.quiet_until = self.opened + STRAGGLER_GRACE;
     }
 
     /// Takes over the record map of the last placement, for the ids that have not moved.
@@ -198,7 +208,7 @@ impl Exchange {
     /// Publishes wanted ids, as fast as they are answered, and again if they are not.
     fn announce(&mut self, now: Moment) {
         // Until all have offered what they hold, a newer version may turn up and need a second put.
-        if !self.attentive(now).all(|inbox| inbox.has_compared) || !self.has_room(now) {
+        if now < self.quiet_until || !self.attentive(now).all(|inbox| inbox.has_compared) || !self.has_room(now) {
             return;
         }
         for (name, free) in Vec::from_iter(self.locks.expired(now)) {

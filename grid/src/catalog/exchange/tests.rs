@@ -142,3 +142,10 @@ fn a_long_list_is_announced_in_large_batches() {
     };
     assert_eq!([first.len(), answer(&first[..2000]), answer(&first[2000..2100])], [4096, 0, 2100]);
 }
+
+#[test]
+fn puts_wait_a_moment_for_a_member_that_is_absent() {
+    let mut exchange = Exchange::story(&ALL);
+    exchange.await_stragglers();
+    assert_eq!([exchange.news(ADA, 0), exchange.news(ADA, 1)], [vec![], missing(1)]);
+}

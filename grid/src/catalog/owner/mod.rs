@@ -61,6 +61,9 @@ impl Owner {
         let mut state = self.state.lock();
         if let Some(round) = &round {
             let mut exchange = Exchange::new(round.me, &round.keepers, self.host.now());
+            if !round.absent.is_empty() {
+                exchange.await_stragglers();
+            }
             let stays = |id: &str| round.owner_of(id) == round.me;
             state.exchange.take().into_iter().for_each(|previous| exchange.inherit(previous, stays));
             state.exchange = Some(exchange);
