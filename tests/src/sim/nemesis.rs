@@ -292,8 +292,8 @@ impl Nemesis {
     }
 
     fn wait(&mut self, millis: std::ops::Range<u64>) -> Result<()> {
-        // With the cluster safe, every loss so far has been reported.
-        if self.world.is_safe() {
+        // With the cluster safe, every loss so far has been reported, unless nobody runs to report it.
+        if self.world.is_safe() && !self.world.running().is_empty() {
             self.world.load.losses.lock().not_before = self.world.history().now();
         }
         self.world.run_for(Duration::from_millis(self.rng.u64(millis)))

@@ -32,5 +32,6 @@ regressions! {
     no_second_cluster_is_founded_beside_a_silent_member: [8];
     recovery_starts_from_a_member_that_remembers_the_cluster: [52];
     a_history_that_is_joined_late_reaches_every_keeper: [31];
+    a_loss_just_before_the_last_member_crashes_is_reported_at_its_return: [1915];
     a_member_that_leaves_late_is_started_again_before_the_verdict: [203];
 }
