@@ -2,6 +2,7 @@
 //!
 //! Each starts its own cluster, prints a report, and exits non-zero if the report breaks a promise.
 
+mod compare;
 mod failover;
 mod merge;
 mod saturate;
@@ -25,6 +26,8 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Speed and memory beside Hazelcast, Valkey and Olric; run it as `benches/compare`
+    Compare(compare::Flags),
     /// How long service is away, at the client, when a member crashes or goes silent
     Failover(failover::Flags),
     /// What a merge costs, beside a rebroadcast and a walk of the whole id list
@@ -58,6 +61,7 @@ fn run(Args { json, command }: Args) -> Result<()> {
     }
     let lab = Lab::new(env::current_exe()?);
     match command {
+        Command::Compare(flags) => conclude(&compare::run(flags)?, json),
         Command::Failover(flags) => conclude(&failover::run(Cluster::start(&lab, 3), &flags)?, json),
         Command::Merge(flags) => conclude(&merge::run(&lab, &flags)?, json),
         Command::Saturate(flags) => conclude(&saturate::run(Cluster::start(&lab, 3), &flags)?, json),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 use filbert::{Client, Options};
 
-use crate::{catalog, cluster, demo, map, serve};
+use crate::{bench, catalog, cluster, demo, map, serve};
 
 /// Long enough for a second try, and short enough for someone at a prompt.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -43,6 +43,8 @@ pub(crate) enum Command {
     /// Read and write one member's copy of a catalog, with or without a quorum
     #[command(subcommand, arg_required_else_help = false)]
     Catalog(catalog::Command),
+    /// Measure a cluster's throughput and latency, in a map that is cleared afterwards
+    Bench(bench::Flags),
 }
 
 #[derive(Debug, clap::Args)]
@@ -59,11 +61,15 @@ pub(crate) struct Target {
 impl Target {
     pub(crate) async fn connect(self) -> filbert::Result<Client> {
         // Without routing, a catalog command cannot stray to a member that was not named.
-        let mut options = Options::new().route_to_owners(false).connect_timeout(CONNECT_TIMEOUT);
-        if let Some(name) = self.cluster_name {
-            options = options.cluster_name(name);
-        }
-        options.connect(self.connect).await
+        self.options().route_to_owners(false).connect(self.connect).await
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        self.cluster_name.iter().fold(Options::new().connect_timeout(CONNECT_TIMEOUT), Options::cluster_name)
+    }
+
+    pub(crate) fn addresses(&self) -> &str {
+        &self.connect
     }
 }
 

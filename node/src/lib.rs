@@ -1,11 +1,13 @@
 //! The `filbert` command: a member of the data grid, and the client that operates one.
 //!
-//! This is a library only so that the project's tests can build the same binary. It has no API.
+//! This is a library only so that the project's tests and benchmarks can share its code. It has no API.
 //!
 //! Results go to standard output. A failure is one line on standard error, and the exit code 2 for
 //! a malformed command line or 1 for anything else.
 
 mod args;
+#[doc(hidden)]
+pub mod bench;
 mod catalog;
 mod cluster;
 mod demo;
@@ -22,6 +24,10 @@ use args::{Args, Command};
 use clap::Parser;
 use output::Output;
 use tokio::runtime;
+
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
@@ -57,6 +63,7 @@ async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
     match command {
         Command::Serve(flags) => serve::run(flags, target.cluster_name).await,
         Command::Demo(flags) => demo::run(flags, output).await,
+        Command::Bench(flags) => bench::run(flags, target, output).await,
         Command::Status => cluster::status(&target.connect().await?, output).await,
         Command::Member(command) => cluster::member(command, &target.connect().await?, output).await,
         Command::Cluster(command) => cluster::repair(command, &target.connect().await?, output).await,

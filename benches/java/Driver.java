@@ -1,0 +1,97 @@
+import com.hazelcast.client.HazelcastClient;
+import com.hazelcast.client.config.ClientConfig;
+import com.hazelcast.core.HazelcastInstance;
+import com.hazelcast.map.IMap;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.atomic.AtomicReference;
+
+/**
+ * Load from the official client: {@code Driver ADDRESS,... MAP KEYS VALUE_BYTES IN_FLIGHT}. Each line
+ * of input is {@code get} or {@code put} and some milliseconds, and is answered with the operations
+ * done and the seconds taken. Keys and values are those of {@code filbert bench}.
+ */
+public final class Driver {
+    private final IMap<String, byte[]> map;
+    private final int keys;
+    private final int valueBytes;
+    private final int inFlight;
+
+    private Driver(IMap<String, byte[]> map, int keys, int valueBytes, int inFlight) {
+        this.map = map;
+        this.keys = keys;
+        this.valueBytes = valueBytes;
+        this.inFlight = inFlight;
+    }
+
+    public static void main(String[] args) throws IOException, InterruptedException {
+        ClientConfig config = new ClientConfig().setProperty("hazelcast.logging.type", "none");
+        config.getNetworkConfig().addAddress(args[0].split(",")).getAutoDetectionConfig().setEnabled(false);
+        HazelcastInstance client = HazelcastClient.newHazelcastClient(config);
+        try {
+            Driver driver = new Driver(
+                    client.getMap(args[1]), Integer.parseInt(args[2]), Integer.parseInt(args[3]), Integer.parseInt(args[4]));
+            BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+            for (String line = input.readLine(); line != null; line = input.readLine()) {
+                String[] words = line.split(" ");
+                driver.run(words[0].equals("get"), Long.parseLong(words[1]) * 1_000_000);
+            }
+        } finally {
+            client.shutdown();
+        }
+    }
+
+    private void run(boolean reads, long nanoseconds) throws InterruptedException {
+        Semaphore room = new Semaphore(inFlight);
+        AtomicReference<Throwable> failure = new AtomicReference<>();
+        long began = System.nanoTime();
+        long operations = 0;
+        for (; System.nanoTime() - began < nanoseconds; operations++) {
+            room.acquire();
+            int key = ThreadLocalRandom.current().nextInt(keys);
+            // On the thread that has the reply, which spares a hand-off.
+            (reads ? get(key) : put(key)).whenCompleteAsync((done, error) -> {
+                failure.compareAndSet(null, error);
+                room.release();
+            }, Runnable::run);
+        }
+        room.acquire(inFlight);
+        if (failure.get() != null) {
+            throw new IllegalStateException(failure.get());
+        }
+        System.out.println("done " + operations + " " + (System.nanoTime() - began) / 1e9);
+    }
+
+    private CompletionStage<Void> get(int key) {
+        return map.getAsync(text(key)).thenAcceptAsync(value -> {
+            if (!Arrays.equals(value, value(key, ByteBuffer.wrap(value).order(ByteOrder.LITTLE_ENDIAN).getLong()))) {
+                throw new IllegalStateException(text(key) + " has a value that was never stored");
+            }
+        }, Runnable::run);
+    }
+
+    private CompletionStage<Void> put(int key) {
+        return map.setAsync(text(key), value(key, ThreadLocalRandom.current().nextLong()));
+    }
+
+    private byte[] value(int key, long first) {
+        ByteBuffer value = ByteBuffer.allocate(valueBytes).order(ByteOrder.LITTLE_ENDIAN);
+        for (long word = first; value.remaining() >= Long.BYTES; word += key + 1L) {
+            value.putLong(word);
+        }
+        return value.array();
+    }
+
+    private static String text(int key) {
+        String digits = Integer.toString(key);
+        return "key:000000000000".substring(0, 16 - digits.length()) + digits;
+    }
+}

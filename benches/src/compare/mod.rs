@@ -1,0 +1,99 @@
+//! Filbert beside Hazelcast, Valkey and Olric, in one run. `benches/compare` fetches them.
+
+mod pipeline;
+mod rows;
+mod servers;
+mod table;
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use clap::ValueEnum;
+pub(crate) use table::Table;
+use tokio::runtime::{Builder, Runtime};
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// One short run of the throughput and latency rows
+    #[arg(long)]
+    quick: bool,
+    /// Only these groups of rows
+    #[arg(long, value_enum, value_delimiter = ',')]
+    only: Vec<Group>,
+    /// How many times to measure each row [default: 5]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: Option<u32>,
+    #[command(flatten)]
+    peers: Peers,
+}
+
+/// Where `benches/compare` has put the peers.
+#[derive(clap::Args)]
+struct Peers {
+    #[arg(long, hide = true)]
+    classpath: String,
+    #[arg(long, hide = true)]
+    valkey: PathBuf,
+    #[arg(long, hide = true)]
+    olric: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Group {
+    /// Three members, beside Hazelcast: get, put and latency
+    Cluster,
+    /// The same, from the official Java client
+    Java,
+    /// The same, with other sizes, keys, batches, locks and a topic
+    Workloads,
+    /// Three members, beside Olric
+    Olric,
+    /// One member, beside Valkey: throughput and memory
+    Single,
+    /// An embedded get, beside a DashMap's
+    Embedded,
+    /// Start and idle memory, beside Hazelcast
+    Start,
+    /// What other requests wait during growth, a scan, a clear and expiry; reuse of memory
+    Stalls,
+    /// A fourth member joins with 1 GB stored, beside Hazelcast
+    Join,
+}
+
+/// What every group of rows works with.
+struct Bench {
+    peers: Peers,
+    quick: bool,
+    runs: u32,
+    /// Of one timed run.
+    length: Duration,
+    /// One thread, so that the servers have the rest of the machine.
+    runtime: Runtime,
+}
+
+pub(crate) fn run(Flags { quick, only, runs, peers }: Flags) -> Result<Table> {
+    let groups = match (only.is_empty(), quick) {
+        (false, _) => Group::value_variants().iter().copied().filter(|group| only.contains(group)).collect(),
+        (true, true) => vec![Group::Cluster, Group::Java, Group::Olric, Group::Single, Group::Embedded],
+        (true, false) => Group::value_variants().to_vec(),
+    };
+    let runs = runs.unwrap_or(if quick { 1 } else { 5 });
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    let bench = Bench { peers, quick, runs, length: Duration::from_secs(2), runtime };
+    let mut table = Table::default();
+    rows::measure(&bench, &groups, &mut table)?;
+    Ok(table)
+}
+
+impl Bench {
+    /// Measures each system in turn, and lets another go first each time.
+    fn alternate<T, const N: usize>(&self, mut measure: impl FnMut(usize) -> Result<T>) -> Result<[Vec<T>; N]> {
+        let mut results = [(); N].map(|()| Vec::new());
+        for run in 0..self.runs as usize {
+            for system in (0..N).map(|turn| (run + turn) % N) {
+                results[system].push(measure(system)?);
+            }
+        }
+        Ok(results)
+    }
+}

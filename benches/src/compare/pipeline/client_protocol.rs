@@ -1,0 +1,127 @@
+//! The protocol of Filbert and Hazelcast.
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::{BufMut, BytesMut};
+use filbert_node::bench::KeyText;
+use filbert_protocol::{
+    Data, MapOp, Name, PartitionId, Plain, Reply, Request,
+    wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, PREAMBLE, Shape, Welcome},
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+use uuid::Uuid;
+
+use super::{Ask, Check, Dialect, MAP, Share};
+
+/// Gets and sets.
+pub(crate) struct Maps {
+    name: Name,
+    decoder: Decoder,
+}
+
+impl Maps {
+    pub(crate) fn new() -> Self {
+        Self { name: MAP.into(), decoder: Decoder::default() }
+    }
+}
+
+impl Dialect for Maps {
+    async fn open(&self, socket: &mut TcpStream) -> Result<Self> {
+        authenticate(socket).await.map(|_| Self::new())
+    }
+
+    fn write(&mut self, out: &mut BytesMut, ask: Ask, value: Option<&[u8]>) {
+        let key = Data::from(&*KeyText::of(ask.key));
+        let partition = Some(PartitionId::of(&key));
+        let op = match value {
+            Some(value) => MapOp::Set { key, value: Plain::Bytes(value).into(), ttl: None },
+            None => MapOp::Get { key },
+        };
+        Request::Map(self.name.clone(), op).write(out, Correlation(ask.place as i64), partition);
+    }
+
+    fn read(&mut self, input: &mut BytesMut, check: Option<Check<'_>>) -> Result<bool> {
+        let Some(message) = self.decoder.next(input, MAX_MESSAGE)? else { return Ok(false) };
+        let Some(check) = check else { return Ok(message.reply(Shape::Done).map(|_| true)?) };
+        let Reply::Value(Some(value)) = message.reply(Shape::Value)? else { bail!("a stored key has no value") };
+        let place = message.correlation().0 as usize;
+        ensure!(matches!(value.plain(), Some(Plain::Bytes(value)) if check(place, value)), "a value was never stored");
+        Ok(true)
+    }
+}
+
+/// `IMap.tryLock` and `unlock`, which are the locks of Hazelcast's open-source edition.
+#[derive(Default)]
+pub(crate) struct KeyLocks {
+    decoder: Decoder,
+    step: usize,
+    /// Hazelcast takes two requests with one number for a repeat.
+    last_number: i64,
+}
+
+impl KeyLocks {
+    /// Each key with the member that owns it.
+    pub(crate) async fn owners(address: &str, keys: u32) -> Result<Vec<Share>> {
+        let Welcome { members, owners, .. } = authenticate(&mut TcpStream::connect(address).await?).await?;
+        let mut addresses = vec![""; PartitionId::COUNT];
+        for (owner, partitions) in &owners.value {
+            let member = members.value.iter().find(|member| member.uuid == *owner).context("an owner is no member")?;
+            partitions.iter().for_each(|partition| addresses[partition.index()] = &member.address);
+        }
+        Ok(Share::deal(keys, |key| addresses[PartitionId::of_text(&KeyText::of(key)).index()]))
+    }
+}
+
+impl Dialect for KeyLocks {
+    const STEPS: usize = 2;
+
+    async fn open(&self, socket: &mut TcpStream) -> Result<Self> {
+        authenticate(socket).await.map(|_| Self::default())
+    }
+
+    /// One thread holds them all, so a key that comes twice in a round is locked twice.
+    fn write(&mut self, out: &mut BytesMut, ask: Ask, _: Option<&[u8]>) {
+        const FIRST_FRAME: u16 = 0xC000;
+        const LAST_FRAME: u16 = 0x2000;
+        (self.step, self.last_number) = (ask.step, self.last_number + 1);
+        let (thread, lease_millis, wait_millis) = (1, 10_000, 0);
+        let (code, fixed): (u32, &[i64]) = match ask.step {
+            0 => (0x01_11_00, &[thread, lease_millis, wait_millis, self.last_number]),
+            _ => (0x01_13_00, &[thread, self.last_number]),
+        };
+        let key = Data::from(&*KeyText::of(ask.key));
+        let mut first = Vec::with_capacity(48);
+        first.put_u32_le(code);
+        first.put_i64_le(self.last_number);
+        first.put_u32_le(PartitionId::of(&key).index() as u32);
+        fixed.iter().for_each(|&field| first.put_i64_le(field));
+        for (flags, payload) in [(FIRST_FRAME, &first[..]), (0, MAP.as_bytes()), (LAST_FRAME, key.as_bytes())] {
+            out.put_u32_le(6 + payload.len() as u32);
+            out.put_u16_le(flags);
+            out.put_slice(payload);
+        }
+    }
+
+    fn read(&mut self, input: &mut BytesMut, _: Option<Check<'_>>) -> Result<bool> {
+        let Some(message) = self.decoder.next(input, MAX_MESSAGE)? else { return Ok(false) };
+        let reply = message.reply(if self.step == 0 { Shape::Flag } else { Shape::Done })?;
+        ensure!(reply != Reply::Flag(false), "a free lock was refused");
+        Ok(true)
+    }
+}
+
+async fn authenticate(socket: &mut TcpStream) -> Result<Welcome> {
+    let client = Uuid::from_u128(fastrand::u128(..));
+    let (mut out, mut input, mut decoder) = (BytesMut::from(&PREAMBLE[..]), BytesMut::new(), Decoder::default());
+    Call::Authenticate(Credentials { cluster_name: "dev".into(), client, extensions: false })
+        .write(&mut out, Correlation(0));
+    socket.write_all(&out).await?;
+    loop {
+        ensure!(socket.read_buf(&mut input).await? > 0, "the member closed the connection");
+        if let Some(message) = decoder.next(&mut input, MAX_MESSAGE)? {
+            return Ok(message.welcome()?);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Three members with one synchronous backup, from the SDK.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use filbert_node::bench::{Measured, Workload};
+
+use super::{GET, MIX, PUT};
+use crate::compare::{
+    Bench, Table,
+    servers::{Cluster, System},
+    table::{Side, Unit},
+};
+
+/// Java's compiler shares two cores with the load, so it needs a while.
+const WARM_UP: Duration = Duration::from_secs(30);
+
+/// Filbert and Hazelcast, filled.
+pub(super) fn warmed_up(bench: &Bench) -> Result<[Cluster; 2]> {
+    let start = |system| Cluster::start(system, 3, &bench.peers);
+    let pair = [start(System::Filbert)?, start(System::Hazelcast(Some(2)))?];
+    for (cluster, warm_up) in pair.iter().zip([bench.length, WARM_UP]) {
+        bench.fill(cluster, &GET)?;
+        for workload in [MIX, PUT, GET] {
+            bench.load(cluster, &workload, warm_up / 3)?;
+        }
+    }
+    Ok(pair)
+}
+
+pub(super) fn measure(bench: &Bench, pair: &[Cluster; 2], table: &mut Table) -> Result<()> {
+    for (name, workload) in [("get", GET), ("put", PUT)] {
+        let sides = bench.throughput(pair, &workload)?;
+        let half = Workload { rate: Some((sides[1].median / 2.0) as u32), ..workload };
+        table.add(format!("{name}, 3 members, 256 in flight"), Unit::PerSecond, 4.0, sides);
+
+        let runs = latencies(bench, pair, &half)?;
+        let name_at_half = |quantile| format!("{name}, {quantile} at half of Hazelcast's top rate");
+        table.add(name_at_half("p99"), Unit::Seconds, 2.0, quantile(pair, &runs, |run| run.p99_us));
+        table.add(name_at_half("p99.9"), Unit::Seconds, 2.0, quantile(pair, &runs, |run| run.p999_us));
+
+        let runs = latencies(bench, pair, &Workload { in_flight: 1, ..workload })?;
+        table.add(format!("{name}, one caller, median"), Unit::Seconds, 1.0, quantile(pair, &runs, |run| run.p50_us));
+    }
+    Ok(())
+}
+
+fn latencies(bench: &Bench, pair: &[Cluster; 2], workload: &Workload) -> Result<[Vec<Measured>; 2]> {
+    bench.alternate(|system| Ok(bench.load(&pair[system], workload, bench.length)?.1))
+}
+
+fn quantile(pair: &[Cluster; 2], runs: &[Vec<Measured>; 2], micros: fn(&Measured) -> f64) -> [Side; 2] {
+    [0, 1].map(|system| Side::of(pair[system].system.name(), runs[system].iter().map(|run| micros(run) / 1e6)))
+}

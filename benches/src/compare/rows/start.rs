@@ -1,0 +1,28 @@
+//! One empty member. Hazelcast has Java's default heap, and looks for no other member.
+
+use std::{thread::sleep, time::Instant};
+
+use anyhow::Result;
+
+use super::single::REST;
+use crate::compare::{
+    Bench, Table,
+    servers::{Cluster, System},
+    table::{Side, Unit},
+};
+
+const SYSTEMS: [System; 2] = [System::Filbert, System::Hazelcast(None)];
+
+pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
+    let runs: [_; 2] = bench.alternate(|system| {
+        let began = Instant::now();
+        let member = Cluster::alone(SYSTEMS[system], &bench.peers)?;
+        let seconds = began.elapsed().as_secs_f64();
+        sleep(REST * 2);
+        Ok([seconds, member.resident_bytes()?])
+    })?;
+    let sides = |figure: usize| [0, 1].map(|at| Side::of(SYSTEMS[at].name(), runs[at].iter().map(|run| run[figure])));
+    table.add("start to ready", Unit::Seconds, 10.0, sides(0));
+    table.add("idle memory", Unit::Bytes, 10.0, sides(1));
+    Ok(())
+}

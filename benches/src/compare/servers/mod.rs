@@ -1,0 +1,194 @@
+//! Starts each system on loopback, with no discovery and nothing on disk.
+
+mod process;
+
+use std::{
+    env, fs,
+    net::TcpStream,
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use filbert::Options;
+use filbert_tests::process::Port;
+pub(super) use process::Process;
+use tokio::runtime::Builder;
+
+use super::Peers;
+
+/// What Hazelcast asks for, to be at its fastest.
+const JAVA_FLAGS: &str = "--add-modules java.se --add-exports java.base/jdk.internal.ref=ALL-UNNAMED \
+    --add-opens java.base/java.lang=ALL-UNNAMED --add-opens java.base/sun.nio.ch=ALL-UNNAMED \
+    --add-opens java.management/sun.management=ALL-UNNAMED \
+    --add-opens jdk.management/com.sun.management.internal=ALL-UNNAMED";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum System {
+    Filbert,
+    /// With a heap of this many gigabytes, or Java's default.
+    Hazelcast(Option<u8>),
+    Valkey,
+    Olric,
+}
+
+/// The servers of one system.
+pub(super) struct Cluster {
+    pub(super) system: System,
+    pub(super) members: Vec<Member>,
+}
+
+pub(super) struct Member {
+    pub(super) process: Process,
+    pub(super) address: String,
+    /// Where later members find this one.
+    seed: String,
+    _port: Port,
+}
+
+impl System {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Filbert => "Filbert",
+            Self::Hazelcast(_) => "Hazelcast",
+            Self::Valkey => "Valkey",
+            Self::Olric => "Olric",
+        }
+    }
+}
+
+impl Cluster {
+    /// Starts the members one after another, and waits until all have their partitions.
+    pub(super) fn start(system: System, size: usize, peers: &Peers) -> Result<Self> {
+        let mut cluster = Self { system, members: Vec::new() };
+        for _ in 0..size {
+            cluster.grow(peers)?;
+        }
+        cluster.wait_safe()?;
+        Ok(cluster)
+    }
+
+    /// Starts another member, and waits until it says that it is ready.
+    pub(super) fn grow(&mut self, peers: &Peers) -> Result<()> {
+        let port = Port::reserve();
+        let (address, first) = (port.address(), self.members.first().map(|member| member.seed.clone()));
+        let mut seed = address.clone();
+        let process = match self.system {
+            System::Filbert => {
+                let mut command = Command::new(env::current_exe()?);
+                command.args(["serve", "--listen", &address]).args(first.iter().flat_map(|first| ["--join", first]));
+                ready(command.env_remove("FILBERT_CLUSTER_NAME"), "ready ")?
+            }
+            System::Hazelcast(heap) => {
+                let mut command = java(peers, heap);
+                ready(command.args(["Member", port_of(&address), first.as_ref().unwrap_or(&address)]), "ready")?
+            }
+            System::Valkey => {
+                let mut command = Command::new(&peers.valkey);
+                command.args(["--bind", "127.0.0.1", "--port", port_of(&address), "--save", "", "--appendonly", "no"]);
+                ready(&mut command, "Ready to accept")?
+            }
+            System::Olric => {
+                // Its gossip needs the UDP port that a reservation holds.
+                seed = Port::reserve().address();
+                let file = tempfile::NamedTempFile::new()?;
+                fs::write(&file, olric_settings(&address, &seed, first))?;
+                let process = Process::spawn(Command::new(&peers.olric).arg("-c").arg(file.path()))?;
+                wait("Olric to listen", || Ok(TcpStream::connect(&address).is_ok()))?;
+                process
+            }
+        };
+        self.members.push(Member { process, address, seed, _port: port });
+        Ok(())
+    }
+
+    /// Starts a member that looks for no other, which is the quickest way for either system.
+    pub(super) fn alone(system: System, peers: &Peers) -> Result<Self> {
+        let mut cluster = Self { system, members: Vec::new() };
+        if let System::Hazelcast(heap) = system {
+            let port = Port::reserve();
+            let process = ready(java(peers, heap).args(["Member", port_of(&port.address())]), "ready")?;
+            cluster.members.push(Member { process, address: port.address(), seed: port.address(), _port: port });
+        } else {
+            cluster.grow(peers)?;
+        }
+        Ok(cluster)
+    }
+
+    /// Has the newest member leave in good order.
+    pub(super) fn shrink(&mut self) -> Result<()> {
+        self.members.pop().map_or(Ok(()), |member| member.process.finish(self.system == System::Filbert))
+    }
+
+    /// Waits until the newest member has its share, and every partition has its copies.
+    pub(super) fn wait_safe(&mut self) -> Result<()> {
+        let size = self.members.len();
+        let Some(Member { process, address, .. }) = self.members.last_mut() else { return Ok(()) };
+        match self.system {
+            System::Filbert => {
+                let runtime = Builder::new_current_thread().enable_all().build()?;
+                let client = runtime.block_on(Options::new().route_to_owners(false).connect(address))?;
+                wait("Filbert to be safe", || {
+                    let status = runtime.block_on(client.status())?;
+                    let sharing = status.members.iter().filter(|member| member.primaries > 0).count();
+                    Ok(status.safe && status.members.len() == size && sharing == size)
+                })
+            }
+            System::Hazelcast(_) => wait("Hazelcast to be safe", || Ok(process.ask("", "safe")? == size.to_string())),
+            System::Olric => wait("Olric to be safe", || Ok(super::pipeline::olric_is_balanced(address, size))),
+            System::Valkey => Ok(()),
+        }
+    }
+
+    pub(super) fn addresses(&self) -> String {
+        Vec::from_iter(self.members.iter().map(|member| member.address.as_str())).join(",")
+    }
+
+    /// The processor time that the servers have used, in seconds.
+    pub(super) fn cpu(&self) -> Result<f64> {
+        self.members.iter().map(|member| member.process.cpu()).sum()
+    }
+
+    pub(super) fn resident_bytes(&self) -> Result<f64> {
+        self.members.iter().map(|member| member.process.resident_bytes()).sum()
+    }
+}
+
+pub(super) fn java(peers: &Peers, heap_gigabytes: Option<u8>) -> Command {
+    let mut command = Command::new("java");
+    command.args(JAVA_FLAGS.split_whitespace()).args(["-cp", &peers.classpath]);
+    command.args(heap_gigabytes.into_iter().flat_map(|size| [format!("-Xms{size}g"), format!("-Xmx{size}g")]));
+    command
+}
+
+fn ready(command: &mut Command, line: &str) -> Result<Process> {
+    let mut process = Process::spawn(command)?;
+    process.line(line)?;
+    Ok(process)
+}
+
+/// Two copies, both written before the reply.
+fn olric_settings(address: &str, gossip: &str, first: Option<String>) -> String {
+    let (port, gossip, first) = (port_of(address), port_of(gossip), first.map(|first| format!("'{first}'")));
+    let first = first.unwrap_or_default();
+    format!(
+        "server: {{ bindAddr: 127.0.0.1, bindPort: {port}, partitionCount: 271, replicaCount: 2, replicationMode: 0,\n\
+         \x20 writeQuorum: 2, readQuorum: 1, memberCountQuorum: 1, routingTablePushInterval: 5s }}\n\
+         logging: {{ verbosity: 1, level: ERROR, output: stderr }}\n\
+         memberlist: {{ environment: lan, bindAddr: 127.0.0.1, bindPort: {gossip}, peers: [{first}] }}\n"
+    )
+}
+
+fn port_of(address: &str) -> &str {
+    address.rsplit(':').next().unwrap_or_default()
+}
+
+fn wait(what: &str, mut is_done: impl FnMut() -> Result<bool>) -> Result<()> {
+    let began = Instant::now();
+    while !is_done()? {
+        ensure!(began.elapsed() < process::DEADLINE, "gave up waiting for {what}");
+        sleep(Duration::from_millis(100));
+    }
+    Ok(())
+}
