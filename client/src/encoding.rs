@@ -1,12 +1,13 @@
 //! Between Rust values and [`Data`]: plain types as every client stores them, the rest as JSON.
 
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 
+use castaway::cast;
 use filbert_protocol::{Data, Error, ErrorKind, Plain, Result};
 use serde::{
     Serialize, Serializer,
     de::{DeserializeOwned, IntoDeserializer, value::Error as NotPlain},
-    ser::{Error as _, Impossible, SerializeSeq},
+    ser::{Error as _, Impossible},
 };
 
 /// A type that can be a key, value, item, message or record: any owned serde type.
@@ -17,8 +18,11 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Value for T {}
 /// Encodes a `T`, or a borrowed form of one.
 pub(crate) fn encode<T: Value>(value: &(impl Serialize + ?Sized)) -> Result<Data> {
     // To serde a `Vec<u8>` is a list like any other, so only the type can tell.
-    let list_is_bytes = TypeId::of::<T>() == TypeId::of::<Vec<u8>>();
-    value.serialize(PlainOnly { list_is_bytes }).or_else(|_| match serde_json::to_string(value) {
+    let bytes = cast!(value, &[u8]).ok().or_else(|| cast!(value, &Vec<u8>).ok().map(Vec::as_slice));
+    if let Some(bytes) = bytes.filter(|_| is_byte_list::<T>()) {
+        return Ok(Plain::Bytes(bytes).into());
+    }
+    value.serialize(PlainOnly).or_else(|_| match serde_json::to_string(value) {
         Ok(json) => Ok(Plain::Json(&json).into()),
         Err(error) => Err(Error::new(ErrorKind::Encoding, format!("cannot store this value as JSON: {error}"))),
     })
@@ -39,13 +43,14 @@ pub(crate) fn decode<T: Value>(data: &Data) -> Result<T> {
         Plain::F64(value) => from_plain(value),
         Plain::Text(text) => from_plain(text),
         Plain::Json(json) => serde_json::from_str(json),
-        Plain::Bytes(bytes) if TypeId::of::<T>() == TypeId::of::<Vec<u8>>() => {
-            let bytes: Box<dyn Any> = Box::new(bytes.to_vec());
-            Ok(*bytes.downcast().expect("the type was just compared"))
-        }
+        Plain::Bytes(bytes) if is_byte_list::<T>() => Ok(cast!(bytes.to_vec(), T).expect("the type was just compared")),
         Plain::Bytes(bytes) => from_plain(bytes),
     }
     .map_err(|error| unreadable(&error))
+}
+
+fn is_byte_list<T: Value>() -> bool {
+    TypeId::of::<T>() == TypeId::of::<Vec<u8>>()
 }
 
 fn from_plain<'a, T: Value>(plain: impl IntoDeserializer<'a, NotPlain> + Serialize + Copy) -> serde_json::Result<T> {
@@ -54,12 +59,11 @@ fn from_plain<'a, T: Value>(plain: impl IntoDeserializer<'a, NotPlain> + Seriali
 }
 
 /// Serializes the plain types, and refuses all others at once.
-struct PlainOnly {
-    list_is_bytes: bool,
-}
+struct PlainOnly;
 
 macro_rules! plain {
     ($($method:ident($rust:ty) as $variant:ident;)*) => {$(
+        #[inline]
         fn $method(self, value: $rust) -> Result<Data, NotPlain> {
             Ok(Plain::$variant(value.into()).into())
         }
@@ -79,7 +83,7 @@ type Never = Impossible<Data, NotPlain>;
 impl Serializer for PlainOnly {
     type Ok = Data;
     type Error = NotPlain;
-    type SerializeSeq = ByteList;
+    type SerializeSeq = Never;
     type SerializeTuple = Never;
     type SerializeTupleStruct = Never;
     type SerializeTupleVariant = Never;
@@ -110,6 +114,7 @@ impl Serializer for PlainOnly {
         serialize_unit_struct(&'static str) -> Data;
         serialize_unit_variant(&'static str, u32, &'static str) -> Data;
         serialize_newtype_variant<T>(&'static str, u32, &'static str, &T) -> Data;
+        serialize_seq(Option<usize>) -> Never;
         serialize_tuple(usize) -> Never;
         serialize_tuple_struct(&'static str, usize) -> Never;
         serialize_tuple_variant(&'static str, u32, &'static str, usize) -> Never;
@@ -124,28 +129,6 @@ impl Serializer for PlainOnly {
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, inner: &T) -> Result<Data, NotPlain> {
         inner.serialize(self)
-    }
-
-    fn serialize_seq(self, length: Option<usize>) -> Result<ByteList, NotPlain> {
-        let bytes = self.list_is_bytes.then(|| Vec::with_capacity(length.unwrap_or(0)));
-        bytes.map(ByteList).ok_or_else(|| NotPlain::custom(""))
-    }
-}
-
-struct ByteList(Vec<u8>);
-
-impl SerializeSeq for ByteList {
-    type Ok = Data;
-    type Error = NotPlain;
-
-    fn serialize_element<T: Serialize + ?Sized>(&mut self, element: &T) -> Result<(), NotPlain> {
-        let byte = serde_json::to_value(element).ok().and_then(|number| u8::try_from(number.as_u64()?).ok());
-        self.0.push(byte.ok_or_else(|| NotPlain::custom(""))?);
-        Ok(())
-    }
-
-    fn end(self) -> Result<Data, NotPlain> {
-        Ok(Plain::Bytes(&self.0).into())
     }
 }
 
@@ -180,6 +163,7 @@ mod tests {
         stored_as(u32::MAX, Plain::I64(u32::MAX.into()));
         stored_as(f64::INFINITY, Plain::F64(f64::INFINITY));
         stored_as(vec![0_u8, 255], Plain::Bytes(&[0, 255]));
+        assert_eq!(encode::<Vec<u8>>(&[7_u8][..]), encode::<Vec<u8>>(&vec![7_u8]));
         stored_as(Vec::<u8>::new(), Plain::Bytes(&[]));
         stored_as(bytes::Bytes::from_static(b"x"), Plain::Bytes(b"x"));
     }

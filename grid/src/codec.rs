@@ -2,8 +2,12 @@
 //!
 //! Fields have no tags: a released struct is frozen, and an enum grows only at its end.
 
-use bincode::config::{self, Config};
-use bytes::{BufMut, BytesMut};
+use bincode::{
+    config::{self, Config},
+    enc::write::Writer,
+    error::EncodeError,
+};
+use bytes::BytesMut;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// Bytes that are not what they should be.
@@ -17,8 +21,18 @@ impl From<Malformed> for std::io::Error {
     }
 }
 
+struct Appender<'a>(&'a mut BytesMut);
+
+impl Writer for Appender<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
 pub(crate) fn encode_into(out: &mut BytesMut, value: &impl Serialize) {
-    bincode::serde::encode_into_std_write(value, &mut out.writer(), config::standard())
+    bincode::serde::encode_into_writer(value, Appender(out), config::standard())
         .expect("our types have known lengths, and memory takes every write");
 }
 
@@ -46,7 +60,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> 
 }
 
 fn decode_within<T: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result<T, Malformed> {
-    match bincode::serde::decode_from_slice(bytes, config) {
+    match bincode::serde::borrow_decode_from_slice(bytes, config) {
         Ok((value, read)) if read == bytes.len() => Ok(value),
         Ok((_, read)) => Err(Malformed(format!("{} bytes are left over", bytes.len() - read))),
         Err(error) => Err(Malformed(error.to_string())),

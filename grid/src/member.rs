@@ -2,8 +2,8 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use filbert_client::internal::{Backend, Feed};
-use filbert_protocol::{Error, Event, Reply, Request, Result, Source, Subscription, wire};
+use filbert_client::internal::{Answer, Backend, Feed, corked};
+use filbert_protocol::{Error, Event, Request, Result, Source, Subscription, wire};
 use futures_util::future::BoxFuture;
 use tokio::{
     io::AsyncReadExt,
@@ -123,7 +123,7 @@ impl Member {
                 Ok(socket) => {
                     let member = self.clone();
                     self.router.host.spawn(async move {
-                        if let Err(error) = member.serve(socket).await {
+                        if let Err(error) = corked(member.serve(socket)).await {
                             tracing::debug!(%error, "a connection ended");
                         }
                     });
@@ -176,15 +176,13 @@ async fn listen(host: &Host, config: &Config) -> Result<(Box<dyn Listener>, Stri
 }
 
 impl Backend for Member {
-    fn call(&self, request: Request) -> BoxFuture<'_, Result<Reply>> {
-        Box::pin(async move {
-            // What a client could not have sent might not fit between members either.
-            if request.size() > wire::MAX_MESSAGE {
-                return Err(Error::too_large(request.size()));
-            }
-            let patience = self.timeout + request.wait();
-            self.router.run(request, patience).await
-        })
+    fn call(&self, request: Request) -> Answer<'_> {
+        // What a client could not have sent might not fit between members either.
+        if request.size() > wire::MAX_MESSAGE {
+            return Answer::now(Err(Error::too_large(request.size())));
+        }
+        let patience = self.timeout + request.wait();
+        self.router.call(request, patience)
     }
 
     fn subscribe(&self, source: Source, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {

@@ -54,8 +54,10 @@ enum Group {
     Embedded,
     /// Start and idle memory, beside Hazelcast
     Start,
-    /// What other requests wait during growth, a scan, a clear and expiry; reuse of memory
+    /// What other requests wait during growth, a scan, a clear and expiry
     Stalls,
+    /// Whether memory that deletes free is used again
+    Reuse,
     /// A fourth member joins with 1 GB stored, beside Hazelcast
     Join,
 }
@@ -91,6 +93,7 @@ impl Bench {
         let mut results = [(); N].map(|()| Vec::new());
         for run in 0..self.runs as usize {
             for system in (0..N).map(|turn| (run + turn) % N) {
+                servers::wait_for_quiet()?;
                 results[system].push(measure(system)?);
             }
         }

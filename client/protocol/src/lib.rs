@@ -17,7 +17,7 @@ mod status;
 mod view;
 pub mod wire;
 
-pub use data::{Data, Plain};
+pub use data::{Data, Packed, Plain};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Change, Event, Source, SourceKind, Subscription};
 pub use partition::PartitionId;
@@ -27,4 +27,4 @@ pub use status::{CatalogStatus, MemberId, MemberStatus, PartitionCounts, Status}
 pub use view::{MemberInfo, Owners, Versioned};
 
 /// The name of a map, set, topic, lock or catalog.
-pub type Name = std::sync::Arc<str>;
+pub type Name = smol_str::SmolStr;

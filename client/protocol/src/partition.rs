@@ -19,6 +19,7 @@ impl PartitionId {
     }
 
     /// The partition of a key, as every Hazelcast client computes it.
+    #[inline]
     pub fn of(key: &Data) -> Self {
         let magnitude = key.partition_hash().checked_abs().unwrap_or(0);
         Self((magnitude as usize % Self::COUNT) as u16)
@@ -35,6 +36,7 @@ impl PartitionId {
     }
 
     /// The position in a table of [`COUNT`](Self::COUNT) entries.
+    #[inline]
     pub fn index(self) -> usize {
         usize::from(self.0)
     }
@@ -89,7 +91,7 @@ mod tests {
     fn a_hash_in_the_header_overrides_the_payload() {
         let with_hash = |hash: i32| {
             let bytes = [&hash.to_be_bytes()[..], &Data::from("x").as_bytes()[4..]].concat();
-            PartitionId::of(&Data::from_bytes(bytes.into())).index()
+            PartitionId::of(&Data::from_bytes(&bytes)).index()
         };
         assert_eq!(with_hash(1_476_017_569), 80);
         assert_eq!(with_hash(i32::MIN), 0);

@@ -48,11 +48,6 @@ pub struct Cursor(pub u32);
 impl Cursor {
     /// Before every key.
     pub const START: Self = Self(i32::MAX as u32);
-
-    /// The place of a key.
-    pub fn of(key: &Data) -> Self {
-        Self(key.payload_hash() >> 1)
-    }
 }
 
 /// A number that rises with each new holder of a lock.

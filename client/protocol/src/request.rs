@@ -164,11 +164,14 @@ pub enum AdminOp {
 
 impl Request {
     /// The one partition that serves this request. Others span partitions, or concern none.
+    #[inline]
     pub fn partition(&self) -> Option<PartitionId> {
         match self {
             Self::Map(_, MapOp::Scan { partition, .. }) | Self::Set(_, SetOp::Scan { partition, .. }) => {
                 Some(*partition)
             }
+            Self::Map(_, MapOp::GetAll { keys }) => shared_partition(keys.iter()),
+            Self::Map(_, MapOp::PutAll { entries }) => shared_partition(entries.iter().map(|(key, _)| key)),
             Self::Map(_, op) => op.key().map(PartitionId::of),
             Self::Set(_, op) => op.item().map(PartitionId::of),
             Self::Topic(name, _) | Self::Lock(name, _) => Some(PartitionId::of_name(name)),
@@ -254,6 +257,7 @@ impl Request {
     }
 
     /// How long the request may rightly wait for another caller.
+    #[inline]
     pub fn wait(&self) -> Duration {
         match self {
             Self::Lock(_, LockOp::Acquire { wait, .. }) => (*wait).min(LockOp::MAX_WAIT),
@@ -262,8 +266,16 @@ impl Request {
     }
 }
 
+/// Clients that know the table send each partition its own part of a batch.
+fn shared_partition<'a>(keys: impl Iterator<Item = &'a Data>) -> Option<PartitionId> {
+    let mut partitions = keys.map(PartitionId::of);
+    partitions.next().filter(|&first| partitions.all(|other| other == first))
+}
+
 impl MapOp {
-    fn key(&self) -> Option<&Data> {
+    /// Its key, if it has exactly one.
+    #[inline]
+    pub fn key(&self) -> Option<&Data> {
         match self {
             Self::Get { key }
             | Self::ContainsKey { key }

@@ -4,7 +4,7 @@ use filbert_protocol::{Change, Data, MapOp, Reply, Request, Result, SourceKind, 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-use super::{Events, FromReply, Iter, Named, PAGE, decode_optional, handle, in_batches, streams::foreign_event};
+use super::{Call, Events, FromReply, Iter, Named, PAGE, decode_optional, handle, in_batches, streams::foreign_event};
 use crate::{
     Value,
     encoding::{decode, encode},
@@ -50,7 +50,8 @@ impl<K: Value, V: Value> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        decode_optional(self.call(MapOp::Get { key: encode::<K>(key)? }).await?)
+        let value = self.call(MapOp::Get { key: encode::<K>(key)? });
+        decode_optional(value.await?)
     }
 
     /// Whether the key has a value.
@@ -165,8 +166,8 @@ impl<K: Value, V: Value> Map<K, V> {
         .await
     }
 
-    async fn call<R: FromReply>(&self, op: MapOp) -> Result<R> {
-        self.named.call(Request::Map, op).await
+    fn call<R: FromReply>(&self, op: MapOp) -> Call<'_, R> {
+        self.named.call(Request::Map, op)
     }
 
     fn write<T>(

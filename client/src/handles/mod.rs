@@ -16,13 +16,18 @@ use filbert_protocol::{
     CatalogStatus, Cursor, Data, Error, FencingToken, Imported, Name, Receipt, Reply, Request, Result, Status,
     StoredConflict, Sweep,
 };
+use futures_util::{FutureExt, future};
 pub use lock::{Lock, LockGuard};
 pub use map::{Map, MapEvent, Write};
 pub use set::{Set, SetEvent};
 pub use streams::{Events, Iter};
 pub use topic::Topic;
 
-use crate::{Value, encoding::decode, internal::Backend};
+use crate::{
+    Value,
+    encoding::decode,
+    internal::{Answer, Backend},
+};
 
 /// How many entries a stream asks for at a time.
 const PAGE: u32 = 1000;
@@ -37,10 +42,14 @@ pub(crate) struct Named {
 }
 
 impl Named {
-    async fn call<Op, R: FromReply>(&self, structure: fn(Name, Op) -> Request, op: Op) -> Result<R> {
-        R::from_reply(self.backend.call(structure(self.name.clone(), op)).await?)
+    /// Not `async`, which would keep a copy of the operation in each caller's future.
+    #[inline]
+    fn call<Op, R: FromReply>(&self, structure: fn(Name, Op) -> Request, op: Op) -> Call<'_, R> {
+        self.backend.call(structure(self.name.clone(), op)).map(|reply| R::from_reply(reply?))
     }
 }
+
+type Call<'a, R> = future::Map<Answer<'a>, fn(Result<Reply>) -> Result<R>>;
 
 impl fmt::Debug for Named {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

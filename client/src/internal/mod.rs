@@ -1,25 +1,29 @@
 //! What the `filbert` crate shares with this one. None of it is for applications, and any of it
 //! may change in any release.
 
+mod answer;
+mod cork;
 mod feed;
-mod incoming;
+mod line;
 mod outbox;
 mod retry;
 
 use std::{io, sync::Arc};
 
+pub use answer::Answer;
+pub use cork::corked;
 pub use feed::Feed;
-use filbert_protocol::{Reply, Request, Result, Source};
+use filbert_protocol::{Request, Result, Source};
 use futures_util::future::BoxFuture;
-pub use incoming::Incoming;
+pub use line::Line;
 pub use outbox::Outbox;
 pub use retry::Retry;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// What the handles need of a remote client or an embedded peer.
 pub trait Backend: Send + Sync + 'static {
-    /// Runs a request, retrying as far as is safe.
-    fn call(&self, request: Request) -> BoxFuture<'_, Result<Reply>>;
+    /// Runs a request, retrying as far as is safe. It may begin before the answer is awaited.
+    fn call(&self, request: Request) -> Answer<'_>;
 
     /// Fills `feed` with a structure's events, from when this returns until the feed ends.
     fn subscribe(&self, source: Source, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>>;

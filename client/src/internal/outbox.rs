@@ -1,27 +1,27 @@
-use std::{io, mem, pin::pin};
+use std::{
+    mem,
+    pin::pin,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    task::Waker,
+};
 
 use bytes::BytesMut;
 use parking_lot::Mutex;
-use tokio::{
-    io::{AsyncWrite, AsyncWriteExt},
-    sync::Notify,
-};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::Notify;
 
-/// A buffer that has grown past this is given back once it is written.
-const KEEP: usize = 1 << 20;
+use super::cork;
 
 /// The bytes waiting to go out on one connection.
 ///
-/// Any task may append, and one writes out all that has gathered, so a busy connection pays one
-/// system call for many messages. The owner keeps it bounded, by waiting for [`room`](Self::room)
-/// or by cutting the connection off.
+/// Any task may append, and the connection's [`Line`](super::Line) writes out all that has gathered,
+/// so a busy connection pays one system call for many messages. The owner keeps it bounded, by
+/// waiting for [`room`](Self::room) or by cutting the connection off.
 #[derive(Debug, Default)]
 pub struct Outbox {
     state: Mutex<State>,
-    filled: Notify,
+    /// Changed only under the lock.
+    backlog: AtomicUsize,
     drained: Notify,
-    closed: CancellationToken,
 }
 
 #[derive(Debug, Default)]
@@ -29,6 +29,9 @@ struct State {
     waiting: BytesMut,
     /// How many bytes the writer has taken and not yet written.
     writing: usize,
+    writer: Option<Waker>,
+    /// The writer found nothing, and will not look again unless it is woken.
+    writer_sleeps: bool,
     closed: bool,
 }
 
@@ -39,26 +42,28 @@ impl Outbox {
         if state.closed {
             return;
         }
-        let was_empty = state.waiting.is_empty();
         write(&mut state.waiting);
-        drop(state);
-        if was_empty {
-            self.filled.notify_one();
+        self.backlog.store(state.waiting.len() + state.writing, Relaxed);
+        if mem::take(&mut state.writer_sleeps)
+            && let Some(writer) = state.writer.clone()
+        {
+            drop(state);
+            cork::wake(writer);
         }
     }
 
     /// How many bytes are not yet written.
+    #[inline]
     pub fn backlog(&self) -> usize {
-        let state = self.state.lock();
-        state.waiting.len() + state.writing
+        self.backlog.load(Relaxed)
     }
 
     /// Waits until at most `limit` bytes are unwritten, or the outbox is closed.
     pub async fn room(&self, limit: usize) {
-        while self.backlog() > limit && !self.is_closed() {
+        while self.backlog() > limit {
             let mut drained = pin!(self.drained.notified());
             drained.as_mut().enable();
-            if self.backlog() > limit && !self.is_closed() {
+            if self.backlog() > limit {
                 drained.await;
             }
         }
@@ -66,8 +71,11 @@ impl Outbox {
 
     /// Drops what is unwritten, and all that comes later.
     pub fn close(&self) {
-        *self.state.lock() = State { closed: true, ..State::default() };
-        self.closed.cancel();
+        let mut state = self.state.lock();
+        let writer = mem::replace(&mut *state, State { closed: true, ..State::default() }).writer;
+        self.backlog.store(0, Relaxed);
+        drop(state);
+        writer.into_iter().for_each(Waker::wake);
         self.drained.notify_waiters();
     }
 
@@ -76,30 +84,29 @@ impl Outbox {
         self.state.lock().closed
     }
 
-    /// Writes to `socket` until that fails or the outbox is closed.
-    pub async fn write_to(&self, socket: impl AsyncWrite + Unpin) -> io::Result<()> {
-        // Also while a write is stuck, since that is the usual reason to close.
-        self.closed.run_until_cancelled(self.write_forever(socket)).await.unwrap_or(Ok(()))
+    /// Puts what has gathered in `taken`, if that is all written. `false` if the outbox is closed.
+    /// `writer` is woken when it closes, and by the next push if there is nothing to write.
+    pub(super) fn take(&self, taken: &mut BytesMut, writer: &Waker) -> bool {
+        let mut state = self.state.lock();
+        if state.closed {
+            return false;
+        }
+        if taken.is_empty() {
+            mem::swap(&mut state.waiting, taken);
+        }
+        let has_drained = mem::replace(&mut state.writing, taken.len()) > 0;
+        state.writer_sleeps = taken.is_empty();
+        state.writer.get_or_insert_with(|| writer.clone()).clone_from(writer);
+        self.backlog.store(state.waiting.len() + state.writing, Relaxed);
+        drop(state);
+        if has_drained {
+            self.drained.notify_waiters();
+        }
+        true
     }
 
-    async fn write_forever(&self, mut socket: impl AsyncWrite + Unpin) -> io::Result<()> {
-        let mut taken = BytesMut::new();
-        loop {
-            {
-                let mut state = self.state.lock();
-                mem::swap(&mut state.waiting, &mut taken);
-                state.writing = taken.len();
-            }
-            self.drained.notify_waiters();
-            if taken.is_empty() {
-                self.filled.notified().await;
-                continue;
-            }
-            socket.write_all(&taken).await?;
-            taken.clear();
-            if taken.capacity() > KEEP {
-                taken = BytesMut::new();
-            }
-        }
+    /// Says that the writer is at work, and will look again without being woken.
+    pub(super) fn writer_is_awake(&self) {
+        self.state.lock().writer_sleeps = false;
     }
 }

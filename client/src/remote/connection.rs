@@ -1,48 +1,40 @@
 //! One authenticated connection to one member, with any number of requests in flight.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use bytes::BytesMut;
 use filbert_protocol::{
     Error, MemberInfo, Owners, PartitionId, Reply, Request, Result, Versioned,
-    wire::{Call, Correlation, Credentials, MAX_MESSAGE, Message, PREAMBLE, Push},
+    wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, Message, PREAMBLE, Push},
 };
 use parking_lot::Mutex;
-use tokio::{
-    io::{AsyncRead, AsyncWriteExt},
-    sync::{Semaphore, oneshot},
-    time::{Instant, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::internal::{Dialer, Feed, Incoming, Outbox, Socket};
+use super::flights::{Flights, Overdue, Ticket, UNHEEDED};
+use crate::internal::{Dialer, Feed, Line, Outbox};
 
-const MAX_IN_FLIGHT: usize = 16_384;
 const MAX_BACKLOG: usize = 8 << 20;
+/// The pool judges silence, and much sooner.
+const LONGEST_SILENCE: Duration = Duration::from_secs(3600);
 /// A reply may hold several values, each as large as a request.
 const MAX_REPLY: usize = 1 << 30;
-
-/// For calls whose replies nobody waits for. The view's events come under it too.
-const UNHEEDED: Correlation = Correlation(0);
 
 pub(super) struct Connection {
     pub(super) member: Uuid,
     pub(super) address: String,
     extensions: bool,
-    outbox: Outbox,
-    in_flight: Semaphore,
+    outbox: Arc<Outbox>,
+    flights: Flights,
     state: Mutex<State>,
     closed: CancellationToken,
 }
 
 struct State {
-    last_correlation: i64,
-    waiting: BTreeMap<Correlation, oneshot::Sender<Message>>,
     feeds: BTreeMap<Correlation, Arc<Feed>>,
     heard: Instant,
     view: View,
-    closed: bool,
 }
 
 /// The cluster as this connection's member last described it.
@@ -59,66 +51,54 @@ impl View {
 }
 
 impl Connection {
-    pub(super) async fn open(
-        dialer: &dyn Dialer,
-        address: &str,
-        credentials: Credentials,
-    ) -> Result<(Self, Box<dyn Socket>)> {
-        let unreachable = |error: std::io::Error| Error::unavailable(error.to_string());
-        let mut socket = dialer.dial(address).await.map_err(unreachable)?;
-        let mut greeting = BytesMut::from(&PREAMBLE[..]);
-        Call::Authenticate(credentials).write(&mut greeting, UNHEEDED);
-        socket.write_all(&greeting).await.map_err(unreachable)?;
-        // Nothing follows the welcome unasked, so no bytes are lost with this reader.
-        let welcome = Incoming::new(&mut socket).next(MAX_MESSAGE).await?.welcome()?;
-        let state = State {
-            last_correlation: UNHEEDED.0,
-            waiting: BTreeMap::new(),
-            feeds: BTreeMap::new(),
-            heard: Instant::now(),
-            view: View { members: welcome.members, owners: welcome.owners },
-            closed: false,
-        };
+    pub(super) async fn open(dialer: &dyn Dialer, address: &str, credentials: Credentials) -> Result<(Self, Line)> {
+        let outbox = Arc::<Outbox>::default();
+        let mut line = Line::new(dialer.dial(address).await.map_err(broken)?, outbox.clone());
+        outbox.push(|out| {
+            out.extend_from_slice(PREAMBLE);
+            Call::Authenticate(credentials).write(out, UNHEEDED);
+        });
+        let welcome = line.message(MAX_MESSAGE, LONGEST_SILENCE).await?.welcome()?;
+        let view = View { members: welcome.members, owners: welcome.owners };
         let connection = Self {
             member: welcome.member,
             address: address.into(),
             extensions: welcome.extensions,
-            outbox: Outbox::default(),
-            in_flight: Semaphore::new(MAX_IN_FLIGHT),
-            state: Mutex::new(state),
+            outbox,
+            flights: Flights::new(),
+            state: Mutex::new(State { feeds: BTreeMap::new(), heard: Instant::now(), view }),
             closed: CancellationToken::new(),
         };
         connection.tell(&Call::WatchView);
-        Ok((connection, socket))
+        Ok((connection, line.lingering()))
     }
 
     /// Moves bytes until the connection breaks or is closed.
-    pub(super) async fn run(&self, socket: Box<dyn Socket>, view_changed: impl Fn()) {
-        let (reader, writer) = tokio::io::split(socket);
+    pub(super) async fn run(&self, line: Line, view_changed: impl Fn()) {
+        // Also if the runtime goes, since this task keeps the callers' deadlines.
+        let _closes = Closes(self);
         tokio::select! {
             biased;
-            _ = self.outbox.write_to(writer) => {}
-            Err(error) = self.read(reader, view_changed) => tracing::debug!(self.address, %error, "connection lost"),
-            () = self.closed.cancelled() => {}
+            Err(error) = self.read(line, view_changed) => tracing::debug!(self.address, %error, "connection lost"),
+            never = self.flights.keep_deadlines() => never,
         }
-        self.close();
     }
 
-    async fn read(&self, socket: impl AsyncRead + Unpin, view_changed: impl Fn()) -> Result<()> {
-        let mut incoming = Incoming::new(socket);
+    async fn read(&self, mut line: Line, view_changed: impl Fn()) -> Result<()> {
+        let (mut decoder, mut landed) = (Decoder::default(), 0);
         loop {
-            let Some(message) = incoming.buffered(MAX_REPLY)? else {
-                incoming.fill().await?;
+            let Some(message) = decoder.next(&mut line.input, MAX_REPLY)? else {
+                self.flights.make_room(std::mem::take(&mut landed));
+                line.fill(LONGEST_SILENCE).await.map_err(broken)?;
                 // Bytes count, not messages, so that one long reply does not look like silence.
                 self.state.lock().heard = Instant::now();
                 continue;
             };
-            let correlation = message.correlation();
             if !message.is_push() {
-                let waiter = self.state.lock().waiting.remove(&correlation);
-                let _ = waiter.map(|waiter| waiter.send(message));
+                landed += usize::from(self.flights.land(message));
                 continue;
             }
+            let correlation = message.correlation();
             let feed = self.state.lock().feeds.get(&correlation).cloned();
             match (message.push(), feed) {
                 (Ok(Some(Push::Event(event))), Some(feed)) => feed.push(event.change),
@@ -142,16 +122,15 @@ impl Connection {
         partition: Option<PartitionId>,
         deadline: Instant,
     ) -> Result<Reply> {
-        let form = request.form();
-        if form.extension && !self.extensions {
-            return Err(Error::unsupported(format!("this needs Filbert, and {} is not", self.address)));
-        }
-        let partition = match request {
-            // Hazelcast keeps a whole set in the partition of its name.
-            Request::Set(name, _) if !self.extensions => Some(PartitionId::of_name(name)),
-            _ => partition,
-        };
-        self.exchange(deadline, |out, correlation| request.write(out, correlation, partition)).await?.reply(form.reply)
+        let partition = self.address(request, partition)?;
+        let reply = self.exchange(deadline, |out, correlation| request.write(out, correlation, partition));
+        reply.await?.reply(request.form().reply)
+    }
+
+    /// Sends a request if that needs no waiting, and nothing is amiss.
+    pub(super) fn try_request(&self, request: &Request, partition: PartitionId, deadline: Instant) -> Option<Ticket> {
+        let partition = self.address(request, Some(partition)).ok().filter(|_| self.take_room())?;
+        self.send(deadline, |out, correlation| request.write(out, correlation, partition)).ok()
     }
 
     /// Sends a message and waits for its reply. `Unavailable` means that it was never sent.
@@ -160,43 +139,66 @@ impl Connection {
         deadline: Instant,
         write: impl FnOnce(&mut BytesMut, Correlation),
     ) -> Result<Message> {
-        let room = async {
-            self.outbox.room(MAX_BACKLOG).await;
-            self.in_flight.acquire().await
-        };
-        let Ok(Ok(_permit)) = timeout_at(deadline, room).await else {
-            return Err(Error::unavailable(format!("{} is not taking requests", self.address)));
-        };
-        let (waiter, reply) = oneshot::channel();
-        let waiting = self.expect(waiter)?;
+        if !self.take_room() {
+            self.wait_for_room(deadline).await?;
+        }
+        self.outcome(self.send(deadline, write)?.await)
+    }
+
+    pub(super) fn outcome(&self, landed: <Ticket as Future>::Output) -> Result<Message> {
+        match landed {
+            Ok(Ok(message)) => Ok(message),
+            Ok(Err(Overdue)) => Err(Error::outcome_unknown(format!("{} did not answer in time", self.address))),
+            Err(_) => Err(Error::outcome_unknown(format!("the connection to {} broke", self.address))),
+        }
+    }
+
+    /// The partition to name in the request's header.
+    fn address(&self, request: &Request, partition: Option<PartitionId>) -> Result<Option<PartitionId>> {
+        match request {
+            _ if self.extensions => Ok(partition),
+            _ if request.form().extension => {
+                Err(Error::unsupported(format!("this needs Filbert, and {} is not", self.address)))
+            }
+            // Hazelcast keeps a whole set in the partition of its name.
+            Request::Set(name, _) => Ok(Some(PartitionId::of_name(name))),
+            _ => Ok(partition),
+        }
+    }
+
+    /// For a caller that has room.
+    fn send(&self, deadline: Instant, write: impl FnOnce(&mut BytesMut, Correlation)) -> Result<Ticket> {
+        let closed = || Error::unavailable(format!("the connection to {} is closed", self.address));
+        let (correlation, ticket) = self.flights.depart(deadline).ok_or_else(closed)?;
         let mut size = 0;
         self.outbox.push(|out| {
             let start = out.len();
-            write(out, waiting.correlation);
+            write(out, correlation);
             size = out.len() - start;
             if size > MAX_MESSAGE {
                 out.truncate(start);
             }
         });
         if size > MAX_MESSAGE {
+            self.flights.cancel(correlation);
             return Err(Error::too_large(size));
         }
-        match timeout_at(deadline, reply).await {
-            Ok(Ok(message)) => Ok(message),
-            Ok(Err(_)) => Err(Error::outcome_unknown(format!("the connection to {} broke", self.address))),
-            Err(_) => Err(Error::outcome_unknown(format!("{} did not answer in time", self.address))),
-        }
+        Ok(ticket)
     }
 
-    fn expect(&self, waiter: oneshot::Sender<Message>) -> Result<Waiting<'_>> {
-        let mut state = self.state.lock();
-        if state.closed {
-            return Err(Error::unavailable(format!("the connection to {} is closed", self.address)));
+    fn take_room(&self) -> bool {
+        self.outbox.backlog() <= MAX_BACKLOG && self.flights.take_seat()
+    }
+
+    async fn wait_for_room(&self, deadline: Instant) -> Result<()> {
+        let room = async {
+            self.outbox.room(MAX_BACKLOG).await;
+            self.flights.wait_for_seat().await
+        };
+        match timeout_at(deadline, room).await {
+            Ok(true) => Ok(()),
+            _ => Err(Error::unavailable(format!("{} is not taking requests", self.address))),
         }
-        state.last_correlation += 1;
-        let correlation = Correlation(state.last_correlation);
-        state.waiting.insert(correlation, waiter);
-        Ok(Waiting { connection: self, correlation })
     }
 
     /// Sends a call whose reply does not matter.
@@ -228,21 +230,14 @@ impl Connection {
 
     /// Closes the connection unless a request is in flight.
     pub(super) fn close_if_idle(&self) {
-        let mut state = self.state.lock();
-        if state.waiting.is_empty() {
-            state.closed = true;
-            drop(state);
+        if self.flights.close_if_idle() {
             self.close();
         }
     }
 
     pub(super) fn close(&self) {
-        let mut state = self.state.lock();
-        state.closed = true;
-        state.waiting.clear();
-        drop(state);
+        self.flights.close();
         self.outbox.close();
-        self.in_flight.close();
         self.closed.cancel();
     }
 
@@ -251,14 +246,14 @@ impl Connection {
     }
 }
 
-/// Forgets a request whose caller has stopped waiting.
-struct Waiting<'a> {
-    connection: &'a Connection,
-    correlation: Correlation,
+struct Closes<'a>(&'a Connection);
+
+impl Drop for Closes<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
 }
 
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.connection.state.lock().waiting.remove(&self.correlation);
-    }
+fn broken(error: io::Error) -> Error {
+    Error::unavailable(error.to_string())
 }

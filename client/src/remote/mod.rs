@@ -1,24 +1,34 @@
 //! The backend that reaches a cluster over the network.
 //!
-//! A [`Pool`] keeps one [`Connection`](connection::Connection) to each member. A request goes to
+//! A [`Pool`] keeps one [`Connection`] to each member. A request goes to
 //! the owner of its partition; when that fails in a way that allows a retry, the next attempt goes
 //! to another member, which forwards it. So a stale view costs time, and never an error.
 
 mod connection;
+mod flights;
 mod options;
 mod pool;
 mod subscription;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    iter,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
-use filbert_protocol::{Data, Error, MapOp, PartitionId, Reply, Request, Result, Source};
+use connection::Connection;
+use flights::Ticket;
+
+use filbert_protocol::{Data, Error, MapOp, Name, PartitionId, Reply, Request, Result, Source};
 use futures_util::future::{BoxFuture, join_all};
 pub use options::Options;
 use pool::Pool;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::DropGuard;
 
-use crate::internal::{Backend, Feed, Retry};
+use crate::internal::{Answer, Backend, Feed, Retry};
 
 /// Even the last attempt gets this long, since to abandon a write is to lose its outcome.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(2);
@@ -29,22 +39,64 @@ struct Remote {
     _stops_tasks: DropGuard,
 }
 
+/// A request's first attempt.
+pub(crate) struct Sent<'a> {
+    remote: &'a Remote,
+    request: Request,
+    partition: Option<PartitionId>,
+    deadline: Instant,
+    connection: Arc<Connection>,
+    ticket: Ticket,
+}
+
+impl<'a> Sent<'a> {
+    pub(crate) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Reply>> {
+        let landed = Pin::new(&mut self.ticket).poll(context);
+        landed.map(|landed| self.connection.outcome(landed)?.reply(self.request.form().reply))
+    }
+
+    pub(crate) fn retry(self, error: Error) -> Answer<'a> {
+        Answer::later(self.remote.persist(self.request, self.partition, self.deadline, Some(error)))
+    }
+}
+
 impl Remote {
-    async fn send(&self, request: &Request, partition: Option<PartitionId>) -> Result<Reply> {
+    /// Makes the first attempt at once if it can, and then needs no allocation of its own.
+    fn send(&self, request: Request, partition: Option<PartitionId>) -> Answer<'_> {
         let deadline = Instant::now() + self.timeout + request.wait();
-        let mut retry = Retry::new(request, deadline);
+        if let Some(owned) = partition
+            && let Ok(connection) = self.pool.pick(partition, 0)
+            && let Some(ticket) = connection.try_request(&request, owned, deadline)
+        {
+            return Answer::sent(Sent { remote: self, request, partition, deadline, connection, ticket });
+        }
+        Answer::later(self.persist(request, partition, deadline, None))
+    }
+
+    /// Tries for as long as that is safe, perhaps after a first attempt has `failed`.
+    async fn persist(
+        &self,
+        request: Request,
+        partition: Option<PartitionId>,
+        deadline: Instant,
+        mut failed: Option<Error>,
+    ) -> Result<Reply> {
+        let mut retry = Retry::new(&request, deadline);
         let local = matches!(request, Request::Catalog(..) | Request::Admin(_));
-        for attempt in 0_usize.. {
+        for attempt in usize::from(failed.is_some()).. {
+            if let Some(error) = failed {
+                sleep(retry.after(error)?).await;
+                self.pool.look_further();
+            }
             let give_up = deadline.max(Instant::now() + SHORTEST_ATTEMPT.min(self.timeout) + request.wait());
             let result = match if local { self.pool.home() } else { self.pool.pick(partition, attempt) } {
-                Ok(connection) => connection.request(request, partition, give_up).await,
+                Ok(connection) => connection.request(&request, partition, give_up).await,
                 Err(error) => Err(error),
             };
             match result {
                 Ok(reply) => return Ok(reply),
-                Err(error) => sleep(retry.after(error)?).await,
+                Err(error) => failed = Some(error),
             }
-            self.pool.look_further();
         }
         unreachable!("the deadline ends the attempts")
     }
@@ -56,39 +108,42 @@ impl Remote {
         key: fn(&T) -> &Data,
         request: impl Fn(Vec<T>) -> Request,
     ) -> Vec<Result<Reply>> {
-        let mut parts = BTreeMap::<_, Vec<T>>::new();
-        for item in items {
-            parts.entry(PartitionId::of(key(&item))).or_default().push(item);
+        let mut items = Vec::from_iter(items.into_iter().map(|item| (PartitionId::of(key(&item)), item)));
+        items.sort_by_key(|&(partition, _)| partition);
+        let (mut items, mut answers) = (items.into_iter().peekable(), Vec::new());
+        while let Some(&(partition, _)) = items.peek() {
+            let part = iter::from_fn(|| items.next_if(|(of, _)| *of == partition)).map(|(_, item)| item);
+            answers.push(self.send(request(part.collect()), Some(partition)));
         }
-        let parts: Vec<_> = parts.into_iter().map(|(partition, items)| (request(items), partition)).collect();
-        join_all(parts.iter().map(|(request, partition)| self.send(request, Some(*partition)))).await
+        join_all(answers).await
     }
 
-    async fn route(&self, request: Request) -> Result<Reply> {
-        match request {
-            Request::Map(name, MapOp::GetAll { keys }) => {
-                let part = |keys| Request::Map(name.clone(), MapOp::GetAll { keys });
-                let mut found = Vec::new();
-                for reply in self.scatter(keys, |key| key, part).await {
-                    if let Reply::Entries(entries) = reply? {
-                        found.extend(entries);
-                    }
-                }
-                Ok(Reply::Entries(found))
+    async fn get_all(&self, name: Name, keys: Vec<Data>) -> Result<Reply> {
+        let (mut found, part) = (Vec::new(), |keys| Request::Map(name.clone(), MapOp::GetAll { keys }));
+        for reply in self.scatter(keys, |key| key, part).await {
+            if let Reply::Entries(entries) = reply? {
+                found.extend(entries);
             }
-            Request::Map(name, MapOp::PutAll { entries }) => {
-                let part = |entries| Request::Map(name.clone(), MapOp::PutAll { entries });
-                let results = self.scatter(entries, |(key, _)| key, part).await;
-                Error::of_parts(&results).map_or(Ok(Reply::Done), Err)
-            }
-            request => self.send(&request, request.partition()).await,
         }
+        Ok(Reply::Entries(found))
+    }
+
+    async fn put_all(&self, name: Name, entries: Vec<(Data, Data)>) -> Result<Reply> {
+        let part = |entries| Request::Map(name.clone(), MapOp::PutAll { entries });
+        Error::of_parts(&self.scatter(entries, |(key, _)| key, part).await).map_or(Ok(Reply::Done), Err)
     }
 }
 
 impl Backend for Remote {
-    fn call(&self, request: Request) -> BoxFuture<'_, Result<Reply>> {
-        Box::pin(self.route(request))
+    fn call(&self, request: Request) -> Answer<'_> {
+        match request {
+            Request::Map(name, MapOp::GetAll { keys }) => Answer::later(self.get_all(name, keys)),
+            Request::Map(name, MapOp::PutAll { entries }) => Answer::later(self.put_all(name, entries)),
+            _ => {
+                let partition = request.partition();
+                self.send(request, partition)
+            }
+        }
     }
 
     fn subscribe(&self, source: Source, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {

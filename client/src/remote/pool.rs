@@ -1,7 +1,7 @@
 //! Keeps a connection to each member, and chooses among them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -56,7 +56,8 @@ struct State {
     connections: Vec<Arc<Connection>>,
     /// Those whose members are not leaving.
     usable: Vec<Arc<Connection>>,
-    owners: BTreeMap<PartitionId, Arc<Connection>>,
+    /// By partition, or empty before the first view.
+    owners: Vec<Option<Arc<Connection>>>,
     /// The newest of the connections' views, or the last if there is no connection.
     view: View,
     dialling: BTreeSet<String>,
@@ -107,7 +108,7 @@ impl Pool {
         let cluster_name = self.options.cluster_name.clone();
         let credentials = Credentials { cluster_name, client: self.client, extensions: true };
         let opening = timeout(DIAL_TIMEOUT, Connection::open(&*self.options.dialer, address, credentials));
-        let (connection, socket) = opening.await.map_err(|_| Error::unavailable("no answer"))??;
+        let (connection, line) = opening.await.map_err(|_| Error::unavailable("no answer"))??;
         let connection = Arc::new(connection);
         let mut state = self.state.lock();
         if state.connections.iter().any(|open| open.member == connection.member) {
@@ -117,7 +118,7 @@ impl Pool {
         state.reroute();
         let pool = self.clone();
         self.spawn(async move {
-            connection.run(socket, || pool.state.lock().reroute()).await;
+            connection.run(line, || pool.state.lock().reroute()).await;
             let mut state = pool.state.lock();
             state.connections.retain(|open| !Arc::ptr_eq(open, &connection));
             state.reroute();
@@ -157,7 +158,9 @@ impl Pool {
     /// The owner of the partition, and on every other attempt whichever member's turn it is.
     pub(super) fn pick(&self, partition: Option<PartitionId>, attempt: usize) -> Result<Arc<Connection>> {
         let mut state = self.state.lock();
-        let owner = partition.filter(|_| attempt.is_multiple_of(2)).and_then(|partition| state.owners.get(&partition));
+        let owner = partition
+            .filter(|_| attempt.is_multiple_of(2))
+            .and_then(|partition| state.owners.get(partition.index())?.as_ref());
         if let Some(owner) = owner {
             return Ok(owner.clone());
         }
@@ -203,10 +206,10 @@ impl State {
             self.view = view;
         }
         self.usable = self.connections.iter().filter(|open| !open.is_leaving()).cloned().collect();
-        self.owners.clear();
+        self.owners = vec![None; PartitionId::COUNT];
         for (member, partitions) in &self.view.owners.value {
             if let Some(owner) = self.usable.iter().find(|open| open.member == *member) {
-                self.owners.extend(partitions.iter().map(|&partition| (partition, owner.clone())));
+                partitions.iter().for_each(|partition| self.owners[partition.index()] = Some(owner.clone()));
             }
         }
     }

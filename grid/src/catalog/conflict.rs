@@ -4,7 +4,6 @@
 //! That id is made of the loser's own id and stamp, so keepers that each find the same conflict
 //! make the same record.
 
-use bytes::Bytes;
 use filbert_protocol::{Data, StoredConflict};
 
 use super::{
@@ -39,7 +38,7 @@ pub(super) fn parts(id: &str) -> Option<(&str, &str)> {
 
 pub(super) fn keep(loser: Record) -> Record {
     // A delete that lost needs some content, or it would read as a conflict that is resolved.
-    let body = loser.body.unwrap_or(Data::from_bytes(Bytes::new()));
+    let body = loser.body.unwrap_or(Data::from_bytes(&[]));
     Record {
         id: id_of_loser(&loser.id, loser.version.stamp),
         version: loser.version.with_content(&body),

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::RwLock;
+use crossbeam_utils::atomic::AtomicCell;
 
 use super::{ClusterState, SessionId};
 use crate::env::Moment;
@@ -13,27 +13,27 @@ use crate::env::Moment;
 /// The share of a lease that its holder trusts. The rest allows for clocks that drift apart.
 const TRUSTED: f64 = 0.9;
 
-/// For how long this member may serve.
+/// For how long this member may serve. Every request reads it, so reading takes no lock.
 #[derive(Default)]
-pub(crate) struct Lease(RwLock<Option<(SessionId, Moment)>>);
+pub(crate) struct Lease(AtomicCell<Option<(SessionId, Moment)>>);
 
 impl Lease {
     /// Whether nobody else can have been given the session's partitions by `now`.
     pub(crate) fn covers(&self, session: SessionId, now: Moment) -> bool {
-        self.0.read().is_some_and(|(leased, until)| leased == session && now < until)
+        self.0.load().is_some_and(|(leased, until)| leased == session && now < until)
     }
 
     pub(crate) fn is_held(&self, now: Moment) -> bool {
-        self.0.read().is_some_and(|(_, until)| now < until)
+        self.0.load().is_some_and(|(_, until)| now < until)
     }
 
     /// Counts from when we asked: a slow answer must not stretch the lease past the leader's view.
     pub(super) fn renew(&self, session: SessionId, asked: Moment, length: Duration) {
-        *self.0.write() = Some((session, asked + length.mul_f64(TRUSTED)));
+        self.0.store(Some((session, asked + length.mul_f64(TRUSTED))));
     }
 
     pub(super) fn give_up(&self) {
-        *self.0.write() = None;
+        self.0.store(None);
     }
 }
 

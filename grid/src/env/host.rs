@@ -1,4 +1,11 @@
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -23,6 +30,8 @@ struct World {
     rng: Mutex<fastrand::Rng>,
     is_seeded: bool,
     tasks: TaskTracker,
+    /// Every embedded call reads this, and to read the token takes a lock.
+    is_stopped: AtomicBool,
 }
 
 impl Host {
@@ -36,6 +45,7 @@ impl Host {
             rng: Mutex::new(fastrand::Rng::with_seed(seed)),
             is_seeded: seams.seed.is_some(),
             tasks: TaskTracker::new(),
+            is_stopped: AtomicBool::new(false),
         };
         Ok(Self { world: Arc::new(world), stop: CancellationToken::new() })
     }
@@ -80,12 +90,13 @@ impl Host {
     }
 
     pub(crate) fn stop(&self) {
+        self.world.is_stopped.store(true, Relaxed);
         self.stop.cancel();
         self.world.tasks.close();
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
-        self.stop.is_cancelled()
+        self.world.is_stopped.load(Relaxed)
     }
 
     /// Waits until the member has stopped and its last task has ended.

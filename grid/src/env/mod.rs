@@ -11,6 +11,7 @@ mod disk;
 mod host;
 mod network;
 mod scheduler;
+mod turn;
 mod workers;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use filbert_client::internal::{Dialer, Socket};
 pub(crate) use host::Host;
 pub use network::{Listener, Network, Tcp};
 pub use scheduler::{Job, Scheduler, Worker};
+pub(crate) use turn::Turn;
 pub(crate) use workers::{Queue, Workers};
 
 /// Replacements for the real world. `None` is the real thing.

@@ -11,7 +11,10 @@ mod progress;
 use std::{
     collections::BTreeMap,
     io,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -70,6 +73,9 @@ pub(crate) struct Events {
     audiences: RwLock<BTreeMap<Source, Mutex<Audience>>>,
     /// Counts subscriptions, which names them and wakes the tasks that ask for their events.
     subscriptions: watch::Sender<u64>,
+    /// Whether `followers` and `audiences` have anyone in them. Each is set under its own lock.
+    has_followers: AtomicBool,
+    has_audiences: AtomicBool,
 }
 
 #[derive(Default)]
@@ -93,13 +99,19 @@ pub(crate) struct Registration {
 }
 
 impl Events {
+    /// Whether an event could reach anyone. If not, it is only counted.
+    pub(crate) fn are_heard(&self) -> bool {
+        self.has_followers.load(SeqCst) || self.has_audiences.load(SeqCst)
+    }
+
     /// Called by a primary, under its partition's lock.
-    pub(crate) fn publish(&self, partition: PartitionId, member: MemberId, origin: Epoch, numbered: Numbered) {
-        let Numbered { source, number, change } = numbered;
-        let notice =
-            Notice { source, mark: Mark { origin, count: number }, event: Event { partition, member, change } };
-        self.followers.read().get(&notice.source).into_iter().flatten().for_each(|follower| follower.push(&notice));
-        self.deliver(&notice, true);
+    pub(crate) fn publish(&self, partition: PartitionId, member: MemberId, origin: Epoch, events: Vec<Numbered>) {
+        for Numbered { source, number, change } in events {
+            let notice =
+                Notice { source, mark: Mark { origin, count: number }, event: Event { partition, member, change } };
+            self.followers.read().get(&notice.source).into_iter().flatten().for_each(|pusher| pusher.push(&notice));
+            self.deliver(&notice, true);
+        }
     }
 
     /// For a catalog, whose events are those of this member's copy, and go to no other member.
@@ -147,6 +159,7 @@ impl Events {
             }
             self.subscriptions.send_modify(|count| (*count, id) = (*count + 1, *count));
             audiences.entry(source.clone()).or_default().get_mut().subscribers.insert(id, (subscription, sink));
+            self.has_audiences.store(true, SeqCst);
         }
         let registration = Registration { events: Arc::downgrade(self), source: source.clone(), id };
         let begun =
@@ -179,6 +192,7 @@ impl Events {
         }
         sources.iter().for_each(|source| followers.entry(source.clone()).or_default().extend(link.cloned()));
         followers.retain(|_, pushers| !pushers.is_empty());
+        self.has_followers.store(!followers.is_empty(), SeqCst);
     }
 
     /// Keeps one task following each member.
@@ -256,6 +270,7 @@ impl Drop for Registration {
         }
         if audience.subscribers.is_empty() {
             audiences.remove(&self.source);
+            events.has_audiences.store(!audiences.is_empty(), SeqCst);
         }
     }
 }

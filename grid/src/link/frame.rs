@@ -1,17 +1,14 @@
 //! A frame is a length, a number and a bincode body. The number pairs an answer with its call.
 
-use std::{io, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use filbert_client::internal::Outbox;
+use filbert_client::internal::{Line, Outbox};
 use serde::Serialize;
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite},
-    time::{sleep, timeout},
-};
+use tokio::time::sleep;
 
 use super::Lane;
-use crate::codec;
+use crate::{codec, env::Socket};
 
 /// Holds an event with the largest old and new values.
 pub(super) const MAX_FRAME: usize = 128 << 20;
@@ -24,7 +21,6 @@ pub(super) const OVERFLOWING: usize = 256 << 20;
 pub(super) const UNASKED: u64 = 0;
 
 pub(crate) const HEADER: usize = 12;
-const READ_SIZE: usize = 64 << 10;
 const PULSE_EVERY: Duration = Duration::from_millis(400);
 
 impl Lane {
@@ -41,8 +37,8 @@ impl Lane {
 /// Appends a frame, unless it would be longer than a peer takes.
 pub(super) fn write(out: &mut BytesMut, number: u64, body: &impl Serialize) -> bool {
     let start = out.len();
-    out.put_u32_le(0);
-    out.put_u64_le(number);
+    out.extend_from_slice(&[0; 4]);
+    out.extend_from_slice(&number.to_le_bytes());
     codec::encode_into(out, body);
     let length = out.len() - start - HEADER;
     if length > MAX_FRAME {
@@ -54,58 +50,53 @@ pub(super) fn write(out: &mut BytesMut, number: u64, body: &impl Serialize) -> b
     true
 }
 
-/// Writes the outbox to the socket, with an empty frame now and then to show that we are here.
-pub(super) async fn pump(outbox: &Outbox, socket: impl AsyncWrite + Unpin) -> io::Result<()> {
-    let pulse = async {
-        loop {
-            sleep(PULSE_EVERY).await;
-            if outbox.backlog() == 0 {
-                outbox.push(|out| out.put_bytes(0, HEADER));
-            }
+/// Sends an empty frame now and then, to show that we are here.
+pub(super) async fn pulse<Never>(outbox: &Outbox) -> Never {
+    loop {
+        sleep(PULSE_EVERY).await;
+        if outbox.backlog() == 0 {
+            outbox.push(|out| out.put_bytes(0, HEADER));
         }
-    };
-    tokio::select! {
-        biased;
-        result = outbox.write_to(socket) => result,
-        never = pulse => never,
     }
 }
 
-/// The frames that come in on a socket.
-pub(super) struct Frames<R> {
-    socket: R,
-    input: BytesMut,
+/// The frames that come in on a socket. The outbox is written while they are waited for.
+pub(super) struct Frames {
+    pub(super) line: Line,
     silence: Duration,
 }
 
-impl<R: AsyncRead + Unpin> Frames<R> {
-    pub(super) fn new(socket: R, lane: Lane) -> Self {
-        Self { socket, input: BytesMut::new(), silence: lane.silence() }
+impl Frames {
+    pub(super) fn new(socket: Box<dyn Socket>, outbox: Arc<Outbox>, lane: Lane) -> Self {
+        Self { line: Line::new(socket, outbox), silence: lane.silence() }
     }
 
     /// The next frame's number and body.
     pub(super) async fn next(&mut self) -> io::Result<(u64, Bytes)> {
         loop {
-            while self.input.len() >= HEADER {
-                let mut header = &self.input[..HEADER];
-                let (length, number) = (header.get_u32_le() as usize, header.get_u64_le());
-                if length > MAX_FRAME {
-                    return Err(io::Error::new(io::ErrorKind::InvalidData, "a frame is too long"));
-                }
-                if self.input.len() < HEADER + length {
-                    break;
-                }
-                self.input.advance(HEADER);
-                if (length, number) != (0, UNASKED) {
-                    return Ok((number, self.input.split_to(length).freeze()));
-                }
-            }
-            if self.input.capacity() - self.input.len() < READ_SIZE / 16 {
-                self.input.reserve(READ_SIZE);
-            }
-            if timeout(self.silence, self.socket.read_buf(&mut self.input)).await?? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
+            match self.buffered()? {
+                Some(frame) => return Ok(frame),
+                None => self.line.fill(self.silence).await?,
             }
         }
+    }
+
+    /// The next frame, if it has been read whole.
+    pub(super) fn buffered(&mut self) -> io::Result<Option<(u64, Bytes)>> {
+        let input = &mut self.line.input;
+        while let Some(mut header) = input.get(..HEADER) {
+            let (length, number) = (header.get_u32_le() as usize, header.get_u64_le());
+            if length > MAX_FRAME {
+                return Err(io::Error::new(io::ErrorKind::InvalidData, "a frame is too long"));
+            }
+            if input.len() < HEADER + length {
+                break;
+            }
+            input.advance(HEADER);
+            if (length, number) != (0, UNASKED) {
+                return Ok(Some((number, input.split_to(length).freeze())));
+            }
+        }
+        Ok(None)
     }
 }

@@ -51,29 +51,55 @@ impl Inbound {
 
     /// Hands each call to `handle`, in order, until the link breaks.
     pub(crate) async fn serve<C: Call>(self, mut handle: impl FnMut(C, Caller<C>)) -> io::Result<()> {
-        let (reader, writer) = tokio::io::split(self.socket);
-        let (pusher, permits) = (Pusher(Arc::default()), Arc::new(Semaphore::new(PERMITS)));
-        let outbox = &*pusher.0;
-        let read = async {
-            let mut frames = Frames::new(reader, self.lane);
+        let permits = Arc::new(Semaphore::new(PERMITS));
+        let read = async |mut frames: Frames, pusher: Pusher| {
             loop {
                 let (number, body) = frames.next().await?;
                 let mut permit = None;
                 if number != UNASKED {
-                    if outbox.backlog() > CONGESTED {
-                        timeout(STALL, outbox.room(CONGESTED)).await?;
+                    let weight = 1 + body.len() / PERMIT_BYTES;
+                    if pusher.0.backlog() > CONGESTED || permits.available_permits() < weight {
+                        frames.line.write_until(timeout(STALL, pusher.0.room(CONGESTED))).await??;
+                        let _ = frames.line.write_until(permits.acquire_many(weight as u32)).await?;
                     }
-                    permit = permits.clone().acquire_many_owned(1 + (body.len() / PERMIT_BYTES) as u32).await.ok();
+                    permit = permits.clone().try_acquire_many_owned(weight as u32).ok();
                 }
                 let caller = Caller { pusher: pusher.clone(), number, _permit: permit, call: PhantomData };
                 handle(codec::decode(&body)?, caller);
             }
         };
+        self.run(read).await
+    }
+
+    /// For calls that have no answer: hands `handle` those that came together, up to `most` at a time.
+    pub(crate) async fn listen<C: Call<Answer = ()>>(
+        self,
+        most: usize,
+        mut handle: impl FnMut(&mut Vec<C>),
+    ) -> io::Result<()> {
+        let read = async |mut frames: Frames, _| {
+            let mut batch = Vec::with_capacity(most);
+            loop {
+                batch.push(codec::decode(&frames.next().await?.1)?);
+                while batch.len() < most
+                    && let Some((_, body)) = frames.buffered()?
+                {
+                    batch.push(codec::decode(&body)?);
+                }
+                handle(&mut batch);
+                batch.clear();
+            }
+        };
+        self.run(read).await
+    }
+
+    async fn run(self, read: impl AsyncFnOnce(Frames, Pusher) -> io::Result<()>) -> io::Result<()> {
+        let outbox = Arc::<Outbox>::default();
         let result = tokio::select! {
             biased;
             () = self.outdated.cancelled() => Ok(()),
-            result = frame::pump(outbox, writer) => result,
-            result = read => result,
+            never = frame::pulse(&outbox) => never,
+            result = read(Frames::new(self.socket, outbox.clone(), self.lane), Pusher(outbox.clone())) => result,
         };
         outbox.close();
         result

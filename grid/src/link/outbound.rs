@@ -1,14 +1,13 @@
 //! The caller's end of a link.
 
-use std::{collections::BTreeMap, io, time::Duration};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use filbert_client::internal::Outbox;
+use filbert_client::internal::{Outbox, corked};
 use filbert_protocol::MemberId;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::{
-    io::AsyncRead,
     sync::oneshot,
     time::{Instant, sleep, timeout, timeout_at},
 };
@@ -27,7 +26,7 @@ const REDIAL_AFTER: Duration = Duration::from_millis(50);
 pub(super) struct Link {
     to: MemberId,
     lane: Lane,
-    outbox: Outbox,
+    outbox: Arc<Outbox>,
     state: Mutex<State>,
 }
 
@@ -42,7 +41,7 @@ struct State {
 
 impl Link {
     pub(super) fn new(to: MemberId, lane: Lane) -> Self {
-        Self { to, lane, outbox: Outbox::default(), state: Mutex::default() }
+        Self { to, lane, outbox: Arc::default(), state: Mutex::default() }
     }
 
     pub(super) async fn call(&self, call: &impl Serialize, deadline: Instant) -> Result<Bytes, LinkError> {
@@ -96,7 +95,7 @@ impl Link {
     }
 
     async fn carry(&self, links: &Links) -> io::Result<()> {
-        let (reader, writer) = tokio::io::split(timeout(handshake::TIMEOUT, self.dial(links)).await??);
+        let socket = timeout(handshake::TIMEOUT, self.dial(links)).await??;
         {
             let mut state = self.state.lock();
             if state.closed {
@@ -106,8 +105,8 @@ impl Link {
         }
         tokio::select! {
             biased;
-            result = frame::pump(&self.outbox, writer) => result,
-            result = self.read(reader, links) => result,
+            never = frame::pulse(&self.outbox) => never,
+            result = corked(self.read(socket, links)) => result,
         }
     }
 
@@ -121,8 +120,8 @@ impl Link {
         }
     }
 
-    async fn read(&self, socket: impl AsyncRead + Unpin, links: &Links) -> io::Result<()> {
-        let mut frames = Frames::new(socket, self.lane);
+    async fn read(&self, socket: Box<dyn Socket>, links: &Links) -> io::Result<()> {
+        let mut frames = Frames::new(socket, self.outbox.clone(), self.lane);
         loop {
             match frames.next().await? {
                 (UNASKED, push) => (links.on_push)(&push)?,

@@ -1,12 +1,16 @@
 //! The background tasks that feed the replicas: the table, the time, copies and amendments.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use filbert_protocol::PartitionId;
 use tokio::time::{sleep, timeout};
 
 use super::{Partitions, copying::COPIERS, replica::Replica};
-use crate::cluster::Command;
+use crate::{cluster::Command, env::Turn};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Amendments come in bursts. This gathers each burst into one entry of the log.
@@ -16,6 +20,7 @@ impl Partitions {
     pub(super) fn start_chores(self: &Arc<Self>) {
         self.host.spawn(self.clone().follow_table());
         self.host.spawn(self.clone().keep_time());
+        self.host.spawn(self.clone().sweep());
         self.host.spawn(self.clone().propose_amendments());
         (0..COPIERS).for_each(|_| self.host.spawn(self.clone().send_copies()));
     }
@@ -25,10 +30,13 @@ impl Partitions {
         loop {
             let state = states.borrow_and_update().clone();
             let me = (self.cluster.me(), self.cluster.session_in(&state));
+            // A copy that is dropped takes a while to free.
+            let mut turn = Turn::begin(&self.host);
             for partition in PartitionId::all() {
                 self.drive(partition, |replica, conditions, out| {
                     replica.assign(state.assignment(partition), me, conditions, out)
                 });
+                turn.end_if_long().await;
             }
             if states.changed().await.is_err() {
                 return;
@@ -38,10 +46,30 @@ impl Partitions {
 
     async fn keep_time(self: Arc<Self>) {
         loop {
+            self.wall_offset.store(self.host.wall().saturating_sub(self.host.now().0).as_millis() as u64, Relaxed);
             sleep(TICK).await;
-            let led = PartitionId::all().filter(|partition| self.replicas[partition.index()].lock().is_primary());
-            led.for_each(|partition| self.drive(partition, Replica::tick));
+            let mut turn = Turn::begin(&self.host);
+            for partition in self.led() {
+                self.drive(partition, Replica::tick);
+                turn.end_if_long().await;
+            }
         }
+    }
+
+    /// Works off a wave of expiries, a batch from each partition in turn.
+    async fn sweep(self: Arc<Self>) {
+        loop {
+            sleep(TICK).await;
+            let (mut turn, mut left) = (Turn::begin(&self.host), VecDeque::from_iter(self.led()));
+            while let Some(partition) = left.pop_front() {
+                left.extend(self.drive(partition, Replica::sweep).then_some(partition));
+                turn.end_if_long().await;
+            }
+        }
+    }
+
+    fn led(&self) -> impl Iterator<Item = PartitionId> {
+        PartitionId::all().filter(|partition| self.replicas[partition.index()].lock().is_primary())
     }
 
     async fn propose_amendments(self: Arc<Self>) {

@@ -19,7 +19,7 @@ use crate::{
     codec,
     link::{self, Inbound, Lane},
     reconcile::{Comparison, Difference, Key, Prefix, Request, Sketch, Step, Symbol},
-    structures::Effect,
+    structures::{Effect, Snapshot},
 };
 
 /// How many copies a member sends at once.
@@ -55,9 +55,9 @@ struct Hashed {
 }
 
 impl Hashed {
-    fn new(key: Key, effects: Vec<Effect>) -> Self {
+    fn new(key: Key, effects: Snapshot) -> Self {
         let symbol = |effect: &Effect| effect.is_steady().then(|| key.symbol(&codec::encode(effect), &[]));
-        let effects = Vec::from_iter(effects.into_iter().map(|effect| (symbol(&effect), effect)));
+        let effects = Vec::from_iter(effects.map(|effect| (symbol(&effect), effect)));
         Self { key, sketch: Sketch::of(&Vec::from_iter(effects.iter().filter_map(|&(symbol, _)| symbol))), effects }
     }
 
@@ -87,9 +87,9 @@ impl Partitions {
             let (only_ours, outdated) =
                 self.compare(follower, partition, &ours).await.map(|found| (found.ours, found.theirs)).unzip();
             base = outdated.map(|outdated| (ours.key, outdated));
-            effects = ours.unshared(only_ours);
+            effects = Box::new(ours.unshared(only_ours).into_iter());
         }
-        let mut rest = effects.into_iter();
+        let mut rest = effects.peekable();
         for index in 0.. {
             let (mut effects, mut bytes) = (Vec::new(), 0);
             while bytes < CHUNK_BYTES
@@ -98,7 +98,7 @@ impl Partitions {
                 bytes += effect.size();
                 effects.push(effect);
             }
-            let last = rest.len() == 0;
+            let last = rest.peek().is_none();
             let chunk = Call::Chunk(Chunk { partition, seat, position, index, last, effects }, base.take());
             if !matches!(self.links.call(follower, &chunk, CALL_TIMEOUT).await, Ok(Answer::Taken(true))) {
                 break;
@@ -153,7 +153,7 @@ impl Bases {
         partition: PartitionId,
         key: Key,
         request: Request,
-        snapshot: impl FnOnce() -> Vec<Effect>,
+        snapshot: impl FnOnce() -> Snapshot,
     ) -> Option<Prefix> {
         if request.is_first() {
             if self.0.len() == COPIERS {
@@ -196,7 +196,7 @@ mod tests {
             };
             let context = Context { wall: Duration::ZERO, token: FencingToken(1) };
             let plan = structures.plan(&filbert_protocol::Request::Map("m".into(), op), context).unwrap();
-            plan.effects.iter().for_each(|effect| structures.apply(effect, Moment::default(), drop));
+            plan.effects.iter().for_each(|effect| structures.apply(effect, Moment::default(), None));
         }
     }
 
@@ -226,8 +226,8 @@ mod tests {
         let chunk =
             || Chunk { partition, seat, position: Default::default(), index: 0, last: true, effects: effects.clone() };
         let whole = bases.fill_in(chunk(), Some((key, found.theirs.clone()))).unwrap();
-        whole.effects.iter().for_each(|effect| aligned.apply(effect, now, drop));
-        assert_eq!(aligned.snapshot(now), primary.snapshot(now));
+        whole.effects.iter().for_each(|effect| aligned.apply(effect, now, None));
+        assert!(aligned.snapshot(now).eq(primary.snapshot(now)));
         assert!(bases.fill_in(chunk(), Some((key, found.theirs))).is_none(), "the base is used up");
     }
 }

@@ -29,7 +29,7 @@ impl Follower {
     pub(super) fn on_write(&self, contents: &mut Contents, write: &Write, now: Moment, out: &mut Vec<Output>) {
         // A write that is refused, repeated or out of order gets no answer. A probe will follow.
         if write.position == (Position { epoch: self.epoch, sequence: contents.position.sequence.next() }) {
-            contents.apply(write, now, drop);
+            contents.apply(write, now);
             self.report(contents, None, out);
         }
     }
@@ -48,7 +48,7 @@ impl Follower {
         }
         let expected = |(copy, next): &mut (Contents, u32)| (copy.position, *next) == (chunk.position, chunk.index);
         let Some((mut copy, _)) = self.incoming.take_if(expected) else { return false };
-        chunk.effects.iter().for_each(|effect| copy.structures.apply(effect, now, drop));
+        chunk.effects.iter().for_each(|effect| copy.structures.apply(effect, now, None));
         if !chunk.last {
             self.incoming = Some((copy, chunk.index.wrapping_add(1)));
         } else if copy.position > contents.position {

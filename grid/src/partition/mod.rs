@@ -19,14 +19,16 @@ use std::{
     io,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result, Source};
 use message::{Envelope, Message};
 use parking_lot::Mutex;
 use replica::{Conditions, Replica};
+use smallvec::SmallVec;
 use tokio::sync::{Notify, oneshot};
 
 use crate::{
@@ -34,11 +36,14 @@ use crate::{
     env::Host,
     events::{Events, Mark},
     link::{Inbound, Links},
-    structures::Numbered,
+    structures::{Depth, Lookup, Numbered, Region},
 };
 
 /// New writes are refused while the unacknowledged ones of all partitions hold this much.
 const MAX_UNACKNOWLEDGED_BYTES: usize = 128 << 20;
+
+/// How many requests or writes to [`prefetch`](Partitions::prefetch) for at once.
+pub(crate) const BATCH: usize = 32;
 
 /// Whoever waits for a reply that is not ready at once.
 pub(crate) trait Responder: Send {
@@ -73,8 +78,8 @@ pub(crate) enum Executed {
 enum Output {
     Send(MemberId, Message),
     Respond(Box<dyn Responder>, Result<Reply>),
-    /// A committed event, numbered since this origin.
-    Publish(crate::cluster::Epoch, Numbered),
+    /// Committed events, numbered since this origin.
+    Publish(crate::cluster::Epoch, Vec<Numbered>),
     /// There is a copy to make or an amendment to propose.
     Chore,
 }
@@ -87,6 +92,8 @@ pub(crate) struct Partitions {
     min_copies: usize,
     replicas: Vec<Mutex<Replica>>,
     unacknowledged_bytes: AtomicUsize,
+    /// The wall clock less the monotonic one, in milliseconds, so that a step reads only one clock.
+    wall_offset: AtomicU64,
     copy_wanted: Notify,
     amendment_wanted: Notify,
 }
@@ -107,6 +114,7 @@ impl Partitions {
             min_copies,
             replicas: PartitionId::all().map(|partition| Mutex::new(Replica::new(partition))).collect(),
             unacknowledged_bytes: AtomicUsize::new(0),
+            wall_offset: AtomicU64::new(0),
             copy_wanted: Notify::new(),
             amendment_wanted: Notify::new(),
         });
@@ -130,10 +138,41 @@ impl Partitions {
         self.replicas[partition.index()].lock().marks(sources)
     }
 
+    /// Loads what these lookups will read into the processor's cache. In a large map each of them
+    /// would wait for three misses, one after another; this way they all wait together.
+    pub(crate) fn prefetch<'a>(&self, lookups: impl Iterator<Item = (PartitionId, Lookup<'a>)>) {
+        let mut lookups = SmallVec::<[_; BATCH]>::from_iter(lookups);
+        if lookups.len() < 3 {
+            return;
+        }
+        lookups.iter().for_each(|&(partition, _)| self.prefetch_replica(partition));
+        for depth in [Depth::Leaf, Depth::Slots, Depth::Record] {
+            let mut regions = SmallVec::<[Region; BATCH]>::new();
+            lookups.retain(|&mut (partition, lookup)| {
+                let replica = self.replicas[partition.index()].try_lock();
+                let region = replica.and_then(|replica| lookup.locate(replica.structures(), depth));
+                region.map(|region| regions.push(region)).is_some()
+            });
+            // Only now, since taking a lock would wait for the loads before it.
+            regions.into_iter().for_each(Region::prefetch);
+        }
+    }
+
+    fn prefetch_replica(&self, partition: PartitionId) {
+        Region::of(&self.replicas[partition.index()..][..1]).prefetch();
+    }
+
     pub(crate) async fn serve_replication(&self, link: Inbound) -> io::Result<()> {
         let from = link.from;
-        link.serve(|Envelope { partition, message }, _| {
-            self.drive(partition, |replica, conditions, out| replica.receive(from, message, conditions, out));
+        link.listen(BATCH, |batch: &mut Vec<Envelope>| {
+            batch.iter().for_each(|envelope| self.prefetch_replica(envelope.partition));
+            self.prefetch(batch.iter().filter_map(|Envelope { partition, message }| match message {
+                Message::Write(write) => Some((*partition, Lookup::of_effect(write.effects.first()?)?)),
+                _ => None,
+            }));
+            for Envelope { partition, message } in batch.drain(..) {
+                self.drive(partition, |replica, conditions, out| replica.receive(from, message, conditions, out));
+            }
         })
         .await
     }
@@ -159,10 +198,11 @@ impl Partitions {
         let now = self.host.now();
         let conditions = Conditions {
             now,
-            wall: self.host.wall(),
+            wall: now.0.saturating_add(Duration::from_millis(self.wall_offset.load(Relaxed))),
             leased: replica.session().is_some_and(|session| self.cluster.lease().covers(session, now)),
             congested: self.unacknowledged_bytes.load(Relaxed) > MAX_UNACKNOWLEDGED_BYTES,
             min_copies: self.min_copies,
+            heard: self.events.are_heard(),
         };
         let (before, mut out) = (replica.unacknowledged_bytes(), Vec::new());
         let result = step(&mut replica, conditions, &mut out);
@@ -173,9 +213,9 @@ impl Partitions {
             match output {
                 Output::Send(to, message) => self.links.tell(to, &Envelope { partition, message }),
                 Output::Respond(responder, result) => responder.respond(result),
-                Output::Publish(origin, event) => {
+                Output::Publish(origin, events) => {
                     if let Some(session) = replica.session() {
-                        self.events.publish(partition, session.member, origin, event);
+                        self.events.publish(partition, session.member, origin, events);
                     }
                 }
                 Output::Chore => {

@@ -9,7 +9,7 @@
 
 mod backup;
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use backup::{Backup, Stream};
 use filbert_protocol::{Error, LockOp, PartitionId, Reply, Request, Result, Source};
@@ -24,14 +24,14 @@ use crate::{
     cluster::{Amendment, Assignment, Epoch, Seat},
     env::Moment,
     events::Mark,
-    structures::{Context, Effect, Numbered, Plan},
+    structures::{Context, EXPIRY_BATCH, Effect, Numbered, Plan},
 };
 
 const MAX_LOG_BYTES: usize = 32 << 20;
 const MAX_HELD: usize = 16_384;
 const MAX_WAITERS: usize = 4096;
-/// How many entries one step may expire, so that a wave of them cannot stall the partition.
-const EXPIRY_BATCH: usize = 512;
+/// A wave of expiries waits for the followers once this much is unacknowledged.
+const MAX_SWEEP_BYTES: usize = 256 << 10;
 
 pub(super) struct Primary {
     partition: PartitionId,
@@ -56,8 +56,11 @@ struct Held {
     reply: Option<(Box<dyn Responder>, Reply)>,
     /// Whether the reply is to a request that changed something.
     wrote: bool,
-    events: Vec<Numbered>,
+    events: Made,
 }
+
+/// A write's events, or `None` if nobody was listening, so that they were only counted.
+type Made = Option<Vec<Numbered>>;
 
 /// A request that waits for another caller, as for a lock.
 struct Waiter {
@@ -87,7 +90,7 @@ impl Primary {
             waiters: VecDeque::new(),
             stopped: false,
         };
-        primary.write(contents, Vec::new(), conditions.now, out);
+        primary.write(contents, [].into(), conditions, out);
         primary.follow_table(contents, assignment, conditions, out);
         primary
     }
@@ -128,7 +131,10 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Executed {
-        self.expire(contents, conditions, out);
+        if contents.structures.has_expired(conditions.now) {
+            let effects = contents.structures.expired_before(request, conditions.now);
+            self.expire(contents, effects, conditions, out);
+        }
         let plan = match self.plan(contents, request, conditions) {
             Ok(plan) => plan,
             Err(refusal) => return Executed::Now(Err(refusal)),
@@ -144,7 +150,14 @@ impl Primary {
         if plan.effects.is_empty() && self.committed == contents.position.sequence {
             return Executed::Now(Ok(plan.reply));
         }
-        let unblocks = plan.effects.iter().any(Effect::unblocks);
+        let unblocks = !self.waiters.is_empty() && plan.effects.iter().any(Effect::unblocks);
+        if self.backups.is_empty() && !unblocks {
+            // With nobody to wait for, a write is committed as it is applied, and nothing is ever held.
+            let events = self.apply(contents, &plan.effects, conditions);
+            self.committed = contents.position.sequence;
+            self.publish(events, out);
+            return Executed::Now(Ok(plan.reply));
+        }
         self.carry_out(contents, plan, responder(), conditions, out);
         if unblocks {
             self.serve_waiters(contents, conditions, out);
@@ -184,7 +197,9 @@ impl Primary {
         out: &mut Vec<Output>,
     ) {
         let wrote = !plan.effects.is_empty();
-        let events = if wrote { self.write(contents, plan.effects, conditions.now, out) } else { Vec::new() };
+        // A lone effect is the usual case, and this way it needs one allocation.
+        let effects = || plan.effects.into_inner().map_or_else(|many| many.into_vec().into(), Arc::from);
+        let events = if wrote { self.write(contents, effects(), conditions, out) } else { Some(Vec::new()) };
         self.held.push_back(Held {
             after: contents.position.sequence,
             reply: Some((responder, plan.reply)),
@@ -197,16 +212,28 @@ impl Primary {
     fn write(
         &mut self,
         contents: &mut Contents,
-        effects: Vec<Effect>,
-        now: Moment,
+        effects: Arc<[Effect]>,
+        conditions: Conditions,
         out: &mut Vec<Output>,
-    ) -> Vec<Numbered> {
-        let position = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
-        let (write, mut events) = (Write { position, effects: effects.into() }, Vec::new());
-        contents.apply(&write, now, |event| events.push(event));
-        self.backups.iter_mut().for_each(|backup| backup.send(&write, now, out));
+    ) -> Made {
+        let events = self.apply(contents, &effects, conditions);
+        let write = Write { position: contents.position, effects };
+        self.backups.iter_mut().for_each(|backup| backup.send(&write, conditions.now, out));
         self.log.push(write);
         events
+    }
+
+    fn apply(&self, contents: &mut Contents, effects: &[Effect], conditions: Conditions) -> Made {
+        let mut events = conditions.heard.then(|| Vec::with_capacity(effects.len()));
+        effects.iter().for_each(|effect| contents.structures.apply(effect, conditions.now, events.as_mut()));
+        contents.position = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
+        events
+    }
+
+    fn publish(&self, events: Made, out: &mut Vec<Output>) {
+        if let Some(events) = events.filter(|events| !events.is_empty()) {
+            out.push(Output::Publish(self.origin, events));
+        }
     }
 
     /// Lets go of whatever waited for writes that every counted follower now has.
@@ -215,7 +242,7 @@ impl Primary {
         self.committed = self.committed.max(self.backups.iter().filter_map(Backup::holds_back).min().unwrap_or(last));
         let too_few = self.copies() < conditions.min_copies;
         while let Some(held) = self.held.pop_front_if(|held| held.after <= self.committed) {
-            out.extend(held.events.into_iter().map(|event| Output::Publish(self.origin, event)));
+            self.publish(held.events, out);
             out.extend(held.reply.map(|(responder, reply)| match held.wrote && too_few {
                 true => {
                     Output::Respond(responder, Err(Error::outcome_unknown("the write has fewer than `min-copies`")))
@@ -229,18 +256,29 @@ impl Primary {
         }
     }
 
+    /// Expires one more batch of a wave, if the followers keep up. Says whether it did.
+    pub(super) fn sweep(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) -> bool {
+        let limit = if self.log.bytes() < MAX_SWEEP_BYTES { EXPIRY_BATCH } else { 0 };
+        let effects = contents.structures.expired(conditions.now, limit);
+        self.expire(contents, effects, conditions, out)
+    }
+
     /// Expiry is a write like any other, so that no copy ever disagrees about it.
-    fn expire(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {
-        if !conditions.leased || self.stopped || self.held.len() >= MAX_HELD {
-            return;
+    fn expire(
+        &mut self,
+        contents: &mut Contents,
+        effects: Vec<Effect>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> bool {
+        if effects.is_empty() || !conditions.leased || self.stopped || self.held.len() >= MAX_HELD {
+            return false;
         }
-        let effects: Vec<Effect> = contents.structures.expired(conditions.now).take(EXPIRY_BATCH).collect();
-        if !effects.is_empty() {
-            let events = self.write(contents, effects, conditions.now, out);
-            self.held.push_back(Held { after: contents.position.sequence, reply: None, wrote: true, events });
-            self.commit(contents, conditions, out);
-            self.serve_waiters(contents, conditions, out);
-        }
+        let events = self.write(contents, effects.into(), conditions, out);
+        self.held.push_back(Held { after: contents.position.sequence, reply: None, wrote: true, events });
+        self.commit(contents, conditions, out);
+        self.serve_waiters(contents, conditions, out);
+        true
     }
 
     fn serve_waiters(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {
@@ -314,7 +352,8 @@ impl Primary {
             // Tell the callers now, so that they can try whoever takes over.
             self.abandon(&no_lease(), out);
         }
-        self.expire(contents, conditions, out);
+        let effects = contents.structures.expired(conditions.now, EXPIRY_BATCH);
+        self.expire(contents, effects, conditions, out);
         if self.waiters.iter().any(|waiter| waiter.deadline <= conditions.now) {
             self.serve_waiters(contents, conditions, out);
         }
@@ -334,9 +373,11 @@ impl Primary {
         seats.chain((self.stopped && self.committed == last).then_some(Amendment::HandOver { epoch }))
     }
 
-    /// `None` until the opening write is committed: before that, an inherited event may yet be undone.
+    /// `None` while an event that is counted may yet be undone, and cannot be told from the rest:
+    /// until the opening write is committed, and any that nobody heard.
     pub(super) fn mark(&self, contents: &Contents, source: &Source) -> Option<Mark> {
-        let held = self.held.iter().flat_map(|held| &held.events).filter(|event| event.source == *source).count();
+        let of_source = |events: &Vec<Numbered>| events.iter().filter(|event| event.source == *source).count();
+        let held = self.held.iter().map(|held| held.events.as_ref().map(of_source)).sum::<Option<usize>>()?;
         let count = contents.structures.event_count(source) - held as u64;
         (self.committed > self.inherited.sequence).then_some(Mark { origin: self.origin, count })
     }

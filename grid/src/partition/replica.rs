@@ -14,7 +14,7 @@ use crate::{
     cluster::{Amendment, Assignment, Seat, SessionId},
     env::Moment,
     events::Mark,
-    structures::{Effect, Numbered, Structures},
+    structures::{Snapshot, Structures},
 };
 
 /// What is true of the member at one step.
@@ -27,6 +27,8 @@ pub(super) struct Conditions {
     /// Whether the member has no room for more unacknowledged writes.
     pub(super) congested: bool,
     pub(super) min_copies: usize,
+    /// Whether anyone listens to events.
+    pub(super) heard: bool,
 }
 
 /// The data, and the last write that it reflects.
@@ -37,8 +39,8 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    pub(super) fn apply(&mut self, write: &Write, now: Moment, mut emit: impl FnMut(Numbered)) {
-        write.effects.iter().for_each(|effect| self.structures.apply(effect, now, &mut emit));
+    pub(super) fn apply(&mut self, write: &Write, now: Moment) {
+        write.effects.iter().for_each(|effect| self.structures.apply(effect, now, None));
         self.position = write.position;
     }
 }
@@ -47,7 +49,7 @@ impl Contents {
 pub(super) struct Copy {
     pub(super) seat: Seat,
     pub(super) position: Position,
-    pub(super) effects: Vec<Effect>,
+    pub(super) effects: Snapshot,
     /// It has an older copy, of which much may still be right.
     pub(super) follower_has_some: bool,
 }
@@ -181,13 +183,25 @@ impl Replica {
         }
     }
 
+    /// Expires another batch, and says whether there was one.
+    pub(super) fn sweep(&mut self, conditions: Conditions, out: &mut Vec<Output>) -> bool {
+        match &mut self.role {
+            Role::Primary(primary) => primary.sweep(&mut self.contents, conditions, out),
+            _ => false,
+        }
+    }
+
     pub(super) fn begin_copy(&mut self, now: Moment) -> Option<Copy> {
         let Role::Primary(primary) = &mut self.role else { return None };
         let (seat, follower_has_some) = primary.begin_copy(&self.contents)?;
         Some(Copy { seat, position: self.contents.position, effects: self.snapshot(now), follower_has_some })
     }
 
-    pub(super) fn snapshot(&self, now: Moment) -> Vec<Effect> {
+    pub(super) fn structures(&self) -> &Structures {
+        &self.contents.structures
+    }
+
+    pub(super) fn snapshot(&self, now: Moment) -> Snapshot {
         self.contents.structures.snapshot(now)
     }
 

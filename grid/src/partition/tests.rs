@@ -60,8 +60,14 @@ fn failure(mut pending: Pending) -> ErrorKind {
 
 impl Story {
     fn new(table: &Assignment) -> Self {
-        let conditions =
-            Conditions { now: Moment::default(), wall: Duration::ZERO, leased: true, congested: false, min_copies: 1 };
+        let conditions = Conditions {
+            now: Moment::default(),
+            wall: Duration::ZERO,
+            leased: true,
+            congested: false,
+            min_copies: 1,
+            heard: true,
+        };
         let replicas = (0..3).map(|_| Replica::new(PartitionId::of_text("k"))).collect();
         let mut story = Self { replicas, in_flight: VecDeque::new(), events: Vec::new(), conditions };
         story.learn(&[0, 1, 2], table);
@@ -76,7 +82,7 @@ impl Story {
             match output {
                 Output::Send(to, message) => self.in_flight.push_back((member, to.0 as usize, message)),
                 Output::Respond(responder, result) => responder.respond(result),
-                Output::Publish(_, event) => self.events.push(event.change),
+                Output::Publish(_, events) => self.events.extend(events.into_iter().map(|event| event.change)),
                 Output::Chore => {}
             }
         }
@@ -116,7 +122,7 @@ impl Story {
     fn begin_copy(&mut self, primary: usize) -> Chunk {
         let replica::Copy { seat, position, effects, .. } =
             self.replicas[primary].begin_copy(self.conditions.now).unwrap();
-        Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects }
+        Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects: effects.collect() }
     }
 
     fn finish_copy(&mut self, primary: usize, chunk: Chunk) {
@@ -267,4 +273,38 @@ fn a_copy_from_before_a_loss_is_void() {
     story.ask(0, put("old"));
     story.learn(&[0], &Assignment { origin: Epoch(2), ..table(2, 0, &[], &[]) });
     assert_eq!(story.ask(0, get()).try_recv(), Ok(Ok(Reply::Value(None))));
+}
+
+#[test]
+fn a_request_in_a_wave_of_expiries_does_little_of_it_and_never_sees_its_own_key_late() {
+    let mut story = Story::new(&table(1, 0, &[], &[]));
+    let key = |number| filbert_protocol::Plain::I32(number).into();
+    for number in 0..2000 {
+        let set = MapOp::Set { key: key(number), value: "v".into(), ttl: Some(Duration::from_secs(1)) };
+        story.ask(0, Request::Map("m".into(), set));
+    }
+    story.events.clear();
+    story.conditions.now = story.conditions.now + Duration::from_secs(1);
+    let mut ask = |op| story.ask(0, Request::Map("m".into(), op)).try_recv();
+    assert_eq!(ask(MapOp::Get { key: key(1999) }), Ok(Ok(Reply::Value(None))));
+    assert_eq!(ask(MapOp::GetAll { keys: vec![key(1998), key(1997)] }), Ok(Ok(Reply::Entries(Vec::new()))));
+    assert!((3..10).contains(&story.events.len()));
+    while story.step(0, Replica::sweep) {}
+    assert_eq!(story.events.len(), 2000);
+}
+
+#[test]
+fn a_subscriber_gets_no_starting_point_while_an_unheard_write_may_be_undone() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    let source = Source { kind: filbert_protocol::SourceKind::Map, name: "m".into() };
+    let count = |story: &Story| story.replicas[0].marks(std::slice::from_ref(&source)).map(|marks| marks[0].count);
+    story.conditions.heard = false;
+    story.ask(0, put("unheard"));
+    story.conditions.heard = true;
+    assert_eq!(count(&story), None);
+    story.deliver();
+    story.ask(0, put("heard"));
+    assert_eq!(count(&story), Some(1));
+    story.deliver();
+    assert_eq!((count(&story), story.events.len()), (Some(2), 1));
 }

@@ -4,7 +4,7 @@ mod spread;
 
 use std::{io, sync::Arc, time::Duration};
 
-use filbert_client::internal::Retry;
+use filbert_client::internal::{Answer, Retry};
 use filbert_protocol::{Error, ErrorKind, MemberId, PartitionId, Reply, Request, Result};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use tokio::{
 use crate::{
     catalog::Catalogs,
     cluster::Cluster,
-    env::Host,
+    env::{Host, Turn},
     link::{Call, Caller, Inbound, Lane, LinkError, Links},
     partition::{Executed, Partitions, Responder},
 };
@@ -42,64 +42,95 @@ pub(crate) struct Router {
     pub(crate) catalogs: Arc<Catalogs>,
 }
 
+/// A request that has been tried here once, with no waiting.
+enum Attempt {
+    Done(Result<Reply>),
+    Waiting(oneshot::Receiver<Result<Reply>>),
+    Elsewhere(MemberId),
+}
+
 impl Router {
-    /// Runs a request, and tries again for up to `patience` while that is safe.
-    pub(crate) async fn run(&self, request: Request, patience: Duration) -> Result<Reply> {
+    /// Runs a request, and tries again for up to `patience` while that is safe. If this member can
+    /// answer at once, it does so with no allocation, timer or hand-off.
+    pub(crate) fn call(&self, request: Request, patience: Duration) -> Answer<'_> {
+        let Some(partition) = request.partition() else {
+            return Answer::later(self.run_apart(request, patience));
+        };
+        match self.attempt(partition, &request) {
+            Attempt::Done(Ok(reply)) => Answer::now(Ok(reply)),
+            first => Answer::later(self.finish(Forward(partition, request), first, Instant::now() + patience)),
+        }
+    }
+
+    /// Like [`call`](Self::call), but it needs no task even if the reply must wait for the backups.
+    /// It returns the reply, or else gives it to a `responder`.
+    pub(crate) fn submit(
+        self: &Arc<Self>,
+        (partition, request): (Option<PartitionId>, Request),
+        patience: Duration,
+        responder: impl Fn() -> Box<dyn Responder>,
+    ) -> Option<Reply> {
+        match partition.map(|partition| self.partitions.execute(partition, &request, &responder)) {
+            Some(Executed::Now(Ok(reply))) => return Some(reply),
+            Some(Executed::Later) => {}
+            _ => {
+                let (router, responder) = (self.clone(), responder());
+                self.host.spawn(async move { responder.respond(router.call(request, patience).await) });
+            }
+        }
+        None
+    }
+
+    /// Runs a request that has no one partition.
+    async fn run_apart(&self, request: Request, patience: Duration) -> Result<Reply> {
+        let (gather, parts) = match request {
+            Request::Admin(op) => return self.cluster.administer(op).await,
+            Request::Catalog(name, op) => return self.catalogs.execute(name, op).await,
+            request => spread::split(request),
+        };
+        let (mut turn, mut begun) = (Turn::begin(&self.host), Vec::with_capacity(parts.len()));
+        for (partition, part) in parts {
+            begun.push((self.attempt(partition, &part), Forward(partition, part)));
+            turn.end_if_long().await;
+        }
         let deadline = Instant::now() + patience;
-        match (request.partition(), request) {
-            (_, Request::Admin(op)) => self.cluster.administer(op).await,
-            (_, Request::Catalog(name, op)) => self.catalogs.execute(name, op).await,
-            (Some(partition), request) => self.run_at(Forward(partition, request), deadline).await,
-            (None, request) => {
-                let (gather, parts) = spread::split(request);
-                let parts = parts.into_iter().map(|(partition, part)| self.run_at(Forward(partition, part), deadline));
-                gather.combine(join_all(parts).await)
-            }
-        }
+        gather.combine(join_all(begun.into_iter().map(|(first, part)| self.finish(part, first, deadline))).await)
     }
 
-    /// Like [`run`](Self::run), but with no task and no hand-off if the primary is here.
-    pub(crate) fn submit(self: &Arc<Self>, request: Request, patience: Duration, responder: Box<dyn Responder>) {
-        let mut responder = Some(responder);
-        let take = || responder.take().expect("it is taken at most once");
-        let executed = request.partition().map(|partition| self.partitions.execute(partition, &request, take));
-        match (executed, responder) {
-            (_, None) => {}
-            (Some(Executed::Now(Ok(reply))), Some(responder)) => responder.respond(Ok(reply)),
-            (_, Some(responder)) => {
-                let router = self.clone();
-                self.host.spawn(async move { responder.respond(router.run(request, patience).await) });
-            }
-        }
-    }
-
-    async fn run_at(&self, forward: Forward, deadline: Instant) -> Result<Reply> {
-        let mut retry = Retry::new(&forward.1, deadline);
-        loop {
-            match self.attempt(&forward).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => sleep(retry.after(error)?).await,
-            }
-        }
-    }
-
-    async fn attempt(&self, forward @ Forward(partition, request): &Forward) -> Result<Reply> {
+    fn attempt(&self, partition: PartitionId, request: &Request) -> Attempt {
         if self.host.is_stopped() {
-            return Err(Error::new(ErrorKind::Closed, "the member has stopped"));
+            return Attempt::Done(Err(Error::new(ErrorKind::Closed, "the member has stopped")));
         }
-        let (mut reply, patience) = (None, ATTEMPT_TIMEOUT + request.wait());
-        let executed = self.partitions.execute(*partition, request, || {
+        let mut reply = None;
+        let executed = self.partitions.execute(partition, request, || {
             let (responder, later) = oneshot::channel();
             reply = Some(later);
             Box::new(responder)
         });
-        match (executed, reply) {
-            (Executed::Now(result), _) => result,
-            (Executed::Elsewhere(primary), _) => self.forward(primary, forward, patience).await,
-            (Executed::Later, reply) => {
-                let reply = timeout(patience, async { reply?.await.ok() }).await.ok().flatten();
-                reply.unwrap_or_else(|| Err(Error::outcome_unknown("the backups did not answer in time")))
+        match executed {
+            Executed::Now(result) => Attempt::Done(result),
+            Executed::Elsewhere(primary) => Attempt::Elsewhere(primary),
+            Executed::Later => Attempt::Waiting(reply.expect("a request that waits has a responder")),
+        }
+    }
+
+    async fn finish(&self, forward: Forward, mut attempt: Attempt, deadline: Instant) -> Result<Reply> {
+        let Forward(partition, request) = &forward;
+        let (mut retry, patience) = (Retry::new(request, deadline), ATTEMPT_TIMEOUT + request.wait());
+        loop {
+            let result = match attempt {
+                Attempt::Done(result) => result,
+                Attempt::Elsewhere(primary) => self.forward(primary, &forward, patience).await,
+                Attempt::Waiting(reply) => match timeout(patience, reply).await {
+                    Ok(Ok(result)) => result,
+                    _ => Err(Error::outcome_unknown("the backups did not answer in time")),
+                },
+            };
+            match result {
+                Ok(reply) => return Ok(reply),
+                Err(error) => sleep(retry.after(error)?).await,
             }
+            attempt = self.attempt(*partition, request);
         }
     }
 

@@ -3,6 +3,7 @@
 
 use std::{
     collections::BTreeMap,
+    io,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -11,24 +12,26 @@ use std::{
 };
 
 use bytes::BytesMut;
-use filbert_client::internal::{Incoming, Outbox};
+use filbert_client::internal::{Line, Outbox};
 use filbert_protocol::{
     Error, ErrorKind, Event, Reply, Result, Subscription,
-    wire::{Call, MAX_MESSAGE, Message, ReplyTo, Welcome, write_error},
+    wire::{Call, Decoder, Message, ReplyTo, Welcome, write_error},
 };
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncWriteExt},
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{sleep, timeout},
 };
 use uuid::Uuid;
 
-use super::Server;
+use super::{
+    Server,
+    asked::{Asked, PERMITS},
+};
 use crate::{
     env::{Host, Socket},
     events::{Registration, Sink},
-    partition::Responder,
+    partition::{BATCH, Responder},
 };
 
 /// Before it has authenticated, a client gets little room and little time.
@@ -39,23 +42,18 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a request is retried here before the client is told to try, perhaps elsewhere.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Unanswered requests hold a permit each, and one more for every `PERMIT_BYTES` of their length.
-/// One that gathers from every partition holds a quarter of them all.
-const PERMITS: usize = 1 << 15;
-const PERMIT_BYTES: usize = 4096;
 /// No request is read while this much is unwritten.
 const CONGESTED: usize = 8 << 20;
 /// Events cannot wait, so a subscriber this far behind is cut off.
 const TOO_SLOW: usize = 128 << 20;
 const MAX_SUBSCRIPTIONS: usize = 4096;
 
-const _: () = assert!(MAX_MESSAGE / PERMIT_BYTES + PERMITS / 4 < PERMITS);
-
 struct Connection {
     server: Arc<Server>,
     /// For tasks that end with the connection.
     scope: Host,
     outbox: Arc<Outbox>,
+    permits: Arc<Semaphore>,
     extensions: bool,
     /// `None` while the subscription is starting.
     subscriptions: Mutex<BTreeMap<Uuid, Option<Registration>>>,
@@ -63,27 +61,26 @@ struct Connection {
 }
 
 pub(super) async fn serve(server: &Arc<Server>, socket: Box<dyn Socket>) -> Result<()> {
-    let (reader, mut writer) = tokio::io::split(socket);
-    let mut incoming = Incoming::new(reader);
-    let greeting = timeout(GREETING_TIMEOUT, incoming.next(MAX_GREETING)).await.map_err(|_| silent())??;
+    let outbox = Arc::<Outbox>::default();
+    let mut line = Line::new(socket, outbox.clone());
+    let greeting =
+        timeout(GREETING_TIMEOUT, line.message(MAX_GREETING, IDLE_TIMEOUT)).await.map_err(|_| silent())??;
     let mut answer = BytesMut::new();
     let authenticated = authenticate(server, &greeting, &mut answer);
-    let _ = timeout(GREETING_TIMEOUT, writer.write_all(&answer)).await;
+    outbox.push(|out| out.extend_from_slice(&answer));
+    let _ = timeout(GREETING_TIMEOUT, line.flush()).await;
 
     let (scope, _stops_tasks) = server.router.host.scope();
     let connection = Arc::new(Connection {
         server: server.clone(),
         scope,
-        outbox: Arc::default(),
+        outbox,
+        permits: Arc::new(Semaphore::new(PERMITS)),
         extensions: authenticated?,
         subscriptions: Mutex::default(),
         watches_view: AtomicBool::new(false),
     });
-    let result = tokio::select! {
-        biased;
-        result = connection.read(incoming) => result,
-        _ = connection.outbox.write_to(writer) => Ok(()),
-    };
+    let result = connection.read(line).await;
     connection.outbox.close();
     result
 }
@@ -119,41 +116,49 @@ fn authenticate(server: &Server, greeting: &Message, answer: &mut BytesMut) -> R
 }
 
 impl Connection {
-    async fn read(self: &Arc<Self>, mut incoming: Incoming<impl AsyncRead + Unpin>) -> Result<()> {
-        let permits = Arc::new(Semaphore::new(PERMITS));
+    async fn read(self: &Arc<Self>, mut line: Line) -> Result<()> {
+        let (mut decoder, mut batch) = (Decoder::default(), Vec::new());
+        let broken = |error: io::Error| Error::unavailable(error.to_string());
         loop {
-            let message = match incoming.buffered(MAX_MESSAGE) {
-                Ok(Some(message)) => message,
-                Ok(None) => {
-                    timeout(IDLE_TIMEOUT, incoming.fill()).await.map_err(|_| silent())??;
-                    continue;
+            let decoded = Asked::decode(&mut decoder, &mut line.input, &mut batch);
+            self.server.router.partitions.prefetch(batch.iter().filter_map(Asked::lookup));
+            let has_more = batch.len() == BATCH;
+            for asked in batch.drain(..) {
+                if self.outbox.backlog() > CONGESTED || self.permits.available_permits() < asked.weight {
+                    line.write_until(self.room(asked.weight)).await.map_err(broken)??;
                 }
-                Err(error) => {
-                    tracing::warn!(%error, "closing a client's connection");
-                    return Err(error);
-                }
-            };
-            if self.outbox.backlog() > CONGESTED {
-                timeout(IDLE_TIMEOUT, self.outbox.room(CONGESTED)).await.map_err(|_| silent())?;
+                self.handle(asked);
             }
-            let call = message.call();
-            let spans_all = matches!(&call, Ok(Call::Request(request)) if request.spans_every_partition());
-            let weight = message.size() / PERMIT_BYTES + if spans_all { PERMITS / 4 } else { 1 };
-            let permit = permits.clone().acquire_many_owned(weight as u32).await;
-            match call {
-                Ok(call) => self.handle(call, message.reply_to(), permit.ok()),
-                Err(error) => answer(&self.outbox, message.reply_to(), &Err(error)),
+            decoded.inspect_err(|error| tracing::warn!(%error, "closing a client's connection"))?;
+            if !has_more {
+                line.fill(IDLE_TIMEOUT).await.map_err(broken)?;
             }
         }
     }
 
-    fn handle(self: &Arc<Self>, call: Call, to: ReplyTo, permit: Option<OwnedSemaphorePermit>) {
+    /// Only this connection's task takes permits, so they will still be there.
+    async fn room(&self, weight: usize) -> Result<()> {
+        timeout(IDLE_TIMEOUT, self.outbox.room(CONGESTED)).await.map_err(|_| silent())?;
+        let _ = self.permits.acquire_many(weight as u32).await;
+        Ok(())
+    }
+
+    fn handle(self: &Arc<Self>, Asked { call, to, partition, weight }: Asked) {
         let reply = |result| answer(&self.outbox, to, &result);
+        let call = match call {
+            Ok(call) => call,
+            Err(error) => return reply(Err(error)),
+        };
         match call {
             Call::Request(request) => {
-                let responder =
-                    Box::new(Asker { outbox: self.outbox.clone(), to, read: request.is_read(), _permit: permit });
-                self.server.router.submit(request, PATIENCE, responder);
+                let read = request.is_read();
+                let responder = || {
+                    let _permit = self.permits.clone().try_acquire_many_owned(weight as u32).ok();
+                    Box::new(Asker { outbox: self.outbox.clone(), to, read, _permit }) as _
+                };
+                if let Some(done) = self.server.router.submit((partition, request), PATIENCE, responder) {
+                    reply(Ok(done));
+                }
             }
             Call::Ping => reply(Ok(Reply::Done)),
             Call::WatchBackups => self.outbox.push(|out| to.write_registration(out, self.new_id())),

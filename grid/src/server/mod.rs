@@ -1,5 +1,6 @@
 //! Connections from clients, which speak the Hazelcast client protocol.
 
+mod asked;
 mod connection;
 mod view;
 

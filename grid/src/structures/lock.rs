@@ -68,6 +68,10 @@ impl Locks {
         }
     }
 
+    pub(super) fn next_deadline(&self) -> Option<Moment> {
+        self.deadlines.first().map(|&(deadline, _)| deadline)
+    }
+
     pub(crate) fn expired(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> {
         let due = self.deadlines.iter().take_while(move |(deadline, _)| *deadline <= now);
         due.map(|(_, name)| (name.clone(), Effect::Free))

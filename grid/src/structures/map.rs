@@ -3,20 +3,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use filbert_protocol::{Change, Data, MapOp, Name, Reply, Ttl};
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, keyed::Keyed};
+use super::{
+    Herald, Plan,
+    keyed::{Entry, Keyed},
+};
 use crate::env::Moment;
 
 #[derive(Default)]
 pub(super) struct Maps {
     /// No map here is empty.
-    maps: BTreeMap<Name, Keyed<Entry>>,
+    maps: BTreeMap<Name, Keyed>,
     /// Exactly the entries that have a deadline.
     deadlines: BTreeSet<(Moment, Name, Data)>,
-}
-
-struct Entry {
-    value: Data,
-    deadline: Option<Moment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,12 +37,13 @@ impl Effect {
 
 impl Maps {
     pub(super) fn plan(&self, name: &Name, op: &MapOp) -> Plan<Effect> {
-        static EMPTY: Keyed<Entry> = Keyed::new();
+        static EMPTY: Keyed = Keyed::new();
         let map = self.maps.get(name).unwrap_or(&EMPTY);
-        let get = |key: &Data| map.get(key).map(|entry| entry.value.clone());
+        let get = |key: &Data| map.get(key).map(Entry::value);
+        let holding = |key: &Data, value: &Data| map.get(key).filter(|entry| entry.has_value(value));
         let put = |key: &Data, value: &Data, ttl: Ttl| Effect::Put { key: key.clone(), value: value.clone(), ttl };
         let remove = |key: &Data| Effect::Remove { key: key.clone() };
-        let pair = |(key, entry): (&Data, &Entry)| (key.clone(), entry.value.clone());
+        let pair = |entry: Entry<'_>| (entry.key(), entry.value());
         // Most conditional writes answer either what was there, or whether they wrote.
         let answer_old = |old: Option<Data>, effect: Option<Effect>| Plan::write(Reply::Value(old), effect);
         let answer_whether = |effect: Option<Effect>| Plan::write(Reply::Flag(effect.is_some()), effect);
@@ -62,24 +61,20 @@ impl Maps {
             MapOp::Delete { key } => answer_whether(map.get(key).map(|_| remove(key))),
             MapOp::SetTtl { key, ttl } => answer_whether(get(key).map(|value| put(key, &value, *ttl))),
             MapOp::CompareAndSet { key, expected, value } => {
-                answer_whether(get(key).filter(|old| old == expected).map(|_| put(key, value, None)))
+                answer_whether(holding(key, expected).map(|_| put(key, value, None)))
             }
-            MapOp::CompareAndRemove { key, expected } => {
-                answer_whether(get(key).filter(|old| old == expected).map(|_| remove(key)))
-            }
+            MapOp::CompareAndRemove { key, expected } => answer_whether(holding(key, expected).map(|_| remove(key))),
             MapOp::GetAll { keys } => {
                 Plan::read(Reply::Entries(keys.iter().filter_map(|key| Some((key.clone(), get(key)?))).collect()))
             }
             MapOp::PutAll { entries } => Plan::write(Reply::Done, entries.iter().map(|(k, v)| put(k, v, None))),
             MapOp::Scan { cursor, limit, .. } => {
-                let (next, page) = map.page(*cursor, *limit, |entry| entry.value.size());
+                let (next, page) = map.page(*cursor, *limit);
                 Plan::read(Reply::EntryPage(next, page.into_iter().map(pair).collect()))
             }
-            MapOp::ContainsValue { value } => {
-                Plan::read(Reply::Flag(map.iter().any(|(_, entry)| entry.value == *value)))
-            }
-            MapOp::Keys => Plan::read(Reply::Values(map.iter().map(|(key, _)| key.clone()).collect())),
-            MapOp::Values => Plan::read(Reply::Values(map.iter().map(|(_, entry)| entry.value.clone()).collect())),
+            MapOp::ContainsValue { value } => Plan::read(Reply::Flag(map.iter().any(|entry| entry.has_value(value)))),
+            MapOp::Keys => Plan::read(Reply::Values(map.iter().map(Entry::key).collect())),
+            MapOp::Values => Plan::read(Reply::Values(map.iter().map(Entry::value).collect())),
             MapOp::Entries => Plan::read(Reply::Entries(map.iter().map(pair).collect())),
             MapOp::Size => Plan::read(Reply::Count(map.len() as u64)),
             MapOp::IsEmpty => Plan::read(Reply::Flag(map.is_empty())),
@@ -87,45 +82,59 @@ impl Maps {
         }
     }
 
-    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, now: Moment, emit: impl FnOnce(Change)) {
-        let change = match effect {
+    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, now: Moment, mut herald: Herald<'_>) {
+        // The old value is copied only for an event.
+        let is_heard = herald.is_heard();
+        let look = |old: Entry<'_>| (old.deadline(), is_heard.then(|| old.value()));
+        match effect {
             Effect::Put { key, value, ttl } => {
-                Some(self.put(name, key.clone(), value.clone(), ttl.map(|ttl| now + ttl)))
+                let deadline = ttl.map(|ttl| now + ttl);
+                let map = match self.maps.get_mut(name) {
+                    Some(map) => map,
+                    None => self.maps.entry(name.clone()).or_default(),
+                };
+                let (old_deadline, old) = map.insert((key, value), deadline, look).unwrap_or_default();
+                self.move_deadline(name, key, old_deadline, deadline);
+                herald.tell(|| match old {
+                    Some(old) => Change::Updated { key: key.clone(), old, value: value.clone() },
+                    None => Change::Added { key: key.clone(), value: value.clone() },
+                });
             }
-            Effect::Remove { key } => self.remove(name, key).map(|old| Change::Removed { key: key.clone(), old }),
-            Effect::Expire { key } => self.remove(name, key).map(|old| Change::Expired { key: key.clone(), old }),
-            Effect::Clear => self.maps.remove(name).map(|map| {
+            Effect::Remove { key } | Effect::Expire { key } => {
+                let Some(map) = self.maps.get_mut(name) else { return };
+                let Some((deadline, old)) = map.remove(key, |old| (old.deadline(), old.value())) else { return };
+                if map.is_empty() {
+                    self.maps.remove(name);
+                }
+                self.move_deadline(name, key, deadline, None);
+                herald.tell(|| match effect {
+                    Effect::Expire { .. } => Change::Expired { key: key.clone(), old },
+                    _ => Change::Removed { key: key.clone(), old },
+                });
+            }
+            Effect::Clear => {
+                let Some(map) = self.maps.remove(name) else { return };
                 self.deadlines.retain(|(_, of, _)| of != name);
-                Change::Cleared { count: u32::try_from(map.len()).unwrap_or(u32::MAX) }
-            }),
-        };
-        change.map(emit);
-    }
-
-    fn put(&mut self, name: &Name, key: Data, value: Data, deadline: Option<Moment>) -> Change {
-        let old = self.maps.entry(name.clone()).or_default().insert(&key, Entry { value: value.clone(), deadline });
-        let old = old.map(|old| self.forget(name, &key, old));
-        self.deadlines.extend(deadline.map(|deadline| (deadline, name.clone(), key.clone())));
-        match old {
-            Some(old) => Change::Updated { key, old, value },
-            None => Change::Added { key, value },
+                herald.tell(|| Change::Cleared { count: u32::try_from(map.len()).unwrap_or(u32::MAX) });
+            }
         }
     }
 
-    fn remove(&mut self, name: &Name, key: &Data) -> Option<Data> {
-        let map = self.maps.get_mut(name)?;
-        let old = map.remove(key)?;
-        if map.is_empty() {
-            self.maps.remove(name);
-        }
-        Some(self.forget(name, key, old))
+    pub(super) fn get(&self, name: &Name) -> Option<&Keyed> {
+        self.maps.get(name)
     }
 
-    fn forget(&mut self, name: &Name, key: &Data, old: Entry) -> Data {
-        if let Some(deadline) = old.deadline {
+    fn move_deadline(&mut self, name: &Name, key: &Data, from: Option<Moment>, to: Option<Moment>) {
+        if let Some(deadline) = from {
             self.deadlines.remove(&(deadline, name.clone(), key.clone()));
         }
-        old.value
+        if let Some(deadline) = to {
+            self.deadlines.insert((deadline, name.clone(), key.clone()));
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Moment> {
+        self.deadlines.first().map(|&(deadline, ..)| deadline)
     }
 
     pub(super) fn expired(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> {
@@ -133,11 +142,22 @@ impl Maps {
         due.map(|(_, name, key)| (name.clone(), Effect::Expire { key: key.clone() }))
     }
 
-    pub(super) fn snapshot(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> {
-        self.maps.iter().flat_map(move |(name, map)| {
-            map.iter().map(move |(key, Entry { value, deadline })| {
-                let ttl = deadline.map(|deadline| deadline - now);
-                (name.clone(), Effect::Put { key: key.clone(), value: value.clone(), ttl })
+    /// Those of the operation's own keys that have run out. `None` if it concerns the whole map.
+    pub(super) fn expired_among(&self, name: &Name, op: &MapOp, now: Moment) -> Option<Vec<Effect>> {
+        let deadline = |key: &Data| self.maps.get(name)?.get(key)?.deadline();
+        let expire = |key: &Data| (deadline(key)? <= now).then(|| Effect::Expire { key: key.clone() });
+        Some(match op {
+            MapOp::GetAll { keys } => keys.iter().filter_map(expire).collect(),
+            MapOp::PutAll { entries } => entries.iter().filter_map(|(key, _)| expire(key)).collect(),
+            op => Vec::from_iter(expire(op.key()?)),
+        })
+    }
+
+    pub(super) fn snapshot(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> + use<> {
+        self.maps.clone().into_iter().flat_map(move |(name, map)| {
+            map.snapshot(move |entry| {
+                let ttl = entry.deadline().map(|deadline| deadline - now);
+                (name.clone(), Effect::Put { key: entry.key(), value: entry.value(), ttl })
             })
         })
     }
@@ -148,22 +168,23 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::structures::Structures;
 
     #[test]
     fn only_an_entrys_latest_deadline_counts() {
-        let (mut maps, name, at) = (Maps::default(), Name::from("m"), |s| Moment(Duration::from_secs(s)));
+        let (mut structures, at) = (Structures::default(), |s| Moment(Duration::from_secs(s)));
+        let named = |effect| crate::structures::Effect::Map("m".into(), effect);
         let mut put = |key: &str, ttl: Option<u64>| {
             let effect = Effect::Put { key: key.into(), value: "v".into(), ttl: ttl.map(Duration::from_secs) };
-            maps.apply(&name, &effect, at(0), drop);
+            structures.apply(&named(effect), at(0), None);
         };
         put("lengthened", Some(1));
         put("lengthened", Some(9));
         put("made lasting", Some(1));
         put("made lasting", None);
         put("due", Some(2));
-        let expired: Vec<_> = maps.expired(at(5)).map(|(_, effect)| effect).collect();
-        assert_eq!(expired, [Effect::Expire { key: "due".into() }]);
-        maps.apply(&name, &Effect::Clear, at(5), drop);
-        assert_eq!(maps.expired(at(99)).count(), 0);
+        assert_eq!(structures.expired(at(5), 9), [named(Effect::Expire { key: "due".into() })]);
+        structures.apply(&named(Effect::Clear), at(5), None);
+        assert_eq!(structures.expired(at(99), 9), []);
     }
 }

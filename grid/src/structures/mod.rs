@@ -10,6 +10,7 @@
 
 mod keyed;
 pub(crate) mod lock;
+mod lookup;
 mod map;
 mod set;
 mod topic;
@@ -17,9 +18,19 @@ mod topic;
 use std::{collections::BTreeMap, time::Duration};
 
 use filbert_protocol::{Change, Error, FencingToken, Name, Reply, Request, Result, Source, SourceKind};
+pub(crate) use lookup::{Depth, Lookup, Region};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::env::Moment;
+
+/// How many entries one step may expire, so that a wave of them cannot stall the partition.
+pub(crate) const EXPIRY_BATCH: usize = 256;
+/// How many a request expires besides its own, so that expiry keeps up with any rate of writes.
+const EXPIRY_SHARE: usize = 2;
+
+/// A whole copy, made as it is read.
+pub(crate) type Snapshot = Box<dyn Iterator<Item = Effect> + Send>;
 
 /// What a plan may know besides the state.
 #[derive(Clone, Copy)]
@@ -32,21 +43,25 @@ pub(crate) struct Context {
 /// What an operation answers, and what it changes.
 pub(crate) struct Plan<E> {
     pub(crate) reply: Reply,
-    pub(crate) effects: Vec<E>,
+    pub(crate) effects: SmallVec<[E; 1]>,
     /// The reply is a refusal that another caller's write could turn into a grant.
     pub(crate) blocked: bool,
 }
 
 impl<E> Plan<E> {
     fn read(reply: Reply) -> Self {
-        Self::write(reply, None)
+        Self { reply, effects: SmallVec::new(), blocked: false }
     }
 
     fn write(reply: Reply, effects: impl IntoIterator<Item = E>) -> Self {
         Self { reply, effects: effects.into_iter().collect(), blocked: false }
     }
 
-    fn named(self, name: &Name, wrap: fn(Name, E) -> Effect) -> Plan<Effect> {
+    #[inline]
+    fn named(self, name: &Name, wrap: impl Fn(Name, E) -> Effect) -> Plan<Effect> {
+        if self.effects.is_empty() {
+            return Plan { blocked: self.blocked, ..Plan::read(self.reply) };
+        }
         let effects = self.effects.into_iter().map(|effect| wrap(name.clone(), effect)).collect();
         Plan { reply: self.reply, effects, blocked: self.blocked }
     }
@@ -94,6 +109,30 @@ pub(crate) struct Numbered {
     pub(crate) change: Change,
 }
 
+/// Counts one structure's events, and makes them only if they are wanted.
+struct Herald<'a> {
+    source: Source,
+    counts: &'a mut BTreeMap<Source, u64>,
+    events: Option<&'a mut Vec<Numbered>>,
+}
+
+impl Herald<'_> {
+    fn is_heard(&self) -> bool {
+        self.events.is_some()
+    }
+
+    fn tell(&mut self, change: impl FnOnce() -> Change) {
+        let count = match self.counts.get_mut(&self.source) {
+            Some(count) => count,
+            None => self.counts.entry(self.source.clone()).or_default(),
+        };
+        *count += 1;
+        if let Some(events) = &mut self.events {
+            events.push(Numbered { source: self.source.clone(), number: *count, change: change() });
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Structures {
     maps: map::Maps,
@@ -114,35 +153,49 @@ impl Structures {
         })
     }
 
-    pub(crate) fn apply(&mut self, effect: &Effect, now: Moment, mut emit: impl FnMut(Numbered)) {
-        let mut numbered = |kind, name: &Name, change| {
-            let source = Source { kind, name: name.clone() };
-            let count = self.event_counts.entry(source.clone()).or_default();
-            *count += 1;
-            emit(Numbered { source, number: *count, change });
-        };
+    pub(crate) fn apply(&mut self, effect: &Effect, now: Moment, events: Option<&mut Vec<Numbered>>) {
+        let counts = &mut self.event_counts;
+        let herald = |kind, name: &Name, counts| Herald { source: Source { kind, name: name.clone() }, counts, events };
         match effect {
-            Effect::Map(name, effect) => self.maps.apply(name, effect, now, |c| numbered(SourceKind::Map, name, c)),
-            Effect::Set(name, effect) => self.sets.apply(name, effect, |c| numbered(SourceKind::Set, name, c)),
-            Effect::Topic(name, effect) => numbered(SourceKind::Topic, name, effect.change()),
+            Effect::Map(name, effect) => self.maps.apply(name, effect, now, herald(SourceKind::Map, name, counts)),
+            Effect::Set(name, effect) => self.sets.apply(name, effect, herald(SourceKind::Set, name, counts)),
+            Effect::Topic(name, effect) => herald(SourceKind::Topic, name, counts).tell(|| effect.change()),
             Effect::Lock(name, effect) => self.locks.apply(name, effect, now),
-            Effect::EventCount(source, count) => drop(self.event_counts.insert(source.clone(), *count)),
+            Effect::EventCount(source, count) => drop(counts.insert(source.clone(), *count)),
         }
     }
 
-    /// The effects that remove what has run out, locks first.
-    pub(crate) fn expired(&self, now: Moment) -> impl Iterator<Item = Effect> {
-        let locks = self.locks.expired(now).map(|(name, effect)| Effect::Lock(name, effect));
-        locks.chain(self.maps.expired(now).map(|(name, effect)| Effect::Map(name, effect)))
+    pub(crate) fn has_expired(&self, now: Moment) -> bool {
+        [self.locks.next_deadline(), self.maps.next_deadline()].into_iter().flatten().any(|deadline| deadline <= now)
     }
 
-    /// The effects that make an empty copy equal to this one.
-    pub(crate) fn snapshot(&self, now: Moment) -> Vec<Effect> {
+    /// The effects that remove up to `limit` of what has run out, locks first.
+    pub(crate) fn expired(&self, now: Moment, limit: usize) -> Vec<Effect> {
+        let locks = self.locks.expired(now).map(|(name, effect)| Effect::Lock(name, effect));
+        locks.chain(self.maps.expired(now).map(|(name, effect)| Effect::Map(name, effect))).take(limit).collect()
+    }
+
+    /// What to expire before this request, so that it sees none of its own keys past their time.
+    pub(crate) fn expired_before(&self, request: &Request, now: Moment) -> Vec<Effect> {
+        match request {
+            Request::Map(name, op) if let Some(own) = self.maps.expired_among(name, op, now) => {
+                let own = own.into_iter().map(|effect| Effect::Map(name.clone(), effect));
+                own.chain(self.expired(now, EXPIRY_SHARE)).collect()
+            }
+            Request::Map(..) => self.expired(now, EXPIRY_BATCH),
+            _ => {
+                Vec::from_iter(self.locks.expired(now).take(EXPIRY_BATCH).map(|(name, free)| Effect::Lock(name, free)))
+            }
+        }
+    }
+
+    /// The effects that make an empty copy equal to this one, as it is now.
+    pub(crate) fn snapshot(&self, now: Moment) -> Snapshot {
         let maps = self.maps.snapshot(now).map(|(name, effect)| Effect::Map(name, effect));
         let sets = self.sets.snapshot().map(|(name, effect)| Effect::Set(name, effect));
         let locks = self.locks.snapshot(now).map(|(name, effect)| Effect::Lock(name, effect));
         let counts = self.event_counts.iter().map(|(source, count)| Effect::EventCount(source.clone(), *count));
-        maps.chain(sets).chain(locks).chain(counts).collect()
+        Box::new(maps.chain(sets).chain(Vec::from_iter(locks.chain(counts))))
     }
 
     pub(crate) fn event_count(&self, source: &Source) -> u64 {

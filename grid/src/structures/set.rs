@@ -3,11 +3,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use filbert_protocol::{Change, Data, Name, Reply, SetOp};
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, keyed::Keyed};
+use super::{
+    Herald, Plan,
+    keyed::{Entry, Keyed},
+};
 
-/// No set here is empty.
+/// No set here is empty. An item is a key with an empty value.
 #[derive(Default)]
-pub(super) struct Sets(BTreeMap<Name, Keyed<()>>);
+pub(super) struct Sets(BTreeMap<Name, Keyed>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Effect {
@@ -27,10 +30,10 @@ impl Effect {
 
 impl Sets {
     pub(super) fn plan(&self, name: &Name, op: &SetOp) -> Plan<Effect> {
-        static EMPTY: Keyed<()> = Keyed::new();
+        static EMPTY: Keyed = Keyed::new();
         let set = self.0.get(name).unwrap_or(&EMPTY);
         let has = |item: &Data| set.get(item).is_some();
-        let items = || set.iter().map(|(item, ())| item.clone());
+        let items = || set.iter().map(Entry::key);
         let answer_whether = |effects: Vec<Effect>| Plan::write(Reply::Flag(!effects.is_empty()), effects);
         let add = |new: &[Data]| answer_whether(new.iter().filter(|i| !has(i)).cloned().map(Effect::Add).collect());
         let remove =
@@ -47,8 +50,8 @@ impl Sets {
             SetOp::Contains { item } => Plan::read(Reply::Flag(has(item))),
             SetOp::ContainsAll { items } => Plan::read(Reply::Flag(items.iter().all(has))),
             SetOp::Scan { cursor, limit, .. } => {
-                let (next, page) = set.page(*cursor, *limit, |()| 0);
-                Plan::read(Reply::ItemPage(next, page.into_iter().map(|(item, ())| item.clone()).collect()))
+                let (next, page) = set.page(*cursor, *limit);
+                Plan::read(Reply::ItemPage(next, page.into_iter().map(Entry::key).collect()))
             }
             SetOp::Items => Plan::read(Reply::Values(items().collect())),
             SetOp::Size => Plan::read(Reply::Count(set.len() as u64)),
@@ -57,15 +60,19 @@ impl Sets {
         }
     }
 
-    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, mut emit: impl FnMut(Change)) {
+    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, mut herald: Herald<'_>) {
         let set = self.0.entry(name.clone()).or_default();
         match effect {
-            Effect::Add(item) if set.insert(item, ()).is_none() => emit(Change::ItemAdded { item: item.clone() }),
-            Effect::Remove(item) if set.remove(item).is_some() => emit(Change::ItemRemoved { item: item.clone() }),
+            Effect::Add(item) if set.insert((item, &Data::from_bytes(&[])), None, |_| ()).is_none() => {
+                herald.tell(|| Change::ItemAdded { item: item.clone() });
+            }
+            Effect::Remove(item) if set.remove(item, |_| ()).is_some() => {
+                herald.tell(|| Change::ItemRemoved { item: item.clone() });
+            }
             // A batch named the item twice.
             Effect::Add(_) | Effect::Remove(_) => {}
             Effect::Clear => {
-                std::mem::take(set).iter().for_each(|(item, ())| emit(Change::ItemRemoved { item: item.clone() }));
+                std::mem::take(set).iter().for_each(|entry| herald.tell(|| Change::ItemRemoved { item: entry.key() }));
             }
         }
         if set.is_empty() {
@@ -73,7 +80,8 @@ impl Sets {
         }
     }
 
-    pub(super) fn snapshot(&self) -> impl Iterator<Item = (Name, Effect)> {
-        self.0.iter().flat_map(|(name, set)| set.iter().map(|(item, ())| (name.clone(), Effect::Add(item.clone()))))
+    pub(super) fn snapshot(&self) -> impl Iterator<Item = (Name, Effect)> + use<> {
+        let items = |(name, set): (Name, Keyed)| set.snapshot(move |entry| (name.clone(), Effect::Add(entry.key())));
+        self.0.clone().into_iter().flat_map(items)
     }
 }

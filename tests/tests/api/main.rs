@@ -1,5 +1,6 @@
 //! The handles, through an embedded peer and through the SDK alike, on a real cluster of three.
 
+mod bulk;
 mod embedding;
 mod stores;
 mod structures;

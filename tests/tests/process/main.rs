@@ -1,5 +1,6 @@
 //! The `filbert` binary, tested as its users run it.
 
+mod bench;
 mod commands;
 mod conflicts;
 mod demo;

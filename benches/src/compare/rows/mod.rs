@@ -5,6 +5,7 @@ mod embedded;
 mod java;
 mod join;
 mod olric;
+mod reuse;
 mod single;
 mod stalls;
 mod start;
@@ -49,6 +50,7 @@ pub(super) fn measure(bench: &Bench, groups: &[Group], table: &mut Table) -> Res
             Group::Embedded => embedded::measure(bench, table),
             Group::Start => start::measure(bench, table),
             Group::Stalls => stalls::measure(bench, table),
+            Group::Reuse => reuse::measure(bench, table),
             Group::Join => join::measure(bench, table),
         }?;
     }

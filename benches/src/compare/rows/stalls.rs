@@ -9,23 +9,23 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::{
     runtime::Builder,
     sync::oneshot,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout_at},
 };
 
 use super::{ENTRIES, GET, PATIENCE, connect, single::REST};
 use crate::compare::{
     Bench, Table,
+    pipeline::{self, Keys, MAP, Maps, Shape, Share, Work},
     servers::{Cluster, System},
     table::{Side, Unit},
 };
 
 const LIMIT: Duration = Duration::from_millis(10);
 const TRICKLE: Workload = Workload { keys: 10_000, rate: Some(2000), ..GET };
-const LARGE: Workload = Workload { keys: 10 * ENTRIES, ..GET };
+const TRICKLE_MAP: &str = "trickle";
+const LARGE: u32 = 10 * ENTRIES;
 /// Long enough to store a million entries that all expire at its end.
-const LIFETIME: Duration = Duration::from_secs(5);
-
-type Entries = Map<String, Vec<u8>>;
+const LIFETIME: Duration = Duration::from_secs(10);
 
 pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let [runs] = bench.alternate(|_| stalls(bench))?;
@@ -34,21 +34,22 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
         let sides = [Side::of("Filbert", runs.iter().map(|run| run[index])), Side::of("limit", [LIMIT.as_secs_f64()])];
         table.add(format!("longest wait during {cause}"), Unit::Seconds, 1.0, sides);
     }
-    let [runs] = bench.alternate(|_| reuse(bench))?;
-    let sides = [("Filbert", 1), ("before", 0)].map(|(name, at)| Side::of(name, runs.iter().map(|run| run[at])));
-    table.add("memory once 750,000 of 1M entries give way to another map's", Unit::Bytes, 0.8, sides);
     Ok(())
 }
 
 fn stalls(bench: &Bench) -> Result<[f64; 4]> {
     let member = Cluster::start(System::Filbert, 1, &bench.peers)?;
     let address = &member.addresses();
-    bench.fill(&member, &TRICKLE)?;
-    let large = async || anyhow::Ok(filbert::connect(address).await?.map::<String, Vec<u8>>("large"));
-    let growth = longest_wait(bench, address, async { connect(address, "large").await?.fill(&LARGE).await })?;
+    bench.runtime.block_on(async { connect(address, TRICKLE_MAP).await?.fill(&TRICKLE).await })?;
+    let large = async || anyhow::Ok(filbert::connect(address).await?.map::<String, Vec<u8>>(MAP));
+    let growth = longest_wait(bench, address, async {
+        // One connection, so that the trickle waits for the member and not for a free core.
+        let (keys, shape) = (Keys::Range(0..LARGE), Shape { connections: 1, depth: 256 });
+        pipeline::run(&Maps::new(), &[Share { address: address.clone(), keys }], shape, Work::Fill).await.map(drop)
+    })?;
     let scan = longest_wait(bench, address, async {
         let count = large().await?.iter().try_fold(0, async |count, _| Ok(count + 1)).await?;
-        ensure!(count == LARGE.keys, "a scan gave {count} entries");
+        ensure!(count == LARGE, "a scan gave {count} entries");
         Ok(())
     })?;
     let clear = longest_wait(bench, address, async {
@@ -62,13 +63,14 @@ fn stalls(bench: &Bench) -> Result<[f64; 4]> {
         let set = |key| map.set(&*KeyText::of(key), &value).ttl(due - Instant::now()).into_future();
         stream::iter(0..ENTRIES).map(set).buffer_unordered(256).try_collect::<()>().await?;
         ensure!(Instant::now() < due, "the entries began to expire before all were stored");
+        sleep_until(due - Duration::from_millis(200)).await;
         Ok(())
     })?;
     let expiry = longest_wait(bench, address, async { timeout_at(due + PATIENCE, emptied(&large().await?)).await? })?;
     Ok([growth, scan, clear, expiry])
 }
 
-async fn emptied(map: &Entries) -> Result<()> {
+async fn emptied(map: &Map<String, Vec<u8>>) -> Result<()> {
     while map.size().await? > 0 {
         sleep(Duration::from_millis(500)).await;
     }
@@ -81,7 +83,7 @@ fn longest_wait(bench: &Bench, address: &str, work: impl Future<Output = Result<
     thread::scope(|threads| {
         let trickle = threads.spawn(|| {
             Builder::new_current_thread().enable_all().build()?.block_on(async {
-                let load = connect(address, &super::map_of(&TRICKLE)).await?;
+                let load = connect(address, TRICKLE_MAP).await?;
                 let until_ended = async {
                     drop(begin);
                     let _ = ended.await;
@@ -94,21 +96,4 @@ fn longest_wait(bench: &Bench, address: &str, work: impl Future<Output = Result<
         drop(end);
         worked.and(trickle.join().expect("the trickle panicked")).map(|measured| measured.max_us / 1e6)
     })
-}
-
-/// The member's memory with a million entries, and after deletes have made room for others.
-fn reuse(bench: &Bench) -> Result<[f64; 2]> {
-    let member = Cluster::start(System::Filbert, 1, &bench.peers)?;
-    bench.fill(&member, &GET)?;
-    thread::sleep(REST);
-    let before = member.resident_bytes()?;
-    bench.runtime.block_on(async {
-        let map: &Entries = &filbert::connect(member.addresses()).await?.map(&super::map_of(&GET));
-        let remove = async |key| map.remove(&*KeyText::of(key)).await.map(drop);
-        let removals = stream::iter((0..ENTRIES).filter(|key| key % 4 > 0)).map(remove);
-        removals.buffer_unordered(256).try_collect::<()>().await?;
-        connect(&member.addresses(), "other").await?.fill(&Workload { keys: ENTRIES / 4 * 3, ..GET }).await
-    })?;
-    thread::sleep(REST);
-    Ok([before, member.resident_bytes()?])
 }

@@ -19,10 +19,11 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
         let member = Cluster::alone(SYSTEMS[system], &bench.peers)?;
         let seconds = began.elapsed().as_secs_f64();
         sleep(REST * 2);
-        Ok([seconds, member.resident_bytes()?])
+        Ok([seconds, member.resident_bytes()?, member.members[0].process.bytes("RssAnon")?])
     })?;
     let sides = |figure: usize| [0, 1].map(|at| Side::of(SYSTEMS[at].name(), runs[at].iter().map(|run| run[figure])));
     table.add("start to ready", Unit::Seconds, 10.0, sides(0));
     table.add("idle memory", Unit::Bytes, 10.0, sides(1));
+    table.add("idle memory, less code and other mapped files", Unit::Bytes, 10.0, sides(2));
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::{
     env, fs,
     net::TcpStream,
     process::Command,
-    thread::sleep,
+    thread::{self, sleep},
     time::{Duration, Instant},
 };
 
@@ -151,15 +151,38 @@ impl Cluster {
     }
 
     pub(super) fn resident_bytes(&self) -> Result<f64> {
-        self.members.iter().map(|member| member.process.resident_bytes()).sum()
+        self.members.iter().map(|member| member.process.bytes("VmRSS")).sum()
     }
 }
 
 pub(super) fn java(peers: &Peers, heap_gigabytes: Option<u8>) -> Command {
     let mut command = Command::new("java");
     command.args(JAVA_FLAGS.split_whitespace()).args(["-cp", &peers.classpath]);
+    // On two cores Java's common pool has one thread, and then each callback gets a new thread instead.
+    let cores = thread::available_parallelism().map_or(2, |cores| cores.get().max(3) - 1);
+    command.arg(format!("-Djava.util.concurrent.ForkJoinPool.common.parallelism={cores}"));
     command.args(heap_gigabytes.into_iter().flat_map(|size| [format!("-Xms{size}g"), format!("-Xmx{size}g")]));
     command
+}
+
+/// Waits a while for the machine to fall idle. Java goes on compiling and collecting after its run,
+/// and that must not count against whoever is next.
+pub(super) fn wait_for_quiet() -> Result<()> {
+    const LOOK: Duration = Duration::from_millis(200);
+    let busy_ticks = || {
+        let stat = fs::read_to_string("/proc/stat")?;
+        // User, nice and system time, in hundredths of a second.
+        stat.split_whitespace().skip(1).take(3).map(|ticks| Ok(ticks.parse::<u64>()?)).sum::<Result<u64>>()
+    };
+    for _ in 0..50 {
+        let before = busy_ticks()?;
+        sleep(LOOK);
+        if busy_ticks()? - before <= 4 {
+            return Ok(());
+        }
+    }
+    eprintln!("warning: the machine has been busy for ten seconds, so the next figure may suffer");
+    Ok(())
 }
 
 fn ready(command: &mut Command, line: &str) -> Result<Process> {

@@ -67,10 +67,11 @@ impl Process {
         times.map(|ticks| Ok(TICK * ticks.parse::<f64>()?)).sum()
     }
 
-    pub(crate) fn resident_bytes(&self) -> Result<f64> {
+    /// An amount of memory, by its name in `/proc/PID/status`.
+    pub(crate) fn bytes(&self, name: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("the process has exited")?;
-        Ok(1024.0 * line.trim_end_matches("kB").trim().parse::<f64>()?)
+        let line = status.lines().find_map(|line| line.strip_prefix(name)).context("the process has exited")?;
+        Ok(1024.0 * line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<f64>()?)
     }
 }
 

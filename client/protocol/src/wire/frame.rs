@@ -1,6 +1,6 @@
 //! Frames, and the messages made of them. All framing is little-endian.
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 
 use super::param::{Decode, Encode};
 use crate::{Error, PartitionId, Result};
@@ -237,11 +237,12 @@ impl<'a> Writer<'a> {
         writer.out[writer.last_frame + 5] |= FINAL.to_le_bytes()[1];
     }
 
+    #[inline]
     pub(super) fn frame(&mut self, flags: u16, payload: &[u8]) {
         self.last_frame = self.out.len();
-        self.out.put_u32_le((FRAME_HEADER + payload.len()) as u32);
-        self.out.put_u16_le(flags);
-        self.out.put_slice(payload);
+        let ([a, b, c, d], [e, f]) = (((FRAME_HEADER + payload.len()) as u32).to_le_bytes(), flags.to_le_bytes());
+        self.out.extend_from_slice(&[a, b, c, d, e, f]);
+        self.out.extend_from_slice(payload);
     }
 
     /// Writes one frame of the fixed parts of these parameters.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::BytesMut;
 use uuid::Uuid;
 
 use super::frame::{BEGIN, END, NULL, Reader, Writer};
@@ -25,7 +25,7 @@ macro_rules! numbers {
     ($($number:ty),*) => {$(
         impl Encode for $number {
             fn fixed(&self, out: &mut BytesMut) {
-                out.put_slice(&self.to_le_bytes());
+                out.extend_from_slice(&self.to_le_bytes());
             }
         }
 
@@ -134,8 +134,7 @@ impl Encode for &Data {
 
 impl Decode for Data {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
-        // A copy, so that one stored key does not keep a whole read buffer alive.
-        Ok(Self::from_bytes(Bytes::copy_from_slice(reader.frame()?.payload)))
+        Ok(Self::from_bytes(reader.frame()?.payload))
     }
 }
 

@@ -64,7 +64,7 @@ impl Keeper {
     /// Every id of a partition, with bytes that stand for its version.
     pub(in crate::catalog) async fn versions(&self, partition: PartitionId) -> Result<Vec<(String, Data)>> {
         let listings = self.ledger.walk(partition, Slice::ALL).await?.into_iter();
-        Ok(listings.map(|(id, version)| (id.to_string(), Data::from_bytes(codec::encode(&version).freeze()))).collect())
+        Ok(listings.map(|(id, version)| (id.to_string(), Data::from_bytes(&codec::encode(&version)))).collect())
     }
 
     /// What is held of the first of these ids, with any mismatch looked into.

@@ -9,7 +9,6 @@
 //! | `c` partition | its cells and counts, at the last checkpoint |
 //! | `j` number | what one commit since then did to those |
 
-use bytes::Bytes;
 use filbert_protocol::{Data, PartitionId, Plain};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
@@ -101,7 +100,7 @@ impl Form {
             Self::Json if let Ok(json) = str::from_utf8(&bare) => Plain::Json(json).into(),
             Self::Text if let Ok(text) = str::from_utf8(&bare) => Plain::Text(text).into(),
             Self::Bytes => Plain::Bytes(&bare).into(),
-            _ => Data::from_bytes(Bytes::from(bare)),
+            _ => Data::from_bytes(&bare),
         }
     }
 }

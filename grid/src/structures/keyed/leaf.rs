@@ -1,0 +1,232 @@
+//! A run of neighbouring entries. The small ones lie end to end in one allocation.
+
+use std::ops::Range;
+
+use filbert_protocol::{Data, Packed};
+
+use super::{
+    Place,
+    entry::{Entry, Large, Record},
+};
+use crate::{env::Moment, structures::lookup::Region};
+
+/// These bound the work of any one write, which at worst copies the leaf.
+const MAX_SLOTS: usize = 256;
+const MAX_BYTES: usize = 48 << 10;
+/// This many slots hold the right one about nineteen times in twenty.
+const GUESS: usize = 24;
+
+#[derive(Clone, Default)]
+pub(super) struct Leaf {
+    /// In the order of their places, and then of their keys.
+    slots: Vec<Slot>,
+    /// The places of the first and last slots, at hand for a guess.
+    span: (Place, Place),
+    records: Vec<u8>,
+    /// How many bytes of `records` no slot points to.
+    garbage: usize,
+    large: Vec<Large>,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    place: Place,
+    /// An offset in `records`, or with [`LARGE`] an index in `large`.
+    at: u32,
+}
+
+const LARGE: u32 = 1 << 31;
+
+impl Leaf {
+    pub(super) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = (Place, Entry<'_>)> {
+        self.slots.iter().map(|&slot| (slot.place, self.entry(slot)))
+    }
+
+    /// The key's slot and entry, or else the slot that it would get.
+    pub(super) fn find(&self, place: Place, key: Packed<'_>) -> Result<(usize, Entry<'_>), usize> {
+        // All at once, or each step of the search would wait for a cache line of its own.
+        self.locate_slots(place).prefetch();
+        let first = self.first_from(place);
+        let entry =
+            self.slots.get(first).filter(|slot| slot.place == place).map(|&slot| self.entry(slot)).ok_or(first)?;
+        if entry.record().key == key {
+            return Ok((first, entry));
+        }
+        let order = |&slot: &Slot| slot.place.cmp(&place).then_with(|| self.entry(slot).record().key.cmp(&key));
+        self.slots.binary_search_by(order).map(|index| (index, self.entry(self.slots[index])))
+    }
+
+    pub(super) fn locate_slots(&self, place: Place) -> Region {
+        Region::of(&self.slots[self.guess(place)])
+    }
+
+    pub(super) fn locate_record(&self, place: Place) -> Option<Region> {
+        let slot = self.slots.get(self.first_from(place)).filter(|slot| slot.place == place)?;
+        if slot.at & LARGE != 0 {
+            return Some(Region::of(&self.large[(slot.at & !LARGE) as usize..][..1]));
+        }
+        // Its length is part of it, so this takes the average.
+        let (rest, length) = (&self.records[slot.at as usize..], self.records.len() / self.len());
+        Some(Region::of(&rest[..rest.len().min(length)]))
+    }
+
+    pub(super) fn insert<T>(
+        &mut self,
+        place: Place,
+        (key, value): (&Data, &Data),
+        deadline: Option<Moment>,
+        look: impl FnOnce(Entry<'_>) -> T,
+    ) -> Option<T> {
+        let record = Record { key: key.packed(), value: value.packed(), deadline };
+        let large = || Large { key: key.clone(), value: value.clone(), deadline };
+        let (index, seen) = match self.find(place, record.key) {
+            Ok((index, old @ Entry::Small(_))) if old.size() == record.size() => {
+                let (seen, at) = (look(old), self.slots[index].at as usize);
+                record.write(&mut self.records[at..][..record.size()]);
+                return Some(seen);
+            }
+            Ok((index, old @ Entry::Large(_))) if !record.is_small() => {
+                let (seen, at) = (look(old), (self.slots[index].at & !LARGE) as usize);
+                self.large[at] = large();
+                return Some(seen);
+            }
+            Ok((index, old)) => {
+                let seen = look(old);
+                self.remove(index);
+                (index, Some(seen))
+            }
+            Err(index) => (index, None),
+        };
+        // Only keys chosen to share a place can keep a leaf from splitting, and offsets must still fit.
+        let at = match record.is_small() && self.records.len() < 4 * MAX_BYTES {
+            true => self.append(record),
+            false => self.append_large(large()),
+        };
+        if self.slots.len() == self.slots.capacity() {
+            self.slots.reserve_exact(size_class(self.len() + 1) - self.len());
+        }
+        self.slots.insert(index, Slot { place, at });
+        self.note_span();
+        seen
+    }
+
+    pub(super) fn remove(&mut self, index: usize) {
+        let slot = self.slots.remove(index);
+        if slot.at & LARGE == 0 {
+            self.garbage += self.entry(slot).size();
+        } else {
+            self.large.swap_remove((slot.at & !LARGE) as usize);
+            let moved = LARGE | self.large.len() as u32;
+            self.slots.iter_mut().filter(|other| other.at == moved).for_each(|other| other.at = slot.at);
+        }
+        if self.garbage > self.records.len() / 5 || self.large.len() < self.large.capacity() / 4 {
+            *self = self.part(&self.slots, 0);
+        }
+        self.note_span();
+    }
+
+    /// Gives up the upper part, which begins at the place returned.
+    pub(super) fn split_if_full(&mut self) -> Option<(Place, Self)> {
+        if self.len() < MAX_SLOTS && self.records.len() - self.garbage < MAX_BYTES {
+            return None;
+        }
+        // Anywhere in the middle half. Leaves that split evenly would all grow in step, and leave
+        // the allocator with one half-empty size class after another.
+        let middle = self.len() / 4 + self.span.1.0 as usize % (self.len() / 2);
+        let cut = (middle..self.len()).find(|&cut| self.slots[cut - 1].place < self.slots[cut].place)?;
+        let upper = self.part(&self.slots[cut..], 0);
+        *self = self.part(&self.slots[..cut], 0);
+        Some((upper.span.0, upper))
+    }
+
+    /// The first slot at this place or after it.
+    #[inline]
+    fn first_from(&self, place: Place) -> usize {
+        let (Range { start, end }, is_before) = (self.guess(place), |slot: &Slot| slot.place < place);
+        match start + self.slots[start..end].partition_point(is_before) {
+            point if point == start => self.slots[..start].partition_point(is_before),
+            point if point == end => end + self.slots[end..].partition_point(is_before),
+            point => point,
+        }
+    }
+
+    /// The slots among which this place probably is, since places are spread evenly.
+    #[inline]
+    fn guess(&self, Place(place): Place) -> Range<usize> {
+        let (Place(low), Place(high)) = self.span;
+        let middle = u64::from(place.saturating_sub(low)) * self.len() as u64 / u64::from(high - low + 1);
+        let end = (middle as usize + GUESS / 2).min(self.len());
+        end.saturating_sub(GUESS)..end
+    }
+
+    #[inline(always)]
+    fn entry(&self, slot: Slot) -> Entry<'_> {
+        match slot.at & LARGE {
+            0 => Entry::Small(Record::read(&self.records[slot.at as usize..])),
+            _ => Entry::Large(&self.large[(slot.at & !LARGE) as usize]),
+        }
+    }
+
+    fn append(&mut self, record: Record<'_>) -> u32 {
+        let size = record.size();
+        if self.records.capacity() - self.records.len() < size {
+            match self.garbage {
+                0 => self.records.reserve_exact(size_class(self.records.len() + size) - self.records.len()),
+                // With some to spare, or each overwrite of a full leaf would copy it.
+                _ => *self = self.part(&self.slots, size + self.records.len() / 16),
+            }
+        }
+        let at = self.records.len();
+        self.records.resize(at + size, 0);
+        record.write(&mut self.records[at..]);
+        at as u32
+    }
+
+    fn append_large(&mut self, large: Large) -> u32 {
+        self.large.push(large);
+        LARGE | (self.large.len() - 1) as u32
+    }
+
+    /// A leaf of these slots' entries, with no garbage and room for `spare` more bytes.
+    fn part(&self, slots: &[Slot], spare: usize) -> Self {
+        let small = slots.iter().filter(|slot| slot.at & LARGE == 0);
+        let bytes = small.map(|&slot| self.entry(slot).size()).sum::<usize>();
+        let (slots_room, records_room) = (size_class(slots.len() + 1), size_class(bytes + spare));
+        let mut part = Self {
+            slots: Vec::with_capacity(slots_room),
+            records: Vec::with_capacity(records_room),
+            ..Self::default()
+        };
+        for &slot in slots {
+            let at = match self.entry(slot) {
+                Entry::Small(record) => {
+                    part.records.extend_from_slice(&self.records[slot.at as usize..][..record.size()]);
+                    (part.records.len() - record.size()) as u32
+                }
+                Entry::Large(large) => part.append_large(large.clone()),
+            };
+            part.slots.push(Slot { at, ..slot });
+        }
+        part.note_span();
+        part
+    }
+
+    fn note_span(&mut self) {
+        self.span = self.slots.first().zip(self.slots.last()).map_or(self.span, |(low, high)| (low.place, high.place));
+    }
+
+    #[cfg(test)]
+    pub(super) fn allocated(&self) -> usize {
+        let (slots, large) = (self.slots.capacity() * size_of::<Slot>(), self.large.capacity() * size_of::<Large>());
+        size_of::<Self>() + slots + self.records.capacity() + large
+    }
+}
+
+/// Rounds up to one of four sizes for each doubling, as allocators would do anyway.
+fn size_class(size: usize) -> usize {
+    size.next_multiple_of((size.next_power_of_two() / 8).max(1))
+}

@@ -1,0 +1,155 @@
+//! How one partition stores the entries of one map or set.
+//!
+//! Entries are sorted by a hash of the key, their *place*, and cut into small [`Leaf`]s. So:
+//!
+//! - Places are spread evenly, and a search starts within a cache line or two of its end.
+//! - Growth splits one leaf, and never rehashes the rest.
+//! - The order depends only on the keys. A scan can stop on one copy and go on from another, and
+//!   neither miss nor repeat a key that stayed.
+//! - A clone shares the leaves until either side writes, so a snapshot costs next to nothing.
+
+mod entry;
+mod leaf;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub(super) use entry::Entry;
+use filbert_protocol::{Cursor, Data, Packed};
+use leaf::Leaf;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::lookup::{Depth, Region};
+use crate::env::Moment;
+
+/// A page ends once it holds this much, whatever was asked for.
+const PAGE_BYTES: usize = 4 << 20;
+/// With fewer entries in each partition than this, a whole map fits in the processor's cache.
+const SMALL: usize = 32;
+
+#[derive(Clone, Default)]
+pub(super) struct Keyed {
+    /// None is empty.
+    leaves: Vec<Arc<Leaf>>,
+    /// The place at which each leaf but the first begins.
+    fences: Vec<Place>,
+    len: usize,
+}
+
+/// Members must agree on it, or a scan could not move between them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place(u32);
+
+impl Place {
+    /// A cursor counts down from here, so it has as many values.
+    const LAST: Self = Self(Cursor::START.0);
+
+    #[inline]
+    pub(super) fn of(key: Packed<'_>) -> Self {
+        Self((xxh3_64(key.body) >> 33) as u32)
+    }
+}
+
+impl Keyed {
+    pub(super) const fn new() -> Self {
+        Self { leaves: Vec::new(), fences: Vec::new(), len: 0 }
+    }
+
+    pub(super) fn get(&self, key: &Data) -> Option<Entry<'_>> {
+        let key = key.packed();
+        let place = Place::of(key);
+        let leaf = self.leaves.get(self.leaf_of(place))?;
+        leaf.find(place, key).ok().map(|(_, entry)| entry)
+    }
+
+    /// Where one part of a lookup lies. `None` if there is no such part, or it is probably at hand.
+    pub(super) fn locate(&self, place: Place, depth: Depth) -> Option<Region> {
+        let leaf = self.leaves.get(self.leaf_of(place)).filter(|_| self.len >= SMALL)?;
+        match depth {
+            Depth::Leaf => Some(Region::of(std::slice::from_ref(&**leaf))),
+            Depth::Slots => Some(leaf.locate_slots(place)),
+            Depth::Record => leaf.locate_record(place),
+        }
+    }
+
+    /// Returns what `look` made of the entry that this one replaced.
+    pub(super) fn insert<T>(
+        &mut self,
+        (key, value): (&Data, &Data),
+        deadline: Option<Moment>,
+        look: impl FnOnce(Entry<'_>) -> T,
+    ) -> Option<T> {
+        if self.leaves.is_empty() {
+            self.leaves.push(Default::default());
+        }
+        let place = Place::of(key.packed());
+        let at = self.leaf_of(place);
+        let leaf = Arc::make_mut(&mut self.leaves[at]);
+        let seen = leaf.insert(place, (key, value), deadline, look);
+        self.len += usize::from(seen.is_none());
+        if let Some((place, upper)) = leaf.split_if_full() {
+            self.leaves.insert(at + 1, Arc::new(upper));
+            self.fences.insert(at, place);
+        }
+        seen
+    }
+
+    /// Returns what `look` made of the entry.
+    pub(super) fn remove<T>(&mut self, key: &Data, look: impl FnOnce(Entry<'_>) -> T) -> Option<T> {
+        let key = key.packed();
+        let place = Place::of(key);
+        let at = self.leaf_of(place);
+        let leaf = self.leaves.get_mut(at)?;
+        let (slot, seen) = leaf.find(place, key).ok().map(|(slot, entry)| (slot, look(entry)))?;
+        if leaf.len() > 1 {
+            Arc::make_mut(leaf).remove(slot);
+        } else {
+            self.leaves.remove(at);
+            // A neighbour takes over its places, if it has one.
+            self.fences.drain(at.saturating_sub(1)..at.max(1).min(self.fences.len()));
+        }
+        self.len -= 1;
+        Some(seen)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.leaves.iter().flat_map(|leaf| leaf.entries()).map(|(_, entry)| entry)
+    }
+
+    /// What `read` makes of each entry as it is now, however long the iterator is kept.
+    pub(super) fn snapshot<T, F: Fn(Entry<'_>) -> T>(&self, read: F) -> impl Iterator<Item = T> + use<T, F> {
+        let read_leaf = move |leaf: Arc<Leaf>| Vec::from_iter(leaf.entries().map(|(_, entry)| read(entry)));
+        self.leaves.clone().into_iter().flat_map(read_leaf)
+    }
+
+    /// About `limit` entries from `cursor` on, and where the rest begin.
+    pub(super) fn page(&self, cursor: Cursor, limit: u32) -> (Option<Cursor>, Vec<Entry<'_>>) {
+        let start = Place(Place::LAST.0.saturating_sub(cursor.0));
+        let entries = self.leaves[self.leaf_of(start)..].iter().flat_map(|leaf| leaf.entries());
+        let (mut page, mut bytes, mut last) = (Vec::new(), 0, None);
+        for (place, entry) in entries.skip_while(|&(place, _)| place < start) {
+            // Keys that share a place must share a page, since the cursor cannot point between them.
+            if last.is_some_and(|last| last != place) && (page.len() >= limit as usize || bytes >= PAGE_BYTES) {
+                return (Some(Cursor(Place::LAST.0 - place.0)), page);
+            }
+            bytes += entry.size();
+            last = Some(place);
+            page.push(entry);
+        }
+        (None, page)
+    }
+
+    #[inline]
+    fn leaf_of(&self, place: Place) -> usize {
+        self.fences.partition_point(|&fence| fence <= place)
+    }
+}

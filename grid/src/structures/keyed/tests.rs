@@ -1,0 +1,92 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use filbert_protocol::Plain;
+
+use super::*;
+
+type Model = BTreeMap<Data, (Data, Option<Moment>)>;
+
+fn key(number: i32) -> Data {
+    Plain::I32(number).into()
+}
+
+fn filled(keys: std::ops::Range<i32>, value: &Data) -> Keyed {
+    let mut keyed = Keyed::new();
+    keys.for_each(|number| _ = keyed.insert((&key(number), value), None, |_| ()));
+    keyed
+}
+
+fn read(entry: Entry<'_>) -> (Data, (Data, Option<Moment>)) {
+    (entry.key(), (entry.value(), entry.deadline()))
+}
+
+fn allocated(keyed: &Keyed) -> usize {
+    keyed.leaves.iter().map(|leaf| leaf.allocated()).sum()
+}
+
+/// Grows and shrinks twice, with values of either form and of changing size.
+fn agrees_with_a_btree(mut rng: fastrand::Rng, draw_key: impl Fn(&mut fastrand::Rng) -> Data) {
+    let (mut keyed, mut model) = (Keyed::new(), Model::new());
+    for inserts_in_a_hundred in [90, 1, 70, 0] {
+        let (snapshot, then) = (keyed.snapshot(read), model.clone());
+        for _ in 0..15_000 {
+            let key = draw_key(&mut rng);
+            assert_eq!(keyed.get(&key).map(|entry| read(entry).1).as_ref(), model.get(&key));
+            if rng.u8(..100) < inserts_in_a_hundred {
+                let length = rng.choice([0, 40, 40, 40, 300, 2020, 2030, 5000]).unwrap();
+                let value = Data::from(Plain::Bytes(&vec![rng.u8(..); length]));
+                let deadline = rng.bool().then(|| Moment(Duration::new(rng.u64(..), rng.u32(..1_000_000_000))));
+                let old = keyed.insert((&key, &value), deadline, |old| read(old).1);
+                assert_eq!(old, model.insert(key, (value, deadline)));
+            } else {
+                assert_eq!(keyed.remove(&key, |old| read(old).1), model.remove(&key));
+            }
+        }
+        assert_eq!((keyed.len(), keyed.iter().count()), (model.len(), model.len()));
+        assert!(Model::from_iter(keyed.iter().map(read)) == model);
+        assert!(Model::from_iter(snapshot) == then, "later writes reached a snapshot");
+    }
+}
+
+#[test]
+fn any_run_of_writes_agrees_with_a_btree() {
+    (0..3).for_each(|seed| agrees_with_a_btree(fastrand::Rng::with_seed(seed), |rng| key(rng.i32(0..2000))));
+}
+
+#[test]
+fn keys_that_share_a_place_stay_apart() {
+    // The place comes from the body alone, and these differ only in their type.
+    let typed = |header, body| Data::from(Packed { header, body: &[body] });
+    assert_eq!(Place::of(typed(1, 0).packed()), Place::of(typed(2, 0).packed()));
+    agrees_with_a_btree(fastrand::Rng::with_seed(0), |rng| typed(rng.u8(..), rng.u8(..2)));
+}
+
+#[test]
+fn a_scan_gives_each_lasting_key_once_while_others_come_and_go() {
+    let value = key(0);
+    let mut keyed = filled(0..2000, &value);
+    let (mut next, mut seen, mut passing) = (Some(Cursor::START), Vec::new(), 1000);
+    while let Some(cursor) = next {
+        let page;
+        (next, page) = keyed.page(cursor, 7);
+        seen.extend(page.into_iter().map(Entry::key).filter(|seen| *seen < key(1000)));
+        for _ in 0..5 {
+            keyed.remove(&key(passing), |_| ());
+            keyed.insert((&key(passing + 1000), &value), None, |_| ());
+            passing += 1;
+        }
+    }
+    seen.sort_unstable();
+    assert_eq!(seen, Vec::from_iter((0..1000).map(key)));
+}
+
+#[test]
+fn memory_follows_what_is_stored() {
+    let value = Data::from(Plain::Bytes(&[0; 112]));
+    let mut keyed = filled(0..40_000, &value);
+    assert!(allocated(&keyed) < keyed.len() * 116 * 13 / 10, "{} each", allocated(&keyed) / keyed.len());
+    (4000..40_000).for_each(|number| _ = keyed.remove(&key(number), |_| ()));
+    assert!(allocated(&keyed) < keyed.len() * 116 * 15 / 10, "{} each", allocated(&keyed) / keyed.len());
+    (0..4000).for_each(|number| _ = keyed.remove(&key(number), |_| ()));
+    assert_eq!(allocated(&keyed), 0);
+}
