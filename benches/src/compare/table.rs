@@ -1,6 +1,6 @@
 //! The results. Every ratio is turned so that more is better for Filbert.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -86,7 +86,17 @@ fn short(figure: f64) -> String {
 impl Table {
     pub(super) fn add(&mut self, name: impl Into<String>, unit: Unit, target: f64, [filbert, peer]: [Side; 2]) {
         let ratio = if unit == Unit::PerSecond { filbert.median / peer.median } else { peer.median / filbert.median };
-        let row = Row { name: name.into(), ratio, target, met: ratio >= target, unit, filbert, peer };
+        self.push(name.into(), unit, (ratio, target), [filbert, peer]);
+    }
+
+    /// For a time that no run may exceed.
+    pub(super) fn add_limit(&mut self, name: String, filbert: Side, limit: Duration) {
+        let limit = Side::of("limit", [limit.as_secs_f64()]);
+        self.push(name, Unit::Seconds, (limit.most / filbert.most, 1.0), [filbert, limit]);
+    }
+
+    fn push(&mut self, name: String, unit: Unit, (ratio, target): (f64, f64), [filbert, peer]: [Side; 2]) {
+        let row = Row { name, ratio, target, met: ratio >= target, unit, filbert, peer };
         eprintln!("{row}");
         self.0.push(row);
     }

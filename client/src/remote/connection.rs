@@ -73,14 +73,18 @@ impl Connection {
         Ok((connection, line.lingering()))
     }
 
-    /// Moves bytes until the connection breaks or is closed.
-    pub(super) async fn run(&self, line: Line, view_changed: impl Fn()) {
-        // Also if the runtime goes, since this task keeps the callers' deadlines.
-        let _closes = Closes(self);
-        tokio::select! {
-            biased;
-            Err(error) = self.read(line, view_changed) => tracing::debug!(self.address, %error, "connection lost"),
-            never = self.flights.keep_deadlines() => never,
+    /// Moves bytes until the connection breaks or is closed. This keeps the callers' deadlines, so
+    /// the connection also closes if it is dropped, even unpolled.
+    pub(super) fn run<F: Fn()>(self: &Arc<Self>, line: Line, view_changed: F) -> impl Future<Output = ()> + use<F> {
+        let closes = Closes(self.clone());
+        async move {
+            let this = &closes.0;
+            tokio::select! {
+                biased;
+                Err(error) = this.read(line, view_changed) => tracing::debug!(this.address, %error, "connection lost"),
+                never = this.flights.keep_deadlines() => never,
+            }
+            drop(closes);
         }
     }
 
@@ -246,9 +250,9 @@ impl Connection {
     }
 }
 
-struct Closes<'a>(&'a Connection);
+struct Closes(Arc<Connection>);
 
-impl Drop for Closes<'_> {
+impl Drop for Closes {
     fn drop(&mut self) {
         self.0.close();
     }

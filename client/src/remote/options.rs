@@ -74,6 +74,8 @@ impl Options {
 
     /// Connects through the first of these comma-separated `host:port` addresses that answers.
     ///
+    /// The client's connections and timeouts run on the current runtime, which must go on being driven.
+    ///
     /// # Errors
     /// No member answered in time, or they belong to another cluster.
     pub async fn connect(self, addresses: impl AsRef<str>) -> Result<Client> {

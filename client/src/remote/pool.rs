@@ -116,9 +116,10 @@ impl Pool {
         }
         state.connections.push(connection.clone());
         state.reroute();
-        let pool = self.clone();
+        let (pool, rerouted) = (self.clone(), self.clone());
+        let running = connection.run(line, move || rerouted.state.lock().reroute());
         self.spawn(async move {
-            connection.run(line, || pool.state.lock().reroute()).await;
+            running.await;
             let mut state = pool.state.lock();
             state.connections.retain(|open| !Arc::ptr_eq(open, &connection));
             state.reroute();

@@ -10,10 +10,11 @@ use std::{
 };
 
 use anyhow::Result;
-use filbert::{Client, Options};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use filbert::{Client, ErrorKind, Options};
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     KeyText, Measured, Operation, Values, Workload,
@@ -25,6 +26,8 @@ use super::{
 const BURST_EVERY: Duration = Duration::from_micros(250);
 const FILL_BATCH_BYTES: u32 = 1 << 19;
 const FILL_BATCHES_AT_ONCE: usize = 4;
+/// Longer than a failover.
+const CLEAR_PATIENCE: Duration = Duration::from_secs(15);
 
 /// A cluster, and the name under which to load it.
 #[derive(Debug)]
@@ -33,6 +36,7 @@ pub struct Load {
     addresses: String,
     client: Client,
     name: Arc<str>,
+    stopped: CancellationToken,
 }
 
 /// What the callers of one run share.
@@ -53,7 +57,14 @@ impl Load {
     /// The map, topic and locks will all be called `name`.
     pub async fn connect(options: &Options, addresses: &str, name: &str) -> Result<Self> {
         let client = options.clone().connect(addresses).await?;
-        Ok(Self { options: options.clone(), addresses: addresses.into(), client, name: name.into() })
+        let stopped = CancellationToken::new();
+        Ok(Self { options: options.clone(), addresses: addresses.into(), client, name: name.into(), stopped })
+    }
+
+    /// Ends any fill or run early. Like a failure, it lets what is in flight finish, since a write that
+    /// came after the [`clear`](Self::clear) would stay.
+    pub fn stop(&self) {
+        self.stopped.cancel();
     }
 
     /// Stores a value for each of the workload's keys, if it has a map.
@@ -61,16 +72,26 @@ impl Load {
         let (map, mut values) = (self.client.map::<String, Vec<u8>>(&self.name), Values::new(workload.value_bytes));
         let keys = if workload.uses_map() { workload.keys } else { 0 };
         let step = (FILL_BATCH_BYTES / workload.value_bytes).max(1);
-        let batches = (0..keys).step_by(step as usize).map(|first| {
+        let failed = self.stopped.child_token();
+        let batches = (0..keys).step_by(step as usize).take_while(|_| !failed.is_cancelled()).map(|first| {
             let batch = first..first.saturating_add(step).min(keys);
             map.put_all(Vec::from_iter(batch.map(|key| (KeyText::of(key).to_string(), values.make(key).to_vec()))))
         });
-        Ok(stream::iter(batches).buffer_unordered(FILL_BATCHES_AT_ONCE).try_collect().await?)
+        let first_failure =
+            async |so_far: filbert::Result<()>, stored| so_far.and(stored).inspect_err(|_| failed.cancel());
+        Ok(stream::iter(batches).buffer_unordered(FILL_BATCHES_AT_ONCE).fold(Ok(()), first_failure).await?)
     }
 
     /// Removes what was stored.
     pub async fn clear(&self) -> Result<()> {
-        Ok(self.client.map::<String, Vec<u8>>(&self.name).clear().await?)
+        let (map, began) = (self.client.map::<String, Vec<u8>>(&self.name), Instant::now());
+        // Nobody else uses the map, so a clear whose outcome is unknown can be repeated.
+        loop {
+            match map.clear().await {
+                Err(error) if error.kind() == ErrorKind::OutcomeUnknown && began.elapsed() < CLEAR_PATIENCE => {}
+                cleared => return Ok(cleared?),
+            }
+        }
     }
 
     /// Runs for a time, once all is set up. Any error or wrong value ends the run, and is the result.
@@ -90,15 +111,17 @@ impl Load {
         let callers = Vec::from_iter((0..workload.in_flight).map(caller));
         let run = Run::begin(workload.rate);
         let mut callers = JoinSet::from_iter(callers.into_iter().map(|caller| run.clone().call(caller)));
-        tokio::select! {
-            () = end => run.stop(),
-            Some(failed) = callers.join_next() => failed??,
-            Some(failed) = subscribers.join_next() => failed??,
-        }
+        let mut outcome = tokio::select! {
+            () = end => Ok(Ok(())),
+            () = self.stopped.cancelled() => Ok(Ok(())),
+            Some(failed) = callers.join_next() => failed,
+            Some(failed) = subscribers.join_next() => failed,
+        }?;
+        run.stop();
         while let Some(ended) = callers.join_next().await {
-            ended??;
+            outcome = outcome.and(ended?);
         }
-        Ok(run.tally.lock().measured())
+        outcome.map(|()| run.tally.lock().measured())
     }
 }
 

@@ -8,7 +8,7 @@ mod workload;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 pub use entries::{KeyText, Keys, Values};
 use indicatif::HumanCount;
 pub use load::Load;
@@ -40,24 +40,33 @@ pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<
     let name = format!("filbert-bench-{:08x}", fastrand::u32(..));
     let load = Load::connect(&target.options(), target.addresses(), &name).await?;
     let mut signals = Signals::catch()?;
-    let measure = async {
-        output.say(flags.workload)?;
-        load.fill(&flags.workload).await.context("cannot store the entries")?;
-        load.run(&flags.workload, flags.warm_up).await?;
-        load.run(&flags.workload, flags.duration).await
+    output.say(format_args!("{}, as `{name}`", flags.workload))?;
+    let work = async {
+        let measured = measure(&load, &flags).await;
+        (measured, load.clear().await)
     };
-    let measured = tokio::select! {
-        measured = measure => measured,
-        signal = signals.next() => Err(anyhow::anyhow!("stopped by {signal}")),
+    let mut stopped_by = None;
+    let stop_at_once = async {
+        stopped_by = Some(signals.next().await);
+        load.stop();
+        signals.next().await
     };
-    let cleared = load.clear().await;
-    let measured = match (measured, cleared) {
-        (Ok(measured), Ok(())) => measured,
-        (Err(error), Ok(())) => return Err(error),
-        (Ok(_), Err(error)) => bail!("cannot clear map `{name}`: {error}"),
-        (Err(error), Err(_)) => bail!("{error:#}; map `{name}` was not cleared"),
+    let (measured, cleared) = tokio::select! {
+        ended = work => ended,
+        signal = stop_at_once => bail!("stopped by {signal} before map `{name}` was cleared"),
     };
-    output.result(&measured, describe(&measured, &flags.workload))
+    match (stopped_by.map_or(measured, |signal| Err(anyhow!("stopped by {signal}"))), cleared) {
+        (Ok(measured), Ok(())) => output.result(&measured, describe(&measured, &flags.workload)),
+        (Err(error), Ok(())) => Err(error),
+        (Ok(_), Err(why)) => bail!("cannot clear map `{name}`: {why}"),
+        (Err(error), Err(why)) => bail!("{error:#}; and map `{name}` was not cleared: {why}"),
+    }
+}
+
+async fn measure(load: &Load, Flags { workload, duration, warm_up }: &Flags) -> Result<Measured> {
+    load.fill(workload).await.context("cannot store the entries")?;
+    load.run(workload, *warm_up).await?;
+    load.run(workload, *duration).await
 }
 
 fn describe(measured: &Measured, workload: &Workload) -> String {

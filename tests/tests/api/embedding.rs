@@ -59,3 +59,12 @@ fn a_bad_setting_is_named() {
     assert_eq!(config().set("backups", "4").unwrap_err().to_string(), "`backups` must be from 0 to 3, not `4`");
     assert!(config().set("backup", "1").unwrap_err().to_string().starts_with("there is no setting `backup`"));
 }
+
+#[tokio::test]
+async fn a_client_whose_runtime_has_gone_fails_and_does_not_hang() {
+    let grid = cluster(1).await.remove(0);
+    let connect = Options::new().timeout(std::time::Duration::from_millis(50)).connect(grid.address());
+    let on_its_own = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(connect);
+    let client = tokio::task::spawn_blocking(on_its_own).await.unwrap().unwrap();
+    assert_eq!(in_time(client.map::<u8, u8>("m").get(&0)).await.unwrap_err().kind(), ErrorKind::Unavailable);
+}

@@ -2,7 +2,7 @@
 
 use filbert::Options;
 use filbert_node::bench::{KeyText, Load, Operation, Workload};
-use filbert_tests::process::{DEADLINE, Member};
+use filbert_tests::process::{DEADLINE, Member, wait_until};
 use serde_json::Value;
 
 use crate::lab;
@@ -22,7 +22,7 @@ fn each_workload_runs_and_reports() {
     let paced: Value = bench("get --rate 100 --json").json();
     let offered = 1.0 + 100.0 * paced["seconds"].as_f64().unwrap();
     assert!((1.0..=offered).contains(&paced["operations"].as_f64().unwrap()), "{paced}");
-    assert!(bench("get").success().starts_with("get: 100 uniform keys, 100 B values, 4 in flight\n"));
+    assert!(bench("get").success().starts_with("get: 100 uniform keys, 100 B values, 4 in flight, as `filbert-bench-"));
     bench("get --value-bytes 1").fails_with("--value-bytes");
 }
 
@@ -39,4 +39,16 @@ async fn a_wrong_or_missing_value_ends_the_run() -> anyhow::Result<()> {
     load.clear().await?;
     assert!(failure().await.ends_with("was stored, and now has no value"));
     Ok(())
+}
+
+#[test]
+fn an_interrupted_run_leaves_nothing_behind() {
+    let lab = lab();
+    let member = Member::alone(&lab);
+    let mut bench = lab.spawn(&["--connect", &member.address(), "bench", "put", "--keys", "1000", "--duration", "1h"]);
+    let line = bench.wait_for_line("put: ");
+    let size = || member.run(&["map", "size", line.split('`').nth(1).unwrap()]).success();
+    wait_until("the map to fill", size, |size| size == "1000\n");
+    bench.interrupt();
+    assert_eq!((bench.finish().stderr.as_str(), size().as_str()), ("error: stopped by SIGINT\n", "0\n"));
 }

@@ -13,7 +13,7 @@ use crate::compare::{
 };
 
 /// Java's compiler shares two cores with the load, so it needs a while.
-const WARM_UP: Duration = Duration::from_secs(30);
+pub(super) const WARM_UP: Duration = Duration::from_secs(30);
 
 /// Filbert and Hazelcast, filled.
 pub(super) fn warmed_up(bench: &Bench) -> Result<[Cluster; 2]> {

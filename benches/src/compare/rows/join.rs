@@ -6,7 +6,7 @@ use anyhow::Result;
 use filbert_node::bench::Workload;
 use tokio::sync::oneshot;
 
-use super::{MIX, connect};
+use super::{MIX, cluster::WARM_UP, connect};
 use crate::compare::{
     Bench, Table,
     pipeline::MAP,
@@ -28,7 +28,7 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let start = |system| {
         let cluster = Cluster::start(system, 3, &bench.peers)?;
         bench.fill(&cluster, &WORKLOAD)?;
-        bench.load(&cluster, &WORKLOAD, bench.length * if system == System::Filbert { 1 } else { 8 })?;
+        bench.load(&cluster, &WORKLOAD, if system == System::Filbert { bench.length } else { WARM_UP })?;
         anyhow::Ok(cluster)
     };
     let mut pair = [start(System::Filbert)?, start(System::Hazelcast(Some(3)))?];
@@ -61,6 +61,7 @@ fn join(bench: &Bench, cluster: &mut Cluster) -> Result<Join> {
     })?;
     cluster.shrink()?;
     cluster.wait_safe()?;
+    // Only whole seconds count, unless there is none.
     let worst_second = during.each_second.iter().min().map_or(during.per_second, |&count| count as f64);
     Ok(Join { seconds, rate_before, rate_during: during.per_second, worst_second })
 }

@@ -17,7 +17,7 @@ use crate::compare::{
     Bench, Table,
     pipeline::{self, Keys, MAP, Maps, Shape, Share, Work},
     servers::{Cluster, System},
-    table::{Side, Unit},
+    table::Side,
 };
 
 const LIMIT: Duration = Duration::from_millis(10);
@@ -31,8 +31,8 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let [runs] = bench.alternate(|_| stalls(bench))?;
     let causes = ["growth to 10M entries", "a scan of 10M", "a clear of 10M", "the expiry of 1M at once"];
     for (index, cause) in causes.into_iter().enumerate() {
-        let sides = [Side::of("Filbert", runs.iter().map(|run| run[index])), Side::of("limit", [LIMIT.as_secs_f64()])];
-        table.add(format!("longest wait during {cause}"), Unit::Seconds, 1.0, sides);
+        let waits = Side::of("Filbert", runs.iter().map(|run| run[index]));
+        table.add_limit(format!("longest wait during {cause}"), waits, LIMIT);
     }
     Ok(())
 }
