@@ -37,8 +37,8 @@ public final class Driver {
         config.getNetworkConfig().addAddress(args[0].split(",")).getAutoDetectionConfig().setEnabled(false);
         HazelcastInstance client = HazelcastClient.newHazelcastClient(config);
         try {
-            Driver driver = new Driver(
-                    client.getMap(args[1]), Integer.parseInt(args[2]), Integer.parseInt(args[3]), Integer.parseInt(args[4]));
+            int[] numbers = Arrays.stream(args, 2, 5).mapToInt(Integer::parseInt).toArray();
+            Driver driver = new Driver(client.getMap(args[1]), numbers[0], numbers[1], numbers[2]);
             BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
             for (String line = input.readLine(); line != null; line = input.readLine()) {
                 String[] words = line.split(" ");

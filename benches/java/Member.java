@@ -22,7 +22,8 @@ public final class Member {
                 .setProperty("hazelcast.phone.home.enabled", "false")
                 .setProperty("hazelcast.socket.bind.any", "false")
                 .setProperty("hazelcast.logging.type", "none");
-        NetworkConfig network = config.getNetworkConfig().setPort(Integer.parseInt(args[0])).setPortAutoIncrement(false);
+        NetworkConfig network = config.getNetworkConfig();
+        network.setPort(Integer.parseInt(args[0])).setPortAutoIncrement(false);
         network.getInterfaces().setEnabled(true).addInterface("127.0.0.1");
         JoinConfig join = network.getJoin();
         join.getMulticastConfig().setEnabled(false);

@@ -5,6 +5,8 @@
 //! Results go to standard output. A failure is one line on standard error, and the exit code 2 for
 //! a malformed command line or 1 for anything else.
 
+#[cfg(feature = "mimalloc")]
+mod allocator;
 mod args;
 #[doc(hidden)]
 pub mod bench;
@@ -25,12 +27,10 @@ use clap::Parser;
 use output::Output;
 use tokio::runtime;
 
-#[cfg(feature = "mimalloc")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 #[doc(hidden)]
 pub fn main() -> ExitCode {
+    #[cfg(feature = "mimalloc")]
+    allocator::release_promptly();
     let args = match Args::try_parse() {
         Ok(args) => args,
         Err(error) if error.use_stderr() => return output::fail(&args::explain(&error), 2),
