@@ -8,11 +8,14 @@
 //! state, so whatever the last primary left half done is settled before anything is answered.
 
 mod backup;
+mod expiry;
+mod waiters;
 
 use std::{collections::VecDeque, sync::Arc};
 
 use backup::{Backup, Stream};
-use filbert_protocol::{Error, LockOp, PartitionId, Reply, Request, Result, Source};
+use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Source};
+use waiters::Waiter;
 
 use super::{
     Executed, Output, Responder,
@@ -30,8 +33,6 @@ use crate::{
 const MAX_LOG_BYTES: usize = 32 << 20;
 const MAX_HELD: usize = 16_384;
 const MAX_WAITERS: usize = 4096;
-/// A wave of expiries waits for the followers once this much is unacknowledged.
-const MAX_SWEEP_BYTES: usize = 256 << 10;
 
 pub(super) struct Primary {
     partition: PartitionId,
@@ -61,14 +62,6 @@ struct Held {
 
 /// A write's events, or `None` if nobody was listening, so that they were only counted.
 type Made = Option<Vec<Numbered>>;
-
-/// A request that waits for another caller, as for a lock.
-struct Waiter {
-    request: Request,
-    responder: Box<dyn Responder>,
-    since: Moment,
-    deadline: Moment,
-}
 
 impl Primary {
     pub(super) fn take_office(
@@ -256,45 +249,6 @@ impl Primary {
         }
     }
 
-    /// Expires one more batch of a wave, if the followers keep up. Says whether it did.
-    pub(super) fn sweep(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) -> bool {
-        let limit = if self.log.bytes() < MAX_SWEEP_BYTES { EXPIRY_BATCH } else { 0 };
-        let effects = contents.structures.expired(conditions.now, limit);
-        self.expire(contents, effects, conditions, out)
-    }
-
-    /// Expiry is a write like any other, so that no copy ever disagrees about it.
-    fn expire(
-        &mut self,
-        contents: &mut Contents,
-        effects: Vec<Effect>,
-        conditions: Conditions,
-        out: &mut Vec<Output>,
-    ) -> bool {
-        if effects.is_empty() || !conditions.leased || self.stopped || self.held.len() >= MAX_HELD {
-            return false;
-        }
-        let events = self.write(contents, effects.into(), conditions, out);
-        self.held.push_back(Held { after: contents.position.sequence, reply: None, wrote: true, events });
-        self.commit(contents, conditions, out);
-        self.serve_waiters(contents, conditions, out);
-        true
-    }
-
-    fn serve_waiters(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {
-        for mut waiter in std::mem::take(&mut self.waiters).into_iter().filter(|waiter| !waiter.responder.is_gone()) {
-            // Or each waiter that has died would hold up the line for a whole lease.
-            if conditions.now - waiter.since >= LockOp::LONG_WAIT {
-                waiter.request.make_provisional();
-            }
-            match self.plan(contents, &waiter.request, conditions) {
-                Ok(plan) if plan.blocked && conditions.now < waiter.deadline => self.waiters.push_back(waiter),
-                Ok(plan) => self.carry_out(contents, plan, waiter.responder, conditions, out),
-                Err(refusal) => out.push(Output::Respond(waiter.responder, Err(refusal))),
-            }
-        }
-    }
-
     pub(super) fn on_holds(
         &mut self,
         contents: &Contents,
@@ -396,10 +350,6 @@ impl Primary {
 
     pub(super) fn unacknowledged_bytes(&self) -> usize {
         self.log.bytes()
-    }
-
-    fn dismiss_waiters(&mut self, why: &Error, out: &mut Vec<Output>) {
-        out.extend(self.waiters.drain(..).map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
     }
 
     fn copies(&self) -> usize {
