@@ -49,27 +49,23 @@ impl Partitions {
             self.wall_offset.store(self.host.wall().saturating_sub(self.host.now().0).as_millis() as u64, Relaxed);
             sleep(TICK).await;
             let mut turn = Turn::begin(&self.host);
-            for partition in self.led() {
+            for partition in PartitionId::all().filter(|at| self.replicas[at.index()].lock().is_primary()) {
                 self.drive(partition, Replica::tick);
                 turn.end_if_long().await;
             }
         }
     }
 
-    /// Works off a wave of expiries, a batch from each partition in turn.
+    /// Works off clears and waves of expiries, a little from each partition in turn.
     async fn sweep(self: Arc<Self>) {
         loop {
             sleep(TICK).await;
-            let (mut turn, mut left) = (Turn::begin(&self.host), VecDeque::from_iter(self.led()));
+            let (mut turn, mut left) = (Turn::begin(&self.host), VecDeque::from_iter(PartitionId::all()));
             while let Some(partition) = left.pop_front() {
                 left.extend(self.drive(partition, Replica::sweep).then_some(partition));
                 turn.end_if_long().await;
             }
         }
-    }
-
-    fn led(&self) -> impl Iterator<Item = PartitionId> {
-        PartitionId::all().filter(|partition| self.replicas[partition.index()].lock().is_primary())
     }
 
     async fn propose_amendments(self: Arc<Self>) {

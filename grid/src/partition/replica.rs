@@ -183,11 +183,12 @@ impl Replica {
         }
     }
 
-    /// Expires another batch, and says whether there was one.
+    /// Does a little of the work that a clear or a wave of expiries left. `false` once that is done.
     pub(super) fn sweep(&mut self, conditions: Conditions, out: &mut Vec<Output>) -> bool {
+        let has_scrap = self.contents.structures.free_some();
         match &mut self.role {
-            Role::Primary(primary) => primary.sweep(&mut self.contents, conditions, out),
-            _ => false,
+            Role::Primary(primary) => primary.sweep(&mut self.contents, conditions, out) || has_scrap,
+            _ => has_scrap,
         }
     }
 

@@ -308,3 +308,17 @@ fn a_subscriber_gets_no_starting_point_while_an_unheard_write_may_be_undone() {
     story.deliver();
     assert_eq!((count(&story), story.events.len()), (Some(2), 1));
 }
+
+#[test]
+fn a_cleared_map_is_gone_at_once_and_each_copy_frees_it_by_steps() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    let entries = (0..2000).map(|key| (filbert_protocol::Plain::I32(key).into(), "v".into())).collect();
+    let [_, _, mut size] =
+        [MapOp::PutAll { entries }, MapOp::Clear, MapOp::Size].map(|op| story.ask(0, Request::Map("m".into(), op)));
+    story.deliver();
+    assert_eq!(size.try_recv(), Ok(Ok(Reply::Count(0))));
+    for member in [0, 1] {
+        let steps = (0..100).take_while(|_| story.step(member, Replica::sweep)).count();
+        assert!((2..100).contains(&steps), "{steps} steps");
+    }
+}

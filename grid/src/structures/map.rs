@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Herald, Plan,
-    keyed::{Entry, Keyed},
+    keyed::{Entry, Keyed, Scrap},
 };
 use crate::env::Moment;
 
@@ -15,6 +15,7 @@ pub(super) struct Maps {
     maps: BTreeMap<Name, Keyed>,
     /// Exactly the entries that have a deadline.
     deadlines: BTreeSet<(Moment, Name, Data)>,
+    pub(super) scrap: Scrap,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,6 +117,7 @@ impl Maps {
                 let Some(map) = self.maps.remove(name) else { return };
                 self.deadlines.retain(|(_, of, _)| of != name);
                 herald.tell(|| Change::Cleared { count: u32::try_from(map.len()).unwrap_or(u32::MAX) });
+                self.scrap.add(map);
             }
         }
     }

@@ -165,6 +165,11 @@ impl Structures {
         }
     }
 
+    /// Frees a little of what was cleared, and says whether there is more.
+    pub(crate) fn free_some(&mut self) -> bool {
+        self.maps.scrap.free_some()
+    }
+
     pub(crate) fn has_expired(&self, now: Moment) -> bool {
         [self.locks.next_deadline(), self.maps.next_deadline()].into_iter().flatten().any(|deadline| deadline <= now)
     }

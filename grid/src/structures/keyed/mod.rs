@@ -37,6 +37,28 @@ pub(super) struct Keyed {
     len: usize,
 }
 
+/// The leaves of cleared maps. To free them may return memory to the system, which is slow, so it is
+/// done a little at a time.
+#[derive(Default)]
+pub(super) struct Scrap(Vec<Arc<Leaf>>);
+
+impl Scrap {
+    const STEP: usize = 2;
+
+    pub(super) fn add(&mut self, cleared: Keyed) {
+        self.0.extend(cleared.leaves);
+    }
+
+    /// Says whether any is left.
+    pub(super) fn free_some(&mut self) -> bool {
+        self.0.truncate(self.0.len().saturating_sub(Self::STEP));
+        if self.0.is_empty() {
+            self.0.shrink_to_fit();
+        }
+        !self.0.is_empty()
+    }
+}
+
 /// Members must agree on it, or a scan could not move between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place(u32);
