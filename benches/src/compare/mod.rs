@@ -27,9 +27,12 @@ pub(crate) struct Flags {
     peers: Peers,
 }
 
-/// Where `benches/compare` has put the peers.
+/// Where `benches/compare` has put the servers.
 #[derive(clap::Args)]
 struct Peers {
+    /// The binary that users run. This program is larger, which would count as memory.
+    #[arg(long, hide = true)]
+    filbert: PathBuf,
     #[arg(long, hide = true)]
     classpath: String,
     #[arg(long, hide = true)]

@@ -13,6 +13,7 @@ use std::{
 
 use filbert_protocol::{MemberId, PartitionId};
 use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
 
 use super::{Partitions, message::Chunk, replica::Copy};
 use crate::{
@@ -25,6 +26,10 @@ use crate::{
 /// How many copies a member sends at once.
 pub(super) const COPIERS: usize = 4;
 const CHUNK_BYTES: usize = 512 << 10;
+/// While its partition has requests, a copy rests this many times as long as each chunk took.
+const REST: u32 = 8;
+/// So that a slow network does not make it slower still.
+const MAX_REST: Duration = Duration::from_millis(32);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A key is drawn for each copy, and names it.
@@ -57,7 +62,7 @@ struct Hashed {
 impl Hashed {
     fn new(key: Key, effects: Snapshot) -> Self {
         let symbol = |effect: &Effect| effect.is_steady().then(|| key.symbol(&codec::encode(effect), &[]));
-        let effects = Vec::from_iter(effects.map(|effect| (symbol(&effect), effect)));
+        let effects = Vec::from_iter(effects.flat_map(Effect::singly).map(|effect| (symbol(&effect), effect)));
         Self { key, sketch: Sketch::of(&Vec::from_iter(effects.iter().filter_map(|&(symbol, _)| symbol))), effects }
     }
 
@@ -91,7 +96,7 @@ impl Partitions {
         }
         let mut rest = effects.peekable();
         for index in 0.. {
-            let (mut effects, mut bytes) = (Vec::new(), 0);
+            let (mut effects, mut bytes, began) = (Vec::new(), 0, self.host.now());
             while bytes < CHUNK_BYTES
                 && let Some(effect) = rest.next()
             {
@@ -105,6 +110,9 @@ impl Partitions {
             }
             if last {
                 return true;
+            }
+            if self.replicas[partition.index()].lock().copy_should_yield(seat) {
+                sleep(MAX_REST.min((self.host.now() - began) * REST)).await;
             }
         }
         false
@@ -227,7 +235,7 @@ mod tests {
             || Chunk { partition, seat, position: Default::default(), index: 0, last: true, effects: effects.clone() };
         let whole = bases.fill_in(chunk(), Some((key, found.theirs.clone()))).unwrap();
         whole.effects.iter().for_each(|effect| aligned.apply(effect, now, None));
-        assert!(aligned.snapshot(now).eq(primary.snapshot(now)));
+        assert!(aligned.snapshot(now).flat_map(Effect::singly).eq(primary.snapshot(now).flat_map(Effect::singly)));
         assert!(bases.fill_in(chunk(), Some((key, found.theirs))).is_none(), "the base is used up");
     }
 }

@@ -27,7 +27,7 @@ use crate::{
     cluster::{Amendment, Assignment, Epoch, Seat},
     env::Moment,
     events::Mark,
-    structures::{Context, EXPIRY_BATCH, Effect, Numbered, Plan},
+    structures::{Context, Effect, Numbered, Plan},
 };
 
 const MAX_LOG_BYTES: usize = 32 << 20;
@@ -49,6 +49,8 @@ pub(super) struct Primary {
     waiters: VecDeque<Waiter>,
     /// It has been asked to hand over. That is final: its word may be on its way to the leader.
     stopped: bool,
+    /// Whether a request has come since a copy last looked.
+    asked: bool,
 }
 
 /// What may leave once a write is committed.
@@ -82,6 +84,7 @@ impl Primary {
             held: VecDeque::new(),
             waiters: VecDeque::new(),
             stopped: false,
+            asked: false,
         };
         primary.write(contents, [].into(), conditions, out);
         primary.follow_table(contents, assignment, conditions, out);
@@ -124,6 +127,7 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Executed {
+        self.asked = true;
         if contents.structures.has_expired(conditions.now) {
             let effects = contents.structures.expired_before(request, conditions.now);
             self.expire(contents, effects, conditions, out);
@@ -283,6 +287,11 @@ impl Primary {
         Some((backup.seat, backup.has_some))
     }
 
+    /// Whether the copy for this seat competes with requests, and none of them waits for it.
+    pub(super) fn copy_should_yield(&mut self, seat: Seat) -> bool {
+        std::mem::take(&mut self.asked) && self.backups.iter().any(|backup| backup.seat == seat && !backup.in_sync)
+    }
+
     pub(super) fn end_copy(
         &mut self,
         contents: &Contents,
@@ -306,7 +315,8 @@ impl Primary {
             // Tell the callers now, so that they can try whoever takes over.
             self.abandon(&no_lease(), out);
         }
-        let effects = contents.structures.expired(conditions.now, EXPIRY_BATCH);
+        // Entries are the sweep's, so that a wave of them takes only one thread.
+        let effects = contents.structures.lapsed(conditions.now);
         self.expire(contents, effects, conditions, out);
         if self.waiters.iter().any(|waiter| waiter.deadline <= conditions.now) {
             self.serve_waiters(contents, conditions, out);

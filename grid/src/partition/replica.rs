@@ -198,6 +198,10 @@ impl Replica {
         Some(Copy { seat, position: self.contents.position, effects: self.snapshot(now), follower_has_some })
     }
 
+    pub(super) fn copy_should_yield(&mut self, seat: Seat) -> bool {
+        if let Role::Primary(primary) = &mut self.role { primary.copy_should_yield(seat) } else { false }
+    }
+
     pub(super) fn structures(&self) -> &Structures {
         &self.contents.structures
     }

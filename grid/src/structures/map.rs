@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Herald, Plan,
-    keyed::{Entry, Keyed, Scrap},
+    keyed::{Entry, Keyed, Run, Scrap},
 };
 use crate::env::Moment;
 
@@ -20,10 +20,20 @@ pub(super) struct Maps {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Effect {
-    Put { key: Data, value: Data, ttl: Ttl },
-    Remove { key: Data },
-    Expire { key: Data },
+    Put {
+        key: Data,
+        value: Data,
+        ttl: Ttl,
+    },
+    Remove {
+        key: Data,
+    },
+    Expire {
+        key: Data,
+    },
     Clear,
+    /// Many puts, of a whole copy.
+    Load(Run),
 }
 
 impl Effect {
@@ -32,7 +42,12 @@ impl Effect {
             Self::Put { key, value, .. } => key.size() + value.size(),
             Self::Remove { key } | Self::Expire { key } => key.size(),
             Self::Clear => 0,
+            Self::Load(run) => run.size(),
         }
+    }
+
+    pub(super) fn puts(run: &Run) -> impl Iterator<Item = Self> {
+        run.entries().map(|entry| Self::Put { key: entry.key(), value: entry.value(), ttl: None })
     }
 }
 
@@ -83,7 +98,7 @@ impl Maps {
         }
     }
 
-    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, now: Moment, mut herald: Herald<'_>) {
+    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, now: Moment, herald: &mut Herald<'_>) {
         // The old value is copied only for an event.
         let is_heard = herald.is_heard();
         let look = |old: Entry<'_>| (old.deadline(), is_heard.then(|| old.value()));
@@ -118,6 +133,11 @@ impl Maps {
                 self.deadlines.retain(|(_, of, _)| of != name);
                 herald.tell(|| Change::Cleared { count: u32::try_from(map.len()).unwrap_or(u32::MAX) });
                 self.scrap.add(map);
+            }
+            Effect::Load(run) => {
+                if !self.maps.entry(name.clone()).or_default().append(run) {
+                    Effect::puts(run).for_each(|put| self.apply(name, &put, now, herald));
+                }
             }
         }
     }
@@ -157,10 +177,11 @@ impl Maps {
 
     pub(super) fn snapshot(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> + use<> {
         self.maps.clone().into_iter().flat_map(move |(name, map)| {
-            map.snapshot(move |entry| {
+            let put = move |entry: Entry<'_>| {
                 let ttl = entry.deadline().map(|deadline| deadline - now);
-                (name.clone(), Effect::Put { key: entry.key(), value: entry.value(), ttl })
-            })
+                Effect::Put { key: entry.key(), value: entry.value(), ttl }
+            };
+            map.snapshot_in_runs(put, Effect::Load).map(move |effect| (name.clone(), effect))
         })
     }
 }

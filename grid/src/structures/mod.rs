@@ -90,6 +90,16 @@ impl Effect {
             }
     }
 
+    /// The same, with each entry on its own. Equal copies may cut their runs differently.
+    pub(crate) fn singly(self) -> Vec<Self> {
+        match self {
+            Self::Map(name, map::Effect::Load(run)) => {
+                map::Effect::puts(&run).map(|put| Self::Map(name.clone(), put)).collect()
+            }
+            single => vec![single],
+        }
+    }
+
     /// Whether it is the same in every snapshot of one state, and may come anywhere in it. A time
     /// that is left is not, and a count of events must come last.
     pub(crate) fn is_steady(&self) -> bool {
@@ -157,7 +167,7 @@ impl Structures {
         let counts = &mut self.event_counts;
         let herald = |kind, name: &Name, counts| Herald { source: Source { kind, name: name.clone() }, counts, events };
         match effect {
-            Effect::Map(name, effect) => self.maps.apply(name, effect, now, herald(SourceKind::Map, name, counts)),
+            Effect::Map(name, effect) => self.maps.apply(name, effect, now, &mut herald(SourceKind::Map, name, counts)),
             Effect::Set(name, effect) => self.sets.apply(name, effect, herald(SourceKind::Set, name, counts)),
             Effect::Topic(name, effect) => herald(SourceKind::Topic, name, counts).tell(|| effect.change()),
             Effect::Lock(name, effect) => self.locks.apply(name, effect, now),
@@ -188,10 +198,13 @@ impl Structures {
                 own.chain(self.expired(now, EXPIRY_SHARE)).collect()
             }
             Request::Map(..) => self.expired(now, EXPIRY_BATCH),
-            _ => {
-                Vec::from_iter(self.locks.expired(now).take(EXPIRY_BATCH).map(|(name, free)| Effect::Lock(name, free)))
-            }
+            _ => self.lapsed(now),
         }
+    }
+
+    /// The effects that free locks whose leases have run out.
+    pub(crate) fn lapsed(&self, now: Moment) -> Vec<Effect> {
+        Vec::from_iter(self.locks.expired(now).take(EXPIRY_BATCH).map(|(name, free)| Effect::Lock(name, free)))
     }
 
     /// The effects that make an empty copy equal to this one, as it is now.

@@ -3,7 +3,7 @@
 mod process;
 
 use std::{
-    env, fs,
+    fs,
     net::TcpStream,
     process::Command,
     thread::{self, sleep},
@@ -76,7 +76,7 @@ impl Cluster {
         let mut seed = address.clone();
         let process = match self.system {
             System::Filbert => {
-                let mut command = Command::new(env::current_exe()?);
+                let mut command = Command::new(&peers.filbert);
                 command.args(["serve", "--listen", &address]).args(first.iter().flat_map(|first| ["--join", first]));
                 ready(command.env_remove("FILBERT_CLUSTER_NAME"), "ready ")?
             }

@@ -7,7 +7,7 @@ use filbert_protocol::{Data, Packed};
 use crate::env::Moment;
 
 /// A larger entry has allocations of its own, which replies and copies can share.
-const MAX_SMALL: usize = 2048;
+pub(super) const MAX_SMALL: usize = 2048;
 const HEADER: usize = 6;
 const DEADLINE: usize = 12;
 /// In the value's length.
@@ -89,6 +89,14 @@ impl<'a> Record<'a> {
             value: Packed { header: value_header, body: value },
             deadline,
         }
+    }
+
+    /// Like [`read`](Self::read), for bytes from a peer, where a deadline would mean nothing.
+    pub(super) fn read_foreign(bytes: &'a [u8]) -> Option<Self> {
+        let &[_, _, a, b, c, d] = bytes.first_chunk()?;
+        // A flag in the value's length makes it too long.
+        let size = HEADER + usize::from(u16::from_le_bytes([a, b])) + usize::from(u16::from_le_bytes([c, d]));
+        (size <= MAX_SMALL.min(bytes.len())).then(|| Self::read(bytes))
     }
 
     /// Fills `bytes`, which has this small record's size.

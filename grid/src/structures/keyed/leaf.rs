@@ -6,13 +6,15 @@ use filbert_protocol::{Data, Packed};
 
 use super::{
     Place,
-    entry::{Entry, Large, Record},
+    entry::{Entry, Large, MAX_SMALL, Record},
 };
 use crate::{env::Moment, structures::lookup::Region};
 
 /// These bound the work of any one write, which at worst copies the leaf.
 const MAX_SLOTS: usize = 256;
 const MAX_BYTES: usize = 48 << 10;
+/// Only keys chosen to share a place can keep a leaf from splitting, and offsets must still fit.
+pub(super) const MAX_PACKED_BYTES: usize = 4 * MAX_BYTES;
 /// This many slots hold the right one about nineteen times in twenty.
 const GUESS: usize = 24;
 
@@ -101,8 +103,7 @@ impl Leaf {
             }
             Err(index) => (index, None),
         };
-        // Only keys chosen to share a place can keep a leaf from splitting, and offsets must still fit.
-        let at = match record.is_small() && self.records.len() < 4 * MAX_BYTES {
+        let at = match record.is_small() && self.records.len() + MAX_SMALL <= MAX_PACKED_BYTES {
             true => self.append(record),
             false => self.append_large(large()),
         };
@@ -131,7 +132,7 @@ impl Leaf {
 
     /// Gives up the upper part, which begins at the place returned.
     pub(super) fn split_if_full(&mut self) -> Option<(Place, Self)> {
-        if self.len() < MAX_SLOTS && self.records.len() - self.garbage < MAX_BYTES {
+        if self.len() < MAX_SLOTS && self.packed_size() < MAX_BYTES {
             return None;
         }
         // Anywhere in the middle half. Leaves that split evenly would all grow in step, and leave
@@ -141,6 +142,40 @@ impl Leaf {
         let upper = self.part(&self.slots[cut..], 0);
         *self = self.part(&self.slots[..cut], 0);
         Some((upper.span.0, upper))
+    }
+
+    /// The places of the first and last entries.
+    pub(super) fn span(&self) -> (Place, Place) {
+        self.span
+    }
+
+    pub(super) fn packed_size(&self) -> usize {
+        self.records.len() - self.garbage
+    }
+
+    /// The small entries' records, in order.
+    pub(super) fn pack(&self) -> Vec<u8> {
+        let mut packed = Vec::with_capacity(self.packed_size());
+        for &slot in self.slots.iter().filter(|slot| slot.at & LARGE == 0) {
+            packed.extend_from_slice(&self.records[slot.at as usize..][..self.entry(slot).size()]);
+        }
+        packed
+    }
+
+    /// `None` unless these are some whole records, in order.
+    pub(super) fn unpack(packed: &[u8]) -> Option<Self> {
+        let (mut slots, mut at, mut last) = (Vec::with_capacity(MAX_SLOTS), 0, None);
+        while at < packed.len().min(MAX_PACKED_BYTES) {
+            let record = Record::read_foreign(&packed[at..])?;
+            let place = Place::of(record.key);
+            if last.replace((place, record.key)) >= last {
+                return None;
+            }
+            slots.push(Slot { place, at: at as u32 });
+            at += record.size();
+        }
+        let span = (slots.first()?.place, slots.last()?.place);
+        (at == packed.len()).then(|| Self { slots: roomy(&slots), span, records: roomy(packed), ..Self::default() })
     }
 
     /// The first slot at this place or after it.
@@ -224,6 +259,12 @@ impl Leaf {
         let (slots, large) = (self.slots.capacity() * size_of::<Slot>(), self.large.capacity() * size_of::<Large>());
         size_of::<Self>() + slots + self.records.capacity() + large
     }
+}
+
+fn roomy<T: Copy>(items: &[T]) -> Vec<T> {
+    let mut copy = Vec::with_capacity(size_class(items.len()));
+    copy.extend_from_slice(items);
+    copy
 }
 
 /// Rounds up to one of four sizes for each doubling, as allocators would do anyway.

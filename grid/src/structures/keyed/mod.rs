@@ -10,6 +10,7 @@
 
 mod entry;
 mod leaf;
+mod run;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use std::sync::Arc;
 pub(super) use entry::Entry;
 use filbert_protocol::{Cursor, Data, Packed};
 use leaf::Leaf;
+pub(crate) use run::Run;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::lookup::{Depth, Region};
@@ -151,6 +153,32 @@ impl Keyed {
     pub(super) fn snapshot<T, F: Fn(Entry<'_>) -> T>(&self, read: F) -> impl Iterator<Item = T> + use<T, F> {
         let read_leaf = move |leaf: Arc<Leaf>| Vec::from_iter(leaf.entries().map(|(_, entry)| read(entry)));
         self.leaves.clone().into_iter().flat_map(read_leaf)
+    }
+
+    /// Like [`snapshot`](Self::snapshot), but entries go in runs where they can.
+    pub(super) fn snapshot_in_runs<T, F: Fn(Entry<'_>) -> T, R: Fn(Run) -> T>(
+        &self,
+        read: F,
+        wrap: R,
+    ) -> impl Iterator<Item = T> + use<T, F, R> {
+        self.leaves.clone().into_iter().flat_map(move |leaf| match Run::of(&leaf) {
+            Some(run) => vec![wrap(run)],
+            None => Vec::from_iter(leaf.entries().map(|(_, entry)| read(entry))),
+        })
+    }
+
+    /// Takes a run as it is, if it comes after every entry here. Says whether it did.
+    pub(super) fn append(&mut self, Run(leaf): &Run) -> bool {
+        let (first, _) = leaf.span();
+        if let Some(last) = self.leaves.last() {
+            if last.span().1 >= first {
+                return false;
+            }
+            self.fences.push(first);
+        }
+        self.leaves.push(leaf.clone());
+        self.len += leaf.len();
+        true
     }
 
     /// About `limit` entries from `cursor` on, and where the rest begin.

@@ -3,6 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use filbert_protocol::Plain;
 
 use super::*;
+use crate::codec;
 
 type Model = BTreeMap<Data, (Data, Option<Moment>)>;
 
@@ -78,6 +79,38 @@ fn a_scan_gives_each_lasting_key_once_while_others_come_and_go() {
     }
     seen.sort_unstable();
     assert_eq!(seen, Vec::from_iter((0..1000).map(key)));
+}
+
+#[test]
+fn a_copy_made_of_runs_and_single_entries_is_equal() {
+    let mut keyed = filled(0..5000, &key(0));
+    keyed.insert((&key(1), &Plain::Bytes(&[0; 5000]).into()), None, |_| ());
+    keyed.insert((&key(2), &key(0)), Some(Moment::default()), |_| ());
+    let (mut copy, mut runs) = (Keyed::new(), 0);
+    for piece in keyed.snapshot_in_runs(|entry| Err(read(entry)), Ok) {
+        match piece {
+            Ok(run) => runs += usize::from(copy.append(&codec::decode(&codec::encode(&run)).unwrap())),
+            Err((key, (value, deadline))) => _ = copy.insert((&key, &value), deadline, |_| ()),
+        }
+    }
+    assert!(runs >= keyed.leaves.len() - 2 && copy.len() == 5000);
+    assert!(keyed.iter().all(|entry| copy.get(&entry.key()).map(read) == Some(read(entry))));
+    assert!(!copy.append(&Run::of(keyed.leaves.iter().find(|leaf| Run::of(leaf).is_some()).unwrap()).unwrap()));
+}
+
+#[test]
+fn a_damaged_run_is_refused_or_still_in_order() {
+    let packed = filled(0..20, &key(0)).leaves[0].pack();
+    let (first, rest) = packed.split_at(packed.len() / 20);
+    for bad in [&[][..], &packed[..packed.len() - 1], &[rest, first].concat(), &[first, first].concat()] {
+        assert!(Leaf::unpack(bad).is_none());
+    }
+    for (at, bit) in (0..packed.len()).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
+        let mut damaged = packed.clone();
+        damaged[at] ^= 1 << bit;
+        let leaf = Leaf::unpack(&damaged).unwrap_or_default();
+        assert!(leaf.entries().all(|(place, entry)| leaf.find(place, entry.record().key).is_ok()));
+    }
 }
 
 #[test]
