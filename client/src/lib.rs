@@ -29,6 +29,7 @@ mod encoding;
 mod handles;
 #[doc(hidden)]
 pub mod internal;
+pub mod query;
 mod remote;
 
 pub use client::Client;

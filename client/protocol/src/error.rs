@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Storage,
     /// The embedded peer has shut down.
     Closed,
+    /// A query does not fit an entry, as when it sums text.
+    Query,
 }
 
 impl Error {

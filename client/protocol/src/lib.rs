@@ -11,6 +11,7 @@ mod data;
 mod error;
 mod event;
 mod partition;
+mod query;
 mod reply;
 mod request;
 mod status;
@@ -21,6 +22,10 @@ pub use data::{Data, Packed, Plain};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Change, Event, Source, SourceKind, Subscription};
 pub use partition::PartitionId;
+pub use query::{
+    Aggregator, Anchors, Comparison, Condition, Fold, Found, IndexKind, IndexSpec, ObjectReader, ObjectWriter, Paging,
+    Projection, Query, Schema, SchemaId, Select, Syntax, type_id,
+};
 pub use reply::{Cursor, FencingToken, Imported, Receipt, Reply, StoredConflict, Sweep};
 pub use request::{AdminOp, CatalogOp, Holder, LockOp, MapOp, Request, SetOp, TopicOp, Ttl};
 pub use status::{CatalogStatus, MemberId, MemberStatus, PartitionCounts, Status};

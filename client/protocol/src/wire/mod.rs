@@ -14,6 +14,7 @@ mod error;
 mod frame;
 mod param;
 mod push;
+mod query;
 mod reply;
 mod request;
 #[cfg(test)]

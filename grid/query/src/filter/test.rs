@@ -1,0 +1,94 @@
+use std::sync::OnceLock;
+
+use filbert_protocol::{Data, Error, Result};
+
+use super::pattern::Pattern;
+use crate::{
+    excerpt, misfit,
+    read::Path,
+    scalar::{Class, Scalar},
+};
+
+/// What a predicate asks of one attribute.
+#[derive(Debug)]
+pub(crate) enum Test {
+    Order {
+        less: bool,
+        or_equal: bool,
+        bound: Literals,
+    },
+    /// The lower bound, then the upper.
+    Between(Literals),
+    /// Equality too.
+    In(Literals),
+    Fits(Pattern),
+}
+
+/// The values in a predicate. Rows differ in type, so these are converted once for each class met.
+#[derive(Debug)]
+pub(crate) struct Literals {
+    given: Vec<Scalar<'static>>,
+    sort: bool,
+    converted: [OnceLock<Option<Box<[Scalar<'static>]>>>; Class::ALL.len()],
+}
+
+impl Literals {
+    pub(super) fn new(values: &[Option<Data>], sort: bool) -> Result<Self> {
+        let read = |value: &Option<Data>| Ok(value.as_ref().map_or(Ok(Scalar::Null), Scalar::from_data)?.into_owned());
+        Ok(Self { given: values.iter().map(read).collect::<Result<_>>()?, sort, converted: Default::default() })
+    }
+
+    /// What an attribute of this class is compared with, unless one of them cannot be converted.
+    #[inline]
+    pub(crate) fn for_class(&self, class: Class) -> Option<&[Scalar<'static>]> {
+        let convert = || {
+            let mut converted: Box<[_]> = self.given.iter().map(|given| given.convert(class)).collect::<Option<_>>()?;
+            if self.sort {
+                converted.sort_by(|a, b| a.order(b));
+            }
+            Some(converted)
+        };
+        self.converted[class as usize].get_or_init(convert).as_deref()
+    }
+
+    #[inline]
+    fn against(&self, value: &Scalar<'_>, path: &Path) -> Result<&[Scalar<'static>]> {
+        self.for_class(value.class()).ok_or_else(|| self.inconvertible(value.class(), path))
+    }
+
+    #[cold]
+    fn inconvertible(&self, class: Class, path: &Path) -> Error {
+        let given = self.given.iter().find(|given| given.convert(class).is_none()).unwrap_or(&Scalar::Null).to_string();
+        Error::invalid(format!("`{}` is {}, and `{}` is not", excerpt(&path.text), class.name(), excerpt(&given)))
+    }
+}
+
+impl Test {
+    #[inline]
+    pub(super) fn passes(&self, value: &Scalar<'_>, path: &Path) -> Result<bool> {
+        let unlike = |other: Class| {
+            let (path, class, other) = (excerpt(&path.text), value.class().name(), other.name());
+            misfit(format!("`{path}` is {class}, and cannot be compared with {other}"))
+        };
+        // Null is in no order with anything.
+        let order = |literal: &Scalar<'_>| match (value.class(), literal.class()) {
+            (Class::Null, _) | (_, Class::Null) => Ok(None),
+            (class, other) if class == other => Ok(Some(value.order(literal))),
+            (_, other) => Err(unlike(other)),
+        };
+        Ok(match self {
+            Self::Order { less, or_equal, bound } => order(&bound.against(value, path)?[0])?
+                .is_some_and(|order| if order.is_eq() { *or_equal } else { order.is_lt() == *less }),
+            Self::Between(literals) => {
+                let bounds = literals.against(value, path)?;
+                order(&bounds[0])?.zip(order(&bounds[1])?).is_some_and(|(low, high)| low.is_ge() && high.is_le())
+            }
+            Self::In(literals) => literals.against(value, path)?.binary_search_by(|it| it.order(value)).is_ok(),
+            Self::Fits(pattern) => match value {
+                Scalar::Text(text) => pattern.fits(text),
+                Scalar::Null => false,
+                _ => return Err(unlike(Class::Text)),
+            },
+        })
+    }
+}

@@ -1,0 +1,11 @@
+//! What a query makes of the rows that match, where that is more than listing them.
+
+mod aggregate;
+mod page;
+mod project;
+
+pub(crate) use self::{
+    aggregate::{Aggregate, Tally},
+    page::{Page, Pager},
+    project::Projector,
+};

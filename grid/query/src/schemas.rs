@@ -1,0 +1,56 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use filbert_protocol::{Error, Result, Schema, SchemaId};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::read::Layout;
+
+/// The Compact schemas that clients have sent. A clone shares them until one is added.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Schemas(Arc<BTreeMap<SchemaId, Arc<(Schema, Layout)>>>);
+
+impl Schemas {
+    /// Adds a schema, unless its id is taken: stored values rely on the first.
+    pub fn insert(&mut self, schema: Schema) {
+        let id = schema.id();
+        if !self.0.contains_key(&id) {
+            let layout = Layout::of(&schema);
+            Arc::make_mut(&mut self.0).insert(id, Arc::new((schema, layout)));
+        }
+    }
+
+    /// The schema with this id.
+    pub fn get(&self, id: SchemaId) -> Option<&Schema> {
+        self.0.get(&id).map(|known| &known.0)
+    }
+
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn layout(&self, id: SchemaId) -> Result<&Layout> {
+        // A value may reach this member a moment before its schema does.
+        let unknown = || Error::unavailable(format!("this member does not know the Compact schema {} yet", id.0));
+        self.0.get(&id).map(|known| &known.1).ok_or_else(unknown)
+    }
+}
+
+impl Serialize for Schemas {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.values().map(|known| &known.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Schemas {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut schemas = Self::default();
+        Vec::deserialize(deserializer)?.into_iter().for_each(|schema| schemas.insert(schema));
+        Ok(schemas)
+    }
+}
