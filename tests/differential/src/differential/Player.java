@@ -1,0 +1,62 @@
+package differential;
+
+import com.hazelcast.core.DistributedObject;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+
+/** Plays one side of an episode, a step at a time: {@link #start}, {@link #finish}, then {@link #events}. */
+final class Player<T extends DistributedObject> {
+    private final Grid grid;
+    private final Scenario<T> scenario;
+    private Caller caller;
+    private Recorder recorder;
+    private boolean writes;
+    private Future<String> result;
+
+    Player(Grid grid, Scenario<T> scenario) {
+        this.grid = grid;
+        this.scenario = scenario;
+    }
+
+    void start(long seed) {
+        caller = grid.caller(seed);
+        recorder = new Recorder();
+        Scenario.Operation<T> operation = scenario.prepare(seed, caller, recorder);
+        writes = operation.writes();
+        result = caller.start(() -> scenario.perform(operation));
+    }
+
+    Outcome finish() throws InterruptedException {
+        try {
+            return outcome(result.get(Patience.forAnswer().toMillis(), TimeUnit.MILLISECONDS), null);
+        } catch (ExecutionException failure) {
+            Throwable error = failure.getCause();
+            return outcome(Outcome.THROWS + error.getClass().getSimpleName(), error.getMessage());
+        } catch (TimeoutException timeout) {
+            Patience.lose();
+            caller.abandonCall();
+            return outcome(Outcome.HANGS, null);
+        }
+    }
+
+    /** The events since the last step, of which there should be at least {@code count}. */
+    List<String> events(int count) throws InterruptedException {
+        if (writes && scenario.hasListened()) {
+            grid.flushEvents();
+        }
+        Duration patience = scenario.eventsDue() > 0 ? Patience.forAnswer() : Patience.forEvents();
+        return scenario.inbox.take(Math.max(count, scenario.eventsDue()), patience);
+    }
+
+    void cleanUp() {
+        scenario.cleanUp(grid.caller(0).client());
+    }
+
+    private Outcome outcome(String text, String message) {
+        return new Outcome(caller + " " + recorder.calls(), recorder.operation(), writes, text, message, List.of());
+    }
+}

@@ -1,0 +1,31 @@
+package differential.scenarios;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import com.hazelcast.cp.CPSubsystem;
+import com.hazelcast.cp.ISemaphore;
+import differential.Stage;
+
+/** The default, session-aware semaphore: a client releases only permits that it acquired. */
+final class SemaphoreScenario extends CpScenario<ISemaphore> {
+    SemaphoreScenario(Stage stage) {
+        super(stage, ISemaphore.class, CPSubsystem::getSemaphore);
+        writes(5, semaphore -> semaphore.init(dice.between(0, 5)));
+        writes(9, semaphore -> semaphore.tryAcquire(permits()));
+        writes(2, semaphore -> semaphore.tryAcquire(permits(), 2, MILLISECONDS));
+        does(3, semaphore -> {
+            if (semaphore.availablePermits() > 0) {
+                semaphore.acquire();
+            }
+        });
+        does(12, semaphore -> semaphore.release(permits()));
+        writes(2, ISemaphore::drainPermits);
+        does(4, semaphore -> semaphore.increasePermits(permits()));
+        does(3, semaphore -> semaphore.reducePermits(permits()));
+        reads(10, ISemaphore::availablePermits);
+    }
+
+    private int permits() {
+        return dice.pick(0, 1, 1, 1, 1, 2, 2, 3);
+    }
+}
