@@ -1,12 +1,8 @@
 use std::{fmt, sync::Arc};
 
-use filbert_protocol::{AdminOp, MemberId, Request, Result, Status};
+use filbert_protocol::{AdminOp, MemberId, Request, Result, Status, Structure};
 
-use crate::{
-    Catalog, Lock, Map, Set, Topic, Value,
-    handles::{FromReply, Named},
-    internal::Backend,
-};
+use crate::{Value, handles::*, internal::Backend};
 
 /// The way into a cluster, whether over the network or through an embedded peer.
 ///
@@ -27,6 +23,31 @@ impl Client {
         Map::new(self.named(name))
     }
 
+    /// The map that Hazelcast's clients call the replicated map of this name. It is an ordinary one.
+    pub fn replicated_map<K: Value, V: Value>(&self, name: &str) -> Map<K, V> {
+        self.map(&Structure::replicated(name))
+    }
+
+    /// The multimap of this name.
+    pub fn multimap<K: Value, V: Value>(&self, name: &str) -> MultiMap<K, V> {
+        MultiMap::new(self.named(name))
+    }
+
+    /// The queue of this name.
+    pub fn queue<T: Value>(&self, name: &str) -> Queue<T> {
+        Queue::new(self.named(name))
+    }
+
+    /// The list of this name.
+    pub fn list<T: Value>(&self, name: &str) -> List<T> {
+        List::new(self.named(name))
+    }
+
+    /// The ringbuffer of this name.
+    pub fn ringbuffer<T: Value>(&self, name: &str) -> Ringbuffer<T> {
+        Ringbuffer::new(self.named(name))
+    }
+
     /// The set of this name.
     pub fn set<T: Value>(&self, name: &str) -> Set<T> {
         Set::new(self.named(name))
@@ -35,6 +56,49 @@ impl Client {
     /// The topic of this name.
     pub fn topic<T: Value>(&self, name: &str) -> Topic<T> {
         Topic::new(self.named(name))
+    }
+
+    /// The reliable topic of this name.
+    pub fn reliable_topic<T: Value>(&self, name: &str) -> ReliableTopic<T> {
+        ReliableTopic::new(self.named(&Structure::ringbuffer_of(name)))
+    }
+
+    /// The counter of this name.
+    pub fn counter(&self, name: &str) -> Counter {
+        Counter(self.named(name))
+    }
+
+    /// The id generator of this name.
+    pub fn id_generator(&self, name: &str) -> IdGenerator {
+        IdGenerator(self.named(name))
+    }
+
+    /// The atomic number of this name.
+    ///
+    /// Here and in the next four, a name may end in `@group`. A group lives in one partition, so groups
+    /// spread the load.
+    pub fn atomic_long(&self, name: &str) -> AtomicLong {
+        AtomicLong(self.named(&Structure::grouped(name)))
+    }
+
+    /// The atomic value of this name.
+    pub fn atomic_reference<T: Value>(&self, name: &str) -> AtomicReference<T> {
+        AtomicReference::new(self.named(&Structure::grouped(name)))
+    }
+
+    /// The fenced lock of this name.
+    pub fn fenced_lock(&self, name: &str) -> FencedLock {
+        FencedLock(self.named(&Structure::grouped(name)))
+    }
+
+    /// The semaphore of this name.
+    pub fn semaphore(&self, name: &str) -> Semaphore {
+        Semaphore(self.named(&Structure::grouped(name)))
+    }
+
+    /// The latch of this name.
+    pub fn count_down_latch(&self, name: &str) -> CountDownLatch {
+        CountDownLatch(self.named(&Structure::grouped(name)))
     }
 
     /// The lock of this name.
@@ -74,7 +138,7 @@ impl Client {
     }
 
     fn named(&self, name: &str) -> Named {
-        Named { backend: self.backend.clone(), name: name.into() }
+        Named { backend: self.backend.clone(), name: name.into(), thread: 0 }
     }
 }
 

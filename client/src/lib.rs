@@ -1,7 +1,7 @@
 //! The Rust SDK of the Filbert data grid.
 //!
-//! [`connect`] gives a [`Client`], and a client gives typed handles: [`Map`], [`Set`], [`Topic`],
-//! [`Lock`] and [`Catalog`]. All are cheap to clone and need no pool. The client sends each key to
+//! [`connect`] gives a [`Client`], and a client gives typed handles: [`Map`], [`Queue`], [`Topic`],
+//! [`Lock`], [`Catalog`] and more. All are cheap to clone and need no pool. The client sends each key to
 //! its owner, pipelines concurrent calls, and reconnects and re-subscribes by itself.
 //!
 //! ```no_run
@@ -39,8 +39,9 @@ pub use filbert_protocol::{
     Status,
 };
 pub use handles::{
-    Catalog, CatalogEvent, Conflict, Events, Iter, Keep, Lock, LockGuard, Map, MapEvent, Set, SetEvent, Topic,
-    Verified, Write,
+    AtomicLong, AtomicReference, Catalog, CatalogEvent, Conflict, CountDownLatch, Counter, EntryView, Events,
+    FencedGuard, FencedLock, IdGenerator, ItemEvent, Iter, Keep, KeyGuard, List, Lock, LockGuard, Map, MapEvent,
+    Matching, MultiMap, Permits, Queue, ReliableTopic, Ringbuffer, Semaphore, Set, Topic, Verified, Write,
 };
 pub use remote::Options;
 

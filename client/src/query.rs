@@ -184,7 +184,7 @@ macro_rules! chain {
             type Output = Self;
 
             fn $method(self, other: Self) -> Self {
-                let parts = |condition| if let Condition::$variant(parts) = condition { parts } else { vec![condition] };
+                let parts = |it| if let Condition::$variant(parts) = it { parts } else { vec![it] };
                 Self(self.0.map(parts).and_then(|mut all| {
                     all.extend(parts(other.0?));
                     Ok(Condition::$variant(all))

@@ -42,8 +42,10 @@ mod structures;
 pub use config::Config;
 pub use error::StartError;
 pub use filbert_client::{
-    Catalog, CatalogEvent, CatalogStatus, Client, Conflict, Error, ErrorKind, Events, FencingToken, Imported, Iter,
-    Keep, Lock, LockGuard, Map, MapEvent, MemberId, MemberStatus, Options, PartitionCounts, Receipt, Result, Set,
-    SetEvent, Status, Topic, Value, Verified, Write, connect,
+    AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, Conflict, CountDownLatch, Counter,
+    EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported, ItemEvent, Iter,
+    Keep, KeyGuard, List, Lock, LockGuard, Map, MapEvent, Matching, MemberId, MemberStatus, MultiMap, Options,
+    PartitionCounts, Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Status, Topic, Value,
+    Verified, Write, connect, query,
 };
 pub use grid::Grid;

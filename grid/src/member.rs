@@ -3,8 +3,9 @@
 use std::{io, sync::Arc, time::Duration};
 
 use filbert_client::internal::{Answer, Backend, Feed, corked};
-use filbert_protocol::{Error, Event, Request, Result, Source, Subscription, wire};
+use filbert_protocol::{Error, Event, MapOp, Request, Result, Subscription, wire};
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::{
     io::AsyncReadExt,
     time::{sleep, timeout},
@@ -14,11 +15,12 @@ use crate::{
     Config, StartError,
     catalog::{Catalogs, Stores},
     cluster::{Cluster, ControlFile, Profile, Seeds},
+    codec,
     env::{Directory, Disk, Host, Listener, Socket},
-    events::{Events, Sink},
+    events::{Events, Sink, sieved},
     link::{self, Card, Lane, Links},
     partition::Partitions,
-    route::Router,
+    route::{Clients, Router},
     server::Server,
 };
 
@@ -76,7 +78,16 @@ impl Member {
             Catalogs::start(host.clone(), cluster.clone(), links.clone(), events.clone(), stores, max_reports);
         host.spawn(events.clone().follow_members(host.clone(), cluster.clone(), links.clone(), partitions.clone()));
 
-        let router = Arc::new(Router { host: host.clone(), links, cluster, partitions, catalogs });
+        let router = Arc::new(Router {
+            host: host.clone(),
+            links,
+            cluster,
+            partitions,
+            catalogs,
+            clients: Clients::default(),
+            refusals: Mutex::default(),
+        });
+        host.spawn(router.clone().free_abandoned_keys());
         let server = Server::start(router.clone(), events.clone());
         let member = Arc::new(Self { router, events, server, disk, timeout: config.timeout });
         host.spawn(member.clone().accept(listener));
@@ -178,17 +189,17 @@ async fn listen(host: &Host, config: &Config) -> Result<(Box<dyn Listener>, Stri
 impl Backend for Member {
     fn call(&self, request: Request) -> Answer<'_> {
         // What a client could not have sent might not fit between members either.
-        if request.size() > wire::MAX_MESSAGE {
-            return Answer::now(Err(Error::too_large(request.size())));
+        let size = if let Request::Map(_, MapOp::Get { key }) = &request { key.size() } else { codec::size(&request) };
+        if size > wire::MAX_MESSAGE {
+            return Answer::now(Err(Error::too_large(size)));
         }
-        let patience = self.timeout + request.wait();
-        self.router.call(request, patience)
+        self.router.call(request, self.timeout)
     }
 
-    fn subscribe(&self, source: Source, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {
+    fn subscribe(&self, subscription: Subscription, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let sink = Box::new(Embedded(feed.clone()));
-            let registration = self.events.subscribe(Subscription::to(source), sink, self.timeout).await?;
+            let sink = sieved(Embedded(feed.clone()), &subscription, &self.router.cluster)?;
+            let registration = self.events.subscribe(subscription, sink, self.timeout).await?;
             self.router.host.spawn(async move {
                 feed.ended().await;
                 drop(registration);

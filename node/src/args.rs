@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 use filbert::{Client, Options};
 
-use crate::{bench, catalog, cluster, demo, map, serve};
+use crate::{bench, capacity, catalog, cluster, demo, map, serve};
 
 /// Long enough for a second try, and short enough for someone at a prompt.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -40,6 +40,12 @@ pub(crate) enum Command {
     /// Read and write a map of strings
     #[command(subcommand, arg_required_else_help = false)]
     Map(map::Command),
+    /// Bound a queue
+    #[command(subcommand, arg_required_else_help = false)]
+    Queue(capacity::Command),
+    /// Size a ringbuffer
+    #[command(subcommand, arg_required_else_help = false)]
+    Ringbuffer(capacity::Command),
     /// Read and write one member's copy of a catalog, with or without a quorum
     #[command(subcommand, arg_required_else_help = false)]
     Catalog(catalog::Command),

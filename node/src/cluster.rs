@@ -34,6 +34,9 @@ pub(crate) async fn status(client: &Client, output: Output) -> Result<()> {
         format!("partitions: {moving} moving, {under_replicated} short of copies, {lost} lost"),
     ];
     lines.extend((losses_accepted > 0).then(|| format!("losses accepted: {losses_accepted}")));
+    let refused =
+        status.unsupported_calls.iter().map(|(what, count)| format!("refused by this member: {what} ({count})"));
+    lines.extend(refused);
     lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
     output.result(&status, format_args!("{}\n\n{}", lines.join("\n"), members(&status)))
 }

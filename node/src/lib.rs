@@ -10,6 +10,7 @@ mod allocator;
 mod args;
 #[doc(hidden)]
 pub mod bench;
+mod capacity;
 mod catalog;
 mod cluster;
 mod demo;
@@ -68,6 +69,8 @@ async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
         Command::Member(command) => cluster::member(command, &target.connect().await?, output).await,
         Command::Cluster(command) => cluster::repair(command, &target.connect().await?, output).await,
         Command::Map(command) => map::run(command, &target.connect().await?, output).await,
+        Command::Queue(command) => capacity::queue(command, &target.connect().await?, output).await,
+        Command::Ringbuffer(command) => capacity::ringbuffer(command, &target.connect().await?, output).await,
         Command::Catalog(command) => catalog::run(command, &target.connect().await?, output).await,
     }
 }

@@ -49,6 +49,8 @@ enum Group {
     Java,
     /// The same, with other sizes, keys, batches, locks and a topic
     Workloads,
+    /// An indexed query, beside Hazelcast
+    Query,
     /// Three members, beside Olric
     Olric,
     /// One member, beside Valkey: throughput and memory

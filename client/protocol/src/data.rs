@@ -103,6 +103,11 @@ impl Data {
         self.header_field(4)
     }
 
+    /// Whether it stands for no value, as Node's client writes that.
+    pub fn is_null(&self) -> bool {
+        self.type_id().is_none_or(|id| id == 0)
+    }
+
     /// The payload, if it is well formed and of a type that all languages share.
     #[inline]
     pub fn plain(&self) -> Option<Plain<'_>> {

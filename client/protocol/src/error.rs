@@ -42,6 +42,16 @@ pub enum ErrorKind {
     Closed,
     /// A query does not fit an entry, as when it sums text.
     Query,
+    /// The structure's state does not allow this, as when a queue has no room for a whole batch.
+    IllegalState,
+    /// A list has no such index.
+    OutOfRange,
+    /// A ringbuffer no longer has the item.
+    Overwritten,
+    /// The structure was destroyed, and its name cannot be used again.
+    Destroyed,
+    /// The tenancy through which a lock or permits were held has ended, and they are free.
+    TenancyEnded,
 }
 
 impl Error {

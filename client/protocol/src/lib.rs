@@ -15,21 +15,23 @@ mod query;
 mod reply;
 mod request;
 mod status;
+mod structure;
 mod view;
 pub mod wire;
 
 pub use data::{Data, Packed, Plain};
 pub use error::{Error, ErrorKind, Result};
-pub use event::{Change, Event, Source, SourceKind, Subscription};
+pub use event::{Change, Event, Purpose, Subscription};
 pub use partition::PartitionId;
 pub use query::{
     Aggregator, Anchors, Comparison, Condition, Fold, Found, IndexKind, IndexSpec, ObjectReader, ObjectWriter, Paging,
     Projection, Query, Schema, SchemaId, Select, Syntax, type_id,
 };
-pub use reply::{Cursor, FencingToken, Imported, Receipt, Reply, StoredConflict, Sweep};
-pub use request::{AdminOp, CatalogOp, Holder, LockOp, MapOp, Request, SetOp, TopicOp, Ttl};
+pub use reply::*;
+pub use request::*;
 pub use status::{CatalogStatus, MemberId, MemberStatus, PartitionCounts, Status};
+pub use structure::{Kind, Structure};
 pub use view::{MemberInfo, Owners, Versioned};
 
-/// The name of a map, set, topic, lock or catalog.
+/// The name of a structure.
 pub type Name = smol_str::SmolStr;

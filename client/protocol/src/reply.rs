@@ -1,8 +1,8 @@
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CatalogStatus, Data, Status};
+use crate::{CatalogStatus, Data, Found, MemberId, Schema, Status, Structure, TenancyId, Ttl};
 
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,14 @@ pub enum Reply {
     Flag(bool),
     /// How many.
     Count(u64),
+    /// An index or a count that may be negative.
+    Int(i32),
+    /// A number, or a sequence.
+    Long(i64),
+    /// A counter's count.
+    Tally(i64),
+    /// The first of some consecutive ids, and how many there are.
+    Ids(i64, u32),
     /// A value, if there is one.
     Value(Option<Data>),
     /// Keys, values or items.
@@ -23,6 +31,27 @@ pub enum Reply {
     EntryPage(Option<Cursor>, Vec<(Data, Data)>),
     /// Some items of a partition, and where the rest begin.
     ItemPage(Option<Cursor>, Vec<Data>),
+    /// What a query found in some entries of a partition, and where the rest begin.
+    ProjectedPage(Option<Cursor>, Vec<Option<Data>>),
+    /// Some items of a ringbuffer, and the sequence after them.
+    Stretch(Vec<Data>, i64),
+    /// An entry in full, if there is one.
+    View(Option<Box<EntryView>>),
+    /// What a query found.
+    Found(Box<Found>),
+    /// Nothing was done, because another thread holds the key's lock. No client is sent this: its
+    /// member waits for the key instead.
+    KeyIsLocked,
+    /// A new tenancy, how long it lasts, and how often to renew it.
+    Tenancy(TenancyId, Duration, Duration),
+    /// Who holds a fenced lock.
+    Ownership(Option<Ownership>),
+    /// The structures in the directory.
+    Structures(Vec<Structure>),
+    /// A schema, if it is known.
+    Schema(Option<Box<Schema>>),
+    /// The members that have something.
+    Members(Vec<MemberId>),
     /// A lock holder's token, if there is one.
     Token(Option<FencingToken>),
     /// How far a catalog write has got.
@@ -39,6 +68,36 @@ pub enum Reply {
     CatalogStatus(Box<CatalogStatus>),
     /// The cluster's health.
     Status(Box<Status>),
+}
+
+/// An entry of a map, with what is known of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EntryView {
+    /// Its key.
+    pub key: Data,
+    /// Its value.
+    pub value: Data,
+    /// How often it has been overwritten.
+    pub version: u32,
+    /// How long it lives after a write.
+    pub ttl: Ttl,
+    /// How long it lives unread.
+    pub max_idle: Ttl,
+    /// When it expires if left alone, as a time since 1970.
+    pub expires: Option<Duration>,
+}
+
+/// A hold on a fenced lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ownership {
+    /// The same on each re-entry.
+    pub token: FencingToken,
+    /// How many unlocks it takes to free it.
+    pub depth: u32,
+    /// Through which it is held.
+    pub tenancy: TenancyId,
+    /// The holder within that.
+    pub thread: i64,
 }
 
 /// A place in a partition's keys. It counts down, and means the same on every copy.

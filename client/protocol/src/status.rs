@@ -1,4 +1,4 @@
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -32,6 +32,8 @@ pub struct Status {
     pub partitions: PartitionCounts,
     /// What an operator should know, in sentences.
     pub warnings: Vec<String>,
+    /// How often the member that answered has refused each call that it does not support.
+    pub unsupported_calls: BTreeMap<String, u64>,
 }
 
 /// One member.

@@ -1,8 +1,8 @@
 use std::{borrow::Borrow, marker::PhantomData};
 
 use filbert_protocol::{
-    CatalogOp, CatalogStatus, Change, Data, Imported, PartitionId, Receipt, Request, Result, SourceKind,
-    StoredConflict, Sweep,
+    CatalogOp, CatalogStatus, Change, Data, Imported, Kind, PartitionId, Receipt, Request, Result, StoredConflict,
+    Sweep,
 };
 use serde::Serialize;
 
@@ -123,11 +123,11 @@ impl<T: Value> Catalog<T> {
     /// Each change to the content of this member's copy from now on, in order, once it is durable.
     pub async fn watch(&self) -> Result<Events<CatalogEvent<T>>> {
         let read = |change| match change {
-            Change::Stored { id, record: Some(record) } => Ok(CatalogEvent::Put { id, record: decode(&record)? }),
-            Change::Stored { id, record: None } => Ok(CatalogEvent::Removed { id }),
+            Change::Stored { id, record: Some(record), .. } => Ok(CatalogEvent::Put { id, record: decode(&record)? }),
+            Change::Stored { id, record: None, .. } => Ok(CatalogEvent::Removed { id }),
             _ => Err(foreign_event()),
         };
-        Events::subscribe(&self.named, SourceKind::Catalog, read).await
+        Events::subscribe(&self.named, Kind::Catalog, read).await
     }
 
     /// Every conflict that nobody has resolved, in the order of the ids.

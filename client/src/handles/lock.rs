@@ -3,12 +3,11 @@ use std::time::Duration;
 use filbert_protocol::{Error, ErrorKind, FencingToken, Holder, LockOp, Request, Result};
 use tokio::{
     sync::oneshot,
-    time::{Instant, sleep, sleep_until, timeout_at},
+    time::{Instant, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
-use super::{FromReply, Named};
+use super::{FromReply, Named, lease};
 
 /// How long a lock outlives a holder that has died or gone silent.
 const RENEWED_LEASE: Duration = Duration::from_secs(10);
@@ -82,7 +81,7 @@ impl Lock {
 
     /// Asks in a task of its own, so that a grant to a caller who has gone is given back.
     async fn attempt(&self, wait: Duration) -> Result<Option<LockGuard>> {
-        let hold = Hold { lock: self.clone(), holder: Holder(Uuid::from_u128(self.named.backend.unique())) };
+        let hold = Hold { lock: self.clone(), holder: Holder(self.named.unique()) };
         let (answer, answered) = oneshot::channel();
         self.named.backend.spawn(Box::pin(hold.run(wait, answer)));
         answered.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Closed, "the peer has shut down")))
@@ -139,22 +138,10 @@ impl Hold {
     }
 
     /// Returns when the lock may have been lost.
-    async fn keep(&self, token: FencingToken, mut since: Instant) {
-        // A little short of the lease, in case this clock is slower than the member's.
-        let sure_for = self.lease().mul_f64(0.95);
-        if self.lock.fixed_lease.is_some() {
-            return sleep_until(since + sure_for).await;
-        }
-        loop {
-            let renewal = async {
-                sleep(RENEW_EVERY).await;
-                (Instant::now(), self.renew(token).await)
-            };
-            match timeout_at(since + sure_for, renewal).await {
-                Ok((asked, Ok(true))) => since = asked,
-                Ok((_, Err(_))) => {}
-                Ok((_, Ok(false))) | Err(_) => return,
-            }
+    async fn keep(&self, token: FencingToken, since: Instant) {
+        match self.lock.fixed_lease {
+            Some(lease) => sleep_until(since + lease::sure_for(lease)).await,
+            None => lease::keep(since, (RENEWED_LEASE, RENEW_EVERY), || self.renew(token)).await,
         }
     }
 

@@ -1,33 +1,49 @@
 //! The typed handles, written once over [`Backend`].
 
+mod atomics;
 mod catalog;
 mod conflict;
+mod events;
+mod latch;
+mod lease;
+mod list;
 mod lock;
 mod map;
+mod multimap;
+mod queue;
+mod reliable_topic;
+mod replies;
+mod ring;
 mod set;
 mod streams;
+mod tenancy;
 mod topic;
 
 use std::{fmt, sync::Arc};
 
+pub use atomics::{AtomicLong, AtomicReference, Counter, IdGenerator};
 pub use catalog::{Catalog, CatalogEvent, Verified};
 pub use conflict::{Conflict, Keep};
-use filbert_protocol::{
-    CatalogStatus, Cursor, Data, Error, FencingToken, Imported, Name, Receipt, Reply, Request, Result, Status,
-    StoredConflict, Sweep,
-};
+pub use events::{ItemEvent, MapEvent};
+use filbert_protocol::{Error, Name, Reply, Request, Result, Thread};
 use futures_util::{FutureExt, future};
+pub use latch::CountDownLatch;
+pub use list::List;
 pub use lock::{Lock, LockGuard};
-pub use map::{Map, MapEvent, Write};
-pub use set::{Set, SetEvent};
+pub use map::{EntryView, KeyGuard, Map, Matching, Write};
+pub use multimap::MultiMap;
+pub use queue::Queue;
+pub use reliable_topic::ReliableTopic;
+pub(crate) use replies::FromReply;
+use replies::{Tally, decode_all, decode_entries, decode_optional, decode_present, misfit};
+pub use ring::Ringbuffer;
+pub use set::Set;
 pub use streams::{Events, Iter};
+pub use tenancy::{FencedGuard, FencedLock, Permits, Semaphore};
 pub use topic::Topic;
+use uuid::Uuid;
 
-use crate::{
-    Value,
-    encoding::decode,
-    internal::{Answer, Backend},
-};
+use crate::internal::{Answer, Backend};
 
 /// How many entries a stream asks for at a time.
 const PAGE: u32 = 1000;
@@ -39,9 +55,19 @@ const BATCH_BYTES: usize = 1 << 20;
 pub(crate) struct Named {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) name: Name,
+    /// Zero, unless this handle writes as the holder of a key's lock.
+    pub(crate) thread: i64,
 }
 
 impl Named {
+    fn thread(&self) -> Thread {
+        Thread { id: self.thread, ..Thread::NONE }
+    }
+
+    fn unique(&self) -> Uuid {
+        Uuid::from_u128(self.backend.unique())
+    }
+
     /// Not `async`, which would keep a copy of the operation in each caller's future.
     #[inline]
     fn call<Op, R: FromReply>(&self, structure: fn(Name, Op) -> Request, op: Op) -> Call<'_, R> {
@@ -80,46 +106,6 @@ macro_rules! handle {
     };
 }
 use handle;
-
-/// The part of a reply that a caller expects.
-pub(crate) trait FromReply: Sized {
-    fn from_reply(reply: Reply) -> Result<Self>;
-}
-
-macro_rules! from_reply {
-    ($($pattern:pat => $output:ty = $value:expr;)*) => {$(
-        impl FromReply for $output {
-            fn from_reply(reply: Reply) -> Result<Self> {
-                match reply {
-                    $pattern => Ok($value),
-                    _ => Err(Error::outcome_unknown("the reply does not fit the request")),
-                }
-            }
-        }
-    )*};
-}
-
-from_reply! {
-    Reply::Done => () = ();
-    Reply::Flag(flag) => bool = flag;
-    Reply::Count(count) => u64 = count;
-    Reply::Value(value) => Option<Data> = value;
-    Reply::Entries(entries) => Vec<(Data, Data)> = entries;
-    Reply::EntryPage(next, entries) => (Option<Cursor>, Vec<(Data, Data)>) = (next, entries);
-    Reply::ItemPage(next, items) => (Option<Cursor>, Vec<Data>) = (next, items);
-    Reply::Token(token) => Option<FencingToken> = token;
-    Reply::Receipt(receipt) => Receipt = receipt;
-    Reply::Records(records) => Vec<(String, Data)> = records;
-    Reply::Imported(imported) => Imported = imported;
-    Reply::Conflicts(conflicts) => Vec<StoredConflict> = conflicts;
-    Reply::Sweep(sweep) => Sweep = sweep;
-    Reply::CatalogStatus(status) => CatalogStatus = *status;
-    Reply::Status(status) => Status = *status;
-}
-
-fn decode_optional<T: Value>(data: Option<Data>) -> Result<Option<T>> {
-    data.as_ref().map(decode).transpose()
-}
 
 /// Sends `items` in requests of bounded size, one after another, and returns what each answered.
 async fn in_batches<T, R, F: Future<Output = Result<R>>>(

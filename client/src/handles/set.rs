@@ -1,9 +1,9 @@
 use std::{borrow::Borrow, marker::PhantomData};
 
-use filbert_protocol::{Change, Data, Request, Result, SetOp, SourceKind};
+use filbert_protocol::{Data, Kind, Request, Result, SetOp};
 use serde::Serialize;
 
-use super::{Events, FromReply, Iter, Named, PAGE, handle, in_batches, streams::foreign_event};
+use super::{Events, FromReply, ItemEvent, Iter, Named, PAGE, handle, in_batches};
 use crate::{
     Value,
     encoding::{decode, encode},
@@ -25,16 +25,6 @@ pub struct Set<T> {
 }
 
 handle!(Set<T>);
-
-/// A change to a [`Set`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SetEvent<T> {
-    /// The item was added.
-    Added(T),
-    /// The item was removed.
-    Removed(T),
-}
 
 impl<T: Value> Set<T> {
     /// Adds an item, and returns whether it was new.
@@ -92,13 +82,8 @@ impl<T: Value> Set<T> {
     }
 
     /// Every change from now on.
-    pub async fn watch(&self) -> Result<Events<SetEvent<T>>> {
-        Events::subscribe(&self.named, SourceKind::Set, |change| match change {
-            Change::ItemAdded { item } => decode(&item).map(SetEvent::Added),
-            Change::ItemRemoved { item } => decode(&item).map(SetEvent::Removed),
-            _ => Err(foreign_event()),
-        })
-        .await
+    pub async fn watch(&self) -> Result<Events<ItemEvent<T>>> {
+        Events::subscribe(&self.named, Kind::Set, ItemEvent::read).await
     }
 
     async fn change_all(

@@ -5,7 +5,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use filbert_protocol::{Change, Cursor, Error, ErrorKind, PartitionId, Result, Source, SourceKind};
+use filbert_protocol::{Change, Cursor, Error, ErrorKind, Kind, PartitionId, Result, Structure, Subscription};
 use futures_util::{
     Stream, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
@@ -27,9 +27,17 @@ pub struct Events<T> {
 }
 
 impl<T> Events<T> {
-    pub(super) async fn subscribe(named: &Named, kind: SourceKind, read: fn(Change) -> Result<T>) -> Result<Self> {
+    pub(super) async fn subscribe(named: &Named, kind: Kind, read: fn(Change) -> Result<T>) -> Result<Self> {
+        Self::subscribe_to(named, Subscription::to(Structure::new(kind, &named.name)), read).await
+    }
+
+    pub(super) async fn subscribe_to(
+        named: &Named,
+        wanted: Subscription,
+        read: fn(Change) -> Result<T>,
+    ) -> Result<Self> {
         let events = Self { feed: Arc::default(), read, named: named.clone() };
-        named.backend.subscribe(Source { kind, name: named.name.clone() }, events.feed.clone()).await?;
+        named.backend.subscribe(wanted, events.feed.clone()).await?;
         Ok(events)
     }
 

@@ -1,6 +1,6 @@
 use std::{borrow::Borrow, marker::PhantomData};
 
-use filbert_protocol::{Change, Request, Result, SourceKind, TopicOp};
+use filbert_protocol::{Change, Kind, Request, Result, TopicOp};
 use serde::Serialize;
 
 use super::{Events, Named, handle, streams::foreign_event};
@@ -37,7 +37,7 @@ impl<T: Value> Topic<T> {
 
     /// Every message from now on.
     pub async fn subscribe(&self) -> Result<Events<T>> {
-        Events::subscribe(&self.named, SourceKind::Topic, |change| match change {
+        Events::subscribe(&self.named, Kind::Topic, |change| match change {
             Change::Published { message, .. } => decode(&message),
             _ => Err(foreign_event()),
         })

@@ -13,7 +13,7 @@ use std::{io, sync::Arc};
 pub use answer::Answer;
 pub use cork::corked;
 pub use feed::Feed;
-use filbert_protocol::{Request, Result, Source};
+use filbert_protocol::{Request, Result, Subscription};
 use futures_util::future::BoxFuture;
 pub use line::Line;
 pub use outbox::Outbox;
@@ -26,7 +26,7 @@ pub trait Backend: Send + Sync + 'static {
     fn call(&self, request: Request) -> Answer<'_>;
 
     /// Fills `feed` with a structure's events, from when this returns until the feed ends.
-    fn subscribe(&self, source: Source, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>>;
+    fn subscribe(&self, subscription: Subscription, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>>;
 
     /// Runs a task for as long as the backend lives.
     fn spawn(&self, task: BoxFuture<'static, ()>);

@@ -20,8 +20,17 @@ pub struct Retry {
 impl Retry {
     /// The rules for `request`, which may be retried until `deadline`.
     pub fn new(request: &Request, deadline: Instant) -> Self {
-        let (read, repeatable) = (request.is_read(), request.is_repeatable());
-        Self { read, repeatable, in_doubt: false, deadline, pause: FIRST_PAUSE }
+        Self { read: request.is_read(), repeatable: request.is_repeatable(), ..Self::reading(deadline) }
+    }
+
+    /// The rules for any read.
+    pub fn reading(deadline: Instant) -> Self {
+        Self { read: true, repeatable: true, in_doubt: false, deadline, pause: FIRST_PAUSE }
+    }
+
+    /// Allows retries until a later deadline.
+    pub fn extend(&mut self, deadline: Instant) {
+        self.deadline = self.deadline.max(deadline);
     }
 
     /// How long to pause before the next attempt, or else the error to give the caller.

@@ -127,8 +127,14 @@ impl Connection {
         deadline: Instant,
     ) -> Result<Reply> {
         let partition = self.address(request, partition)?;
-        let reply = self.exchange(deadline, |out, correlation| request.write(out, correlation, partition));
-        reply.await?.reply(request.form().reply)
+        let mut in_line = InLine { connection: self, request: None };
+        let reply = self.exchange(deadline, |out, correlation| {
+            in_line.request = (self.extensions && !request.wait().is_zero()).then_some(correlation);
+            request.write(out, correlation, partition);
+        });
+        let reply = reply.await?;
+        in_line.request = None;
+        reply.reply(request.form().reply)
     }
 
     /// Sends a request if that needs no waiting, and nothing is amiss.
@@ -247,6 +253,20 @@ impl Connection {
 
     pub(super) async fn closed(&self) {
         self.closed.cancelled().await;
+    }
+}
+
+/// Takes a request out of its line if its caller gives up, so that it is not handed an item later.
+struct InLine<'a> {
+    connection: &'a Connection,
+    request: Option<Correlation>,
+}
+
+impl Drop for InLine<'_> {
+    fn drop(&mut self) {
+        if let Some(request) = self.request {
+            self.connection.tell(&Call::Cancel(request));
+        }
     }
 }
 

@@ -21,7 +21,7 @@ use std::{
 use connection::Connection;
 use flights::Ticket;
 
-use filbert_protocol::{Data, Error, MapOp, Name, PartitionId, Reply, Request, Result, Source};
+use filbert_protocol::{Data, Error, MapOp, Name, PartitionId, Reply, Request, Result, Subscription};
 use futures_util::future::{BoxFuture, join_all};
 pub use options::Options;
 use pool::Pool;
@@ -64,7 +64,7 @@ impl Remote {
     /// Makes the first attempt at once if it can, and then needs no allocation of its own.
     fn send(&self, request: Request, partition: Option<PartitionId>) -> Answer<'_> {
         let deadline = Instant::now() + self.timeout + request.wait();
-        if let Some(owned) = partition
+        if let Some(owned) = partition.filter(|_| request.wait().is_zero())
             && let Ok(connection) = self.pool.pick(partition, 0)
             && let Some(ticket) = connection.try_request(&request, owned, deadline)
         {
@@ -82,7 +82,7 @@ impl Remote {
         mut failed: Option<Error>,
     ) -> Result<Reply> {
         let mut retry = Retry::new(&request, deadline);
-        let local = matches!(request, Request::Catalog(..) | Request::Admin(_));
+        let local = request.is_local();
         for attempt in usize::from(failed.is_some()).. {
             if let Some(error) = failed {
                 sleep(retry.after(error)?).await;
@@ -137,6 +137,7 @@ impl Remote {
 impl Backend for Remote {
     fn call(&self, request: Request) -> Answer<'_> {
         match request {
+            _ if request.is_local() => self.send(request, None),
             Request::Map(name, MapOp::GetAll { keys }) => Answer::later(self.get_all(name, keys)),
             Request::Map(name, MapOp::PutAll { entries }) => Answer::later(self.put_all(name, entries)),
             _ => {
@@ -146,8 +147,8 @@ impl Backend for Remote {
         }
     }
 
-    fn subscribe(&self, source: Source, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {
-        Box::pin(subscription::start(&self.pool, source, feed, self.timeout))
+    fn subscribe(&self, wanted: Subscription, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {
+        Box::pin(subscription::start(&self.pool, wanted, feed, self.timeout))
     }
 
     fn spawn(&self, task: BoxFuture<'static, ()>) {

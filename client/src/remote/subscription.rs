@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, ErrorKind, Result, Source, SourceKind, Subscription, wire::Call};
+use filbert_protocol::{Error, ErrorKind, Kind, Result, Subscription, wire::Call};
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout},
@@ -16,37 +16,38 @@ const ATTEMPT: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// Returns once events flow. The subscription then lasts until the feed ends.
-pub(super) async fn start(pool: &Arc<Pool>, source: Source, feed: Arc<Feed>, patience: Duration) -> Result<()> {
+pub(super) async fn start(pool: &Arc<Pool>, wanted: Subscription, feed: Arc<Feed>, patience: Duration) -> Result<()> {
     let (started, first_result) = oneshot::channel();
-    pool.spawn(follow(pool.clone(), source, feed, started));
+    pool.spawn(follow(pool.clone(), wanted, feed, started));
     match timeout(patience, first_result).await {
         Ok(Ok(result)) => result,
         _ => Err(Error::unavailable("no member took the subscription in time")),
     }
 }
 
-async fn follow(pool: Arc<Pool>, source: Source, feed: Arc<Feed>, started: oneshot::Sender<Result<()>>) {
+async fn follow(pool: Arc<Pool>, wanted: Subscription, feed: Arc<Feed>, started: oneshot::Sender<Result<()>>) {
     let mut started = Some(started);
     loop {
         let pushed = feed.pushed();
-        match subscribe(&pool, &source, &feed).await {
+        match subscribe(&pool, &wanted, &feed).await {
             Ok((connection, registration)) => {
                 match started.take() {
                     Some(started) => drop(started.send(Ok(()))),
                     // A reader who caught up on seeing the first gap may have missed more since.
                     None => feed.gap(),
                 }
+                // A catalog is still read on a member that the cluster has given up on.
+                let is_local = wanted.source.kind == Kind::Catalog;
                 tokio::select! {
-                                    biased;
-                                    () = feed.ended() => {}
-                                    () = connection.closed() => {}
-                                    // A catalog is still read on a member that the cluster has given up on.
-                () = pool.abandoned(&connection), if source.kind != SourceKind::Catalog => {}
-                                }
+                    biased;
+                    () = feed.ended() => {}
+                    () = connection.closed() => {}
+                    () = pool.abandoned(&connection), if !is_local => {}
+                }
                 connection.detach(&feed);
                 // Now too, since the next member's events may overtake its reply.
                 feed.gap();
-                connection.tell(&Call::Unsubscribe(source.clone(), registration));
+                connection.tell(&Call::Unsubscribe(wanted.source.clone(), registration));
             }
             Err(error) => {
                 pool.look_further();
@@ -68,9 +69,9 @@ async fn follow(pool: Arc<Pool>, source: Source, feed: Arc<Feed>, started: onesh
     }
 }
 
-async fn subscribe(pool: &Pool, source: &Source, feed: &Arc<Feed>) -> Result<(Arc<Connection>, Uuid)> {
-    let connection = if source.kind == SourceKind::Catalog { pool.home() } else { pool.pick(None, 0) }?;
-    let call = Call::Subscribe(Subscription::to(source.clone()));
+async fn subscribe(pool: &Pool, wanted: &Subscription, feed: &Arc<Feed>) -> Result<(Arc<Connection>, Uuid)> {
+    let connection = if wanted.source.kind == Kind::Catalog { pool.home() } else { pool.pick(None, 0) }?;
+    let call = Call::Subscribe(wanted.clone());
     let reply = connection.exchange(Instant::now() + ATTEMPT, |out, correlation| {
         // Events may overtake the reply.
         connection.attach(correlation, feed.clone());

@@ -16,6 +16,8 @@ mod plan;
 mod read;
 mod scalar;
 mod schemas;
+#[cfg(test)]
+mod tests;
 
 use filbert_protocol::{Data, Error, ErrorKind, Packed};
 

@@ -13,6 +13,7 @@
 //!
 //! So a merge costs one put for each id that differs, however many keepers lack it or hold it.
 
+mod as_map;
 mod conflict;
 mod exchange;
 mod keeper;
@@ -35,11 +36,11 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{Change, Event, Name, PartitionId, Source, SourceKind};
+use filbert_protocol::{Change, Event, Kind, Name, PartitionId, Structure};
 use futures_util::future::join_all;
 use keeper::Keeper;
 use leases::Leases;
-use ledger::{Ledger, Watcher};
+use ledger::{Ledger, Replaced, Watcher};
 use message::{Answer, Call};
 use parking_lot::{Mutex, RwLock};
 use round::Round;
@@ -137,16 +138,15 @@ impl Catalogs {
 
     fn watcher(&self, name: &Name) -> Watcher {
         let (events, links) = (self.events.clone(), self.links.clone());
-        let source = Source { kind: SourceKind::Catalog, name: name.clone() };
+        let source = Structure { kind: Kind::Catalog, name: name.clone() };
         Box::new(move |changes| {
-            let Some(changes) = changes else { return events.tell_here(&source, |sink| sink.gap()) };
             let member = links.me();
-            events.tell_here(&source, |sink| {
-                for (id, record) in &changes {
-                    let change = Change::Stored { id: id.to_string(), record: record.clone() };
-                    sink.event(&Event { partition: PartitionId::of_text(id), member, change });
-                }
-            });
+            let event = |Replaced { id, record, had_one }| Event {
+                partition: PartitionId::of_text(&id),
+                member,
+                change: Change::Stored { id: id.to_string(), record, had_one },
+            };
+            events.tell_here(&source, changes.map(|changes| changes.into_iter().map(event)));
         })
     }
 

@@ -12,6 +12,7 @@
 
 mod admin;
 mod assignment;
+mod definitions;
 mod discovery;
 mod identity;
 mod leader;

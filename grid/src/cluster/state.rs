@@ -5,7 +5,8 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use filbert_protocol::{MemberId, Name, PartitionId};
+use filbert_protocol::{IndexSpec, MemberId, Name, PartitionId, Schema};
+use filbert_query::Schemas;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -84,6 +85,9 @@ pub(crate) struct ClusterState {
     /// By partition.
     pub(crate) table: Vec<Assignment>,
     pub(crate) catalogs: BTreeMap<Name, Charter>,
+    pub(crate) schemas: Schemas,
+    /// By map.
+    pub(crate) indexes: BTreeMap<Name, Vec<IndexSpec>>,
     pub(crate) losses_accepted: u64,
     /// Raft's voters: one set, or two during a change.
     pub(crate) voters: Vec<Members>,
@@ -92,16 +96,26 @@ pub(crate) struct ClusterState {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Command {
     /// Opens a session, unless the member has one.
-    Open { member: MemberId, start: Start, profile: Profile },
+    Open {
+        member: MemberId,
+        start: Start,
+        profile: Profile,
+    },
     /// Asks for the session's partitions and vote to be moved elsewhere.
     Leave(SessionId),
     /// Ends a session whose member has stopped serving.
     Close(SessionId),
     /// Ends sessions whose leases have run out. It counts only in the term whose leader saw that,
     /// since another leader may have renewed them.
-    Expire { sessions: Vec<SessionId>, term: u64 },
+    Expire {
+        sessions: Vec<SessionId>,
+        term: u64,
+    },
     /// Says where each partition should be, given this roster.
-    Place { roster: Revision, targets: Vec<Vec<SessionId>> },
+    Place {
+        roster: Revision,
+        targets: Vec<Vec<SessionId>>,
+    },
     /// Primaries' changes to their own partitions.
     Amend(Vec<(PartitionId, Amendment)>),
     /// Restarts the partitions that are lost.
@@ -111,9 +125,18 @@ pub(crate) enum Command {
     /// Makes every member a keeper of this catalog.
     AddCatalog(Name, Key),
     /// Begins a new round of every catalog, if the keepers are still those who vouched for the purge.
-    Purge { catalog: Name, placement: Revision, purge: Purge },
+    Purge {
+        catalog: Name,
+        placement: Revision,
+        purge: Purge,
+    },
     /// Begins a recovered cluster with what the old one last knew.
     Refound(Box<ClusterState>),
+    AddSchema(Schema),
+    AddIndex(Name, IndexSpec),
+    DropIndexes(Name),
+    /// Changes nothing. Its proposer then has every command that was committed before.
+    CatchUp,
 }
 
 impl fmt::Display for Command {
@@ -132,6 +155,8 @@ impl Default for ClusterState {
             placement: None,
             table: vec![Assignment::default(); PartitionId::COUNT],
             catalogs: BTreeMap::new(),
+            schemas: Schemas::default(),
+            indexes: BTreeMap::new(),
             losses_accepted: 0,
             voters: Vec::new(),
         }
@@ -193,6 +218,10 @@ impl ClusterState {
             }
             Command::AddCatalog(..) | Command::Purge { .. } => {}
             Command::Refound(old) => self.refound(*old),
+            Command::AddSchema(schema) => self.add_schema(schema),
+            Command::AddIndex(map, index) => self.add_index(map, index),
+            Command::DropIndexes(map) => _ = self.indexes.remove(&map),
+            Command::CatchUp => {}
         }
         // Targets from an older roster could drop a copy that is about to be needed.
         if self.placement.is_some() {

@@ -7,6 +7,7 @@
 //! a lost partition.
 
 mod progress;
+mod sieve;
 
 use std::{
     collections::BTreeMap,
@@ -18,11 +19,12 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{Error, Event, MemberId, PartitionId, Result, Source, SourceKind, Subscription};
+use filbert_protocol::{Error, Event, Kind, MemberId, PartitionId, Result, Structure, Subscription};
 use parking_lot::{Mutex, RwLock};
 pub(crate) use progress::Mark;
 use progress::Progress;
 use serde::{Deserialize, Serialize};
+pub(crate) use sieve::sieved;
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -50,7 +52,7 @@ pub(crate) trait Sink: Send + Sync {
 
 /// Asks for these structures' events on this link, in place of any asked for before.
 #[derive(Serialize, Deserialize)]
-struct Follow(Vec<Source>);
+struct Follow(Vec<Structure>);
 
 impl Call for Follow {
     const LANE: Lane = Lane::Events;
@@ -60,7 +62,7 @@ impl Call for Follow {
 
 #[derive(Serialize, Deserialize)]
 struct Notice {
-    source: Source,
+    source: Structure,
     mark: Mark,
     event: Event,
 }
@@ -68,9 +70,9 @@ struct Notice {
 #[derive(Default)]
 pub(crate) struct Events {
     /// The other members that want this one's events.
-    followers: RwLock<BTreeMap<Source, Vec<Pusher>>>,
+    followers: RwLock<BTreeMap<Structure, Vec<Pusher>>>,
     /// This member's own subscribers.
-    audiences: RwLock<BTreeMap<Source, Mutex<Audience>>>,
+    audiences: RwLock<BTreeMap<Structure, Mutex<Audience>>>,
     /// Counts subscriptions, which names them and wakes the tasks that ask for their events.
     subscriptions: watch::Sender<u64>,
     /// Whether `followers` and `audiences` have anyone in them. Each is set under its own lock.
@@ -94,7 +96,7 @@ impl Audience {
 /// Ends a subscription when dropped.
 pub(crate) struct Registration {
     events: Weak<Events>,
-    source: Source,
+    source: Structure,
     id: u64,
 }
 
@@ -115,9 +117,14 @@ impl Events {
     }
 
     /// For a catalog, whose events are those of this member's copy, and go to no other member.
-    pub(crate) fn tell_here(&self, source: &Source, tell: impl Fn(&dyn Sink)) {
-        if let Some(audience) = self.audiences.read().get(source) {
-            audience.lock().subscribers.values().for_each(|(_, sink)| tell(&**sink));
+    /// `None` is a gap.
+    pub(crate) fn tell_here(&self, source: &Structure, events: Option<impl Iterator<Item = Event>>) {
+        let audiences = self.audiences.read();
+        let Some(audience) = audiences.get(source).map(Mutex::lock) else { return };
+        let Some(events) = events else { return audience.subscribers.values().for_each(|(_, sink)| sink.gap()) };
+        for event in events {
+            let interested = audience.subscribers.values().filter(|(wants, _)| wants.admits(&event.change));
+            interested.for_each(|(_, sink)| sink.event(&event));
         }
     }
 
@@ -148,7 +155,7 @@ impl Events {
         sink: Box<dyn Sink>,
         patience: Duration,
     ) -> Result<Registration> {
-        subscription.local_only |= subscription.source.kind == SourceKind::Catalog;
+        subscription.local_only |= subscription.source.kind == Kind::Catalog;
         let (source, local_only, mut id) = (subscription.source.clone(), subscription.local_only, 0);
         {
             let mut audiences = self.audiences.write();
@@ -185,7 +192,7 @@ impl Events {
         result
     }
 
-    fn set_followed(&self, link: Option<&Pusher>, sources: &[Source]) {
+    fn set_followed(&self, link: Option<&Pusher>, sources: &[Structure]) {
         let mut followers = self.followers.write();
         for pushers in followers.values_mut() {
             pushers.retain(|pusher| !pusher.is_closed() && link.is_none_or(|link| !link.is_same_link(pusher)));
@@ -243,7 +250,7 @@ impl Events {
         }
     }
 
-    fn take_marks(&self, sources: &[Source], marks: &[(PartitionId, Vec<Mark>)]) {
+    fn take_marks(&self, sources: &[Structure], marks: &[(PartitionId, Vec<Mark>)]) {
         let audiences = self.audiences.read();
         for (index, source) in sources.iter().enumerate() {
             let Some(mut audience) = audiences.get(source).map(Mutex::lock) else { continue };
@@ -255,7 +262,7 @@ impl Events {
     }
 }
 
-fn marks(partitions: &Partitions, sources: &[Source]) -> Vec<(PartitionId, Vec<Mark>)> {
+fn marks(partitions: &Partitions, sources: &[Structure]) -> Vec<(PartitionId, Vec<Mark>)> {
     PartitionId::all().filter_map(|partition| Some((partition, partitions.marks(partition, sources)?))).collect()
 }
 

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use filbert_protocol::{PartitionId, Source, SourceKind};
+use filbert_protocol::{PartitionId, Structure};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::Epoch;
@@ -33,7 +33,7 @@ impl Progress {
     }
 
     /// Takes word that all events up to `mark` were sent, and says whether any failed to come.
-    pub(super) fn on_mark(&mut self, source: &Source, partition: PartitionId, mark: Mark) -> bool {
+    pub(super) fn on_mark(&mut self, source: &Structure, partition: PartitionId, mark: Mark) -> bool {
         if !spans(source, partition) {
             return false;
         }
@@ -42,22 +42,24 @@ impl Progress {
     }
 
     /// Whether there is a starting point in every partition.
-    pub(super) fn has_begun(&self, source: &Source) -> bool {
-        self.0.len() >= if source.kind == SourceKind::Topic { 1 } else { PartitionId::COUNT }
+    pub(super) fn has_begun(&self, source: &Structure) -> bool {
+        self.0.len() >= if source.kind.is_spread() { PartitionId::COUNT } else { 1 }
     }
 }
 
-fn spans(source: &Source, partition: PartitionId) -> bool {
-    source.kind != SourceKind::Topic || PartitionId::of_name(&source.name) == partition
+fn spans(source: &Structure, partition: PartitionId) -> bool {
+    source.kind.is_spread() || PartitionId::of_name(&source.name) == partition
 }
 
 #[cfg(test)]
 mod tests {
+    use filbert_protocol::Kind;
+
     use super::*;
 
     #[test]
     fn a_skip_a_mark_ahead_and_a_new_origin_are_gaps() {
-        let source = Source { kind: SourceKind::Topic, name: "t".into() };
+        let source = Structure { kind: Kind::Topic, name: "t".into() };
         let (mut progress, partition) = (Progress::default(), PartitionId::of_name("t"));
         let mark = |origin, count| Mark { origin: Epoch(origin), count };
         assert!(!progress.on_mark(&source, partition, mark(1, 4)) && progress.has_begun(&source));

@@ -1,4 +1,5 @@
 //! A frame is a length, a number and a bincode body. The number pairs an answer with its call.
+//! A caller that gives up sends its number again, with no body.
 
 use std::{io, sync::Arc, time::Duration};
 

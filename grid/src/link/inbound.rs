@@ -1,9 +1,10 @@
 //! The answering end of a link.
 
-use std::{io, marker::PhantomData, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, io, marker::PhantomData, sync::Arc, time::Duration};
 
 use filbert_client::internal::Outbox;
 use filbert_protocol::MemberId;
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -51,10 +52,14 @@ impl Inbound {
 
     /// Hands each call to `handle`, in order, until the link breaks.
     pub(crate) async fn serve<C: Call>(self, mut handle: impl FnMut(C, Caller<C>)) -> io::Result<()> {
-        let permits = Arc::new(Semaphore::new(PERMITS));
+        let (permits, awaited) = (Arc::new(Semaphore::new(PERMITS)), Arc::<Mutex<BTreeSet<u64>>>::default());
         let read = async |mut frames: Frames, pusher: Pusher| {
             loop {
                 let (number, body) = frames.next().await?;
+                if body.is_empty() {
+                    awaited.lock().remove(&number);
+                    continue;
+                }
                 let mut permit = None;
                 if number != UNASKED {
                     let weight = 1 + body.len() / PERMIT_BYTES;
@@ -64,7 +69,14 @@ impl Inbound {
                     }
                     permit = permits.clone().try_acquire_many_owned(weight as u32).ok();
                 }
-                let caller = Caller { pusher: pusher.clone(), number, _permit: permit, call: PhantomData };
+                let caller = Caller {
+                    pusher: pusher.clone(),
+                    number,
+                    awaited: awaited.clone(),
+                    is_watched: false,
+                    _permit: permit,
+                    call: PhantomData,
+                };
                 handle(codec::decode(&body)?, caller);
             }
         };
@@ -110,6 +122,9 @@ impl Inbound {
 pub(crate) struct Caller<C> {
     pusher: Pusher,
     number: u64,
+    /// The link's watched calls that have been neither answered nor given up.
+    awaited: Arc<Mutex<BTreeSet<u64>>>,
+    is_watched: bool,
     _permit: Option<OwnedSemaphorePermit>,
     call: PhantomData<fn(C)>,
 }
@@ -128,6 +143,25 @@ impl<C: Call> Caller<C> {
 
     pub(crate) fn pusher(&self) -> &Pusher {
         &self.pusher
+    }
+
+    /// Lets [`is_gone`](Self::is_gone) see that the caller has given up, and not only that its link is closed.
+    pub(crate) fn watched(mut self) -> Self {
+        self.awaited.lock().insert(self.number);
+        self.is_watched = true;
+        self
+    }
+
+    pub(crate) fn is_gone(&self) -> bool {
+        self.pusher.is_closed() || self.is_watched && !self.awaited.lock().contains(&self.number)
+    }
+}
+
+impl<C> Drop for Caller<C> {
+    fn drop(&mut self) {
+        if self.is_watched {
+            self.awaited.lock().remove(&self.number);
+        }
     }
 }
 

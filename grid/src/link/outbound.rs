@@ -143,7 +143,7 @@ impl Drop for Closes<'_> {
     }
 }
 
-/// Forgets a call whose caller has stopped waiting.
+/// Forgets a call whose caller has stopped waiting, and tells the other end.
 struct Waiting<'a> {
     link: &'a Link,
     number: u64,
@@ -151,6 +151,8 @@ struct Waiting<'a> {
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        self.link.state.lock().waiting.remove(&self.number);
+        if self.link.state.lock().waiting.remove(&self.number).is_some() {
+            self.link.outbox.push(|out| _ = frame::write(out, self.number, &()));
+        }
     }
 }

@@ -86,7 +86,7 @@ impl Partitions {
     /// Sends one chunk at a time, so that the follower sets the pace.
     pub(super) async fn send_copy(&self, partition: PartitionId, copy: Copy) -> bool {
         let Copy { seat, position, mut effects, follower_has_some } = copy;
-        let (follower, mut base) = (seat.session.member, None);
+        let (follower, mut base, taken) = (seat.session.member, None, self.host.now());
         if follower_has_some {
             let ours = Hashed::new(Key([self.host.secret(), self.host.secret()]), effects);
             let (only_ours, outdated) =
@@ -101,7 +101,7 @@ impl Partitions {
                 && let Some(effect) = rest.next()
             {
                 bytes += effect.size();
-                effects.push(effect);
+                effects.push(effect.aged(began - taken));
             }
             let last = rest.peek().is_none();
             let chunk = Call::Chunk(Chunk { partition, seat, position, index, last, effects }, base.take());
@@ -111,7 +111,7 @@ impl Partitions {
             if last {
                 return true;
             }
-            if self.replicas[partition.index()].lock().copy_should_yield(seat) {
+            if self.drive(partition, |replica, conditions, _| replica.copy_should_yield(seat, conditions)) {
                 sleep(MAX_REST.min((self.host.now() - began) * REST)).await;
             }
         }
@@ -187,7 +187,7 @@ impl Bases {
 
 #[cfg(test)]
 mod tests {
-    use filbert_protocol::{FencingToken, MapOp, Plain};
+    use filbert_protocol::{FencingToken, MapOp, Plain, Thread};
 
     use super::*;
     use crate::{
@@ -199,11 +199,11 @@ mod tests {
     fn write(structures: &mut Structures, keys: std::ops::Range<i32>, value: Option<&str>) {
         for key in keys.map(|key| Plain::I32(key).into()) {
             let op = match value {
-                Some(value) => MapOp::Set { key, value: value.into(), ttl: None },
-                None => MapOp::Delete { key },
+                Some(value) => MapOp::Set { key, value: value.into(), by: Thread::NONE, ttl: None, max_idle: None },
+                None => MapOp::Delete { key, by: Thread::NONE },
             };
-            let context = Context { wall: Duration::ZERO, token: FencingToken(1) };
-            let plan = structures.plan(&filbert_protocol::Request::Map("m".into(), op), context).unwrap();
+            let context = Context { now: Moment::default(), wall: Duration::ZERO, token: FencingToken(1) };
+            let plan = structures.plan(&filbert_protocol::Request::Map("m".into(), op), context);
             plan.effects.iter().for_each(|effect| structures.apply(effect, Moment::default(), None));
         }
     }

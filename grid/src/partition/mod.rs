@@ -16,6 +16,7 @@ mod replica;
 mod tests;
 
 use std::{
+    collections::BTreeSet,
     io,
     sync::{
         Arc,
@@ -24,19 +25,20 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result, Source};
+use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result, Structure};
 use message::{Envelope, Message};
 use parking_lot::Mutex;
 use replica::{Conditions, Replica};
 use smallvec::SmallVec;
 use tokio::sync::{Notify, oneshot};
+use uuid::Uuid;
 
 use crate::{
     cluster::Cluster,
     env::Host,
     events::{Events, Mark},
     link::{Inbound, Links},
-    structures::{Depth, Lookup, Numbered, Region},
+    structures::{Depth, Lookup, Numbered, Region, Structures},
 };
 
 /// New writes are refused while the unacknowledged ones of all partitions hold this much.
@@ -73,6 +75,10 @@ pub(crate) enum Executed {
     /// Nothing was done, because this other member is the primary.
     Elsewhere(MemberId),
 }
+
+/// What was read. If it may have seen a write that is not committed, it counts only once the receiver
+/// has a reply.
+pub(crate) type Inspected<T> = Result<(T, Option<oneshot::Receiver<Result<Reply>>>)>;
 
 /// What a replica asks its driver to do.
 enum Output {
@@ -122,19 +128,33 @@ impl Partitions {
         partitions
     }
 
-    /// Runs a request on this thread, if this member is the partition's primary. `responder` is
-    /// called only if the reply must wait.
+    /// Runs a request on this thread, if this member is the partition's primary. If it is
+    /// blocked, it waits for up to the time given. `responder` is called only if the reply must wait.
     pub(crate) fn execute(
         &self,
         partition: PartitionId,
-        request: &Request,
+        asked: (&Request, Duration),
         responder: impl FnOnce() -> Box<dyn Responder>,
     ) -> Executed {
-        self.drive(partition, |replica, conditions, out| replica.execute(request, responder, conditions, out))
+        self.drive(partition, |replica, conditions, out| replica.execute(asked, responder, conditions, out))
+    }
+
+    /// Reads a partition that this member leads. `read` may change only what is not replicated.
+    pub(crate) fn inspect<T>(&self, partition: PartitionId, read: impl FnOnce(&mut Structures) -> T) -> Inspected<T> {
+        self.drive(partition, |replica, conditions, out| replica.inspect(read, conditions, out))
+    }
+
+    /// The clients that hold key locks, in each partition that this member leads.
+    pub(crate) fn key_holders(&self) -> Vec<(PartitionId, BTreeSet<Uuid>)> {
+        let holders = |(partition, replica): (_, &Mutex<Replica>)| {
+            let replica = replica.lock();
+            replica.is_primary().then(|| (partition, replica.structures().key_holders().collect()))
+        };
+        PartitionId::all().zip(&self.replicas).filter_map(holders).collect()
     }
 
     /// How far each source's events have been published, in a partition that this member leads.
-    pub(crate) fn marks(&self, partition: PartitionId, sources: &[Source]) -> Option<Vec<Mark>> {
+    pub(crate) fn marks(&self, partition: PartitionId, sources: &[Structure]) -> Option<Vec<Mark>> {
         self.replicas[partition.index()].lock().marks(sources)
     }
 

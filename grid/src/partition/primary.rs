@@ -11,14 +11,15 @@ mod backup;
 mod expiry;
 mod waiters;
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use backup::{Backup, Stream};
-use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Source};
+use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Structure};
+use tokio::sync::oneshot;
 use waiters::Waiter;
 
 use super::{
-    Executed, Output, Responder,
+    Executed, Inspected, Output, Responder,
     log::Log,
     message::{Position, Probe, Sequence, Write},
     replica::{Conditions, Contents},
@@ -27,12 +28,11 @@ use crate::{
     cluster::{Amendment, Assignment, Epoch, Seat},
     env::Moment,
     events::Mark,
-    structures::{Context, Effect, Numbered, Plan},
+    structures::{Context, EXPIRY_BATCH, Effect, Numbered, Plan, Structures},
 };
 
 const MAX_LOG_BYTES: usize = 32 << 20;
 const MAX_HELD: usize = 16_384;
-const MAX_WAITERS: usize = 4096;
 
 pub(super) struct Primary {
     partition: PartitionId,
@@ -51,12 +51,14 @@ pub(super) struct Primary {
     stopped: bool,
     /// Whether a request has come since a copy last looked.
     asked: bool,
+    /// Whether the partition has fewer in-sync copies than it should.
+    is_short: bool,
 }
 
 /// What may leave once a write is committed.
 struct Held {
     after: Sequence,
-    reply: Option<(Box<dyn Responder>, Reply)>,
+    reply: Option<(Box<dyn Responder>, Result<Reply>)>,
     /// Whether the reply is to a request that changed something.
     wrote: bool,
     events: Made,
@@ -85,6 +87,7 @@ impl Primary {
             waiters: VecDeque::new(),
             stopped: false,
             asked: false,
+            is_short: false,
         };
         primary.write(contents, [].into(), conditions, out);
         primary.follow_table(contents, assignment, conditions, out);
@@ -99,6 +102,7 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) {
+        self.is_short = table.in_sync().count() < table.target.len();
         let seats = || table.backups.iter().chain(&table.joining);
         // Only now does this primary stop waiting for a copy: the table can no longer promote it.
         self.backups.retain(|backup| seats().any(|seat| *seat == backup.seat));
@@ -119,10 +123,11 @@ impl Primary {
         self.commit(contents, conditions, out);
     }
 
+    /// A request that is blocked gets in line for up to `wait`.
     pub(super) fn execute(
         &mut self,
         contents: &mut Contents,
-        request: &Request,
+        (request, wait): (&Request, Duration),
         responder: impl FnOnce() -> Box<dyn Responder>,
         conditions: Conditions,
         out: &mut Vec<Output>,
@@ -136,42 +141,70 @@ impl Primary {
             Ok(plan) => plan,
             Err(refusal) => return Executed::Now(Err(refusal)),
         };
-        if plan.blocked && !request.wait().is_zero() {
-            if self.waiters.len() >= MAX_WAITERS {
-                return Executed::Now(Err(self.overloaded()));
-            }
-            let (since, deadline) = (conditions.now, conditions.now + request.wait());
-            self.waiters.push_back(Waiter { request: request.clone(), responder: responder(), since, deadline });
-            return Executed::Later;
+        if plan.blocked && !wait.is_zero() {
+            return self.enqueue((request, wait), responder, conditions.now);
         }
-        if plan.effects.is_empty() && self.committed == contents.position.sequence {
-            return Executed::Now(Ok(plan.reply));
+        // That a key is locked only tells the router to wait for it, so it need not be committed.
+        if plan.effects.is_empty()
+            && (self.committed == contents.position.sequence || matches!(plan.reply, Ok(Reply::KeyIsLocked)))
+        {
+            return Executed::Now(plan.reply);
         }
-        let unblocks = !self.waiters.is_empty() && plan.effects.iter().any(Effect::unblocks);
+        let unblocks = !self.waiters.is_empty() && !plan.effects.is_empty();
         if self.backups.is_empty() && !unblocks {
             // With nobody to wait for, a write is committed as it is applied, and nothing is ever held.
             let events = self.apply(contents, &plan.effects, conditions);
             self.committed = contents.position.sequence;
             self.publish(events, out);
-            return Executed::Now(Ok(plan.reply));
+            return Executed::Now(plan.reply);
         }
-        self.carry_out(contents, plan, responder(), conditions, out);
+        self.carry_out(contents, (request, plan), responder(), conditions, out);
         if unblocks {
-            self.serve_waiters(contents, conditions, out);
+            self.serve_waiters(contents, request.structure(), conditions, out);
         }
         Executed::Later
     }
 
-    /// Decides a request without changing anything, so that a refusal means "not applied".
-    fn plan(&self, contents: &Contents, request: &Request, conditions: Conditions) -> Result<Plan<Effect>> {
+    pub(super) fn inspect<T>(
+        &mut self,
+        contents: &mut Contents,
+        read: impl FnOnce(&mut Structures) -> T,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> Inspected<T> {
+        if contents.structures.has_expired(conditions.now) {
+            let effects = contents.structures.expired(conditions.now, EXPIRY_BATCH);
+            self.expire(contents, effects, conditions, out);
+        }
+        self.check_serving(conditions)?;
+        let after = contents.position.sequence;
+        let commit = (self.committed < after).then(|| {
+            let (responder, commit) = oneshot::channel();
+            let reply = Some((Box::new(responder) as _, Ok(Reply::Done)));
+            self.held.push_back(Held { after, reply, wrote: false, events: Some(Vec::new()) });
+            commit
+        });
+        Ok((read(&mut contents.structures), commit))
+    }
+
+    #[inline]
+    fn check_serving(&self, conditions: Conditions) -> Result<()> {
         if !conditions.leased {
             return Err(no_lease());
         }
         if self.stopped {
             return Err(self.moving());
         }
+        if self.held.len() >= MAX_HELD { Err(self.overloaded()) } else { Ok(()) }
+    }
+
+    /// Decides a request without changing anything, so that a refusal means "not applied".
+    fn plan(&self, contents: &Contents, request: &Request, conditions: Conditions) -> Result<Plan<Effect>> {
+        self.check_serving(conditions)?;
         let next = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
-        let plan = contents.structures.plan(request, Context { wall: conditions.wall, token: next.token() })?;
+        let plan = contents
+            .structures
+            .plan(request, Context { now: conditions.now, wall: conditions.wall, token: next.token() });
         let writes = !plan.effects.is_empty();
         if writes && self.copies() < conditions.min_copies {
             let (partition, copies) = (self.partition, self.copies());
@@ -179,7 +212,7 @@ impl Primary {
                 "partition {partition} has {copies} copies, fewer than `min-copies`"
             )));
         }
-        if self.held.len() >= MAX_HELD || writes && (conditions.congested || self.log.bytes() >= MAX_LOG_BYTES) {
+        if writes && (conditions.congested || self.log.bytes() >= MAX_LOG_BYTES) {
             return Err(self.overloaded());
         }
         Ok(plan)
@@ -188,19 +221,19 @@ impl Primary {
     fn carry_out(
         &mut self,
         contents: &mut Contents,
-        plan: Plan<Effect>,
+        (request, plan): (&Request, Plan<Effect>),
         responder: Box<dyn Responder>,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) {
-        let wrote = !plan.effects.is_empty();
+        let writes = !plan.effects.is_empty();
         // A lone effect is the usual case, and this way it needs one allocation.
         let effects = || plan.effects.into_inner().map_or_else(|many| many.into_vec().into(), Arc::from);
-        let events = if wrote { self.write(contents, effects(), conditions, out) } else { Some(Vec::new()) };
+        let events = if writes { self.write(contents, effects(), conditions, out) } else { Some(Vec::new()) };
         self.held.push_back(Held {
             after: contents.position.sequence,
             reply: Some((responder, plan.reply)),
-            wrote,
+            wrote: writes && !request.is_read(),
             events,
         });
         self.commit(contents, conditions, out);
@@ -244,7 +277,7 @@ impl Primary {
                 true => {
                     Output::Respond(responder, Err(Error::outcome_unknown("the write has fewer than `min-copies`")))
                 }
-                false => Output::Respond(responder, Ok(reply)),
+                false => Output::Respond(responder, reply),
             }));
         }
         self.log.forget_through(self.backups.iter().filter_map(Backup::needs_log_after).min().unwrap_or(last));
@@ -287,9 +320,11 @@ impl Primary {
         Some((backup.seat, backup.has_some))
     }
 
-    /// Whether the copy for this seat competes with requests, and none of them waits for it.
-    pub(super) fn copy_should_yield(&mut self, seat: Seat) -> bool {
-        std::mem::take(&mut self.asked) && self.backups.iter().any(|backup| backup.seat == seat && !backup.in_sync)
+    /// Whether the copy for this seat competes with requests, and can wait. One that restores a lost backup
+    /// cannot, nor one for which so much log is kept that writes may soon be refused.
+    pub(super) fn copy_should_yield(&mut self, seat: Seat, conditions: Conditions) -> bool {
+        let is_a_move = !self.is_short && self.backups.iter().any(|backup| backup.seat == seat && !backup.in_sync);
+        std::mem::take(&mut self.asked) && is_a_move && !conditions.congested && self.log.bytes() < MAX_LOG_BYTES / 8
     }
 
     pub(super) fn end_copy(
@@ -318,8 +353,8 @@ impl Primary {
         // Entries are the sweep's, so that a wave of them takes only one thread.
         let effects = contents.structures.lapsed(conditions.now);
         self.expire(contents, effects, conditions, out);
-        if self.waiters.iter().any(|waiter| waiter.deadline <= conditions.now) {
-            self.serve_waiters(contents, conditions, out);
+        if self.waiters.iter().any(|waiter| waiter.deadline <= conditions.now || waiter.responder.is_gone()) {
+            self.serve_waiters(contents, None, conditions, out);
         }
         self.backups.iter_mut().for_each(|backup| backup.tick(contents.position, conditions, out));
     }
@@ -339,7 +374,7 @@ impl Primary {
 
     /// `None` while an event that is counted may yet be undone, and cannot be told from the rest:
     /// until the opening write is committed, and any that nobody heard.
-    pub(super) fn mark(&self, contents: &Contents, source: &Source) -> Option<Mark> {
+    pub(super) fn mark(&self, contents: &Contents, source: &Structure) -> Option<Mark> {
         let of_source = |events: &Vec<Numbered>| events.iter().filter(|event| event.source == *source).count();
         let held = self.held.iter().map(|held| held.events.as_ref().map(of_source)).sum::<Option<usize>>()?;
         let count = contents.structures.event_count(source) - held as u64;

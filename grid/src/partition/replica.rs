@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use filbert_protocol::{Error, ErrorKind, MemberId, PartitionId, Request, Source};
+use filbert_protocol::{Error, ErrorKind, MemberId, PartitionId, Request, Structure};
 
 use super::{
-    Executed, Output, Responder,
+    Executed, Inspected, Output, Responder,
     follower::Follower,
     message::{Chunk, Message, Position, Write},
     primary::Primary,
@@ -130,24 +130,42 @@ impl Replica {
 
     pub(super) fn execute(
         &mut self,
-        request: &Request,
+        asked: (&Request, Duration),
         responder: impl FnOnce() -> Box<dyn Responder>,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Executed {
-        let partition = self.partition;
         match (&mut self.role, self.primary) {
-            (Role::Primary(primary), _) => primary.execute(&mut self.contents, request, responder, conditions, out),
+            (Role::Primary(primary), _) => primary.execute(&mut self.contents, asked, responder, conditions, out),
             (_, Ok(primary)) => Executed::Elsewhere(primary),
-            (_, Err(Vacancy::Lost)) if conditions.leased => {
+            (_, Err(_)) => Executed::Now(Err(self.refusal(conditions))),
+        }
+    }
+
+    pub(super) fn inspect<T>(
+        &mut self,
+        read: impl FnOnce(&mut Structures) -> T,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> Inspected<T> {
+        match &mut self.role {
+            Role::Primary(primary) => primary.inspect(&mut self.contents, read, conditions, out),
+            _ => Err(self.refusal(conditions)),
+        }
+    }
+
+    /// Why this copy does not serve.
+    fn refusal(&self, conditions: Conditions) -> Error {
+        let partition = self.partition;
+        match self.primary {
+            Ok(_) => Error::unavailable(format!("partition {partition} is moving to a new primary")),
+            Err(Vacancy::Lost) if conditions.leased => {
                 let message = format!("every copy of partition {partition} is gone; see `filbert status`");
-                Executed::Now(Err(Error::new(ErrorKind::PartitionLost, message)))
+                Error::new(ErrorKind::PartitionLost, message)
             }
-            (_, Err(_)) => {
-                let message =
-                    format!("partition {partition} has no primary; this member may not have joined a cluster");
-                Executed::Now(Err(Error::unavailable(message)))
-            }
+            Err(_) => Error::unavailable(format!(
+                "partition {partition} has no primary; this member may not have joined a cluster"
+            )),
         }
     }
 
@@ -198,8 +216,8 @@ impl Replica {
         Some(Copy { seat, position: self.contents.position, effects: self.snapshot(now), follower_has_some })
     }
 
-    pub(super) fn copy_should_yield(&mut self, seat: Seat) -> bool {
-        if let Role::Primary(primary) = &mut self.role { primary.copy_should_yield(seat) } else { false }
+    pub(super) fn copy_should_yield(&mut self, seat: Seat, conditions: Conditions) -> bool {
+        if let Role::Primary(primary) = &mut self.role { primary.copy_should_yield(seat, conditions) } else { false }
     }
 
     pub(super) fn structures(&self) -> &Structures {
@@ -228,7 +246,7 @@ impl Replica {
         self.as_primary().into_iter().flat_map(move |primary| primary.amendments(&self.contents, now))
     }
 
-    pub(super) fn marks(&self, sources: &[Source]) -> Option<Vec<Mark>> {
+    pub(super) fn marks(&self, sources: &[Structure]) -> Option<Vec<Mark>> {
         let primary = self.as_primary()?;
         sources.iter().map(|source| primary.mark(&self.contents, source)).collect()
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use filbert_protocol::{Change, ErrorKind, Holder, LockOp, MapOp};
+use filbert_protocol::{Change, ErrorKind, Holder, LockOp, MapOp, Thread};
 use uuid::Uuid;
 
 use super::{message::Chunk, *};
@@ -38,7 +38,10 @@ fn table(epoch: u32, primary: usize, backups: &[usize], joining: &[usize]) -> As
 }
 
 fn put(value: &str) -> Request {
-    Request::Map("m".into(), MapOp::Set { key: "k".into(), value: value.into(), ttl: None })
+    Request::Map(
+        "m".into(),
+        MapOp::Set { key: "k".into(), value: value.into(), by: Thread::NONE, ttl: None, max_idle: None },
+    )
 }
 
 fn get() -> Request {
@@ -100,7 +103,7 @@ impl Story {
         let (responder, pending) = oneshot::channel();
         let mut responder = Some(responder);
         let executed = self.step(member, |replica, now, out| {
-            replica.execute(&request, || Box::new(responder.take().unwrap()), now, out)
+            replica.execute((&request, request.wait()), || Box::new(responder.take().unwrap()), now, out)
         });
         if let Executed::Now(result) = executed {
             responder.unwrap().send(result).unwrap();
@@ -280,7 +283,13 @@ fn a_request_in_a_wave_of_expiries_does_little_of_it_and_never_sees_its_own_key_
     let mut story = Story::new(&table(1, 0, &[], &[]));
     let key = |number| filbert_protocol::Plain::I32(number).into();
     for number in 0..2000 {
-        let set = MapOp::Set { key: key(number), value: "v".into(), ttl: Some(Duration::from_secs(1)) };
+        let set = MapOp::Set {
+            key: key(number),
+            value: "v".into(),
+            by: Thread::NONE,
+            ttl: Some(Duration::from_secs(1)),
+            max_idle: None,
+        };
         story.ask(0, Request::Map("m".into(), set));
     }
     story.events.clear();
@@ -296,7 +305,7 @@ fn a_request_in_a_wave_of_expiries_does_little_of_it_and_never_sees_its_own_key_
 #[test]
 fn a_subscriber_gets_no_starting_point_while_an_unheard_write_may_be_undone() {
     let mut story = Story::new(&table(1, 0, &[1], &[]));
-    let source = Source { kind: filbert_protocol::SourceKind::Map, name: "m".into() };
+    let source = Structure { kind: filbert_protocol::Kind::Map, name: "m".into() };
     let count = |story: &Story| story.replicas[0].marks(std::slice::from_ref(&source)).map(|marks| marks[0].count);
     story.conditions.heard = false;
     story.ask(0, put("unheard"));

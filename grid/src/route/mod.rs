@@ -1,13 +1,21 @@
 //! Takes a request to whoever can serve it: this member, a primary elsewhere, or many of them.
 
+mod apart;
+mod directory;
+mod errand;
+mod presence;
+mod query;
+mod search;
 mod spread;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
+use errand::{Errand, Outcome};
 use filbert_client::internal::{Answer, Retry};
 use filbert_protocol::{Error, ErrorKind, MemberId, PartitionId, Reply, Request, Result};
-use futures_util::future::join_all;
-use serde::{Deserialize, Serialize};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+pub(crate) use presence::Clients;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout},
@@ -16,23 +24,13 @@ use tokio::{
 use crate::{
     catalog::Catalogs,
     cluster::Cluster,
-    env::{Host, Turn},
-    link::{Call, Caller, Inbound, Lane, LinkError, Links},
+    env::Host,
+    link::Links,
     partition::{Executed, Partitions, Responder},
 };
 
 /// A primary answers long before this, even if it must first evict a silent backup.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// A request on its way to the primary. It is never forwarded twice: if the table has moved on,
-/// the sender is refused and tries again.
-#[derive(Serialize, Deserialize)]
-struct Forward(PartitionId, Request);
-
-impl Call for Forward {
-    const LANE: Lane = Lane::Forward;
-    type Answer = Result<Reply>;
-}
 
 pub(crate) struct Router {
     pub(crate) host: Host,
@@ -40,6 +38,24 @@ pub(crate) struct Router {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) partitions: Arc<Partitions>,
     pub(crate) catalogs: Arc<Catalogs>,
+    pub(crate) clients: Clients,
+    /// How often each unsupported call was refused.
+    pub(crate) refusals: Mutex<BTreeMap<String, u64>>,
+}
+
+/// How long a caller puts up with what its request does not itself ask to wait for.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    /// With a cluster that cannot serve it.
+    pub(crate) retry: Duration,
+    /// With another's lock on the key that it writes.
+    pub(crate) key: Duration,
+}
+
+impl From<Duration> for Patience {
+    fn from(either: Duration) -> Self {
+        Self { retry: either, key: either }
+    }
 }
 
 /// A request that has been tried here once, with no waiting.
@@ -49,6 +65,15 @@ enum Attempt {
     Elsewhere(MemberId),
 }
 
+/// How far [`Router::submit`] got.
+pub(crate) enum Submitted {
+    Done(Reply),
+    /// The responder will be told.
+    Underway,
+    /// Someone must see this through. Dropping it takes the request out of any line that it is in.
+    Unfinished(BoxFuture<'static, Result<Reply>>),
+}
+
 impl Router {
     /// Runs a request, and tries again for up to `patience` while that is safe. If this member can
     /// answer at once, it does so with no allocation, timer or hand-off.
@@ -56,53 +81,43 @@ impl Router {
         let Some(partition) = request.partition() else {
             return Answer::later(self.run_apart(request, patience));
         };
-        match self.attempt(partition, &request) {
-            Attempt::Done(Ok(reply)) => Answer::now(Ok(reply)),
-            first => Answer::later(self.finish(Forward(partition, request), first, Instant::now() + patience)),
+        match self.attempt(partition, &request, request.wait()) {
+            Attempt::Done(Ok(reply)) if !matches!(reply, Reply::KeyIsLocked) => Answer::now(Ok(reply)),
+            first => Answer::later(self.finish(partition, request, first, patience.into())),
         }
     }
 
     /// Like [`call`](Self::call), but it needs no task even if the reply must wait for the backups.
-    /// It returns the reply, or else gives it to a `responder`.
     pub(crate) fn submit(
         self: &Arc<Self>,
         (partition, request): (Option<PartitionId>, Request),
-        patience: Duration,
-        responder: impl Fn() -> Box<dyn Responder>,
-    ) -> Option<Reply> {
-        match partition.map(|partition| self.partitions.execute(partition, &request, &responder)) {
-            Some(Executed::Now(Ok(reply))) => return Some(reply),
-            Some(Executed::Later) => {}
-            _ => {
-                let (router, responder) = (self.clone(), responder());
-                self.host.spawn(async move { responder.respond(router.call(request, patience).await) });
-            }
-        }
-        None
-    }
-
-    /// Runs a request that has no one partition.
-    async fn run_apart(&self, request: Request, patience: Duration) -> Result<Reply> {
-        let (gather, parts) = match request {
-            Request::Admin(op) => return self.cluster.administer(op).await,
-            Request::Catalog(name, op) => return self.catalogs.execute(name, op).await,
-            request => spread::split(request),
+        patience: Patience,
+        responder: impl FnOnce() -> Box<dyn Responder>,
+    ) -> Submitted {
+        let Some(partition) = partition else {
+            let router = self.clone();
+            return Submitted::Unfinished(Box::pin(async move { router.run_apart(request, patience.retry).await }));
         };
-        let (mut turn, mut begun) = (Turn::begin(&self.host), Vec::with_capacity(parts.len()));
-        for (partition, part) in parts {
-            begun.push((self.attempt(partition, &part), Forward(partition, part)));
-            turn.end_if_long().await;
-        }
-        let deadline = Instant::now() + patience;
-        gather.combine(join_all(begun.into_iter().map(|(first, part)| self.finish(part, first, deadline))).await)
+        let first = match request.wait() {
+            Duration::ZERO => match self.partitions.execute(partition, (&request, Duration::ZERO), responder) {
+                Executed::Now(Ok(reply)) if !matches!(reply, Reply::KeyIsLocked) => return Submitted::Done(reply),
+                Executed::Later => return Submitted::Underway,
+                Executed::Now(result) => Attempt::Done(result),
+                Executed::Elsewhere(primary) => Attempt::Elsewhere(primary),
+            },
+            // It may outlast its primary, and is then ours to send again: clients give up after two minutes.
+            wait => self.attempt(partition, &request, wait),
+        };
+        let router = self.clone();
+        Submitted::Unfinished(Box::pin(async move { router.finish(partition, request, first, patience).await }))
     }
 
-    fn attempt(&self, partition: PartitionId, request: &Request) -> Attempt {
+    fn attempt(&self, partition: PartitionId, request: &Request, wait: Duration) -> Attempt {
         if self.host.is_stopped() {
-            return Attempt::Done(Err(Error::new(ErrorKind::Closed, "the member has stopped")));
+            return Attempt::Done(Err(stopped()));
         }
         let mut reply = None;
-        let executed = self.partitions.execute(partition, request, || {
+        let executed = self.partitions.execute(partition, (request, wait), || {
             let (responder, later) = oneshot::channel();
             reply = Some(later);
             Box::new(responder)
@@ -114,74 +129,59 @@ impl Router {
         }
     }
 
-    async fn finish(&self, forward: Forward, mut attempt: Attempt, deadline: Instant) -> Result<Reply> {
-        let Forward(partition, request) = &forward;
-        let (mut retry, patience) = (Retry::new(request, deadline), ATTEMPT_TIMEOUT + request.wait());
+    async fn finish(
+        &self,
+        partition: PartitionId,
+        request: Request,
+        mut attempt: Attempt,
+        patience: Patience,
+    ) -> Result<Reply> {
+        let (began, mut wait) = (Instant::now(), request.wait());
+        let (mut retry, mut wait_ends) = (Retry::new(&request, began + wait + patience.retry), began + wait);
         loop {
             let result = match attempt {
                 Attempt::Done(result) => result,
-                Attempt::Elsewhere(primary) => self.forward(primary, &forward, patience).await,
-                Attempt::Waiting(reply) => match timeout(patience, reply).await {
-                    Ok(Ok(result)) => result,
-                    _ => Err(Error::outcome_unknown("the backups did not answer in time")),
-                },
+                Attempt::Elsewhere(primary) => {
+                    let errand = Errand::Run(partition, Cow::Borrowed(&request), wait);
+                    self.send(primary, &errand, ATTEMPT_TIMEOUT + wait).await.and_then(Outcome::into_reply)
+                }
+                Attempt::Waiting(reply) => confirmed(reply, wait).await,
             };
             match result {
+                Ok(Reply::KeyIsLocked) if began.elapsed() < patience.key => {
+                    wait_ends = began + patience.key;
+                    retry.extend(wait_ends + patience.retry);
+                }
+                Ok(Reply::KeyIsLocked) => return Err(Error::unavailable("another holder has locked the key")),
                 Ok(reply) => return Ok(reply),
                 Err(error) => sleep(retry.after(error)?).await,
             }
-            attempt = self.attempt(*partition, request);
+            wait = wait_ends - Instant::now();
+            attempt = self.attempt(partition, &request, wait);
         }
     }
 
-    async fn forward(&self, primary: MemberId, forward: &Forward, patience: Duration) -> Result<Reply> {
-        // The table can name an earlier session of this very member.
-        if primary == self.links.me() {
-            return Err(not_primary(forward.0));
-        }
-        // Without a lease this member is probably cut off. A write sent into the cut would have an
-        // unknown outcome, where a refusal lets the client try another member.
-        if !self.cluster.lease().is_held(self.host.now()) {
-            return Err(Error::unavailable("this member has no lease; it may be cut off from a quorum"));
-        }
-        self.links.call(primary, forward, patience).await.map_err(|error| match error {
-            LinkError::Unsent(_) => Error::unavailable(error.to_string()),
-            LinkError::Unanswered(_) => Error::outcome_unknown(error.to_string()),
-        })?
-    }
-
-    /// Serves requests that other members forward.
-    pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
-        link.serve(|Forward(partition, request), caller| {
-            let mut caller = Some(caller);
-            let take = || Box::new(caller.take().expect("it is taken at most once")) as Box<dyn Responder>;
-            match (self.partitions.execute(partition, &request, take), caller) {
-                (Executed::Now(result), Some(caller)) => answer(caller, &result),
-                (_, Some(caller)) => caller.answer(&Err(not_primary(partition))),
-                (_, None) => {}
-            }
-        })
-        .await
+    /// Counts a refusal for the status. There are only so many features, but any number of message types.
+    pub(crate) fn count_refusal(&self, refusal: &Error) {
+        let (message, mut refusals) = (refusal.to_string(), self.refusals.lock());
+        let Some(what) = message.strip_prefix("Filbert does not support ") else { return };
+        let what = if refusals.len() < 64 || refusals.contains_key(what) { what } else { "others" };
+        *refusals.entry(what.chars().take(100).collect()).or_default() += 1;
     }
 }
 
-impl Responder for Caller<Forward> {
-    fn respond(self: Box<Self>, result: Result<Reply>) {
-        answer(*self, &result);
-    }
-
-    fn is_gone(&self) -> bool {
-        self.pusher().is_closed()
+/// The reply of a request that this member's own copy is holding.
+async fn confirmed(reply: oneshot::Receiver<Result<Reply>>, wait: Duration) -> Result<Reply> {
+    match timeout(ATTEMPT_TIMEOUT + wait, reply).await {
+        Ok(Ok(result)) => result,
+        _ => Err(Error::outcome_unknown("the backups did not answer in time")),
     }
 }
 
-/// Only a read of many entries can have too long a reply.
-fn answer(caller: Caller<Forward>, result: &Result<Reply>) {
-    caller.answer_or(result, || {
-        Err(Error::invalid("one partition's part of the reply is over 128 MiB; iterate instead"))
-    });
+fn stopped() -> Error {
+    Error::new(ErrorKind::Closed, "the member has stopped")
 }
 
-fn not_primary(partition: PartitionId) -> Error {
-    Error::unavailable(format!("partition {partition} is moving to a new primary"))
+fn misfit() -> Error {
+    Error::outcome_unknown("a partition's reply does not fit the request")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use filbert_protocol::{Data, Error, MapOp, PartitionId, Reply, Request, Result, SetOp};
+use filbert_protocol::{Data, Error, MapOp, MultiMapOp as Multi, PartitionId, Reply, Request, Result, SetOp};
 
 /// How to make one reply of many.
 pub(super) struct Gather {
@@ -13,13 +13,17 @@ pub(super) struct Gather {
 
 pub(super) fn split(request: Request) -> (Gather, Vec<(PartitionId, Request)>) {
     let empty = match &request {
-        Request::Map(_, MapOp::GetAll { .. } | MapOp::Entries) => Reply::Entries(Vec::new()),
-        Request::Map(_, MapOp::Keys | MapOp::Values) | Request::Set(_, SetOp::Items) => Reply::Values(Vec::new()),
-        Request::Map(_, MapOp::Size) | Request::Set(_, SetOp::Size) => Reply::Count(0),
+        Request::Map(_, MapOp::GetAll { .. }) | Request::MultiMap(_, Multi::Entries) => Reply::Entries(Vec::new()),
+        Request::MultiMap(_, Multi::Keys | Multi::Values) | Request::Set(_, SetOp::Items) => Reply::Values(Vec::new()),
+        Request::Map(_, MapOp::Size | MapOp::Clear | MapOp::EvictAll)
+        | Request::MultiMap(_, Multi::Size | Multi::Clear)
+        | Request::Set(_, SetOp::Size) => Reply::Count(0),
         Request::Map(_, MapOp::IsEmpty) | Request::Set(_, SetOp::IsEmpty | SetOp::ContainsAll { .. }) => {
             Reply::Flag(true)
         }
-        Request::Map(_, MapOp::PutAll { .. } | MapOp::Clear) | Request::Set(_, SetOp::Clear) => Reply::Done,
+        Request::Map(_, MapOp::PutAll { .. })
+        | Request::MultiMap(_, Multi::PutAll { .. })
+        | Request::Set(_, SetOp::Clear) => Reply::Done,
         _ => Reply::Flag(false),
     };
     let gather = Gather { empty, read: request.is_read() };
@@ -33,6 +37,10 @@ pub(super) fn split(request: Request) -> (Gather, Vec<(PartitionId, Request)>) {
         }
         Request::Map(name, MapOp::PutAll { entries }) => {
             let part = |(partition, entries)| (partition, Request::Map(name.clone(), MapOp::PutAll { entries }));
+            group(entries, |(key, _)| key).into_iter().map(part).collect()
+        }
+        Request::MultiMap(name, Multi::PutAll { entries }) => {
+            let part = |(partition, entries)| (partition, Request::MultiMap(name.clone(), Multi::PutAll { entries }));
             group(entries, |(key, _)| key).into_iter().map(part).collect()
         }
         Request::Set(name, SetOp::AddAll { items }) => {
@@ -55,7 +63,7 @@ pub(super) fn split(request: Request) -> (Gather, Vec<(PartitionId, Request)>) {
     (gather, parts)
 }
 
-fn group<T>(items: Vec<T>, key: fn(&T) -> &Data) -> BTreeMap<PartitionId, Vec<T>> {
+pub(super) fn group<T>(items: Vec<T>, key: fn(&T) -> &Data) -> BTreeMap<PartitionId, Vec<T>> {
     let mut groups = BTreeMap::<_, Vec<T>>::new();
     items.into_iter().for_each(|item| groups.entry(PartitionId::of(key(&item))).or_default().push(item));
     groups
@@ -77,7 +85,7 @@ impl Gather {
                 (Reply::Values(whole), Reply::Values(part)) => whole.extend(part),
                 (Reply::Entries(whole), Reply::Entries(part)) => whole.extend(part),
                 (Reply::Done, Reply::Done) => {}
-                _ => return Err(Error::outcome_unknown("a partition's reply does not fit the request")),
+                _ => return Err(super::misfit()),
             }
         }
         Ok(whole)

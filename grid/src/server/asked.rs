@@ -1,17 +1,18 @@
 use bytes::BytesMut;
 use filbert_protocol::{
-    PartitionId, Result,
+    PartitionId, Request, Result,
     wire::{Call, Decoder, MAX_MESSAGE, ReplyTo},
 };
+use uuid::Uuid;
 
 use crate::{partition::BATCH, structures::Lookup};
 
 /// A connection's unanswered requests hold a permit each, and one more for every `PERMIT_BYTES` of
-/// their length. One that gathers from every partition holds a quarter of them all.
+/// their length. One that goes to every partition holds an eighth of them all, and a query a 256th.
 pub(super) const PERMITS: usize = 1 << 15;
 const PERMIT_BYTES: usize = 4096;
 
-const _: () = assert!(MAX_MESSAGE / PERMIT_BYTES + PERMITS / 4 < PERMITS);
+const _: () = assert!(MAX_MESSAGE / PERMIT_BYTES + PERMITS / 8 < PERMITS);
 
 /// A client's message, decoded and not yet handled.
 pub(super) struct Asked {
@@ -24,16 +25,23 @@ pub(super) struct Asked {
 
 impl Asked {
     /// Fills `batch` from the whole messages in `input`. After an error nothing more can be read.
-    pub(super) fn decode(decoder: &mut Decoder, input: &mut BytesMut, batch: &mut Vec<Self>) -> Result<()> {
+    pub(super) fn decode(
+        decoder: &mut Decoder,
+        input: &mut BytesMut,
+        client: Uuid,
+        batch: &mut Vec<Self>,
+    ) -> Result<()> {
         while batch.len() < BATCH
             && let Some(message) = decoder.next(input, MAX_MESSAGE)?
         {
-            let call = message.call();
-            let (partition, spans_all) = match &call {
-                Ok(Call::Request(request)) => (request.partition(), request.spans_every_partition()),
-                _ => (None, false),
+            let call = message.call(client);
+            let (partition, weight) = match &call {
+                Ok(Call::Request(request)) if request.spans_every_partition() => (None, PERMITS / 8),
+                Ok(Call::Request(Request::Query(..))) => (None, PERMITS / 256),
+                Ok(Call::Request(request)) => (request.partition(), 1),
+                _ => (None, 1),
             };
-            let weight = message.size() / PERMIT_BYTES + if spans_all { PERMITS / 4 } else { 1 };
+            let weight = weight + message.size() / PERMIT_BYTES;
             batch.push(Self { call, to: message.reply_to(), partition, weight });
         }
         Ok(())

@@ -14,24 +14,30 @@ use std::{
 use bytes::BytesMut;
 use filbert_client::internal::{Line, Outbox};
 use filbert_protocol::{
-    Error, ErrorKind, Event, Reply, Result, Subscription,
-    wire::{Call, Decoder, Message, ReplyTo, Welcome, write_error},
+    Error, FOREVER, PartitionId, Purpose, Reply, Request, Result, Subscription,
+    wire::{Call, Correlation, Credentials, Decoder, ReplyTo, write_error},
 };
+use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
+    task::unconstrained,
     time::{sleep, timeout},
 };
+use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
 use super::{
     Server,
     asked::{Asked, PERMITS},
+    greeting::authenticate,
+    listener::{Listener, TOO_SLOW},
 };
 use crate::{
     env::{Host, Socket},
-    events::{Registration, Sink},
+    events::sieved,
     partition::{BATCH, Responder},
+    route::{Patience, Submitted},
 };
 
 /// Before it has authenticated, a client gets little room and little time.
@@ -44,9 +50,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// No request is read while this much is unwritten.
 const CONGESTED: usize = 8 << 20;
-/// Events cannot wait, so a subscriber this far behind is cut off.
-const TOO_SLOW: usize = 128 << 20;
 const MAX_SUBSCRIPTIONS: usize = 4096;
+
+type Rest = BoxFuture<'static, Result<Reply>>;
 
 struct Connection {
     server: Arc<Server>,
@@ -54,9 +60,11 @@ struct Connection {
     scope: Host,
     outbox: Arc<Outbox>,
     permits: Arc<Semaphore>,
-    extensions: bool,
-    /// `None` while the subscription is starting.
-    subscriptions: Mutex<BTreeMap<Uuid, Option<Registration>>>,
+    client: Credentials,
+    /// Each one's tasks stop when it is removed.
+    subscriptions: Mutex<BTreeMap<Uuid, DropGuard>>,
+    /// The requests that wait for other callers, and may be cancelled.
+    waits: Mutex<BTreeMap<Correlation, DropGuard>>,
     watches_view: AtomicBool,
 }
 
@@ -70,13 +78,16 @@ pub(super) async fn serve(server: &Arc<Server>, socket: Box<dyn Socket>) -> Resu
     outbox.push(|out| out.extend_from_slice(&answer));
     let _ = timeout(GREETING_TIMEOUT, line.flush()).await;
 
+    let client = authenticated?;
+    let _visit = server.router.clients.welcome(client.client);
     let (scope, _stops_tasks) = server.router.host.scope();
     let connection = Arc::new(Connection {
         server: server.clone(),
         scope,
         outbox,
         permits: Arc::new(Semaphore::new(PERMITS)),
-        extensions: authenticated?,
+        client,
+        waits: Mutex::default(),
         subscriptions: Mutex::default(),
         watches_view: AtomicBool::new(false),
     });
@@ -85,42 +96,12 @@ pub(super) async fn serve(server: &Arc<Server>, socket: Box<dyn Socket>) -> Resu
     result
 }
 
-/// Writes the answer to a client's first message, and returns whether it knows our extensions.
-fn authenticate(server: &Server, greeting: &Message, answer: &mut BytesMut) -> Result<bool> {
-    let (card, to) = (server.router.links.card(), greeting.reply_to());
-    let refusal = match greeting.call() {
-        Ok(Call::Authenticate(credentials)) if credentials.cluster_name != card.cluster_name => {
-            to.write_welcome(answer, None);
-            return Err(Error::new(ErrorKind::Denied, "wrong cluster name"));
-        }
-        // Stock clients need a cluster. Ours can use the catalogs and the status without one.
-        Ok(Call::Authenticate(credentials)) if credentials.extensions || card.cluster.is_some() => {
-            let view = server.view.borrow().clone();
-            let welcome = Welcome {
-                member: card.member.into(),
-                address: card.address,
-                cluster: card.cluster.map(|cluster| cluster.uuid()).unwrap_or_default(),
-                members: view.members.clone(),
-                owners: view.owners.clone(),
-                extensions: true,
-            };
-            to.write_welcome(answer, Some(&welcome));
-            return Ok(credentials.extensions);
-        }
-        Ok(Call::Authenticate(_)) => Error::unavailable("this member has not joined a cluster yet"),
-        Ok(_) => Error::new(ErrorKind::Denied, "the first message must authenticate"),
-        Err(error) => error,
-    };
-    write_error(answer, to, &refusal);
-    Err(refusal)
-}
-
 impl Connection {
     async fn read(self: &Arc<Self>, mut line: Line) -> Result<()> {
         let (mut decoder, mut batch) = (Decoder::default(), Vec::new());
         let broken = |error: io::Error| Error::unavailable(error.to_string());
         loop {
-            let decoded = Asked::decode(&mut decoder, &mut line.input, &mut batch);
+            let decoded = Asked::decode(&mut decoder, &mut line.input, self.client.client, &mut batch);
             self.server.router.partitions.prefetch(batch.iter().filter_map(Asked::lookup));
             let has_more = batch.len() == BATCH;
             for asked in batch.drain(..) {
@@ -147,18 +128,14 @@ impl Connection {
         let reply = |result| answer(&self.outbox, to, &result);
         let call = match call {
             Ok(call) => call,
-            Err(error) => return reply(Err(error)),
+            Err(error) => return self.refuse(to, error),
         };
         match call {
-            Call::Request(request) => {
-                let read = request.is_read();
-                let responder = || {
-                    let _permit = self.permits.clone().try_acquire_many_owned(weight as u32).ok();
-                    Box::new(Asker { outbox: self.outbox.clone(), to, read, _permit }) as _
-                };
-                if let Some(done) = self.server.router.submit((partition, request), PATIENCE, responder) {
-                    reply(Ok(done));
-                }
+            Call::Request(request) => self.run(request, partition, to, weight),
+            Call::Fact(fact) => self.outbox.push(|out| to.write_fact(out, &fact)),
+            Call::Cancel(request) => {
+                drop(self.waits.lock().remove(&request));
+                reply(Ok(Reply::Done));
             }
             Call::Ping => reply(Ok(Reply::Done)),
             Call::WatchBackups => self.outbox.push(|out| to.write_registration(out, self.new_id())),
@@ -178,6 +155,50 @@ impl Connection {
         }
     }
 
+    fn run(self: &Arc<Self>, request: Request, partition: Option<PartitionId>, to: ReplyTo, weight: usize) {
+        let (read, may_be_cancelled) = (request.is_read(), self.client.extensions && !request.wait().is_zero());
+        let asker = || {
+            let _permit = self.permits.clone().try_acquire_many_owned(weight as u32).ok();
+            Box::new(Asker { outbox: self.outbox.clone(), to, read, _permit })
+        };
+        // Our SDK asks again until its own timeout. Stock clients expect a write to wait for its key.
+        let patience = Patience { retry: PATIENCE, key: if self.client.extensions { PATIENCE } else { FOREVER } };
+        let mut rest = match self.server.router.submit((partition, request), patience, || asker()) {
+            Submitted::Done(reply) => return answer(&self.outbox, to, &Ok(reply)),
+            Submitted::Underway => return,
+            Submitted::Unfinished(rest) => rest,
+        };
+        // Tasks start in any order, so a request that is forwarded leaves from here, behind the one before it.
+        if let Some(result) = partition.and_then(|_| unconstrained(&mut rest).now_or_never()) {
+            return self.conclude(asker(), result);
+        }
+        let (connection, asker) = (self.clone(), asker());
+        let rest = if may_be_cancelled { self.cancellable(to.correlation(), rest) } else { rest };
+        // A write to many partitions is not left half done just because its client has gone.
+        let scope = if partition.is_some() || read { &self.scope } else { &self.server.router.host };
+        scope.spawn(async move { connection.conclude(asker, rest.await) });
+    }
+
+    fn cancellable(self: &Arc<Self>, request: Correlation, rest: Rest) -> Rest {
+        let (connection, cancelled) = (self.clone(), CancellationToken::new());
+        self.waits.lock().insert(request, cancelled.clone().drop_guard());
+        Box::pin(async move {
+            let result = cancelled.run_until_cancelled(rest).await;
+            connection.waits.lock().remove(&request);
+            result.unwrap_or_else(|| Err(Error::outcome_unknown("the request was cancelled")))
+        })
+    }
+
+    fn conclude(&self, asker: Box<Asker>, result: Result<Reply>) {
+        result.as_ref().err().inspect(|error| self.server.router.count_refusal(error));
+        asker.respond(result);
+    }
+
+    fn refuse(&self, to: ReplyTo, error: Error) {
+        self.server.router.count_refusal(&error);
+        answer(&self.outbox, to, &Err(error));
+    }
+
     async fn push_views(self: Arc<Self>, to: ReplyTo) {
         let mut views = self.server.view.subscribe();
         loop {
@@ -195,25 +216,36 @@ impl Connection {
         }
     }
 
-    fn subscribe(self: &Arc<Self>, subscription: Subscription, to: ReplyTo) {
-        let (id, mut subscriptions) = (self.new_id(), self.subscriptions.lock());
-        if subscriptions.len() >= MAX_SUBSCRIPTIONS {
-            let refusal = Error::invalid(format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions"));
-            return answer(&self.outbox, to, &Err(refusal));
+    fn subscribe(self: &Arc<Self>, mut wanted: Subscription, to: ReplyTo) {
+        if !self.client.extensions && wanted.purpose == Purpose::Stream {
+            wanted.purpose = Purpose::Listener;
         }
-        subscriptions.insert(id, None);
-        let listener = Listener { outbox: self.outbox.clone(), to, values: subscription.values, gaps: self.extensions };
-        let connection = self.clone();
-        self.scope.spawn(async move {
-            match connection.server.events.subscribe(subscription, Box::new(listener), PATIENCE).await {
-                Ok(registration) => {
-                    connection.subscriptions.lock().insert(id, Some(registration));
-                    connection.outbox.push(|out| to.write_registration(out, id));
-                }
+        let listener = Listener::new(&self.server, self.outbox.clone(), to, &mut wanted);
+        let sink = match sieved(listener.clone(), &wanted, &self.server.router.cluster) {
+            Ok(sink) if self.subscriptions.lock().len() < MAX_SUBSCRIPTIONS => sink,
+            Ok(_) => {
+                return self.refuse(
+                    to,
+                    Error::invalid(format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions")),
+                );
+            }
+            Err(error) => return self.refuse(to, error),
+        };
+        let (id, connection, (scope, stops)) = (self.new_id(), self.clone(), self.scope.scope());
+        self.subscriptions.lock().insert(id, stops);
+        scope.spawn(async move {
+            let (server, purpose) = (&connection.server, wanted.purpose);
+            let _registration = match server.events.subscribe(wanted, sink, PATIENCE).await {
+                Ok(registration) => registration,
                 Err(error) => {
-                    connection.subscriptions.lock().remove(&id);
-                    answer(&connection.outbox, to, &Err(error));
+                    connection.refuse(to, error);
+                    return drop(connection.subscriptions.lock().remove(&id));
                 }
+            };
+            connection.outbox.push(|out| to.write_registration(out, id));
+            match purpose {
+                Purpose::NearCache => listener.flush_at_failovers(server.clone()).await,
+                _ => std::future::pending().await,
             }
         });
     }
@@ -242,31 +274,6 @@ impl Responder for Asker {
 
     fn is_gone(&self) -> bool {
         self.outbox.is_closed()
-    }
-}
-
-/// One subscription.
-struct Listener {
-    outbox: Arc<Outbox>,
-    to: ReplyTo,
-    values: bool,
-    /// Stock clients have no way to be told of a gap.
-    gaps: bool,
-}
-
-impl Sink for Listener {
-    fn event(&self, event: &Event) {
-        if self.outbox.backlog() > TOO_SLOW {
-            tracing::warn!("cutting off a subscriber that does not keep up");
-            return self.outbox.close();
-        }
-        self.outbox.push(|out| self.to.push_event(out, event, self.values));
-    }
-
-    fn gap(&self) {
-        if self.gaps {
-            self.outbox.push(|out| self.to.push_gap(out));
-        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod asked;
 mod connection;
+mod greeting;
+mod listener;
 mod view;
 
 use std::{sync::Arc, time::Duration};

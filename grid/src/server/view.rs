@@ -10,6 +10,8 @@ use crate::{cluster::Cluster, link::Card};
 pub(super) struct View {
     pub(super) members: Versioned<Vec<MemberInfo>>,
     pub(super) owners: Versioned<Owners>,
+    /// The sum of the partitions' epochs, which rises with each new primary.
+    pub(super) epochs: u64,
 }
 
 impl View {
@@ -35,10 +37,12 @@ impl View {
         // Clients take only a higher version, and start from zero.
         let version = i32::try_from(state.revision.0 + 1).unwrap_or(i32::MAX);
         let owners = owners.into_iter().map(|(member, partitions)| (member.into(), partitions)).collect();
-        Self { members: Versioned { version, value: members }, owners: Versioned { version, value: owners } }
+        let epochs = state.table.iter().map(|assignment| u64::from(assignment.epoch.0)).sum();
+        Self { members: Versioned { version, value: members }, owners: Versioned { version, value: owners }, epochs }
     }
 
     pub(super) fn looks_like(&self, other: &Self) -> bool {
-        (&self.members.value, &self.owners.value) == (&other.members.value, &other.owners.value)
+        (&self.members.value, &self.owners.value, self.epochs)
+            == (&other.members.value, &other.owners.value, other.epochs)
     }
 }

@@ -44,7 +44,7 @@ impl Locks {
             // A holder that asks again did not get the first answer.
             LockOp::Acquire { holder, lease, .. } => match token_of(holder).or(hold.is_none().then_some(next_token)) {
                 Some(token) => Plan::write(Reply::Token(Some(token)), [Effect::Hold { holder, token, lease }]),
-                None => Plan { blocked: true, ..Plan::read(Reply::Token(None)) },
+                None => Plan::blocked(Reply::Token(None)),
             },
             LockOp::Renew { holder, token, lease } => {
                 let renewal = lasting(holder, token).map(|token| Effect::Hold { holder, token, lease });

@@ -38,7 +38,9 @@ impl<'a> Lookup<'a> {
 
     pub(crate) fn of_effect(effect: &'a Effect) -> Option<Self> {
         match effect {
-            Effect::Map(name, map::Effect::Put { key, .. } | map::Effect::Remove { key }) => Some(Self::new(name, key)),
+            Effect::Map(name, map::Effect::Put { key, .. } | map::Effect::Remove { key, .. }) => {
+                Some(Self::new(name, key))
+            }
             _ => None,
         }
     }

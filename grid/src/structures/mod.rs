@@ -8,171 +8,154 @@
 //! Effects give times as durations, which each copy adds to its own clock as it applies them. A
 //! backup's deadline is thus never earlier than the primary's, however their clocks are set.
 
+mod atomics;
+mod effect;
+mod expiry;
+mod herald;
+mod key_locks;
 mod keyed;
+mod latch;
 pub(crate) mod lock;
 mod lookup;
 mod map;
+mod multimap;
+mod plan;
+mod sequence;
 mod set;
+mod tenancy;
+#[cfg(test)]
+mod tests;
 mod topic;
+mod upkeep;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::{BTreeMap, BTreeSet};
 
-use filbert_protocol::{Change, Error, FencingToken, Name, Reply, Request, Result, Source, SourceKind};
+pub(crate) use effect::Effect;
+pub(crate) use expiry::EXPIRY_BATCH;
+use filbert_protocol::{Change, Cursor, Data, Error, ErrorKind, Kind, Name, Request, Result, Structure};
+use herald::Herald;
+pub(crate) use herald::Numbered;
 pub(crate) use lookup::{Depth, Lookup, Region};
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+pub(crate) use map::Search;
+pub(crate) use plan::{Context, Plan};
+use sequence::Sequence;
+use uuid::Uuid;
 
 use crate::env::Moment;
-
-/// How many entries one step may expire, so that a wave of them cannot stall the partition.
-pub(crate) const EXPIRY_BATCH: usize = 256;
-/// How many a request expires besides its own, so that expiry keeps up with any rate of writes.
-const EXPIRY_SHARE: usize = 2;
 
 /// A whole copy, made as it is read.
 pub(crate) type Snapshot = Box<dyn Iterator<Item = Effect> + Send>;
 
-/// What a plan may know besides the state.
-#[derive(Clone, Copy)]
-pub(crate) struct Context {
-    pub(crate) wall: Duration,
-    /// Above every token that this partition has given out.
-    pub(crate) token: FencingToken,
-}
-
-/// What an operation answers, and what it changes.
-pub(crate) struct Plan<E> {
-    pub(crate) reply: Reply,
-    pub(crate) effects: SmallVec<[E; 1]>,
-    /// The reply is a refusal that another caller's write could turn into a grant.
-    pub(crate) blocked: bool,
-}
-
-impl<E> Plan<E> {
-    fn read(reply: Reply) -> Self {
-        Self { reply, effects: SmallVec::new(), blocked: false }
-    }
-
-    fn write(reply: Reply, effects: impl IntoIterator<Item = E>) -> Self {
-        Self { reply, effects: effects.into_iter().collect(), blocked: false }
-    }
-
-    #[inline]
-    fn named(self, name: &Name, wrap: impl Fn(Name, E) -> Effect) -> Plan<Effect> {
-        if self.effects.is_empty() {
-            return Plan { blocked: self.blocked, ..Plan::read(self.reply) };
-        }
-        let effects = self.effects.into_iter().map(|effect| wrap(name.clone(), effect)).collect();
-        Plan { reply: self.reply, effects, blocked: self.blocked }
-    }
-}
-
-/// A change that needs no further decision.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Effect {
-    Map(Name, map::Effect),
-    Set(Name, set::Effect),
-    Topic(Name, topic::Effect),
-    Lock(Name, lock::Effect),
-    /// Ends a copy: how many events the structure has really given.
-    EventCount(Source, u64),
-}
-
-impl Effect {
-    /// About how many bytes it holds.
-    pub(crate) fn size(&self) -> usize {
-        size_of::<Self>()
-            + match self {
-                Self::Map(name, effect) => name.len() + effect.size(),
-                Self::Set(name, effect) => name.len() + effect.size(),
-                Self::Topic(name, effect) => name.len() + effect.size(),
-                Self::Lock(name, _) | Self::EventCount(Source { name, .. }, _) => name.len(),
-            }
-    }
-
-    /// The same, with each entry on its own. Equal copies may cut their runs differently.
-    pub(crate) fn singly(self) -> Vec<Self> {
-        match self {
-            Self::Map(name, map::Effect::Load(run)) => {
-                map::Effect::puts(&run).map(|put| Self::Map(name.clone(), put)).collect()
-            }
-            single => vec![single],
-        }
-    }
-
-    /// Whether it is the same in every snapshot of one state, and may come anywhere in it. A time
-    /// that is left is not, and a count of events must come last.
-    pub(crate) fn is_steady(&self) -> bool {
-        matches!(self, Self::Map(_, map::Effect::Put { ttl: None, .. }) | Self::Set(..))
-    }
-
-    /// Whether a blocked request is worth another try after this.
-    pub(crate) fn unblocks(&self) -> bool {
-        matches!(self, Self::Lock(_, lock::Effect::Free))
-    }
-}
-
-/// A structure's event, with its number among that structure's events in this partition.
-pub(crate) struct Numbered {
-    pub(crate) source: Source,
-    pub(crate) number: u64,
-    pub(crate) change: Change,
-}
-
-/// Counts one structure's events, and makes them only if they are wanted.
-struct Herald<'a> {
-    source: Source,
-    counts: &'a mut BTreeMap<Source, u64>,
-    events: Option<&'a mut Vec<Numbered>>,
-}
-
-impl Herald<'_> {
-    fn is_heard(&self) -> bool {
-        self.events.is_some()
-    }
-
-    fn tell(&mut self, change: impl FnOnce() -> Change) {
-        let count = match self.counts.get_mut(&self.source) {
-            Some(count) => count,
-            None => self.counts.entry(self.source.clone()).or_default(),
-        };
-        *count += 1;
-        if let Some(events) = &mut self.events {
-            events.push(Numbered { source: self.source.clone(), number: *count, change: change() });
-        }
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Structures {
     maps: map::Maps,
+    multimaps: multimap::MultiMaps,
+    key_locks: key_locks::KeyLocks,
     sets: set::Sets,
+    sequences: sequence::Sequences,
     locks: lock::Locks,
+    atomics: atomics::Atomics,
+    latches: latch::Latches,
+    tenancies: tenancy::Tenancies,
+    tombstones: BTreeSet<Structure>,
     /// The same on every copy, so that the numbering survives a change of primary.
-    event_counts: BTreeMap<Source, u64>,
+    event_counts: BTreeMap<Structure, u64>,
 }
 
 impl Structures {
-    pub(crate) fn plan(&self, request: &Request, context: Context) -> Result<Plan<Effect>> {
-        Ok(match request {
-            Request::Map(name, op) => self.maps.plan(name, op).named(name, Effect::Map),
-            Request::Set(name, op) => self.sets.plan(name, op).named(name, Effect::Set),
-            Request::Topic(name, op) => topic::plan(op, context.wall).named(name, Effect::Topic),
-            Request::Lock(name, op) => self.locks.plan(name, op, context.token).named(name, Effect::Lock),
-            Request::Catalog(..) | Request::Admin(_) => return Err(Error::invalid("no partition serves this request")),
-        })
+    #[inline]
+    pub(crate) fn plan(&self, request: &Request, context: Context) -> Plan<Effect> {
+        match request {
+            Request::Map(name, op) => {
+                let plan = self.maps.plan(name, op, self.key_locks.of(Kind::Map, name), context);
+                plan.map(|effect| Effect::Map(name.clone(), effect))
+            }
+            _ => match request.structure().map(|(kind, name)| Structure::new(kind, name)) {
+                Some(structure) if self.tombstones.contains(&structure) => {
+                    Plan::fail(Error::new(ErrorKind::Destroyed, format!("{structure} has been destroyed")))
+                }
+                _ => self.plan_other(request, context),
+            },
+        }
+    }
+
+    fn plan_other(&self, request: &Request, context: Context) -> Plan<Effect> {
+        let atomic = |kind, name, plan: Plan<_>| plan.map(|effect| Effect::Atomic(Structure::new(kind, name), effect));
+        match request {
+            Request::MultiMap(name, op) => {
+                let plan = self.multimaps.plan(name, op, self.key_locks.of(Kind::MultiMap, name));
+                plan.map(|effect| Effect::MultiMap(name.clone(), effect))
+            }
+            Request::KeyLock(of, op) => {
+                self.key_locks.plan(of, op, context.now).map(|it| Effect::KeyLock(of.clone(), it))
+            }
+            Request::Set(name, op) => self.sets.plan(name, op).map(|it| Effect::Set(name.clone(), it)),
+            Request::Topic(name, op) => topic::plan(op, context.wall).map(|it| Effect::Topic(name.clone(), it)),
+            Request::Queue(name, op) => self.plan_sequence(Kind::Queue, name, |items| items.as_queue(op)),
+            Request::List(name, op) => self.plan_sequence(Kind::List, name, |items| items.as_list(op)),
+            Request::Ring(name, op) => self.plan_sequence(Kind::Ringbuffer, name, |items| items.as_ring(op)),
+            Request::Lock(name, op) => {
+                self.locks.plan(name, op, context.token).map(|it| Effect::Lock(name.clone(), it))
+            }
+            Request::Counter(name, op) => atomic(Kind::Counter, name, self.atomics.plan_counter(name, op)),
+            Request::Ids(name, op) => atomic(Kind::IdGenerator, name, self.atomics.plan_ids(name, op, context.wall)),
+            Request::Long(name, op) => atomic(Kind::Long, name, self.atomics.plan_long(name, op)),
+            Request::Reference(name, op) => atomic(Kind::Reference, name, self.atomics.plan_reference(name, op)),
+            Request::Latch(name, op) => self.latches.plan(name, op).map(|it| Effect::Latch(name.clone(), it)),
+            Request::FencedLock(name, op) => self.tenancies.plan_lock(name, op, context.token).map(Effect::Tenancy),
+            Request::Semaphore(name, op) => self.tenancies.plan_semaphore(name, op).map(Effect::Tenancy),
+            Request::Tenancy(_, op) => self.tenancies.plan(op, context).map(Effect::Tenancy),
+            Request::Upkeep(_, op) => self.plan_upkeep(op),
+            _ => Plan::fail(Error::invalid("no partition serves this request")),
+        }
+    }
+
+    fn plan_sequence(
+        &self,
+        kind: Kind,
+        name: &Name,
+        plan: impl FnOnce(&Sequence) -> Plan<sequence::Effect>,
+    ) -> Plan<Effect> {
+        self.sequences.plan(kind, name, plan).map(|effect| Effect::Sequence(Structure::new(kind, name), effect))
     }
 
     pub(crate) fn apply(&mut self, effect: &Effect, now: Moment, events: Option<&mut Vec<Numbered>>) {
         let counts = &mut self.event_counts;
-        let herald = |kind, name: &Name, counts| Herald { source: Source { kind, name: name.clone() }, counts, events };
+        let herald = |kind, name: &Name, counts| Herald { source: Structure::new(kind, name), counts, events };
         match effect {
-            Effect::Map(name, effect) => self.maps.apply(name, effect, now, &mut herald(SourceKind::Map, name, counts)),
-            Effect::Set(name, effect) => self.sets.apply(name, effect, herald(SourceKind::Set, name, counts)),
-            Effect::Topic(name, effect) => herald(SourceKind::Topic, name, counts).tell(|| effect.change()),
+            Effect::Map(name, effect) => self.maps.apply(name, effect, now, &mut herald(Kind::Map, name, counts)),
+            Effect::MultiMap(name, effect) => {
+                self.multimaps.apply(name, effect, &mut herald(Kind::MultiMap, name, counts))
+            }
+            Effect::KeyLock(structure, effect) => self.key_locks.apply(structure, effect, now),
+            Effect::Set(name, effect) => self.sets.apply(name, effect, herald(Kind::Set, name, counts)),
+            Effect::Topic(name, effect) => herald(Kind::Topic, name, counts).tell(|| effect.change()),
+            Effect::Sequence(of, effect) => self.sequences.apply(of, effect, &mut herald(of.kind, &of.name, counts)),
             Effect::Lock(name, effect) => self.locks.apply(name, effect, now),
-            Effect::EventCount(source, count) => drop(counts.insert(source.clone(), *count)),
+            Effect::Atomic(structure, effect) => self.atomics.apply(structure, effect),
+            Effect::Latch(name, effect) => self.latches.apply(name, effect),
+            Effect::Tenancy(effect) => self.tenancies.apply(effect, now),
+            Effect::Tombstone(structure) => _ = self.tombstones.insert(structure.clone()),
+            &Effect::AllCleared { ref structure, count, evicted } => {
+                herald(structure.kind, &structure.name, counts).tell(|| Change::AllCleared { count, evicted });
+            }
+            Effect::EventCount(source, count) => _ = counts.insert(source.clone(), *count),
         }
+    }
+
+    /// One step of a query. It adds to `found`, and returns where the next step begins.
+    pub(crate) fn search(
+        &mut self,
+        search: &Search<'_>,
+        cursor: Cursor,
+        found: &mut Vec<(Data, Data)>,
+    ) -> Result<Option<Cursor>> {
+        self.maps.search(search, cursor, found)
+    }
+
+    /// The clients that hold key locks.
+    pub(crate) fn key_holders(&self) -> impl Iterator<Item = Uuid> {
+        self.key_locks.clients()
     }
 
     /// Frees a little of what was cleared, and says whether there is more.
@@ -180,43 +163,24 @@ impl Structures {
         self.maps.scrap.free_some()
     }
 
-    pub(crate) fn has_expired(&self, now: Moment) -> bool {
-        [self.locks.next_deadline(), self.maps.next_deadline()].into_iter().flatten().any(|deadline| deadline <= now)
-    }
-
-    /// The effects that remove up to `limit` of what has run out, locks first.
-    pub(crate) fn expired(&self, now: Moment, limit: usize) -> Vec<Effect> {
-        let locks = self.locks.expired(now).map(|(name, effect)| Effect::Lock(name, effect));
-        locks.chain(self.maps.expired(now).map(|(name, effect)| Effect::Map(name, effect))).take(limit).collect()
-    }
-
-    /// What to expire before this request, so that it sees none of its own keys past their time.
-    pub(crate) fn expired_before(&self, request: &Request, now: Moment) -> Vec<Effect> {
-        match request {
-            Request::Map(name, op) if let Some(own) = self.maps.expired_among(name, op, now) => {
-                let own = own.into_iter().map(|effect| Effect::Map(name.clone(), effect));
-                own.chain(self.expired(now, EXPIRY_SHARE)).collect()
-            }
-            Request::Map(..) => self.expired(now, EXPIRY_BATCH),
-            _ => self.lapsed(now),
-        }
-    }
-
-    /// The effects that free locks whose leases have run out.
-    pub(crate) fn lapsed(&self, now: Moment) -> Vec<Effect> {
-        Vec::from_iter(self.locks.expired(now).take(EXPIRY_BATCH).map(|(name, free)| Effect::Lock(name, free)))
-    }
-
     /// The effects that make an empty copy equal to this one, as it is now.
     pub(crate) fn snapshot(&self, now: Moment) -> Snapshot {
         let maps = self.maps.snapshot(now).map(|(name, effect)| Effect::Map(name, effect));
+        let multimaps = self.multimaps.snapshot().map(|(name, effect)| Effect::MultiMap(name, effect));
         let sets = self.sets.snapshot().map(|(name, effect)| Effect::Set(name, effect));
-        let locks = self.locks.snapshot(now).map(|(name, effect)| Effect::Lock(name, effect));
-        let counts = self.event_counts.iter().map(|(source, count)| Effect::EventCount(source.clone(), *count));
-        Box::new(maps.chain(sets).chain(Vec::from_iter(locks.chain(counts))))
+        let sequences = self.sequences.snapshot().map(|(of, effect)| Effect::Sequence(of, effect));
+        // These are small, and are copied at once.
+        let mut rest = Vec::from_iter(self.locks.snapshot(now).map(|(name, effect)| Effect::Lock(name, effect)));
+        rest.extend(self.key_locks.snapshot(now).map(|(of, effect)| Effect::KeyLock(of, effect)));
+        rest.extend(self.atomics.snapshot().map(|(of, effect)| Effect::Atomic(of, effect)));
+        rest.extend(self.latches.snapshot().map(|(name, effect)| Effect::Latch(name, effect)));
+        rest.extend(self.tenancies.snapshot(now).into_iter().map(Effect::Tenancy));
+        rest.extend(self.tombstones.iter().cloned().map(Effect::Tombstone));
+        rest.extend(self.event_counts.iter().map(|(source, count)| Effect::EventCount(source.clone(), *count)));
+        Box::new(maps.chain(multimaps).chain(sets).chain(sequences).chain(rest))
     }
 
-    pub(crate) fn event_count(&self, source: &Source) -> u64 {
+    pub(crate) fn event_count(&self, source: &Structure) -> u64 {
         self.event_counts.get(source).copied().unwrap_or(0)
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Herald, Plan,
-    keyed::{Entry, Keyed},
+    keyed::{Entry, Keyed, Marks},
 };
 
 /// No set here is empty. An item is a key with an empty value.
@@ -63,7 +63,7 @@ impl Sets {
     pub(super) fn apply(&mut self, name: &Name, effect: &Effect, mut herald: Herald<'_>) {
         let set = self.0.entry(name.clone()).or_default();
         match effect {
-            Effect::Add(item) if set.insert((item, &Data::from_bytes(&[])), None, |_| ()).is_none() => {
+            Effect::Add(item) if set.insert((item, &Data::from_bytes(&[])), Marks::default(), |_| ()).is_none() => {
                 herald.tell(|| Change::ItemAdded { item: item.clone() });
             }
             Effect::Remove(item) if set.remove(item, |_| ()).is_some() => {
@@ -72,12 +72,21 @@ impl Sets {
             // A batch named the item twice.
             Effect::Add(_) | Effect::Remove(_) => {}
             Effect::Clear => {
-                std::mem::take(set).iter().for_each(|entry| herald.tell(|| Change::ItemRemoved { item: entry.key() }));
+                let all = std::mem::take(set);
+                herald.tell_each(all.len(), all.iter().map(|entry| Change::ItemRemoved { item: entry.key() }));
             }
         }
         if set.is_empty() {
             self.0.remove(name);
         }
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
+        self.0.keys()
+    }
+
+    pub(super) fn items(&self, name: &Name) -> impl Iterator<Item = Data> + use<'_> {
+        self.0.get(name).into_iter().flat_map(Keyed::iter).map(Entry::key)
     }
 
     pub(super) fn snapshot(&self) -> impl Iterator<Item = (Name, Effect)> + use<> {

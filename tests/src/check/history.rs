@@ -3,6 +3,8 @@ use std::{fmt, sync::Arc, time::Duration};
 use filbert::{ErrorKind, FencingToken};
 use parking_lot::{Mutex, MutexGuard};
 
+use super::objects::{Deed, Object, Seen};
+
 /// Nanoseconds since the run began. No two readings are equal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub(super) i64);
@@ -32,7 +34,11 @@ pub(super) enum Register {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Access {
     Get,
+    /// A get, by way of an index.
+    Query,
     Set(Value),
+    /// A set, under the key's lock.
+    SetLocked(Value),
     Put(Value),
     PutIfAbsent(Value),
     CompareAndSet(Value, Value),
@@ -103,6 +109,7 @@ pub(super) struct Loss {
 pub struct Log {
     pub(super) accesses: Vec<Call<(Register, Access), Saw>>,
     pub(super) publications: Vec<Call<Value, ()>>,
+    pub(super) deeds: Vec<Call<(Object, Deed), Seen>>,
     pub(super) holds: Vec<Hold>,
     pub(super) streams: Vec<Stream>,
     pub(super) losses: Vec<Loss>,

@@ -5,6 +5,7 @@ mod catalog;
 mod events;
 mod history;
 mod locks;
+mod objects;
 mod registers;
 #[cfg(test)]
 mod tests;
@@ -17,10 +18,11 @@ pub use catalog::{CatalogCopy, CatalogHistory, CatalogWrite, Loser, check_catalo
 pub use history::{History, Log, Time};
 use porcupine_rs::{CheckResult, Model, Operation};
 
-/// Checks the maps, sets, locks and events of a finished run.
+/// Checks the structures and events of a finished run.
 pub fn check(log: &Log) -> Result<()> {
     registers::check(log)?;
     locks::check(log)?;
+    objects::check(log)?;
     events::check(log)
 }
 

@@ -41,7 +41,7 @@ impl Model for OneRegister {
             (Some(values), ..) => values.clone(),
             (None, _, Saw::Value(value)) => [value].into(),
             (None, Access::CompareAndSet(old, _), Saw::Match(true)) => [Some(old)].into(),
-            (None, Access::Set(_), _) => [None].into(),
+            (None, Access::Set(_) | Access::SetLocked(_), _) => [None].into(),
             (None, ..) => return (true, None),
         };
         let fits = |before: &Option<Value>| match (access, saw) {
@@ -50,10 +50,10 @@ impl Model for OneRegister {
             _ => true,
         };
         let after = |before: Option<Value>| match access {
-            Access::Set(value) | Access::Put(value) => Some(value),
+            Access::Set(value) | Access::SetLocked(value) | Access::Put(value) => Some(value),
             Access::PutIfAbsent(value) => before.or(Some(value)),
             Access::CompareAndSet(old, new) if before == Some(old) => Some(new),
-            Access::Get | Access::CompareAndSet(..) => before,
+            Access::Get | Access::Query | Access::CompareAndSet(..) => before,
             Access::Remove => None,
         };
         let after: BTreeSet<_> = before.into_iter().filter(fits).map(after).collect();
@@ -64,10 +64,12 @@ impl Model for OneRegister {
 impl Access {
     pub(super) fn value(self) -> Option<Value> {
         match self {
-            Self::Set(value) | Self::Put(value) | Self::PutIfAbsent(value) | Self::CompareAndSet(_, value) => {
-                Some(value)
-            }
-            Self::Get | Self::Remove => None,
+            Self::Set(value)
+            | Self::SetLocked(value)
+            | Self::Put(value)
+            | Self::PutIfAbsent(value)
+            | Self::CompareAndSet(_, value) => Some(value),
+            Self::Get | Self::Query | Self::Remove => None,
         }
     }
 }
@@ -80,7 +82,7 @@ pub(super) fn check(log: &Log) -> Result<()> {
         let history = histories.entry(register).or_default();
         match outcome {
             Outcome::Done(saw, returned) => history.push(operation(Op::Access(access, saw), at, Some(returned))),
-            Outcome::Unknown if access != Access::Get => {
+            Outcome::Unknown if !matches!(access, Access::Get | Access::Query) => {
                 history.push(operation(Op::Access(access, Saw::Nothing), at, None))
             }
             Outcome::Unknown => {}

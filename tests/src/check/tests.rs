@@ -154,3 +154,21 @@ fn a_merge_that_costs_more_than_its_difference_fails() {
         [true, false, false, false]
     );
 }
+
+#[test]
+fn an_item_taken_twice_a_lost_addition_and_one_holder_too_many_fail() {
+    use objects::{Deed::*, Object};
+    let passes = |deeds: &[(objects::Deed, &[u64])]| {
+        let mut log = Log::default();
+        log.deeds.extend(deeds.iter().zip((0..).step_by(2)).map(|(&(deed, seen), second)| Call {
+            asked: (Object::Queue, deed),
+            at: at(second),
+            outcome: Outcome::Done(seen.to_vec(), at(second + 1)),
+        }));
+        check(&log).is_ok()
+    };
+    assert!(passes(&[(Push(1), &[]), (Pop, &[1]), (Pop, &[])]) && !passes(&[(Push(1), &[]), (Pop, &[1]), (Pop, &[1])]));
+    assert!(passes(&[(Add(2), &[2]), (Add(3), &[5])]) && !passes(&[(Add(2), &[2]), (Add(3), &[3])]));
+    assert!(passes(&[(Enter(1, 1), &[1]), (Leave(1), &[]), (Enter(2, 1), &[1])]));
+    assert!(!passes(&[(Enter(1, 1), &[1]), (Enter(2, 1), &[1])]) && !passes(&[(Draw, &[7]), (Draw, &[7])]));
+}

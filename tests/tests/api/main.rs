@@ -1,7 +1,10 @@
 //! The handles, through an embedded peer and through the SDK alike, on a real cluster of three.
 
 mod bulk;
+mod collections;
+mod coordination;
 mod embedding;
+mod queries;
 mod stores;
 mod structures;
 

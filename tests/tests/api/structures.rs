@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use filbert::{ErrorKind, MapEvent, Receipt, SetEvent};
+use filbert::{ErrorKind, ItemEvent, MapEvent, Receipt};
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +77,7 @@ async fn a_set_and_a_topic_reach_their_subscribers() {
         assert_eq!([set.add(&1).await, set.add(&1).await, set.remove(&1).await], [Ok(true), Ok(false), Ok(true)]);
         assert_eq!(
             [changes.next().await, changes.next().await],
-            [Some(Ok(SetEvent::Added(1))), Some(Ok(SetEvent::Removed(1)))]
+            [Some(Ok(ItemEvent::Added(1))), Some(Ok(ItemEvent::Removed(1)))]
         );
         assert_eq!((set.add_all(0..500).await, set.remove_all(100..600).await), (Ok(true), Ok(true)));
         assert_eq!((set.size().await, set.contains(&99).await), (Ok(100), Ok(true)));

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::{BufMut, BytesMut};
 use filbert_node::bench::KeyText;
 use filbert_protocol::{
-    Data, MapOp, Name, PartitionId, Plain, Reply, Request,
+    Data, MapOp, Name, PartitionId, Plain, Reply, Request, Thread,
     wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, PREAMBLE, Shape, Welcome},
 };
 use tokio::{
@@ -36,7 +36,9 @@ impl Dialect for Maps {
         let key = Data::from(&*KeyText::of(ask.key));
         let partition = Some(PartitionId::of(&key));
         let op = match value {
-            Some(value) => MapOp::Set { key, value: Plain::Bytes(value).into(), ttl: None },
+            Some(value) => {
+                MapOp::Set { key, value: Plain::Bytes(value).into(), by: Thread::NONE, ttl: None, max_idle: None }
+            }
             None => MapOp::Get { key },
         };
         Request::Map(self.name.clone(), op).write(out, Correlation(ask.place as i64), partition);

@@ -5,6 +5,7 @@ mod embedded;
 mod java;
 mod join;
 mod olric;
+mod query;
 mod reuse;
 mod single;
 mod stalls;
@@ -45,6 +46,7 @@ pub(super) fn measure(bench: &Bench, groups: &[Group], table: &mut Table) -> Res
             Group::Cluster => cluster::measure(bench, pair(), table),
             Group::Java => java::measure(bench, pair(), table),
             Group::Workloads => workloads::measure(bench, pair(), table),
+            Group::Query => query::measure(bench, table),
             Group::Olric => olric::measure(bench, table),
             Group::Single => single::measure(bench, table),
             Group::Embedded => embedded::measure(bench, table),

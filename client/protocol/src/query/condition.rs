@@ -51,6 +51,8 @@ pub enum Syntax {
     Regex,
 }
 
+/// Java's builder travels as the attribute that it was last given, and its conditions. The first counts.
+const BUILDER: &str = "com.hazelcast.query.impl.PredicateBuilderImpl";
 const FACTORY: i32 = -20;
 
 const SQL: i32 = 0;
@@ -111,6 +113,11 @@ impl Condition {
     fn read(reader: &mut ObjectReader<'_>, depth: usize) -> Result<Self> {
         let depth = Self::deeper(depth)?;
         let inner = |reader: &mut ObjectReader<'_>| Self::read(reader, depth);
+        if reader.skip_named_class(BUILDER) {
+            reader.text()?;
+            let mut built = reader.list(Self::MAX_SIZE, inner)?.into_iter();
+            return built.next().ok_or_else(|| Error::invalid("a predicate builder has no condition"));
+        }
         Ok(match reader.class(FACTORY, "predicate")? {
             AND => Self::And(reader.list(Self::MAX_SIZE, inner)?),
             OR => Self::Or(reader.list(Self::MAX_SIZE, inner)?),

@@ -126,6 +126,14 @@ impl<'a> ObjectReader<'a> {
         Ok(Some(ObjectWriter::new(id).bytes(self.bytes(length)?).finish()))
     }
 
+    /// Passes the start of a `DataSerializable` of this class, if that is what comes next.
+    pub(super) fn skip_named_class(&mut self, name: &str) -> bool {
+        let mut ahead = *self;
+        let is_next = ahead.int() == Ok(type_id::IDENTIFIED) && ahead.byte() == Ok(0) && ahead.text() == Ok(Some(name));
+        *self = if is_next { ahead } else { *self };
+        is_next
+    }
+
     /// The class id of an `IdentifiedDataSerializable` from this factory, which makes `what`.
     pub fn class(&mut self, factory: i32, what: &str) -> Result<i32> {
         let id = self.int()?;

@@ -4,38 +4,35 @@ use bytes::BytesMut;
 use uuid::Uuid;
 
 use super::{
-    Correlation, Credentials, Message,
-    frame::{Reader, Writer},
-    param::Encode,
+    Correlation, Credentials, Message, ReplyTo,
+    frame::Writer,
+    listen,
+    param::{Encode, Packed},
+    push::SERIES,
+    shapes::Group,
 };
-use crate::{Error, MapOp, Name, Request, Result, SetOp, Source, SourceKind, Subscription};
+use crate::{ErrorKind, Name, PartitionId, Request, Result, Structure, Subscription};
 
 const AUTHENTICATE: u32 = 0x00_01_00;
 pub(super) const WATCH_VIEW: u32 = 0x00_03_00;
-const CREATE_PROXY: u32 = 0x00_04_00;
-const DESTROY_PROXY: u32 = 0x00_05_00;
 const PING: u32 = 0x00_0B_00;
 const STATISTICS: u32 = 0x00_0C_00;
-const CREATE_PROXIES: u32 = 0x00_0E_00;
 const WATCH_BACKUPS: u32 = 0x00_0F_00;
 const ASSIGN_PARTITIONS: u32 = 0x00_10_00;
-pub(super) const WATCH_KEY: u32 = 0x01_18_00;
-pub(super) const WATCH_MAP: u32 = 0x01_19_00;
-const UNWATCH_MAP: u32 = 0x01_1A_00;
-pub(super) const WATCH_TOPIC: u32 = 0x04_02_00;
-const UNWATCH_TOPIC: u32 = 0x04_03_00;
-pub(super) const WATCH_SET: u32 = 0x06_0B_00;
-const UNWATCH_SET: u32 = 0x06_0C_00;
-pub(super) const WATCH_CATALOG: u32 = 0xC9_20_00;
-const UNWATCH_CATALOG: u32 = 0xC9_21_00;
+const FLUSH_MAP: u32 = 0x01_0A_00;
+const NEAR_CACHE_PROGRESS: u32 = 0x01_3D_00;
+const SEMAPHORE_TYPE: u32 = 0x0C_07_00;
+const COUNTER_REPLICAS: u32 = 0x1D_03_00;
+const GROUP: u32 = 0x1E_01_00;
+const CANCEL: u32 = 0xC8_10_00;
 
 /// A message from a client: an operation, or business of the connection itself.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call {
     /// The first message of every connection.
     Authenticate(Credentials),
-    /// Asks only for an answer. Announcements that need no action read as this too: structures
-    /// exist from their first write, and partitions are always assigned.
+    /// Asks only for an answer. What needs no action reads as this too: partitions are always
+    /// assigned, and a map has no store to flush to.
     Ping,
     /// Asks for the members and their partitions, now and on each change.
     WatchView,
@@ -44,9 +41,26 @@ pub enum Call {
     /// Asks for events.
     Subscribe(Subscription),
     /// Ends the subscription that was answered with this id.
-    Unsubscribe(Source, Uuid),
+    Unsubscribe(Structure, Uuid),
+    /// Takes a request that is waiting out of its line. This is an extension.
+    Cancel(Correlation),
+    /// Asks for something that is the same in every cluster.
+    Fact(Fact),
     /// An operation.
     Request(Request),
+}
+
+/// What depends on settings or state in Hazelcast, and on nothing here.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fact {
+    /// The id of the group in `name@group`.
+    Group(Name),
+    /// Whether a semaphore works without tenancies. None does.
+    SemaphoreType,
+    /// How many members can serve a counter. All can.
+    CounterReplicas,
+    /// How far these maps' invalidations have got.
+    NearCacheProgress(Vec<Name>),
 }
 
 impl Call {
@@ -58,78 +72,63 @@ impl Call {
             Self::Ping => write(PING, &[]),
             Self::WatchView => write(WATCH_VIEW, &[]),
             Self::WatchBackups => write(WATCH_BACKUPS, &[]),
-            Self::Subscribe(Subscription { source: Source { kind, name }, key, changes, values, local_only }) => {
-                match (kind, key) {
-                    (SourceKind::Map, Some(key)) => write(WATCH_KEY, &[name, key, values, changes, local_only]),
-                    (SourceKind::Map, None) => write(WATCH_MAP, &[name, values, changes, local_only]),
-                    (SourceKind::Set, _) => write(WATCH_SET, &[name, values, local_only]),
-                    (SourceKind::Topic, _) => write(WATCH_TOPIC, &[name, local_only]),
-                    (SourceKind::Catalog, _) => write(WATCH_CATALOG, &[name]),
-                }
-            }
-            Self::Unsubscribe(Source { kind, name }, registration) => {
-                let code = match kind {
-                    SourceKind::Map => UNWATCH_MAP,
-                    SourceKind::Set => UNWATCH_SET,
-                    SourceKind::Topic => UNWATCH_TOPIC,
-                    SourceKind::Catalog => UNWATCH_CATALOG,
-                };
-                write(code, &[name, registration]);
-            }
+            Self::Subscribe(subscription) => listen::write_subscribe(subscription, write),
+            Self::Unsubscribe(source, id) => write(listen::unsubscribe_code(source.kind), &[&source.name, id]),
+            Self::Cancel(request) => write(CANCEL, &[&request.0]),
+            Self::Fact(Fact::Group(name)) => write(GROUP, &[name]),
+            Self::Fact(Fact::SemaphoreType) => write(SEMAPHORE_TYPE, &[]),
+            Self::Fact(Fact::CounterReplicas) => write(COUNTER_REPLICAS, &[]),
+            Self::Fact(Fact::NearCacheProgress(maps)) => write(NEAR_CACHE_PROGRESS, &[maps]),
             Self::Request(request) => request.write(out, correlation, request.partition()),
         }
     }
 }
 
-impl Message {
-    /// Reads a client's message.
-    ///
-    /// # Errors
-    /// The message is unknown or malformed. Later ones can still be read.
-    pub fn call(&self) -> Result<Call> {
-        let (partition, mut reader) = self.addressed()?;
-        let reader = &mut reader;
-        Ok(match self.code {
-            AUTHENTICATE => Call::Authenticate(reader.take()?),
-            PING | STATISTICS | CREATE_PROXY | CREATE_PROXIES | ASSIGN_PARTITIONS => Call::Ping,
-            DESTROY_PROXY => destroy(reader.take()?, &reader.take::<String>()?)?,
-            WATCH_VIEW => Call::WatchView,
-            WATCH_BACKUPS => Call::WatchBackups,
-            WATCH_KEY | WATCH_MAP => Call::Subscribe(Subscription {
-                source: source(SourceKind::Map, reader)?,
-                key: (self.code == WATCH_KEY).then(|| reader.take()).transpose()?,
-                values: reader.take()?,
-                changes: reader.take()?,
-                local_only: reader.take()?,
-            }),
-            WATCH_SET => {
-                let all = Subscription::to(source(SourceKind::Set, reader)?);
-                Call::Subscribe(Subscription { values: reader.take()?, local_only: reader.take()?, ..all })
+impl ReplyTo {
+    /// Appends the answer to `out`.
+    pub fn write_fact(self, out: &mut BytesMut, fact: &Fact) {
+        match fact {
+            Fact::Group(name) => self.respond(out, &[&Group::of(name)]),
+            Fact::SemaphoreType => self.respond(out, &[&false]),
+            Fact::CounterReplicas => self.respond(out, &[&i32::MAX]),
+            Fact::NearCacheProgress(maps) => {
+                let sequences = Vec::from_iter(maps.iter().map(|map| (map.clone(), Packed::<u8>(Vec::new()))));
+                self.respond(out, &[&sequences, &Packed(PartitionId::all().map(|id| (id, SERIES)).collect())]);
             }
-            WATCH_TOPIC => {
-                let all = Subscription::to(source(SourceKind::Topic, reader)?);
-                Call::Subscribe(Subscription { local_only: reader.take()?, ..all })
-            }
-            WATCH_CATALOG => Call::Subscribe(Subscription::to(source(SourceKind::Catalog, reader)?)),
-            UNWATCH_CATALOG => Call::Unsubscribe(source(SourceKind::Catalog, reader)?, reader.take()?),
-            UNWATCH_MAP => Call::Unsubscribe(source(SourceKind::Map, reader)?, reader.take()?),
-            UNWATCH_SET => Call::Unsubscribe(source(SourceKind::Set, reader)?, reader.take()?),
-            UNWATCH_TOPIC => Call::Unsubscribe(source(SourceKind::Topic, reader)?, reader.take()?),
-            code => Call::Request(Request::read(code, partition, reader)?),
-        })
+        }
     }
 }
 
-fn source(kind: SourceKind, reader: &mut Reader<'_>) -> Result<Source> {
-    Ok(Source { kind, name: reader.take()? })
-}
+impl Message {
+    /// Reads a message from this client.
+    ///
+    /// # Errors
+    /// The message is unknown or malformed. Later ones can still be read.
+    pub fn call(&self, client: Uuid) -> Result<Call> {
+        let (partition, mut reader) = self.addressed()?;
+        reader.client = client;
+        Ok(match self.code {
+            AUTHENTICATE => Call::Authenticate(reader.take()?),
+            PING | STATISTICS | ASSIGN_PARTITIONS | FLUSH_MAP => Call::Ping,
+            WATCH_VIEW => Call::WatchView,
+            WATCH_BACKUPS => Call::WatchBackups,
+            CANCEL => Call::Cancel(Correlation(reader.take()?)),
+            GROUP => Call::Fact(Fact::Group(reader.take()?)),
+            SEMAPHORE_TYPE => Call::Fact(Fact::SemaphoreType),
+            COUNTER_REPLICAS => Call::Fact(Fact::CounterReplicas),
+            NEAR_CACHE_PROGRESS => Call::Fact(Fact::NearCacheProgress(reader.take()?)),
+            code => match Request::read(code, partition, &mut reader) {
+                Err(error) if error.kind() == ErrorKind::Unsupported => self.listening()?.ok_or(error)?,
+                request => Call::Request(request?),
+            },
+        })
+    }
 
-/// A structure is nothing but its data, so destroying it is clearing it.
-fn destroy(name: Name, service: &str) -> Result<Call> {
-    match service {
-        "hz:impl:mapService" => Ok(Call::Request(Request::Map(name, MapOp::Clear))),
-        "hz:impl:setService" => Ok(Call::Request(Request::Set(name, SetOp::Clear))),
-        "hz:impl:topicService" => Ok(Call::Ping),
-        _ => Err(Error::unsupported(format!("Filbert has no service {service}"))),
+    fn listening(&self) -> Result<Option<Call>> {
+        let (_, mut reader) = self.addressed()?;
+        if let Some(source) = listen::read_unsubscribe(self.code, &mut reader)? {
+            return Ok(Some(Call::Unsubscribe(source, reader.take()?)));
+        }
+        Ok(listen::read_subscribe(self.code, &mut reader)?.map(Call::Subscribe))
     }
 }

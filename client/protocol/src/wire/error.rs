@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result};
 pub(super) const CODE: u32 = 0;
 
 /// Stock clients resend even a write on code 46, so only `Unavailable` may have it.
-const KINDS: [(ErrorKind, i32, &str); 10] = [
+const KINDS: [(ErrorKind, i32, &str); 16] = [
     (ErrorKind::OutcomeUnknown, 80, "com.hazelcast.core.IndeterminateOperationStateException"),
     (ErrorKind::Unavailable, 46, "com.hazelcast.spi.exception.RetryableHazelcastException"),
     (ErrorKind::Closed, 19, "com.hazelcast.core.HazelcastInstanceNotActiveException"),
@@ -23,7 +23,13 @@ const KINDS: [(ErrorKind, i32, &str); 10] = [
     (ErrorKind::Encoding, 21, "com.hazelcast.nio.serialization.HazelcastSerializationException"),
     (ErrorKind::NotHolder, 26, "java.lang.IllegalMonitorStateException"),
     (ErrorKind::Denied, 3, "com.hazelcast.client.AuthenticationException"),
-    (ErrorKind::Storage, 27, "java.lang.IllegalStateException"),
+    (ErrorKind::Storage, 18, "com.hazelcast.core.HazelcastException"),
+    (ErrorKind::IllegalState, 27, "java.lang.IllegalStateException"),
+    (ErrorKind::Query, 40, "com.hazelcast.query.QueryException"),
+    (ErrorKind::OutOfRange, 29, "java.lang.IndexOutOfBoundsException"),
+    (ErrorKind::Overwritten, 51, "com.hazelcast.ringbuffer.StaleSequenceException"),
+    (ErrorKind::Destroyed, 14, "com.hazelcast.spi.exception.DistributedObjectDestroyedException"),
+    (ErrorKind::TenancyEnded, 85, "com.hazelcast.cp.internal.session.SessionExpiredException"),
 ];
 
 /// The other codes by which a member says that it applied nothing.

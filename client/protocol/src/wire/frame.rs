@@ -1,6 +1,7 @@
 //! Frames, and the messages made of them. All framing is little-endian.
 
 use bytes::{Bytes, BytesMut};
+use uuid::Uuid;
 
 use super::param::{Decode, Encode};
 use crate::{Error, PartitionId, Result};
@@ -78,12 +79,12 @@ pub struct Message {
 
 impl Message {
     fn new(bytes: Bytes) -> Result<Self> {
-        let mut frames = Reader { fixed: &[], frames: &bytes };
+        let mut frames = Reader::new(&[], &bytes);
         let first = frames.frame()?;
         if first.flags & UNFRAGMENTED != UNFRAGMENTED {
             return Err(Error::unsupported("fragmented messages are not supported"));
         }
-        let mut header = Reader { fixed: first.payload, frames: &[] };
+        let mut header = Reader::new(first.payload, &[]);
         let code = u32::from_le_bytes(header.fixed()?);
         let correlation = Correlation(header.take()?);
         let event = first.flags & EVENT != 0;
@@ -112,7 +113,7 @@ impl Message {
 
     /// Reads on from the end of the correlation id.
     pub(super) fn reader(&self) -> Result<Reader<'_>> {
-        let mut reader = Reader { fixed: &[], frames: &self.bytes };
+        let mut reader = Reader::new(&[], &self.bytes);
         reader.fixed = reader.frame()?.payload;
         reader.fixed::<12>()?;
         Ok(reader)
@@ -135,9 +136,15 @@ pub(super) struct Frame<'a> {
 pub(super) struct Reader<'a> {
     fixed: &'a [u8],
     frames: &'a [u8],
+    /// Whose request this is.
+    pub(super) client: Uuid,
 }
 
 impl<'a> Reader<'a> {
+    fn new(fixed: &'a [u8], frames: &'a [u8]) -> Self {
+        Self { fixed, frames, client: Uuid::nil() }
+    }
+
     pub(super) fn take<T: Decode>(&mut self) -> Result<T> {
         T::decode(self)
     }
@@ -174,14 +181,14 @@ impl<'a> Reader<'a> {
 
     /// Reads a frame of items of fixed size.
     pub(super) fn packed<T: Decode>(&mut self) -> Result<Vec<T>> {
-        let mut packed = Reader { fixed: self.frame()?.payload, frames: &[] };
+        let mut packed = Reader::new(self.frame()?.payload, &[]);
         std::iter::from_fn(|| (!packed.fixed.is_empty()).then(|| packed.take())).collect()
     }
 
     /// Reads a composite that has fixed fields, and passes any fields that `read` does not know.
     pub(super) fn composite<T>(&mut self, read: impl FnOnce(&mut Reader<'a>) -> Result<T>) -> Result<T> {
         self.begin()?;
-        let mut inner = Reader { fixed: self.frame()?.payload, frames: self.frames };
+        let mut inner = Reader::new(self.frame()?.payload, self.frames);
         let value = read(&mut inner)?;
         let mut depth = 1_usize;
         while depth > 0 {

@@ -9,24 +9,30 @@
 //! them at authentication, and neither sends one to a party that did not.
 
 mod call;
+mod configure;
 mod connect;
 mod error;
 mod frame;
+mod listen;
+mod messages;
 mod param;
 mod push;
 mod query;
 mod reply;
 mod request;
+mod shapes;
+mod table;
 #[cfg(test)]
 mod tests;
+mod unsupported;
 
-pub use call::Call;
+pub use call::{Call, Fact};
 pub use connect::{Credentials, Welcome};
 pub use error::write_error;
 pub use frame::{Correlation, Decoder, MAX_MESSAGE, Message, ReplyTo};
 pub use push::Push;
 pub use reply::Shape;
-pub use request::Form;
+pub use table::Form;
 
 /// The first bytes of a client's connection.
 pub const PREAMBLE: &[u8; 3] = b"CP2";

@@ -6,7 +6,7 @@ use bytes::BytesMut;
 use uuid::Uuid;
 
 use super::frame::{BEGIN, END, NULL, Reader, Writer};
-use crate::{Cursor, Data, Error, FencingToken, Holder, MemberId, Name, PartitionId, Receipt, Result, Ttl};
+use crate::{Cursor, Data, Error, FencingToken, Holder, MemberId, Name, PartitionId, Receipt, Result, TenancyId, Ttl};
 
 /// A parameter has either a fixed size, and is packed into the first frame, or frames of its own.
 pub(super) trait Encode {
@@ -62,13 +62,14 @@ fixed_as! {
     Duration as i64: millis, |millis| Duration::from_millis(millis.max(0) as u64);
     // -1 is the map's default and 0 is for ever.
     Ttl as i64: |ttl| ttl.map_or(-1, |ttl| millis(ttl).max(1)), |millis| (millis > 0).then(|| Duration::from_millis(millis as u64));
+    TenancyId as i64: |tenancy| tenancy.0, TenancyId;
     Holder as Uuid: |holder| holder.0, Holder;
     MemberId as Uuid: Uuid::from, MemberId::from;
     Option<FencingToken> as u64: |token| token.map_or(0, |token| token.0), |token| (token > 0).then_some(FencingToken(token));
     Receipt as bool: |receipt| receipt == Receipt::Shared, |shared| if shared { Receipt::Shared } else { Receipt::Local };
 }
 
-fn millis(duration: Duration) -> i64 {
+pub(super) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }
 
@@ -169,6 +170,24 @@ impl<T: Framed + Decode> Decode for Vec<T> {
         std::iter::from_fn(|| (!reader.skip(END)).then(|| reader.take())).collect()
     }
 }
+
+impl<T: Framed> Framed for Vec<T> {}
+impl<T: Framed> Framed for Box<T> {}
+
+impl<T: Encode> Encode for Box<T> {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        (**self).frames(writer);
+    }
+}
+
+impl<T: Decode> Decode for Box<T> {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.take().map(Self::new)
+    }
+}
+
+/// The name of a request that has none.
+impl Encode for () {}
 
 impl<A: Framed, B: Framed> Framed for (A, B) {}
 

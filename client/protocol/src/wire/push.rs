@@ -2,26 +2,25 @@
 
 use bytes::BytesMut;
 
+use uuid::Uuid;
+
 use super::{
     Message, ReplyTo,
-    call::{WATCH_CATALOG, WATCH_KEY, WATCH_MAP, WATCH_SET, WATCH_TOPIC, WATCH_VIEW},
+    call::WATCH_VIEW,
     frame::{Reader, Writer},
+    listen::{self, Style},
     param::Encode,
 };
-use crate::{Change, Data, Error, Event, MemberInfo, Owners, Result, Versioned};
+use crate::{Change, Data, Error, Event, MemberInfo, Owners, PartitionId, Result, Structure, Versioned};
 
 const MEMBERS: u32 = WATCH_VIEW + 2;
 const OWNERS: u32 = WATCH_VIEW + 3;
-const KEY_EVENT: u32 = WATCH_KEY + 2;
-const MAP_EVENT: u32 = WATCH_MAP + 2;
-const SET_EVENT: u32 = WATCH_SET + 2;
-const TOPIC_EVENT: u32 = WATCH_TOPIC + 2;
-const CATALOG_EVENT: u32 = WATCH_CATALOG + 2;
 const GAP: u32 = 0xC8_00_02;
 
-/// Hazelcast's bits for an entry, or all entries, dropped to free memory.
-const EVICTED: i32 = 8;
-const ALL_EVICTED: i32 = 32;
+/// Near caches can check numbers, and a series for each partition, to find what they have missed.
+/// Ours are emptied whenever they may have missed anything, so neither ever changes.
+pub(super) const SERIES: Uuid = Uuid::from_u128(1);
+const SEQUENCE: i64 = 0;
 
 /// An unasked message.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,26 +51,37 @@ impl ReplyTo {
         Writer::event(out, GAP, self.correlation, None, &[]);
     }
 
+    /// Appends word to a near cache that all it holds may be stale.
+    pub fn push_flush(self, out: &mut BytesMut, member: crate::MemberId) {
+        let partition = PartitionId::of_text("");
+        self.push_event(out, &Event { partition, member, change: Change::Cleared { count: 0 } }, false);
+    }
+
     /// Appends an event to `out`, with or without its values.
     pub fn push_event(self, out: &mut BytesMut, event: &Event, values: bool) {
         let Event { partition, member, change } = event;
         let mut write = |params: &[&dyn Encode]| {
             Writer::event(out, self.code + 2, self.correlation, Some(*partition), params);
         };
-        let mut entry = |value: Option<&Data>, old: Option<&Data>, count: u32| {
-            let (value, old, merging) = (value.filter(|_| values), old.filter(|_| values), None::<&Data>);
-            write(&[&change.key(), &value, &old, &merging, &change.bit(), member, &count]);
+        let [_, value, old] = change.parts().map(|part| part.filter(|_| values));
+        let mut entry = |bit: i32| {
+            let count =
+                if let Change::Cleared { count } | Change::AllCleared { count, .. } = change { *count } else { 1 };
+            write(&[&change.key(), &value, &old, &None::<&Data>, &bit, member, &count]);
         };
-        match change {
-            Change::Added { value, .. } => entry(Some(value), None, 1),
-            Change::Updated { old, value, .. } => entry(Some(value), Some(old), 1),
-            Change::Removed { old, .. } | Change::Expired { old, .. } => entry(None, Some(old), 1),
-            Change::Cleared { count } => entry(None, None, *count),
-            Change::ItemAdded { item } | Change::ItemRemoved { item } => {
-                write(&[&values.then_some(item), member, &change.bit()]);
+        match (listen::style(self.code), change) {
+            (Some(Style::ReplicatedEntry), Change::Expired { .. }) => entry(Change::EVICTED),
+            (Some(Style::Entry | Style::ReplicatedEntry), _) => entry(change.bit()),
+            (Some(Style::Invalidation), _) => write(&[&change.key(), member, &SERIES, &SEQUENCE]),
+            (Some(Style::Item), _) => write(&[&value, member, &change.bit()]),
+            (Some(Style::Directory), Change::ItemAdded { item } | Change::ItemRemoved { item }) => {
+                let Some(structure) = Structure::of_item(item) else { return };
+                let what = if change.bit() == Change::ADDED { "CREATED" } else { "DESTROYED" };
+                write(&[&structure, &what, member]);
             }
-            Change::Published { message, time } => write(&[message, time, member]),
-            Change::Stored { id, record } => write(&[id, record, member]),
+            (_, Change::Published { message, time }) => write(&[message, time, member]),
+            (_, Change::Stored { id, record, had_one }) => write(&[id, record, member, had_one]),
+            _ => {}
         }
     }
 }
@@ -84,22 +94,22 @@ impl Message {
     /// The message is malformed.
     pub fn push(&self) -> Result<Option<Push>> {
         let (partition, mut reader) = self.addressed()?;
-        let (member, change) = match self.code {
-            MEMBERS => return Ok(Some(Push::Members(reader.take()?))),
-            OWNERS => return Ok(Some(Push::Owners(reader.take()?))),
-            GAP => return Ok(Some(Push::Gap)),
-            KEY_EVENT | MAP_EVENT => entry_event(&mut reader)?,
-            SET_EVENT => {
+        let (member, change) = match (self.code, listen::style(self.code.wrapping_sub(2))) {
+            (MEMBERS, _) => return Ok(Some(Push::Members(reader.take()?))),
+            (OWNERS, _) => return Ok(Some(Push::Owners(reader.take()?))),
+            (GAP, _) => return Ok(Some(Push::Gap)),
+            (_, Some(Style::Entry)) => entry_event(&mut reader)?,
+            (_, Some(Style::Item)) => {
                 let (item, (member, bit)): (_, (_, i32)) = reader.take()?;
                 (member, if bit == Change::ADDED { Change::ItemAdded { item } } else { Change::ItemRemoved { item } })
             }
-            TOPIC_EVENT => {
+            (_, Some(Style::Message)) => {
                 let (message, (time, member)) = reader.take()?;
                 (member, Change::Published { message, time })
             }
-            CATALOG_EVENT => {
-                let (id, (record, member)) = reader.take()?;
-                (member, Change::Stored { id, record })
+            (_, Some(Style::Record)) => {
+                let ((id, record), (member, had_one)) = reader.take()?;
+                (member, Change::Stored { id, record, had_one })
             }
             _ => return Ok(None),
         };
@@ -115,9 +125,10 @@ fn entry_event(reader: &mut Reader<'_>) -> Result<(crate::MemberId, Change)> {
     let change = match (bit, key, value, old) {
         (Change::ADDED, Some(key), Some(value), _) => Change::Added { key, value },
         (Change::UPDATED, Some(key), Some(value), Some(old)) => Change::Updated { key, old, value },
-        (Change::REMOVED | EVICTED, Some(key), _, Some(old)) => Change::Removed { key, old },
+        (Change::REMOVED, Some(key), _, Some(old)) => Change::Removed { key, old },
+        (Change::EVICTED, Some(key), _, Some(old)) => Change::Evicted { key, old },
         (Change::EXPIRED, Some(key), _, Some(old)) => Change::Expired { key, old },
-        (Change::CLEARED | ALL_EVICTED, ..) => Change::Cleared { count },
+        (Change::CLEARED | Change::ALL_EVICTED, ..) => Change::Cleared { count },
         _ => return Err(Error::invalid(format!("an entry event of type {bit} is not understood"))),
     };
     Ok((member, change))

@@ -130,9 +130,10 @@ impl Encode for Paging {
 impl Decode for Paging {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         reader.composite(|fields| {
-            let (anchors, (predicate, comparator)) = fields.take()?;
+            let given = |data: Option<Data>| data.filter(|data| !data.is_null());
+            let (anchors, predicate, comparator) = (fields.take()?, given(fields.take()?), given(fields.take()?));
             let (page_size, (page, iteration)) = fields.take()?;
-            let one_key: Option<Data> = fields.take()?;
+            let one_key = given(fields.take()?);
             // Only newer clients send a list of keys. A null in its place is passed with the rest.
             let mut partition_keys = Vec::from_iter(one_key);
             if fields.skip(BEGIN) {

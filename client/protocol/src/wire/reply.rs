@@ -6,11 +6,15 @@ use uuid::Uuid;
 
 use super::{
     Message, ReplyTo,
-    error::read_error,
+    error::{read_error, write_error},
     frame::{Reader, Writer},
-    param::{Decode, Encode, Framed},
+    param::{Decode, Encode, Framed, Packed},
+    shapes::{Endless, ObjectInfo},
 };
-use crate::{Error, Reply, Result, StoredConflict};
+use crate::{Data, Error, Found, Reply, Result, StoredConflict};
+
+/// Hazelcast's two ways to set an entry with a max-idle have a value in their replies, which is always null.
+const ANSWERED_WITH_NULL: [u32; 2] = [0x01_45_00, 0x01_47_00];
 
 /// Which [`Reply`] to expect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,11 +23,29 @@ pub enum Shape {
     Done,
     Flag,
     Count,
+    Int,
+    Long,
+    Tally,
+    Ids,
     Value,
     Values,
     Entries,
     EntryPage,
     ItemPage,
+    ProjectedPage,
+    Stretch,
+    View,
+    FoundValues,
+    FoundEntries,
+    FoundAggregate,
+    FoundProjected,
+    FoundValuePage,
+    FoundEntryPage,
+    Tenancy,
+    Ownership,
+    Structures,
+    Schema,
+    Members,
     Token,
     Receipt,
     Records,
@@ -38,7 +60,35 @@ impl ReplyTo {
     /// Appends the reply to `out`.
     pub fn write(self, out: &mut BytesMut, reply: &Reply) {
         match reply {
+            Reply::Done if ANSWERED_WITH_NULL.contains(&self.code) => self.respond(out, &[&None::<Data>]),
             Reply::Done => self.respond(out, &[]),
+            Reply::Int(number) => self.respond(out, &[number]),
+            Reply::Long(number) => self.respond(out, &[number]),
+            // One replica, and no vector clock for the client to keep.
+            Reply::Tally(count) => self.respond(out, &[count, &Packed::<u8>(Vec::new()), &1_i32]),
+            Reply::Ids(first, count) => self.respond(out, &[first, &1_i64, count]),
+            Reply::ProjectedPage(next, parts) => self.respond(out, &[parts, next]),
+            Reply::Stretch(items, next) => {
+                let sequences = Vec::from_iter(next.saturating_sub(items.len() as i64)..*next);
+                self.respond(out, &[&(items.len() as u32), items, &sequences, next]);
+            }
+            Reply::View(view) => self.respond(out, &[view, &Endless(view.as_ref().and_then(|view| view.max_idle))]),
+            Reply::Found(found) => match &**found {
+                Found::Values(values) => self.respond(out, &[values]),
+                Found::Entries(entries) => self.respond(out, &[entries]),
+                Found::Aggregate(value) => self.respond(out, &[value]),
+                Found::Projected(parts) => self.respond(out, &[parts]),
+                Found::ValuePage(values, anchors) => self.respond(out, &[values, anchors]),
+                Found::EntryPage(entries, anchors) => self.respond(out, &[entries, anchors]),
+            },
+            Reply::KeyIsLocked => write_error(out, self, &Error::unavailable("the key is locked")),
+            Reply::Tenancy(id, lease, period) => self.respond(out, &[id, lease, period]),
+            Reply::Ownership(hold) => self.respond(out, &[hold]),
+            Reply::Structures(structures) => {
+                self.respond(out, &[&Vec::from_iter(structures.iter().cloned().map(ObjectInfo))]);
+            }
+            Reply::Schema(schema) => self.respond(out, &[schema]),
+            Reply::Members(members) => self.respond(out, &[&Packed(members.clone())]),
             Reply::Flag(flag) => self.respond(out, &[flag]),
             Reply::Count(count) => self.respond(out, &[&i32::try_from(*count).unwrap_or(i32::MAX)]),
             Reply::Value(value) => self.respond(out, &[value]),
@@ -70,11 +120,36 @@ impl Message {
     /// The member's error, or that the reply is malformed.
     pub fn reply(&self, shape: Shape) -> Result<Reply> {
         let mut reader = self.response()?;
+        let found = |found| Reply::Found(Box::new(found));
         let mut read = || {
             Ok(match shape {
                 Shape::Done => Reply::Done,
                 Shape::Flag => Reply::Flag(reader.take()?),
                 Shape::Count => Reply::Count(reader.take::<u32>()?.into()),
+                Shape::Int => Reply::Int(reader.take()?),
+                Shape::Long => Reply::Long(reader.take()?),
+                Shape::Tally => Reply::Tally(reader.take()?),
+                Shape::Ids => match reader.take()? {
+                    (first, (1_i64, count)) => Reply::Ids(first, count),
+                    // Hazelcast's are not consecutive, so only the first can be used.
+                    (first, _) => Reply::Ids(first, 1),
+                },
+                Shape::ProjectedPage => reader.take().map(|(parts, next)| Reply::ProjectedPage(next, parts))?,
+                Shape::Stretch => reader.take().map(|(_, (items, next)): (u32, _)| Reply::Stretch(items, next))?,
+                Shape::View => Reply::View(reader.take()?),
+                Shape::FoundValues => found(Found::Values(reader.take()?)),
+                Shape::FoundEntries => found(Found::Entries(reader.take()?)),
+                Shape::FoundAggregate => found(Found::Aggregate(reader.take()?)),
+                Shape::FoundProjected => found(Found::Projected(reader.take()?)),
+                Shape::FoundValuePage => found(Found::ValuePage(reader.take()?, reader.take()?)),
+                Shape::FoundEntryPage => found(Found::EntryPage(reader.take()?, reader.take()?)),
+                Shape::Tenancy => Reply::Tenancy(reader.take()?, reader.take()?, reader.take()?),
+                Shape::Ownership => Reply::Ownership(reader.take()?),
+                Shape::Structures => {
+                    Reply::Structures(reader.take::<Vec<_>>()?.into_iter().map(|ObjectInfo(it)| it).collect())
+                }
+                Shape::Schema => Reply::Schema(reader.take()?),
+                Shape::Members => Reply::Members(reader.packed()?),
                 Shape::Value => Reply::Value(reader.take()?),
                 Shape::Values => Reply::Values(reader.take()?),
                 Shape::Entries => Reply::Entries(reader.take()?),

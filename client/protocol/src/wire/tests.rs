@@ -20,26 +20,28 @@ fn sent(call: &Call) -> Message {
 }
 
 fn put() -> Call {
-    let op = MapOp::Put { key: "a".into(), value: "b".into(), ttl: Some(Duration::from_secs(1)) };
+    let op = MapOp::Put {
+        key: "a".into(),
+        value: "b".into(),
+        by: Thread::NONE,
+        ttl: Some(Duration::from_secs(1)),
+        max_idle: None,
+    };
     Call::Request(Request::Map("m".into(), op))
 }
 
 fn calls() -> Vec<Call> {
     let (key, second) = (Data::from("k"), Duration::from_secs(1));
-    let source = |kind| Source { kind, name: "s".into() };
+    let source = |kind| Structure { kind, name: "s".into() };
     let scan = MapOp::Scan { partition: 5.try_into().unwrap(), cursor: Cursor::START, limit: 9 };
     let acquire = LockOp::Acquire { holder: Holder(Uuid::from_u128(3)), lease: second, wait: second * 2 };
     let changes = vec![("a".into(), Some(key.clone())), ("b".into(), None)];
     vec![
         put(),
         Call::Authenticate(Credentials { cluster_name: "dev".into(), client: Uuid::from_u128(1), extensions: true }),
-        Call::Subscribe(Subscription {
-            key: Some(key.clone()),
-            changes: 5,
-            ..Subscription::to(source(SourceKind::Map))
-        }),
-        Call::Subscribe(Subscription { local_only: true, ..Subscription::to(source(SourceKind::Topic)) }),
-        Call::Unsubscribe(source(SourceKind::Set), Uuid::from_u128(2)),
+        Call::Subscribe(Subscription { key: Some(key.clone()), changes: 5, ..Subscription::to(source(Kind::Map)) }),
+        Call::Subscribe(Subscription { local_only: true, ..Subscription::to(source(Kind::Topic)) }),
+        Call::Unsubscribe(source(Kind::Set), Uuid::from_u128(2)),
         Call::Request(Request::Map("m".into(), scan)),
         Call::Request(Request::Map("m".into(), MapOp::PutAll { entries: vec![(key.clone(), key.clone())] })),
         Call::Request(Request::Set("s".into(), SetOp::AddAll { items: vec![key] })),
@@ -70,7 +72,7 @@ fn calls_survive_a_stream_that_comes_a_byte_at_a_time() {
     let (mut decoder, mut input, mut read) = (Decoder::default(), BytesMut::new(), Vec::new());
     for byte in stream {
         input.extend([byte]);
-        read.extend(decoder.next(&mut input, MAX_MESSAGE).unwrap().map(|message| message.call().unwrap()));
+        read.extend(decoder.next(&mut input, MAX_MESSAGE).unwrap().map(|message| message.call(Uuid::nil()).unwrap()));
     }
     assert_eq!(read, calls());
 }
@@ -117,9 +119,9 @@ fn a_welcome_carries_the_view() {
 
 #[test]
 fn an_unknown_message_is_unsupported() {
-    for code in [0x01_2E_00, 0x21_01_00, 0x00_0D_00] {
+    for code in [0x01_14_00, 0x21_01_00, 0x00_0D_00] {
         let unknown = message(|out| frame::Writer::request(out, code, Correlation(1), None, &[]));
-        assert_eq!(unknown.call().unwrap_err().kind(), ErrorKind::Unsupported);
+        assert_eq!(unknown.call(Uuid::nil()).unwrap_err().kind(), ErrorKind::Unsupported);
     }
 }
 
@@ -140,8 +142,15 @@ proptest! {
         for (at, byte) in damage {
             *at.get_mut(&mut bytes) = byte;
         }
-        if let Ok(Some(message)) = Decoder::default().next(&mut bytes, MAX_MESSAGE) && let Ok(call) = message.call() {
-            prop_assert_eq!(sent(&call).call(), Ok(call));
+        if let Ok(Some(message)) = Decoder::default().next(&mut bytes, MAX_MESSAGE) && let Ok(call) = message.call(Uuid::nil()) {
+            // Only stock clients have near caches, and only a map's key locks are sent.
+            let is_only_read = matches!(
+                call,
+                Call::Subscribe(Subscription { purpose: Purpose::NearCache, .. })
+                    | Call::Request(Request::KeyLock(Structure { kind: Kind::MultiMap, .. }, _))
+            );
+            prop_assume!(!is_only_read);
+            prop_assert_eq!(sent(&call).call(Uuid::nil()), Ok(call));
         }
     }
 }

@@ -7,6 +7,8 @@ use crate::excerpt;
 /// Whether a value with this type id is an instance of the class or interface `name`.
 pub(super) fn is_instance(type_id: i32, name: &str) -> Result<bool> {
     const ARRAYS: [&str; 9] = ["[B", "[Z", "[C", "[S", "[I", "[J", "[F", "[D", "[Ljava.lang.String;"];
+    const FINAL_OR_NUMBER: [&str; 10] =
+        ["String", "Boolean", "Character", "Byte", "Short", "Integer", "Long", "Float", "Double", "Number"];
     const NUMBER: &str = "java.lang.Number";
     const TEMPORAL: &str = "java.time.temporal.Temporal";
     let names: &[&str] = match type_id {
@@ -31,6 +33,9 @@ pub(super) fn is_instance(type_id: i32, name: &str) -> Result<bool> {
         TIME => &["java.time.LocalTime", TEMPORAL],
         DATE_TIME => &["java.time.LocalDateTime", TEMPORAL],
         OFFSET_DATE_TIME => &["java.time.OffsetDateTime", TEMPORAL],
+        COMPACT | PORTABLE if FINAL_OR_NUMBER.iter().any(|class| name.strip_prefix("java.lang.") == Some(class)) => {
+            return Ok(false);
+        }
         _ => {
             let name = excerpt(name);
             return Err(Error::unsupported(format!("only Java can tell if a value of type id {type_id} is a {name}")));

@@ -36,6 +36,8 @@ pub(crate) enum Rule {
 /// Each part is applied to every row, and each pattern may take a megabyte.
 const MAX_PARTS: usize = 10_000;
 const MAX_PATTERNS: usize = 256;
+/// Each may be converted to every class.
+const MAX_LISTED: usize = 100_000;
 
 impl Filter {
     /// Compiles what a client sent.
@@ -115,11 +117,12 @@ impl Rule {
 struct Compiler {
     parts: usize,
     patterns: usize,
+    listed: usize,
 }
 
 impl Compiler {
     fn rule(&mut self, condition: Condition) -> Result<Rule> {
-        count(&mut self.parts, MAX_PARTS, "parts")?;
+        count(&mut self.parts, 1, MAX_PARTS, "parts")?;
         let mut rules = |parts: Vec<_>| parts.into_iter().map(|part| self.rule(part)).collect::<Result<_>>();
         Ok(match condition {
             Condition::And(parts) => Rule::All(rules(parts)?),
@@ -147,11 +150,14 @@ impl Compiler {
                 (path, Test::Order { less, or_equal, bound: Literals::new(&[value], false)? })
             }
             Condition::Between(path, low, high) => (path, Test::Between(Literals::new(&[low, high], false)?)),
-            Condition::In(path, values) => (path, Test::In(Literals::new(&values, true)?)),
+            Condition::In(path, values) => {
+                count(&mut self.listed, values.len(), MAX_LISTED, "values in lists")?;
+                (path, Test::In(Literals::new(&values, true)?))
+            }
             // A null pattern is met by null alone.
             Condition::Pattern(path, _, None) => (path, Test::In(Literals::new(&[None], true)?)),
             Condition::Pattern(path, syntax, Some(text)) => {
-                count(&mut self.patterns, MAX_PATTERNS, "patterns")?;
+                count(&mut self.patterns, 1, MAX_PATTERNS, "patterns")?;
                 (path, Test::Fits(Pattern::compile(syntax, &text)?))
             }
             _ => return Err(Error::unsupported("a partition predicate cannot be inside another predicate")),
@@ -160,7 +166,7 @@ impl Compiler {
     }
 }
 
-fn count(counter: &mut usize, limit: usize, what: &str) -> Result<()> {
-    *counter += 1;
+fn count(counter: &mut usize, more: usize, limit: usize, what: &str) -> Result<()> {
+    *counter += more;
     if *counter > limit { Err(Error::invalid(format!("the predicate has more than {limit} {what}"))) } else { Ok(()) }
 }

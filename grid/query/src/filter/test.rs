@@ -38,6 +38,10 @@ impl Literals {
         Ok(Self { given: values.iter().map(read).collect::<Result<_>>()?, sort, converted: Default::default() })
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.given.len()
+    }
+
     /// What an attribute of this class is compared with, unless one of them cannot be converted.
     #[inline]
     pub(crate) fn for_class(&self, class: Class) -> Option<&[Scalar<'static>]> {

@@ -1,10 +1,12 @@
 //! Indexes, which say where the matches of a query may be.
 //!
 //! An index keeps a hash or a prefix of each value, so it finds too many rows, never too few. It
-//! also gives way wherever a scan would fail, so that having one does not hide an error.
+//! also gives way where the test of its attribute would fail, so that it does not hide that error.
 
 mod probe;
 mod runs;
+#[cfg(test)]
+mod tests;
 
 use filbert_protocol::{Error, ErrorKind, IndexKind, IndexSpec, Result};
 use smallvec::SmallVec;

@@ -32,6 +32,8 @@ pub(super) struct Span {
     pub(super) hash: Option<u32>,
 }
 
+/// Every partition looks up every value. Past this many, a scan is usually faster.
+const MAX_LOOKUPS: usize = 4_096;
 const CLOSED_RANGE: usize = 1_000;
 const OPEN_RANGE: usize = 100_000;
 
@@ -55,7 +57,7 @@ impl Probe {
 
     fn of_test(path: &Path, test: &Test, kind: IndexKind) -> Option<Self> {
         let (cost, range) = match test {
-            Test::In(literals) => (literals.for_class(Class::Null)?.len(), false),
+            Test::In(literals) => (Some(literals.len()).filter(|&count| count <= MAX_LOOKUPS)?, false),
             _ if kind == IndexKind::Hash => return None,
             Test::Fits(pattern) if pattern.prefix.is_empty() => return None,
             Test::Order { .. } => (OPEN_RANGE, true),

@@ -52,6 +52,15 @@ pub(crate) struct List<'a> {
 
 impl Node<'_> {
     const NULL: Self = Self::Scalar(Scalar::Null);
+
+    /// Roughly the work of reading it, which is never more than its size.
+    fn weight(&self) -> usize {
+        1 + match self {
+            Self::Scalar(Scalar::Text(text)) => text.len(),
+            Self::Portable(record) => record.field_count(),
+            _ => 0,
+        }
+    }
 }
 
 impl<'a> Object<'a> {
@@ -156,21 +165,20 @@ impl Path {
     }
 
     fn walk<'a>(&self, node: Node<'a>, steps: &[Step], budget: &mut Budget, visit: Visitor<'_, 'a>) -> Result<bool> {
+        budget.spend(node.weight())?;
         let Some((step, rest)) = steps.split_first() else { return visit(node) };
         let next = match (node, step) {
             (Node::Scalar(Scalar::Null), Step::Item(_)) => None,
             (Node::Scalar(Scalar::Null), _) => return visit(Node::Absent),
             (record, Step::Field(name)) => self.field(&record, name)?,
             (Node::List(mut list), Step::Item(index)) => {
-                budget.spend(list.items.len().min(*index))?;
                 // `nth` would pass over an error, and go on through a length that is not true.
-                list.items.by_ref().take(*index).try_for_each(|item| item.map(drop))?;
+                list.items.by_ref().take(*index).try_for_each(|item| budget.spend(item?.weight()))?;
                 list.items.next().transpose()?
             }
             (Node::List(list), Step::Any) if list.items.len() == 0 => return visit(Node::Absent),
             (Node::List(list), Step::Any) => {
                 for item in list.items {
-                    budget.spend(1)?;
                     if self.walk(item?, rest, budget, visit)? {
                         return Ok(true);
                     }

@@ -58,6 +58,10 @@ impl<'a> Record<'a> {
         Ok((table.count()?, table))
     }
 
+    pub(super) fn field_count(self) -> usize {
+        self.table().map_or(0, |(count, _)| count)
+    }
+
     /// The next field's name, and a reader at its type. One that was not written has no position.
     fn next_field(self, table: &mut ObjectReader<'a>) -> Result<Option<(&'a [u8], ObjectReader<'a>)>> {
         let position @ 1.. = table.count()? else { return Ok(None) };

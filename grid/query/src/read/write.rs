@@ -1,8 +1,8 @@
 //! Serializes what was found, for a client to read.
 
-use filbert_protocol::{Data, ObjectWriter, Result, type_id::*};
+use filbert_protocol::{Data, Error, ObjectWriter, Result, type_id::*};
 
-use super::{List, Node, Object, is_counted, json, malformed, portable};
+use super::{List, Node, Object, is_counted, json, portable};
 use crate::{Row, scalar::Scalar};
 
 /// The class by which clients know an entry inside a result.
@@ -26,7 +26,7 @@ impl Node<'_> {
             Self::Whole(Object { type_id, body }) if is_counted(type_id) => _ = writer.int(type_id).counted(body),
             Self::Whole(Object { type_id, body }) => _ = writer.int(type_id).bytes(body),
         }
-        Ok(())
+        check_size(writer)
     }
 
     /// Null has a type id of its own here.
@@ -48,11 +48,16 @@ impl List<'_> {
                 Node::Scalar(scalar) if self.typed != NULL => scalar.write(writer),
                 item => item.write(writer)?,
             }
-            if writer.0.len() > MAX_RESULT {
-                return Err(malformed());
-            }
+            check_size(writer)?;
         }
         Ok(())
+    }
+}
+
+fn check_size(writer: &ObjectWriter) -> Result<()> {
+    match writer.0.len() {
+        ..=MAX_RESULT => Ok(()),
+        _ => Err(Error::invalid(format!("one result of the query is larger than {MAX_RESULT} bytes"))),
     }
 }
 

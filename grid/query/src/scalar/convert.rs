@@ -17,6 +17,7 @@ impl Scalar<'_> {
             (_, Class::Text) => Text(self.to_string().into()),
             (Text(text), _) => parse(text, class)?,
             (Bool(value), Class::BigInteger | Class::Decimal) => Int(i64::from(*value), I64).convert(class)?,
+            (Char(_), Class::BigInteger | Class::Decimal) => parse(&self.to_string(), class)?,
             (Decimal(value), Class::BigInteger) => BigInteger(value.with_scale(0).into()),
             (BigInteger(value), Class::Decimal) => Decimal(value.clone()),
             (Float(value, _), Class::Decimal) => parse(&Float(*value, F64).to_string(), class)?,

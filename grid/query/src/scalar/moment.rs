@@ -55,7 +55,9 @@ impl Moment {
     /// Reads ISO 8601.
     pub(super) fn parse(class: Class, text: &str) -> Option<Self> {
         if class == Class::Time {
-            return Some(Self::of(class, civil::Date::ZERO.to_datetime(text.parse().ok()?), 0));
+            // The parser would also take the time out of a whole date and time.
+            let time = text.parse().ok().filter(|_| text.get(2..3) == Some(":"))?;
+            return Some(Self::of(class, civil::Date::ZERO.to_datetime(time), 0));
         }
         let pieces = jiff::fmt::temporal::Pieces::parse(text).ok()?;
         let (time, offset) = match (class, pieces.time(), pieces.to_numeric_offset()) {

@@ -127,14 +127,15 @@ impl Exchange {
     pub(super) fn claim(&mut self, keeper: MemberId, id: &Id, held: Stamp, now: Moment) -> bool {
         let acquire = LockOp::Acquire { holder: holder(keeper), lease: LOCK_LEASE, wait: Duration::ZERO };
         self.missing.wanted(id).is_some_and(|wanted| wanted <= held)
-            && self.lock(id, &acquire, now) != Reply::Token(None)
+            && matches!(self.lock(id, &acquire, now), Some(Reply::Token(Some(_))))
     }
 
     /// The put, the removal from the missing set and the unlock, as one step. A keeper that has
     /// lost the lock puts nothing.
     pub(super) fn put(&mut self, keeper: MemberId, record: Record, now: Moment) -> bool {
         let (id, stamp) = (record.id.clone(), record.version.stamp);
-        let held = self.lock(&id, &LockOp::Release { holder: holder(keeper), token: None }, now) == Reply::Flag(true);
+        let held =
+            self.lock(&id, &LockOp::Release { holder: holder(keeper), token: None }, now) == Some(Reply::Flag(true));
         let Some(wanted) = self.missing.wanted(&id).filter(|&wanted| held && wanted <= stamp) else { return false };
         let askers = self.missing.remove(&id).unwrap_or_default();
         // The holder may have written since it offered, and then everyone else is behind.
@@ -230,12 +231,12 @@ impl Exchange {
         Some(version.clone())
     }
 
-    fn lock(&mut self, id: &Id, op: &LockOp, now: Moment) -> Reply {
+    fn lock(&mut self, id: &Id, op: &LockOp, now: Moment) -> Option<Reply> {
         let name = Name::from(format!("missing-{id}"));
         // The lock and what it guards change in one step here, so there is nothing to fence.
         let plan = self.locks.plan(&name, op, FencingToken(1));
         plan.effects.iter().for_each(|effect| self.locks.apply(&name, effect, now));
-        plan.reply
+        plan.reply.ok()
     }
 
     /// A merge is not over until news that `heals` is confirmed.

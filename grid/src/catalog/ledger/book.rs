@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::AtomicU64};
 
-use filbert_protocol::{Data, PartitionId};
+use filbert_protocol::PartitionId;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::{
@@ -25,7 +25,7 @@ use crate::{
 const ADOPTED_PER_COMMIT: usize = 4096;
 
 /// Told of each change of content, in the order of the commits. `None` is a commit that is in doubt.
-pub(in crate::catalog) type Watcher = Box<dyn Fn(Option<Vec<(Id, Option<Data>)>>) + Send + Sync>;
+pub(in crate::catalog) type Watcher = Box<dyn Fn(Option<Vec<super::Replaced>>) + Send + Sync>;
 
 pub(super) struct Book {
     pub(super) store: Arc<dyn LocalStore>,

@@ -21,7 +21,14 @@ use crate::{
 pub(super) struct Draft<'a> {
     pub(super) reader: Reader<'a>,
     slots: BTreeMap<Id, Slot>,
-    events: Vec<(Id, Option<Data>)>,
+    events: Vec<Replaced>,
+}
+
+/// An id whose content changed.
+pub(in crate::catalog) struct Replaced {
+    pub(in crate::catalog) id: Id,
+    pub(in crate::catalog) record: Option<Data>,
+    pub(in crate::catalog) had_one: bool,
 }
 
 struct Slot {
@@ -37,7 +44,7 @@ pub(super) struct Commit {
     pub(super) batch: Batch,
     pub(super) postings: Vec<Posting>,
     /// What watchers are to be told.
-    pub(super) events: Vec<(Id, Option<Data>)>,
+    pub(super) events: Vec<Replaced>,
     /// An entry's note was unreadable, so the postings cannot take it out of its sketch.
     pub(super) unposted: Vec<Id>,
 }
@@ -116,8 +123,9 @@ impl<'a> Draft<'a> {
         let (slot, content) =
             (self.slot(id)?, |entry: &Option<Entry>| entry.as_ref().map_or(0, |entry| entry.version.stamp.hash));
         let is_event = content(&slot.after) != content(&entry) && !conflict::is_conflict(id);
+        let had_one = content(&slot.after) != 0;
         (slot.after, slot.body) = (entry, Some(body.clone()));
-        self.events.extend(is_event.then(|| (id.clone(), body)));
+        self.events.extend(is_event.then(|| Replaced { id: id.clone(), record: body, had_one }));
         Ok(())
     }
 

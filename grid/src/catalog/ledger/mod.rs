@@ -27,6 +27,7 @@ use std::{
 use book::Book;
 pub(super) use book::Watcher;
 pub(super) use change::{Change, Outcome};
+pub(super) use draft::Replaced;
 use filbert_protocol::PartitionId;
 pub(super) use index::{Class, Index, symbol};
 use notes::Header;

@@ -1,6 +1,6 @@
 //! Removes the entries and locks whose time has run out.
 
-use super::{Held, MAX_HELD, Primary};
+use super::{Held, MAX_HELD, MAX_LOG_BYTES, Primary};
 use crate::{
     partition::{
         Output,
@@ -20,7 +20,9 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> bool {
-        let limit = if self.log.bytes() < MAX_SWEEP_BYTES { EXPIRY_BATCH } else { 0 };
+        // The log may be long only because it is kept for a copy.
+        let keep_up = self.log.bytes() < MAX_SWEEP_BYTES || self.committed == contents.position.sequence;
+        let limit = if keep_up && self.log.bytes() < MAX_LOG_BYTES / 2 { EXPIRY_BATCH } else { 0 };
         let effects = contents.structures.expired(conditions.now, limit);
         self.expire(contents, effects, conditions, out)
     }
@@ -36,10 +38,13 @@ impl Primary {
         if effects.is_empty() || !conditions.leased || self.stopped || self.held.len() >= MAX_HELD {
             return false;
         }
+        let frees = effects.iter().any(|effect| !matches!(effect, Effect::Map(..)));
         let events = self.write(contents, effects.into(), conditions, out);
         self.held.push_back(Held { after: contents.position.sequence, reply: None, wrote: true, events });
         self.commit(contents, conditions, out);
-        self.serve_waiters(contents, conditions, out);
+        if frees {
+            self.serve_waiters(contents, None, conditions, out);
+        }
         true
     }
 }

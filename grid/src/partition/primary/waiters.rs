@@ -1,36 +1,84 @@
-//! The line for a partition's locks.
+//! The line of requests that wait for another caller's write.
 
-use filbert_protocol::{Error, LockOp, Request};
+use std::time::Duration;
+
+use filbert_protocol::{Error, Kind, LockOp, Name, Request};
 
 use super::Primary;
 use crate::{
     env::Moment,
     partition::{
-        Output, Responder,
+        Executed, Output, Responder,
         replica::{Conditions, Contents},
     },
 };
 
-/// A request that waits for another caller, as for a lock.
+const MAX_WAITERS: usize = 16_384;
+
+/// A request that waits for another caller, as for a lock or an item.
 pub(super) struct Waiter {
-    pub(super) request: Request,
+    request: Request,
     pub(super) responder: Box<dyn Responder>,
-    pub(super) since: Moment,
+    since: Moment,
     pub(super) deadline: Moment,
 }
 
 impl Primary {
-    pub(super) fn serve_waiters(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {
-        for mut waiter in std::mem::take(&mut self.waiters).into_iter().filter(|waiter| !waiter.responder.is_gone()) {
-            // Or each waiter that has died would hold up the line for a whole lease.
-            if conditions.now - waiter.since >= LockOp::LONG_WAIT {
-                waiter.request.make_provisional();
+    pub(super) fn enqueue(
+        &mut self,
+        (request, wait): (&Request, Duration),
+        responder: impl FnOnce() -> Box<dyn Responder>,
+        now: Moment,
+    ) -> Executed {
+        if self.waiters.len() >= MAX_WAITERS {
+            return Executed::Now(Err(self.overloaded()));
+        }
+        self.waiters.push_back(Waiter {
+            request: request.clone(),
+            responder: responder(),
+            since: now,
+            deadline: now + wait,
+        });
+        Executed::Later
+    }
+
+    /// Tries those who wait for the structure that has `changed`, or everyone. One's write can let in
+    /// another who is ahead of it, as a take does an offer, so it goes round until nobody writes.
+    pub(super) fn serve_waiters(
+        &mut self,
+        contents: &mut Contents,
+        changed: Option<(Kind, &Name)>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        let mut tried_at = None;
+        while tried_at.replace(contents.position) != Some(contents.position) {
+            for _ in 0..self.waiters.len() {
+                let Some(waiter) = self.waiters.pop_front() else { return };
+                if changed.is_some_and(|changed| waiter.request.structure() != Some(changed)) {
+                    self.waiters.push_back(waiter);
+                } else if !waiter.responder.is_gone() {
+                    self.try_waiter(contents, waiter, conditions, out);
+                }
             }
-            match self.plan(contents, &waiter.request, conditions) {
-                Ok(plan) if plan.blocked && conditions.now < waiter.deadline => self.waiters.push_back(waiter),
-                Ok(plan) => self.carry_out(contents, plan, waiter.responder, conditions, out),
-                Err(refusal) => out.push(Output::Respond(waiter.responder, Err(refusal))),
-            }
+        }
+    }
+
+    fn try_waiter(
+        &mut self,
+        contents: &mut Contents,
+        mut waiter: Waiter,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        // Or each waiter that has died would hold up the line for a whole lease.
+        if conditions.now - waiter.since >= LockOp::LONG_WAIT {
+            waiter.request.make_provisional();
+        }
+        match self.plan(contents, &waiter.request, conditions) {
+            Ok(plan) if plan.blocked && conditions.now < waiter.deadline => self.waiters.push_back(waiter),
+            Ok(plan) => self.carry_out(contents, (&waiter.request, plan), waiter.responder, conditions, out),
+            Err(refusal) => out.push(Output::Respond(waiter.responder, Err(refusal))),
         }
     }
 

@@ -1,17 +1,24 @@
 //! An entry in either of its two forms, and the bytes of the small one.
 
-use std::time::Duration;
-
 use filbert_protocol::{Data, Packed};
+use filbert_query::Row;
 
+use super::timers::{Stored, Timers};
 use crate::env::Moment;
 
 /// A larger entry has allocations of its own, which replies and copies can share.
 pub(super) const MAX_SMALL: usize = 2048;
-const HEADER: usize = 6;
-const DEADLINE: usize = 12;
+const HEADER: usize = 10;
 /// In the value's length.
-const HAS_DEADLINE: u16 = 1 << 15;
+const HAS_TIMERS: u16 = 1 << 15;
+
+/// What an entry has besides its key and value.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(in crate::structures) struct Marks {
+    /// `None` asks for the next: zero for a new entry.
+    pub(in crate::structures) version: Option<u32>,
+    pub(in crate::structures) timers: Option<Timers>,
+}
 
 #[derive(Clone, Copy)]
 pub(in crate::structures) enum Entry<'a> {
@@ -23,15 +30,17 @@ pub(in crate::structures) enum Entry<'a> {
 pub(in crate::structures) struct Large {
     pub(super) key: Data,
     pub(super) value: Data,
-    pub(super) deadline: Option<Moment>,
+    pub(super) version: u32,
+    pub(super) timers: Option<Stored>,
 }
 
-/// Stored as the headers of key and value, their lengths, their bodies, and any deadline.
+/// Stored as the headers of key and value, their lengths, the version, their bodies, and any timers.
 #[derive(Clone, Copy)]
 pub(in crate::structures) struct Record<'a> {
     pub(super) key: Packed<'a>,
     pub(super) value: Packed<'a>,
-    pub(super) deadline: Option<Moment>,
+    pub(super) version: u32,
+    pub(super) timers: Option<&'a Stored>,
 }
 
 impl<'a> Entry<'a> {
@@ -54,7 +63,26 @@ impl<'a> Entry<'a> {
     }
 
     pub(in crate::structures) fn deadline(self) -> Option<Moment> {
-        self.record().deadline
+        self.timers().map(Timers::deadline)
+    }
+
+    #[inline]
+    pub(in crate::structures) fn timers(self) -> Option<Timers> {
+        self.record().timers.map(Timers::load)
+    }
+
+    pub(in crate::structures) fn version(self) -> u32 {
+        self.record().version
+    }
+
+    pub(in crate::structures) fn marks(self) -> Marks {
+        Marks { version: Some(self.version()), timers: self.timers() }
+    }
+
+    #[inline]
+    pub(in crate::structures) fn row(self) -> Row<'a> {
+        let Record { key, value, .. } = self.record();
+        Row { key, value }
     }
 
     pub(super) fn size(self) -> usize {
@@ -65,8 +93,8 @@ impl<'a> Entry<'a> {
     pub(super) fn record(self) -> Record<'a> {
         match self {
             Self::Small(record) => record,
-            Self::Large(Large { key, value, deadline }) => {
-                Record { key: key.packed(), value: value.packed(), deadline: *deadline }
+            Self::Large(Large { key, value, version, timers }) => {
+                Record { key: key.packed(), value: value.packed(), version: *version, timers: timers.as_ref() }
             }
         }
     }
@@ -76,22 +104,20 @@ impl<'a> Record<'a> {
     /// The record that [`write`](Self::write) put at the start of `bytes`.
     #[inline]
     pub(super) fn read(bytes: &'a [u8]) -> Self {
-        let (&[key_header, value_header, a, b, c, d], rest) = bytes.split_first_chunk().expect("a record is whole");
+        let (header, rest) = bytes.split_first_chunk::<HEADER>().expect("a record is whole");
+        let [key_header, value_header, a, b, c, d, version @ ..] = *header;
         let (key_length, value_length) = (u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d]));
         let (key, rest) = rest.split_at(key_length.into());
-        let (value, rest) = rest.split_at((value_length & !HAS_DEADLINE).into());
-        let deadline = rest.first_chunk::<DEADLINE>().filter(|_| value_length & HAS_DEADLINE != 0);
-        let deadline = deadline.map(|&[seconds @ .., a, b, c, d]| {
-            Moment(Duration::new(u64::from_le_bytes(seconds), u32::from_le_bytes([a, b, c, d])))
-        });
+        let (value, rest) = rest.split_at((value_length & !HAS_TIMERS).into());
         Self {
             key: Packed { header: key_header, body: key },
             value: Packed { header: value_header, body: value },
-            deadline,
+            version: u32::from_le_bytes(version),
+            timers: rest.first_chunk().filter(|_| value_length & HAS_TIMERS != 0),
         }
     }
 
-    /// Like [`read`](Self::read), for bytes from a peer, where a deadline would mean nothing.
+    /// Like [`read`](Self::read), for bytes from a peer, where timers would mean nothing.
     pub(super) fn read_foreign(bytes: &'a [u8]) -> Option<Self> {
         let &[_, _, a, b, c, d] = bytes.first_chunk()?;
         // A flag in the value's length makes it too long.
@@ -101,21 +127,21 @@ impl<'a> Record<'a> {
 
     /// Fills `bytes`, which has this small record's size.
     pub(super) fn write(self, mut bytes: &mut [u8]) {
-        let flag = if self.deadline.is_some() { HAS_DEADLINE } else { 0 };
+        let flag = if self.timers.is_some() { HAS_TIMERS } else { 0 };
         let [a, b] = (self.key.body.len() as u16).to_le_bytes();
         let [c, d] = (self.value.body.len() as u16 | flag).to_le_bytes();
         let mut put = |part: &[u8]| bytes.split_off_mut(..part.len()).expect("it has the size").copy_from_slice(part);
-        put(&[self.key.header, self.value.header, a, b, c, d]);
+        let [e, f, g, h] = self.version.to_le_bytes();
+        put(&[self.key.header, self.value.header, a, b, c, d, e, f, g, h]);
         put(self.key.body);
         put(self.value.body);
-        if let Some(Moment(deadline)) = self.deadline {
-            put(&deadline.as_secs().to_le_bytes());
-            put(&deadline.subsec_nanos().to_le_bytes());
+        if let Some(timers) = self.timers {
+            put(timers);
         }
     }
 
     pub(super) fn size(self) -> usize {
-        HEADER + self.key.body.len() + self.value.body.len() + self.deadline.map_or(0, |_| DEADLINE)
+        HEADER + self.key.body.len() + self.value.body.len() + self.timers.map_or(0, |timers| timers.len())
     }
 
     pub(super) fn is_small(self) -> bool {

@@ -5,10 +5,10 @@ use std::ops::Range;
 use filbert_protocol::{Data, Packed};
 
 use super::{
-    Place,
-    entry::{Entry, Large, MAX_SMALL, Record},
+    Place, Timers,
+    entry::{Entry, Large, MAX_SMALL, Marks, Record},
 };
-use crate::{env::Moment, structures::lookup::Region};
+use crate::structures::lookup::Region;
 
 /// These bound the work of any one write, which at worst copies the leaf.
 const MAX_SLOTS: usize = 256;
@@ -48,6 +48,11 @@ impl Leaf {
         self.slots.iter().map(|&slot| (slot.place, self.entry(slot)))
     }
 
+    pub(super) fn at(&self, place: Place) -> impl Iterator<Item = Entry<'_>> {
+        let slots = self.slots[self.first_from(place)..].iter().take_while(move |slot| slot.place == place);
+        slots.map(|&slot| self.entry(slot))
+    }
+
     /// The key's slot and entry, or else the slot that it would get.
     pub(super) fn find(&self, place: Place, key: Packed<'_>) -> Result<(usize, Entry<'_>), usize> {
         // All at once, or each step of the search would wait for a cache line of its own.
@@ -80,12 +85,15 @@ impl Leaf {
         &mut self,
         place: Place,
         (key, value): (&Data, &Data),
-        deadline: Option<Moment>,
+        marks: Marks,
         look: impl FnOnce(Entry<'_>) -> T,
     ) -> Option<T> {
-        let record = Record { key: key.packed(), value: value.packed(), deadline };
-        let large = || Large { key: key.clone(), value: value.clone(), deadline };
-        let (index, seen) = match self.find(place, record.key) {
+        let (packed_key, timers) = (key.packed(), marks.timers.map(Timers::store));
+        let found = self.find(place, packed_key);
+        let version = marks.version.unwrap_or_else(|| found.map_or(0, |(_, old)| old.version().wrapping_add(1)));
+        let record = Record { key: packed_key, value: value.packed(), version, timers: timers.as_ref() };
+        let large = || Large { key: key.clone(), value: value.clone(), version, timers };
+        let (index, seen) = match found {
             Ok((index, old @ Entry::Small(_))) if old.size() == record.size() => {
                 let (seen, at) = (look(old), self.slots[index].at as usize);
                 record.write(&mut self.records[at..][..record.size()]);

@@ -13,17 +13,18 @@ mod leaf;
 mod run;
 #[cfg(test)]
 mod tests;
+mod timers;
 
 use std::sync::Arc;
 
-pub(super) use entry::Entry;
+pub(super) use entry::{Entry, Marks};
 use filbert_protocol::{Cursor, Data, Packed};
 use leaf::Leaf;
 pub(crate) use run::Run;
+pub(crate) use timers::Timers;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::lookup::{Depth, Region};
-use crate::env::Moment;
 
 /// A page ends once it holds this much, whatever was asked for.
 const PAGE_BYTES: usize = 4 << 20;
@@ -63,7 +64,13 @@ impl Scrap {
 
 /// Members must agree on it, or a scan could not move between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place(u32);
+pub(super) struct Place(pub(super) u32);
+
+impl From<Cursor> for Place {
+    fn from(cursor: Cursor) -> Self {
+        Self(Self::LAST.0.saturating_sub(cursor.0))
+    }
+}
 
 impl Place {
     /// A cursor counts down from here, so it has as many values.
@@ -87,6 +94,11 @@ impl Keyed {
         leaf.find(place, key).ok().map(|(_, entry)| entry)
     }
 
+    /// The entries whose keys have this place.
+    pub(super) fn at(&self, place: Place) -> impl Iterator<Item = Entry<'_>> {
+        self.leaves.get(self.leaf_of(place)).into_iter().flat_map(move |leaf| leaf.at(place))
+    }
+
     /// Where one part of a lookup lies. `None` if there is no such part, or it is probably at hand.
     pub(super) fn locate(&self, place: Place, depth: Depth) -> Option<Region> {
         let leaf = self.leaves.get(self.leaf_of(place)).filter(|_| self.len >= SMALL)?;
@@ -101,7 +113,7 @@ impl Keyed {
     pub(super) fn insert<T>(
         &mut self,
         (key, value): (&Data, &Data),
-        deadline: Option<Moment>,
+        marks: Marks,
         look: impl FnOnce(Entry<'_>) -> T,
     ) -> Option<T> {
         if self.leaves.is_empty() {
@@ -110,7 +122,7 @@ impl Keyed {
         let place = Place::of(key.packed());
         let at = self.leaf_of(place);
         let leaf = Arc::make_mut(&mut self.leaves[at]);
-        let seen = leaf.insert(place, (key, value), deadline, look);
+        let seen = leaf.insert(place, (key, value), marks, look);
         self.len += usize::from(seen.is_none());
         if let Some((place, upper)) = leaf.split_if_full() {
             self.leaves.insert(at + 1, Arc::new(upper));
@@ -183,12 +195,20 @@ impl Keyed {
 
     /// About `limit` entries from `cursor` on, and where the rest begin.
     pub(super) fn page(&self, cursor: Cursor, limit: u32) -> (Option<Cursor>, Vec<Entry<'_>>) {
-        let start = Place(Place::LAST.0.saturating_sub(cursor.0));
+        self.page_within(cursor, (limit as usize, PAGE_BYTES))
+    }
+
+    pub(super) fn page_within(
+        &self,
+        cursor: Cursor,
+        (limit, most_bytes): (usize, usize),
+    ) -> (Option<Cursor>, Vec<Entry<'_>>) {
+        let start = Place::from(cursor);
         let entries = self.leaves[self.leaf_of(start)..].iter().flat_map(|leaf| leaf.entries());
         let (mut page, mut bytes, mut last) = (Vec::new(), 0, None);
         for (place, entry) in entries.skip_while(|&(place, _)| place < start) {
             // Keys that share a place must share a page, since the cursor cannot point between them.
-            if last.is_some_and(|last| last != place) && (page.len() >= limit as usize || bytes >= PAGE_BYTES) {
+            if last.is_some_and(|last| last != place) && (page.len() >= limit || bytes >= most_bytes) {
                 return (Some(Cursor(Place::LAST.0 - place.0)), page);
             }
             bytes += entry.size();

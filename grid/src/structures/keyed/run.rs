@@ -13,13 +13,13 @@ use super::{
     leaf::{Leaf, MAX_PACKED_BYTES},
 };
 
-/// Neighbouring entries, at least one, all small and with no deadline. They travel as their records.
+/// Neighbouring entries, at least one, all small and with no timers. They travel as their records.
 #[derive(Clone)]
 pub(crate) struct Run(pub(super) Arc<Leaf>);
 
 impl Run {
     pub(super) fn of(leaf: &Arc<Leaf>) -> Option<Self> {
-        let travels_as_stored = |entry| matches!(entry, Entry::Small(Record { deadline: None, .. }));
+        let travels_as_stored = |entry| matches!(entry, Entry::Small(Record { timers: None, .. }));
         leaf.entries().all(|(_, entry)| travels_as_stored(entry)).then(|| Self(leaf.clone()))
     }
 

@@ -5,7 +5,7 @@ use filbert_protocol::Plain;
 use super::*;
 use crate::codec;
 
-type Model = BTreeMap<Data, (Data, Option<Moment>)>;
+type Model = BTreeMap<Data, (Data, Marks)>;
 
 fn key(number: i32) -> Data {
     Plain::I32(number).into()
@@ -13,12 +13,12 @@ fn key(number: i32) -> Data {
 
 fn filled(keys: std::ops::Range<i32>, value: &Data) -> Keyed {
     let mut keyed = Keyed::new();
-    keys.for_each(|number| _ = keyed.insert((&key(number), value), None, |_| ()));
+    keys.for_each(|number| _ = keyed.insert((&key(number), value), Marks::default(), |_| ()));
     keyed
 }
 
-fn read(entry: Entry<'_>) -> (Data, (Data, Option<Moment>)) {
-    (entry.key(), (entry.value(), entry.deadline()))
+fn read(entry: Entry<'_>) -> (Data, (Data, Marks)) {
+    (entry.key(), (entry.value(), entry.marks()))
 }
 
 fn allocated(keyed: &Keyed) -> usize {
@@ -36,9 +36,10 @@ fn agrees_with_a_btree(mut rng: fastrand::Rng, draw_key: impl Fn(&mut fastrand::
             if rng.u8(..100) < inserts_in_a_hundred {
                 let length = rng.choice([0, 40, 40, 40, 300, 2020, 2030, 5000]).unwrap();
                 let value = Data::from(Plain::Bytes(&vec![rng.u8(..); length]));
-                let deadline = rng.bool().then(|| Moment(Duration::new(rng.u64(..), rng.u32(..1_000_000_000))));
-                let old = keyed.insert((&key, &value), deadline, |old| read(old).1);
-                assert_eq!(old, model.insert(key, (value, deadline)));
+                let mut time = || rng.bool().then(|| Duration::from_nanos(rng.u64(..1 << 60)));
+                let marks = Marks { timers: Timers::new(time(), time()), version: Some(rng.u32(..)) };
+                let old = keyed.insert((&key, &value), marks, |old| read(old).1);
+                assert_eq!(old, model.insert(key, (value, marks)));
             } else {
                 assert_eq!(keyed.remove(&key, |old| read(old).1), model.remove(&key));
             }
@@ -73,7 +74,7 @@ fn a_scan_gives_each_lasting_key_once_while_others_come_and_go() {
         seen.extend(page.into_iter().map(Entry::key).filter(|seen| *seen < key(1000)));
         for _ in 0..5 {
             keyed.remove(&key(passing), |_| ());
-            keyed.insert((&key(passing + 1000), &value), None, |_| ());
+            keyed.insert((&key(passing + 1000), &value), Marks::default(), |_| ());
             passing += 1;
         }
     }
@@ -84,13 +85,13 @@ fn a_scan_gives_each_lasting_key_once_while_others_come_and_go() {
 #[test]
 fn a_copy_made_of_runs_and_single_entries_is_equal() {
     let mut keyed = filled(0..5000, &key(0));
-    keyed.insert((&key(1), &Plain::Bytes(&[0; 5000]).into()), None, |_| ());
-    keyed.insert((&key(2), &key(0)), Some(Moment::default()), |_| ());
+    keyed.insert((&key(1), &Plain::Bytes(&[0; 5000]).into()), Marks::default(), |_| ());
+    keyed.insert((&key(2), &key(0)), Marks { version: None, timers: Timers::new(Some(Duration::ZERO), None) }, |_| ());
     let (mut copy, mut runs) = (Keyed::new(), 0);
     for piece in keyed.snapshot_in_runs(|entry| Err(read(entry)), Ok) {
         match piece {
             Ok(run) => runs += usize::from(copy.append(&codec::decode(&codec::encode(&run)).unwrap())),
-            Err((key, (value, deadline))) => _ = copy.insert((&key, &value), deadline, |_| ()),
+            Err((key, (value, marks))) => _ = copy.insert((&key, &value), marks, |_| ()),
         }
     }
     assert!(runs >= keyed.leaves.len() - 2 && copy.len() == 5000);
@@ -117,9 +118,9 @@ fn a_damaged_run_is_refused_or_still_in_order() {
 fn memory_follows_what_is_stored() {
     let value = Data::from(Plain::Bytes(&[0; 112]));
     let mut keyed = filled(0..40_000, &value);
-    assert!(allocated(&keyed) < keyed.len() * 116 * 13 / 10, "{} each", allocated(&keyed) / keyed.len());
+    assert!(allocated(&keyed) < keyed.len() * 120 * 13 / 10, "{} each", allocated(&keyed) / keyed.len());
     (4000..40_000).for_each(|number| _ = keyed.remove(&key(number), |_| ()));
-    assert!(allocated(&keyed) < keyed.len() * 116 * 15 / 10, "{} each", allocated(&keyed) / keyed.len());
+    assert!(allocated(&keyed) < keyed.len() * 120 * 15 / 10, "{} each", allocated(&keyed) / keyed.len());
     (0..4000).for_each(|number| _ = keyed.remove(&key(number), |_| ()));
     assert_eq!(allocated(&keyed), 0);
 }

@@ -1,8 +1,10 @@
 //! Random operations on a few keys, so that they collide, with all of them written down.
 
+mod objects;
+
 use std::time::Duration;
 
-use filbert::{Client, ErrorKind, MapEvent};
+use filbert::{Client, ErrorKind, Map, MapEvent, query};
 use futures_util::{Stream, StreamExt};
 
 use super::history::{self, Access, Call, Heard, History, Hold, Outcome, Register, Saw, Value};
@@ -32,7 +34,7 @@ impl Worker {
     pub async fn step(&mut self) {
         let (key, value) = (Register::Key(self.rng.u32(..KEYS)), self.history.fresh_value());
         let item = Register::Item(self.rng.u32(..ITEMS));
-        let (register, access) = match self.rng.u32(..20) {
+        let (register, access) = match self.rng.u32(..28) {
             0..6 => (key, Access::Get),
             6..8 => (key, Access::Set(value)),
             8..10 => (key, Access::Put(value)),
@@ -46,7 +48,10 @@ impl Worker {
             15 => (item, Access::PutIfAbsent(PRESENT)),
             16 => (item, Access::Remove),
             17 => return self.publish(value).await,
-            _ => return self.hold_a_lock().await,
+            18 | 19 => return self.hold_a_lock().await,
+            20 => (key, Access::Query),
+            21 => (key, Access::SetLocked(value)),
+            _ => return self.use_an_object().await,
         };
         self.access(register, access).await;
     }
@@ -66,6 +71,7 @@ impl Worker {
         for lock in 0..LOCKS {
             whole &= self.hold(lock, LONGEST_LEASE * 2, LONGEST_LEASE, Some(Duration::ZERO)).await;
         }
+        self.sweep_objects().await;
         whole
     }
 
@@ -82,6 +88,8 @@ impl Worker {
             (Register::Key(key), Access::CompareAndSet(old, new)) => {
                 map.compare_and_set(&key, &old, &new).await.map(Saw::Match)
             }
+            (Register::Key(key), Access::Query) => query(&map, key).await.map(Saw::Value),
+            (Register::Key(key), Access::SetLocked(value)) => set_locked(&map, key, value).await.map(|()| Saw::Nothing),
             (Register::Key(key), Access::Remove) => map.remove(&key).await.map(Saw::Value),
             (Register::Item(item), Access::Get) => set.contains(&item).await.map(presence),
             (Register::Item(item), Access::Remove) => set.remove(&item).await.map(presence),
@@ -131,6 +139,21 @@ impl Worker {
         self.history.log().holds[index].unlock.iter_mut().for_each(|unlock| unlock.outcome = outcome);
         true
     }
+}
+
+async fn query(map: &Map<u32, Value>, key: u32) -> filbert::Result<Option<Value>> {
+    // The answer must be the same whether this works or not.
+    let _ = map.add_hash_index("__key").await;
+    let values = map.matching(&query::key().eq(key)).values().await?;
+    assert!(values.len() < 2, "a query found key {key} twice");
+    Ok(values.first().copied())
+}
+
+/// With a max-idle, so that later reads of the key are writes.
+async fn set_locked(map: &Map<u32, Value>, key: u32, value: Value) -> filbert::Result<()> {
+    let guard = map.lock_key(&key, Duration::from_millis(300), Duration::from_millis(50)).await;
+    let writer = guard.as_ref().ok().and_then(Option::as_deref).unwrap_or(map);
+    writer.set(&key, &value).max_idle(Duration::from_secs(3600)).await
 }
 
 /// An item of the set is a register that holds this or nothing.

@@ -1,10 +1,21 @@
-use std::{borrow::Borrow, collections::BTreeMap, fmt, marker::PhantomData, time::Duration};
+mod key_lock;
+mod matching;
+mod write;
 
-use filbert_protocol::{Change, Data, MapOp, Reply, Request, Result, SourceKind, Ttl};
-use futures_util::future::BoxFuture;
+use std::{
+    borrow::Borrow,
+    collections::BTreeMap,
+    marker::PhantomData,
+    time::{Duration, SystemTime},
+};
+
+use filbert_protocol::{Data, Error, Kind, MapOp, Reply, Request, Result, Structure, Subscription};
+pub use key_lock::KeyGuard;
+pub use matching::Matching;
 use serde::Serialize;
+pub use write::Write;
 
-use super::{Call, Events, FromReply, Iter, Named, PAGE, decode_optional, handle, in_batches, streams::foreign_event};
+use super::{Call, Events, FromReply, Iter, MapEvent, Named, PAGE, decode_optional, handle, in_batches};
 use crate::{
     Value,
     encoding::{decode, encode},
@@ -27,21 +38,20 @@ pub struct Map<K, V> {
 
 handle!(Map<K, V>);
 
-/// A change to a [`Map`].
+/// An entry of a [`Map`], with what is known of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's line explains its fields")]
-pub enum MapEvent<K, V> {
-    /// A key got its first value.
-    Added { key: K, value: V },
-    /// A key's `old` value was replaced.
-    Updated { key: K, old: V, value: V },
-    /// An entry was removed.
-    Removed { key: K, old: V },
-    /// An entry's time ran out.
-    Expired { key: K, old: V },
-    /// This many entries went in a `clear`. One comes from each partition that had any.
-    Cleared { count: u32 },
+pub struct EntryView<V> {
+    /// Its value.
+    pub value: V,
+    /// How often it has been overwritten.
+    pub version: u32,
+    /// How long it lives after a write.
+    pub ttl: Option<Duration>,
+    /// How long it lives unread.
+    pub max_idle: Option<Duration>,
+    /// When it expires if it is left alone, by its member's clock.
+    pub expires: Option<SystemTime>,
 }
 
 impl<K: Value, V: Value> Map<K, V> {
@@ -68,7 +78,12 @@ impl<K: Value, V: Value> Map<K, V> {
         K: Borrow<Q>,
         V: Borrow<W>,
     {
-        self.write(key, value, |key, value, ttl| MapOp::Set { key, value, ttl }, <()>::from_reply)
+        self.write(
+            key,
+            value,
+            |key, value, by, ttl, max_idle| MapOp::Set { key, value, by, ttl, max_idle },
+            <()>::from_reply,
+        )
     }
 
     /// Stores a value, and returns the previous one.
@@ -77,7 +92,7 @@ impl<K: Value, V: Value> Map<K, V> {
         K: Borrow<Q>,
         V: Borrow<W>,
     {
-        self.write(key, value, |key, value, ttl| MapOp::Put { key, value, ttl }, previous)
+        self.write(key, value, |key, value, by, ttl, max_idle| MapOp::Put { key, value, by, ttl, max_idle }, previous)
     }
 
     /// Stores a value unless the key has one, which it then returns.
@@ -86,7 +101,12 @@ impl<K: Value, V: Value> Map<K, V> {
         K: Borrow<Q>,
         V: Borrow<W>,
     {
-        self.write(key, value, |key, value, ttl| MapOp::PutIfAbsent { key, value, ttl }, previous)
+        self.write(
+            key,
+            value,
+            |key, value, by, ttl, max_idle| MapOp::PutIfAbsent { key, value, by, ttl, max_idle },
+            previous,
+        )
     }
 
     /// Stores a value only over the `expected` one, and returns whether it did.
@@ -100,7 +120,7 @@ impl<K: Value, V: Value> Map<K, V> {
         V: Borrow<W>,
     {
         let (key, expected, value) = (encode::<K>(key)?, encode::<V>(expected)?, encode::<V>(value)?);
-        self.call(MapOp::CompareAndSet { key, expected, value }).await
+        self.call(MapOp::CompareAndSet { key, expected, value, by: self.named.thread() }).await
     }
 
     /// Removes an entry, and returns its value.
@@ -108,7 +128,36 @@ impl<K: Value, V: Value> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        decode_optional(self.call(MapOp::Remove { key: encode::<K>(key)? }).await?)
+        decode_optional(self.call(MapOp::Remove { key: encode::<K>(key)?, by: self.named.thread() }).await?)
+    }
+
+    /// Removes an entry as a cache would, unless it is locked, and returns whether it did.
+    pub async fn evict<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<bool>
+    where
+        K: Borrow<Q>,
+    {
+        self.call(MapOp::Evict { key: encode::<K>(key)?, by: self.named.thread() }).await
+    }
+
+    /// Has an entry expire after `ttl` from now, or never, and returns whether there was one.
+    pub async fn set_ttl<Q: Serialize + ?Sized>(&self, key: &Q, ttl: Option<Duration>) -> Result<bool>
+    where
+        K: Borrow<Q>,
+    {
+        self.call(MapOp::SetTtl { key: encode::<K>(key)?, ttl }).await
+    }
+
+    /// An entry with its version and lifetime. This does not count as a read of it.
+    pub async fn view<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<Option<EntryView<V>>>
+    where
+        K: Borrow<Q>,
+    {
+        let found: Option<filbert_protocol::EntryView> = self.call(MapOp::View { key: encode::<K>(key)? }).await?;
+        let Some(filbert_protocol::EntryView { value, version, ttl, max_idle, expires, .. }) = found else {
+            return Ok(None);
+        };
+        let expires = expires.and_then(|since_1970| SystemTime::UNIX_EPOCH.checked_add(since_1970));
+        Ok(Some(EntryView { value: decode(&value)?, version, ttl, max_idle, expires }))
     }
 
     /// The value of each key, in the order given.
@@ -134,7 +183,7 @@ impl<K: Value, V: Value> Map<K, V> {
         self.call(MapOp::Size).await
     }
 
-    /// Removes every entry.
+    /// Removes every entry that is not locked.
     pub async fn clear(&self) -> Result<()> {
         self.call(MapOp::Clear).await
     }
@@ -151,19 +200,16 @@ impl<K: Value, V: Value> Map<K, V> {
 
     /// Every change from now on.
     pub async fn watch(&self) -> Result<Events<MapEvent<K, V>>> {
-        Events::subscribe(&self.named, SourceKind::Map, |change| {
-            Ok(match change {
-                Change::Added { key, value } => MapEvent::Added { key: decode(&key)?, value: decode(&value)? },
-                Change::Updated { key, old, value } => {
-                    MapEvent::Updated { key: decode(&key)?, old: decode(&old)?, value: decode(&value)? }
-                }
-                Change::Removed { key, old } => MapEvent::Removed { key: decode(&key)?, old: decode(&old)? },
-                Change::Expired { key, old } => MapEvent::Expired { key: decode(&key)?, old: decode(&old)? },
-                Change::Cleared { count } => MapEvent::Cleared { count },
-                _ => return Err(foreign_event()),
-            })
-        })
-        .await
+        watch(&self.named, Subscription::to(Structure::new(Kind::Map, &self.named.name))).await
+    }
+
+    /// Every change to one key from now on, and every clear.
+    pub async fn watch_key<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<Events<MapEvent<K, V>>>
+    where
+        K: Borrow<Q>,
+    {
+        let all = Subscription::to(Structure::new(Kind::Map, &self.named.name));
+        watch(&self.named, Subscription { key: Some(encode::<K>(key)?), ..all }).await
     }
 
     fn call<R: FromReply>(&self, op: MapOp) -> Call<'_, R> {
@@ -174,11 +220,11 @@ impl<K: Value, V: Value> Map<K, V> {
         &self,
         key: &(impl Serialize + ?Sized),
         value: &(impl Serialize + ?Sized),
-        op: fn(Data, Data, Ttl) -> MapOp,
+        op: write::Make,
         read: fn(Reply) -> Result<T>,
     ) -> Write<T> {
         let entry = encode::<K>(key).and_then(|key| Ok((key, encode::<V>(value)?)));
-        Write { named: self.named.clone(), entry, ttl: None, op, read }
+        Write::new(self.named.clone(), entry, op, read)
     }
 }
 
@@ -186,38 +232,9 @@ fn previous<V: Value>(reply: Reply) -> Result<Option<V>> {
     decode_optional(FromReply::from_reply(reply)?)
 }
 
-/// A write to a [`Map`], which can take options before it is awaited.
-#[must_use = "a write does nothing until it is awaited"]
-pub struct Write<T> {
-    named: Named,
-    entry: Result<(Data, Data)>,
-    ttl: Ttl,
-    op: fn(Data, Data, Ttl) -> MapOp,
-    read: fn(Reply) -> Result<T>,
-}
-
-impl<T> Write<T> {
-    /// Lets the entry expire after this long, unless it is written again.
-    pub fn ttl(self, ttl: Duration) -> Self {
-        Self { ttl: Some(ttl), ..self }
+async fn watch<K: Value, V: Value>(map: &Named, subscription: Subscription) -> Result<Events<MapEvent<K, V>>> {
+    if Structure::catalog_behind(&map.name).is_some() {
+        return Err(Error::unsupported("a catalog is watched through its own handle"));
     }
-}
-
-impl<T: 'static> IntoFuture for Write<T> {
-    type Output = Result<T>;
-    type IntoFuture = BoxFuture<'static, Result<T>>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        let Self { named: Named { backend, name }, entry, ttl, op, read } = self;
-        Box::pin(async move {
-            let (key, value) = entry?;
-            read(backend.call(Request::Map(name, op(key, value, ttl))).await?)
-        })
-    }
-}
-
-impl<T> fmt::Debug for Write<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Write").field("map", &self.named).field("ttl", &self.ttl).finish_non_exhaustive()
-    }
+    Events::subscribe_to(map, subscription, MapEvent::read).await
 }

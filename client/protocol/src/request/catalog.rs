@@ -1,0 +1,34 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Data, PartitionId};
+
+/// An operation on the local store of the member that receives it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CatalogOp {
+    /// Answers the record.
+    Get { id: String },
+    /// Stores each record, or deletes the id where there is none, and answers a receipt.
+    Write { changes: Vec<(String, Option<Data>)> },
+    /// Answers up to `limit` records in the order of their ids. An empty answer is the end.
+    Scan { after: Option<String>, limit: u32 },
+    /// Answers how far this keeper has merged.
+    Status,
+    /// Stores each record under its own version, unless the store has gone past that.
+    Give { records: Vec<(String, Data)>, versions: Vec<i64> },
+    /// Answers up to `limit` conflicts of one id or of all, in order. An empty answer is the end.
+    Conflicts { of: Option<String>, after_id: Option<String>, after_key: Option<String>, limit: u32 },
+    /// Dismisses a conflict, and with `restore` makes its content the id's. Answers a receipt.
+    Resolve { id: String, key: String, restore: bool },
+    /// One step of a check of every record against its hash.
+    Verify { cursor: Option<String> },
+    /// One step of dropping, on every keeper, the tombstones that all of them hold.
+    Purge { cursor: Option<String> },
+    /// Answers every id of a partition, with bytes that stand for its version.
+    Versions { partition: PartitionId },
+}
+
+impl CatalogOp {
+    pub(super) fn is_read(&self) -> bool {
+        !matches!(self, Self::Write { .. } | Self::Give { .. } | Self::Resolve { .. } | Self::Purge { .. })
+    }
+}

@@ -1,0 +1,58 @@
+//! Operations that belong to no one structure.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Data, MemberId, Name, Schema, SchemaId, Structure};
+
+/// An operation on the cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum AdminOp {
+    /// Answers the cluster's health as this member sees it.
+    Status,
+    /// Restarts every lost partition empty, and counts them.
+    AcceptLoss,
+    /// Retires a member that will not return.
+    RemoveMember { member: MemberId },
+    /// Refounds the cluster from the members that this one reaches.
+    Recover,
+}
+
+/// An operation on the list of the cluster's structures.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum DirectoryOp {
+    /// Lists a structure, though it has no data yet.
+    Create { structure: Structure },
+    /// Lists several.
+    CreateAll { structures: Vec<Structure> },
+    /// Drops a structure's data, and its place in the list.
+    Destroy { structure: Structure },
+    /// Answers the structures that were created or have data.
+    List,
+}
+
+/// An operation on the schemas by which Compact values are read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum SchemaOp {
+    /// Stores a schema, and answers the members that can now give it.
+    Store { schema: Schema },
+    /// Stores several.
+    StoreAll { schemas: Vec<Schema> },
+    /// Answers a schema, if it is known.
+    Fetch { id: SchemaId },
+}
+
+/// One partition's part in work that a member does for itself. No client message carries it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum UpkeepOp {
+    /// Answers the directory's items for the structures that are listed or have data here.
+    List,
+    /// Drops a structure's data.
+    Destroy { structure: Structure },
+    /// Tells a structure's subscribers how many entries a clear removed in all.
+    Announce { structure: Structure, count: u32, evicted: bool },
+    /// Removes those of a map's entries that are unchanged and not locked.
+    RemoveEntries { map: Name, entries: Vec<(Data, Data)> },
+    /// Frees the key locks of clients that have gone.
+    FreeKeys { clients: Vec<Uuid> },
+}

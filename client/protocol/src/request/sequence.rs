@@ -1,0 +1,142 @@
+//! Structures whose items have an order. Each lives whole in the partition of its name.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Data;
+
+/// An operation on a topic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TopicOp {
+    /// Sends a message to the current subscribers.
+    Publish { message: Data },
+    /// Sends several, in order.
+    PublishAll { messages: Vec<Data> },
+}
+
+/// An operation on a queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum QueueOp {
+    /// Appends an item, waiting up to `wait` for room, and answers whether it did.
+    Offer { item: Data, wait: Duration },
+    /// Takes the first item, waiting up to `wait` for one.
+    Poll { wait: Duration },
+    /// Answers the first item.
+    Peek,
+    /// Takes up to `limit` items, or all if that is negative.
+    Drain { limit: i32 },
+    /// Answers how many more items fit.
+    Room,
+    /// Sets how many items fit. Those that are there stay.
+    Bound { capacity: u32 },
+    /// Appends the items if there is room for them all, and otherwise fails.
+    AddAll { items: Vec<Data> },
+    /// Removes the first such item, and answers whether there was one.
+    Remove { item: Data },
+    /// Removes every such item, and answers whether there was any.
+    RemoveAll { items: Vec<Data> },
+    /// Removes all but these items, and answers whether there was any to remove.
+    RetainAll { items: Vec<Data> },
+    /// Answers whether the item is there.
+    Contains { item: Data },
+    /// Answers whether all the items are there.
+    ContainsAll { items: Vec<Data> },
+    /// Answers every item, in order.
+    Items,
+    /// Counts the items.
+    Size,
+    /// Answers whether there is no item.
+    IsEmpty,
+    /// Removes every item.
+    Clear,
+}
+
+/// An operation on a list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ListOp {
+    /// Appends an item.
+    Add { item: Data },
+    /// Answers the item at an index.
+    Get { index: i32 },
+    /// Replaces the item at an index, and answers it.
+    Set { index: i32, item: Data },
+    /// Puts an item before the one at an index.
+    Insert { index: i32, item: Data },
+    /// Puts several there, and answers whether there was any.
+    InsertAll { index: i32, items: Vec<Data> },
+    /// Removes the item at an index, and answers it.
+    RemoveAt { index: i32 },
+    /// Answers the index of the first such item, or -1.
+    IndexOf { item: Data },
+    /// Answers the index of the last.
+    LastIndexOf { item: Data },
+    /// Answers the items from one index up to another. A `to` of -1 is the end.
+    Slice { from: i32, to: i32 },
+    /// Appends the items, and answers whether there was any.
+    AddAll { items: Vec<Data> },
+    /// Removes the first such item, and answers whether there was one.
+    Remove { item: Data },
+    /// Removes every such item, and answers whether there was any.
+    RemoveAll { items: Vec<Data> },
+    /// Removes all but these items, and answers whether there was any to remove.
+    RetainAll { items: Vec<Data> },
+    /// Answers whether the item is there.
+    Contains { item: Data },
+    /// Answers whether all the items are there.
+    ContainsAll { items: Vec<Data> },
+    /// Answers every item, in order.
+    Items,
+    /// Counts the items.
+    Size,
+    /// Answers whether there is no item.
+    IsEmpty,
+    /// Removes every item.
+    Clear,
+}
+
+/// An operation on a ringbuffer, which keeps its latest items and numbers them from zero.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RingOp {
+    /// Appends an item, and answers its sequence.
+    Add { item: Data },
+    /// Appends items, and answers the last one's sequence. If they are more than it keeps, an `overflow`
+    /// other than zero has it add none and answer -1.
+    AddAll { items: Vec<Data>, overflow: i32 },
+    /// Answers an item, waiting for it if it is the next.
+    Read { sequence: i64 },
+    /// Answers up to `most` items from a sequence on, or from the oldest, once there are `least`.
+    /// A `filter` would be Java code, and is refused.
+    ReadMany { from: i64, least: u32, most: u32, filter: Option<Data> },
+    /// Answers the oldest item's sequence.
+    Head,
+    /// Answers the newest item's sequence, which is -1 at first.
+    Tail,
+    /// Counts the items.
+    Size,
+    /// Answers how many items it keeps.
+    Capacity,
+    /// Sets how many items it keeps.
+    Bound { capacity: u32 },
+}
+
+impl QueueOp {
+    pub(super) fn is_read(&self) -> bool {
+        use QueueOp::*;
+        matches!(self, Peek | Room | Contains { .. } | ContainsAll { .. } | Items | Size | IsEmpty)
+    }
+}
+
+impl ListOp {
+    pub(super) fn is_read(&self) -> bool {
+        use ListOp::*;
+        matches!(self, Get { .. } | IndexOf { .. } | LastIndexOf { .. } | Slice { .. })
+            || matches!(self, Contains { .. } | ContainsAll { .. } | Items | Size | IsEmpty)
+    }
+}
+
+impl RingOp {
+    pub(super) fn is_read(&self) -> bool {
+        !matches!(self, Self::Add { .. } | Self::AddAll { .. } | Self::Bound { .. })
+    }
+}

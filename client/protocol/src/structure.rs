@@ -1,0 +1,142 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Data, Error, Name, Plain, Result};
+
+/// A data structure. Each kind has names of its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Structure {
+    /// Which kind of structure.
+    pub kind: Kind,
+    /// Its name.
+    pub name: Name,
+}
+
+/// The kinds of structure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "named after the structures")]
+pub enum Kind {
+    Map,
+    MultiMap,
+    Set,
+    Topic,
+    Queue,
+    List,
+    Ringbuffer,
+    /// Its messages are in a ringbuffer.
+    ReliableTopic,
+    Lock,
+    Counter,
+    IdGenerator,
+    Long,
+    Reference,
+    FencedLock,
+    Semaphore,
+    Latch,
+    Catalog,
+}
+
+/// Hazelcast's name for each kind. The first is [`REPLICATED`]'s.
+const SERVICES: [(&str, Kind); 18] = [
+    (REPLICATED_SERVICE, Kind::Map),
+    ("hz:impl:mapService", Kind::Map),
+    ("hz:impl:multiMapService", Kind::MultiMap),
+    ("hz:impl:setService", Kind::Set),
+    ("hz:impl:topicService", Kind::Topic),
+    ("hz:impl:queueService", Kind::Queue),
+    ("hz:impl:listService", Kind::List),
+    ("hz:impl:ringbufferService", Kind::Ringbuffer),
+    ("hz:impl:reliableTopicService", Kind::ReliableTopic),
+    ("hz:impl:PNCounterService", Kind::Counter),
+    ("hz:impl:flakeIdGeneratorService", Kind::IdGenerator),
+    ("hz:raft:atomicLongService", Kind::Long),
+    ("hz:raft:atomicRefService", Kind::Reference),
+    ("hz:raft:lockService", Kind::FencedLock),
+    ("hz:raft:semaphoreService", Kind::Semaphore),
+    ("hz:raft:countDownLatchService", Kind::Latch),
+    ("filbert:lock", Kind::Lock),
+    ("filbert:catalog", Kind::Catalog),
+];
+const REPLICATED_SERVICE: &str = "hz:impl:replicatedMapService";
+
+/// A replicated map is the ordinary map with this before its name.
+const REPLICATED: &str = "replicated:";
+const DEFAULT_GROUP: &str = "default";
+
+impl Kind {
+    /// Whether it is spread over all partitions, and not kept in that of its name.
+    pub fn is_spread(self) -> bool {
+        matches!(self, Self::Map | Self::MultiMap | Self::Set)
+    }
+
+    /// Whether its names are `name@group`. Once destroyed, such a structure stays so.
+    pub fn is_grouped(self) -> bool {
+        matches!(self, Self::Long | Self::Reference | Self::FencedLock | Self::Semaphore | Self::Latch)
+    }
+}
+
+impl Structure {
+    /// The set that lists the structures that clients have created.
+    pub const DIRECTORY: Name = Name::new_inline("\0directory");
+
+    /// The structure of this kind and name.
+    pub fn new(kind: Kind, name: &Name) -> Self {
+        Self { kind, name: name.clone() }
+    }
+
+    /// The catalog for which a map of this name stands.
+    #[inline]
+    pub fn catalog_behind(map: &str) -> Option<&str> {
+        map.strip_prefix("catalog:")
+    }
+
+    /// The name of the map that serves as this replicated map.
+    pub fn replicated(name: &str) -> Name {
+        format!("{REPLICATED}{name}").into()
+    }
+
+    /// The name of the ringbuffer that holds this reliable topic's messages.
+    pub fn ringbuffer_of(topic: &str) -> Name {
+        format!("_hz_rb_{topic}").into()
+    }
+
+    /// `name@group`, with the default group if `name` has none.
+    pub fn grouped(name: &str) -> Name {
+        let (name, group) = name.split_once('@').unwrap_or((name, DEFAULT_GROUP));
+        let group = if group.trim().eq_ignore_ascii_case(DEFAULT_GROUP) { DEFAULT_GROUP } else { group.trim() };
+        format!("{}@{group}", name.trim()).into()
+    }
+
+    /// Its item in the [directory](Self::DIRECTORY).
+    pub fn item(&self) -> Data {
+        let (service, name) = self.in_hazelcast();
+        Data::from(&*format!("{service} {name}"))
+    }
+
+    /// The structure that an item of the directory names.
+    pub fn of_item(item: &Data) -> Option<Self> {
+        let Plain::Text(item) = item.plain()? else { return None };
+        item.split_once(' ').and_then(|(service, name)| Self::from_hazelcast(service, name).ok())
+    }
+
+    /// Its service and its name there.
+    pub(crate) fn in_hazelcast(&self) -> (&'static str, &str) {
+        match self.name.strip_prefix(REPLICATED) {
+            Some(name) if self.kind == Kind::Map => (REPLICATED_SERVICE, name),
+            _ => (SERVICES.iter().rfind(|(_, kind)| *kind == self.kind).map_or("", |(service, _)| service), &self.name),
+        }
+    }
+
+    pub(crate) fn from_hazelcast(service: &str, name: &str) -> Result<Self> {
+        let known = SERVICES.iter().find(|(known, _)| *known == service);
+        let &(_, kind) = known.ok_or_else(|| Error::unsupported(format!("Filbert does not support {service}")))?;
+        Ok(Self { kind, name: if service == REPLICATED_SERVICE { Self::replicated(name) } else { name.into() } })
+    }
+}
+
+impl fmt::Display for Structure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} `{}`", self.kind, self.name)
+    }
+}

@@ -1,0 +1,291 @@
+//! The message that carries each operation.
+
+use super::{
+    Shape,
+    frame::Reader,
+    param::Encode,
+    table::{self, Form, Table, messages},
+};
+use crate::*;
+
+/// Hazelcast names the thread in reads too.
+const THREAD: i64 = 0;
+/// Whether Hazelcast should consult its map loader.
+const LOAD: bool = true;
+/// What to do when a ringbuffer is full of items that have not expired. Ours have no TTL.
+const OVERFLOW: i32 = 0;
+
+// Service 0x0D is the replicated map.
+messages! { MapOp:
+    0x01_01_00 Put { key, value, by, ttl; max_idle = None } -> Value;
+    0x01_44_00 Put { key, value, by, ttl, max_idle } -> Value;
+    0x0D_01_00 Put { key, value, ttl; by = Thread::NONE, max_idle = None } -> Value;
+    0x01_0F_00 Set { key, value, by, ttl; max_idle = None } -> Done;
+    0x01_47_00 Set { key, value, by, ttl, max_idle } -> Done;
+    0x01_0D_00 Set { key, value, by, ttl; max_idle = None } -> Done;
+    0x01_45_00 Set { key, value, by, ttl, max_idle } -> Done;
+    0x01_0E_00 PutIfAbsent { key, value, by, ttl; max_idle = None } -> Value;
+    0x01_46_00 PutIfAbsent { key, value, by, ttl, max_idle } -> Value;
+    0x01_0C_00 TryPut { key, value, by, wait } -> Flag;
+    0x01_04_00 Replace { key, value, by } -> Value;
+    0x01_05_00 CompareAndSet { key, expected, value, by } -> Flag;
+    0x01_43_00 SetTtl { key, ttl } -> Flag;
+    0x01_02_00 Get (THREAD) { key } -> Value;
+    0x0D_06_00 Get { key } -> Value;
+    0x01_06_00 ContainsKey (THREAD) { key } -> Flag;
+    0x0D_04_00 ContainsKey { key } -> Flag;
+    0x01_1D_00 View (THREAD) { key } -> View;
+    0x01_03_00 Remove { key, by } -> Value;
+    0x0D_07_00 Remove { key; by = Thread::NONE } -> Value;
+    0x01_08_00 CompareAndRemove { key, expected, by } -> Flag;
+    0x01_09_00 Delete { key, by } -> Flag;
+    0x01_0B_00 TryRemove { key, by, wait } -> Flag;
+    0x01_1E_00 Evict { key, by } -> Flag;
+    0x01_23_00 GetAll { keys } -> Entries;
+    0x01_2C_00 PutAll (LOAD) { entries } -> Done;
+    0x0D_08_00 PutAll { entries } -> Done;
+    0x01_37_00 ScanKeys [partition] { cursor, limit } -> ItemPage;
+    0x01_38_00 Scan [partition] { cursor, limit } -> EntryPage;
+    0x01_07_00 ContainsValue { value } -> Flag;
+    0x0D_05_00 ContainsValue { value } -> Flag;
+    0x01_2A_00 Size {} -> Count;
+    0x0D_02_00 Size {} -> Count;
+    0x01_2B_00 IsEmpty {} -> Flag;
+    0x0D_03_00 IsEmpty {} -> Flag;
+    0x01_1F_00 EvictAll {} -> Done;
+    0x01_2D_00 Clear {} -> Done;
+    0x0D_09_00 Clear {} -> Done;
+}
+
+messages! { QueryOp:
+    0x01_22_00 Keys { ; filter = None } -> FoundValues;
+    0x01_26_00 Keys { filter } -> FoundValues;
+    0x0D_0F_00 Keys { ; filter = None } -> FoundValues;
+    0x01_24_00 Values { ; filter = None } -> FoundValues;
+    0x01_27_00 Values { filter } -> FoundValues;
+    0x0D_10_00 Values { ; filter = None } -> FoundValues;
+    0x01_25_00 Entries { ; filter = None } -> FoundEntries;
+    0x01_28_00 Entries { filter } -> FoundEntries;
+    0x0D_11_00 Entries { ; filter = None } -> FoundEntries;
+    0x01_34_00 KeyPage { paging } -> FoundValuePage;
+    0x01_35_00 ValuePage { paging } -> FoundValuePage;
+    0x01_36_00 EntryPage { paging } -> FoundEntryPage;
+    0x01_39_00 Aggregate { aggregator; filter = None } -> FoundAggregate;
+    0x01_3A_00 Aggregate { aggregator, filter } -> FoundAggregate;
+    0x01_3B_00 Project { projection; filter = None } -> FoundProjected;
+    0x01_3C_00 Project { projection, filter } -> FoundProjected;
+    0x01_40_00 Scan [partition] { cursor, limit, projection, filter } -> ProjectedPage;
+    0x01_3E_00 Remove { filter } -> Done;
+    0x01_29_00 AddIndex { index } -> Done;
+    0xCF_01_00 AddIndexes { indexes } -> Done;
+}
+
+messages! { MultiMapOp:
+    0x02_01_00 Put { key, value, by } -> Flag;
+    0x02_17_00 PutAll { entries } -> Done;
+    0x02_02_00 Get (THREAD) { key } -> Values;
+    0x02_0C_00 Count (THREAD) { key } -> Count;
+    0x02_15_00 Remove { key, value, by } -> Flag;
+    0x02_03_00 RemoveKey { key, by } -> Values;
+    0x02_16_00 RemoveKey { key, by } -> Done;
+    0x02_07_00 ContainsKey (THREAD) { key } -> Flag;
+    0x02_09_00 ContainsEntry (THREAD) { key, value } -> Flag;
+    0x02_08_00 ContainsValue { value } -> Flag;
+    0x02_04_00 Keys {} -> Values;
+    0x02_05_00 Values {} -> Values;
+    0x02_06_00 Entries {} -> Entries;
+    0x02_0A_00 Size {} -> Count;
+    0x02_0B_00 Clear {} -> Done;
+}
+
+// A map's, and then a multimap's.
+messages! { KeyLockOp:
+    0x01_11_00 Lock { key, by, lease, wait, reference } -> Flag;
+    0x01_10_00 Lock { key, by, lease, reference; wait = FOREVER } -> Done;
+    0x01_13_00 Unlock { key, by, reference } -> Done;
+    0x01_33_00 ForceUnlock (0_i64) { key } -> Done;
+    0x01_12_00 IsLocked { key } -> Flag;
+    0x02_11_00 Lock { key, by, lease, wait, reference } -> Flag;
+    0x02_10_00 Lock { key, by, lease, reference; wait = FOREVER } -> Done;
+    0x02_13_00 Unlock { key, by, reference } -> Done;
+    0x02_14_00 ForceUnlock (0_i64) { key } -> Done;
+    0x02_12_00 IsLocked { key } -> Flag;
+}
+
+messages! { SetOp:
+    0x06_01_00 Size {} -> Count;
+    0x06_02_00 Contains { item } -> Flag;
+    0x06_03_00 ContainsAll { items } -> Flag;
+    0x06_04_00 Add { item } -> Flag;
+    0x06_05_00 Remove { item } -> Flag;
+    0x06_06_00 AddAll { items } -> Flag;
+    0x06_07_00 RemoveAll { items } -> Flag;
+    0x06_08_00 RetainAll { items } -> Flag;
+    0x06_09_00 Clear {} -> Done;
+    0x06_0A_00 Items {} -> Values;
+    0x06_0D_00 IsEmpty {} -> Flag;
+    0xCB_01_00 Scan [partition] { cursor, limit } -> ItemPage;
+}
+
+messages! { TopicOp:
+    0x04_01_00 Publish { message } -> Done;
+    0x04_04_00 PublishAll { messages } -> Done;
+}
+
+messages! { QueueOp:
+    0x03_01_00 Offer { item, wait } -> Flag;
+    0x03_02_00 Offer { item; wait = FOREVER } -> Done;
+    0x03_05_00 Poll { wait } -> Value;
+    0x03_06_00 Poll { ; wait = FOREVER } -> Value;
+    0x03_07_00 Peek {} -> Value;
+    0x03_0A_00 Drain { limit } -> Values;
+    0x03_09_00 Drain { ; limit = -1 } -> Values;
+    0x03_13_00 Room {} -> Count;
+    0xCC_01_00 Bound { capacity } -> Done;
+    0x03_10_00 AddAll { items } -> Flag;
+    0x03_04_00 Remove { item } -> Flag;
+    0x03_0D_00 RemoveAll { items } -> Flag;
+    0x03_0E_00 RetainAll { items } -> Flag;
+    0x03_0B_00 Contains { item } -> Flag;
+    0x03_0C_00 ContainsAll { items } -> Flag;
+    0x03_08_00 Items {} -> Values;
+    0x03_03_00 Size {} -> Count;
+    0x03_14_00 IsEmpty {} -> Flag;
+    0x03_0F_00 Clear {} -> Done;
+}
+
+messages! { ListOp:
+    0x05_04_00 Add { item } -> Flag;
+    0x05_0F_00 Get { index } -> Value;
+    0x05_10_00 Set { index, item } -> Value;
+    0x05_11_00 Insert { index, item } -> Done;
+    0x05_0E_00 InsertAll { index, items } -> Flag;
+    0x05_12_00 RemoveAt { index } -> Value;
+    0x05_14_00 IndexOf { item } -> Int;
+    0x05_13_00 LastIndexOf { item } -> Int;
+    0x05_15_00 Slice { from, to } -> Values;
+    0x05_17_00 Slice { from; to = -1 } -> Values;
+    0x05_06_00 AddAll { items } -> Flag;
+    0x05_05_00 Remove { item } -> Flag;
+    0x05_07_00 RemoveAll { items } -> Flag;
+    0x05_08_00 RetainAll { items } -> Flag;
+    0x05_02_00 Contains { item } -> Flag;
+    0x05_03_00 ContainsAll { items } -> Flag;
+    0x05_0A_00 Items {} -> Values;
+    0x05_16_00 Items {} -> Values;
+    0x05_01_00 Size {} -> Count;
+    0x05_0D_00 IsEmpty {} -> Flag;
+    0x05_09_00 Clear {} -> Done;
+}
+
+// With no TTL, the remaining capacity is all of it.
+messages! { RingOp:
+    0x17_06_00 Add (OVERFLOW) { item } -> Long;
+    0x17_08_00 AddAll { items, overflow } -> Long;
+    0x17_07_00 Read { sequence } -> Value;
+    0x17_09_00 ReadMany { from, least, most, filter } -> Stretch;
+    0x17_03_00 Head {} -> Long;
+    0x17_02_00 Tail {} -> Long;
+    0x17_01_00 Size {} -> Long;
+    0x17_04_00 Capacity {} -> Long;
+    0x17_05_00 Capacity {} -> Long;
+    0xCD_01_00 Bound { capacity } -> Done;
+}
+
+messages! { LockOp:
+    0xCA_01_00 Acquire { holder, lease, wait } -> Token;
+    0xCA_02_00 Renew { holder, token, lease } -> Flag;
+    0xCA_03_00 Release { holder, token } -> Flag;
+    0xCA_04_00 Inspect {} -> Token;
+}
+
+// Hazelcast's messages go on with a vector clock, which ours leave out.
+messages! { CounterOp:
+    0xCE_01_00 Get {} -> Tally;
+    0x1D_01_00 Get {} -> Tally;
+    0xCE_02_00 Add { delta, before } -> Tally;
+    0x1D_02_00 Add { delta, before } -> Tally;
+}
+
+messages! { IdsOp:
+    0x1C_01_00 Take { count } -> Ids;
+}
+
+messages! { LongOp:
+    0x09_05_00 Get {} -> Long;
+    0x09_03_00 AddAndGet { delta } -> Long;
+    0x09_06_00 GetAndAdd { delta } -> Long;
+    0x09_07_00 Swap { value } -> Long;
+    0x09_04_00 CompareAndSet { expected, value } -> Flag;
+}
+
+messages! { ReferenceOp:
+    0x0A_04_00 Get {} -> Value;
+    0x0A_03_00 Contains { value } -> Flag;
+    0x0A_05_00 Set { value, answer_old } -> Value;
+    0x0A_02_00 CompareAndSet { expected, value } -> Flag;
+}
+
+messages! { FencedLockOp:
+    0x07_02_00 Lock { by, wait } -> Token;
+    0x07_01_00 Lock { by; wait = FOREVER } -> Token;
+    0x07_03_00 Unlock { by } -> Flag;
+    0x07_04_00 Inspect {} -> Ownership;
+}
+
+messages! { SemaphoreOp:
+    0x0C_01_00 Init { permits } -> Flag;
+    0x0C_02_00 Acquire { by, permits, wait_millis } -> Flag;
+    0x0C_03_00 Release { by, permits } -> Flag;
+    0x0C_04_00 Drain { by } -> Int;
+    0x0C_05_00 Change { by, permits } -> Flag;
+    0x0C_06_00 Available {} -> Int;
+}
+
+messages! { LatchOp:
+    0x0B_01_00 Arm { count } -> Flag;
+    0x0B_02_00 Await { invocation, wait } -> Flag;
+    0x0B_03_00 CountDown { invocation, round } -> Done;
+    0x0B_04_00 Count {} -> Int;
+    0x0B_05_00 Round {} -> Int;
+}
+
+messages! { TenancyOp:
+    0x1F_01_00 Open { client } -> Tenancy;
+    0x1F_03_00 Renew { tenancy } -> Done;
+    0x1F_02_00 Close { tenancy } -> Flag;
+    0x1F_04_00 NumberThread {} -> Long;
+}
+
+messages! { DirectoryOp:
+    0x00_04_00 Create { structure } -> Done;
+    0x00_0E_00 CreateAll { structures } -> Done;
+    0x00_05_00 Destroy { structure } -> Done;
+    0x00_08_00 List {} -> Structures;
+}
+
+messages! { SchemaOp:
+    0x00_13_00 Store { schema } -> Members;
+    0x00_15_00 StoreAll { schemas } -> Done;
+    0x00_14_00 Fetch { id } -> Schema;
+}
+
+messages! { AdminOp:
+    0xC8_01_00 Status {} -> Status;
+    0xC8_02_00 AcceptLoss {} -> Count;
+    0xC8_03_00 RemoveMember { member } -> Done;
+    0xC8_04_00 Recover {} -> Done;
+}
+
+messages! { CatalogOp:
+    0xC9_01_00 Get { id } -> Value;
+    0xC9_02_00 Write { changes } -> Receipt;
+    0xC9_03_00 Scan { after, limit } -> Records;
+    0xC9_04_00 Status {} -> CatalogStatus;
+    0xC9_05_00 Give { records, versions } -> Imported;
+    0xC9_06_00 Conflicts { of, after_id, after_key, limit } -> Conflicts;
+    0xC9_07_00 Resolve { id, key, restore } -> Receipt;
+    0xC9_08_00 Verify { cursor } -> Sweep;
+    0xC9_09_00 Purge { cursor } -> Sweep;
+    0xC9_0A_00 Versions { partition } -> Records;
+}

@@ -1,0 +1,75 @@
+//! From a reply to what its caller expects.
+
+use std::{ops::Range, time::Duration};
+
+use filbert_protocol::*;
+
+use crate::{Value, encoding::decode};
+
+pub(super) struct Tally(pub(super) i64);
+
+/// The part of a reply that a caller expects.
+pub(crate) trait FromReply: Sized {
+    fn from_reply(reply: Reply) -> Result<Self>;
+}
+
+macro_rules! from_reply {
+    ($($pattern:pat => $output:ty = $value:expr;)*) => {$(
+        impl FromReply for $output {
+            fn from_reply(reply: Reply) -> Result<Self> {
+                match reply {
+                    $pattern => Ok($value),
+                    _ => Err(misfit()),
+                }
+            }
+        }
+    )*};
+}
+
+from_reply! {
+    Reply::Done => () = ();
+    Reply::Flag(flag) => bool = flag;
+    Reply::Count(count) => u64 = count;
+    Reply::Int(number) => i32 = number;
+    Reply::Long(number) => i64 = number;
+    Reply::Tally(count) => Tally = Tally(count);
+    Reply::Ids(first, count) => Range<i64> = first..first.saturating_add(count.into());
+    Reply::Values(values) => Vec<Data> = values;
+    Reply::Stretch(items, next) => (Vec<Data>, i64) = (items, next);
+    Reply::View(view) => Option<EntryView> = view.map(|view| *view);
+    Reply::Found(found) => Found = *found;
+    Reply::Tenancy(id, lease, period) => (TenancyId, (Duration, Duration)) = (id, (lease, period));
+    Reply::Ownership(hold) => Option<Ownership> = hold;
+    Reply::Value(value) => Option<Data> = value;
+    Reply::Entries(entries) => Vec<(Data, Data)> = entries;
+    Reply::EntryPage(next, entries) => (Option<Cursor>, Vec<(Data, Data)>) = (next, entries);
+    Reply::ItemPage(next, items) => (Option<Cursor>, Vec<Data>) = (next, items);
+    Reply::Token(token) => Option<FencingToken> = token;
+    Reply::Receipt(receipt) => Receipt = receipt;
+    Reply::Records(records) => Vec<(String, Data)> = records;
+    Reply::Imported(imported) => Imported = imported;
+    Reply::Conflicts(conflicts) => Vec<StoredConflict> = conflicts;
+    Reply::Sweep(sweep) => Sweep = sweep;
+    Reply::CatalogStatus(status) => CatalogStatus = *status;
+    Reply::Status(status) => Status = *status;
+}
+
+pub(super) fn misfit() -> Error {
+    Error::outcome_unknown("the reply does not fit the request")
+}
+
+pub(super) fn decode_optional<T: Value>(data: Option<Data>) -> Result<Option<T>> {
+    data.as_ref().map(decode).transpose()
+}
+
+pub(super) fn decode_present<T: Value>(data: Option<Data>) -> Result<T> {
+    decode(&data.ok_or_else(misfit)?)
+}
+
+pub(super) fn decode_all<T: Value>(data: Vec<Data>) -> Result<Vec<T>> {
+    data.iter().map(decode).collect()
+}
+
+pub(super) fn decode_entries<K: Value, V: Value>(entries: Vec<(Data, Data)>) -> Result<Vec<(K, V)>> {
+    entries.iter().map(|(key, value)| Ok((decode(key)?, decode(value)?))).collect()
+}

@@ -1,0 +1,95 @@
+//! What every member must know to read and search the data: Compact schemas, and maps' indexes.
+
+use filbert_protocol::{Error, IndexSpec, Name, Reply, Result, Schema, SchemaOp};
+
+use super::{Cluster, ClusterState, Command};
+use crate::codec;
+
+const MAX_SCHEMAS: usize = 4096;
+const MAX_INDEXES: usize = 4096;
+/// Of one schema or index.
+const MAX_BYTES: usize = 64 << 10;
+
+impl ClusterState {
+    pub(super) fn add_schema(&mut self, schema: Schema) {
+        if self.schemas.len() < MAX_SCHEMAS {
+            self.schemas.insert(schema);
+        }
+    }
+
+    pub(super) fn add_index(&mut self, map: Name, index: IndexSpec) {
+        if self.indexes.values().map(Vec::len).sum::<usize>() < MAX_INDEXES && !self.has_index(&map, &index) {
+            self.indexes.entry(map).or_default().push(index);
+        }
+    }
+
+    fn has_index(&self, map: &Name, index: &IndexSpec) -> bool {
+        self.indexes.get(map).is_some_and(|indexes| indexes.contains(index))
+    }
+}
+
+impl Cluster {
+    pub(crate) async fn serve_schemas(&self, op: SchemaOp) -> Result<Reply> {
+        match op {
+            SchemaOp::Store { schema } => {
+                self.store_schema(schema).await?;
+                // A member that has yet to apply it catches up when it is asked for it.
+                Ok(Reply::Members(self.state().members.keys().copied().collect()))
+            }
+            SchemaOp::StoreAll { schemas } => {
+                for schema in schemas {
+                    self.store_schema(schema).await?;
+                }
+                Ok(Reply::Done)
+            }
+            SchemaOp::Fetch { id } => {
+                if self.state().schemas.get(id).is_none() {
+                    self.propose(Command::CatchUp).await.map_err(not_applied)?;
+                }
+                Ok(Reply::Schema(self.state().schemas.get(id).cloned().map(Box::new)))
+            }
+        }
+    }
+
+    async fn store_schema(&self, schema: Schema) -> Result<()> {
+        let id = schema.id();
+        let is_stored = |state: &ClusterState| state.schemas.get(id).is_some();
+        let is_full = |state: &ClusterState| state.schemas.len() >= MAX_SCHEMAS;
+        self.define(Command::AddSchema(schema), is_stored, is_full, "schemas").await
+    }
+
+    pub(crate) async fn add_index(&self, map: &Name, index: &IndexSpec) -> Result<()> {
+        let is_full = |state: &ClusterState| state.indexes.values().map(Vec::len).sum::<usize>() >= MAX_INDEXES;
+        let command = Command::AddIndex(map.clone(), index.clone());
+        self.define(command, |state| state.has_index(map, index), is_full, "indexes").await
+    }
+
+    pub(crate) async fn drop_indexes(&self, map: &Name) -> Result<()> {
+        if !self.state().indexes.contains_key(map) {
+            return Ok(());
+        }
+        self.propose(Command::DropIndexes(map.clone())).await.map_err(not_applied)
+    }
+
+    async fn define(
+        &self,
+        command: Command,
+        is_defined: impl Fn(&ClusterState) -> bool,
+        is_full: impl Fn(&ClusterState) -> bool,
+        what: &str,
+    ) -> Result<()> {
+        if is_defined(&self.state()) {
+            return Ok(());
+        }
+        if is_full(&self.state()) || codec::size(&command) > MAX_BYTES {
+            return Err(Error::invalid(format!("a cluster may have 4,096 {what}, of up to 64 KiB each")));
+        }
+        self.propose(command).await.map_err(not_applied)?;
+        is_defined(&self.state()).then_some(()).ok_or_else(|| Error::unavailable("this member is behind the cluster"))
+    }
+}
+
+/// A definition does no harm if it is made twice, so the client may as well send it again.
+fn not_applied(error: Error) -> Error {
+    Error::unavailable(error.to_string())
+}

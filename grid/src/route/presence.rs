@@ -1,0 +1,90 @@
+//! Frees the key locks of clients that have gone.
+//!
+//! Stock clients do not renew these. So a primary asks the other members after any holder that is not
+//! connected to itself, and gives up on one that nobody has had for a minute.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use filbert_protocol::{Request, UpkeepOp};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use super::{
+    Router,
+    errand::{Errand, Outcome},
+};
+
+const ASK_EVERY: Duration = Duration::from_secs(5);
+/// How many roll calls in a row a client must miss.
+const GRACE: u32 = 12;
+
+/// How many connections each client has to this member.
+#[derive(Clone, Default)]
+pub(crate) struct Clients(Arc<Mutex<BTreeMap<Uuid, usize>>>);
+
+/// Counts as a connection until it is dropped.
+pub(crate) struct Visit(Clients, Uuid);
+
+impl Clients {
+    pub(crate) fn welcome(&self, client: Uuid) -> Visit {
+        *self.0.lock().entry(client).or_default() += 1;
+        Visit(self.clone(), client)
+    }
+
+    pub(super) fn present(&self, mut among: Vec<Uuid>) -> Vec<Uuid> {
+        let connections = self.0.lock();
+        among.retain(|client| connections.contains_key(client));
+        among
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        let Self(Clients(connections), client) = self;
+        let mut connections = connections.lock();
+        if *connections.entry(*client).and_modify(|count| *count -= 1).or_default() == 0 {
+            connections.remove(client);
+        }
+    }
+}
+
+impl Router {
+    pub(crate) async fn free_abandoned_keys(self: Arc<Self>) {
+        let mut missed = BTreeMap::<Uuid, u32>::new();
+        loop {
+            sleep(ASK_EVERY).await;
+            let holders = self.partitions.key_holders();
+            // An embedded holder has no connection, and its locks all have leases.
+            let asked = holders.iter().flat_map(|(_, clients)| clients).filter(|client| !client.is_nil());
+            let absent = self.roll_call(asked.copied().collect()).await.unwrap_or_default();
+            missed =
+                absent.into_iter().map(|client| (client, missed.get(&client).map_or(1, |calls| calls + 1))).collect();
+            let frees = holders.into_iter().filter_map(|(partition, clients)| {
+                let clients = Vec::from_iter(clients.into_iter().filter(|client| missed.get(client) > Some(&GRACE)));
+                (!clients.is_empty()).then(|| (partition, Request::Upkeep(partition, UpkeepOp::FreeKeys { clients })))
+            });
+            self.run_parts(frees.collect(), Duration::ZERO).await;
+        }
+    }
+
+    /// Those of the clients that no member has. `None` unless every member says so.
+    async fn roll_call(&self, mut absent: BTreeSet<Uuid>) -> Option<BTreeSet<Uuid>> {
+        self.clients.present(absent.iter().copied().collect()).iter().for_each(|client| _ = absent.remove(client));
+        if absent.is_empty() || !self.cluster.lease().is_held(self.host.now()) {
+            return None;
+        }
+        let (state, errand) = (self.cluster.state(), Errand::RollCall(absent.iter().copied().collect()));
+        let others = Vec::from_iter(state.sessions().map(|(it, _)| it.id.member).filter(|&it| it != self.links.me()));
+        for answer in join_all(others.into_iter().map(|member| self.send(member, &errand, ASK_EVERY))).await {
+            let Ok(Outcome::Present(present)) = answer else { return None };
+            present.iter().for_each(|client| _ = absent.remove(client));
+        }
+        Some(absent)
+    }
+}

@@ -1,0 +1,116 @@
+//! One member's part in a query. It takes each partition's lock for a short step at a time.
+
+use std::{slice, time::Duration};
+
+use filbert_protocol::{Cursor, Error, ErrorKind, IndexSpec, Name, PartitionId, Query, Reply, Result};
+use filbert_query::{Partial, Plan};
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::{Router, confirmed};
+use crate::{env::Turn, structures::Search};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Hunt {
+    pub(super) map: Name,
+    pub(super) indexes: Vec<IndexSpec>,
+    /// With none, the indexes are only built.
+    pub(super) query: Option<Query>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Searched {
+    pub(super) done: Vec<PartitionId>,
+    /// In those.
+    pub(super) found: Option<Partial>,
+    /// Why the others are not.
+    pub(super) refusal: Option<Error>,
+}
+
+/// What one partition gave. It counts once the writes that it saw are committed.
+#[derive(Default)]
+struct Catch {
+    found: Option<Partial>,
+    commits: Vec<oneshot::Receiver<Result<Reply>>>,
+}
+
+impl Router {
+    pub(super) async fn search_for(
+        &self,
+        hunt: &Hunt,
+        share: Vec<PartitionId>,
+        is_gone: impl Fn() -> bool,
+    ) -> Result<Searched> {
+        let plan = hunt.query.as_ref().map(Plan::compile).transpose()?;
+        self.search(hunt, plan.as_ref(), share, is_gone).await
+    }
+
+    pub(super) async fn search(
+        &self,
+        hunt: &Hunt,
+        plan: Option<&Plan>,
+        share: Vec<PartitionId>,
+        is_gone: impl Fn() -> bool,
+    ) -> Result<Searched> {
+        let (state, best) = (self.cluster.state(), plan.and_then(|plan| plan.probe(&hunt.indexes)));
+        let indexes = match (plan, &best) {
+            (None, _) => &hunt.indexes[..],
+            (_, Some((at, _))) => slice::from_ref(&hunt.indexes[*at]),
+            (_, None) => &[],
+        };
+        let probe = best.as_ref().map(|(_, probe)| probe);
+        let search = Search { map: &hunt.map, schemas: &state.schemas, indexes, plan, probe };
+        let (mut turn, mut catches) = (Turn::begin(&self.host), Vec::with_capacity(share.len()));
+        for partition in share {
+            let catch = self.search_partition(partition, &search, &mut turn).await;
+            match catch {
+                Err(error) if error.kind() != ErrorKind::Unavailable => return Err(error),
+                _ if catches.len() % 16 == 15 && is_gone() => return Err(Error::unavailable("the caller has gone")),
+                catch => catches.push((partition, catch)),
+            }
+        }
+        let mut searched = Searched::default();
+        for (partition, catch) in catches {
+            match async { catch?.committed().await }.await {
+                Err(refusal) => searched.refusal = Some(refusal),
+                Ok(found) => {
+                    searched.done.push(partition);
+                    if let Some((plan, found)) = plan.zip(found) {
+                        plan.merge(searched.found.get_or_insert_with(|| plan.begin()), found, search.schemas)?;
+                        turn.end_if_long().await;
+                    }
+                }
+            }
+        }
+        Ok(searched)
+    }
+
+    async fn search_partition(
+        &self,
+        partition: PartitionId,
+        search: &Search<'_>,
+        turn: &mut Turn<'_>,
+    ) -> Result<Catch> {
+        let (mut catch, mut next, mut matches) = (Catch::default(), Some(Cursor::START), Vec::new());
+        while let Some(cursor) = next {
+            let (step, commit) =
+                self.partitions.inspect(partition, |state| state.search(search, cursor, &mut matches))?;
+            next = step?;
+            catch.commits.extend(commit);
+            for (plan, (key, value)) in search.plan.iter().cycle().zip(matches.drain(..)) {
+                plan.add(catch.found.get_or_insert_with(|| plan.begin()), key, value, search.schemas)?;
+            }
+            turn.end_if_long().await;
+        }
+        Ok(catch)
+    }
+}
+
+impl Catch {
+    async fn committed(self) -> Result<Option<Partial>> {
+        for commit in self.commits {
+            confirmed(commit, Duration::ZERO).await?;
+        }
+        Ok(self.found)
+    }
+}

@@ -1,0 +1,216 @@
+//! The state of the maps, and the effects on it.
+
+mod plan;
+mod search;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use filbert_protocol::{Change, Data, MapOp, Name};
+use search::Indexes;
+pub(crate) use search::Search;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Herald,
+    keyed::{Entry, Keyed, Marks, Run, Scrap, Timers},
+};
+use crate::env::Moment;
+
+#[derive(Default)]
+pub(super) struct Maps {
+    /// No map here is empty.
+    maps: BTreeMap<Name, Map>,
+    /// Exactly the entries that have a deadline.
+    deadlines: BTreeSet<(Moment, Name, Data)>,
+    pub(super) scrap: Scrap,
+}
+
+#[derive(Default)]
+struct Map {
+    entries: Keyed,
+    indexes: Indexes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Effect {
+    /// With no `version`, the entry gets the next.
+    Put {
+        key: Data,
+        value: Data,
+        version: Option<u32>,
+        timers: Option<Box<Timers>>,
+    },
+    /// A put of the same value, which is no event.
+    Retime {
+        key: Data,
+        timers: Option<Box<Timers>>,
+    },
+    /// The entry was read, so its idle time begins again.
+    Touch {
+        key: Data,
+    },
+    Remove {
+        key: Data,
+        cause: Cause,
+    },
+    Clear {
+        kept: Vec<Data>,
+    },
+    /// Many puts, of a whole copy.
+    Load(Run),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Cause {
+    Removed,
+    Deleted,
+    Expired,
+    Evicted,
+}
+
+impl Effect {
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Put { key, value, .. } => key.size() + value.size(),
+            Self::Retime { key, .. } | Self::Touch { key } | Self::Remove { key, .. } => key.size(),
+            Self::Clear { kept } => kept.iter().map(Data::size).sum(),
+            Self::Load(run) => run.size(),
+        }
+    }
+
+    pub(super) fn puts(run: &Run) -> impl Iterator<Item = Self> {
+        run.entries().map(|entry| Self::copy_of(entry, Moment::default()))
+    }
+
+    fn copy_of(entry: Entry<'_>, now: Moment) -> Self {
+        let timers = entry.timers().map(|timers| Box::new(timers.left(now)));
+        Self::Put { key: entry.key(), value: entry.value(), version: Some(entry.version()), timers }
+    }
+}
+
+impl Maps {
+    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, now: Moment, herald: &mut Herald<'_>) {
+        match effect {
+            Effect::Put { key, value, version, timers } => {
+                let marks = Marks { version: *version, timers: timers.as_ref().map(|timers| timers.started(now)) };
+                let old = self.put(name, (key, value), marks, herald.is_heard());
+                herald.tell(|| match old {
+                    Some(old) => Change::Updated { key: key.clone(), old, value: value.clone() },
+                    None => Change::Added { key: key.clone(), value: value.clone() },
+                });
+            }
+            Effect::Retime { key, timers } => {
+                let Some(value) = self.get(name).and_then(|map| map.get(key)).map(Entry::value) else { return };
+                let marks = Marks { version: None, timers: timers.as_ref().map(|timers| timers.started(now)) };
+                self.put(name, (key, &value), marks, false);
+            }
+            Effect::Touch { key } => {
+                let Some(entry) = self.get(name).and_then(|map| map.get(key)) else { return };
+                let marks = Marks { timers: entry.timers().map(|timers| timers.touched(now)), ..entry.marks() };
+                self.put(name, (key, &entry.value()), marks, false);
+            }
+            Effect::Remove { key, cause } => {
+                let Some(old) = self.remove(name, key) else { return };
+                herald.tell(|| match (cause, key.clone()) {
+                    (Cause::Removed, key) => Change::Removed { key, old },
+                    (Cause::Deleted, key) => Change::Deleted { key, old },
+                    (Cause::Expired, key) => Change::Expired { key, old },
+                    (Cause::Evicted, key) => Change::Evicted { key, old },
+                });
+            }
+            Effect::Clear { kept } => {
+                let Some(Map { entries, .. }) = self.maps.remove(name) else { return };
+                self.deadlines.retain(|(_, of, _)| of != name);
+                for entry in kept.iter().filter_map(|key| entries.get(key)) {
+                    self.put(name, (&entry.key(), &entry.value()), entry.marks(), false);
+                }
+                let count = entries.len() - self.get(name).map_or(0, Keyed::len);
+                herald.tell(|| Change::Cleared { count: u32::try_from(count).unwrap_or(u32::MAX) });
+                self.scrap.add(entries);
+            }
+            Effect::Load(run) => {
+                let map = self.maps.entry(name.clone()).or_default();
+                map.indexes = Indexes::default();
+                if !map.entries.append(run) {
+                    Effect::puts(run).for_each(|put| self.apply(name, &put, now, herald));
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, name: &Name) -> Option<&Keyed> {
+        self.maps.get(name).map(|map| &map.entries)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
+        self.maps.keys()
+    }
+
+    /// Returns the old value if it is wanted, since that takes a copy.
+    fn put(&mut self, name: &Name, (key, value): (&Data, &Data), marks: Marks, wants_old: bool) -> Option<Data> {
+        let Map { entries, indexes } = match self.maps.get_mut(name) {
+            Some(map) => map,
+            None => self.maps.entry(name.clone()).or_default(),
+        };
+        let look = |old: Entry<'_>| {
+            indexes.remove(old.row());
+            (old.deadline(), wants_old.then(|| old.value()))
+        };
+        let (old_deadline, old) = entries.insert((key, value), marks, look).unwrap_or_default();
+        indexes.insert(key, value);
+        self.move_deadline(name, key, old_deadline, marks.timers.map(Timers::deadline));
+        old
+    }
+
+    fn remove(&mut self, name: &Name, key: &Data) -> Option<Data> {
+        let Map { entries, indexes } = self.maps.get_mut(name)?;
+        let (deadline, old) = entries.remove(key, |old| {
+            indexes.remove(old.row());
+            (old.deadline(), old.value())
+        })?;
+        if entries.is_empty() {
+            self.maps.remove(name);
+        }
+        self.move_deadline(name, key, deadline, None);
+        Some(old)
+    }
+
+    fn move_deadline(&mut self, name: &Name, key: &Data, from: Option<Moment>, to: Option<Moment>) {
+        if let Some(deadline) = from {
+            self.deadlines.remove(&(deadline, name.clone(), key.clone()));
+        }
+        if let Some(deadline) = to {
+            self.deadlines.insert((deadline, name.clone(), key.clone()));
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Moment> {
+        self.deadlines.first().map(|&(deadline, ..)| deadline)
+    }
+
+    pub(super) fn expired(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> {
+        let due = self.deadlines.iter().take_while(move |(deadline, ..)| *deadline <= now);
+        due.map(|(_, name, key)| (name.clone(), Effect::Remove { key: key.clone(), cause: Cause::Expired }))
+    }
+
+    /// Those of the operation's own keys that have run out. `None` if it concerns the whole map.
+    pub(super) fn expired_among(&self, name: &Name, op: &MapOp, now: Moment) -> Option<Vec<Effect>> {
+        let deadline = |key: &Data| self.get(name)?.get(key)?.deadline();
+        let expire =
+            |key: &Data| (deadline(key)? <= now).then(|| Effect::Remove { key: key.clone(), cause: Cause::Expired });
+        Some(match op {
+            MapOp::GetAll { keys } => keys.iter().filter_map(expire).collect(),
+            MapOp::PutAll { entries } => entries.iter().filter_map(|(key, _)| expire(key)).collect(),
+            op => Vec::from_iter(expire(op.key()?)),
+        })
+    }
+
+    pub(super) fn snapshot(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> + use<> {
+        let maps = Vec::from_iter(self.maps.iter().map(|(name, map)| (name.clone(), map.entries.clone())));
+        maps.into_iter().flat_map(move |(name, entries)| {
+            let effects = entries.snapshot_in_runs(move |entry| Effect::copy_of(entry, now), Effect::Load);
+            effects.map(move |effect| (name.clone(), effect))
+        })
+    }
+}

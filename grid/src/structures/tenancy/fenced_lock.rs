@@ -1,0 +1,35 @@
+use filbert_protocol::{Error, ErrorKind, FencedLockOp, FencingToken, Name, Ownership, Reply, Tenant};
+
+use super::{Effect, Tenancies};
+use crate::structures::Plan;
+
+impl Tenancies {
+    /// A new holder gets `next_token`.
+    pub(in crate::structures) fn plan_lock(
+        &self,
+        name: &Name,
+        op: &FencedLockOp,
+        next_token: FencingToken,
+    ) -> Plan<Effect> {
+        let hold = self.locks.get(name).copied();
+        let own = |by: Tenant| hold.filter(|hold| (hold.tenancy, hold.thread) == (by.tenancy, by.thread));
+        match *op {
+            FencedLockOp::Lock { by, .. } => self.once(by, |_| {
+                let new = Ownership { token: next_token, depth: 0, tenancy: by.tenancy, thread: by.thread };
+                let Some(hold) = own(by).or(hold.is_none().then_some(new)) else {
+                    return Plan::blocked(Reply::Token(None));
+                };
+                let deeper = Ownership { depth: hold.depth.saturating_add(1), ..hold };
+                Plan::write(Reply::Token(Some(hold.token)), [Effect::Lock(name.clone(), Some(deeper))])
+            }),
+            FencedLockOp::Unlock { by } => self.once(by, |_| {
+                let Some(hold) = own(by) else {
+                    return Plan::fail(Error::new(ErrorKind::NotHolder, format!("the caller does not hold `{name}`")));
+                };
+                let rest = (hold.depth > 1).then(|| Ownership { depth: hold.depth - 1, ..hold });
+                Plan::write(Reply::Flag(rest.is_some()), [Effect::Lock(name.clone(), rest)])
+            }),
+            FencedLockOp::Inspect => Plan::read(Reply::Ownership(hold)),
+        }
+    }
+}
