@@ -32,9 +32,8 @@ start_member() {
 
 stop_members() {
     local status=$?
-    ((status == 0)) || tail -n 10 "$scratch"/*.log >&2
-    kill -KILL "${members[@]}" 2>/dev/null || true
-    wait 2>/dev/null
+    ((status != 1)) || tail -n 10 "$scratch"/*.log >&2
+    { kill -KILL "${members[@]}" && wait; } 2>/dev/null || true
     rm -rf "$scratch"
 }
 

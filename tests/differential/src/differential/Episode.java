@@ -51,7 +51,8 @@ record Episode(Subject subject, Grid hazelcast, Grid filbert, long seed, List<Lo
     }
 
     private Player<?> player(Grid grid, String name) {
-        return new Player<>(grid, subject.scenario().apply(new Stage(grid.cluster(), name, new Dice(seed))));
+        Stage stage = new Stage(grid.cluster(), name, new Dice(seed));
+        return new Player<>(subject.name(), grid, subject.scenario().apply(stage));
     }
 
     private static Step step(long seed, Player<?> reference, Player<?> candidate) {
@@ -60,8 +61,8 @@ record Episode(Subject subject, Grid hazelcast, Grid filbert, long seed, List<Lo
             candidate.start(seed);
             Outcome expected = reference.finish();
             Outcome actual = candidate.finish();
-            List<String> events = reference.events(0);
-            return new Step(seed, expected.with(events), actual.with(candidate.events(events.size())));
+            expected = reference.withEvents(expected, 0);
+            return new Step(seed, expected, candidate.withEvents(actual, expected.events().size()));
         } catch (InterruptedException error) {
             throw new IllegalStateException(error);
         }

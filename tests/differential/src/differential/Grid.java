@@ -32,6 +32,10 @@ final class Grid {
         return cluster;
     }
 
+    boolean isHazelcast() {
+        return cluster instanceof HazelcastCluster;
+    }
+
     Caller caller(long seed) {
         return callers.get(Math.floorMod(seed, callers.size()));
     }

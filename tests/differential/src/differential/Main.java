@@ -46,7 +46,7 @@ public final class Main {
             for (int left = subject.steps(options.count()); left > 0; left -= EPISODE_LENGTH) {
                 List<Long> steps = seeds.longs(Math.min(left, EPISODE_LENGTH)).boxed().toList();
                 Episode episode = new Episode(subject, hazelcast, filbert, seeds.nextLong(), steps);
-                report.add(episode, episode.play());
+                report.play(episode);
             }
             report.printTally(subject);
         }

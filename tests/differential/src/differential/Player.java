@@ -8,8 +8,9 @@ import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 
-/** Plays one side of an episode, a step at a time: {@link #start}, {@link #finish}, then {@link #events}. */
+/** Plays one side of an episode, a step at a time: {@link #start}, {@link #finish}, then {@link #withEvents}. */
 final class Player<T extends DistributedObject> {
+    private final String name;
     private final Grid grid;
     private final Scenario<T> scenario;
     private Caller caller;
@@ -17,7 +18,8 @@ final class Player<T extends DistributedObject> {
     private boolean writes;
     private Future<String> result;
 
-    Player(Grid grid, Scenario<T> scenario) {
+    Player(String name, Grid grid, Scenario<T> scenario) {
+        this.name = name;
         this.grid = grid;
         this.scenario = scenario;
     }
@@ -27,7 +29,7 @@ final class Player<T extends DistributedObject> {
         recorder = new Recorder();
         Scenario.Operation<T> operation = scenario.prepare(seed, caller, recorder);
         writes = operation.writes();
-        result = caller.start(() -> scenario.perform(operation));
+        result = caller.start(() -> scenario.perform(operation, grid.isHazelcast()));
     }
 
     Outcome finish() throws InterruptedException {
@@ -43,13 +45,19 @@ final class Player<T extends DistributedObject> {
         }
     }
 
-    /** The events since the last step, of which there should be at least {@code count}. */
-    List<String> events(int count) throws InterruptedException {
+    /** Adds the events since the last step, of which there should be at least {@code count}. */
+    Outcome withEvents(Outcome outcome, int count) throws InterruptedException {
         if (writes && scenario.hasListened()) {
             grid.flushEvents();
         }
         Duration patience = scenario.eventsDue() > 0 ? Patience.forAnswer() : Patience.forEvents();
-        return scenario.inbox.take(Math.max(count, scenario.eventsDue()), patience);
+        List<String> events = scenario.inbox.take(Math.max(count, scenario.eventsDue()), patience);
+        if (grid.isHazelcast() && Deliberate.endsListeners(outcome.operation())) {
+            scenario.renewListeners();
+        }
+        Outcome heard = outcome.with(
+                Deliberate.ordersEvents(name, outcome.operation()) ? events : events.stream().sorted().toList());
+        return grid.isHazelcast() ? heard.with(Deliberate.amend(name, heard)) : heard;
     }
 
     void cleanUp() {

@@ -4,10 +4,10 @@ import com.hazelcast.aggregation.Aggregator;
 import com.hazelcast.projection.Projection;
 import com.hazelcast.query.Predicate;
 import java.lang.reflect.InvocationTargetException;
-import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.Stream;
 
@@ -16,13 +16,15 @@ final class Recorder {
     private final List<String> calls = new CopyOnWriteArrayList<>();
     private volatile String operation = "nothing";
 
-    /** Wraps a client's proxy in one that records. */
+    /** Wraps a client's proxy in one that records, and on Hazelcast makes {@link Deliberate#equivalent} calls. */
     @SuppressWarnings("unchecked")
-    <T> T watch(Class<? super T> type, T target) {
+    <T> T watch(Class<? super T> type, T target, boolean onHazelcast, boolean listening) {
         return (T) Proxy.newProxyInstance(type.getClassLoader(), new Class<?>[] {type}, (proxy, method, args) -> {
-            record(method, args == null ? new Object[0] : args);
+            String call = method.getName() + "/" + method.getParameterCount();
+            record(method.getName(), call, args == null ? new Object[0] : args);
+            Callable<Object> equivalent = onHazelcast ? Deliberate.equivalent(target, call, args, listening) : null;
             try {
-                return method.invoke(target, args);
+                return equivalent == null ? method.invoke(target, args) : equivalent.call();
             } catch (InvocationTargetException error) {
                 throw error.getCause();
             }
@@ -42,9 +44,9 @@ final class Recorder {
         return operation;
     }
 
-    private void record(Method method, Object[] args) {
-        calls.add(method.getName() + "(" + String.join(", ", Show.each(Arrays.asList(args))) + ")");
-        operation = method.getName() + "/" + args.length + Stream.of(args)
+    private void record(String method, String call, Object[] args) {
+        calls.add(method + "(" + String.join(", ", Show.each(Arrays.asList(args))) + ")");
+        operation = call + Stream.of(args)
                 .filter(arg -> arg instanceof Predicate || arg instanceof Aggregator || arg instanceof Projection)
                 .findFirst()
                 .map(arg -> " " + arg.getClass().getSimpleName())

@@ -25,14 +25,24 @@ final class Report {
     private final Options options;
     private final Map<Subject, Tally> tallies = new LinkedHashMap<>();
     private final Map<String, Example> examples = new LinkedHashMap<>();
+    private final Map<String, RuntimeException> breakdowns = new LinkedHashMap<>();
 
     Report(Options options) {
         this.options = options;
     }
 
-    void add(Episode episode, List<Step> played) {
-        String scenario = episode.subject().name();
+    void play(Episode episode) {
         Tally tally = tallies.computeIfAbsent(episode.subject(), subject -> new Tally());
+        try {
+            add(episode, episode.play(), tally);
+        } catch (RuntimeException error) {
+            tally.differences++;
+            breakdowns.putIfAbsent(episode.subject().name(), error);
+        }
+    }
+
+    private void add(Episode episode, List<Step> played, Tally tally) {
+        String scenario = episode.subject().name();
         for (int index = 0; index < played.size(); index++) {
             Step step = played.get(index);
             tally.steps++;
@@ -68,8 +78,13 @@ final class Report {
                     kind, example.step(), options.seed(), options.count(), example.episode().subject().name());
             example.episode().shrink(example.history(), deadline).forEach(step -> System.out.println("    " + step));
         });
+        breakdowns.forEach((scenario, error) -> {
+            System.out.printf("%nBROKE DOWN %s outside a step, with --seed %d:%n", scenario, options.seed());
+            error.printStackTrace(System.out);
+        });
+        int kinds = examples.size() + breakdowns.size();
         int steps = tallies.values().stream().mapToInt(tally -> tally.steps).sum();
-        System.out.printf("seed %d: %d operations, %d kinds of difference%n", options.seed(), steps, examples.size());
-        return examples.isEmpty();
+        System.out.printf("seed %d: %d operations, %d kinds of difference%n", options.seed(), steps, kinds);
+        return kinds == 0;
     }
 }

@@ -29,7 +29,22 @@ public abstract class Scenario<T extends DistributedObject> {
     /** One of the declared operations. */
     record Operation<T>(boolean writes, Call<T> call) {}
 
-    private record Registration(HazelcastInstance client, UUID id, String label, Runnable remove) {}
+    /** A listener, which can be added again just as it was. */
+    private final class Registration {
+        final HazelcastInstance client = caller.client();
+        final String label = "listener" + ++listenersAdded;
+        final long seed = dice.below(Integer.MAX_VALUE);
+        UUID id;
+
+        void add(T object) {
+            dice.reseed(seed);
+            id = addListener.apply(object, label);
+        }
+
+        void remove() {
+            removeListener.test(open.apply(client, name), id);
+        }
+    }
 
     protected final Dice dice;
     protected final Inbox inbox = new Inbox();
@@ -39,6 +54,8 @@ public abstract class Scenario<T extends DistributedObject> {
     private final BiFunction<HazelcastInstance, String, T> open;
     private final List<Operation<T>> operations = new ArrayList<>();
     private final List<Registration> registrations = new ArrayList<>();
+    private BiFunction<T, String, UUID> addListener;
+    private BiPredicate<T, UUID> removeListener;
     private int listenersAdded;
     private int eventsDue;
     private Caller caller;
@@ -69,10 +86,12 @@ public abstract class Scenario<T extends DistributedObject> {
 
     /** Declares that listeners come and go. {@code add} is given a label for the new listener's events. */
     protected final void listens(int weight, BiFunction<T, String, UUID> add, BiPredicate<T, UUID> remove) {
+        addListener = add;
+        removeListener = remove;
         does(weight, object -> {
-            String label = "listener" + ++listenersAdded;
-            UUID id = add.apply(object, label);
-            registrations.add(new Registration(caller.client(), id, label, () -> remove.test(object, id)));
+            Registration registration = new Registration();
+            registration.add(object);
+            registrations.add(registration);
         });
         writes(1, object -> remove.test(object, forgetAnyListener()));
     }
@@ -97,7 +116,7 @@ public abstract class Scenario<T extends DistributedObject> {
 
     /** Removes what the episode has left in the cluster. */
     protected void cleanUp(HazelcastInstance client) {
-        registrations.forEach(registration -> registration.remove().run());
+        registrations.forEach(Registration::remove);
         open.apply(client, name).destroy();
     }
 
@@ -109,12 +128,20 @@ public abstract class Scenario<T extends DistributedObject> {
         return dice.among(operations);
     }
 
-    final String perform(Operation<T> operation) throws Exception {
-        Object result = operation.call().on(recorder.watch(type, open.apply(caller.client(), name)));
+    final String perform(Operation<T> operation, boolean onHazelcast) throws Exception {
+        T object = recorder.watch(type, open.apply(caller.client(), name), onHazelcast, listeners() > 0);
+        Object result = operation.call().on(object);
         try {
             return Show.of(result instanceof CompletionStage<?> future ? future.toCompletableFuture().get() : result);
         } catch (ExecutionException error) {
             throw error.getCause() instanceof Exception cause ? cause : error;
+        }
+    }
+
+    final void renewListeners() {
+        for (Registration registration : registrations) {
+            registration.remove();
+            registration.add(open.apply(registration.client, name));
         }
     }
 
@@ -128,13 +155,13 @@ public abstract class Scenario<T extends DistributedObject> {
 
     /** The id of one of the calling client's listeners, or an unknown id if it has none. */
     private UUID forgetAnyListener() {
-        List<Registration> own = registrations.stream().filter(each -> each.client() == caller.client()).toList();
+        List<Registration> own = registrations.stream().filter(each -> each.client == caller.client()).toList();
         if (own.isEmpty()) {
             return new UUID(0, 0);
         }
         Registration registration = dice.among(own);
         registrations.remove(registration);
-        note(registration.label());
-        return registration.id();
+        note(registration.label);
+        return registration.id;
     }
 }

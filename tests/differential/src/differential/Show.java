@@ -45,7 +45,7 @@ public final class Show {
         } else if (value instanceof Collection<?> items) {
             return each(items).toString();
         }
-        return String.valueOf(value);
+        return value != null && value.getClass().isSynthetic() ? "lambda" : String.valueOf(value);
     }
 
     static List<String> each(Iterable<?> items) {

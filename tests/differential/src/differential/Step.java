@@ -3,7 +3,7 @@ package differential;
 /** One step's outcome on both sides. */
 record Step(long seed, Outcome hazelcast, Outcome filbert) {
     boolean differs() {
-        return !sameResult() || !hazelcast.events().equals(filbert.events()) || hazelcast.hung();
+        return !sameResult() || !sameEvents() || hazelcast.hung();
     }
 
     /** Whether the two objects may now hold different things, so that later steps would prove nothing. */
@@ -18,6 +18,10 @@ record Step(long seed, Outcome hazelcast, Outcome filbert) {
             how = sameResult() ? "other events" : "another result";
         }
         return hazelcast.operation() + ": " + how;
+    }
+
+    boolean sameEvents() {
+        return hazelcast.events().equals(filbert.events());
     }
 
     private boolean sameResult() {

@@ -1,5 +1,6 @@
 package differential.scenarios;
 
+import com.hazelcast.collection.ICollection;
 import com.hazelcast.collection.ItemEvent;
 import com.hazelcast.collection.ItemListener;
 import com.hazelcast.core.DistributedObject;
@@ -10,10 +11,11 @@ import differential.Show;
 import differential.Stage;
 import java.util.Collection;
 import java.util.List;
+import java.util.UUID;
 import java.util.function.BiFunction;
 
 /** What sets, lists and queues have in common. */
-abstract class CollectionScenario<T extends Collection<Object> & DistributedObject> extends Scenario<T> {
+abstract class CollectionScenario<T extends ICollection<Object>> extends Scenario<T> {
     CollectionScenario(Stage stage, Class<? super T> type, BiFunction<HazelcastInstance, String, T> open) {
         super(stage, type, open);
         writes(10, collection -> collection.add(item()));
@@ -37,8 +39,14 @@ abstract class CollectionScenario<T extends Collection<Object> & DistributedObje
         return Samples.items(dice);
     }
 
-    /** A listener. Unless {@code ordered}, its events are in order only for each item. */
-    record ItemEvents(Inbox inbox, String label, boolean ordered) implements ItemListener<Object> {
+    /** Adds a listener, with or without values. Unless {@code ordered}, its events are in order only for each item. */
+    final UUID addListener(ICollection<Object> collection, String label, boolean ordered) {
+        boolean withValues = dice.flip();
+        String fullLabel = label + (withValues ? " with values" : "");
+        return collection.addItemListener(new ItemEvents(inbox, fullLabel, ordered), withValues);
+    }
+
+    private record ItemEvents(Inbox inbox, String label, boolean ordered) implements ItemListener<Object> {
         @Override
         public void itemAdded(ItemEvent<Object> event) {
             hear(event);

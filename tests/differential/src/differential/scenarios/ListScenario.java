@@ -23,8 +23,7 @@ final class ListScenario extends CollectionScenario<IList<Object>> {
             list.listIterator(index()).forEachRemaining(rest::add);
             return rest;
         });
-        listens(3, (list, label) -> list.addItemListener(new ItemEvents(inbox, label, true), dice.flip()),
-                IList::removeItemListener);
+        listens(3, (list, label) -> addListener(list, label, true), IList::removeItemListener);
     }
 
     /** Often out of range. */

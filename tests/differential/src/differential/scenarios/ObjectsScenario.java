@@ -9,7 +9,10 @@ import com.hazelcast.core.HazelcastInstance;
 import differential.Inbox;
 import differential.Scenario;
 import differential.Stage;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import java.util.UUID;
 import java.util.function.BiFunction;
 
 /** Objects of every type are created, listed and destroyed, under two names that the types share. */
@@ -28,6 +31,7 @@ final class ObjectsScenario extends Scenario<DistributedObject> {
             HazelcastInstance::getFlakeIdGenerator);
 
     private final String prefix;
+    private final Map<UUID, HazelcastInstance> listening = new HashMap<>();
 
     ObjectsScenario(Stage stage) {
         super(stage, DistributedObject.class, HazelcastInstance::getMap);
@@ -38,15 +42,20 @@ final class ObjectsScenario extends Scenario<DistributedObject> {
             note("getDistributedObjects()");
             return inAnyOrder(list(caller().client()).stream().map(ObjectsScenario::describe).toList());
         });
-        listens(1,
-                (unused, label) -> caller().client().addDistributedObjectListener(new Events(inbox, label, prefix)),
-                (unused, id) -> caller().client().removeDistributedObjectListener(id));
+        listens(1, (unused, label) -> addListener(label),
+                (unused, id) -> listening.getOrDefault(id, caller().client()).removeDistributedObjectListener(id));
     }
 
     @Override
     protected void cleanUp(HazelcastInstance client) {
         super.cleanUp(client);
         list(client).forEach(DistributedObject::destroy);
+    }
+
+    private UUID addListener(String label) {
+        UUID id = caller().client().addDistributedObjectListener(new Events(inbox, label, prefix));
+        listening.put(id, caller().client());
+        return id;
     }
 
     private DistributedObject open(String purpose) {

@@ -10,6 +10,7 @@ import com.hazelcast.nio.serialization.ClassDefinition;
 import com.hazelcast.nio.serialization.ClassDefinitionBuilder;
 import com.hazelcast.nio.serialization.genericrecord.GenericRecord;
 import com.hazelcast.nio.serialization.genericrecord.GenericRecordBuilder;
+import differential.Deliberate;
 import differential.Dice;
 import java.util.List;
 import java.util.StringJoiner;
@@ -73,7 +74,10 @@ record Person(
         if (home != null || !omitNulls) {
             fields.add("\"home\":" + (home == null ? null : home.toJson()));
         }
-        fields.add("\"marks\":" + marks).add("\"offices\":" + offices.stream().map(Place::toJson).toList());
+        if (Deliberate.canIndexInJson(marks)) {
+            fields.add("\"marks\":" + marks);
+        }
+        fields.add("\"offices\":" + offices.stream().map(Place::toJson).toList());
         return new HazelcastJsonValue(fields.toString());
     }
 

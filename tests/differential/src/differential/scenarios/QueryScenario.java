@@ -38,7 +38,10 @@ final class QueryScenario extends Scenario<IMap<Integer, Object>> {
 
         does(24, map -> map.set(dice.below(KEYS), model.values().apply(dice)));
         does(2, map -> map.delete(dice.below(KEYS)));
-        does(1, map -> map.removeAll(conditions.any()));
+        writes(1, map -> {
+            map.removeAll(conditions.any());
+            return inAnyOrder(map.keySet());
+        });
         reads(24, map -> inAnyOrder(map.keySet(conditions.any())));
         reads(4, map -> inAnyOrder(map.keySet(conditions.odd())));
         reads(2, map -> inAnyOrder(map.values(conditions.any())));
@@ -61,7 +64,7 @@ final class QueryScenario extends Scenario<IMap<Integer, Object>> {
         if (dice.flip() && !first.equals(second) && first.isTopLevel() && second.isTopLevel()) {
             map.addIndex(type, first.path(), second.path());
         } else {
-            map.addIndex(type, first.path());
+            map.addIndex(dice.oneIn(6) ? IndexType.BITMAP : type, first.path());
         }
     }
 

@@ -29,8 +29,7 @@ final class QueueScenario extends CollectionScenario<IQueue<Object>> {
         reads(3, IQueue::peek);
         reads(3, IQueue::remainingCapacity);
         reads(5, IQueue::toArray);
-        listens(3, (queue, label) -> queue.addItemListener(new ItemEvents(inbox, label, true), dice.flip()),
-                IQueue::removeItemListener);
+        listens(3, (queue, label) -> addListener(queue, label, true), IQueue::removeItemListener);
     }
 
     static QueueScenario unbounded(Stage stage) {

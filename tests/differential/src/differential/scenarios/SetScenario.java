@@ -10,7 +10,6 @@ final class SetScenario extends CollectionScenario<ISet<Object>> {
     SetScenario(Stage stage) {
         super(stage, ISet.class, HazelcastInstance::getSet);
         reads(5, set -> inAnyOrder(set::iterator));
-        listens(3, (set, label) -> set.addItemListener(new ItemEvents(inbox, label, false), dice.flip()),
-                ISet::removeItemListener);
+        listens(3, (set, label) -> addListener(set, label, false), ISet::removeItemListener);
     }
 }

@@ -39,6 +39,7 @@ public record Subject(String name, Part part, int cost, Function<Stage, Scenario
                 new Subject("queue-bounded", DATA, QueueScenario::bounded),
                 new Subject("multimap", DATA, MultiMapScenario::new),
                 new Subject("replicated-map", DATA, ReplicatedMapScenario::new),
+                new Subject("replicated-expiry", DATA, 600, ReplicatedExpiryScenario::new),
                 new Subject("topic-plain", DATA, 4, TopicScenario::plain),
                 new Subject("topic-reliable", DATA, 4, TopicScenario::reliable),
                 new Subject("ringbuffer-roomy", DATA, 2, RingbufferScenario::roomy),
