@@ -1,0 +1,122 @@
+"""Three Filbert members on loopback, and what a scenario may have done to them."""
+
+import json
+import random
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+HOST = "127.0.0.1"
+# Below the ephemeral range, so that no outgoing connection takes the port of a member that is down.
+PORTS = range(22000, 23000)
+SIZE = 3
+DEADLINE_SECONDS = 60
+
+
+class ClusterError(Exception):
+    """The cluster did not do what it was asked."""
+
+
+def free_addresses() -> list[str]:
+    found = []
+    for port in random.sample(PORTS, len(PORTS)):
+        try:
+            socket.create_server((HOST, port)).close()
+        except OSError:
+            continue
+        found.append(f"{HOST}:{port}")
+        if len(found) == SIZE:
+            return found
+    raise ClusterError(f"fewer than {SIZE} ports are free in {PORTS}")
+
+
+class Cluster:
+    """Keeps its members' data directories and logs in `home`."""
+
+    def __init__(self, filbert: Path, home: Path) -> None:
+        self.addresses = free_addresses()
+        self._filbert = filbert
+        self._home = home
+        self._running: dict[int, subprocess.Popen[bytes]] = {}
+
+    def obey(self, request: list[str]) -> str:
+        """Does what a scenario asks, and returns the answer, which is one line."""
+        match request:
+            case ["kill"]:
+                self._kill(0)
+            case ["revive"]:
+                self.start()
+            case ["restart"]:
+                self.stop()
+                self.start()
+            case ["replace"]:
+                self.stop()
+                shutil.rmtree(self._home / "data")
+                self.start()
+            case ["bound", queue, capacity]:
+                self._command(0, "queue", "capacity", queue, capacity)
+            case ["record", catalog, record_id]:
+                return self._command(0, "catalog", "get", catalog, record_id).strip()
+            case ["refusals"]:
+                counts = (self._status(member)["unsupported_calls"] for member in self._running)
+                return str(sum(sum(by_name.values()) for by_name in counts))
+            case _:
+                raise ClusterError(f"no such request: {request}")
+        return "done"
+
+    def start(self) -> None:
+        """Starts the members that are not running, and waits until all call the cluster safe."""
+        for member in range(SIZE):
+            if member not in self._running:
+                self._running[member] = self._spawn(member)
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        while not all(self._is_safe(member) for member in self._running):
+            if time.monotonic() > deadline:
+                raise ClusterError(f"the cluster was not safe after {DEADLINE_SECONDS} s")
+            time.sleep(0.1)
+
+    def stop(self) -> None:
+        for member in list(self._running):
+            self._kill(member)
+
+    def check_alive(self) -> None:
+        """Fails if a member has ended unasked, which a failover would otherwise hide."""
+        for member, process in self._running.items():
+            if process.poll() is not None:
+                raise ClusterError(f"member {member} ended with status {process.returncode}")
+
+    def _spawn(self, member: int) -> subprocess.Popen[bytes]:
+        command = [
+            *(str(self._filbert), "serve"),
+            *("--listen", self.addresses[member]),
+            *("--join", ",".join(self.addresses)),
+            *("--data-dir", str(self._home / "data" / str(member))),
+        ]
+        with (self._home / f"member-{member}.log").open("ab") as log:
+            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def _kill(self, member: int) -> None:
+        process = self._running.pop(member)
+        process.kill()
+        process.wait()
+
+    def _is_safe(self, member: int) -> bool:
+        self.check_alive()
+        try:
+            status = self._status(member)
+        except ClusterError:
+            return False
+        return bool(status["connected"] and status["safe"] and len(status["members"]) == SIZE)
+
+    def _status(self, member: int) -> Any:
+        return json.loads(self._command(member, "status", "--json"))
+
+    def _command(self, member: int, *words: str) -> str:
+        command = [str(self._filbert), "--connect", self.addresses[member], *words]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_SECONDS)
+        if done.returncode != 0:
+            raise ClusterError(f"filbert {' '.join(words)}: {done.stderr.strip()}")
+        return done.stdout
