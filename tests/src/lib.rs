@@ -11,5 +11,9 @@ pub mod sim;
 struct Readme;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/queries.md")]
+struct Queries;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/stores.md")]
 struct Stores;

@@ -42,11 +42,16 @@ impl Retry {
             let next = (self.pause * 2).min(LONGEST_PAUSE);
             return Ok(std::mem::replace(&mut self.pause, next));
         }
-        Err(match (self.in_doubt, unknown) {
+        Err(self.conclude(error))
+    }
+
+    /// The error to give the caller, if the last attempt failed with this one.
+    pub fn conclude(&self, error: Error) -> Error {
+        match (self.in_doubt, error.kind() == ErrorKind::OutcomeUnknown) {
             (true, false) => Error::outcome_unknown(format!("an attempt may have been applied, and then {error}")),
             (false, true) => Error::unavailable(error.to_string()),
             _ => error,
-        })
+        }
     }
 }
 

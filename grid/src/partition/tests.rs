@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use filbert_protocol::{Change, ErrorKind, Holder, LockOp, MapOp, Thread};
+use filbert_protocol::{Change, ErrorKind, Holder, LockOp, MapOp, QueueOp, Thread};
 use uuid::Uuid;
 
 use super::{message::Chunk, *};
@@ -330,4 +330,29 @@ fn a_cleared_map_is_gone_at_once_and_each_copy_frees_it_by_steps() {
         let steps = (0..100).take_while(|_| story.step(member, Replica::sweep)).count();
         assert!((2..100).contains(&steps), "{steps} steps");
     }
+}
+
+#[test]
+fn a_copy_yields_to_requests_only_if_no_backup_is_missing() {
+    for (backups, yields) in [(&[1][..], true), (&[], false)] {
+        let target = vec![seat(0).session, seat(2).session];
+        let mut story = Story::new(&Assignment { target, ..table(1, 0, backups, &[2]) });
+        let should_yield = |story: &mut Story| story.step(0, |replica, now, _| replica.copy_should_yield(seat(2), now));
+        assert!(!should_yield(&mut story));
+        story.ask(0, get());
+        assert_eq!(should_yield(&mut story), yields);
+    }
+}
+
+#[test]
+fn one_take_lets_in_a_waiting_offer_and_skips_a_caller_who_has_gone() {
+    let (mut story, wait) = (Story::new(&table(1, 0, &[1], &[])), Duration::from_secs(9));
+    let mut ask = |op| story.ask(0, Request::Queue("q".into(), op));
+    ask(QueueOp::Bound { capacity: 1 });
+    let [_, gone, mut last] = ["a", "b", "c"].map(|item| ask(QueueOp::Offer { item: item.into(), wait }));
+    drop(gone);
+    let mut taken = [(); 2].map(|()| ask(QueueOp::Poll { wait }));
+    story.deliver();
+    assert_eq!(taken.each_mut().map(|reply| reply.try_recv().ok()), [value("a"), value("c")]);
+    assert_eq!(last.try_recv(), Ok(Ok(Reply::Flag(true))));
 }

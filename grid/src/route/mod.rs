@@ -31,6 +31,7 @@ use crate::{
 
 /// A primary answers long before this, even if it must first evict a silent backup.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
+const LONG_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Router {
     pub(crate) host: Host,
@@ -141,6 +142,10 @@ impl Router {
         loop {
             let result = match attempt {
                 Attempt::Done(result) => result,
+                // It would still be waiting when this member closes its connections, with an unknown outcome.
+                Attempt::Elsewhere(_) if wait > LONG_WAIT && self.cluster.is_leaving() => {
+                    return Err(retry.conclude(Error::unavailable("this member is leaving; ask another")));
+                }
                 Attempt::Elsewhere(primary) => {
                     let errand = Errand::Run(partition, Cow::Borrowed(&request), wait);
                     self.send(primary, &errand, ATTEMPT_TIMEOUT + wait).await.and_then(Outcome::into_reply)

@@ -67,7 +67,7 @@ impl Router {
                 absent.into_iter().map(|client| (client, missed.get(&client).map_or(1, |calls| calls + 1))).collect();
             let frees = holders.into_iter().filter_map(|(partition, clients)| {
                 let clients = Vec::from_iter(clients.into_iter().filter(|client| missed.get(client) > Some(&GRACE)));
-                (!clients.is_empty()).then(|| (partition, Request::Upkeep(partition, UpkeepOp::FreeKeys { clients })))
+                (!clients.is_empty()).then_some((partition, Request::Upkeep(partition, UpkeepOp::FreeKeys { clients })))
             });
             self.run_parts(frees.collect(), Duration::ZERO).await;
         }

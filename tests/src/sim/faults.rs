@@ -74,6 +74,11 @@ impl World {
         CLIENTS.into_iter().for_each(|client| self.sim.hold(client, &*self.hosts[member].name));
     }
 
+    /// Leaves an errand's host with no way to any member.
+    pub fn cut_off(&mut self, errand: &str) {
+        self.hosts.iter().for_each(|host| self.sim.partition(errand, &*host.name));
+    }
+
     /// Makes all between two members take this long.
     pub fn delay(&mut self, one: usize, other: usize, latency: Duration) {
         self.tell(format_args!("delay m{one} <-> m{other} by {latency:?}"));

@@ -254,8 +254,7 @@ impl World {
         let result = std::rc::Rc::new(std::cell::RefCell::new(None));
         let outcome = result.clone();
         self.errands += 1;
-        let name = format!("operator-{}", self.errands);
-        self.sim.client(name, async move {
+        self.sim.client(self.last_errand(), async move {
             let value = errand(clients::connect(&interface, &address, false, seed).await).await;
             *outcome.borrow_mut() = Some(value);
             // A host stops with its main task, and the errand may have left others running.
@@ -266,6 +265,11 @@ impl World {
         });
         self.until("the errand is done", Duration::from_secs(120), |_| result.borrow().is_some())?;
         Ok(result.take().expect("it is done"))
+    }
+
+    /// The host of the latest errand, whose tasks may still be running.
+    pub fn last_errand(&self) -> String {
+        format!("operator-{}", self.errands)
     }
 
     pub(super) fn tell(&mut self, event: impl std::fmt::Display) {

@@ -9,6 +9,7 @@ mod merge_cost;
 mod moves;
 mod operations;
 mod seeds;
+mod structures;
 
 use std::time::Duration;
 

@@ -2,6 +2,9 @@ package shop;
 
 import static java.util.concurrent.TimeUnit.SECONDS;
 
+import com.hazelcast.config.IndexConfig;
+import com.hazelcast.config.IndexType;
+import com.hazelcast.config.MapConfig;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.map.EntryProcessor;
 import com.hazelcast.map.ExtendedMapEntry;
@@ -22,18 +25,21 @@ import org.springframework.stereotype.Component;
 /**
  * Stands in for the repository of {@code hazelcast-spring-session} 4, which this test does not run.
  *
- * <p>It asks the same things of the grid: Compact values with a TTL, a query on
+ * <p>It asks the same things of the grid: Compact values with a TTL, an index and a query on
  * {@code principalName}, events with old values, and updates by an entry processor that fall back to
- * lock, get and set on a serialization error. Unlike the library, it leaves expiry to the grid alone,
- * and configures no map.
+ * lock, get and set on a serialization error. Unlike the library, it leaves expiry to the grid alone.
  */
 @Component
 class GridSessions implements FindByIndexNameSessionRepository<MapSession> {
+    private static final String MAP = "spring:session:sessions";
+    private static final String PRINCIPAL = "principalName";
+
     private final IMap<String, StoredSession> sessions;
     private volatile boolean membersRunProcessors = true;
 
     GridSessions(HazelcastInstance grid, ApplicationEventPublisher events) {
-        sessions = grid.getMap("spring:session:sessions");
+        grid.getConfig().addMapConfig(new MapConfig(MAP).addIndexConfig(new IndexConfig(IndexType.HASH, PRINCIPAL)));
+        sessions = grid.getMap(MAP);
         EntryExpiredListener<String, StoredSession> expired =
                 event -> events.publishEvent(new SessionExpiredEvent(this, event.getOldValue().toSession()));
         EntryRemovedListener<String, StoredSession> removed = event -> {
@@ -80,7 +86,7 @@ class GridSessions implements FindByIndexNameSessionRepository<MapSession> {
         if (!index.equals(PRINCIPAL_NAME_INDEX_NAME)) {
             return Map.of();
         }
-        return sessions.values(Predicates.equal("principalName", value)).stream()
+        return sessions.values(Predicates.equal(PRINCIPAL, value)).stream()
                 .collect(Collectors.toMap(StoredSession::id, StoredSession::toSession));
     }
 
