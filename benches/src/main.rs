@@ -5,6 +5,7 @@
 mod compare;
 mod failover;
 mod merge;
+mod restart;
 mod saturate;
 
 use std::{env, fmt::Display, process::ExitCode};
@@ -32,6 +33,8 @@ enum Command {
     Failover(failover::Flags),
     /// What a merge costs, beside a rebroadcast and a walk of the whole id list
     Merge(merge::Flags),
+    /// What persistence costs, and what it saves a member that restarts
+    Restart(restart::Flags),
     /// Throughput and latency at full load, which must cause no failover
     Saturate(saturate::Flags),
 }
@@ -64,6 +67,7 @@ fn run(Args { json, command }: Args) -> Result<()> {
         Command::Compare(flags) => conclude(&compare::run(flags)?, json),
         Command::Failover(flags) => conclude(&failover::run(Cluster::start(&lab, 3), &flags)?, json),
         Command::Merge(flags) => conclude(&merge::run(&lab, &flags)?, json),
+        Command::Restart(flags) => conclude(&restart::run(&lab, &flags)?, json),
         Command::Saturate(flags) => conclude(&saturate::run(Cluster::start(&lab, 3), &flags)?, json),
     }
 }

@@ -18,6 +18,12 @@ impl Client {
         Self { backend }
     }
 
+    /// For the `filbert` binary, which also sends what no handle does.
+    #[doc(hidden)]
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
     /// The map of this name.
     pub fn map<K: Value, V: Value>(&self, name: &str) -> Map<K, V> {
         Map::new(self.named(name))
@@ -116,7 +122,8 @@ impl Client {
         self.admin(AdminOp::Status).await
     }
 
-    /// Restarts every lost partition empty, and returns how many there were.
+    /// Lets every lost partition go on without its holders, and returns how many there were. Each takes
+    /// what persisted in the newest copy at hand, or starts empty.
     pub async fn accept_loss(&self) -> Result<u64> {
         self.admin(AdminOp::AcceptLoss).await
     }

@@ -35,8 +35,8 @@ mod remote;
 pub use client::Client;
 pub use encoding::Value;
 pub use filbert_protocol::{
-    CatalogStatus, Error, ErrorKind, FencingToken, Imported, MemberId, MemberStatus, PartitionCounts, Receipt, Result,
-    Status,
+    CatalogStatus, Error, ErrorKind, FencingToken, Imported, JournalStatus, MemberId, MemberStatus, PartitionCounts,
+    Receipt, Result, Status,
 };
 pub use handles::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, Conflict, CountDownLatch, Counter, EntryView, Events,

@@ -1,4 +1,4 @@
-//! The one place that knows bincode, which encodes peer messages and the control log.
+//! The one place that knows bincode, which encodes peer messages, files and backups.
 //!
 //! Fields have no tags: a released struct is frozen, and an enum grows only at its end.
 
@@ -8,6 +8,7 @@ use bincode::{
     error::EncodeError,
 };
 use bytes::BytesMut;
+use filbert_protocol::{Data, Error};
 use serde::{Serialize, de::DeserializeOwned};
 
 /// Bytes that are not what they should be.
@@ -56,6 +57,21 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Malformed> 
         ..0x1_0000 => decode_within(bytes, config::standard().with_limit::<0x10_0000>()),
         0x1_0000..0x40_0000 => decode_within(bytes, config::standard().with_limit::<0x400_0000>()),
         _ => decode_within(bytes, config::standard().with_limit::<0x4000_0000>()),
+    }
+}
+
+/// The format of the pages in a backup.
+const SEALED: u8 = 1;
+
+/// For a client to keep, and hand back to this or a later release.
+pub(crate) fn seal(value: &impl Serialize) -> Data {
+    Data::from_bytes(&encode(&(SEALED, value)))
+}
+
+pub(crate) fn unseal<T: DeserializeOwned>(sealed: &Data) -> filbert_protocol::Result<T> {
+    match sealed.as_bytes() {
+        [SEALED, body @ ..] => decode(body).map_err(|error| Error::invalid(format!("the backup has {error}"))),
+        _ => Err(Error::invalid(format!("this member reads backups of format {SEALED} only; use a newer release"))),
     }
 }
 

@@ -3,7 +3,14 @@ use std::{collections::BTreeMap, path::PathBuf, str::FromStr, sync::Arc, time::D
 use filbert_client::internal::check_address;
 use filbert_protocol::Name;
 
-use crate::{StartError, catalog, env::Seams, store::LocalStore};
+use crate::{
+    StartError, catalog,
+    cluster::Feature,
+    env::Seams,
+    partition::JournalSettings,
+    persistence::{Mode, Rules},
+    store::LocalStore,
+};
 
 const MAX_BACKUPS: u8 = 3;
 /// A shorter lease would lapse in every election.
@@ -33,6 +40,10 @@ pub struct Config {
     pub(crate) backups: u8,
     pub(crate) min_copies: usize,
     pub(crate) reset_on_loss: bool,
+    pub(crate) persistence: Rules,
+    pub(crate) journal: JournalSettings,
+    pub(crate) rebalance_delay: Duration,
+    pub(crate) withheld: Vec<Feature>,
     pub(crate) lease: Duration,
     pub(crate) timeout: Duration,
     pub(crate) report_leases: bool,
@@ -57,6 +68,10 @@ impl Config {
             backups: 1,
             min_copies: 1,
             reset_on_loss: false,
+            persistence: Rules::default(),
+            journal: JournalSettings { flush_interval: Duration::from_millis(100), slack: 64 << 20 },
+            rebalance_delay: Duration::ZERO,
+            withheld: Vec::new(),
             lease: Duration::from_secs(2),
             timeout: Duration::from_secs(10),
             report_leases: true,
@@ -77,7 +92,7 @@ impl Config {
         Self { advertise: Some(address.into()), ..self }
     }
 
-    /// Where to keep this member's identity, control log and catalogs. Without one, nothing is
+    /// Where to keep this member's identity, control log, catalogs and journal. Without one, nothing is
     /// written to disk, and each start is a new member.
     pub fn data_dir(self, path: impl Into<PathBuf>) -> Self {
         Self { data_dir: Some(path.into()), ..self }
@@ -125,6 +140,12 @@ impl Config {
     /// | `backups` | `1` | Synchronous copies besides the primary, 0 to 3. The cluster keeps the most that any live member asks for. |
     /// | `min-copies` | `1` | This member's partitions refuse writes while they have fewer in-sync copies. |
     /// | `on-partition-loss` | `wait` | `reset`, if every live member says so, restarts a lost partition empty at once. |
+    /// | `persistence` | `none` | `sync` acknowledges a write once every copy has it on disk; `async` writes it soon after. |
+    /// | `structure.PATTERN.persistence` | | The same, for the names that match. `*` stands for anything. |
+    /// | `journal.flush-interval` | `100ms` | How soon an `async` write goes to disk, 1ms to 1m. |
+    /// | `journal.slack` | `64MiB` | The room that the journal sets aside, and the garbage that it keeps at any size. |
+    /// | `rebalance.delay` | `0s` | How long the others wait for this member before they make its copies anew. |
+    /// | `features.withheld` | none | Features, separated by commas, that this member does not announce. |
     /// | `zone` | none | Copies of a partition go to different zones where they can. |
     /// | `lite` | `false` | `true` holds no partitions. It still keeps catalogs. |
     /// | `session.lease` | `2s` | How long this member may be silent before the others take over, 1s to 10m. |
@@ -137,7 +158,30 @@ impl Config {
     pub fn set(mut self, key: &str, value: &str) -> Result<Self, StartError> {
         let unfit = |expected: &str| StartError::Config(format!("`{key}` must be {expected}, not `{value}`"));
         let duration = || humantime::parse_duration(value).ok();
+        let mode = || Mode::parse(value).ok_or_else(|| unfit("`none`, `async` or `sync`"));
+        let pattern = key.strip_prefix("structure.").and_then(|rest| rest.strip_suffix(".persistence"));
         match key {
+            "persistence" => self.persistence.default = mode()?,
+            _ if let Some(pattern) = pattern => _ = self.persistence.patterns.insert(pattern.into(), mode()?),
+            "journal.flush-interval" => {
+                let fits = |interval: &Duration| (1..=60_000).contains(&interval.as_millis());
+                self.journal.flush_interval = duration().filter(fits).ok_or_else(|| unfit("from 1ms to 1m"))?
+            }
+            "journal.slack" => {
+                let bytes = value.parse().ok().map(|size: bytesize::ByteSize| size.as_u64());
+                self.journal.slack = bytes
+                    .filter(|bytes| (4 << 10..=64 << 30).contains(bytes))
+                    .ok_or_else(|| unfit("from 4KiB to 64GiB"))?
+            }
+            "rebalance.delay" => {
+                let fits = |delay: &Duration| delay.as_secs() <= 30 * 86_400;
+                self.rebalance_delay = duration().filter(fits).ok_or_else(|| unfit("from 0s to 30days"))?
+            }
+            "features.withheld" => {
+                let feature = |name: &str| Feature::ALL.into_iter().find(|feature| feature.name() == name.trim());
+                let features = value.split_terminator(',').map(feature).collect::<Option<_>>();
+                self.withheld = features.ok_or_else(|| unfit("among `differences` and `persistence`"))?
+            }
             "backups" => self.backups = within(value, 0..=MAX_BACKUPS).ok_or_else(|| unfit("from 0 to 3"))?,
             "min-copies" => self.min_copies = within(value, 1..=4).ok_or_else(|| unfit("from 1 to 4"))?,
             "on-partition-loss" if matches!(value, "wait" | "reset") => self.reset_on_loss = value == "reset",
@@ -155,7 +199,9 @@ impl Config {
                 self.max_report_leases = within(value, 1..=1000).ok_or_else(|| unfit("from 1 to 1000"))?
             }
             _ => {
-                let known = "backups, min-copies, on-partition-loss, zone, lite, session.lease, timeout, \
+                let known = "backups, min-copies, on-partition-loss, persistence, structure.PATTERN.persistence, \
+                             journal.flush-interval, journal.slack, rebalance.delay, features.withheld, \
+                             zone, lite, session.lease, timeout, \
                              merge.report-leases and merge.max-report-leases";
                 return Err(StartError::Config(format!("there is no setting `{key}`; the settings are {known}")));
             }
@@ -180,6 +226,12 @@ impl Config {
                 "`min-copies` is {}, but {} backups never make that many",
                 self.min_copies, self.backups
             ));
+        }
+        if !self.persistence.are_empty() && self.data_dir.is_none() && self.seams.disk.is_none() {
+            return Err("`persistence` needs a data directory".into());
+        }
+        if !self.persistence.are_empty() && self.reset_on_loss {
+            return Err("`on-partition-loss = reset` would throw away what `persistence` keeps; choose one".into());
         }
         match self.expect {
             Some(_) if self.join.is_empty() => Err("`expect` needs a `join` list in which to find the members".into()),

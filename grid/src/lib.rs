@@ -29,10 +29,14 @@ mod database;
 pub mod env;
 mod error;
 mod events;
+#[cfg(test)]
+mod golden;
 mod grid;
+mod journal;
 mod link;
 mod member;
 mod partition;
+mod persistence;
 mod reconcile;
 mod route;
 mod server;
@@ -44,8 +48,8 @@ pub use error::StartError;
 pub use filbert_client::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, Conflict, CountDownLatch, Counter,
     EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported, ItemEvent, Iter,
-    Keep, KeyGuard, List, Lock, LockGuard, Map, MapEvent, Matching, MemberId, MemberStatus, MultiMap, Options,
-    PartitionCounts, Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Status, Topic, Value,
-    Verified, Write, connect, query,
+    JournalStatus, Keep, KeyGuard, List, Lock, LockGuard, Map, MapEvent, Matching, MemberId, MemberStatus, MultiMap,
+    Options, PartitionCounts, Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Status,
+    Topic, Value, Verified, Write, connect, query,
 };
 pub use grid::Grid;

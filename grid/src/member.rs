@@ -14,12 +14,13 @@ use tokio::{
 use crate::{
     Config, StartError,
     catalog::{Catalogs, Stores},
-    cluster::{Cluster, ControlFile, Profile, Seeds},
+    cluster::{Abilities, Cluster, ControlFile, Profile, Seeds},
     codec,
-    env::{Directory, Disk, Host, Listener, Socket},
+    env::{DataDir, Directory, Disk, Host, Listener, Socket},
     events::{Events, Sink, sieved},
+    journal,
     link::{self, Card, Lane, Links},
-    partition::Partitions,
+    partition::{Partitions, Saving},
     route::{Clients, Router},
     server::Server,
 };
@@ -48,14 +49,24 @@ impl Member {
             (path, io::ErrorKind::WouldBlock) => StartError::DataDirInUse(path),
             (path, _) => StartError::DataDir(path, error),
         };
-        let disk = match (&config.seams.disk, &config.data_dir) {
-            (None, Some(path)) => Some(Arc::new(Directory::lock(path).map_err(unusable)?) as Arc<dyn Disk>),
-            (disk, _) => disk.clone(),
+        let directory = match (&config.seams.disk, &config.data_dir) {
+            (None, Some(path)) => Some(Arc::new(Directory::lock(path).map_err(unusable)?) as Arc<dyn DataDir>),
+            (directory, _) => directory.clone(),
         };
+        // First, since a directory that it refuses should stay as it is.
+        let saving = match &directory {
+            Some(directory) => Some(open_journal(&host, directory, &config).await.map_err(unusable)?),
+            None => None,
+        };
+        let disk = directory.map(|directory| directory as Arc<dyn Disk>);
         let stores = Stores::open(&host, disk.clone(), &config.stores).await.map_err(unusable)?;
         let control = ControlFile::open(&host, disk.clone(), &config.cluster_name)
             .await
             .map_err(|error| unusable(error.into()))?;
+
+        if let Some(saving) = saving.as_ref().filter(|saving| saving.has_files() || !config.persistence.are_empty()) {
+            saving.begin().await.map_err(unusable)?;
+        }
 
         let (identity, durable, events) = (control.identity(), disk.is_some(), Arc::new(Events::default()));
         let card = Card {
@@ -68,11 +79,26 @@ impl Member {
         };
         let links = Links::new(host.clone(), card, events.receiver());
         links.update_contacts(|contacts| *contacts = identity.contacts);
-        let Config { zone, lite, lease, backups, reset_on_loss, join, expect, .. } = config;
-        let profile = Profile { address, zone, durable, lite, lease, backups, reset_on_loss };
-        let cluster = Cluster::start(host.clone(), links.clone(), profile, Seeds { addresses: join, expect }, control);
+        let Config { zone, lite, lease, backups, reset_on_loss, persistence, rebalance_delay, join, expect, .. } =
+            config;
+        let abilities = Abilities::without(&config.withheld);
+        let profile = Profile {
+            address,
+            zone,
+            durable,
+            lite,
+            lease,
+            backups,
+            reset_on_loss,
+            persistence,
+            rebalance_delay,
+            abilities,
+        };
+        let cluster = Cluster::new(host.clone(), links.clone(), profile, Seeds { addresses: join, expect }, control);
         let partitions =
-            Partitions::start(host.clone(), cluster.clone(), links.clone(), events.clone(), config.min_copies);
+            Partitions::start(host.clone(), cluster.clone(), links.clone(), events.clone(), saving, config.min_copies);
+        let holder = partitions.clone();
+        cluster.start(Arc::new(move |me| holder.holdings(me)));
         let max_reports = config.report_leases.then_some(config.max_report_leases);
         let catalogs =
             Catalogs::start(host.clone(), cluster.clone(), links.clone(), events.clone(), stores, max_reports);
@@ -104,7 +130,7 @@ impl Member {
 
     /// Hands over what it can, and stops. The error says why it could not hand over everything.
     pub(crate) async fn leave(&self) -> Result<(), &'static str> {
-        let Router { host, cluster, catalogs, .. } = &*self.router;
+        let Router { host, cluster, partitions, catalogs, .. } = &*self.router;
         let handed_over = cluster.hand_over().await;
         if handed_over.is_ok() {
             catalogs.level(if self.disk.is_some() { BRIEF_MERGE_PATIENCE } else { MERGE_PATIENCE }).await;
@@ -114,6 +140,9 @@ impl Member {
         host.stop();
         host.finished().await;
         cluster.stop().await;
+        if let Err(error) = partitions.finish_journal().await {
+            tracing::error!(%error, "the last `async` writes did not reach the disk");
+        }
         self.halt();
         handed_over
     }
@@ -170,6 +199,16 @@ impl Member {
             Lane::Catalog => catalogs.serve(link).await,
         }
     }
+}
+
+async fn open_journal(host: &Host, directory: &Arc<dyn DataDir>, config: &Config) -> io::Result<Saving> {
+    let (files, control) = (directory.list()?, ControlFile::NAME);
+    // Positions mean something only in the cluster that gave them.
+    if files.iter().any(|name| journal::is_segment(name)) && !files.iter().any(|name| name == control) {
+        let why = format!("it has a journal but no {control}; put that back, or move `journal-*` away");
+        return Err(io::Error::other(why));
+    }
+    Saving::open(host, directory.clone(), config.journal).await
 }
 
 /// The open port, and the address to give others.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 use filbert::{Client, Options};
 
-use crate::{bench, capacity, catalog, cluster, demo, map, serve};
+use crate::{backup, bench, capacity, catalog, cluster, copy, demo, map, serve};
 
 /// Long enough for a second try, and short enough for someone at a prompt.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -49,6 +49,12 @@ pub(crate) enum Command {
     /// Read and write one member's copy of a catalog, with or without a quorum
     #[command(subcommand, arg_required_else_help = false)]
     Catalog(catalog::Command),
+    /// Write every structure and catalog to one file, while the cluster goes on
+    Backup(backup::Flags),
+    /// Load a backup into a cluster of any size
+    Restore(backup::RestoreFlags),
+    /// Copy maps from a live Hazelcast cluster, or back, and verify them
+    Copy(copy::Flags),
     /// Measure a cluster's throughput and latency, in a map that is cleared afterwards
     Bench(bench::Flags),
 }
@@ -68,6 +74,11 @@ impl Target {
     pub(crate) async fn connect(self) -> filbert::Result<Client> {
         // Without routing, a catalog command cannot stray to a member that was not named.
         self.options().route_to_owners(false).connect(self.connect).await
+    }
+
+    /// For long work, which should outlast the member that was named.
+    pub(crate) async fn connect_to_owners(self) -> filbert::Result<Client> {
+        self.options().timeout(Duration::from_secs(30)).connect(self.connect).await
     }
 
     pub(crate) fn options(&self) -> Options {

@@ -1,8 +1,9 @@
 //! `filbert status`, `member` and `cluster`: the operator's commands.
 
 use anyhow::Result;
+use bytesize::ByteSize;
 use clap::Subcommand;
-use filbert::{Client, MemberId, MemberStatus, PartitionCounts, Status};
+use filbert::{Client, JournalStatus, MemberId, MemberStatus, PartitionCounts, Status};
 use serde_json::json;
 
 use crate::output::{Output, counted, table};
@@ -21,19 +22,30 @@ pub(crate) enum MemberCommand {
 pub(crate) enum RepairCommand {
     /// Refound the cluster from its survivors; the others must be gone, not just cut off
     Recover,
-    /// Restart every lost partition empty
+    /// Let every lost partition go on without its holders: from the newest copy at hand, or empty
     AcceptLoss,
 }
 
 pub(crate) async fn status(client: &Client, output: Output) -> Result<()> {
     let status = client.status().await?;
-    let PartitionCounts { moving, under_replicated, lost, losses_accepted, .. } = status.partitions;
+    let PartitionCounts { moving, under_replicated, lost, losses_accepted, restored, .. } = status.partitions;
     let health = if status.safe { "safe" } else { "not safe" };
     let mut lines = vec![
         format!("cluster {}: {}, {health}", status.cluster_name, counted(status.members.len() as u64, "member")),
         format!("partitions: {moving} moving, {under_replicated} short of copies, {lost} lost"),
     ];
     lines.extend((losses_accepted > 0).then(|| format!("losses accepted: {losses_accepted}")));
+    let restorations = format!("partitions restored from disk: {restored}, with only what persists");
+    lines.extend((restored > 0).then_some(restorations));
+    lines.extend(status.journal.iter().map(|JournalStatus { bytes, damaged, .. }| {
+        let damage =
+            if *damaged > 0 { format!("; {damaged} partitions were damaged at its start") } else { String::new() };
+        format!("journal of this member: {}{damage}", ByteSize(*bytes).display().si())
+    }));
+    let mut everyone = status.members.iter().chain(&status.absent);
+    if everyone.any(|member| member.features != status.features) {
+        lines.push(format!("features that all members have: [{}]", status.features.join(", ")));
+    }
     let refused =
         status.unsupported_calls.iter().map(|(what, count)| format!("refused by this member: {what} ({count})"));
     lines.extend(refused);
@@ -62,20 +74,21 @@ pub(crate) async fn repair(command: RepairCommand, client: &Client, output: Outp
         }
         RepairCommand::AcceptLoss => {
             let partitions = client.accept_loss().await?;
-            let text = format!("restarted {} empty", counted(partitions, "lost partition"));
+            let text = format!("accepted the loss of {}", counted(partitions, "partition"));
             output.result(&json!({ "partitions": partitions }), text)
         }
     }
 }
 
 fn members(status: &Status) -> String {
-    let heading = ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "PRIMARIES", "BACKUPS"].map(String::from);
+    let heading = ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "RELEASE", "PRIMARIES", "BACKUPS", "PENDING"]
+        .map(String::from);
     let live = status.members.iter().map(|member| row(member, if member.leaving { "leaving" } else { "live" }));
-    let absent = status.absent.iter().map(|member| row(member, "absent"));
+    let absent = status.absent.iter().map(|member| row(member, if member.awaited { "awaited" } else { "absent" }));
     table([heading].into_iter().chain(live).chain(absent))
 }
 
-fn row(member: &MemberStatus, state: &str) -> [String; 8] {
+fn row(member: &MemberStatus, state: &str) -> [String; 10] {
     let role = match member {
         MemberStatus { leader: true, .. } => "leader",
         MemberStatus { voter: true, .. } => "voter",
@@ -88,7 +101,9 @@ fn row(member: &MemberStatus, state: &str) -> [String; 8] {
         role.into(),
         if member.durable { "yes" } else { "no" }.into(),
         member.zone.as_deref().unwrap_or("-").into(),
+        member.release.clone(),
         member.primaries.to_string(),
         member.backups.to_string(),
+        member.pending.to_string(),
     ]
 }

@@ -8,11 +8,13 @@
 #[cfg(feature = "mimalloc")]
 mod allocator;
 mod args;
+mod backup;
 #[doc(hidden)]
 pub mod bench;
 mod capacity;
 mod catalog;
 mod cluster;
+mod copy;
 mod demo;
 mod logging;
 mod map;
@@ -65,6 +67,9 @@ async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
         Command::Serve(flags) => serve::run(flags, target.cluster_name).await,
         Command::Demo(flags) => demo::run(flags, output).await,
         Command::Bench(flags) => bench::run(flags, target, output).await,
+        Command::Backup(flags) => backup::run(flags, &target.connect_to_owners().await?, output).await,
+        Command::Restore(flags) => backup::restore(flags, &target.connect_to_owners().await?, output).await,
+        Command::Copy(flags) => copy::run(flags, target, output).await,
         Command::Status => cluster::status(&target.connect().await?, output).await,
         Command::Member(command) => cluster::member(command, &target.connect().await?, output).await,
         Command::Cluster(command) => cluster::repair(command, &target.connect().await?, output).await,

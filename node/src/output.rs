@@ -58,12 +58,16 @@ pub(crate) fn fail(message: &str, code: u8) -> ExitCode {
 
 /// A bar on standard error, if that is a terminal. It leaves no trace.
 pub(crate) fn progress(records: Option<u64>) -> ProgressBar {
-    let (bar, template) = match records {
-        Some(records) => (ProgressBar::new(records), "{bar:40} {human_pos}/{human_len} records, {eta} left"),
-        None => (ProgressBar::no_length(), "{spinner} {human_pos} records"),
+    progress_in(records, "records")
+}
+
+pub(crate) fn progress_in(total: Option<u64>, unit: &'static str) -> ProgressBar {
+    let (bar, template) = match total {
+        Some(total) => (ProgressBar::new(total), "{bar:40} {human_pos}/{human_len} {msg}, {eta} left"),
+        None => (ProgressBar::no_length(), "{spinner} {human_pos} {msg}"),
     };
     let style = ProgressStyle::with_template(template).expect("both templates are well formed");
-    bar.with_style(style).with_finish(ProgressFinish::AndClear)
+    bar.with_style(style).with_message(unit).with_finish(ProgressFinish::AndClear)
 }
 
 /// The rows, with their columns aligned.

@@ -131,8 +131,8 @@ impl Shared {
         if opening != PEER_PREAMBLE {
             return Ok((None, opening));
         }
-        let (version, length) = (dialler.read_u16_le().await?, dialler.read_u32_le().await?);
-        opening.extend(version.to_le_bytes());
+        let (versions, length) = (dialler.read_u32_le().await?, dialler.read_u32_le().await?);
+        opening.extend(versions.to_le_bytes());
         opening.extend(length.to_le_bytes());
         dialler.take(length.into()).read_to_end(&mut opening).await?;
         let text = String::from_utf8_lossy(&opening);

@@ -29,7 +29,7 @@ pub use query::{
 };
 pub use reply::*;
 pub use request::*;
-pub use status::{CatalogStatus, MemberId, MemberStatus, PartitionCounts, Status};
+pub use status::{CatalogStatus, JournalStatus, MemberId, MemberStatus, PartitionCounts, Status};
 pub use structure::{Kind, Structure};
 pub use view::{MemberInfo, Owners, Versioned};
 

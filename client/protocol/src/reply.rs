@@ -102,11 +102,21 @@ pub struct Ownership {
 
 /// A place in a partition's keys. It counts down, and means the same on every copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Cursor(pub u32);
+pub struct Cursor {
+    /// The place.
+    pub index: u32,
+    /// The size of the table in which Hazelcast counted it, and without which it would begin again.
+    pub table: i32,
+}
 
 impl Cursor {
     /// Before every key.
-    pub const START: Self = Self(i32::MAX as u32);
+    pub const START: Self = Self::at(i32::MAX as u32);
+
+    /// One of Filbert's, which has no table.
+    pub const fn at(index: u32) -> Self {
+        Self { index, table: -1 }
+    }
 }
 
 /// A number that rises with each new holder of a lock.

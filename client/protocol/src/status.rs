@@ -34,6 +34,27 @@ pub struct Status {
     pub warnings: Vec<String>,
     /// How often the member that answered has refused each call that it does not support.
     pub unsupported_calls: BTreeMap<String, u64>,
+    /// The newest version of the peer protocol that all members speak.
+    pub protocol: u16,
+    /// The features that all members have, and that are therefore in use.
+    pub features: Vec<String>,
+    /// The journal of the member that answered, if anything has persisted there.
+    pub journal: Option<JournalStatus>,
+}
+
+/// The files in which one member keeps its copies of persistent structures.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct JournalStatus {
+    /// Their size, without the room that is set aside.
+    pub bytes: u64,
+    /// How many partitions were found damaged at the start.
+    pub damaged: u32,
+    /// How many are still to be written, as after a change of `persistence`.
+    pub behind: u32,
+    /// Why it takes no new writes, if it does not.
+    pub trouble: Option<String>,
 }
 
 /// One member.
@@ -63,6 +84,14 @@ pub struct MemberStatus {
     pub backups: u32,
     /// How many are assigned to it and still being copied.
     pub pending: u32,
+    /// How many older copies it came with that are not yet up to date, or dropped.
+    pub offered: u32,
+    /// Whether its places are being kept for it, under `rebalance.delay`.
+    pub awaited: bool,
+    /// Its version of Filbert.
+    pub release: String,
+    /// The features that it announces.
+    pub features: Vec<String>,
 }
 
 /// How many partitions are in each condition.
@@ -76,8 +105,11 @@ pub struct PartitionCounts {
     pub under_replicated: u32,
     /// Unavailable, because every in-sync copy is gone.
     pub lost: u32,
-    /// How many times since founding a lost partition was restarted empty.
+    /// How many times since founding a lost partition went on empty, or from an older copy.
     pub losses_accepted: u64,
+    /// How many times one came back from disk, with all its `sync` writes. Structures that do not persist
+    /// then began empty, and `async` ones may have lost their last writes.
+    pub restored: u64,
 }
 
 /// How far one keeper of a catalog has merged.

@@ -62,6 +62,7 @@ const REPLICATED_SERVICE: &str = "hz:impl:replicatedMapService";
 
 /// A replicated map is the ordinary map with this before its name.
 const REPLICATED: &str = "replicated:";
+const TOPIC_RING: &str = "_hz_rb_";
 const DEFAULT_GROUP: &str = "default";
 
 impl Kind {
@@ -98,7 +99,7 @@ impl Structure {
 
     /// The name of the ringbuffer that holds this reliable topic's messages.
     pub fn ringbuffer_of(topic: &str) -> Name {
-        format!("_hz_rb_{topic}").into()
+        format!("{TOPIC_RING}{topic}").into()
     }
 
     /// `name@group`, with the default group if `name` has none.
@@ -106,6 +107,12 @@ impl Structure {
         let (name, group) = name.split_once('@').unwrap_or((name, DEFAULT_GROUP));
         let group = if group.trim().eq_ignore_ascii_case(DEFAULT_GROUP) { DEFAULT_GROUP } else { group.trim() };
         format!("{}@{group}", name.trim()).into()
+    }
+
+    /// The name by which users know the structure that is stored under this one.
+    pub fn given_name(name: &str) -> &str {
+        let name = name.strip_prefix(REPLICATED).or_else(|| name.strip_prefix(TOPIC_RING)).unwrap_or(name);
+        name.strip_suffix(DEFAULT_GROUP).and_then(|name| name.strip_suffix('@')).unwrap_or(name)
     }
 
     /// Its item in the [directory](Self::DIRECTORY).

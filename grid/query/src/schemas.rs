@@ -1,9 +1,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use filbert_protocol::{Error, Result, Schema, SchemaId};
+use filbert_protocol::{Data, Error, Result, Schema, SchemaId, type_id};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::read::Layout;
+use crate::read::{Layout, Object, first_unknown};
 
 /// The Compact schemas that clients have sent. A clone shares them until one is added.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,19 @@ impl Schemas {
     /// The schema with this id.
     pub fn get(&self, id: SchemaId) -> Option<&Schema> {
         self.0.get(&id).map(|known| &known.0)
+    }
+
+    /// All of them.
+    pub fn iter(&self) -> impl Iterator<Item = &Schema> {
+        self.0.values().map(|known| &known.0)
+    }
+
+    /// The first schema that a value needs, however deep in it, and that is not here.
+    pub fn lacking_for(&self, value: &Data) -> Result<Option<SchemaId>> {
+        match value.type_id() {
+            Some(type_id::COMPACT) => first_unknown(Object::of(value.packed())?.body, self, 0),
+            _ => Ok(None),
+        }
     }
 
     /// How many there are.
@@ -43,7 +56,7 @@ impl Schemas {
 
 impl Serialize for Schemas {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.values().map(|known| &known.0))
+        serializer.collect_seq(self.iter())
     }
 }
 

@@ -136,3 +136,8 @@ impl link::Call for Call {
     const LANE: Lane = Lane::Catalog;
     type Answer = Answer;
 }
+
+#[test]
+fn golden_bytes() {
+    crate::golden::check_call::<Call>("catalog");
+}

@@ -2,8 +2,12 @@
 
 use filbert_protocol::{CatalogOp, CatalogStatus, Error, ErrorKind, Imported, Name, Reply, Result, Sweep};
 
-use super::{Catalogs, check_name, conflict, ledger::Change, record::fault_of_id};
-use crate::cluster::MAX_CATALOGS;
+use super::{
+    Catalogs, check_name, conflict,
+    ledger::Change,
+    record::{Record, fault_of_id},
+};
+use crate::{cluster::MAX_CATALOGS, codec};
 
 impl Catalogs {
     pub(crate) async fn execute(&self, name: Name, op: CatalogOp) -> Result<Reply> {
@@ -26,6 +30,18 @@ impl Catalogs {
                 let changes =
                     records.into_iter().zip(versions).map(|((id, body), own)| Change::Give(id.into(), body, own));
                 Reply::Imported(self.write(&name, changes.collect()).await?)
+            }
+            (CatalogOp::Load { page }, _) => {
+                let records: Vec<Record> = codec::unseal(&page)?;
+                let has_an_id =
+                    |record: &Record| conflict::is_conflict(&record.id) || fault_of_id(&record.id).is_none();
+                if let Some(Record { id, .. }) = records.iter().find(|it| !(has_an_id(it) && it.is_acceptable(wall))) {
+                    return Err(Error::invalid(format!("record {id:?} is damaged, or is stamped far in the future")));
+                }
+                Reply::Receipt(self.write(&name, records.into_iter().map(Change::Restore).collect()).await?.receipt)
+            }
+            (CatalogOp::Dump { partition, after }, Some(keeper)) => {
+                Reply::Records(keeper.dump(partition, after).await?.into_iter().collect())
             }
             (CatalogOp::Resolve { id, key, restore }, keeper) => {
                 let absent = || Error::invalid(format!("`{id}` has no conflict `{key}`; it may have been resolved"));
@@ -50,7 +66,9 @@ impl Catalogs {
             }
             // Nothing but a write brings a catalog into being.
             (CatalogOp::Get { .. }, _) => Reply::Value(None),
-            (CatalogOp::Scan { .. } | CatalogOp::Versions { .. }, None) => Reply::Records(Vec::new()),
+            (CatalogOp::Scan { .. } | CatalogOp::Versions { .. } | CatalogOp::Dump { .. }, None) => {
+                Reply::Records(Vec::new())
+            }
             (CatalogOp::Conflicts { .. }, None) => Reply::Conflicts(Vec::new()),
             (CatalogOp::Verify { .. } | CatalogOp::Purge { .. }, None) => Reply::Sweep(Sweep::default()),
             (CatalogOp::Status, None) => {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use filbert_protocol::MemberId;
 use serde::{Deserialize, Serialize};
 
-use super::{Revision, SessionId};
+use super::{Holding, Revision, SessionId};
 use crate::link::Start;
 
 /// One primary's time in office. It only rises, also across a loss.
@@ -37,6 +37,8 @@ pub(crate) struct Assignment {
     pub(crate) epoch: Epoch,
     /// The epoch in which the partition last began empty. Data from before it is void.
     pub(crate) origin: Epoch,
+    /// The epoch in which it last went on from a copy that was not in sync, as one from disk is not.
+    pub(crate) revival: Epoch,
     pub(crate) primary: Option<Seat>,
     /// Each has every acknowledged write.
     pub(crate) backups: Vec<Seat>,
@@ -48,6 +50,10 @@ pub(crate) struct Assignment {
     pub(crate) target: Vec<SessionId>,
     /// Not empty exactly while the partition is lost.
     pub(crate) holders: Vec<Holder>,
+    /// The copies that live sessions came with. A member keeps its copy for as long as it is listed here.
+    pub(crate) offers: Vec<(SessionId, Holding)>,
+    /// The members whose places are kept for them, under `rebalance.delay`. It says nothing of their being alive.
+    pub(crate) vacancies: Vec<MemberId>,
 }
 
 /// A change that a primary asks for. It counts only in that primary's epoch.
@@ -59,6 +65,8 @@ pub(crate) enum Amendment {
     Evict { epoch: Epoch, seat: Seat },
     /// The primary has stopped serving, for good in this epoch.
     HandOver { epoch: Epoch },
+    /// So has this one, whose disk is failing. It does not stay as a backup.
+    Resign { epoch: Epoch },
 }
 
 impl Assignment {
@@ -72,6 +80,25 @@ impl Assignment {
 
     pub(crate) fn is_lost(&self) -> bool {
         !self.holders.is_empty()
+    }
+
+    pub(crate) fn holding_of(&self, session: SessionId) -> Option<Holding> {
+        self.offers.iter().find(|&&(offerer, _)| offerer == session).map(|&(_, holding)| holding)
+    }
+
+    pub(super) fn is_void(&self, holding: Holding) -> bool {
+        holding.position.epoch < self.origin
+    }
+
+    pub(super) fn copies_on_offer(&self) -> impl Iterator<Item = (SessionId, Holding)> + Clone {
+        self.offers.iter().copied().filter(|&(_, holding)| !self.is_void(holding))
+    }
+
+    /// An empty copy matters only as a holder's word that it has lost nothing.
+    pub(super) fn offer(&mut self, session: SessionId, holding: Holding) {
+        if (self.is_lost() || !self.is_void(holding)) && self.holding_of(session).is_none() {
+            self.offers.push((session, holding));
+        }
     }
 
     pub(super) fn awaits_first_primary(&self, session: SessionId) -> bool {
@@ -101,18 +128,22 @@ impl Assignment {
         }
         if self.primary.is_some_and(|primary| primary.session == first) {
             self.backups.retain(|seat| self.target.contains(&seat.session));
+            self.offers.clear();
         } else {
             self.successor = Some(first);
         }
     }
 
     pub(super) fn amend(&mut self, amendment: Amendment) {
-        let (Amendment::Admit { epoch, .. } | Amendment::Evict { epoch, .. } | Amendment::HandOver { epoch }) =
-            amendment;
+        let (Amendment::Admit { epoch, .. }
+        | Amendment::Evict { epoch, .. }
+        | Amendment::HandOver { epoch }
+        | Amendment::Resign { epoch }) = amendment;
         let Some(primary) = self.primary.filter(|_| epoch == self.epoch) else { return };
         match amendment {
             Amendment::Admit { seat, .. } => {
-                self.backups.extend(self.joining.extract_if(.., |joining| *joining == seat))
+                self.backups.extend(self.joining.extract_if(.., |joining| *joining == seat));
+                self.offers.retain(|&(session, _)| self.backups.iter().all(|backup| backup.session != session));
             }
             Amendment::Evict { seat, .. } => {
                 self.backups.retain(|backup| *backup != seat);
@@ -126,6 +157,10 @@ impl Assignment {
                 }
                 None => self.crown(primary),
             },
+            Amendment::Resign { .. } => {
+                let heir = if self.backups.is_empty() { primary } else { self.backups.remove(0) };
+                self.crown(heir);
+            }
         }
     }
 
@@ -134,6 +169,7 @@ impl Assignment {
         let holders: Vec<Holder> = self.in_sync().filter_map(|seat| ended.get(&seat.session).cloned()).collect();
         let lives = |session: &SessionId| !ended.contains_key(session);
         self.target.retain(lives);
+        self.offers.retain(|(session, _)| lives(session));
         self.backups.retain(|seat| lives(&seat.session));
         self.joining.retain(|seat| lives(&seat.session));
         self.successor = self.successor.filter(lives);
@@ -155,7 +191,23 @@ impl Assignment {
         if self.holders.iter().any(|holder| holder.member == session.member && holder.start == start) {
             self.holders.clear();
             self.crown(Seat { session, since: now });
+            self.target = vec![session];
         }
+    }
+
+    /// Goes on from this session's copy, though that was not in sync.
+    pub(super) fn revive(&mut self, session: SessionId, now: Revision) {
+        self.crown(Seat { session, since: now });
+        (self.revival, self.target) = (self.epoch, vec![session]);
+    }
+
+    /// Keeps the place of a session that is about to go, and says whether it had one.
+    pub(super) fn keep_place_of(&mut self, session: SessionId) -> bool {
+        let has_one = self.in_sync().any(|seat| seat.session == session);
+        if has_one && !self.vacancies.contains(&session.member) {
+            self.vacancies.push(session.member);
+        }
+        has_one
     }
 
     pub(super) fn skip_epochs(&mut self) {
@@ -165,6 +217,7 @@ impl Assignment {
     fn crown(&mut self, primary: Seat) {
         self.epoch.0 += 1;
         self.primary = Some(primary);
+        self.offers.retain(|&(session, _)| session != primary.session);
         self.successor = None;
     }
 }

@@ -1,6 +1,7 @@
 //! What every member must know to read and search the data: Compact schemas, and maps' indexes.
 
-use filbert_protocol::{Error, IndexSpec, Name, Reply, Result, Schema, SchemaOp};
+use filbert_protocol::{Data, Error, IndexSpec, Name, Reply, Result, Schema, SchemaOp};
+use serde::{Deserialize, Serialize};
 
 use super::{Cluster, ClusterState, Command};
 use crate::codec;
@@ -9,6 +10,12 @@ const MAX_SCHEMAS: usize = 4096;
 const MAX_INDEXES: usize = 4096;
 /// Of one schema or index.
 const MAX_BYTES: usize = 64 << 10;
+
+#[derive(Serialize, Deserialize)]
+enum Definition {
+    Schema(Schema),
+    Index(Name, IndexSpec),
+}
 
 impl ClusterState {
     pub(super) fn add_schema(&mut self, schema: Schema) {
@@ -47,6 +54,26 @@ impl Cluster {
                     self.propose(Command::CatchUp).await.map_err(not_applied)?;
                 }
                 Ok(Reply::Schema(self.state().schemas.get(id).cloned().map(Box::new)))
+            }
+        }
+    }
+
+    /// The schemas and indexes, as pages of a backup.
+    pub(crate) async fn export_definitions(&self) -> Result<Vec<Data>> {
+        self.propose(Command::CatchUp).await.map_err(not_applied)?;
+        let state = self.state();
+        let schemas = state.schemas.iter().cloned().map(Definition::Schema);
+        let indexes = state.indexes.iter().flat_map(|(map, indexes)| indexes.iter().map(move |index| (map, index)));
+        let indexes = indexes.map(|(map, index)| Definition::Index(map.clone(), index.clone()));
+        Ok(schemas.chain(indexes).map(|definition| codec::seal(&definition)).collect())
+    }
+
+    pub(crate) async fn import_definition(&self, page: &Data) -> Result<()> {
+        match codec::unseal(page)? {
+            Definition::Schema(schema) => self.store_schema(schema).await,
+            Definition::Index(map, index) => {
+                filbert_query::check_index(&index)?;
+                self.add_index(&map, &index).await
             }
         }
     }

@@ -224,7 +224,9 @@ impl Cluster {
     /// Why this member is not in a cluster yet, for its log.
     fn obstacle(&self, round: &Round, raft: &Raft) -> String {
         let own = self.links.card();
-        if own.cluster.is_some() || raft.standing().log_end.is_some() {
+        if let Some(misfit) = self.misfit() {
+            misfit
+        } else if own.cluster.is_some() || raft.standing().log_end.is_some() {
             self.awaited_voters()
         } else if let Some(expect) = self.seeds.expect.filter(|&expect| round.listed.len() < expect) {
             format!("found {} of the {expect} members expected", round.listed.len())

@@ -15,7 +15,7 @@ use crate::{
     link::{ClusterId, Contact, Start},
 };
 
-const LAYOUT: Layout = Layout { file: "control.redb", format: 1, cache_bytes: 4 << 20 };
+const LAYOUT: Layout = Layout { file: ControlFile::NAME, format: 1, cache_bytes: 4 << 20 };
 const IDENTITY: TableDefinition<u8, &[u8]> = TableDefinition::new("identity");
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +45,8 @@ pub(crate) struct ControlFile {
 }
 
 impl ControlFile {
+    pub(crate) const NAME: &str = "control.redb";
+
     /// Opens the file and counts this start. One of another cluster's is left untouched.
     pub(crate) async fn open(host: &Host, disk: Option<Arc<dyn Disk>>, cluster_name: &str) -> Result<Self, DiskError> {
         let database = Database::open(host, disk, LAYOUT).await?;

@@ -1,12 +1,12 @@
 //! The leader's duties: renewing and expiring sessions, placement, and Raft's own membership.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use filbert_protocol::MemberId;
+use filbert_protocol::{MemberId, PartitionId};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Cluster, ClusterState, Command, Members, Profile, Revision, SessionId, placement,
+    Cluster, ClusterState, Command, Holding, Members, Profile, Revision, SessionId, placement,
     raft::{NoQuorum, Raft},
     rpc::Answer,
     voters,
@@ -21,15 +21,18 @@ impl Cluster {
     pub(super) async fn open_session(
         &self,
         raft: &Raft,
-        member: MemberId,
-        start: Start,
+        (member, start): (MemberId, Start),
         profile: Profile,
+        holdings: Vec<(PartitionId, Holding)>,
     ) -> Result<Answer, NoQuorum> {
         raft.confirm().await?;
         let state = self.state();
+        if let Some(objection) = state.objection_to(&profile) {
+            return Ok(Answer::Refused(objection));
+        }
         // An earlier run's session must first expire: nothing else shows that the run has ended.
         if state.session_of(member).is_none() && !state.disowns(member, start) && !self.is_refounding() {
-            raft.propose(Command::Open { member, start, profile }).await?;
+            raft.propose(Command::Open { member, start, profile, holdings }).await?;
         }
         let state = self.state();
         let session = state.members.get(&member).filter(|known| known.start == start).and_then(|m| m.session.as_ref());
@@ -95,6 +98,22 @@ impl Cluster {
                 let _ = raft.propose(Command::Place { roster: state.roster, targets: placement::place(&state) }).await;
             }
             let _ = timeout(CHECK_EVERY * 2, states.changed()).await;
+        }
+    }
+
+    /// Every member keeps the time, so that a new leader does not begin the delay again.
+    pub(super) async fn give_up_on_absentees(self: Arc<Self>, raft: Raft) {
+        let mut deadlines = BTreeMap::new();
+        loop {
+            sleep(CHECK_EVERY * 2).await;
+            let (state, now) = (self.state(), self.host.now());
+            let absent = state.members.values().filter(|member| member.session.is_none());
+            let awaited = absent.filter_map(|member| Some((member.awaited?, now + member.profile.rebalance_delay)));
+            deadlines = awaited.map(|(session, new)| (session, deadlines.remove(&session).unwrap_or(new))).collect();
+            let overdue = deadlines.iter().find(|&(_, &deadline)| deadline <= now).map(|(&session, _)| session);
+            if let Some(session) = overdue.filter(|_| raft.standing().leading.is_some()) {
+                let _ = raft.propose(Command::GiveUp(session)).await;
+            }
         }
     }
 

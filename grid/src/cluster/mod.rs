@@ -14,9 +14,12 @@ mod admin;
 mod assignment;
 mod definitions;
 mod discovery;
+mod features;
+mod holding;
 mod identity;
 mod leader;
 mod lease;
+mod loss;
 mod placement;
 mod raft;
 mod rpc;
@@ -36,7 +39,9 @@ use std::{
 };
 
 pub(crate) use assignment::{Amendment, Assignment, Epoch, Seat};
-use filbert_protocol::MemberId;
+pub(crate) use features::{Abilities, Feature};
+use filbert_protocol::{MemberId, PartitionId};
+pub(crate) use holding::{Fidelity, Holding, Position, Sequence};
 pub(crate) use identity::ControlFile;
 pub(crate) use lease::Lease;
 use parking_lot::{Mutex, RwLock};
@@ -50,6 +55,9 @@ pub(crate) struct Seeds {
     pub(crate) addresses: Vec<String>,
     pub(crate) expect: Option<usize>,
 }
+
+/// Gives the copies that a member of this id can offer.
+pub(crate) type Inventory = Arc<dyn Fn(MemberId) -> Vec<(PartitionId, Holding)> + Send + Sync>;
 
 /// This member's part in the control plane.
 pub(crate) struct Cluster {
@@ -69,11 +77,13 @@ pub(crate) struct Cluster {
     search: discovery::Search,
     restarts: supervisor::Restarts,
     leaving: AtomicBool,
+    /// Why the leader will not open a session for this member.
+    objection: Mutex<Option<String>>,
 }
 
 impl Cluster {
-    pub(crate) fn start(host: Host, links: Arc<Links>, profile: Profile, seeds: Seeds, file: ControlFile) -> Arc<Self> {
-        let cluster = Arc::new(Self {
+    pub(crate) fn new(host: Host, links: Arc<Links>, profile: Profile, seeds: Seeds, file: ControlFile) -> Arc<Self> {
+        Arc::new(Self {
             host,
             links,
             profile,
@@ -87,9 +97,12 @@ impl Cluster {
             search: discovery::Search::default(),
             restarts: supervisor::Restarts::default(),
             leaving: AtomicBool::new(false),
-        });
-        cluster.host.spawn(cluster.clone().supervise());
-        cluster
+            objection: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn start(self: &Arc<Self>, inventory: Inventory) {
+        self.host.spawn(self.clone().supervise(inventory));
     }
 
     /// The latest state that this member has applied. It may be behind.

@@ -1,36 +1,61 @@
 //! Where each partition should be: a pure function of the members and the current table.
 //!
 //! It starts from where things are and moves as little as evens them out. No member gets two
-//! copies of a partition, and no zone does while there is another.
+//! copies of a partition, and no zone does while there is another. A member that has come with older
+//! copies gets those, and the places of one that is awaited stay empty.
 
 use std::cmp::Reverse;
 
-use super::{ClusterState, SessionId};
+use super::{Assignment, ClusterState, SessionId};
 
 /// For each partition, the sessions that should hold it, its primary first.
 pub(super) fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
-    let hosts = state.sessions().filter(|(session, profile)| !session.leaving && !profile.lite);
+    let policy = state.policy();
+    let hosts = state.sessions().filter(|(session, profile)| !session.leaving && profile.can_host(&policy));
     let (sessions, zones): (Vec<_>, Vec<_>) =
         hosts.map(|(session, profile)| (session.id, profile.zone.as_deref())).unzip();
-    let copies = sessions.len().min(state.backups() + 1);
-    let mut layout = Layout { load: vec![0; sessions.len()], zones, rows: Vec::new() };
+    let host_of = |session| sessions.iter().position(|&host| host == session);
+    let (most, mut layout) =
+        (state.backups() + 1, Layout { load: vec![0; sessions.len()], zones, ..Layout::default() });
     for assignment in &state.table {
-        let present = assignment.target.iter().copied().chain(assignment.in_sync().map(|seat| seat.session));
-        layout.keep(present.filter_map(|session| sessions.iter().position(|&host| host == session)), copies);
+        let vacant = assignment.vacancies.iter().filter(|&&member| state.awaits(member)).count();
+        let in_sync = assignment.in_sync().filter_map(|seat| host_of(seat.session)).count();
+        layout.copies.push(most.saturating_sub(vacant).max(in_sync).clamp(1, most).min(sessions.len()));
+        layout.offers.push(assignment.copies_on_offer().filter_map(|(session, _)| host_of(session)).collect());
+        layout.keep(Vec::from_iter(claims(assignment).filter_map(host_of)));
     }
-    layout.fill(copies);
-    while layout.move_a_copy() {}
+    layout.fill();
+    // To even them out without an awaited member would be undone at its return.
+    if !state.members.keys().any(|&member| state.awaits(member)) {
+        while layout.move_a_copy(true) || layout.move_a_copy(false) {}
+    }
     layout.even_out_primaries();
     layout.rows.iter().map(|row| row.iter().map(|&host| sessions[host]).collect()).collect()
 }
 
+/// Who might keep a partition, the best claim first. A move that is under way goes on, unless its
+/// destination has nothing yet and a member has since come with an older copy.
+fn claims(assignment: &Assignment) -> impl Iterator<Item = SessionId> {
+    let (target, in_sync) = (assignment.target.iter().copied(), assignment.in_sync().map(|seat| seat.session));
+    let offers = assignment.copies_on_offer().map(|(session, _)| session);
+    let with_copies = Vec::from_iter(in_sync.chain(offers.clone()));
+    let has_new_offer = offers.clone().any(|session| !assignment.target.contains(&session));
+    let (first, later): (Vec<_>, Vec<_>) = target.partition(|session| !has_new_offer || with_copies.contains(session));
+    first.into_iter().chain(with_copies).chain(later)
+}
+
 /// Hosts are numbered from zero.
+#[derive(Default)]
 struct Layout<'a> {
     zones: Vec<Option<&'a str>>,
     /// How many copies each host has.
     load: Vec<usize>,
     /// The hosts of each partition.
     rows: Vec<Vec<usize>>,
+    /// How many hosts each should have.
+    copies: Vec<usize>,
+    /// The hosts that have an older copy of each.
+    offers: Vec<Vec<usize>>,
 }
 
 impl Layout<'_> {
@@ -53,8 +78,8 @@ impl Layout<'_> {
     }
 
     /// Starts a row with those of its present hosts that the zones allow.
-    fn keep(&mut self, present: impl Iterator<Item = usize> + Clone, copies: usize) {
-        let mut row = Vec::new();
+    fn keep(&mut self, present: Vec<usize>) {
+        let (mut row, copies, present) = (Vec::new(), self.copies[self.rows.len()], present.into_iter());
         while row.len() < copies {
             let allowed = self.best_additions(&row);
             let Some(host) = present.clone().find(|host| allowed.contains(host)) else { break };
@@ -65,9 +90,9 @@ impl Layout<'_> {
         self.rows.push(row);
     }
 
-    fn fill(&mut self, copies: usize) {
+    fn fill(&mut self) {
         for partition in 0..self.rows.len() {
-            while self.rows[partition].len() < copies {
+            while self.rows[partition].len() < self.copies[partition] {
                 // Ties go to a different host each time, so that no two hosts back up only each other.
                 let rank = |&host: &usize| (self.load[host], (host + partition / self.load.len()) % self.load.len());
                 let Some(host) = self.best_additions(&self.rows[partition]).into_iter().min_by_key(rank) else { break };
@@ -78,7 +103,7 @@ impl Layout<'_> {
     }
 
     /// Moves one copy from a host to another with at least two fewer, if the zones allow any such.
-    fn move_a_copy(&mut self) -> bool {
+    fn move_a_copy(&mut self, only_if_offered: bool) -> bool {
         let mut by_load = Vec::from_iter(self.hosts());
         by_load.sort_by_key(|&host| self.load[host]);
         let pairs = by_load.iter().flat_map(|&to| by_load.iter().rev().map(move |&from| (from, to)));
@@ -86,7 +111,8 @@ impl Layout<'_> {
             let movable = self.rows.iter().enumerate().filter_map(|(partition, row)| {
                 let place = row.iter().position(|&host| host == from)?;
                 let to_crowding = self.crowding(row, to) - self.crowding(&[from], to);
-                (!row.contains(&to) && to_crowding <= self.crowding(row, from)).then_some((partition, place))
+                let may_go = !row.contains(&to) && (!only_if_offered || self.offers[partition].contains(&to));
+                (may_go && to_crowding <= self.crowding(row, from)).then_some((partition, place))
             });
             // A backup moves without a hand-over.
             movable.min_by_key(|&(_, place)| Reverse(place)).map(|(partition, place)| (partition, place, from, to))
@@ -123,7 +149,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cluster::{Assignment, Profile, state::tests::profile};
+    use crate::cluster::{Profile, state::tests::profile};
 
     fn spread(state: &ClusterState, count: impl Fn(&Assignment, SessionId) -> bool) -> usize {
         let counts =

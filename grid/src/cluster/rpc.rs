@@ -2,11 +2,11 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, MemberId, Result};
+use filbert_protocol::{Error, MemberId, PartitionId, Result};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Cluster, Command, Profile, Revision, SessionId, raft};
+use super::{Cluster, Command, Holding, Profile, Revision, SessionId, raft};
 use crate::link::{self, Inbound, Lane, Start};
 
 const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -19,6 +19,7 @@ pub(super) enum Call {
         member: MemberId,
         start: Start,
         profile: Profile,
+        holdings: Vec<(PartitionId, Holding)>,
     },
     /// To the leader, with how far the caller has applied the log.
     Heartbeat {
@@ -44,6 +45,8 @@ pub(super) enum Answer {
     Redirect(MemberId),
     /// Ask again later.
     NotNow,
+    /// The member may not join, for this reason.
+    Refused(String),
 }
 
 impl link::Call for Call {
@@ -101,10 +104,17 @@ impl Cluster {
         let answer = match call {
             Call::Raft(message) => return raft.receive(message).await.map_or(Answer::NotNow, Answer::Raft),
             Call::Refound => return self.refound_here(),
-            Call::Open { member, start, profile } => self.open_session(&raft, member, start, profile).await,
+            Call::Open { member, start, profile, holdings } => {
+                self.open_session(&raft, (member, start), profile, holdings).await
+            }
             Call::Heartbeat { session, applied } => self.renew_lease(&raft, session, applied).await,
             Call::Propose(command) => raft.propose(command).await.map(|()| Answer::Committed(self.state().revision)),
         };
         answer.unwrap_or_else(|_| raft.standing().leader.map_or(Answer::NotNow, Answer::Redirect))
     }
+}
+
+#[test]
+fn golden_bytes() {
+    crate::golden::check_call::<Call>("control");
 }

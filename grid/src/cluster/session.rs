@@ -8,9 +8,10 @@ use std::{
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Cluster, ClusterState, Command, SessionId,
+    Cluster, ClusterState, Command, Inventory, SessionId,
     rpc::{Answer, Call},
 };
+use crate::link::Card;
 
 /// Several heartbeats in a row can be lost before the lease is.
 const HEARTBEATS_PER_LEASE: u32 = 8;
@@ -20,12 +21,19 @@ const QUORUM_PATIENCE: Duration = Duration::from_secs(3);
 const MOVE_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Cluster {
-    pub(super) async fn keep_session(self: Arc<Self>) {
+    pub(super) async fn keep_session(self: Arc<Self>, inventory: Inventory) {
         while !self.is_leaving() {
-            let card = self.links.card();
-            let open = Call::Open { member: card.member, start: card.start, profile: self.profile.clone() };
-            if let Answer::Opened(session) = self.ask_leader(open, self.profile.lease).await {
-                tracing::info!(member = %card.member, "session opened");
+            let Card { member, start, .. } = self.links.card();
+            let open = Call::Open { member, start, profile: self.profile.clone(), holdings: inventory(member) };
+            let answer = self.ask_leader(open, self.profile.lease).await;
+            if let Answer::Refused(why) = &answer
+                && self.objection.lock().replace(why.clone()).is_none()
+            {
+                tracing::error!("the cluster refuses this member: {why}");
+            }
+            if let Answer::Opened(session) = answer {
+                self.objection.lock().take();
+                tracing::info!(%member, "session opened");
                 self.heartbeat(session).await;
                 self.lease.give_up();
                 if !self.is_leaving() {
@@ -102,6 +110,7 @@ fn has_left(state: &ClusterState, session: SessionId) -> bool {
 
 /// Whether anyone stays who could take what the session still has.
 fn has_heirs(state: &ClusterState, leaver: SessionId, partitions: usize) -> bool {
-    let needs_host = partitions > 0 && !state.is_voter(leaver.member);
-    state.sessions().any(|(session, profile)| session.id != leaver && !session.leaving && !(needs_host && profile.lite))
+    let (needs_host, policy) = (partitions > 0 && !state.is_voter(leaver.member), state.policy());
+    let mut staying = state.sessions().filter(|(session, _)| session.id != leaver && !session.leaving);
+    staying.any(|(_, profile)| !needs_host || profile.can_host(&policy))
 }

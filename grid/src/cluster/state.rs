@@ -10,10 +10,14 @@ use filbert_query::Schemas;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Members,
+    Abilities, Holding, Members,
     assignment::{Amendment, Assignment, Holder},
 };
-use crate::{link::Start, reconcile::Key};
+use crate::{
+    link::Start,
+    persistence::{Policy, Rules},
+    reconcile::Key,
+};
 
 /// Each catalog costs every keeper a few tasks, and every owner a cache.
 pub(crate) const MAX_CATALOGS: usize = 256;
@@ -40,6 +44,9 @@ pub(crate) struct Profile {
     pub(crate) lease: Duration,
     pub(crate) backups: u8,
     pub(crate) reset_on_loss: bool,
+    pub(crate) persistence: Rules,
+    pub(crate) rebalance_delay: Duration,
+    pub(crate) abilities: Abilities,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +55,8 @@ pub(crate) struct Member {
     pub(crate) start: Start,
     /// A member without a data directory is forgotten when this ends.
     pub(crate) session: Option<Session>,
+    /// The session whose places are being kept for its return.
+    pub(crate) awaited: Option<SessionId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +98,8 @@ pub(crate) struct ClusterState {
     /// By map.
     pub(crate) indexes: BTreeMap<Name, Vec<IndexSpec>>,
     pub(crate) losses_accepted: u64,
+    /// How often a lost partition came back from disk.
+    pub(crate) restorations: u64,
     /// Raft's voters: one set, or two during a change.
     pub(crate) voters: Vec<Members>,
 }
@@ -100,6 +111,7 @@ pub(crate) enum Command {
         member: MemberId,
         start: Start,
         profile: Profile,
+        holdings: Vec<(PartitionId, Holding)>,
     },
     /// Asks for the session's partitions and vote to be moved elsewhere.
     Leave(SessionId),
@@ -118,7 +130,7 @@ pub(crate) enum Command {
     },
     /// Primaries' changes to their own partitions.
     Amend(Vec<(PartitionId, Amendment)>),
-    /// Restarts the partitions that are lost.
+    /// Goes on without the holders of the partitions that are lost.
     AcceptLoss,
     /// Forgets a member that has no session.
     Retire(MemberId),
@@ -137,6 +149,15 @@ pub(crate) enum Command {
     DropIndexes(Name),
     /// Changes nothing. Its proposer then has every command that was committed before.
     CatchUp,
+    /// Stops keeping the places of a session whose member has not returned in time.
+    GiveUp(SessionId),
+}
+
+impl Profile {
+    /// Any partition may get a persistent structure, so while there are any it needs a disk.
+    pub(super) fn can_host(&self, policy: &Policy) -> bool {
+        !self.lite && (self.durable || policy.is_empty())
+    }
 }
 
 impl fmt::Display for Command {
@@ -158,6 +179,7 @@ impl Default for ClusterState {
             schemas: Schemas::default(),
             indexes: BTreeMap::new(),
             losses_accepted: 0,
+            restorations: 0,
             voters: Vec::new(),
         }
     }
@@ -198,7 +220,7 @@ impl ClusterState {
     pub(crate) fn apply(&mut self, command: Command, term: u64) {
         self.revision.0 += 1;
         match command {
-            Command::Open { member, start, profile } => self.open(member, start, profile),
+            Command::Open { member, start, profile, holdings } => self.open(member, start, profile, holdings),
             Command::Leave(id) => self.leave(id),
             Command::Close(session) => self.end(&[session]),
             Command::Expire { sessions, term: seen_in } if seen_in == term => self.end(&sessions),
@@ -207,7 +229,7 @@ impl ClusterState {
             Command::Amend(amendments) => {
                 amendments.into_iter().for_each(|(partition, change)| self.table[partition.index()].amend(change));
             }
-            Command::AcceptLoss => self.forget_holders(|_| true),
+            Command::AcceptLoss => self.accept_losses(),
             Command::Retire(member) => self.retire(member),
             Command::AddCatalog(name, key) if self.catalogs.len() < MAX_CATALOGS => {
                 self.catalogs.entry(name).or_insert(Charter { key, purge: Purge::default() });
@@ -222,6 +244,7 @@ impl ClusterState {
             Command::AddIndex(map, index) => self.add_index(map, index),
             Command::DropIndexes(map) => _ = self.indexes.remove(&map),
             Command::CatchUp => {}
+            Command::GiveUp(session) => self.give_up(session),
         }
         // Targets from an older roster could drop a copy that is about to be needed.
         if self.placement.is_some() {
@@ -229,18 +252,20 @@ impl ClusterState {
         }
     }
 
-    fn open(&mut self, member: MemberId, start: Start, profile: Profile) {
-        if self.session_of(member).is_some() || self.disowns(member, start) {
+    fn open(&mut self, member: MemberId, start: Start, profile: Profile, holdings: Vec<(PartitionId, Holding)>) {
+        if self.session_of(member).is_some() || self.disowns(member, start) || self.objection_to(&profile).is_some() {
             return;
         }
-        let id = SessionId { member, opened: self.revision };
+        let (id, address) = (SessionId { member, opened: self.revision }, profile.address.clone());
+        let session = Some(Session { id, leaving: false });
+        self.members.insert(member, Member { profile, start, session, awaited: None });
+        holdings.into_iter().for_each(|(partition, holding)| self.table[partition.index()].offer(id, holding));
         // The same run of a holder still has its copies. A later run, or a new member that has
-        // taken over its address, shows that they are gone.
+        // taken over its address, shows that its memory is gone.
         for assignment in &mut self.table {
             assignment.restore(id, start, self.revision);
         }
-        self.forget_holders(|holder| holder.member == member || holder.address == profile.address);
-        self.members.insert(member, Member { profile, start, session: Some(Session { id, leaving: false }) });
+        self.end_losses(|holder| holder.address == address);
         self.roster_changed();
     }
 
@@ -248,13 +273,37 @@ impl ClusterState {
         let session = self.members.get_mut(&id.member).and_then(|member| member.session.as_mut());
         if let Some(session) = session.filter(|session| session.id == id && !session.leaving) {
             session.leaving = true;
+            self.keep_places_of(id);
             self.roster_changed();
         }
+    }
+
+    fn keep_places_of(&mut self, session: SessionId) {
+        let expected = |member: &&mut Member| member.profile.durable && !member.profile.rebalance_delay.is_zero();
+        if let Some(member) = self.members.get_mut(&session.member).filter(expected)
+            && self.table.iter_mut().map(|row| row.keep_place_of(session)).filter(|&kept| kept).count() > 0
+        {
+            member.awaited = Some(session);
+        }
+    }
+
+    fn give_up(&mut self, session: SessionId) {
+        let member = self.members.get_mut(&session.member);
+        if member.and_then(|member| member.awaited.take_if(|awaited| *awaited == session)).is_some() {
+            self.roster_changed();
+        }
+    }
+
+    pub(super) fn awaits(&self, member: MemberId) -> bool {
+        self.members.get(&member).is_some_and(|member| member.awaited.is_some())
     }
 
     fn end(&mut self, sessions: &[SessionId]) {
         let mut ended = BTreeMap::new();
         for &session in sessions {
+            if self.is_live(session) {
+                self.keep_places_of(session);
+            }
             if self.is_live(session)
                 && let Some(mut member) = self.members.remove(&session.member)
             {
@@ -274,10 +323,15 @@ impl ClusterState {
         if self.placement.is_some() {
             return;
         }
-        self.table.iter_mut().zip(targets).for_each(|(assignment, target)| assignment.target = target);
+        let awaited = Members::from_iter(self.members.keys().copied().filter(|&member| self.awaits(member)));
+        let copies = self.backups() + 1;
+        for (assignment, target) in self.table.iter_mut().zip(targets) {
+            assignment.vacancies.retain(|member| awaited.contains(member) && target.len() < copies);
+            assignment.target = target;
+        }
         self.placement = Some(self.revision);
         if self.sessions().next().is_some() && self.sessions().all(|(_, profile)| profile.reset_on_loss) {
-            self.forget_holders(|_| true);
+            self.end_losses(|_| true);
         }
     }
 
@@ -285,7 +339,7 @@ impl ClusterState {
         if self.session_of(member).is_none() {
             self.members.remove(&member);
             self.retired.insert(member);
-            self.forget_holders(|holder| holder.member == member);
+            self.end_losses(|holder| holder.member == member);
             self.roster_changed();
         }
     }
@@ -300,15 +354,7 @@ impl ClusterState {
         }
     }
 
-    /// A lost partition whose last holder is forgotten starts again empty.
-    fn forget_holders(&mut self, gone: impl Fn(&Holder) -> bool) {
-        for assignment in self.table.iter_mut().filter(|assignment| assignment.is_lost()) {
-            assignment.holders.retain(|holder| !gone(holder));
-            self.losses_accepted += u64::from(!assignment.is_lost());
-        }
-    }
-
-    fn roster_changed(&mut self) {
+    pub(super) fn roster_changed(&mut self) {
         self.roster = self.revision;
         self.placement = None;
     }

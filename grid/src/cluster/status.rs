@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use filbert_protocol::{MemberId, MemberStatus, Status};
 
-use super::{Assignment, Cluster, ClusterState, Members, Seat, voters};
+use super::{Assignment, Cluster, ClusterState, Feature, Members, Seat, voters};
+use crate::link::Versions;
 
 impl Cluster {
     pub(crate) fn status(&self) -> Status {
@@ -26,11 +27,15 @@ impl Cluster {
 
         status.partitions.lost = count(&Assignment::is_lost);
         status.partitions.moving = count(&|row| row.primary.is_some() && !row.is_settled());
-        status.partitions.under_replicated = count(&|row| (1..row.target.len()).contains(&row.in_sync().count()));
+        status.partitions.under_replicated =
+            count(&|row| (1..row.target.len() + row.vacancies.len()).contains(&row.in_sync().count()));
         status.partitions.losses_accepted = state.losses_accepted;
+        status.partitions.restored = state.restorations;
+        status.protocol = state.protocols().map_or(0, |shared| shared.newest.min(Versions::OURS.newest));
+        status.features = Feature::ALL.into_iter().filter(|&it| state.has(it)).map(|it| it.name().into()).collect();
         status.safe = status.connected
             && state.placement.is_some()
-            && state.table.iter().all(Assignment::is_settled)
+            && state.table.iter().all(|row| row.is_settled() && row.vacancies.is_empty())
             && voters::are_settled(&state);
         status.warnings = self.warnings(&state, &status);
         status
@@ -45,6 +50,9 @@ impl Cluster {
         document.address.clone_from(&known.profile.address);
         document.zone.clone_from(&known.profile.zone);
         (document.durable, document.lite) = (known.profile.durable, known.profile.lite);
+        document.release.clone_from(&known.profile.abilities.release);
+        document.features = known.profile.abilities.features.iter().cloned().collect();
+        document.awaited = known.awaited.is_some();
         let Some(session) = &known.session else { return document };
         let seats = |seats: fn(&Assignment) -> &[Seat]| {
             state.table.iter().flat_map(seats).filter(|seat| seat.session == session.id).count() as u32
@@ -54,7 +62,15 @@ impl Cluster {
         document.primaries = seats(|row| row.primary.as_slice());
         document.backups = seats(|row| &row.backups);
         document.pending = seats(|row| &row.joining);
+        let is_offered = |row: &&Assignment| row.copies_on_offer().any(|(offerer, _)| offerer == session.id);
+        document.offered = state.table.iter().filter(is_offered).count() as u32;
         document
+    }
+
+    /// Why this member's release keeps it out of the cluster, if it does.
+    pub(super) fn misfit(&self) -> Option<String> {
+        let refusal = self.objection.lock().as_ref().map(|why| format!("the cluster refuses this member: {why}"));
+        refusal.or_else(|| self.links.stranger())
     }
 
     /// What a member without a quorum is waiting for.
@@ -72,6 +88,7 @@ impl Cluster {
         if !status.connected {
             warnings.push("this member has no lease: only its catalogs work, and its view may be out of date".into());
         }
+        warnings.extend(self.misfit());
         if !status.connected && !state.voters.is_empty() {
             warnings.push(self.awaited_voters());
         }
@@ -81,16 +98,43 @@ impl Cluster {
         if let live @ (1 | 2) = status.members.len() {
             warnings.push(format!("automatic failover needs three members, and this cluster has {live}"));
         }
-        if status.partitions.lost > 0 {
-            let holders = state.table.iter().flat_map(|row| &row.holders).map(|holder| holder.address.as_str());
-            let holders = Vec::from_iter(BTreeSet::from_iter(holders)).join(", ");
-            let lost = status.partitions.lost;
-            warnings
-                .push(format!("{lost} partitions are lost until {holders} returns, or `filbert cluster accept-loss`"));
+        warnings.extend(losses(state));
+        warnings.extend(persistence_warnings(state));
+        for member in status.absent.iter().filter(|member| member.awaited) {
+            let address = &member.address;
+            warnings.push(format!("the copies of {address} are not made anew until its `rebalance.delay` is over"));
         }
         if status.connected && state.sessions().all(|(_, profile)| profile.lite) {
             warnings.push("every member is lite, so none can hold data".into());
         }
         warnings
     }
+}
+
+fn losses(state: &ClusterState) -> impl Iterator<Item = String> {
+    let lost = state.table.iter().filter(|row| row.is_lost());
+    let (waiting, hopeless): (Vec<_>, Vec<_>) = lost.partition(|row| state.absent_holders(row).next().is_some());
+    let holders = waiting.iter().flat_map(|row| state.absent_holders(row)).map(|holder| holder.address.as_str());
+    let holders = Vec::from_iter(BTreeSet::from_iter(holders)).join(", ");
+    let warnings = [
+        (waiting.len(), format!("are lost until {holders} returns, or `filbert cluster accept-loss`")),
+        (hopeless.len(), "have no sound copy on disk; `filbert cluster accept-loss` goes on with what is left".into()),
+    ];
+    warnings.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} partitions {what}"))
+}
+
+fn persistence_warnings(state: &ClusterState) -> Vec<String> {
+    let rules = BTreeSet::from_iter(state.members.values().map(|member| &member.profile.persistence));
+    let (asked, mut warnings) = (rules.iter().filter(|rules| !rules.are_empty()).count(), Vec::new());
+    if asked > 0 && !state.has(Feature::Persistence) {
+        warnings.push("nothing persists, because some member lacks the feature `persistence`".into());
+    } else if asked > 0 {
+        let in_memory = state.sessions().filter(|(_, profile)| !profile.durable && !profile.lite);
+        warnings
+            .extend(in_memory.map(|(_, it)| format!("{} holds no partitions: it has no data directory", it.address)));
+    }
+    if asked > 1 {
+        warnings.push("the members' `persistence` settings differ; for each structure the strongest holds".into());
+    }
+    warnings
 }

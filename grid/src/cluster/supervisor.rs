@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{
-    Cluster, ClusterState, Command,
+    Cluster, ClusterState, Command, Inventory,
     identity::Founding,
     raft::{self, Raft},
 };
@@ -45,7 +45,7 @@ impl Restarts {
 }
 
 impl Cluster {
-    pub(super) async fn supervise(self: Arc<Self>) {
+    pub(super) async fn supervise(self: Arc<Self>, inventory: Inventory) {
         // A directory restored from a backup must find that out before it votes.
         if self.file.identity().cluster.is_some()
             && let Some(restart) = self.verdict(&self.introduce().await)
@@ -53,7 +53,7 @@ impl Cluster {
             self.restarts.request(restart);
         }
         loop {
-            let result = self.run_once().await;
+            let result = self.run_once(&inventory).await;
             self.lease.give_up();
             self.stop().await;
             if let Err(error) = result {
@@ -64,7 +64,7 @@ impl Cluster {
     }
 
     /// Returns when a restart is asked for.
-    async fn run_once(self: &Arc<Self>) -> io::Result<()> {
+    async fn run_once(self: &Arc<Self>, inventory: &Inventory) -> io::Result<()> {
         let restart = self.restarts.requested.lock().take();
         if let Some(restart) = restart {
             self.begin_anew(restart).await?;
@@ -78,9 +78,10 @@ impl Cluster {
         let (scope, _stops_tasks) = self.host.scope();
         scope.spawn(self.clone().remember_contacts());
         scope.spawn(self.clone().discover(raft.clone()));
-        scope.spawn(self.clone().keep_session());
+        scope.spawn(self.clone().keep_session(inventory.clone()));
         scope.spawn(self.clone().expire_sessions(raft.clone()));
         scope.spawn(self.clone().place_partitions(raft.clone()));
+        scope.spawn(self.clone().give_up_on_absentees(raft.clone()));
         scope.spawn(self.clone().repair_membership(raft.clone()));
 
         let mut leader = None;
@@ -170,7 +171,10 @@ impl Cluster {
             }
             if state.losses_accepted > previous.losses_accepted && self.session_in(&previous).is_some() {
                 let partitions = state.losses_accepted - previous.losses_accepted;
-                tracing::warn!(partitions, "every copy of these partitions was lost; they start again empty");
+                tracing::warn!(
+                    partitions,
+                    "every copy of these partitions was lost; they go on from older copies, or empty"
+                );
             }
             previous = state;
             if states.changed().await.is_err() {

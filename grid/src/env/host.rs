@@ -16,6 +16,9 @@ use tokio_util::{
 
 use super::{Clock, Moment, Network, Scheduler, Seams, Tcp, Worker, clock::SystemClock};
 
+/// Added to the clock, which may have just begun, so that what a journal recalls has a moment too.
+const PAST: Duration = Duration::from_secs(20 * 365 * 86_400);
+
 /// The world as one member has it, and the scope of the tasks that it starts there.
 #[derive(Clone)]
 pub(crate) struct Host {
@@ -55,7 +58,7 @@ impl Host {
     }
 
     pub(crate) fn now(&self) -> Moment {
-        self.world.clock.now()
+        self.world.clock.now() + PAST
     }
 
     pub(crate) fn wall(&self) -> Duration {

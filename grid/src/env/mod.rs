@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use clock::{Clock, Moment};
 pub(crate) use disk::Directory;
-pub use disk::Disk;
+pub use disk::{DataDir, Disk, PlainFile};
 pub use filbert_client::internal::{Dialer, Socket};
 pub(crate) use host::Host;
 pub use network::{Listener, Network, Tcp};
@@ -32,7 +32,7 @@ pub struct Seams {
     /// Connections.
     pub network: Option<Arc<dyn Network>>,
     /// Files, in place of the data directory.
-    pub disk: Option<Arc<dyn Disk>>,
+    pub disk: Option<Arc<dyn DataDir>>,
     /// Time.
     pub clock: Option<Arc<dyn Clock>>,
     /// Tasks and threads.

@@ -281,3 +281,9 @@ impl Drop for Registration {
         }
     }
 }
+
+#[test]
+fn golden_bytes() {
+    crate::golden::check_call::<Follow>("events");
+    crate::golden::check::<Notice>("events-notice");
+}

@@ -15,9 +15,32 @@ use crate::codec;
 pub(crate) const PREAMBLE: &[u8; 3] = b"FLB";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The version of all that peers say. It comes before anything that a version could change.
-const VERSION: u16 = 1;
 const MAX_LENGTH: usize = 64 << 10;
+
+/// The versions of the peer protocol that a member speaks. They come first, and the handshake is the same in
+/// all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Versions {
+    pub(crate) oldest: u16,
+    pub(crate) newest: u16,
+}
+
+impl Versions {
+    pub(crate) const OURS: Self = Self { oldest: 1, newest: 1 };
+    pub(crate) const ANY: Self = Self { oldest: 0, newest: u16::MAX };
+
+    pub(crate) fn shared_with(self, other: Self) -> Option<Self> {
+        let shared = Self { oldest: self.oldest.max(other.oldest), newest: self.newest.min(other.newest) };
+        (shared.oldest <= shared.newest).then_some(shared)
+    }
+}
+
+impl fmt::Display for Versions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { oldest, newest } = self;
+        if oldest == newest { write!(f, "{oldest}") } else { write!(f, "{oldest} to {newest}") }
+    }
+}
 
 /// Minted at founding, and carried on with a new generation by each recovery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,23 +159,43 @@ pub(super) async fn send(
     value: &impl Serialize,
 ) -> io::Result<()> {
     let (mut out, body) = (BytesMut::from(prefix), codec::encode(value));
-    out.put_u16_le(VERSION);
+    out.put_u16_le(Versions::OURS.oldest);
+    out.put_u16_le(Versions::OURS.newest);
     out.put_u32_le(body.len() as u32);
     out.put(body);
     socket.write_all(&out).await
 }
 
+/// Fails as [`io::ErrorKind::Unsupported`] if the peer has no version in common with this build.
 pub(super) async fn receive<T: DeserializeOwned>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
-    let refuse = |why: String| Err(io::Error::new(io::ErrorKind::InvalidData, why));
-    let version = socket.read_u16_le().await?;
-    if version != VERSION {
-        return refuse(format!("the peer speaks protocol version {version}, and this build speaks {VERSION}"));
-    }
+    let theirs = Versions { oldest: socket.read_u16_le().await?, newest: socket.read_u16_le().await? };
     let length = socket.read_u32_le().await? as usize;
     if length > MAX_LENGTH {
-        return refuse(format!("the peer's handshake claims {length} bytes"));
+        return Err(io::Error::new(io::ErrorKind::InvalidData, format!("the peer's handshake claims {length} bytes")));
     }
     let mut body = vec![0; length];
     socket.read_exact(&mut body).await?;
+    if theirs.shared_with(Versions::OURS).is_none() {
+        let why = format!("speaks protocol {theirs}, and this member {}", Versions::OURS);
+        return Err(io::Error::new(io::ErrorKind::Unsupported, why));
+    }
     Ok(codec::decode(&body)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_newer_peer_is_understood_for_as_long_as_it_still_speaks_our_version() {
+        let from = async |oldest, newest| receive::<u8>(&mut &[oldest, 0, newest, 0, 1, 0, 0, 0, 7][..]).await;
+        assert_eq!(from(1, 3).await.unwrap(), 7);
+        assert_eq!(from(2, 3).await.unwrap_err().to_string(), "speaks protocol 2 to 3, and this member 1");
+    }
+
+    #[test]
+    fn golden_bytes() {
+        crate::golden::check::<Hello>("hello");
+        crate::golden::check::<Greeting>("greeting");
+    }
 }

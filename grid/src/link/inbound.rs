@@ -43,7 +43,12 @@ impl Inbound {
         greet: impl FnOnce(&Hello) -> Greeting,
         outdated: CancellationToken,
     ) -> io::Result<Option<Self>> {
-        let hello: Hello = timeout(handshake::TIMEOUT, handshake::receive(&mut socket)).await??;
+        let hello = timeout(handshake::TIMEOUT, handshake::receive::<Hello>(&mut socket)).await?;
+        if hello.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Unsupported) {
+            // Our versions alone, so that the peer can say why it is turned away.
+            timeout(handshake::TIMEOUT, handshake::send(&mut socket, &[], &())).await??;
+        }
+        let hello = hello?;
         let greeting = greet(&hello);
         timeout(handshake::TIMEOUT, handshake::send(&mut socket, &[], &greeting)).await??;
         let purpose = hello.purpose.filter(|_| greeting.refusal.is_none());

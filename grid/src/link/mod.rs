@@ -16,7 +16,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use filbert_protocol::MemberId;
 pub(crate) use frame::HEADER as FRAME_HEADER;
-pub(crate) use handshake::{Card, ClusterId, Greeting, Hello, PREAMBLE, Refusal, Start};
+pub(crate) use handshake::{Card, ClusterId, Greeting, Hello, PREAMBLE, Refusal, Start, Versions};
 pub(crate) use inbound::{Caller, Inbound, Pusher};
 use outbound::Link;
 use parking_lot::{Mutex, RwLock};
@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     codec,
-    env::{Host, Socket},
+    env::{Host, Moment, Socket},
 };
 
 /// A kind of traffic.
@@ -77,12 +77,14 @@ pub(crate) struct Links {
     on_push: OnPush,
     /// Cancelled and replaced when this member's id or cluster changes.
     identity: Mutex<CancellationToken>,
+    /// What was last seen of a peer with no protocol in common, and when.
+    stranger: Mutex<Option<(String, Moment)>>,
 }
 
 impl Links {
     pub(crate) fn new(host: Host, card: Card, on_push: OnPush) -> Arc<Self> {
-        let (contacts, links, identity) = Default::default();
-        Arc::new(Self { host, card: Mutex::new(card), contacts, links, on_push, identity })
+        let (contacts, links, identity, stranger) = Default::default();
+        Arc::new(Self { host, card: Mutex::new(card), contacts, links, on_push, identity, stranger })
     }
 
     /// Sends a call and waits for its answer.
@@ -122,10 +124,18 @@ impl Links {
             Ok(Ok(greeting)) => Some(greeting),
             Ok(Err(error)) => {
                 tracing::debug!(address, %error, "no introduction");
+                if error.kind() == std::io::ErrorKind::Unsupported {
+                    *self.stranger.lock() = Some((format!("the peer at {address} {error}"), self.host.now()));
+                }
                 None
             }
             Err(_) => None,
         }
+    }
+
+    pub(crate) fn stranger(&self) -> Option<String> {
+        let is_recent = |(_, met): &(String, Moment)| self.host.now() - *met < Duration::from_secs(30);
+        self.stranger.lock().clone().filter(is_recent).map(|(complaint, _)| complaint)
     }
 
     pub(crate) fn card(&self) -> Card {

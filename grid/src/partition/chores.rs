@@ -9,7 +9,11 @@ use std::{
 use filbert_protocol::PartitionId;
 use tokio::time::{sleep, timeout};
 
-use super::{Partitions, copying::COPIERS, replica::Replica};
+use super::{
+    Partitions,
+    copying::COPIERS,
+    replica::{Replica, Terms},
+};
 use crate::{cluster::Command, env::Turn};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -18,6 +22,9 @@ const GATHER: Duration = Duration::from_millis(5);
 
 impl Partitions {
     pub(super) fn start_chores(self: &Arc<Self>) {
+        self.read_wall_clock();
+        self.host.spawn(self.clone().keep_flushing());
+        self.host.spawn(self.clone().keep_compacting());
         self.host.spawn(self.clone().follow_table());
         self.host.spawn(self.clone().keep_time());
         self.host.spawn(self.clone().sweep());
@@ -29,12 +36,16 @@ impl Partitions {
         let mut states = self.cluster.watch();
         loop {
             let state = states.borrow_and_update().clone();
-            let me = (self.cluster.me(), self.cluster.session_in(&state));
+            let terms = Terms {
+                session: self.cluster.session_in(&state),
+                is_leaving: state.session_of(self.cluster.me()).is_some_and(|session| session.leaving),
+                policy: self.saving.as_ref().map(|_| state.policy().into()).unwrap_or_default(),
+            };
             // A copy that is dropped takes a while to free.
             let mut turn = Turn::begin(&self.host);
             for partition in PartitionId::all() {
                 self.drive(partition, |replica, conditions, out| {
-                    replica.assign(state.assignment(partition), me, conditions, out)
+                    replica.assign(state.assignment(partition), &terms, conditions, out)
                 });
                 turn.end_if_long().await;
             }
@@ -46,14 +57,18 @@ impl Partitions {
 
     async fn keep_time(self: Arc<Self>) {
         loop {
-            self.wall_offset.store(self.host.wall().saturating_sub(self.host.now().0).as_millis() as u64, Relaxed);
             sleep(TICK).await;
+            self.read_wall_clock();
             let mut turn = Turn::begin(&self.host);
             for partition in PartitionId::all().filter(|at| self.replicas[at.index()].lock().is_primary()) {
                 self.drive(partition, Replica::tick);
                 turn.end_if_long().await;
             }
         }
+    }
+
+    fn read_wall_clock(&self) {
+        self.wall_offset.store(self.host.wall().saturating_sub(self.host.now().0).as_millis() as u64, Relaxed);
     }
 
     /// Works off clears and waves of expiries, a little from each partition in turn.

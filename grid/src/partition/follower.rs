@@ -4,21 +4,17 @@ use filbert_protocol::MemberId;
 
 use super::{
     Output,
-    message::{Chunk, Message, Position, Probe, Write},
-    replica::Contents,
+    contents::{Contents, Incoming, Reuse},
+    message::{Chunk, DiskState, Message, Probe, Standing, Write},
+    replica::Conditions,
 };
-use crate::{
-    cluster::{Epoch, Seat},
-    env::Moment,
-};
+use crate::cluster::{Epoch, Position, Seat};
 
 pub(super) struct Follower {
     pub(super) epoch: Epoch,
     pub(super) seat: Seat,
     primary: MemberId,
-    /// A whole copy on its way, and the index of its next chunk. An in-sync backup may be promoted
-    /// at any time, so what it holds is replaced only once the copy is complete.
-    incoming: Option<(Contents, u32)>,
+    incoming: Option<Box<Incoming>>,
 }
 
 impl Follower {
@@ -26,34 +22,57 @@ impl Follower {
         Self { epoch, seat, primary, incoming: None }
     }
 
-    pub(super) fn on_write(&self, contents: &mut Contents, write: &Write, now: Moment, out: &mut Vec<Output>) {
+    pub(super) fn on_write(
+        &self,
+        contents: &mut Contents,
+        write: &Write,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
         // A write that is refused, repeated or out of order gets no answer. A probe will follow.
-        if write.position == (Position { epoch: self.epoch, sequence: contents.position.sequence.next() }) {
-            contents.apply(write, now);
-            self.report(contents, None, out);
+        let next = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
+        if write.position == next && contents.is_exact() {
+            contents.apply(write, conditions, out);
+            if contents.trail.holds_back().is_none() {
+                self.report(contents, None, conditions, out);
+            }
         }
     }
 
-    pub(super) fn report(&self, contents: &Contents, probe: Option<Probe>, out: &mut Vec<Output>) {
-        let holds = Message::Holds { epoch: self.epoch, seat: self.seat, position: contents.position, probe };
-        out.push(Output::Send(self.primary, holds));
+    pub(super) fn report(
+        &self,
+        contents: &Contents,
+        probe: Option<Probe>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        let (position, saved, is_exact) = (contents.position, contents.saved(), contents.is_exact());
+        let disk = if contents.trail.is_idle() { DiskState::Sound } else { conditions.disk };
+        let standing = Standing { position, saved, is_exact, disk };
+        out.push(Output::Send(self.primary, Message::Holds { epoch: self.epoch, seat: self.seat, standing, probe }));
     }
 
-    pub(super) fn on_chunk(&mut self, contents: &mut Contents, chunk: Chunk, now: Moment) -> bool {
-        if (chunk.position.epoch, chunk.seat) != (self.epoch, self.seat) {
+    pub(super) fn on_chunk(
+        &mut self,
+        contents: &mut Contents,
+        (chunk, reuse): (Chunk, Option<Reuse>),
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> bool {
+        let has_no_room = conditions.disk != DiskState::Sound && !contents.trail.is_idle();
+        if (chunk.position.epoch, chunk.seat) != (self.epoch, self.seat) || has_no_room {
             return false;
         }
         if chunk.index == 0 {
-            self.incoming = Some((Contents { position: chunk.position, ..Contents::default() }, 0));
+            self.incoming = contents.begin_copy(chunk.position, reuse, out).map(Box::new);
         }
-        let expected = |(copy, next): &mut (Contents, u32)| (copy.position, *next) == (chunk.position, chunk.index);
-        let Some((mut copy, _)) = self.incoming.take_if(expected) else { return false };
-        chunk.effects.iter().for_each(|effect| copy.structures.apply(effect, now, None));
-        if !chunk.last {
-            self.incoming = Some((copy, chunk.index.wrapping_add(1)));
-        } else if copy.position > contents.position {
-            // Otherwise it is a straggler from a copy that was given up, and would undo later writes.
-            *contents = copy;
+        let expected = |copy: &mut Box<Incoming>| (copy.position, copy.next_chunk) == (chunk.position, chunk.index);
+        let (Some(mut copy), is_last) = (self.incoming.take_if(expected), chunk.last) else { return false };
+        contents.extend_copy(&mut copy, chunk, conditions, out);
+        if is_last {
+            contents.install(*copy, out);
+        } else {
+            self.incoming = Some(copy);
         }
         true
     }

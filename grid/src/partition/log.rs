@@ -1,6 +1,7 @@
 use std::collections::VecDeque;
 
-use super::message::{Sequence, Write};
+use super::message::Write;
+use crate::cluster::Sequence;
 
 /// A primary's latest writes, kept until no follower can need them again.
 #[derive(Default)]

@@ -2,39 +2,14 @@
 
 use std::sync::Arc;
 
-use filbert_protocol::{FencingToken, PartitionId};
+use filbert_protocol::PartitionId;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cluster::{Epoch, Seat},
+    cluster::{Epoch, Position, Seat, Sequence},
     link::{Call, Lane},
     structures::Effect,
 };
-
-/// Counts a partition's writes, on from one epoch to the next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Sequence(pub(super) u64);
-
-impl Sequence {
-    pub(super) fn next(self) -> Self {
-        Self(self.0.saturating_add(1))
-    }
-}
-
-/// Names a write, and the state after it. Two copies at one position are equal, because an epoch
-/// has one primary.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Position {
-    pub(super) epoch: Epoch,
-    pub(super) sequence: Sequence,
-}
-
-impl Position {
-    /// The epoch goes on rising when a lost partition starts its sequence again, and so does this.
-    pub(super) fn token(self) -> FencingToken {
-        FencingToken(u64::from(self.epoch.0) << 40 | self.sequence.0 & ((1 << 40) - 1))
-    }
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Write {
@@ -55,13 +30,34 @@ pub(super) struct Probe {
 pub(super) enum Message {
     Write(Write),
     Probe(Epoch, Probe),
-    /// From a follower: it has everything up to `position`, and takes no older epoch's writes.
+    /// From a follower: it has this much, and takes no older epoch's writes.
     Holds {
         epoch: Epoch,
         seat: Seat,
-        position: Position,
+        standing: Standing,
         probe: Option<Probe>,
     },
+}
+
+/// How far a follower has got.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Standing {
+    pub(super) position: Position,
+    /// Of the writes up to here, all that must be on its disk are.
+    pub(super) saved: Sequence,
+    /// If not, the copy came from disk, and no log can bring it up to date.
+    pub(super) is_exact: bool,
+    pub(super) disk: DiskState,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum DiskState {
+    #[default]
+    Sound,
+    /// It has room only for the writes that are under way, or has just failed to take one.
+    Full,
+    /// It has taken nothing for a while.
+    Failing,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,4 +81,9 @@ pub(super) struct Chunk {
     pub(super) index: u32,
     pub(super) last: bool,
     pub(super) effects: Vec<Effect>,
+}
+
+#[test]
+fn golden_bytes() {
+    crate::golden::check_call::<Envelope>("replication");
 }

@@ -4,16 +4,24 @@
 //! [`Output`]s come out. As [`primary`] it orders writes and replies once every in-sync backup has
 //! them; as [`follower`] it applies what the primary sends. [`Partitions`] is the thin driver that
 //! holds each replica's lock and carries its outputs out, in place and in order.
+//!
+//! What persists is also told to the journal, as if that were one more follower: see [`record`].
 
 mod chores;
+mod compaction;
+mod contents;
 mod copying;
+mod difference;
 mod follower;
 mod log;
 mod message;
 mod primary;
+mod record;
 mod replica;
+mod saving;
 #[cfg(test)]
 mod tests;
+mod trail;
 
 use std::{
     collections::BTreeSet,
@@ -26,19 +34,21 @@ use std::{
 };
 
 use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result, Structure};
-use message::{Envelope, Message};
+use message::{DiskState, Envelope, Message};
 use parking_lot::Mutex;
+use record::Record;
 use replica::{Conditions, Replica};
+pub(crate) use saving::{JournalSettings, Saving};
 use smallvec::SmallVec;
 use tokio::sync::{Notify, oneshot};
 use uuid::Uuid;
 
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, Holding},
     env::Host,
     events::{Events, Mark},
     link::{Inbound, Links},
-    structures::{Depth, Lookup, Numbered, Region, Structures},
+    structures::{Depth, Lookup, Numbered, Region, Search, Structures},
 };
 
 /// New writes are refused while the unacknowledged ones of all partitions hold this much.
@@ -88,6 +98,11 @@ enum Output {
     Publish(crate::cluster::Epoch, Vec<Numbered>),
     /// There is a copy to make or an amendment to propose.
     Chore,
+    Record(Record),
+    /// Something waits for what has been recorded.
+    Flush,
+    /// The journal has fallen behind the copy.
+    BaseWanted,
 }
 
 pub(crate) struct Partitions {
@@ -97,6 +112,9 @@ pub(crate) struct Partitions {
     events: Arc<Events>,
     min_copies: usize,
     replicas: Vec<Mutex<Replica>>,
+    /// The member id under which the copies were made.
+    owner: Mutex<MemberId>,
+    saving: Option<Saving>,
     unacknowledged_bytes: AtomicUsize,
     /// The wall clock less the monotonic one, in milliseconds, so that a step reads only one clock.
     wall_offset: AtomicU64,
@@ -110,15 +128,21 @@ impl Partitions {
         cluster: Arc<Cluster>,
         links: Arc<Links>,
         events: Arc<Events>,
+        saving: Option<Saving>,
         min_copies: usize,
     ) -> Arc<Self> {
+        let mut found = saving.iter().filter_map(Saving::take_found).flatten();
+        let replica = |partition| Mutex::new(Replica::new(partition, found.next().unwrap_or_default()));
+        let replicas = PartitionId::all().map(replica).collect();
         let partitions = Arc::new(Self {
+            owner: Mutex::new(cluster.me()),
             host,
             cluster,
             links,
             events,
             min_copies,
-            replicas: PartitionId::all().map(|partition| Mutex::new(Replica::new(partition))).collect(),
+            replicas,
+            saving,
             unacknowledged_bytes: AtomicUsize::new(0),
             wall_offset: AtomicU64::new(0),
             copy_wanted: Notify::new(),
@@ -142,6 +166,15 @@ impl Partitions {
     /// Reads a partition that this member leads. `read` may change only what is not replicated.
     pub(crate) fn inspect<T>(&self, partition: PartitionId, read: impl FnOnce(&mut Structures) -> T) -> Inspected<T> {
         self.drive(partition, |replica, conditions, out| replica.inspect(read, conditions, out))
+    }
+
+    /// The copies that this member can offer with a new session.
+    pub(crate) fn holdings(&self, me: MemberId) -> Vec<(PartitionId, Holding)> {
+        if std::mem::replace(&mut *self.owner.lock(), me) != me {
+            PartitionId::all().for_each(|partition| self.drive(partition, |replica, _, out| replica.forget(out)));
+        }
+        let holdings = PartitionId::all().zip(self.replicas.iter().map(|replica| replica.lock().contents.holding()));
+        holdings.filter(|&(_, holding)| holding != Holding::NONE).collect()
     }
 
     /// The clients that hold key locks, in each partition that this member leads.
@@ -178,6 +211,15 @@ impl Partitions {
         }
     }
 
+    /// The same for a search by an index, which otherwise waits for a miss in each partition.
+    pub(crate) fn prefetch_search(&self, partitions: &[PartitionId], search: &Search<'_>) {
+        partitions.iter().for_each(|&partition| self.prefetch_replica(partition));
+        let locate = |at: &PartitionId| self.replicas[at.index()].try_lock()?.structures().locate_search(search);
+        SmallVec::<[Region; BATCH]>::from_iter(partitions.iter().filter_map(locate))
+            .into_iter()
+            .for_each(Region::prefetch);
+    }
+
     fn prefetch_replica(&self, partition: PartitionId) {
         Region::of(&self.replicas[partition.index()..][..1]).prefetch();
     }
@@ -197,8 +239,9 @@ impl Partitions {
         .await
     }
 
-    /// Fails whatever still waits for a reply, because the member has stopped.
+    /// Fails whatever still waits for a reply, and closes the journal, because the member has stopped.
     pub(crate) fn abandon(&self) {
+        self.saving.iter().for_each(|saving| saving.journal.close());
         for partition in PartitionId::all() {
             self.drive(partition, |replica, _, out| {
                 replica.abandon(&Error::unavailable("the member has stopped"), out)
@@ -223,6 +266,8 @@ impl Partitions {
             congested: self.unacknowledged_bytes.load(Relaxed) > MAX_UNACKNOWLEDGED_BYTES,
             min_copies: self.min_copies,
             heard: self.events.are_heard(),
+            disk: self.saving.as_ref().map_or(DiskState::Sound, |saving| saving.state.load()),
+            disk_lags: self.disk_lags(),
         };
         let (before, mut out) = (replica.unacknowledged_bytes(), Vec::new());
         let result = step(&mut replica, conditions, &mut out);
@@ -242,6 +287,9 @@ impl Partitions {
                     self.copy_wanted.notify_one();
                     self.amendment_wanted.notify_one();
                 }
+                Output::Record(record) => self.saving.iter().for_each(|it| it.journal.append(partition, &record)),
+                Output::Flush => self.saving.iter().for_each(|saving| saving.flush_wanted.notify_one()),
+                Output::BaseWanted => self.saving.iter().for_each(|saving| saving.base_wanted.notify_one()),
             }
         }
         result

@@ -1,7 +1,7 @@
 //! The copy that orders a partition's writes.
 //!
 //! A write is applied here at once and sent to the followers. It is *committed* when every counted
-//! follower has it. Until then its reply and events are held, and so is the reply to anything that
+//! follower has it, on disk if it must be, and so has this copy. Until then its reply and events are held, and so is the reply to anything that
 //! may have seen it.
 //!
 //! A new primary begins with an empty write. Committing that brings its backups to exactly its own
@@ -9,25 +9,29 @@
 
 mod backup;
 mod expiry;
+mod exports;
 mod waiters;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use backup::{Backup, Stream};
-use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Structure};
+use exports::Exports;
+use filbert_protocol::{BackupOp, Error, PartitionId, Reply, Request, Result, Structure};
 use tokio::sync::oneshot;
 use waiters::Waiter;
 
 use super::{
     Executed, Inspected, Output, Responder,
+    contents::Contents,
     log::Log,
-    message::{Position, Probe, Sequence, Write},
-    replica::{Conditions, Contents},
+    message::{DiskState, Probe, Standing, Write},
+    replica::Conditions,
 };
 use crate::{
-    cluster::{Amendment, Assignment, Epoch, Seat},
+    cluster::{Amendment, Assignment, Epoch, Position, Seat, Sequence},
     env::Moment,
     events::Mark,
+    persistence::Mode,
     structures::{Context, EXPIRY_BATCH, Effect, Numbered, Plan, Structures},
 };
 
@@ -37,6 +41,7 @@ const MAX_HELD: usize = 16_384;
 pub(super) struct Primary {
     partition: PartitionId,
     pub(super) epoch: Epoch,
+    /// Since when events have been counted without a break.
     origin: Epoch,
     /// Where this copy stood when it took office.
     inherited: Position,
@@ -49,6 +54,9 @@ pub(super) struct Primary {
     waiters: VecDeque<Waiter>,
     /// It has been asked to hand over. That is final: its word may be on its way to the leader.
     stopped: bool,
+    /// It has stopped because its disk is failing.
+    resigns: bool,
+    exports: Exports,
     /// Whether a request has come since a copy last looked.
     asked: bool,
     /// Whether the partition has fewer in-sync copies than it should.
@@ -78,7 +86,7 @@ impl Primary {
         let mut primary = Self {
             partition,
             epoch: assignment.epoch,
-            origin: assignment.origin,
+            origin: assignment.origin.max(assignment.revival),
             inherited: contents.position,
             committed: Sequence::default(),
             log: Log::default(),
@@ -86,6 +94,8 @@ impl Primary {
             held: VecDeque::new(),
             waiters: VecDeque::new(),
             stopped: false,
+            resigns: false,
+            exports: Exports::default(),
             asked: false,
             is_short: false,
         };
@@ -151,7 +161,7 @@ impl Primary {
             return Executed::Now(plan.reply);
         }
         let unblocks = !self.waiters.is_empty() && !plan.effects.is_empty();
-        if self.backups.is_empty() && !unblocks {
+        if self.backups.is_empty() && !unblocks && contents.trail.is_idle() {
             // With nobody to wait for, a write is committed as it is applied, and nothing is ever held.
             let events = self.apply(contents, &plan.effects, conditions);
             self.committed = contents.position.sequence;
@@ -199,8 +209,11 @@ impl Primary {
     }
 
     /// Decides a request without changing anything, so that a refusal means "not applied".
-    fn plan(&self, contents: &Contents, request: &Request, conditions: Conditions) -> Result<Plan<Effect>> {
+    fn plan(&mut self, contents: &Contents, request: &Request, conditions: Conditions) -> Result<Plan<Effect>> {
         self.check_serving(conditions)?;
+        if let &Request::Backup(BackupOp::Read { export, page, .. }) = request {
+            return self.exports.read((export, page), &contents.structures, conditions.now).map(Plan::read);
+        }
         let next = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
         let plan = contents
             .structures
@@ -215,7 +228,18 @@ impl Primary {
         if writes && (conditions.congested || self.log.bytes() >= MAX_LOG_BYTES) {
             return Err(self.overloaded());
         }
+        if writes && !contents.trail.is_idle() && !request.is_read() {
+            self.check_room(contents.trail.mode_of(&plan.effects), conditions)?;
+        }
         Ok(plan)
+    }
+
+    fn check_room(&self, mode: Mode, conditions: Conditions) -> Result<()> {
+        let is_full = |backup: &Backup| backup.disk != DiskState::Sound && backup.holds_back().is_some();
+        if mode != Mode::None && (conditions.disk != DiskState::Sound || self.backups.iter().any(is_full)) {
+            return Err(self.disk_trouble());
+        }
+        Ok(())
     }
 
     fn carry_out(
@@ -249,6 +273,7 @@ impl Primary {
         let events = self.apply(contents, &effects, conditions);
         let write = Write { position: contents.position, effects };
         self.backups.iter_mut().for_each(|backup| backup.send(&write, conditions.now, out));
+        contents.trail.on_write(&write, conditions, out);
         self.log.push(write);
         events
     }
@@ -267,9 +292,9 @@ impl Primary {
     }
 
     /// Lets go of whatever waited for writes that every counted follower now has.
-    fn commit(&mut self, contents: &Contents, conditions: Conditions, out: &mut Vec<Output>) {
-        let last = contents.position.sequence;
-        self.committed = self.committed.max(self.backups.iter().filter_map(Backup::holds_back).min().unwrap_or(last));
+    pub(super) fn commit(&mut self, contents: &Contents, conditions: Conditions, out: &mut Vec<Output>) {
+        let (last, saved) = (contents.position.sequence, contents.saved());
+        self.committed = self.committed.max(self.backups.iter().filter_map(Backup::holds_back).fold(saved, Ord::min));
         let too_few = self.copies() < conditions.min_copies;
         while let Some(held) = self.held.pop_front_if(|held| held.after <= self.committed) {
             self.publish(held.events, out);
@@ -280,7 +305,7 @@ impl Primary {
                 false => Output::Respond(responder, reply),
             }));
         }
-        self.log.forget_through(self.backups.iter().filter_map(Backup::needs_log_after).min().unwrap_or(last));
+        self.log.forget_through(self.backups.iter().filter_map(Backup::needs_log_after).fold(saved, Ord::min));
         if self.stopped && self.committed == last {
             out.push(Output::Chore);
         }
@@ -289,17 +314,22 @@ impl Primary {
     pub(super) fn on_holds(
         &mut self,
         contents: &Contents,
-        (seat, position, probe): (Seat, Position, Option<Probe>),
+        (seat, standing, probe): (Seat, Standing, Option<Probe>),
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) {
         let Some(backup) = self.backups.iter_mut().find(|backup| backup.seat == seat) else { return };
+        let Standing { position, saved, is_exact, disk } = standing;
         let ours = position == self.inherited || position.epoch == self.epoch && position <= contents.position;
-        let can_follow = position == contents.position || ours && self.log.continues(position.sequence);
+        let can_follow = is_exact && (position == contents.position || ours && self.log.continues(position.sequence));
+        backup.disk = disk;
         match backup.stream {
-            Stream::Flowing { .. } if ours => {
-                backup.on_acknowledged(position.sequence, probe, &self.log, conditions.now, out)
+            Stream::Flowing { .. } if ours && is_exact => {
+                backup.on_acknowledged(standing, probe, &self.log, conditions.now, out)
             }
+            // It will say more when that has changed.
+            Stream::Probing if saved < position.sequence => {}
+            Stream::Probing if disk != DiskState::Sound && !(backup.in_sync && can_follow) => {}
             Stream::Probing if can_follow => backup.flow_from(position.sequence, &self.log, conditions.now, out),
             Stream::Probing => {
                 (backup.stream, backup.has_some) = (Stream::AwaitingCopy, position != Position::default())
@@ -350,6 +380,10 @@ impl Primary {
             // Tell the callers now, so that they can try whoever takes over.
             self.abandon(&no_lease(), out);
         }
+        if conditions.disk == DiskState::Failing && !contents.trail.is_idle() {
+            self.give_way(contents, out);
+        }
+        self.exports.expire(conditions.now);
         // Entries are the sweep's, so that a wave of them takes only one thread.
         let effects = contents.structures.lapsed(conditions.now);
         self.expire(contents, effects, conditions, out);
@@ -357,6 +391,16 @@ impl Primary {
             self.serve_waiters(contents, None, conditions, out);
         }
         self.backups.iter_mut().for_each(|backup| backup.tick(contents.position, conditions, out));
+    }
+
+    /// A backup can serve where this copy cannot. With none, whoever waits for the disk is told why.
+    fn give_way(&mut self, contents: &Contents, out: &mut Vec<Output>) {
+        if self.copies() > 1 {
+            (self.stopped, self.resigns) = (true, true);
+        }
+        if self.resigns || contents.trail.holds_back().is_some() {
+            self.abandon(&self.disk_trouble(), out);
+        }
     }
 
     /// What this primary wants changed in the table. It says so until the table agrees.
@@ -369,7 +413,8 @@ impl Primary {
             }
             _ => None,
         });
-        seats.chain((self.stopped && self.committed == last).then_some(Amendment::HandOver { epoch }))
+        let hand_over = (self.stopped && self.committed == last).then_some(Amendment::HandOver { epoch });
+        seats.chain(self.resigns.then_some(Amendment::Resign { epoch }).or(hand_over))
     }
 
     /// `None` while an event that is counted may yet be undone, and cannot be told from the rest:
@@ -403,6 +448,11 @@ impl Primary {
 
     fn moving(&self) -> Error {
         Error::unavailable(format!("partition {} is being handed over", self.partition))
+    }
+
+    fn disk_trouble(&self) -> Error {
+        let partition = self.partition;
+        Error::unavailable(format!("a disk that holds partition {partition} is full or failing; see `filbert status`"))
     }
 
     fn overloaded(&self) -> Error {

@@ -1,20 +1,22 @@
 //! One member's copy of one partition, in whichever role the table gives it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use filbert_protocol::{Error, ErrorKind, MemberId, PartitionId, Request, Structure};
 
 use super::{
     Executed, Inspected, Output, Responder,
+    contents::{Contents, Reuse},
     follower::Follower,
-    message::{Chunk, Message, Position, Write},
+    message::{Chunk, DiskState, Message},
     primary::Primary,
 };
 use crate::{
-    cluster::{Amendment, Assignment, Seat, SessionId},
+    cluster::{Amendment, Assignment, Position, Seat, SessionId},
     env::Moment,
     events::Mark,
-    structures::{Snapshot, Structures},
+    persistence::Policy,
+    structures::{Items, Snapshot, Structures},
 };
 
 /// What is true of the member at one step.
@@ -29,35 +31,36 @@ pub(super) struct Conditions {
     pub(super) min_copies: usize,
     /// Whether anyone listens to events.
     pub(super) heard: bool,
+    pub(super) disk: DiskState,
+    /// Whether so much is on its way to the disk that every persistent write must wait for it.
+    pub(super) disk_lags: bool,
 }
 
-/// The data, and the last write that it reflects.
+/// What the cluster's state says of the member, besides the table.
 #[derive(Default)]
-pub(super) struct Contents {
-    pub(super) structures: Structures,
-    pub(super) position: Position,
-}
-
-impl Contents {
-    pub(super) fn apply(&mut self, write: &Write, now: Moment) {
-        write.effects.iter().for_each(|effect| self.structures.apply(effect, now, None));
-        self.position = write.position;
-    }
+pub(super) struct Terms {
+    pub(super) session: Option<SessionId>,
+    pub(super) is_leaving: bool,
+    pub(super) policy: Arc<Policy>,
 }
 
 /// A whole copy to send to a follower.
 pub(super) struct Copy {
     pub(super) seat: Seat,
     pub(super) position: Position,
-    pub(super) effects: Snapshot,
+    pub(super) taken: Moment,
+    pub(super) items: Items,
+    pub(super) rest: Snapshot,
     /// It has an older copy, of which much may still be right.
     pub(super) follower_has_some: bool,
 }
 
 pub(super) struct Replica {
     partition: PartitionId,
-    contents: Contents,
+    pub(super) contents: Contents,
     role: Role,
+    /// The cluster has no use for this copy, and does not count on it.
+    is_unwanted: bool,
     session: Option<SessionId>,
     /// Who serves the partition, or why nobody does.
     primary: Result<MemberId, Vacancy>,
@@ -76,11 +79,12 @@ enum Vacancy {
 }
 
 impl Replica {
-    pub(super) fn new(partition: PartitionId) -> Self {
+    pub(super) fn new(partition: PartitionId, contents: Contents) -> Self {
         Self {
             partition,
-            contents: Contents::default(),
+            contents,
             role: Role::Unseated,
+            is_unwanted: false,
             session: None,
             primary: Err(Vacancy::Unassigned),
         }
@@ -92,40 +96,48 @@ impl Replica {
     }
 
     /// Takes the role that the table gives. Any number of its versions may have been skipped.
-    pub(super) fn assign(
-        &mut self,
-        table: &Assignment,
-        (member, session): (MemberId, Option<SessionId>),
-        conditions: Conditions,
-        out: &mut Vec<Output>,
-    ) {
+    pub(super) fn assign(&mut self, table: &Assignment, terms: &Terms, conditions: Conditions, out: &mut Vec<Output>) {
         let vacancy = if table.is_lost() { Vacancy::Lost } else { Vacancy::Unassigned };
         self.primary = table.primary.map(|primary| primary.session.member).ok_or(vacancy);
-        self.session = session;
-        let seat = session.and_then(|session| table.seat_of(session));
+        self.session = terms.session;
+        let seat = terms.session.and_then(|session| table.seat_of(session));
+        // A member that leaves or is cut off keeps its copies, to offer them when it returns.
+        let is_offered = |session| table.holding_of(session).is_some();
+        self.is_unwanted =
+            !(seat.is_some() || terms.is_leaving || table.is_lost() || terms.session.is_none_or(is_offered));
         match &mut self.role {
             Role::Primary(primary) if primary.epoch == table.epoch && seat.is_some() => {
+                self.contents.follow(&terms.policy, out);
                 return primary.follow_table(&self.contents, table, conditions, out);
             }
-            Role::Follower(follower) if follower.epoch == table.epoch && Some(follower.seat) == seat => return,
+            Role::Follower(follower) if follower.epoch == table.epoch && Some(follower.seat) == seat => {
+                return self.contents.follow(&terms.policy, out);
+            }
             _ => self.abandon(&Error::unavailable("the partition has a new primary"), out),
         }
-        // A holder of a lost partition keeps its copy, for when it has a session again.
-        let holds = seat.is_some() || table.holders.iter().any(|holder| holder.member == member);
-        if !holds || self.contents.position.epoch < table.origin {
-            self.contents = Contents::default();
+        self.role = Role::Unseated;
+        let Some((seat, primary)) = seat.zip(table.primary) else { return };
+        if self.contents.position.epoch < table.origin {
+            self.contents.clear(out);
         }
-        self.role = match (seat, table.primary) {
-            (Some(seat), Some(primary)) if seat == primary => {
-                Role::Primary(Primary::take_office(self.partition, &mut self.contents, table, conditions, out))
+        self.contents.follow(&terms.policy, out);
+        self.role = if seat == primary {
+            if self.contents.position.epoch < table.revival {
+                self.contents.revive(table.epoch, conditions, out);
             }
-            (Some(seat), Some(primary)) => {
-                let follower = Follower::new(table.epoch, seat, primary.session.member);
-                follower.report(&self.contents, None, out);
-                Role::Follower(follower)
-            }
-            _ => Role::Unseated,
+            Role::Primary(Primary::take_office(self.partition, &mut self.contents, table, conditions, out))
+        } else {
+            let follower = Follower::new(table.epoch, seat, primary.session.member);
+            follower.report(&self.contents, None, conditions, out);
+            Role::Follower(follower)
         };
+    }
+
+    /// Drops the copy, because it was another member id's.
+    pub(super) fn forget(&mut self, out: &mut Vec<Output>) {
+        self.abandon(&Error::unavailable("this member has a new id"), out);
+        (self.role, self.session) = (Role::Unseated, None);
+        self.contents.clear(out);
     }
 
     pub(super) fn execute(
@@ -174,24 +186,41 @@ impl Replica {
     pub(super) fn receive(&mut self, from: MemberId, message: Message, conditions: Conditions, out: &mut Vec<Output>) {
         match (&mut self.role, message) {
             (Role::Follower(follower), Message::Write(write)) => {
-                follower.on_write(&mut self.contents, &write, conditions.now, out);
+                follower.on_write(&mut self.contents, &write, conditions, out);
             }
             (Role::Follower(follower), Message::Probe(epoch, probe)) if epoch == follower.epoch => {
-                follower.report(&self.contents, Some(probe), out);
+                follower.report(&self.contents, Some(probe), conditions, out);
             }
-            (Role::Primary(primary), Message::Holds { epoch, seat, position, probe })
+            (Role::Primary(primary), Message::Holds { epoch, seat, standing, probe })
                 if epoch == primary.epoch && seat.session.member == from =>
             {
-                primary.on_holds(&self.contents, (seat, position, probe), conditions, out);
+                primary.on_holds(&self.contents, (seat, standing, probe), conditions, out);
             }
             _ => {}
         }
     }
 
-    pub(super) fn install(&mut self, chunk: Chunk, now: Moment) -> bool {
+    pub(super) fn install(
+        &mut self,
+        chunk: (Chunk, Option<Reuse>),
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> bool {
         match &mut self.role {
-            Role::Follower(follower) => follower.on_chunk(&mut self.contents, chunk, now),
+            Role::Follower(follower) => follower.on_chunk(&mut self.contents, chunk, conditions, out),
             _ => false,
+        }
+    }
+
+    /// So many more of its records are on disk.
+    pub(super) fn on_saved(&mut self, records: u64, conditions: Conditions, out: &mut Vec<Output>) {
+        let before = self.contents.trail.holds_back();
+        self.contents.trail.on_saved(records);
+        match &mut self.role {
+            _ if before == self.contents.trail.holds_back() => {}
+            Role::Primary(primary) => primary.commit(&self.contents, conditions, out),
+            Role::Follower(follower) => follower.report(&self.contents, None, conditions, out),
+            Role::Unseated => {}
         }
     }
 
@@ -203,6 +232,10 @@ impl Replica {
 
     /// Does a little of the work that a clear or a wave of expiries left. `false` once that is done.
     pub(super) fn sweep(&mut self, conditions: Conditions, out: &mut Vec<Output>) -> bool {
+        // Only under the lease: a later session may have been opened with this copy on offer.
+        if conditions.leased && std::mem::take(&mut self.is_unwanted) {
+            self.contents.clear(out);
+        }
         let has_scrap = self.contents.structures.free_some();
         match &mut self.role {
             Role::Primary(primary) => primary.sweep(&mut self.contents, conditions, out) || has_scrap,
@@ -213,7 +246,9 @@ impl Replica {
     pub(super) fn begin_copy(&mut self, now: Moment) -> Option<Copy> {
         let Role::Primary(primary) = &mut self.role else { return None };
         let (seat, follower_has_some) = primary.begin_copy(&self.contents)?;
-        Some(Copy { seat, position: self.contents.position, effects: self.snapshot(now), follower_has_some })
+        let Contents { structures, position, .. } = &self.contents;
+        let (items, rest) = (structures.items(), structures.all_but_items(now));
+        Some(Copy { seat, position: *position, taken: now, items, rest, follower_has_some })
     }
 
     pub(super) fn copy_should_yield(&mut self, seat: Seat, conditions: Conditions) -> bool {
@@ -222,10 +257,6 @@ impl Replica {
 
     pub(super) fn structures(&self) -> &Structures {
         &self.contents.structures
-    }
-
-    pub(super) fn snapshot(&self, now: Moment) -> Snapshot {
-        self.contents.structures.snapshot(now)
     }
 
     pub(super) fn end_copy(

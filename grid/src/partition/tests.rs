@@ -1,14 +1,17 @@
 //! Stories of one partition on three members, with the network and the clock in the test's hands.
 
+mod persistence;
+
 use std::{collections::VecDeque, time::Duration};
 
 use filbert_protocol::{Change, ErrorKind, Holder, LockOp, MapOp, QueueOp, Thread};
 use uuid::Uuid;
 
-use super::{message::Chunk, *};
+use super::{message::Chunk, replica::Terms, *};
 use crate::{
     cluster::{Amendment, Assignment, Epoch, Revision, Seat, SessionId},
     env::Moment,
+    persistence::Policy,
 };
 
 struct Story {
@@ -16,6 +19,9 @@ struct Story {
     in_flight: VecDeque<(usize, usize, Message)>,
     events: Vec<Change>,
     conditions: Conditions,
+    policy: Arc<Policy>,
+    /// What each member has recorded, and how many of those are on its disk.
+    journals: [(Vec<Record>, usize); 3],
 }
 
 type Pending = oneshot::Receiver<Result<Reply>>;
@@ -63,6 +69,10 @@ fn failure(mut pending: Pending) -> ErrorKind {
 
 impl Story {
     fn new(table: &Assignment) -> Self {
+        Self::under(Policy::default(), table)
+    }
+
+    fn under(policy: Policy, table: &Assignment) -> Self {
         let conditions = Conditions {
             now: Moment::default(),
             wall: Duration::ZERO,
@@ -70,9 +80,12 @@ impl Story {
             congested: false,
             min_copies: 1,
             heard: true,
+            disk: DiskState::Sound,
+            disk_lags: false,
         };
-        let replicas = (0..3).map(|_| Replica::new(PartitionId::of_text("k"))).collect();
-        let mut story = Self { replicas, in_flight: VecDeque::new(), events: Vec::new(), conditions };
+        let replicas = (0..3).map(|_| Replica::new(PartitionId::of_text("k"), Default::default())).collect();
+        let (in_flight, events, journals) = Default::default();
+        let mut story = Self { replicas, in_flight, events, conditions, policy: policy.into(), journals };
         story.learn(&[0, 1, 2], table);
         story.deliver();
         story
@@ -86,7 +99,8 @@ impl Story {
                 Output::Send(to, message) => self.in_flight.push_back((member, to.0 as usize, message)),
                 Output::Respond(responder, result) => responder.respond(result),
                 Output::Publish(_, events) => self.events.extend(events.into_iter().map(|event| event.change)),
-                Output::Chore => {}
+                Output::Record(record) => self.journals[member].0.push(record),
+                Output::Chore | Output::Flush | Output::BaseWanted => {}
             }
         }
         result
@@ -94,8 +108,8 @@ impl Story {
 
     fn learn(&mut self, members: &[usize], table: &Assignment) {
         for &member in members {
-            let session = seat(member).session;
-            self.step(member, |replica, now, out| replica.assign(table, (session.member, Some(session)), now, out));
+            let terms = Terms { session: Some(seat(member).session), is_leaving: false, policy: self.policy.clone() };
+            self.step(member, |replica, now, out| replica.assign(table, &terms, now, out));
         }
     }
 
@@ -123,14 +137,16 @@ impl Story {
     }
 
     fn begin_copy(&mut self, primary: usize) -> Chunk {
-        let replica::Copy { seat, position, effects, .. } =
+        let replica::Copy { seat, position, items, rest, taken, .. } =
             self.replicas[primary].begin_copy(self.conditions.now).unwrap();
-        Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects: effects.collect() }
+        let effects = items.into_effects(taken).chain(rest).collect();
+        Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects }
     }
 
     fn finish_copy(&mut self, primary: usize, chunk: Chunk) {
         let which = (chunk.seat, chunk.position);
-        let done = self.replicas[chunk.seat.session.member.0 as usize].install(chunk, self.conditions.now);
+        let follower = chunk.seat.session.member.0 as usize;
+        let done = self.step(follower, |replica, now, out| replica.install((chunk, None), now, out));
         self.step(primary, |replica, now, out| replica.end_copy(which, done, now, out));
         self.deliver();
     }

@@ -49,6 +49,11 @@ impl IdHash {
 }
 
 impl Key {
+    /// For a quicker hash of long content, which is then hashed under the key.
+    pub(crate) fn seed(self) -> u64 {
+        self.symbol(&[], b"seed").entry.0
+    }
+
     pub(crate) fn symbol(self, id: &[u8], version: &[u8]) -> Symbol {
         let mut hasher = SipHasher13::new_with_keys(self.0[0], self.0[1]);
         [&(id.len() as u64).to_le_bytes(), id, version].into_iter().for_each(|part| hasher.write(part));

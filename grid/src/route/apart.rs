@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use filbert_protocol::{Kind, MapOp, MultiMapOp, PartitionId, Reply, Request, Result, Structure, UpkeepOp};
+use filbert_protocol::{
+    BackupOp, JournalStatus, Kind, MapOp, MultiMapOp, PartitionId, Reply, Request, Result, Structure, UpkeepOp,
+};
 use futures_util::future::join_all;
 
 use super::{Router, spread};
@@ -15,12 +17,18 @@ impl Router {
                 let mut reply = self.cluster.administer(op).await?;
                 if let Reply::Status(status) = &mut reply {
                     status.unsupported_calls = self.refusals.lock().clone();
+                    status.journal = self.partitions.journal_status();
+                    status.warnings.extend(status.journal.iter().flat_map(journal_warnings));
                 }
                 Ok(reply)
             }
             Request::Catalog(name, op) => self.catalogs.execute(name, op).await,
             request if request.is_local() => self.catalogs.execute_as_map(request).await,
             Request::Schema(op) => self.cluster.serve_schemas(op).await,
+            Request::Backup(BackupOp::Definitions) => self.cluster.export_definitions().await.map(Reply::Values),
+            Request::Backup(BackupOp::Define { page }) => {
+                self.cluster.import_definition(&page).await.map(|()| Reply::Done)
+            }
             Request::Directory(op) => self.run_directory(op, patience).await,
             Request::Query(name, op) => self.run_query(name, op, patience).await,
             Request::Map(_, MapOp::Clear | MapOp::EvictAll) | Request::MultiMap(_, MultiMapOp::Clear) => {
@@ -57,4 +65,11 @@ impl Router {
         }
         Ok(Reply::Done)
     }
+}
+
+fn journal_warnings(JournalStatus { trouble, behind, .. }: &JournalStatus) -> impl Iterator<Item = String> {
+    let trouble = trouble.as_ref().map(|why| format!("this member's journal takes no new writes: {why}"));
+    trouble
+        .into_iter()
+        .chain((*behind > 0).then(|| format!("this member has yet to write {behind} partitions to disk")))
 }

@@ -103,3 +103,8 @@ fn answer(caller: Caller<Errand<'static>>, outcome: Result<Outcome>) {
     caller
         .answer_or(&outcome, || Err(Error::invalid("one member's part of the reply is over 128 MiB; iterate instead")));
 }
+
+#[test]
+fn golden_bytes() {
+    crate::golden::check_call::<Errand<'static>>("forward");
+}

@@ -1,10 +1,6 @@
 //! Runs a query: each primary searches its partitions, and this member puts their parts together.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
 
 use filbert_client::internal::Retry;
 use filbert_protocol::{
@@ -73,22 +69,23 @@ impl Router {
 
     /// Has every partition searched exactly once, by whoever is its primary at the time.
     async fn hunt(&self, hunt: &Hunt, plan: Option<&Plan>, patience: Duration) -> Result<Vec<Partial>> {
-        let mut left = BTreeSet::from_iter(PartitionId::all().filter(|&at| plan.is_none_or(|plan| plan.admits(at))));
+        let mut left = Vec::from_iter(PartitionId::all().filter(|&at| plan.is_none_or(|plan| plan.admits(at))));
         let (mut parts, mut retry) = (Vec::new(), None);
         while !self.host.is_stopped() {
             let (state, me, mut shares) = (self.cluster.state(), self.links.me(), BTreeMap::<_, Vec<_>>::new());
-            for &partition in &left {
+            for partition in left.drain(..) {
                 // Our own copy says why there is no primary.
                 let primary = state.assignment(partition).primary.map_or(me, |seat| seat.session.member);
                 // Ours go last, so that the others are already at work.
                 shares.entry((primary == me, primary)).or_default().push(partition);
             }
-            let searches = shares.into_iter().map(|((_, primary), share)| self.search_at(primary, hunt, plan, share));
+            let searches = shares.into_iter().map(async |((_, primary), share)| {
+                let searched = self.search_at(primary, hunt, plan, share.clone()).await;
+                searched.unwrap_or_else(|error| Searched { found: None, left: share, refusal: Some(error) })
+            });
             let mut refusal = None;
             for searched in join_all(searches).await {
-                let searched =
-                    searched.unwrap_or_else(|error| Searched { refusal: Some(error), ..Searched::default() });
-                searched.done.iter().for_each(|partition| _ = left.remove(partition));
+                left.extend(searched.left);
                 parts.extend(searched.found);
                 refusal = refusal.or(searched.refusal);
             }

@@ -8,7 +8,13 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::{Router, confirmed};
-use crate::{env::Turn, structures::Search};
+use crate::{
+    env::Turn,
+    structures::{Search, Wanted},
+};
+
+/// An index makes most partitions so quick that to look at the clock after each would show.
+const CHECK_EVERY: usize = 16;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Hunt {
@@ -20,10 +26,9 @@ pub(super) struct Hunt {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Searched {
-    pub(super) done: Vec<PartitionId>,
-    /// In those.
     pub(super) found: Option<Partial>,
-    /// Why the others are not.
+    /// The partitions that could not be searched, and why.
+    pub(super) left: Vec<PartitionId>,
     pub(super) refusal: Option<Error>,
 }
 
@@ -59,22 +64,31 @@ impl Router {
             (_, None) => &[],
         };
         let probe = best.as_ref().map(|(_, probe)| probe);
+        let indexes = &Vec::from_iter(indexes.iter().map(Wanted::new));
         let search = Search { map: &hunt.map, schemas: &state.schemas, indexes, plan, probe };
-        let (mut turn, mut catches) = (Turn::begin(&self.host), Vec::with_capacity(share.len()));
-        for partition in share {
-            let catch = self.search_partition(partition, &search, &mut turn).await;
-            match catch {
-                Err(error) if error.kind() != ErrorKind::Unavailable => return Err(error),
-                _ if catches.len() % 16 == 15 && is_gone() => return Err(Error::unavailable("the caller has gone")),
-                catch => catches.push((partition, catch)),
+        let (mut turn, mut catches) = (Turn::begin(&self.host), Vec::new());
+        for group in share.chunks(CHECK_EVERY) {
+            self.partitions.prefetch_search(group, &search);
+            for &partition in group {
+                match self.search_partition(partition, &search, &mut turn).await {
+                    Err(error) if error.kind() != ErrorKind::Unavailable => return Err(error),
+                    Ok(Catch { found: None, commits }) if commits.is_empty() => {}
+                    catch => catches.push((partition, catch)),
+                }
             }
+            if is_gone() {
+                return Err(Error::unavailable("the caller has gone"));
+            }
+            turn.end_if_long().await;
         }
         let mut searched = Searched::default();
         for (partition, catch) in catches {
             match async { catch?.committed().await }.await {
-                Err(refusal) => searched.refusal = Some(refusal),
+                Err(refusal) => {
+                    searched.left.push(partition);
+                    searched.refusal = Some(refusal);
+                }
                 Ok(found) => {
-                    searched.done.push(partition);
                     if let Some((plan, found)) = plan.zip(found) {
                         plan.merge(searched.found.get_or_insert_with(|| plan.begin()), found, search.schemas)?;
                         turn.end_if_long().await;
@@ -100,7 +114,9 @@ impl Router {
             for (plan, (key, value)) in search.plan.iter().cycle().zip(matches.drain(..)) {
                 plan.add(catch.found.get_or_insert_with(|| plan.begin()), key, value, search.schemas)?;
             }
-            turn.end_if_long().await;
+            if next.is_some() || catch.found.is_some() || search.probe.is_none() {
+                turn.end_if_long().await;
+            }
         }
         Ok(catch)
     }

@@ -4,7 +4,10 @@ use filbert_protocol::{Name, Structure};
 use serde::{Deserialize, Serialize};
 
 use super::{atomics, key_locks, latch, lock, map, multimap, sequence, set, tenancy, topic};
-use crate::env::Moment;
+use crate::{
+    env::Moment,
+    persistence::{Mode, Policy},
+};
 
 /// A change that needs no further decision.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +32,8 @@ pub(crate) enum Effect {
     },
     /// Ends a copy: how many events the structure has really given.
     EventCount(Structure, u64),
+    /// Empties the partition, for a backup to be restored to it.
+    Wipe,
 }
 
 impl Effect {
@@ -48,16 +53,6 @@ impl Effect {
             + self.name().map_or(0, Name::len)
     }
 
-    /// The same, with each entry on its own. Equal copies may cut their runs differently.
-    pub(crate) fn singly(self) -> Vec<Self> {
-        match self {
-            Self::Map(name, map::Effect::Load(run)) => {
-                map::Effect::puts(&run).map(|put| Self::Map(name.clone(), put)).collect()
-            }
-            single => vec![single],
-        }
-    }
-
     /// An effect of a snapshot that was taken this long ago, with that much less of its time left.
     pub(crate) fn aged(mut self, age: Duration) -> Self {
         match &mut self {
@@ -70,10 +65,12 @@ impl Effect {
         self
     }
 
-    /// Whether it is the same in every snapshot of one state, and may come anywhere in it. A time
-    /// that is left is not, a queue's items have an order, and a count of events must come last.
-    pub(crate) fn is_steady(&self) -> bool {
-        matches!(self, Self::Map(_, map::Effect::Put { timers: None, .. }) | Self::MultiMap(..) | Self::Set(..))
+    /// When it must reach the disk.
+    pub(crate) fn mode(&self, policy: &Policy) -> Mode {
+        match self {
+            Self::Topic(..) | Self::AllCleared { .. } | Self::EventCount(..) => Mode::None,
+            _ => self.name().map_or_else(|| policy.strongest(), |name| policy.mode_of(name)),
+        }
     }
 
     fn name(&self) -> Option<&Name> {
@@ -90,7 +87,8 @@ impl Effect {
             | Self::Tombstone(structure)
             | Self::AllCleared { structure, .. }
             | Self::EventCount(structure, _) => Some(&structure.name),
-            Self::Tenancy(_) => None,
+            Self::Tenancy(effect) => effect.name(),
+            Self::Wipe => None,
         }
     }
 }

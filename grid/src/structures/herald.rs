@@ -25,6 +25,11 @@ impl Herald<'_> {
         self.tell_each(1, std::iter::once_with(change));
     }
 
+    /// Counts an event that nobody is told.
+    pub(super) fn skip(&mut self) {
+        *self.counts.entry(self.source.clone()).or_default() += 1;
+    }
+
     /// There must be `how_many` changes.
     #[inline]
     pub(super) fn tell_each(&mut self, how_many: usize, changes: impl Iterator<Item = Change>) {

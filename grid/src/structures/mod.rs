@@ -12,6 +12,7 @@ mod atomics;
 mod effect;
 mod expiry;
 mod herald;
+mod items;
 mod key_locks;
 mod keyed;
 mod latch;
@@ -19,9 +20,11 @@ pub(crate) mod lock;
 mod lookup;
 mod map;
 mod multimap;
+pub(crate) mod page;
 mod plan;
 mod sequence;
 mod set;
+mod snapshot;
 mod tenancy;
 #[cfg(test)]
 mod tests;
@@ -32,19 +35,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use effect::Effect;
 pub(crate) use expiry::EXPIRY_BATCH;
-use filbert_protocol::{Change, Cursor, Data, Error, ErrorKind, Kind, Name, Request, Result, Structure};
+use filbert_protocol::{BackupOp, Change, Cursor, Data, Error, ErrorKind, Kind, Name, Request, Result, Structure};
 use herald::Herald;
 pub(crate) use herald::Numbered;
+pub(crate) use items::Items;
 pub(crate) use lookup::{Depth, Lookup, Region};
-pub(crate) use map::Search;
+pub(crate) use map::{Search, Wanted};
 pub(crate) use plan::{Context, Plan};
 use sequence::Sequence;
+use snapshot::estimate;
+pub(crate) use snapshot::{Snapshot, next_part};
 use uuid::Uuid;
 
 use crate::env::Moment;
-
-/// A whole copy, made as it is read.
-pub(crate) type Snapshot = Box<dyn Iterator<Item = Effect> + Send>;
 
 #[derive(Default)]
 pub(crate) struct Structures {
@@ -105,6 +108,9 @@ impl Structures {
             Request::FencedLock(name, op) => self.tenancies.plan_lock(name, op, context.token).map(Effect::Tenancy),
             Request::Semaphore(name, op) => self.tenancies.plan_semaphore(name, op).map(Effect::Tenancy),
             Request::Tenancy(_, op) => self.tenancies.plan(op, context).map(Effect::Tenancy),
+            Request::Backup(BackupOp::Write { page, is_first, age, .. }) => {
+                page::plan_restore(page.as_ref(), *is_first, *age)
+            }
             Request::Upkeep(_, op) => self.plan_upkeep(op),
             _ => Plan::fail(Error::invalid("no partition serves this request")),
         }
@@ -140,6 +146,11 @@ impl Structures {
                 herald(structure.kind, &structure.name, counts).tell(|| Change::AllCleared { count, evicted });
             }
             Effect::EventCount(source, count) => _ = counts.insert(source.clone(), *count),
+            Effect::Wipe => {
+                // Every subscriber finds one event missing, which is a gap.
+                let event_counts = std::mem::take(counts).into_iter().map(|(source, count)| (source, count + 1));
+                *self = Self { event_counts: event_counts.collect(), ..Self::default() };
+            }
         }
     }
 
@@ -153,6 +164,10 @@ impl Structures {
         self.maps.search(search, cursor, found)
     }
 
+    pub(crate) fn locate_search(&self, search: &Search<'_>) -> Option<Region> {
+        self.maps.locate_search(search)
+    }
+
     /// The clients that hold key locks.
     pub(crate) fn key_holders(&self) -> impl Iterator<Item = Uuid> {
         self.key_locks.clients()
@@ -161,23 +176,6 @@ impl Structures {
     /// Frees a little of what was cleared, and says whether there is more.
     pub(crate) fn free_some(&mut self) -> bool {
         self.maps.scrap.free_some()
-    }
-
-    /// The effects that make an empty copy equal to this one, as it is now.
-    pub(crate) fn snapshot(&self, now: Moment) -> Snapshot {
-        let maps = self.maps.snapshot(now).map(|(name, effect)| Effect::Map(name, effect));
-        let multimaps = self.multimaps.snapshot().map(|(name, effect)| Effect::MultiMap(name, effect));
-        let sets = self.sets.snapshot().map(|(name, effect)| Effect::Set(name, effect));
-        let sequences = self.sequences.snapshot().map(|(of, effect)| Effect::Sequence(of, effect));
-        // These are small, and are copied at once.
-        let mut rest = Vec::from_iter(self.locks.snapshot(now).map(|(name, effect)| Effect::Lock(name, effect)));
-        rest.extend(self.key_locks.snapshot(now).map(|(of, effect)| Effect::KeyLock(of, effect)));
-        rest.extend(self.atomics.snapshot().map(|(of, effect)| Effect::Atomic(of, effect)));
-        rest.extend(self.latches.snapshot().map(|(name, effect)| Effect::Latch(name, effect)));
-        rest.extend(self.tenancies.snapshot(now).into_iter().map(Effect::Tenancy));
-        rest.extend(self.tombstones.iter().cloned().map(Effect::Tombstone));
-        rest.extend(self.event_counts.iter().map(|(source, count)| Effect::EventCount(source.clone(), *count)));
-        Box::new(maps.chain(multimaps).chain(sets).chain(sequences).chain(rest))
     }
 
     pub(crate) fn event_count(&self, source: &Structure) -> u64 {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{Herald, Plan, key_locks::Held};
 
 /// None is empty.
-#[derive(Default)]
-pub(super) struct MultiMaps(BTreeMap<Name, OrdSet<(Data, Data)>>);
+#[derive(Clone, Default)]
+pub(super) struct MultiMaps(pub(super) BTreeMap<Name, OrdSet<(Data, Data)>>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Effect {
@@ -94,12 +94,6 @@ impl MultiMaps {
 
     pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
         self.0.keys()
-    }
-
-    pub(super) fn snapshot(&self) -> impl Iterator<Item = (Name, Effect)> + use<> {
-        self.0.clone().into_iter().flat_map(|(name, pairs)| {
-            pairs.into_iter().map(move |(key, value)| (name.clone(), Effect::Put(key, value)))
-        })
     }
 }
 

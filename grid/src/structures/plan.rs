@@ -24,7 +24,7 @@ pub(crate) struct Plan<E> {
 
 impl<E> Plan<E> {
     #[inline]
-    pub(super) fn read(reply: Reply) -> Self {
+    pub(crate) fn read(reply: Reply) -> Self {
         Self { reply: Ok(reply), effects: SmallVec::new(), blocked: false }
     }
 

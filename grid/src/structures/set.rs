@@ -9,7 +9,7 @@ use super::{
 };
 
 /// No set here is empty. An item is a key with an empty value.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Sets(BTreeMap<Name, Keyed>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,8 +89,7 @@ impl Sets {
         self.0.get(name).into_iter().flat_map(Keyed::iter).map(Entry::key)
     }
 
-    pub(super) fn snapshot(&self) -> impl Iterator<Item = (Name, Effect)> + use<> {
-        let items = |(name, set): (Name, Keyed)| set.snapshot(move |entry| (name.clone(), Effect::Add(entry.key())));
-        self.0.clone().into_iter().flat_map(items)
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&Name, &Keyed)> {
+        self.0.iter()
     }
 }

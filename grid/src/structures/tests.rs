@@ -38,7 +38,7 @@ impl Copy {
     }
 
     fn contents(&self) -> Vec<Effect> {
-        self.structures.snapshot(self.now).flat_map(Effect::singly).collect()
+        self.structures.singly(self.now)
     }
 
     fn open_tenancy(&mut self) -> TenancyId {
@@ -218,8 +218,13 @@ fn an_index_that_is_built_among_writes_finds_what_a_scan_finds() {
         let filter = Some(Condition::Sql(format!("this = {wanted}")).to_data());
         let plan = QueryPlan::compile(&Query { filter, select: Select::Keys, paging: None }).unwrap();
         let (_, probe) = plan.probe(&indexes).unwrap();
-        let by_index =
-            Search { map: &name(), schemas: &schemas, indexes: &indexes, plan: Some(&plan), probe: Some(&probe) };
+        let by_index = Search {
+            map: &name(),
+            schemas: &schemas,
+            indexes: &indexes.each_ref().map(Wanted::new),
+            plan: Some(&plan),
+            probe: Some(&probe),
+        };
         let (mut indexed, mut scanned, mut steps) = (Vec::new(), Vec::new(), 0);
         while copy.structures.search(&by_index, Cursor::START, &mut indexed).unwrap().is_some() || steps == 0 {
             (indexed, steps) = (Vec::new(), steps + 1);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 
-use super::history::{Access, Call, Heard, Log, Outcome, Register, Saw, Stream, Time, Value};
+use super::history::{Access, Call, Harm, Heard, Log, Outcome, Register, Saw, Stream, Time, Value};
 
 /// A write that must be heard of, by the value that it wrote or removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +15,7 @@ enum News {
 
 pub(super) fn check(log: &Log) -> Result<()> {
     for stream in &log.streams {
-        let heard = heard(stream, log.losses.iter().any(|loss| loss.by_recovery))?;
+        let heard = heard(stream, log.losses.iter().any(|loss| loss.harm == Harm::Reverts))?;
         let last_gap = stream.heard.iter().rev().find(|(_, heard)| *heard == Heard::Gap).map(|(at, _)| *at);
         let acknowledged = if stream.of_topic { publications(log) } else { writes(log) };
         for (at, news) in acknowledged.into_iter().filter(|&(at, _)| at > stream.since && last_gap < Some(at)) {

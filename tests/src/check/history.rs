@@ -100,8 +100,18 @@ pub(super) struct Stream {
 pub(super) struct Loss {
     pub(super) since: Time,
     pub(super) until: Time,
-    /// A recovery may bring back older values, where an accepted loss only empties.
-    pub(super) by_recovery: bool,
+    pub(super) harm: Harm,
+}
+
+/// What a loss may have done to some partitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Harm {
+    /// They are empty.
+    Empties,
+    /// They are, but for the map and the set, which are whole.
+    SparesRegisters,
+    /// They are in some older state.
+    Reverts,
 }
 
 /// All that the clients of one run asked and were told.
@@ -159,9 +169,9 @@ impl History {
     }
 
     /// Notes that the cluster has just reported a loss, which cannot have come before `since`.
-    pub fn loss(&self, since: Time, by_recovery: bool) {
+    pub fn loss(&self, since: Time, harm: Harm) {
         let until = self.now();
-        self.log.lock().losses.push(Loss { since, until, by_recovery });
+        self.log.lock().losses.push(Loss { since, until, harm });
     }
 
     /// The log so far.

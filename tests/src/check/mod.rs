@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 pub use catalog::{CatalogCopy, CatalogHistory, CatalogWrite, Loser, check_catalog, check_merge_cost};
-pub use history::{History, Log, Time};
+pub use history::{Harm, History, Log, Time};
 use porcupine_rs::{CheckResult, Model, Operation};
 
 /// Checks the structures and events of a finished run.

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use porcupine_rs::Model;
 
 use super::{
-    history::{Access, Call, Heard, Log, Outcome, Register, Saw, Value},
+    history::{Access, Call, Harm, Heard, Log, Outcome, Register, Saw, Value},
     linearizable, operation,
 };
 
@@ -93,8 +93,14 @@ pub(super) fn check(log: &Log) -> Result<()> {
         }
     }
     for (register, mut history) in histories {
-        let op = |by_recovery| if by_recovery { Op::Recovery } else { Op::Loss };
-        history.extend(log.losses.iter().map(|loss| operation(op(loss.by_recovery), loss.since, Some(loss.until))));
+        history.extend(log.losses.iter().filter_map(|loss| {
+            let op = match loss.harm {
+                Harm::Empties => Op::Loss,
+                Harm::SparesRegisters => return None,
+                Harm::Reverts => Op::Recovery,
+            };
+            Some(operation(op, loss.since, Some(loss.until)))
+        }));
         linearizable::<OneRegister>(&format!("{register:?}"), &history)?;
     }
     Ok(())

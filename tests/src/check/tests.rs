@@ -45,7 +45,7 @@ fn a_write_may_land_late_only_if_its_outcome_was_unknown() {
 fn a_lost_write_fails_unless_the_loss_was_reported() {
     let mut log = accesses(&[set(0, 1), get(4, None)]);
     assert!(check(&log).is_err());
-    log.losses.push(Loss { since: at(2), until: at(3), by_recovery: false });
+    log.losses.push(Loss { since: at(2), until: at(3), harm: Harm::Empties });
     assert!(check(&log).is_ok());
     log.accesses.extend(accesses(&[set(6, 2), get(8, None)]).accesses);
     assert!(check(&log).is_err(), "one report excuses no later loss");

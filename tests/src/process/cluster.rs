@@ -12,9 +12,15 @@ pub struct Cluster {
 impl Cluster {
     /// Starts `size` members, and waits until they are safe.
     pub fn start(lab: &Lab, size: usize) -> Self {
+        Self::start_with(lab, size, &[])
+    }
+
+    /// Likewise, with settings of the form `KEY=VALUE`.
+    pub fn start_with(lab: &Lab, size: usize, settings: &[&str]) -> Self {
         let mut cluster = Self { members: (0..size).map(|_| Member::new(lab)).collect() };
         let join = cluster.addresses();
-        cluster.members.iter_mut().for_each(|member| member.flags = vec!["--join".into(), join.clone()]);
+        let flags = ["--join", &join].into_iter().chain(settings.iter().flat_map(|&setting| ["--set", setting]));
+        cluster.members.iter_mut().for_each(|member| member.flags = flags.clone().map(String::from).collect());
         cluster.start_missing();
         cluster
     }

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use super::{keeper::Deeds, net::Interface};
 use crate::check::{
-    History, Time,
+    Harm, History, Time,
     workload::{self, Worker},
 };
 
@@ -34,8 +34,18 @@ pub(super) struct Load {
 #[derive(Default)]
 pub(super) struct Losses {
     pub(super) accepted: u64,
+    pub(super) restored: u64,
+    /// What a restart from disk may do, and whether an accepted loss may go on from an older copy.
+    restoration: Option<Harm>,
+    persists: bool,
     /// No loss that is reported from now on can have come before this.
     pub(super) not_before: Time,
+}
+
+impl Losses {
+    pub(super) fn new(restoration: Option<Harm>, persists: bool) -> Self {
+        Self { restoration, persists, ..Self::default() }
+    }
 }
 
 impl Load {
@@ -70,7 +80,11 @@ impl Load {
         let mut losses = self.losses.lock();
         if status.partitions.losses_accepted > losses.accepted {
             losses.accepted = status.partitions.losses_accepted;
-            self.history.loss(losses.not_before, false);
+            self.history.loss(losses.not_before, if losses.persists { Harm::Reverts } else { Harm::Empties });
+        }
+        if status.partitions.restored > losses.restored {
+            losses.restored = status.partitions.restored;
+            losses.restoration.into_iter().for_each(|harm| self.history.loss(losses.not_before, harm));
         }
     }
 

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use filbert::env::{DataDir, PlainFile};
 use parking_lot::Mutex;
 use redb::{BackendError, Database, DatabaseError, StorageBackend};
 
@@ -16,6 +17,8 @@ const BLOCK: usize = 4096;
 pub enum DiskFault {
     /// Nothing more can be written.
     Full,
+    /// The journal can be written, but cannot grow.
+    NoRoom,
     /// Everything fails, after this many more writes. That tears a commit in the middle.
     FailsAfter(u32),
 }
@@ -90,6 +93,17 @@ impl Disk {
         places
     }
 
+    /// The length of all the files of the journal.
+    pub(super) fn journal_bytes(&self) -> u64 {
+        self.0
+            .lock()
+            .files
+            .iter()
+            .filter(|(name, _)| name.starts_with("journal"))
+            .map(|(_, it)| it.written.length)
+            .sum()
+    }
+
     pub(super) fn back_up(&self) -> Backup {
         Backup(self.0.lock().files.clone())
     }
@@ -107,6 +121,22 @@ impl filbert::env::Disk for Disk {
         let handle = Handle { disk: self.clone(), file: file.into(), boot: state.boot };
         drop(state);
         builder.create_with_backend(handle)
+    }
+}
+
+impl DataDir for Disk {
+    fn list(&self) -> io::Result<Vec<String>> {
+        Ok(self.0.lock().files.keys().cloned().collect())
+    }
+
+    fn file(&self, name: &str) -> io::Result<Box<dyn PlainFile>> {
+        let mut state = self.0.lock();
+        state.files.entry(name.into()).or_default();
+        Ok(Box::new(Handle { disk: self.clone(), file: name.into(), boot: state.boot }))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.0.lock().files.remove(name).map(drop).ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 }
 
@@ -130,7 +160,7 @@ struct Handle {
 }
 
 impl Handle {
-    fn access<T>(&self, writes: bool, access: impl FnOnce(&mut File) -> T) -> Result<T, BackendError> {
+    fn access<T>(&self, writes: bool, access: impl FnOnce(&mut File) -> T) -> io::Result<T> {
         let state = &mut *self.disk.0.lock();
         let failure = match &mut state.fault {
             _ if state.boot != self.boot => Some(io::ErrorKind::Other),
@@ -143,7 +173,7 @@ impl Handle {
             _ => None,
         };
         match failure {
-            Some(kind) => Err(io::Error::from(kind).into()),
+            Some(kind) => Err(kind.into()),
             None => Ok(access(state.files.get_mut(&self.file).expect("it was opened"))),
         }
     }
@@ -161,14 +191,21 @@ fn spans(offset: u64, length: usize) -> impl Iterator<Item = (u64, std::ops::Ran
     })
 }
 
-impl StorageBackend for Handle {
-    fn len(&self) -> Result<u64, BackendError> {
+impl Handle {
+    fn check_room(&self, length: u64) -> io::Result<()> {
+        let has_no_room = self.disk.0.lock().fault == Some(DiskFault::NoRoom) && self.file.starts_with("journal");
+        if has_no_room && length > self.length()? { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
+    }
+}
+
+impl PlainFile for Handle {
+    fn length(&self) -> io::Result<u64> {
         self.access(false, |file| file.written.length)
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        if offset + out.len() as u64 > self.len()? {
-            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        if offset + out.len() as u64 > self.length()? {
+            return Err(io::ErrorKind::UnexpectedEof.into());
         }
         self.access(false, |file| {
             for (index, inside, part) in spans(offset, out.len()) {
@@ -177,24 +214,55 @@ impl StorageBackend for Handle {
         })
     }
 
-    fn set_len(&self, length: u64) -> Result<(), BackendError> {
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let end = offset + bytes.len() as u64;
+        self.check_room(end)?;
         self.access(true, |file| {
-            file.written.length = length;
-            file.unsynced.extend(file.written.blocks.split_off(&length.div_ceil(BLOCK as u64)).into_keys());
-        })
-    }
-
-    fn sync_data(&self) -> Result<(), BackendError> {
-        self.access(true, File::sync)
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        self.access(true, |file| {
-            for (index, inside, part) in spans(offset, data.len()) {
+            file.written.length = file.written.length.max(end);
+            for (index, inside, part) in spans(offset, bytes.len()) {
                 let block = file.written.blocks.entry(index).or_insert_with(|| Arc::new([0; BLOCK]));
-                Arc::make_mut(block)[inside].copy_from_slice(&data[part]);
+                Arc::make_mut(block)[inside].copy_from_slice(&bytes[part]);
                 file.unsynced.push(index);
             }
         })
+    }
+
+    fn resize(&self, length: u64) -> io::Result<()> {
+        self.check_room(length)?;
+        self.access(true, |file| {
+            let (last, end) = (length / BLOCK as u64, length as usize % BLOCK);
+            file.unsynced.extend(file.written.blocks.split_off(&length.div_ceil(BLOCK as u64)).into_keys());
+            if let Some(block) = file.written.blocks.get_mut(&last) {
+                Arc::make_mut(block)[end..].fill(0);
+                file.unsynced.push(last);
+            }
+            file.written.length = length;
+        })
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.access(true, File::sync)
+    }
+}
+
+impl StorageBackend for Handle {
+    fn len(&self) -> Result<u64, BackendError> {
+        Ok(self.length()?)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        Ok(PlainFile::read(self, offset, out)?)
+    }
+
+    fn set_len(&self, length: u64) -> Result<(), BackendError> {
+        Ok(self.resize(length)?)
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        Ok(self.sync()?)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        Ok(PlainFile::write(self, offset, data)?)
     }
 }

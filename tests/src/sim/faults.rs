@@ -112,6 +112,13 @@ impl World {
         assert!(self.hosts[member].disk.rot(text.as_bytes()) > 0, "it is not there");
     }
 
+    /// Changes a setting for the member's next start.
+    pub fn set(&mut self, member: usize, key: &str, value: &str) {
+        self.tell(format_args!("m{member} will have {key}={value}"));
+        let config = &mut self.hosts[member].state.lock().config;
+        *config = config.clone().set(key, value).expect("the story's settings are valid");
+    }
+
     /// Gives a stopped member another address.
     pub fn readdress(&mut self, member: usize) {
         self.tell(format_args!("m{member} gets a new address"));

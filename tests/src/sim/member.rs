@@ -36,7 +36,6 @@ pub struct Role {
 pub(super) struct Host {
     pub(super) name: String,
     pub(super) role: Role,
-    pub(super) config: Config,
     pub(super) interface: Interface,
     pub(super) disk: Disk,
     pub(super) machine: Machine,
@@ -44,6 +43,7 @@ pub(super) struct Host {
 }
 
 pub(super) struct HostState {
+    pub(super) config: Config,
     pub(super) address: SocketAddr,
     pub(super) rng: fastrand::Rng,
     /// Counts the times that the member's catalogs were destroyed.
@@ -117,7 +117,8 @@ impl Host {
             seed: Some(state.rng.u64(..)),
         };
         let address = state.address;
-        self.config
+        state
+            .config
             .clone()
             .listen(format!("0.0.0.0:{}", address.port()))
             .advertise(address.to_string())

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::{Blueprint, DiskFault, Report, Role, World};
+use crate::check::Harm;
 
 const EPISODES: std::ops::Range<u32> = 2..5;
 
@@ -36,14 +37,23 @@ fn blueprint(rng: &mut fastrand::Rng, backups: usize) -> Blueprint {
         lite: member >= 3 && rng.u32(..5) == 0,
         zone: (zones > 1).then(|| member as u8 % zones),
     };
-    let roles = (0..size).map(role).collect();
+    let roles = Vec::from_iter((0..size).map(role));
     let founders = if size > 3 { rng.usize(3..=size) } else { size };
     let mut settings = vec![("backups", backups.to_string())];
     if backups > 0 && size > 2 && rng.u32(..5) == 0 {
         settings.push(("min-copies", "2".into()));
     }
-    if rng.u32(..10) == 0 {
+    if roles.iter().all(|role| role.durable || role.lite) && rng.u32(..4) > 0 {
+        // The second is the name of the workload's map and set.
+        let modes = [("persistence", "sync"), ("structure.checked.persistence", "sync"), ("persistence", "async")];
+        let (key, mode) = modes[rng.usize(..5).saturating_sub(2)];
+        // So little that the journals are compacted all the time.
+        settings.extend([(key, mode.into()), ("journal.slack", "16KiB".into())]);
+    } else if rng.u32(..10) == 0 {
         settings.push(("on-partition-loss", "reset".into()));
+    }
+    if rng.u32(..5) == 0 {
+        settings.push(("rebalance.delay", format!("{}s", rng.u32(1..8))));
     }
     // With more members than it expects, a name could found a second cluster while the first is down.
     let by_dns = rng.u32(..3) == 0 && founders == size;
@@ -98,6 +108,7 @@ impl Nemesis {
         let expendable = self.backups.min(hosts - 1).min(if all_durable { usize::MAX } else { (voters - 1) / 2 });
         let victim = self.victim();
         match self.rng.u32(..10) {
+            _ if self.world.blueprint.persists() && all_durable && self.rng.u32(..3) == 0 => self.cut_the_power()?,
             0..3 if expendable > 0 => {
                 let mut victims = vec![victim];
                 victims.extend(
@@ -146,6 +157,7 @@ impl Nemesis {
                     }
                 }
                 3 if self.is_expendable(victim) => self.world.ask_to_leave(victim),
+                4 if self.world.blueprint.persists() && self.rng.bool() => self.cut_the_power()?,
                 4 => self.start_one(),
                 5 => self.strike_during_a_move(victim)?,
                 _ => self.disturb(),
@@ -157,6 +169,25 @@ impl Nemesis {
             self.start_all();
         }
         self.wait(0..3000)
+    }
+
+    /// Every member that has a disk crashes, at once or nearly, and they return in any order.
+    fn cut_the_power(&mut self) -> Result<()> {
+        let mut members = self.world.running();
+        members.retain(|&member| self.world.hosts[member].role.durable);
+        let (apart, together) = (self.rng.choice([0..1, 0..100, 0..3000]).expect("there are choices"), 0..1500);
+        for (step, pause) in [(Self::crash as fn(&mut Self, usize), apart), (Self::restart, together)] {
+            self.rng.shuffle(&mut members);
+            for &member in &members {
+                step(self, member);
+                self.world.run_for(Duration::from_millis(self.rng.u64(pause.clone())))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn crash(&mut self, member: usize) {
+        self.world.crash(member);
     }
 
     /// Cuts a primary off while its partitions move, when it may not yet know what has committed.
@@ -194,8 +225,8 @@ impl Nemesis {
             10 => self.world.hold_clients(victim),
             11 => self.world.skew_wall_clock(victim, self.rng.i64(-600..600)),
             12 if self.world.hosts[victim].role.durable => {
-                let fault = if self.rng.bool() { DiskFault::Full } else { DiskFault::FailsAfter(self.rng.u32(..30)) };
-                self.world.fail_disk(victim, fault);
+                let faults = [DiskFault::Full, DiskFault::NoRoom, DiskFault::FailsAfter(self.rng.u32(..30))];
+                self.world.fail_disk(victim, faults[self.rng.usize(..3)]);
             }
             _ => self.world.break_connections(Some(victim).filter(|_| self.rng.u32(..4) > 0)),
         }
@@ -236,9 +267,11 @@ impl Nemesis {
                 let survivor =
                     statuses.iter().max_by_key(|(_, status)| status.members.len()).context("one survives")?.0;
                 self.world.tell(format_args!("recover from m{survivor}"));
-                self.world.history().loss(self.world.load.losses.lock().not_before, true);
+                self.world.history().loss(self.world.load.losses.lock().not_before, Harm::Reverts);
                 // The survivor's count of losses may be behind the one last seen.
-                self.world.load.losses.lock().accepted = 0;
+                let mut losses = self.world.load.losses.lock();
+                (losses.accepted, losses.restored) = (0, 0);
+                drop(losses);
                 self.world.errand(survivor, async |client| client.recover().await)??;
             }
         }

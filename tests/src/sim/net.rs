@@ -29,6 +29,7 @@ pub(super) struct Internet {
     pub(super) names: Mutex<BTreeMap<String, Vec<SocketAddr>>>,
     /// Stands for every byte sent so far, and when.
     pub(super) trace: AtomicU64,
+    pub(super) bytes: AtomicU64,
 }
 
 /// One host's way onto the network.
@@ -119,7 +120,8 @@ impl AsyncRead for Connection {
 impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = ready!(self.stream()?.poll_write(context, bytes))?;
-        let Internet { time, trace, .. } = &*self.interface.internet;
+        let Internet { time, trace, bytes: sent, .. } = &*self.interface.internet;
+        sent.fetch_add(written as u64, Relaxed);
         trace.store(xxh3_64_with_seed(&bytes[..written], trace.load(Relaxed) ^ time.get().as_micros() as u64), Relaxed);
         Poll::Ready(Ok(written))
     }

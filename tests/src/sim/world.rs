@@ -9,13 +9,13 @@ use turmoil::Sim;
 
 use super::{
     Role,
-    clients::{self, Load},
+    clients::{self, Load, Losses},
     disk::Disk,
     machine::Machine,
     member::{Host, HostState},
     net::{Interface, Internet},
 };
-use crate::check::History;
+use crate::check::{Harm, History};
 
 pub(super) const TICK: Duration = Duration::from_millis(5);
 pub(super) const LATENCY: Duration = Duration::from_millis(10);
@@ -43,6 +43,19 @@ impl Blueprint {
     /// This many founders with the default settings.
     pub fn of(members: usize, durable: bool) -> Self {
         Self { roles: vec![Role { durable, ..Role::default() }; members], founders: members, ..Self::default() }
+    }
+
+    pub(super) fn persists(&self) -> bool {
+        self.settings.iter().any(|(key, _)| key.ends_with("persistence"))
+    }
+
+    /// What a restart from disk may do to the workload.
+    fn restoration(&self) -> Option<Harm> {
+        match self.settings.iter().find(|(key, _)| key.ends_with("persistence")) {
+            Some(("persistence", mode)) if mode == "sync" => None,
+            Some((_, mode)) if mode == "sync" => Some(Harm::SparesRegisters),
+            _ => Some(Harm::Reverts),
+        }
     }
 
     pub(super) fn setting(&self, key: &str) -> Option<u32> {
@@ -91,6 +104,7 @@ impl World {
             dns_answers: true,
             errands: 0,
         };
+        *world.load.losses.lock() = Losses::new(world.blueprint.restoration(), world.blueprint.persists());
         world.load.deeds.lock().may_purge = world.blueprint.purges;
         (0..world.blueprint.roles.len()).for_each(|member| world.add_member_host(member));
         CLIENTS.into_iter().for_each(|name| world.add_client_host(name));
@@ -115,11 +129,13 @@ impl World {
         };
         let own =
             [("lite", role.lite.to_string()), ("zone", role.zone.map(|zone| zone.to_string()).unwrap_or_default())];
-        for (key, value) in settings.iter().chain(&own) {
+        let is_possible = |(key, _): &&(&str, _)| role.durable || !key.ends_with("persistence");
+        for (key, value) in settings.iter().filter(is_possible).chain(&own) {
             config = config.set(key, value).expect("the blueprint's settings are valid");
         }
         let address = SocketAddr::new(self.sim.lookup(&*name), PORT);
         let state = HostState {
+            config,
             address,
             rng: self.rng.fork(),
             store: 0,
@@ -132,7 +148,6 @@ impl World {
         let host = Arc::new(Host {
             name: name.clone(),
             role,
-            config,
             interface: Interface::new(self.internet.clone()),
             disk: Disk::default(),
             machine: Machine::new(self.internet.time.clone(), self.rng.fork()),
@@ -185,6 +200,16 @@ impl World {
         let leads =
             |status: Status| status.connected && status.members.iter().any(|m| m.leader && m.id == status.member);
         self.members().find(|&member| self.status(member).is_some_and(leads))
+    }
+
+    /// How much of its disk the member's journal takes.
+    pub fn journal_bytes(&self, member: usize) -> u64 {
+        self.hosts[member].disk.journal_bytes()
+    }
+
+    /// All that hosts have sent to each other.
+    pub fn bytes_sent(&self) -> u64 {
+        self.internet.bytes.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     /// What the clients have seen.

@@ -4,6 +4,7 @@ mod discovery;
 mod load;
 mod locks;
 mod outages;
+mod power;
 mod restarts;
 mod rolling;
 mod scribes;

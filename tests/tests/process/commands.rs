@@ -21,8 +21,9 @@ fn status_and_member_list() {
     assert_eq!(listed, json!({ "members": status["members"], "absent": [] }));
 
     let table = format!(
-        "ID                ADDRESS          STATE  ROLE    DURABLE  ZONE  PRIMARIES  BACKUPS\n\
-         {id}  {address}  live   leader  yes      -     271        0\n"
+        "ID                ADDRESS          STATE  ROLE    DURABLE  ZONE  RELEASE  PRIMARIES  BACKUPS  PENDING\n\
+         {id}  {address}  live   leader  yes      -     {:7}  271        0        0\n",
+        env!("CARGO_PKG_VERSION")
     );
     assert_eq!(member.run(&["member", "list"]).success(), table);
     let summary = "cluster dev: 1 member, safe\n\

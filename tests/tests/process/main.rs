@@ -1,14 +1,17 @@
 //! The `filbert` binary, tested as its users run it.
 
+mod backup;
 mod bench;
 mod commands;
 mod conflicts;
 mod demo;
 mod failover;
+mod formats;
 mod heal;
 mod import;
 mod mistakes;
 mod repair;
+mod sample;
 mod serve;
 mod verify;
 mod writers;
@@ -17,6 +20,12 @@ use filbert_tests::process::Lab;
 
 fn lab() -> Lab {
     Lab::new(env!("CARGO_BIN_EXE_filbert-node"))
+}
+
+/// Does something through the SDK, at this address.
+fn with_client<T>(address: &str, errand: impl AsyncFnOnce(filbert::Client) -> filbert::Result<T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { errand(filbert::connect(address).await?).await }).unwrap()
 }
 
 /// What `catalog export` prints for these records, given in order.

@@ -35,7 +35,7 @@ fn the_last_survivor_recovers_the_cluster_and_accepts_the_loss() {
     let accepted: Value = survivor.run(&["cluster", "accept-loss", "--json"]).json();
     assert_eq!(accepted, json!({ "partitions": alone.partitions.lost }));
     cluster.wait_safe();
-    assert_eq!(survivor.run(&["cluster", "accept-loss"]).success(), "restarted 0 lost partitions empty\n");
+    assert_eq!(survivor.run(&["cluster", "accept-loss"]).success(), "accepted the loss of 0 partitions\n");
     assert_eq!(survivor.run(&["map", "size", "m"]).success(), "0\n");
     assert_eq!(survivor.run(&["catalog", "get", "c", "a"]).success(), "1\n");
 }

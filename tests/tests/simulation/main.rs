@@ -8,6 +8,7 @@ mod keepers;
 mod merge_cost;
 mod moves;
 mod operations;
+mod persistence;
 mod seeds;
 mod structures;
 

@@ -25,10 +25,17 @@ pub enum CatalogOp {
     Purge { cursor: Option<String> },
     /// Answers every id of a partition, with bytes that stand for its version.
     Versions { partition: PartitionId },
+    /// Answers the next page of a partition for a backup, under the last id in it. An empty answer is the end.
+    Dump { partition: PartitionId, after: Option<String> },
+    /// Merges such a page into the store, and answers a receipt.
+    Load { page: Data },
 }
 
 impl CatalogOp {
     pub(super) fn is_read(&self) -> bool {
-        !matches!(self, Self::Write { .. } | Self::Give { .. } | Self::Resolve { .. } | Self::Purge { .. })
+        !matches!(
+            self,
+            Self::Write { .. } | Self::Give { .. } | Self::Resolve { .. } | Self::Purge { .. } | Self::Load { .. }
+        )
     }
 }

@@ -1,16 +1,18 @@
 //! Operations that belong to no one structure.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Data, MemberId, Name, Schema, SchemaId, Structure};
+use crate::{Data, MemberId, Name, PartitionId, Schema, SchemaId, Structure};
 
 /// An operation on the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum AdminOp {
     /// Answers the cluster's health as this member sees it.
     Status,
-    /// Restarts every lost partition empty, and counts them.
+    /// Goes on without the holders of the lost partitions, and counts those.
     AcceptLoss,
     /// Retires a member that will not return.
     RemoveMember { member: MemberId },
@@ -40,6 +42,20 @@ pub enum SchemaOp {
     StoreAll { schemas: Vec<Schema> },
     /// Answers a schema, if it is known.
     Fetch { id: SchemaId },
+}
+
+/// A step in taking or restoring a backup. Only members can read its pages.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum BackupOp {
+    /// Answers the next page of one snapshot, or none at its end. Page 0 takes the snapshot. An illegal
+    /// state means that the partition must be begun again.
+    Read { partition: PartitionId, export: u64, page: u32 },
+    /// Adds a page that is so old. The first empties the partition.
+    Write { partition: PartitionId, is_first: bool, age: Duration, page: Option<Data> },
+    /// Answers a page for each schema and index.
+    Definitions,
+    /// Adds one of those.
+    Define { page: Data },
 }
 
 /// One partition's part in work that a member does for itself. No client message carries it.

@@ -51,6 +51,7 @@ pub enum Request {
     Schema(SchemaOp),
     Admin(AdminOp),
     Upkeep(PartitionId, UpkeepOp),
+    Backup(BackupOp),
 }
 
 impl Request {
@@ -75,7 +76,12 @@ impl Request {
             Self::Semaphore(name, _) => (Kind::Semaphore, name),
             Self::Latch(name, _) => (Kind::Latch, name),
             Self::Catalog(name, _) => (Kind::Catalog, name),
-            Self::Tenancy(..) | Self::Directory(_) | Self::Schema(_) | Self::Admin(_) | Self::Upkeep(..) => {
+            Self::Tenancy(..)
+            | Self::Directory(_)
+            | Self::Schema(_)
+            | Self::Admin(_)
+            | Self::Upkeep(..)
+            | Self::Backup(_) => {
                 return None;
             }
         })
@@ -91,7 +97,8 @@ impl Request {
             Self::KeyLock(_, op) => Some(PartitionId::of(op.key())),
             Self::Set(_, op) => op.partition(),
             Self::Tenancy(group, _) => Some(PartitionId::of_name(group)),
-            Self::Upkeep(partition, _) => Some(*partition),
+            Self::Upkeep(partition, _)
+            | Self::Backup(BackupOp::Read { partition, .. } | BackupOp::Write { partition, .. }) => Some(*partition),
             Self::Query(..) => None,
             _ => self.structure().map(|(_, name)| PartitionId::of_name(name)),
         }
@@ -146,6 +153,7 @@ impl Request {
             | Self::Directory(DirectoryOp::List)
             | Self::Schema(SchemaOp::Fetch { .. })
             | Self::Admin(AdminOp::Status)
+            | Self::Backup(BackupOp::Read { .. } | BackupOp::Definitions)
             | Self::Upkeep(_, UpkeepOp::List) => true,
             _ => false,
         }
@@ -161,6 +169,8 @@ impl Request {
             | Self::Query(_, QueryOp::AddIndex { .. } | QueryOp::AddIndexes { .. })
             | Self::Directory(DirectoryOp::Create { .. } | DirectoryOp::CreateAll { .. })
             | Self::Tenancy(_, TenancyOp::Open { .. } | TenancyOp::Renew { .. } | TenancyOp::NumberThread)
+            | Self::Backup(BackupOp::Define { .. })
+            | Self::Catalog(_, CatalogOp::Load { .. })
             | Self::FencedLock(..)
             | Self::Ids(..)
             | Self::Schema(_) => true,

@@ -288,4 +288,13 @@ messages! { CatalogOp:
     0xC9_08_00 Verify { cursor } -> Sweep;
     0xC9_09_00 Purge { cursor } -> Sweep;
     0xC9_0A_00 Versions { partition } -> Records;
+    0xC9_0B_00 Dump { partition, after } -> Records;
+    0xC9_0C_00 Load { page } -> Receipt;
+}
+
+messages! { BackupOp:
+    0xD0_01_00 Read [partition] { export, page } -> Value;
+    0xD0_02_00 Write [partition] { is_first, age, page } -> Done;
+    0xD0_03_00 Definitions {} -> Values;
+    0xD0_04_00 Define { page } -> Done;
 }

@@ -251,17 +251,18 @@ impl Decode for PartitionId {
 }
 
 // A cursor travels as Hazelcast's iteration pointers: pairs of an index, which is negative at the
-// end, and the size of the table that it points into. Ours need one pair, and no size.
+// end, and the size of the table that it points into. Ours need one pair. Hazelcast adds one when its
+// table grows, and without the older ones it repeats some keys but misses none.
 impl Encode for Option<Cursor> {
     fn frames(&self, writer: &mut Writer<'_>) {
-        Packed(vec![(self.map_or(-1, |cursor| cursor.0 as i32), -1_i32)]).frames(writer);
+        Packed(vec![self.map_or((-1, -1), |cursor| (cursor.index as i32, cursor.table))]).frames(writer);
     }
 }
 
 impl Decode for Option<Cursor> {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         let pointers: Vec<(i32, i32)> = reader.packed()?;
-        Ok(pointers.last().and_then(|&(index, _)| u32::try_from(index).ok()).map(Cursor))
+        Ok(pointers.last().and_then(|&(index, table)| Some(Cursor { index: index.try_into().ok()?, table })))
     }
 }
 

@@ -32,6 +32,7 @@ macro_rules! with_parts {
             Request::Directory($op) => { let $name = &(); $body }
             Request::Schema($op) => { let $name = &(); $body }
             Request::Admin($op) => { let $name = &(); $body }
+            Request::Backup($op) => { let $name = &(); $body }
             Request::Upkeep(..) => $upkeep,
         }
     };
@@ -53,7 +54,7 @@ impl Request {
         let service = code >> 16;
         // Read the name first but judge it last, so that an unknown message is reported as that.
         let name = match service {
-            0x00 | 0xC8 => Ok(Name::default()),
+            0x00 | 0xC8 | 0xD0 => Ok(Name::default()),
             0x07 | 0x09..=0x0C => reader.take().map(|Grouped(name)| name),
             0x1E | 0x1F => reader.take().map(|group: Group| group.qualify("")),
             0x0D => reader.take().map(|name: Name| Structure::replicated(&name)),
@@ -93,6 +94,7 @@ impl Request {
             0xC8 => first_of!(|_, op| Self::Admin(op)),
             0xC9 => first_of!(Self::Catalog),
             0xCA => first_of!(Self::Lock),
+            0xD0 => first_of!(|_, op| Self::Backup(op)),
             _ => {}
         }
         Err(unsupported::error(code))

@@ -83,7 +83,7 @@ fn replies_round_trip() {
     let replies = [
         (Shape::Value, Reply::Value(None)),
         (Shape::Count, Reply::Count(12)),
-        (Shape::EntryPage, Reply::EntryPage(Some(Cursor(4)), vec![(data.clone(), data.clone())])),
+        (Shape::EntryPage, Reply::EntryPage(Some(Cursor { index: 4, table: 16 }), vec![(data.clone(), data.clone())])),
         (Shape::ItemPage, Reply::ItemPage(None, vec![data])),
         (Shape::Token, Reply::Token(Some(FencingToken(9)))),
         (Shape::Status, Reply::Status(Box::new(Status { member: MemberId(u64::MAX), ..Status::default() }))),

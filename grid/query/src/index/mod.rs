@@ -145,6 +145,12 @@ impl Index {
         Ok(())
     }
 
+    /// The memory that [`candidates`](Self::candidates) will probably read first, for the caller to load ahead.
+    pub fn locate(&self, probe: &Probe) -> Option<&[impl Sized]> {
+        let Entries::Hash(runs) = &self.entries else { return None };
+        Some(runs.around(probe.spans.iter().find(|span| self.present.has(span.class))?.hash?))
+    }
+
     /// The places of all the rows that may match, sorted and each once.
     ///
     /// `None` means that the partition must be scanned: there are more than `limit`, or it has values

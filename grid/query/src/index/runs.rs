@@ -68,15 +68,25 @@ impl Runs<(u32, u32)> {
     /// The items from this hash on. Hashes are spread evenly, so its size says where to look, and a
     /// lookup touches a few cache lines where two binary searches would touch ten.
     pub(super) fn near(&self, hash: u32) -> impl Iterator<Item = &(u32, u32)> {
+        let (at, guess) = self.guess(hash);
+        self.onward(at, self.0.get(at).map_or(0, |run| gallop(&run.items, guess, |item| item.0 < hash)))
+    }
+
+    /// The items among which [`near`](Self::near) will search.
+    pub(super) fn around(&self, hash: u32) -> &[(u32, u32)] {
+        const REACH: usize = 8;
+        let (at, guess) = self.guess(hash);
+        self.0.get(at).map_or(&[], |run| &run.items[guess.saturating_sub(REACH)..run.items.len().min(guess + REACH)])
+    }
+
+    /// The right run, and a guess at the place in it that reads none of its items.
+    fn guess(&self, hash: u32) -> (usize, usize) {
         let guess = |low: u32, high: u32, length: usize| {
             (u64::from(hash - low) * length as u64 / (u64::from(high - low) + 1)) as usize
         };
         let at = gallop(&self.0, guess(0, u32::MAX, self.0.len()), |run| run.last.0 < hash);
-        let within = self.0.get(at).map_or(0, |run| {
-            let low = at.checked_sub(1).map_or(0, |earlier| self.0[earlier].last.0);
-            gallop(&run.items, guess(low, run.last.0, run.items.len()), |item| item.0 < hash)
-        });
-        self.onward(at, within)
+        let low = at.checked_sub(1).map_or(0, |earlier| self.0[earlier].last.0);
+        (at, self.0.get(at).map_or(0, |run| guess(low, run.last.0, run.items.len())))
     }
 }
 

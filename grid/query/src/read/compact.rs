@@ -107,6 +107,31 @@ impl<'a> Record<'a> {
     }
 }
 
+/// The id of the first schema that is not known, in a record or in those within it.
+pub(crate) fn first_unknown(bytes: &[u8], schemas: &Schemas, depth: usize) -> Result<Option<SchemaId>> {
+    let id = SchemaId(i64::from_be_bytes(ObjectReader(bytes).array()?));
+    if schemas.get(id).is_none() {
+        return Ok(Some(id));
+    }
+    let record = Some(Record::read(bytes, schemas)?).filter(|_| depth < 128).ok_or_else(malformed)?;
+    for &(_, kind, place) in record.layout.fields.iter().filter(|(_, kind, _)| kind.type_id == COMPACT) {
+        let Place::Variable(row) = place else { continue };
+        let Some(field) = record.table.get(row)? else { continue };
+        let mut inner = vec![Some(field)];
+        if kind.array {
+            let mut reader = ObjectReader(field);
+            let (size, count) = (reader.count()?, reader.count()?);
+            let table = Table::read(&mut reader, size, count)?;
+            inner = (0..count).map(|row| table.get(row)).collect::<Result<_>>()?;
+        }
+        let mut found = inner.into_iter().flatten().map(|bytes| first_unknown(bytes, schemas, depth + 1));
+        if let Some(unknown) = found.find(|found| !matches!(found, Ok(None))) {
+            return unknown;
+        }
+    }
+    Ok(None)
+}
+
 /// Values of varying size, and the offset of each.
 #[derive(Clone, Copy)]
 struct Table<'a> {

@@ -12,7 +12,7 @@ use filbert_protocol::{Error, ErrorKind, ObjectReader, Packed, Result, type_id::
 
 use self::path::Step;
 pub(crate) use self::{
-    compact::Layout,
+    compact::{Layout, first_unknown},
     path::{Path, canonical},
     write::write_entry,
 };
@@ -26,7 +26,7 @@ use crate::{
 pub(crate) struct Object<'a> {
     pub(crate) type_id: i32,
     /// The payload, less its length if it begins with one.
-    body: &'a [u8],
+    pub(crate) body: &'a [u8],
 }
 
 /// What a path leads to, or through.

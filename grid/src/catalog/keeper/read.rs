@@ -1,6 +1,6 @@
 //! Reads are local. One that misses, or meets damage, is healed on the spot if it can be.
 
-use std::{pin::pin, sync::Arc};
+use std::{collections::BTreeSet, pin::pin, sync::Arc};
 
 use filbert_protocol::{Data, PartitionId, StoredConflict};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -19,6 +19,7 @@ use crate::{
 };
 
 const PAGE_BYTES: usize = 4 << 20;
+const DUMP_BYTES: usize = 1 << 20;
 
 impl Keeper {
     pub(in crate::catalog) async fn get(self: &Arc<Self>, id: Id) -> Result<Option<Data>> {
@@ -65,6 +66,24 @@ impl Keeper {
     pub(in crate::catalog) async fn versions(&self, partition: PartitionId) -> Result<Vec<(String, Data)>> {
         let listings = self.ledger.walk(partition, Slice::ALL).await?.into_iter();
         Ok(listings.map(|(id, version)| (id.to_string(), Data::from_bytes(&codec::encode(&version)))).collect())
+    }
+
+    /// A page of a backup, under the last id in it: some of a partition's records, with their versions.
+    /// Tombstones and conflicts are among them.
+    pub(in crate::catalog) async fn dump(
+        self: &Arc<Self>,
+        partition: PartitionId,
+        after: Option<String>,
+    ) -> Result<Option<(String, Data)>> {
+        let ids = self.ledger.walk(partition, Slice::ALL).await?.into_iter().map(|(id, _)| id);
+        let ids = ids.chain(self.ledger.unsound(String::new(), usize::MAX).await?.into_iter().filter(|id| {
+            // Damaged ones are not listed. They must be healed, or fail the backup.
+            PartitionId::of_text(id) == partition
+        }));
+        let ids = Vec::from_iter(BTreeSet::from_iter(ids.filter(|id| Some(&**id) > after.as_deref())));
+        let held = self.ledger.held(ids.clone(), DUMP_BYTES).await?;
+        let Some(last) = held.len().checked_sub(1).map(|last| ids[last].to_string()) else { return Ok(None) };
+        Ok(Some((last, codec::seal(&self.mended(held).await?))))
     }
 
     /// What is held of the first of these ids, with any mismatch looked into.

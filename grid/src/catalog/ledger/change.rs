@@ -26,6 +26,8 @@ pub(in crate::catalog) enum Change {
     Give(Id, Data, i64),
     /// A user dismisses a conflict, and perhaps writes its content to the id that it lost.
     Resolve { conflict: Id, restore: bool, wall: Duration },
+    /// A record from a backup, with the version that it had.
+    Restore(Record),
     /// Another keeper's record.
     Save(Record),
     /// Another keeper's version, without its content.
@@ -47,6 +49,7 @@ impl Change {
             Self::Write(id, ..) | Self::Give(id, ..) | Self::Save(Record { id, .. }) | Self::Learn((id, _)) => {
                 id.clone()
             }
+            Self::Restore(record) => record.id.clone(),
             Self::Examine(id) | Self::Doubt(id) | Self::Quarantine(id) | Self::Purge(id, _) => id.clone(),
             Self::Resolve { conflict, .. } => conflict::parts(conflict).map_or("", |(id, _)| id).into(),
         }
@@ -86,6 +89,10 @@ impl Rules<'_, '_> {
             Change::Write(id, body, wall) => self.write(id, body, wall),
             Change::Give(id, body, own) => self.give(id, body, own),
             Change::Resolve { conflict, restore, wall } => self.resolve(conflict, restore, wall),
+            Change::Restore(record) => {
+                self.outcome.written.push(record.clone());
+                self.save(record)
+            }
             Change::Save(record) => {
                 let (id, theirs) = (record.id.clone(), record.version.clone());
                 self.save(record)?;

@@ -1,5 +1,9 @@
 use super::*;
-use crate::cluster::placement;
+use crate::{
+    cluster::{Epoch, Feature, Fidelity, Position, Sequence, placement},
+    link::Versions,
+    persistence::Mode,
+};
 
 const TERM: u64 = 1;
 
@@ -12,20 +16,39 @@ pub(in crate::cluster) fn profile(member: u64) -> Profile {
         lease: Duration::from_secs(2),
         backups: 1,
         reset_on_loss: false,
+        persistence: Rules::default(),
+        rebalance_delay: Duration::ZERO,
+        abilities: Abilities::without(&[]),
     }
 }
 
 impl ClusterState {
     /// A settled cluster of members 1 to `size`.
     pub(in crate::cluster) fn of(size: u64) -> Self {
+        Self::all(size, profile)
+    }
+
+    pub(in crate::cluster) fn start(&mut self, member: u64, count: u64, profile: Profile) {
+        self.start_with(member, count, profile, Vec::new());
+    }
+
+    fn start_with(&mut self, member: u64, count: u64, profile: Profile, holdings: Vec<(PartitionId, Holding)>) {
+        let start = Start { count, nonce: 0 };
+        self.apply(Command::Open { member: MemberId(member), start, profile, holdings }, TERM);
+    }
+
+    /// The copies that a member has now, as it would offer them later.
+    fn holdings(&self, member: u64, sequence: u64, fidelity: Fidelity) -> Vec<(PartitionId, Holding)> {
+        let held = PartitionId::all().filter(|&at| self.assignment(at).seat_of(self.id(member)).is_some());
+        let position = |at| Position { epoch: self.assignment(at).epoch, sequence: Sequence(sequence) };
+        held.map(|at| (at, Holding { position: position(at), fidelity })).collect()
+    }
+
+    fn all(size: u64, profile: impl Fn(u64) -> Profile) -> Self {
         let mut state = Self::default();
         (1..=size).for_each(|member| state.start(member, 1, profile(member)));
         state.settle();
         state
-    }
-
-    pub(in crate::cluster) fn start(&mut self, member: u64, count: u64, profile: Profile) {
-        self.apply(Command::Open { member: MemberId(member), start: Start { count, nonce: 0 }, profile }, TERM);
     }
 
     pub(in crate::cluster) fn expire(&mut self, members: &[u64]) {
@@ -149,4 +172,132 @@ fn a_restored_directory_or_a_removed_member_is_disowned() {
     assert!(state.disowns(MemberId(1), Start { count: 1, nonce: 7 }));
     assert!(!state.disowns(MemberId(1), Start { count: 2, nonce: 7 }));
     assert!(state.disowns(MemberId(2), Start { count: 2, nonce: 7 }));
+}
+
+fn persistent(default: Mode) -> impl Fn(u64) -> Profile + Copy {
+    move |member| Profile { persistence: Rules { default, ..Rules::default() }, ..profile(member) }
+}
+
+fn partitions_of(holdings: &[(PartitionId, Holding)]) -> Vec<PartitionId> {
+    holdings.iter().map(|&(partition, _)| partition).collect()
+}
+
+#[test]
+fn a_returning_member_gets_the_partitions_that_it_offers_and_is_pending_until_admitted() {
+    for size in 3..=6 {
+        let mut state = ClusterState::of(size);
+        let held = state.holdings(2, 5, Fidelity::Exact);
+        state.expire(&[2]);
+        state.settle();
+        state.start_with(2, 1, profile(2), held.clone());
+        state.replace();
+        assert!(state.table.iter().flat_map(Assignment::in_sync).all(|seat| seat.session != state.id(2)));
+        state.settle();
+        let new = partitions_of(&state.holdings(2, 5, Fidelity::Exact));
+        let strangers = new.iter().filter(|partition| !partitions_of(&held).contains(partition)).count();
+        assert!(
+            strangers <= new.len() / 30 && new.len() + 1 >= held.len(),
+            "{strangers} of {} among {size}",
+            new.len()
+        );
+        assert!(state.table.iter().all(|row| row.offers.is_empty()));
+    }
+}
+
+#[test]
+fn the_places_of_an_awaited_member_stay_empty_until_it_returns_or_is_given_up() {
+    let patient = |member| Profile { rebalance_delay: Duration::from_secs(60), ..profile(member) };
+    let mut state = ClusterState::all(4, patient);
+    let (gone, held) = (state.id(2), state.holdings(2, 5, Fidelity::Partial));
+    let short = |state: &ClusterState| state.table.iter().filter(|row| row.in_sync().count() < 2).count();
+    state.apply(Command::Leave(gone), TERM);
+    state.settle();
+    state.apply(Command::Close(gone), TERM);
+    state.settle();
+    assert_eq!(short(&state), held.len());
+
+    let mut returned = state.clone();
+    returned.start_with(2, 2, patient(2), held.clone());
+    returned.settle();
+    assert_eq!(partitions_of(&returned.holdings(2, 5, Fidelity::Partial)), partitions_of(&held));
+    state.apply(Command::GiveUp(gone), TERM);
+    state.settle();
+    assert_eq!((short(&returned), short(&state)), (0, 0));
+}
+
+#[test]
+fn a_restart_waits_for_every_holder_and_takes_the_newest_copy() {
+    let profile = persistent(Mode::Async);
+    let mut state = ClusterState::all(2, profile);
+    let (older, newer) = (state.holdings(1, 5, Fidelity::Partial), state.holdings(2, 6, Fidelity::Partial));
+    state.expire(&[1, 2]);
+    state.start_with(1, 2, profile(1), older);
+    state.settle();
+    assert_eq!(state.lost(), PartitionId::COUNT);
+
+    let mut impatient = state.clone();
+    impatient.apply(Command::AcceptLoss, TERM);
+    state.start_with(2, 2, profile(2), newer);
+    for (state, member, counts) in [(&state, 2, (271, 0)), (&impatient, 1, (0, 271))] {
+        assert!(
+            state.table.iter().all(|row| row.primary.unwrap().session == state.id(member) && row.revival == row.epoch)
+        );
+        assert_eq!((state.restorations, state.losses_accepted), counts);
+    }
+}
+
+#[test]
+fn if_all_is_sync_any_holder_will_do_but_no_stale_damaged_or_missing_copy() {
+    let profile = persistent(Mode::Sync);
+    let mut state = ClusterState::all(2, profile);
+    let [sound, damaged] = [Fidelity::Complete, Fidelity::Damaged].map(|fidelity| state.holdings(1, 5, fidelity));
+    let after = |mut state: ClusterState, member, holdings: &Vec<_>| {
+        state.start_with(member, 2, profile(member), holdings.clone());
+        state.lost()
+    };
+    let mut together = state.clone();
+    together.expire(&[1, 2]);
+    assert_eq!(after(together, 1, &sound), 0);
+
+    state.expire(&[1]);
+    state.expire(&[2]);
+    assert_eq!(after(state.clone(), 1, &sound), 271, "member 2 went on without it");
+    assert_eq!(after(state.clone(), 2, &damaged), 271);
+    assert_eq!(after(state.clone(), 2, &Vec::new()), 271);
+    state.start(3, 1, profile(2));
+    assert_eq!(after(state, 2, &sound), 0, "a start with the wrong directory discards nothing");
+}
+
+#[test]
+fn a_copy_from_before_a_reset_is_never_revived() {
+    let profile = persistent(Mode::Sync);
+    let mut state = ClusterState::all(1, profile);
+    let ancient = state.holdings(1, 5, Fidelity::Complete);
+    for (gone, new) in [(1, 2), (2, 3)] {
+        state.expire(&[gone]);
+        state.start_with(new, 1, profile(new), if new == 3 { ancient.clone() } else { Vec::new() });
+        state.apply(Command::AcceptLoss, TERM);
+        state.settle();
+    }
+    assert!(state.table.iter().all(|row| row.revival == Epoch(0) && row.origin == row.epoch));
+}
+
+#[test]
+fn a_feature_is_used_only_while_all_have_it_and_one_that_is_relied_on_keeps_older_members_out() {
+    let older = |member, lacking| Profile { abilities: Abilities::without(&[lacking]), ..profile(member) };
+    let mut state = ClusterState::default();
+    state.start(1, 1, older(1, Feature::Persistence));
+    state.start(2, 1, persistent(Mode::Sync)(2));
+    state.expire(&[1]);
+    assert!(state.policy().is_empty(), "it may return as it was");
+    state.start(1, 2, profile(1));
+    assert!(state.policy().is_total() && state.has(Feature::Differences));
+
+    let mut future = profile(5);
+    future.abilities.protocols = Versions { oldest: 2, newest: 2 };
+    for (member, profile) in [(3, older(3, Feature::Persistence)), (4, older(4, Feature::Differences)), (5, future)] {
+        state.start(member, 1, profile);
+    }
+    assert_eq!(Vec::from_iter(state.members.keys().map(|member| member.0)), [1, 2, 4]);
+    assert!(!state.has(Feature::Differences));
 }

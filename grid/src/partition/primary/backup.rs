@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use crate::{
-    cluster::Seat,
+    cluster::{Position, Seat, Sequence},
     env::Moment,
     partition::{
         Output,
         log::Log,
-        message::{Message, Position, Probe, Sequence, Write},
+        message::{DiskState, Message, Probe, Standing, Write},
         replica::Conditions,
     },
 };
@@ -25,6 +25,7 @@ pub(super) struct Backup {
     pub(super) stream: Stream,
     /// Whether it held anything when it was found to need a copy.
     pub(super) has_some: bool,
+    pub(super) disk: DiskState,
     /// Since when it has owed an answer without giving one.
     owing_since: Moment,
     probed: Moment,
@@ -54,6 +55,7 @@ impl Backup {
             in_sync: false,
             stream: Stream::Probing,
             has_some: false,
+            disk: DiskState::Sound,
             owing_since: now,
             probed: now,
             resends: 0,
@@ -91,18 +93,18 @@ impl Backup {
 
     pub(super) fn on_acknowledged(
         &mut self,
-        held: Sequence,
+        Standing { position, saved, .. }: Standing,
         probe: Option<Probe>,
         log: &Log,
         now: Moment,
         out: &mut Vec<Output>,
     ) {
         let Stream::Flowing { acknowledged } = &mut self.stream else { return };
-        if held > *acknowledged {
-            (*acknowledged, self.owing_since) = (held, now);
+        if saved > *acknowledged {
+            (*acknowledged, self.owing_since) = (saved, now);
         }
         let acknowledged = *acknowledged;
-        if probe.is_some_and(|probe| probe.resends == self.resends && held < probe.sent) {
+        if probe.is_some_and(|probe| probe.resends == self.resends && position.sequence < probe.sent) {
             self.resend(acknowledged, log, out);
         }
     }
@@ -120,7 +122,9 @@ impl Backup {
 
     pub(super) fn tick(&mut self, last: Position, conditions: Conditions, out: &mut Vec<Output>) {
         let now = conditions.now;
-        if self.owes(last.sequence) && now - self.owing_since.max(self.probed) >= PROBE_AFTER {
+        let is_overdue = self.owes(last.sequence) && now - self.owing_since >= PROBE_AFTER;
+        // Nothing else would tell of a disk that has room again.
+        if (is_overdue || self.disk != DiskState::Sound) && now - self.probed >= PROBE_AFTER {
             self.probe(last, now, out);
         }
         // While this primary is cut off, or is the one that keeps the follower waiting, the silence
@@ -131,7 +135,8 @@ impl Backup {
     }
 
     pub(super) fn is_stalled(&self, last: Sequence, now: Moment) -> bool {
-        self.holds_back().is_some() && self.owes(last) && now - self.owing_since >= EVICT_AFTER
+        let is_silent = self.owes(last) && now - self.owing_since >= EVICT_AFTER;
+        self.holds_back().is_some() && (is_silent || self.disk == DiskState::Failing)
     }
 
     fn owes(&self, last: Sequence) -> bool {

@@ -2,10 +2,7 @@
 
 use super::{Held, MAX_HELD, MAX_LOG_BYTES, Primary};
 use crate::{
-    partition::{
-        Output,
-        replica::{Conditions, Contents},
-    },
+    partition::{Output, contents::Contents, replica::Conditions},
     structures::{EXPIRY_BATCH, Effect},
 };
 

@@ -7,10 +7,7 @@ use filbert_protocol::{Error, Kind, LockOp, Name, Request};
 use super::Primary;
 use crate::{
     env::Moment,
-    partition::{
-        Executed, Output, Responder,
-        replica::{Conditions, Contents},
-    },
+    partition::{Executed, Output, Responder, contents::Contents, replica::Conditions},
 };
 
 const MAX_WAITERS: usize = 16_384;

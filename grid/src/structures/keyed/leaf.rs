@@ -8,7 +8,7 @@ use super::{
     Place, Timers,
     entry::{Entry, Large, MAX_SMALL, Marks, Record},
 };
-use crate::structures::lookup::Region;
+use crate::structures::{estimate, lookup::Region};
 
 /// These bound the work of any one write, which at worst copies the leaf.
 const MAX_SLOTS: usize = 256;
@@ -155,6 +155,10 @@ impl Leaf {
     /// The places of the first and last entries.
     pub(super) fn span(&self) -> (Place, Place) {
         self.span
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.packed_size() + estimate(self.large.iter().map(|large| Entry::Large(large).size()))
     }
 
     pub(super) fn packed_size(&self) -> usize {

@@ -68,13 +68,13 @@ pub(super) struct Place(pub(super) u32);
 
 impl From<Cursor> for Place {
     fn from(cursor: Cursor) -> Self {
-        Self(Self::LAST.0.saturating_sub(cursor.0))
+        Self(Self::LAST.0.saturating_sub(cursor.index))
     }
 }
 
 impl Place {
     /// A cursor counts down from here, so it has as many values.
-    const LAST: Self = Self(Cursor::START.0);
+    const LAST: Self = Self(Cursor::START.index);
 
     #[inline]
     pub(super) fn of(key: Packed<'_>) -> Self {
@@ -153,6 +153,11 @@ impl Keyed {
         self.len
     }
 
+    /// About how many bytes the entries have.
+    pub(super) fn size(&self) -> usize {
+        self.leaves.iter().map(|leaf| leaf.size()).sum()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -209,7 +214,7 @@ impl Keyed {
         for (place, entry) in entries.skip_while(|&(place, _)| place < start) {
             // Keys that share a place must share a page, since the cursor cannot point between them.
             if last.is_some_and(|last| last != place) && (page.len() >= limit || bytes >= most_bytes) {
-                return (Some(Cursor(Place::LAST.0 - place.0)), page);
+                return (Some(Cursor::at(Place::LAST.0 - place.0)), page);
             }
             bytes += entry.size();
             last = Some(place);

@@ -2,6 +2,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use filbert_protocol::Plain;
 
+use filbert_protocol::FencingToken;
+
 use super::*;
 use crate::codec;
 
@@ -37,7 +39,7 @@ fn agrees_with_a_btree(mut rng: fastrand::Rng, draw_key: impl Fn(&mut fastrand::
                 let length = rng.choice([0, 40, 40, 40, 300, 2020, 2030, 5000]).unwrap();
                 let value = Data::from(Plain::Bytes(&vec![rng.u8(..); length]));
                 let mut time = || rng.bool().then(|| Duration::from_nanos(rng.u64(..1 << 60)));
-                let marks = Marks { timers: Timers::new(time(), time()), version: Some(rng.u32(..)) };
+                let marks = Marks { timers: Timers::new(time(), time(), FencingToken(7)), version: Some(rng.u32(..)) };
                 let old = keyed.insert((&key, &value), marks, |old| read(old).1);
                 assert_eq!(old, model.insert(key, (value, marks)));
             } else {
@@ -86,7 +88,11 @@ fn a_scan_gives_each_lasting_key_once_while_others_come_and_go() {
 fn a_copy_made_of_runs_and_single_entries_is_equal() {
     let mut keyed = filled(0..5000, &key(0));
     keyed.insert((&key(1), &Plain::Bytes(&[0; 5000]).into()), Marks::default(), |_| ());
-    keyed.insert((&key(2), &key(0)), Marks { version: None, timers: Timers::new(Some(Duration::ZERO), None) }, |_| ());
+    keyed.insert(
+        (&key(2), &key(0)),
+        Marks { version: None, timers: Timers::new(Some(Duration::ZERO), None, FencingToken(7)) },
+        |_| (),
+    );
     let (mut copy, mut runs) = (Keyed::new(), 0);
     for piece in keyed.snapshot_in_runs(|entry| Err(read(entry)), Ok) {
         match piece {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use filbert_protocol::Ttl;
+use filbert_protocol::{FencingToken, Ttl};
 use serde::{Deserialize, Serialize};
 
 use crate::env::Moment;
@@ -14,6 +14,8 @@ const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 pub(crate) struct Timers {
     ttl: Timer,
     idle: Timer,
+    /// Of the write that last set them. Copies' clocks differ, so this is what shows that their timers agree.
+    token: FencingToken,
 }
 
 /// In nanoseconds. One of no length is off.
@@ -23,15 +25,16 @@ struct Timer {
     end: u64,
 }
 
-pub(super) type Stored = [u8; 32];
+pub(super) type Stored = [u8; 40];
 
 impl Timers {
-    pub(in crate::structures) fn new(ttl: Ttl, max_idle: Ttl) -> Option<Self> {
+    pub(in crate::structures) fn new(ttl: Ttl, max_idle: Ttl, token: FencingToken) -> Option<Self> {
         let timer = |length: Ttl| {
             let length = length.filter(|&length| length <= LONGEST).map_or(0, |length| nanos(length).max(1));
             Timer { length, end: length }
         };
-        Some(Self { ttl: timer(ttl), idle: timer(max_idle) }).filter(|it| it.ttl.length > 0 || it.idle.length > 0)
+        Some(Self { ttl: timer(ttl), idle: timer(max_idle), token })
+            .filter(|it| it.ttl.length > 0 || it.idle.length > 0)
     }
 
     /// An effect's timers, as a copy stores them.
@@ -44,8 +47,12 @@ impl Timers {
         self.moved(|end| end.saturating_sub(nanos(now.0)))
     }
 
-    pub(in crate::structures) fn touched(self, now: Moment) -> Self {
-        Self { idle: Timer { end: nanos(now.0).saturating_add(self.idle.length), ..self.idle }, ..self }
+    pub(in crate::structures) fn touched(self, now: Moment, token: FencingToken) -> Self {
+        Self { idle: Timer { end: nanos(now.0).saturating_add(self.idle.length), ..self.idle }, token, ..self }
+    }
+
+    pub(in crate::structures) fn token(self) -> FencingToken {
+        self.token
     }
 
     pub(in crate::structures) fn deadline(self) -> Moment {
@@ -62,18 +69,23 @@ impl Timers {
     }
 
     pub(super) fn store(self) -> Stored {
-        let numbers = [self.ttl.length, self.ttl.end, self.idle.length, self.idle.end].map(u64::to_le_bytes);
+        let numbers =
+            [self.ttl.length, self.ttl.end, self.idle.length, self.idle.end, self.token.0].map(u64::to_le_bytes);
         std::array::from_fn(|at| numbers[at / 8][at % 8])
     }
 
     pub(super) fn load(stored: &Stored) -> Self {
         let number = |at: usize| u64::from_le_bytes(stored.as_chunks().0[at]);
-        Self { ttl: Timer { length: number(0), end: number(1) }, idle: Timer { length: number(2), end: number(3) } }
+        Self {
+            ttl: Timer { length: number(0), end: number(1) },
+            idle: Timer { length: number(2), end: number(3) },
+            token: FencingToken(number(4)),
+        }
     }
 
     fn moved(self, to: impl Fn(u64) -> u64) -> Self {
         let [ttl, idle] = [self.ttl, self.idle].map(|timer| Timer { end: to(timer.end), ..timer });
-        Self { ttl, idle }
+        Self { ttl, idle, ..self }
     }
 }
 

@@ -5,9 +5,9 @@ mod search;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use filbert_protocol::{Change, Data, MapOp, Name};
+use filbert_protocol::{Change, Data, FencingToken, MapOp, Name};
 use search::Indexes;
-pub(crate) use search::Search;
+pub(crate) use search::{Search, Wanted};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -48,6 +48,7 @@ pub(crate) enum Effect {
     /// The entry was read, so its idle time begins again.
     Touch {
         key: Data,
+        token: FencingToken,
     },
     Remove {
         key: Data,
@@ -72,17 +73,17 @@ impl Effect {
     pub(super) fn size(&self) -> usize {
         match self {
             Self::Put { key, value, .. } => key.size() + value.size(),
-            Self::Retime { key, .. } | Self::Touch { key } | Self::Remove { key, .. } => key.size(),
+            Self::Retime { key, .. } | Self::Touch { key, .. } | Self::Remove { key, .. } => key.size(),
             Self::Clear { kept } => kept.iter().map(Data::size).sum(),
             Self::Load(run) => run.size(),
         }
     }
 
-    pub(super) fn puts(run: &Run) -> impl Iterator<Item = Self> {
+    fn puts(run: &Run) -> impl Iterator<Item = Self> {
         run.entries().map(|entry| Self::copy_of(entry, Moment::default()))
     }
 
-    fn copy_of(entry: Entry<'_>, now: Moment) -> Self {
+    pub(super) fn copy_of(entry: Entry<'_>, now: Moment) -> Self {
         let timers = entry.timers().map(|timers| Box::new(timers.left(now)));
         Self::Put { key: entry.key(), value: entry.value(), version: Some(entry.version()), timers }
     }
@@ -104,9 +105,9 @@ impl Maps {
                 let marks = Marks { version: None, timers: timers.as_ref().map(|timers| timers.started(now)) };
                 self.put(name, (key, &value), marks, false);
             }
-            Effect::Touch { key } => {
+            Effect::Touch { key, token } => {
                 let Some(entry) = self.get(name).and_then(|map| map.get(key)) else { return };
-                let marks = Marks { timers: entry.timers().map(|timers| timers.touched(now)), ..entry.marks() };
+                let marks = Marks { timers: entry.timers().map(|timers| timers.touched(now, *token)), ..entry.marks() };
                 self.put(name, (key, &entry.value()), marks, false);
             }
             Effect::Remove { key, cause } => {
@@ -131,7 +132,10 @@ impl Maps {
             Effect::Load(run) => {
                 let map = self.maps.entry(name.clone()).or_default();
                 map.indexes = Indexes::default();
-                if !map.entries.append(run) {
+                if map.entries.append(run) {
+                    // A subscriber to a map that is being restored gets a gap.
+                    herald.skip();
+                } else {
                     Effect::puts(run).for_each(|put| self.apply(name, &put, now, herald));
                 }
             }
@@ -206,11 +210,15 @@ impl Maps {
         })
     }
 
-    pub(super) fn snapshot(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> + use<> {
-        let maps = Vec::from_iter(self.maps.iter().map(|(name, map)| (name.clone(), map.entries.clone())));
-        maps.into_iter().flat_map(move |(name, entries)| {
-            let effects = entries.snapshot_in_runs(move |entry| Effect::copy_of(entry, now), Effect::Load);
-            effects.map(move |effect| (name.clone(), effect))
-        })
+    /// The entries as they are now.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&Name, &Keyed)> {
+        self.maps.iter().map(|(name, map)| (name, &map.entries))
+    }
+
+    /// A copy without the indexes. It shares the entries until either is written.
+    pub(super) fn share(&self) -> Self {
+        let share =
+            |(name, entries): (&Name, &Keyed)| (name.clone(), Map { entries: entries.clone(), ..Map::default() });
+        Self { maps: self.entries().map(share).collect(), deadlines: self.deadlines.clone(), scrap: Scrap::default() }
     }
 }

@@ -1,6 +1,6 @@
 //! What each operation on a map answers and changes.
 
-use filbert_protocol::{Data, EntryView, MapOp, Name, Reply, Ttl};
+use filbert_protocol::{Data, EntryView, FencingToken, MapOp, Name, Reply};
 
 use super::{Cause, Effect, Maps};
 use crate::structures::{
@@ -33,27 +33,28 @@ impl Maps {
         let holding = |key: &Data, value: &Data| map.get(key).filter(|entry| entry.has_value(value));
         let remove = |key: &Data, cause| map.get(key).map(|_| Effect::Remove { key: key.clone(), cause });
         let pair = |entry: Entry<'_>| (entry.key(), entry.value());
+        let (token, timers) = (context.token, |ttl, max_idle| Timers::new(ttl, max_idle, context.token).map(Box::new));
         // Most conditional writes answer either what was there, or whether they wrote.
         let answer_old = |old: Option<Data>, effect: Option<Effect>| Plan::write(Reply::Value(old), effect);
         let answer_whether = |effect: Option<Effect>| Plan::write(Reply::Flag(effect.is_some()), effect);
         match op {
-            MapOp::Get { key } => reading(map.get(key), |entry| Reply::Value(entry.map(Entry::value))),
-            MapOp::ContainsKey { key } => reading(map.get(key), |entry| Reply::Flag(entry.is_some())),
+            MapOp::Get { key } => reading(map.get(key), token, |entry| Reply::Value(entry.map(Entry::value))),
+            MapOp::ContainsKey { key } => reading(map.get(key), token, |entry| Reply::Flag(entry.is_some())),
             MapOp::View { key } => Plan::read(Reply::View(map.get(key).map(|entry| view(entry, context)))),
             MapOp::Set { key, value, ttl, max_idle, .. } => {
-                Plan::write(Reply::Done, [put(key, value, *ttl, *max_idle)])
+                Plan::write(Reply::Done, [put(key, value, timers(*ttl, *max_idle))])
             }
             MapOp::Put { key, value, ttl, max_idle, .. } => {
-                answer_old(get(key), Some(put(key, value, *ttl, *max_idle)))
+                answer_old(get(key), Some(put(key, value, timers(*ttl, *max_idle))))
             }
             MapOp::PutIfAbsent { key, value, ttl, max_idle, .. } => match map.get(key) {
-                None => answer_old(None, Some(put(key, value, *ttl, *max_idle))),
-                old => reading(old, |old| Reply::Value(old.map(Entry::value))),
+                None => answer_old(None, Some(put(key, value, timers(*ttl, *max_idle)))),
+                old => reading(old, token, |old| Reply::Value(old.map(Entry::value))),
             },
             MapOp::TryPut { key, value, .. } => answer_whether(Some(lasting(key, value))),
             MapOp::Replace { key, value, .. } => answer_old(get(key), map.get(key).map(|_| lasting(key, value))),
             MapOp::SetTtl { key, ttl } => {
-                let timers = Timers::new(*ttl, None).map(Box::new);
+                let timers = timers(*ttl, None);
                 answer_whether(map.get(key).map(|_| Effect::Retime { key: key.clone(), timers }))
             }
             MapOp::CompareAndSet { key, expected, value, .. } => {
@@ -70,7 +71,7 @@ impl Maps {
                 let found = Vec::from_iter(keys.iter().filter_map(|key| map.get(key)));
                 Plan::write(
                     Reply::Entries(found.iter().copied().map(pair).collect()),
-                    found.into_iter().filter_map(touch),
+                    found.into_iter().filter_map(|entry| touch(entry, token)),
                 )
             }
             MapOp::PutAll { entries } => {
@@ -112,31 +113,30 @@ impl Maps {
     }
 }
 
-fn put(key: &Data, value: &Data, ttl: Ttl, max_idle: Ttl) -> Effect {
-    Effect::Put {
-        key: key.clone(),
-        value: value.clone(),
-        version: None,
-        timers: Timers::new(ttl, max_idle).map(Box::new),
-    }
+fn put(key: &Data, value: &Data, timers: Option<Box<Timers>>) -> Effect {
+    Effect::Put { key: key.clone(), value: value.clone(), version: None, timers }
 }
 
 fn lasting(key: &Data, value: &Data) -> Effect {
-    put(key, value, None, None)
+    put(key, value, None)
 }
 
 /// To read an entry that has a max-idle is a write, so that a backup which takes over knows of it.
 #[inline]
-fn reading<'a>(entry: Option<Entry<'a>>, reply: impl FnOnce(Option<Entry<'a>>) -> Reply) -> Plan<Effect> {
-    match entry.and_then(touch) {
+fn reading<'a>(
+    entry: Option<Entry<'a>>,
+    token: FencingToken,
+    reply: impl FnOnce(Option<Entry<'a>>) -> Reply,
+) -> Plan<Effect> {
+    match entry.and_then(|entry| touch(entry, token)) {
         None => Plan::read(reply(entry)),
         touch => Plan::write(reply(entry), touch),
     }
 }
 
 #[inline]
-fn touch(entry: Entry<'_>) -> Option<Effect> {
-    entry.timers()?.max_idle().map(|_| Effect::Touch { key: entry.key() })
+fn touch(entry: Entry<'_>, token: FencingToken) -> Option<Effect> {
+    entry.timers()?.max_idle().map(|_| Effect::Touch { key: entry.key(), token })
 }
 
 fn view(entry: Entry<'_>, context: Context) -> Box<EntryView> {

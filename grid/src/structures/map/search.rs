@@ -5,9 +5,16 @@
 
 use filbert_protocol::{Cursor, Data, IndexSpec, Name, Result};
 use filbert_query::{Index, Plan, Probe, Row, Schemas};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Map, Maps};
-use crate::structures::keyed::{Entry, Keyed, Place};
+use crate::{
+    codec,
+    structures::{
+        Region,
+        keyed::{Entry, Keyed, Place},
+    },
+};
 
 /// How many entries, or bytes of them, one step reads.
 const STEP: (usize, usize) = (512, 256 << 10);
@@ -19,18 +26,27 @@ pub(crate) struct Search<'a> {
     pub(crate) map: &'a Name,
     pub(crate) schemas: &'a Schemas,
     /// Those to build first.
-    pub(crate) indexes: &'a [IndexSpec],
+    pub(crate) indexes: &'a [Wanted<'a>],
     /// `None` finds nothing.
     pub(crate) plan: Option<&'a Plan>,
     /// For the first of the indexes.
     pub(crate) probe: Option<&'a Probe>,
 }
 
+/// An index, with a hash by which to know it. To compare its attributes would cost each partition two cache misses.
+pub(crate) struct Wanted<'a>(&'a IndexSpec, u128);
+
+impl<'a> Wanted<'a> {
+    pub(crate) fn new(spec: &'a IndexSpec) -> Self {
+        Self(spec, xxh3_128(&codec::encode(spec)))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Indexes(Vec<Growing>);
 
 struct Growing {
-    spec: IndexSpec,
+    name: u128,
     index: Index,
     /// The entries from here on are not in it yet.
     unbuilt: Option<Cursor>,
@@ -62,6 +78,12 @@ impl Maps {
         }
         Ok(next)
     }
+
+    /// Where in its index a search will look first.
+    pub(in crate::structures) fn locate_search(&self, search: &Search<'_>) -> Option<Region> {
+        let (&Wanted(_, name), indexes) = (search.indexes.first()?, &self.maps.get(search.map)?.indexes.0);
+        indexes.iter().find(|growing| growing.name == name)?.index.locate(search.probe?).map(Region::of)
+    }
 }
 
 impl Indexes {
@@ -88,10 +110,10 @@ impl Indexes {
     }
 
     /// The index if it is whole. Otherwise it grows by a step.
-    fn grow(&mut self, spec: &IndexSpec, entries: &Keyed, schemas: &Schemas) -> Result<Option<&Index>> {
-        let at = self.0.iter().position(|growing| growing.spec == *spec).unwrap_or_else(|| {
+    fn grow(&mut self, &Wanted(spec, name): &Wanted<'_>, entries: &Keyed, schemas: &Schemas) -> Result<Option<&Index>> {
+        let at = self.0.iter().position(|growing| growing.name == name).unwrap_or_else(|| {
             let index = Index::new(spec.clone(), schemas.clone());
-            self.0.push(Growing { spec: spec.clone(), index, unbuilt: Some(Cursor::START) });
+            self.0.push(Growing { name, index, unbuilt: Some(Cursor::START) });
             self.0.len() - 1
         });
         let Some(cursor) = self.0[at].unbuilt else { return Ok(Some(&self.0[at].index)) };

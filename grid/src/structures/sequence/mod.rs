@@ -94,6 +94,10 @@ impl Sequences {
         self.0.iter().filter(|(_, sequence)| !sequence.items.is_empty()).map(|(structure, _)| structure)
     }
 
+    pub(super) fn sizes(&self) -> impl Iterator<Item = (&Name, usize)> {
+        self.0.iter().map(|(of, Sequence { items, .. })| (&of.name, super::estimate(items.iter().map(Data::size))))
+    }
+
     pub(super) fn snapshot(&self) -> impl Iterator<Item = (Structure, Effect)> + use<> {
         self.0.clone().into_iter().flat_map(|(structure, Sequence { items, frame })| {
             let effects = items.into_iter().map(Effect::Append).chain([Effect::Reframe(frame)]);

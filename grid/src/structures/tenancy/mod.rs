@@ -53,6 +53,16 @@ pub(crate) enum Effect {
     Permits(TenancyId, Name, i32),
 }
 
+impl Effect {
+    /// `None` if it concerns a tenancy, and so any structure of the group.
+    pub(super) fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Lock(name, _) | Self::Semaphore(name, _) | Self::Permits(_, name, _) => Some(name),
+            Self::Lease(..) | Self::End(_) | Self::Receipt(..) => None,
+        }
+    }
+}
+
 impl Tenancies {
     pub(super) fn plan(&self, op: &TenancyOp, context: Context) -> Plan<Effect> {
         let unique = context.token.0 as i64;
@@ -132,6 +142,15 @@ impl Tenancies {
 
     pub(super) fn expired(&self, now: Moment) -> impl Iterator<Item = Effect> {
         self.deadlines.iter().take_while(move |(deadline, _)| *deadline <= now).map(|&(_, id)| Effect::End(id))
+    }
+
+    /// The semaphores as they would be if every tenancy ended.
+    pub(super) fn unheld(&self) -> impl Iterator<Item = Effect> {
+        self.semaphores.iter().map(|(name, &(mut semaphore))| {
+            let held = self.tenancies.values().filter_map(|tenancy| tenancy.permits.get(name));
+            semaphore.free = held.fold(semaphore.free, |free, &held| free.saturating_add(held));
+            Effect::Semaphore(name.clone(), Some(semaphore))
+        })
     }
 
     pub(super) fn snapshot(&self, now: Moment) -> Vec<Effect> {

@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
 
 /** The members that the {@code run} script started, set up through Filbert's command line. */
 record FilbertCluster(String binary, String address) implements Cluster {
@@ -14,16 +15,16 @@ record FilbertCluster(String binary, String address) implements Cluster {
 
     @Override
     public void setQueueCapacity(String queue, int capacity) {
-        setCapacity("queue", queue, capacity);
+        run("queue", "capacity", queue, "" + capacity);
     }
 
     @Override
     public void setRingbufferCapacity(String ringbuffer, int capacity) {
-        setCapacity("ringbuffer", ringbuffer, capacity);
+        run("ringbuffer", "capacity", ringbuffer, "" + capacity);
     }
 
-    private void setCapacity(String structure, String name, int capacity) {
-        List<String> command = List.of(binary, "--connect", address, structure, "capacity", name, "" + capacity);
+    void run(String... arguments) {
+        List<String> command = Stream.concat(Stream.of(binary, "--connect", address), Stream.of(arguments)).toList();
         try {
             Process process = new ProcessBuilder(command)
                     .redirectOutput(Redirect.DISCARD)

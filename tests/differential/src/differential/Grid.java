@@ -32,6 +32,10 @@ final class Grid {
         return cluster;
     }
 
+    HazelcastInstance client() {
+        return clients.get(0);
+    }
+
     boolean isHazelcast() {
         return cluster instanceof HazelcastCluster;
     }

@@ -50,6 +50,9 @@ public final class Main {
             }
             report.printTally(subject);
         }
+        if (options.part() == Subject.Part.DATA && options.only().isEmpty() && !options.selfCheck()) {
+            Copying.check(hazelcast, filbert, options.filbert());
+        }
         return report.conclude();
     }
 }

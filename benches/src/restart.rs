@@ -1,0 +1,175 @@
+//! What each mode of persistence costs, and how a member that is killed comes back with its disk and without.
+
+use std::{
+    fmt, fs,
+    path::PathBuf,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use filbert::{Options, Status};
+use filbert_node::bench::{Load, Operation, Workload};
+use filbert_tests::process::{Cluster, Lab};
+use serde::Serialize;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::Report;
+
+const VALUE_BYTES: u32 = 1000;
+const MODES: [&str; 3] = ["none", "async", "sync"];
+const WAYS: [Way; 3] = [Way::Cached, Way::Disk, Way::Peers];
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// How many entries of 1 KB there are
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(100..))]
+    entries: u32,
+    /// How many times to measure each figure
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// The length of each run at full load. It should take in a compaction
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
+    seconds: u64,
+}
+
+/// Where a returning member finds its data.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Way {
+    Cached,
+    Disk,
+    /// Its journal is removed.
+    Peers,
+}
+
+/// Each figure has a value for each run.
+#[derive(Default, Serialize)]
+pub(crate) struct Figures {
+    /// By mode: puts a second with 256 in flight, and with one.
+    puts: [[Vec<f64>; 2]; 3],
+    /// By way: the seconds until it listens and until the cluster is safe, and the traffic as a part of its share.
+    returns: [[Vec<f64>; 3]; 3],
+}
+
+pub(crate) fn run(lab: &Lab, flags: &Flags) -> Result<Figures> {
+    let (runtime, mut figures) = (Builder::new_current_thread().enable_all().build()?, Figures::default());
+    let all =
+        Workload { operation: Operation::Put, keys: flags.entries, value_bytes: VALUE_BYTES, ..Workload::DEFAULT };
+    for (mode, puts) in MODES.into_iter().zip(&mut figures.puts) {
+        let mut cluster = Cluster::start_with(lab, 3, &[&format!("persistence={mode}"), "rebalance.delay=1h"]);
+        let options = Options::new().timeout(Duration::from_secs(60));
+        let load = runtime.block_on(Load::connect(&options, &cluster.addresses(), "entries"))?;
+        runtime.block_on(load.fill(&all))?;
+        for way in (0..flags.runs).flat_map(|_| 0..WAYS.len()).filter(|_| mode == "sync") {
+            let miss = || runtime.block_on(load.fill(&Workload { keys: all.keys / 100, ..all }));
+            let (listening, safe, bytes) = come_back(&runtime, &mut cluster, WAYS[way], miss)?;
+            let share = f64::from(all.keys) * f64::from(VALUE_BYTES + 16) * 2.0 / 3.0;
+            figures.returns[way].iter_mut().zip([listening, safe, bytes / share]).for_each(|(runs, it)| runs.push(it));
+        }
+        for _ in 0..flags.runs {
+            for (runs, (in_flight, seconds)) in puts.iter_mut().zip([(256, flags.seconds), (1, 2)]) {
+                let (workload, length) = (Workload { in_flight, ..all }, Duration::from_secs(seconds));
+                runs.push(runtime.block_on(load.run(&workload, length))?.per_second);
+            }
+        }
+        // Every value is checked as it is read.
+        runtime.block_on(load.run(&Workload { operation: Operation::Get, ..all }, Duration::from_secs(2)))?;
+        for member in &mut cluster.members {
+            member.kill();
+            fs::remove_dir_all(&member.data_dir)?;
+        }
+    }
+    Ok(figures)
+}
+
+fn come_back(
+    runtime: &Runtime,
+    cluster: &mut Cluster,
+    way: Way,
+    miss: impl Fn() -> Result<()>,
+) -> Result<(f64, f64, f64)> {
+    let client = runtime.block_on(Options::new().route_to_owners(false).connect(cluster.members[0].address()))?;
+    let wait = |is_done: fn(Status) -> bool| {
+        let began = Instant::now();
+        while !is_done(runtime.block_on(client.status())?) {
+            ensure!(began.elapsed() < Duration::from_secs(300), "the cluster does not settle");
+            sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    };
+    let member = &mut cluster.members[2];
+    member.kill();
+    wait(|status| status.members.len() == 2)?;
+    miss()?;
+    let files = fs::read_dir(&member.data_dir)?.map(|file| Ok(file?.path())).collect::<Result<Vec<PathBuf>>>()?;
+    for journal in files.iter().filter(|path| path.to_string_lossy().contains("/journal-")) {
+        match way {
+            Way::Cached => _ = std::io::copy(&mut fs::File::open(journal)?, &mut std::io::sink())?,
+            Way::Disk => forget_cached(&fs::File::open(journal)?)?,
+            Way::Peers => fs::remove_file(journal)?,
+        }
+    }
+    let (began, before) = (Instant::now(), loopback_bytes()?);
+    member.start();
+    let listening = began.elapsed().as_secs_f64();
+    wait(|status| status.safe && status.members.len() == 3)?;
+    Ok((listening, began.elapsed().as_secs_f64(), loopback_bytes()? - before))
+}
+
+#[cfg(target_os = "linux")]
+fn forget_cached(file: &fs::File) -> Result<()> {
+    Ok(rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn forget_cached(_: &fs::File) -> Result<()> {
+    anyhow::bail!("this benchmark needs Linux")
+}
+
+/// All that anyone has sent, with headers, so it is more than any one member has received.
+fn loopback_bytes() -> Result<f64> {
+    let devices = fs::read_to_string("/proc/net/dev")?;
+    let counts = devices.lines().find_map(|line| line.trim().strip_prefix("lo:")).context("there is no loopback")?;
+    Ok(counts.split_whitespace().next().unwrap_or_default().parse()?)
+}
+
+fn median(runs: &[f64]) -> f64 {
+    let mut runs = runs.to_vec();
+    runs.sort_by(f64::total_cmp);
+    runs[runs.len() / 2]
+}
+
+fn spread(runs: &[f64], scale: f64, decimals: usize) -> String {
+    let [least, most] = [f64::min, f64::max].map(|pick| runs.iter().copied().reduce(pick).unwrap_or_default() * scale);
+    format!("{:.decimals$} ({least:.decimals$}–{most:.decimals$})", median(runs) * scale)
+}
+
+impl fmt::Display for Figures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "| `persistence` | thousand puts a second | of `none` | from one caller, a second |")?;
+        writeln!(f, "| --- | --- | --- | --- |")?;
+        for (mode, [many, one]) in MODES.iter().zip(&self.puts) {
+            let ratio = median(many) / median(&self.puts[0][0]);
+            writeln!(f, "| `{mode}` | {} | {ratio:.2} | {} |", spread(many, 1e-3, 1), spread(one, 1.0, 0))?;
+        }
+        writeln!(f, "\n| it returns with | seconds to start | seconds until `safe` | traffic, % of its share |")?;
+        write!(f, "| --- | --- | --- | --- |")?;
+        let names = ["its journal in the page cache", "its journal on disk", "no journal"];
+        names.iter().zip(&self.returns).try_for_each(|(name, [listening, safe, part])| {
+            write!(
+                f,
+                "\n| {name} | {} | {} | {} |",
+                spread(listening, 1.0, 2),
+                spread(safe, 1.0, 2),
+                spread(part, 100.0, 2)
+            )
+        })
+    }
+}
+
+impl Report for Figures {
+    fn verdict(&self) -> Result<()> {
+        ensure!(median(&self.returns[1][2]) < 0.03, "a member that missed 1% of the writes got over 3% of its share");
+        Ok(())
+    }
+}

@@ -1,0 +1,57 @@
+//! What a member says of a copy that it has from before its session.
+
+use filbert_protocol::FencingToken;
+use serde::{Deserialize, Serialize};
+
+use super::Epoch;
+
+/// Counts a partition's writes, on from one epoch to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Sequence(pub(crate) u64);
+
+/// Names a write, and the state after it. Two exact copies at one position are equal, because an epoch
+/// has one primary.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) epoch: Epoch,
+    pub(crate) sequence: Sequence,
+}
+
+/// How much of the partition a copy is, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Fidelity {
+    /// From disk, as far as some damage. It may lack writes that its member acknowledged.
+    Damaged,
+    /// From disk, with every `sync` write that its member acknowledged.
+    Partial,
+    /// The same, and every structure was `sync`.
+    Complete,
+    /// It has been in memory all along.
+    Exact,
+}
+
+/// The better of two is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Holding {
+    pub(crate) position: Position,
+    pub(crate) fidelity: Fidelity,
+}
+
+impl Sequence {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+impl Position {
+    /// The epoch goes on rising when a lost partition starts its sequence again, and so does this.
+    pub(crate) fn token(self) -> FencingToken {
+        FencingToken(u64::from(self.epoch.0) << 40 | self.sequence.0 & ((1 << 40) - 1))
+    }
+}
+
+impl Holding {
+    /// No copy, and no word on whether there was one. An empty copy from disk says that there was not.
+    pub(crate) const NONE: Self =
+        Self { position: Position { epoch: Epoch(0), sequence: Sequence(0) }, fidelity: Fidelity::Exact };
+}

@@ -1,0 +1,79 @@
+//! What becomes of a partition whose in-sync copies are all gone.
+//!
+//! If nothing persists, it starts again empty once no holder can still have it in memory. Otherwise it
+//! waits for its holders' disks, and nobody but an operator settles for less.
+
+use filbert_protocol::MemberId;
+
+use super::{Assignment, ClusterState, Fidelity, Holding, SessionId, assignment::Holder};
+use crate::persistence::Policy;
+
+/// How a lost partition can go on, and from whose copy. With none it is empty.
+enum Outcome {
+    /// With every acknowledged write to its `sync` structures.
+    Restored(Option<SessionId>),
+    Accepted(Option<SessionId>),
+}
+
+impl ClusterState {
+    /// Ends what losses it can. `is_gone` says of a holder that its memory is.
+    pub(super) fn end_losses(&mut self, is_gone: impl Fn(&Holder) -> bool) {
+        self.decide_losses(|state, row, policy| match row.persists(policy) {
+            true => state.restoration(row, policy),
+            false => {
+                row.holders.retain(|holder| !is_gone(holder) && state.session_of(holder.member).is_none());
+                (!row.is_lost()).then_some(Outcome::Accepted(None))
+            }
+        });
+    }
+
+    /// Goes on with the best copies at hand, as the operator asks.
+    pub(super) fn accept_losses(&mut self) {
+        self.decide_losses(|_, row, policy| {
+            let best = row.copies_on_offer().filter(|_| row.persists(policy)).max_by_key(|&(_, holding)| holding);
+            Some(Outcome::Accepted(best.map(|(session, _)| session)))
+        });
+    }
+
+    /// The holders that a lost partition waits for.
+    pub(super) fn absent_holders<'a>(&'a self, row: &'a Assignment) -> impl Iterator<Item = &'a Holder> {
+        let may_return = |member: MemberId| self.session_of(member).is_none() && !self.retired.contains(&member);
+        row.holders.iter().filter(move |holder| may_return(holder.member))
+    }
+
+    /// Any holder's disk has every `sync` write. One that is absent may have more, unless all are `sync`.
+    fn restoration(&self, row: &Assignment, policy: &Policy) -> Option<Outcome> {
+        let is_holder = |session: SessionId| row.holders.iter().any(|holder| holder.member == session.member);
+        let is_sound = |holding: Holding| matches!(holding.fidelity, Fidelity::Partial | Fidelity::Complete);
+        let sound = row.offers.iter().filter(|&&(session, holding)| is_holder(session) && is_sound(holding));
+        let &(session, best) = sound.max_by_key(|&(_, holding)| holding)?;
+        let lacks_nothing = best.fidelity == Fidelity::Complete && policy.is_total();
+        let from = (!row.is_void(best)).then_some(session);
+        (lacks_nothing || self.absent_holders(row).next().is_none()).then_some(Outcome::Restored(from))
+    }
+
+    fn decide_losses(&mut self, decide: impl Fn(&Self, &mut Assignment, &Policy) -> Option<Outcome>) {
+        let (policy, mut table) = (self.policy(), std::mem::take(&mut self.table));
+        for row in table.iter_mut().filter(|row| row.is_lost()) {
+            let (from, count) = match decide(self, row, &policy) {
+                Some(Outcome::Restored(from)) => (from, &mut self.restorations),
+                Some(Outcome::Accepted(from)) => (from, &mut self.losses_accepted),
+                None => continue,
+            };
+            *count += 1;
+            row.holders.clear();
+            if let Some(session) = from {
+                row.revive(session, self.revision);
+                self.roster_changed();
+            }
+        }
+        self.table = table;
+    }
+}
+
+impl Assignment {
+    /// A copy on disk counts even if the setting has been taken away since.
+    pub(super) fn persists(&self, policy: &Policy) -> bool {
+        !policy.is_empty() || self.copies_on_offer().any(|(_, holding)| holding.fidelity != Fidelity::Exact)
+    }
+}

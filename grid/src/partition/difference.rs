@@ -1,0 +1,50 @@
+//! Finds the items in which a follower's older copy differs from the primary's.
+//!
+//! The sketches are made when they are needed, since keeping them current would slow every write.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    env::Moment,
+    reconcile::{Difference, Key, Sketch, Symbol},
+    structures::{Effect, Items},
+};
+
+/// A copy's items, hashed for comparing.
+pub(super) struct Hashed {
+    /// Drawn for each copy, and names it.
+    pub(super) key: Key,
+    pub(super) items: Items,
+    /// In the order of the items.
+    pub(super) symbols: Vec<Symbol>,
+    pub(super) sketch: Sketch,
+}
+
+impl Hashed {
+    pub(super) fn new(key: Key, items: Items) -> Self {
+        let seed = key.seed();
+        let symbols = Vec::from_iter(items.iter().map(|item| key.symbol(&item.digest(seed), &[])));
+        Self { key, sketch: Sketch::of(&symbols), items, symbols }
+    }
+
+    /// For a difference that is too large for the sketches. `None` if most would travel anyway.
+    pub(super) fn difference_from(&self, theirs: Vec<Symbol>) -> Option<Difference> {
+        let mut theirs = BTreeSet::from_iter(theirs);
+        let ours = Vec::from_iter(self.symbols.iter().copied().filter(|symbol| !theirs.remove(symbol)));
+        (ours.len() <= self.symbols.len() * 3 / 4).then(|| Difference { ours, theirs: theirs.into_iter().collect() })
+    }
+
+    /// What the primary sends. The items were taken at `now`.
+    pub(super) fn additions(&self, lacking: Vec<Symbol>, now: Moment) -> Vec<Effect> {
+        let lacking = BTreeSet::from_iter(lacking);
+        let items = self.items.iter().zip(&self.symbols).filter(|(_, symbol)| lacking.contains(symbol));
+        items.map(|(item, _)| item.addition(now)).collect()
+    }
+
+    /// What the follower does first.
+    pub(super) fn removals(&self, outdated: Vec<Symbol>) -> Vec<Effect> {
+        let outdated = BTreeSet::from_iter(outdated);
+        let items = self.items.iter().zip(&self.symbols).filter(|(_, symbol)| outdated.contains(symbol));
+        items.map(|(item, _)| item.removal()).collect()
+    }
+}

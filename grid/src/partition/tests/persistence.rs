@@ -1,0 +1,183 @@
+//! The same stories, with the disks in the test's hands too.
+
+use filbert_protocol::{Data, Plain};
+
+use super::*;
+use crate::{
+    cluster::{Fidelity, Position},
+    codec,
+    journal::Replay,
+    partition::{
+        contents::{Contents, Reuse},
+        difference::Hashed,
+        record::Recovery,
+    },
+    persistence::{Mode, Rules},
+    reconcile::Key,
+};
+
+/// The map `m` has this mode, and nothing else persists.
+fn policy(mode: Mode) -> Policy {
+    Policy::of([&Rules { default: Mode::None, patterns: [("m".into(), mode)].into() }])
+}
+
+fn set(map: &str, key: i32, value: &str, ttl: Option<u64>) -> Request {
+    let (key, ttl) = (Plain::I32(key).into(), ttl.map(Duration::from_secs));
+    Request::Map(map.into(), MapOp::Set { key, value: value.into(), by: Thread::NONE, ttl, max_idle: None })
+}
+
+impl Story {
+    fn flush(&mut self, member: usize) {
+        let (records, saved) = &mut self.journals[member];
+        let new = records.len() - std::mem::replace(saved, records.len());
+        self.step(member, |replica, now, out| replica.on_saved(new as u64, now, out));
+        self.deliver();
+    }
+
+    fn write(&mut self, request: Request) {
+        let mut reply = self.ask(0, request);
+        self.deliver();
+        (0..3).for_each(|member| self.flush(member));
+        assert!(matches!(reply.try_recv(), Ok(Ok(_))));
+    }
+
+    fn record_afresh(&mut self, member: usize, meanwhile: impl FnOnce(&mut Self)) {
+        let (base, effects) = self.step(member, |replica, now, out| replica.contents.begin_base(now, out));
+        let (base, whole) = ((base, self.conditions.wall), (effects.collect(), true));
+        meanwhile(self);
+        assert!(self.step(member, |replica, _, out| replica.contents.extend_base(base, whole, out)));
+    }
+
+    /// What the member would find if it lost its power now, and started at this time.
+    fn on_disk(&self, member: usize, wall: Duration) -> Contents {
+        let (mut recovery, (records, saved)) = (Recovery::new(self.conditions.now, wall), &self.journals[member]);
+        let first = PartitionId::all().next().unwrap();
+        records[..*saved].iter().for_each(|record| recovery.record(first, &codec::encode(record)).unwrap());
+        recovery.into_contents().next().unwrap()
+    }
+
+    fn values_on_disk(&self, member: usize) -> Vec<Data> {
+        values(&self.on_disk(member, self.conditions.wall), self.conditions.now)
+    }
+}
+
+/// Of the maps `m` and `volatile`, without those that have expired.
+fn values(contents: &Contents, now: Moment) -> Vec<Data> {
+    let context = crate::structures::Context { now, wall: Duration::ZERO, token: Position::default().token() };
+    let view = |(map, key): (&str, i32)| {
+        let request = Request::Map(map.into(), MapOp::View { key: Plain::I32(key).into() });
+        let Ok(Reply::View(view)) = contents.structures.plan(&request, context).reply else { unreachable!() };
+        view.filter(|view| view.expires != Some(Duration::ZERO)).map(|view| view.value)
+    };
+    ["m", "volatile"].into_iter().flat_map(|map| (0..9).map(move |key| (map, key))).filter_map(view).collect()
+}
+
+#[test]
+fn a_sync_write_waits_for_both_disks_and_an_async_one_only_for_disks_that_lag() {
+    for (mode, lags, waits) in [(Mode::Sync, false, true), (Mode::Async, false, false), (Mode::Async, true, true)] {
+        for order in [[0, 1], [1, 0]] {
+            let mut story = Story::under(policy(mode), &table(1, 0, &[1], &[]));
+            story.conditions.disk_lags = lags;
+            let (write, read) = (story.ask(0, put("a")), story.ask(0, get()));
+            story.deliver();
+            story.flush(order[0]);
+            assert_eq!([write.is_empty(), read.is_empty()], [waits; 2]);
+            story.flush(order[1]);
+            assert!(!write.is_empty() && !read.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_disk_has_what_persists_and_its_ttls_have_run_on() {
+    let mut story = Story::under(policy(Mode::Sync), &table(1, 0, &[1], &[]));
+    story.conditions.now = Moment(Duration::from_secs(1000));
+    story.write(set("m", 1, "lasting", None));
+    story.write(set("m", 2, "in a base", Some(60)));
+    story.write(set("volatile", 1, "gone", None));
+    story.record_afresh(0, |story| story.write(set("m", 3, "meanwhile", Some(60))));
+    story.flush(0);
+    for member in [0, 1] {
+        let after = |seconds| values(&story.on_disk(member, Duration::from_secs(seconds)), story.conditions.now);
+        assert_eq!(after(59), ["lasting", "in a base", "meanwhile"].map(Data::from));
+        assert_eq!(after(60), [Data::from("lasting")]);
+    }
+}
+
+#[test]
+fn a_write_to_what_has_just_become_persistent_waits_for_all_of_it() {
+    let mut story = Story::new(&table(1, 0, &[], &[]));
+    story.write(set("m", 1, "old", None));
+    story.policy = policy(Mode::Sync).into();
+    story.learn(&[0], &table(1, 0, &[], &[]));
+    let before = story.ask(0, set("m", 2, "before", None));
+    story.record_afresh(0, |story| {
+        let during = story.ask(0, set("m", 3, "during", None));
+        story.flush(0);
+        assert!(before.is_empty() && during.is_empty() && story.values_on_disk(0).is_empty());
+    });
+    story.flush(0);
+    assert!(!before.is_empty());
+    assert_eq!(story.values_on_disk(0), ["old", "before", "during"].map(Data::from));
+}
+
+#[test]
+fn a_full_disk_on_either_copy_refuses_only_persistent_writes_until_it_has_room() {
+    let mut story = Story::under(policy(Mode::Sync), &table(1, 0, &[1], &[]));
+    drop(story.ask(0, put("a")));
+    story.conditions.disk = DiskState::Full;
+    story.deliver();
+    assert_eq!(failure(story.ask(0, put("b"))), ErrorKind::Unavailable);
+    [0, 1].into_iter().for_each(|member| story.flush(member));
+    story.conditions.disk = DiskState::Sound;
+    assert_eq!(failure(story.ask(0, put("b"))), ErrorKind::Unavailable, "the backup's was full when last heard of");
+    assert_eq!(story.ask(0, get()).try_recv().ok(), value("a"));
+    story.wait(1);
+    story.deliver();
+    story.write(put("b"));
+}
+
+#[test]
+fn a_primary_whose_disk_is_failing_resigns() {
+    let mut story = Story::under(policy(Mode::Sync), &table(1, 0, &[1], &[]));
+    let write = story.ask(0, put("a"));
+    story.conditions.disk = DiskState::Failing;
+    story.wait(1);
+    assert_eq!(failure(write), ErrorKind::OutcomeUnknown);
+    assert_eq!(story.amendments(0), [Amendment::Resign { epoch: Epoch(1) }]);
+}
+
+#[test]
+fn a_copy_from_disk_never_follows_the_log_and_gets_only_what_differs() {
+    let mut story = Story::under(policy(Mode::Sync), &table(1, 0, &[1], &[]));
+    for request in [set("volatile", 1, "v", None), set("m", 1, "same", Some(60)), set("m", 2, "renewed", Some(60))] {
+        story.write(request);
+    }
+    story.write(set("m", 3, "deleted", None));
+    story.replicas[1] = Replica::new(PartitionId::of_text("k"), story.on_disk(1, Duration::ZERO));
+    assert_eq!(story.replicas[1].contents.position, story.replicas[0].contents.position);
+    story.learn(&[0], &table(1, 0, &[], &[]));
+    story.learn(&[0, 1], &table(1, 0, &[], &[1]));
+    story.deliver();
+    assert_eq!(story.amendments(0), [], "it lacks what does not persist");
+
+    for key in [2, 3] {
+        story.write(Request::Map("m".into(), MapOp::Delete { key: Plain::I32(key).into(), by: Thread::NONE }));
+    }
+    story.write(set("m", 2, "renewed", Some(60)));
+    let now = story.conditions.now;
+    let replica::Copy { seat, position, items, rest, .. } = story.replicas[0].begin_copy(now).unwrap();
+    let [ours, theirs] = [items, story.replicas[1].structures().items()].map(|items| Hashed::new(Key([1, 2]), items));
+    let difference = ours.difference_from(theirs.symbols.clone()).unwrap();
+    assert_eq!((difference.ours.len(), difference.theirs.len()), (2, 2));
+    let reuse = Reuse { of: story.replicas[1].contents.holding(), removals: theirs.removals(difference.theirs).into() };
+    let effects = ours.additions(difference.ours, now).into_iter().chain(rest).collect();
+    let chunk = Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects };
+    assert!(story.step(1, |replica, now, out| replica.install((chunk, Some(reuse)), now, out)));
+
+    assert_eq!(story.replicas[1].structures().singly(now), story.replicas[0].structures().singly(now));
+    assert_eq!(story.values_on_disk(1), ["same", "renewed", "deleted"].map(Data::from));
+    story.flush(1);
+    assert_eq!(story.values_on_disk(1), ["same", "renewed"].map(Data::from));
+    assert_eq!(story.on_disk(1, Duration::ZERO).holding().fidelity, Fidelity::Partial);
+}

@@ -1,0 +1,79 @@
+//! The whole state as effects: for another copy, for the journal, and for a backup.
+
+use std::iter::Peekable;
+
+use filbert_protocol::Name;
+
+use super::{Effect, Structures};
+use crate::env::Moment;
+
+/// A whole copy, made as it is read.
+pub(crate) type Snapshot = Box<dyn Iterator<Item = Effect> + Send>;
+
+const PART_BYTES: usize = 512 << 10;
+
+impl Structures {
+    /// The effects that make an empty copy equal to this one, as it is now.
+    pub(crate) fn snapshot(&self, now: Moment) -> Snapshot {
+        Box::new(self.items().into_effects(now).chain(self.all_but_items(now)))
+    }
+
+    /// Counts of events come last, since the other effects add to them.
+    pub(crate) fn all_but_items(&self, now: Moment) -> Snapshot {
+        let mut holds = Vec::from_iter(self.locks.snapshot(now).map(|(name, effect)| Effect::Lock(name, effect)));
+        holds.extend(self.key_locks.snapshot(now).map(|(of, effect)| Effect::KeyLock(of, effect)));
+        holds.extend(self.tenancies.snapshot(now).into_iter().map(Effect::Tenancy));
+        let counts = self.event_counts.clone().into_iter().map(|(source, count)| Effect::EventCount(source, count));
+        Box::new(self.wholes().chain(holds).chain(counts))
+    }
+
+    /// Like a snapshot, but nothing is held, since the holders will be gone when it is restored.
+    pub(crate) fn backup(&self, now: Moment) -> Snapshot {
+        let semaphores = Vec::from_iter(self.tenancies.unheld().map(Effect::Tenancy));
+        Box::new(self.items().into_effects(now).chain(self.wholes()).chain(semaphores))
+    }
+
+    fn wholes(&self) -> impl Iterator<Item = Effect> + use<> {
+        // These are small, and are copied at once.
+        let mut small = Vec::from_iter(self.atomics.snapshot().map(|(of, effect)| Effect::Atomic(of, effect)));
+        small.extend(self.latches.snapshot().map(|(name, effect)| Effect::Latch(name, effect)));
+        small.extend(self.tombstones.iter().cloned().map(Effect::Tombstone));
+        self.sequences.snapshot().map(|(of, effect)| Effect::Sequence(of, effect)).chain(small)
+    }
+
+    /// About how many bytes the collections with these names have.
+    pub(crate) fn size(&self, counts: impl Fn(&Name) -> bool) -> usize {
+        let keyed = self.maps.entries().chain(self.sets.entries()).filter(|(name, _)| counts(name));
+        let multimaps = self
+            .multimaps
+            .0
+            .iter()
+            .map(|(name, pairs)| (name, estimate(pairs.iter().map(|(key, value)| key.size() + value.size()))));
+        let others = multimaps.chain(self.sequences.sizes()).filter(|(name, _)| counts(name));
+        keyed.map(|(_, entries)| entries.size()).chain(others.map(|(_, size)| size)).sum()
+    }
+}
+
+/// As many of the next effects as should travel together.
+pub(crate) fn next_part(snapshot: &mut Peekable<Snapshot>) -> Vec<Effect> {
+    let (mut part, mut bytes) = (Vec::new(), 0);
+    while let Some(effect) = snapshot.next_if(|effect| bytes == 0 || bytes + effect.size() <= PART_BYTES) {
+        bytes += effect.size();
+        part.push(effect);
+    }
+    part
+}
+
+/// The sum of some sizes, judged by the first few.
+pub(super) fn estimate(sizes: impl ExactSizeIterator<Item = usize>) -> usize {
+    let (count, sampled) = (sizes.len(), sizes.len().clamp(1, 8));
+    sizes.take(sampled).sum::<usize>() * count / sampled
+}
+
+#[cfg(test)]
+impl Structures {
+    /// A snapshot with each item on its own. Equal copies may cut their runs differently.
+    pub(crate) fn singly(&self, now: Moment) -> Vec<Effect> {
+        self.items().iter().map(|item| item.addition(now)).chain(self.all_but_items(now)).collect()
+    }
+}

@@ -1,0 +1,125 @@
+//! The file of a backup: checksummed frames, each a line of JSON that labels one page.
+//!
+//! ```text
+//! file:  "FLBBACKUP\n", format u32, frames
+//! frame: length u32, XXH3 of the rest seeded with the frame's offset u64, label, "\n", page
+//! ```
+
+use std::{
+    fs::File,
+    io::{BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use filbert_protocol::{Data, Name, PartitionId};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+const MAGIC: &[u8; 10] = b"FLBBACKUP\n";
+const FORMAT: u32 = 1;
+const START: u64 = 14;
+const FRAME_HEADER: usize = 12;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Label {
+    /// Its TTLs count from when it was read.
+    Partition {
+        number: PartitionId,
+        read: SystemTime,
+    },
+    Catalog {
+        name: Name,
+    },
+    /// A schema or an index.
+    Definition,
+    /// Shows that the file is whole.
+    End,
+}
+
+/// The file appears under its name only once it is whole.
+pub(super) struct Writer {
+    file: BufWriter<NamedTempFile>,
+    path: PathBuf,
+    pub(super) length: u64,
+}
+
+impl Writer {
+    pub(super) fn create(path: &Path) -> Result<Self> {
+        ensure!(path.metadata().map_or(true, |old| old.is_file()), "it is not a plain file");
+        let mut file = BufWriter::new(NamedTempFile::with_prefix_in(".filbert-backup-", folder_of(path))?);
+        file.write_all(MAGIC)?;
+        file.write_all(&FORMAT.to_le_bytes())?;
+        Ok(Self { file, path: path.into(), length: START })
+    }
+
+    pub(super) fn add(&mut self, label: &Label, page: &[u8]) -> Result<()> {
+        let body = [&serde_json::to_vec(label)?, &b"\n"[..], page].concat();
+        let header =
+            [&u32::try_from(body.len())?.to_le_bytes()[..], &xxh3_64_with_seed(&body, self.length).to_le_bytes()];
+        header.into_iter().chain([&body[..]]).try_for_each(|part| self.file.write_all(part))?;
+        self.length += (FRAME_HEADER + body.len()) as u64;
+        Ok(())
+    }
+
+    /// Takes back all that was added since it had this length.
+    pub(super) fn cut(&mut self, length: u64) -> Result<()> {
+        self.length = self.file.seek(SeekFrom::Start(length))?;
+        Ok(self.file.get_ref().as_file().set_len(length)?)
+    }
+
+    /// Returns its length.
+    pub(super) fn finish(mut self) -> Result<u64> {
+        self.add(&Label::End, &[])?;
+        let file = self.file.into_inner().map_err(|error| error.into_error())?;
+        file.as_file().sync_all()?;
+        file.persist(&self.path).map_err(|error| error.error)?;
+        File::open(folder_of(&self.path))?.sync_all()?;
+        Ok(self.length)
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(super) struct Reader {
+    file: BufReader<File>,
+    pub(super) offset: u64,
+}
+
+impl Reader {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let (mut file, mut header) = (BufReader::new(File::open(path)?), Vec::new());
+        file.by_ref().take(START).read_to_end(&mut header)?;
+        let format = header.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes);
+        match format.context("it is not a backup of Filbert")? {
+            FORMAT => Ok(Self { file, offset: START }),
+            other => bail!("it has format {other}, and this build reads up to {FORMAT}; use a newer release"),
+        }
+    }
+
+    pub(super) fn seek(&mut self, offset: u64) -> Result<()> {
+        self.offset = self.file.seek(SeekFrom::Start(offset))?;
+        Ok(())
+    }
+
+    pub(super) fn next(&mut self) -> Result<(Label, Data)> {
+        let (mut length, mut checksum, mut body) = ([0; 4], [0; 8], Vec::new());
+        match self.file.read_exact(&mut length).and_then(|()| self.file.read_exact(&mut checksum)) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!("it is cut short at byte {}", self.offset),
+            result => result?,
+        }
+        // A length that is damaged must not have a large file read into memory.
+        self.file.by_ref().take(u32::from_le_bytes(length).min(64 << 20).into()).read_to_end(&mut body)?;
+        let is_sound = xxh3_64_with_seed(&body, self.offset) == u64::from_le_bytes(checksum);
+        let end_of_label = body.iter().position(|&byte| byte == b'\n').filter(|_| is_sound);
+        let end_of_label =
+            end_of_label.with_context(|| format!("it is damaged or cut short after byte {}", self.offset))?;
+        self.offset += (FRAME_HEADER + body.len()) as u64;
+        Ok((serde_json::from_slice(&body[..end_of_label])?, Data::from_bytes(&body[end_of_label + 1..])))
+    }
+}

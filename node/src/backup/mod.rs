@@ -1,0 +1,118 @@
+//! `filbert backup` and `filbert restore`. The members make and read the pages; this only files them.
+
+mod file;
+mod restore;
+
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, bail};
+use bytesize::ByteSize;
+use filbert::{Client, ErrorKind};
+use filbert_protocol::{BackupOp, CatalogOp, DirectoryOp, Kind, Name, PartitionId, Reply, Request, Structure};
+use file::{Label, Writer};
+pub(crate) use restore::{Flags as RestoreFlags, run as restore};
+use serde_json::json;
+
+use crate::{
+    output::{self, Output, counted},
+    signals::Signals,
+};
+
+/// How often a partition is begun again, because it moved or a reply was lost.
+const ATTEMPTS: usize = 5;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Flags {
+    /// Where to write it. An older file is replaced once the new one is whole
+    file: PathBuf,
+}
+
+pub(crate) async fn run(Flags { file }: Flags, client: &Client, output: Output) -> Result<()> {
+    let mut signals = Signals::catch()?;
+    // So that the unfinished file is removed.
+    let (bytes, catalogs) = tokio::select! {
+        taken = take(client, &file) => taken.with_context(|| format!("cannot back up to {}", file.display()))?,
+        signal = signals.next() => bail!("stopped by {signal}"),
+    };
+    let size = ByteSize(bytes).display().si();
+    let text = format!("wrote {size} to {}: every partition, and {}", file.display(), counted(catalogs, "catalog"));
+    output.result(&json!({ "bytes": bytes, "catalogs": catalogs }), text)
+}
+
+async fn take(client: &Client, path: &Path) -> Result<(u64, u64)> {
+    let mut file = Writer::create(path)?;
+    let progress = output::progress_in(Some(PartitionId::COUNT as u64), "partitions");
+    let catalogs = Vec::from_iter(structures(client).await?.iter().filter_map(catalog_of));
+    for partition in PartitionId::all() {
+        let start = file.length;
+        again_if_lost(async || {
+            file.cut(start)?;
+            add_partition(client, partition, &mut file).await
+        })
+        .await?;
+        progress.inc(1);
+    }
+    for name in &catalogs {
+        add_catalog(client, name, &mut file).await.with_context(|| format!("catalog `{name}`"))?;
+    }
+    // Last, so that no value in the file lacks its schema.
+    let Reply::Values(pages) = call(client, Request::Backup(BackupOp::Definitions)).await? else { bail!(MISFIT) };
+    pages.iter().try_for_each(|page| file.add(&Label::Definition, page.as_bytes()))?;
+    Ok((file.finish()?, catalogs.len() as u64))
+}
+
+async fn add_partition(client: &Client, partition: PartitionId, file: &mut Writer) -> Result<()> {
+    let export = fastrand::u64(..);
+    for page in 0.. {
+        let read = call(client, Request::Backup(BackupOp::Read { partition, export, page })).await?;
+        let Reply::Value(Some(page)) = read else { break };
+        file.add(&Label::Partition { number: partition, read: SystemTime::now() }, page.as_bytes())?;
+    }
+    Ok(())
+}
+
+async fn add_catalog(client: &Client, name: &Name, file: &mut Writer) -> Result<()> {
+    if let missing @ 1.. = client.catalog::<()>(name).status().await?.missing {
+        eprintln!("warning: this member's copy of catalog `{name}` still lacks {}", counted(missing, "record"));
+    }
+    for partition in PartitionId::all() {
+        let mut after = None;
+        loop {
+            let dump = Request::Catalog(name.clone(), CatalogOp::Dump { partition, after });
+            let Reply::Records(mut pages) = call(client, dump).await? else { bail!(MISFIT) };
+            let Some((last, page)) = pages.pop() else { break };
+            file.add(&Label::Catalog { name: name.clone() }, page.as_bytes())?;
+            after = Some(last);
+        }
+    }
+    Ok(())
+}
+
+const MISFIT: &str = "the member's reply does not fit the request";
+
+async fn call(client: &Client, request: Request) -> Result<Reply> {
+    Ok(client.backend().call(request).await?)
+}
+
+async fn structures(client: &Client) -> Result<Vec<Structure>> {
+    let Reply::Structures(all) = call(client, Request::Directory(DirectoryOp::List)).await? else { bail!(MISFIT) };
+    Ok(all)
+}
+
+fn catalog_of(structure: &Structure) -> Option<Name> {
+    Structure::catalog_behind(&structure.name).filter(|_| structure.kind == Kind::Map).map(Name::from)
+}
+
+async fn again_if_lost(mut partition: impl AsyncFnMut() -> Result<()>) -> Result<()> {
+    let is_lost = |error: &filbert::Error| matches!(error.kind(), ErrorKind::IllegalState | ErrorKind::OutcomeUnknown);
+    for _ in 1..ATTEMPTS {
+        match partition().await {
+            Err(error) if error.downcast_ref().is_some_and(is_lost) => {}
+            result => return result,
+        }
+    }
+    partition().await
+}

@@ -1,0 +1,230 @@
+//! Members come back with their data. Every crash drops what was not synced.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use anyhow::Result;
+use filbert::{ErrorKind, Status};
+use filbert_tests::sim::{Blueprint, DiskFault, World};
+use futures_util::TryStreamExt;
+
+use crate::seconds;
+
+const MAP: &str = "kept";
+const VALUE_BYTES: usize = 1000;
+
+type Entries = BTreeMap<u32, String>;
+
+fn world(seed: u64, members: usize, settings: &[(&'static str, &str)]) -> Result<World> {
+    let mut blueprint = Blueprint::of(members, true);
+    // Of five, three only vote, so that the two that hold the data can both be away.
+    blueprint.roles.iter_mut().rev().skip(2).for_each(|role| role.lite = members == 5);
+    blueprint.settings = vec![("journal.slack", "64KiB".into())];
+    blueprint.settings.extend(settings.iter().map(|&(key, value)| (key, value.into())));
+    let mut world = World::started(seed, blueprint)?;
+    world.set_load(false);
+    Ok(world)
+}
+
+fn entries(keys: Range<u32>, tag: &str) -> Entries {
+    keys.map(|key| (key, format!("{:.<VALUE_BYTES$}", format!("{tag}-{key}")))).collect()
+}
+
+fn put(world: &mut World, member: usize, entries: &Entries) -> Result<()> {
+    let entries = entries.clone();
+    Ok(world.errand(member, async |client| client.map::<u32, String>(MAP).put_all(entries).await)??)
+}
+
+#[track_caller]
+fn assert_holds(world: &mut World, member: usize, expected: &Entries) {
+    let read = world.errand(member, async |client| client.map(MAP).iter().try_collect::<Entries>().await);
+    let read = read.unwrap().unwrap();
+    assert!(read == *expected, "it has {} entries for {}, or other values", read.len(), expected.len());
+}
+
+fn restart_all(world: &mut World) -> Result<()> {
+    world.running().into_iter().for_each(|member| world.crash(member));
+    world.members().for_each(|member| world.start(member));
+    world.until_safe()
+}
+
+fn status(world: &mut World, member: usize, what: &str, wanted: impl Fn(&Status) -> bool) -> Result<Status> {
+    world.until(what, seconds(30), |world| world.status(member).is_some_and(|it| it.connected && wanted(&it)))?;
+    Ok(world.status(member).unwrap())
+}
+
+#[test]
+fn a_returning_member_gets_only_what_changed_whether_from_disk_or_from_memory() -> Result<()> {
+    for persistence in ["async", "none"] {
+        let (mut world, mut all) = (world(1, 3, &[("persistence", persistence)])?, entries(0..20_000, "old"));
+        put(&mut world, 0, &all)?;
+        world.run_for(seconds(1))?;
+        if persistence == "none" {
+            world.split(&[2])
+        } else {
+            world.crash(2)
+        }
+        status(&mut world, 0, "the others have its copies", |status| status.safe && status.members.len() == 2)?;
+        all.extend(entries(0..100, "new"));
+        put(&mut world, 0, &entries(0..100, "new"))?;
+        for key in 100..150 {
+            all.remove(&key);
+            world.errand(0, async move |client| client.map::<u32, String>(MAP).remove(&key).await)??;
+        }
+        let before = world.bytes_sent();
+        if persistence == "none" {
+            world.heal()
+        } else {
+            world.start(2)
+        }
+        world.until_safe()?;
+        let (sent, share) = (world.bytes_sent() - before, all.len() * VALUE_BYTES * 2 / 3);
+        assert!(sent < share as u64 / 20, "{sent} bytes were sent for a share of {share}");
+        // It now serves what it was a backup of, too.
+        world.crash(0);
+        world.until_safe()?;
+        assert_holds(&mut world, 2, &all);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_full_restart_names_whom_it_waits_for_and_can_go_on_without_them() -> Result<()> {
+    let (mut world, all) = (world(2, 3, &[("structure.kept.persistence", "sync")])?, entries(0..600, "a"));
+    put(&mut world, 0, &all)?;
+    world.errand(0, async |client| {
+        client.map::<u32, String>(MAP).set(&9000, "brief").ttl(seconds(30)).await?;
+        client.map::<u8, u8>("volatile").set(&1, &1).await
+    })??;
+    let absent = world.status(2).unwrap().member;
+    (0..3).for_each(|member| world.crash(member));
+    world.run_for(seconds(30))?;
+    (0..2).for_each(|member| world.start(member));
+    let waiting = status(&mut world, 0, "both are back", |it| it.partitions.restored > 0)?;
+    let address = &waiting.absent.iter().find(|member| member.id == absent).unwrap().address;
+    assert!(waiting.warnings.iter().any(|it| it.contains(&format!("lost until {address} returns"))), "{waiting:?}");
+
+    world.errand(0, async |client| client.accept_loss().await)??;
+    world.until_safe()?;
+    assert_holds(&mut world, 0, &all);
+    assert_eq!(world.errand(0, async |client| client.map::<u8, u8>("volatile").get(&1).await)?, Ok(None));
+    world.start(2);
+    world.until_safe()?;
+    assert_holds(&mut world, 2, &all);
+    Ok(())
+}
+
+#[test]
+fn a_stale_copy_does_not_serve_while_the_newer_one_is_away() -> Result<()> {
+    let mut world = world(3, 5, &[("persistence", "sync"), ("rebalance.delay", "1h")])?;
+    put(&mut world, 0, &entries(0..600, "old"))?;
+    world.crash(3);
+    status(&mut world, 0, "it is awaited", |status| status.absent.iter().any(|member| member.awaited))?;
+    put(&mut world, 0, &entries(0..600, "new"))?;
+    world.run_for(seconds(10))?;
+    let later = world.status(0).unwrap();
+    assert!(!later.safe && later.partitions.under_replicated == 271, "{later:?}");
+
+    world.crash(4);
+    world.start(3);
+    status(&mut world, 3, "its old copies are on offer", |it| it.members.len() == 4 && it.partitions.lost > 0)?;
+    world.run_for(seconds(5))?;
+    let size = world.errand(3, async |client| client.map::<u32, String>(MAP).size().await)?;
+    assert_eq!(size.unwrap_err().kind(), ErrorKind::PartitionLost);
+    world.start(4);
+    world.until_safe()?;
+    assert_holds(&mut world, 3, &entries(0..600, "new"));
+    Ok(())
+}
+
+#[test]
+fn damage_is_reported_and_mended_from_a_peer_and_never_passes_for_the_truth() -> Result<()> {
+    for members in [2, 1] {
+        let (mut world, all) = (world(4, members, &[("persistence", "sync")])?, entries(0..600, "a"));
+        put(&mut world, 0, &all)?;
+        world.run_for(seconds(1))?;
+        world.members().for_each(|member| world.crash(member));
+        world.rot(0, "a-77.");
+        world.members().for_each(|member| world.start(member));
+        let found = status(&mut world, 0, "it has read its journal", |status| status.partitions.restored > 0)?;
+        assert_eq!(found.journal.unwrap().damaged, 1);
+        if members == 2 {
+            world.until_safe()?;
+            world.ask_to_leave(1);
+            world.until("it has left", seconds(20), |world| world.running() == [0])?;
+            restart_all(&mut world)?;
+            assert_holds(&mut world, 0, &all);
+            continue;
+        }
+        // A compaction does not make it sound.
+        for _ in 0..40 {
+            world.errand(0, async |client| client.map::<u8, String>("churn").set(&1, &".".repeat(50_000)).await)??;
+        }
+        world.until("it is compacted", seconds(10), |world| world.journal_bytes(0) < 1_500_000)?;
+        world.crash(0);
+        world.start(0);
+        status(&mut world, 0, "it waits again", |it| it.partitions.restored == 540 && it.partitions.lost == 1)?;
+        assert_eq!(world.errand(0, async |client| client.accept_loss().await)?, Ok(1));
+        world.until_safe()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_full_disk_refuses_writes_serves_reads_and_loses_nothing() -> Result<()> {
+    let (mut world, mut all) = (world(5, 2, &[("persistence", "sync")])?, Entries::new());
+    world.fail_disk(1, DiskFault::NoRoom);
+    let refusal = (0..100).find_map(|key| {
+        let entry = entries(key..key + 1, "a");
+        put(&mut world, 0, &entry).map(|()| all.extend(entry)).err()
+    });
+    let refusal = refusal.unwrap().downcast::<filbert::Error>()?;
+    assert!(refusal.kind() == ErrorKind::Unavailable && refusal.to_string().contains("is full"), "{refusal}");
+    assert!(world.status(1).unwrap().journal.unwrap().trouble.is_some());
+    assert_holds(&mut world, 0, &all);
+    world.heal();
+    all.extend(entries(1000..1600, "b"));
+    put(&mut world, 0, &entries(1000..1600, "b"))?;
+    restart_all(&mut world)?;
+    assert_holds(&mut world, 0, &all);
+    Ok(())
+}
+
+#[test]
+fn the_journal_stays_in_proportion_to_what_is_live() -> Result<()> {
+    let mut world = world(6, 1, &[("persistence", "async")])?;
+    for round in 0..12 {
+        put(&mut world, 0, &entries(0..1000, &round.to_string()))?;
+        world.run_for(seconds(1))?;
+        assert!(world.journal_bytes(0) < 5_000_000, "{} bytes for one million", world.journal_bytes(0));
+    }
+    restart_all(&mut world)?;
+    assert_holds(&mut world, 0, &entries(0..1000, "11"));
+    world.errand(0, async |client| client.map::<u32, String>(MAP).clear().await)??;
+    world.until("it has shrunk", seconds(10), |world| world.journal_bytes(0) < 150_000)
+}
+
+#[test]
+fn persistence_begins_once_a_rolling_upgrade_has_reached_every_member() -> Result<()> {
+    let (mut world, all) = (world(7, 3, &[("features.withheld", "persistence,differences")])?, entries(0..600, "a"));
+    put(&mut world, 0, &all)?;
+    world.set_load(true);
+    for member in 0..3 {
+        assert!(world.status(0).unwrap().features.is_empty() && world.journal_bytes(2) == 0);
+        world.ask_to_leave(member);
+        world.until("it has left", seconds(20), |world| !world.running().contains(&member))?;
+        world.set(member, "features.withheld", "");
+        world.set(member, "persistence", "sync");
+        world.start(member);
+        world.until_safe()?;
+    }
+    assert_eq!(status(&mut world, 0, "all is written", |it| it.warnings.is_empty())?.features.len(), 2);
+    world.finish()?;
+    restart_all(&mut world)?;
+    assert_holds(&mut world, 0, &all);
+
+    world.crash(2);
+    world.set(2, "features.withheld", "persistence");
+    world.start(2);
+    let is_refused = |status: Status| status.warnings.iter().any(|it| it.contains("lacks the feature `persistence`"));
+    world.until("it is told why it cannot join", seconds(10), |world| world.status(2).is_some_and(is_refused))
+}
