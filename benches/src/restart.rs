@@ -18,7 +18,7 @@ use crate::Report;
 
 const VALUE_BYTES: u32 = 1000;
 const MODES: [&str; 3] = ["none", "async", "sync"];
-const WAYS: [Way; 3] = [Way::Cached, Way::Disk, Way::Peers];
+const WAYS: [Way; 2] = [Way::Disk, Way::Peers];
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -26,7 +26,7 @@ pub(crate) struct Flags {
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(100..))]
     entries: u32,
     /// How many times to measure each figure
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     /// The length of each run at full load. It should take in a compaction
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
@@ -36,7 +36,7 @@ pub(crate) struct Flags {
 /// Where a returning member finds its data.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Way {
-    Cached,
+    /// And not in the page cache.
     Disk,
     /// Its journal is removed.
     Peers,
@@ -48,7 +48,7 @@ pub(crate) struct Figures {
     /// By mode: puts a second with 256 in flight, and with one.
     puts: [[Vec<f64>; 2]; 3],
     /// By way: the seconds until it listens and until the cluster is safe, and the traffic as a part of its share.
-    returns: [[Vec<f64>; 3]; 3],
+    returns: [[Vec<f64>; 3]; 2],
 }
 
 pub(crate) fn run(lab: &Lab, flags: &Flags) -> Result<Figures> {
@@ -104,7 +104,6 @@ fn come_back(
     let files = fs::read_dir(&member.data_dir)?.map(|file| Ok(file?.path())).collect::<Result<Vec<PathBuf>>>()?;
     for journal in files.iter().filter(|path| path.to_string_lossy().contains("/journal-")) {
         match way {
-            Way::Cached => _ = std::io::copy(&mut fs::File::open(journal)?, &mut std::io::sink())?,
             Way::Disk => forget_cached(&fs::File::open(journal)?)?,
             Way::Peers => fs::remove_file(journal)?,
         }
@@ -154,7 +153,7 @@ impl fmt::Display for Figures {
         }
         writeln!(f, "\n| it returns with | seconds to start | seconds until `safe` | traffic, % of its share |")?;
         write!(f, "| --- | --- | --- | --- |")?;
-        let names = ["its journal in the page cache", "its journal on disk", "no journal"];
+        let names = ["its journal", "no journal"];
         names.iter().zip(&self.returns).try_for_each(|(name, [listening, safe, part])| {
             write!(
                 f,
@@ -169,7 +168,7 @@ impl fmt::Display for Figures {
 
 impl Report for Figures {
     fn verdict(&self) -> Result<()> {
-        ensure!(median(&self.returns[1][2]) < 0.03, "a member that missed 1% of the writes got over 3% of its share");
+        ensure!(median(&self.returns[0][2]) < 0.03, "a member that missed 1% of the writes got over 3% of its share");
         Ok(())
     }
 }

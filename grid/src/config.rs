@@ -40,7 +40,7 @@ pub struct Config {
     pub(crate) backups: u8,
     pub(crate) min_copies: usize,
     pub(crate) reset_on_loss: bool,
-    pub(crate) persistence: Rules,
+    pub(crate) persistence: Option<Rules>,
     pub(crate) journal: JournalSettings,
     pub(crate) rebalance_delay: Duration,
     pub(crate) withheld: Vec<Feature>,
@@ -68,7 +68,7 @@ impl Config {
             backups: 1,
             min_copies: 1,
             reset_on_loss: false,
-            persistence: Rules::default(),
+            persistence: None,
             journal: JournalSettings { flush_interval: Duration::from_millis(100), slack: 64 << 20 },
             rebalance_delay: Duration::ZERO,
             withheld: Vec::new(),
@@ -140,7 +140,7 @@ impl Config {
     /// | `backups` | `1` | Synchronous copies besides the primary, 0 to 3. The cluster keeps the most that any live member asks for. |
     /// | `min-copies` | `1` | This member's partitions refuse writes while they have fewer in-sync copies. |
     /// | `on-partition-loss` | `wait` | `reset`, if every live member says so, restarts a lost partition empty at once. |
-    /// | `persistence` | `none` | `sync` acknowledges a write once every copy has it on disk; `async` writes it soon after. |
+    /// | `persistence` | the cluster's, at first `none` | `sync` acknowledges a write once every copy has it on disk; `async` writes it soon after. |
     /// | `structure.PATTERN.persistence` | | The same, for the names that match. `*` stands for anything. |
     /// | `journal.flush-interval` | `100ms` | How soon an `async` write goes to disk, 1ms to 1m. |
     /// | `journal.slack` | `64MiB` | The room that the journal sets aside, and the garbage that it keeps at any size. |
@@ -161,8 +161,10 @@ impl Config {
         let mode = || Mode::parse(value).ok_or_else(|| unfit("`none`, `async` or `sync`"));
         let pattern = key.strip_prefix("structure.").and_then(|rest| rest.strip_suffix(".persistence"));
         match key {
-            "persistence" => self.persistence.default = mode()?,
-            _ if let Some(pattern) = pattern => _ = self.persistence.patterns.insert(pattern.into(), mode()?),
+            "persistence" => self.persistence.get_or_insert_default().default = mode()?,
+            _ if let Some(pattern) = pattern => {
+                _ = self.persistence.get_or_insert_default().patterns.insert(pattern.into(), mode()?)
+            }
             "journal.flush-interval" => {
                 let fits = |interval: &Duration| (1..=60_000).contains(&interval.as_millis());
                 self.journal.flush_interval = duration().filter(fits).ok_or_else(|| unfit("from 1ms to 1m"))?
@@ -214,6 +216,10 @@ impl Config {
         Self { seams, ..self }
     }
 
+    pub(crate) fn persists(&self) -> bool {
+        self.persistence.as_ref().is_some_and(|rules| !rules.are_empty())
+    }
+
     pub(crate) fn check(&self) -> Result<(), String> {
         [&self.listen]
             .into_iter()
@@ -227,10 +233,10 @@ impl Config {
                 self.min_copies, self.backups
             ));
         }
-        if !self.persistence.are_empty() && self.data_dir.is_none() && self.seams.disk.is_none() {
+        if self.persists() && self.data_dir.is_none() && self.seams.disk.is_none() {
             return Err("`persistence` needs a data directory".into());
         }
-        if !self.persistence.are_empty() && self.reset_on_loss {
+        if self.persists() && self.reset_on_loss {
             return Err("`on-partition-loss = reset` would throw away what `persistence` keeps; choose one".into());
         }
         match self.expect {

@@ -20,6 +20,7 @@
 //! To use a cluster without being a member, replace `Grid::start` with [`connect`], or depend on
 //! `filbert-client` alone. `docs/architecture.md` in the repository is the guide to the code.
 
+mod admission;
 mod catalog;
 mod cluster;
 mod codec;

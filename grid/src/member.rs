@@ -53,20 +53,20 @@ impl Member {
             (None, Some(path)) => Some(Arc::new(Directory::lock(path).map_err(unusable)?) as Arc<dyn DataDir>),
             (directory, _) => directory.clone(),
         };
-        // First, since a directory that it refuses should stay as it is.
-        let saving = match &directory {
-            Some(directory) => Some(open_journal(&host, directory, &config).await.map_err(unusable)?),
-            None => None,
-        };
-        let disk = directory.map(|directory| directory as Arc<dyn Disk>);
+        directory.as_deref().map_or(Ok(()), check_journal).map_err(unusable)?;
+        let disk = directory.clone().map(|directory| directory as Arc<dyn Disk>);
         let stores = Stores::open(&host, disk.clone(), &config.stores).await.map_err(unusable)?;
         let control = ControlFile::open(&host, disk.clone(), &config.cluster_name)
             .await
             .map_err(|error| unusable(error.into()))?;
 
-        if let Some(saving) = saving.as_ref().filter(|saving| saving.has_files() || !config.persistence.are_empty()) {
-            saving.begin().await.map_err(unusable)?;
-        }
+        let saving = match directory {
+            Some(directory) => {
+                let (known, persists) = (control.identity().journal, config.persists());
+                Some(Saving::open(&host, directory, config.journal, (known, persists)).await.map_err(unusable)?)
+            }
+            None => None,
+        };
 
         let (identity, durable, events) = (control.identity(), disk.is_some(), Arc::new(Events::default()));
         let card = Card {
@@ -201,14 +201,15 @@ impl Member {
     }
 }
 
-async fn open_journal(host: &Host, directory: &Arc<dyn DataDir>, config: &Config) -> io::Result<Saving> {
-    let (files, control) = (directory.list()?, ControlFile::NAME);
+/// It comes before the other files are opened, so that a directory which it refuses stays as it is.
+fn check_journal(directory: &dyn DataDir) -> io::Result<()> {
+    let control = ControlFile::NAME;
     // Positions mean something only in the cluster that gave them.
-    if files.iter().any(|name| journal::is_segment(name)) && !files.iter().any(|name| name == control) {
+    if journal::check_formats(directory)? && !directory.list()?.iter().any(|name| name == control) {
         let why = format!("it has a journal but no {control}; put that back, or move `journal-*` away");
         return Err(io::Error::other(why));
     }
-    Saving::open(host, directory.clone(), config.journal).await
+    Ok(())
 }
 
 /// The open port, and the address to give others.

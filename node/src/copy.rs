@@ -58,10 +58,17 @@ pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<
     };
     let from = connect(flags.from, flags.from_cluster_name).await.context("cannot reach the source")?;
     let to = connect(flags.to, flags.to_cluster_name).await.context("cannot reach the destination")?;
+    // Hazelcast does not answer this.
+    let id = async |client: &Client| client.status().await.ok().and_then(|status| status.cluster_id);
+    let source = id(&from).await;
+    ensure!(source.is_none() || source != id(&to).await, "the source and the destination are the same cluster");
     let (mut schemas, mut all) = (Schemas::default(), BTreeMap::new());
     for map in &flags.maps {
         let copied = copy(Side(&from, map), Side(&to, map), &mut schemas).await;
         let Copied { entries, verified, differing } = copied.with_context(|| format!("cannot copy `{map}`"))?;
+        if entries == 0 {
+            eprintln!("warning: the source has no entries in `{map}`; is that its name?");
+        }
         let (copied, verified_text) = (counted(entries, "value"), indicatif::HumanCount(verified));
         output.say(format_args!("{map}: copied {copied}, and verified {verified_text}"))?;
         all.insert(map, Copied { entries, verified, differing });

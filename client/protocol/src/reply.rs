@@ -70,6 +70,16 @@ pub enum Reply {
     Status(Box<Status>),
 }
 
+impl Reply {
+    /// Whether a request that can wait gets this if its time runs out.
+    pub fn is_of_a_vain_wait(&self) -> bool {
+        match self {
+            Self::Stretch(items, _) => items.is_empty(),
+            _ => matches!(self, Self::Flag(false) | Self::Value(None) | Self::Token(None)),
+        }
+    }
+}
+
 /// An entry of a map, with what is known of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EntryView {

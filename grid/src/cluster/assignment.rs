@@ -197,6 +197,8 @@ impl Assignment {
 
     /// Goes on from this session's copy, though that was not in sync.
     pub(super) fn revive(&mut self, session: SessionId, now: Revision) {
+        // The copy's epoch is the later one if an older control file has been put back.
+        self.epoch = self.holding_of(session).map_or(self.epoch, |holding| holding.position.epoch.max(self.epoch));
         self.crown(Seat { session, since: now });
         (self.revival, self.target) = (self.epoch, vec![session]);
     }
@@ -215,7 +217,7 @@ impl Assignment {
     }
 
     fn crown(&mut self, primary: Seat) {
-        self.epoch.0 += 1;
+        self.epoch.0 = self.epoch.0.saturating_add(1);
         self.primary = Some(primary);
         self.offers.retain(|&(session, _)| session != primary.session);
         self.successor = None;

@@ -58,10 +58,8 @@ impl ClusterState {
         self.abilities().try_fold(Versions::ANY, |shared, abilities| shared.shared_with(abilities.protocols))
     }
 
-    /// It is made of the rules of absent members too, so that no failure can weaken it.
     pub(crate) fn policy(&self) -> Policy {
-        let members = self.members.values().filter(|_| self.has(Feature::Persistence));
-        Policy::of(members.map(|member| &member.profile.persistence))
+        Policy::of(self.persistence.iter().filter(|_| self.has(Feature::Persistence)))
     }
 
     /// Why a member may not join. Most features just fall out of use, but this one has promises to keep.

@@ -1,4 +1,4 @@
-//! What a member says of a copy that it has from before its session.
+//! What a member says of its copies, and of the disk that they are on.
 
 use filbert_protocol::FencingToken;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,17 @@ pub(crate) enum Fidelity {
 pub(crate) struct Holding {
     pub(crate) position: Position,
     pub(crate) fidelity: Fidelity,
+}
+
+/// How a member's journal is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum DiskState {
+    #[default]
+    Sound,
+    /// It has room only for the writes that are under way, or has just failed to take one.
+    Full,
+    /// It has taken nothing for a while.
+    Failing,
 }
 
 impl Sequence {

@@ -12,6 +12,7 @@ use crate::{
     codec,
     database::{Database, DiskError, Layout, existing},
     env::{Disk, Host},
+    journal::Extent,
     link::{ClusterId, Contact, Start},
 };
 
@@ -28,6 +29,8 @@ pub(crate) struct Identity {
     pub(super) founding: Option<Founding>,
     /// Where the others were, for a start with no `join`.
     pub(crate) contacts: BTreeMap<MemberId, Contact>,
+    /// The journal has at least this much, or it has been damaged.
+    pub(crate) journal: Option<Extent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +64,7 @@ impl ControlFile {
             cluster: None,
             founding: None,
             contacts: BTreeMap::new(),
+            journal: None,
         });
         if identity.cluster.is_some() && identity.cluster_name != cluster_name {
             database.close();

@@ -41,14 +41,14 @@ use std::{
 pub(crate) use assignment::{Amendment, Assignment, Epoch, Seat};
 pub(crate) use features::{Abilities, Feature};
 use filbert_protocol::{MemberId, PartitionId};
-pub(crate) use holding::{Fidelity, Holding, Position, Sequence};
+pub(crate) use holding::{DiskState, Fidelity, Holding, Position, Sequence};
 pub(crate) use identity::ControlFile;
 pub(crate) use lease::Lease;
 use parking_lot::{Mutex, RwLock};
 pub(crate) use state::{Charter, ClusterState, Command, MAX_CATALOGS, Profile, Purge, Revision, SessionId};
 use tokio::{sync::watch, time::sleep};
 
-use crate::{env::Host, link::Links};
+use crate::{env::Host, journal::Extent, link::Links};
 
 /// How this member looks for its cluster.
 pub(crate) struct Seeds {
@@ -155,6 +155,13 @@ impl Cluster {
                 return;
             }
             sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    /// Keeps the journal's extent in the control file. A failing disk is reported elsewhere.
+    pub(crate) async fn note_journal(&self, extent: Extent) {
+        if self.file.identity().journal != Some(extent) {
+            let _ = self.file.change(|identity| identity.journal = Some(extent)).await;
         }
     }
 

@@ -6,12 +6,13 @@
 
 use std::cmp::Reverse;
 
-use super::{Assignment, ClusterState, SessionId};
+use super::{Assignment, ClusterState, DiskState, SessionId};
 
 /// For each partition, the sessions that should hold it, its primary first.
 pub(super) fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
     let policy = state.policy();
-    let hosts = state.sessions().filter(|(session, profile)| !session.leaving && profile.can_host(&policy));
+    let staying = state.sessions().filter(|(session, _)| !session.leaving && session.disk != DiskState::Failing);
+    let hosts = staying.filter(|(_, profile)| profile.can_host(&policy));
     let (sessions, zones): (Vec<_>, Vec<_>) =
         hosts.map(|(session, profile)| (session.id, profile.zone.as_deref())).unzip();
     let host_of = |session| sessions.iter().position(|&host| host == session);

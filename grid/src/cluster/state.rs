@@ -3,14 +3,18 @@
 //! Every member applies every command, so all here must be deterministic. A command says what it
 //! was based on, and does nothing if that has changed: proposing one twice, or late, is harmless.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use filbert_protocol::{IndexSpec, MemberId, Name, PartitionId, Schema};
 use filbert_query::Schemas;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Abilities, Holding, Members,
+    Abilities, DiskState, Holding, Members,
     assignment::{Amendment, Assignment, Holder},
 };
 use crate::{
@@ -44,7 +48,8 @@ pub(crate) struct Profile {
     pub(crate) lease: Duration,
     pub(crate) backups: u8,
     pub(crate) reset_on_loss: bool,
-    pub(crate) persistence: Rules,
+    /// `None` leaves it to the others, or as it was.
+    pub(crate) persistence: Option<Rules>,
     pub(crate) rebalance_delay: Duration,
     pub(crate) abilities: Abilities,
 }
@@ -63,6 +68,7 @@ pub(crate) struct Member {
 pub(crate) struct Session {
     pub(crate) id: SessionId,
     pub(crate) leaving: bool,
+    pub(crate) disk: DiskState,
 }
 
 /// What all keepers of a catalog must agree on.
@@ -97,6 +103,8 @@ pub(crate) struct ClusterState {
     pub(crate) schemas: Schemas,
     /// By map.
     pub(crate) indexes: BTreeMap<Name, Vec<IndexSpec>>,
+    /// The rules that members have stated, absent ones too. The last of them outlast their members.
+    pub(crate) persistence: BTreeSet<Rules>,
     pub(crate) losses_accepted: u64,
     /// How often a lost partition came back from disk.
     pub(crate) restorations: u64,
@@ -151,6 +159,8 @@ pub(crate) enum Command {
     CatchUp,
     /// Stops keeping the places of a session whose member has not returned in time.
     GiveUp(SessionId),
+    /// A session whose disk is failing is given no partitions.
+    Disk(SessionId, DiskState),
 }
 
 impl Profile {
@@ -178,6 +188,7 @@ impl Default for ClusterState {
             catalogs: BTreeMap::new(),
             schemas: Schemas::default(),
             indexes: BTreeMap::new(),
+            persistence: BTreeSet::new(),
             losses_accepted: 0,
             restorations: 0,
             voters: Vec::new(),
@@ -245,6 +256,7 @@ impl ClusterState {
             Command::DropIndexes(map) => _ = self.indexes.remove(&map),
             Command::CatchUp => {}
             Command::GiveUp(session) => self.give_up(session),
+            Command::Disk(session, disk) => self.note_disk(session, disk),
         }
         // Targets from an older roster could drop a copy that is about to be needed.
         if self.placement.is_some() {
@@ -257,8 +269,9 @@ impl ClusterState {
             return;
         }
         let (id, address) = (SessionId { member, opened: self.revision }, profile.address.clone());
-        let session = Some(Session { id, leaving: false });
+        let session = Some(Session { id, leaving: false, disk: DiskState::Sound });
         self.members.insert(member, Member { profile, start, session, awaited: None });
+        self.gather_rules();
         holdings.into_iter().for_each(|(partition, holding)| self.table[partition.index()].offer(id, holding));
         // The same run of a holder still has its copies. A later run, or a new member that has
         // taken over its address, shows that its memory is gone.
@@ -269,11 +282,29 @@ impl ClusterState {
         self.roster_changed();
     }
 
+    /// So no failure, removal or forgotten flag turns persistence off.
+    fn gather_rules(&mut self) {
+        let durable = self.members.values().filter(|member| member.profile.durable);
+        let stated = BTreeSet::from_iter(durable.filter_map(|member| member.profile.persistence.clone()));
+        if !stated.is_empty() {
+            self.persistence = stated;
+        }
+    }
+
     fn leave(&mut self, id: SessionId) {
         let session = self.members.get_mut(&id.member).and_then(|member| member.session.as_mut());
         if let Some(session) = session.filter(|session| session.id == id && !session.leaving) {
             session.leaving = true;
             self.keep_places_of(id);
+            self.roster_changed();
+        }
+    }
+
+    fn note_disk(&mut self, id: SessionId, disk: DiskState) {
+        let session = self.members.get_mut(&id.member).and_then(|member| member.session.as_mut());
+        if let Some(session) = session.filter(|session| session.id == id)
+            && [std::mem::replace(&mut session.disk, disk), disk].contains(&DiskState::Failing)
+        {
             self.roster_changed();
         }
     }
@@ -339,6 +370,7 @@ impl ClusterState {
         if self.session_of(member).is_none() {
             self.members.remove(&member);
             self.retired.insert(member);
+            self.gather_rules();
             self.end_losses(|holder| holder.member == member);
             self.roster_changed();
         }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use filbert_protocol::{MemberId, MemberStatus, Status};
 
-use super::{Assignment, Cluster, ClusterState, Feature, Members, Seat, voters};
+use super::{Assignment, Cluster, ClusterState, DiskState, Feature, Members, Seat, voters};
 use crate::link::Versions;
 
 impl Cluster {
@@ -124,7 +124,7 @@ fn losses(state: &ClusterState) -> impl Iterator<Item = String> {
 }
 
 fn persistence_warnings(state: &ClusterState) -> Vec<String> {
-    let rules = BTreeSet::from_iter(state.members.values().map(|member| &member.profile.persistence));
+    let rules = &state.persistence;
     let (asked, mut warnings) = (rules.iter().filter(|rules| !rules.are_empty()).count(), Vec::new());
     if asked > 0 && !state.has(Feature::Persistence) {
         warnings.push("nothing persists, because some member lacks the feature `persistence`".into());
@@ -133,7 +133,11 @@ fn persistence_warnings(state: &ClusterState) -> Vec<String> {
         warnings
             .extend(in_memory.map(|(_, it)| format!("{} holds no partitions: it has no data directory", it.address)));
     }
-    if asked > 1 {
+    for (session, profile) in state.sessions().filter(|(session, _)| session.disk != DiskState::Sound) {
+        let how = if session.disk == DiskState::Full { "full" } else { "failing" };
+        warnings.push(format!("the disk of member {} at {} is {how}", session.id.member, profile.address));
+    }
+    if asked > 0 && rules.len() > 1 {
         warnings.push("the members' `persistence` settings differ; for each structure the strongest holds".into());
     }
     warnings

@@ -176,6 +176,11 @@ impl Cluster {
                     "every copy of these partitions was lost; they go on from older copies, or empty"
                 );
             }
+            let has_session = self.session_in(&state).is_some();
+            if state.persistence != previous.persistence && !previous.policy().is_empty() && has_session {
+                let (before, now) = (&previous.persistence, &state.persistence);
+                tracing::warn!(?before, ?now, "persistence has changed; what no longer persists is removed from disk");
+            }
             previous = state;
             if states.changed().await.is_err() {
                 return;

@@ -107,10 +107,12 @@ impl PlainFile for File {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        uncache_before(self, offset, out.len());
         self.read_exact_at(out, offset)
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        uncache_before(self, offset, bytes.len());
         self.write_all_at(bytes, offset)
     }
 
@@ -131,3 +133,17 @@ impl PlainFile for File {
         self.sync_data()
     }
 }
+
+/// Plain files are read and written in order, and what they hold is in memory anyway. So now and then the
+/// system is told to reuse the pages that are behind.
+#[cfg(target_os = "linux")]
+fn uncache_before(file: &File, offset: u64, length: usize) {
+    const STRIDE: u64 = 8 << 20;
+    let behind = std::num::NonZero::new(offset - offset % STRIDE);
+    if behind.is_some() && (offset + length as u64) / STRIDE > offset / STRIDE {
+        let _ = rustix::fs::fadvise(file, 0, behind, rustix::fs::Advice::DontNeed);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn uncache_before(_: &File, _: u64, _: usize) {}

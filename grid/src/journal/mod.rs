@@ -6,7 +6,8 @@
 //! afresh, and has the older ones removed.
 //!
 //! At most one batch is unsynced. So a bad batch at the very end is a torn tail, of which nothing was
-//! acknowledged, and a bad batch anywhere else is damage.
+//! acknowledged, and a bad batch anywhere else is damage. So is a journal that ends before an
+//! [`Extent`] that it once had, which the caller keeps elsewhere.
 
 mod reader;
 mod segment;
@@ -25,8 +26,8 @@ use std::{
 use bytes::{BufMut, BytesMut};
 use filbert_protocol::PartitionId;
 use parking_lot::Mutex;
-pub(crate) use reader::Replay;
-use serde::Serialize;
+pub(crate) use reader::{Replay, check_formats};
+use serde::{Deserialize, Serialize};
 use writer::Writer;
 pub(crate) use writer::Written;
 
@@ -40,6 +41,14 @@ pub(crate) struct Journal {
     /// `None` once it is closed.
     writer: Arc<Mutex<Option<Writer>>>,
     workers: Workers,
+}
+
+/// How far the journal is known to be on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    segment: u64,
+    salt: u64,
+    length: u64,
 }
 
 /// The records that wait for the next batch.
@@ -59,16 +68,16 @@ struct Section {
 
 impl Journal {
     /// Plays every record to `replay`, and changes nothing on disk. `None` is returned in its place if
-    /// there are no files. `reserve` is how much room to keep set aside.
+    /// there have never been any files. `reserve` is how much room to keep set aside.
     pub(crate) async fn open<R: Replay + Send + 'static>(
         host: &Host,
         directory: Arc<dyn DataDir>,
-        reserve: u64,
+        (known, reserve): (Option<Extent>, u64),
         mut replay: R,
     ) -> io::Result<(Self, Option<R>)> {
         let (workers, salt) = (Workers::new(host)?, host.secret());
         let read = workers.reader.run(move || {
-            let found = reader::read(&*directory, &mut replay)?;
+            let found = reader::read(&*directory, known, &mut replay)?;
             let replay = (!found.is_empty()).then_some(replay);
             io::Result::Ok((Writer::new(directory, found, reserve, salt), replay))
         });
@@ -136,10 +145,6 @@ impl Journal {
         let writer = self.writer.clone();
         self.workers.writer.run(move || job(writer.lock().as_mut().ok_or_else(closed)?)).await.ok_or_else(closed)?
     }
-}
-
-pub(crate) fn is_segment(name: &str) -> bool {
-    segment::number(name).is_some()
 }
 
 fn closed() -> io::Error {

@@ -4,7 +4,10 @@ use std::io;
 
 use filbert_protocol::PartitionId;
 
-use super::segment::{self, Header, Row};
+use super::{
+    Extent,
+    segment::{self, Header, Row},
+};
 use crate::{
     codec::Malformed,
     env::{DataDir, PlainFile},
@@ -30,14 +33,42 @@ pub(super) struct Found {
     pub(super) length: u64,
 }
 
-pub(super) fn read(directory: &dyn DataDir, replay: &mut impl Replay) -> io::Result<Vec<Found>> {
+/// Fails if a segment is of a newer format, and says whether there is any.
+pub(crate) fn check_formats(directory: &dyn DataDir) -> io::Result<bool> {
+    let numbers = numbers(directory)?;
+    for name in numbers.iter().copied().map(segment::name) {
+        Window::of(directory.file(&name)?)?.header().map_err(|error| naming(&name, &error))?;
+    }
+    Ok(!numbers.is_empty())
+}
+
+fn numbers(directory: &dyn DataDir) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::from_iter(directory.list()?.iter().filter_map(|name| segment::number(name)));
     numbers.sort_unstable();
+    Ok(numbers)
+}
+
+fn naming(name: &str, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{name}: {error}"))
+}
+
+pub(super) fn read(directory: &dyn DataDir, known: Option<Extent>, replay: &mut impl Replay) -> io::Result<Vec<Found>> {
+    let numbers = numbers(directory)?;
     let mut found = Vec::<Found>::new();
     for (index, &number) in numbers.iter().enumerate() {
         let (name, is_newest) = (segment::name(number), index + 1 == numbers.len());
         let read = |replay| read_segment(directory.file(&name)?, (number, is_newest), found.last(), replay);
-        found.extend(read(&mut *replay).map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))?);
+        found.extend(read(&mut *replay).map_err(|error| naming(&name, &error))?);
+    }
+    let Some(Extent { segment, salt, length }) = known else { return Ok(found) };
+    if found.iter().any(|found| found.number == segment && found.salt.is_some_and(|own| own != salt)) {
+        return Err(io::Error::other(format!("{} is another member's", segment::name(segment))));
+    }
+    if found.last().is_none_or(|newest| (newest.number, newest.length) < (segment, length)) {
+        gap_in_all(replay);
+        // The next segment's header will have this length, so that every later start finds the gap too.
+        found.pop_if(|newest| newest.number == segment);
+        found.push(Found { number: segment, salt: None, length });
     }
     Ok(found)
 }
@@ -48,9 +79,8 @@ fn read_segment(
     previous: Option<&Found>,
     replay: &mut impl Replay,
 ) -> io::Result<Option<Found>> {
-    let mut file = Window { length: file.length()?, file, start: 0, bytes: Vec::new() };
-    let header = file.at(0, Header::BYTES)?.first_chunk().map(Header::decode).transpose()?.flatten();
-    let Some(Header { salt, previous_length }) = header else {
+    let mut file = Window::of(file)?;
+    let Some(Header { salt, previous_length }) = file.header()? else {
         // A segment grows past its header only once that is synced, and an older one goes only later still.
         if is_newest && file.length <= Header::BYTES as u64 && (number == 1 || previous.is_some()) {
             return Ok(None);
@@ -106,6 +136,14 @@ struct Window {
 }
 
 impl Window {
+    fn of(file: Box<dyn PlainFile>) -> io::Result<Self> {
+        Ok(Self { length: file.length()?, file, start: 0, bytes: Vec::new() })
+    }
+
+    fn header(&mut self) -> io::Result<Option<Header>> {
+        self.at(0, Header::BYTES)?.first_chunk().map_or(Ok(None), Header::decode)
+    }
+
     /// Fewer bytes come only at the end of the file.
     fn at(&mut self, offset: u64, wanted: usize) -> io::Result<&[u8]> {
         let left = usize::try_from(self.length.saturating_sub(offset)).unwrap_or(usize::MAX);

@@ -51,7 +51,9 @@ impl Header {
         let Some(mut fields) = bytes.strip_prefix(MAGIC) else { return Ok(None) };
         let format = fields.get_u32_le();
         if format > FORMAT {
-            let why = format!("it has format {format}, and this build reads up to {FORMAT}; use a newer release");
+            let why = format!(
+                "it has format {format}, and this build reads up to {FORMAT}; use a newer release, unless the file is damaged"
+            );
             return Err(io::Error::new(io::ErrorKind::InvalidData, why));
         }
         let header = Self { salt: fields.get_u64_le(), previous_length: fields.get_u64_le() };

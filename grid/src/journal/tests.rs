@@ -29,9 +29,13 @@ impl Heard {
 
 /// Opens the journal, writes each batch to partitions 1 and 2, and returns what was there before.
 fn session(path: &Path, batches: &[&str]) -> io::Result<Heard> {
+    session_after(path, &mut None, batches)
+}
+
+fn session_after(path: &Path, extent: &mut Option<Extent>, batches: &[&str]) -> io::Result<Heard> {
     tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
         let (host, directory) = (Host::new(Seams::default())?, Arc::new(Directory::lock(path)?));
-        let (journal, heard) = Journal::open(&host, directory.clone(), 256, Heard::default()).await?;
+        let (journal, heard) = Journal::open(&host, directory.clone(), (*extent, 256), Heard::default()).await?;
         for &batch in batches {
             match batch {
                 "roll" => journal.roll().await?,
@@ -40,7 +44,7 @@ fn session(path: &Path, batches: &[&str]) -> io::Result<Heard> {
                     [1, 2]
                         .into_iter()
                         .for_each(|at: u16| journal.append(at.try_into().unwrap(), &format!("{batch}{at}")));
-                    journal.flush().await?;
+                    *extent = journal.flush().await?.extent;
                 }
             }
         }
@@ -101,6 +105,24 @@ fn what_an_older_segment_lacks_is_a_gap() {
     assert_eq!(read(&directory), ["ash1 ? oak1", "ash2 ? oak2", "?"]);
     session(directory.path(), &["roll", "yew", "remove"]).unwrap();
     assert_eq!(read(&directory), ["? oak1 yew1", "? oak2 yew2", "?"]);
+}
+
+#[test]
+fn a_journal_that_has_lost_its_end_or_its_files_has_a_gap_for_good() {
+    for is_removed in [false, true] {
+        let (directory, mut extent) = (tempfile::tempdir().unwrap(), None);
+        session_after(directory.path(), &mut extent, &["ash", "elm", "oak"]).unwrap();
+        let foreign = session_after(written(&["yew"]).path(), &mut extent.clone(), &[]).unwrap_err();
+        assert_eq!(foreign.to_string(), "journal-1 is another member's");
+        edit(&directory, |bytes| bytes.truncate(place(bytes, "elm1")));
+        if is_removed {
+            fs::remove_file(directory.path().join("journal-1")).unwrap();
+        }
+        let kept = if is_removed { "?" } else { "ash1 ?" };
+        assert_eq!(session_after(directory.path(), &mut extent, &["yew"]).unwrap().of(1), kept);
+        let later = session_after(directory.path(), &mut extent, &[]).unwrap().of(1);
+        assert_eq!(later.replace("? ?", "?"), format!("{kept} yew1"));
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::{
 use filbert_protocol::PartitionId;
 
 use super::{
-    Section, Unwritten,
+    Extent, Section, Unwritten,
     reader::Found,
     segment::{self, Header, Row},
 };
@@ -22,6 +22,8 @@ pub(super) struct Writer {
     file: Option<Box<dyn PlainFile>>,
     /// A batch that could not be written. Later records must not pass it.
     failed: Option<Vec<(PartitionId, Section)>>,
+    /// Kept from one batch to the next while they keep coming, since fresh memory is slow.
+    buffer: Vec<u8>,
     /// Whether the last batch is an empty one, so that damage to the one before cannot pass for a torn tail.
     is_sealed: bool,
     /// How much room is set aside in the newest segment, and how much should be.
@@ -39,11 +41,22 @@ pub(crate) struct Written {
     /// Of all segments, without the room that is set aside.
     pub(crate) bytes: u64,
     pub(crate) segments: usize,
+    pub(crate) extent: Option<Extent>,
 }
 
 impl Writer {
     pub(super) fn new(directory: Arc<dyn DataDir>, segments: Vec<Found>, reserve: u64, salt: u64) -> Self {
-        Self { directory, segments, file: None, failed: None, is_sealed: false, room: 0, reserve, salt }
+        Self {
+            directory,
+            segments,
+            file: None,
+            failed: None,
+            buffer: Vec::new(),
+            is_sealed: false,
+            room: 0,
+            reserve,
+            salt,
+        }
     }
 
     pub(super) fn flush(&mut self, unwritten: &Unwritten) -> io::Result<Written> {
@@ -61,6 +74,8 @@ impl Writer {
             shortage: self.set_room_aside().err(),
             bytes: self.segments.iter().map(|segment| segment.length).sum(),
             segments: self.segments.len(),
+            extent: (self.segments.last())
+                .and_then(|&Found { number, salt, length }| Some(Extent { segment: number, salt: salt?, length })),
         })
     }
 
@@ -69,15 +84,19 @@ impl Writer {
         if batch.is_empty() && self.is_sealed {
             return Ok(());
         }
+        let mut bytes = std::mem::take(&mut self.buffer);
         let (file, salt, length) = self.open()?;
         let rows = Vec::from_iter(batch.iter().map(|(partition, section)| Row::of(*partition, &section.bytes)));
-        let table = segment::encode_table(&rows, salt, *length);
-        let parts = [&table[..]].into_iter().chain(batch.iter().map(|(_, section)| &section.bytes[..]));
-        let bytes = Vec::from_iter(parts).concat();
+        bytes.extend(segment::encode_table(&rows, salt, *length));
+        batch.iter().for_each(|(_, section)| bytes.extend_from_slice(&section.bytes));
         file.write(*length, &bytes)?;
         file.sync()?;
         *length += bytes.len() as u64;
         (self.room, self.is_sealed) = (self.room.saturating_sub(bytes.len() as u64), batch.is_empty());
+        if !batch.is_empty() {
+            bytes.clear();
+            self.buffer = bytes;
+        }
         Ok(())
     }
 

@@ -6,10 +6,7 @@ use filbert_client::internal::Outbox;
 use filbert_protocol::MemberId;
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
-};
+use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -17,7 +14,7 @@ use super::{
     frame::{self, CONGESTED, Frames, OVERFLOWING, UNASKED},
     handshake,
 };
-use crate::{codec, env::Socket};
+use crate::{admission::Admission, codec, env::Socket};
 
 /// Unanswered calls hold a permit each, and one more for every `PERMIT_BYTES` of their length.
 const PERMITS: usize = 1 << 16;
@@ -57,7 +54,8 @@ impl Inbound {
 
     /// Hands each call to `handle`, in order, until the link breaks.
     pub(crate) async fn serve<C: Call>(self, mut handle: impl FnMut(C, Caller<C>)) -> io::Result<()> {
-        let (permits, awaited) = (Arc::new(Semaphore::new(PERMITS)), Arc::<Mutex<BTreeSet<u64>>>::default());
+        let [permits, line] = [(); 2].map(|()| Arc::new(Semaphore::new(PERMITS)));
+        let awaited = Arc::<Mutex<BTreeSet<u64>>>::default();
         let read = async |mut frames: Frames, pusher: Pusher| {
             loop {
                 let (number, body) = frames.next().await?;
@@ -65,21 +63,21 @@ impl Inbound {
                     awaited.lock().remove(&number);
                     continue;
                 }
-                let mut permit = None;
+                let mut admission = Admission::default();
                 if number != UNASKED {
                     let weight = 1 + body.len() / PERMIT_BYTES;
                     if pusher.0.backlog() > CONGESTED || permits.available_permits() < weight {
                         frames.line.write_until(timeout(STALL, pusher.0.room(CONGESTED))).await??;
                         let _ = frames.line.write_until(permits.acquire_many(weight as u32)).await?;
                     }
-                    permit = permits.clone().try_acquire_many_owned(weight as u32).ok();
+                    admission = Admission::new(&permits, &line, weight as u32);
                 }
                 let caller = Caller {
                     pusher: pusher.clone(),
                     number,
                     awaited: awaited.clone(),
                     is_watched: false,
-                    _permit: permit,
+                    admission,
                     call: PhantomData,
                 };
                 handle(codec::decode(&body)?, caller);
@@ -130,7 +128,7 @@ pub(crate) struct Caller<C> {
     /// The link's watched calls that have been neither answered nor given up.
     awaited: Arc<Mutex<BTreeSet<u64>>>,
     is_watched: bool,
-    _permit: Option<OwnedSemaphorePermit>,
+    pub(crate) admission: Admission,
     call: PhantomData<fn(C)>,
 }
 

@@ -24,6 +24,7 @@ impl Partitions {
     pub(super) fn start_chores(self: &Arc<Self>) {
         self.read_wall_clock();
         self.host.spawn(self.clone().keep_flushing());
+        self.host.spawn(self.clone().keep_reporting());
         self.host.spawn(self.clone().keep_compacting());
         self.host.spawn(self.clone().follow_table());
         self.host.spawn(self.clone().keep_time());

@@ -6,8 +6,9 @@ use filbert_protocol::PartitionId;
 use futures_util::FutureExt;
 use tokio::time::timeout;
 
-use super::{Partitions, message::DiskState, saving::Saving};
+use super::{Partitions, saving::Saving};
 use crate::{
+    cluster::DiskState,
     env::Turn,
     structures::{Effect, next_part},
 };

@@ -5,10 +5,10 @@ use filbert_protocol::MemberId;
 use super::{
     Output,
     contents::{Contents, Incoming, Reuse},
-    message::{Chunk, DiskState, Message, Probe, Standing, Write},
+    message::{Chunk, Message, Probe, Standing, Write},
     replica::Conditions,
 };
-use crate::cluster::{Epoch, Position, Seat};
+use crate::cluster::{DiskState, Epoch, Position, Seat};
 
 pub(super) struct Follower {
     pub(super) epoch: Epoch,

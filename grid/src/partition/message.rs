@@ -6,7 +6,7 @@ use filbert_protocol::PartitionId;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cluster::{Epoch, Position, Seat, Sequence},
+    cluster::{DiskState, Epoch, Position, Seat, Sequence},
     link::{Call, Lane},
     structures::Effect,
 };
@@ -48,16 +48,6 @@ pub(super) struct Standing {
     /// If not, the copy came from disk, and no log can bring it up to date.
     pub(super) is_exact: bool,
     pub(super) disk: DiskState,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum DiskState {
-    #[default]
-    Sound,
-    /// It has room only for the writes that are under way, or has just failed to take one.
-    Full,
-    /// It has taken nothing for a while.
-    Failing,
 }
 
 #[derive(Serialize, Deserialize)]

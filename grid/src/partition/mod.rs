@@ -34,7 +34,7 @@ use std::{
 };
 
 use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result, Structure};
-use message::{DiskState, Envelope, Message};
+use message::{Envelope, Message};
 use parking_lot::Mutex;
 use record::Record;
 use replica::{Conditions, Replica};
@@ -44,7 +44,7 @@ use tokio::sync::{Notify, oneshot};
 use uuid::Uuid;
 
 use crate::{
-    cluster::{Cluster, Holding},
+    cluster::{Cluster, DiskState, Holding},
     env::Host,
     events::{Events, Mark},
     link::{Inbound, Links},
@@ -63,6 +63,11 @@ pub(crate) trait Responder: Send {
 
     /// Whether the reply can no longer reach anyone.
     fn is_gone(&self) -> bool;
+
+    /// Asked before the request gets in line.
+    fn may_wait(&mut self) -> bool {
+        true
+    }
 }
 
 impl Responder for oneshot::Sender<Result<Reply>> {

@@ -12,11 +12,11 @@ mod expiry;
 mod exports;
 mod waiters;
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, fmt::Display, sync::Arc, time::Duration};
 
 use backup::{Backup, Stream};
 use exports::Exports;
-use filbert_protocol::{BackupOp, Error, PartitionId, Reply, Request, Result, Structure};
+use filbert_protocol::{BackupOp, Error, PartitionId, Reply, Request, Result, Structure, UpkeepOp};
 use tokio::sync::oneshot;
 use waiters::Waiter;
 
@@ -24,11 +24,11 @@ use super::{
     Executed, Inspected, Output, Responder,
     contents::Contents,
     log::Log,
-    message::{DiskState, Probe, Standing, Write},
+    message::{Probe, Standing, Write},
     replica::Conditions,
 };
 use crate::{
-    cluster::{Amendment, Assignment, Epoch, Position, Seat, Sequence},
+    cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, Sequence},
     env::Moment,
     events::Mark,
     persistence::Mode,
@@ -152,7 +152,10 @@ impl Primary {
             Err(refusal) => return Executed::Now(Err(refusal)),
         };
         if plan.blocked && !wait.is_zero() {
-            return self.enqueue((request, wait), responder, conditions.now);
+            return self.enqueue((request, wait), responder, conditions.now, out);
+        }
+        if let Request::Upkeep(_, UpkeepOp::Destroy { structure }) = request {
+            self.dismiss_waiters_of(structure, out);
         }
         // That a key is locked only tells the router to wait for it, so it need not be committed.
         if plan.effects.is_empty()
@@ -235,11 +238,13 @@ impl Primary {
     }
 
     fn check_room(&self, mode: Mode, conditions: Conditions) -> Result<()> {
-        let is_full = |backup: &Backup| backup.disk != DiskState::Sound && backup.holds_back().is_some();
-        if mode != Mode::None && (conditions.disk != DiskState::Sound || self.backups.iter().any(is_full)) {
-            return Err(self.disk_trouble());
+        let is_full = |backup: &&Backup| backup.disk != DiskState::Sound && backup.holds_back().is_some();
+        match self.backups.iter().find(is_full) {
+            _ if mode == Mode::None => Ok(()),
+            Some(backup) => Err(self.disk_trouble(format_args!("member {}", backup.seat.session.member))),
+            None if conditions.disk == DiskState::Sound => Ok(()),
+            None => Err(self.disk_trouble("its primary")),
         }
-        Ok(())
     }
 
     fn carry_out(
@@ -399,7 +404,7 @@ impl Primary {
             (self.stopped, self.resigns) = (true, true);
         }
         if self.resigns || contents.trail.holds_back().is_some() {
-            self.abandon(&self.disk_trouble(), out);
+            self.abandon(&self.disk_trouble("its primary"), out);
         }
     }
 
@@ -450,9 +455,11 @@ impl Primary {
         Error::unavailable(format!("partition {} is being handed over", self.partition))
     }
 
-    fn disk_trouble(&self) -> Error {
+    fn disk_trouble(&self, whose: impl Display) -> Error {
         let partition = self.partition;
-        Error::unavailable(format!("a disk that holds partition {partition} is full or failing; see `filbert status`"))
+        Error::unavailable(format!(
+            "partition {partition}: the disk of {whose} is full or failing; see `filbert status`"
+        ))
     }
 
     fn overloaded(&self) -> Error {

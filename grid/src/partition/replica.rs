@@ -8,11 +8,11 @@ use super::{
     Executed, Inspected, Output, Responder,
     contents::{Contents, Reuse},
     follower::Follower,
-    message::{Chunk, DiskState, Message},
+    message::{Chunk, Message},
     primary::Primary,
 };
 use crate::{
-    cluster::{Amendment, Assignment, Position, Seat, SessionId},
+    cluster::{Amendment, Assignment, DiskState, Position, Seat, SessionId},
     env::Moment,
     events::Mark,
     persistence::Policy,

@@ -10,17 +10,18 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Partitions, contents::Contents, message::DiskState, record::Recovery};
+use super::{Partitions, contents::Contents, record::Recovery};
 use crate::{
-    cluster::Fidelity,
+    cluster::{Command, DiskState, Fidelity, SessionId},
     env::{DataDir, Host},
-    journal::{Journal, Written},
+    journal::{Extent, Journal, Written},
 };
 
 /// With this much unwritten, writes wait for the disk even if their mode does not ask for that.
 const MAX_BACKLOG: usize = 8 << 20;
 /// A disk that takes nothing for this long loses its partitions to their other copies.
 const FAILING_AFTER: Duration = Duration::from_secs(5);
+const REPORT_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
@@ -50,14 +51,20 @@ pub(super) struct Usage {
     /// None until something persists.
     pub(super) segments: usize,
     pub(super) flushes: u64,
+    extent: Option<Extent>,
     trouble: Option<String>,
 }
 
 impl Saving {
-    /// Reads the journal, and changes nothing in it.
-    pub(crate) async fn open(host: &Host, directory: Arc<dyn DataDir>, settings: JournalSettings) -> io::Result<Self> {
+    /// Reads the journal, which is `known` to have got so far.
+    pub(crate) async fn open(
+        host: &Host,
+        directory: Arc<dyn DataDir>,
+        settings: JournalSettings,
+        (known, is_wanted): (Option<Extent>, bool),
+    ) -> io::Result<Self> {
         let (began, recovery) = (host.now(), Recovery::new(host.now(), host.wall()));
-        let (journal, recovery) = Journal::open(host, directory, settings.slack, recovery).await?;
+        let (journal, recovery) = Journal::open(host, directory, (known, settings.slack), recovery).await?;
         let found = recovery.map(|recovery| Vec::from_iter(recovery.into_contents()));
         let is_damaged = |(_, copy): &(_, &Contents)| copy.holding().fidelity == Fidelity::Damaged;
         let damaged = PartitionId::all().zip(found.iter().flatten()).filter(is_damaged);
@@ -67,32 +74,17 @@ impl Saving {
         }
         found.iter().for_each(|_| tracing::info!(took = ?(host.now() - began), "read the journal"));
         let (state, usage, flush_wanted, base_wanted, flushed) = Default::default();
-        let damaged = damaged.len() as u32;
-        Ok(Self {
-            journal,
-            settings,
-            state,
-            usage,
-            flush_wanted,
-            base_wanted,
-            flushed,
-            found: Mutex::new(found),
-            damaged,
-        })
-    }
-
-    pub(crate) fn has_files(&self) -> bool {
-        self.found.lock().is_some()
+        let (damaged, has_files, found) = (damaged.len() as u32, found.is_some(), Mutex::new(found));
+        let saving = Self { journal, settings, state, usage, flush_wanted, base_wanted, flushed, found, damaged };
+        // What was read is synced before anything depends on it. An empty journal can later show that nothing is lost.
+        if has_files || is_wanted {
+            saving.note(&saving.journal.flush().await?);
+        }
+        Ok(saving)
     }
 
     pub(super) fn take_found(&self) -> Option<Vec<Contents>> {
         self.found.lock().take()
-    }
-
-    /// Syncs what was read, before anything depends on it. If there is no file it makes one, with which the
-    /// member can later show that it lacks nothing.
-    pub(crate) async fn begin(&self) -> io::Result<()> {
-        self.journal.flush().await.map(|written| self.note(&written))
     }
 
     /// Tries until it succeeds.
@@ -118,11 +110,12 @@ impl Saving {
         }
     }
 
-    fn note(&self, Written { shortage, bytes, segments, .. }: &Written) {
+    fn note(&self, Written { shortage, bytes, segments, extent, .. }: &Written) {
         let state = if shortage.is_some() { DiskState::Full } else { DiskState::Sound };
         self.report(state, shortage.as_ref().map(io::Error::to_string));
         let usage = &mut *self.usage.lock();
         (usage.bytes, usage.segments, usage.flushes) = (*bytes, *segments, usage.flushes + 1);
+        usage.extent = *extent;
     }
 
     fn report(&self, state: DiskState, trouble: Option<String>) {
@@ -152,6 +145,22 @@ impl Partitions {
         }
     }
 
+    /// Tells the control file how far the journal has got, and the cluster how the disk is.
+    pub(super) async fn keep_reporting(self: Arc<Self>) {
+        let Some(saving) = &self.saving else { return };
+        loop {
+            let (state, disk, extent) = (self.cluster.state(), saving.state.load(), saving.usage.lock().extent);
+            let is_news = |session: &SessionId| state.session_of(session.member).is_some_and(|it| it.disk != disk);
+            if let Some(session) = self.cluster.session_in(&state).filter(is_news) {
+                let _ = self.cluster.propose(Command::Disk(session, disk)).await;
+            }
+            if let Some(extent) = extent.filter(|_| disk == DiskState::Sound) {
+                self.cluster.note_journal(extent).await;
+            }
+            sleep(REPORT_EVERY).await;
+        }
+    }
+
     /// Has batches written, one after another, until `is_done`.
     pub(super) async fn flush_until(&self, is_done: impl Fn() -> bool) {
         let Some(saving) = &self.saving else { return };
@@ -175,8 +184,13 @@ impl Partitions {
     /// Writes what is left and seals it, once the member's tasks have ended.
     pub(crate) async fn finish_journal(&self) -> io::Result<()> {
         let Some(Saving { journal, usage, .. }) = &self.saving else { return Ok(()) };
-        if journal.backlog() > 0 || usage.lock().segments > 0 {
-            while !journal.flush().await?.records.is_empty() || journal.backlog() > 0 {}
+        let mut is_due = journal.backlog() > 0 || usage.lock().segments > 0;
+        while is_due {
+            let Written { records, extent, .. } = journal.flush().await?;
+            is_due = !records.is_empty() || journal.backlog() > 0;
+            if let Some(extent) = extent.filter(|_| !is_due) {
+                self.cluster.note_journal(extent).await;
+            }
         }
         Ok(())
     }

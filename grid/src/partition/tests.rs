@@ -4,7 +4,7 @@ mod persistence;
 
 use std::{collections::VecDeque, time::Duration};
 
-use filbert_protocol::{Change, ErrorKind, Holder, LockOp, MapOp, QueueOp, Thread};
+use filbert_protocol::{Change, ErrorKind, Holder, LockOp, MapOp, QueueOp, Thread, UpkeepOp};
 use uuid::Uuid;
 
 use super::{message::Chunk, replica::Terms, *};
@@ -371,4 +371,14 @@ fn one_take_lets_in_a_waiting_offer_and_skips_a_caller_who_has_gone() {
     story.deliver();
     assert_eq!(taken.each_mut().map(|reply| reply.try_recv().ok()), [value("a"), value("c")]);
     assert_eq!(last.try_recv(), Ok(Ok(Reply::Flag(true))));
+}
+
+#[test]
+fn to_destroy_a_queue_ends_the_takes_on_it_alone() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    let take = |name: &str| Request::Queue(name.into(), QueueOp::Poll { wait: Duration::from_secs(9) });
+    let [ended, other] = ["q", "other"].map(|name| story.ask(0, take(name)));
+    let structure = Structure { kind: filbert_protocol::Kind::Queue, name: "q".into() };
+    drop(story.ask(0, Request::Upkeep(PartitionId::of_text("k"), UpkeepOp::Destroy { structure })));
+    assert_eq!((failure(ended), other.is_empty()), (ErrorKind::Destroyed, true));
 }

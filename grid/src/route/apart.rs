@@ -8,7 +8,7 @@ use filbert_protocol::{
 use futures_util::future::join_all;
 
 use super::{Router, spread};
-use crate::env::Turn;
+use crate::{admission::Admission, env::Turn};
 
 impl Router {
     pub(super) async fn run_apart(&self, request: Request, patience: Duration) -> Result<Reply> {
@@ -47,7 +47,7 @@ impl Router {
         let (mut turn, mut begun) = (Turn::begin(&self.host), Vec::with_capacity(parts.len()));
         for (partition, part) in parts {
             let first = self.attempt(partition, &part, Duration::ZERO);
-            begun.push(self.finish(partition, part, first, patience.into()));
+            begun.push(self.finish(partition, part, first, (patience.into(), Admission::default())));
             turn.end_if_long().await;
         }
         join_all(begun).await

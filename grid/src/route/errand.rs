@@ -97,6 +97,10 @@ impl Responder for Caller<Errand<'static>> {
     fn is_gone(&self) -> bool {
         Caller::is_gone(self)
     }
+
+    fn may_wait(&mut self) -> bool {
+        self.admission.may_wait()
+    }
 }
 
 fn answer(caller: Caller<Errand<'static>>, outcome: Result<Outcome>) {

@@ -22,6 +22,7 @@ use tokio::{
 };
 
 use crate::{
+    admission::Admission,
     catalog::Catalogs,
     cluster::Cluster,
     env::Host,
@@ -84,7 +85,7 @@ impl Router {
         };
         match self.attempt(partition, &request, request.wait()) {
             Attempt::Done(Ok(reply)) if !matches!(reply, Reply::KeyIsLocked) => Answer::now(Ok(reply)),
-            first => Answer::later(self.finish(partition, request, first, patience.into())),
+            first => Answer::later(self.finish(partition, request, first, (patience.into(), Admission::default()))),
         }
     }
 
@@ -94,23 +95,33 @@ impl Router {
         (partition, request): (Option<PartitionId>, Request),
         patience: Patience,
         responder: impl FnOnce() -> Box<dyn Responder>,
+        admit: impl FnOnce() -> Admission,
     ) -> Submitted {
         let Some(partition) = partition else {
-            let router = self.clone();
-            return Submitted::Unfinished(Box::pin(async move { router.run_apart(request, patience.retry).await }));
+            let (router, admission) = (self.clone(), admit());
+            return Submitted::Unfinished(Box::pin(async move {
+                let _admission = admission;
+                router.run_apart(request, patience.retry).await
+            }));
         };
-        let first = match request.wait() {
+        let (first, admission) = match request.wait() {
             Duration::ZERO => match self.partitions.execute(partition, (&request, Duration::ZERO), responder) {
                 Executed::Now(Ok(reply)) if !matches!(reply, Reply::KeyIsLocked) => return Submitted::Done(reply),
                 Executed::Later => return Submitted::Underway,
-                Executed::Now(result) => Attempt::Done(result),
-                Executed::Elsewhere(primary) => Attempt::Elsewhere(primary),
+                Executed::Now(result) => (Attempt::Done(result), admit()),
+                Executed::Elsewhere(primary) => (Attempt::Elsewhere(primary), admit()),
             },
             // It may outlast its primary, and is then ours to send again: clients give up after two minutes.
-            wait => self.attempt(partition, &request, wait),
+            wait => {
+                let mut admission = admit();
+                let wait = if admission.may_wait() { wait } else { Duration::ZERO };
+                (self.attempt(partition, &request, wait), admission)
+            }
         };
         let router = self.clone();
-        Submitted::Unfinished(Box::pin(async move { router.finish(partition, request, first, patience).await }))
+        Submitted::Unfinished(Box::pin(
+            async move { router.finish(partition, request, first, (patience, admission)).await },
+        ))
     }
 
     fn attempt(&self, partition: PartitionId, request: &Request, wait: Duration) -> Attempt {
@@ -135,9 +146,11 @@ impl Router {
         partition: PartitionId,
         request: Request,
         mut attempt: Attempt,
-        patience: Patience,
+        (patience, mut admission): (Patience, Admission),
     ) -> Result<Reply> {
-        let (began, mut wait) = (Instant::now(), request.wait());
+        // With no room to wait it is tried all the same, since it may be what the others wait for.
+        let is_turned_away = !request.wait().is_zero() && !admission.is_in_line();
+        let (began, mut wait) = (Instant::now(), if is_turned_away { Duration::ZERO } else { request.wait() });
         let (mut retry, mut wait_ends) = (Retry::new(&request, began + wait + patience.retry), began + wait);
         loop {
             let result = match attempt {
@@ -153,6 +166,8 @@ impl Router {
                 Attempt::Waiting(reply) => confirmed(reply, wait).await,
             };
             match result {
+                Ok(reply) if is_turned_away && reply.is_of_a_vain_wait() => return Err(retry.conclude(no_room())),
+                Ok(Reply::KeyIsLocked) if !admission.may_wait() => return Err(no_room()),
                 Ok(Reply::KeyIsLocked) if began.elapsed() < patience.key => {
                     wait_ends = began + patience.key;
                     retry.extend(wait_ends + patience.retry);
@@ -181,6 +196,10 @@ async fn confirmed(reply: oneshot::Receiver<Result<Reply>>, wait: Duration) -> R
         Ok(Ok(result)) => result,
         _ => Err(Error::outcome_unknown("the backups did not answer in time")),
     }
+}
+
+fn no_room() -> Error {
+    Error::unavailable("too many of this connection's requests are waiting")
 }
 
 fn stopped() -> Error {

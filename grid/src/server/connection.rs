@@ -34,6 +34,7 @@ use super::{
     listener::{Listener, TOO_SLOW},
 };
 use crate::{
+    admission::Admission,
     env::{Host, Socket},
     events::sieved,
     partition::{BATCH, Responder},
@@ -60,6 +61,8 @@ struct Connection {
     scope: Host,
     outbox: Arc<Outbox>,
     permits: Arc<Semaphore>,
+    /// As many again, for the requests that wait for other callers.
+    line: Arc<Semaphore>,
     client: Credentials,
     /// Each one's tasks stop when it is removed.
     subscriptions: Mutex<BTreeMap<Uuid, DropGuard>>,
@@ -86,6 +89,7 @@ pub(super) async fn serve(server: &Arc<Server>, socket: Box<dyn Socket>) -> Resu
         scope,
         outbox,
         permits: Arc::new(Semaphore::new(PERMITS)),
+        line: Arc::new(Semaphore::new(PERMITS)),
         client,
         waits: Mutex::default(),
         subscriptions: Mutex::default(),
@@ -157,22 +161,21 @@ impl Connection {
 
     fn run(self: &Arc<Self>, request: Request, partition: Option<PartitionId>, to: ReplyTo, weight: usize) {
         let (read, may_be_cancelled) = (request.is_read(), self.client.extensions && !request.wait().is_zero());
-        let asker = || {
-            let _permit = self.permits.clone().try_acquire_many_owned(weight as u32).ok();
-            Box::new(Asker { outbox: self.outbox.clone(), to, read, _permit })
-        };
+        let asker = |_permit| Box::new(Asker { outbox: self.outbox.clone(), to, read, _permit });
+        let responder = || asker(self.permits.clone().try_acquire_many_owned(weight as u32).ok()) as _;
+        let admit = || Admission::new(&self.permits, &self.line, weight as u32);
         // Our SDK asks again until its own timeout. Stock clients expect a write to wait for its key.
         let patience = Patience { retry: PATIENCE, key: if self.client.extensions { PATIENCE } else { FOREVER } };
-        let mut rest = match self.server.router.submit((partition, request), patience, || asker()) {
+        let mut rest = match self.server.router.submit((partition, request), patience, responder, admit) {
             Submitted::Done(reply) => return answer(&self.outbox, to, &Ok(reply)),
             Submitted::Underway => return,
             Submitted::Unfinished(rest) => rest,
         };
         // Tasks start in any order, so a request that is forwarded leaves from here, behind the one before it.
         if let Some(result) = partition.and_then(|_| unconstrained(&mut rest).now_or_never()) {
-            return self.conclude(asker(), result);
+            return self.conclude(asker(None), result);
         }
-        let (connection, asker) = (self.clone(), asker());
+        let (connection, asker) = (self.clone(), asker(None));
         let rest = if may_be_cancelled { self.cancellable(to.correlation(), rest) } else { rest };
         // A write to many partitions is not left half done just because its client has gone.
         let scope = if partition.is_some() || read { &self.scope } else { &self.server.router.host };

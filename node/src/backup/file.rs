@@ -50,6 +50,7 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) fn create(path: &Path) -> Result<Self> {
         ensure!(path.metadata().map_or(true, |old| old.is_file()), "it is not a plain file");
+        ensure!(folder_of(path).is_dir(), "there is no such folder");
         let mut file = BufWriter::new(NamedTempFile::with_prefix_in(".filbert-backup-", folder_of(path))?);
         file.write_all(MAGIC)?;
         file.write_all(&FORMAT.to_le_bytes())?;

@@ -7,6 +7,7 @@ mod embedding;
 mod queries;
 mod stores;
 mod structures;
+mod waiting;
 
 use std::time::Duration;
 

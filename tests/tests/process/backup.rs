@@ -69,5 +69,6 @@ fn a_copy_keeps_lifetimes_and_leaves_other_entries() {
     assert_eq!(to.run(&["map", "size", "map"]).success(), "302\n");
     let view = with_client(&to.address(), async |client| client.map::<u8, u8>("timed").view(&1).await);
     assert!(view.unwrap().ttl.is_some_and(|left| left < Duration::from_secs(600)));
+    to.run(&["copy", "map", "--to", &to.address()]).fails_with("the same cluster");
     to.run(&["copy", "map", "--to", &from.address(), "--to-cluster-name", "other"]).fails_with("the destination");
 }

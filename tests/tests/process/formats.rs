@@ -64,6 +64,7 @@ fn what_this_build_stores_opens_whole_and_a_newer_format_is_refused_untouched() 
     let before = contents();
     serve().fails_with("it has format 2, and this build reads up to 1");
     assert!(contents() == before);
+    copy_files(format!("{fixture}/data"), &member.data_dir);
     fs::remove_file(Path::new(&member.data_dir).join("control.redb")).unwrap();
     serve().fails_with("it has a journal but no control.redb");
     let newer = lab.file("newer", raise_format(&Path::new(&fixture).join("backup"), 10));

@@ -16,7 +16,7 @@ pub(in crate::cluster) fn profile(member: u64) -> Profile {
         lease: Duration::from_secs(2),
         backups: 1,
         reset_on_loss: false,
-        persistence: Rules::default(),
+        persistence: None,
         rebalance_delay: Duration::ZERO,
         abilities: Abilities::without(&[]),
     }
@@ -175,7 +175,7 @@ fn a_restored_directory_or_a_removed_member_is_disowned() {
 }
 
 fn persistent(default: Mode) -> impl Fn(u64) -> Profile + Copy {
-    move |member| Profile { persistence: Rules { default, ..Rules::default() }, ..profile(member) }
+    move |member| Profile { persistence: Some(Rules { default, ..Rules::default() }), ..profile(member) }
 }
 
 fn partitions_of(holdings: &[(PartitionId, Holding)]) -> Vec<PartitionId> {
@@ -300,4 +300,38 @@ fn a_feature_is_used_only_while_all_have_it_and_one_that_is_relied_on_keeps_olde
     }
     assert_eq!(Vec::from_iter(state.members.keys().map(|member| member.0)), [1, 2, 4]);
     assert!(!state.has(Feature::Differences));
+}
+
+#[test]
+fn persistence_ends_only_when_a_member_says_so() {
+    let mut state = ClusterState::of(1);
+    state.start(2, 1, persistent(Mode::Sync)(2));
+    state.expire(&[1, 2]);
+    state.apply(Command::Retire(MemberId(2)), TERM);
+    state.start(1, 2, profile(1));
+    assert!(state.policy().is_total());
+    state.start(3, 1, persistent(Mode::None)(3));
+    assert!(state.policy().is_empty());
+}
+
+#[test]
+fn a_revived_partition_goes_on_above_its_copy_even_if_the_table_is_older() {
+    let profile = persistent(Mode::Sync);
+    let mut state = ClusterState::all(1, profile);
+    let mut held = state.holdings(1, 5, Fidelity::Complete);
+    held.iter_mut().for_each(|(_, holding)| holding.position.epoch = Epoch(9));
+    state.expire(&[1]);
+    state.start_with(1, 2, profile(1), held);
+    assert!(state.table.iter().all(|row| row.epoch == Epoch(10)));
+}
+
+#[test]
+fn a_member_whose_disk_is_failing_has_no_partitions_until_it_is_sound() {
+    let mut state = ClusterState::all(3, persistent(Mode::Sync));
+    let held = [DiskState::Full, DiskState::Failing, DiskState::Sound].map(|disk| {
+        state.apply(Command::Disk(state.id(1), disk), TERM);
+        state.settle();
+        state.holdings(1, 1, Fidelity::Exact).len() / 10
+    });
+    assert_eq!(held, [18, 0, 18]);
 }

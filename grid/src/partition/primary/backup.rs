@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use crate::{
-    cluster::{Position, Seat, Sequence},
+    cluster::{DiskState, Position, Seat, Sequence},
     env::Moment,
     partition::{
         Output,
         log::Log,
-        message::{DiskState, Message, Probe, Standing, Write},
+        message::{Message, Probe, Standing, Write},
         replica::Conditions,
     },
 };

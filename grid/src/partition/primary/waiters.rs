@@ -1,8 +1,8 @@
 //! The line of requests that wait for another caller's write.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
-use filbert_protocol::{Error, Kind, LockOp, Name, Request};
+use filbert_protocol::{Error, ErrorKind, Kind, LockOp, Name, Request, Structure};
 
 use super::Primary;
 use crate::{
@@ -26,17 +26,25 @@ impl Primary {
         (request, wait): (&Request, Duration),
         responder: impl FnOnce() -> Box<dyn Responder>,
         now: Moment,
+        out: &mut Vec<Output>,
     ) -> Executed {
-        if self.waiters.len() >= MAX_WAITERS {
-            return Executed::Now(Err(self.overloaded()));
+        let mut responder = responder();
+        if self.waiters.len() < MAX_WAITERS && responder.may_wait() {
+            self.waiters.push_back(Waiter { request: request.clone(), responder, since: now, deadline: now + wait });
+        } else {
+            out.push(Output::Respond(responder, Err(self.overloaded())));
         }
-        self.waiters.push_back(Waiter {
-            request: request.clone(),
-            responder: responder(),
-            since: now,
-            deadline: now + wait,
-        });
         Executed::Later
+    }
+
+    /// As in Hazelcast, those who wait for a queue or a ringbuffer hear that it is destroyed.
+    pub(super) fn dismiss_waiters_of(&mut self, destroyed: &Structure, out: &mut Vec<Output>) {
+        let Structure { kind: kind @ (Kind::Queue | Kind::Ringbuffer), name } = destroyed else { return };
+        let (dismissed, others): (VecDeque<_>, _) =
+            self.waiters.drain(..).partition(|waiter| waiter.request.structure() == Some((*kind, name)));
+        self.waiters = others;
+        let why = Error::new(ErrorKind::Destroyed, format!("{destroyed} has been destroyed"));
+        out.extend(dismissed.into_iter().map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
     }
 
     /// Tries those who wait for the structure that has `changed`, or everyone. One's write can let in
