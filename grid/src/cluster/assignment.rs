@@ -195,7 +195,7 @@ impl Assignment {
         }
     }
 
-    /// Goes on from this session's copy, though that was not in sync.
+    /// Goes on from the copy that `session` offers, though that was not in sync.
     pub(super) fn revive(&mut self, session: SessionId, now: Revision) {
         // The copy's epoch is the later one if an older control file has been put back.
         self.epoch = self.holding_of(session).map_or(self.epoch, |holding| holding.position.epoch.max(self.epoch));

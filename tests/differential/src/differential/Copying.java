@@ -20,7 +20,8 @@ final class Copying {
     static void check(Grid hazelcast, Grid filbert, FilbertCluster command) {
         String address = hazelcast.cluster().address();
         String name = hazelcast.cluster().name();
-        check("in", hazelcast, filbert, () -> command.run("copy", "in", "--from", address, "--from-cluster-name", name));
+        check("in", hazelcast, filbert,
+                () -> command.run("copy", "in", "--from", address, "--from-cluster-name", name));
         check("out", filbert, hazelcast, () -> command.run("copy", "out", "--to", address, "--to-cluster-name", name));
         System.out.println("filbert copy: both ways");
     }
