@@ -117,6 +117,11 @@ impl Client {
         Catalog::new(self.named(name))
     }
 
+    /// The settings, most of which can be changed while the cluster runs.
+    pub fn settings(&self) -> Settings {
+        Settings { backend: self.backend.clone(), member: None }
+    }
+
     /// The cluster's health. A member that is cut off answers too, and says that it is.
     pub async fn status(&self) -> Result<Status> {
         self.admin(AdminOp::Status).await

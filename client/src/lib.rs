@@ -36,12 +36,12 @@ pub use client::Client;
 pub use encoding::Value;
 pub use filbert_protocol::{
     CatalogStatus, Error, ErrorKind, FencingToken, Imported, JournalStatus, MemberId, MemberStatus, PartitionCounts,
-    Receipt, Result, Status,
+    Receipt, Result, Setting, Source, Status,
 };
 pub use handles::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, Conflict, CountDownLatch, Counter, EntryView, Events,
     FencedGuard, FencedLock, IdGenerator, ItemEvent, Iter, Keep, KeyGuard, List, Lock, LockGuard, Map, MapEvent,
-    Matching, MultiMap, Permits, Queue, ReliableTopic, Ringbuffer, Semaphore, Set, Topic, Verified, Write,
+    Matching, MultiMap, Permits, Queue, ReliableTopic, Ringbuffer, Semaphore, Set, Settings, Topic, Verified, Write,
 };
 pub use remote::Options;
 

@@ -41,8 +41,10 @@ mod persistence;
 mod reconcile;
 mod route;
 mod server;
+mod settings;
 pub mod store;
 mod structures;
+mod throttle;
 
 pub use config::Config;
 pub use error::StartError;
@@ -50,7 +52,7 @@ pub use filbert_client::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, Conflict, CountDownLatch, Counter,
     EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported, ItemEvent, Iter,
     JournalStatus, Keep, KeyGuard, List, Lock, LockGuard, Map, MapEvent, Matching, MemberId, MemberStatus, MultiMap,
-    Options, PartitionCounts, Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Status,
-    Topic, Value, Verified, Write, connect, query,
+    Options, PartitionCounts, Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Setting,
+    Settings, Source, Status, Topic, Value, Verified, Write, connect, query,
 };
 pub use grid::Grid;

@@ -14,7 +14,7 @@ use tokio::{
 use crate::{
     Config, StartError,
     catalog::{Catalogs, Stores},
-    cluster::{Abilities, Cluster, ControlFile, Profile, Seeds},
+    cluster::{Cluster, ControlFile, Profile, Seeds},
     codec,
     env::{DataDir, Directory, Disk, Host, Listener, Socket},
     events::{Events, Sink, sieved},
@@ -23,6 +23,7 @@ use crate::{
     partition::{Partitions, Saving},
     route::{Clients, Router},
     server::Server,
+    throttle::Throttles,
 };
 
 const PREAMBLE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -43,6 +44,7 @@ impl Member {
     /// Nothing is written until both the port and the directory are known to be free.
     pub(crate) async fn start(config: Config) -> Result<Arc<Self>, StartError> {
         config.check().map_err(StartError::Config)?;
+        let settings = config.resolve();
         let host = Host::new(config.seams.clone()).map_err(StartError::System)?;
         let (listener, address) = listen(&host, &config).await?;
         let unusable = |error: io::Error| match (config.data_dir.clone().unwrap_or_default(), error.kind()) {
@@ -62,8 +64,12 @@ impl Member {
 
         let saving = match directory {
             Some(directory) => {
-                let (known, persists) = (control.identity().journal, config.persists());
-                Some(Saving::open(&host, directory, config.journal, (known, persists)).await.map_err(unusable)?)
+                let (known, persists) = (control.identity().journal, settings.persists());
+                Some(
+                    Saving::open(&host, directory, settings.journal_slack, (known, persists))
+                        .await
+                        .map_err(unusable)?,
+                )
             }
             None => None,
         };
@@ -79,29 +85,15 @@ impl Member {
         };
         let links = Links::new(host.clone(), card, events.receiver());
         links.update_contacts(|contacts| *contacts = identity.contacts);
-        let Config { zone, lite, lease, backups, reset_on_loss, persistence, rebalance_delay, join, expect, .. } =
-            config;
-        let abilities = Abilities::without(&config.withheld);
-        let profile = Profile {
-            address,
-            zone,
-            durable,
-            lite,
-            lease,
-            backups,
-            reset_on_loss,
-            persistence,
-            rebalance_delay,
-            abilities,
-        };
-        let cluster = Cluster::new(host.clone(), links.clone(), profile, Seeds { addresses: join, expect }, control);
+        let (profile, seeds) =
+            (Profile::new(address, durable, config.settings), Seeds { addresses: config.join, expect: config.expect });
+        let cluster = Cluster::new(host.clone(), links.clone(), profile, seeds, control);
+        let throttles = Arc::new(Throttles::new(host.clone(), cluster.watch_settings()));
         let partitions =
-            Partitions::start(host.clone(), cluster.clone(), links.clone(), events.clone(), saving, config.min_copies);
+            Partitions::start(host.clone(), cluster.clone(), links.clone(), events.clone(), saving, throttles.clone());
         let holder = partitions.clone();
         cluster.start(Arc::new(move |me| holder.holdings(me)));
-        let max_reports = config.report_leases.then_some(config.max_report_leases);
-        let catalogs =
-            Catalogs::start(host.clone(), cluster.clone(), links.clone(), events.clone(), stores, max_reports);
+        let catalogs = Catalogs::start(host.clone(), cluster.clone(), links.clone(), events.clone(), stores, throttles);
         host.spawn(events.clone().follow_members(host.clone(), cluster.clone(), links.clone(), partitions.clone()));
 
         let router = Arc::new(Router {
@@ -115,7 +107,7 @@ impl Member {
         });
         host.spawn(router.clone().free_abandoned_keys());
         let server = Server::start(router.clone(), events.clone());
-        let member = Arc::new(Self { router, events, server, disk, timeout: config.timeout });
+        let member = Arc::new(Self { router, events, server, disk, timeout: settings.timeout });
         host.spawn(member.clone().accept(listener));
         Ok(member)
     }

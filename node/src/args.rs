@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 use filbert::{Client, Options};
 
-use crate::{backup, bench, capacity, catalog, cluster, copy, demo, map, serve};
+use crate::{backup, bench, capacity, catalog, cluster, config, copy, demo, map, serve};
 
 /// Long enough for a second try, and short enough for someone at a prompt.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -37,6 +37,9 @@ pub(crate) enum Command {
     /// Repair a cluster that has lost members for good
     #[command(subcommand, arg_required_else_help = false)]
     Cluster(cluster::RepairCommand),
+    /// Show and change the settings of a running cluster
+    #[command(arg_required_else_help = false)]
+    Config(config::Flags),
     /// Read and write a map of strings
     #[command(subcommand, arg_required_else_help = false)]
     Map(map::Command),

@@ -14,6 +14,7 @@ pub mod bench;
 mod capacity;
 mod catalog;
 mod cluster;
+mod config;
 mod copy;
 mod demo;
 mod logging;
@@ -70,6 +71,7 @@ async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
         Command::Backup(flags) => backup::run(flags, &target.connect_to_owners().await?, output).await,
         Command::Restore(flags) => backup::restore(flags, &target.connect_to_owners().await?, output).await,
         Command::Copy(flags) => copy::run(flags, target, output).await,
+        Command::Config(flags) => config::run(flags, &target.connect().await?, output).await,
         Command::Status => cluster::status(&target.connect().await?, output).await,
         Command::Member(command) => cluster::member(command, &target.connect().await?, output).await,
         Command::Cluster(command) => cluster::repair(command, &target.connect().await?, output).await,

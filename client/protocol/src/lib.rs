@@ -14,6 +14,7 @@ mod partition;
 mod query;
 mod reply;
 mod request;
+mod setting;
 mod status;
 mod structure;
 mod view;
@@ -29,6 +30,7 @@ pub use query::{
 };
 pub use reply::*;
 pub use request::*;
+pub use setting::{Setting, Source};
 pub use status::{CatalogStatus, JournalStatus, MemberId, MemberStatus, PartitionCounts, Status};
 pub use structure::{Kind, Structure};
 pub use view::{MemberInfo, Owners, Versioned};

@@ -2,7 +2,7 @@ use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CatalogStatus, Data, Found, MemberId, Schema, Status, Structure, TenancyId, Ttl};
+use crate::{CatalogStatus, Data, Found, MemberId, Schema, Setting, Status, Structure, TenancyId, Ttl};
 
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +68,8 @@ pub enum Reply {
     CatalogStatus(Box<CatalogStatus>),
     /// The cluster's health.
     Status(Box<Status>),
+    /// Settings, with the values in force.
+    Settings(Vec<Setting>),
 }
 
 impl Reply {

@@ -51,6 +51,7 @@ from_reply! {
     Reply::Conflicts(conflicts) => Vec<StoredConflict> = conflicts;
     Reply::Sweep(sweep) => Sweep = sweep;
     Reply::CatalogStatus(status) => CatalogStatus = *status;
+    Reply::Settings(settings) => Vec<Setting> = settings;
     Reply::Status(status) => Status = *status;
 }
 

@@ -41,7 +41,7 @@ pub(super) enum Grant {
 
 pub(super) struct Leases {
     /// `None` if leases are off.
-    limit: Option<usize>,
+    pub(super) limit: Option<usize>,
     last_id: u64,
     /// All of these count against the limit, also reports that came without a lease.
     held: BTreeMap<Reporter, Lease>,

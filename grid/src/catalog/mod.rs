@@ -52,6 +52,7 @@ use crate::{
     env::Host,
     events::Events,
     link::{Inbound, Links},
+    throttle::Throttles,
 };
 
 const MAX_NAME_BYTES: usize = 255;
@@ -66,23 +67,25 @@ pub(crate) struct Catalogs {
     events: Arc<Events>,
     stores: Mutex<Stores>,
     leases: Arc<Mutex<Leases>>,
+    throttles: Arc<Throttles>,
     /// For the catalogs in the stores and those that the cluster names.
     keepers: RwLock<BTreeMap<Name, Arc<Keeper>>>,
 }
 
 impl Catalogs {
-    /// `max_reports` is `None` with report leases off.
     pub(crate) fn start(
         host: Host,
         cluster: Arc<Cluster>,
         links: Arc<Links>,
         events: Arc<Events>,
         mut stores: Stores,
-        max_reports: Option<usize>,
+        throttles: Arc<Throttles>,
     ) -> Arc<Self> {
-        let (names, leases) = (std::mem::take(&mut stores.names), Leases::new(max_reports, host.random()));
+        let (names, leases) =
+            (std::mem::take(&mut stores.names), Leases::new(cluster.settings().max_reports(), host.random()));
         let (stores, leases) = (Mutex::new(stores), Arc::new(Mutex::new(leases)));
-        let catalogs = Arc::new(Self { host, cluster, links, events, stores, leases, keepers: RwLock::default() });
+        let catalogs =
+            Arc::new(Self { host, cluster, links, events, stores, leases, throttles, keepers: RwLock::default() });
         names.iter().for_each(|name| drop(catalogs.enrol(name)));
         catalogs.host.spawn(catalogs.clone().follow_cluster());
         catalogs
@@ -128,8 +131,13 @@ impl Catalogs {
     fn enrol(&self, name: &Name) -> Arc<Keeper> {
         let keeper = || {
             let ledger = Ledger::new(&self.host, self.stores.lock().take(name), self.watcher(name));
-            let keeper =
-                Arc::new(Keeper::new(name.clone(), self.host.clone(), self.links.clone(), ledger, self.leases.clone()));
+            let keeper = Arc::new(Keeper::new(
+                name.clone(),
+                self.host.clone(),
+                self.links.clone(),
+                ledger,
+                (self.leases.clone(), self.throttles.clone()),
+            ));
             self.host.spawn(register(keeper.clone(), self.cluster.clone()));
             keeper
         };
@@ -161,6 +169,7 @@ impl Catalogs {
         let (mut scope, mut _stops_tasks) = self.host.scope();
         loop {
             let state = states.borrow_and_update().clone();
+            self.leases.lock().limit = self.cluster.settings().max_reports();
             let placement = self.placement(&state);
             if std::mem::replace(&mut current, placement) != placement {
                 (scope, _stops_tasks) = self.host.scope();

@@ -49,6 +49,10 @@ impl Wants {
         self.0.iter_mut().filter(|(id, _)| of_owner(id)).for_each(|(_, want)| want.asked = None);
     }
 
+    pub(super) fn has(&self, id: &Id) -> bool {
+        self.0.contains_key(id)
+    }
+
     pub(super) fn ids(&self) -> impl Iterator<Item = &Id> {
         self.0.keys()
     }

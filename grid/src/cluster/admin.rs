@@ -20,6 +20,11 @@ impl Cluster {
             AdminOp::Status => Ok(Reply::Status(Box::new(self.status()))),
             AdminOp::AcceptLoss => self.accept_loss().await.map(Reply::Count),
             AdminOp::RemoveMember { member } => self.remove_member(member).await.map(|()| Reply::Done),
+            AdminOp::Settings { member, key } => self.describe_settings(member, key.as_deref()).map(Reply::Settings),
+            AdminOp::Configure { member, is_dry_run, changes } => {
+                self.require_quorum()?;
+                self.configure(member, &changes, is_dry_run).await.map(|()| Reply::Done)
+            }
             AdminOp::Recover => self.recover().await.map(|()| Reply::Done),
         }
     }

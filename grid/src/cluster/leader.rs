@@ -47,7 +47,8 @@ impl Cluster {
         applied: Revision,
     ) -> Result<Answer, NoQuorum> {
         let term = raft.standing().leading.ok_or(NoQuorum)?;
-        let length = self.state().members.get(&session.member).map_or(Duration::ZERO, |member| member.profile.lease);
+        let length =
+            self.state().members.get(&session.member).map_or(Duration::ZERO, |member| member.profile.terms.lease);
         let grantable = {
             let mut grants = self.grants.lock();
             if !grants.enter(term) {
@@ -108,7 +109,8 @@ impl Cluster {
             sleep(CHECK_EVERY * 2).await;
             let (state, now) = (self.state(), self.host.now());
             let absent = state.members.values().filter(|member| member.session.is_none());
-            let awaited = absent.filter_map(|member| Some((member.awaited?, now + member.profile.rebalance_delay)));
+            let awaited =
+                absent.filter_map(|member| Some((member.awaited?, now + member.profile.terms.rebalance_delay)));
             deadlines = awaited.map(|(session, new)| (session, deadlines.remove(&session).unwrap_or(new))).collect();
             let overdue = deadlines.iter().find(|&(_, &deadline)| deadline <= now).map(|(&session, _)| session);
             if let Some(session) = overdue.filter(|_| raft.standing().leading.is_some()) {
@@ -138,7 +140,7 @@ impl Cluster {
         }
         let wanted = {
             let (grants, now) = (self.grants.lock(), self.host.now());
-            let length = |session: SessionId| state.members[&session.member].profile.lease;
+            let length = |session: SessionId| state.members[&session.member].profile.terms.lease;
             let wanted = voters::wanted(state, Some(me), |session| grants.is_proven(session, length(session), now));
             // Sessions lag behind the truth. A voter that has just died must not become the only one.
             let mut sessions = wanted.iter().filter_map(|&voter| state.session_of(voter));

@@ -79,7 +79,7 @@ impl Grants {
         self.grants.retain(|session, _| state.is_live(*session) || session.opened > state.revision);
         let overdue = state.sessions().filter(|(session, profile)| {
             let grant = self.grant(session.id, now);
-            grant.expiring || now - grant.heard > profile.lease
+            grant.expiring || now - grant.heard > profile.terms.lease
         });
         overdue.map(|(session, _)| session.id).collect()
     }

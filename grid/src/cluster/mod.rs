@@ -12,6 +12,7 @@
 
 mod admin;
 mod assignment;
+mod configure;
 mod definitions;
 mod discovery;
 mod features;
@@ -48,7 +49,12 @@ use parking_lot::{Mutex, RwLock};
 pub(crate) use state::{Charter, ClusterState, Command, MAX_CATALOGS, Profile, Purge, Revision, SessionId};
 use tokio::{sync::watch, time::sleep};
 
-use crate::{env::Host, journal::Extent, link::Links};
+use crate::{
+    env::Host,
+    journal::Extent,
+    link::Links,
+    settings::{Layers, Settings},
+};
 
 /// How this member looks for its cluster.
 pub(crate) struct Seeds {
@@ -69,6 +75,7 @@ pub(crate) struct Cluster {
     /// `None` while the supervisor is between two runs.
     raft: RwLock<Option<raft::Raft>>,
     state: watch::Sender<Arc<ClusterState>>,
+    settings: watch::Sender<Arc<Settings>>,
     lease: Lease,
     /// Where heartbeats and proposals go. A guess, corrected by Raft and by other members.
     leader: watch::Sender<Option<MemberId>>,
@@ -84,6 +91,7 @@ pub(crate) struct Cluster {
 impl Cluster {
     pub(crate) fn new(host: Host, links: Arc<Links>, profile: Profile, seeds: Seeds, file: ControlFile) -> Arc<Self> {
         Arc::new(Self {
+            settings: watch::Sender::new(Layers::at_start(&profile.settings).resolve().into()),
             host,
             links,
             profile,
@@ -102,6 +110,7 @@ impl Cluster {
     }
 
     pub(crate) fn start(self: &Arc<Self>, inventory: Inventory) {
+        self.host.spawn(self.clone().follow_settings());
         self.host.spawn(self.clone().supervise(inventory));
     }
 
@@ -144,7 +153,7 @@ impl Cluster {
             let state = self.state();
             // Those who agreed to found the cluster are moments away, unless one has just died.
             let founders_are_in = state.sessions().count() >= self.search.founders().len()
-                || self.host.now() - started > self.profile.lease * 3;
+                || self.host.now() - started > self.profile.terms.lease * 3;
             let serves = |session| state.table.iter().all(|assignment| !assignment.awaits_first_primary(session));
             if self.is_connected(&state)
                 && self.session_in(&state).is_some_and(serves)

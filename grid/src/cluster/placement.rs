@@ -14,7 +14,7 @@ pub(super) fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
     let staying = state.sessions().filter(|(session, _)| !session.leaving && session.disk != DiskState::Failing);
     let hosts = staying.filter(|(_, profile)| profile.can_host(&policy));
     let (sessions, zones): (Vec<_>, Vec<_>) =
-        hosts.map(|(session, profile)| (session.id, profile.zone.as_deref())).unzip();
+        hosts.map(|(session, profile)| (session.id, profile.terms.zone.as_deref())).unzip();
     let host_of = |session| sessions.iter().position(|&host| host == session);
     let (most, mut layout) =
         (state.backups() + 1, Layout { load: vec![0; sessions.len()], zones, ..Layout::default() });
@@ -150,7 +150,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cluster::{Profile, state::tests::profile};
+    use crate::cluster::state::tests::{profile, started_with};
 
     fn spread(state: &ClusterState, count: impl Fn(&Assignment, SessionId) -> bool) -> usize {
         let counts =
@@ -180,7 +180,8 @@ mod tests {
             zones in 0..4_u64,
             steps in prop::collection::vec(2..8_u64, 1..8),
         ) {
-            let profile = |member: u64| Profile { backups, zone: (zones > 0).then(|| (member % zones).to_string()), ..profile(member) };
+            let zone = |member: u64| member.checked_rem(zones).map(|zone| zone.to_string()).unwrap_or_default();
+            let profile = |member| started_with(member, &[("backups", &backups.to_string()), ("zone", &zone(member))]);
             let mut state = ClusterState::default();
             state.start(1, 1, profile(1));
             for (count, member) in (1..).zip(steps) {
@@ -190,7 +191,7 @@ mod tests {
                 }
                 state.apply(crate::cluster::Command::AcceptLoss, 1);
                 state.settle();
-                let zone = |session: &SessionId| state.members[&session.member].profile.zone.clone().ok_or(*session);
+                let zone = |session: &SessionId| state.members[&session.member].profile.terms.zone.clone().ok_or(*session);
                 let all_zones = BTreeSet::from_iter(state.sessions().map(|(session, _)| zone(&session.id))).len();
                 let copies = state.sessions().count().min(usize::from(backups) + 1);
                 for row in &state.table {

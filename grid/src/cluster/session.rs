@@ -25,7 +25,7 @@ impl Cluster {
         while !self.is_leaving() {
             let Card { member, start, .. } = self.links.card();
             let open = Call::Open { member, start, profile: self.profile.clone(), holdings: inventory(member) };
-            let answer = self.ask_leader(open, self.profile.lease).await;
+            let answer = self.ask_leader(open, self.profile.terms.lease).await;
             if let Answer::Refused(why) = &answer
                 && self.objection.lock().replace(why.clone()).is_none()
             {
@@ -47,7 +47,7 @@ impl Cluster {
 
     /// Renews the lease until the session has ended.
     async fn heartbeat(&self, session: SessionId) {
-        let length = self.profile.lease;
+        let length = self.profile.terms.lease;
         loop {
             let (asked, applied) = (self.host.now(), self.state().revision);
             match self.ask_leader(Call::Heartbeat { session, applied }, length / 2).await {
@@ -100,7 +100,7 @@ impl Cluster {
         let Some(session) = self.session_in(&self.state()) else { return };
         self.lease.give_up();
         // If this fails, the session expires a moment later.
-        self.ask_leader(Call::Propose(Command::Close(session)), self.profile.lease).await;
+        self.ask_leader(Call::Propose(Command::Close(session)), self.profile.terms.lease).await;
     }
 }
 

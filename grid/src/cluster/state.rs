@@ -6,7 +6,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    time::Duration,
 };
 
 use filbert_protocol::{IndexSpec, MemberId, Name, PartitionId, Schema};
@@ -16,11 +15,13 @@ use serde::{Deserialize, Serialize};
 use super::{
     Abilities, DiskState, Holding, Members,
     assignment::{Amendment, Assignment, Holder},
+    configure::{Live, Terms},
 };
 use crate::{
     link::Start,
     persistence::{Policy, Rules},
     reconcile::Key,
+    settings::Layer,
 };
 
 /// Each catalog costs every keeper a few tasks, and every owner a cache.
@@ -42,16 +43,11 @@ pub(crate) struct SessionId {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Profile {
     pub(crate) address: String,
-    pub(crate) zone: Option<String>,
     pub(crate) durable: bool,
-    pub(crate) lite: bool,
-    pub(crate) lease: Duration,
-    pub(crate) backups: u8,
-    pub(crate) reset_on_loss: bool,
-    /// `None` leaves it to the others, or as it was.
-    pub(crate) persistence: Option<Rules>,
-    pub(crate) rebalance_delay: Duration,
     pub(crate) abilities: Abilities,
+    /// What it was started with.
+    pub(crate) settings: Layer,
+    pub(crate) terms: Terms,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +99,7 @@ pub(crate) struct ClusterState {
     pub(crate) schemas: Schemas,
     /// By map.
     pub(crate) indexes: BTreeMap<Name, Vec<IndexSpec>>,
+    pub(crate) live: Live,
     /// The rules that members have stated, absent ones too. The last of them outlast their members.
     pub(crate) persistence: BTreeSet<Rules>,
     pub(crate) losses_accepted: u64,
@@ -161,12 +158,14 @@ pub(crate) enum Command {
     GiveUp(SessionId),
     /// A session whose disk is failing is given no partitions.
     Disk(SessionId, DiskState),
+    /// Replaces the live settings, if these are the next version of them.
+    Configure(Live),
 }
 
 impl Profile {
     /// Any partition may get a persistent structure, so while there are any it needs a disk.
     pub(super) fn can_host(&self, policy: &Policy) -> bool {
-        !self.lite && (self.durable || policy.is_empty())
+        !self.terms.lite && (self.durable || policy.is_empty())
     }
 }
 
@@ -188,6 +187,7 @@ impl Default for ClusterState {
             catalogs: BTreeMap::new(),
             schemas: Schemas::default(),
             indexes: BTreeMap::new(),
+            live: Live::default(),
             persistence: BTreeSet::new(),
             losses_accepted: 0,
             restorations: 0,
@@ -219,7 +219,7 @@ impl ClusterState {
 
     /// The most that any live member asks for, so that the setting can change in a rolling restart.
     pub(crate) fn backups(&self) -> usize {
-        self.sessions().map(|(_, profile)| usize::from(profile.backups)).max().unwrap_or(0)
+        self.sessions().map(|(_, profile)| profile.terms.backups as usize).max().unwrap_or(0)
     }
 
     /// Whether the cluster knows a later or rival start of this member, or has removed it.
@@ -257,6 +257,7 @@ impl ClusterState {
             Command::CatchUp => {}
             Command::GiveUp(session) => self.give_up(session),
             Command::Disk(session, disk) => self.note_disk(session, disk),
+            Command::Configure(live) => self.configure(live),
         }
         // Targets from an older roster could drop a copy that is about to be needed.
         if self.placement.is_some() {
@@ -271,7 +272,7 @@ impl ClusterState {
         let (id, address) = (SessionId { member, opened: self.revision }, profile.address.clone());
         let session = Some(Session { id, leaving: false, disk: DiskState::Sound });
         self.members.insert(member, Member { profile, start, session, awaited: None });
-        self.gather_rules();
+        self.apply_settings();
         holdings.into_iter().for_each(|(partition, holding)| self.table[partition.index()].offer(id, holding));
         // The same run of a holder still has its copies. A later run, or a new member that has
         // taken over its address, shows that its memory is gone.
@@ -280,15 +281,6 @@ impl ClusterState {
         }
         self.end_losses(|holder| holder.address == address);
         self.roster_changed();
-    }
-
-    /// So no failure, removal or forgotten flag turns persistence off.
-    fn gather_rules(&mut self) {
-        let durable = self.members.values().filter(|member| member.profile.durable);
-        let stated = BTreeSet::from_iter(durable.filter_map(|member| member.profile.persistence.clone()));
-        if !stated.is_empty() {
-            self.persistence = stated;
-        }
     }
 
     fn leave(&mut self, id: SessionId) {
@@ -310,7 +302,7 @@ impl ClusterState {
     }
 
     fn keep_places_of(&mut self, session: SessionId) {
-        let expected = |member: &&mut Member| member.profile.durable && !member.profile.rebalance_delay.is_zero();
+        let expected = |member: &&mut Member| member.profile.durable && !member.profile.terms.rebalance_delay.is_zero();
         if let Some(member) = self.members.get_mut(&session.member).filter(expected)
             && self.table.iter_mut().map(|row| row.keep_place_of(session)).filter(|&kept| kept).count() > 0
         {
@@ -341,6 +333,7 @@ impl ClusterState {
                 let address = member.profile.address.clone();
                 ended.insert(session, Holder { member: session.member, start: member.start, address });
                 member.session = None;
+                self.live.members.retain(|&id, _| member.profile.durable || id != session.member);
                 self.members.extend(member.profile.durable.then_some((session.member, member)));
             }
         }
@@ -361,7 +354,7 @@ impl ClusterState {
             assignment.target = target;
         }
         self.placement = Some(self.revision);
-        if self.sessions().next().is_some() && self.sessions().all(|(_, profile)| profile.reset_on_loss) {
+        if self.sessions().next().is_some() && self.sessions().all(|(_, profile)| profile.terms.reset_on_loss) {
             self.end_losses(|_| true);
         }
     }
@@ -370,7 +363,8 @@ impl ClusterState {
         if self.session_of(member).is_none() {
             self.members.remove(&member);
             self.retired.insert(member);
-            self.gather_rules();
+            self.live.members.remove(&member);
+            self.apply_settings();
             self.end_losses(|holder| holder.member == member);
             self.roster_changed();
         }

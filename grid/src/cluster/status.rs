@@ -48,8 +48,8 @@ impl Cluster {
         document.address = self.links.contacts().remove(&member).map(|contact| contact.address).unwrap_or_default();
         let Some(known) = state.members.get(&member) else { return document };
         document.address.clone_from(&known.profile.address);
-        document.zone.clone_from(&known.profile.zone);
-        (document.durable, document.lite) = (known.profile.durable, known.profile.lite);
+        document.zone.clone_from(&known.profile.terms.zone);
+        (document.durable, document.lite) = (known.profile.durable, known.profile.terms.lite);
         document.release.clone_from(&known.profile.abilities.release);
         document.features = known.profile.abilities.features.iter().cloned().collect();
         document.awaited = known.awaited.is_some();
@@ -104,7 +104,7 @@ impl Cluster {
             let address = &member.address;
             warnings.push(format!("the copies of {address} are not made anew until its `rebalance.delay` is over"));
         }
-        if status.connected && state.sessions().all(|(_, profile)| profile.lite) {
+        if status.connected && state.sessions().all(|(_, profile)| profile.terms.lite) {
             warnings.push("every member is lite, so none can hold data".into());
         }
         warnings
@@ -129,7 +129,7 @@ fn persistence_warnings(state: &ClusterState) -> Vec<String> {
     if asked > 0 && !state.has(Feature::Persistence) {
         warnings.push("nothing persists, because some member lacks the feature `persistence`".into());
     } else if asked > 0 {
-        let in_memory = state.sessions().filter(|(_, profile)| !profile.durable && !profile.lite);
+        let in_memory = state.sessions().filter(|(_, profile)| !profile.durable && !profile.terms.lite);
         warnings
             .extend(in_memory.map(|(_, it)| format!("{} holds no partitions: it has no data directory", it.address)));
     }

@@ -31,13 +31,15 @@ impl Partitions {
         self.host.spawn(self.clone().sweep());
         self.host.spawn(self.clone().propose_amendments());
         (0..COPIERS).for_each(|_| self.host.spawn(self.clone().send_copies()));
+        self.host.spawn(self.clone().align_backups());
     }
 
     async fn follow_table(self: Arc<Self>) {
-        let mut states = self.cluster.watch();
+        let (mut states, mut settings) = (self.cluster.watch(), self.cluster.watch_settings());
         loop {
             let state = states.borrow_and_update().clone();
             let terms = Terms {
+                settings: settings.borrow_and_update().clone(),
                 session: self.cluster.session_in(&state),
                 is_leaving: state.session_of(self.cluster.me()).is_some_and(|session| session.leaving),
                 policy: self.saving.as_ref().map(|_| state.policy().into()).unwrap_or_default(),
@@ -50,7 +52,8 @@ impl Partitions {
                 });
                 turn.end_if_long().await;
             }
-            if states.changed().await.is_err() {
+            let changed = tokio::select! { biased; changed = states.changed() => changed, changed = settings.changed() => changed };
+            if changed.is_err() {
                 return;
             }
         }
@@ -101,16 +104,28 @@ impl Partitions {
     async fn send_copies(self: Arc<Self>) {
         loop {
             self.copy_wanted.notified().await;
-            for partition in PartitionId::all() {
-                while let Some(copy) =
-                    self.drive(partition, |replica, conditions, _| replica.begin_copy(conditions.now))
-                {
-                    // There may be more, and another copier is perhaps idle.
-                    self.copy_wanted.notify_one();
-                    let which = (copy.seat, copy.position);
-                    let done = self.send_copy(partition, copy).await;
-                    self.drive(partition, |replica, conditions, out| replica.end_copy(which, done, conditions, out));
-                }
+            self.send_due_copies(false).await;
+        }
+    }
+
+    /// The other copiers may all be throttled, and writes wait for an in-sync backup.
+    async fn align_backups(self: Arc<Self>) {
+        loop {
+            self.alignment_wanted.notified().await;
+            self.send_due_copies(true).await;
+        }
+    }
+
+    async fn send_due_copies(&self, only_in_sync: bool) {
+        for partition in PartitionId::all() {
+            while let Some(copy) =
+                self.drive(partition, |replica, conditions, _| replica.begin_copy(only_in_sync, conditions.now))
+            {
+                // There may be more, and another copier is perhaps idle.
+                self.copy_wanted.notify_one();
+                let which = (copy.seat, copy.position);
+                let done = self.send_copy(partition, copy).await;
+                self.drive(partition, |replica, conditions, out| replica.end_copy(which, done, conditions, out));
             }
         }
     }

@@ -10,7 +10,7 @@ use super::{Partitions, saving::Saving};
 use crate::{
     cluster::DiskState,
     env::Turn,
-    structures::{Effect, next_part},
+    structures::{Effect, PART_BYTES, Parts},
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -50,11 +50,11 @@ impl Partitions {
             let _ = timeout(LOOK_EVERY, saving.base_wanted.notified()).await;
             compactor.catch_up().await;
             let usage = saving.usage.lock().clone();
-            if usage.segments < 2 && usage.bytes <= saving.settings.slack || saving.state.load() != DiskState::Sound {
+            if usage.segments < 2 && usage.bytes <= saving.slack || saving.state.load() != DiskState::Sound {
                 continue;
             }
             let sizes = Sizes { journal: usage.bytes, live: compactor.live_bytes().await };
-            if usage.segments > 1 || sizes.call_for_compaction(last, saving.settings.slack) {
+            if usage.segments > 1 || sizes.call_for_compaction(last, saving.slack) {
                 match compactor.compact().await {
                     Ok(()) => last = Sizes { journal: compactor.kept, ..sizes },
                     Err(error) => tracing::warn!(%error, "cannot compact the journal"),
@@ -107,10 +107,10 @@ impl Compactor<'_> {
             let ((base, effects), at) = partitions.drive(partition, |replica, conditions, out| {
                 (replica.contents.begin_base(conditions, out), conditions.wall)
             });
-            let mut effects = effects.peekable();
+            let mut effects = Parts::of(effects);
             loop {
                 partitions.flush_until(|| self.saving.state.load() == DiskState::Sound).await;
-                let (part, is_last) = (next_part(&mut effects), effects.peek().is_none());
+                let (part, is_last) = (effects.next(PART_BYTES), effects.have_ended());
                 let bytes = size_of::<Effect>() + part.iter().map(Effect::size).sum::<usize>();
                 let goes_on = partitions
                     .drive(partition, |replica, _, out| replica.contents.extend_base((base, at), (part, is_last), out));

@@ -5,16 +5,23 @@
 
 use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 
-use filbert_protocol::{MemberId, PartitionId};
+use filbert_protocol::{MemberId, Name, PartitionId};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
-use super::{Partitions, contents::Reuse, difference::Hashed, message::Chunk, replica::Copy};
+use super::{
+    Partitions,
+    contents::Reuse,
+    difference::Hashed,
+    message::Chunk,
+    pacing::{LOOK_EVERY, load_of},
+    replica::Copy,
+};
 use crate::{
     cluster::{Feature, Holding},
     link::{self, Inbound, Lane},
     reconcile::{Comparison, Difference, Key, Prefix, Request, Step, Symbol},
-    structures::{Snapshot, next_part},
+    structures::{Parts, Snapshot},
 };
 
 /// How many copies a member sends at once.
@@ -32,6 +39,8 @@ pub(super) enum Call {
     Chunk(Chunk, Option<(Key, Vec<Symbol>)>),
     /// Asks for every symbol of what was compared.
     List(Key),
+    /// Asks for so many bytes of these structures to pass the follower's throttle.
+    Ration(Vec<(Name, usize)>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +65,7 @@ struct Compared {
 impl Partitions {
     /// Sends one chunk at a time, so that the follower sets the pace.
     pub(super) async fn send_copy(&self, partition: PartitionId, copy: Copy) -> bool {
-        let Copy { seat, position, taken, items, rest, follower_has_some } = copy;
+        let Copy { seat, position, taken, items, rest, follower_has_some, is_in_sync } = copy;
         let (follower, mut reuse) = (seat.session.member, None);
         let items: Snapshot = if follower_has_some && self.cluster.state().has(Feature::Differences) {
             let ours = Hashed::new(Key([self.host.secret(), self.host.secret()]), items);
@@ -70,11 +79,14 @@ impl Partitions {
         } else {
             Box::new(items.into_effects(taken))
         };
-        let mut left = (Box::new(items.chain(rest)) as Snapshot).peekable();
+        let mut left = Parts::of(Box::new(items.chain(rest)));
         for index in 0.. {
-            let began = self.host.now();
-            let effects = next_part(&mut left).into_iter().map(|effect| effect.aged(began - taken)).collect();
-            let last = left.peek().is_none();
+            let effects = left.next(self.batch_bytes(follower, is_in_sync));
+            if !is_in_sync && !self.wait_for_throttles((partition, follower), load_of(&effects)).await {
+                break;
+            }
+            let (began, last) = (self.host.now(), left.have_ended());
+            let effects = effects.into_iter().map(|effect| effect.aged(began - taken)).collect();
             let chunk = Call::Chunk(Chunk { partition, seat, position, index, last, effects }, reuse.take());
             if !matches!(self.links.call(follower, &chunk, CALL_TIMEOUT).await, Ok(Answer::Taken(true))) {
                 break;
@@ -119,6 +131,18 @@ impl Partitions {
             let find = |key| compared.iter().find(|own| own.hashed.key == key);
             let answer = match call {
                 Call::Compare(_, key, request) => find(key).map(|own| Answer::Cells(own.hashed.sketch.answer(request))),
+                Call::Ration(load) => {
+                    let (throttles, caller) = (self.throttles.clone(), caller.watched());
+                    return scope.spawn(async move {
+                        let mut passing = std::pin::pin!(throttles.receiving.pass(&load));
+                        while timeout(LOOK_EVERY, &mut passing).await.is_err() {
+                            if caller.is_gone() {
+                                return;
+                            }
+                        }
+                        caller.answer(&Answer::Taken(true));
+                    });
+                }
                 Call::List(key) => find(key).map(|own| Answer::Listed(own.hashed.symbols.clone())),
                 Call::Chunk(chunk, reuse) => {
                     let Chunk { partition, last, .. } = chunk;

@@ -15,6 +15,7 @@ mod difference;
 mod follower;
 mod log;
 mod message;
+mod pacing;
 mod primary;
 mod record;
 mod replica;
@@ -33,22 +34,24 @@ use std::{
     time::Duration,
 };
 
+use crossbeam_utils::atomic::AtomicCell;
 use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result, Structure};
 use message::{Envelope, Message};
 use parking_lot::Mutex;
 use record::Record;
 use replica::{Conditions, Replica};
-pub(crate) use saving::{JournalSettings, Saving};
+pub(crate) use saving::Saving;
 use smallvec::SmallVec;
 use tokio::sync::{Notify, oneshot};
 use uuid::Uuid;
 
 use crate::{
     cluster::{Cluster, DiskState, Holding},
-    env::Host,
+    env::{Host, Moment},
     events::{Events, Mark},
     link::{Inbound, Links},
     structures::{Depth, Lookup, Numbered, Region, Search, Structures},
+    throttle::Throttles,
 };
 
 /// New writes are refused while the unacknowledged ones of all partitions hold this much.
@@ -103,6 +106,8 @@ enum Output {
     Publish(crate::cluster::Epoch, Vec<Numbered>),
     /// There is a copy to make or an amendment to propose.
     Chore,
+    /// The copy is for an in-sync backup.
+    Alignment,
     Record(Record),
     /// Something waits for what has been recorded.
     Flush,
@@ -115,7 +120,7 @@ pub(crate) struct Partitions {
     cluster: Arc<Cluster>,
     links: Arc<Links>,
     events: Arc<Events>,
-    min_copies: usize,
+    throttles: Arc<Throttles>,
     replicas: Vec<Mutex<Replica>>,
     /// The member id under which the copies were made.
     owner: Mutex<MemberId>,
@@ -123,7 +128,10 @@ pub(crate) struct Partitions {
     unacknowledged_bytes: AtomicUsize,
     /// The wall clock less the monotonic one, in milliseconds, so that a step reads only one clock.
     wall_offset: AtomicU64,
+    /// When the writes to a partition last outran its throttled copy.
+    outrun: AtomicCell<Option<Moment>>,
     copy_wanted: Notify,
+    alignment_wanted: Notify,
     amendment_wanted: Notify,
 }
 
@@ -134,7 +142,7 @@ impl Partitions {
         links: Arc<Links>,
         events: Arc<Events>,
         saving: Option<Saving>,
-        min_copies: usize,
+        throttles: Arc<Throttles>,
     ) -> Arc<Self> {
         let mut found = saving.iter().filter_map(Saving::take_found).flatten();
         let replica = |partition| Mutex::new(Replica::new(partition, found.next().unwrap_or_default()));
@@ -145,12 +153,14 @@ impl Partitions {
             cluster,
             links,
             events,
-            min_copies,
+            throttles,
+            outrun: AtomicCell::default(),
             replicas,
             saving,
             unacknowledged_bytes: AtomicUsize::new(0),
             wall_offset: AtomicU64::new(0),
             copy_wanted: Notify::new(),
+            alignment_wanted: Notify::new(),
             amendment_wanted: Notify::new(),
         });
         partitions.start_chores();
@@ -269,7 +279,6 @@ impl Partitions {
             wall: now.0.saturating_add(Duration::from_millis(self.wall_offset.load(Relaxed))),
             leased: replica.session().is_some_and(|session| self.cluster.lease().covers(session, now)),
             congested: self.unacknowledged_bytes.load(Relaxed) > MAX_UNACKNOWLEDGED_BYTES,
-            min_copies: self.min_copies,
             heard: self.events.are_heard(),
             disk: self.saving.as_ref().map_or(DiskState::Sound, |saving| saving.state.load()),
             disk_lags: self.disk_lags(),
@@ -292,6 +301,7 @@ impl Partitions {
                     self.copy_wanted.notify_one();
                     self.amendment_wanted.notify_one();
                 }
+                Output::Alignment => self.alignment_wanted.notify_one(),
                 Output::Record(record) => self.saving.iter().for_each(|it| it.journal.append(partition, &record)),
                 Output::Flush => self.saving.iter().for_each(|saving| saving.flush_wanted.notify_one()),
                 Output::BaseWanted => self.saving.iter().for_each(|saving| saving.base_wanted.notify_one()),

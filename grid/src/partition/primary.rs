@@ -32,6 +32,7 @@ use crate::{
     env::Moment,
     events::Mark,
     persistence::Mode,
+    settings::Settings,
     structures::{Context, EXPIRY_BATCH, Effect, Numbered, Plan, Structures},
 };
 
@@ -41,6 +42,7 @@ const MAX_HELD: usize = 16_384;
 pub(super) struct Primary {
     partition: PartitionId,
     pub(super) epoch: Epoch,
+    settings: Arc<Settings>,
     /// Since when events have been counted without a break.
     origin: Epoch,
     /// Where this copy stood when it took office.
@@ -79,13 +81,14 @@ impl Primary {
     pub(super) fn take_office(
         partition: PartitionId,
         contents: &mut Contents,
-        assignment: &Assignment,
+        (assignment, settings): (&Assignment, &Arc<Settings>),
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Self {
         let mut primary = Self {
             partition,
             epoch: assignment.epoch,
+            settings: settings.clone(),
             origin: assignment.origin.max(assignment.revival),
             inherited: contents.position,
             committed: Sequence::default(),
@@ -102,6 +105,19 @@ impl Primary {
         primary.write(contents, [].into(), conditions, out);
         primary.follow_table(contents, assignment, conditions, out);
         primary
+    }
+
+    pub(super) fn follow_settings(
+        &mut self,
+        contents: &mut Contents,
+        settings: &Arc<Settings>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        if !Arc::ptr_eq(&std::mem::replace(&mut self.settings, settings.clone()), settings) {
+            // A queue may have more room now.
+            self.serve_waiters(contents, None, conditions, out);
+        }
     }
 
     /// Takes in a change of seats within this epoch.
@@ -130,7 +146,7 @@ impl Primary {
             self.stopped = true;
             self.dismiss_waiters(&self.moving(), out);
         }
-        self.commit(contents, conditions, out);
+        self.commit(contents, out);
     }
 
     /// A request that is blocked gets in line for up to `wait`.
@@ -218,11 +234,12 @@ impl Primary {
             return self.exports.read((export, page), &contents.structures, conditions.now).map(Plan::read);
         }
         let next = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
-        let plan = contents
-            .structures
-            .plan(request, Context { now: conditions.now, wall: conditions.wall, token: next.token() });
+        let plan = contents.structures.plan(
+            request,
+            Context { now: conditions.now, wall: conditions.wall, token: next.token(), settings: &self.settings },
+        );
         let writes = !plan.effects.is_empty();
-        if writes && self.copies() < conditions.min_copies {
+        if writes && self.copies() < self.settings.min_copies as usize {
             let (partition, copies) = (self.partition, self.copies());
             return Err(Error::unavailable(format!(
                 "partition {partition} has {copies} copies, fewer than `min-copies`"
@@ -265,7 +282,7 @@ impl Primary {
             wrote: writes && !request.is_read(),
             events,
         });
-        self.commit(contents, conditions, out);
+        self.commit(contents, out);
     }
 
     fn write(
@@ -297,10 +314,10 @@ impl Primary {
     }
 
     /// Lets go of whatever waited for writes that every counted follower now has.
-    pub(super) fn commit(&mut self, contents: &Contents, conditions: Conditions, out: &mut Vec<Output>) {
+    pub(super) fn commit(&mut self, contents: &Contents, out: &mut Vec<Output>) {
         let (last, saved) = (contents.position.sequence, contents.saved());
         self.committed = self.committed.max(self.backups.iter().filter_map(Backup::holds_back).fold(saved, Ord::min));
-        let too_few = self.copies() < conditions.min_copies;
+        let too_few = self.copies() < self.settings.min_copies as usize;
         while let Some(held) = self.held.pop_front_if(|held| held.after <= self.committed) {
             self.publish(held.events, out);
             out.extend(held.reply.map(|(responder, reply)| match held.wrote && too_few {
@@ -341,18 +358,25 @@ impl Primary {
             }
             _ => {}
         }
+        out.extend((backup.in_sync && backup.stream == Stream::AwaitingCopy).then_some(Output::Alignment));
         if !backup.in_sync || backup.stream == Stream::AwaitingCopy {
             out.push(Output::Chore);
         }
-        self.commit(contents, conditions, out);
+        self.commit(contents, out);
     }
 
-    /// A follower that needs a whole copy, and whether it has an older one. The log is kept from here
-    /// on until [`Self::end_copy`].
-    pub(super) fn begin_copy(&mut self, contents: &Contents) -> Option<(Seat, bool)> {
-        let backup = self.backups.iter_mut().find(|backup| backup.stream == Stream::AwaitingCopy)?;
+    /// A follower that needs a whole copy, whether it has an older one, and whether it is in sync. The log is
+    /// kept from here on until [`Self::end_copy`].
+    pub(super) fn begin_copy(&mut self, contents: &Contents, only_in_sync: bool) -> Option<(Seat, bool, bool)> {
+        let is_due = |backup: &&mut Backup| backup.stream == Stream::AwaitingCopy && (backup.in_sync || !only_in_sync);
+        let backup = self.backups.iter_mut().find(is_due)?;
         backup.stream = Stream::Copying { at: contents.position };
-        Some((backup.seat, backup.has_some))
+        Some((backup.seat, backup.has_some, backup.in_sync))
+    }
+
+    /// Whether so much log is kept for a slow copy that writes would soon be refused.
+    pub(super) fn copy_is_outrun(&self, conditions: Conditions) -> bool {
+        self.log.bytes() > if conditions.congested { MAX_LOG_BYTES / 8 } else { MAX_LOG_BYTES / 2 }
     }
 
     /// Whether the copy for this seat competes with requests, and can wait. One that restores a lost backup
@@ -377,7 +401,7 @@ impl Primary {
             _ => {}
         }
         out.push(Output::Chore);
-        self.commit(contents, conditions, out);
+        self.commit(contents, out);
     }
 
     pub(super) fn tick(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {

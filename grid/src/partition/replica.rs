@@ -16,6 +16,7 @@ use crate::{
     env::Moment,
     events::Mark,
     persistence::Policy,
+    settings::Settings,
     structures::{Items, Snapshot, Structures},
 };
 
@@ -28,7 +29,6 @@ pub(super) struct Conditions {
     pub(super) leased: bool,
     /// Whether the member has no room for more unacknowledged writes.
     pub(super) congested: bool,
-    pub(super) min_copies: usize,
     /// Whether anyone listens to events.
     pub(super) heard: bool,
     pub(super) disk: DiskState,
@@ -42,6 +42,7 @@ pub(super) struct Terms {
     pub(super) session: Option<SessionId>,
     pub(super) is_leaving: bool,
     pub(super) policy: Arc<Policy>,
+    pub(super) settings: Arc<Settings>,
 }
 
 /// A whole copy to send to a follower.
@@ -53,6 +54,8 @@ pub(super) struct Copy {
     pub(super) rest: Snapshot,
     /// It has an older copy, of which much may still be right.
     pub(super) follower_has_some: bool,
+    /// Then writes wait for it.
+    pub(super) is_in_sync: bool,
 }
 
 pub(super) struct Replica {
@@ -108,6 +111,7 @@ impl Replica {
         match &mut self.role {
             Role::Primary(primary) if primary.epoch == table.epoch && seat.is_some() => {
                 self.contents.follow(&terms.policy, out);
+                primary.follow_settings(&mut self.contents, &terms.settings, conditions, out);
                 return primary.follow_table(&self.contents, table, conditions, out);
             }
             Role::Follower(follower) if follower.epoch == table.epoch && Some(follower.seat) == seat => {
@@ -125,7 +129,13 @@ impl Replica {
             if self.contents.position.epoch < table.revival {
                 self.contents.revive(table.epoch, conditions, out);
             }
-            Role::Primary(Primary::take_office(self.partition, &mut self.contents, table, conditions, out))
+            Role::Primary(Primary::take_office(
+                self.partition,
+                &mut self.contents,
+                (table, &terms.settings),
+                conditions,
+                out,
+            ))
         } else {
             let follower = Follower::new(table.epoch, seat, primary.session.member);
             follower.report(&self.contents, None, conditions, out);
@@ -218,7 +228,7 @@ impl Replica {
         self.contents.trail.on_saved(records);
         match &mut self.role {
             _ if before == self.contents.trail.holds_back() => {}
-            Role::Primary(primary) => primary.commit(&self.contents, conditions, out),
+            Role::Primary(primary) => primary.commit(&self.contents, out),
             Role::Follower(follower) => follower.report(&self.contents, None, conditions, out),
             Role::Unseated => {}
         }
@@ -243,16 +253,20 @@ impl Replica {
         }
     }
 
-    pub(super) fn begin_copy(&mut self, now: Moment) -> Option<Copy> {
+    pub(super) fn begin_copy(&mut self, only_in_sync: bool, now: Moment) -> Option<Copy> {
         let Role::Primary(primary) = &mut self.role else { return None };
-        let (seat, follower_has_some) = primary.begin_copy(&self.contents)?;
+        let (seat, follower_has_some, is_in_sync) = primary.begin_copy(&self.contents, only_in_sync)?;
         let Contents { structures, position, .. } = &self.contents;
         let (items, rest) = (structures.items(), structures.all_but_items(now));
-        Some(Copy { seat, position: *position, taken: now, items, rest, follower_has_some })
+        Some(Copy { seat, position: *position, taken: now, items, rest, follower_has_some, is_in_sync })
     }
 
     pub(super) fn copy_should_yield(&mut self, seat: Seat, conditions: Conditions) -> bool {
         if let Role::Primary(primary) = &mut self.role { primary.copy_should_yield(seat, conditions) } else { false }
+    }
+
+    pub(super) fn copy_is_outrun(&self, conditions: Conditions) -> bool {
+        self.as_primary().is_some_and(|primary| primary.copy_is_outrun(conditions))
     }
 
     pub(super) fn structures(&self) -> &Structures {

@@ -24,17 +24,11 @@ const FAILING_AFTER: Duration = Duration::from_secs(5);
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct JournalSettings {
-    pub(crate) flush_interval: Duration,
-    /// The garbage that is put up with at any size, and the room that is kept set aside.
-    pub(crate) slack: u64,
-}
-
 /// The journal of a member with a data directory.
 pub(crate) struct Saving {
     pub(super) journal: Journal,
-    pub(super) settings: JournalSettings,
+    /// The garbage that is put up with at any size, and the room that is kept set aside.
+    pub(super) slack: u64,
     pub(super) state: AtomicCell<DiskState>,
     pub(super) usage: Mutex<Usage>,
     pub(super) flush_wanted: Notify,
@@ -60,11 +54,11 @@ impl Saving {
     pub(crate) async fn open(
         host: &Host,
         directory: Arc<dyn DataDir>,
-        settings: JournalSettings,
+        slack: u64,
         (known, is_wanted): (Option<Extent>, bool),
     ) -> io::Result<Self> {
         let (began, recovery) = (host.now(), Recovery::new(host.now(), host.wall()));
-        let (journal, recovery) = Journal::open(host, directory, (known, settings.slack), recovery).await?;
+        let (journal, recovery) = Journal::open(host, directory, (known, slack), recovery).await?;
         let found = recovery.map(|recovery| Vec::from_iter(recovery.into_contents()));
         let is_damaged = |(_, copy): &(_, &Contents)| copy.holding().fidelity == Fidelity::Damaged;
         let damaged = PartitionId::all().zip(found.iter().flatten()).filter(is_damaged);
@@ -75,7 +69,7 @@ impl Saving {
         found.iter().for_each(|_| tracing::info!(took = ?(host.now() - began), "read the journal"));
         let (state, usage, flush_wanted, base_wanted, flushed) = Default::default();
         let (damaged, has_files, found) = (damaged.len() as u32, found.is_some(), Mutex::new(found));
-        let saving = Self { journal, settings, state, usage, flush_wanted, base_wanted, flushed, found, damaged };
+        let saving = Self { journal, slack, state, usage, flush_wanted, base_wanted, flushed, found, damaged };
         // What was read is synced before anything depends on it. An empty journal can later show that nothing is lost.
         if has_files || is_wanted {
             saving.note(&saving.journal.flush().await?);
@@ -131,8 +125,14 @@ impl Saving {
 impl Partitions {
     pub(super) async fn keep_flushing(self: Arc<Self>) {
         let Some(saving) = &self.saving else { return };
+        let mut settings = self.cluster.watch_settings();
         loop {
-            let is_asked = timeout(saving.settings.flush_interval, saving.flush_wanted.notified()).await.is_ok();
+            let interval = settings.borrow_and_update().flush_interval;
+            let is_asked = tokio::select! {
+                biased;
+                asked = timeout(interval, saving.flush_wanted.notified()) => asked.is_ok(),
+                Ok(()) = settings.changed() => true,
+            };
             // A quiet moment is for sealing the last batch, and for seeing whether there is room again.
             if saving.journal.backlog() > 0 || !is_asked && saving.usage.lock().segments > 0 {
                 let written = saving.flush(&self.host).await;

@@ -12,6 +12,7 @@ use crate::{
     cluster::{Amendment, Assignment, Epoch, Revision, Seat, SessionId},
     env::Moment,
     persistence::Policy,
+    settings::Settings,
 };
 
 struct Story {
@@ -20,6 +21,7 @@ struct Story {
     events: Vec<Change>,
     conditions: Conditions,
     policy: Arc<Policy>,
+    settings: Settings,
     /// What each member has recorded, and how many of those are on its disk.
     journals: [(Vec<Record>, usize); 3],
 }
@@ -78,14 +80,21 @@ impl Story {
             wall: Duration::ZERO,
             leased: true,
             congested: false,
-            min_copies: 1,
             heard: true,
             disk: DiskState::Sound,
             disk_lags: false,
         };
         let replicas = (0..3).map(|_| Replica::new(PartitionId::of_text("k"), Default::default())).collect();
         let (in_flight, events, journals) = Default::default();
-        let mut story = Self { replicas, in_flight, events, conditions, policy: policy.into(), journals };
+        let mut story = Self {
+            replicas,
+            in_flight,
+            events,
+            conditions,
+            policy: policy.into(),
+            settings: Settings::default(),
+            journals,
+        };
         story.learn(&[0, 1, 2], table);
         story.deliver();
         story
@@ -100,7 +109,7 @@ impl Story {
                 Output::Respond(responder, result) => responder.respond(result),
                 Output::Publish(_, events) => self.events.extend(events.into_iter().map(|event| event.change)),
                 Output::Record(record) => self.journals[member].0.push(record),
-                Output::Chore | Output::Flush | Output::BaseWanted => {}
+                Output::Chore | Output::Alignment | Output::Flush | Output::BaseWanted => {}
             }
         }
         result
@@ -108,7 +117,12 @@ impl Story {
 
     fn learn(&mut self, members: &[usize], table: &Assignment) {
         for &member in members {
-            let terms = Terms { session: Some(seat(member).session), is_leaving: false, policy: self.policy.clone() };
+            let terms = Terms {
+                session: Some(seat(member).session),
+                is_leaving: false,
+                policy: self.policy.clone(),
+                settings: self.settings.clone().into(),
+            };
             self.step(member, |replica, now, out| replica.assign(table, &terms, now, out));
         }
     }
@@ -138,7 +152,7 @@ impl Story {
 
     fn begin_copy(&mut self, primary: usize) -> Chunk {
         let replica::Copy { seat, position, items, rest, taken, .. } =
-            self.replicas[primary].begin_copy(self.conditions.now).unwrap();
+            self.replicas[primary].begin_copy(false, self.conditions.now).unwrap();
         let effects = items.into_effects(taken).chain(rest).collect();
         Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects }
     }
@@ -244,7 +258,8 @@ fn a_silent_backup_is_waited_for_until_its_eviction_commits() {
 #[test]
 fn below_min_copies_writes_are_refused_and_reads_go_on() {
     let mut story = Story::new(&table(1, 0, &[1], &[]));
-    story.conditions.min_copies = 2;
+    story.settings.min_copies = 2;
+    story.learn(&[0], &table(1, 0, &[1], &[]));
     let caught = story.ask(0, put("a"));
     story.learn(&[0], &table(1, 0, &[], &[]));
     assert_eq!(failure(caught), ErrorKind::OutcomeUnknown);

@@ -17,6 +17,7 @@ impl Router {
                 let mut reply = self.cluster.administer(op).await?;
                 if let Reply::Status(status) = &mut reply {
                     status.unsupported_calls = self.refusals.lock().clone();
+                    status.warnings.extend(self.partitions.throttle_warning());
                     status.journal = self.partitions.journal_status();
                     status.warnings.extend(status.journal.iter().flat_map(journal_warnings));
                 }

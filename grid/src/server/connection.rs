@@ -14,7 +14,7 @@ use std::{
 use bytes::BytesMut;
 use filbert_client::internal::{Line, Outbox};
 use filbert_protocol::{
-    Error, FOREVER, PartitionId, Purpose, Reply, Request, Result, Subscription,
+    Error, ErrorKind, FOREVER, PartitionId, Purpose, Reply, Request, Result, Subscription,
     wire::{Call, Correlation, Credentials, Decoder, ReplyTo, write_error},
 };
 use futures_util::{FutureExt, future::BoxFuture};
@@ -78,6 +78,9 @@ pub(super) async fn serve(server: &Arc<Server>, socket: Box<dyn Socket>) -> Resu
         timeout(GREETING_TIMEOUT, line.message(MAX_GREETING, IDLE_TIMEOUT)).await.map_err(|_| silent())??;
     let mut answer = BytesMut::new();
     let authenticated = authenticate(server, &greeting, &mut answer);
+    if authenticated.as_ref().is_err_and(|error| error.kind() == ErrorKind::Denied) {
+        sleep(server.router.cluster.settings().failure_delay).await;
+    }
     outbox.push(|out| out.extend_from_slice(&answer));
     let _ = timeout(GREETING_TIMEOUT, line.flush()).await;
 

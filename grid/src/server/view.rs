@@ -28,7 +28,7 @@ impl View {
         let mut members = Vec::from_iter(listed.into_iter().map(|(session, profile)| MemberInfo {
             uuid: session.id.member.into(),
             address: profile.address.clone(),
-            lite: profile.lite,
+            lite: profile.terms.lite,
         }));
         // A member that is not in the cluster still has its catalogs to offer.
         if !cluster.is_leaving() && members.iter().all(|member| MemberId::from(member.uuid) != own.member) {

@@ -73,7 +73,7 @@ impl Effect {
         }
     }
 
-    fn name(&self) -> Option<&Name> {
+    pub(crate) fn name(&self) -> Option<&Name> {
         match self {
             Self::Map(name, _)
             | Self::MultiMap(name, _)

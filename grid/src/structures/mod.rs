@@ -44,7 +44,7 @@ pub(crate) use map::{Search, Wanted};
 pub(crate) use plan::{Context, Plan};
 use sequence::Sequence;
 use snapshot::estimate;
-pub(crate) use snapshot::{Snapshot, next_part};
+pub(crate) use snapshot::{PART_BYTES, Parts, Snapshot};
 use uuid::Uuid;
 
 use crate::env::Moment;
@@ -83,6 +83,7 @@ impl Structures {
     }
 
     fn plan_other(&self, request: &Request, context: Context) -> Plan<Effect> {
+        let capacity = |name: &Name| Some(context.settings.capacity.of(name)).filter(|&capacity| capacity > 0);
         let atomic = |kind, name, plan: Plan<_>| plan.map(|effect| Effect::Atomic(Structure::new(kind, name), effect));
         match request {
             Request::MultiMap(name, op) => {
@@ -92,11 +93,17 @@ impl Structures {
             Request::KeyLock(of, op) => {
                 self.key_locks.plan(of, op, context.now).map(|it| Effect::KeyLock(of.clone(), it))
             }
-            Request::Set(name, op) => self.sets.plan(name, op).map(|it| Effect::Set(name.clone(), it)),
+            Request::Set(name, op) => {
+                self.sets.plan(name, op, context.settings.fetch_bytes).map(|it| Effect::Set(name.clone(), it))
+            }
             Request::Topic(name, op) => topic::plan(op, context.wall).map(|it| Effect::Topic(name.clone(), it)),
-            Request::Queue(name, op) => self.plan_sequence(Kind::Queue, name, |items| items.as_queue(op)),
+            Request::Queue(name, op) => {
+                self.plan_sequence(Kind::Queue, name, |items| items.as_queue(op, capacity(name)))
+            }
             Request::List(name, op) => self.plan_sequence(Kind::List, name, |items| items.as_list(op)),
-            Request::Ring(name, op) => self.plan_sequence(Kind::Ringbuffer, name, |items| items.as_ring(op)),
+            Request::Ring(name, op) => self.plan_sequence(Kind::Ringbuffer, name, |items| {
+                items.as_ring(op, capacity(name), context.settings.fetch_bytes)
+            }),
             Request::Lock(name, op) => {
                 self.locks.plan(name, op, context.token).map(|it| Effect::Lock(name.clone(), it))
             }

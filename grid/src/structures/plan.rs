@@ -3,15 +3,16 @@ use std::time::Duration;
 use filbert_protocol::{Error, FencingToken, Reply, Result};
 use smallvec::SmallVec;
 
-use crate::env::Moment;
+use crate::{env::Moment, settings::Settings};
 
 /// What a plan may know besides the state.
 #[derive(Clone, Copy)]
-pub(crate) struct Context {
+pub(crate) struct Context<'a> {
     pub(crate) now: Moment,
     pub(crate) wall: Duration,
     /// Above every token that this partition has given out.
     pub(crate) token: FencingToken,
+    pub(crate) settings: &'a Settings,
 }
 
 /// What an operation answers, and what it changes.

@@ -29,7 +29,7 @@ impl Effect {
 }
 
 impl Sets {
-    pub(super) fn plan(&self, name: &Name, op: &SetOp) -> Plan<Effect> {
+    pub(super) fn plan(&self, name: &Name, op: &SetOp, page_bytes: u64) -> Plan<Effect> {
         static EMPTY: Keyed = Keyed::new();
         let set = self.0.get(name).unwrap_or(&EMPTY);
         let has = |item: &Data| set.get(item).is_some();
@@ -50,7 +50,7 @@ impl Sets {
             SetOp::Contains { item } => Plan::read(Reply::Flag(has(item))),
             SetOp::ContainsAll { items } => Plan::read(Reply::Flag(items.iter().all(has))),
             SetOp::Scan { cursor, limit, .. } => {
-                let (next, page) = set.page(*cursor, *limit);
+                let (next, page) = set.page(*cursor, *limit, page_bytes);
                 Plan::read(Reply::ItemPage(next, page.into_iter().map(Entry::key).collect()))
             }
             SetOp::Items => Plan::read(Reply::Values(items().collect())),

@@ -1,16 +1,17 @@
 //! The whole state as effects: for another copy, for the journal, and for a backup.
 
-use std::iter::Peekable;
+use std::collections::VecDeque;
 
 use filbert_protocol::Name;
 
-use super::{Effect, Structures};
+use super::{Effect, Structures, map};
 use crate::env::Moment;
 
 /// A whole copy, made as it is read.
 pub(crate) type Snapshot = Box<dyn Iterator<Item = Effect> + Send>;
 
-const PART_BYTES: usize = 512 << 10;
+/// Of a part for the journal or a backup.
+pub(crate) const PART_BYTES: usize = 512 << 10;
 
 impl Structures {
     /// The effects that make an empty copy equal to this one, as it is now.
@@ -54,14 +55,43 @@ impl Structures {
     }
 }
 
-/// As many of the next effects as should travel together.
-pub(crate) fn next_part(snapshot: &mut Peekable<Snapshot>) -> Vec<Effect> {
-    let (mut part, mut bytes) = (Vec::new(), 0);
-    while let Some(effect) = snapshot.next_if(|effect| bytes == 0 || bytes + effect.size() <= PART_BYTES) {
-        bytes += effect.size();
-        part.push(effect);
+/// A snapshot, cut into parts as it is read.
+pub(crate) struct Parts {
+    /// What comes before the rest.
+    ahead: VecDeque<Effect>,
+    rest: Snapshot,
+}
+
+impl Parts {
+    pub(crate) fn of(rest: Snapshot) -> Self {
+        Self { ahead: VecDeque::new(), rest }
     }
-    part
+
+    /// As many effects as fit, and at least one. A run that is too large by itself is broken up.
+    pub(crate) fn next(&mut self, most_bytes: usize) -> Vec<Effect> {
+        let (mut part, mut bytes) = (Vec::new(), 0);
+        while let Some(effect) = self.ahead.pop_front().or_else(|| self.rest.next()) {
+            match &effect {
+                Effect::Map(name, map::Effect::Load(run)) if effect.size() > most_bytes => {
+                    self.ahead.extend(map::Effect::puts(run).map(|put| Effect::Map(name.clone(), put)));
+                }
+                _ if bytes > 0 && bytes + effect.size() > most_bytes => {
+                    self.ahead.push_front(effect);
+                    break;
+                }
+                _ => {
+                    bytes += effect.size();
+                    part.push(effect);
+                }
+            }
+        }
+        part
+    }
+
+    /// Whether [`next`](Self::next) has given the last.
+    pub(crate) fn have_ended(&self) -> bool {
+        self.ahead.is_empty()
+    }
 }
 
 /// The sum of some sizes, judged by the first few.

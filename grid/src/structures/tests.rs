@@ -16,7 +16,15 @@ struct Copy {
 
 impl Copy {
     fn plan(&self, request: &Request) -> Plan<Effect> {
-        self.structures.plan(request, Context { now: self.now, wall: self.now.0, token: FencingToken(self.writes + 1) })
+        self.structures.plan(
+            request,
+            Context {
+                settings: &Default::default(),
+                now: self.now,
+                wall: self.now.0,
+                token: FencingToken(self.writes + 1),
+            },
+        )
     }
 
     fn ask(&mut self, request: Request) -> Result<Reply, ErrorKind> {

@@ -41,7 +41,7 @@ impl Structures {
             Kind::MultiMap => {
                 self.multimaps.plan(&name, &MultiMapOp::Clear, unlocked).map(|it| Effect::MultiMap(name.clone(), it))
             }
-            Kind::Set => self.sets.plan(&name, &SetOp::Clear).map(|it| Effect::Set(name.clone(), it)),
+            Kind::Set => self.sets.plan(&name, &SetOp::Clear, 0).map(|it| Effect::Set(name.clone(), it)),
             Kind::Queue | Kind::List | Kind::Ringbuffer => self.plan_sequence(kind, &name, Sequence::destroy),
             Kind::Counter | Kind::Long | Kind::Reference => {
                 Plan::write(Reply::Done, [Effect::Atomic(structure.clone(), None)])

@@ -1,4 +1,4 @@
-//! From the flags, and the file beneath them, to a member's [`Config`].
+//! From the flags, and the environment and the file beneath them, to a member's [`Config`].
 
 use std::path::PathBuf;
 
@@ -45,7 +45,7 @@ impl Flags {
             let from_file = file::read(path).and_then(|flags| flags.apply(config));
             config = from_file.with_context(|| path.display().to_string())?;
         }
-        self.apply(config)
+        self.apply(config.set_from_environment()?)
     }
 
     /// Changes what these flags name, and leaves the rest.

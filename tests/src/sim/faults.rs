@@ -119,6 +119,13 @@ impl World {
         *config = config.clone().set(key, value).expect("the story's settings are valid");
     }
 
+    /// Changes live settings for the cluster, by way of a member.
+    pub fn configure(&mut self, member: usize, changes: &[(&'static str, &'static str)]) -> anyhow::Result<()> {
+        self.tell(format_args!("configure {changes:?}"));
+        let changes = Vec::from_iter(changes.iter().map(|&(key, value)| (key, Some(value))));
+        Ok(self.errand(member, async move |client| client.settings().change(changes).await)??)
+    }
+
     /// Gives a stopped member another address.
     pub fn readdress(&mut self, member: usize) {
         self.tell(format_args!("m{member} gets a new address"));

@@ -3,6 +3,7 @@
 mod backup;
 mod bench;
 mod commands;
+mod config;
 mod conflicts;
 mod demo;
 mod failover;

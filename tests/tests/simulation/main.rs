@@ -10,7 +10,9 @@ mod moves;
 mod operations;
 mod persistence;
 mod seeds;
+mod settings;
 mod structures;
+mod throttles;
 
 use std::time::Duration;
 

@@ -18,6 +18,10 @@ pub enum AdminOp {
     RemoveMember { member: MemberId },
     /// Refounds the cluster from the members that this one reaches.
     Recover,
+    /// Answers one setting or all, as they are on a member, or else on this one.
+    Settings { member: Option<MemberId>, key: Option<String> },
+    /// Sets and unsets live settings, for a member or else for the cluster: all of them, or none.
+    Configure { member: Option<MemberId>, is_dry_run: bool, changes: Vec<(String, Option<String>)> },
 }
 
 /// An operation on the list of the cluster's structures.

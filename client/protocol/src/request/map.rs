@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Thread, shared_partition};
 use crate::{Cursor, Data, IndexSpec, Paging, PartitionId};
 
-/// How long an entry lives; `None` is for ever.
+/// How long an entry lives. In a request `None` is the map's default, and elsewhere it is for ever.
 pub type Ttl = Option<Duration>;
 
 /// An operation on a map. One with `by` waits while another thread holds its key's lock.

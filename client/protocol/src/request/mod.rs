@@ -152,7 +152,7 @@ impl Request {
             | Self::Latch(_, LatchOp::Await { .. } | LatchOp::Count | LatchOp::Round)
             | Self::Directory(DirectoryOp::List)
             | Self::Schema(SchemaOp::Fetch { .. })
-            | Self::Admin(AdminOp::Status)
+            | Self::Admin(AdminOp::Status | AdminOp::Settings { .. })
             | Self::Backup(BackupOp::Read { .. } | BackupOp::Definitions)
             | Self::Upkeep(_, UpkeepOp::List) => true,
             _ => false,

@@ -275,6 +275,8 @@ messages! { AdminOp:
     0xC8_02_00 AcceptLoss {} -> Count;
     0xC8_03_00 RemoveMember { member } -> Done;
     0xC8_04_00 Recover {} -> Done;
+    0xC8_05_00 Settings { member, key } -> Settings;
+    0xC8_06_00 Configure { member, is_dry_run, changes } -> Done;
 }
 
 messages! { CatalogOp:

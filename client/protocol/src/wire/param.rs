@@ -6,7 +6,9 @@ use bytes::BytesMut;
 use uuid::Uuid;
 
 use super::frame::{BEGIN, END, NULL, Reader, Writer};
-use crate::{Cursor, Data, Error, FencingToken, Holder, MemberId, Name, PartitionId, Receipt, Result, TenancyId, Ttl};
+use crate::{
+    Cursor, Data, Error, FOREVER, FencingToken, Holder, MemberId, Name, PartitionId, Receipt, Result, TenancyId, Ttl,
+};
 
 /// A parameter has either a fixed size, and is packed into the first frame, or frames of its own.
 pub(super) trait Encode {
@@ -61,10 +63,12 @@ fixed_as! {
     bool as u8: u8::from, |byte| byte != 0;
     Duration as i64: millis, |millis| Duration::from_millis(millis.max(0) as u64);
     // -1 is the map's default and 0 is for ever.
-    Ttl as i64: |ttl| ttl.map_or(-1, |ttl| millis(ttl).max(1)), |millis| (millis > 0).then(|| Duration::from_millis(millis as u64));
+    Ttl as i64: |ttl| ttl.map_or(-1, |ttl| if ttl >= FOREVER { 0 } else { millis(ttl).max(1) }),
+        |millis| (millis >= 0).then(|| if millis == 0 { FOREVER } else { Duration::from_millis(millis as u64) });
     TenancyId as i64: |tenancy| tenancy.0, TenancyId;
     Holder as Uuid: |holder| holder.0, Holder;
     MemberId as Uuid: Uuid::from, MemberId::from;
+    Option<MemberId> as Uuid: |member| member.map_or(Uuid::nil(), Uuid::from), |id| (!id.is_nil()).then(|| id.into());
     Option<FencingToken> as u64: |token| token.map_or(0, |token| token.0), |token| (token > 0).then_some(FencingToken(token));
     Receipt as bool: |receipt| receipt == Receipt::Shared, |shared| if shared { Receipt::Shared } else { Receipt::Local };
 }

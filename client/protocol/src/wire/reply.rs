@@ -54,6 +54,7 @@ pub enum Shape {
     Sweep,
     CatalogStatus,
     Status,
+    Settings,
 }
 
 impl ReplyTo {
@@ -104,6 +105,7 @@ impl ReplyTo {
             Reply::Sweep(sweep) => self.respond(out, &[&Json(sweep)]),
             Reply::CatalogStatus(status) => self.respond(out, &[&Json(status)]),
             Reply::Status(status) => self.respond(out, &[&Json(status)]),
+            Reply::Settings(settings) => self.respond(out, &[&Json(settings)]),
         }
     }
 
@@ -161,6 +163,7 @@ impl Message {
                 Shape::Imported => Reply::Imported(reader.take::<Json<_>>()?.0),
                 Shape::Conflicts => Reply::Conflicts(reader.take()?),
                 Shape::Sweep => Reply::Sweep(reader.take::<Json<_>>()?.0),
+                Shape::Settings => Reply::Settings(reader.take::<Json<_>>()?.0),
                 Shape::CatalogStatus => Reply::CatalogStatus(reader.take::<Json<_>>()?.0),
                 Shape::Status => Reply::Status(reader.take::<Json<_>>()?.0),
             })

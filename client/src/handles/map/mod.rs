@@ -144,7 +144,7 @@ impl<K: Value, V: Value> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.call(MapOp::SetTtl { key: encode::<K>(key)?, ttl }).await
+        self.call(MapOp::SetTtl { key: encode::<K>(key)?, ttl: ttl.or(Some(filbert_protocol::FOREVER)) }).await
     }
 
     /// An entry with its version and lifetime. This does not count as a read of it.

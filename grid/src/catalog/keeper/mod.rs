@@ -25,7 +25,7 @@ use super::{
     round::Round,
     wants::Wants,
 };
-use crate::{env::Host, link::Links};
+use crate::{env::Host, link::Links, throttle::Throttles};
 
 /// Longer than an owner makes any call wait.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,6 +35,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(20);
 const MAX_WRITES_IN_FLIGHT: usize = 1024;
 
 pub(super) struct Keeper {
+    pub(super) throttles: Arc<Throttles>,
     pub(super) name: Name,
     pub(super) host: Host,
     links: Arc<Links>,
@@ -46,17 +47,23 @@ pub(super) struct Keeper {
     pub(super) wants: Mutex<Wants>,
     writes: Arc<Semaphore>,
     underway: Underway,
-    saved: Notify,
+    pub(super) saved: Notify,
     pub(super) tally: Tally,
 }
 
 impl Keeper {
-    pub(super) fn new(name: Name, host: Host, links: Arc<Links>, ledger: Ledger, leases: Arc<Mutex<Leases>>) -> Self {
+    pub(super) fn new(
+        name: Name,
+        host: Host,
+        links: Arc<Links>,
+        ledger: Ledger,
+        (leases, throttles): (Arc<Mutex<Leases>>, Arc<Throttles>),
+    ) -> Self {
         let ledger = Arc::new(ledger);
         let owner = Owner::new(name.clone(), host.clone(), ledger.clone(), leases);
         let (round, wants, underway, saved, tally) = Default::default();
         let writes = Arc::new(Semaphore::new(MAX_WRITES_IN_FLIGHT));
-        Self { name, host, links, ledger, owner, round, wants, writes, underway, saved, tally }
+        Self { name, host, links, ledger, owner, round, wants, writes, underway, saved, tally, throttles }
     }
 
     /// Starts a round's tasks in `scope`, or with `None` goes on alone.

@@ -18,7 +18,6 @@ use crate::{
     store::{Result, StoreError},
 };
 
-const PAGE_BYTES: usize = 4 << 20;
 const DUMP_BYTES: usize = 1 << 20;
 
 impl Keeper {
@@ -32,12 +31,17 @@ impl Keeper {
         after: Option<String>,
         limit: usize,
     ) -> Result<Vec<(String, Data)>> {
+        let most_bytes = self.throttles.settings().fetch_bytes as usize;
         let (mut from, mut page) = (Some(after.clone().unwrap_or_default()), Vec::new());
         while let Some(start) = from.take().filter(|_| page.is_empty()) {
             let held;
-            (held, from) = self.ledger.page(start, limit, PAGE_BYTES).await?;
+            (held, from) = self.ledger.page(start, limit, most_bytes).await?;
             let records = self.mended(held).await?.into_iter().filter(|record| Some(&*record.id) != after.as_deref());
             page.extend(records.filter_map(|record| Some((record.id.to_string(), record.body?))));
+        }
+        // The store stops only once it is past the limit.
+        if page.len() > 1 && page.iter().map(|(id, body)| id.len() + body.size()).sum::<usize>() > most_bytes {
+            page.pop();
         }
         Ok(page)
     }
@@ -53,7 +57,7 @@ impl Keeper {
         loop {
             let from = after.map_or(String::new(), |after| format!("{after}\0"));
             let ids = self.ledger.conflicts(conflict::prefix(of.as_deref()), from, limit).await?;
-            let held = self.ledger.held(ids.clone(), PAGE_BYTES).await?;
+            let held = self.ledger.held(ids.clone(), self.throttles.settings().fetch_bytes as usize).await?;
             after = held.len().checked_sub(1).map(|last| ids[last].clone());
             let page = Vec::from_iter(self.mended(held).await?.into_iter().filter_map(conflict::describe));
             if !page.is_empty() || after.is_none() {

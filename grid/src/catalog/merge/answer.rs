@@ -4,8 +4,12 @@ use std::{collections::BTreeMap, sync::atomic::Ordering::SeqCst, time::Duration}
 
 use tokio::time::{Instant, sleep_until};
 
-use super::{Interrupted, Merge};
+use super::{
+    Interrupted, Merge,
+    pacing::{FEW, size_of_records},
+};
 use crate::catalog::{
+    keeper::Keeper,
     ledger::{Condition, Held},
     message::{Answer, Ask},
     record::Id,
@@ -34,8 +38,12 @@ impl Merge {
         }
         for (rank, claims) in by_rank {
             sleep_until(heard + STAGGER * rank).await;
-            for claims in claims.chunks(CLAIMS_PER_CALL) {
-                self.put(ask!(self, Ask::Claim(claims.to_vec()), Answer::Won(ids) => ids)).await?;
+            let (mut left, Keeper { name, throttles, .. }) = (&claims[..], &*self.keeper);
+            while !left.is_empty() {
+                let at_once = if throttles.settings().leader_throttled.of(name) { FEW } else { CLAIMS_PER_CALL };
+                let claims = left.split_off(..at_once.min(left.len())).unwrap_or_default();
+                let bytes = self.put(ask!(self, Ask::Claim(claims.to_vec()), Answer::Won(ids) => ids)).await?;
+                throttles.sending.pass(&[(name, bytes)]).await;
             }
         }
         // The id may be listed on this keeper's word alone, and would then be wanted for ever.
@@ -45,15 +53,18 @@ impl Merge {
         Ok(())
     }
 
-    async fn put(&self, mut won: Vec<Id>) -> Result<(), Interrupted> {
+    /// Returns how many bytes it has put.
+    async fn put(&self, mut won: Vec<Id>) -> Result<usize, Interrupted> {
+        let mut bytes = 0;
         while !won.is_empty() {
             let held = self.keeper.held(won.clone(), PUT_BYTES).await?;
             won.drain(..held.len());
+            bytes += size_of_records(&held);
             let records =
                 held.into_iter().filter_map(|held| if let Held::Record(record) = held { Some(record) } else { None });
             let taken = ask!(self, Ask::Put(records.collect()), Answer::Taken(count) => count);
             self.keeper.tally.heal_puts.fetch_add(taken as u64, SeqCst);
         }
-        Ok(())
+        Ok(bytes)
     }
 }

@@ -15,6 +15,7 @@ macro_rules! ask {
 
 mod answer;
 mod compare;
+mod pacing;
 
 use std::{
     convert::Infallible,
@@ -166,7 +167,7 @@ impl Merge {
         if !missing.is_empty() {
             let _ = announce.try_send((Instant::now(), missing));
         }
-        self.absorb(changes).await?;
+        self.want(self.absorb(changes).await?).await?;
         // An owner with a fast clock lets its own stamps through. To go on would confirm them as saved.
         if refused { Err(Interrupted) } else { Ok(()) }
     }
@@ -176,20 +177,18 @@ impl Merge {
     async fn learn(&self, mut listings: Vec<Listing>) -> Result<usize, Interrupted> {
         let wall = self.keeper.host.wall();
         let refused = listings.extract_if(.., |(_, version)| !version.is_acceptable(wall)).count();
-        self.absorb(listings.into_iter().map(Change::Learn).collect()).await.map(|()| refused)
+        let lacking = self.absorb(listings.into_iter().map(Change::Learn).collect()).await?;
+        self.want_in_bulk(lacking).await.map(|()| refused)
     }
 
-    async fn absorb(&self, changes: Vec<Change>) -> Result<(), Interrupted> {
+    /// Returns the versions whose content is still to be asked for.
+    async fn absorb(&self, changes: Vec<Change>) -> Result<Vec<Listing>, Interrupted> {
         if changes.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let mut lacking = self.keeper.absorb(changes).await?.lacking;
         lacking.retain(|(id, version)| self.keeper.wants.lock().note(id, version));
-        if !lacking.is_empty() {
-            let wants = lacking.into_iter().map(|(id, version)| (id, version.stamp)).collect();
-            ask!(self, Ask::Want(wants), Answer::Done => ());
-        }
-        Ok(())
+        Ok(lacking)
     }
 
     /// Once the owner has nothing more to send, a want that is left was overtaken by a write here,

@@ -2,24 +2,16 @@ use super::*;
 use crate::{
     cluster::{Epoch, Feature, Fidelity, Position, Sequence, placement},
     link::Versions,
-    persistence::Mode,
 };
 
 const TERM: u64 = 1;
 
 pub(in crate::cluster) fn profile(member: u64) -> Profile {
-    Profile {
-        address: format!("m{member}:1"),
-        zone: None,
-        durable: true,
-        lite: false,
-        lease: Duration::from_secs(2),
-        backups: 1,
-        reset_on_loss: false,
-        persistence: None,
-        rebalance_delay: Duration::ZERO,
-        abilities: Abilities::without(&[]),
-    }
+    started_with(member, &[])
+}
+
+pub(in crate::cluster) fn started_with(member: u64, settings: &[(&str, &str)]) -> Profile {
+    Profile::new(format!("m{member}:1"), true, settings.iter().map(|&(key, text)| (key.into(), text.into())).collect())
 }
 
 impl ClusterState {
@@ -174,8 +166,8 @@ fn a_restored_directory_or_a_removed_member_is_disowned() {
     assert!(state.disowns(MemberId(2), Start { count: 2, nonce: 7 }));
 }
 
-fn persistent(default: Mode) -> impl Fn(u64) -> Profile + Copy {
-    move |member| Profile { persistence: Some(Rules { default, ..Rules::default() }), ..profile(member) }
+fn persistent(mode: &'static str) -> impl Fn(u64) -> Profile + Copy {
+    move |member| started_with(member, &[("persistence", mode)])
 }
 
 fn partitions_of(holdings: &[(PartitionId, Holding)]) -> Vec<PartitionId> {
@@ -206,7 +198,7 @@ fn a_returning_member_gets_the_partitions_that_it_offers_and_is_pending_until_ad
 
 #[test]
 fn the_places_of_an_awaited_member_stay_empty_until_it_returns_or_is_given_up() {
-    let patient = |member| Profile { rebalance_delay: Duration::from_secs(60), ..profile(member) };
+    let patient = |member| started_with(member, &[("rebalance.delay", "1m")]);
     let mut state = ClusterState::all(4, patient);
     let (gone, held) = (state.id(2), state.holdings(2, 5, Fidelity::Partial));
     let short = |state: &ClusterState| state.table.iter().filter(|row| row.in_sync().count() < 2).count();
@@ -227,7 +219,7 @@ fn the_places_of_an_awaited_member_stay_empty_until_it_returns_or_is_given_up() 
 
 #[test]
 fn a_restart_waits_for_every_holder_and_takes_the_newest_copy() {
-    let profile = persistent(Mode::Async);
+    let profile = persistent("async");
     let mut state = ClusterState::all(2, profile);
     let (older, newer) = (state.holdings(1, 5, Fidelity::Partial), state.holdings(2, 6, Fidelity::Partial));
     state.expire(&[1, 2]);
@@ -248,7 +240,7 @@ fn a_restart_waits_for_every_holder_and_takes_the_newest_copy() {
 
 #[test]
 fn if_all_is_sync_any_holder_will_do_but_no_stale_damaged_or_missing_copy() {
-    let profile = persistent(Mode::Sync);
+    let profile = persistent("sync");
     let mut state = ClusterState::all(2, profile);
     let [sound, damaged] = [Fidelity::Complete, Fidelity::Damaged].map(|fidelity| state.holdings(1, 5, fidelity));
     let after = |mut state: ClusterState, member, holdings: &Vec<_>| {
@@ -270,7 +262,7 @@ fn if_all_is_sync_any_holder_will_do_but_no_stale_damaged_or_missing_copy() {
 
 #[test]
 fn a_copy_from_before_a_reset_is_never_revived() {
-    let profile = persistent(Mode::Sync);
+    let profile = persistent("sync");
     let mut state = ClusterState::all(1, profile);
     let ancient = state.holdings(1, 5, Fidelity::Complete);
     for (gone, new) in [(1, 2), (2, 3)] {
@@ -287,7 +279,7 @@ fn a_feature_is_used_only_while_all_have_it_and_one_that_is_relied_on_keeps_olde
     let older = |member, lacking| Profile { abilities: Abilities::without(&[lacking]), ..profile(member) };
     let mut state = ClusterState::default();
     state.start(1, 1, older(1, Feature::Persistence));
-    state.start(2, 1, persistent(Mode::Sync)(2));
+    state.start(2, 1, persistent("sync")(2));
     state.expire(&[1]);
     assert!(state.policy().is_empty(), "it may return as it was");
     state.start(1, 2, profile(1));
@@ -305,18 +297,18 @@ fn a_feature_is_used_only_while_all_have_it_and_one_that_is_relied_on_keeps_olde
 #[test]
 fn persistence_ends_only_when_a_member_says_so() {
     let mut state = ClusterState::of(1);
-    state.start(2, 1, persistent(Mode::Sync)(2));
+    state.start(2, 1, persistent("sync")(2));
     state.expire(&[1, 2]);
     state.apply(Command::Retire(MemberId(2)), TERM);
     state.start(1, 2, profile(1));
     assert!(state.policy().is_total());
-    state.start(3, 1, persistent(Mode::None)(3));
+    state.start(3, 1, persistent("none")(3));
     assert!(state.policy().is_empty());
 }
 
 #[test]
 fn a_revived_partition_goes_on_above_its_copy_even_if_the_table_is_older() {
-    let profile = persistent(Mode::Sync);
+    let profile = persistent("sync");
     let mut state = ClusterState::all(1, profile);
     let mut held = state.holdings(1, 5, Fidelity::Complete);
     held.iter_mut().for_each(|(_, holding)| holding.position.epoch = Epoch(9));
@@ -327,7 +319,7 @@ fn a_revived_partition_goes_on_above_its_copy_even_if_the_table_is_older() {
 
 #[test]
 fn a_member_whose_disk_is_failing_has_no_partitions_until_it_is_sound() {
-    let mut state = ClusterState::all(3, persistent(Mode::Sync));
+    let mut state = ClusterState::all(3, persistent("sync"));
     let held = [DiskState::Full, DiskState::Failing, DiskState::Sound].map(|disk| {
         state.apply(Command::Disk(state.id(1), disk), TERM);
         state.settle();

@@ -38,7 +38,7 @@ impl Primary {
         let frees = effects.iter().any(|effect| !matches!(effect, Effect::Map(..)));
         let events = self.write(contents, effects.into(), conditions, out);
         self.held.push_back(Held { after: contents.position.sequence, reply: None, wrote: true, events });
-        self.commit(contents, conditions, out);
+        self.commit(contents, out);
         if frees {
             self.serve_waiters(contents, None, conditions, out);
         }

@@ -1,12 +1,12 @@
 //! The snapshots that `filbert backup` is reading, a page at a time.
 
-use std::{iter::Peekable, time::Duration};
+use std::time::Duration;
 
 use filbert_protocol::{Error, ErrorKind, Reply, Result};
 
 use crate::{
     env::Moment,
-    structures::{Snapshot, Structures, next_part, page},
+    structures::{PART_BYTES, Parts, Structures, page},
 };
 
 /// Each keeps the leaves that have been overwritten since it began.
@@ -19,7 +19,7 @@ pub(super) struct Exports(Vec<Export>);
 struct Export {
     /// Its reader's choice, and the number of the page that is next.
     next: (u64, u32),
-    effects: Peekable<Snapshot>,
+    effects: Parts,
     taken: Moment,
     last_read: Moment,
 }
@@ -37,9 +37,9 @@ impl Exports {
                 ));
             }
             _ if self.0.len() >= MAX_EXPORTS => return Err(Error::unavailable("too many backups are being taken")),
-            _ => Export { next: (id, 0), effects: structures.backup(now).peekable(), taken: now, last_read: now },
+            _ => Export { next: (id, 0), effects: Parts::of(structures.backup(now)), taken: now, last_read: now },
         };
-        let part = next_part(&mut export.effects);
+        let part = export.effects.next(PART_BYTES);
         if part.is_empty() {
             return Ok(Reply::Value(None));
         }

@@ -63,7 +63,12 @@ impl Story {
 
 /// Of the maps `m` and `volatile`, without those that have expired.
 fn values(contents: &Contents, now: Moment) -> Vec<Data> {
-    let context = crate::structures::Context { now, wall: Duration::ZERO, token: Position::default().token() };
+    let context = crate::structures::Context {
+        now,
+        wall: Duration::ZERO,
+        token: Position::default().token(),
+        settings: &Settings::default(),
+    };
     let view = |(map, key): (&str, i32)| {
         let request = Request::Map(map.into(), MapOp::View { key: Plain::I32(key).into() });
         let Ok(Reply::View(view)) = contents.structures.plan(&request, context).reply else { unreachable!() };
@@ -166,7 +171,7 @@ fn a_copy_from_disk_never_follows_the_log_and_gets_only_what_differs() {
     }
     story.write(set("m", 2, "renewed", Some(60)));
     let now = story.conditions.now;
-    let replica::Copy { seat, position, items, rest, .. } = story.replicas[0].begin_copy(now).unwrap();
+    let replica::Copy { seat, position, items, rest, .. } = story.replicas[0].begin_copy(false, now).unwrap();
     let [ours, theirs] = [items, story.replicas[1].structures().items()].map(|items| Hashed::new(Key([1, 2]), items));
     let difference = ours.difference_from(theirs.symbols.clone()).unwrap();
     assert_eq!((difference.ours.len(), difference.theirs.len()), (2, 2));

@@ -26,8 +26,6 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::lookup::{Depth, Region};
 
-/// A page ends once it holds this much, whatever was asked for.
-const PAGE_BYTES: usize = 4 << 20;
 /// With fewer entries in each partition than this, a whole map fits in the processor's cache.
 const SMALL: usize = 32;
 
@@ -198,9 +196,9 @@ impl Keyed {
         true
     }
 
-    /// About `limit` entries from `cursor` on, and where the rest begin.
-    pub(super) fn page(&self, cursor: Cursor, limit: u32) -> (Option<Cursor>, Vec<Entry<'_>>) {
-        self.page_within(cursor, (limit as usize, PAGE_BYTES))
+    /// Up to about `limit` entries from `cursor` on, and where the rest begin. Only one alone exceeds `most_bytes`.
+    pub(super) fn page(&self, cursor: Cursor, limit: u32, most_bytes: u64) -> (Option<Cursor>, Vec<Entry<'_>>) {
+        self.page_within(cursor, (limit as usize, most_bytes as usize))
     }
 
     pub(super) fn page_within(
@@ -213,7 +211,7 @@ impl Keyed {
         let (mut page, mut bytes, mut last) = (Vec::new(), 0, None);
         for (place, entry) in entries.skip_while(|&(place, _)| place < start) {
             // Keys that share a place must share a page, since the cursor cannot point between them.
-            if last.is_some_and(|last| last != place) && (page.len() >= limit || bytes >= most_bytes) {
+            if last.is_some_and(|last| last != place) && (page.len() >= limit || bytes + entry.size() > most_bytes) {
                 return (Some(Cursor::at(Place::LAST.0 - place.0)), page);
             }
             bytes += entry.size();

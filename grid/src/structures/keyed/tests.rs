@@ -72,7 +72,7 @@ fn a_scan_gives_each_lasting_key_once_while_others_come_and_go() {
     let (mut next, mut seen, mut passing) = (Some(Cursor::START), Vec::new(), 1000);
     while let Some(cursor) = next {
         let page;
-        (next, page) = keyed.page(cursor, 7);
+        (next, page) = keyed.page(cursor, 7, 4 << 20);
         seen.extend(page.into_iter().map(Entry::key).filter(|seen| *seen < key(1000)));
         for _ in 0..5 {
             keyed.remove(&key(passing), |_| ());

@@ -79,7 +79,7 @@ impl Effect {
         }
     }
 
-    fn puts(run: &Run) -> impl Iterator<Item = Self> {
+    pub(super) fn puts(run: &Run) -> impl Iterator<Item = Self> {
         run.entries().map(|entry| Self::copy_of(entry, Moment::default()))
     }
 

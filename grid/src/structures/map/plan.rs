@@ -1,8 +1,11 @@
 //! What each operation on a map answers and changes.
 
-use filbert_protocol::{Data, EntryView, FencingToken, MapOp, Name, Reply};
+use std::time::Duration;
+
+use filbert_protocol::{Data, EntryView, FencingToken, MapOp, Name, Reply, Ttl};
 
 use super::{Cause, Effect, Maps};
+use crate::settings::ByName;
 use crate::structures::{
     Context, Plan,
     key_locks::Held,
@@ -33,7 +36,14 @@ impl Maps {
         let holding = |key: &Data, value: &Data| map.get(key).filter(|entry| entry.has_value(value));
         let remove = |key: &Data, cause| map.get(key).map(|_| Effect::Remove { key: key.clone(), cause });
         let pair = |entry: Entry<'_>| (entry.key(), entry.value());
-        let (token, timers) = (context.token, |ttl, max_idle| Timers::new(ttl, max_idle, context.token).map(Box::new));
+        let (token, settings) = (context.token, context.settings);
+        let timers = |ttl: Ttl, max_idle: Ttl| {
+            let or_default = |given: Ttl, default: &ByName<Duration>| {
+                given.or_else(|| Some(default.of(name)).filter(|it| !it.is_zero()))
+            };
+            Timers::new(or_default(ttl, &settings.ttl), or_default(max_idle, &settings.max_idle), token).map(Box::new)
+        };
+        let plain = |key: &Data, value: &Data| put(key, value, timers(None, None));
         // Most conditional writes answer either what was there, or whether they wrote.
         let answer_old = |old: Option<Data>, effect: Option<Effect>| Plan::write(Reply::Value(old), effect);
         let answer_whether = |effect: Option<Effect>| Plan::write(Reply::Flag(effect.is_some()), effect);
@@ -51,14 +61,14 @@ impl Maps {
                 None => answer_old(None, Some(put(key, value, timers(*ttl, *max_idle)))),
                 old => reading(old, token, |old| Reply::Value(old.map(Entry::value))),
             },
-            MapOp::TryPut { key, value, .. } => answer_whether(Some(lasting(key, value))),
-            MapOp::Replace { key, value, .. } => answer_old(get(key), map.get(key).map(|_| lasting(key, value))),
+            MapOp::TryPut { key, value, .. } => answer_whether(Some(plain(key, value))),
+            MapOp::Replace { key, value, .. } => answer_old(get(key), map.get(key).map(|_| plain(key, value))),
             MapOp::SetTtl { key, ttl } => {
                 let timers = timers(*ttl, None);
                 answer_whether(map.get(key).map(|_| Effect::Retime { key: key.clone(), timers }))
             }
             MapOp::CompareAndSet { key, expected, value, .. } => {
-                answer_whether(holding(key, expected).map(|_| lasting(key, value)))
+                answer_whether(holding(key, expected).map(|_| plain(key, value)))
             }
             MapOp::Remove { key, .. } => answer_old(get(key), remove(key, Cause::Removed)),
             MapOp::Delete { key, .. } => answer_whether(remove(key, Cause::Deleted)),
@@ -74,15 +84,13 @@ impl Maps {
                     found.into_iter().filter_map(|entry| touch(entry, token)),
                 )
             }
-            MapOp::PutAll { entries } => {
-                Plan::write(Reply::Done, entries.iter().map(|(key, value)| lasting(key, value)))
-            }
+            MapOp::PutAll { entries } => Plan::write(Reply::Done, entries.iter().map(|(key, value)| plain(key, value))),
             MapOp::Scan { cursor, limit, .. } => {
-                let (next, page) = map.page(*cursor, *limit);
+                let (next, page) = map.page(*cursor, *limit, settings.fetch_bytes);
                 Plan::read(Reply::EntryPage(next, page.into_iter().map(pair).collect()))
             }
             MapOp::ScanKeys { cursor, limit, .. } => {
-                let (next, page) = map.page(*cursor, *limit);
+                let (next, page) = map.page(*cursor, *limit, settings.fetch_bytes);
                 Plan::read(Reply::ItemPage(next, page.into_iter().map(Entry::key).collect()))
             }
             MapOp::ContainsValue { value } => Plan::read(Reply::Flag(map.iter().any(|entry| entry.has_value(value)))),
@@ -115,10 +123,6 @@ impl Maps {
 
 fn put(key: &Data, value: &Data, timers: Option<Box<Timers>>) -> Effect {
     Effect::Put { key: key.clone(), value: value.clone(), version: None, timers }
-}
-
-fn lasting(key: &Data, value: &Data) -> Effect {
-    put(key, value, None)
 }
 
 /// To read an entry that has a max-idle is a write, so that a backup which takes over knows of it.

@@ -11,9 +11,9 @@ const CAPACITY: u32 = i32::MAX as u32;
 const MAX_DRAIN_BYTES: usize = 64 << 20;
 
 impl Sequence {
-    pub(in crate::structures) fn as_queue(&self, op: &QueueOp) -> Plan<Effect> {
+    pub(in crate::structures) fn as_queue(&self, op: &QueueOp, setting: Option<u32>) -> Plan<Effect> {
         let (size, first) = (self.items.len(), || self.items.front().cloned());
-        let room = (self.frame.capacity.unwrap_or(CAPACITY) as usize).saturating_sub(size);
+        let room = (self.frame.capacity.or(setting).unwrap_or(CAPACITY) as usize).saturating_sub(size);
         match op {
             QueueOp::Offer { .. } if room == 0 => Plan::blocked(Reply::Flag(false)),
             QueueOp::Offer { item, .. } => Plan::write(Reply::Flag(true), [Effect::Append(item.clone())]),

@@ -9,19 +9,21 @@ const CAPACITY: u32 = 10_000;
 const MAX_READ: u32 = 1000;
 
 impl Sequence {
-    pub(in crate::structures) fn as_ring(&self, op: &RingOp) -> Plan<Effect> {
-        let (head, capacity) = (self.frame.head, self.frame.capacity.unwrap_or(CAPACITY));
+    pub(in crate::structures) fn as_ring(&self, op: &RingOp, setting: Option<u32>, page_bytes: u64) -> Plan<Effect> {
+        let (head, capacity) = (self.frame.head, self.frame.capacity.or(setting).unwrap_or(CAPACITY));
         let next = head + self.items.len() as i64;
         let number = |number| Plan::read(Reply::Long(number));
         let invalid = |why: String| Plan::fail(Error::invalid(why));
         match *op {
-            RingOp::Add { ref item } => self.push(std::slice::from_ref(item), Reply::Long(next), self.frame),
+            RingOp::Add { ref item } => self.push(std::slice::from_ref(item), Reply::Long(next), self.frame, capacity),
             RingOp::AddAll { ref items, overflow } if overflow != 0 && items.len() > capacity as usize => number(-1),
             RingOp::AddAll { ref items, .. } => {
-                self.push(items, Reply::Long(next + items.len() as i64 - 1), self.frame)
+                self.push(items, Reply::Long(next + items.len() as i64 - 1), self.frame, capacity)
             }
             RingOp::Bound { capacity: 0 } => invalid("a ringbuffer must keep at least one item".into()),
-            RingOp::Bound { capacity } => self.push(&[], Reply::Done, Frame { head, capacity: Some(capacity) }),
+            RingOp::Bound { capacity } => {
+                self.push(&[], Reply::Done, Frame { head, capacity: Some(capacity) }, capacity)
+            }
             RingOp::Read { sequence } if sequence < head => {
                 let message = format!("sequence {sequence} has been overwritten; the oldest is {head}");
                 Plan::fail(Error::new(ErrorKind::Overwritten, message))
@@ -44,7 +46,14 @@ impl Sequence {
                 if end - first < least.into() && from <= next {
                     return Plan::blocked(Reply::Stretch(Vec::new(), first));
                 }
-                Plan::read(Reply::Stretch(self.stretch((first - head) as usize..(end - head) as usize), end))
+                let (mut items, mut bytes) = (self.stretch((first - head) as usize..(end - head) as usize), 0);
+                let fitting = items.iter().take_while(|item| {
+                    bytes += item.size() as u64;
+                    bytes <= page_bytes
+                });
+                items.truncate(fitting.count().max(least.max(1) as usize));
+                let end = first + items.len() as i64;
+                Plan::read(Reply::Stretch(items, end))
             }
             RingOp::Head => number(head),
             RingOp::Tail => number(next - 1),
@@ -53,9 +62,9 @@ impl Sequence {
         }
     }
 
-    /// Appends items, and drops the oldest that then do not fit the frame.
-    fn push(&self, items: &[Data], reply: Reply, frame: Frame) -> Plan<Effect> {
-        let count = (self.items.len() + items.len()).saturating_sub(frame.capacity.unwrap_or(CAPACITY) as usize);
+    /// Appends items, and drops the oldest that then do not fit.
+    fn push(&self, items: &[Data], reply: Reply, frame: Frame, capacity: u32) -> Plan<Effect> {
+        let count = (self.items.len() + items.len()).saturating_sub(capacity as usize);
         let frame = Frame { head: frame.head + count as i64, ..frame };
         let (dropped, moved) = (Effect::Remove { at: 0, count }, Effect::Reframe(frame));
         let rest = (frame != self.frame).then_some([moved, dropped]).into_iter().flatten();

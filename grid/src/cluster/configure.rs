@@ -1,0 +1,181 @@
+//! Live settings. They are in the control log, so they outlast restarts and reach every joiner.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use filbert_protocol::{Error, MemberId, Result, Setting};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::{Abilities, Cluster, ClusterState, Command, Profile};
+use crate::{
+    persistence::Rules,
+    settings::{self, Layer, Layers, Settings},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Live {
+    /// Counts the changes, so that each is made to the settings that it was checked against.
+    version: u64,
+    cluster: Layer,
+    pub(super) members: BTreeMap<MemberId, Layer>,
+}
+
+/// Those of a member's settings by which the cluster acts. Every member works them out from the layers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub(crate) zone: Option<String>,
+    pub(crate) lite: bool,
+    pub(crate) lease: Duration,
+    pub(crate) backups: u32,
+    pub(crate) reset_on_loss: bool,
+    /// `None` leaves it to the others, or as it was.
+    pub(crate) persistence: Option<Rules>,
+    pub(crate) rebalance_delay: Duration,
+}
+
+impl Live {
+    fn layers<'a>(&'a self, member: MemberId, start: &'a Layer) -> Layers<'a> {
+        Layers { start, cluster: &self.cluster, member: self.members.get(&member) }
+    }
+}
+
+impl Terms {
+    fn of(layers: Layers<'_>) -> Self {
+        let Settings { zone, lite, lease, backups, reset_on_loss, persistence, rebalance_delay, .. } = layers.resolve();
+        let (backups, persistence) = (backups.most(), layers.state("persistence").then_some(persistence));
+        Self { zone, lite, lease, backups, reset_on_loss, persistence, rebalance_delay }
+    }
+}
+
+impl Profile {
+    pub(crate) fn new(address: String, durable: bool, settings: Layer) -> Self {
+        let layers = Layers::at_start(&settings);
+        Self {
+            address,
+            durable,
+            abilities: Abilities::without(&layers.resolve().withheld),
+            terms: Terms::of(layers),
+            settings,
+        }
+    }
+}
+
+impl ClusterState {
+    pub(crate) fn settings_of(&self, member: MemberId) -> Option<Settings> {
+        self.members.get(&member).map(|known| self.live.layers(member, &known.profile.settings).resolve())
+    }
+
+    pub(super) fn configure(&mut self, mut live: Live) {
+        if Some(live.version) == self.live.version.checked_add(1) {
+            live.members.retain(|member, layer| self.members.contains_key(member) && !layer.is_empty());
+            self.live = live;
+            self.apply_settings();
+        }
+    }
+
+    pub(super) fn apply_settings(&mut self) {
+        let mut has_changed = false;
+        for (&id, member) in &mut self.members {
+            let terms = Terms::of(self.live.layers(id, &member.profile.settings));
+            has_changed |= std::mem::replace(&mut member.profile.terms, terms) != member.profile.terms;
+        }
+        // The last rules stay, so that no failure, removal or forgotten flag turns persistence off.
+        let durable = self.members.values().filter(|member| member.profile.durable);
+        let stated = BTreeSet::from_iter(durable.filter_map(|member| member.profile.terms.persistence.clone()));
+        if !stated.is_empty() {
+            self.persistence = stated;
+        }
+        if has_changed {
+            self.roster_changed();
+        }
+    }
+
+    /// The live settings after some changes, if they then make sense on every member.
+    fn changed(&self, member: Option<MemberId>, changes: &[(String, Option<String>)]) -> Result<Live, String> {
+        let mut live = Live { version: self.live.version + 1, ..self.live.clone() };
+        let layer = match member {
+            Some(member) if !self.members.contains_key(&member) => return Err(no_such(member)),
+            Some(member) => live.members.entry(member).or_default(),
+            None => &mut live.cluster,
+        };
+        changes.iter().try_for_each(|(key, text)| settings::change(layer, (key, text.as_deref()), true))?;
+        let mut after = self.clone();
+        after.configure(live.clone());
+        for (&id, Profile { address, .. }) in after.members.iter().map(|(id, member)| (id, &member.profile)) {
+            after.settings_of(id).iter().try_for_each(Settings::check).map_err(|why| format!("at {address}, {why}"))?;
+        }
+        let can_hold = |state: &Self| state.sessions().any(|(_, profile)| profile.can_host(&state.policy()));
+        let persists = |id: &MemberId| after.settings_of(*id).is_some_and(|settings| settings.persists());
+        if after.policy().is_empty() && after.members.keys().any(persists) {
+            return Err("`persistence` needs a member with a data directory, and the feature on every member".into());
+        }
+        if can_hold(self) && !can_hold(&after) {
+            return Err("that would leave no member that can hold partitions".into());
+        }
+        Ok(live)
+    }
+}
+
+impl Cluster {
+    /// This member's settings as they are now.
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    pub(crate) fn watch_settings(&self) -> watch::Receiver<Arc<Settings>> {
+        self.settings.subscribe()
+    }
+
+    pub(super) async fn follow_settings(self: Arc<Self>) {
+        let (mut states, mut known) = (self.watch(), None);
+        loop {
+            let (state, me) = (states.borrow_and_update().clone(), self.me());
+            if known.as_ref().is_none_or(|(member, live)| (*member, live) != (me, &state.live)) {
+                let settings = Arc::new(state.live.layers(me, &self.profile.settings).resolve());
+                self.settings.send_if_modified(|old| std::mem::replace(old, settings) != *old);
+                known = Some((me, state.live.clone()));
+            }
+            if states.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn describe_settings(&self, member: Option<MemberId>, key: Option<&str>) -> Result<Vec<Setting>> {
+        let state = self.state();
+        let (member, start) = match member.filter(|&member| member != self.me()) {
+            None => (self.me(), &self.profile.settings),
+            Some(id) => (id, &state.members.get(&id).ok_or_else(|| Error::invalid(no_such(id)))?.profile.settings),
+        };
+        settings::describe(state.live.layers(member, start), key).map_err(Error::invalid)
+    }
+
+    pub(super) async fn configure(
+        &self,
+        member: Option<MemberId>,
+        changes: &[(String, Option<String>)],
+        is_dry_run: bool,
+    ) -> Result<()> {
+        self.propose(Command::CatchUp).await.map_err(|error| Error::unavailable(error.to_string()))?;
+        let live = self.state().changed(member, changes).map_err(Error::invalid)?;
+        if is_dry_run {
+            return Ok(());
+        }
+        self.propose(Command::Configure(live.clone())).await?;
+        let layer =
+            |live: &Live| member.map_or(Some(&live.cluster), |id| live.members.get(&id)).cloned().unwrap_or_default();
+        match self.state().live.clone() {
+            now if layer(&now) == layer(&live) => Ok(()),
+            now if now.version == live.version => Err(Error::unavailable("another change of the settings came first")),
+            _ => Err(Error::outcome_unknown("the change may have been made; see `filbert config list`")),
+        }
+    }
+}
+
+fn no_such(member: MemberId) -> String {
+    format!("the cluster has no member {member}")
+}

@@ -1,0 +1,183 @@
+//! Every setting, declared once.
+//!
+//! A [`Layer`] is some settings as text: what a member was started with, or what was set live for the
+//! cluster or for one member. [`Layers`] stack them, and give the typed [`Settings`] that the code reads.
+
+mod forms;
+mod layers;
+mod pattern;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use forms::{Bytes, Count, Features, Form, OneOf, Switch, Text, Time};
+pub(crate) use layers::{Layer, Layers, change, describe};
+pub(crate) use pattern::ByName;
+
+use crate::{cluster::Feature, persistence::Mode};
+
+/// What is known of a setting besides its value.
+struct Declaration {
+    key: &'static str,
+    default: &'static str,
+    is_live: bool,
+    /// Whether `structure.PATTERN.KEY` may set it.
+    is_by_name: bool,
+    about: &'static str,
+    /// What a value must be, such as "from 0 to 3".
+    expected: fn() -> String,
+}
+
+/// A row is the field, its key, its form and its default. Those in braces are live, and can also be set for a pattern.
+macro_rules! settings {
+    (
+        $(#[doc = $about:literal] $when:ident $field:ident: $type:ty = $key:literal, $form:expr, $default:literal;)*
+        {$(#[doc = $about2:literal] $named:ident: $type2:ty = $key2:literal, $form2:expr, $default2:literal;)*}
+    ) => {
+        /// The values in force on one member.
+        #[derive(Clone, Debug, PartialEq)]
+        pub(crate) struct Settings {
+            $(#[doc = $about] pub(crate) $field: $type,)*
+            $(#[doc = $about2] pub(crate) $named: ByName<$type2>,)*
+        }
+
+        const DECLARATIONS: &[Declaration] = &[
+            $(Declaration {
+                key: $key,
+                default: $default,
+                is_live: settings!(@$when),
+                is_by_name: false,
+                about: $about,
+                expected: || $form.expected(),
+            },)*
+            $(Declaration {
+                key: $key2,
+                default: $default2,
+                is_live: true,
+                is_by_name: true,
+                about: $about2,
+                expected: || $form2.expected(),
+            },)*
+        ];
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self {
+                    $($field: $form.parse($default).expect("a default fits its form"),)*
+                    $($named: ByName {
+                        default: $form2.parse($default2).expect("a default fits its form"),
+                        patterns: BTreeMap::new(),
+                    },)*
+                }
+            }
+        }
+
+        impl Settings {
+            /// `None` if there is no such setting, or the text does not fit it.
+            fn set(&mut self, (pattern, key): (Option<&str>, &str), text: &str) -> Option<()> {
+                match (key, pattern) {
+                    $(($key, None) => self.$field = $form.parse(text)?,)*
+                    $(($key2, _) => self.$named.set(pattern, $form2.parse(text)?),)*
+                    _ => return None,
+                }
+                Some(())
+            }
+
+            /// The pattern that decides a setting for this name.
+            fn pattern_for(&self, key: &str, name: &str) -> Option<String> {
+                match key {
+                    $($key2 => self.$named.best_for(name).map(|(pattern, _)| pattern.into()),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+    (@live) => { true };
+    (@fixed) => { false };
+}
+
+const MODES: OneOf<Mode> = OneOf(&[("none", Mode::None), ("async", Mode::Async), ("sync", Mode::Sync)]);
+
+settings! {
+    /// How long a refused client waits for its answer, and for the end of its connection.
+    live failure_delay: Duration = "auth.failure-delay", Time("0s", "10s"), "100ms";
+    /// [Features](operations.md#upgrading) that this member does not announce.
+    fixed withheld: Vec<Feature> = "features.withheld", Features, "";
+    /// The most that a page of results holds, whatever the client asks for. One larger entry still comes.
+    live fetch_bytes: u64 = "fetch.max-bytes", Bytes("1B", "64MiB"), "4MiB";
+    /// How soon an `async` write goes to disk.
+    live flush_interval: Duration = "journal.flush-interval", Time("1ms", "1m"), "100ms";
+    /// The room that the journal sets aside, and the garbage that it keeps at any size.
+    fixed journal_slack: u64 = "journal.slack", Bytes("4KiB", "64GiB"), "64MiB";
+    /// A lite member holds no partitions. It still keeps catalogs, and may vote.
+    fixed lite: bool = "lite", Switch, "false";
+    /// How many full reports of a catalog this member reads at once.
+    live max_report_leases: u32 = "merge.max-report-leases", Count(1, 1000), "4";
+    /// Without them this member sends and takes full [reports](catalogs.md#merges) at any time.
+    live report_leases: bool = "merge.report-leases", Switch, "true";
+    /// This member's partitions refuse writes while they have fewer in-sync copies.
+    live min_copies: u32 = "min-copies", Count(1, 4), "1";
+    /// `reset`, if every live member says so, restarts a lost partition empty at once. It does not go with `persistence`.
+    live reset_on_loss: bool = "on-partition-loss", OneOf(&[("wait", false), ("reset", true)]), "wait";
+    /// How long the others wait for this member before they make its copies anew. It needs a data directory.
+    live rebalance_delay: Duration = "rebalance.delay", Time("0s", "30days"), "0s";
+    /// The most that one batch of a copy holds. One larger entry still goes.
+    live batch_bytes: u64 = "replica.fetch.max-bytes", Bytes("1B", "32MiB"), "512KiB";
+    /// How long such a batch waits for a throttle to let it fill, before it goes with what it has.
+    live batch_wait: Duration = "replica.fetch.max-wait", Time("10ms", "2s"), "100ms";
+    /// How many throttled bytes this member receives each second.
+    live follower_rate: u64 = "replication.follower.throttled.rate", Bytes("1KB", "100GB"), "10MB";
+    /// How many it sends.
+    live leader_rate: u64 = "replication.leader.throttled.rate", Bytes("1KB", "100GB"), "10MB";
+    /// How long this member may be silent before the others take over. A shorter one would lapse in every election.
+    fixed lease: Duration = "session.lease", Time("1s", "10m"), "2s";
+    /// How long an operation through an embedded peer keeps trying.
+    fixed timeout: Duration = "timeout", Time("0s", "24h"), "10s";
+    /// Copies of a partition go to different zones where they can.
+    live zone: Option<String> = "zone", Text, "";
+    {
+        /// Synchronous copies besides the primary. Every partition has the most that any live member asks for any name.
+        backups: u32 = "backups", Count(0, 3), "1";
+        /// How many items a queue or ringbuffer holds, unless it was given its own bound. 0 is none for a queue, and 10,000 for a ringbuffer.
+        capacity: u32 = "capacity", Count(0, i32::MAX as u32), "0";
+        /// How long a map's entry lives unread, unless its write says otherwise. 0s is for ever.
+        max_idle: Duration = "max-idle", Time("0s", "100years"), "0s";
+        /// When a write reaches the [disk](operations.md#persistence). A member that states nothing leaves it as it is.
+        persistence: Mode = "persistence", MODES, "none";
+        /// Whether what this member receives to catch up, rebalance or heal in bulk is [throttled](operations.md#throttles).
+        follower_throttled: bool = "replication.follower.throttled", Switch, "false";
+        /// The same for what it sends.
+        leader_throttled: bool = "replication.leader.throttled", Switch, "false";
+        /// How long a map's entry lives after a write, unless the write says otherwise. 0s is for ever.
+        ttl: Duration = "ttl", Time("0s", "100years"), "0s";
+    }
+}
+
+impl Settings {
+    /// What no one value shows to be wrong.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let (least, backups) = (self.min_copies, self.backups.most());
+        if least > backups + 1 {
+            return Err(format!("`min-copies` is {least}, but {backups} backups never make that many"));
+        }
+        if self.persists() && self.reset_on_loss {
+            return Err("`on-partition-loss = reset` would throw away what `persistence` keeps; choose one".into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn persists(&self) -> bool {
+        self.persistence.most() != Mode::None
+    }
+
+    /// `None` with report leases off.
+    pub(crate) fn max_reports(&self) -> Option<usize> {
+        self.report_leases.then_some(self.max_report_leases as usize)
+    }
+}
+
+/// The keys, without their patterns.
+pub(crate) fn keys() -> impl Iterator<Item = &'static str> {
+    DECLARATIONS.iter().map(|declaration| declaration.key)
+}

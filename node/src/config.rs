@@ -1,0 +1,74 @@
+//! `filbert config`: the settings of a running cluster.
+
+use anyhow::{Result, ensure};
+use clap::Subcommand;
+use filbert::{Client, MemberId, Setting};
+use serde_json::json;
+
+use crate::output::{Output, table};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Flags {
+    /// One member's settings. Without it, a change is the cluster's, and values are those of the member connected to
+    #[arg(long, global = true, value_name = "ID")]
+    member: Option<MemberId>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Change settings, all together or not at all
+    Set {
+        #[arg(required = true, num_args = 2.., value_names = ["KEY", "VALUE"])]
+        pairs: Vec<String>,
+        /// Only say whether the change would be taken
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Take back live values
+    Unset {
+        #[arg(required = true, value_name = "KEY")]
+        keys: Vec<String>,
+        /// Only say whether the change would be taken
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Show the value in force, and where it comes from. `structure.NAME.KEY` asks about one structure
+    Get { key: String },
+    /// Show every setting
+    #[command(alias = "ls")]
+    List,
+}
+
+pub(crate) async fn run(Flags { member, command }: Flags, client: &Client, output: Output) -> Result<()> {
+    let settings = member.into_iter().fold(client.settings(), filbert::Settings::of_member);
+    let (changes, is_dry_run) = match &command {
+        Command::Get { key } => {
+            let setting = settings.get(key).await?;
+            return output.result(&setting, format_args!("{} ({})", setting.value, origin(&setting)));
+        }
+        Command::List => {
+            let all = settings.list().await?;
+            let row = |it: &Setting| [it.key.clone(), it.value.clone(), it.source.to_string(), it.expected.clone()];
+            let heading = ["KEY", "VALUE", "SOURCE", "VALUES"].map(String::from);
+            return output.result(&all, table([heading].into_iter().chain(all.iter().map(row))));
+        }
+        Command::Set { pairs, dry_run } => {
+            let (pairs, odd) = pairs.as_chunks();
+            ensure!(odd.is_empty(), "`{}` has no value", odd[0]);
+            (Vec::from_iter(pairs.iter().map(|[key, value]| (key.as_str(), Some(value.as_str())))), *dry_run)
+        }
+        Command::Unset { keys, dry_run } => (keys.iter().map(|key| (key.as_str(), None)).collect(), *dry_run),
+    };
+    if is_dry_run {
+        settings.check(changes).await?;
+        return output.result(&json!({ "changed": false }), "the change would be taken");
+    }
+    settings.change(changes).await?;
+    output.confirm(&json!({ "changed": true }))
+}
+
+fn origin(Setting { source, pattern, .. }: &Setting) -> String {
+    pattern.as_ref().map_or_else(|| source.to_string(), |pattern| format!("{source}, for `{pattern}`"))
+}
