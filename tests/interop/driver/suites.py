@@ -58,4 +58,5 @@ def by_language(target: Path) -> dict[str, list[Suite]]:
             java("5.7", ("configuration", *GROUPS)),
             java("5.4", ("coordination", "failover", "restarts")),
         ],
+        "go": [Suite("go", [str(built / "go/scenarios")])],
     }
