@@ -6,7 +6,10 @@ mod compare;
 mod failover;
 mod merge;
 mod restart;
+mod runs;
 mod saturate;
+mod sizes;
+mod tuning;
 
 use std::{env, fmt::Display, process::ExitCode};
 
@@ -37,6 +40,10 @@ enum Command {
     Restart(restart::Flags),
     /// Throughput and latency at full load, which must cause no failover
     Saturate(saturate::Flags),
+    /// How time and memory grow with ten times the size, up to each limit
+    Sizes,
+    /// Throttles, reports of load, balancing, and what metering costs
+    Tuning(tuning::Flags),
 }
 
 trait Report: Display + Serialize {
@@ -69,6 +76,8 @@ fn run(Args { json, command }: Args) -> Result<()> {
         Command::Merge(flags) => conclude(&merge::run(&lab, &flags)?, json),
         Command::Restart(flags) => conclude(&restart::run(&lab, &flags)?, json),
         Command::Saturate(flags) => conclude(&saturate::run(Cluster::start(&lab, 3), &flags)?, json),
+        Command::Sizes => conclude(&sizes::run(&lab)?, json),
+        Command::Tuning(flags) => conclude(&tuning::run(&lab, &flags)?, json),
     }
 }
 

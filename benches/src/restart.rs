@@ -7,14 +7,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use filbert::{Options, Status};
 use filbert_node::bench::{Load, Operation, Workload};
 use filbert_tests::process::{Cluster, Lab};
 use serde::Serialize;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::Report;
+use crate::{
+    Report,
+    runs::{loopback_bytes, median, spread},
+};
 
 const VALUE_BYTES: u32 = 1000;
 const MODES: [&str; 3] = ["none", "async", "sync"];
@@ -123,24 +126,6 @@ fn forget_cached(file: &fs::File) -> Result<()> {
 #[cfg(not(target_os = "linux"))]
 fn forget_cached(_: &fs::File) -> Result<()> {
     anyhow::bail!("this benchmark needs Linux")
-}
-
-/// All that anyone has sent, with headers, so it is more than any one member has received.
-fn loopback_bytes() -> Result<f64> {
-    let devices = fs::read_to_string("/proc/net/dev")?;
-    let counts = devices.lines().find_map(|line| line.trim().strip_prefix("lo:")).context("there is no loopback")?;
-    Ok(counts.split_whitespace().next().unwrap_or_default().parse()?)
-}
-
-fn median(runs: &[f64]) -> f64 {
-    let mut runs = runs.to_vec();
-    runs.sort_by(f64::total_cmp);
-    runs[runs.len() / 2]
-}
-
-fn spread(runs: &[f64], scale: f64, decimals: usize) -> String {
-    let [least, most] = [f64::min, f64::max].map(|pick| runs.iter().copied().reduce(pick).unwrap_or_default() * scale);
-    format!("{:.decimals$} ({least:.decimals$}–{most:.decimals$})", median(runs) * scale)
 }
 
 impl fmt::Display for Figures {

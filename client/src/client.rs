@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc};
 
-use filbert_protocol::{AdminOp, MemberId, Request, Result, Status, Structure};
+use filbert_protocol::{AdminOp, MemberId, MemberLoad, Move, PartitionStatus, Request, Result, Status, Structure};
 
 use crate::{Value, handles::*, internal::Backend};
 
@@ -125,6 +125,27 @@ impl Client {
     /// The cluster's health. A member that is cut off answers too, and says that it is.
     pub async fn status(&self) -> Result<Status> {
         self.admin(AdminOp::Status).await
+    }
+
+    /// Who holds each partition, as far as the member that answers knows.
+    pub async fn partitions(&self) -> Result<Vec<PartitionStatus>> {
+        self.admin(AdminOp::Partitions).await
+    }
+
+    /// What each member did in the last second or so, and in which partitions. One that has not reported is left out.
+    pub async fn load(&self) -> Result<Vec<MemberLoad>> {
+        self.admin(AdminOp::Load).await
+    }
+
+    /// Begins the moves that would even out the load now, and returns them. It heeds neither `balance.enabled`
+    /// nor the balancer's patience and cool-down.
+    pub async fn rebalance(&self) -> Result<Vec<Move>> {
+        self.admin(AdminOp::Rebalance { is_dry_run: false }).await
+    }
+
+    /// The moves that [`rebalance`](Self::rebalance) would make.
+    pub async fn plan_rebalance(&self) -> Result<Vec<Move>> {
+        self.admin(AdminOp::Rebalance { is_dry_run: true }).await
     }
 
     /// Lets every lost partition go on without its holders, and returns how many there were. Each takes

@@ -35,15 +35,15 @@ mod remote;
 pub use client::Client;
 pub use encoding::Value;
 pub use filbert_protocol::{
-    CatalogStatus, Error, ErrorKind, FencingToken, Imported, JournalStatus, MemberId, MemberStatus, PartitionCounts,
-    Receipt, Result, Setting, Source, Status,
+    CatalogStatus, ClientCounts, Error, ErrorKind, FencingToken, Imported, JournalStatus, Load, MemberId, MemberLoad,
+    MemberStatus, MemoryStatus, Move, PartitionCounts, PartitionStatus, Receipt, Result, Setting, Source, Status,
 };
 pub use handles::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, Conflict, CountDownLatch, Counter, EntryView, Events,
     FencedGuard, FencedLock, IdGenerator, ItemEvent, Iter, Keep, KeyGuard, List, Lock, LockGuard, Map, MapEvent,
     Matching, MultiMap, Permits, Queue, ReliableTopic, Ringbuffer, Semaphore, Set, Settings, Topic, Verified, Write,
 };
-pub use remote::Options;
+pub use remote::{Options, Tls};
 
 /// Connects to the cluster named `dev`, through one of these comma-separated `host:port` addresses.
 /// [`Options`] has the other choices.

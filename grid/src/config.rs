@@ -4,8 +4,9 @@ use filbert_client::internal::check_address;
 use filbert_protocol::Name;
 
 use crate::{
-    StartError, catalog,
+    Certificates, StartError, catalog,
     env::Seams,
+    security::{Secret, Security},
     settings::{self, Layer, Layers, Settings},
     store::LocalStore,
 };
@@ -17,6 +18,7 @@ use crate::{
 ///     .listen("10.0.0.1:5701")
 ///     .join(["10.0.0.1:5701", "10.0.0.2:5701", "10.0.0.3:5701"])
 ///     .data_dir("/var/lib/filbert")
+///     .secret_file("/etc/filbert/secret")
 ///     .set("zone", "eu-west-1a")?;
 /// # Ok::<(), filbert::StartError>(())
 /// ```
@@ -29,6 +31,9 @@ pub struct Config {
     pub(crate) join: Vec<String>,
     pub(crate) expect: Option<usize>,
     pub(crate) cluster_name: String,
+    pub(crate) security: Security,
+    pub(crate) listen_plain: Option<String>,
+    pub(crate) is_insecure: bool,
     pub(crate) settings: Layer,
     pub(crate) stores: BTreeMap<Name, Arc<dyn LocalStore>>,
     pub(crate) own_threads: bool,
@@ -45,6 +50,9 @@ impl Config {
             join: Vec::new(),
             expect: None,
             cluster_name: "dev".into(),
+            security: Security::default(),
+            listen_plain: None,
+            is_insecure: false,
             settings: Layer::new(),
             stores: BTreeMap::new(),
             own_threads: true,
@@ -53,6 +61,8 @@ impl Config {
     }
 
     /// The `host:port` at which to serve clients and peers. Port 0 takes any that is free.
+    ///
+    /// Any but a loopback address needs a [`secret`](Self::secret) or another credential.
     pub fn listen(self, address: impl Into<String>) -> Self {
         Self { listen: address.into(), ..self }
     }
@@ -86,6 +96,43 @@ impl Config {
     /// The name that members and clients must share. The default is `dev`.
     pub fn cluster_name(self, name: impl Into<String>) -> Self {
         Self { cluster_name: name.into(), ..self }
+    }
+
+    /// What members prove to each other that they have, of 16 bytes or more. It never crosses the network.
+    ///
+    /// With this or any other credential, no client gets in unless it is in the [`users_file`](Self::users_file).
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.security.secret = Some(Secret::Text(secret.into()));
+        self
+    }
+
+    /// The same from a file, which is read again when it changes. The member proves the first line, and takes any.
+    pub fn secret_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.security.secret = Some(Secret::File(path.into()));
+        self
+    }
+
+    /// The users who may connect, with their roles, as `docs/security.md` in the repository describes. It is read
+    /// again when it changes. This process's own handles need no login.
+    pub fn users_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.security.users = Some(path.into());
+        self
+    }
+
+    /// Speaks only TLS at its address, and to its peers.
+    pub fn tls(mut self, certificates: Certificates) -> Self {
+        self.security.certificates = Some(certificates);
+        self
+    }
+
+    /// A second `host:port`, for clients that have no TLS. They log in as any other, and no peer gets in there.
+    pub fn listen_plain(self, address: impl Into<String>) -> Self {
+        Self { listen_plain: Some(address.into()), ..self }
+    }
+
+    /// Listens beyond loopback though it has no credentials. Whoever reaches it can then do anything.
+    pub fn insecure(self) -> Self {
+        Self { is_insecure: true, ..self }
     }
 
     /// Keeps this member's copy of a catalog in `store`, and not in the data directory.
@@ -125,6 +172,12 @@ impl Config {
         })
     }
 
+    /// Whether it has any credential, so that every client must log in and every peer prove itself.
+    #[doc(hidden)]
+    pub fn is_locked(&self) -> bool {
+        self.security.users.is_some() || self.security.knows_peers()
+    }
+
     #[doc(hidden)]
     pub fn seams(self, seams: Seams) -> Self {
         Self { seams, ..self }
@@ -138,12 +191,19 @@ impl Config {
         [&self.listen]
             .into_iter()
             .chain(&self.advertise)
+            .chain(&self.listen_plain)
             .chain(&self.join)
             .try_for_each(|address| check_address(address))?;
         self.stores.keys().try_for_each(|name| catalog::check_name(name))?;
         self.resolve().check()?;
         if self.resolve().persists() && self.data_dir.is_none() && self.seams.disk.is_none() {
             return Err("`persistence` needs a data directory".into());
+        }
+        if self.security.users.is_some() && !self.security.knows_peers() && !self.join.is_empty() {
+            return Err("a member with users lets no peer in without a secret or a TLS peer name; give it one".into());
+        }
+        if self.listen_plain.is_some() && self.security.certificates.is_none() {
+            return Err("`listen-plain` is a second port beside TLS, and this member has no TLS".into());
         }
         match self.expect {
             Some(_) if self.join.is_empty() => Err("`expect` needs a `join` list in which to find the members".into()),

@@ -56,6 +56,16 @@ impl Grid {
         self.member.router.links.card().address
     }
 
+    /// The `host:port` at which it serves clients without TLS, if it was given [`Config::listen_plain`].
+    pub fn plain_address(&self) -> Option<String> {
+        self.member.router.cluster.plain_address()
+    }
+
+    #[doc(hidden)]
+    pub fn doorway(&self) -> crate::Doorway {
+        crate::Doorway(self.member.clone())
+    }
+
     /// A client that goes through this member, for code that works with either kind.
     pub fn client(&self) -> Client {
         self.client.clone()

@@ -26,6 +26,7 @@ mod cluster;
 mod codec;
 mod config;
 mod database;
+mod door;
 #[doc(hidden)]
 pub mod env;
 mod error;
@@ -35,11 +36,14 @@ mod golden;
 mod grid;
 mod journal;
 mod link;
+mod load;
 mod member;
+mod memory;
 mod partition;
 mod persistence;
 mod reconcile;
 mod route;
+mod security;
 mod server;
 mod settings;
 pub mod store;
@@ -49,10 +53,14 @@ mod throttle;
 pub use config::Config;
 pub use error::StartError;
 pub use filbert_client::{
-    AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, Conflict, CountDownLatch, Counter,
-    EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported, ItemEvent, Iter,
-    JournalStatus, Keep, KeyGuard, List, Lock, LockGuard, Map, MapEvent, Matching, MemberId, MemberStatus, MultiMap,
-    Options, PartitionCounts, Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Setting,
-    Settings, Source, Status, Topic, Value, Verified, Write, connect, query,
+    AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, ClientCounts, Conflict, CountDownLatch,
+    Counter, EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported,
+    ItemEvent, Iter, JournalStatus, Keep, KeyGuard, List, Load, Lock, LockGuard, Map, MapEvent, Matching, MemberId,
+    MemberLoad, MemberStatus, MemoryStatus, Move, MultiMap, Options, PartitionCounts, PartitionStatus, Permits, Queue,
+    Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Setting, Settings, Source, Status, Tls, Topic, Value,
+    Verified, Write, connect, query,
 };
 pub use grid::Grid;
+pub use security::{Certificates, hash_password};
+#[doc(hidden)]
+pub use security::{Certified, Doorway};

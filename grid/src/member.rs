@@ -1,32 +1,32 @@
-//! Puts a member's parts together, and sends each connection to the part that serves it.
+//! Puts a member's parts together, and takes them apart again.
 
 use std::{io, sync::Arc, time::Duration};
 
-use filbert_client::internal::{Answer, Backend, Feed, corked};
+use filbert_client::internal::{Answer, Backend, Feed};
 use filbert_protocol::{Error, Event, MapOp, Request, Result, Subscription, wire};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::{
-    io::AsyncReadExt,
-    time::{sleep, timeout},
-};
 
 use crate::{
     Config, StartError,
     catalog::{Catalogs, Stores},
     cluster::{Cluster, ControlFile, Profile, Seeds},
     codec,
-    env::{DataDir, Directory, Disk, Host, Listener, Socket},
+    door::Door,
+    env::{DataDir, Directory, Disk, Host, Socket, sockets_available},
     events::{Events, Sink, sieved},
     journal,
-    link::{self, Card, Lane, Links},
+    link::{Card, Lane, Links},
+    load,
     partition::{Partitions, Saving},
     route::{Clients, Router},
+    security::{Gate, Lobby},
     server::Server,
     throttle::Throttles,
 };
 
-const PREAMBLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How many connections may be waiting to log in.
+const LOBBY: usize = 8192;
 /// How long a stalled merge is waited for by a member whose records would go with it, and by one
 /// that keeps them on disk.
 const MERGE_PATIENCE: Duration = Duration::from_secs(30);
@@ -35,7 +35,7 @@ const BRIEF_MERGE_PATIENCE: Duration = Duration::from_secs(2);
 pub(crate) struct Member {
     pub(crate) router: Arc<Router>,
     events: Arc<Events>,
-    server: Arc<Server>,
+    pub(crate) server: Arc<Server>,
     disk: Option<Arc<dyn Disk>>,
     timeout: Duration,
 }
@@ -46,7 +46,11 @@ impl Member {
         config.check().map_err(StartError::Config)?;
         let settings = config.resolve();
         let host = Host::new(config.seams.clone()).map_err(StartError::System)?;
-        let (listener, address) = listen(&host, &config).await?;
+        // Until it is disarmed, a failure stops the tasks that have begun.
+        let stops_tasks = host.stop_on_drop();
+        let gate = Gate::open(&host, config.security.clone()).map_err(|error| StartError::Config(error.to_string()))?;
+        let (door, plain_door) = Door::open(&host, &config).await?;
+        let (address, plain_address) = (door.address.clone(), plain_door.as_ref().map(|door| door.address.clone()));
         let unusable = |error: io::Error| match (config.data_dir.clone().unwrap_or_default(), error.kind()) {
             (path, io::ErrorKind::WouldBlock) => StartError::DataDirInUse(path),
             (path, _) => StartError::DataDir(path, error),
@@ -83,10 +87,10 @@ impl Member {
             address: address.clone(),
             durable,
         };
-        let links = Links::new(host.clone(), card, events.receiver());
+        let links = Links::new(host.clone(), card, gate, events.receiver());
         links.update_contacts(|contacts| *contacts = identity.contacts);
-        let (profile, seeds) =
-            (Profile::new(address, durable, config.settings), Seeds { addresses: config.join, expect: config.expect });
+        let profile = Profile { plain_address, ..Profile::new(address, durable, config.settings) };
+        let seeds = Seeds { addresses: config.join, expect: config.expect };
         let cluster = Cluster::new(host.clone(), links.clone(), profile, seeds, control);
         let throttles = Arc::new(Throttles::new(host.clone(), cluster.watch_settings()));
         let partitions =
@@ -106,9 +110,14 @@ impl Member {
             refusals: Mutex::default(),
         });
         host.spawn(router.clone().free_abandoned_keys());
-        let server = Server::start(router.clone(), events.clone());
+        host.spawn(load::keep_reporting(router.clone(), events.clone()));
+        // Connections alone must not use up the descriptors that the disk and the peers need.
+        let sockets = sockets_available();
+        let in_lobby = LOBBY.min(sockets / 4);
+        let (lobby, server) = (Lobby::new(in_lobby), Server::start(router.clone(), events.clone(), sockets - in_lobby));
         let member = Arc::new(Self { router, events, server, disk, timeout: settings.timeout });
-        host.spawn(member.clone().accept(listener));
+        [door].into_iter().chain(plain_door).for_each(|door| host.spawn(door.serve(member.clone(), lobby.clone())));
+        stops_tasks.disarm();
         Ok(member)
     }
 
@@ -149,37 +158,7 @@ impl Member {
         self.disk.iter().for_each(|disk| disk.release());
     }
 
-    async fn accept(self: Arc<Self>, listener: Box<dyn Listener>) {
-        loop {
-            match listener.accept().await {
-                Ok(socket) => {
-                    let member = self.clone();
-                    self.router.host.spawn(async move {
-                        if let Err(error) = corked(member.serve(socket)).await {
-                            tracing::debug!(%error, "a connection ended");
-                        }
-                    });
-                }
-                Err(error) => {
-                    // Most likely out of file descriptors, which trying again at once cannot cure.
-                    tracing::warn!(%error, "cannot accept a connection");
-                    sleep(Duration::from_millis(100)).await;
-                }
-            }
-        }
-    }
-
-    async fn serve(&self, mut socket: Box<dyn Socket>) -> io::Result<()> {
-        let mut preamble = [0; 3];
-        timeout(PREAMBLE_TIMEOUT, socket.read_exact(&mut preamble)).await??;
-        match &preamble {
-            wire::PREAMBLE => self.server.serve(socket).await.map_err(io::Error::other),
-            link::PREAMBLE => self.serve_peer(socket).await,
-            _ => Err(io::Error::new(io::ErrorKind::InvalidData, "neither a client nor a peer")),
-        }
-    }
-
-    async fn serve_peer(&self, socket: Box<dyn Socket>) -> io::Result<()> {
+    pub(crate) async fn serve_peer(&self, socket: Box<dyn Socket>) -> io::Result<()> {
         let Router { cluster, partitions, catalogs, .. } = &*self.router;
         let Some(link) = self.router.links.accept(socket, |hello| cluster.greet(hello)).await? else { return Ok(()) };
         match link.lane {
@@ -204,20 +183,6 @@ fn check_journal(directory: &dyn DataDir) -> io::Result<()> {
     Ok(())
 }
 
-/// The open port, and the address to give others.
-async fn listen(host: &Host, config: &Config) -> Result<(Box<dyn Listener>, String), StartError> {
-    let unusable = |error| StartError::Listen(config.listen.clone(), error);
-    let listener = host.network().listen(&config.listen).await.map_err(unusable)?;
-    let bound = listener.address().map_err(unusable)?;
-    match &config.advertise {
-        Some(address) => Ok((listener, address.clone())),
-        None if bound.ip().is_unspecified() => Err(StartError::Config(format!(
-            "others cannot dial {bound}, so `advertise` must name an address that they can"
-        ))),
-        None => Ok((listener, bound.to_string())),
-    }
-}
-
 impl Backend for Member {
     fn call(&self, request: Request) -> Answer<'_> {
         // What a client could not have sent might not fit between members either.
@@ -225,7 +190,10 @@ impl Backend for Member {
         if size > wire::MAX_MESSAGE {
             return Answer::now(Err(Error::too_large(size)));
         }
-        self.router.call(request, self.timeout)
+        match request.check_limits() {
+            Ok(()) => self.router.call(request, self.timeout),
+            Err(error) => Answer::now(Err(error)),
+        }
     }
 
     fn subscribe(&self, subscription: Subscription, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {

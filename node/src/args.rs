@@ -1,11 +1,12 @@
 //! The command line's outline. Each command's own arguments are beside its code.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
-use filbert::{Client, Options};
+use filbert::{Client, Options, Tls};
 
-use crate::{backup, bench, capacity, catalog, cluster, config, copy, demo, map, serve};
+use crate::{backup, bench, capacity, catalog, cluster, config, copy, demo, load, map, serve, user};
 
 /// Long enough for a second try, and short enough for someone at a prompt.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -28,9 +29,13 @@ pub(crate) enum Command {
     /// Split a cluster of three on this machine, and watch it heal
     Demo(demo::Flags),
     /// Run a member
-    Serve(serve::Flags),
+    Serve(Box<serve::Flags>),
     /// Show the cluster's health
     Status,
+    /// Show the busiest members and partitions
+    Top(load::TopFlags),
+    /// Move hot partitions from busy members to idle ones
+    Rebalance(load::RebalanceFlags),
     /// List and retire members
     #[command(subcommand, arg_required_else_help = false)]
     Member(cluster::MemberCommand),
@@ -40,6 +45,8 @@ pub(crate) enum Command {
     /// Show and change the settings of a running cluster
     #[command(arg_required_else_help = false)]
     Config(config::Flags),
+    /// Print a user's entry for the file that `serve --users` reads
+    User(user::Flags),
     /// Read and write a map of strings
     #[command(subcommand, arg_required_else_help = false)]
     Map(map::Command),
@@ -71,20 +78,67 @@ pub(crate) struct Target {
     /// The name that members and clients share [default: dev]
     #[arg(long, global = true, help_heading = "Global options", env = "FILBERT_CLUSTER_NAME", value_name = "NAME")]
     pub(crate) cluster_name: Option<String>,
+    /// Log in as this user, with the password from --password-file, FILBERT_PASSWORD or the terminal
+    #[arg(long, global = true, help_heading = "Global options", env = "FILBERT_USER", value_name = "NAME")]
+    user: Option<String>,
+    /// A file whose first line is the password
+    #[arg(long, global = true, help_heading = "Global options", env = "FILBERT_PASSWORD_FILE", value_name = "FILE")]
+    pub(crate) password_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) tls: TlsFiles,
+}
+
+#[derive(Debug, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct TlsFiles {
+    /// Use TLS, and trust the authorities in this PEM file
+    #[arg(long, global = true, env = "FILBERT_TLS_CA", value_name = "FILE")]
+    pub(crate) tls_ca: Option<PathBuf>,
+    /// The certificate to show. A client that gives no --user is its common name
+    #[arg(long, global = true, env = "FILBERT_TLS_CERT", value_name = "FILE")]
+    pub(crate) tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, global = true, env = "FILBERT_TLS_KEY", value_name = "FILE")]
+    pub(crate) tls_key: Option<PathBuf>,
+    /// The DNS name in every member's certificate. To `serve`, whoever shows it is a member
+    #[arg(long, global = true, env = "FILBERT_TLS_PEER_NAME", value_name = "NAME")]
+    pub(crate) tls_peer_name: Option<String>,
+}
+
+impl TlsFiles {
+    fn for_a_client(&self) -> Result<Option<Tls>> {
+        if *self == Self::default() {
+            return Ok(None);
+        }
+        let tls = Tls::trusting(self.tls_ca.as_ref().context("TLS needs --tls-ca")?);
+        let tls = self.tls_peer_name.iter().fold(tls, Tls::server_name);
+        match (&self.tls_cert, &self.tls_key) {
+            (Some(certificate), Some(key)) => Ok(Some(tls.certificate(certificate, key))),
+            (None, None) => Ok(Some(tls)),
+            _ => anyhow::bail!("--tls-cert and --tls-key go together"),
+        }
+    }
 }
 
 impl Target {
-    pub(crate) async fn connect(self) -> filbert::Result<Client> {
+    pub(crate) async fn connect(self) -> Result<Client> {
         // Without routing, a catalog command cannot stray to a member that was not named.
-        self.options().route_to_owners(false).connect(self.connect).await
+        Ok(self.options()?.route_to_owners(false).connect(self.connect).await?)
     }
 
     /// For long work, which should outlast the member that was named.
-    pub(crate) async fn connect_to_owners(self) -> filbert::Result<Client> {
-        self.options().timeout(Duration::from_secs(30)).connect(self.connect).await
+    pub(crate) async fn connect_to_owners(self) -> Result<Client> {
+        Ok(self.options()?.timeout(Duration::from_secs(30)).connect(self.connect).await?)
     }
 
-    pub(crate) fn options(&self) -> Options {
+    pub(crate) fn options(&self) -> Result<Options> {
+        let options = self.tls.for_a_client()?.into_iter().fold(self.anonymous(), Options::tls);
+        let Some(name) = &self.user else { return Ok(options) };
+        Ok(options.login(name, user::password(name, self.password_file.as_deref())?))
+    }
+
+    /// For another cluster, which must not be sent this one's password.
+    pub(crate) fn anonymous(&self) -> Options {
         self.cluster_name.iter().fold(Options::new().connect_timeout(CONNECT_TIMEOUT), Options::cluster_name)
     }
 

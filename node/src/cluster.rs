@@ -34,6 +34,20 @@ pub(crate) async fn status(client: &Client, output: Output) -> Result<()> {
         format!("cluster {}: {}, {health}", status.cluster_name, counted(status.members.len() as u64, "member")),
         format!("partitions: {moving} moving, {under_replicated} short of copies, {lost} lost"),
     ];
+    let size = |bytes| ByteSize(bytes).display().si();
+    let of_max = status.memory.max.map(|max| format!(" of {}", size(max))).unwrap_or_default();
+    lines.push(format!(
+        "this member: {}{of_max} stored, {}",
+        size(status.memory.stored),
+        counted(status.clients.connected, "connection")
+    ));
+    let counts = [
+        (status.memory.evicted, "entries evicted"),
+        (status.clients.cut_off, "slow subscribers cut off"),
+        (status.clients.failed_logins, "failed logins"),
+        (status.clients.forbidden, "forbidden requests"),
+    ];
+    lines.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what} here: {count}")));
     lines.extend((losses_accepted > 0).then(|| format!("losses accepted: {losses_accepted}")));
     let restorations = format!("partitions restored from disk: {restored}, with only what persists");
     lines.extend((restored > 0).then_some(restorations));

@@ -1,11 +1,17 @@
 //! `filbert config`: the settings of a running cluster.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use filbert::{Client, MemberId, Setting};
+use filbert::{MemberId, Setting};
 use serde_json::json;
 
-use crate::output::{Output, table};
+use crate::{
+    args::Target,
+    hazelcast,
+    output::{Output, table},
+};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Flags {
@@ -39,17 +45,21 @@ enum Command {
     /// Show every setting
     #[command(alias = "ls")]
     List,
+    /// Print a hazelcast.yaml or .xml as TOML for `serve --config`, with what cannot be honoured in comments
+    FromHazelcast { file: PathBuf },
 }
 
-pub(crate) async fn run(Flags { member, command }: Flags, client: &Client, output: Output) -> Result<()> {
-    let settings = member.into_iter().fold(client.settings(), filbert::Settings::of_member);
+pub(crate) async fn run(Flags { member, command }: Flags, target: Target, output: Output) -> Result<()> {
+    let connect =
+        async || anyhow::Ok(member.into_iter().fold(target.connect().await?.settings(), filbert::Settings::of_member));
     let (changes, is_dry_run) = match &command {
+        Command::FromHazelcast { file } => return hazelcast::run(file, output),
         Command::Get { key } => {
-            let setting = settings.get(key).await?;
+            let setting = connect().await?.get(key).await?;
             return output.result(&setting, format_args!("{} ({})", setting.value, origin(&setting)));
         }
         Command::List => {
-            let all = settings.list().await?;
+            let all = connect().await?.list().await?;
             let row = |it: &Setting| [it.key.clone(), it.value.clone(), it.source.to_string(), it.expected.clone()];
             let heading = ["KEY", "VALUE", "SOURCE", "VALUES"].map(String::from);
             return output.result(&all, table([heading].into_iter().chain(all.iter().map(row))));
@@ -61,6 +71,7 @@ pub(crate) async fn run(Flags { member, command }: Flags, client: &Client, outpu
         }
         Command::Unset { keys, dry_run } => (keys.iter().map(|key| (key.as_str(), None)).collect(), *dry_run),
     };
+    let settings = connect().await?;
     if is_dry_run {
         settings.check(changes).await?;
         return output.result(&json!({ "changed": false }), "the change would be taken");

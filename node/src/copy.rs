@@ -53,7 +53,7 @@ struct Side<'a>(&'a Client, &'a Name);
 
 pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<()> {
     let connect = async |addresses: Option<String>, name: Option<String>| {
-        let options = name.into_iter().fold(target.options(), Options::cluster_name);
+        let options = name.into_iter().fold(target.anonymous(), Options::cluster_name);
         options.connect(addresses.as_deref().unwrap_or(target.addresses())).await
     };
     let from = connect(flags.from, flags.from_cluster_name).await.context("cannot reach the source")?;

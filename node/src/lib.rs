@@ -17,11 +17,15 @@ mod cluster;
 mod config;
 mod copy;
 mod demo;
+mod hazelcast;
+mod http;
+mod load;
 mod logging;
 mod map;
 mod output;
 mod serve;
 mod signals;
+mod user;
 
 use std::process::ExitCode;
 
@@ -65,13 +69,16 @@ async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
     let output = Output { json };
     logging::start(if matches!(command, Command::Serve(_)) { logging::MEMBER } else { logging::SILENT });
     match command {
-        Command::Serve(flags) => serve::run(flags, target.cluster_name).await,
+        Command::Serve(flags) => serve::run(*flags, target).await,
+        Command::User(flags) => user::run(flags, target.password_file.as_deref(), output),
+        Command::Top(flags) => load::top(flags, &target.connect().await?, output).await,
+        Command::Rebalance(flags) => load::rebalance(flags, &target.connect().await?, output).await,
         Command::Demo(flags) => demo::run(flags, output).await,
         Command::Bench(flags) => bench::run(flags, target, output).await,
         Command::Backup(flags) => backup::run(flags, &target.connect_to_owners().await?, output).await,
         Command::Restore(flags) => backup::restore(flags, &target.connect_to_owners().await?, output).await,
         Command::Copy(flags) => copy::run(flags, target, output).await,
-        Command::Config(flags) => config::run(flags, &target.connect().await?, output).await,
+        Command::Config(flags) => config::run(flags, target, output).await,
         Command::Status => cluster::status(&target.connect().await?, output).await,
         Command::Member(command) => cluster::member(command, &target.connect().await?, output).await,
         Command::Cluster(command) => cluster::repair(command, &target.connect().await?, output).await,

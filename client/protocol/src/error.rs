@@ -34,7 +34,7 @@ pub enum ErrorKind {
     NotHolder,
     /// A stream missed events. It goes on with later ones.
     Gap,
-    /// The member turned the connection away, as for a wrong cluster name.
+    /// The member turned the connection away, as for a wrong password or cluster name.
     Denied,
     /// The member's disk failed it.
     Storage,
@@ -52,6 +52,10 @@ pub enum ErrorKind {
     Destroyed,
     /// The tenancy through which a lock or permits were held has ended, and they are free.
     TenancyEnded,
+    /// The write would pass `memory.max` or a map's own limit, and nothing could be evicted. Removals still work.
+    Full,
+    /// The user's roles do not allow this.
+    Forbidden,
 }
 
 impl Error {

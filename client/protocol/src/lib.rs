@@ -10,6 +10,7 @@
 mod data;
 mod error;
 mod event;
+mod load;
 mod partition;
 mod query;
 mod reply;
@@ -23,6 +24,7 @@ pub mod wire;
 pub use data::{Data, Packed, Plain};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Change, Event, Purpose, Subscription};
+pub use load::{Load, MemberLoad, Move};
 pub use partition::PartitionId;
 pub use query::{
     Aggregator, Anchors, Comparison, Condition, Fold, Found, IndexKind, IndexSpec, ObjectReader, ObjectWriter, Paging,
@@ -31,7 +33,10 @@ pub use query::{
 pub use reply::*;
 pub use request::*;
 pub use setting::{Setting, Source};
-pub use status::{CatalogStatus, JournalStatus, MemberId, MemberStatus, PartitionCounts, Status};
+pub use status::{
+    CatalogStatus, ClientCounts, JournalStatus, MemberId, MemberStatus, MemoryStatus, PartitionCounts, PartitionStatus,
+    Status,
+};
 pub use structure::{Kind, Structure};
 pub use view::{MemberInfo, Owners, Versioned};
 

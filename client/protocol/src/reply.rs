@@ -2,7 +2,10 @@ use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CatalogStatus, Data, Found, MemberId, Schema, Setting, Status, Structure, TenancyId, Ttl};
+use crate::{
+    CatalogStatus, Data, Found, MemberId, MemberLoad, Move, PartitionStatus, Schema, Setting, Status, Structure,
+    TenancyId, Ttl,
+};
 
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +73,12 @@ pub enum Reply {
     Status(Box<Status>),
     /// Settings, with the values in force.
     Settings(Vec<Setting>),
+    /// The members' load.
+    Load(Vec<MemberLoad>),
+    /// Changes of primary.
+    Moves(Vec<Move>),
+    /// The partition table.
+    Partitions(Vec<PartitionStatus>),
 }
 
 impl Reply {

@@ -40,6 +40,57 @@ pub struct Status {
     pub features: Vec<String>,
     /// The journal of the member that answered, if anything has persisted there.
     pub journal: Option<JournalStatus>,
+    /// The memory of the member that answered.
+    pub memory: MemoryStatus,
+    /// Its clients.
+    pub clients: ClientCounts,
+}
+
+/// What one member's copies of the partitions take.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MemoryStatus {
+    /// In bytes, as counted against `memory.max`.
+    pub stored: u64,
+    /// Its `memory.max`, if it has one.
+    pub max: Option<u64>,
+    /// How many entries it has evicted to make room since it started.
+    pub evicted: u64,
+}
+
+/// One member's connections from clients. All but the first count from its start.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ClientCounts {
+    /// Those that are open and logged in.
+    pub connected: u64,
+    /// The subscribers that were cut off for not reading their events.
+    pub cut_off: u64,
+    /// The logins that were refused.
+    pub failed_logins: u64,
+    /// The requests that their user's roles did not allow.
+    pub forbidden: u64,
+}
+
+/// Who holds one partition.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PartitionStatus {
+    /// Its number.
+    pub partition: u16,
+    /// `None` if it is lost, or has not been placed yet.
+    pub primary: Option<MemberId>,
+    /// Its other in-sync copies.
+    pub backups: Vec<MemberId>,
+    /// The members to which it is being copied.
+    pub pending: Vec<MemberId>,
+    /// Whether it is being copied or handed over.
+    pub moving: bool,
+    /// Whether every in-sync copy is gone.
+    pub lost: bool,
 }
 
 /// The files in which one member keeps its copies of persistent structures.

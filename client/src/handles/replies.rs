@@ -52,6 +52,9 @@ from_reply! {
     Reply::Sweep(sweep) => Sweep = sweep;
     Reply::CatalogStatus(status) => CatalogStatus = *status;
     Reply::Settings(settings) => Vec<Setting> = settings;
+    Reply::Load(members) => Vec<MemberLoad> = members;
+    Reply::Moves(moves) => Vec<Move> = moves;
+    Reply::Partitions(table) => Vec<PartitionStatus> = table;
     Reply::Status(status) => Status = *status;
 }
 

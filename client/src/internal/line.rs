@@ -2,6 +2,7 @@ use std::{
     future::poll_fn,
     io::{self, ErrorKind},
     mem,
+    ops::RangeInclusive,
     pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll, ready},
@@ -21,7 +22,8 @@ use tokio::{
 
 use super::{Outbox, Socket};
 
-const READ_SIZE: usize = 128 << 10;
+/// A read takes in this much at first, and twice as much each time that it is filled. So an idle connection is small.
+const READ_SIZES: RangeInclusive<usize> = 4 << 10..=128 << 10;
 /// A buffer that has grown past this is given back once it is empty.
 const KEEP: usize = 4 << 20;
 
@@ -32,6 +34,7 @@ const KEEP: usize = 4 << 20;
 pub struct Line {
     /// What has been read and not yet handled.
     pub input: BytesMut,
+    read_size: usize,
     socket: Box<dyn Socket>,
     outbox: Arc<Outbox>,
     /// Taken from the outbox, and not yet written.
@@ -46,7 +49,16 @@ impl Line {
     /// Starts at a message's first byte.
     pub fn new(socket: Box<dyn Socket>, outbox: Arc<Outbox>) -> Self {
         let (input, output, alarm) = (BytesMut::new(), BytesMut::new(), Box::pin(sleep_until(Instant::now())));
-        Self { input, socket, outbox, output, alarm, lingers: false, has_lingered: false }
+        Self {
+            input,
+            read_size: *READ_SIZES.start(),
+            socket,
+            outbox,
+            output,
+            alarm,
+            lingers: false,
+            has_lingered: false,
+        }
     }
 
     /// Lets the tasks that are ready run before each write, since they will add to it. Tokio runs a
@@ -62,10 +74,10 @@ impl Line {
         if self.input.is_empty() {
             empty(&mut self.input);
             // Back to the start, which is still in the processor's cache.
-            let _ = self.input.try_reclaim(READ_SIZE);
+            let _ = self.input.try_reclaim(self.read_size);
         }
-        if self.input.capacity() - self.input.len() < READ_SIZE / 2 {
-            self.input.reserve(READ_SIZE);
+        if self.input.capacity() - self.input.len() < self.read_size / 2 {
+            self.input.reserve(self.read_size);
         }
         let (deadline, mut has_waited) = (Instant::now() + silence, false);
         poll_fn(|context| {
@@ -84,6 +96,9 @@ impl Line {
         })
         .await?;
         self.outbox.writer_is_awake();
+        if self.input.len() >= self.read_size / 2 {
+            self.read_size = (self.read_size * 2).min(*READ_SIZES.end());
+        }
         if !has_waited {
             // A sender that never pauses must not keep this thread to itself.
             yield_now().await;
@@ -130,7 +145,8 @@ impl Line {
                 return Poll::Ready(Err(io::Error::new(ErrorKind::ConnectionAborted, "the connection was given up")));
             }
             if self.output.is_empty() {
-                return Poll::Ready(Ok(()));
+                // TLS keeps back what the system would not take.
+                return Pin::new(&mut self.socket).poll_flush(context);
             }
             match ready!(Pin::new(&mut self.socket).poll_write(context, &self.output))? {
                 0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),

@@ -7,6 +7,7 @@ mod feed;
 mod line;
 mod outbox;
 mod retry;
+pub mod tls;
 
 use std::{io, sync::Arc};
 

@@ -53,7 +53,11 @@ impl View {
 impl Connection {
     pub(super) async fn open(dialer: &dyn Dialer, address: &str, credentials: Credentials) -> Result<(Self, Line)> {
         let outbox = Arc::<Outbox>::default();
-        let mut line = Line::new(dialer.dial(address).await.map_err(broken)?, outbox.clone());
+        let socket = dialer.dial(address).await.map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => Error::new(filbert_protocol::ErrorKind::Denied, error.to_string()),
+            _ => broken(error),
+        });
+        let mut line = Line::new(socket?, outbox.clone());
         outbox.push(|out| {
             out.extend_from_slice(PREAMBLE);
             Call::Authenticate(credentials).write(out, UNHEEDED);

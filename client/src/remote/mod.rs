@@ -9,6 +9,7 @@ mod flights;
 mod options;
 mod pool;
 mod subscription;
+mod tls;
 
 use std::{
     iter,
@@ -25,6 +26,7 @@ use filbert_protocol::{Data, Error, MapOp, Name, PartitionId, Reply, Request, Re
 use futures_util::future::{BoxFuture, join_all};
 pub use options::Options;
 use pool::Pool;
+pub use tls::Tls;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::DropGuard;
 

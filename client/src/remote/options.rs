@@ -1,8 +1,8 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, Result};
+use filbert_protocol::{Error, Result, wire::Login};
 
-use super::{Pool, Remote};
+use super::{Pool, Remote, Tls, tls::TlsDialer};
 use crate::{
     Client,
     internal::{Dialer, Tcp, check_address},
@@ -29,6 +29,8 @@ pub struct Options {
     pub(super) connect_timeout: Duration,
     timeout: Duration,
     pub(super) route: bool,
+    pub(super) login: Option<Login>,
+    tls: Option<Tls>,
     pub(super) dialer: Arc<dyn Dialer>,
     pub(super) seed: Option<u64>,
 }
@@ -41,6 +43,8 @@ impl Options {
             connect_timeout: Duration::from_secs(5),
             timeout: Duration::from_secs(10),
             route: true,
+            login: None,
+            tls: None,
             dialer: Arc::new(Tcp),
             seed: None,
         }
@@ -49,6 +53,16 @@ impl Options {
     /// The cluster's name. The default is `dev`.
     pub fn cluster_name(self, name: impl Into<String>) -> Self {
         Self { cluster_name: name.into(), ..self }
+    }
+
+    /// Logs in as this user. Without [`tls`](Self::tls), the password crosses the network as it is.
+    pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { login: Some(Login { user: user.into(), password: password.into() }), ..self }
+    }
+
+    /// Speaks TLS to the members.
+    pub fn tls(self, tls: Tls) -> Self {
+        Self { tls: Some(tls), ..self }
     }
 
     /// How long [`connect`](Self::connect) keeps trying. The default is five seconds.
@@ -77,10 +91,14 @@ impl Options {
     /// The client's connections and timeouts run on the current runtime, which must go on being driven.
     ///
     /// # Errors
-    /// No member answered in time, or they belong to another cluster.
-    pub async fn connect(self, addresses: impl AsRef<str>) -> Result<Client> {
+    /// No member answered in time, or they turned the client away.
+    pub async fn connect(mut self, addresses: impl AsRef<str>) -> Result<Client> {
         let seeds: Vec<String> = addresses.as_ref().split(',').map(|address| address.trim().into()).collect();
         seeds.iter().try_for_each(|address| check_address(address)).map_err(Error::invalid)?;
+        if let Some(tls) = self.tls.take() {
+            tls.connector().map_err(|error| Error::invalid(error.to_string()))?;
+            self.dialer = Arc::new(TlsDialer(tls, self.dialer));
+        }
         let timeout = self.timeout;
         let (pool, stops_tasks) = Pool::connect(self, seeds).await?;
         Ok(Client::over(Arc::new(Remote { pool, timeout, _stops_tasks: stops_tasks })))

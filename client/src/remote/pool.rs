@@ -105,8 +105,8 @@ impl Pool {
     }
 
     async fn open(self: &Arc<Self>, address: &str) -> Result<()> {
-        let cluster_name = self.options.cluster_name.clone();
-        let credentials = Credentials { cluster_name, client: self.client, extensions: true };
+        let (cluster_name, login) = (self.options.cluster_name.clone(), self.options.login.clone());
+        let credentials = Credentials { cluster_name, client: self.client, extensions: true, login };
         let opening = timeout(DIAL_TIMEOUT, Connection::open(&*self.options.dialer, address, credentials));
         let (connection, line) = opening.await.map_err(|_| Error::unavailable("no answer"))??;
         let connection = Arc::new(connection);

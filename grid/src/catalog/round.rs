@@ -53,7 +53,9 @@ impl Progress {
 impl Round {
     /// `None` while the partitions have nowhere to be.
     pub(super) fn of(state: &ClusterState, charter: Charter, me: MemberId) -> Option<Self> {
-        let owners: Vec<_> = state.table.iter().map(|row| Some(row.target.first()?.member)).collect::<Option<_>>()?;
+        // A move for load changes no owner, so it begins no round.
+        let owner = |row: &crate::cluster::Assignment| Some(row.home.first().or(row.target.first())?.member);
+        let owners: Vec<_> = state.table.iter().map(owner).collect::<Option<_>>()?;
         Some(Self {
             placement: state.placement?,
             charter,

@@ -7,6 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Cluster, Command,
+    balance::Wish,
     discovery::established,
     rpc::{Answer, Call},
     supervisor::Restart,
@@ -24,6 +25,16 @@ impl Cluster {
             AdminOp::Configure { member, is_dry_run, changes } => {
                 self.require_quorum()?;
                 self.configure(member, &changes, is_dry_run).await.map(|()| Reply::Done)
+            }
+            AdminOp::Partitions => Ok(Reply::Partitions(self.state().describe_table())),
+            AdminOp::Load => self.load().await.map(Reply::Load),
+            AdminOp::Rebalance { is_dry_run } => {
+                self.require_quorum()?;
+                self.rebalance(Wish::Even, is_dry_run).await.map(Reply::Moves)
+            }
+            AdminOp::Move { partition, to, is_dry_run } => {
+                self.require_quorum()?;
+                self.rebalance(Wish::Primary(partition, to), is_dry_run).await.map(Reply::Moves)
             }
             AdminOp::Recover => self.recover().await.map(|()| Reply::Done),
         }

@@ -48,6 +48,8 @@ pub(crate) struct Assignment {
     pub(crate) successor: Option<SessionId>,
     /// Who should hold the partition, its primary first.
     pub(crate) target: Vec<SessionId>,
+    /// The target that placement gave it, if it has since been moved for its load. It still counts as being there.
+    pub(crate) home: Vec<SessionId>,
     /// Not empty exactly while the partition is lost.
     pub(crate) holders: Vec<Holder>,
     /// The copies that live sessions came with. A member keeps its copy for as long as it is listed here.
@@ -168,6 +170,9 @@ impl Assignment {
     pub(super) fn unseat(&mut self, ended: &BTreeMap<SessionId, Holder>) {
         let holders: Vec<Holder> = self.in_sync().filter_map(|seat| ended.get(&seat.session).cloned()).collect();
         let lives = |session: &SessionId| !ended.contains_key(session);
+        if !self.home.iter().chain(&self.target).all(lives) {
+            self.home.clear();
+        }
         self.target.retain(lives);
         self.offers.retain(|(session, _)| lives(session));
         self.backups.retain(|seat| lives(&seat.session));

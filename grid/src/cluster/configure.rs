@@ -56,6 +56,7 @@ impl Profile {
         let layers = Layers::at_start(&settings);
         Self {
             address,
+            plain_address: None,
             durable,
             abilities: Abilities::without(&layers.resolve().withheld),
             terms: Terms::of(layers),

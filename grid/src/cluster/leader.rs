@@ -32,7 +32,7 @@ impl Cluster {
         }
         // An earlier run's session must first expire: nothing else shows that the run has ended.
         if state.session_of(member).is_none() && !state.disowns(member, start) && !self.is_refounding() {
-            raft.propose(Command::Open { member, start, profile, holdings }).await?;
+            raft.propose(Command::Open { member, start, profile: profile.into(), holdings }).await?;
         }
         let state = self.state();
         let session = state.members.get(&member).filter(|known| known.start == start).and_then(|m| m.session.as_ref());

@@ -5,13 +5,14 @@
 //! - [`discovery`] finds a cluster to join, or founds one;
 //! - [`session`] opens this member's session and keeps its [`Lease`] renewed;
 //! - [`leader`], on whichever member leads, renews and expires the others' sessions, and runs
-//!   [`placement`] and the choice of [`voters`];
+//!   [`placement`], the choice of [`voters`] and the [`balance`] of load;
 //! - [`supervisor`] starts all that, and starts it again under a new [`identity`] when it must.
 //!
 //! The rest of the member reads the state and the lease, and proposes [`Command`]s.
 
 mod admin;
 mod assignment;
+mod balance;
 mod configure;
 mod definitions;
 mod discovery;
@@ -81,6 +82,7 @@ pub(crate) struct Cluster {
     leader: watch::Sender<Option<MemberId>>,
     /// Used only while this member leads.
     grants: Mutex<lease::Grants>,
+    balance: Mutex<balance::Balance>,
     search: discovery::Search,
     restarts: supervisor::Restarts,
     leaving: AtomicBool,
@@ -102,6 +104,7 @@ impl Cluster {
             lease: Lease::default(),
             leader: watch::Sender::default(),
             grants: Mutex::default(),
+            balance: Mutex::default(),
             search: discovery::Search::default(),
             restarts: supervisor::Restarts::default(),
             leaving: AtomicBool::new(false),
@@ -125,6 +128,10 @@ impl Cluster {
 
     pub(crate) fn me(&self) -> MemberId {
         self.links.me()
+    }
+
+    pub(crate) fn plain_address(&self) -> Option<String> {
+        self.profile.plain_address.clone()
     }
 
     pub(crate) fn lease(&self) -> &Lease {

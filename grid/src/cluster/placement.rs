@@ -2,19 +2,20 @@
 //!
 //! It starts from where things are and moves as little as evens them out. No member gets two
 //! copies of a partition, and no zone does while there is another. A member that has come with older
-//! copies gets those, and the places of one that is awaited stay empty.
+//! copies gets those, and the places of one that is awaited stay empty. A partition that was moved for its load
+//! is placed as if it had not been, and stays away from home for as long as that home would.
 
 use std::cmp::Reverse;
 
-use super::{Assignment, ClusterState, DiskState, SessionId};
+use super::{Assignment, ClusterState, SessionId};
 
 /// For each partition, the sessions that should hold it, its primary first.
 pub(super) fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
-    let policy = state.policy();
-    let staying = state.sessions().filter(|(session, _)| !session.leaving && session.disk != DiskState::Failing);
-    let hosts = staying.filter(|(_, profile)| profile.can_host(&policy));
     let (sessions, zones): (Vec<_>, Vec<_>) =
-        hosts.map(|(session, profile)| (session.id, profile.terms.zone.as_deref())).unzip();
+        state.hosts().map(|(session, profile)| (session, profile.terms.zone.as_deref())).unzip();
+    let is_shifted = |row: &Assignment| {
+        !row.home.is_empty() && row.home.iter().chain(&row.target).all(|session| sessions.contains(session))
+    };
     let host_of = |session| sessions.iter().position(|&host| host == session);
     let (most, mut layout) =
         (state.backups() + 1, Layout { load: vec![0; sessions.len()], zones, ..Layout::default() });
@@ -23,7 +24,8 @@ pub(super) fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
         let in_sync = assignment.in_sync().filter_map(|seat| host_of(seat.session)).count();
         layout.copies.push(most.saturating_sub(vacant).max(in_sync).clamp(1, most).min(sessions.len()));
         layout.offers.push(assignment.copies_on_offer().filter_map(|(session, _)| host_of(session)).collect());
-        layout.keep(Vec::from_iter(claims(assignment).filter_map(host_of)));
+        let home = assignment.home.iter().copied().filter(|_| is_shifted(assignment));
+        layout.keep(Vec::from_iter(home.chain(claims(assignment)).filter_map(host_of)));
     }
     layout.fill();
     // To even them out without an awaited member would be undone at its return.
@@ -31,7 +33,12 @@ pub(super) fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
         while layout.move_a_copy(true) || layout.move_a_copy(false) {}
     }
     layout.even_out_primaries();
-    layout.rows.iter().map(|row| row.iter().map(|&host| sessions[host]).collect()).collect()
+    let target =
+        |(hosts, row): (&Vec<usize>, &Assignment)| match Vec::from_iter(hosts.iter().map(|&host| sessions[host])) {
+            home if is_shifted(row) && home == row.home => row.target.clone(),
+            target => target,
+        };
+    layout.rows.iter().zip(&state.table).map(target).collect()
 }
 
 /// Who might keep a partition, the best claim first. A move that is under way goes on, unless its

@@ -1,13 +1,20 @@
 //! What members say to each other on the control lane.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use filbert_protocol::{Error, MemberId, PartitionId, Result};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::{Cluster, Command, Holding, Profile, Revision, SessionId, raft};
-use crate::link::{self, Inbound, Lane, Start};
+use super::{
+    Cluster, Command, Holding, Profile, Revision, SessionId,
+    balance::{Shift, Wish},
+    raft,
+};
+use crate::{
+    link::{self, Inbound, Lane, Start},
+    load::Report,
+};
 
 const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -21,15 +28,23 @@ pub(super) enum Call {
         profile: Profile,
         holdings: Vec<(PartitionId, Holding)>,
     },
-    /// To the leader, with how far the caller has applied the log.
+    /// To the leader, with how far the caller has applied the log, and its load if it has measured that since.
     Heartbeat {
         session: SessionId,
         applied: Revision,
+        report: Option<Report>,
     },
     /// To the leader.
     Propose(Command),
     /// To the survivor with the longest log.
     Refound,
+    /// To the leader.
+    Reports,
+    /// To the leader.
+    Rebalance {
+        wish: Wish,
+        is_dry_run: bool,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,6 +62,8 @@ pub(super) enum Answer {
     NotNow,
     /// The member may not join, for this reason.
     Refused(String),
+    Reports(BTreeMap<SessionId, Report>),
+    Shifts(Result<Vec<Shift>>),
 }
 
 impl link::Call for Call {
@@ -107,7 +124,12 @@ impl Cluster {
             Call::Open { member, start, profile, holdings } => {
                 self.open_session(&raft, (member, start), profile, holdings).await
             }
-            Call::Heartbeat { session, applied } => self.renew_lease(&raft, session, applied).await,
+            Call::Heartbeat { session, applied, report } => {
+                report.into_iter().for_each(|report| self.hear_report(session, report));
+                self.renew_lease(&raft, session, applied).await
+            }
+            Call::Reports => raft.standing().leading.map(|_| Answer::Reports(self.reports())).ok_or(raft::NoQuorum),
+            Call::Rebalance { wish, is_dry_run } => self.grant(&raft, wish, is_dry_run).await,
             Call::Propose(command) => raft.propose(command).await.map(|()| Answer::Committed(self.state().revision)),
         };
         answer.unwrap_or_else(|_| raft.standing().leader.map_or(Answer::NotNow, Answer::Redirect))

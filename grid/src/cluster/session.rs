@@ -50,7 +50,8 @@ impl Cluster {
         let length = self.profile.terms.lease;
         loop {
             let (asked, applied) = (self.host.now(), self.state().revision);
-            match self.ask_leader(Call::Heartbeat { session, applied }, length / 2).await {
+            let report = self.balance.lock().unsent.take();
+            match self.ask_leader(Call::Heartbeat { session, applied, report }, length / 2).await {
                 Answer::Renewed => {
                     self.lease.renew(session, asked, length);
                     sleep(length / HEARTBEATS_PER_LEASE).await;

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Abilities, DiskState, Holding, Members,
     assignment::{Amendment, Assignment, Holder},
+    balance::Shift,
     configure::{Live, Terms},
 };
 use crate::{
@@ -43,6 +44,8 @@ pub(crate) struct SessionId {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Profile {
     pub(crate) address: String,
+    /// For clients without TLS.
+    pub(crate) plain_address: Option<String>,
     pub(crate) durable: bool,
     pub(crate) abilities: Abilities,
     /// What it was started with.
@@ -115,7 +118,7 @@ pub(crate) enum Command {
     Open {
         member: MemberId,
         start: Start,
-        profile: Profile,
+        profile: Box<Profile>,
         holdings: Vec<(PartitionId, Holding)>,
     },
     /// Asks for the session's partitions and vote to be moved elsewhere.
@@ -160,6 +163,11 @@ pub(crate) enum Command {
     Disk(SessionId, DiskState),
     /// Replaces the live settings, if these are the next version of them.
     Configure(Live),
+    /// Moves partitions for their load, if the placement is still this one.
+    Shift {
+        placement: Revision,
+        shifts: Vec<Shift>,
+    },
 }
 
 impl Profile {
@@ -205,6 +213,18 @@ impl ClusterState {
         self.members.values().filter_map(|member| Some((member.session.as_ref()?, &member.profile)))
     }
 
+    /// The sessions that may be given partitions.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = (SessionId, &Profile)> {
+        let policy = self.policy();
+        let staying = self.sessions().filter(|(session, _)| !session.leaving && session.disk != DiskState::Failing);
+        staying.filter(move |(_, profile)| profile.can_host(&policy)).map(|(session, profile)| (session.id, profile))
+    }
+
+    /// The sum of the partitions' epochs, which rises with each new primary.
+    pub(crate) fn epochs(&self) -> u64 {
+        self.table.iter().map(|assignment| u64::from(assignment.epoch.0)).sum()
+    }
+
     pub(crate) fn session_of(&self, member: MemberId) -> Option<&Session> {
         self.members.get(&member)?.session.as_ref()
     }
@@ -231,7 +251,7 @@ impl ClusterState {
     pub(crate) fn apply(&mut self, command: Command, term: u64) {
         self.revision.0 += 1;
         match command {
-            Command::Open { member, start, profile, holdings } => self.open(member, start, profile, holdings),
+            Command::Open { member, start, profile, holdings } => self.open(member, start, *profile, holdings),
             Command::Leave(id) => self.leave(id),
             Command::Close(session) => self.end(&[session]),
             Command::Expire { sessions, term: seen_in } if seen_in == term => self.end(&sessions),
@@ -258,6 +278,7 @@ impl ClusterState {
             Command::GiveUp(session) => self.give_up(session),
             Command::Disk(session, disk) => self.note_disk(session, disk),
             Command::Configure(live) => self.configure(live),
+            Command::Shift { placement, shifts } => self.shift(placement, shifts),
         }
         // Targets from an older roster could drop a copy that is about to be needed.
         if self.placement.is_some() {
@@ -348,9 +369,12 @@ impl ClusterState {
             return;
         }
         let awaited = Members::from_iter(self.members.keys().copied().filter(|&member| self.awaits(member)));
-        let copies = self.backups() + 1;
+        let (copies, hosts) = (self.backups() + 1, Vec::from_iter(self.hosts().map(|(session, _)| session)));
         for (assignment, target) in self.table.iter_mut().zip(targets) {
             assignment.vacancies.retain(|member| awaited.contains(member) && target.len() < copies);
+            if target != assignment.target || !assignment.home.iter().all(|session| hosts.contains(session)) {
+                assignment.home.clear();
+            }
             assignment.target = target;
         }
         self.placement = Some(self.revision);

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use filbert_protocol::{MemberId, MemberStatus, Status};
+use filbert_protocol::{MemberId, MemberStatus, PartitionId, PartitionStatus, Status};
 
 use super::{Assignment, Cluster, ClusterState, DiskState, Feature, Members, Seat, voters};
 use crate::link::Versions;
@@ -67,7 +67,7 @@ impl Cluster {
         document
     }
 
-    /// Why this member's release keeps it out of the cluster, if it does.
+    /// Why this member's release or credentials keep it out of the cluster, if they do.
     pub(super) fn misfit(&self) -> Option<String> {
         let refusal = self.objection.lock().as_ref().map(|why| format!("the cluster refuses this member: {why}"));
         refusal.or_else(|| self.links.stranger())
@@ -89,6 +89,7 @@ impl Cluster {
             warnings.push("this member has no lease: only its catalogs work, and its view may be out of date".into());
         }
         warnings.extend(self.misfit());
+        warnings.extend(self.links.gate.warning());
         if !status.connected && !state.voters.is_empty() {
             warnings.push(self.awaited_voters());
         }
@@ -108,6 +109,20 @@ impl Cluster {
             warnings.push("every member is lite, so none can hold data".into());
         }
         warnings
+    }
+}
+
+impl ClusterState {
+    pub(super) fn describe_table(&self) -> Vec<PartitionStatus> {
+        let members = |seats: &[Seat]| seats.iter().map(|seat| seat.session.member).collect();
+        let describe = |(partition, row): (PartitionId, &Assignment)| {
+            let mut it = PartitionStatus::default();
+            (it.partition, it.primary) = (partition.into(), row.primary.map(|seat| seat.session.member));
+            (it.backups, it.pending) = (members(&row.backups), members(&row.joining));
+            (it.moving, it.lost) = (row.primary.is_some() && !row.is_settled(), row.is_lost());
+            it
+        };
+        PartitionId::all().zip(&self.table).map(describe).collect()
     }
 }
 

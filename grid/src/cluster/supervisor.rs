@@ -81,6 +81,7 @@ impl Cluster {
         scope.spawn(self.clone().keep_session(inventory.clone()));
         scope.spawn(self.clone().expire_sessions(raft.clone()));
         scope.spawn(self.clone().place_partitions(raft.clone()));
+        scope.spawn(self.clone().balance_load(raft.clone()));
         scope.spawn(self.clone().give_up_on_absentees(raft.clone()));
         scope.spawn(self.clone().repair_membership(raft.clone()));
 

@@ -92,6 +92,10 @@ impl Host {
         (Self { world: self.world.clone(), stop: stop.clone() }, stop.drop_guard())
     }
 
+    pub(crate) fn stop_on_drop(&self) -> DropGuard {
+        self.stop.clone().drop_guard()
+    }
+
     pub(crate) fn stop(&self) {
         self.world.is_stopped.store(true, Relaxed);
         self.stop.cancel();

@@ -9,6 +9,7 @@
 mod clock;
 mod disk;
 mod host;
+mod memory;
 mod network;
 mod scheduler;
 mod turn;
@@ -21,6 +22,8 @@ pub(crate) use disk::Directory;
 pub use disk::{DataDir, Disk, PlainFile};
 pub use filbert_client::internal::{Dialer, Socket};
 pub(crate) use host::Host;
+pub(crate) use memory::memory_available;
+pub(crate) use network::sockets_available;
 pub use network::{Listener, Network, Tcp};
 pub use scheduler::{Job, Scheduler, Worker};
 pub(crate) use turn::Turn;

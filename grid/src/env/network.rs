@@ -24,6 +24,13 @@ pub trait Listener: Send + Sync {
     fn address(&self) -> io::Result<std::net::SocketAddr>;
 }
 
+/// How many sockets this process can have besides its files and its links to peers.
+pub(crate) fn sockets_available() -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    let limit = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
+    limit - (limit / 2).min(512)
+}
+
 impl Network for Tcp {
     fn listen<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Listener>>> {
         Box::pin(async move { Ok(Box::new(TcpListener::bind(address).await?) as Box<dyn Listener>) })

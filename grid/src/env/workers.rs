@@ -21,15 +21,16 @@ pub(crate) struct Queue {
 
 impl Workers {
     pub(crate) fn new(host: &Host) -> io::Result<Self> {
-        let queue = |name| {
-            let worker = host.worker(name, QUEUE)?;
-            io::Result::Ok(Arc::new(Queue { worker, room: Arc::new(Semaphore::new(QUEUE)) }))
-        };
+        let queue = |name| Queue::new(host, name).map(Arc::new);
         Ok(Self { writer: queue("filbert-writer")?, reader: queue("filbert-reader")? })
     }
 }
 
 impl Queue {
+    pub(crate) fn new(host: &Host, name: &str) -> io::Result<Self> {
+        Ok(Self { worker: host.worker(name, QUEUE)?, room: Arc::new(Semaphore::new(QUEUE)) })
+    }
+
     /// Jobs run in order, even if nobody waits any more. `None` if the thread has ended.
     pub(crate) async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         let place = self.room.clone().acquire_owned().await;

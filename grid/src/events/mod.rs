@@ -50,9 +50,10 @@ pub(crate) trait Sink: Send + Sync {
     fn gap(&self);
 }
 
-/// Asks for these structures' events on this link, in place of any asked for before.
+/// Asks for these structures' events on this link, in place of any asked for before. Each comes with its
+/// number of subscribers.
 #[derive(Serialize, Deserialize)]
-struct Follow(Vec<Structure>);
+struct Follow(Vec<Structure>, Vec<u32>);
 
 impl Call for Follow {
     const LANE: Lane = Lane::Events;
@@ -69,8 +70,8 @@ struct Notice {
 
 #[derive(Default)]
 pub(crate) struct Events {
-    /// The other members that want this one's events.
-    followers: RwLock<BTreeMap<Structure, Vec<Pusher>>>,
+    /// The other members that want this one's events, and for how many subscribers.
+    followers: RwLock<BTreeMap<Structure, Vec<(Pusher, u32)>>>,
     /// This member's own subscribers.
     audiences: RwLock<BTreeMap<Structure, Mutex<Audience>>>,
     /// Counts subscriptions, which names them and wakes the tasks that ask for their events.
@@ -106,12 +107,32 @@ impl Events {
         self.has_followers.load(SeqCst) || self.has_audiences.load(SeqCst)
     }
 
+    /// How many subscribers, here and elsewhere, follow the structures that live whole in each partition.
+    pub(crate) fn subscribers(&self) -> BTreeMap<PartitionId, u64> {
+        let mut counts = BTreeMap::new();
+        let mut add = |source: &Structure, subscribers: u64| {
+            if !source.kind.is_spread() && source.kind != Kind::Catalog {
+                *counts.entry(PartitionId::of_name(&source.name)).or_default() += subscribers;
+            }
+        };
+        self.audiences.read().iter().for_each(|(source, own)| add(source, own.lock().subscribers.len() as u64));
+        for (source, followers) in self.followers.read().iter() {
+            add(source, followers.iter().map(|&(_, subscribers)| u64::from(subscribers)).sum());
+        }
+        counts
+    }
+
     /// Called by a primary, under its partition's lock.
     pub(crate) fn publish(&self, partition: PartitionId, member: MemberId, origin: Epoch, events: Vec<Numbered>) {
         for Numbered { source, number, change } in events {
             let notice =
                 Notice { source, mark: Mark { origin, count: number }, event: Event { partition, member, change } };
-            self.followers.read().get(&notice.source).into_iter().flatten().for_each(|pusher| pusher.push(&notice));
+            self.followers
+                .read()
+                .get(&notice.source)
+                .into_iter()
+                .flatten()
+                .for_each(|(pusher, _)| pusher.push(&notice));
             self.deliver(&notice, true);
         }
     }
@@ -155,6 +176,7 @@ impl Events {
         sink: Box<dyn Sink>,
         patience: Duration,
     ) -> Result<Registration> {
+        filbert_protocol::check_name(&subscription.source.name)?;
         subscription.local_only |= subscription.source.kind == Kind::Catalog;
         let (source, local_only, mut id) = (subscription.source.clone(), subscription.local_only, 0);
         {
@@ -182,22 +204,24 @@ impl Events {
 
     /// Answers another member's requests for events.
     pub(crate) async fn serve(&self, link: Inbound, partitions: &Partitions) -> io::Result<()> {
-        let result = link.serve(|Follow(sources), caller| {
-            self.set_followed(Some(caller.pusher()), &sources);
+        let result = link.serve(|Follow(sources, subscribers), caller| {
+            self.set_followed(Some(caller.pusher()), sources.iter().zip(subscribers));
             // Only now, so that every event after a mark is sent.
             caller.answer(&marks(partitions, &sources));
         });
         let result = result.await;
-        self.set_followed(None, &[]);
+        self.set_followed(None, std::iter::empty());
         result
     }
 
-    fn set_followed(&self, link: Option<&Pusher>, sources: &[Structure]) {
+    fn set_followed<'a>(&self, link: Option<&Pusher>, sources: impl Iterator<Item = (&'a Structure, u32)>) {
         let mut followers = self.followers.write();
         for pushers in followers.values_mut() {
-            pushers.retain(|pusher| !pusher.is_closed() && link.is_none_or(|link| !link.is_same_link(pusher)));
+            pushers.retain(|(pusher, _)| !pusher.is_closed() && link.is_none_or(|link| !link.is_same_link(pusher)));
         }
-        sources.iter().for_each(|source| followers.entry(source.clone()).or_default().extend(link.cloned()));
+        for (source, subscribers) in sources {
+            followers.entry(source.clone()).or_default().extend(link.map(|link| (link.clone(), subscribers)));
+        }
         followers.retain(|_, pushers| !pushers.is_empty());
         self.has_followers.store(!followers.is_empty(), SeqCst);
     }
@@ -230,11 +254,12 @@ impl Events {
     async fn follow(self: Arc<Self>, member: MemberId, links: Arc<Links>, partitions: Arc<Partitions>) {
         let (mut subscriptions, mut following) = (self.subscriptions.subscribe(), false);
         loop {
-            let (mut follow, mut begun) = (Follow(Vec::new()), true);
+            let (mut follow, mut begun) = (Follow(Vec::new(), Vec::new()), true);
             for (source, audience) in self.audiences.read().iter() {
                 let audience = audience.lock();
-                if audience.cluster_wide().next().is_some() {
+                if let subscribers @ 1.. = audience.cluster_wide().count() {
                     follow.0.push(source.clone());
+                    follow.1.push(subscribers as u32);
                     begun &= audience.progress.has_begun(source);
                 }
             }

@@ -8,7 +8,7 @@ use serde::de::{
 };
 
 /// Replies that a member gives only to its own clients, and that may therefore grow.
-const NEVER_BETWEEN_PEERS: [&str; 3] = ["Status", "CatalogStatus", "Settings"];
+const NEVER_BETWEEN_PEERS: [&str; 6] = ["Status", "CatalogStatus", "Settings", "Load", "Moves", "Partitions"];
 /// They pass for a key, for a UUID, and for a run of one entry.
 const BYTES: [u8; 16] = [11, 12, 3, 0, 3, 0, 1, 0, 0, 0, b'k', b'e', b'y', b'v', b'a', b'l'];
 

@@ -163,13 +163,25 @@ pub(super) async fn send(
     out.put_u16_le(Versions::OURS.newest);
     out.put_u32_le(body.len() as u32);
     out.put(body);
-    socket.write_all(&out).await
+    socket.write_all(&out).await?;
+    socket.flush().await
+}
+
+/// Tells a peer that has not proved itself just that, and drops its hello unread.
+pub(crate) async fn turn_away(mut socket: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    socket.write_all(&[0; 8]).await?;
+    socket.shutdown().await?;
+    tokio::io::copy(&mut socket.take(MAX_LENGTH as u64), &mut tokio::io::sink()).await?;
+    Err(io::Error::new(io::ErrorKind::PermissionDenied, "a peer has not proved itself"))
 }
 
 /// Fails as [`io::ErrorKind::Unsupported`] if the peer has no version in common with this build.
 pub(super) async fn receive<T: DeserializeOwned>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
     let theirs = Versions { oldest: socket.read_u16_le().await?, newest: socket.read_u16_le().await? };
     let length = socket.read_u32_le().await? as usize;
+    if theirs.newest == 0 {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "wants TLS, a secret or a member's certificate"));
+    }
     if length > MAX_LENGTH {
         return Err(io::Error::new(io::ErrorKind::InvalidData, format!("the peer's handshake claims {length} bytes")));
     }

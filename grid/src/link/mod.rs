@@ -16,7 +16,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use filbert_protocol::MemberId;
 pub(crate) use frame::HEADER as FRAME_HEADER;
-pub(crate) use handshake::{Card, ClusterId, Greeting, Hello, PREAMBLE, Refusal, Start, Versions};
+pub(crate) use handshake::{Card, ClusterId, Greeting, Hello, PREAMBLE, Refusal, Start, Versions, turn_away};
 pub(crate) use inbound::{Caller, Inbound, Pusher};
 use outbound::Link;
 use parking_lot::{Mutex, RwLock};
@@ -27,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     codec,
     env::{Host, Moment, Socket},
+    security::Gate,
 };
 
 /// A kind of traffic.
@@ -70,6 +71,7 @@ pub(crate) type OnPush = Box<dyn Fn(&[u8]) -> Result<(), codec::Malformed> + Sen
 /// This member's links to the others.
 pub(crate) struct Links {
     host: Host,
+    pub(crate) gate: Arc<Gate>,
     /// How this member presents itself.
     card: Mutex<Card>,
     contacts: Mutex<BTreeMap<MemberId, Contact>>,
@@ -77,14 +79,14 @@ pub(crate) struct Links {
     on_push: OnPush,
     /// Cancelled and replaced when this member's id or cluster changes.
     identity: Mutex<CancellationToken>,
-    /// What was last seen of a peer with no protocol in common, and when.
+    /// What was last seen of a peer with no protocol or credential in common, and when.
     stranger: Mutex<Option<(String, Moment)>>,
 }
 
 impl Links {
-    pub(crate) fn new(host: Host, card: Card, on_push: OnPush) -> Arc<Self> {
+    pub(crate) fn new(host: Host, card: Card, gate: Arc<Gate>, on_push: OnPush) -> Arc<Self> {
         let (contacts, links, identity, stranger) = Default::default();
-        Arc::new(Self { host, card: Mutex::new(card), contacts, links, on_push, identity, stranger })
+        Arc::new(Self { host, gate, card: Mutex::new(card), contacts, links, on_push, identity, stranger })
     }
 
     /// Sends a call and waits for its answer.
@@ -119,12 +121,12 @@ impl Links {
     /// Exchanges cards with whoever is at `address`, of whatever cluster.
     pub(crate) async fn introduce(&self, address: &str) -> Option<Greeting> {
         let hello = Hello { card: self.card(), purpose: None };
-        let exchange = async { handshake::greet(&mut self.host.network().dial(address).await?, &hello).await };
+        let exchange = async { handshake::greet(&mut self.gate.dial(address).await?, &hello).await };
         match timeout(handshake::TIMEOUT, exchange).await {
             Ok(Ok(greeting)) => Some(greeting),
             Ok(Err(error)) => {
                 tracing::debug!(address, %error, "no introduction");
-                if error.kind() == std::io::ErrorKind::Unsupported {
+                if matches!(error.kind(), std::io::ErrorKind::Unsupported | std::io::ErrorKind::PermissionDenied) {
                     *self.stranger.lock() = Some((format!("the peer at {address} {error}"), self.host.now()));
                 }
                 None

@@ -113,7 +113,7 @@ impl Link {
     async fn dial(&self, links: &Links) -> io::Result<Box<dyn Socket>> {
         let contact = links.contacts.lock().get(&self.to).cloned().ok_or(io::ErrorKind::AddrNotAvailable)?;
         let purpose = Purpose { lane: self.lane, callee: self.to, callee_start: contact.start };
-        let mut socket = links.host.network().dial(&contact.address).await?;
+        let mut socket = links.gate.dial(&contact.address).await?;
         match handshake::greet(&mut socket, &Hello { card: links.card(), purpose: Some(purpose) }).await?.refusal {
             None => Ok(socket),
             Some(refusal) => Err(io::Error::other(format!("refused: {refusal:?}"))),

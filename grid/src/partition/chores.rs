@@ -29,6 +29,7 @@ impl Partitions {
         self.host.spawn(self.clone().follow_table());
         self.host.spawn(self.clone().keep_time());
         self.host.spawn(self.clone().sweep());
+        self.host.spawn(self.clone().announce_pressure());
         self.host.spawn(self.clone().propose_amendments());
         (0..COPIERS).for_each(|_| self.host.spawn(self.clone().send_copies()));
         self.host.spawn(self.clone().align_backups());
@@ -44,6 +45,7 @@ impl Partitions {
                 is_leaving: state.session_of(self.cluster.me()).is_some_and(|session| session.leaving),
                 policy: self.saving.as_ref().map(|_| state.policy().into()).unwrap_or_default(),
             };
+            self.memory.limit_to(terms.settings.memory_max);
             // A copy that is dropped takes a while to free.
             let mut turn = Turn::begin(&self.host);
             for partition in PartitionId::all() {
@@ -75,7 +77,7 @@ impl Partitions {
         self.wall_offset.store(self.host.wall().saturating_sub(self.host.now().0).as_millis() as u64, Relaxed);
     }
 
-    /// Works off clears and waves of expiries, a little from each partition in turn.
+    /// Works off clears, waves of expiries and what is past a limit, a little from each partition in turn.
     async fn sweep(self: Arc<Self>) {
         loop {
             sleep(TICK).await;

@@ -27,7 +27,7 @@ pub(super) struct Contents {
 /// A whole copy on its way. An in-sync backup may be promoted at any time, so what it holds is replaced
 /// only once this is complete.
 pub(super) struct Incoming {
-    structures: Structures,
+    pub(super) structures: Structures,
     pub(super) position: Position,
     pub(super) next_chunk: u32,
     /// `None` if the journal is not getting it as it comes.

@@ -8,18 +8,27 @@ use super::{
     message::{Chunk, Message, Probe, Standing, Write},
     replica::Conditions,
 };
-use crate::cluster::{DiskState, Epoch, Position, Seat};
+use crate::{
+    cluster::{DiskState, Epoch, Position, Seat},
+    memory::Pressure,
+};
 
 pub(super) struct Follower {
     pub(super) epoch: Epoch,
     pub(super) seat: Seat,
+    pub(super) is_in_sync: bool,
     primary: MemberId,
     incoming: Option<Box<Incoming>>,
 }
 
 impl Follower {
-    pub(super) fn new(epoch: Epoch, seat: Seat, primary: MemberId) -> Self {
-        Self { epoch, seat, primary, incoming: None }
+    pub(super) fn new(epoch: Epoch, seat: Seat, primary: MemberId, is_in_sync: bool) -> Self {
+        Self { epoch, seat, is_in_sync, primary, incoming: None }
+    }
+
+    /// Of a copy that is on its way.
+    pub(super) fn footprint(&self) -> usize {
+        self.incoming.as_ref().map_or(0, |copy| copy.structures.footprint())
     }
 
     pub(super) fn on_write(
@@ -48,7 +57,7 @@ impl Follower {
     ) {
         let (position, saved, is_exact) = (contents.position, contents.saved(), contents.is_exact());
         let disk = if contents.trail.is_idle() { DiskState::Sound } else { conditions.disk };
-        let standing = Standing { position, saved, is_exact, disk };
+        let standing = Standing { position, saved, is_exact, disk, memory: conditions.memory };
         out.push(Output::Send(self.primary, Message::Holds { epoch: self.epoch, seat: self.seat, standing, probe }));
     }
 
@@ -64,6 +73,10 @@ impl Follower {
             return false;
         }
         if chunk.index == 0 {
+            // One that has begun is finished, or its start would make room for itself again and again.
+            if conditions.memory == Pressure::Full && !self.is_in_sync {
+                return false;
+            }
             self.incoming = contents.begin_copy(chunk.position, reuse, out).map(Box::new);
         }
         let expected = |copy: &mut Box<Incoming>| (copy.position, copy.next_chunk) == (chunk.position, chunk.index);

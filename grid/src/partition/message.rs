@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     cluster::{DiskState, Epoch, Position, Seat, Sequence},
     link::{Call, Lane},
+    memory::Pressure,
     structures::Effect,
 };
 
@@ -48,6 +49,7 @@ pub(super) struct Standing {
     /// If not, the copy came from disk, and no log can bring it up to date.
     pub(super) is_exact: bool,
     pub(super) disk: DiskState,
+    pub(super) memory: Pressure,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -16,6 +16,7 @@ mod follower;
 mod log;
 mod message;
 mod pacing;
+mod pressure;
 mod primary;
 mod record;
 mod replica;
@@ -35,7 +36,7 @@ use std::{
 };
 
 use crossbeam_utils::atomic::AtomicCell;
-use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result, Structure};
+use filbert_protocol::{Error, Load, MemberId, PartitionId, Reply, Request, Result, Structure};
 use message::{Envelope, Message};
 use parking_lot::Mutex;
 use record::Record;
@@ -50,6 +51,7 @@ use crate::{
     env::{Host, Moment},
     events::{Events, Mark},
     link::{Inbound, Links},
+    memory::Memory,
     structures::{Depth, Lookup, Numbered, Region, Search, Structures},
     throttle::Throttles,
 };
@@ -113,6 +115,8 @@ enum Output {
     Flush,
     /// The journal has fallen behind the copy.
     BaseWanted,
+    /// So many entries have gone to make room.
+    Evicted(usize),
 }
 
 pub(crate) struct Partitions {
@@ -125,6 +129,7 @@ pub(crate) struct Partitions {
     /// The member id under which the copies were made.
     owner: Mutex<MemberId>,
     saving: Option<Saving>,
+    pub(crate) memory: Memory,
     unacknowledged_bytes: AtomicUsize,
     /// The wall clock less the monotonic one, in milliseconds, so that a step reads only one clock.
     wall_offset: AtomicU64,
@@ -146,9 +151,10 @@ impl Partitions {
     ) -> Arc<Self> {
         let mut found = saving.iter().filter_map(Saving::take_found).flatten();
         let replica = |partition| Mutex::new(Replica::new(partition, found.next().unwrap_or_default()));
-        let replicas = PartitionId::all().map(replica).collect();
+        let replicas = Vec::from_iter(PartitionId::all().map(replica));
         let partitions = Arc::new(Self {
             owner: Mutex::new(cluster.me()),
+            memory: Memory::new(replicas.iter().map(|replica| replica.lock().footprint()).sum()),
             host,
             cluster,
             links,
@@ -199,6 +205,11 @@ impl Partitions {
             replica.is_primary().then(|| (partition, replica.structures().key_holders().collect()))
         };
         PartitionId::all().zip(&self.replicas).filter_map(holders).collect()
+    }
+
+    /// What each partition that this member leads has done since the last reading.
+    pub(crate) fn read_meters(&self) -> Vec<(PartitionId, Load)> {
+        PartitionId::all().filter_map(|at| Some((at, self.replicas[at.index()].lock().read_meter()?))).collect()
     }
 
     /// How far each source's events have been published, in a partition that this member leads.
@@ -282,9 +293,11 @@ impl Partitions {
             heard: self.events.are_heard(),
             disk: self.saving.as_ref().map_or(DiskState::Sound, |saving| saving.state.load()),
             disk_lags: self.disk_lags(),
+            memory: self.memory.pressure(),
         };
-        let (before, mut out) = (replica.unacknowledged_bytes(), Vec::new());
+        let (before, footprint, mut out) = (replica.unacknowledged_bytes(), replica.footprint(), Vec::new());
         let result = step(&mut replica, conditions, &mut out);
+        self.memory.change(footprint, replica.footprint());
         if replica.unacknowledged_bytes() != before {
             self.unacknowledged_bytes.fetch_add(replica.unacknowledged_bytes().wrapping_sub(before), Relaxed);
         }
@@ -305,6 +318,7 @@ impl Partitions {
                 Output::Record(record) => self.saving.iter().for_each(|it| it.journal.append(partition, &record)),
                 Output::Flush => self.saving.iter().for_each(|saving| saving.flush_wanted.notify_one()),
                 Output::BaseWanted => self.saving.iter().for_each(|saving| saving.base_wanted.notify_one()),
+                Output::Evicted(entries) => self.memory.count_evictions(entries),
             }
         }
         result

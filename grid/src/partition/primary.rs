@@ -7,6 +7,7 @@
 //! A new primary begins with an empty write. Committing that brings its backups to exactly its own
 //! state, so whatever the last primary left half done is settled before anything is answered.
 
+mod admit;
 mod backup;
 mod expiry;
 mod exports;
@@ -16,9 +17,9 @@ use std::{collections::VecDeque, fmt::Display, sync::Arc, time::Duration};
 
 use backup::{Backup, Stream};
 use exports::Exports;
-use filbert_protocol::{BackupOp, Error, PartitionId, Reply, Request, Result, Structure, UpkeepOp};
+use filbert_protocol::{Error, Load, MemberId, PartitionId, Reply, Request, Result, Structure, UpkeepOp};
 use tokio::sync::oneshot;
-use waiters::Waiter;
+use waiters::Waiters;
 
 use super::{
     Executed, Inspected, Output, Responder,
@@ -31,9 +32,10 @@ use crate::{
     cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, Sequence},
     env::Moment,
     events::Mark,
-    persistence::Mode,
+    load::Meter,
+    memory::Pressure,
     settings::Settings,
-    structures::{Context, EXPIRY_BATCH, Effect, Numbered, Plan, Structures},
+    structures::{EXPIRY_BATCH, Effect, Numbered, Plan, Structures},
 };
 
 const MAX_LOG_BYTES: usize = 32 << 20;
@@ -52,8 +54,7 @@ pub(super) struct Primary {
     backups: Vec<Backup>,
     /// In the order of `after`.
     held: VecDeque<Held>,
-    /// In the order of their arrival.
-    waiters: VecDeque<Waiter>,
+    waiters: Waiters,
     /// It has been asked to hand over. That is final: its word may be on its way to the leader.
     stopped: bool,
     /// It has stopped because its disk is failing.
@@ -63,6 +64,7 @@ pub(super) struct Primary {
     asked: bool,
     /// Whether the partition has fewer in-sync copies than it should.
     is_short: bool,
+    meter: Meter,
 }
 
 /// What may leave once a write is committed.
@@ -95,12 +97,13 @@ impl Primary {
             log: Log::default(),
             backups: Vec::new(),
             held: VecDeque::new(),
-            waiters: VecDeque::new(),
+            waiters: Waiters::default(),
             stopped: false,
             resigns: false,
             exports: Exports::default(),
             asked: false,
             is_short: false,
+            meter: Meter::default(),
         };
         primary.write(contents, [].into(), conditions, out);
         primary.follow_table(contents, assignment, conditions, out);
@@ -163,10 +166,14 @@ impl Primary {
             let effects = contents.structures.expired_before(request, conditions.now);
             self.expire(contents, effects, conditions, out);
         }
-        let plan = match self.plan(contents, request, conditions) {
+        contents.structures.note_use(request, &self.settings);
+        let plan = match self.plan(contents, request, conditions, out) {
             Ok(plan) => plan,
             Err(refusal) => return Executed::Now(Err(refusal)),
         };
+        if self.settings.meters {
+            self.meter.count(request, &plan.reply);
+        }
         if plan.blocked && !wait.is_zero() {
             return self.enqueue((request, wait), responder, conditions.now, out);
         }
@@ -206,6 +213,7 @@ impl Primary {
             self.expire(contents, effects, conditions, out);
         }
         self.check_serving(conditions)?;
+        self.meter.count_search();
         let after = contents.position.sequence;
         let commit = (self.committed < after).then(|| {
             let (responder, commit) = oneshot::channel();
@@ -214,54 +222,6 @@ impl Primary {
             commit
         });
         Ok((read(&mut contents.structures), commit))
-    }
-
-    #[inline]
-    fn check_serving(&self, conditions: Conditions) -> Result<()> {
-        if !conditions.leased {
-            return Err(no_lease());
-        }
-        if self.stopped {
-            return Err(self.moving());
-        }
-        if self.held.len() >= MAX_HELD { Err(self.overloaded()) } else { Ok(()) }
-    }
-
-    /// Decides a request without changing anything, so that a refusal means "not applied".
-    fn plan(&mut self, contents: &Contents, request: &Request, conditions: Conditions) -> Result<Plan<Effect>> {
-        self.check_serving(conditions)?;
-        if let &Request::Backup(BackupOp::Read { export, page, .. }) = request {
-            return self.exports.read((export, page), &contents.structures, conditions.now).map(Plan::read);
-        }
-        let next = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
-        let plan = contents.structures.plan(
-            request,
-            Context { now: conditions.now, wall: conditions.wall, token: next.token(), settings: &self.settings },
-        );
-        let writes = !plan.effects.is_empty();
-        if writes && self.copies() < self.settings.min_copies as usize {
-            let (partition, copies) = (self.partition, self.copies());
-            return Err(Error::unavailable(format!(
-                "partition {partition} has {copies} copies, fewer than `min-copies`"
-            )));
-        }
-        if writes && (conditions.congested || self.log.bytes() >= MAX_LOG_BYTES) {
-            return Err(self.overloaded());
-        }
-        if writes && !contents.trail.is_idle() && !request.is_read() {
-            self.check_room(contents.trail.mode_of(&plan.effects), conditions)?;
-        }
-        Ok(plan)
-    }
-
-    fn check_room(&self, mode: Mode, conditions: Conditions) -> Result<()> {
-        let is_full = |backup: &&Backup| backup.disk != DiskState::Sound && backup.holds_back().is_some();
-        match self.backups.iter().find(is_full) {
-            _ if mode == Mode::None => Ok(()),
-            Some(backup) => Err(self.disk_trouble(format_args!("member {}", backup.seat.session.member))),
-            None if conditions.disk == DiskState::Sound => Ok(()),
-            None => Err(self.disk_trouble("its primary")),
-        }
     }
 
     fn carry_out(
@@ -341,10 +301,10 @@ impl Primary {
         out: &mut Vec<Output>,
     ) {
         let Some(backup) = self.backups.iter_mut().find(|backup| backup.seat == seat) else { return };
-        let Standing { position, saved, is_exact, disk } = standing;
+        let Standing { position, saved, is_exact, disk, memory } = standing;
         let ours = position == self.inherited || position.epoch == self.epoch && position <= contents.position;
         let can_follow = is_exact && (position == contents.position || ours && self.log.continues(position.sequence));
-        backup.disk = disk;
+        (backup.disk, backup.memory) = (disk, memory);
         match backup.stream {
             Stream::Flowing { .. } if ours && is_exact => {
                 backup.on_acknowledged(standing, probe, &self.log, conditions.now, out)
@@ -352,6 +312,7 @@ impl Primary {
             // It will say more when that has changed.
             Stream::Probing if saved < position.sequence => {}
             Stream::Probing if disk != DiskState::Sound && !(backup.in_sync && can_follow) => {}
+            Stream::Probing if memory == Pressure::Full && !backup.in_sync && !can_follow => {}
             Stream::Probing if can_follow => backup.flow_from(position.sequence, &self.log, conditions.now, out),
             Stream::Probing => {
                 (backup.stream, backup.has_some) = (Stream::AwaitingCopy, position != Position::default())
@@ -416,7 +377,7 @@ impl Primary {
         // Entries are the sweep's, so that a wave of them takes only one thread.
         let effects = contents.structures.lapsed(conditions.now);
         self.expire(contents, effects, conditions, out);
-        if self.waiters.iter().any(|waiter| waiter.deadline <= conditions.now || waiter.responder.is_gone()) {
+        if self.waiters.are_due(conditions.now) {
             self.serve_waiters(contents, None, conditions, out);
         }
         self.backups.iter_mut().for_each(|backup| backup.tick(contents.position, conditions, out));
@@ -465,6 +426,17 @@ impl Primary {
             };
             out.extend(held.reply.take().map(|(responder, _)| Output::Respond(responder, Err(error))));
         }
+    }
+
+    /// What has been metered since the last reading, with the requests that wait as its subscribers.
+    pub(super) fn read_meter(&mut self) -> Load {
+        let mut load = self.meter.read();
+        load.subscribers = self.waiters.len() as u64;
+        load
+    }
+
+    pub(super) fn full_followers(&self) -> impl Iterator<Item = MemberId> {
+        self.backups.iter().filter(|backup| backup.memory == Pressure::Full).map(|backup| backup.seat.session.member)
     }
 
     pub(super) fn unacknowledged_bytes(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, ErrorKind, MemberId, PartitionId, Request, Structure};
+use filbert_protocol::{Error, ErrorKind, Load, MemberId, PartitionId, Request, Structure};
 
 use super::{
     Executed, Inspected, Output, Responder,
@@ -15,6 +15,7 @@ use crate::{
     cluster::{Amendment, Assignment, DiskState, Position, Seat, SessionId},
     env::Moment,
     events::Mark,
+    memory::Pressure,
     persistence::Policy,
     settings::Settings,
     structures::{Items, Snapshot, Structures},
@@ -34,6 +35,7 @@ pub(super) struct Conditions {
     pub(super) disk: DiskState,
     /// Whether so much is on its way to the disk that every persistent write must wait for it.
     pub(super) disk_lags: bool,
+    pub(super) memory: Pressure,
 }
 
 /// What the cluster's state says of the member, besides the table.
@@ -115,6 +117,7 @@ impl Replica {
                 return primary.follow_table(&self.contents, table, conditions, out);
             }
             Role::Follower(follower) if follower.epoch == table.epoch && Some(follower.seat) == seat => {
+                follower.is_in_sync = table.backups.contains(&follower.seat);
                 return self.contents.follow(&terms.policy, out);
             }
             _ => self.abandon(&Error::unavailable("the partition has a new primary"), out),
@@ -137,7 +140,7 @@ impl Replica {
                 out,
             ))
         } else {
-            let follower = Follower::new(table.epoch, seat, primary.session.member);
+            let follower = Follower::new(table.epoch, seat, primary.session.member, table.backups.contains(&seat));
             follower.report(&self.contents, None, conditions, out);
             Role::Follower(follower)
         };
@@ -304,6 +307,24 @@ impl Replica {
 
     pub(super) fn unacknowledged_bytes(&self) -> usize {
         self.as_primary().map_or(0, Primary::unacknowledged_bytes)
+    }
+
+    #[inline]
+    pub(super) fn footprint(&self) -> usize {
+        let incoming = if let Role::Follower(follower) = &self.role { follower.footprint() } else { 0 };
+        self.contents.structures.footprint() + incoming
+    }
+
+    /// `None` unless it is the primary.
+    pub(super) fn read_meter(&mut self) -> Option<Load> {
+        let Role::Primary(primary) = &mut self.role else { return None };
+        let mut load = primary.read_meter();
+        load.memory = self.contents.structures.footprint() as u64;
+        Some(load)
+    }
+
+    pub(super) fn full_followers(&self) -> impl Iterator<Item = MemberId> {
+        self.as_primary().into_iter().flat_map(Primary::full_followers)
     }
 
     pub(super) fn is_primary(&self) -> bool {

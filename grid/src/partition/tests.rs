@@ -1,5 +1,6 @@
 //! Stories of one partition on three members, with the network and the clock in the test's hands.
 
+mod memory;
 mod persistence;
 
 use std::{collections::VecDeque, time::Duration};
@@ -83,6 +84,7 @@ impl Story {
             heard: true,
             disk: DiskState::Sound,
             disk_lags: false,
+            memory: Default::default(),
         };
         let replicas = (0..3).map(|_| Replica::new(PartitionId::of_text("k"), Default::default())).collect();
         let (in_flight, events, journals) = Default::default();
@@ -107,6 +109,7 @@ impl Story {
             match output {
                 Output::Send(to, message) => self.in_flight.push_back((member, to.0 as usize, message)),
                 Output::Respond(responder, result) => responder.respond(result),
+                Output::Evicted(_) => {}
                 Output::Publish(_, events) => self.events.extend(events.into_iter().map(|event| event.change)),
                 Output::Record(record) => self.journals[member].0.push(record),
                 Output::Chore | Output::Alignment | Output::Flush | Output::BaseWanted => {}

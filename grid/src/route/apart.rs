@@ -18,6 +18,8 @@ impl Router {
                 if let Reply::Status(status) = &mut reply {
                     status.unsupported_calls = self.refusals.lock().clone();
                     status.warnings.extend(self.partitions.throttle_warning());
+                    status.warnings.extend(self.partitions.memory_warnings());
+                    (status.memory, status.clients) = (self.partitions.memory.status(), self.clients.counts());
                     status.journal = self.partitions.journal_status();
                     status.warnings.extend(status.journal.iter().flat_map(journal_warnings));
                 }

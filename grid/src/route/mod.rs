@@ -1,6 +1,7 @@
 //! Takes a request to whoever can serve it: this member, a primary elsewhere, or many of them.
 
 mod apart;
+mod clients;
 mod directory;
 mod errand;
 mod presence;
@@ -10,12 +11,12 @@ mod spread;
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
+pub(crate) use clients::{Clients, Visit};
 use errand::{Errand, Outcome};
 use filbert_client::internal::{Answer, Retry};
 use filbert_protocol::{Error, ErrorKind, MemberId, PartitionId, Reply, Request, Result};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-pub(crate) use presence::Clients;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout},
@@ -183,6 +184,9 @@ impl Router {
 
     /// Counts a refusal for the status. There are only so many features, but any number of message types.
     pub(crate) fn count_refusal(&self, refusal: &Error) {
+        if refusal.kind() == ErrorKind::Forbidden {
+            return self.clients.count(|counts| &mut counts.forbidden);
+        }
         let (message, mut refusals) = (refusal.to_string(), self.refusals.lock());
         let Some(what) = message.strip_prefix("Filbert does not support ") else { return };
         let what = if refusals.len() < 64 || refusals.contains_key(what) { what } else { "others" };

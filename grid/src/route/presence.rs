@@ -11,7 +11,6 @@ use std::{
 
 use filbert_protocol::{Request, UpkeepOp};
 use futures_util::future::join_all;
-use parking_lot::Mutex;
 use tokio::time::sleep;
 use uuid::Uuid;
 
@@ -23,36 +22,6 @@ use super::{
 const ASK_EVERY: Duration = Duration::from_secs(5);
 /// How many roll calls in a row a client must miss.
 const GRACE: u32 = 12;
-
-/// How many connections each client has to this member.
-#[derive(Clone, Default)]
-pub(crate) struct Clients(Arc<Mutex<BTreeMap<Uuid, usize>>>);
-
-/// Counts as a connection until it is dropped.
-pub(crate) struct Visit(Clients, Uuid);
-
-impl Clients {
-    pub(crate) fn welcome(&self, client: Uuid) -> Visit {
-        *self.0.lock().entry(client).or_default() += 1;
-        Visit(self.clone(), client)
-    }
-
-    pub(super) fn present(&self, mut among: Vec<Uuid>) -> Vec<Uuid> {
-        let connections = self.0.lock();
-        among.retain(|client| connections.contains_key(client));
-        among
-    }
-}
-
-impl Drop for Visit {
-    fn drop(&mut self) {
-        let Self(Clients(connections), client) = self;
-        let mut connections = connections.lock();
-        if *connections.entry(*client).and_modify(|count| *count -= 1).or_default() == 0 {
-            connections.remove(client);
-        }
-    }
-}
 
 impl Router {
     pub(crate) async fn free_abandoned_keys(self: Arc<Self>) {

@@ -31,9 +31,16 @@ impl Asked {
         client: Uuid,
         batch: &mut Vec<Self>,
     ) -> Result<()> {
-        while batch.len() < BATCH
-            && let Some(message) = decoder.next(input, MAX_MESSAGE)?
-        {
+        while batch.len() < BATCH {
+            let message = match decoder.next(input, MAX_MESSAGE) {
+                Ok(Some(message)) => message,
+                Ok(None) => break,
+                Err(error) => {
+                    let to = decoder.drop_message(input, MAX_MESSAGE).ok_or_else(|| error.clone())?;
+                    batch.push(Self { call: Err(error), to, partition: None, weight: 1 });
+                    continue;
+                }
+            };
             let call = message.call(client);
             let (partition, weight) = match &call {
                 Ok(Call::Request(request)) if request.spans_every_partition() => (None, PERMITS / 8),

@@ -11,11 +11,10 @@ use std::{
     time::Duration,
 };
 
-use bytes::BytesMut;
 use filbert_client::internal::{Line, Outbox};
 use filbert_protocol::{
-    Error, ErrorKind, FOREVER, PartitionId, Purpose, Reply, Request, Result, Subscription,
-    wire::{Call, Correlation, Credentials, Decoder, ReplyTo, write_error},
+    Error, FOREVER, PartitionId, Purpose, Reply, Request, Result, Subscription,
+    wire::{Call, Correlation, Decoder, ReplyTo, write_error},
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
@@ -30,24 +29,25 @@ use uuid::Uuid;
 use super::{
     Server,
     asked::{Asked, PERMITS},
-    greeting::authenticate,
+    greeting::Guest,
     listener::{Listener, TOO_SLOW},
 };
 use crate::{
     admission::Admission,
-    env::{Host, Socket},
+    door::Arrival,
+    env::Host,
     events::sieved,
     partition::{BATCH, Responder},
     route::{Patience, Submitted},
+    security::Place,
 };
 
-/// Before it has authenticated, a client gets little room and little time.
-const MAX_GREETING: usize = 64 << 10;
-const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 /// Clients ping every five seconds.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a request is retried here before the client is told to try, perhaps elsewhere.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// The Go client never asks for a listener twice, so a stock client's waits out a failover.
+const LISTENER_PATIENCE: Duration = Duration::from_secs(30);
 
 /// No request is read while this much is unwritten.
 const CONGESTED: usize = 8 << 20;
@@ -63,7 +63,7 @@ struct Connection {
     permits: Arc<Semaphore>,
     /// As many again, for the requests that wait for other callers.
     line: Arc<Semaphore>,
-    client: Credentials,
+    guest: Guest,
     /// Each one's tasks stop when it is removed.
     subscriptions: Mutex<BTreeMap<Uuid, DropGuard>>,
     /// The requests that wait for other callers, and may be cancelled.
@@ -71,21 +71,9 @@ struct Connection {
     watches_view: AtomicBool,
 }
 
-pub(super) async fn serve(server: &Arc<Server>, socket: Box<dyn Socket>) -> Result<()> {
+pub(super) async fn serve(server: &Arc<Server>, arrival: Arrival, place: Place) -> io::Result<()> {
     let outbox = Arc::<Outbox>::default();
-    let mut line = Line::new(socket, outbox.clone());
-    let greeting =
-        timeout(GREETING_TIMEOUT, line.message(MAX_GREETING, IDLE_TIMEOUT)).await.map_err(|_| silent())??;
-    let mut answer = BytesMut::new();
-    let authenticated = authenticate(server, &greeting, &mut answer);
-    if authenticated.as_ref().is_err_and(|error| error.kind() == ErrorKind::Denied) {
-        sleep(server.router.cluster.settings().failure_delay).await;
-    }
-    outbox.push(|out| out.extend_from_slice(&answer));
-    let _ = timeout(GREETING_TIMEOUT, line.flush()).await;
-
-    let client = authenticated?;
-    let _visit = server.router.clients.welcome(client.client);
+    let (guest, line) = server.greet(arrival, &outbox, place).await?;
     let (scope, _stops_tasks) = server.router.host.scope();
     let connection = Arc::new(Connection {
         server: server.clone(),
@@ -93,22 +81,28 @@ pub(super) async fn serve(server: &Arc<Server>, socket: Box<dyn Socket>) -> Resu
         outbox,
         permits: Arc::new(Semaphore::new(PERMITS)),
         line: Arc::new(Semaphore::new(PERMITS)),
-        client,
+        guest,
         waits: Mutex::default(),
         subscriptions: Mutex::default(),
         watches_view: AtomicBool::new(false),
     });
+    connection.scope.spawn(connection.clone().close_if_revoked());
     let result = connection.read(line).await;
     connection.outbox.close();
-    result
+    result.map_err(io::Error::other)
 }
 
 impl Connection {
+    async fn close_if_revoked(self: Arc<Self>) {
+        self.server.router.links.gate.revoked(&self.guest.permit).await;
+        self.outbox.close();
+    }
+
     async fn read(self: &Arc<Self>, mut line: Line) -> Result<()> {
         let (mut decoder, mut batch) = (Decoder::default(), Vec::new());
         let broken = |error: io::Error| Error::unavailable(error.to_string());
         loop {
-            let decoded = Asked::decode(&mut decoder, &mut line.input, self.client.client, &mut batch);
+            let decoded = Asked::decode(&mut decoder, &mut line.input, self.guest.credentials.client, &mut batch);
             self.server.router.partitions.prefetch(batch.iter().filter_map(Asked::lookup));
             let has_more = batch.len() == BATCH;
             for asked in batch.drain(..) {
@@ -117,7 +111,7 @@ impl Connection {
                 }
                 self.handle(asked);
             }
-            decoded.inspect_err(|error| tracing::warn!(%error, "closing a client's connection"))?;
+            decoded.inspect_err(|error| tracing::debug!(%error, "closing a client's connection"))?;
             if !has_more {
                 line.fill(IDLE_TIMEOUT).await.map_err(broken)?;
             }
@@ -138,7 +132,10 @@ impl Connection {
             Err(error) => return self.refuse(to, error),
         };
         match call {
-            Call::Request(request) => self.run(request, partition, to, weight),
+            Call::Request(request) => match self.guest.permit.admit(request, &self.server.router.cluster) {
+                Ok(request) => self.run(request, partition, to, weight),
+                Err(error) => self.refuse(to, error),
+            },
             Call::Fact(fact) => self.outbox.push(|out| to.write_fact(out, &fact)),
             Call::Cancel(request) => {
                 drop(self.waits.lock().remove(&request));
@@ -163,12 +160,14 @@ impl Connection {
     }
 
     fn run(self: &Arc<Self>, request: Request, partition: Option<PartitionId>, to: ReplyTo, weight: usize) {
-        let (read, may_be_cancelled) = (request.is_read(), self.client.extensions && !request.wait().is_zero());
+        let (read, may_be_cancelled) =
+            (request.is_read(), self.guest.credentials.extensions && !request.wait().is_zero());
         let asker = |_permit| Box::new(Asker { outbox: self.outbox.clone(), to, read, _permit });
         let responder = || asker(self.permits.clone().try_acquire_many_owned(weight as u32).ok()) as _;
         let admit = || Admission::new(&self.permits, &self.line, weight as u32);
         // Our SDK asks again until its own timeout. Stock clients expect a write to wait for its key.
-        let patience = Patience { retry: PATIENCE, key: if self.client.extensions { PATIENCE } else { FOREVER } };
+        let patience =
+            Patience { retry: PATIENCE, key: if self.guest.credentials.extensions { PATIENCE } else { FOREVER } };
         let mut rest = match self.server.router.submit((partition, request), patience, responder, admit) {
             Submitted::Done(reply) => return answer(&self.outbox, to, &Ok(reply)),
             Submitted::Underway => return,
@@ -195,7 +194,10 @@ impl Connection {
         })
     }
 
-    fn conclude(&self, asker: Box<Asker>, result: Result<Reply>) {
+    fn conclude(&self, asker: Box<Asker>, mut result: Result<Reply>) {
+        if let Ok(Reply::Structures(structures)) = &mut result {
+            structures.retain(|structure| self.guest.permit.sees(structure));
+        }
         result.as_ref().err().inspect(|error| self.server.router.count_refusal(error));
         asker.respond(result);
     }
@@ -210,7 +212,7 @@ impl Connection {
         loop {
             let view = views.borrow_and_update().clone();
             self.outbox.push(|out| {
-                to.push_members(out, &view.members);
+                to.push_members(out, view.members(self.guest.is_plain));
                 to.push_owners(out, &view.owners);
             });
             self.outbox.room(CONGESTED).await;
@@ -223,10 +225,13 @@ impl Connection {
     }
 
     fn subscribe(self: &Arc<Self>, mut wanted: Subscription, to: ReplyTo) {
-        if !self.client.extensions && wanted.purpose == Purpose::Stream {
+        if let Err(error) = self.guest.permit.may_follow(&wanted.source) {
+            return self.refuse(to, error);
+        }
+        if !self.guest.credentials.extensions && wanted.purpose == Purpose::Stream {
             wanted.purpose = Purpose::Listener;
         }
-        let listener = Listener::new(&self.server, self.outbox.clone(), to, &mut wanted);
+        let listener = Listener::new(&self.server, (self.outbox.clone(), to), &self.guest.permit, &mut wanted);
         let sink = match sieved(listener.clone(), &wanted, &self.server.router.cluster) {
             Ok(sink) if self.subscriptions.lock().len() < MAX_SUBSCRIPTIONS => sink,
             Ok(_) => {
@@ -241,7 +246,8 @@ impl Connection {
         self.subscriptions.lock().insert(id, stops);
         scope.spawn(async move {
             let (server, purpose) = (&connection.server, wanted.purpose);
-            let _registration = match server.events.subscribe(wanted, sink, PATIENCE).await {
+            let patience = if connection.guest.credentials.extensions { PATIENCE } else { LISTENER_PATIENCE };
+            let _registration = match server.events.subscribe(wanted, sink, patience).await {
                 Ok(registration) => registration,
                 Err(error) => {
                     connection.refuse(to, error);

@@ -6,7 +6,7 @@ use filbert_client::internal::Outbox;
 use filbert_protocol::{Change, Event, Kind, Purpose, Structure, Subscription, wire::ReplyTo};
 
 use super::Server;
-use crate::{cluster::Cluster, events::Sink};
+use crate::{cluster::Cluster, events::Sink, route::Clients, security::Permit};
 
 /// Events cannot wait, so a subscriber this far behind is cut off.
 pub(super) const TOO_SLOW: usize = 128 << 20;
@@ -16,6 +16,9 @@ pub(super) struct Listener {
     outbox: Arc<Outbox>,
     to: ReplyTo,
     cluster: Arc<Cluster>,
+    clients: Clients,
+    /// Only for the directory, whose events are of every structure.
+    permit: Option<Permit>,
     values: bool,
     purpose: Purpose,
     /// Every keeper hears of each change to a catalog, so a client that asks them all must get it from one.
@@ -24,14 +27,21 @@ pub(super) struct Listener {
 
 impl Listener {
     /// A subscription to a map that stands for a catalog becomes one to the catalog.
-    pub(super) fn new(server: &Server, outbox: Arc<Outbox>, to: ReplyTo, wanted: &mut Subscription) -> Self {
+    pub(super) fn new(
+        server: &Server,
+        (outbox, to): (Arc<Outbox>, ReplyTo),
+        permit: &Permit,
+        wanted: &mut Subscription,
+    ) -> Self {
         let catalog = Structure::catalog_behind(&wanted.source.name).filter(|_| wanted.source.kind == Kind::Map);
         let only_as_primary = catalog.is_some() && wanted.local_only && wanted.purpose != Purpose::NearCache;
         if let Some(name) = catalog {
             wanted.source = Structure { kind: Kind::Catalog, name: name.into() };
         }
         let (cluster, Subscription { values, purpose, .. }) = (server.router.cluster.clone(), &*wanted);
-        Self { outbox, to, cluster, values: *values, purpose: *purpose, only_as_primary }
+        let (clients, permit) =
+            (server.router.clients.clone(), (wanted.source.name == Structure::DIRECTORY).then(|| permit.clone()));
+        Self { outbox, to, cluster, clients, permit, values: *values, purpose: *purpose, only_as_primary }
     }
 
     /// Empties a near cache now, and again whenever a partition gets a new primary. The old one may
@@ -57,6 +67,7 @@ impl Listener {
     fn push(&self, write: impl FnOnce(&mut bytes::BytesMut)) {
         if self.outbox.backlog() > TOO_SLOW {
             tracing::warn!("cutting off a subscriber that does not keep up");
+            self.clients.count(|counts| &mut counts.cut_off);
             return self.outbox.close();
         }
         self.outbox.push(write);
@@ -65,7 +76,7 @@ impl Listener {
 
 impl Sink for Listener {
     fn event(&self, event: &Event) {
-        if self.wants(event) {
+        if self.wants(event) && self.permit.as_ref().is_none_or(|permit| permit.sees_listed(&event.change)) {
             // Spring Session tells a renamed session from a removed one by this.
             let is_withheld = self.purpose == Purpose::Listener && matches!(event.change, Change::Deleted { .. });
             self.push(|out| self.to.push_event(out, event, self.values && !is_withheld));

@@ -11,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, time::timeout};
 use tokio_util::task::TaskTracker;
 
-use crate::{env::Socket, events::Events, route::Router};
+use crate::{door::Arrival, events::Events, route::Router, security::Place};
 
 /// How long a leaving member gives its clients to finish and go.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -21,11 +21,19 @@ pub(crate) struct Server {
     events: Arc<Events>,
     view: watch::Sender<Arc<view::View>>,
     connections: TaskTracker,
+    /// By the limit on open files.
+    max_connections: usize,
 }
 
 impl Server {
-    pub(crate) fn start(router: Arc<Router>, events: Arc<Events>) -> Arc<Self> {
-        let server = Arc::new(Self { router, events, view: watch::Sender::default(), connections: TaskTracker::new() });
+    pub(crate) fn start(router: Arc<Router>, events: Arc<Events>, max_connections: usize) -> Arc<Self> {
+        let server = Arc::new(Self {
+            router,
+            events,
+            view: watch::Sender::default(),
+            connections: TaskTracker::new(),
+            max_connections,
+        });
         server.refresh_view();
         let (refreshing, mut states) = (server.clone(), server.router.cluster.watch());
         server.router.host.spawn(async move {
@@ -40,8 +48,8 @@ impl Server {
     }
 
     /// Serves a client whose preamble has been read.
-    pub(crate) async fn serve(self: &Arc<Self>, socket: Box<dyn Socket>) -> filbert_protocol::Result<()> {
-        self.connections.track_future(connection::serve(self, socket)).await
+    pub(crate) async fn serve(self: &Arc<Self>, arrival: Arrival, place: Place) -> std::io::Result<()> {
+        self.connections.track_future(connection::serve(self, arrival, place)).await
     }
 
     /// Waits a little for clients, which by now see that this member is leaving, to close. Closing

@@ -8,7 +8,9 @@ use crate::{cluster::Cluster, link::Card};
 
 #[derive(Default)]
 pub(super) struct View {
-    pub(super) members: Versioned<Vec<MemberInfo>>,
+    members: Versioned<Vec<MemberInfo>>,
+    /// The same, at their ports without TLS where they have those.
+    plain_members: Versioned<Vec<MemberInfo>>,
     pub(super) owners: Versioned<Owners>,
     /// The sum of the partitions' epochs, which rises with each new primary.
     pub(super) epochs: u64,
@@ -34,15 +36,32 @@ impl View {
         if !cluster.is_leaving() && members.iter().all(|member| MemberId::from(member.uuid) != own.member) {
             members.push(MemberInfo { uuid: own.member.into(), address: own.address.clone(), lite: true });
         }
+        let plain = |member: &MemberInfo| {
+            let address = match MemberId::from(member.uuid) {
+                id if id == own.member => cluster.plain_address(),
+                id => state.members.get(&id).and_then(|known| known.profile.plain_address.clone()),
+            };
+            MemberInfo { address: address.unwrap_or_else(|| member.address.clone()), ..member.clone() }
+        };
         // Clients take only a higher version, and start from zero.
         let version = i32::try_from(state.revision.0 + 1).unwrap_or(i32::MAX);
         let owners = owners.into_iter().map(|(member, partitions)| (member.into(), partitions)).collect();
-        let epochs = state.table.iter().map(|assignment| u64::from(assignment.epoch.0)).sum();
-        Self { members: Versioned { version, value: members }, owners: Versioned { version, value: owners }, epochs }
+        let epochs = state.epochs();
+        let plain_members = Versioned { version, value: members.iter().map(plain).collect() };
+        Self {
+            plain_members,
+            members: Versioned { version, value: members },
+            owners: Versioned { version, value: owners },
+            epochs,
+        }
+    }
+
+    pub(super) fn members(&self, is_plain: bool) -> &Versioned<Vec<MemberInfo>> {
+        if is_plain { &self.plain_members } else { &self.members }
     }
 
     pub(super) fn looks_like(&self, other: &Self) -> bool {
-        (&self.members.value, &self.owners.value, self.epochs)
-            == (&other.members.value, &other.owners.value, other.epochs)
+        (&self.members.value, &self.plain_members.value, &self.owners.value, self.epochs)
+            == (&other.members.value, &other.plain_members.value, &other.owners.value, other.epochs)
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::cluster::Feature;
+use crate::{cluster::Feature, memory::Max};
 
 pub(super) trait Form {
     type Value;
@@ -23,6 +23,7 @@ pub(super) struct Switch;
 /// An empty one is none.
 pub(super) struct Text;
 pub(super) struct Features;
+pub(super) struct MemoryMax;
 
 fn within<T: PartialOrd>(text: &str, (least, most): (&str, &str), read: impl Fn(&str) -> Option<T>) -> Option<T> {
     let range = read(least)?..=read(most)?;
@@ -111,5 +112,18 @@ impl Form for Features {
 
     fn expected(&self) -> String {
         format!("some of `{}`", Feature::ALL.map(Feature::name).join(","))
+    }
+}
+
+impl Form for MemoryMax {
+    type Value = Max;
+
+    fn parse(&self, text: &str) -> Option<Max> {
+        let word = OneOf(&[("auto", Max::Auto), ("none", Max::None)]).parse(text);
+        word.or_else(|| Bytes("1MB", "1PB").parse(text).map(Max::Bytes))
+    }
+
+    fn expected(&self) -> String {
+        "`auto`, `none`, or from 1MB to 1PB".into()
     }
 }

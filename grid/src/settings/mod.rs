@@ -11,11 +11,15 @@ mod tests;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use forms::{Bytes, Count, Features, Form, OneOf, Switch, Text, Time};
+use forms::{Bytes, Count, Features, Form, MemoryMax, OneOf, Switch, Text, Time};
 pub(crate) use layers::{Layer, Layers, change, describe};
 pub(crate) use pattern::ByName;
 
-use crate::{cluster::Feature, persistence::Mode};
+use crate::{
+    cluster::Feature,
+    memory::{Eviction, Max},
+    persistence::Mode,
+};
 
 /// What is known of a setting besides its value.
 struct Declaration {
@@ -98,10 +102,21 @@ macro_rules! settings {
 }
 
 const MODES: OneOf<Mode> = OneOf(&[("none", Mode::None), ("async", Mode::Async), ("sync", Mode::Sync)]);
+const EVICTIONS: OneOf<Eviction> = OneOf(&[("none", Eviction::None), ("lru", Eviction::Lru), ("lfu", Eviction::Lfu)]);
 
 settings! {
     /// How long a refused client waits for its answer, and for the end of its connection.
     live failure_delay: Duration = "auth.failure-delay", Time("0s", "10s"), "100ms";
+    /// How long a partition that was moved for its load is left where it is.
+    live cool_down: Duration = "balance.cool-down", Time("0s", "24h"), "10m";
+    /// Whether the leader [moves hot partitions](operations.md#balancing-by-load) by itself.
+    live balances: bool = "balance.enabled", Switch, "true";
+    /// How long a member's load must stay uneven before anything moves.
+    live patience: Duration = "balance.patience", Time("1s", "1h"), "10s";
+    /// How many percent from the mean count as uneven. Moves then go on until it is half that.
+    live tolerance: u32 = "balance.tolerance", Count(2, 1000), "15";
+    /// How many connections from clients this member takes.
+    live max_connections: u32 = "connections.max", Count(1, 1_000_000), "10000";
     /// [Features](operations.md#upgrading) that this member does not announce.
     fixed withheld: Vec<Feature> = "features.withheld", Features, "";
     /// The most that a page of results holds, whatever the client asks for. One larger entry still comes.
@@ -112,6 +127,16 @@ settings! {
     fixed journal_slack: u64 = "journal.slack", Bytes("4KiB", "64GiB"), "64MiB";
     /// A lite member holds no partitions. It still keeps catalogs, and may vote.
     fixed lite: bool = "lite", Switch, "false";
+    /// Whether this member meters its partitions. Nothing is balanced while a member that holds some does not.
+    live meters: bool = "load.metering", Switch, "true";
+    /// A partition with this many operations a second is hot.
+    live min_rate: u32 = "load.min-rate", Count(0, 1_000_000_000), "500";
+    /// So is one with this many bytes a second, in and out together.
+    live min_throughput: u64 = "load.min-throughput", Bytes("0B", "100GB"), "1MB";
+    /// How many of its hot partitions this member reports.
+    live top_k: u32 = "load.top-k", Count(0, 271), "10";
+    /// The most that this member [stores](limits.md#memory). `auto` is 70% of its container's limit, or of the machine's memory.
+    live memory_max: Max = "memory.max", MemoryMax, "auto";
     /// How many full reports of a catalog this member reads at once.
     live max_report_leases: u32 = "merge.max-report-leases", Count(1, 1000), "4";
     /// Without them this member sends and takes full [reports](catalogs.md#merges) at any time.
@@ -141,6 +166,12 @@ settings! {
         backups: u32 = "backups", Count(0, 3), "1";
         /// How many items a queue or ringbuffer holds, unless it was given its own bound. 0 is none for a queue, and 10,000 for a ringbuffer.
         capacity: u32 = "capacity", Count(0, i32::MAX as u32), "0";
+        /// Which entries a map [gives up](limits.md#memory) at a limit: the least recently or least often used. With `none`, the write is refused.
+        eviction: Eviction = "eviction", EVICTIONS, "none";
+        /// The most that a map's keys and values take, a 271st in each partition. 0B is no limit.
+        max_bytes: u64 = "max-bytes", Bytes("0B", "1PB"), "0B";
+        /// The most entries that a map has, a 271st in each partition, rounded up. 0 is no limit.
+        max_entries: u32 = "max-entries", Count(0, u32::MAX), "0";
         /// How long a map's entry lives unread, unless its write says otherwise. 0s is for ever.
         max_idle: Duration = "max-idle", Time("0s", "100years"), "0s";
         /// When a write reaches the [disk](operations.md#persistence). A member that states nothing leaves it as it is.

@@ -30,6 +30,12 @@ impl<T: Copy + Ord> ByName<T> {
         fitting.max_by_key(|&(pattern, value)| (pattern == name, pattern.bytes().filter(|&b| b != b'*').count(), value))
     }
 
+    /// Whether some name may have another value than this.
+    #[inline]
+    pub(crate) fn may_differ_from(&self, value: T) -> bool {
+        self.default != value || !self.patterns.is_empty()
+    }
+
     pub(crate) fn values(&self) -> impl Iterator<Item = T> {
         self.patterns.values().copied().chain([self.default])
     }
@@ -38,7 +44,7 @@ impl<T: Copy + Ord> ByName<T> {
         self.values().fold(self.default, T::max)
     }
 
-    pub(super) fn set(&mut self, pattern: Option<&str>, value: T) {
+    pub(crate) fn set(&mut self, pattern: Option<&str>, value: T) {
         match pattern {
             Some(pattern) => _ = self.patterns.insert(pattern.into(), value),
             None => self.default = value,

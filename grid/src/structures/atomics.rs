@@ -14,7 +14,10 @@ const ID_BITS_EACH_MILLISECOND: u32 = 22;
 const MAX_IDS: u32 = 100_000;
 
 #[derive(Default)]
-pub(super) struct Atomics(BTreeMap<Structure, Content>);
+pub(super) struct Atomics {
+    all: BTreeMap<Structure, Content>,
+    pub(super) bytes: usize,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Content {
@@ -63,7 +66,7 @@ impl Atomics {
     }
 
     pub(super) fn plan_reference(&self, name: &Name, op: &ReferenceOp) -> Plan<Effect> {
-        let now = match self.0.get(&Structure::new(Kind::Reference, name)) {
+        let now = match self.all.get(&Structure::new(Kind::Reference, name)) {
             Some(Content::Value(value)) => Some(value),
             _ => None,
         };
@@ -81,22 +84,31 @@ impl Atomics {
     }
 
     pub(super) fn apply(&mut self, structure: &Structure, effect: &Effect) {
-        match effect {
-            Some(content) => self.0.insert(structure.clone(), content.clone()),
-            None => self.0.remove(structure),
+        let old = match effect {
+            Some(content) => self.all.insert(structure.clone(), content.clone()),
+            None => self.all.remove(structure),
         };
+        self.bytes = self.bytes + size(effect) - size(&old);
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub(super) fn has(&self, structure: &Structure) -> bool {
+        self.all.contains_key(structure)
     }
 
     pub(super) fn structures(&self) -> impl Iterator<Item = &Structure> {
-        self.0.keys()
+        self.all.keys()
     }
 
     pub(super) fn snapshot(&self) -> impl Iterator<Item = (Structure, Effect)> {
-        self.0.iter().map(|(structure, content)| (structure.clone(), Some(content.clone())))
+        self.all.iter().map(|(structure, content)| (structure.clone(), Some(content.clone())))
     }
 
     fn number(&self, kind: Kind, name: &Name) -> i64 {
-        if let Some(Content::Number(number)) = self.0.get(&Structure::new(kind, name)) { *number } else { 0 }
+        if let Some(Content::Number(number)) = self.all.get(&Structure::new(kind, name)) { *number } else { 0 }
     }
 }
 

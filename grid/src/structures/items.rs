@@ -45,6 +45,7 @@ impl Structures {
         let mut kept = Self { maps, sets, multimaps, ..Self::default() };
         removals.iter().for_each(|removal| kept.apply(removal, Moment::default(), None));
         kept.event_counts.clear();
+        kept.reckon_footprint();
         kept
     }
 }
@@ -53,7 +54,7 @@ impl Items {
     pub(crate) fn iter(&self) -> impl Iterator<Item = Item<'_>> {
         let maps = self.maps.iter().flat_map(|(name, map)| map.iter().map(|entry| Item(name, Content::Map(entry))));
         let sets = self.sets.iter().flat_map(|(name, set)| set.iter().map(|entry| Item(name, Content::Set(entry))));
-        let pairs = (self.multimaps.0.iter())
+        let pairs = (self.multimaps.pairs.iter())
             .flat_map(|(name, pairs)| pairs.iter().map(|(key, value)| Item(name, Content::MultiMap(key, value))));
         maps.chain(sets).chain(pairs)
     }
@@ -66,7 +67,7 @@ impl Items {
         });
         let sets = (self.sets.into_iter())
             .flat_map(move |(name, set)| set.snapshot(move |entry| Item(&name, Content::Set(entry)).addition(now)));
-        let pairs = self.multimaps.0.into_iter().flat_map(move |(name, pairs)| {
+        let pairs = self.multimaps.pairs.into_iter().flat_map(move |(name, pairs)| {
             pairs.into_iter().map(move |(key, value)| Item(&name, Content::MultiMap(&key, &value)).addition(now))
         });
         maps.chain(sets).chain(pairs)

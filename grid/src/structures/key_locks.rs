@@ -9,7 +9,7 @@ use filbert_protocol::{Data, Error, ErrorKind, KeyLockOp, Kind, Name, Reply, Str
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Plan;
+use super::{Plan, footprint};
 use crate::env::Moment;
 
 #[derive(Default)]
@@ -18,6 +18,7 @@ pub(super) struct KeyLocks {
     held: BTreeMap<Structure, Keys>,
     /// One for each hold that has a lease.
     deadlines: BTreeSet<(Moment, Structure, Data)>,
+    pub(super) bytes: usize,
 }
 
 type Keys = BTreeMap<Data, (Hold, Option<Moment>)>;
@@ -104,11 +105,14 @@ impl KeyLocks {
 
     pub(super) fn apply(&mut self, structure: &Structure, effect: &Effect, now: Moment) {
         let (keys, key) = (self.held.entry(structure.clone()).or_default(), effect.key());
-        if let Some((_, Some(deadline))) = keys.remove(key) {
+        let (old, weight) = (keys.remove(key), footprint::of(key) + footprint::NOTE);
+        self.bytes -= old.map_or(0, |_| weight);
+        if let Some((_, Some(deadline))) = old {
             self.deadlines.remove(&(deadline, structure.clone(), key.clone()));
         }
         if let Effect::Hold(_, hold, lease) = effect {
             let deadline = lease.map(|lease: Duration| now + lease);
+            self.bytes += weight;
             keys.insert(key.clone(), (*hold, deadline));
             self.deadlines.extend(deadline.map(|deadline| (deadline, structure.clone(), key.clone())));
         } else if keys.is_empty() {

@@ -60,6 +60,14 @@ impl Latches {
         }
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn has(&self, name: &Name) -> bool {
+        self.0.contains_key(name)
+    }
+
     pub(super) fn snapshot(&self) -> impl Iterator<Item = (Name, Effect)> {
         self.0.iter().flat_map(|(name, &Latch { round, from, ref counted })| {
             let effects =

@@ -68,6 +68,14 @@ impl Locks {
         }
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.held.len()
+    }
+
+    pub(super) fn has(&self, name: &Name) -> bool {
+        self.held.contains_key(name)
+    }
+
     pub(super) fn next_deadline(&self) -> Option<Moment> {
         self.deadlines.first().map(|&(deadline, _)| deadline)
     }

@@ -11,6 +11,7 @@
 mod atomics;
 mod effect;
 mod expiry;
+mod footprint;
 mod herald;
 mod items;
 mod key_locks;
@@ -22,6 +23,7 @@ mod map;
 mod multimap;
 pub(crate) mod page;
 mod plan;
+mod room;
 mod sequence;
 mod set;
 mod snapshot;
@@ -63,6 +65,8 @@ pub(crate) struct Structures {
     tombstones: BTreeSet<Structure>,
     /// The same on every copy, so that the numbering survives a change of primary.
     event_counts: BTreeMap<Structure, u64>,
+    /// As of the last effect.
+    footprint: usize,
 }
 
 impl Structures {
@@ -159,6 +163,7 @@ impl Structures {
                 *self = Self { event_counts: event_counts.collect(), ..Self::default() };
             }
         }
+        self.reckon_footprint();
     }
 
     /// One step of a query. It adds to `found`, and returns where the next step begins.

@@ -6,11 +6,14 @@ use filbert_protocol::{Change, Data, MultiMapOp, Name, Reply};
 use imbl::OrdSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Herald, Plan, key_locks::Held};
+use super::{Herald, Plan, footprint, key_locks::Held};
 
 /// None is empty.
 #[derive(Clone, Default)]
-pub(super) struct MultiMaps(pub(super) BTreeMap<Name, OrdSet<(Data, Data)>>);
+pub(super) struct MultiMaps {
+    pub(super) pairs: BTreeMap<Name, OrdSet<(Data, Data)>>,
+    pub(super) bytes: usize,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Effect {
@@ -34,7 +37,7 @@ impl MultiMaps {
             return Plan::blocked(Reply::KeyIsLocked);
         }
         let empty = OrdSet::new();
-        let pairs = self.0.get(name).unwrap_or(&empty);
+        let pairs = self.pairs.get(name).unwrap_or(&empty);
         let has = |key: &Data, value: &Data| pairs.contains(&(key.clone(), value.clone()));
         let put = |key: &Data, value: &Data| (!has(key, value)).then(|| Effect::Put(key.clone(), value.clone()));
         let remove = |key: &Data, value: &Data| Effect::Remove(key.clone(), value.clone());
@@ -68,15 +71,17 @@ impl MultiMaps {
     }
 
     pub(super) fn apply(&mut self, name: &Name, effect: &Effect, herald: &mut Herald<'_>) {
-        let pairs = self.0.entry(name.clone()).or_default();
+        let pairs = self.pairs.entry(name.clone()).or_default();
         match effect.clone() {
             Effect::Put(key, value) => {
                 if pairs.insert((key.clone(), value.clone())).is_none() {
+                    self.bytes += weight(&key, &value);
                     herald.tell(|| Change::Added { key, value });
                 }
             }
             Effect::Remove(key, value) => {
                 if let Some((key, old)) = pairs.remove(&(key, value)) {
+                    self.bytes -= weight(&key, &old);
                     herald.tell(|| Change::Removed { key, old });
                 }
             }
@@ -84,17 +89,32 @@ impl MultiMaps {
                 let all = std::mem::take(pairs);
                 pairs
                     .extend(kept.iter().flat_map(|key| values_of(&all, key).map(|value| (key.clone(), value.clone()))));
+                let sum =
+                    |pairs: &OrdSet<(Data, Data)>| pairs.iter().map(|(key, value)| weight(key, value)).sum::<usize>();
+                self.bytes -= sum(&all) - sum(pairs);
                 herald.tell(|| Change::Cleared { count: u32::try_from(all.len() - pairs.len()).unwrap_or(u32::MAX) });
             }
         }
         if pairs.is_empty() {
-            self.0.remove(name);
+            self.pairs.remove(name);
         }
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
-        self.0.keys()
+    pub(super) fn count(&self) -> usize {
+        self.pairs.len()
     }
+
+    pub(super) fn has(&self, name: &Name) -> bool {
+        self.pairs.contains_key(name)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
+        self.pairs.keys()
+    }
+}
+
+fn weight(key: &Data, value: &Data) -> usize {
+    footprint::of(key) + footprint::of(value)
 }
 
 fn keys_of(pairs: &OrdSet<(Data, Data)>) -> impl Iterator<Item = &Data> {

@@ -10,7 +10,10 @@ use super::{
 
 /// No set here is empty. An item is a key with an empty value.
 #[derive(Clone, Default)]
-pub(super) struct Sets(BTreeMap<Name, Keyed>);
+pub(super) struct Sets {
+    sets: BTreeMap<Name, Keyed>,
+    pub(super) bytes: usize,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Effect {
@@ -31,7 +34,7 @@ impl Effect {
 impl Sets {
     pub(super) fn plan(&self, name: &Name, op: &SetOp, page_bytes: u64) -> Plan<Effect> {
         static EMPTY: Keyed = Keyed::new();
-        let set = self.0.get(name).unwrap_or(&EMPTY);
+        let set = self.sets.get(name).unwrap_or(&EMPTY);
         let has = |item: &Data| set.get(item).is_some();
         let items = || set.iter().map(Entry::key);
         let answer_whether = |effects: Vec<Effect>| Plan::write(Reply::Flag(!effects.is_empty()), effects);
@@ -61,7 +64,8 @@ impl Sets {
     }
 
     pub(super) fn apply(&mut self, name: &Name, effect: &Effect, mut herald: Herald<'_>) {
-        let set = self.0.entry(name.clone()).or_default();
+        let set = self.sets.entry(name.clone()).or_default();
+        self.bytes -= set.allocated();
         match effect {
             Effect::Add(item) if set.insert((item, &Data::from_bytes(&[])), Marks::default(), |_| ()).is_none() => {
                 herald.tell(|| Change::ItemAdded { item: item.clone() });
@@ -76,20 +80,33 @@ impl Sets {
                 herald.tell_each(all.len(), all.iter().map(|entry| Change::ItemRemoved { item: entry.key() }));
             }
         }
+        self.bytes += set.allocated();
         if set.is_empty() {
-            self.0.remove(name);
+            self.sets.remove(name);
         }
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.sets.len()
+    }
+
+    pub(super) fn has(&self, name: &Name) -> bool {
+        self.sets.contains_key(name)
+    }
+
+    pub(super) fn len_of(&self, name: &Name) -> usize {
+        self.sets.get(name).map_or(0, Keyed::len)
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
-        self.0.keys()
+        self.sets.keys()
     }
 
     pub(super) fn items(&self, name: &Name) -> impl Iterator<Item = Data> + use<'_> {
-        self.0.get(name).into_iter().flat_map(Keyed::iter).map(Entry::key)
+        self.sets.get(name).into_iter().flat_map(Keyed::iter).map(Entry::key)
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = (&Name, &Keyed)> {
-        self.0.iter()
+        self.sets.iter()
     }
 }

@@ -47,7 +47,7 @@ impl Structures {
         let keyed = self.maps.entries().chain(self.sets.entries()).filter(|(name, _)| counts(name));
         let multimaps = self
             .multimaps
-            .0
+            .pairs
             .iter()
             .map(|(name, pairs)| (name, estimate(pairs.iter().map(|(key, value)| key.size() + value.size()))));
         let others = multimaps.chain(self.sequences.sizes()).filter(|(name, _)| counts(name));

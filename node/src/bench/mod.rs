@@ -38,7 +38,7 @@ pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<
     ensure!(!flags.duration.is_zero(), "--duration must be above zero");
     // A name of its own, so that it touches nobody's data.
     let name = format!("filbert-bench-{:08x}", fastrand::u32(..));
-    let load = Load::connect(&target.options(), target.addresses(), &name).await?;
+    let load = Load::connect(&target.options()?, target.addresses(), &name).await?;
     let mut signals = Signals::catch()?;
     output.say(format_args!("{}, as `{name}`", flags.workload))?;
     let work = async {

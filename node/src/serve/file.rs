@@ -44,6 +44,7 @@ fn take(flags: &mut Flags, key: String, value: Value) -> Result<()> {
         Value::String(text) => text,
         scalar => scalar.to_string(),
     };
+    let switch = || text.parse().map_err(|_| anyhow!("`{key}` must be `true` or `false`"));
     match key.as_str() {
         "listen" => flags.listen = Some(text),
         "advertise" => flags.advertise = Some(text),
@@ -53,6 +54,15 @@ fn take(flags: &mut Flags, key: String, value: Value) -> Result<()> {
         "expect" => flags.expect = Some(text.parse().map_err(|_| anyhow!("`expect` must be a count, not `{text}`"))?),
         "cluster-name" => flags.cluster_name = Some(text),
         "http" => flags.http = Some(text),
+        "secret-file" => flags.secret_file = Some(text.into()),
+        "users" => flags.users = Some(text.into()),
+        "tls-ca" => flags.tls.tls_ca = Some(text.into()),
+        "tls-cert" => flags.tls.tls_cert = Some(text.into()),
+        "tls-key" => flags.tls.tls_key = Some(text.into()),
+        "tls-peer-name" => flags.tls.tls_peer_name = Some(text),
+        "tls-mutual" => flags.tls_mutual = switch()?,
+        "listen-plain" => flags.listen_plain = Some(text),
+        "insecure" => flags.insecure = switch()?,
         _ => flags.settings.push((key, text)),
     }
     Ok(())

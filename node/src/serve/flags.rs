@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use filbert::Config;
+use filbert::{Certificates, Config};
 
 use super::file;
+use crate::args::TlsFiles;
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 pub(crate) struct Flags {
@@ -27,7 +28,25 @@ pub(crate) struct Flags {
     /// The flag is a global one, which the caller fills in.
     #[arg(skip)]
     pub(super) cluster_name: Option<String>,
-    /// Where to serve HTTP (not supported yet)
+    /// So are these.
+    #[arg(skip)]
+    pub(super) tls: TlsFiles,
+    /// A file with the secret by which members know each other; FILBERT_SECRET can hold it instead
+    #[arg(long, value_name = "FILE", env = "FILBERT_SECRET_FILE")]
+    pub(super) secret_file: Option<PathBuf>,
+    /// A file of the users who may connect, as `filbert user` prints them
+    #[arg(long, value_name = "FILE", env = "FILBERT_USERS")]
+    pub(super) users: Option<PathBuf>,
+    /// Refuse every TLS connection that shows no certificate
+    #[arg(long)]
+    pub(super) tls_mutual: bool,
+    /// A second port beside TLS, for clients that have none
+    #[arg(long, value_name = "ADDR")]
+    pub(super) listen_plain: Option<String>,
+    /// Listen beyond loopback without credentials, and let in whoever comes
+    #[arg(long)]
+    pub(super) insecure: bool,
+    /// Where to serve health checks, the status and metrics
     #[arg(long, value_name = "ADDR")]
     pub(super) http: Option<String>,
     /// A TOML file with these flags and the settings as keys; flags override it
@@ -38,19 +57,63 @@ pub(crate) struct Flags {
     pub(super) settings: Vec<(String, String)>,
 }
 
+/// All that `serve` is told.
+pub(super) struct Setup {
+    pub(super) config: Config,
+    pub(super) http: Option<String>,
+    pub(super) is_insecure: bool,
+}
+
 impl Flags {
-    pub(super) fn into_config(self) -> Result<Config> {
+    pub(super) fn into_setup(mut self) -> Result<Setup> {
         let mut config = Config::new();
-        if let Some(path) = &self.config {
-            let from_file = file::read(path).and_then(|flags| flags.apply(config));
+        if let Some(path) = self.config.clone() {
+            let from_file = file::read(&path).and_then(|mut flags| {
+                self.inherit(&mut flags);
+                flags.apply(config)
+            });
             config = from_file.with_context(|| path.display().to_string())?;
         }
-        self.apply(config.set_from_environment()?)
+        config = std::env::var("FILBERT_SECRET").into_iter().fold(config.set_from_environment()?, Config::secret);
+        config = self.certificates()?.into_iter().fold(config, Config::tls);
+        Ok(Setup { http: self.http.take(), is_insecure: self.insecure, config: self.apply(config)? })
+    }
+
+    /// Takes from the file what is only of use as a whole.
+    fn inherit(&mut self, file: &mut Self) {
+        let TlsFiles { tls_ca, tls_cert, tls_key, tls_peer_name } = &mut self.tls;
+        for (own, other) in
+            [(tls_ca, &mut file.tls.tls_ca), (tls_cert, &mut file.tls.tls_cert), (tls_key, &mut file.tls.tls_key)]
+        {
+            *own = own.take().or(other.take());
+        }
+        *tls_peer_name = tls_peer_name.take().or(file.tls.tls_peer_name.take());
+        self.http = self.http.take().or(file.http.take());
+        self.tls_mutual |= file.tls_mutual;
+        self.insecure |= file.insecure;
+    }
+
+    fn certificates(&self) -> Result<Option<Certificates>> {
+        let TlsFiles { tls_ca: Some(authorities), tls_cert: Some(own), tls_key: Some(key), tls_peer_name } = &self.tls
+        else {
+            ensure!(
+                self.tls == TlsFiles::default() && !self.tls_mutual,
+                "TLS needs all of --tls-cert, --tls-key and --tls-ca"
+            );
+            return Ok(None);
+        };
+        let certificates = tls_peer_name.iter().fold(Certificates::new(own, key, authorities), Certificates::peer_name);
+        Ok(Some(if self.tls_mutual { certificates.mutual() } else { certificates }))
     }
 
     /// Changes what these flags name, and leaves the rest.
     fn apply(self, mut config: Config) -> Result<Config> {
-        ensure!(self.http.is_none(), "--http is not supported yet");
+        config = self.secret_file.into_iter().fold(config, Config::secret_file);
+        config = self.users.into_iter().fold(config, Config::users_file);
+        config = self.listen_plain.into_iter().fold(config, Config::listen_plain);
+        if self.insecure {
+            config = config.insecure();
+        }
         if let Some(address) = self.listen {
             config = config.listen(address);
         }

@@ -6,14 +6,24 @@ mod flags;
 use anyhow::{Result, bail};
 use filbert::Grid;
 pub(crate) use flags::Flags;
+use flags::Setup;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::{output, signals::Signals};
+use crate::{args::Target, http::Http, output, signals::Signals};
 
-pub(crate) async fn run(flags: Flags, cluster_name: Option<String>) -> Result<()> {
-    let config = Flags { cluster_name, ..flags }.into_config()?;
+pub(crate) async fn run(flags: Flags, Target { cluster_name, tls, .. }: Target) -> Result<()> {
+    let Setup { config, http, is_insecure } = Flags { cluster_name, tls, ..flags }.into_setup()?;
+    // The usual soft limit is 1,024 open files, for the sake of programs that use `select`.
+    let files = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.or(Some(1 << 16)), maximum: files });
+    let http = match http {
+        Some(address) => Some(Http::bind(&address, config.is_locked() || is_insecure).await?),
+        None => None,
+    };
     // Before the start, so that no signal finds the member half made.
     let mut signals = Signals::catch()?;
     let grid = Grid::start(config.on_current_runtime()).await?;
+    http.into_iter().for_each(|http| http.serve(&grid));
     tracing::info!(address = %grid.address(), member = %grid.id(), "listening");
 
     let signal = tokio::select! {

@@ -79,6 +79,18 @@ func failover(g *group) {
 			echoes[structure].hearsAgain()
 		}
 	})
+
+	// This client does not resend a listener's registration, even after a retryable error.
+	g.scenario("Failover", "a single connection adds a listener while a member is being replaced", func(name string) {
+		toSurvivor := func(config *hz.Config) { config.Cluster.Network.SetAddresses(members[1]) }
+		stock := must(g.connect(singleConnection, toSurvivor).GetMap(ctx, name))
+		var in inbox
+		ask("kill")
+		defer ask("revive")
+		must(stock.AddListener(ctx, in.onWrites(), false))
+		check(stock.PutAll(ctx, squares...))
+		in.take(len(squares)).holds(series(len(squares), func(key int) any { return change(hz.EntryAdded, key, nil, nil) })...)
+	})
 }
 
 // followsWrites checks that a near cache comes to hold what another client writes, whichever member has the key.

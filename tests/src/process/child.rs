@@ -26,6 +26,18 @@ impl Process {
         self.child.id()
     }
 
+    /// The most memory that it has had resident, in bytes. `None` outside Linux.
+    pub fn peak_memory(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let kilobytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+        Some(kilobytes << 10)
+    }
+
+    /// All that it has logged so far.
+    pub fn log(&self) -> String {
+        read(&self.stderr)
+    }
+
     /// Sends SIGTERM.
     pub fn terminate(&mut self) {
         self.signal(Signal::TERM);

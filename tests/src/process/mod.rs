@@ -26,6 +26,13 @@ pub use port::Port;
 pub const DEADLINE: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
+/// Lets this process have as many sockets as the system allows.
+pub fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum.or(Some(1 << 16)), maximum }).unwrap();
+}
+
 /// The first success of `attempt`.
 ///
 /// # Panics

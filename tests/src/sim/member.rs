@@ -122,6 +122,7 @@ impl Host {
             .clone()
             .listen(format!("0.0.0.0:{}", address.port()))
             .advertise(address.to_string())
+            .insecure()
             .on_current_runtime()
             .seams(seams)
     }

@@ -62,7 +62,18 @@ fn blueprint(rng: &mut fastrand::Rng, backups: usize) -> Blueprint {
         settings.push(("session.lease", "4s".into()));
     }
     settings.push(("merge.max-report-leases", rng.u32(1..3).to_string()));
-    Blueprint { roles, founders, settings, by_dns, purges: rng.u32(..3) == 0 }
+    let purges = rng.u32(..3) == 0;
+    // A balancer that is never content, so that partitions are shifted amid the faults.
+    if rng.u32(..3) == 0 {
+        let restless = [
+            ("load.min-rate", "1"),
+            ("balance.patience", "1s"),
+            ("balance.cool-down", "0s"),
+            ("balance.tolerance", "2"),
+        ];
+        settings.extend(restless.map(|(key, value)| (key, value.into())));
+    }
+    Blueprint { roles, founders, settings, by_dns, purges }
 }
 
 struct Nemesis {

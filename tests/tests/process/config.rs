@@ -45,3 +45,14 @@ fn a_refused_login_waits_though_the_delay_was_zero_at_the_start() {
     };
     wait_until("a slow refusal", refusal, |&took| took >= Duration::from_millis(700));
 }
+
+#[test]
+fn a_member_starts_from_a_translation_of_hazelcasts_file() {
+    let lab = lab();
+    let theirs =
+        lab.file("hazelcast.yaml", "hazelcast:\n  jet: {enabled: true}\n  map:\n    a.b*: {max-idle-seconds: 60}\n");
+    let ours = lab.run(&["config", "from-hazelcast", &theirs]).success();
+    assert!(ours.contains("#   jet.enabled: a member runs no Java"), "{ours}");
+    let member = crate::ready(&lab, &["--config", &lab.file("filbert.toml", ours)]);
+    assert_eq!(member.run(&["config", "get", "structure.a.bc.max-idle"]).success(), "60s (start, for `a.b*`)\n");
+}

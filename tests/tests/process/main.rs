@@ -1,5 +1,6 @@
 //! The `filbert` binary, tested as its users run it.
 
+mod abuse;
 mod backup;
 mod bench;
 mod commands;
@@ -10,14 +11,20 @@ mod failover;
 mod formats;
 mod heal;
 mod import;
+mod load;
+mod logins;
+mod memory;
 mod mistakes;
+mod raw;
 mod repair;
+mod roles;
 mod sample;
 mod serve;
+mod tls;
 mod verify;
 mod writers;
 
-use filbert_tests::process::Lab;
+use filbert_tests::process::{Lab, Member};
 
 fn lab() -> Lab {
     Lab::new(env!("CARGO_BIN_EXE_filbert-node"))
@@ -25,8 +32,47 @@ fn lab() -> Lab {
 
 /// Does something through the SDK, at this address.
 fn with_client<T>(address: &str, errand: impl AsyncFnOnce(filbert::Client) -> filbert::Result<T>) -> T {
+    with_options(filbert::Options::new(), address, errand).unwrap()
+}
+
+fn with_options<T>(
+    options: filbert::Options,
+    address: &str,
+    errand: impl AsyncFnOnce(filbert::Client) -> filbert::Result<T>,
+) -> filbert::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async { errand(filbert::connect(address).await?).await }).unwrap()
+    runtime.block_on(async { errand(options.connect(address).await?).await })
+}
+
+/// A member that has started with these flags, and may not have joined.
+fn started(lab: &Lab, flags: &[&str]) -> Member {
+    let mut member = Member::new(lab);
+    member.flags = flags.iter().copied().map(String::from).collect();
+    member.start();
+    member
+}
+
+/// The same for a cluster of one, once it is ready.
+fn ready(lab: &Lab, flags: &[&str]) -> Member {
+    let mut member = started(lab, flags);
+    member.wait_ready();
+    member
+}
+
+const PASSWORD: &str = "correct horse";
+
+/// The entries of these users, all with the one password.
+fn users(lab: &Lab, users: &[(&str, &[&str])]) -> String {
+    let password = lab.file("password", format!("{PASSWORD}\n"));
+    let entry = |(name, roles): &(&str, &[&str])| {
+        let args = ["user", name, "--password-file", &password].into_iter();
+        lab.run(&Vec::from_iter(args.chain(roles.iter().flat_map(|role| ["--role", role])))).success()
+    };
+    users.iter().map(entry).collect()
+}
+
+fn login(user: &str) -> filbert::Options {
+    filbert::Options::new().login(user, PASSWORD)
 }
 
 /// What `catalog export` prints for these records, given in order.

@@ -29,7 +29,7 @@ fn a_bad_flag_or_config_file_starts_nothing() {
     let (lab, port) = (lab(), Port::reserve());
     let (address, data_dir) = (port.address(), lab.path("data"));
     let serve = |flags: &[&str]| lab.run(&[&["serve", "--listen", &address, "--data-dir", &data_dir], flags].concat());
-    serve(&["--http", &address]).fails_with("not supported yet");
+    serve(&["--http", "nowhere"]).fails_with("cannot serve HTTP on nowhere");
     serve(&["--set", "backups"]).fails_with("KEY=VALUE");
     serve(&["--set", "backups=9"]).fails_with("`backups` must be from 0 to 3");
     serve(&["--set", "colour=red"]).fails_with("there is no setting `colour`");

@@ -1,5 +1,6 @@
 //! Real members and the real SDK in a simulated world. Every test ends by checking all promises.
 
+mod balance;
 mod catalogs;
 mod conflicts;
 mod founding;

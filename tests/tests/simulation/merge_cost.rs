@@ -85,3 +85,21 @@ fn keepers_that_merge_at_once_take_turns_with_their_reports() -> Result<()> {
     assert!(peak_reports(("merge.report-leases", "off"))? > 1);
     Ok(())
 }
+
+#[test]
+fn one_members_report_leases_can_be_changed_while_it_runs() -> Result<()> {
+    for (key, value, takes_turns) in [("merge.max-report-leases", "1", true), ("merge.report-leases", "off", false)] {
+        let at_start = ("merge.max-report-leases", if takes_turns { "5" } else { "1" }.into());
+        let mut world = World::new(5, Blueprint { settings: vec![at_start], founders: 1, ..Blueprint::of(6, true) });
+        world.start(0);
+        world.until_safe()?;
+        fill(&mut world, 0, 0..16_000, 'a', 1)?;
+        let first = world.status(0).unwrap().member;
+        world.errand(0, async move |client| client.settings().of_member(first).set(key, value).await)??;
+        (1..6).for_each(|member| world.start(member));
+        world.until_safe()?;
+        let peak = converged(&mut world)?[0].peak_reports;
+        assert_eq!(peak == 1, takes_turns, "{peak} at once, with {key}={value}");
+    }
+    Ok(())
+}

@@ -120,3 +120,17 @@ fn a_page_is_at_most_what_is_asked_for_and_what_is_allowed_but_never_empty() -> 
         Ok(())
     })?
 }
+
+#[test]
+fn a_maps_limit_can_be_set_and_lowered() -> Result<()> {
+    world(5, 3)?.errand(0, async |client| {
+        let map = client.map::<u32, u32>("small");
+        map.put_all((0..5000).map(|key| (key, key))).await?;
+        set(&client, "structure.small.max-entries", "542").await?;
+        assert_eq!((map.set(&5000, &0).await.unwrap_err().kind(), map.size().await?), (ErrorKind::Full, 5000));
+        set(&client, "structure.small.eviction", "lfu").await?;
+        map.set(&5000, &0).await?;
+        assert_eq!((map.get(&5000).await?, map.size().await?), (Some(0), 542));
+        Ok(())
+    })?
+}

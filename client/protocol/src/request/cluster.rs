@@ -22,6 +22,14 @@ pub enum AdminOp {
     Settings { member: Option<MemberId>, key: Option<String> },
     /// Sets and unsets live settings, for a member or else for the cluster: all of them, or none.
     Configure { member: Option<MemberId>, is_dry_run: bool, changes: Vec<(String, Option<String>)> },
+    /// Answers the members' latest reports of their load.
+    Load,
+    /// Makes, or only answers, the moves that would even out the load now.
+    Rebalance { is_dry_run: bool },
+    /// Makes a member the primary of a partition, and answers that move.
+    Move { partition: PartitionId, to: MemberId, is_dry_run: bool },
+    /// Answers who holds each partition.
+    Partitions,
 }
 
 /// An operation on the list of the cluster's structures.

@@ -3,6 +3,7 @@
 mod catalog;
 mod cluster;
 mod coordination;
+mod limits;
 mod lock;
 mod map;
 mod sequence;
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub use catalog::*;
 pub use cluster::*;
 pub use coordination::*;
+pub use limits::check_name;
 pub use lock::*;
 pub use map::*;
 pub use sequence::*;
@@ -152,7 +154,8 @@ impl Request {
             | Self::Latch(_, LatchOp::Await { .. } | LatchOp::Count | LatchOp::Round)
             | Self::Directory(DirectoryOp::List)
             | Self::Schema(SchemaOp::Fetch { .. })
-            | Self::Admin(AdminOp::Status | AdminOp::Settings { .. })
+            | Self::Admin(AdminOp::Status | AdminOp::Settings { .. } | AdminOp::Load | AdminOp::Partitions)
+            | Self::Admin(AdminOp::Rebalance { is_dry_run: true })
             | Self::Backup(BackupOp::Read { .. } | BackupOp::Definitions)
             | Self::Upkeep(_, UpkeepOp::List) => true,
             _ => false,

@@ -119,7 +119,7 @@ impl Message {
             NEAR_CACHE_PROGRESS => Call::Fact(Fact::NearCacheProgress(reader.take()?)),
             code => match Request::read(code, partition, &mut reader) {
                 Err(error) if error.kind() == ErrorKind::Unsupported => self.listening()?.ok_or(error)?,
-                request => Call::Request(request?),
+                request => Call::Request(request.and_then(|request| request.check_limits().map(|()| request))?),
             },
         })
     }

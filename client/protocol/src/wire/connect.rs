@@ -1,5 +1,7 @@
 //! Authentication, and the view of the cluster that comes with it.
 
+use std::fmt;
+
 use bytes::BytesMut;
 use uuid::Uuid;
 
@@ -28,6 +30,22 @@ pub struct Credentials {
     pub client: Uuid,
     /// Whether the client understands extension events.
     pub extensions: bool,
+    /// Without one, the client is who its certificate says, or nobody.
+    pub login: Option<Login>,
+}
+
+/// A user's name and password.
+#[derive(Clone, PartialEq, Eq)]
+#[expect(missing_docs, reason = "named above")]
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+impl fmt::Debug for Login {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Login").field("user", &self.user).finish_non_exhaustive()
+    }
 }
 
 impl Encode for Credentials {
@@ -37,7 +55,7 @@ impl Encode for Credentials {
     }
 
     fn frames(&self, writer: &mut Writer<'_>) {
-        let (username, password) = (None::<&str>, None::<&str>);
+        let (username, password) = self.login.as_ref().map(|login| (&*login.user, &*login.password)).unzip();
         let labels = if self.extensions { vec![EXTENSIONS] } else { Vec::new() };
         let params: [&dyn Encode; 7] =
             [&self.cluster_name, &username, &password, &"RST", &RELEASE, &"filbert-client", &labels];
@@ -48,10 +66,12 @@ impl Encode for Credentials {
 impl Decode for Credentials {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         let (cluster_name, client) = reader.take()?;
-        let (_username, _password): (Option<String>, Option<String>) = reader.take()?;
+        let (user, password): (Option<String>, Option<String>) = reader.take()?;
+        let login =
+            user.filter(|user| !user.is_empty()).map(|user| Login { user, password: password.unwrap_or_default() });
         let (_client_type, (_release, _client_name)): (String, (String, String)) = reader.take()?;
         let extensions = reader.take::<Vec<String>>()?.iter().any(|label| label == EXTENSIONS);
-        Ok(Self { cluster_name, client, extensions })
+        Ok(Self { cluster_name, client, extensions, login })
     }
 }
 
@@ -111,7 +131,7 @@ impl Message {
     pub fn welcome(&self) -> Result<Welcome> {
         let mut reader = self.response()?;
         if reader.take::<u8>()? != AUTHENTICATED {
-            return Err(Error::new(ErrorKind::Denied, "the member belongs to a cluster of another name"));
+            return Err(Error::new(ErrorKind::Denied, "the cluster's name, the user or the password is wrong"));
         }
         let (Address(address), member) = reader.take()?;
         let (_serialization, _release): (u8, String) = reader.take()?;

@@ -1,6 +1,6 @@
 //! Frames, and the messages made of them. All framing is little-endian.
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use uuid::Uuid;
 
 use super::param::{Decode, Encode};
@@ -34,18 +34,22 @@ pub struct ReplyTo {
 pub struct Decoder {
     /// The length of the whole frames seen so far, so that a long message is walked only once.
     scanned: usize,
+    /// Of a message that is being dropped: what is left of its present frame, and whether that is the last.
+    dropping: Option<(usize, bool)>,
 }
 
 impl Decoder {
     /// Takes the next message out of `input`, once all of it is there.
     ///
     /// # Errors
-    /// The stream is malformed or the message is longer than `limit`. Nothing more can be read.
+    /// The stream is malformed or the message is longer than `limit`. Nothing more can be read,
+    /// unless [`drop_message`](Self::drop_message) succeeds.
     pub fn next(&mut self, input: &mut BytesMut, limit: usize) -> Result<Option<Message>> {
+        if self.dropping.is_some() && !self.drop_rest(input)? {
+            return Ok(None);
+        }
         while let Some((length, flags)) = frame_header(&input[self.scanned..]) {
-            if length < FRAME_HEADER {
-                return Err(Error::invalid("a frame is shorter than its header"));
-            }
+            check_length(length)?;
             let end = self.scanned.saturating_add(length);
             if end > limit {
                 return Err(Error::invalid(format!("a message is longer than the limit of {limit} bytes")));
@@ -61,6 +65,39 @@ impl Decoder {
         }
         Ok(None)
     }
+
+    /// If the next message is too long, drops it as it comes, and says whom to tell.
+    pub fn drop_message(&mut self, input: &[u8], limit: usize) -> Option<ReplyTo> {
+        frame_header(input.get(self.scanned..)?).filter(|(length, _)| self.scanned.saturating_add(*length) > limit)?;
+        let (_, flags) = frame_header(input)?;
+        let mut header = Reader::new(input.get(FRAME_HEADER..).filter(|_| flags & UNFRAGMENTED == UNFRAGMENTED)?, &[]);
+        let (code, correlation) = header.take().ok()?;
+        (self.scanned, self.dropping) = (0, Some((0, false)));
+        Some(ReplyTo { code, correlation: Correlation(correlation) })
+    }
+
+    /// Says whether the message has ended.
+    #[cold]
+    fn drop_rest(&mut self, input: &mut BytesMut) -> Result<bool> {
+        while let Some((left, is_last)) = self.dropping {
+            let dropped = left.min(input.len());
+            input.advance(dropped);
+            self.dropping = match frame_header(input) {
+                _ if is_last && dropped == left => None,
+                Some((length, flags)) => Some((check_length(length)?, flags & FINAL != 0)),
+                None => {
+                    self.dropping = Some((left - dropped, is_last));
+                    return Ok(false);
+                }
+            };
+        }
+        Ok(true)
+    }
+}
+
+#[inline]
+fn check_length(length: usize) -> Result<usize> {
+    if length < FRAME_HEADER { Err(Error::invalid("a frame is shorter than its header")) } else { Ok(length) }
 }
 
 fn frame_header(bytes: &[u8]) -> Option<(usize, u16)> {

@@ -277,6 +277,10 @@ messages! { AdminOp:
     0xC8_04_00 Recover {} -> Done;
     0xC8_05_00 Settings { member, key } -> Settings;
     0xC8_06_00 Configure { member, is_dry_run, changes } -> Done;
+    0xC8_07_00 Load {} -> Load;
+    0xC8_08_00 Rebalance { is_dry_run } -> Moves;
+    0xC8_09_00 Move { partition, to, is_dry_run } -> Moves;
+    0xC8_0A_00 Partitions {} -> Partitions;
 }
 
 messages! { CatalogOp:

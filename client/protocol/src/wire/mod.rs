@@ -27,7 +27,7 @@ mod tests;
 mod unsupported;
 
 pub use call::{Call, Fact};
-pub use connect::{Credentials, Welcome};
+pub use connect::{Credentials, Login, Welcome};
 pub use error::write_error;
 pub use frame::{Correlation, Decoder, MAX_MESSAGE, Message, ReplyTo};
 pub use push::Push;

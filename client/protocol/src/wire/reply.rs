@@ -55,6 +55,9 @@ pub enum Shape {
     CatalogStatus,
     Status,
     Settings,
+    Load,
+    Moves,
+    Partitions,
 }
 
 impl ReplyTo {
@@ -106,6 +109,9 @@ impl ReplyTo {
             Reply::CatalogStatus(status) => self.respond(out, &[&Json(status)]),
             Reply::Status(status) => self.respond(out, &[&Json(status)]),
             Reply::Settings(settings) => self.respond(out, &[&Json(settings)]),
+            Reply::Load(members) => self.respond(out, &[&Json(members)]),
+            Reply::Moves(moves) => self.respond(out, &[&Json(moves)]),
+            Reply::Partitions(table) => self.respond(out, &[&Json(table)]),
         }
     }
 
@@ -164,6 +170,9 @@ impl Message {
                 Shape::Conflicts => Reply::Conflicts(reader.take()?),
                 Shape::Sweep => Reply::Sweep(reader.take::<Json<_>>()?.0),
                 Shape::Settings => Reply::Settings(reader.take::<Json<_>>()?.0),
+                Shape::Load => Reply::Load(reader.take::<Json<_>>()?.0),
+                Shape::Moves => Reply::Moves(reader.take::<Json<_>>()?.0),
+                Shape::Partitions => Reply::Partitions(reader.take::<Json<_>>()?.0),
                 Shape::CatalogStatus => Reply::CatalogStatus(reader.take::<Json<_>>()?.0),
                 Shape::Status => Reply::Status(reader.take::<Json<_>>()?.0),
             })

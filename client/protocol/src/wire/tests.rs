@@ -38,7 +38,12 @@ fn calls() -> Vec<Call> {
     let changes = vec![("a".into(), Some(key.clone())), ("b".into(), None)];
     vec![
         put(),
-        Call::Authenticate(Credentials { cluster_name: "dev".into(), client: Uuid::from_u128(1), extensions: true }),
+        Call::Authenticate(Credentials {
+            cluster_name: "dev".into(),
+            client: Uuid::from_u128(1),
+            extensions: true,
+            login: Some(Login { user: "ada".into(), password: "hazel".into() }),
+        }),
         Call::Subscribe(Subscription { key: Some(key.clone()), changes: 5, ..Subscription::to(source(Kind::Map)) }),
         Call::Subscribe(Subscription { local_only: true, ..Subscription::to(source(Kind::Topic)) }),
         Call::Unsubscribe(source(Kind::Set), Uuid::from_u128(2)),

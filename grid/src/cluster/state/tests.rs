@@ -26,7 +26,7 @@ impl ClusterState {
 
     fn start_with(&mut self, member: u64, count: u64, profile: Profile, holdings: Vec<(PartitionId, Holding)>) {
         let start = Start { count, nonce: 0 };
-        self.apply(Command::Open { member: MemberId(member), start, profile, holdings }, TERM);
+        self.apply(Command::Open { member: MemberId(member), start, profile: profile.into(), holdings }, TERM);
     }
 
     /// The copies that a member has now, as it would offer them later.

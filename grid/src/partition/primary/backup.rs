@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::{
     cluster::{DiskState, Position, Seat, Sequence},
     env::Moment,
+    memory::Pressure,
     partition::{
         Output,
         log::Log,
@@ -26,6 +27,7 @@ pub(super) struct Backup {
     /// Whether it held anything when it was found to need a copy.
     pub(super) has_some: bool,
     pub(super) disk: DiskState,
+    pub(super) memory: Pressure,
     /// Since when it has owed an answer without giving one.
     owing_since: Moment,
     probed: Moment,
@@ -56,6 +58,7 @@ impl Backup {
             stream: Stream::Probing,
             has_some: false,
             disk: DiskState::Sound,
+            memory: Pressure::Low,
             owing_since: now,
             probed: now,
             resends: 0,
@@ -123,8 +126,9 @@ impl Backup {
     pub(super) fn tick(&mut self, last: Position, conditions: Conditions, out: &mut Vec<Output>) {
         let now = conditions.now;
         let is_overdue = self.owes(last.sequence) && now - self.owing_since >= PROBE_AFTER;
-        // Nothing else would tell of a disk that has room again.
-        if (is_overdue || self.disk != DiskState::Sound) && now - self.probed >= PROBE_AFTER {
+        // Nothing else would tell that it has room again.
+        let is_full = self.disk != DiskState::Sound || self.memory == Pressure::Full;
+        if (is_overdue || is_full) && now - self.probed >= PROBE_AFTER {
             self.probe(last, now, out);
         }
         // While this primary is cut off, or is the one that keeps the follower waiting, the silence

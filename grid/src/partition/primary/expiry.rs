@@ -1,4 +1,4 @@
-//! Removes the entries and locks whose time has run out.
+//! Removes the entries and locks whose time has run out, and the entries for which there is no room.
 
 use super::{Held, MAX_HELD, MAX_LOG_BYTES, Primary};
 use crate::{
@@ -21,7 +21,15 @@ impl Primary {
         let keep_up = self.log.bytes() < MAX_SWEEP_BYTES || self.committed == contents.position.sequence;
         let limit = if keep_up && self.log.bytes() < MAX_LOG_BYTES / 2 { EXPIRY_BATCH } else { 0 };
         let effects = contents.structures.expired(conditions.now, limit);
-        self.expire(contents, effects, conditions, out)
+        self.expire(contents, effects, conditions, out) || limit > 0 && self.evict(contents, conditions, out)
+    }
+
+    fn evict(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) -> bool {
+        let effects = contents.structures.overflow(conditions.memory, self.context(contents, conditions));
+        let (entries, may_go) = (effects.len(), self.check_disks(contents.trail.mode_of(&effects), conditions).is_ok());
+        let has_evicted = may_go && self.expire(contents, effects, conditions, out);
+        out.extend(has_evicted.then_some(Output::Evicted(entries)));
+        has_evicted
     }
 
     /// Expiry is a write like any other, so that no copy ever disagrees about it.

@@ -1,6 +1,9 @@
 //! The line of requests that wait for another caller's write.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 use filbert_protocol::{Error, ErrorKind, Kind, LockOp, Name, Request, Structure};
 
@@ -12,12 +15,44 @@ use crate::{
 
 const MAX_WAITERS: usize = 16_384;
 
+#[derive(Default)]
+pub(super) struct Waiters {
+    /// None is empty, and each is in the order of arrival.
+    lines: BTreeMap<Option<Structure>, VecDeque<Waiter>>,
+    len: usize,
+    /// Some were not tried after a write, because one ahead of them was still blocked.
+    has_skipped: bool,
+}
+
 /// A request that waits for another caller, as for a lock or an item.
-pub(super) struct Waiter {
+struct Waiter {
     request: Request,
-    pub(super) responder: Box<dyn Responder>,
+    responder: Box<dyn Responder>,
     since: Moment,
-    pub(super) deadline: Moment,
+    deadline: Moment,
+}
+
+impl Waiters {
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Whether all should be tried, though nothing has been written.
+    pub(super) fn are_due(&mut self, now: Moment) -> bool {
+        let is_over = |waiter: &Waiter| waiter.deadline <= now || waiter.responder.is_gone();
+        std::mem::take(&mut self.has_skipped) || self.lines.values().flatten().any(is_over)
+    }
+
+    fn take(&mut self, line: &Option<Structure>) -> VecDeque<Waiter> {
+        let waiters = self.lines.remove(line).unwrap_or_default();
+        self.len -= waiters.len();
+        waiters
+    }
 }
 
 impl Primary {
@@ -30,7 +65,14 @@ impl Primary {
     ) -> Executed {
         let mut responder = responder();
         if self.waiters.len() < MAX_WAITERS && responder.may_wait() {
-            self.waiters.push_back(Waiter { request: request.clone(), responder, since: now, deadline: now + wait });
+            let line = self.waiters.lines.entry(request.structure().map(|(kind, name)| Structure::new(kind, name)));
+            line.or_default().push_back(Waiter {
+                request: request.clone(),
+                responder,
+                since: now,
+                deadline: now + wait,
+            });
+            self.waiters.len += 1;
         } else {
             out.push(Output::Respond(responder, Err(self.overloaded())));
         }
@@ -39,10 +81,8 @@ impl Primary {
 
     /// As in Hazelcast, those who wait for a queue or a ringbuffer hear that it is destroyed.
     pub(super) fn dismiss_waiters_of(&mut self, destroyed: &Structure, out: &mut Vec<Output>) {
-        let Structure { kind: kind @ (Kind::Queue | Kind::Ringbuffer), name } = destroyed else { return };
-        let (dismissed, others): (VecDeque<_>, _) =
-            self.waiters.drain(..).partition(|waiter| waiter.request.structure() == Some((*kind, name)));
-        self.waiters = others;
+        let Structure { kind: Kind::Queue | Kind::Ringbuffer, .. } = destroyed else { return };
+        let dismissed = self.waiters.take(&Some(destroyed.clone()));
         let why = Error::new(ErrorKind::Destroyed, format!("{destroyed} has been destroyed"));
         out.extend(dismissed.into_iter().map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
     }
@@ -56,38 +96,54 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) {
-        let mut tried_at = None;
-        while tried_at.replace(contents.position) != Some(contents.position) {
-            for _ in 0..self.waiters.len() {
-                let Some(waiter) = self.waiters.pop_front() else { return };
-                if changed.is_some_and(|changed| waiter.request.structure() != Some(changed)) {
-                    self.waiters.push_back(waiter);
-                } else if !waiter.responder.is_gone() {
-                    self.try_waiter(contents, waiter, conditions, out);
+        let lines = match changed {
+            Some((kind, name)) => vec![Some(Structure::new(kind, name))],
+            None => self.waiters.lines.keys().cloned().collect(),
+        };
+        // Where all want one thing, to try them all at every write would make a long line cost its square.
+        let is_strict = matches!(changed, Some((Kind::Queue | Kind::Lock | Kind::FencedLock, _)));
+        for name in lines {
+            let (mut line, mut tried_at) = (self.waiters.take(&name), None);
+            while tried_at.replace(contents.position) != Some(contents.position) {
+                for _ in 0..line.len() {
+                    let waiter = line.pop_front().filter(|waiter| !waiter.responder.is_gone());
+                    match waiter.and_then(|waiter| self.try_waiter(contents, waiter, conditions, out)) {
+                        Some(blocked) if is_strict => {
+                            self.waiters.has_skipped |= !line.is_empty();
+                            line.push_front(blocked);
+                            break;
+                        }
+                        blocked => line.extend(blocked),
+                    }
                 }
             }
+            self.waiters.len += line.len();
+            self.waiters.lines.extend((!line.is_empty()).then_some((name, line)));
         }
     }
 
+    /// Gives it back if it must wait on.
     fn try_waiter(
         &mut self,
         contents: &mut Contents,
         mut waiter: Waiter,
         conditions: Conditions,
         out: &mut Vec<Output>,
-    ) {
+    ) -> Option<Waiter> {
         // Or each waiter that has died would hold up the line for a whole lease.
         if conditions.now - waiter.since >= LockOp::LONG_WAIT {
             waiter.request.make_provisional();
         }
-        match self.plan(contents, &waiter.request, conditions) {
-            Ok(plan) if plan.blocked && conditions.now < waiter.deadline => self.waiters.push_back(waiter),
+        match self.plan(contents, &waiter.request, conditions, out) {
+            Ok(plan) if plan.blocked && conditions.now < waiter.deadline => return Some(waiter),
             Ok(plan) => self.carry_out(contents, (&waiter.request, plan), waiter.responder, conditions, out),
             Err(refusal) => out.push(Output::Respond(waiter.responder, Err(refusal))),
         }
+        None
     }
 
     pub(super) fn dismiss_waiters(&mut self, why: &Error, out: &mut Vec<Output>) {
-        out.extend(self.waiters.drain(..).map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
+        let all = std::mem::take(&mut self.waiters).lines.into_values().flatten();
+        out.extend(all.map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
     }
 }

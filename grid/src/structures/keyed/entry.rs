@@ -85,8 +85,13 @@ impl<'a> Entry<'a> {
         Row { key, value }
     }
 
-    pub(super) fn size(self) -> usize {
+    pub(in crate::structures) fn size(self) -> usize {
         self.record().size()
+    }
+
+    /// The size of one without timers.
+    pub(in crate::structures) fn size_for(key: &Data, value: &Data) -> usize {
+        Record { key: key.packed(), value: value.packed(), version: 0, timers: None }.size()
     }
 
     #[inline]

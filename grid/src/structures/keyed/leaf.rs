@@ -8,7 +8,7 @@ use super::{
     Place, Timers,
     entry::{Entry, Large, MAX_SMALL, Marks, Record},
 };
-use crate::structures::{estimate, lookup::Region};
+use crate::structures::{footprint, lookup::Region};
 
 /// These bound the work of any one write, which at worst copies the leaf.
 const MAX_SLOTS: usize = 256;
@@ -28,6 +28,8 @@ pub(super) struct Leaf {
     /// How many bytes of `records` no slot points to.
     garbage: usize,
     large: Vec<Large>,
+    /// The sum of their sizes.
+    large_size: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +48,10 @@ impl Leaf {
 
     pub(super) fn entries(&self) -> impl Iterator<Item = (Place, Entry<'_>)> {
         self.slots.iter().map(|&slot| (slot.place, self.entry(slot)))
+    }
+
+    pub(super) fn entries_from(&self, slot: usize) -> impl Iterator<Item = (Place, Entry<'_>)> {
+        self.slots[slot..].iter().map(|&slot| (slot.place, self.entry(slot)))
     }
 
     pub(super) fn at(&self, place: Place) -> impl Iterator<Item = Entry<'_>> {
@@ -101,6 +107,7 @@ impl Leaf {
             }
             Ok((index, old @ Entry::Large(_))) if !record.is_small() => {
                 let (seen, at) = (look(old), (self.slots[index].at & !LARGE) as usize);
+                self.large_size = self.large_size + record.size() - old.size();
                 self.large[at] = large();
                 return Some(seen);
             }
@@ -128,7 +135,7 @@ impl Leaf {
         if slot.at & LARGE == 0 {
             self.garbage += self.entry(slot).size();
         } else {
-            self.large.swap_remove((slot.at & !LARGE) as usize);
+            self.large_size -= Entry::Large(&self.large.swap_remove((slot.at & !LARGE) as usize)).size();
             let moved = LARGE | self.large.len() as u32;
             self.slots.iter_mut().filter(|other| other.at == moved).for_each(|other| other.at = slot.at);
         }
@@ -158,7 +165,7 @@ impl Leaf {
     }
 
     pub(super) fn size(&self) -> usize {
-        self.packed_size() + estimate(self.large.iter().map(|large| Entry::Large(large).size()))
+        self.packed_size() + self.large_size
     }
 
     pub(super) fn packed_size(&self) -> usize {
@@ -234,6 +241,7 @@ impl Leaf {
     }
 
     fn append_large(&mut self, large: Large) -> u32 {
+        self.large_size += Entry::Large(&large).size();
         self.large.push(large);
         LARGE | (self.large.len() - 1) as u32
     }
@@ -266,10 +274,10 @@ impl Leaf {
         self.span = self.slots.first().zip(self.slots.last()).map_or(self.span, |(low, high)| (low.place, high.place));
     }
 
-    #[cfg(test)]
+    #[inline]
     pub(super) fn allocated(&self) -> usize {
         let (slots, large) = (self.slots.capacity() * size_of::<Slot>(), self.large.capacity() * size_of::<Large>());
-        size_of::<Self>() + slots + self.records.capacity() + large
+        size_of::<Self>() + slots + self.records.capacity() + large + footprint::allocated(self.large_size)
     }
 }
 

@@ -36,6 +36,30 @@ pub(super) struct Keyed {
     /// The place at which each leaf but the first begins.
     fences: Vec<Place>,
     len: usize,
+    /// The sum of the leaves'.
+    weight: Weight,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    /// Of the entries.
+    size: usize,
+    allocated: usize,
+}
+
+impl Weight {
+    const NONE: Self = Self { size: 0, allocated: 0 };
+
+    #[inline]
+    fn of(leaf: &Leaf) -> Self {
+        Self { size: leaf.size(), allocated: leaf.allocated() }
+    }
+
+    #[inline]
+    fn exchange(&mut self, old: Self, new: Self) {
+        *self =
+            Self { size: self.size + new.size - old.size, allocated: self.allocated + new.allocated - old.allocated };
+    }
 }
 
 /// The leaves of cleared maps. To free them may return memory to the system, which is slow, so it is
@@ -72,7 +96,7 @@ impl From<Cursor> for Place {
 
 impl Place {
     /// A cursor counts down from here, so it has as many values.
-    const LAST: Self = Self(Cursor::START.index);
+    pub(super) const LAST: Self = Self(Cursor::START.index);
 
     #[inline]
     pub(super) fn of(key: Packed<'_>) -> Self {
@@ -82,7 +106,7 @@ impl Place {
 
 impl Keyed {
     pub(super) const fn new() -> Self {
-        Self { leaves: Vec::new(), fences: Vec::new(), len: 0 }
+        Self { leaves: Vec::new(), fences: Vec::new(), len: 0, weight: Weight::NONE }
     }
 
     pub(super) fn get(&self, key: &Data) -> Option<Entry<'_>> {
@@ -116,13 +140,17 @@ impl Keyed {
     ) -> Option<T> {
         if self.leaves.is_empty() {
             self.leaves.push(Default::default());
+            self.weight = Weight::of(&self.leaves[0]);
         }
         let place = Place::of(key.packed());
         let at = self.leaf_of(place);
-        let leaf = Arc::make_mut(&mut self.leaves[at]);
+        let (before, leaf) = (Weight::of(&self.leaves[at]), Arc::make_mut(&mut self.leaves[at]));
         let seen = leaf.insert(place, (key, value), marks, look);
         self.len += usize::from(seen.is_none());
-        if let Some((place, upper)) = leaf.split_if_full() {
+        let upper = leaf.split_if_full();
+        self.weight.exchange(before, Weight::of(leaf));
+        if let Some((place, upper)) = upper {
+            self.weight.exchange(Weight::NONE, Weight::of(&upper));
             self.leaves.insert(at + 1, Arc::new(upper));
             self.fences.insert(at, place);
         }
@@ -136,9 +164,12 @@ impl Keyed {
         let at = self.leaf_of(place);
         let leaf = self.leaves.get_mut(at)?;
         let (slot, seen) = leaf.find(place, key).ok().map(|(slot, entry)| (slot, look(entry)))?;
+        let before = Weight::of(leaf);
         if leaf.len() > 1 {
             Arc::make_mut(leaf).remove(slot);
+            self.weight.exchange(before, Weight::of(leaf));
         } else {
+            self.weight.exchange(before, Weight::NONE);
             self.leaves.remove(at);
             // A neighbour takes over its places, if it has one.
             self.fences.drain(at.saturating_sub(1)..at.max(1).min(self.fences.len()));
@@ -151,9 +182,28 @@ impl Keyed {
         self.len
     }
 
-    /// About how many bytes the entries have.
+    /// How many bytes the entries have.
     pub(super) fn size(&self) -> usize {
-        self.leaves.iter().map(|leaf| leaf.size()).sum()
+        self.weight.size
+    }
+
+    /// How many they take.
+    #[inline]
+    pub(super) fn allocated(&self) -> usize {
+        self.weight.allocated
+    }
+
+    /// Every entry once, from a random one on and then from the first.
+    ///
+    /// A random place would favour the entries that follow a gap, and evictions there would widen it.
+    pub(super) fn around(&self, seed: u64) -> impl Iterator<Item = (Place, Entry<'_>)> {
+        let (mut rng, leaves) = (fastrand::Rng::with_seed(seed), self.leaves.len().max(1));
+        let throws = std::iter::repeat_with(|| (rng.usize(..leaves), rng.usize(..=2 * self.len / leaves)));
+        let is_a_hit = |&(leaf, slot): &(usize, usize)| self.leaves.get(leaf).is_some_and(|leaf| slot < leaf.len());
+        let (at, slot) = throws.take(32).find(is_a_hit).unwrap_or_default();
+        let later = self.leaves.get(at).into_iter().flat_map(move |leaf| leaf.entries_from(slot));
+        let others = self.leaves.iter().cycle().skip(at + 1).flat_map(|leaf| leaf.entries());
+        later.chain(others).take(self.len)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -193,6 +243,7 @@ impl Keyed {
         }
         self.leaves.push(leaf.clone());
         self.len += leaf.len();
+        self.weight.exchange(Weight::NONE, Weight::of(leaf));
         true
     }
 

@@ -24,7 +24,9 @@ fn read(entry: Entry<'_>) -> (Data, (Data, Marks)) {
 }
 
 fn allocated(keyed: &Keyed) -> usize {
-    keyed.leaves.iter().map(|leaf| leaf.allocated()).sum()
+    assert_eq!(keyed.size(), keyed.iter().map(Entry::size).sum::<usize>());
+    assert_eq!(keyed.allocated(), keyed.leaves.iter().map(|leaf| leaf.allocated()).sum::<usize>());
+    keyed.allocated()
 }
 
 /// Grows and shrinks twice, with values of either form and of changing size.

@@ -1,17 +1,21 @@
 //! The state of the maps, and the effects on it.
 
+mod eviction;
 mod plan;
 mod search;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(super) use eviction::Amount;
 use filbert_protocol::{Change, Data, FencingToken, MapOp, Name};
 use search::Indexes;
 pub(crate) use search::{Search, Wanted};
 use serde::{Deserialize, Serialize};
+use usage::Usage;
 
 use super::{
-    Herald,
+    Herald, footprint,
     keyed::{Entry, Keyed, Marks, Run, Scrap, Timers},
 };
 use crate::env::Moment;
@@ -23,12 +27,15 @@ pub(super) struct Maps {
     /// Exactly the entries that have a deadline.
     deadlines: BTreeSet<(Moment, Name, Data)>,
     pub(super) scrap: Scrap,
+    /// The sum of what the maps' entries take.
+    allocated: usize,
 }
 
 #[derive(Default)]
 struct Map {
     entries: Keyed,
     indexes: Indexes,
+    usage: Usage,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,6 +128,7 @@ impl Maps {
             }
             Effect::Clear { kept } => {
                 let Some(Map { entries, .. }) = self.maps.remove(name) else { return };
+                self.allocated -= entries.allocated();
                 self.deadlines.retain(|(_, of, _)| of != name);
                 for entry in kept.iter().filter_map(|key| entries.get(key)) {
                     self.put(name, (&entry.key(), &entry.value()), entry.marks(), false);
@@ -132,7 +140,9 @@ impl Maps {
             Effect::Load(run) => {
                 let map = self.maps.entry(name.clone()).or_default();
                 map.indexes = Indexes::default();
+                let before = map.entries.allocated();
                 if map.entries.append(run) {
+                    self.allocated += map.entries.allocated() - before;
                     // A subscriber to a map that is being restored gets a gap.
                     herald.skip();
                 } else {
@@ -147,13 +157,26 @@ impl Maps {
         self.maps.get(name).map(|map| &map.entries)
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.maps.len()
+    }
+
+    pub(super) fn has(&self, name: &Name) -> bool {
+        self.maps.contains_key(name)
+    }
+
+    #[inline]
+    pub(super) fn bytes(&self) -> usize {
+        self.allocated + self.deadlines.len() * footprint::NOTE
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
         self.maps.keys()
     }
 
     /// Returns the old value if it is wanted, since that takes a copy.
     fn put(&mut self, name: &Name, (key, value): (&Data, &Data), marks: Marks, wants_old: bool) -> Option<Data> {
-        let Map { entries, indexes } = match self.maps.get_mut(name) {
+        let Map { entries, indexes, .. } = match self.maps.get_mut(name) {
             Some(map) => map,
             None => self.maps.entry(name.clone()).or_default(),
         };
@@ -161,18 +184,22 @@ impl Maps {
             indexes.remove(old.row());
             (old.deadline(), wants_old.then(|| old.value()))
         };
+        let before = entries.allocated();
         let (old_deadline, old) = entries.insert((key, value), marks, look).unwrap_or_default();
+        self.allocated = self.allocated + entries.allocated() - before;
         indexes.insert(key, value);
         self.move_deadline(name, key, old_deadline, marks.timers.map(Timers::deadline));
         old
     }
 
     fn remove(&mut self, name: &Name, key: &Data) -> Option<Data> {
-        let Map { entries, indexes } = self.maps.get_mut(name)?;
+        let Map { entries, indexes, .. } = self.maps.get_mut(name)?;
+        let before = entries.allocated();
         let (deadline, old) = entries.remove(key, |old| {
             indexes.remove(old.row());
             (old.deadline(), old.value())
         })?;
+        self.allocated = self.allocated + entries.allocated() - before;
         if entries.is_empty() {
             self.maps.remove(name);
         }
@@ -219,6 +246,11 @@ impl Maps {
     pub(super) fn share(&self) -> Self {
         let share =
             |(name, entries): (&Name, &Keyed)| (name.clone(), Map { entries: entries.clone(), ..Map::default() });
-        Self { maps: self.entries().map(share).collect(), deadlines: self.deadlines.clone(), scrap: Scrap::default() }
+        Self {
+            maps: self.entries().map(share).collect(),
+            deadlines: self.deadlines.clone(),
+            scrap: Scrap::default(),
+            allocated: self.allocated,
+        }
     }
 }

@@ -60,7 +60,7 @@ impl Maps {
         cursor: Cursor,
         found: &mut Vec<(Data, Data)>,
     ) -> Result<Option<Cursor>> {
-        let Some(Map { entries, indexes }) = self.maps.get_mut(search.map) else { return Ok(None) };
+        let Some(Map { entries, indexes, .. }) = self.maps.get_mut(search.map) else { return Ok(None) };
         let mut candidates = None;
         for spec in search.indexes.iter().filter(|_| cursor == Cursor::START) {
             let Some(index) = indexes.grow(spec, entries, search.schemas)? else { return Ok(Some(cursor)) };

@@ -12,11 +12,14 @@ use filbert_protocol::{Change, Data, Kind, Name, Reply, Structure};
 use imbl::Vector;
 use serde::{Deserialize, Serialize};
 
-use super::{Herald, Plan};
+use super::{Herald, Plan, footprint};
 
 /// None here is as it would be if nobody had used it.
 #[derive(Default)]
-pub(super) struct Sequences(BTreeMap<Structure, Sequence>);
+pub(super) struct Sequences {
+    all: BTreeMap<Structure, Sequence>,
+    pub(super) bytes: usize,
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Sequence {
@@ -51,55 +54,68 @@ impl Effect {
 
 impl Sequences {
     pub(super) fn plan(&self, kind: Kind, name: &Name, plan: impl FnOnce(&Sequence) -> Plan<Effect>) -> Plan<Effect> {
-        plan(self.0.get(&Structure::new(kind, name)).unwrap_or(&Sequence::default()))
+        plan(self.all.get(&Structure::new(kind, name)).unwrap_or(&Sequence::default()))
     }
 
     pub(super) fn apply(&mut self, structure: &Structure, effect: &Effect, herald: &mut Herald<'_>) {
-        let Sequence { items, frame } = self.0.entry(structure.clone()).or_default();
+        let Sequence { items, frame } = self.all.entry(structure.clone()).or_default();
         let added = |item: &Data| Change::ItemAdded { item: item.clone() };
         match effect {
             Effect::Append(item) => {
+                self.bytes += footprint::of(item);
                 items.push_back(item.clone());
                 herald.tell(|| added(item));
             }
             Effect::Insert { at, item } => {
+                self.bytes += footprint::of(item);
                 items.insert((*at).min(items.len()), item.clone());
                 herald.tell(|| added(item));
             }
             Effect::Replace { at, item } => {
                 if let Some(old) = items.get_mut(*at).map(|slot| std::mem::replace(slot, item.clone())) {
+                    self.bytes = self.bytes + footprint::of(item) - footprint::of(&old);
                     herald.tell(|| Change::ItemRemoved { item: old });
                     herald.tell(|| added(item));
                 }
             }
             &Effect::Remove { at: 0, count } if count >= items.len() => {
                 let all = std::mem::take(items);
+                self.bytes -= all.iter().map(footprint::of).sum::<usize>();
                 herald.tell_each(all.len(), all.into_iter().map(|item| Change::ItemRemoved { item }));
             }
             &Effect::Remove { at, count } => {
                 for _ in 0..count.min(items.len().saturating_sub(at)) {
                     let item = items.remove(at);
+                    self.bytes -= footprint::of(&item);
                     herald.tell(|| Change::ItemRemoved { item });
                 }
             }
             Effect::Reframe(new) => *frame = *new,
         }
         if items.is_empty() && *frame == Frame::default() {
-            self.0.remove(structure);
+            self.all.remove(structure);
         }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.all.len()
+    }
+
+    pub(super) fn has(&self, structure: &Structure) -> bool {
+        self.all.contains_key(structure)
     }
 
     /// Those that have items.
     pub(super) fn structures(&self) -> impl Iterator<Item = &Structure> {
-        self.0.iter().filter(|(_, sequence)| !sequence.items.is_empty()).map(|(structure, _)| structure)
+        self.all.iter().filter(|(_, sequence)| !sequence.items.is_empty()).map(|(structure, _)| structure)
     }
 
     pub(super) fn sizes(&self) -> impl Iterator<Item = (&Name, usize)> {
-        self.0.iter().map(|(of, Sequence { items, .. })| (&of.name, super::estimate(items.iter().map(Data::size))))
+        self.all.iter().map(|(of, Sequence { items, .. })| (&of.name, super::estimate(items.iter().map(Data::size))))
     }
 
     pub(super) fn snapshot(&self) -> impl Iterator<Item = (Structure, Effect)> + use<> {
-        self.0.clone().into_iter().flat_map(|(structure, Sequence { items, frame })| {
+        self.all.clone().into_iter().flat_map(|(structure, Sequence { items, frame })| {
             let effects = items.into_iter().map(Effect::Append).chain([Effect::Reframe(frame)]);
             effects.map(move |effect| (structure.clone(), effect))
         })

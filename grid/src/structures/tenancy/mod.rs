@@ -136,6 +136,20 @@ impl Tenancies {
         self.tenancies.entry(id).and_modify(change);
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.tenancies.len() + self.locks.len() + self.semaphores.len()
+    }
+
+    /// Whether the effect would add to the [`count`](Self::count).
+    pub(super) fn is_new(&self, effect: &Effect) -> bool {
+        match effect {
+            Effect::Lease(id, _) => !self.tenancies.contains_key(id),
+            Effect::Lock(name, Some(_)) => !self.locks.contains_key(name),
+            Effect::Semaphore(name, Some(_)) => !self.semaphores.contains_key(name),
+            _ => false,
+        }
+    }
+
     pub(super) fn next_deadline(&self) -> Option<Moment> {
         self.deadlines.first().map(|&(deadline, _)| deadline)
     }

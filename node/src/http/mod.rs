@@ -1,0 +1,64 @@
+//! `serve --http`: health checks, the status and metrics, behind the member's own TLS and users.
+
+mod metrics;
+mod routes;
+
+use std::{collections::VecDeque, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use axum::{Extension, Router};
+use filbert::{Doorway, Grid};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::AbortHandle,
+    time::{sleep, timeout},
+};
+
+/// When one more comes the oldest is closed, so that idle ones cannot keep a health check out.
+const MAX_CONNECTIONS: usize = 128;
+const MAX_HEAD: usize = 16 << 10;
+/// For TLS, and for each request's head.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Http(TcpListener);
+
+impl Http {
+    pub(crate) async fn bind(address: &str, may_be_exposed: bool) -> Result<Self> {
+        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve HTTP on {address}"))?;
+        let bound = listener.local_addr()?;
+        let is_safe = may_be_exposed || bound.ip().to_canonical().is_loopback();
+        ensure!(is_safe, "anyone who reaches {bound} could read it; give the member credentials, or say --insecure");
+        tracing::info!(address = %bound, "serving HTTP");
+        Ok(Self(listener))
+    }
+
+    /// Goes on until the runtime ends.
+    pub(crate) fn serve(self, grid: &Grid) {
+        let (doorway, routes) = (grid.doorway(), routes::all(grid));
+        tokio::spawn(async move {
+            let mut open = VecDeque::<AbortHandle>::new();
+            loop {
+                let Ok((socket, _)) = self.0.accept().await else {
+                    sleep(Duration::from_millis(100)).await;
+                    continue;
+                };
+                open.retain(|connection| !connection.is_finished());
+                open.drain(..open.len().saturating_sub(MAX_CONNECTIONS - 1)).for_each(|oldest| oldest.abort());
+                open.push_back(tokio::spawn(converse(socket, doorway.clone(), routes.clone())).abort_handle());
+            }
+        });
+    }
+}
+
+async fn converse(socket: TcpStream, doorway: Doorway, routes: Router) -> Result<()> {
+    let (socket, certified) = timeout(PATIENCE, doorway.accept(Box::new(socket))).await??;
+    let service = TowerToHyperService::new(routes.layer(Extension(certified)));
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);
+    Ok(builder.serve_connection(TokioIo::new(socket), service).await?)
+}

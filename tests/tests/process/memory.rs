@@ -1,0 +1,76 @@
+//! Ten times as much is written as `memory.max` holds.
+
+use filbert::{Client, ErrorKind};
+use filbert_tests::process::{Cluster, Member, wait_until};
+use futures_util::{StreamExt, stream};
+
+use crate::{abuse::beside_a_bystander, lab, ready, started, with_client};
+
+const MAX: &str = "memory.max=200MiB";
+const MOST_RESIDENT: u64 = 250;
+
+/// Sets these keys to values of 100 bytes to 20 KB, which are 10 KB on average. Gives those that were taken.
+async fn flood(client: &Client, keys: std::ops::Range<u32>) -> Vec<u32> {
+    let map = &client.map::<u32, Vec<u8>>("flood");
+    let set = async |key| match map.set(&key, &value_of(key)).await {
+        Err(error) if error.kind() == ErrorKind::Full => None,
+        other => other.map(|()| Some(key)).unwrap(),
+    };
+    stream::iter(keys).map(set).buffer_unordered(64).filter_map(std::future::ready).collect().await
+}
+
+fn value_of(key: u32) -> Vec<u8> {
+    key.to_le_bytes().repeat(25 + key as usize * 7919 % 4975)
+}
+
+#[test]
+fn a_full_member_refuses_more_keeps_what_it_took_and_reuses_what_is_removed() {
+    beside_a_bystander(ready(&lab(), &["--set", MAX]), MOST_RESIDENT, |member, _| {
+        let taken = with_client(&member.address(), async |client| Ok(flood(&client, 0..210_000).await));
+        assert!((16_000..21_000).contains(&taken.len()), "{}", taken.len());
+        assert!(member.status().warnings.iter().any(|warning| warning.contains("its `memory.max` is")));
+        with_client(&member.address(), async |client| {
+            for key in &taken {
+                assert!(client.map::<u32, Vec<u8>>("flood").remove(key).await? == Some(value_of(*key)));
+            }
+            assert_eq!(flood(&client, 0..10_000).await.len(), 10_000);
+            Ok(())
+        });
+    });
+}
+
+#[test]
+fn a_cache_takes_every_write_with_its_backups_in_step() {
+    let lab = lab();
+    let mut cluster = Cluster::start_with(&lab, 3, &[MAX, "structure.flood.eviction=lru"]);
+    let size = |member: &Member| member.run(&["map", "size", "flood", "--json"]).json::<u64>();
+    // Each member has two thirds of it.
+    let taken = with_client(&cluster.addresses(), async |client| Ok(flood(&client, 0..315_000).await));
+    assert_eq!(taken.len(), 315_000);
+    for member in &mut cluster.members {
+        let peak = member.process().peak_memory().unwrap_or(0) >> 20;
+        eprintln!("a member's peak was {peak} MiB");
+        assert!(peak < MOST_RESIDENT && member.status().memory.evicted > 50_000);
+    }
+    // With room to spare, so that the new copies evict nothing.
+    cluster.members[0].run(&["config", "set", "memory.max", "1GB"]).success();
+    let max = || Vec::from_iter(cluster.members.iter().map(|member| member.status().memory.max));
+    wait_until("the new limit", max, |all| all.iter().all(|&max| max == Some(1_000_000_000)));
+    let before = size(&cluster.members[0]);
+    cluster.members[2].kill();
+    cluster.wait_safe();
+    assert!(before > 20_000 && size(&cluster.members[0]) == before);
+}
+
+#[test]
+fn a_member_with_no_room_for_its_share_says_so_and_takes_it_once_it_has() {
+    let lab = lab();
+    let first = ready(&lab, &[]);
+    with_client(&first.address(), async |client| Ok(flood(&client, 0..5000).await));
+    let small = started(&lab, &["--join", &first.address(), "--set", "memory.max=20MB"]);
+    wait_until("a warning", || first.status(), |it| it.warnings.iter().any(|it| it.contains("is at its `memory.max`")));
+    let status = small.status();
+    assert!(!status.safe && status.memory.stored < 25_000_000, "{status:?}");
+    first.run(&["config", "set", "memory.max", "none"]).success();
+    wait_until("the copies", || small.status(), |status| status.safe);
+}
