@@ -1,5 +1,5 @@
-//! The Rust half of `tests/interop/check.py`: `write ADDRESS` stores values for the Python client to
-//! read, and `read ADDRESS` checks the ones that it stored.
+//! The Rust half of `tests/interop/python/test_exchange.py`: `write ADDRESS` stores values for the Python
+//! client to read, and `read ADDRESS` checks the ones that it stored.
 
 use std::fmt::Debug;
 

@@ -1,4 +1,4 @@
-"""Gives each suite a new cluster of three, and sums up. `tests/interop/run` starts this."""
+"""Gives each suite new clusters of three, and sums up. `tests/interop/run` starts this."""
 
 import argparse
 import shutil
@@ -10,16 +10,25 @@ from pathlib import Path
 from cluster import Cluster, ClusterError
 from conversation import converse
 from report import Report, table
-from suites import GROUPS, Suite, by_language
+from secured import SecuredCluster
+from suites import GROUPS, SECURITY, Suite, by_language
 
 MEMBER_LOG_LINES = 20
 
 
 def run(suite: Suite, groups: list[str], filbert: Path, home: Path) -> Report:
     shutil.rmtree(home, ignore_errors=True)
+    report = Report(suite.name)
+    if ordinary := [group for group in groups if group != SECURITY]:
+        run_on(Cluster(filbert, home), suite, ordinary, report, home)
+    if SECURITY in groups:
+        run_on(SecuredCluster(filbert, home / SECURITY), suite, [SECURITY], report, home / SECURITY)
+    return report
+
+
+def run_on(cluster: Cluster, suite: Suite, groups: list[str], whole: Report, home: Path) -> None:
     home.mkdir(parents=True)
     report = Report(suite.name)
-    cluster = Cluster(filbert, home)
     try:
         cluster.start()
         with (home / "client.log").open("a") as log:
@@ -34,7 +43,7 @@ def run(suite: Suite, groups: list[str], filbert: Path, home: Path) -> Report:
         shutil.rmtree(home / "data", ignore_errors=True)
     if report.failures():
         show_logs(home)
-    return report
+    whole.extend(report)
 
 
 def show_logs(home: Path) -> None:

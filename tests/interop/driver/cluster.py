@@ -20,7 +20,7 @@ class ClusterError(Exception):
     """The cluster did not do what it was asked."""
 
 
-def free_addresses() -> list[str]:
+def free_addresses(count: int) -> list[str]:
     found = []
     for port in random.sample(PORTS, len(PORTS)):
         try:
@@ -28,19 +28,23 @@ def free_addresses() -> list[str]:
         except OSError:
             continue
         found.append(f"{HOST}:{port}")
-        if len(found) == SIZE:
+        if len(found) == count:
             return found
-    raise ClusterError(f"fewer than {SIZE} ports are free in {PORTS}")
+    raise ClusterError(f"fewer than {count} ports are free in {PORTS}")
 
 
 class Cluster:
     """Keeps its members' data directories and logs in `home`."""
 
     def __init__(self, filbert: Path, home: Path) -> None:
-        self.addresses = free_addresses()
+        self.addresses = free_addresses(SIZE)
         self._filbert = filbert
         self._home = home
         self._running: dict[int, subprocess.Popen[bytes]] = {}
+
+    def environment(self) -> dict[str, str]:
+        """How a scenario program finds the cluster."""
+        return {"INTEROP_MEMBERS": ",".join(self.addresses)}
 
     def obey(self, request: list[str]) -> str:
         """Does what a scenario asks, and returns the answer, which is one line."""
@@ -63,6 +67,11 @@ class Cluster:
             case ["refusals"]:
                 counts = (self._status(member)["unsupported_calls"] for member in self._running)
                 return str(sum(sum(by_name.values()) for by_name in counts))
+            case ["failed-logins"]:
+                return str(sum(self._client_counts("failed_logins")))
+            case ["connections"]:
+                # One at each member is the one that asks.
+                return " ".join(str(count - 1) for count in self._client_counts("connected"))
             case _:
                 raise ClusterError(f"no such request: {request}")
         return "done"
@@ -88,13 +97,18 @@ class Cluster:
             if process.poll() is not None:
                 raise ClusterError(f"member {member} ended with status {process.returncode}")
 
-    def _spawn(self, member: int) -> subprocess.Popen[bytes]:
-        command = [
-            *(str(self._filbert), "serve"),
+    def _serve_flags(self, member: int) -> list[str]:
+        return [
             *("--listen", self.addresses[member]),
             *("--join", ",".join(self.addresses)),
             *("--data-dir", str(self._home / "data" / str(member))),
         ]
+
+    def _connect_flags(self, member: int) -> list[str]:
+        return ["--connect", self.addresses[member]]
+
+    def _spawn(self, member: int) -> subprocess.Popen[bytes]:
+        command = [str(self._filbert), "serve", *self._serve_flags(member)]
         with (self._home / f"member-{member}.log").open("ab") as log:
             return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
@@ -111,11 +125,14 @@ class Cluster:
             return False
         return bool(status["connected"] and status["safe"] and len(status["members"]) == SIZE)
 
+    def _client_counts(self, name: str) -> list[int]:
+        return [self._status(member)["clients"][name] for member in self._running]
+
     def _status(self, member: int) -> Any:
         return json.loads(self._command(member, "status", "--json"))
 
     def _command(self, member: int, *words: str) -> str:
-        command = [str(self._filbert), "--connect", self.addresses[member], *words]
+        command = [str(self._filbert), *self._connect_flags(member), *words]
         done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_SECONDS)
         if done.returncode != 0:
             raise ClusterError(f"filbert {' '.join(words)}: {done.stderr.strip()}")

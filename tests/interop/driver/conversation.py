@@ -27,7 +27,7 @@ DEADLINE_SECONDS = 900
 
 def converse(suite: Suite, groups: list[str], cluster: Cluster, report: Report, log: TextIO) -> int:
     """Adds the program's outcomes to the report, and returns its exit status."""
-    with running(suite, groups, cluster.addresses, log) as program:
+    with running(suite, groups, cluster, log) as program:
         assert program.stdout
         began = time.monotonic()
         for line in program.stdout:
@@ -47,11 +47,11 @@ def converse(suite: Suite, groups: list[str], cluster: Cluster, report: Report, 
 
 @contextmanager
 def running(
-    suite: Suite, groups: list[str], members: list[str], log: TextIO
+    suite: Suite, groups: list[str], cluster: Cluster, log: TextIO
 ) -> Iterator[subprocess.Popen[str]]:
     with subprocess.Popen(
         [*suite.command, *groups],
-        env={**os.environ, **suite.environment, "INTEROP_MEMBERS": ",".join(members)},
+        env={**os.environ, **suite.environment, **cluster.environment()},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=log,

@@ -27,6 +27,12 @@ class Report:
         what = f"{outcome.structure}: {outcome.scenario}"
         print(f"{verdict}  {self.suite:8} {outcome.seconds:5.1f} s  {what}", flush=True)
 
+    def extend(self, later: "Report") -> None:
+        """Takes in what the same suite did with another cluster."""
+        self.version = later.version if later.outcomes else self.version
+        self.outcomes += later.outcomes
+        self.problem = "; ".join(filter(None, [self.problem, later.problem])) or None
+
     def failures(self) -> list[str]:
         failed = [f"{o.structure}: {o.scenario}" for o in self.outcomes if o.verdict == "fail"]
         return [*failed, self.problem] if self.problem else failed

@@ -6,7 +6,9 @@ from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent.parent
 
-# Every program has a file for each of these. Those that harm the cluster come last.
+# This group gets a cluster of its own, which lets nobody in without a login.
+SECURITY = "security"
+# Every program has a file for each of these. Those that harm a cluster come last on it.
 GROUPS = (
     "maps",
     "queries",
@@ -18,6 +20,7 @@ GROUPS = (
     "refusals",
     "failover",
     "restarts",
+    SECURITY,
 )
 
 

@@ -30,6 +30,12 @@ type option func(*hz.Config)
 
 // connect starts a client that lasts until the end of the group.
 func (g *group) connect(options ...option) *hz.Client {
+	client := must(hz.StartNewClientWithConfig(ctx, configure(options...)))
+	g.clients = append(g.clients, client)
+	return client
+}
+
+func configure(options ...option) hz.Config {
 	var config hz.Config
 	config.Cluster.Network.SetAddresses(members...)
 	config.Cluster.InvocationTimeout = types.Duration(deadline)
@@ -42,9 +48,7 @@ func (g *group) connect(options ...option) *hz.Client {
 	for _, apply := range options {
 		apply(&config)
 	}
-	client := must(hz.StartNewClientWithConfig(ctx, config))
-	g.clients = append(g.clients, client)
-	return client
+	return config
 }
 
 // singleConnection goes to the first address that answers, which is the member that the driver kills.

@@ -22,6 +22,7 @@ var groups = map[string]func(*group){
 	"refusals":     refusals,
 	"failover":     failover,
 	"restarts":     restarts,
+	"security":     security,
 }
 
 func main() {
@@ -29,7 +30,10 @@ func main() {
 	status := 0
 	for _, name := range os.Args[1:] {
 		g := &group{}
-		g.client, g.other = g.connect(), g.connect()
+		// A secured cluster lets in only the clients that its scenarios make.
+		if name != "security" {
+			g.client, g.other = g.connect(), g.connect()
+		}
 		groups[name](g)
 		for _, client := range g.clients {
 			check(client.Shutdown(ctx))

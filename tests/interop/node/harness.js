@@ -25,7 +25,8 @@ async function runScenarios(groups) {
   let passed = true;
   for (const group of groups) {
     require(`./scenarios/${group}`);
-    const [client, other] = [await connect(), await connect()];
+    // A secured cluster lets in only the clients that its scenarios make.
+    const [client, other] = group === 'security' ? [] : [await connect(), await connect()];
     for (const { structure, title, body } of scenarios.splice(0)) {
       const name = `${structure} ${title}`;
       const overdue = sleep(3 * DEADLINE_MS).then(() => assert.fail('the scenario did not end'));

@@ -49,10 +49,13 @@ final class Harness {
 
     private Harness() {}
 
-    static void runGroup(Runnable group) {
+    static void runGroup(String name, Runnable group) {
         try {
-            client = connect();
-            other = connect();
+            // A secured cluster lets in only the clients that its scenarios make.
+            if (!"security".equals(name)) {
+                client = connect();
+                other = connect();
+            }
             group.run();
         } finally {
             HazelcastClient.shutdownAll();

@@ -15,14 +15,15 @@ public final class Main {
             Map.entry("connection", Connection::run),
             Map.entry("refusals", Refusals::run),
             Map.entry("failover", Failover::run),
-            Map.entry("restarts", Restarts::run));
+            Map.entry("restarts", Restarts::run),
+            Map.entry("security", Security::run));
 
     private Main() {}
 
     public static void main(String[] groups) {
         System.out.println("@client " + Harness.VERSION);
         for (String group : groups) {
-            Harness.runGroup(GROUPS.get(group));
+            Harness.runGroup(group, GROUPS.get(group));
         }
         System.exit(Harness.allPassed() ? 0 : 1);
     }
