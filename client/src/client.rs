@@ -117,6 +117,12 @@ impl Client {
         Catalog::new(self.named(name))
     }
 
+    /// The names of the catalogs that that member keeps.
+    pub async fn catalogs(&self) -> Result<Vec<String>> {
+        let catalogs: Vec<Structure> = self.admin(AdminOp::Catalogs).await?;
+        Ok(catalogs.into_iter().map(|catalog| catalog.name.into()).collect())
+    }
+
     /// The settings, most of which can be changed while the cluster runs.
     pub fn settings(&self) -> Settings {
         Settings { backend: self.backend.clone(), member: None }

@@ -61,6 +61,12 @@ impl Grid {
         self.member.router.cluster.plain_address()
     }
 
+    /// This member's metrics in Prometheus's text format, to add to the service's own `/metrics`.
+    /// [`status`](Client::status) has the same figures as values.
+    pub async fn metrics(&self) -> String {
+        crate::metrics::render(&self.member.router).boxed().await
+    }
+
     #[doc(hidden)]
     pub fn doorway(&self) -> crate::Doorway {
         crate::Doorway(self.member.clone())

@@ -39,6 +39,7 @@ mod link;
 mod load;
 mod member;
 mod memory;
+mod metrics;
 mod partition;
 mod persistence;
 mod reconcile;
@@ -55,10 +56,10 @@ pub use error::StartError;
 pub use filbert_client::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, ClientCounts, Conflict, CountDownLatch,
     Counter, EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported,
-    ItemEvent, Iter, JournalStatus, Keep, KeyGuard, List, Load, Lock, LockGuard, Map, MapEvent, Matching, MemberId,
-    MemberLoad, MemberStatus, MemoryStatus, Move, MultiMap, Options, PartitionCounts, PartitionStatus, Permits, Queue,
-    Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Setting, Settings, Source, Status, Tls, Topic, Value,
-    Verified, Write, connect, query,
+    ItemEvent, Iter, JournalStatus, Keep, KeeperStatus, KeyGuard, List, Load, Lock, LockGuard, Map, MapEvent, Matching,
+    MemberId, MemberLoad, MemberStatus, MemoryStatus, Move, MultiMap, Options, PartitionCounts, PartitionStatus,
+    Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Setting, Settings, Source, Status, Tls,
+    Topic, Traffic, Value, Verified, Write, connect, query,
 };
 pub use grid::Grid;
 pub use security::{Certificates, hash_password};

@@ -107,6 +107,7 @@ impl Member {
             partitions,
             catalogs,
             clients: Clients::default(),
+            odometer: Arc::default(),
             refusals: Mutex::default(),
         });
         host.spawn(router.clone().free_abandoned_keys());

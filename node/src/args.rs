@@ -1,24 +1,25 @@
 //! The command line's outline. Each command's own arguments are beside its code.
 
-use std::{path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, builder::FalseyValueParser};
+use clap_complete::Shell;
 use filbert::{Client, Options, Tls};
 
-use crate::{backup, bench, capacity, catalog, cluster, config, copy, demo, load, map, serve, user};
+use crate::{backup, bench, catalog, cluster, config, copy, demo, dev, serve, structures, user};
 
 /// Long enough for a second try, and short enough for someone at a prompt.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A clustered in-memory data grid, with catalogs that heal after a split.
 #[derive(Debug, Parser)]
-#[command(name = "filbert", bin_name = "filbert", version, arg_required_else_help = false)]
+#[command(name = "filbert", bin_name = "filbert", version)]
 pub(crate) struct Args {
     #[command(flatten)]
     pub(crate) target: Target,
     /// Print JSON
-    #[arg(long, global = true, help_heading = "Global options")]
+    #[arg(long, global = true, help_heading = "Global options", env = "FILBERT_JSON", value_parser = FalseyValueParser::new())]
     pub(crate) json: bool,
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -28,37 +29,34 @@ pub(crate) struct Args {
 pub(crate) enum Command {
     /// Split a cluster of three on this machine, and watch it heal
     Demo(demo::Flags),
+    /// Run a cluster of three on this machine, with its console
+    Dev(dev::Flags),
     /// Run a member
     Serve(Box<serve::Flags>),
+    /// Read and write one member's copy of a catalog, with or without a quorum
+    #[command(subcommand)]
+    Catalog(catalog::Command),
+    #[command(flatten)]
+    Structure(structures::Command),
     /// Show the cluster's health
     Status,
-    /// Show the busiest members and partitions
-    Top(load::TopFlags),
-    /// Move hot partitions from busy members to idle ones
-    Rebalance(load::RebalanceFlags),
-    /// List and retire members
-    #[command(subcommand, arg_required_else_help = false)]
+    /// List and retire members, and ask whether one can stop
+    #[command(subcommand)]
     Member(cluster::MemberCommand),
+    /// Show who holds the partitions
+    #[command(subcommand)]
+    Partition(cluster::partitions::Command),
+    /// Show the busiest members and partitions
+    Top(cluster::load::TopFlags),
+    /// Move hot partitions from busy members to idle ones
+    Rebalance(cluster::load::RebalanceFlags),
     /// Repair a cluster that has lost members for good
-    #[command(subcommand, arg_required_else_help = false)]
+    #[command(subcommand)]
     Cluster(cluster::RepairCommand),
     /// Show and change the settings of a running cluster
-    #[command(arg_required_else_help = false)]
     Config(config::Flags),
     /// Print a user's entry for the file that `serve --users` reads
     User(user::Flags),
-    /// Read and write a map of strings
-    #[command(subcommand, arg_required_else_help = false)]
-    Map(map::Command),
-    /// Bound a queue
-    #[command(subcommand, arg_required_else_help = false)]
-    Queue(capacity::Command),
-    /// Size a ringbuffer
-    #[command(subcommand, arg_required_else_help = false)]
-    Ringbuffer(capacity::Command),
-    /// Read and write one member's copy of a catalog, with or without a quorum
-    #[command(subcommand, arg_required_else_help = false)]
-    Catalog(catalog::Command),
     /// Write every structure and catalog to one file, while the cluster goes on
     Backup(backup::Flags),
     /// Load a backup into a cluster of any size
@@ -67,6 +65,8 @@ pub(crate) enum Command {
     Copy(copy::Flags),
     /// Measure a cluster's throughput and latency, in a map that is cleared afterwards
     Bench(bench::Flags),
+    /// Print a shell's script for completing commands
+    Completions { shell: Shell },
 }
 
 #[derive(Debug, clap::Args)]
@@ -78,6 +78,10 @@ pub(crate) struct Target {
     /// The name that members and clients share [default: dev]
     #[arg(long, global = true, help_heading = "Global options", env = "FILBERT_CLUSTER_NAME", value_name = "NAME")]
     pub(crate) cluster_name: Option<String>,
+    /// How long to keep trying a request [default: 10s, and 30s within long work]
+    #[arg(long, global = true, help_heading = "Global options", env = "FILBERT_TIMEOUT", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
+    pub(crate) timeout: Option<Duration>,
     /// Log in as this user, with the password from --password-file, FILBERT_PASSWORD or the terminal
     #[arg(long, global = true, help_heading = "Global options", env = "FILBERT_USER", value_name = "NAME")]
     user: Option<String>,
@@ -105,6 +109,22 @@ pub(crate) struct TlsFiles {
     pub(crate) tls_peer_name: Option<String>,
 }
 
+impl Args {
+    pub(crate) fn read(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Self, clap::Error> {
+        /// A missing subcommand is a failure, and so gets one line.
+        fn terse(command: clap::Command) -> clap::Command {
+            command.arg_required_else_help(false).mut_subcommands(terse)
+        }
+        Self::from_arg_matches(&terse(Self::command()).try_get_matches_from(words)?)
+    }
+}
+
+pub(crate) fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "filbert", &mut script);
+    String::from_utf8_lossy(&script).into()
+}
+
 impl TlsFiles {
     fn for_a_client(&self) -> Result<Option<Tls>> {
         if *self == Self::default() {
@@ -128,7 +148,7 @@ impl Target {
 
     /// For long work, which should outlast the member that was named.
     pub(crate) async fn connect_to_owners(self) -> Result<Client> {
-        Ok(self.options()?.timeout(Duration::from_secs(30)).connect(self.connect).await?)
+        Ok(self.options()?.timeout(self.timeout.unwrap_or(Duration::from_secs(30))).connect(self.connect).await?)
     }
 
     pub(crate) fn options(&self) -> Result<Options> {
@@ -139,7 +159,8 @@ impl Target {
 
     /// For another cluster, which must not be sent this one's password.
     pub(crate) fn anonymous(&self) -> Options {
-        self.cluster_name.iter().fold(Options::new().connect_timeout(CONNECT_TIMEOUT), Options::cluster_name)
+        let options = Options::new().connect_timeout(self.timeout.unwrap_or(CONNECT_TIMEOUT));
+        self.cluster_name.iter().fold(self.timeout.into_iter().fold(options, Options::timeout), Options::cluster_name)
     }
 
     pub(crate) fn addresses(&self) -> &str {
@@ -161,12 +182,17 @@ mod tests {
     use super::*;
 
     fn complaint(words: &str) -> String {
-        explain(&Args::try_parse_from(words.split(' ')).unwrap_err())
+        explain(&Args::read(words.split(' ')).unwrap_err())
+    }
+
+    #[test]
+    fn the_commands_are_well_formed() {
+        Args::command().debug_assert();
     }
 
     #[test]
     fn a_usage_error_keeps_its_details_on_one_line() {
-        let missing = "the following required arguments were not provided: <KEY> <VALUE> (see --help)";
+        let missing = "the following required arguments were not provided: <KEY> (see --help)";
         assert_eq!(complaint("filbert map put carts"), missing);
         let misspelt = "unexpected argument '--lisen' found; tip: a similar argument exists: '--listen' (see --help)";
         assert_eq!(complaint("filbert serve --lisen x"), misspelt);

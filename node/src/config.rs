@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::{
     args::Target,
     hazelcast,
-    output::{Output, table},
+    output::{Output, titled},
 };
 
 #[derive(Debug, clap::Args)]
@@ -61,8 +61,7 @@ pub(crate) async fn run(Flags { member, command }: Flags, target: Target, output
         Command::List => {
             let all = connect().await?.list().await?;
             let row = |it: &Setting| [it.key.clone(), it.value.clone(), it.source.to_string(), it.expected.clone()];
-            let heading = ["KEY", "VALUE", "SOURCE", "VALUES"].map(String::from);
-            return output.result(&all, table([heading].into_iter().chain(all.iter().map(row))));
+            return output.result(&all, titled(["KEY", "VALUE", "SOURCE", "VALUES"], all.iter().map(row)));
         }
         Command::Set { pairs, dry_run } => {
             let (pairs, odd) = pairs.as_chunks();

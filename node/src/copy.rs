@@ -53,8 +53,9 @@ struct Side<'a>(&'a Client, &'a Name);
 
 pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<()> {
     let connect = async |addresses: Option<String>, name: Option<String>| {
-        let options = name.into_iter().fold(target.anonymous(), Options::cluster_name);
-        options.connect(addresses.as_deref().unwrap_or(target.addresses())).await
+        let options = if addresses.is_some() { target.anonymous() } else { target.options()? };
+        let options = name.into_iter().fold(options, Options::cluster_name);
+        anyhow::Ok(options.connect(addresses.as_deref().unwrap_or(target.addresses())).await?)
     };
     let from = connect(flags.from, flags.from_cluster_name).await.context("cannot reach the source")?;
     let to = connect(flags.to, flags.to_cluster_name).await.context("cannot reach the destination")?;
@@ -67,7 +68,7 @@ pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<
         let copied = copy(Side(&from, map), Side(&to, map), &mut schemas).await;
         let Copied { entries, verified, differing } = copied.with_context(|| format!("cannot copy `{map}`"))?;
         if entries == 0 {
-            eprintln!("warning: the source has no entries in `{map}`; is that its name?");
+            output::warn(format_args!("the source has no entries in `{map}`; is that its name?"));
         }
         let (copied, verified_text) = (counted(entries, "value"), indicatif::HumanCount(verified));
         output.say(format_args!("{map}: copied {copied}, and verified {verified_text}"))?;

@@ -2,8 +2,7 @@
 //!
 //! This is a library only so that the project's tests and benchmarks can share its code. It has no API.
 //!
-//! Results go to standard output. A failure is one line on standard error, and the exit code 2 for
-//! a malformed command line or 1 for anything else.
+//! Results go to standard output. A failure is one line on standard error, with one of the codes in `failure.rs`.
 
 #[cfg(feature = "mimalloc")]
 mod allocator;
@@ -11,27 +10,30 @@ mod args;
 mod backup;
 #[doc(hidden)]
 pub mod bench;
-mod capacity;
 mod catalog;
 mod cluster;
 mod config;
+mod consent;
 mod copy;
+mod datum;
 mod demo;
+mod dev;
+mod failure;
 mod hazelcast;
 mod http;
-mod load;
 mod logging;
-mod map;
 mod output;
+mod records;
 mod serve;
 mod signals;
+mod structures;
 mod user;
 
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use args::{Args, Command};
-use clap::Parser;
+use failure::Code;
 use output::Output;
 use tokio::runtime;
 
@@ -39,27 +41,30 @@ use tokio::runtime;
 pub fn main() -> ExitCode {
     #[cfg(feature = "mimalloc")]
     allocator::release_promptly();
-    let args = match Args::try_parse() {
-        Ok(args) => args,
-        Err(error) if error.use_stderr() => return output::fail(&args::explain(&error), 2),
+    let ended = match Args::read(std::env::args_os()) {
+        Ok(args) => run(args),
+        Err(error) if error.use_stderr() => Err(Code::Usage.because(args::explain(&error))),
         Err(help) => {
             let _ = help.print();
-            return ExitCode::SUCCESS;
+            Ok(())
         }
     };
-    run(args).map_or_else(|error| output::fail(&format!("{error:#}"), 1), |()| ExitCode::SUCCESS)
+    ended.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
 }
 
 fn run(args: Args) -> Result<()> {
-    let mut builder = runtime::Builder::new_current_thread();
-    if let Command::Serve(_) = args.command {
-        // At least two, so that one long task does not hold up the heartbeats.
-        let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
-        builder = runtime::Builder::new_multi_thread();
-        builder.worker_threads(threads).thread_name("filbert");
+    let mut builder = runtime::Builder::new_multi_thread();
+    match args.command {
+        Command::Serve(_) | Command::Dev(_) => {
+            // At least two, so that one long task does not hold up the heartbeats.
+            builder.worker_threads(std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)));
+        }
+        Command::Bench(_) | Command::Demo(_) => builder = runtime::Builder::new_current_thread(),
+        // The connection stays alive while the command waits for a terminal or a pipe.
+        _ => _ = builder.worker_threads(1),
     }
-    let runtime = builder.enable_all().build().context("cannot start")?;
-    let result = runtime.block_on(dispatch(args));
+    let runtime = builder.thread_name("filbert").enable_all().build().context("cannot start")?;
+    let result = runtime.block_on(Box::pin(dispatch(args)));
     // A plain drop would wait for a thread that may be reading a pipe.
     runtime.shutdown_background();
     result
@@ -67,24 +72,29 @@ fn run(args: Args) -> Result<()> {
 
 async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
     let output = Output { json };
-    logging::start(if matches!(command, Command::Serve(_)) { logging::MEMBER } else { logging::SILENT });
+    match command {
+        Command::Serve(_) => {}
+        Command::Dev(_) => logging::start(logging::TROUBLE, logging::Format::Text),
+        _ => logging::start(logging::SILENT, logging::Format::Text),
+    }
     match command {
         Command::Serve(flags) => serve::run(*flags, target).await,
-        Command::User(flags) => user::run(flags, target.password_file.as_deref(), output),
-        Command::Top(flags) => load::top(flags, &target.connect().await?, output).await,
-        Command::Rebalance(flags) => load::rebalance(flags, &target.connect().await?, output).await,
+        Command::Dev(flags) => dev::run(flags, target, output).await,
         Command::Demo(flags) => demo::run(flags, output).await,
-        Command::Bench(flags) => bench::run(flags, target, output).await,
+        Command::Catalog(command) => catalog::run(command, &target.connect().await?, output).await,
+        Command::Structure(command) => structures::run(command, target, output).await,
+        Command::Status => cluster::status(&target.connect().await?, output).await,
+        Command::Member(command) => cluster::member(command, &target.connect().await?, output).await,
+        Command::Partition(command) => cluster::partitions::run(command, &target.connect().await?, output).await,
+        Command::Top(flags) => cluster::load::top(flags, &target.connect().await?, output).await,
+        Command::Rebalance(flags) => cluster::load::rebalance(flags, &target.connect().await?, output).await,
+        Command::Cluster(command) => cluster::repair(command, &target.connect().await?, output).await,
+        Command::Config(flags) => config::run(flags, target, output).await,
+        Command::User(flags) => user::run(flags, target.password_file.as_deref(), output),
         Command::Backup(flags) => backup::run(flags, &target.connect_to_owners().await?, output).await,
         Command::Restore(flags) => backup::restore(flags, &target.connect_to_owners().await?, output).await,
         Command::Copy(flags) => copy::run(flags, target, output).await,
-        Command::Config(flags) => config::run(flags, target, output).await,
-        Command::Status => cluster::status(&target.connect().await?, output).await,
-        Command::Member(command) => cluster::member(command, &target.connect().await?, output).await,
-        Command::Cluster(command) => cluster::repair(command, &target.connect().await?, output).await,
-        Command::Map(command) => map::run(command, &target.connect().await?, output).await,
-        Command::Queue(command) => capacity::queue(command, &target.connect().await?, output).await,
-        Command::Ringbuffer(command) => capacity::ringbuffer(command, &target.connect().await?, output).await,
-        Command::Catalog(command) => catalog::run(command, &target.connect().await?, output).await,
+        Command::Bench(flags) => bench::run(flags, target, output).await,
+        Command::Completions { shell } => output::line(args::completions(shell)),
     }
 }

@@ -3,7 +3,6 @@
 use std::{
     fmt::Display,
     io::{self, Write},
-    process::ExitCode,
 };
 
 use anyhow::{Context, Result};
@@ -19,6 +18,17 @@ impl Output {
     /// Prints a command's result, in the form asked for.
     pub(crate) fn result(self, json: &(impl Serialize + ?Sized), text: impl Display) -> Result<()> {
         if self.json { line(single_line(&serde_json::to_string(json)?)) } else { line(text) }
+    }
+
+    /// Prints a result that is its own text.
+    pub(crate) fn plain(self, result: impl Serialize + Display) -> Result<()> {
+        self.result(&result, &result)
+    }
+
+    /// Prints one of a stream of results, and says whether anybody still reads them.
+    pub(crate) fn item(self, json: &impl Serialize, text: impl Display) -> Result<bool> {
+        let line = if self.json { single_line(&serde_json::to_string(json)?) } else { visible(&text.to_string()) };
+        still_read(writeln!(io::stdout(), "{line}"))
     }
 
     /// Prints what only people want.
@@ -37,7 +47,7 @@ pub(crate) fn line(text: impl Display) -> Result<()> {
 }
 
 /// Whether anybody still reads standard output. A reader that has seen enough is no failure.
-pub(crate) fn still_read(written: io::Result<()>) -> Result<bool> {
+fn still_read(written: io::Result<()>) -> Result<bool> {
     match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true).context("cannot write to standard output"),
@@ -49,18 +59,20 @@ pub(crate) fn single_line(json: &str) -> String {
     json.replace(['\n', '\r'], " ")
 }
 
-pub(crate) fn fail(message: &str, code: u8) -> ExitCode {
-    // A message may quote a key or a path, and those can hold anything.
-    let visible = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    let _ = writeln!(io::stderr(), "error: {}", message.chars().map(visible).collect::<String>());
-    code.into()
+pub(crate) fn warn(text: impl Display) {
+    complain("warning", text);
+}
+
+pub(crate) fn complain(label: &str, text: impl Display) {
+    let _ = writeln!(io::stderr(), "{label}: {}", visible(&text.to_string()));
+}
+
+/// Keys, names and paths can hold anything, and must not drive the terminal.
+pub(crate) fn visible(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// A bar on standard error, if that is a terminal. It leaves no trace.
-pub(crate) fn progress(records: Option<u64>) -> ProgressBar {
-    progress_in(records, "records")
-}
-
 pub(crate) fn progress_in(total: Option<u64>, unit: &'static str) -> ProgressBar {
     let (bar, template) = match total {
         Some(total) => (ProgressBar::new(total), "{bar:40} {human_pos}/{human_len} {msg}, {eta} left"),
@@ -72,13 +84,18 @@ pub(crate) fn progress_in(total: Option<u64>, unit: &'static str) -> ProgressBar
 
 /// The rows, with their columns aligned.
 pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows = Vec::from_iter(rows);
+    let rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|cell| visible(&cell))));
     let widths: [usize; N] = std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
     let aligned = |row: &[String; N]| {
         let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
         cells.trim_end().to_owned()
     };
     Vec::from_iter(rows.iter().map(aligned)).join("\n")
+}
+
+/// The same under a heading.
+pub(crate) fn titled<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    table([heading.map(String::from)].into_iter().chain(rows))
 }
 
 /// Such as "1 record" and "2,000 records".

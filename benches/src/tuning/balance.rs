@@ -48,7 +48,7 @@ pub(super) async fn run(lab: &Lab) -> Result<Vec<Row>> {
         }
     };
     tokio::select! {
-        failure = try_join_all((0..256).map(call)) => _ = failure?,
+        failure = try_join_all((0..256).map(call)) => drop::<Vec<()>>(failure?),
         more = watch_balancing(&client) => rows.extend(more?),
     }
     Ok(rows)

@@ -34,8 +34,8 @@ pub use reply::*;
 pub use request::*;
 pub use setting::{Setting, Source};
 pub use status::{
-    CatalogStatus, ClientCounts, JournalStatus, MemberId, MemberStatus, MemoryStatus, PartitionCounts, PartitionStatus,
-    Status,
+    CatalogStatus, ClientCounts, JournalStatus, KeeperStatus, MemberId, MemberStatus, MemoryStatus, PartitionCounts,
+    PartitionStatus, Status, Traffic,
 };
 pub use structure::{Kind, Structure};
 pub use view::{MemberInfo, Owners, Versioned};

@@ -3,8 +3,8 @@ use std::{fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CatalogStatus, Data, Found, MemberId, MemberLoad, Move, PartitionStatus, Schema, Setting, Status, Structure,
-    TenancyId, Ttl,
+    CatalogStatus, Data, Found, KeeperStatus, MemberId, MemberLoad, Move, PartitionStatus, Schema, Setting, Status,
+    Structure, TenancyId, Ttl,
 };
 
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
@@ -79,6 +79,10 @@ pub enum Reply {
     Moves(Vec<Move>),
     /// The partition table.
     Partitions(Vec<PartitionStatus>),
+    /// Each keeper of a catalog.
+    Keepers(Vec<KeeperStatus>),
+    /// Locks that are held.
+    Locks(Vec<HeldLock>),
 }
 
 impl Reply {
@@ -119,6 +123,17 @@ pub struct Ownership {
     pub tenancy: TenancyId,
     /// The holder within that.
     pub thread: i64,
+}
+
+/// A held lock, as a listing has it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct HeldLock {
+    /// The lock, or the map or multimap whose key is locked.
+    pub structure: Structure,
+    /// The bytes of that key.
+    pub key: Option<Vec<u8>>,
+    /// The holder's. The lock of a key has none.
+    pub token: Option<FencingToken>,
 }
 
 /// A place in a partition's keys. It counts down, and means the same on every copy.

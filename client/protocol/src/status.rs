@@ -44,6 +44,28 @@ pub struct Status {
     pub memory: MemoryStatus,
     /// Its clients.
     pub clients: ClientCounts,
+    /// The work that it has done.
+    pub traffic: Traffic,
+}
+
+/// What one member has served since it started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// The requests that it served as a primary. This and the bytes rise once a second, while `load.metering` is on.
+    pub operations: u64,
+    /// The bytes of those requests.
+    pub bytes_in: u64,
+    /// The bytes of their replies.
+    pub bytes_out: u64,
+    /// Bounds in microseconds, each with how many timed requests took no longer. The first request of each
+    /// read from a client's connection is timed, unless it asks to wait or has no one partition.
+    pub timed_within: Vec<(u64, u64)>,
+    /// How many were timed.
+    pub timed: u64,
+    /// How many microseconds they took in all.
+    pub timed_micros: u64,
 }
 
 /// What one member's copies of the partitions take.
@@ -178,6 +200,8 @@ pub struct CatalogStatus {
     pub damaged: u64,
     /// The ids that it knows it lacks or holds stale.
     pub missing: u64,
+    /// Up to twenty of those.
+    pub some_missing: Vec<String>,
     /// The first hundred of the missing ids that no reachable keeper holds.
     pub unreachable: Vec<String>,
     /// It has finished a merge in its current session, wants nothing, and has shared its writes.
@@ -194,6 +218,19 @@ pub struct CatalogStatus {
     pub ids_walked: u64,
     /// The most full reports that this member has been reading at once, of all catalogs.
     pub peak_reports: u64,
+}
+
+/// One keeper of a catalog.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct KeeperStatus {
+    /// Its member id.
+    pub id: MemberId,
+    /// Where others reach it.
+    pub address: String,
+    /// `None` if it is absent, or did not answer.
+    pub status: Option<CatalogStatus>,
 }
 
 impl fmt::Display for MemberId {

@@ -8,6 +8,16 @@ use super::{Named, Tally, decode_optional, handle};
 use crate::{Value, encoding::encode};
 
 /// A linearizable number, which starts at zero and wraps around.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let seats = client.atomic_long("seats");
+/// assert_eq!(seats.add(40).await?, 40);
+/// assert!(seats.compare_and_set(40, 39).await?);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct AtomicLong(pub(crate) Named);
 
@@ -34,6 +44,16 @@ impl AtomicLong {
 }
 
 /// What Hazelcast's clients call a PN counter. Here it is linearizable too.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let visits = client.counter("visits");
+/// visits.add(2).await?;
+/// assert_eq!(visits.get().await?, 2);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Counter(pub(crate) Named);
 
@@ -50,6 +70,15 @@ impl Counter {
 }
 
 /// Gives positive ids that never repeat, and rise with time. Hazelcast's clients call them flake ids.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let orders = client.id_generator("orders");
+/// assert!(orders.next().await? < orders.next().await?);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct IdGenerator(pub(crate) Named);
 
@@ -66,6 +95,16 @@ impl IdGenerator {
 }
 
 /// A linearizable value, or none.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let release = client.atomic_reference::<u32>("release");
+/// assert!(release.compare_and_set(None, Some(&7)).await?);
+/// assert_eq!(release.get().await?, Some(7));
+/// # Ok(()) }
+/// ```
 pub struct AtomicReference<T> {
     named: Named,
     types: PhantomData<fn() -> T>,

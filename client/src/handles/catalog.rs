@@ -1,8 +1,8 @@
 use std::{borrow::Borrow, marker::PhantomData};
 
 use filbert_protocol::{
-    CatalogOp, CatalogStatus, Change, Data, Imported, Kind, PartitionId, Receipt, Request, Result, StoredConflict,
-    Sweep,
+    CatalogOp, CatalogStatus, Change, Data, Imported, KeeperStatus, Kind, PartitionId, Receipt, Request, Result,
+    StoredConflict, Sweep,
 };
 use serde::Serialize;
 
@@ -20,9 +20,11 @@ use crate::{
 /// stale. When members meet again they merge. Of two writes to one id that did not see each other,
 /// the later wins and the other is kept as a [`Conflict`].
 ///
-/// ```no_run
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
 /// # use filbert_client::Receipt;
-/// # async fn example(client: filbert_client::Client) -> filbert_client::Result<()> {
 /// let titles = client.catalog::<String>("titles");
 /// if titles.put("doi:10.5063/F1", "Arctic soil cores").await? == Receipt::Local {
 ///     println!("durable here; the others get it when this member reaches them");
@@ -118,6 +120,11 @@ impl<T: Value> Catalog<T> {
     /// How far this member's copy has merged.
     pub async fn status(&self) -> Result<CatalogStatus> {
         self.call(CatalogOp::Status).await
+    }
+
+    /// The same for every keeper, absent ones included.
+    pub async fn keepers(&self) -> Result<Vec<KeeperStatus>> {
+        self.named.call(Request::Catalog, CatalogOp::Keepers).await
     }
 
     /// Each change to the content of this member's copy from now on, in order, once it is durable.

@@ -5,6 +5,17 @@ use filbert_protocol::{LatchOp, Request, Result};
 use super::Named;
 
 /// Lets any number of callers wait until a count has gone down to zero.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let loaded = client.count_down_latch("loaded");
+/// loaded.try_set_count(1).await?;
+/// loaded.count_down().await?;
+/// assert!(loaded.wait(std::time::Duration::from_secs(60)).await?);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct CountDownLatch(pub(crate) Named);
 

@@ -9,6 +9,17 @@ use crate::{Value, encoding::encode};
 /// Items in an order. It lives in one partition, and is linearizable as a whole.
 ///
 /// An index that it does not have is an error of kind [`OutOfRange`](crate::ErrorKind::OutOfRange).
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let steps = client.list::<String>("steps");
+/// steps.push("roast").await?;
+/// steps.insert(0, "shell").await?;
+/// assert_eq!(steps.to_vec().await?, ["shell", "roast"]);
+/// # Ok(()) }
+/// ```
 pub struct List<T> {
     named: Named,
     types: PhantomData<fn() -> T>,

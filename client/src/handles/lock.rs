@@ -24,8 +24,10 @@ const _: () = assert!(RENEW_EVERY.as_secs() + 5 < RENEWED_LEASE.as_secs());
 /// its holder's death. A holder can lose the lock without knowing yet, as when its process is
 /// paused: give the guard's [token](LockGuard::token) to whatever the lock protects.
 ///
-/// ```no_run
-/// # async fn example(client: filbert_client::Client) -> filbert_client::Result<()> {
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
 /// if let Some(guard) = client.lock("nightly-report").try_lock().await? {
 ///     println!("reporting, with token {}", guard.token());
 ///     guard.unlock().await?;

@@ -7,6 +7,17 @@ use super::{Events, FromReply, MapEvent, Named, decode_all, decode_entries, hand
 use crate::{Value, encoding::encode};
 
 /// Keys that each have a set of values, spread over the cluster. Each key is linearizable.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let tags = client.multimap::<String, String>("tags");
+/// tags.put("doi:10.5063/F1", "soil").await?;
+/// tags.put("doi:10.5063/F1", "arctic").await?;
+/// assert_eq!(tags.get("doi:10.5063/F1").await?.len(), 2);
+/// # Ok(()) }
+/// ```
 pub struct MultiMap<K, V> {
     named: Named,
     types: PhantomData<fn() -> (K, V)>,

@@ -11,8 +11,10 @@ use crate::{Value, encoding::encode};
 /// An item is gone once it is taken. If the reply is lost, or the future is dropped just as an item
 /// comes, so is the item.
 ///
-/// ```no_run
-/// # async fn example(client: filbert_client::Client) -> filbert_client::Result<()> {
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
 /// let jobs = client.queue::<String>("jobs");
 /// jobs.put("shell the nuts").await?;
 /// println!("working on: {}", jobs.take().await?);

@@ -15,6 +15,17 @@ const WRAPPER: [u8; 17] = [0, 0, 0, 0, 0xFF, 0xFF, 0xFF, 0xFE, 1, 0xFF, 0xFF, 0x
 const NO_ADDRESS: [u8; 4] = [0; 4];
 
 /// A topic whose last 10,000 messages are kept, so that a subscriber misses none in a failover.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let orders = client.reliable_topic::<u32>("orders");
+/// let mut placed = orders.subscribe().await?;
+/// orders.publish(&1041).await?;
+/// assert_eq!(placed.next().await.transpose()?, Some(1041));
+/// # Ok(()) }
+/// ```
 pub struct ReliableTopic<T> {
     /// Of its ringbuffer.
     named: Named,

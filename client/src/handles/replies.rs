@@ -51,6 +51,8 @@ from_reply! {
     Reply::Conflicts(conflicts) => Vec<StoredConflict> = conflicts;
     Reply::Sweep(sweep) => Sweep = sweep;
     Reply::CatalogStatus(status) => CatalogStatus = *status;
+    Reply::Keepers(keepers) => Vec<KeeperStatus> = keepers;
+    Reply::Structures(structures) => Vec<Structure> = structures;
     Reply::Settings(settings) => Vec<Setting> = settings;
     Reply::Load(members) => Vec<MemberLoad> = members;
     Reply::Moves(moves) => Vec<Move> = moves;

@@ -11,6 +11,16 @@ use crate::{
 
 /// The latest items, numbered from zero, which any number of readers follow at their own pace. It lives
 /// in one partition, and keeps 10,000 unless it is told otherwise.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let readings = client.ringbuffer::<f64>("readings");
+/// let sequence = readings.add(&21.5).await?;
+/// assert_eq!(readings.follow(sequence).next().await.transpose()?, Some(21.5));
+/// # Ok(()) }
+/// ```
 pub struct Ringbuffer<T> {
     named: Named,
     types: PhantomData<fn() -> T>,

@@ -11,8 +11,10 @@ use crate::{
 
 /// Distinct items spread over the cluster. Each item is linearizable; batches are atomic per item.
 ///
-/// ```no_run
-/// # async fn example(client: filbert_client::Client) -> filbert_client::Result<()> {
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
 /// let seen = client.set::<String>("seen");
 /// if seen.add("doi:10.5063/F1").await? {
 ///     println!("first sighting");

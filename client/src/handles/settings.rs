@@ -7,8 +7,10 @@ use crate::internal::Backend;
 
 /// The settings of a running cluster, or of one member.
 ///
-/// ```no_run
-/// # async fn example(client: filbert_client::Client) -> filbert_client::Result<()> {
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
 /// let changes = [("replication.leader.throttled", Some("true")), ("replication.leader.throttled.rate", Some("5MB"))];
 /// client.settings().change(changes).await?;
 /// println!("{}", client.settings().get("structure.carts.ttl").await?.value);

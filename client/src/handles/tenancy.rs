@@ -15,6 +15,17 @@ use super::{Named, lease};
 ///
 /// It frees within 30 seconds of its holder's death. Among Rust programs, [`Lock`](crate::Lock) is as
 /// safe and needs one round trip fewer.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let lock = client.fenced_lock("billing");
+/// let guard = lock.lock().await?;
+/// assert_eq!(lock.holder().await?, Some(guard.token()));
+/// guard.unlock().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct FencedLock(pub(crate) Named);
 
@@ -72,6 +83,18 @@ impl FencedGuard {
 }
 
 /// Permits that are shared out across the cluster. A holder's return within 30 seconds of its death.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+/// let uploads = client.semaphore("uploads");
+/// uploads.init(3).await?;
+/// let permits = uploads.acquire(2).await?;
+/// assert_eq!(uploads.available().await?, 1);
+/// permits.release().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Semaphore(pub(crate) Named);
 

@@ -11,8 +11,10 @@ use crate::{
 
 /// Messages to whoever is subscribed now. All subscribers see them in one order.
 ///
-/// ```no_run
-/// # async fn example(client: filbert_client::Client) -> filbert_client::Result<()> {
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
 /// let news = client.topic::<String>("news");
 /// let mut messages = news.subscribe().await?;
 /// news.publish("harvest is in").await?;

@@ -64,6 +64,7 @@ impl Catalogs {
             (CatalogOp::Status, Some(keeper)) => {
                 Reply::CatalogStatus(Box::new(keeper.status(self.placement(&self.cluster.state())).await?))
             }
+            (CatalogOp::Keepers, _) => return Err(Error::invalid("one keeper cannot answer for all")),
             // Nothing but a write brings a catalog into being.
             (CatalogOp::Get { .. }, _) => Reply::Value(None),
             (CatalogOp::Scan { .. } | CatalogOp::Versions { .. } | CatalogOp::Dump { .. }, None) => {
@@ -77,6 +78,10 @@ impl Catalogs {
                 Reply::CatalogStatus(Box::new(status))
             }
         })
+    }
+
+    pub(crate) fn names(&self) -> Vec<Name> {
+        self.keepers.read().keys().cloned().collect()
     }
 
     async fn write(&self, name: &Name, changes: Vec<Change>) -> Result<Imported> {

@@ -18,7 +18,6 @@ const RECOVERY_TIMEOUT: Duration = Duration::from_secs(6);
 impl Cluster {
     pub(crate) async fn administer(&self, op: AdminOp) -> Result<Reply> {
         match op {
-            AdminOp::Status => Ok(Reply::Status(Box::new(self.status()))),
             AdminOp::AcceptLoss => self.accept_loss().await.map(Reply::Count),
             AdminOp::RemoveMember { member } => self.remove_member(member).await.map(|()| Reply::Done),
             AdminOp::Settings { member, key } => self.describe_settings(member, key.as_deref()).map(Reply::Settings),
@@ -35,6 +34,9 @@ impl Cluster {
             AdminOp::Move { partition, to, is_dry_run } => {
                 self.require_quorum()?;
                 self.rebalance(Wish::Primary(partition, to), is_dry_run).await.map(Reply::Moves)
+            }
+            AdminOp::Status | AdminOp::Meters | AdminOp::Catalogs => {
+                Err(Error::invalid("the control plane alone does not know that"))
             }
             AdminOp::Recover => self.recover().await.map(|()| Reply::Done),
         }

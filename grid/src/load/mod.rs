@@ -4,11 +4,13 @@
 //! the leader on its next heartbeat and never into the log. The leader's balancer (`cluster/balance`) acts on those.
 
 mod meter;
+mod odometer;
 mod report;
 
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use meter::Meter;
+pub(crate) use odometer::{Lap, Odometer};
 pub(crate) use report::Report;
 use tokio::time::sleep;
 
@@ -17,18 +19,20 @@ use crate::{events::Events, memory::Pressure, route::Router};
 pub(crate) const WINDOW: Duration = Duration::from_secs(1);
 
 pub(crate) async fn keep_reporting(router: Arc<Router>, events: Arc<Events>) {
-    let Router { host, cluster, partitions, clients, .. } = &*router;
+    let Router { host, cluster, partitions, clients, odometer, .. } = &*router;
     loop {
         let (began, epochs, has_metered) = (host.now(), cluster.state().epochs(), cluster.settings().meters);
         sleep(WINDOW).await;
         let (mut loads, subscribers, settings) = (partitions.read_meters(), events.subscribers(), cluster.settings());
         let millis = (host.now() - began).max(WINDOW).as_millis() as u64;
         for (partition, load) in &mut loads {
+            odometer.add(load);
             for count in [&mut load.bytes_in, &mut load.bytes_out, &mut load.operations] {
                 *count = *count * 1000 / millis;
             }
             load.subscribers += subscribers.get(partition).copied().unwrap_or(0);
         }
+        odometer.set_latest(&loads);
         if has_metered && settings.meters {
             let mut report = Report { epochs, connections: clients.counts().connected, ..Report::of(loads, &settings) };
             report.total.memory = partitions.memory.status().stored;

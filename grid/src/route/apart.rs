@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use filbert_protocol::{
-    BackupOp, JournalStatus, Kind, MapOp, MultiMapOp, PartitionId, Reply, Request, Result, Structure, UpkeepOp,
+    AdminOp, BackupOp, CatalogOp, Kind, MapOp, MultiMapOp, PartitionId, Reply, Request, Result, Structure, UpkeepOp,
 };
 use futures_util::future::join_all;
 
@@ -13,18 +13,13 @@ use crate::{admission::Admission, env::Turn};
 impl Router {
     pub(super) async fn run_apart(&self, request: Request, patience: Duration) -> Result<Reply> {
         match request {
-            Request::Admin(op) => {
-                let mut reply = self.cluster.administer(op).await?;
-                if let Reply::Status(status) = &mut reply {
-                    status.unsupported_calls = self.refusals.lock().clone();
-                    status.warnings.extend(self.partitions.throttle_warning());
-                    status.warnings.extend(self.partitions.memory_warnings());
-                    (status.memory, status.clients) = (self.partitions.memory.status(), self.clients.counts());
-                    status.journal = self.partitions.journal_status();
-                    status.warnings.extend(status.journal.iter().flat_map(journal_warnings));
-                }
-                Ok(reply)
-            }
+            Request::Admin(AdminOp::Status) => Ok(Reply::Status(Box::new(self.status()))),
+            Request::Admin(AdminOp::Meters) => Ok(Reply::Load(self.meters().await)),
+            Request::Admin(AdminOp::Catalogs) => Ok(Reply::Structures(
+                self.catalogs.names().iter().map(|name| Structure::new(Kind::Catalog, name)).collect(),
+            )),
+            Request::Admin(op) => self.cluster.administer(op).await,
+            Request::Catalog(name, CatalogOp::Keepers) => Ok(Reply::Keepers(self.keepers(name).await)),
             Request::Catalog(name, op) => self.catalogs.execute(name, op).await,
             request if request.is_local() => self.catalogs.execute_as_map(request).await,
             Request::Schema(op) => self.cluster.serve_schemas(op).await,
@@ -68,11 +63,4 @@ impl Router {
         }
         Ok(Reply::Done)
     }
-}
-
-fn journal_warnings(JournalStatus { trouble, behind, .. }: &JournalStatus) -> impl Iterator<Item = String> {
-    let trouble = trouble.as_ref().map(|why| format!("this member's journal takes no new writes: {why}"));
-    trouble
-        .into_iter()
-        .chain((*behind > 0).then(|| format!("this member has yet to write {behind} partitions to disk")))
 }

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use filbert_protocol::{DirectoryOp, Error, Kind, PartitionId, Reply, Request, Result, SetOp, Structure, UpkeepOp};
+use filbert_protocol::{
+    DirectoryOp, Error, Kind, Name, PartitionId, Reply, Request, Result, SetOp, Structure, UpkeepOp,
+};
 
 use super::{Router, misfit};
 
@@ -10,6 +12,12 @@ impl Router {
     pub(super) async fn run_directory(&self, op: DirectoryOp, patience: Duration) -> Result<Reply> {
         let parts = match op {
             DirectoryOp::List => return self.list(patience).await,
+            DirectoryOp::Locks { name } => return self.list_locks(name, patience).await,
+            DirectoryOp::FreeLock { structure, token } => {
+                let partition = PartitionId::of_name(&structure.name);
+                let part = (partition, Request::Upkeep(partition, UpkeepOp::FreeLock { structure, token }));
+                return self.run_parts(vec![part], patience).await.pop().ok_or_else(misfit)?;
+            }
             DirectoryOp::Create { structure } => Vec::from_iter(listing(&structure, true)),
             DirectoryOp::CreateAll { structures } => structures.iter().filter_map(|it| listing(it, true)).collect(),
             DirectoryOp::Destroy { structure } => {
@@ -23,6 +31,17 @@ impl Router {
             }
         };
         Error::of_parts(&self.run_parts(parts, patience).await).map_or(Ok(Reply::Done), Err)
+    }
+
+    async fn list_locks(&self, name: Option<Name>, patience: Duration) -> Result<Reply> {
+        let part = |partition| (partition, Request::Upkeep(partition, UpkeepOp::Locks { name: name.clone() }));
+        let mut all = Vec::new();
+        for reply in self.run_parts(PartitionId::all().map(part).collect(), patience).await {
+            let Reply::Locks(locks) = reply? else { return Err(misfit()) };
+            all.extend(locks);
+        }
+        all.sort_unstable();
+        Ok(Reply::Locks(all))
     }
 
     async fn list(&self, patience: Duration) -> Result<Reply> {

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::{
     Router, misfit,
     search::{Hunt, Searched},
+    survey::Question,
 };
 use crate::{
     link::{Call, Caller, Inbound, Lane, LinkError},
@@ -23,6 +24,7 @@ pub(super) enum Errand<'a> {
     Search(Cow<'a, Hunt>, Vec<PartitionId>),
     /// Asks which of these clients are connected.
     RollCall(Vec<Uuid>),
+    Ask(Question),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,6 +66,10 @@ impl Router {
                     let searched = router.search_for(&hunt, partitions, || caller.is_gone()).await;
                     answer(caller, searched.map(|searched| Outcome::Searched(Box::new(searched))));
                 });
+            }
+            Errand::Ask(question) => {
+                let router = self.clone();
+                scope.spawn(async move { answer(caller, router.answer(question).await.map(Outcome::Reply)) });
             }
             Errand::RollCall(clients) => answer(caller, Ok(Outcome::Present(self.clients.present(clients)))),
         })

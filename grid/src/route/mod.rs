@@ -8,6 +8,7 @@ mod presence;
 mod query;
 mod search;
 mod spread;
+mod survey;
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -28,6 +29,7 @@ use crate::{
     cluster::Cluster,
     env::Host,
     link::Links,
+    load::Odometer,
     partition::{Executed, Partitions, Responder},
 };
 
@@ -42,6 +44,7 @@ pub(crate) struct Router {
     pub(crate) partitions: Arc<Partitions>,
     pub(crate) catalogs: Arc<Catalogs>,
     pub(crate) clients: Clients,
+    pub(crate) odometer: Arc<Odometer>,
     /// How often each unsupported call was refused.
     pub(crate) refusals: Mutex<BTreeMap<String, u64>>,
 }

@@ -6,7 +6,7 @@ use filbert_client::{
     Client,
     internal::{Answer, Backend, Feed},
 };
-use filbert_protocol::{Error, Reply, Request, Result, Subscription, wire::Login};
+use filbert_protocol::{Error, Request, Result, Subscription, wire::Login};
 use futures_util::future::BoxFuture;
 use tokio::time::sleep;
 
@@ -22,6 +22,11 @@ impl Doorway {
     pub async fn accept(&self, socket: Box<dyn Socket>) -> io::Result<(Box<dyn Socket>, Certified)> {
         let gate = &self.0.router.links.gate;
         if gate.has_tls() { gate.accept_tls(socket).await } else { Ok((socket, Certified::default())) }
+    }
+
+    /// What [`Grid::metrics`](crate::Grid::metrics) gives. It names no structure, so any user may see it.
+    pub async fn metrics(&self) -> String {
+        crate::metrics::render(&self.0.router).await
     }
 
     /// A client that can do just what the user may. A refusal comes after `auth.failure-delay`.
@@ -45,9 +50,7 @@ impl Backend for Guarded {
             let admitted =
                 permit.admit(request, &member.router.cluster).inspect_err(|it| member.router.count_refusal(it));
             let mut reply = member.call(admitted?).await?;
-            if let Reply::Structures(structures) = &mut reply {
-                structures.retain(|structure| permit.sees(structure));
-            }
+            permit.sift(&mut reply);
             Ok(reply)
         })
     }

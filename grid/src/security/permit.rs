@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use filbert_protocol::{
-    AdminOp, CatalogOp, Change, DirectoryOp, Error, ErrorKind, Kind, QueueOp, Request, Result, RingOp, SchemaOp,
+    AdminOp, CatalogOp, Change, DirectoryOp, Error, ErrorKind, Kind, QueueOp, Reply, Request, Result, RingOp, SchemaOp,
     Structure,
 };
 use serde::Deserialize;
@@ -58,8 +58,17 @@ impl Permit {
         }
     }
 
+    /// Takes out of a listing what the user may not know of.
+    pub(crate) fn sift(&self, reply: &mut Reply) {
+        match reply {
+            Reply::Structures(structures) => structures.retain(|structure| self.sees(structure)),
+            Reply::Locks(locks) => locks.retain(|lock| self.sees(&lock.structure)),
+            _ => {}
+        }
+    }
+
     /// Whether the user may know that the structure exists.
-    pub(crate) fn sees(&self, structure: &Structure) -> bool {
+    fn sees(&self, structure: &Structure) -> bool {
         self.0.as_ref().is_none_or(|account| account.role_for(structure.kind, &structure.name) > Role::None)
     }
 
@@ -87,7 +96,12 @@ impl Account {
             }
         };
         match &request {
-            Request::Admin(AdminOp::Status) | Request::Directory(DirectoryOp::List) => Ok(()),
+            // The listings are sifted.
+            Request::Admin(AdminOp::Status | AdminOp::Catalogs)
+            | Request::Directory(DirectoryOp::List | DirectoryOp::Locks { .. }) => Ok(()),
+            Request::Directory(DirectoryOp::FreeLock { structure, .. }) => {
+                self.need(Admin, structure.kind, &structure.name)
+            }
             Request::Schema(SchemaOp::Fetch { .. }) => Ok(()),
             Request::Schema(SchemaOp::Store { schema }) => need_schemas(std::slice::from_ref(schema)),
             Request::Schema(SchemaOp::StoreAll { schemas }) => need_schemas(schemas),

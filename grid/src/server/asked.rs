@@ -54,6 +54,11 @@ impl Asked {
         Ok(())
     }
 
+    /// Whether it is for one partition, and waits for no other caller. Only those are worth timing.
+    pub(super) fn is_prompt(&self) -> bool {
+        self.partition.is_some() && matches!(&self.call, Ok(Call::Request(request)) if request.wait().is_zero())
+    }
+
     pub(super) fn lookup(&self) -> Option<(PartitionId, Lookup<'_>)> {
         let Ok(Call::Request(request)) = &self.call else { return None };
         self.partition.zip(Lookup::of_request(request))

@@ -2,6 +2,7 @@
 //! replies gather in the outbox.
 
 use std::{
+    cell::Cell,
     collections::BTreeMap,
     io,
     sync::{
@@ -37,6 +38,7 @@ use crate::{
     door::Arrival,
     env::Host,
     events::sieved,
+    load::Lap,
     partition::{BATCH, Responder},
     route::{Patience, Submitted},
     security::Place,
@@ -105,11 +107,12 @@ impl Connection {
             let decoded = Asked::decode(&mut decoder, &mut line.input, self.guest.credentials.client, &mut batch);
             self.server.router.partitions.prefetch(batch.iter().filter_map(Asked::lookup));
             let has_more = batch.len() == BATCH;
+            let mut lap = batch.first().filter(|it| it.is_prompt()).map(|_| self.server.router.odometer.start());
             for asked in batch.drain(..) {
                 if self.outbox.backlog() > CONGESTED || self.permits.available_permits() < asked.weight {
                     line.write_until(self.room(asked.weight)).await.map_err(broken)??;
                 }
-                self.handle(asked);
+                self.handle(asked, lap.take());
             }
             decoded.inspect_err(|error| tracing::debug!(%error, "closing a client's connection"))?;
             if !has_more {
@@ -125,7 +128,7 @@ impl Connection {
         Ok(())
     }
 
-    fn handle(self: &Arc<Self>, Asked { call, to, partition, weight }: Asked) {
+    fn handle(self: &Arc<Self>, Asked { call, to, partition, weight }: Asked, lap: Option<Lap>) {
         let reply = |result| answer(&self.outbox, to, &result);
         let call = match call {
             Ok(call) => call,
@@ -133,7 +136,7 @@ impl Connection {
         };
         match call {
             Call::Request(request) => match self.guest.permit.admit(request, &self.server.router.cluster) {
-                Ok(request) => self.run(request, partition, to, weight),
+                Ok(request) => self.run((partition, request), to, weight, lap),
                 Err(error) => self.refuse(to, error),
             },
             Call::Fact(fact) => self.outbox.push(|out| to.write_fact(out, &fact)),
@@ -159,10 +162,18 @@ impl Connection {
         }
     }
 
-    fn run(self: &Arc<Self>, request: Request, partition: Option<PartitionId>, to: ReplyTo, weight: usize) {
+    fn run(
+        self: &Arc<Self>,
+        (partition, request): (Option<PartitionId>, Request),
+        to: ReplyTo,
+        weight: usize,
+        lap: Option<Lap>,
+    ) {
         let (read, may_be_cancelled) =
             (request.is_read(), self.guest.credentials.extensions && !request.wait().is_zero());
-        let asker = |_permit| Box::new(Asker { outbox: self.outbox.clone(), to, read, _permit });
+        // It ends with this call, unless an asker takes it.
+        let lap = Cell::new(lap);
+        let asker = |_permit| Box::new(Asker { outbox: self.outbox.clone(), to, read, _permit, _lap: lap.take() });
         let responder = || asker(self.permits.clone().try_acquire_many_owned(weight as u32).ok()) as _;
         let admit = || Admission::new(&self.permits, &self.line, weight as u32);
         // Our SDK asks again until its own timeout. Stock clients expect a write to wait for its key.
@@ -195,10 +206,10 @@ impl Connection {
     }
 
     fn conclude(&self, asker: Box<Asker>, mut result: Result<Reply>) {
-        if let Ok(Reply::Structures(structures)) = &mut result {
-            structures.retain(|structure| self.guest.permit.sees(structure));
+        match &mut result {
+            Ok(reply) => self.guest.permit.sift(reply),
+            Err(error) => self.server.router.count_refusal(error),
         }
-        result.as_ref().err().inspect(|error| self.server.router.count_refusal(error));
         asker.respond(result);
     }
 
@@ -273,6 +284,7 @@ struct Asker {
     to: ReplyTo,
     read: bool,
     _permit: Option<OwnedSemaphorePermit>,
+    _lap: Option<Lap>,
 }
 
 impl Responder for Asker {

@@ -146,7 +146,7 @@ impl KeyLocks {
         })
     }
 
-    fn all(&self) -> impl Iterator<Item = (&Structure, &Data, (Hold, Option<Moment>))> {
+    pub(super) fn all(&self) -> impl Iterator<Item = (&Structure, &Data, (Hold, Option<Moment>))> {
         self.held.iter().flat_map(|(structure, keys)| keys.iter().map(move |(key, held)| (structure, key, *held)))
     }
 }

@@ -68,6 +68,10 @@ impl Locks {
         }
     }
 
+    pub(super) fn tokens(&self) -> impl Iterator<Item = (&Name, FencingToken)> {
+        self.held.iter().map(|(name, hold)| (name, hold.token))
+    }
+
     pub(super) fn count(&self) -> usize {
         self.held.len()
     }

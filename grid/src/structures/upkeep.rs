@@ -1,8 +1,12 @@
 //! A partition's part in work that concerns structures of any kind.
 
-use filbert_protocol::{Kind, MultiMapOp, Name, Reply, SetOp, Structure, UpkeepOp};
+use filbert_protocol::{FencingToken, HeldLock, Kind, MultiMapOp, Name, Reply, SetOp, Structure, UpkeepOp};
 
-use super::{Effect, Plan, Structures, key_locks::Held, latch, sequence::Sequence, tenancy};
+use super::{Effect, Plan, Structures, key_locks::Held, latch, lock, sequence::Sequence, tenancy};
+
+/// Bounds of one partition's part in a listing of locks.
+const LOCKS_LISTED: usize = 1000;
+const LISTED_BYTES: usize = 64 << 10;
 
 impl Structures {
     pub(super) fn plan_upkeep(&self, op: &UpkeepOp) -> Plan<Effect> {
@@ -16,11 +20,41 @@ impl Structures {
                 let plan = self.maps.plan_removal(map, entries, self.key_locks.of(Kind::Map, map));
                 plan.map(|effect| Effect::Map(map.clone(), effect))
             }
+            UpkeepOp::Locks { name } => Plan::read(Reply::Locks(self.list_locks(name.as_deref()))),
+            UpkeepOp::FreeLock { structure, token } => {
+                let is_held = self.whole_locks().any(|(held, by)| held == *structure && Some(by) == *token);
+                let effect = match structure.kind {
+                    Kind::Lock => Effect::Lock(structure.name.clone(), lock::Effect::Free),
+                    _ => Effect::Tenancy(tenancy::Effect::Lock(structure.name.clone(), None)),
+                };
+                Plan::write(Reply::Flag(is_held), is_held.then_some(effect))
+            }
             UpkeepOp::FreeKeys { clients } => {
                 let freed = self.key_locks.free(|_, client| clients.contains(&client));
                 Plan::write(Reply::Done, freed.map(|(structure, effect)| Effect::KeyLock(structure, effect)))
             }
         }
+    }
+
+    fn whole_locks(&self) -> impl Iterator<Item = (Structure, FencingToken)> {
+        let of = |kind| move |(name, token)| (Structure::new(kind, name), token);
+        self.locks.tokens().map(of(Kind::Lock)).chain(self.tenancies.tokens().map(of(Kind::FencedLock)))
+    }
+
+    fn list_locks(&self, name: Option<&str>) -> Vec<HeldLock> {
+        let whole = self.whole_locks().map(|(structure, token)| (structure, None, Some(token)));
+        let of_keys = self.key_locks.all().map(|(structure, key, _)| (structure.clone(), Some(key), None));
+        let is_named =
+            |it: &Structure| name.is_none_or(|name| name == it.name || name == Structure::given_name(&it.name));
+        let (mut listed, mut bytes) = (Vec::new(), 0);
+        for (structure, key, token) in whole.chain(of_keys).filter(|(it, ..)| is_named(it)).take(LOCKS_LISTED) {
+            bytes += structure.name.len() + key.map_or(0, |key| key.size());
+            listed.push(HeldLock { structure, key: key.map(|key| key.as_bytes().to_vec()), token });
+            if bytes > LISTED_BYTES {
+                break;
+            }
+        }
+        listed
     }
 
     /// Hazelcast does not list the structures in groups.

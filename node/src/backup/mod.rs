@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use filbert::{Client, ErrorKind};
-use filbert_protocol::{BackupOp, CatalogOp, DirectoryOp, Kind, Name, PartitionId, Reply, Request, Structure};
+use filbert_protocol::{BackupOp, CatalogOp, Kind, Name, PartitionId, Reply, Request, Structure};
 use file::{Label, Writer};
 pub(crate) use restore::{Flags as RestoreFlags, run as restore};
 use serde_json::json;
@@ -45,7 +45,7 @@ pub(crate) async fn run(Flags { file }: Flags, client: &Client, output: Output) 
 async fn take(client: &Client, path: &Path) -> Result<(u64, u64)> {
     let mut file = Writer::create(path)?;
     let progress = output::progress_in(Some(PartitionId::COUNT as u64), "partitions");
-    let catalogs = Vec::from_iter(structures(client).await?.iter().filter_map(catalog_of));
+    let catalogs = Vec::from_iter(crate::structures::all(client).await?.iter().filter_map(catalog_of));
     for partition in PartitionId::all() {
         let start = file.length;
         again_if_lost(async || {
@@ -76,7 +76,7 @@ async fn add_partition(client: &Client, partition: PartitionId, file: &mut Write
 
 async fn add_catalog(client: &Client, name: &Name, file: &mut Writer) -> Result<()> {
     if let missing @ 1.. = client.catalog::<()>(name).status().await?.missing {
-        eprintln!("warning: this member's copy of catalog `{name}` still lacks {}", counted(missing, "record"));
+        output::warn(format_args!("this member's copy of catalog `{name}` still lacks {}", counted(missing, "record")));
     }
     for partition in PartitionId::all() {
         let mut after = None;
@@ -95,11 +95,6 @@ const MISFIT: &str = "the member's reply does not fit the request";
 
 async fn call(client: &Client, request: Request) -> Result<Reply> {
     Ok(client.backend().call(request).await?)
-}
-
-async fn structures(client: &Client) -> Result<Vec<Structure>> {
-    let Reply::Structures(all) = call(client, Request::Directory(DirectoryOp::List)).await? else { bail!(MISFIT) };
-    Ok(all)
 }
 
 fn catalog_of(structure: &Structure) -> Option<Name> {

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use filbert::Client;
 use filbert_protocol::{BackupOp, CatalogOp, PartitionId, Request};
 use serde_json::json;
@@ -8,17 +8,18 @@ use serde_json::json;
 use super::{
     again_if_lost, call,
     file::{Label, Reader},
-    structures,
 };
-use crate::output::{self, Output, counted};
+use crate::{
+    consent::Consent,
+    output::{self, Output, counted},
+};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Flags {
     /// A file from `filbert backup`
     file: PathBuf,
-    /// Go ahead though the cluster has data. Its structures are replaced, and its catalogs merged with the file's
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 /// Where each page is in a file that has been checked from end to end.
@@ -29,14 +30,17 @@ struct Contents {
     catalogs: Vec<u64>,
 }
 
-pub(crate) async fn run(Flags { file, force }: Flags, client: &Client, output: Output) -> Result<()> {
+pub(crate) async fn run(Flags { file, consent }: Flags, client: &Client, output: Output) -> Result<()> {
     let read = Reader::open(&file).and_then(|mut reader| Ok((Contents::of(&mut reader)?, reader)));
     let (contents, mut reader) = read.with_context(|| format!("cannot read {}", file.display()))?;
-    let present = structures(client).await?;
-    if let Some(example) = present.first().filter(|_| !force) {
-        let count = counted(present.len() as u64, "structure");
-        bail!("the cluster has {count}, such as {example}; pass --force to restore over them");
-    }
+    let present = crate::structures::all(client).await?;
+    let has = counted(present.len() as u64, "structure");
+    consent.ask(match present.first() {
+        Some(example) => {
+            format!("merge the file's catalogs, and replace all else in a cluster that has {has}, such as {example}")
+        }
+        None => format!("load {} into a cluster that is empty now", file.display()),
+    })?;
     let restored = restore(&contents, &mut reader, client).await;
     restored.context("the restore is unfinished, and can be run again with --force")?;
     output.result(&json!({ "restored": true }), format_args!("restored {}", file.display()))

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Json;
-use crate::output::{Output, counted, single_line, table};
+use crate::output::{Output, counted, single_line, table, titled};
 
 /// How much of a record a list shows.
 const EXCERPT_CHARS: usize = 60;
@@ -42,8 +42,7 @@ pub(super) async fn list(catalog: &Catalog<Json>, output: Output) -> Result<()> 
         let excerpt = text.char_indices().nth(EXCERPT_CHARS).map(|(end, _)| format!("{}...", &text[..end]));
         [shown.id.clone(), shown.key.clone(), shown.origin(), excerpt.unwrap_or(text)]
     };
-    let heading = ["ID", "KEY", "WRITTEN", "RECORD THAT LOST"].map(String::from);
-    let rows = table([heading].into_iter().chain(conflicts.iter().map(row)));
+    let rows = titled(["ID", "KEY", "WRITTEN", "RECORD THAT LOST"], conflicts.iter().map(row));
     output.result(&conflicts, if conflicts.is_empty() { "no conflicts" } else { &rows })
 }
 

@@ -1,27 +1,22 @@
-//! `filbert catalog`. Records stay JSON text throughout, so long numbers and the order of keys survive.
+//! `filbert catalog`.
 
 mod conflicts;
-mod export;
-pub(crate) mod import;
-pub(crate) mod lines;
 mod upkeep;
-mod version;
 
-use std::path::PathBuf;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Subcommand;
-use filbert::{CatalogStatus, Client, Receipt};
-use serde_json::{
-    json,
-    value::{RawValue, to_raw_value},
+use filbert::{Catalog, CatalogStatus, Client, KeeperStatus, Receipt};
+use futures_util::StreamExt;
+use serde_json::{json, value::to_raw_value};
+
+use crate::{
+    consent::Consent,
+    datum::{Datum, given_or_piped},
+    failure::Code,
+    output::{Output, table, titled},
+    records::{self, Json, Reading, Record, Stored, Versioning, export},
+    structures::Following,
 };
-
-use crate::output::{Output, table};
-
-pub(crate) type Json = Box<RawValue>;
-/// An id and its record.
-pub(crate) type Entry = (String, Json);
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -30,8 +25,8 @@ pub(crate) enum Command {
     Put {
         name: String,
         id: String,
-        /// JSON; any other text is stored as a JSON string
-        record: String,
+        /// JSON; any other text is stored as a JSON string. Without it, standard input
+        record: Option<String>,
     },
     /// Print a record as JSON
     #[command(allow_negative_numbers = true)]
@@ -39,16 +34,31 @@ pub(crate) enum Command {
     /// Delete a record, and print whether that is shared or so far only local
     #[command(alias = "rm", allow_negative_numbers = true)]
     Remove { name: String, id: String },
-    /// Store each line of a JSON Lines file; of two with one id, the later wins
+    /// Store each row of a file; of two with one id, the later wins
     Import {
         name: String,
-        /// One JSON object a line, or - for standard input
-        file: PathBuf,
         #[command(flatten)]
-        fields: lines::Fields,
+        reading: Reading,
+        #[command(flatten)]
+        versioning: Versioning,
     },
-    /// Print every record as JSON Lines, sorted by id
-    Export { name: String },
+    /// Write every record, sorted by id
+    Export {
+        name: String,
+        #[command(flatten)]
+        flags: export::Flags,
+    },
+    /// Print each change to this member's copy as it comes
+    Watch {
+        name: String,
+        #[command(flatten)]
+        following: Following,
+    },
+    /// Print the names of the catalogs
+    #[command(alias = "ls")]
+    List,
+    /// Show how far every member's copy has merged
+    Keepers { name: String },
     /// Show how far this member's copy has merged
     Status { name: String },
     /// List the writes that lost a conflict, or show those of one id beside its record
@@ -66,7 +76,11 @@ pub(crate) enum Command {
     /// Check this member's copy against its hashes, and heal what is damaged
     Verify { name: String },
     /// Drop the tombstones of deleted ids on every member; all must be present
-    Purge { name: String },
+    Purge {
+        name: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
 }
 
 pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Result<()> {
@@ -74,27 +88,67 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
     let print = |receipt: Receipt| output.result(&json!({ "receipt": receipt }), receipt);
     match command {
         Command::Put { name, id, record } => {
+            let record = given_or_piped(record.as_deref())?;
             let record = serde_json::from_str::<Json>(&record).or_else(|_| to_raw_value(&record))?;
             print(catalog(&name).put(&id, &record).await?)
         }
         Command::Get { name, id } => {
-            let record =
-                catalog(&name).get(&id).await?.with_context(|| format!("catalog `{name}` has no id `{id}`"))?;
-            output.result(&record, &record)
+            let absent = || Code::NotFound.because(format!("catalog `{name}` has no id `{id}`"));
+            output.plain(catalog(&name).get(&id).await?.ok_or_else(absent)?)
         }
         Command::Remove { name, id } => print(catalog(&name).remove(&id).await?),
-        Command::Import { name, file, fields } => import::run(&catalog(&name), &file, fields, output).await,
-        Command::Export { name } => export::run(&catalog(&name)).await,
+        Command::Import { name, reading, versioning } => {
+            records::import(reading, versioning, |batch| put(catalog(&name), batch), output).await
+        }
+        Command::Export { name, flags } => {
+            let with_json_id = |(id, record): (String, Json)| Ok((to_raw_value(&id)?, record));
+            export::run(flags, ["id", "record"], catalog(&name).iter().map(|entry| with_json_id(entry?)), output).await
+        }
+        Command::Watch { name, following } => {
+            following.watch(&name, client.catalog::<Datum>(&name).watch().await?, output).await
+        }
+        Command::List => {
+            let names = client.catalogs().await?;
+            output.result(&names, titled(["NAME"], names.iter().map(|name| [name.clone()])))
+        }
+        Command::Keepers { name } => {
+            let keepers = catalog(&name).keepers().await?;
+            let heading = ["MEMBER", "ADDRESS", "STATE", "RECORDS", "MISSING", "HEALED", "HEAL PUTS", "CONFLICTS"];
+            output.result(&keepers, titled(heading, keepers.iter().map(keeper_row)))
+        }
         Command::Conflicts { name, id: None } => conflicts::list(&catalog(&name), output).await,
         Command::Conflicts { name, id: Some(id) } => conflicts::show(&catalog(&name), &id, output).await,
         Command::Resolve { name, id, take } => conflicts::resolve(&catalog(&name), &id, take, output).await,
         Command::Verify { name } => upkeep::verify(&catalog(&name), output).await,
-        Command::Purge { name } => upkeep::purge(&catalog(&name), output).await,
+        Command::Purge { name, consent } => {
+            consent.ask(format_args!(
+                "forget which ids were deleted from `{name}`, so that an old backup could bring them back"
+            ))?;
+            upkeep::purge(&catalog(&name), output).await
+        }
         Command::Status { name } => {
             let status = catalog(&name).status().await?;
             output.result(&status, describe(&status))
         }
     }
+}
+
+pub(crate) async fn put(catalog: Catalog<Json>, batch: Vec<Record>) -> Result<Stored> {
+    let count = batch.len() as u64;
+    let (receipt, outdated) = if batch.iter().all(|record| record.version.is_none()) {
+        (catalog.put_all(batch.into_iter().map(|Record { id, json, .. }| (id, json))).await?, 0)
+    } else {
+        let records = batch.into_iter().map(|Record { id, json, version }| (id, version.unwrap_or_default(), json));
+        catalog.put_versioned(records).await.map(|imported| (imported.receipt, imported.outdated))?
+    };
+    Ok(Stored { imported: count - outdated, outdated, receipt: (count > outdated).then_some(receipt) })
+}
+
+fn keeper_row(KeeperStatus { id, address, status, .. }: &KeeperStatus) -> [String; 8] {
+    let state = status.as_ref().map_or("absent", |status| if status.converged { "converged" } else { "merging" });
+    let counts = status.as_ref().map(|it| [it.records, it.missing, it.healed, it.heal_puts, it.conflicts]);
+    let [a, b, c, d, e] = counts.map_or(["-"; 5].map(String::from), |counts| counts.map(|count| count.to_string()));
+    [id.to_string(), address.clone(), state.into(), a, b, c, d, e]
 }
 
 fn describe(status: &CatalogStatus) -> String {

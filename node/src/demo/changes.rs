@@ -7,7 +7,7 @@ use filbert::Catalog;
 use futures_util::future::try_join_all;
 
 use super::{ledger::Ledger, records};
-use crate::catalog::Json;
+use crate::records::Json;
 
 /// The ids that change in all, unless the catalog is too small for that.
 const IDS: usize = 1000;

@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use futures_util::{Stream, TryStreamExt};
 use serde_json::value::RawValue;
 
-use crate::catalog::Entry;
+use crate::records::Json;
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -52,7 +52,7 @@ impl Ledger {
     /// and here.
     pub(super) async fn compare(
         &self,
-        stores: &mut [impl Stream<Item = filbert::Result<Entry>> + Unpin],
+        stores: &mut [impl Stream<Item = filbert::Result<(String, Json)>> + Unpin],
     ) -> Result<()> {
         for (id, expected) in &self.records {
             let mut first = None;

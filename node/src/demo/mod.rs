@@ -24,11 +24,9 @@ use summary::{Summary, size};
 use trio::{Trio, wait_for};
 
 use crate::{
-    catalog::{
-        import,
-        lines::{DEFAULT_ID_FIELD, Fields, Line},
-    },
+    catalog,
     output::{Output, counted},
+    records::{Fields, Input, Reading, Record, Versioning, store},
     signals::Signals,
 };
 
@@ -37,28 +35,33 @@ const REPORT_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Flags {
-    /// Load this JSON Lines file instead of generated records
+    /// Load this file or folder, as `catalog import` reads it, instead of generated records
     #[arg(long, value_name = "FILE")]
     input: Option<PathBuf>,
-    /// The field of --input that holds each record's id
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_ID_FIELD, requires = "input")]
-    id_field: String,
+    /// The field of --input that holds each record's id [default: id]
+    #[arg(long, value_name = "NAME", requires = "input")]
+    id_field: Option<String>,
     /// How many records to generate
     #[arg(long, value_name = "N", default_value_t = 143_000, conflicts_with = "input")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
     records: u64,
 }
 
-/// The records to load, and how many there are if that is known.
-type Input = (Box<dyn Iterator<Item = Result<Line>> + Send>, Option<u64>);
+/// The records to load, and how many there are.
+type Load = (Box<dyn Iterator<Item = Result<Record>> + Send>, u64);
 
 pub(crate) async fn run(flags: Flags, output: Output) -> Result<()> {
-    let input: Input = match &flags.input {
-        Some(file) => {
-            let (lines, total) = import::open_checked(file, Fields { id: flags.id_field, version: None }).await?;
-            (Box::new(lines), total)
+    let input: Load = match flags.input {
+        Some(path) => {
+            let reading =
+                Reading { path, fields: Fields { id: flags.id_field, ..Fields::default() }, ..Reading::default() };
+            let input = Input::open(reading, Versioning::default())?;
+            (Box::new(input.records()?), input.findings.records)
         }
-        None => (Box::new((0..flags.records).map(|number| Ok((records::generate(number), None)))), Some(flags.records)),
+        None => {
+            let generated = (0..flags.records).map(records::generate);
+            (Box::new(generated.map(|(id, json)| Ok(Record { id, json, version: None }))), flags.records)
+        }
     };
     // In this order, so that the directory is removed on a signal too, and after the members stop.
     let mut signals = Signals::catch()?;
@@ -77,7 +80,7 @@ struct Demo {
 }
 
 impl Demo {
-    async fn play(mut self, input: Input) -> Result<()> {
+    async fn play(mut self, input: Load) -> Result<()> {
         let addresses = Vec::from_iter(self.trio.members.iter().map(Grid::address)).join(", ");
         self.output.say(format_args!("Starting three members at {addresses}."))?;
         wait_for("the cluster to form", async || self.trio.are_settled(3).await).await?;
@@ -120,9 +123,13 @@ impl Demo {
         Ok(())
     }
 
-    async fn load(&mut self, (entries, total): Input) -> Result<()> {
+    async fn load(&mut self, (entries, total): Load) -> Result<()> {
         let (began, [first, ..]) = (Instant::now(), self.trio.catalogs());
-        import::store(&first, entries, total, |(id, record)| self.ledger.note(id, Some(record))).await?;
+        let put = |batch: Vec<Record>| {
+            batch.iter().for_each(|record| self.ledger.note(&record.id, Some(&record.json)));
+            catalog::put(first.clone(), batch)
+        };
+        store(entries, total, put).await?;
         let records = self.ledger.records();
         ensure!(records > 0, "the input has no records");
         let loaded = async || {

@@ -5,7 +5,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use crate::catalog::{Entry, Json};
+use crate::records::Json;
 
 const WORDS: [&str; 24] = [
     "arctic",
@@ -35,7 +35,7 @@ const WORDS: [&str; 24] = [
 ];
 
 /// A record of about a kilobyte.
-pub(super) fn generate(number: u64) -> Entry {
+pub(super) fn generate(number: u64) -> (String, Json) {
     let mut rng = fastrand::Rng::with_seed(number);
     let id = format!("doi:10.5555/{:06x}.{number}", rng.u32(..1 << 24));
     let (year, size, checksum) = (rng.u16(1980..2026), rng.u32(..), format!("{:032x}", rng.u128(..)));

@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep};
 
 use super::network::Switch;
-use crate::catalog::Json;
+use crate::records::Json;
 
 /// Far longer than any step takes, even unoptimised on a busy machine.
 const DEADLINE: Duration = Duration::from_secs(120);

@@ -1,9 +1,11 @@
-//! `serve --http`: health checks, the status and metrics, behind the member's own TLS and users.
+//! `serve --http`: the console, health checks and metrics, behind the member's own TLS and users.
 
-mod metrics;
+mod browse;
+mod guard;
+mod history;
 mod routes;
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use axum::{Extension, Router};
@@ -25,25 +27,35 @@ const MAX_HEAD: usize = 16 << 10;
 /// For TLS, and for each request's head.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub(crate) struct Http(TcpListener);
+pub(crate) struct Http {
+    listener: TcpListener,
+    /// As it was given.
+    named: String,
+    bound: SocketAddr,
+}
 
 impl Http {
     pub(crate) async fn bind(address: &str, may_be_exposed: bool) -> Result<Self> {
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve HTTP on {address}"))?;
         let bound = listener.local_addr()?;
         let is_safe = may_be_exposed || bound.ip().to_canonical().is_loopback();
-        ensure!(is_safe, "anyone who reaches {bound} could read it; give the member credentials, or say --insecure");
+        ensure!(is_safe, "anyone who reaches {bound} could use it; give the member credentials, or say --insecure");
         tracing::info!(address = %bound, "serving HTTP");
-        Ok(Self(listener))
+        Ok(Self { listener, named: address.into(), bound })
     }
 
-    /// Goes on until the runtime ends.
-    pub(crate) fn serve(self, grid: &Grid) {
-        let (doorway, routes) = (grid.doorway(), routes::all(grid));
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.bound
+    }
+
+    /// Goes on until the runtime ends. `is_locked` says that every user must log in.
+    pub(crate) fn serve(self, grid: &Grid, is_locked: bool) {
+        let own_names = (!is_locked).then(|| [self.named, grid.address()]);
+        let (doorway, routes) = (grid.doorway(), routes::all(grid, guard::Hosts::new(own_names)));
         tokio::spawn(async move {
             let mut open = VecDeque::<AbortHandle>::new();
             loop {
-                let Ok((socket, _)) = self.0.accept().await else {
+                let Ok((socket, _)) = self.listener.accept().await else {
                     sleep(Duration::from_millis(100)).await;
                     continue;
                 };

@@ -1,86 +1,116 @@
-//! What each path answers, and to whom.
+//! What each path answers. `docs/console.md` lists them.
+
+use std::collections::BTreeMap;
 
 use axum::{
     Json, Router,
-    extract::{FromRequestParts, State},
-    http::{StatusCode, header, request::Parts},
-    response::{IntoResponse, Response},
+    extract::{DefaultBodyLimit, State},
+    http::{StatusCode, header::CONTENT_TYPE},
+    middleware::{from_fn_with_state, map_response},
+    response::IntoResponse,
     routing::get,
 };
-use base64::{Engine, prelude::BASE64_STANDARD};
-use filbert::{Certified, Client, Doorway, Error, ErrorKind, Grid, Setting, Status};
-use filbert_protocol::wire::Login;
+use filbert::{Client, Doorway, ErrorKind, Grid, Setting, Status};
 
-use super::metrics;
+use super::{
+    browse,
+    guard::{self, Failure, Hosts, User},
+    history::{History, Sample},
+};
+use crate::cluster::partitions::{self, Partition};
+
+const MAX_BODY: usize = 64 << 10;
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [(&str, &str, &str); 10] = [
+    ("/", "text/html; charset=utf-8", include_str!("../../console/index.html")),
+    ("/icon.svg", "image/svg+xml", include_str!("../../console/icon.svg")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("../../console/style.css")),
+    ("/main.js", SCRIPT, include_str!("../../console/main.js")),
+    ("/parts.js", SCRIPT, include_str!("../../console/parts.js")),
+    ("/cluster.js", SCRIPT, include_str!("../../console/cluster.js")),
+    ("/chart.js", SCRIPT, include_str!("../../console/chart.js")),
+    ("/structures.js", SCRIPT, include_str!("../../console/structures.js")),
+    ("/catalogs.js", SCRIPT, include_str!("../../console/catalogs.js")),
+    ("/settings.js", SCRIPT, include_str!("../../console/settings.js")),
+];
+
+pub(super) type Answer<T> = Result<Json<T>, Failure>;
 
 #[derive(Clone)]
-struct Member {
-    doorway: Doorway,
+pub(super) struct Member {
+    pub(super) doorway: Doorway,
     /// With no limits, so only for what anyone may know.
     own: Client,
+    history: History,
 }
 
-/// A client with the roles of whoever asks.
-struct User(Client);
-
-struct Failure(Error);
-
-pub(super) fn all(grid: &Grid) -> Router {
-    Router::new()
+pub(super) fn all(grid: &Grid, hosts: Hosts) -> Router {
+    // Asking for the page is what makes a browser ask for a password.
+    let with_file = |routes: Router<Member>, (path, kind, content)| {
+        routes.route(path, get(move |_: User| async move { ([(CONTENT_TYPE, kind)], content) }))
+    };
+    FILES
+        .into_iter()
+        .fold(Router::new(), with_file)
+        .route("/api/status", get(status))
+        .route("/api/history", get(history))
+        .route("/api/partitions", get(partitions))
+        .route("/api/structures", get(browse::structures))
+        .route("/api/entries", get(browse::entries))
+        .route("/api/entry", get(browse::entry))
+        .route("/api/catalogs", get(browse::catalogs))
+        .route("/api/catalog", get(browse::catalog))
+        .route("/api/settings", get(settings).patch(change_settings))
+        .route("/api/admin", get(is_admin))
+        .layer(from_fn_with_state(hosts, guard::from_the_console_alone))
+        // These change nothing and hold no data, and are asked for by whatever name the monitoring uses.
         .route("/health/live", get(async || "live\n"))
         .route("/health/ready", get(ready))
-        .route("/api/status", get(status))
-        .route("/api/settings", get(settings))
         .route("/metrics", get(metrics))
-        .with_state(Member { doorway: grid.doorway(), own: grid.client() })
+        .layer(map_response(guard::harden))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .with_state(Member { doorway: grid.doorway(), own: grid.client(), history: History::start(grid.client()) })
 }
 
 async fn ready(State(member): State<Member>) -> (StatusCode, &'static str) {
-    match member.own.status().await {
-        Ok(Status { safe: true, .. }) => (StatusCode::OK, "ready\n"),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "the cluster is not safe\n"),
-    }
+    let why_not = match member.own.status().await {
+        Ok(Status { safe: true, .. }) => return (StatusCode::OK, "ready\n"),
+        Ok(Status { connected: true, .. }) => "the cluster's copies or voters are not yet in place\n",
+        _ => "this member is not in a cluster\n",
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, why_not)
 }
 
-async fn status(User(client): User) -> Result<Json<Status>, Failure> {
-    client.status().await.map(Json).map_err(Failure)
+async fn metrics(State(member): State<Member>, _: User) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], member.doorway.metrics().await)
 }
 
-async fn settings(User(client): User) -> Result<Json<Vec<Setting>>, Failure> {
-    client.settings().list().await.map(Json).map_err(Failure)
+async fn status(User(client): User) -> Answer<Status> {
+    Ok(Json(client.status().await?))
 }
 
-async fn metrics(User(client): User) -> Result<impl IntoResponse, Failure> {
-    let text = metrics::render(&client.status().await.map_err(Failure)?);
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text))
+async fn history(State(member): State<Member>, _: User) -> Json<Vec<Sample>> {
+    Json(member.history.samples())
 }
 
-impl FromRequestParts<Member> for User {
-    type Rejection = Failure;
-
-    async fn from_request_parts(request: &mut Parts, member: &Member) -> Result<Self, Failure> {
-        let certified = request.extensions.get::<Certified>().cloned().unwrap_or_default();
-        member.doorway.log_in(basic_login(request).as_ref(), &certified).await.map(Self).map_err(Failure)
-    }
+async fn partitions(User(client): User) -> Answer<Vec<Partition>> {
+    Ok(Json(partitions::describe(&client).await?))
 }
 
-fn basic_login(request: &Parts) -> Option<Login> {
-    let (scheme, encoded) = request.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    let pair = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
-    let (user, password) = pair.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-    Some(Login { user: user.into(), password: password.into() })
+async fn settings(User(client): User) -> Answer<Vec<Setting>> {
+    Ok(Json(client.settings().list().await?))
 }
 
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let text = format!("{}\n", self.0);
-        match self.0.kind() {
-            ErrorKind::Denied => {
-                let headers = [(header::WWW_AUTHENTICATE, "Basic realm=\"filbert\""), (header::CONNECTION, "close")];
-                (StatusCode::UNAUTHORIZED, headers, text).into_response()
-            }
-            ErrorKind::Forbidden => (StatusCode::FORBIDDEN, text).into_response(),
-            _ => (StatusCode::SERVICE_UNAVAILABLE, text).into_response(),
-        }
-    }
+async fn change_settings(
+    User(client): User,
+    Json(changes): Json<BTreeMap<String, Option<String>>>,
+) -> Answer<Vec<Setting>> {
+    let changes = Vec::from_iter(changes.iter().map(|(key, value)| (key.as_str(), value.as_deref())));
+    client.settings().change(changes).await?;
+    settings(User(client)).await
+}
+
+async fn is_admin(User(client): User) -> Json<bool> {
+    Json(client.settings().check([]).await.err().is_none_or(|error| error.kind() != ErrorKind::Forbidden))
 }

@@ -6,24 +6,24 @@ use anyhow::{Context, Result, ensure};
 use filbert::{Certificates, Config};
 
 use super::file;
-use crate::args::TlsFiles;
+use crate::{args::TlsFiles, logging};
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 pub(crate) struct Flags {
     /// Where to serve clients and peers [default: 127.0.0.1:5701]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", env = "FILBERT_LISTEN")]
     pub(super) listen: Option<String>,
     /// Where others reach this member, if not where it listens
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", env = "FILBERT_ADVERTISE")]
     pub(super) advertise: Option<String>,
     /// Where to keep its identity and catalogs; without it, nothing is kept on disk
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", env = "FILBERT_DATA_DIR")]
     pub(super) data_dir: Option<PathBuf>,
     /// Where to look for the cluster; members that are all on one list found it together
-    #[arg(long, value_name = "ADDR,...", value_delimiter = ',')]
+    #[arg(long, value_name = "ADDR,...", value_delimiter = ',', env = "FILBERT_JOIN")]
     pub(super) join: Vec<String>,
     /// How many members the --join names must stand for before they found a cluster
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", env = "FILBERT_EXPECT")]
     pub(super) expect: Option<usize>,
     /// The flag is a global one, which the caller fills in.
     #[arg(skip)]
@@ -46,9 +46,12 @@ pub(crate) struct Flags {
     /// Listen beyond loopback without credentials, and let in whoever comes
     #[arg(long)]
     pub(super) insecure: bool,
-    /// Where to serve health checks, the status and metrics
-    #[arg(long, value_name = "ADDR")]
+    /// Where to serve the console, health checks and metrics
+    #[arg(long, value_name = "ADDR", env = "FILBERT_HTTP")]
     pub(super) http: Option<String>,
+    /// How to write the log; RUST_LOG says how much [default: text]
+    #[arg(long, value_name = "FORMAT", env = "FILBERT_LOG_FORMAT")]
+    pub(super) log_format: Option<logging::Format>,
     /// A TOML file with these flags and the settings as keys; flags override it
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
@@ -62,6 +65,7 @@ pub(super) struct Setup {
     pub(super) config: Config,
     pub(super) http: Option<String>,
     pub(super) is_insecure: bool,
+    pub(super) log_format: logging::Format,
 }
 
 impl Flags {
@@ -76,7 +80,12 @@ impl Flags {
         }
         config = std::env::var("FILBERT_SECRET").into_iter().fold(config.set_from_environment()?, Config::secret);
         config = self.certificates()?.into_iter().fold(config, Config::tls);
-        Ok(Setup { http: self.http.take(), is_insecure: self.insecure, config: self.apply(config)? })
+        Ok(Setup {
+            http: self.http.take(),
+            is_insecure: self.insecure,
+            log_format: self.log_format.unwrap_or_default(),
+            config: self.apply(config)?,
+        })
     }
 
     /// Takes from the file what is only of use as a whole.
@@ -89,6 +98,7 @@ impl Flags {
         }
         *tls_peer_name = tls_peer_name.take().or(file.tls.tls_peer_name.take());
         self.http = self.http.take().or(file.http.take());
+        self.log_format = self.log_format.or(file.log_format);
         self.tls_mutual |= file.tls_mutual;
         self.insecure |= file.insecure;
     }
@@ -136,6 +146,6 @@ impl Flags {
     }
 }
 
-fn setting(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn setting(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("it must have the form KEY=VALUE")
 }

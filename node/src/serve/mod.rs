@@ -5,25 +5,28 @@ mod flags;
 
 use anyhow::{Result, bail};
 use filbert::Grid;
-pub(crate) use flags::Flags;
 use flags::Setup;
+pub(crate) use flags::{Flags, setting};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::{args::Target, http::Http, output, signals::Signals};
+use crate::{args::Target, http::Http, logging, output, signals::Signals};
 
-pub(crate) async fn run(flags: Flags, Target { cluster_name, tls, .. }: Target) -> Result<()> {
-    let Setup { config, http, is_insecure } = Flags { cluster_name, tls, ..flags }.into_setup()?;
+pub(crate) async fn run(mut flags: Flags, Target { cluster_name, tls, timeout, .. }: Target) -> Result<()> {
+    flags.settings.extend(timeout.map(|it| ("timeout".into(), humantime::format_duration(it).to_string())));
+    let Setup { config, http, is_insecure, log_format } = Flags { cluster_name, tls, ..flags }.into_setup()?;
+    logging::start(logging::MEMBER, log_format);
+    let is_locked = config.is_locked();
     // The usual soft limit is 1,024 open files, for the sake of programs that use `select`.
     let files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.or(Some(1 << 16)), maximum: files });
     let http = match http {
-        Some(address) => Some(Http::bind(&address, config.is_locked() || is_insecure).await?),
+        Some(address) => Some(Http::bind(&address, is_locked || is_insecure).await?),
         None => None,
     };
     // Before the start, so that no signal finds the member half made.
     let mut signals = Signals::catch()?;
     let grid = Grid::start(config.on_current_runtime()).await?;
-    http.into_iter().for_each(|http| http.serve(&grid));
+    http.into_iter().for_each(|http| http.serve(&grid, is_locked));
     tracing::info!(address = %grid.address(), member = %grid.id(), "listening");
 
     let signal = tokio::select! {

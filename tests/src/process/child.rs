@@ -63,6 +63,11 @@ impl Process {
         self.signal(Signal::KILL);
     }
 
+    /// All that it has printed so far.
+    pub fn printed(&self) -> String {
+        read(&self.stdout)
+    }
+
     /// Writes to its standard input, which must be a pipe, and closes that.
     pub fn feed(&mut self, input: &[u8]) {
         let written = self.child.stdin.take().expect("standard input is not a pipe").write_all(input);
@@ -150,12 +155,19 @@ impl Outcome {
         serde_json::from_str(&printed).unwrap_or_else(|error| panic!("{error}: {printed}"))
     }
 
+    /// Asserts the exit code.
+    #[track_caller]
+    pub fn with_code(self, code: i32) -> Self {
+        assert_eq!(self.status.code(), Some(code), "{self:#?}");
+        self
+    }
+
     /// Asserts a failure of the promised form: an exit code, no output, and one line that holds
     /// `reason`.
     #[track_caller]
     pub fn fails_with(self, reason: &str) {
         let one_line = self.stderr.lines().count() == 1 && self.stderr.starts_with("error: ");
-        assert!(matches!(self.status.code(), Some(1 | 2)) && self.stdout.is_empty() && one_line, "{self:#?}");
+        assert!(matches!(self.status.code(), Some(1..=7)) && self.stdout.is_empty() && one_line, "{self:#?}");
         assert!(self.stderr.contains(reason), "`{reason}` is not in {self:#?}");
     }
 }

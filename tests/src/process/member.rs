@@ -88,6 +88,11 @@ impl Member {
         self.lab.run(&[&["--connect", &self.address()], args].concat())
     }
 
+    /// Starts a client command against it, in the background.
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        self.lab.spawn(&[&["--connect", &self.address()], args].concat())
+    }
+
     /// The cluster as it sees it.
     #[track_caller]
     pub fn status(&self) -> Status {

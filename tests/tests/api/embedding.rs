@@ -68,3 +68,11 @@ async fn a_client_whose_runtime_has_gone_fails_and_does_not_hang() {
     let client = tokio::task::spawn_blocking(on_its_own).await.unwrap().unwrap();
     assert_eq!(in_time(client.map::<u8, u8>("m").get(&0)).await.unwrap_err().kind(), ErrorKind::Unavailable);
 }
+
+#[tokio::test]
+async fn a_service_gets_the_members_metrics() {
+    let grid = Grid::start(config()).await.unwrap();
+    grid.map::<u8, u8>("m").set(&1, &1).await.unwrap();
+    crate::eventually(async || grid.metrics().await.contains("\nfilbert_operations_total 1\n")).await;
+    assert_eq!(grid.status().await.unwrap().traffic.operations, 1);
+}

@@ -8,7 +8,7 @@ use crate::{export_of, lab};
 #[test]
 fn status_and_member_list() {
     let lab = lab();
-    let member = Member::alone(&lab);
+    let member = crate::ready(&lab, &["--set", "memory.max=1GB"]);
     let (address, id) = (member.address(), wait_until("safety", || member.status(), |status| status.safe).member);
 
     let status: Value = lab.run(&["--json", "status", "--connect", &address]).json();
@@ -28,6 +28,7 @@ fn status_and_member_list() {
     assert_eq!(member.run(&["member", "list"]).success(), table);
     let summary = "cluster dev: 1 member, safe\n\
          partitions: 0 moving, 0 short of copies, 0 lost\n\
+         this member: 0 B of 1.0 GB stored, 1 connection\n\
          warning: automatic failover needs three members, and this cluster has 1\n";
     assert_eq!(member.run(&["status"]).success(), format!("{summary}\n{table}"));
 }
@@ -43,7 +44,7 @@ fn map_commands() {
     assert_eq!(map(&["size", "m"]).success(), "2\n");
     assert_eq!(map(&["remove", "m", "ada", "--json"]).success(), "{\"removed\":true}\n");
     assert_eq!(map(&["remove", "m", "ada", "--json"]).success(), "{\"removed\":false}\n");
-    map(&["get", "m", "ada"]).fails_with("map `m` has no key `ada`");
+    map(&["get", "m", "ada"]).with_code(3).fails_with("map `m` has no key `ada`");
     map(&["get", "m", "two\nlines"]).fails_with("has no key `two\\nlines`");
 }
 

@@ -51,11 +51,11 @@ fn separate_imports_merge_for_nothing_and_separate_edits_can_be_resolved() {
     second.run(&["catalog", "resolve", "c", "7"]).fails_with("`7` has no conflicts");
 
     first.run(&["catalog", "remove", "c", "8"]).success();
-    assert_eq!(second.run(&["catalog", "purge", "c"]).success(), "purged 2 tombstones\n");
+    assert_eq!(second.run(&["catalog", "purge", "c", "--force"]).success(), "purged 2 tombstones\n");
     assert_eq!(first.catalog_status("c").tombstones, 0);
     cluster.members[1].terminate().success();
     wait_until("it to be absent", || cluster.members[0].status(), |status| status.absent.len() == 1);
-    cluster.members[0].run(&["catalog", "purge", "c"]).fails_with("is absent and may lack a tombstone");
+    cluster.members[0].run(&["catalog", "purge", "c", "--force"]).fails_with("is absent and may lack a tombstone");
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn assert_opens(lab: &Lab, fixture: &Path) {
     copy_files(fixture.join("data"), &member.data_dir);
     member.start();
     let restored = Member::alone(lab);
-    restored.run(&["restore", fixture.join("backup").to_str().unwrap()]).success();
+    restored.run(&["restore", fixture.join("backup").to_str().unwrap(), "--force"]).success();
     member.wait_ready();
     [member, restored].iter().for_each(|member| with_client(&member.address(), sample::check));
 }

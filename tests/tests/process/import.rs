@@ -1,6 +1,6 @@
-//! `filbert catalog import`, from files and pipes.
+//! Import and export, with files, folders and pipes.
 
-use std::{collections::BTreeMap, process::Stdio};
+use std::{collections::BTreeMap, fs, process::Stdio};
 
 use filbert_tests::process::{Lab, Member, Outcome};
 use serde_json::{Value, json};
@@ -21,7 +21,10 @@ fn records_are_stored_as_they_were_written() {
     let (text, number) = (r#"{"z": 1.10, "sku": "é", "a": 1e999}"#, r#"{"sku":12345678901234567890123}"#);
     let file = lab.file("windows.jsonl", format!("\u{feff}{text}\r\n\r\n{number}"));
     let printed: Value = member.run(&["catalog", "import", "c", &file, "--id-field", "sku", "--json"]).json();
-    assert_eq!(printed, json!({ "imported": 2, "outdated": 0, "receipt": "local" }));
+    assert_eq!(
+        printed,
+        json!({ "imported": 2, "outdated": 0, "receipt": "local", "duplicates": 0, "first_duplicates": [], "skipped": 0, "first_skipped": [] })
+    );
     let expected = export_of([("12345678901234567890123", number), ("é", text)]);
     assert_eq!(member.run(&["catalog", "export", "c"]).success(), expected);
 }
@@ -33,7 +36,13 @@ fn the_last_of_duplicate_ids_wins_within_and_across_batches() {
     let ids = (0..9000).map(|line| if line % 3 == 0 { line % 700 } else { line });
     let records = Vec::from_iter(ids.zip(0..).map(|(id, n)| (id.to_string(), format!(r#"{{"id":{id},"line":{n}}}"#))));
     let input: String = records.iter().map(|(_, record)| format!("{record}\n")).collect();
-    assert_eq!(import_from_pipe(&lab, &member, &input).success(), "imported 9,000 records (local)\n");
+    let imported = import_from_pipe(&lab, &member, &input);
+    assert!(imported.stderr.contains("line 703 repeats the id `2` of line 3; the later wins"), "{}", imported.stderr);
+    assert_eq!(imported.success(), "imported 9,000 records (local); 2,766 rows repeated an id\n");
+    member.run(&["map", "import", "m", &lab.file("in", &input)]).success();
+    let [in_map, in_catalog] =
+        [["map", "get", "m", "2"], ["catalog", "get", "c", "2"]].map(|get| member.run(&get).success());
+    assert_eq!(in_map, in_catalog);
     let last_of_each = records.into_iter().fold(BTreeMap::new(), |mut last, (id, record)| {
         last.insert(id, record);
         last
@@ -42,19 +51,98 @@ fn the_last_of_duplicate_ids_wins_within_and_across_batches() {
 }
 
 #[test]
-fn a_malformed_line_is_named_and_so_is_what_was_stored() {
+fn a_bad_row_is_named_and_stores_nothing_unless_it_may_be_skipped() {
     let lab = lab();
     let member = Member::alone(&lab);
     let good: String = (0..2500).map(|id| format!("{{\"id\":{id}}}\n")).collect();
     let input = format!("{good}\n{{\"id\": oops}}\n{{\"id\":\"after\"}}\n");
     let fault = "line 2502: not JSON: expected value at column 8";
+    let refusal = format!("{fault} (--skip-bad-rows stores the rest); nothing was stored");
 
-    let import = |file: &str| member.run(&["catalog", "import", "c", file]);
-    import(&lab.file("bad.jsonl", &input)).fails_with(&format!("bad.jsonl, {fault}; nothing was stored"));
-    import(&lab.path("absent.jsonl")).fails_with("absent.jsonl: No such file");
+    let file = lab.file("bad.jsonl", &input);
+    member.run(&["catalog", "import", "c", &file]).fails_with(&format!("bad.jsonl: {refusal}"));
+    import_from_pipe(&lab, &member, &input).fails_with(&format!("standard input: {refusal}"));
+    member.run(&["catalog", "import", "c", &lab.path("absent.jsonl")]).fails_with("absent.jsonl: No such file");
     assert_eq!(member.catalog_status("c").records, 0);
 
-    let piped = import_from_pipe(&lab, &member, &input);
-    piped.fails_with(&format!("standard input, {fault}; stored only the 2,500 records before it"));
-    assert_eq!(member.catalog_status("c").records, 2500);
+    let skipping = member.run(&["catalog", "import", "c", &file, "--skip-bad-rows"]);
+    assert!(skipping.stderr.ends_with(&format!("bad.jsonl: left out {fault}\n")));
+    assert_eq!(skipping.success(), "imported 2,501 records (local); left out 1 bad row\n");
+}
+
+#[test]
+fn an_import_that_fails_halfway_says_so_and_can_be_repeated_in_bounded_memory() {
+    let lab = lab();
+    let member = crate::ready(&lab, &["--set", "memory.max=20MB"]);
+    let rows: String = (0..30_000).map(|id| format!("{id},{}\n", "x".repeat(5000))).collect();
+    let file = lab.file("large.csv", format!("key,value\n{rows}"));
+    member
+        .run(&["map", "import", "m", &file])
+        .fails_with("of 30,000 records and perhaps more, and it is safe to import again");
+    member.run(&["config", "set", "memory.max", "1GB"]).success();
+    let (import, mut peak) = (member.spawn(&["map", "import", "m", &file]), 0);
+    filbert_tests::process::wait_for("the import", || {
+        peak = import.peak_memory().unwrap_or(peak);
+        if import.printed().is_empty() { Err(import.log()) } else { Ok(()) }
+    });
+    assert!(peak < 75_000_000, "it took {peak} bytes for a file of 150 MB");
+    assert_eq!(member.run(&["map", "size", "m"]).success(), "30000\n");
+}
+
+#[test]
+fn ids_and_records_come_back_from_every_format() {
+    let lab = lab();
+    let member = Member::alone(&lab);
+    let run = |args: &[&str]| member.run(args).success();
+    let ids = [" a b ", "-5", "007", "100%25", "12345678901234567890123", "=1+1", "doi:10.5063/F1,\"x\"", "土壌"];
+    for id in ids {
+        let record = json!({ "id": id, "note": "=cmd()\nsecond line", "quoted": "'@me" }).to_string();
+        run(&["catalog", "put", "c", id, &record]);
+        run(&["map", "put", "m", id, &record, "--type", "json"]);
+    }
+    let sorted = |text: String| Vec::from_iter(std::collections::BTreeSet::from_iter(text.lines().map(String::from)));
+    for (noun, name) in [("catalog", "c"), ("map", "m")] {
+        for file in ["a.jsonl", "a.json.gz", "a.csv", "a.tsv.gz", "folder/"] {
+            let (path, copy) = (lab.path(file), format!("{name}-{file}"));
+            assert_eq!(run(&[noun, "export", name, "--output", &path]), "exported 8 records\n");
+            // A table has the key beside the fields, and an export in JSON has the record within the row.
+            let flags = match (noun, file.contains("json")) {
+                ("catalog", true) => vec!["--record-field", "record"],
+                _ => vec![],
+            };
+            run(&[&[noun, "import", &copy, &path], &flags[..]].concat());
+            let (found, expected) = (run(&[noun, "export", &copy]), run(&[noun, "export", name]));
+            if noun == "map" && file.contains("sv") {
+                ids.iter().for_each(|id| {
+                    assert!(run(&["map", "get", &copy, id]).contains(r#""note":"=cmd()\nsecond line""#))
+                });
+            } else {
+                assert_eq!(sorted(found), sorted(expected), "{noun} {file}");
+            }
+        }
+    }
+    let table = run(&["catalog", "export", "c", "--format", "csv"]);
+    assert!(
+        table.starts_with("id,note,quoted\n") && table.contains("\n-5,\"'=cmd()") && table.contains("\n'=1+1,"),
+        "{table}"
+    );
+}
+
+#[test]
+fn a_folder_has_a_record_for_each_file_and_an_export_stays_within_its_own() {
+    let lab = lab();
+    let (member, folder) = (Member::alone(&lab), lab.path("folder"));
+    fs::create_dir_all(format!("{folder}/10.5063")).unwrap();
+    for (name, content) in
+        [("10.5063/F1", &b"{\r\n  \"a\": 1\r\n}\r\n"[..]), ("note.txt", b"caf\xe9 cr\xe8me"), (".DS_Store", b"\0")]
+    {
+        fs::write(format!("{folder}/{name}"), content).unwrap();
+    }
+    member.run(&["catalog", "import", "c", &folder]).success();
+    let expected = export_of([("10.5063/F1", r#"{"a":1}"#), ("note.txt", "\"café crème\"")]);
+    assert_eq!(member.run(&["catalog", "export", "c"]).success(), expected);
+
+    member.run(&["catalog", "export", "c", "-o", &folder]).fails_with("the folder is not empty");
+    member.run(&["catalog", "put", "c", "../outside", "1"]).success();
+    member.run(&["catalog", "export", "c", "-o", &lab.path("new/")]).fails_with("`../outside` cannot name a file");
 }

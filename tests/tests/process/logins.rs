@@ -59,7 +59,7 @@ fn a_login_needs_its_password_and_ends_when_its_user_is_changed() {
     {
         assert_eq!(with_options(wrong, &member.address(), async |_| Ok(())).unwrap_err().kind(), ErrorKind::Denied);
     }
-    member.run(&["status"]).fails_with("the user or the password is wrong");
+    member.run(&["status"]).with_code(5).fails_with("the user or the password is wrong");
     member.run(&["status", "--user", "ada"]).fails_with("needs a password");
     member
         .run(&["map", "put", "m", "k", "v", "--user", "ada", "--password-file", &lab.file("password", PASSWORD)])

@@ -7,11 +7,14 @@ mod commands;
 mod config;
 mod conflicts;
 mod demo;
+mod dev;
 mod failover;
 mod formats;
 mod heal;
+mod http;
 mod import;
 mod load;
+mod locks;
 mod logins;
 mod memory;
 mod mistakes;
@@ -20,6 +23,7 @@ mod repair;
 mod roles;
 mod sample;
 mod serve;
+mod structures;
 mod tls;
 mod verify;
 mod writers;
@@ -81,6 +85,11 @@ fn export_of(records: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>
         .into_iter()
         .map(|(id, json)| format!("{{\"id\":\"{}\",\"record\":{}}}\n", id.as_ref(), json.as_ref()))
         .collect()
+}
+
+/// The arguments of a command line that has no quotes.
+fn words(line: &str) -> Vec<&str> {
+    line.split(' ').collect()
 }
 
 /// Compares long texts, and shows only the first line that differs.

@@ -17,7 +17,7 @@ fn a_bad_command_line_is_one_line() {
     run(&["map"]).fails_with("requires a subcommand");
     run(&["statsu"]).fails_with("'status'");
     run(&["status", "--verbose"]).fails_with("unexpected argument '--verbose'");
-    run(&["map", "put", "m", "k"]).fails_with("<VALUE>");
+    run(&["map", "put", "m"]).with_code(2).fails_with("<KEY>");
     run(&["member", "remove", "bob"]).fails_with("`bob` is not a member id");
     run(&["demo", "--records", "0"]).fails_with("--records");
     lab.run(&["status", "--connect", "no-port"]).fails_with("`no-port` is not an address");
@@ -68,7 +68,7 @@ fn an_unreachable_cluster_fails_within_seconds() {
     let unreachable = format!("cannot reach cluster `dev` at {}", member.address());
     let fails_soon = |member: &Member| {
         let began = Instant::now();
-        member.run(&["map", "size", "m"]).fails_with(&unreachable);
+        member.run(&["map", "size", "m"]).with_code(4).fails_with(&unreachable);
         assert!(began.elapsed() < Duration::from_secs(6), "it took {:?}", began.elapsed());
     };
     member.process().pause();

@@ -71,3 +71,17 @@ fn enough_new_members_found_nothing_while_another_of_their_name_is_silent() -> R
     world.heal();
     world.finish().map(drop)
 }
+
+#[test]
+fn members_known_only_by_one_dns_name_change_addresses_in_turn_and_then_together() -> Result<()> {
+    let mut world = World::started(9, Blueprint { by_dns: true, ..Blueprint::of(3, true) })?;
+    let cluster = clusters(&world);
+    for moving in [&[0][..], &[1], &[2], &[0, 1, 2]] {
+        moving.iter().for_each(|&member| world.crash(member));
+        moving.iter().for_each(|&member| world.readdress(member));
+        moving.iter().for_each(|&member| world.start(member));
+        world.until_safe()?;
+    }
+    assert_eq!(clusters(&world), cluster);
+    world.finish().map(drop)
+}

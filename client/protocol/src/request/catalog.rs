@@ -29,6 +29,8 @@ pub enum CatalogOp {
     Dump { partition: PartitionId, after: Option<String> },
     /// Merges such a page into the store, and answers a receipt.
     Load { page: Data },
+    /// Asks every keeper how far it has merged.
+    Keepers,
 }
 
 impl CatalogOp {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Data, MemberId, Name, PartitionId, Schema, SchemaId, Structure};
+use crate::{Data, FencingToken, MemberId, Name, PartitionId, Schema, SchemaId, Structure};
 
 /// An operation on the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,10 @@ pub enum AdminOp {
     Move { partition: PartitionId, to: MemberId, is_dry_run: bool },
     /// Answers who holds each partition.
     Partitions,
+    /// Asks each member for the load of every partition that it serves.
+    Meters,
+    /// Answers the catalogs that this member keeps.
+    Catalogs,
 }
 
 /// An operation on the list of the cluster's structures.
@@ -43,6 +47,10 @@ pub enum DirectoryOp {
     Destroy { structure: Structure },
     /// Answers the structures that were created or have data.
     List,
+    /// Answers the held locks of this name or of any, up to a thousand from each partition.
+    Locks { name: Option<Name> },
+    /// Frees a lock or a fenced lock if this hold still lasts, and answers whether it did.
+    FreeLock { structure: Structure, token: Option<FencingToken> },
 }
 
 /// An operation on the schemas by which Compact values are read.
@@ -83,4 +91,8 @@ pub enum UpkeepOp {
     RemoveEntries { map: Name, entries: Vec<(Data, Data)> },
     /// Frees the key locks of clients that have gone.
     FreeKeys { clients: Vec<Uuid> },
+    /// Its part of [`DirectoryOp::Locks`].
+    Locks { name: Option<Name> },
+    /// Does [`DirectoryOp::FreeLock`].
+    FreeLock { structure: Structure, token: Option<FencingToken> },
 }

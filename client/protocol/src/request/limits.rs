@@ -39,7 +39,10 @@ impl Request {
             | Self::Topic(_, TopicOp::PublishAll { messages: items }) => check_batch(items.len()),
             Self::Catalog(_, CatalogOp::Write { changes }) => check_batch(changes.len()),
             Self::Catalog(_, CatalogOp::Give { records, .. }) => check_batch(records.len()),
-            Self::Directory(D::Create { structure } | D::Destroy { structure }) => check_name(&structure.name),
+            Self::Directory(D::Create { structure } | D::Destroy { structure } | D::FreeLock { structure, .. }) => {
+                check_name(&structure.name)
+            }
+            Self::Directory(D::Locks { name: Some(name) }) => check_name(name),
             Self::Directory(D::CreateAll { structures }) => structures.iter().try_for_each(|it| check_name(&it.name)),
             Self::Tenancy(group, _) => check_name(group),
             _ => Ok(()),

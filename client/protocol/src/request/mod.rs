@@ -127,7 +127,9 @@ impl Request {
                     Mm::ContainsValue { .. } | Mm::Keys | Mm::Values | Mm::Entries | Mm::Size | Mm::Clear
                 )
                 | Self::Set(_, S::RetainAll { .. } | S::Items | S::Size | S::IsEmpty | S::Clear)
-                | Self::Directory(DirectoryOp::List | DirectoryOp::Destroy { .. })
+                | Self::Directory(DirectoryOp::List | DirectoryOp::Locks { .. } | DirectoryOp::Destroy { .. })
+                | Self::Admin(AdminOp::Meters)
+                | Self::Catalog(_, CatalogOp::Keepers)
         )
     }
 
@@ -152,12 +154,12 @@ impl Request {
             | Self::FencedLock(_, FencedLockOp::Inspect)
             | Self::Semaphore(_, SemaphoreOp::Available)
             | Self::Latch(_, LatchOp::Await { .. } | LatchOp::Count | LatchOp::Round)
-            | Self::Directory(DirectoryOp::List)
+            | Self::Directory(DirectoryOp::List | DirectoryOp::Locks { .. })
             | Self::Schema(SchemaOp::Fetch { .. })
             | Self::Admin(AdminOp::Status | AdminOp::Settings { .. } | AdminOp::Load | AdminOp::Partitions)
-            | Self::Admin(AdminOp::Rebalance { is_dry_run: true })
+            | Self::Admin(AdminOp::Meters | AdminOp::Catalogs | AdminOp::Rebalance { is_dry_run: true })
             | Self::Backup(BackupOp::Read { .. } | BackupOp::Definitions)
-            | Self::Upkeep(_, UpkeepOp::List) => true,
+            | Self::Upkeep(_, UpkeepOp::List | UpkeepOp::Locks { .. }) => true,
             _ => false,
         }
     }

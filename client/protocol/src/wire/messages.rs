@@ -262,6 +262,8 @@ messages! { DirectoryOp:
     0x00_0E_00 CreateAll { structures } -> Done;
     0x00_05_00 Destroy { structure } -> Done;
     0x00_08_00 List {} -> Structures;
+    0xD1_01_00 Locks { name } -> Locks;
+    0xD1_02_00 FreeLock { structure, token } -> Flag;
 }
 
 messages! { SchemaOp:
@@ -281,6 +283,8 @@ messages! { AdminOp:
     0xC8_08_00 Rebalance { is_dry_run } -> Moves;
     0xC8_09_00 Move { partition, to, is_dry_run } -> Moves;
     0xC8_0A_00 Partitions {} -> Partitions;
+    0xC8_0B_00 Meters {} -> Load;
+    0xC8_0C_00 Catalogs {} -> Structures;
 }
 
 messages! { CatalogOp:
@@ -296,6 +300,7 @@ messages! { CatalogOp:
     0xC9_0A_00 Versions { partition } -> Records;
     0xC9_0B_00 Dump { partition, after } -> Records;
     0xC9_0C_00 Load { page } -> Receipt;
+    0xC9_0D_00 Keepers {} -> Keepers;
 }
 
 messages! { BackupOp:

@@ -58,6 +58,8 @@ pub enum Shape {
     Load,
     Moves,
     Partitions,
+    Keepers,
+    Locks,
 }
 
 impl ReplyTo {
@@ -112,6 +114,8 @@ impl ReplyTo {
             Reply::Load(members) => self.respond(out, &[&Json(members)]),
             Reply::Moves(moves) => self.respond(out, &[&Json(moves)]),
             Reply::Partitions(table) => self.respond(out, &[&Json(table)]),
+            Reply::Keepers(keepers) => self.respond(out, &[&Json(keepers)]),
+            Reply::Locks(locks) => self.respond(out, &[&Json(locks)]),
         }
     }
 
@@ -173,6 +177,8 @@ impl Message {
                 Shape::Load => Reply::Load(reader.take::<Json<_>>()?.0),
                 Shape::Moves => Reply::Moves(reader.take::<Json<_>>()?.0),
                 Shape::Partitions => Reply::Partitions(reader.take::<Json<_>>()?.0),
+                Shape::Keepers => Reply::Keepers(reader.take::<Json<_>>()?.0),
+                Shape::Locks => Reply::Locks(reader.take::<Json<_>>()?.0),
                 Shape::CatalogStatus => Reply::CatalogStatus(reader.take::<Json<_>>()?.0),
                 Shape::Status => Reply::Status(reader.take::<Json<_>>()?.0),
             })

@@ -54,7 +54,7 @@ impl Request {
         let service = code >> 16;
         // Read the name first but judge it last, so that an unknown message is reported as that.
         let name = match service {
-            0x00 | 0xC8 | 0xD0 => Ok(Name::default()),
+            0x00 | 0xC8 | 0xD0 | 0xD1 => Ok(Name::default()),
             0x07 | 0x09..=0x0C => reader.take().map(|Grouped(name)| name),
             0x1E | 0x1F => reader.take().map(|group: Group| group.qualify("")),
             0x0D => reader.take().map(|name: Name| Structure::replicated(&name)),
@@ -69,7 +69,7 @@ impl Request {
         }
         let key_lock = |kind| move |name, op| Self::KeyLock(Structure { kind, name }, op);
         match service {
-            0x00 => first_of!(|_, op| Self::Directory(op), |_, op| Self::Schema(op)),
+            0x00 | 0xD1 => first_of!(|_, op| Self::Directory(op), |_, op| Self::Schema(op)),
             0x01 | 0x0D | 0xCF => first_of!(Self::Map, Self::Query, key_lock(Kind::Map)),
             0x02 => first_of!(Self::MultiMap, key_lock(Kind::MultiMap)),
             0x03 | 0xCC => first_of!(Self::Queue),

@@ -14,9 +14,12 @@ impl<K: Value, V: Value> Map<K, V> {
     /// Locks a key for `lease`, waiting in line for up to `wait`. Others' writes to it then wait, and
     /// reads do not. It is the lock that Hazelcast's clients take with `lock(key)`.
     ///
-    /// ```no_run
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
     /// # use std::time::Duration;
-    /// # async fn example(stock: filbert_client::Map<String, u32>) -> filbert_client::Result<()> {
+    /// # let stock = client.map::<String, u32>("stock");
     /// if let Some(locked) = stock.lock_key("hazelnuts", Duration::from_secs(10), Duration::from_secs(1)).await? {
     ///     let left = locked.get("hazelnuts").await?.unwrap_or(0);
     ///     locked.set("hazelnuts", &(left + 5)).await?;

@@ -12,9 +12,12 @@ use crate::{
 impl<K: Value, V: Value> Map<K, V> {
     /// The entries that a predicate admits.
     ///
-    /// ```no_run
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
     /// # #[derive(serde::Serialize, serde::Deserialize)] struct Person;
-    /// # async fn example(people: filbert_client::Map<u64, Person>) -> filbert_client::Result<()> {
+    /// # let people = client.map::<u64, Person>("people");
     /// use filbert_client::query::field;
     ///
     /// people.add_hash_index("city").await?;

@@ -23,9 +23,11 @@ use crate::{
 
 /// Keys and values spread over the cluster. Each key is linearizable; batches are atomic per key.
 ///
-/// ```no_run
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
 /// # use std::time::Duration;
-/// # async fn example(client: filbert_client::Client) -> filbert_client::Result<()> {
 /// let logins = client.map::<String, String>("logins");
 /// logins.set("c0ffee", "ada").ttl(Duration::from_secs(1800)).await?;
 /// assert!(logins.compare_and_set("c0ffee", "ada", "grace").await?);

@@ -21,6 +21,7 @@ use crate::{
 };
 
 const MAX_UNREACHABLE_LISTED: usize = 100;
+const MAX_MISSING_LISTED: usize = 20;
 
 /// What this keeper has done since the member started.
 #[derive(Default)]
@@ -84,6 +85,8 @@ impl Keeper {
             let wants = self.wants.lock();
             // A damaged record is wanted too, once a keeper has listed it.
             status.missing = (wants.len() as u64).max(status.damaged + suspect);
+            let plain = wants.ids().take(MAX_MISSING_LISTED).map(|id| conflict::parts(id).map_or(&**id, |(of, _)| of));
+            status.some_missing = plain.map(String::from).collect();
             unreachable.extend(wants.unlisted().filter(|_| level).take(MAX_UNREACHABLE_LISTED).cloned());
         }
         status.unreachable =

@@ -4,6 +4,10 @@ use super::{Effect, Tenancies};
 use crate::structures::Plan;
 
 impl Tenancies {
+    pub(in crate::structures) fn tokens(&self) -> impl Iterator<Item = (&Name, FencingToken)> {
+        self.locks.iter().map(|(name, hold)| (name, hold.token))
+    }
+
     /// A new holder gets `next_token`.
     pub(in crate::structures) fn plan_lock(
         &self,

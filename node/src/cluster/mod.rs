@@ -1,12 +1,19 @@
 //! `filbert status`, `member` and `cluster`: the operator's commands.
 
+pub(crate) mod load;
+pub(crate) mod partitions;
+mod stopping;
+
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Subcommand;
 use filbert::{Client, JournalStatus, MemberId, MemberStatus, PartitionCounts, Status};
 use serde_json::json;
 
-use crate::output::{Output, counted, table};
+use crate::{
+    consent::Consent,
+    output::{Output, counted, titled},
+};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum MemberCommand {
@@ -15,15 +22,21 @@ pub(crate) enum MemberCommand {
     List,
     /// Retire a member that will not return
     #[command(alias = "rm")]
-    Remove { id: MemberId },
+    Remove {
+        id: MemberId,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Say whether a member can be stopped now, even abruptly, with nothing lost and the rest still serving
+    CanStop(stopping::Flags),
 }
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum RepairCommand {
     /// Refound the cluster from its survivors; the others must be gone, not just cut off
-    Recover,
+    Recover(Consent),
     /// Let every lost partition go on without its holders: from the newest copy at hand, or empty
-    AcceptLoss,
+    AcceptLoss(Consent),
 }
 
 pub(crate) async fn status(client: &Client, output: Output) -> Result<()> {
@@ -73,7 +86,9 @@ pub(crate) async fn member(command: MemberCommand, client: &Client, output: Outp
             let status = client.status().await?;
             output.result(&json!({ "members": status.members, "absent": status.absent }), members(&status))
         }
-        MemberCommand::Remove { id } => {
+        MemberCommand::CanStop(flags) => stopping::run(flags, client, output).await,
+        MemberCommand::Remove { id, consent } => {
+            consent.ask(format_args!("retire member {id} for good; if it starts again, it drops its journal"))?;
             client.remove_member(id).await?;
             output.result(&json!({ "removed": id }), format_args!("removed member {id}"))
         }
@@ -82,11 +97,14 @@ pub(crate) async fn member(command: MemberCommand, client: &Client, output: Outp
 
 pub(crate) async fn repair(command: RepairCommand, client: &Client, output: Output) -> Result<()> {
     match command {
-        RepairCommand::Recover => {
+        RepairCommand::Recover(consent) => {
+            consent.ask("refound the cluster, and make a second one if the missing voters are only cut off")?;
             client.recover().await?;
             output.result(&json!({ "recovered": true }), "recovered the cluster")
         }
-        RepairCommand::AcceptLoss => {
+        RepairCommand::AcceptLoss(consent) => {
+            let lost = counted(client.status().await?.partitions.lost.into(), "lost partition");
+            consent.ask(format_args!("give up for good what only absent members have of {lost}"))?;
             let partitions = client.accept_loss().await?;
             let text = format!("accepted the loss of {}", counted(partitions, "partition"));
             output.result(&json!({ "partitions": partitions }), text)
@@ -95,11 +113,10 @@ pub(crate) async fn repair(command: RepairCommand, client: &Client, output: Outp
 }
 
 fn members(status: &Status) -> String {
-    let heading = ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "RELEASE", "PRIMARIES", "BACKUPS", "PENDING"]
-        .map(String::from);
+    let heading = ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "RELEASE", "PRIMARIES", "BACKUPS", "PENDING"];
     let live = status.members.iter().map(|member| row(member, if member.leaving { "leaving" } else { "live" }));
     let absent = status.absent.iter().map(|member| row(member, if member.awaited { "awaited" } else { "absent" }));
-    table([heading].into_iter().chain(live).chain(absent))
+    titled(heading, live.chain(absent))
 }
 
 fn row(member: &MemberStatus, state: &str) -> [String; 10] {

@@ -1,0 +1,82 @@
+import { chart } from "./chart.js";
+import { ask, bytes, card, code, colour, element, fill, micros, note, pill, rate, show, swatch, table } from "./parts.js";
+
+export function cluster(page) {
+  const [members, pictures, charts] = [
+    element("section", { id: "members" }),
+    element("div", { className: "row" }),
+    element("div", { className: "row" }),
+  ];
+  page.append(members, pictures, charts);
+  return async (status) => {
+    const everyone = [...status.members, ...status.absent].sort((a, b) => a.address.localeCompare(b.address));
+    const known = new Map(everyone.map((member, index) => [member.id, { ...member, colour: colour(index) }]));
+    const warnings = status.warnings.map((warning) => note(warning, "warn"));
+    show(members, element("h2", {}, "Members"), memberTable(known, status), ...warnings);
+    await Promise.all([
+      fill(pictures, async () => partitionCards(await ask("partitions"), known)),
+      fill(charts, async () => chartCards(await ask("history"), status.memory)),
+    ]);
+  };
+}
+
+function memberTable(known, { members, connected }) {
+  const state = ({ id, leaving, awaited }) => {
+    if (!connected) return pill("unknown", "quiet");
+    if (members.some((live) => live.id === id)) return leaving ? pill("leaving", "warn") : pill("live", "good");
+    return awaited ? pill("awaited", "warn") : pill("absent", "bad");
+  };
+  const row = (member) => [
+    element("span", {}, swatch(member.colour), member.address),
+    code(member.id),
+    state(member),
+    (member.leader && "leader") || (member.voter && "voter") || "learner",
+    member.zone ?? "–",
+    member.release,
+    member.primaries,
+    member.backups,
+    member.pending,
+  ];
+  const headings = ["Address", "Id", "State", "Role", "Zone", "Release", "Primaries", "Backups", "Pending"];
+  return table(headings, [...known.values()].map(row));
+}
+
+function partitionCards(partitions, known) {
+  const addresses = (ids) => ids.map((id) => known.get(id)?.address ?? id).join(", ") || "none";
+  const operations = ({ load }) => load?.operations ?? 0;
+  const hottest = partitions.reduce((one, other) => (operations(other) > operations(one) ? other : one), {});
+  const heat = (it) => `color-mix(in srgb, #c8401c ${(100 * operations(it)) / (operations(hottest) || 1)}%, var(--line))`;
+  const picture = (id, paint) => {
+    const cell = (it) => {
+      const title = [
+        `Partition ${it.partition}${it.lost ? ", lost" : ""}`,
+        `primary: ${addresses(it.primary ? [it.primary] : [])}`,
+        `backups: ${addresses(it.backups)}`,
+        ...(it.pending.length ? [`being copied to: ${addresses(it.pending)}`] : []),
+        ...(it.load ? [`${rate(it.load.operations)}, ${bytes(it.load.memory)}`] : []),
+      ].join("\n");
+      const className = (it.lost && "lost") || (it.moving && "moving") || "";
+      return element("div", { title, className, style: it.primary ? { background: paint(it) } : {} });
+    };
+    return element("div", { id, className: "partitions" }, ...partitions.map(cell));
+  };
+  const [moving, lost] = ["moving", "lost"].map((state) => partitions.filter((it) => it[state]).length);
+  const total = rate(partitions.reduce((sum, it) => sum + operations(it), 0));
+  const busiest = `The busiest is ${hottest.partition}, with ${rate(operations(hottest))} of ${total}.`;
+  return [
+    card(
+      "Partitions by owner",
+      picture("owners", (it) => known.get(it.primary)?.colour),
+      note(`${moving} moving (outlined), ${lost} lost (hatched).`),
+    ),
+    card("Partitions by load", picture("loads", heat), note(hottest.load ? busiest : "All are idle.")),
+  ];
+}
+
+function chartCards(samples, { max }) {
+  return [
+    card("Throughput", ...chart(samples, { cluster_operations: "cluster", operations: "this member" }, rate)),
+    card("Latency at this member", ...chart(samples, { p50_micros: "median within", p99_micros: "99% within" }, micros)),
+    card("Memory of this member", ...chart(samples, { memory: max ? `stored, of ${bytes(max)}:` : "stored" }, bytes)),
+  ];
+}

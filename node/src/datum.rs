@@ -1,0 +1,162 @@
+//! Keys and values as the command line takes and shows them.
+
+use std::{
+    fmt,
+    io::{self, IsTerminal},
+};
+
+use anyhow::{Context, Result, ensure};
+use filbert_protocol::{Data, Plain};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::records::Json;
+
+/// Keys are equal only when their types are, and each language has its own for a number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Type {
+    #[default]
+    Text,
+    Json,
+    Bool,
+    /// Java's int, and Python's small numbers
+    I32,
+    /// Java's long, and Go's int
+    I64,
+    /// Node's numbers
+    F64,
+}
+
+/// It is stored as its type is in every client, and read back as JSON.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Datum {
+    Text(String),
+    Json(Json),
+    Bool(bool),
+    I32(i32),
+    I64(i64),
+    F64(f64),
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Key {
+    #[arg(allow_negative_numbers = true)]
+    pub(crate) key: String,
+    /// How the key is stored
+    #[arg(long, value_name = "TYPE", default_value = "text")]
+    key_type: Type,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Value {
+    /// Without it, standard input
+    #[arg(allow_negative_numbers = true)]
+    value: Option<String>,
+    /// How the value is stored; json can be queried by its fields
+    #[arg(long = "type", value_name = "TYPE", default_value = "text")]
+    of_type: Type,
+}
+
+impl Type {
+    pub(crate) fn parse(self, text: &str) -> Result<Datum> {
+        let datum = match self {
+            Self::Text => Some(Datum::Text(text.into())),
+            Self::Json => return serde_json::from_str(text).map(Datum::Json).context("that is not JSON"),
+            Self::Bool => text.parse().ok().map(Datum::Bool),
+            Self::I32 => text.parse().ok().map(Datum::I32),
+            Self::I64 => text.parse().ok().map(Datum::I64),
+            Self::F64 => text.parse().ok().map(Datum::F64),
+        };
+        datum.with_context(|| format!("`{text:.80}` is no {}", format!("{self:?}").to_lowercase()))
+    }
+}
+
+impl Key {
+    pub(crate) fn datum(&self) -> Result<Datum> {
+        self.key_type.parse(&self.key)
+    }
+}
+
+impl Value {
+    pub(crate) fn datum(&self) -> Result<Datum> {
+        self.of_type.parse(&given_or_piped(self.value.as_deref())?)
+    }
+}
+
+/// What is piped loses the line break at its end.
+pub(crate) fn given_or_piped(given: Option<&str>) -> Result<String> {
+    if let Some(text) = given {
+        return Ok(text.into());
+    }
+    let piped = if io::stdin().is_terminal() { String::new() } else { io::read_to_string(io::stdin())? };
+    ensure!(!piped.is_empty(), crate::failure::Code::Usage.because("give a <VALUE>, or pipe one in"));
+    Ok(piped.strip_suffix('\n').unwrap_or(&piped).into())
+}
+
+impl Datum {
+    /// The plainest type that loses nothing of it.
+    pub(crate) fn from_json(json: Json) -> Self {
+        let whole = json.get().parse().ok().map(Self::I64);
+        let plain = whole.or_else(|| json.get().parse().ok().map(Self::Bool));
+        plain.or_else(|| serde_json::from_str(json.get()).ok().map(Self::Text)).unwrap_or(Self::Json(json))
+    }
+
+    /// Any stored key or value, to look at. One in another language's own format is only described.
+    pub(crate) fn shown(data: &Data) -> Self {
+        match data.plain() {
+            Some(Plain::Text(text)) => Self::Text(text.into()),
+            Some(Plain::Json(json)) => {
+                RawValue::from_string(json.into()).map_or_else(|_| Self::Text(json.into()), Self::Json)
+            }
+            Some(Plain::Bool(flag)) => Self::Bool(flag),
+            Some(Plain::I8(number)) => Self::I32(number.into()),
+            Some(Plain::I16(number)) => Self::I32(number.into()),
+            Some(Plain::I32(number)) => Self::I32(number),
+            Some(Plain::I64(number)) => Self::I64(number),
+            Some(Plain::F32(number)) => Self::F64(number.into()),
+            Some(Plain::F64(number)) => Self::F64(number),
+            Some(Plain::Bytes(bytes)) => Self::Text(format!("({} bytes)", bytes.len())),
+            None => Self::Text(format!("({} bytes of serializer {})", data.size(), data.type_id().unwrap_or(0))),
+        }
+    }
+
+    pub(crate) fn of_type(&self) -> Type {
+        match self {
+            Self::Text(_) => Type::Text,
+            Self::Json(_) => Type::Json,
+            Self::Bool(_) => Type::Bool,
+            Self::I32(_) => Type::I32,
+            Self::I64(_) => Type::I64,
+            Self::F64(_) => Type::F64,
+        }
+    }
+
+    pub(crate) fn stored(&self) -> Data {
+        Data::from(match self {
+            Self::Text(text) => Plain::Text(text),
+            Self::Json(json) => Plain::Json(json.get()),
+            &Self::Bool(flag) => Plain::Bool(flag),
+            &Self::I32(number) => Plain::I32(number),
+            &Self::I64(number) => Plain::I64(number),
+            &Self::F64(number) => Plain::F64(number),
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Datum {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Json::deserialize(deserializer).map(Self::from_json)
+    }
+}
+
+/// A string is bare, and anything else is JSON.
+impl fmt::Display for Datum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            other => to_raw_value(other).map_err(|_| fmt::Error)?.fmt(f),
+        }
+    }
+}

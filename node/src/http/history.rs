@@ -1,0 +1,80 @@
+//! This member's last quarter of an hour, for the console's charts.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use filbert::{Client, Traffic};
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::time::{Instant, sleep, timeout};
+
+const EVERY: Duration = Duration::from_secs(2);
+const KEPT: usize = 450;
+
+#[derive(Clone, Default)]
+pub(super) struct History(Arc<Mutex<VecDeque<Sample>>>);
+
+#[derive(Clone, Serialize)]
+pub(super) struct Sample {
+    /// In seconds since 1970.
+    at: u64,
+    /// Each second, here and in the whole cluster. The second is unknown while the leader is out of reach.
+    operations: u64,
+    cluster_operations: Option<u64>,
+    /// The bounds within which half of the timed requests were answered, and all but one in a hundred.
+    p50_micros: Option<u64>,
+    p99_micros: Option<u64>,
+    memory: u64,
+}
+
+impl History {
+    pub(super) fn start(client: Client) -> Self {
+        let history = Self::default();
+        tokio::spawn(history.clone().record(client));
+        history
+    }
+
+    pub(super) fn samples(&self) -> Vec<Sample> {
+        self.0.lock().iter().cloned().collect()
+    }
+
+    async fn record(self, client: Client) {
+        let mut before = Traffic::default();
+        loop {
+            let next = Instant::now() + EVERY;
+            let loads = timeout(EVERY / 2, client.load()).await.ok().and_then(Result::ok);
+            let Ok(status) = client.status().await else { return };
+            let own = loads.iter().flatten().find(|member| member.id == status.member);
+            let sample = Sample {
+                at: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+                operations: own.map_or(0, |member| member.total.operations),
+                cluster_operations: loads.map(|all| all.iter().map(|member| member.total.operations).sum()),
+                p50_micros: quantile(&before, &status.traffic, 50),
+                p99_micros: quantile(&before, &status.traffic, 99),
+                memory: status.memory.stored,
+            };
+            before = status.traffic;
+            self.add(sample);
+            sleep(next.saturating_duration_since(Instant::now())).await;
+        }
+    }
+
+    fn add(&self, sample: Sample) {
+        let mut samples = self.0.lock();
+        if samples.len() == KEPT {
+            samples.pop_front();
+        }
+        samples.push_back(sample);
+    }
+}
+
+fn quantile(before: &Traffic, now: &Traffic, percent: u64) -> Option<u64> {
+    let timed = Some(now.timed.saturating_sub(before.timed)).filter(|&timed| timed > 0)?;
+    let earlier = before.timed_within.iter().map(|&(_, count)| count).chain(std::iter::repeat(0));
+    let mut within = now.timed_within.iter().zip(earlier);
+    let found = within.find(|&(&(_, count), earlier)| count.saturating_sub(earlier) * 100 >= timed * percent);
+    found.map(|(bucket, _)| bucket).or(now.timed_within.last()).map(|&(bound, _)| bound)
+}

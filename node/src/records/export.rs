@@ -1,0 +1,125 @@
+//! Writes records out, in any of the forms that an import reads.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+    pin::pin,
+};
+
+use anyhow::{Context, Result, ensure};
+use flate2::{Compression, write::GzEncoder};
+use futures_util::{Stream, TryStreamExt};
+use serde_json::{json, value::RawValue};
+
+use super::{Format, Json, folder, sheet::Sheet};
+use crate::output::{Output, counted, progress_in, single_line};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Flags {
+    /// A file whose name gives the format, and may end in .gz; or a new folder, with a / at its end
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// [default: jsonl]
+    #[arg(long)]
+    format: Option<Format>,
+}
+
+/// What the two halves of an entry are called.
+pub(crate) type Names = [&'static str; 2];
+
+pub(crate) async fn run(
+    Flags { output: path, format }: Flags,
+    names: Names,
+    entries: impl Stream<Item = Result<(Json, Json)>>,
+    output: Output,
+) -> Result<()> {
+    let path = path.filter(|path| path != Path::new("-"));
+    let is_folder = |path: &Path| path.is_dir() || path.to_string_lossy().ends_with('/');
+    let by_name =
+        path.as_deref().and_then(|path| if is_folder(path) { Some(Format::Folder) } else { Format::of_name(path) });
+    let format = format.or(by_name).unwrap_or(Format::Jsonl);
+    let Some(path) = path else {
+        ensure!(format != Format::Folder, "a folder needs --output");
+        let is_unread = |error: &anyhow::Error| {
+            error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
+        };
+        return write(io::stdout(), format, names, entries)
+            .await
+            .or_else(|error| if is_unread(&error) { Ok(()) } else { Err(error) });
+    };
+    let bar = progress_in(None, "records");
+    let entries = entries.inspect_ok(|_| bar.inc(1));
+    let written = async {
+        if format == Format::Folder {
+            return write_folder(&path, entries).await;
+        }
+        let file = File::create(&path)?;
+        if path.extension().is_none_or(|ending| ending != "gz") {
+            return write(file, format, names, entries).await;
+        }
+        let mut packed = GzEncoder::new(file, Compression::default());
+        write(&mut packed, format, names, entries).await?;
+        Ok(packed.try_finish()?)
+    };
+    written.await.with_context(|| format!("{} is not a whole export", path.display()))?;
+    bar.finish_and_clear();
+    output
+        .result(&json!({ "exported": bar.position() }), format_args!("exported {}", counted(bar.position(), "record")))
+}
+
+async fn write(
+    out: impl Write,
+    format: Format,
+    names: Names,
+    entries: impl Stream<Item = Result<(Json, Json)>>,
+) -> Result<()> {
+    let (mut out, mut entries) = (BufWriter::with_capacity(64 << 10, out), pin!(entries));
+    if let Format::Csv | Format::Tsv = format {
+        let mut sheet = Sheet::new(names)?;
+        while let Some((id, record)) = entries.try_next().await? {
+            sheet.add(&id, &record)?;
+        }
+        sheet.write(&mut out, if format == Format::Tsv { b'\t' } else { b',' })?;
+        return Ok(out.flush()?);
+    }
+    let ([id_name, record_name], mut is_first) = (names, true);
+    while let Some((id, record)) = entries.try_next().await? {
+        let entry = single_line(&format!(r#"{{"{id_name}":{id},"{record_name}":{record}}}"#));
+        match (format, std::mem::take(&mut is_first)) {
+            (Format::Json, is_first) => write!(out, "{}\n{entry}", if is_first { '[' } else { ',' })?,
+            _ => writeln!(out, "{entry}")?,
+        }
+    }
+    if format == Format::Json {
+        writeln!(out, "{}]", if is_first { '[' } else { '\n' })?;
+    }
+    Ok(out.flush()?)
+}
+
+async fn write_folder(root: &Path, entries: impl Stream<Item = Result<(Json, Json)>>) -> Result<()> {
+    fs::create_dir_all(root)?;
+    ensure!(root.read_dir()?.next().is_none(), "the folder is not empty");
+    let mut entries = pin!(entries);
+    while let Some((id, record)) = entries.try_next().await? {
+        let (id, text) = (bare(&id), bare(&record));
+        // A string is its own text, unless an import would take that for something else.
+        let is_mistakable = id.ends_with(".json")
+            || text.contains(['\0', '\u{feff}'])
+            || serde_json::from_str::<&RawValue>(&text).is_ok();
+        let write = || {
+            let is_name = |part: &str| !matches!(part, "" | "." | "..") && !folder::is_litter(part);
+            ensure!(id.split('/').all(is_name), "it is not a plain path");
+            let path = root.join(&id);
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            anyhow::Ok(File::create_new(path)?.write_all(if is_mistakable { record.get() } else { &text }.as_bytes())?)
+        };
+        write().with_context(|| format!("the id `{id}` cannot name a file, so use another format"))?;
+    }
+    Ok(())
+}
+
+/// A string's own text, and any other JSON as it is.
+pub(crate) fn bare(json: &RawValue) -> String {
+    serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().into())
+}
