@@ -17,6 +17,9 @@ mod cluster;
 mod config;
 mod copy;
 mod demo;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod hazelcast;
 mod http;
 mod load;

@@ -1,6 +1,8 @@
-//! What the tests share: the [`check`]ers, the [`sim`]ulator, and a harness for real processes.
+//! What the tests share: the [`check`]ers, the [`sim`]ulator, a harness for real processes, and the ways into
+//! the [`decoders`].
 
 pub mod check;
+pub mod decoders;
 pub mod process;
 pub mod proxy;
 pub mod sim;

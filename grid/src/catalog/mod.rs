@@ -16,6 +16,8 @@
 mod as_map;
 mod conflict;
 mod exchange;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod keeper;
 mod leases;
 mod ledger;

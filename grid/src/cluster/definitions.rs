@@ -12,7 +12,7 @@ const MAX_INDEXES: usize = 4096;
 const MAX_BYTES: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
-enum Definition {
+pub(super) enum Definition {
     Schema(Schema),
     Index(Name, IndexSpec),
 }

@@ -17,6 +17,8 @@ mod configure;
 mod definitions;
 mod discovery;
 mod features;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod holding;
 mod identity;
 mod leader;

@@ -6,6 +6,8 @@
 //! answer that is ahead of what came, is a gap, whatever caused it: a broken link, a failover, or
 //! a lost partition.
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod progress;
 mod sieve;
 

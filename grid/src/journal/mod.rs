@@ -9,6 +9,8 @@
 //! acknowledged, and a bad batch anywhere else is damage. So is a journal that ends before an
 //! [`Extent`] that it once had, which the caller keeps elsewhere.
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod reader;
 mod segment;
 #[cfg(test)]

@@ -84,20 +84,24 @@ impl Frames {
 
     /// The next frame, if it has been read whole.
     pub(super) fn buffered(&mut self) -> io::Result<Option<(u64, Bytes)>> {
-        let input = &mut self.line.input;
-        while let Some(mut header) = input.get(..HEADER) {
-            let (length, number) = (header.get_u32_le() as usize, header.get_u64_le());
-            if length > MAX_FRAME {
-                return Err(io::Error::new(io::ErrorKind::InvalidData, "a frame is too long"));
-            }
-            if input.len() < HEADER + length {
-                break;
-            }
-            input.advance(HEADER);
-            if (length, number) != (0, UNASKED) {
-                return Ok(Some((number, input.split_to(length).freeze())));
-            }
-        }
-        Ok(None)
+        take(&mut self.line.input)
     }
+}
+
+#[inline]
+pub(super) fn take(input: &mut BytesMut) -> io::Result<Option<(u64, Bytes)>> {
+    while let Some(mut header) = input.get(..HEADER) {
+        let (length, number) = (header.get_u32_le() as usize, header.get_u64_le());
+        if length > MAX_FRAME {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "a frame is too long"));
+        }
+        if input.len() < HEADER + length {
+            break;
+        }
+        input.advance(HEADER);
+        if (length, number) != (0, UNASKED) {
+            return Ok(Some((number, input.split_to(length).freeze())));
+        }
+    }
+    Ok(None)
 }

@@ -8,6 +8,8 @@
 //! This module moves typed [`Call`]s and knows nothing of what they mean.
 
 mod frame;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod handshake;
 mod inbound;
 mod outbound;

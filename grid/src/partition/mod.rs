@@ -13,6 +13,8 @@ mod contents;
 mod copying;
 mod difference;
 mod follower;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod log;
 mod message;
 mod pacing;

@@ -4,6 +4,8 @@ mod apart;
 mod clients;
 mod directory;
 mod errand;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod presence;
 mod query;
 mod search;

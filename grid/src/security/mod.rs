@@ -4,6 +4,8 @@
 //! every connection, in either direction. None of it is a setting, since those go into the control log.
 
 mod certificates;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod guarded;
 mod keys;
 mod lobby;

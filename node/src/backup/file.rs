@@ -5,6 +5,9 @@
 //! frame: length u32, XXH3 of the rest seeded with the frame's offset u64, label, "\n", page
 //! ```
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
+
 use std::{
     fs::File,
     io::{BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write},
@@ -87,14 +90,20 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub(super) struct Reader {
-    file: BufReader<File>,
+pub(super) struct Reader<R = File> {
+    file: BufReader<R>,
     pub(super) offset: u64,
 }
 
 impl Reader {
     pub(super) fn open(path: &Path) -> Result<Self> {
-        let (mut file, mut header) = (BufReader::new(File::open(path)?), Vec::new());
+        Self::new(File::open(path)?)
+    }
+}
+
+impl<R: Read + Seek> Reader<R> {
+    fn new(file: R) -> Result<Self> {
+        let (mut file, mut header) = (BufReader::new(file), Vec::new());
         file.by_ref().take(START).read_to_end(&mut header)?;
         let format = header.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes);
         match format.context("it is not a backup of Filbert")? {

@@ -12,6 +12,8 @@ use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use filbert::{Client, ErrorKind};
 use filbert_protocol::{BackupOp, CatalogOp, DirectoryOp, Kind, Name, PartitionId, Reply, Request, Structure};
+#[cfg(feature = "fuzzing")]
+pub(crate) use file::fuzzing;
 use file::{Label, Writer};
 pub(crate) use restore::{Flags as RestoreFlags, run as restore};
 use serde_json::json;

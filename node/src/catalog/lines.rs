@@ -69,7 +69,7 @@ impl Lines<File> {
 }
 
 impl<R: Read> Lines<R> {
-    fn new(input: R, name: String, fields: Fields) -> Self {
+    pub(crate) fn new(input: R, name: String, fields: Fields) -> Self {
         Self { input: BufReader::with_capacity(64 << 10, input), name, fields, number: 0 }
     }
 

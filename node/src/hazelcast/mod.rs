@@ -28,6 +28,14 @@ pub(crate) fn run(path: &Path, output: Output) -> Result<()> {
     output.result(&translation, translation.to_string().trim_end())
 }
 
+/// What is printed must be TOML that has the translated settings, and nothing else.
+#[cfg(feature = "fuzzing")]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    let Ok(Ok(leaves)) = str::from_utf8(bytes).map(leaves::of) else { return };
+    let translation = rules::translate(&leaves);
+    assert_eq!(toml::from_str(&translation.to_string()), Ok(translation.config));
+}
+
 impl fmt::Display for Translation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (key, value) in &self.config {

@@ -20,7 +20,7 @@ pub(super) fn read(path: &Path) -> Result<Flags> {
     parse(&fs::read_to_string(path)?)
 }
 
-fn parse(text: &str) -> Result<Flags> {
+pub(super) fn parse(text: &str) -> Result<Flags> {
     let table: Table = text.parse().map_err(|error: toml::de::Error| {
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));
         anyhow!("line {}: {}", before.filter(|&byte| byte == b'\n').count() + 1, error.message())

@@ -107,7 +107,7 @@ impl Flags {
     }
 
     /// Changes what these flags name, and leaves the rest.
-    fn apply(self, mut config: Config) -> Result<Config> {
+    pub(super) fn apply(self, mut config: Config) -> Result<Config> {
         config = self.secret_file.into_iter().fold(config, Config::secret_file);
         config = self.users.into_iter().fold(config, Config::users_file);
         config = self.listen_plain.into_iter().fold(config, Config::listen_plain);

@@ -41,3 +41,8 @@ pub(crate) async fn run(flags: Flags, Target { cluster_name, tls, .. }: Target) 
         signal = signals.next() => bail!("stopped by {signal} before the hand-over was done"),
     }
 }
+
+#[cfg(feature = "fuzzing")]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    _ = str::from_utf8(bytes).map(|text| file::parse(text)?.apply(filbert::Config::new()));
+}

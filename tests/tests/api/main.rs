@@ -3,6 +3,7 @@
 mod bulk;
 mod collections;
 mod coordination;
+mod decoders;
 mod embedding;
 mod queries;
 mod stores;

@@ -9,6 +9,8 @@
 mod book;
 mod change;
 mod draft;
+#[cfg(feature = "fuzzing")]
+pub(super) mod fuzzing;
 mod index;
 mod notes;
 mod reader;

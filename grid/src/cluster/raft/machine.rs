@@ -23,11 +23,11 @@ use crate::{cluster::ClusterState, database::Database};
 pub(crate) struct Image {
     applied: Option<LogIdOf<Types>>,
     membership: StoredMembershipOf<Types>,
-    state: ClusterState,
+    pub(super) state: ClusterState,
 }
 
 impl Image {
-    fn apply(&mut self, entry: EntryOf<Types>) {
+    pub(super) fn apply(&mut self, entry: EntryOf<Types>) {
         self.applied = Some(entry.log_id);
         match entry.payload {
             EntryPayload::Blank => {}

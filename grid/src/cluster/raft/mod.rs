@@ -1,5 +1,7 @@
 //! openraft, behind the few operations that the control plane needs. Its types stay in here.
 
+#[cfg(feature = "fuzzing")]
+pub(super) mod fuzzing;
 mod log;
 mod machine;
 mod network;

@@ -1,0 +1,26 @@
+use filbert_protocol::{Kind, Structure};
+
+use super::{Follow, Notice, Progress};
+use crate::{
+    fuzzing::{decode, decode_each, push_to_client},
+    link::Call,
+};
+
+pub(crate) fn follow(bytes: &[u8]) {
+    decode::<Follow>(bytes);
+}
+
+pub(crate) fn marks(bytes: &[u8]) {
+    let (mut progress, source) = (Progress::default(), Structure { kind: Kind::Map, name: "m".into() });
+    for (partition, marks) in decode_each::<<Follow as Call>::Answer>(bytes).flatten() {
+        marks.into_iter().for_each(|mark| _ = progress.on_mark(&source, partition, mark));
+    }
+}
+
+pub(crate) fn notices(bytes: &[u8]) {
+    let mut progress = Progress::default();
+    for Notice { source, mark, event } in decode_each(bytes) {
+        progress.on_event(event.partition, mark);
+        push_to_client(&source, &event);
+    }
+}

@@ -1,0 +1,5 @@
+#![no_main]
+
+use filbert_fuzz::COMPACT;
+
+libfuzzer_sys::fuzz_target!(init: COMPACT.sow(), |bytes| COMPACT.run(bytes));
