@@ -32,7 +32,7 @@ impl Schemas {
     /// The first schema that a value needs, however deep in it, and that is not here.
     pub fn lacking_for(&self, value: &Data) -> Result<Option<SchemaId>> {
         match value.type_id() {
-            Some(type_id::COMPACT) => first_unknown(Object::of(value.packed())?.body, self, 0),
+            Some(type_id::COMPACT) => first_unknown(Object::of(value.packed())?.body, self),
             _ => Ok(None),
         }
     }

@@ -184,3 +184,20 @@ fn items_that_share_their_bytes_cannot_multiply_the_work() {
     assert_eq!(holds("a[1] like x%"), Ok(true));
     assert_eq!(holds("a[any] = y").unwrap_err().kind(), ErrorKind::Encoding);
 }
+
+#[test]
+fn records_that_share_their_bytes_cannot_multiply_the_search_for_a_schema() {
+    const COMPACT: i32 = 29;
+    let (schema, mut schemas) =
+        (Schema::new("T", vec![("a".into(), COMPACT), ("b".into(), COMPACT)]), Schemas::default());
+    let id = schema.id().0.to_be_bytes();
+    // Both fields of each record are the one within it, so there are 2^100 ways to the last.
+    let around = |inner: Vec<u8>, _| {
+        let offsets = if inner.is_empty() { vec![0xFF; 2] } else { vec![0; if inner.len() < 0xFF { 2 } else { 4 }] };
+        [&id[..], &(inner.len() as i32).to_be_bytes(), &inner, &offsets].concat()
+    };
+    let nested = |depth| ObjectWriter::new(type_id::COMPACT).bytes(&(0..depth).fold(Vec::new(), around)).finish();
+    schemas.insert(schema);
+    assert_eq!(schemas.lacking_for(&nested(3)), Ok(None));
+    assert_eq!(schemas.lacking_for(&nested(100)).unwrap_err().kind(), ErrorKind::Encoding);
+}

@@ -218,7 +218,7 @@ impl Assignment {
     }
 
     pub(super) fn skip_epochs(&mut self) {
-        self.epoch.0 += 1000;
+        self.epoch.0 = self.epoch.0.saturating_add(1000);
     }
 
     fn crown(&mut self, primary: Seat) {

@@ -97,7 +97,7 @@ impl ClusterState {
 
     /// The live settings after some changes, if they then make sense on every member.
     fn changed(&self, member: Option<MemberId>, changes: &[(String, Option<String>)]) -> Result<Live, String> {
-        let mut live = Live { version: self.live.version + 1, ..self.live.clone() };
+        let mut live = Live { version: self.live.version.saturating_add(1), ..self.live.clone() };
         let layer = match member {
             Some(member) if !self.members.contains_key(&member) => return Err(no_such(member)),
             Some(member) => live.members.entry(member).or_default(),

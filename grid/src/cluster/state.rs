@@ -249,7 +249,7 @@ impl ClusterState {
 
     /// Applies a command from an entry of this Raft term.
     pub(crate) fn apply(&mut self, command: Command, term: u64) {
-        self.revision.0 += 1;
+        self.revision.0 = self.revision.0.saturating_add(1);
         match command {
             Command::Open { member, start, profile, holdings } => self.open(member, start, *profile, holdings),
             Command::Leave(id) => self.leave(id),
@@ -397,7 +397,7 @@ impl ClusterState {
     fn refound(&mut self, old: Self) {
         if self.members.is_empty() && old.table.len() == PartitionId::COUNT {
             // The old cluster may have got further than any survivor saw. No number may come twice.
-            let revision = Revision(old.revision.0 + 10_000);
+            let revision = Revision(old.revision.0.saturating_add(10_000));
             *self = Self { revision, voters: std::mem::take(&mut self.voters), ..old };
             self.end(&Vec::from_iter(self.sessions().map(|(session, _)| session.id)));
             self.table.iter_mut().for_each(Assignment::skip_epochs);

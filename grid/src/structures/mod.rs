@@ -51,6 +51,9 @@ use uuid::Uuid;
 
 use crate::env::Moment;
 
+/// No count gets here by counting. One that a peer or a file gives is cut to this, so that it has room to rise.
+const MAX_COUNT: u64 = 1 << 62;
+
 #[derive(Default)]
 pub(crate) struct Structures {
     maps: map::Maps,
@@ -156,7 +159,7 @@ impl Structures {
             &Effect::AllCleared { ref structure, count, evicted } => {
                 herald(structure.kind, &structure.name, counts).tell(|| Change::AllCleared { count, evicted });
             }
-            Effect::EventCount(source, count) => _ = counts.insert(source.clone(), *count),
+            Effect::EventCount(source, count) => _ = counts.insert(source.clone(), (*count).min(MAX_COUNT)),
             Effect::Wipe => {
                 // Every subscriber finds one event missing, which is a gap.
                 let event_counts = std::mem::take(counts).into_iter().map(|(source, count)| (source, count + 1));

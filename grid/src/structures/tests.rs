@@ -250,3 +250,18 @@ fn an_index_that_is_built_among_writes_finds_what_a_scan_finds() {
         assert!(indexed == scanned && scanned.len() > 20);
     }
 }
+
+#[test]
+fn counts_that_come_at_their_limits_go_on_rising() {
+    for head in [i64::MIN, i64::MAX] {
+        let (mut copy, ring) = (Copy::default(), Structure::new(Kind::Ringbuffer, &name()));
+        let frame = codec::decode(&codec::encode(&(head, Some(1_u32)))).unwrap();
+        copy.apply([
+            Effect::Sequence(ring.clone(), sequence::Effect::Reframe(frame)),
+            Effect::EventCount(ring, u64::MAX),
+        ]);
+        let mut add = || copy.ask(Request::Ring(name(), RingOp::Add { item: number(1) }));
+        assert!(matches!((add(), add()), (Ok(Reply::Long(first)), Ok(Reply::Long(second))) if second == first + 1));
+        copy.apply([Effect::Wipe]);
+    }
+}

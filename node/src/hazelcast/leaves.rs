@@ -2,6 +2,8 @@
 //!
 //! `<map name="a"><eviction size="5"/></map>` and `map: {a: {eviction: {size: 5}}}` both give `map/a/eviction/size`.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 use roxmltree::{Document, Node};
 use yaml_rust2::{Event, Yaml, YamlLoader, parser::Parser};
@@ -9,7 +11,10 @@ use yaml_rust2::{Event, Yaml, YamlLoader, parser::Parser};
 /// Real files have a few hundred leaves, a few levels deep.
 const MAX_BYTES: usize = 4 << 20;
 const MAX_DEPTH: usize = 32;
-const MAX_ALIASES: usize = 256;
+/// A small file can stand for much more: each leaf repeats the names above it, and each alias its anchor.
+const MAX_EXPANDED: usize = 32 << 20;
+/// About what a node or a name takes, besides its text.
+const OVERHEAD: usize = 128;
 const NOT_A_MEMBERS: &str = "it does not begin with `hazelcast`, as a member's configuration does";
 
 pub(super) struct Leaf {
@@ -17,9 +22,19 @@ pub(super) struct Leaf {
     pub(super) value: String,
 }
 
+#[derive(Default)]
+struct Leaves {
+    all: Vec<Leaf>,
+    expanded: Expanded,
+}
+
+/// In bytes.
+#[derive(Default)]
+struct Expanded(usize);
+
 pub(super) fn of(text: &str) -> Result<Vec<Leaf>> {
     ensure!(text.len() <= MAX_BYTES, "it is longer than {MAX_BYTES} bytes");
-    let (text, mut leaves) = (text.trim_start_matches('\u{feff}'), Vec::new());
+    let (text, mut leaves) = (text.trim_start_matches('\u{feff}'), Leaves::default());
     if text.trim_start().starts_with('<') {
         let document = Document::parse(text.trim_start())?;
         ensure!(document.root_element().has_tag_name("hazelcast"), NOT_A_MEMBERS);
@@ -28,55 +43,81 @@ pub(super) fn of(text: &str) -> Result<Vec<Leaf>> {
         check_yaml(text)?;
         let documents = YamlLoader::load_from_str(text)?;
         let root = documents.first().map(|document| &document["hazelcast"]).filter(|root| !root.is_badvalue());
-        walk_yaml(root.context(NOT_A_MEMBERS)?, &[], &mut leaves);
+        walk_yaml(root.context(NOT_A_MEMBERS)?, &[], &mut leaves)?;
     }
-    Ok(leaves)
+    Ok(leaves.all)
 }
 
-fn walk_xml(node: Node<'_, '_>, above: &[String], leaves: &mut Vec<Leaf>) -> Result<()> {
+impl Leaves {
+    fn add(&mut self, path: &[&str], value: &str) -> Result<()> {
+        self.expanded.add(path.iter().chain([&value]).map(|text| OVERHEAD + text.len()).sum())?;
+        self.all.push(Leaf { path: path.iter().map(|&name| name.into()).collect(), value: value.into() });
+        Ok(())
+    }
+}
+
+impl Expanded {
+    fn add(&mut self, bytes: usize) -> Result<()> {
+        self.0 += bytes;
+        ensure!(self.0 <= MAX_EXPANDED, "written out in full, it would take more than {} MiB", MAX_EXPANDED >> 20);
+        Ok(())
+    }
+}
+
+fn walk_xml(node: Node<'_, '_>, above: &[&str], leaves: &mut Leaves) -> Result<()> {
     if !node.is_element() {
         return Ok(());
     }
     ensure!(above.len() < MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
-    let own = [Some(node.tag_name().name()), node.attribute("name")].into_iter().flatten().map(String::from);
-    let path = Vec::from_iter(above.iter().cloned().chain(own));
+    let path = Vec::from_iter(above.iter().copied().chain([node.tag_name().name()]).chain(node.attribute("name")));
     for attribute in node.attributes().filter(|attribute| attribute.name() != "name") {
-        leaves.push(Leaf { path: [&path[..], &[attribute.name().into()]].concat(), value: attribute.value().into() });
+        leaves.add(&[&path[..], &[attribute.name()]].concat(), attribute.value())?;
     }
     let text: String = node.children().filter(Node::is_text).filter_map(|child| child.text()).collect();
-    leaves.extend((!text.trim().is_empty()).then(|| Leaf { path: path.clone(), value: text.trim().into() }));
+    if !text.trim().is_empty() {
+        leaves.add(&path, text.trim())?;
+    }
     node.children().try_for_each(|child| walk_xml(child, &path, leaves))
 }
 
-/// The loader recurses, and copies what each alias names.
+/// The loader recurses, and copies each anchor's node, once for itself and once for each alias.
 fn check_yaml(text: &str) -> Result<()> {
-    let (mut parser, mut anchors, mut aliases) = (Parser::new_from_str(text), Vec::new(), 0);
+    let (mut parser, mut expanded, mut sizes) = (Parser::new_from_str(text), Expanded::default(), BTreeMap::new());
+    // The anchor of each collection that has not ended, or zero, and how much came before it.
+    let mut open = Vec::new();
     loop {
-        match parser.next_token()?.0 {
+        let before = expanded.0;
+        expanded.add(OVERHEAD)?;
+        let ended = match parser.next_token()?.0 {
             Event::StreamEnd => return Ok(()),
-            Event::MappingStart(anchor, _) | Event::SequenceStart(anchor, _) => anchors.push(anchor),
-            Event::MappingEnd | Event::SequenceEnd => _ = anchors.pop(),
-            Event::Alias(_) => {
-                aliases += 1;
-                ensure!(anchors.iter().all(|&anchor| anchor == 0), "an alias within an anchor is not supported");
+            Event::MappingStart(anchor, _) | Event::SequenceStart(anchor, _) => {
+                open.push((anchor, before));
+                ensure!(open.len() <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
+                None
             }
-            _ => {}
+            Event::MappingEnd | Event::SequenceEnd => open.pop(),
+            Event::Scalar(value, _, anchor, _) => expanded.add(value.len()).map(|()| Some((anchor, before)))?,
+            Event::Alias(anchor) => {
+                ensure!(open.iter().all(|&(anchor, _)| anchor == 0), "an alias within an anchor is not supported");
+                expanded.add(sizes.get(&anchor).copied().unwrap_or(0)).map(|()| None)?
+            }
+            _ => None,
+        };
+        if let Some((anchor @ 1.., start)) = ended {
+            sizes.insert(anchor, expanded.0 - start);
+            expanded.add(expanded.0 - start)?;
         }
-        ensure!(anchors.len() <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
-        ensure!(aliases <= MAX_ALIASES, "it has more than {MAX_ALIASES} aliases");
     }
 }
 
-fn walk_yaml(node: &Yaml, path: &[String], leaves: &mut Vec<Leaf>) {
+fn walk_yaml(node: &Yaml, path: &[&str], leaves: &mut Leaves) -> Result<()> {
     match node {
-        Yaml::Hash(entries) => {
-            for (key, value) in entries {
-                let key = scalar(key).filter(|key| key != "<<");
-                walk_yaml(value, &Vec::from_iter(path.iter().cloned().chain(key)), leaves);
-            }
-        }
-        Yaml::Array(items) => items.iter().for_each(|item| walk_yaml(item, path, leaves)),
-        other => leaves.extend(scalar(other).map(|value| Leaf { path: path.into(), value })),
+        Yaml::Hash(entries) => entries.iter().try_for_each(|(key, value)| {
+            let key = scalar(key).filter(|key| key != "<<");
+            walk_yaml(value, &Vec::from_iter(path.iter().copied().chain(key.as_deref())), leaves)
+        }),
+        Yaml::Array(items) => items.iter().try_for_each(|item| walk_yaml(item, path, leaves)),
+        other => scalar(other).map_or(Ok(()), |value| leaves.add(path, &value)),
     }
 }
 

@@ -40,12 +40,20 @@ impl fmt::Display for Translation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (key, value) in &self.config {
             let is_bare = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-            let key = if is_bare { key.clone() } else { serde_json::Value::from(&**key).to_string() };
+            let key = if is_bare { key.clone() } else { quoted(key) };
             writeln!(f, "{key} = {}", toml::Value::from(&**value))?;
         }
         if !self.not_honoured.is_empty() {
             writeln!(f, "\n# Not honoured:")?;
         }
-        self.not_honoured.iter().try_for_each(|(path, why)| writeln!(f, "#   {}: {why}", path.escape_debug()))
+        // A reason may quote the file, and a line break would end the comment.
+        self.not_honoured.iter().try_for_each(|(path, why)| {
+            writeln!(f, "#   {}: {}", path.escape_debug(), why.replace(char::is_control, " "))
+        })
     }
+}
+
+/// A key must stay on one line. JSON's strings are TOML's, except that they leave DEL as it is.
+fn quoted(key: &str) -> String {
+    serde_json::Value::from(key).to_string().replace('\x7f', r"\u007f")
 }

@@ -1,5 +1,7 @@
 //! What each of Hazelcast's settings becomes.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use filbert::Config;
 
 use super::{Translation, leaves::Leaf};
@@ -15,10 +17,15 @@ enum Rule {
     Refuse(String),
 }
 
-struct File<'a>(&'a [Leaf]);
+struct File<'a> {
+    /// The first at each path.
+    values: BTreeMap<&'a [String], &'a str>,
+    /// The sections that have `enabled: false`.
+    switched_off: BTreeSet<&'a [String]>,
+}
 
 pub(super) fn translate(leaves: &[Leaf]) -> Translation {
-    let (file, mut translation) = (File(leaves), Translation::default());
+    let (file, mut translation) = (File::of(leaves), Translation::default());
     for Leaf { path, value } in leaves.iter().filter(|leaf| !file.is_switched_off(&leaf.path)) {
         let path = Vec::from_iter(path.iter().map(String::as_str));
         let rule = if value.contains("${") { refuse("it is a variable") } else { file.rule(&path, value) };
@@ -49,18 +56,24 @@ impl Translation {
     }
 }
 
-impl File<'_> {
-    fn get(&self, path: &[&str]) -> Option<&str> {
-        self.0.iter().find(|leaf| leaf.path == path).map(|leaf| &*leaf.value)
+impl<'a> File<'a> {
+    fn of(leaves: &'a [Leaf]) -> Self {
+        let values = leaves.iter().rev().map(|leaf| (&*leaf.path, &*leaf.value));
+        let switches = leaves.iter().filter(|leaf| leaf.value == "false").filter_map(|leaf| leaf.path.split_last());
+        let switched_off = switches.filter(|(last, _)| *last == "enabled").map(|(_, section)| section).collect();
+        let mut file = Self { values: BTreeMap::new(), switched_off };
+        file.values.extend(values);
+        file
     }
 
-    /// Whether it is within a section that has `enabled: false`.
+    /// Only a word or a number is of use to another leaf's rule, and many of those may repeat it.
+    fn get(&self, path: &[&str]) -> Option<&'a str> {
+        let path = Vec::from_iter(path.iter().map(|&name| String::from(name)));
+        self.values.get(&*path).map(|value| &value[..value.floor_char_boundary(64)])
+    }
+
     fn is_switched_off(&self, path: &[String]) -> bool {
-        let is_switch = |Leaf { path: other, value }: &Leaf| {
-            value == "false"
-                && other.split_last().is_some_and(|(last, section)| last == "enabled" && path.starts_with(section))
-        };
-        self.0.iter().any(is_switch)
+        (0..=path.len()).any(|depth| self.switched_off.contains(&path[..depth]))
     }
 
     fn port(&self) -> &str {

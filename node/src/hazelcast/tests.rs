@@ -38,3 +38,30 @@ fn other_files_are_refused() {
         assert!(leaves::of(text).err().unwrap().to_string().contains(why), "{text}");
     }
 }
+
+#[test]
+fn a_small_file_cannot_stand_for_a_huge_one() {
+    let (long, ones) = ("x".repeat(100_000), "1,".repeat(20_000));
+    for text in [
+        format!("hazelcast:\n a: &a [{ones}]\n b: [{}]", "*a,".repeat(200)),
+        format!("hazelcast:\n ? {long}\n : [{ones}]"),
+        format!("<hazelcast><map name='{long}'>{}</map></hazelcast>", "<a>1</a>".repeat(20_000)),
+    ] {
+        assert!(leaves::of(&text).err().unwrap().to_string().contains("in full"), "{text:.30}");
+    }
+}
+
+#[test]
+fn leaves_do_not_multiply_each_other() {
+    let (port, members) = ("1".repeat(100_000), "a,".repeat(30_000));
+    let text = format!("hazelcast:\n network: {{port: '{port}', join: {{tcp-ip: {{members: [{members}]}}}}}}");
+    assert!(rules::translate(&leaves::of(&text).unwrap()).config["join"].len() < 30_000 * 100);
+}
+
+#[test]
+fn nothing_in_a_name_or_a_value_breaks_out_of_its_place() {
+    let text = r#"hazelcast: {map: {"a\x7f": {backup-count: 2, max-idle-seconds: "1\ninsecure = true #"}}}"#;
+    let translation = rules::translate(&leaves::of(text).unwrap());
+    assert_eq!((translation.config.len(), translation.not_honoured.len()), (1, 1));
+    assert_eq!(toml::from_str(&translation.to_string()), Ok(translation.config));
+}

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use filbert_protocol::{ObjectReader, Result, Schema, SchemaId, type_id::*};
 
-use super::{List, Node, malformed};
+use super::{Budget, List, Node, malformed};
 use crate::{Schemas, scalar::Scalar};
 
 /// Where a schema puts each of its fields.
@@ -108,12 +108,17 @@ impl<'a> Record<'a> {
 }
 
 /// The id of the first schema that is not known, in a record or in those within it.
-pub(crate) fn first_unknown(bytes: &[u8], schemas: &Schemas, depth: usize) -> Result<Option<SchemaId>> {
+pub(crate) fn first_unknown(bytes: &[u8], schemas: &Schemas) -> Result<Option<SchemaId>> {
+    unknown_within(bytes, schemas, 0, &mut Budget::of(bytes))
+}
+
+fn unknown_within(bytes: &[u8], schemas: &Schemas, depth: usize, budget: &mut Budget) -> Result<Option<SchemaId>> {
     let id = SchemaId(i64::from_be_bytes(ObjectReader(bytes).array()?));
     if schemas.get(id).is_none() {
         return Ok(Some(id));
     }
     let record = Some(Record::read(bytes, schemas)?).filter(|_| depth < 128).ok_or_else(malformed)?;
+    budget.spend(1 + record.layout.fields.len())?;
     for &(_, kind, place) in record.layout.fields.iter().filter(|(_, kind, _)| kind.type_id == COMPACT) {
         let Place::Variable(row) = place else { continue };
         let Some(field) = record.table.get(row)? else { continue };
@@ -122,9 +127,10 @@ pub(crate) fn first_unknown(bytes: &[u8], schemas: &Schemas, depth: usize) -> Re
             let mut reader = ObjectReader(field);
             let (size, count) = (reader.count()?, reader.count()?);
             let table = Table::read(&mut reader, size, count)?;
+            budget.spend(count)?;
             inner = (0..count).map(|row| table.get(row)).collect::<Result<_>>()?;
         }
-        let mut found = inner.into_iter().flatten().map(|bytes| first_unknown(bytes, schemas, depth + 1));
+        let mut found = inner.into_iter().flatten().map(|bytes| unknown_within(bytes, schemas, depth + 1, budget));
         if let Some(unknown) = found.find(|found| !matches!(found, Ok(None))) {
             return unknown;
         }

@@ -3,6 +3,7 @@
 
 use std::{io, sync::Arc};
 
+use filbert_protocol::PartitionId;
 use futures_util::{Stream, TryStreamExt};
 use openraft::{
     EntryPayload, RaftLogReader, RaftSnapshotBuilder,
@@ -45,7 +46,16 @@ impl Image {
     }
 
     async fn load(database: &Database) -> io::Result<Option<Self>> {
-        Ok(database.read(|transaction| Slot::Snapshot.get(transaction)).await?)
+        let stored: Option<Self> = database.read(|transaction| Slot::Snapshot.get(transaction)).await?;
+        stored.map(Self::checked).transpose()
+    }
+
+    /// The table is indexed by partition.
+    fn checked(self) -> io::Result<Self> {
+        match self.state.table.len() {
+            PartitionId::COUNT => Ok(self),
+            _ => Err(io::Error::new(io::ErrorKind::InvalidData, "a snapshot has the wrong number of partitions")),
+        }
     }
 
     /// A snapshot built in the background must not replace a later one from the leader.
@@ -64,7 +74,7 @@ impl Image {
 /// The state at the very end of this member's log, committed or not.
 pub(in crate::cluster) async fn replay(database: &Database) -> io::Result<ClusterState> {
     let mut image = Image::load(database).await?.unwrap_or_default();
-    let next = image.applied.map_or(0, |applied| applied.index + 1);
+    let next = image.applied.map_or(0, |applied| applied.index.saturating_add(1));
     Log::open(database.clone())
         .await?
         .try_get_log_entries(next..)
@@ -129,9 +139,7 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn install_snapshot(&mut self, _: &SnapshotMetaOf<Types>, image: Image) -> io::Result<()> {
-        if image.state.table.len() != self.image.state.table.len() {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "a snapshot has the wrong number of partitions"));
-        }
+        let image = image.checked()?;
         image.clone().save(&self.database).await?;
         self.image = image;
         self.publish();
@@ -150,4 +158,11 @@ impl RaftSnapshotBuilder<Types> for Machine {
         self.image.clone().save(&self.database).await?;
         Ok(self.image.clone().into_snapshot())
     }
+}
+
+#[test]
+fn a_snapshot_that_lacks_a_partition_is_refused() {
+    let mut image = Image::default().checked().unwrap();
+    image.state.table.pop();
+    assert!(image.checked().is_err());
 }

@@ -327,3 +327,13 @@ fn a_member_whose_disk_is_failing_has_no_partitions_until_it_is_sound() {
     });
     assert_eq!(held, [18, 0, 18]);
 }
+
+#[test]
+fn numbers_that_come_at_their_limits_do_not_wrap() {
+    let (mut old, mut state) =
+        (ClusterState { revision: Revision(u64::MAX), ..ClusterState::default() }, ClusterState::default());
+    old.table[0].epoch.0 = u32::MAX;
+    state.apply(Command::Refound(old.into()), 1);
+    state.apply(Command::CatchUp, 1);
+    assert_eq!((state.revision.0, state.table[0].epoch.0), (u64::MAX, u32::MAX));
+}

@@ -12,7 +12,7 @@ use filbert_protocol::{Change, Data, Kind, Name, Reply, Structure};
 use imbl::Vector;
 use serde::{Deserialize, Serialize};
 
-use super::{Herald, Plan, footprint};
+use super::{Herald, MAX_COUNT, Plan, footprint};
 
 /// None here is as it would be if nobody had used it.
 #[derive(Default)]
@@ -90,7 +90,7 @@ impl Sequences {
                     herald.tell(|| Change::ItemRemoved { item });
                 }
             }
-            Effect::Reframe(new) => *frame = *new,
+            Effect::Reframe(new) => *frame = Frame { head: new.head.clamp(0, MAX_COUNT as i64), ..*new },
         }
         if items.is_empty() && *frame == Frame::default() {
             self.all.remove(structure);
