@@ -86,8 +86,13 @@ fn check_round_trip(request: &Request) {
         _ => request.structure().is_none_or(|(kind, name)| !kind.is_grouped() || Structure::grouped(name) == *name),
     };
     if is_sent_as_it_is {
-        let call = Call::Request(request.clone());
-        assert_eq!(sent(|out| call.write(out, Correlation(1))).call(Default::default()), Ok(call));
+        let partition = match *request {
+            Request::Map(_, MapOp::Scan { partition, .. } | MapOp::ScanKeys { partition, .. })
+            | Request::Query(_, QueryOp::Scan { partition, .. }) => Some(partition),
+            _ => request.partition(),
+        };
+        let read = sent(|out| request.write(out, Correlation(1), partition)).call(Default::default());
+        assert_eq!(read, Ok(Call::Request(request.clone())));
     }
 }
 

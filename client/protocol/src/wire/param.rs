@@ -68,7 +68,9 @@ fixed_as! {
     TenancyId as i64: |tenancy| tenancy.0, TenancyId;
     Holder as Uuid: |holder| holder.0, Holder;
     MemberId as Uuid: Uuid::from, MemberId::from;
-    Option<MemberId> as Uuid: |member| member.map_or(Uuid::nil(), Uuid::from), |id| (!id.is_nil()).then(|| id.into());
+    // A UUID, but null only for none: to name member 0 must not be to name the whole cluster.
+    Option<MemberId> as (bool, (u64, u64)): |member| (member.is_none(), (member.map_or(0, |member| member.0), 0)),
+        |(null, (id, _))| (!null).then_some(MemberId(id));
     Option<FencingToken> as u64: |token| token.map_or(0, |token| token.0), |token| (token > 0).then_some(FencingToken(token));
     Receipt as bool: |receipt| receipt == Receipt::Shared, |shared| if shared { Receipt::Shared } else { Receipt::Local };
 }

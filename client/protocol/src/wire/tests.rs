@@ -53,6 +53,8 @@ fn calls() -> Vec<Call> {
         Call::Request(Request::Lock("l".into(), acquire)),
         Call::Request(Request::Catalog("c".into(), CatalogOp::Write { changes })),
         Call::Request(Request::Admin(AdminOp::RemoveMember { member: MemberId(4) })),
+        Call::Request(Request::Admin(AdminOp::Settings { member: Some(MemberId(0)), key: None })),
+        Call::Request(Request::Admin(AdminOp::Settings { member: None, key: None })),
     ]
 }
 
