@@ -4,6 +4,7 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use filbert_client::internal::corked;
 use filbert_protocol::wire;
+use futures_util::FutureExt;
 use tokio::{
     io::{AsyncReadExt, join, split},
     time::{Instant, sleep},
@@ -99,21 +100,22 @@ fn check_exposure(bound: SocketAddr, is_allowed: bool) -> Result<(), StartError>
     )))
 }
 
+/// Each stage is boxed, so that a connection pays only for the one that it is in.
 async fn admit(member: &Member, (socket, is_plain): (Box<dyn Socket>, bool), place: Place) -> io::Result<()> {
     let gate = &member.router.links.gate;
-    let (mut preamble, mut arrival) = place.within(arrive(gate, socket, is_plain)).await??;
+    let (mut preamble, mut arrival) = place.within(arrive(gate, socket, is_plain).boxed()).await??;
     let has_proved = preamble == *PROOF_PREAMBLE && !is_plain;
     if has_proved {
-        place.within(gate.take_proof(&mut arrival.socket)).await??;
+        place.within(gate.take_proof(&mut arrival.socket).boxed()).await??;
         place.within(arrival.socket.read_exact(&mut preamble)).await??;
     }
     match &preamble {
-        wire::PREAMBLE => member.server.serve(arrival, place).await,
+        wire::PREAMBLE => member.server.serve(arrival, place).boxed().await,
         link::PREAMBLE if !is_plain && !arrival.lacks_tls && gate.admits_peer(has_proved, &arrival.certified) => {
             drop(place);
-            member.serve_peer(arrival.socket).await
+            member.serve_peer(arrival.socket).boxed().await
         }
-        link::PREAMBLE => place.within(link::turn_away(arrival.socket)).await?,
+        link::PREAMBLE => place.within(link::turn_away(arrival.socket).boxed()).await?,
         _ => Err(io::Error::new(io::ErrorKind::InvalidData, "neither a client nor a peer")),
     }
 }
@@ -124,7 +126,8 @@ async fn arrive(gate: &Gate, mut socket: Box<dyn Socket>, is_plain: bool) -> io:
     let is_tls = preamble[0] == TLS_RECORD && !is_plain;
     if is_tls {
         let (rest, writer) = split(socket);
-        (socket, certified) = gate.accept_tls(Box::new(join(io::Cursor::new(preamble).chain(rest), writer))).await?;
+        (socket, certified) =
+            gate.accept_tls(Box::new(join(io::Cursor::new(preamble).chain(rest), writer))).boxed().await?;
         socket.read_exact(&mut preamble).await?;
     }
     Ok((preamble, Arrival { socket, certified, is_plain, lacks_tls: gate.has_tls() && !is_tls && !is_plain }))

@@ -19,6 +19,9 @@ mod datum;
 mod demo;
 mod dev;
 mod failure;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod hazelcast;
 mod http;
 mod logging;

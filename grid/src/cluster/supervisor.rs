@@ -136,7 +136,7 @@ impl Cluster {
             }
         }
         self.file.change(|identity| identity.founding = None).await?;
-        tracing::info!(cluster = ?self.links.card().cluster.map(ClusterId::uuid), "founded a cluster");
+        tracing::info!(cluster = self.links.card().cluster.map(|id| id.to_string()), "founded a cluster");
         Ok(())
     }
 

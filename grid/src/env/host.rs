@@ -80,6 +80,11 @@ impl Host {
 
     /// Runs a task until it returns or this scope stops.
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_boxed(Box::pin(task));
+    }
+
+    /// Each future that wraps another keeps two copies of it, so a task is boxed before it is wrapped.
+    fn spawn_boxed(&self, task: futures_util::future::BoxFuture<'static, ()>) {
         let task = self.world.tasks.track_future(self.stop.clone().run_until_cancelled_owned(task));
         self.world.scheduler.spawn(Box::pin(async move {
             task.await;

@@ -33,7 +33,12 @@ pub(crate) fn sockets_available() -> usize {
 
 impl Network for Tcp {
     fn listen<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Listener>>> {
-        Box::pin(async move { Ok(Box::new(TcpListener::bind(address).await?) as Box<dyn Listener>) })
+        Box::pin(async move {
+            let listener = TcpListener::bind(address).await?;
+            // With the usual 128, some of the clients that come back after a restart would wait a second for each try.
+            rustix::net::listen(&listener, 4096)?;
+            Ok(Box::new(listener) as Box<dyn Listener>)
+        })
     }
 
     fn resolve<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Vec<String>>> {

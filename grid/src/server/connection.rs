@@ -75,7 +75,7 @@ struct Connection {
 
 pub(super) async fn serve(server: &Arc<Server>, arrival: Arrival, place: Place) -> io::Result<()> {
     let outbox = Arc::<Outbox>::default();
-    let (guest, line) = server.greet(arrival, &outbox, place).await?;
+    let (guest, line) = server.greet(arrival, &outbox, place).boxed().await?;
     let (scope, _stops_tasks) = server.router.host.scope();
     let connection = Arc::new(Connection {
         server: server.clone(),
@@ -107,12 +107,13 @@ impl Connection {
             let decoded = Asked::decode(&mut decoder, &mut line.input, self.guest.credentials.client, &mut batch);
             self.server.router.partitions.prefetch(batch.iter().filter_map(Asked::lookup));
             let has_more = batch.len() == BATCH;
-            let mut lap = batch.first().filter(|it| it.is_prompt()).map(|_| self.server.router.odometer.start());
+            let mut lap = batch.iter().any(Asked::is_prompt).then(|| self.server.router.odometer.start());
             for asked in batch.drain(..) {
                 if self.outbox.backlog() > CONGESTED || self.permits.available_permits() < asked.weight {
                     line.write_until(self.room(asked.weight)).await.map_err(broken)??;
                 }
-                self.handle(asked, lap.take());
+                let lap = lap.take_if(|_| asked.is_prompt());
+                self.handle(asked, lap);
             }
             decoded.inspect_err(|error| tracing::debug!(%error, "closing a client's connection"))?;
             if !has_more {

@@ -62,10 +62,18 @@ impl Fields {
         self.id_names().iter().any(|id| is_same(id, name))
     }
 
-    /// A column's name as the command line has it, if it is there, so that its case does not reach the records.
-    pub(super) fn spelling_of<'a>(&'a self, column: &'a str) -> &'a str {
-        let mut known = self.id_names().into_iter().chain(self.version.as_deref());
-        known.find(|name| is_same(name, column)).unwrap_or(column)
+    /// A header as a clean file would have it. If the id's column is in another case than was asked for, all are.
+    pub(super) fn respell(&self, columns: Vec<&str>) -> Vec<String> {
+        let ids = self.id_names();
+        let is_in_capitals = !columns.iter().any(|column| ids.contains(column))
+            && columns.iter().any(|column| ids.contains(&&*column.to_lowercase()));
+        let respell =
+            |column: &str| match ids.iter().copied().chain(self.version.as_deref()).find(|it| is_same(it, column)) {
+                Some(name) if !columns.contains(&name) => name.into(),
+                _ if is_in_capitals => column.to_lowercase(),
+                _ => column.into(),
+            };
+        columns.iter().copied().map(respell).collect()
     }
 
     pub(super) fn no_id<'a>(&self, what: &str, names: impl Iterator<Item = &'a str>) -> Error {

@@ -139,16 +139,19 @@ impl Input {
     }
 
     fn rows(&self) -> Result<Rows> {
-        let Reading { path, fields, format, separator, encoding, .. } = &self.reading;
-        let Some(text) = &self.text else { return Ok(folder::rows(path, *encoding)) };
-        let mut head = Vec::new();
-        text.read()?.take(HEAD_BYTES).read_to_end(&mut head)?;
-        let head = String::from_utf8_lossy(&head);
-        match format.or_else(|| Format::of_name(path)) {
-            Some(Format::Json | Format::Jsonl) => json::rows(text, &head),
-            None if separator.is_none() && head.trim_start().starts_with(['{', '[']) => json::rows(text, &head),
-            _ => table::rows(text, &head, fields, *separator),
-        }
+        let Reading { path, encoding, .. } = &self.reading;
+        self.text.as_ref().map_or_else(|| Ok(folder::rows(path, *encoding)), |text| rows_of(text, &self.reading))
+    }
+}
+
+pub(super) fn rows_of(text: &Text, Reading { path, fields, format, separator, .. }: &Reading) -> Result<Rows> {
+    let mut head = Vec::new();
+    text.read()?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    let head = String::from_utf8_lossy(&head);
+    match format.or_else(|| Format::of_name(path)) {
+        Some(Format::Json | Format::Jsonl) => json::rows(text, &head),
+        None if separator.is_none() && json::begins(&head) => json::rows(text, &head),
+        _ => table::rows(text, &head, fields, *separator),
     }
 }
 

@@ -12,6 +12,10 @@ use super::{
     too_long,
 };
 
+pub(super) fn begins(head: &str) -> bool {
+    head.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').starts_with(['{', '['])
+}
+
 /// `head` is the start of the text.
 pub(super) fn rows(text: &Text, head: &str) -> Result<Rows> {
     let first = head.trim_start().lines().next().unwrap_or_default().trim_end();

@@ -7,6 +7,8 @@
 pub(crate) mod export;
 mod fields;
 mod folder;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod input;
 mod json;
 mod pipeline;

@@ -4,7 +4,7 @@
 
 use std::{
     collections::BTreeSet,
-    io::{Chain, Read, Take},
+    io::{BufReader, Chain, Read, Take},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Fields, Json, MAX_ROW_BYTES, Place, Row, Rows,
-    text::{Reader, Text, utf8},
+    text::{Reader, Sifted, Text, utf8},
     too_long,
 };
 
@@ -35,15 +35,19 @@ pub(super) fn rows(text: &Text, head: &str, fields: &Fields, separator: Option<u
         return Ok(Box::new(std::iter::empty()));
     }
     let (separator, title_rows, header) = find_header(head, fields, separator)?;
-    let column = |name| utf8(name).map(|name| fields.spelling_of(unguarded(name.trim())).to_owned());
-    let columns = header.iter().map(column).collect::<Result<Vec<_>>>()?;
-    let mut seen = BTreeSet::new();
-    if let Some(name) = columns.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
-        bail!("two columns are named `{name}`");
+    let mut input = text.read()?;
+    if header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(b" ")) {
+        input = Box::new(BufReader::new(without_spaces_after(separator, input)));
     }
-    let mut table = Table { cells: reader(text.read()?.chain(END).take(0), separator), columns, header };
+    let mut table = Table { cells: reader(input.chain(END).take(0), separator), columns: Vec::new(), header };
     for _ in 0..=title_rows {
-        table.read()?;
+        table.header = table.read()?.context("it has changed")?.1;
+    }
+    let names = table.header.iter().map(|name| utf8(name).map(|name| unguarded(name.trim())));
+    table.columns = fields.respell(names.collect::<Result<_>>()?);
+    let mut seen = BTreeSet::new();
+    if let Some(name) = table.columns.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
+        bail!("two columns are named `{name}`");
     }
     Ok(Box::new(std::iter::from_fn(move || table.row().transpose())))
 }
@@ -56,6 +60,17 @@ pub(super) fn needs_guard(cell: &str) -> bool {
 
 fn unguarded(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
+}
+
+/// For a table that is typed as `a, "b, c"`.
+fn without_spaces_after(separator: u8, input: Reader) -> impl Read {
+    let (mut is_quoted, mut is_at_start) = (false, false);
+    Sifted(input, move |byte| {
+        let is_dropped = is_at_start && byte == b' ';
+        is_quoted ^= byte == b'"';
+        is_at_start = is_dropped || byte == separator && !is_quoted;
+        (!is_dropped).then_some(byte)
+    })
 }
 
 fn reader<R: Read>(input: R, separator: u8) -> csv::Reader<R> {

@@ -51,7 +51,7 @@ fn every_form_of_a_file_gives_the_same_records() {
         format!("[{}]", objects.join(",")),
         format!("[\n  {}\n]\n", objects.join(",\n").replace("{\"", "{\n  \"").replace("\":", "\": ")),
         objects.join("\n").replace("{\"", "{\n  \""),
-        format!("Soils, by id\n\n{}\n,\n", clean.replace("id,title", " ID ,title,")),
+        format!("Soils, by id\n\n{}\n,\n", clean.replace("id,title", " ID ,Title,")),
         format!("sep=;\n{}", clean.replace("Café; crème", "\"Café; crème\"").replace(',', ";")),
         clean.replace(',', "\t"),
         clean.replace(',', "|").replace("crème\n", "crème\nid|title\n"),
@@ -73,6 +73,13 @@ fn every_form_of_a_file_gives_the_same_records() {
         ];
         forms.iter().for_each(|form| assert_eq!(texts(form, &[]), expected, "{text}"));
     }
+}
+
+#[test]
+fn spaces_and_capitals_go_only_where_the_header_shows_that_they_are_a_habit() {
+    assert_eq!(texts("id, a\n1, \"x,  y\"\n", &[]), [r#"1 {"id":"1","a":"x,  y"}"#]);
+    assert_eq!(texts("id,A\n1, x\n", &[]), [r#"1 {"id":"1","A":" x"}"#]);
+    assert_eq!(texts("ID,A\n1,x\n", &["--id-field", "ID"]), [r#"1 {"ID":"1","A":"x"}"#]);
 }
 
 #[test]

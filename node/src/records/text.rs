@@ -30,7 +30,13 @@ impl Text {
     }
 
     pub(super) fn read(&self) -> Result<Reader> {
-        let lines = PlainLineEnds { input: decoded(unpacked(&self.file)?, self.encoding), after_return: false };
+        let mut before = 0;
+        let plain_line_ends = move |byte| match (std::mem::replace(&mut before, byte), byte) {
+            (b'\r', b'\n') => None,
+            (_, b'\r') => Some(b'\n'),
+            _ => Some(byte),
+        };
+        let lines = Sifted(decoded(unpacked(&self.file)?, self.encoding), plain_line_ends);
         Ok(Box::new(BufReader::with_capacity(BUFFER, lines)))
     }
 }
@@ -83,21 +89,18 @@ fn unpacked(file: &File) -> Result<Reader> {
     })
 }
 
-/// Turns CRLF, and CR alone, into LF.
-struct PlainLineEnds<R> {
-    input: R,
-    after_return: bool,
-}
+/// Changes or drops each byte as it passes.
+pub(super) struct Sifted<R, F>(pub(super) R, pub(super) F);
 
-impl<R: Read> Read for PlainLineEnds<R> {
+impl<R: Read, F: FnMut(u8) -> Option<u8>> Read for Sifted<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            let (read, mut kept) = (self.input.read(buffer)?, 0);
+            let (read, mut kept) = (self.0.read(buffer)?, 0);
             for at in 0..read {
-                let byte = buffer[at];
-                buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
-                kept += usize::from(!(byte == b'\n' && self.after_return));
-                self.after_return = byte == b'\r';
+                if let Some(byte) = self.1(buffer[at]) {
+                    buffer[kept] = byte;
+                    kept += 1;
+                }
             }
             if kept > 0 || read == 0 {
                 return Ok(kept);

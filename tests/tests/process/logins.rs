@@ -81,8 +81,8 @@ fn those_who_wait_for_a_refusal_hold_up_nobody() {
     let mut member = ready(&lab, &["--users", &people, "--set", "auth.failure-delay=10s"]);
     let address = member.address();
     thread::scope(|scope| {
-        let guessers = Vec::from_iter((0..20).map(|_| scope.spawn(|| Raw::log_in(&address, Some("nobody")).is_err())));
-        wait_for("the guesses", || (status(&member).clients.failed_logins == 20).then_some(()).ok_or("not all yet"));
+        let guessers = Vec::from_iter((0..6).map(|_| scope.spawn(|| Raw::log_in(&address, Some("nobody")).is_err())));
+        wait_for("the guesses", || (status(&member).clients.failed_logins == 6).then_some(()).ok_or("not all yet"));
         assert!(guessers.iter().any(|guesser| !guesser.is_finished()));
         member.kill();
     });

@@ -108,10 +108,14 @@ fn a_report_follows_its_settings_loses_what_has_cooled_and_goes_with_its_session
         client.settings().set("load.top-k", "3").await?;
         assert_eq!((most_hot(&keys).await?, most_hot(&[]).await?), (Some(3), Some(0)));
 
+        let subscribers = async || {
+            let load = load_after(&client, &[], seconds(3)).await?;
+            Ok::<u64, filbert::Error>(load.iter().map(|member| member.total.subscribers).sum())
+        };
+        let before = subscribers().await?;
         let topic = client.topic::<u8>("news");
         let _subscribers = (topic.subscribe().await?, topic.subscribe().await?);
-        let load = load_after(&client, &[], seconds(3)).await?;
-        assert_eq!(load.iter().map(|member| member.total.subscribers).sum::<u64>(), 2);
+        assert_eq!(subscribers().await?, before + 2);
         Ok::<_, filbert::Error>(())
     })??;
     world.crash(2);

@@ -68,11 +68,12 @@ fn lopsided(size: u64) -> Story {
 }
 
 #[test]
-fn a_lasting_imbalance_is_evened_out_mostly_by_swaps_and_then_nothing_moves() {
+fn a_lasting_imbalance_is_evened_out_by_swaps_first_and_then_nothing_moves() {
     let mut story = lopsided(3);
     assert_eq!(story.run(10), []);
-    let (swaps, copies): (Vec<Shift>, _) = story.run(120).into_iter().partition(|shift| shift.is_swap);
-    assert!(copies.len() * 4 < swaps.len(), "{copies:?}");
+    // A member is given copies only once those that back up the hot partitions have their share.
+    let by_swap = Vec::from_iter(story.run(120).iter().map(|shift| shift.is_swap));
+    assert!(by_swap.iter().take_while(|&&is_swap| is_swap).count() >= 20, "{by_swap:?}");
     assert!(story.spread() <= 8, "{}", story.spread());
     assert_eq!(story.run(3600), []);
 }
