@@ -9,8 +9,6 @@ export function catalogs(page, { name }) {
     const troubles = element("div", { className: "row" }, card("Missing ids", missing), card("Conflicts", conflicts));
     page.append(card(`Keepers of ${name}`, merge), troubles, browser("catalog", name));
   }
-  // How many ids each keeper had been healed of when its present heal was first seen.
-  const healedBefore = new Map();
   return async () => {
     await fill(names, async () => {
       const links = (await ask("catalogs")).map((it) => link(it, "catalogs", { name: it }));
@@ -20,32 +18,51 @@ export function catalogs(page, { name }) {
     if (name === undefined) return;
     const asked = ask("catalog", { name });
     await Promise.all([
-      fill(merge, async () => [keeperTable((await asked).keepers, healedBefore)]),
+      fill(merge, async () => [keeperTable((await asked).keepers)]),
       fill(missing, async () => missingIds((await asked).keepers)),
       fill(conflicts, async () => losers((await asked).conflicts)),
     ]);
   };
 }
 
-function keeperTable(keepers, healedBefore) {
-  const state = (id, status) => {
+function keeperTable(keepers) {
+  const state = (status) => {
     if (!status) return pill("out of reach", "bad");
-    if (status.converged || !healedBefore.has(id)) healedBefore.set(id, status.healed);
     if (status.converged) return pill("converged", "good");
     if (status.missing === 0) return pill("merging", "warn");
-    const value = status.healed - healedBefore.get(id);
-    return element("span", {}, pill("healing", "warn"), " ", element("progress", { value, max: value + status.missing }));
+    const value = status.records;
+    return element(
+      "span",
+      {},
+      pill("healing", "warn"),
+      " ",
+      element("progress", { value, max: value + status.missing }),
+    );
   };
   const figures = ["records", "missing", "healed", "heal_puts", "conflicts", "tombstones", "damaged"];
-  const row = ({ id, address, status }) => [address, state(id, status), ...figures.map((it) => count(status?.[it]))];
-  const headings = ["Keeper", "State", "Records", "Missing", "Healed", "Heal puts", "Conflicts", "Tombstones", "Damaged"];
+  const row = ({ address, status }) => [address, state(status), ...figures.map((it) => count(status?.[it]))];
+  const headings = [
+    "Keeper",
+    "State",
+    "Records",
+    "Missing",
+    "Healed",
+    "Heal puts",
+    "Conflicts",
+    "Tombstones",
+    "Damaged",
+  ];
   return table(headings, keepers.sort((a, b) => a.address.localeCompare(b.address)).map(row));
 }
 
 function missingIds(keepers) {
   const rows = keepers.flatMap(({ address, status }) => {
     const ids = new Set([...(status?.unreachable ?? []), ...(status?.some_missing ?? [])]);
-    return [...ids].map((id) => [code(id), address, status.unreachable.includes(id) ? "no keeper in reach has it" : "wanted"]);
+    return [...ids].map((id) => [
+      code(id),
+      address,
+      status.unreachable.includes(id) ? "no keeper in reach has it" : "wanted",
+    ]);
   });
   return [rows.length ? table(["Id", "Missing at", ""], rows) : note("No keeper in reach knows of any.")];
 }

@@ -34,7 +34,9 @@ export function chart(samples, lines, format) {
   ];
   const paths = fields.map((field, index) => {
     const step = (sample, at) =>
-      sample[field] === null ? "" : `${samples[at - 1]?.[field] == null ? "M" : "L"}${x(sample.at)} ${y(sample[field])}h0`;
+      sample[field] === null
+        ? ""
+        : `${samples[at - 1]?.[field] == null ? "M" : "L"}${x(sample.at)} ${y(sample[field])}h0`;
     return shape("path", { d: samples.map(step).join(""), stroke: colour(index) });
   });
   const legend = fields.map((field, index) => {

@@ -1,5 +1,20 @@
 import { chart } from "./chart.js";
-import { ask, bytes, card, code, colour, element, fill, micros, note, pill, rate, show, swatch, table } from "./parts.js";
+import {
+  ask,
+  bytes,
+  card,
+  code,
+  colour,
+  element,
+  fill,
+  micros,
+  note,
+  pill,
+  rate,
+  show,
+  swatch,
+  table,
+} from "./parts.js";
 
 export function cluster(page) {
   const [members, pictures, charts] = [
@@ -45,7 +60,10 @@ function partitionCards(partitions, known) {
   const addresses = (ids) => ids.map((id) => known.get(id)?.address ?? id).join(", ") || "none";
   const operations = ({ load }) => load?.operations ?? 0;
   const hottest = partitions.reduce((one, other) => (operations(other) > operations(one) ? other : one), {});
-  const heat = (it) => `color-mix(in srgb, #c8401c ${(100 * operations(it)) / (operations(hottest) || 1)}%, var(--line))`;
+  const total = partitions.reduce((sum, it) => sum + operations(it), 0);
+  // An even load is only warm.
+  const full = Math.max(operations(hottest), (10 * total) / partitions.length, 1);
+  const heat = (it) => `color-mix(in srgb, #c8401c ${100 * Math.sqrt(operations(it) / full)}%, var(--line))`;
   const picture = (id, paint) => {
     const cell = (it) => {
       const title = [
@@ -61,8 +79,7 @@ function partitionCards(partitions, known) {
     return element("div", { id, className: "partitions" }, ...partitions.map(cell));
   };
   const [moving, lost] = ["moving", "lost"].map((state) => partitions.filter((it) => it[state]).length);
-  const total = rate(partitions.reduce((sum, it) => sum + operations(it), 0));
-  const busiest = `The busiest is ${hottest.partition}, with ${rate(operations(hottest))} of ${total}.`;
+  const busiest = `The busiest is ${hottest.partition}, with ${rate(operations(hottest))} of ${rate(total)}.`;
   return [
     card(
       "Partitions by owner",
@@ -76,7 +93,10 @@ function partitionCards(partitions, known) {
 function chartCards(samples, { max }) {
   return [
     card("Throughput", ...chart(samples, { cluster_operations: "cluster", operations: "this member" }, rate)),
-    card("Latency at this member", ...chart(samples, { p50_micros: "median within", p99_micros: "99% within" }, micros)),
+    card(
+      "Latency at this member",
+      ...chart(samples, { p50_micros: "median within", p99_micros: "99% within" }, micros),
+    ),
     card("Memory of this member", ...chart(samples, { memory: max ? `stored, of ${bytes(max)}:` : "stored" }, bytes)),
   ];
 }

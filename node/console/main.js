@@ -23,10 +23,12 @@ function open() {
   document.querySelector("main").replaceWith(page);
   const update = VIEWS.get(view)(page, Object.fromEntries(new URLSearchParams(query)));
   // One at a time, and never in the way of the next status: a member that is cut off is slow to refuse.
-  let running;
+  let isRunning = false;
   refresh = () => {
-    running ??= update(latest).finally(() => {
-      running = null;
+    if (isRunning) return;
+    isRunning = true;
+    update(latest).finally(() => {
+      isRunning = false;
     });
   };
   if (latest) refresh();
@@ -35,14 +37,15 @@ function open() {
 function report(health, tone, alarm = "") {
   show(byId("health"), pill(health, tone));
   show(byId("alarm"), alarm || null);
-  document.querySelector("main").classList.toggle("stale", alarm !== "");
+  document.querySelector("main").classList.toggle("stale", health === "no answer");
 }
 
 function describe({ cluster_name, cluster_id, member, connected, safe, partitions }) {
   show(byId("cluster"), cluster_name);
   show(byId("member"), `seen from member ${member}`);
   const effect = "Only its catalogs work, and the rest of this page is the last that it heard.";
-  if (cluster_id === null) report("joining", "warn", "This member has not joined a cluster yet. Only its catalogs work.");
+  if (cluster_id === null)
+    report("joining", "warn", "This member has not joined a cluster yet. Only its catalogs work.");
   else if (!connected) report("cut off", "bad", `This member is cut off from the cluster. ${effect}`);
   else if (partitions.lost > 0) report("partitions lost", "bad");
   else if (safe) report("safe", "good");

@@ -1,5 +1,7 @@
 import { ask, card, code, element, fill, form, note, show, table } from "./parts.js";
 
+const MARKDOWN_LINK = /\[(.*?)\]\(.*?\)/g;
+
 export function settings(page) {
   const [outcome, list] = [element("div", { id: "outcome", role: "status" }), element("div", { id: "settings" })];
   page.append(card("Settings", outcome, list));
@@ -12,7 +14,7 @@ export function settings(page) {
         code(it.key),
         isAdmin && it.live ? editor(it, change) : code(it.value),
         it.live ? it.source : `${it.source}; needs a restart`,
-        element("span", { className: "quiet" }, it.about),
+        element("span", { className: "quiet" }, it.about.replace(MARKDOWN_LINK, "$1")),
       ];
       const head = isAdmin ? adder(change) : note("Only an admin can change these.");
       return [head, table(["Key", "Value at this member", "From", ""], all.map(row))];
@@ -23,7 +25,10 @@ export function settings(page) {
     try {
       await ask("settings", {}, { method: "PATCH", headers: { "content-type": "application/json" }, body });
       await draw();
-      show(outcome, note(value === null ? `${key} is unset for the cluster.` : `${key} is ${value} for the cluster.`, "good"));
+      show(
+        outcome,
+        note(value === null ? `${key} is unset for the cluster.` : `${key} is ${value} for the cluster.`, "good"),
+      );
     } catch (error) {
       show(outcome, note(error.message, "bad"));
     }
@@ -41,7 +46,11 @@ function editor({ key, value, source, expected }, change) {
 }
 
 function adder(change) {
-  const key = element("input", { placeholder: "Another key, such as structure.carts.ttl", ariaLabel: "Key", required: true });
+  const key = element("input", {
+    placeholder: "Another key, such as structure.carts.ttl",
+    ariaLabel: "Key",
+    required: true,
+  });
   const value = element("input", { placeholder: "Value", ariaLabel: "Value", required: true });
   return form(() => change(key.value.trim(), value.value), key, value, element("button", {}, "Set"));
 }

@@ -9,7 +9,9 @@ const LIST_EVERY_MS = 5000;
 
 export function structures(page, { kind, name }) {
   const list = element("div", { id: "structures" });
-  const chosen = BROWSABLE.includes(kind) ? browser(kind, name) : card("Keys", note("Choose a structure to look into it."));
+  const chosen = BROWSABLE.includes(kind)
+    ? browser(kind, name)
+    : card("Keys", note("Choose a structure to look into it."));
   page.append(element("div", { className: "split" }, card("Structures", list), chosen));
   let listed = Number.NEGATIVE_INFINITY;
   return async () => {
@@ -38,13 +40,16 @@ export function browser(kind, name) {
 
   const row = (entry) => {
     const onclick = () => look(entry.key, entry.key_type);
-    const shown = KEYED.includes(kind) ? element("button", { className: "link", onclick }, code(entry.key)) : code(entry.key);
+    const shown = KEYED.includes(kind)
+      ? element("button", { className: "link", onclick }, code(entry.key))
+      : code(entry.key);
     return [shown, code(entry.value ?? "")];
   };
   const turn = (after) =>
     fill(entries, async () => {
       const page = await ask("entries", { kind, name, ...(after === undefined ? {} : { after }) });
-      const next = page.next === null ? null : element("button", { id: "next", onclick: () => turn(page.next) }, "Next");
+      const next =
+        page.next === null ? null : element("button", { id: "next", onclick: () => turn(page.next) }, "Next");
       const first = after === undefined ? null : element("button", { onclick: () => turn() }, "First");
       const headings = kind === "set" ? ["Item", ""] : ["Key", "Value"];
       const rows = page.entries.length ? table(headings, page.entries.map(row)) : note(after ? "No more." : "Empty.");
@@ -52,6 +57,11 @@ export function browser(kind, name) {
     });
   if (kind !== "multimap") turn();
 
-  const search = form(() => look(key.value, type.value), key, kind === "catalog" ? null : type, element("button", {}, "Look up"));
+  const search = form(
+    () => look(key.value, type.value),
+    key,
+    kind === "catalog" ? null : type,
+    element("button", {}, "Look up"),
+  );
   return card(`${kind} ${name}`, KEYED.includes(kind) ? search : null, value, entries);
 }

@@ -21,7 +21,11 @@ const open = (view, member = 0) => page.goto(`http://${members.consoles[member]}
 const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 const shoot = (name) => page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: true });
 const datasets = (from, count) =>
-  Array.from({ length: count }, (_, n) => ({ id: `doi:10.5555/${from + n}`, title: `Soil core ${from + n}`, year: 2026 }));
+  Array.from({ length: count }, (_, n) => ({
+    id: `doi:10.5555/${from + n}`,
+    title: `Soil core ${from + n}`,
+    year: 2026,
+  }));
 
 describe("the console", () => {
   before(async () => {
@@ -76,7 +80,10 @@ describe("the console", () => {
 
   test("changes a setting, and says why it will not", async () => {
     await open("settings");
-    for (const [value, outcome] of [["many", "`load.top-k` must be"], ["7", "load.top-k is 7"]]) {
+    for (const [value, outcome] of [
+      ["many", "`load.top-k` must be"],
+      ["7", "load.top-k is 7"],
+    ]) {
       await page.getByLabel("load.top-k").fill(value);
       await page.keyboard.press("Enter");
       await see("#outcome", outcome);
@@ -154,6 +161,7 @@ describe("the console", () => {
     const input = await scrape();
     execFileSync(process.env.PROMTOOL, ["check", "metrics"], { input });
     execFileSync(process.env.PROMTOOL, ["check", "rules", ALERTS]);
-    for (const name of fs.readFileSync(ALERTS, "utf8").match(/filbert_\w+/g)) assert.ok(input.includes(`\n${name} `), name);
+    for (const name of fs.readFileSync(ALERTS, "utf8").match(/filbert_\w+/g))
+      assert.ok(input.includes(`\n${name} `), name);
   });
 });

@@ -44,7 +44,14 @@ class Members {
   }
 
   start(member, ...flags) {
-    const places = ["--listen", this.addresses[member], "--http", this.consoles[member], "--join", this.addresses.join()];
+    const places = [
+      "--listen",
+      this.addresses[member],
+      "--http",
+      this.consoles[member],
+      "--join",
+      this.addresses.join(),
+    ];
     this.processes[member] = this.spawn("serve", ...places, "--data-dir", `${this.folder}/${member}`, ...flags);
   }
 

@@ -40,6 +40,8 @@ fn every_message() -> BTreeMap<u32, (Vec<u8>, Option<Call>)> {
         let longest = rows[rows.len() - params.len().pow(length)..].to_vec();
         rows.extend(longest.iter().flat_map(|row| params.iter().map(move |param| [&row[..], param].concat())));
     }
+    // With no parameters, the frame that ends the message would pass for a name.
+    rows.rotate_left(1);
     let read = |code: u32, row: &[u8]| {
         let fixed = [&code.to_le_bytes()[..], &[0; 96]].concat();
         let message = [&frame(fixed.len(), 0xC000, &fixed), row, &frame(0, 0x2400, &[])].concat();
