@@ -67,4 +67,7 @@ pub use filbert_client::{
 pub use grid::Grid;
 pub use security::{Certificates, hash_password};
 #[doc(hidden)]
-pub use security::{Certified, Doorway};
+pub use {
+    security::{Certified, Doorway},
+    settings::parse_duration,
+};

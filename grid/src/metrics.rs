@@ -28,7 +28,7 @@ struct Page(String);
 impl Page {
     fn cluster(&mut self, Status { safe, members, absent, partitions, .. }: &Status) {
         let voters = members.iter().filter(|member| member.voter).count();
-        self.add("cluster_safe", u8::from(*safe), "Whether all copies and voters are in place, and none is moving.");
+        self.add("cluster_safe", u8::from(*safe), "Whether copies and voters are as good as the live members allow.");
         self.add("cluster_members", members.len(), "The members with a live session.");
         self.add("cluster_absent_members", absent.len(), "The members with a directory or a vote, but no session.");
         self.add("cluster_live_voters", voters, "The voters with a live session.");

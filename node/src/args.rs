@@ -80,7 +80,7 @@ pub(crate) struct Target {
     pub(crate) cluster_name: Option<String>,
     /// How long to keep trying a request [default: 10s, and 30s within long work]
     #[arg(long, global = true, help_heading = "Global options", env = "FILBERT_TIMEOUT", value_name = "TIME")]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = filbert::parse_duration)]
     pub(crate) timeout: Option<Duration>,
     /// Log in as this user, with the password from --password-file, FILBERT_PASSWORD or the terminal
     #[arg(long, global = true, help_heading = "Global options", env = "FILBERT_USER", value_name = "NAME")]

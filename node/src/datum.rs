@@ -10,7 +10,7 @@ use filbert_protocol::{Data, Plain};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::records::Json;
+use crate::{failure::Code, records::Json};
 
 /// Keys are equal only when their types are, and each language has its own for a number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -67,7 +67,7 @@ impl Type {
             Self::Bool => text.parse().ok().map(Datum::Bool),
             Self::I32 => text.parse().ok().map(Datum::I32),
             Self::I64 => text.parse().ok().map(Datum::I64),
-            Self::F64 => text.parse().ok().map(Datum::F64),
+            Self::F64 => text.parse().ok().filter(|number: &f64| number.is_finite()).map(Datum::F64),
         };
         datum.with_context(|| format!("`{text:.80}` is no {}", format!("{self:?}").to_lowercase()))
     }
@@ -75,14 +75,18 @@ impl Type {
 
 impl Key {
     pub(crate) fn datum(&self) -> Result<Datum> {
-        self.key_type.parse(&self.key)
+        self.key_type.parse(&self.key).map_err(as_usage)
     }
 }
 
 impl Value {
     pub(crate) fn datum(&self) -> Result<Datum> {
-        self.of_type.parse(&given_or_piped(self.value.as_deref())?)
+        self.of_type.parse(&given_or_piped(self.value.as_deref())?).map_err(as_usage)
     }
+}
+
+fn as_usage(error: anyhow::Error) -> anyhow::Error {
+    Code::Usage.because(format!("{error:#}"))
 }
 
 /// What is piped loses the line break at its end.
@@ -91,7 +95,7 @@ pub(crate) fn given_or_piped(given: Option<&str>) -> Result<String> {
         return Ok(text.into());
     }
     let piped = if io::stdin().is_terminal() { String::new() } else { io::read_to_string(io::stdin())? };
-    ensure!(!piped.is_empty(), crate::failure::Code::Usage.because("give a <VALUE>, or pipe one in"));
+    ensure!(!piped.is_empty(), Code::Usage.because("give a <VALUE>, or pipe one in"));
     Ok(piped.strip_suffix('\n').unwrap_or(&piped).into())
 }
 

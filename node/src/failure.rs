@@ -35,6 +35,7 @@ impl Code {
         match kind {
             ErrorKind::Unavailable | ErrorKind::PartitionLost => Self::Unavailable,
             ErrorKind::Denied | ErrorKind::Forbidden => Self::Denied,
+            ErrorKind::OutOfRange => Self::NotFound,
             ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
             _ => Self::Other,
         }

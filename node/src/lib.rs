@@ -87,7 +87,7 @@ async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
         Command::Catalog(command) => catalog::run(command, &target.connect().await?, output).await,
         Command::Structure(command) => structures::run(command, target, output).await,
         Command::Status => cluster::status(&target.connect().await?, output).await,
-        Command::Member(command) => cluster::member(command, &target.connect().await?, output).await,
+        Command::Member(command) => cluster::member(command, target, output).await,
         Command::Partition(command) => cluster::partitions::run(command, &target.connect().await?, output).await,
         Command::Top(flags) => cluster::load::top(flags, &target.connect().await?, output).await,
         Command::Rebalance(flags) => cluster::load::rebalance(flags, &target.connect().await?, output).await,

@@ -215,8 +215,10 @@ pub struct CatalogStatus {
     /// The part of those that went to finding differences.
     pub compare_bytes: u64,
     /// The entries of its store that it has read in walks, and not looked up, since it started.
+    #[doc(hidden)]
     pub ids_walked: u64,
     /// The most full reports that this member has been reading at once, of all catalogs.
+    #[doc(hidden)]
     pub peak_reports: u64,
 }
 

@@ -27,12 +27,14 @@ pub struct MemberInfo {
 /// Each member with the partitions that it serves.
 pub type Owners = Vec<(Uuid, Vec<PartitionId>)>;
 
+#[doc(hidden)]
 impl From<MemberId> for Uuid {
     fn from(member: MemberId) -> Self {
         Self::from_u64_pair(member.0, 0)
     }
 }
 
+#[doc(hidden)]
 impl From<Uuid> for MemberId {
     fn from(uuid: Uuid) -> Self {
         Self(uuid.as_u64_pair().0)

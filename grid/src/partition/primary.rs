@@ -33,7 +33,7 @@ use crate::{
     env::Moment,
     events::Mark,
     load::Meter,
-    memory::Pressure,
+    memory::{Eviction, Pressure},
     settings::Settings,
     structures::{EXPIRY_BATCH, Effect, Numbered, Plan, Structures},
 };
@@ -380,7 +380,8 @@ impl Primary {
         if self.waiters.are_due(conditions.now) {
             self.serve_waiters(contents, None, conditions, out);
         }
-        self.backups.iter_mut().for_each(|backup| backup.tick(contents.position, conditions, out));
+        let may_evict = self.settings.eviction.may_differ_from(Eviction::None);
+        self.backups.iter_mut().for_each(|backup| backup.tick(contents.position, may_evict, conditions, out));
     }
 
     /// A backup can serve where this copy cannot. With none, whoever waits for the disk is told why.

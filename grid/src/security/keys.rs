@@ -1,6 +1,6 @@
 //! A member's credentials: where they are, and what was last read there.
 
-use std::{fmt, fs, io, path::PathBuf};
+use std::{fmt, fs, io, path::PathBuf, sync::Arc};
 
 use filbert_client::internal::tls::about;
 use ring::hmac;
@@ -28,8 +28,8 @@ pub(super) struct Keys {
     /// The first is proved, and any is taken.
     pub(super) secrets: Vec<hmac::Key>,
     /// `None` lets everyone in. A member with any credential has some, if only none.
-    pub(super) users: Option<Users>,
-    pub(super) tls: Option<Tls>,
+    pub(super) users: Option<Arc<Users>>,
+    pub(super) tls: Option<Arc<Tls>>,
 }
 
 impl Security {
@@ -38,15 +38,33 @@ impl Security {
     }
 
     pub(super) fn read(&self) -> io::Result<Keys> {
-        let users = self.users.as_ref().map(|path| {
-            let text = fs::read_to_string(path).map_err(|error| about(path, error))?;
-            Users::parse(&text).map_err(|why| about(path, why))
-        });
-        Ok(Keys {
-            secrets: self.secret.as_ref().map(Secret::read).transpose()?.unwrap_or_default(),
-            users: users.transpose()?.or_else(|| self.knows_peers().then(Users::default)),
-            tls: self.certificates.as_ref().map(Certificates::read).transpose()?,
-        })
+        Ok(Keys { secrets: self.secrets()?, users: self.users()?, tls: self.tls()? })
+    }
+
+    /// With the first fault. A part that is wrong stays as it was, and does not keep a removed user in.
+    pub(super) fn read_again(&self, old: &Keys) -> (Keys, Option<String>) {
+        let (secrets, users, tls) = (self.secrets(), self.users(), self.tls());
+        let fault = secrets.as_ref().err().or(users.as_ref().err()).or(tls.as_ref().err()).map(io::Error::to_string);
+        let keys = Keys {
+            secrets: secrets.unwrap_or_else(|_| old.secrets.clone()),
+            users: users.unwrap_or_else(|_| old.users.clone()),
+            tls: tls.unwrap_or_else(|_| old.tls.clone()),
+        };
+        (keys, fault)
+    }
+
+    fn secrets(&self) -> io::Result<Vec<hmac::Key>> {
+        self.secret.as_ref().map_or(Ok(Vec::new()), Secret::read)
+    }
+
+    fn users(&self) -> io::Result<Option<Arc<Users>>> {
+        let Some(path) = &self.users else { return Ok(self.knows_peers().then(Arc::default)) };
+        let text = fs::read_to_string(path).map_err(|error| about(path, error))?;
+        Ok(Some(Users::parse(&text).map_err(|why| about(path, why))?.into()))
+    }
+
+    fn tls(&self) -> io::Result<Option<Arc<Tls>>> {
+        self.certificates.as_ref().map(|it| it.read().map(Arc::new)).transpose()
     }
 
     /// Of the files' contents, since a mounted secret can change and keep its times. `None` if there is no file.

@@ -118,13 +118,14 @@ impl Gate {
     async fn reload(self: Arc<Self>, security: Arc<Security>, mut known: Option<u128>) {
         while let Some(worker) = &self.worker {
             sleep(RELOAD_EVERY).await;
-            let security = security.clone();
-            let look =
-                move || Some(security.fingerprint()).filter(|&now| now != known).map(|now| (now, security.read()));
-            let Some((print, read)) = worker.run(look).await.flatten() else { continue };
+            let (security, old) = (security.clone(), self.keys());
+            let look = move || {
+                Some(security.fingerprint()).filter(|&now| now != known).map(|now| (now, security.read_again(&old)))
+            };
+            let Some((print, (keys, fault))) = worker.run(look).await.flatten() else { continue };
             known = print;
-            *self.trouble.lock() =
-                read.map(|keys| _ = self.keys.send_replace(keys.into())).err().map(|it| it.to_string());
+            self.keys.send_replace(keys.into());
+            *self.trouble.lock() = fault;
             match self.warning() {
                 Some(warning) => tracing::error!("{warning}"),
                 None => tracing::info!("read the credentials and certificates again"),

@@ -40,6 +40,11 @@ impl Permit {
         Self(None)
     }
 
+    /// Whether it is a user who has logged in, and may change the settings.
+    pub(crate) fn is_an_admins(&self) -> bool {
+        self.0.as_ref().is_some_and(|account| account.roles.default == Role::Admin)
+    }
+
     /// The request as far as this user may make it.
     #[inline]
     pub(crate) fn admit(&self, request: Request, cluster: &Cluster) -> Result<Request> {
@@ -113,6 +118,11 @@ impl Account {
             Request::Directory(DirectoryOp::Create { structure }) => return self.list(std::slice::from_ref(structure)),
             Request::Directory(DirectoryOp::CreateAll { structures }) => return self.list(structures),
             Request::Directory(DirectoryOp::Destroy { structure }) => {
+                if let (Kind::FencedLock | Kind::Semaphore, Some((_, group))) =
+                    (structure.kind, structure.name.split_once('@'))
+                {
+                    self.need(ReadWrite, Kind::Lock, &format!("group:{group}"))?;
+                }
                 self.need(ReadWrite, structure.kind, &structure.name)
             }
             // Whoever can end a tenancy can free all that is held in its group.

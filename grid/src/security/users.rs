@@ -6,7 +6,7 @@ use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
-use filbert_protocol::wire::Login;
+use filbert_protocol::{Structure, wire::Login};
 use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
@@ -66,6 +66,10 @@ impl Users {
             };
             if !password.iter().all(is_argon2) {
                 return Err(format!("the password of `{name}` must be a hash, as `filbert user` makes"));
+            }
+            let is_inner = |it: &&String| Structure::catalog_behind(it).is_some() || Structure::given_name(it) != **it;
+            if let Some(pattern) = roles.keys().find(is_inner) {
+                return Err(format!("`{pattern}` of `{name}` would match nothing; a role goes by the bare name"));
             }
             let account = Account { name: name.clone(), password, roles: ByName { default: role, patterns: roles } };
             Ok((name, (Permit(Some(Arc::new(account))), Check::default())))

@@ -18,6 +18,8 @@ use crate::{
 };
 
 const MAX_GREETING: usize = 64 << 10;
+/// Connections beyond `connections.max`, so that somebody can still raise it.
+const FOR_ADMINS: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A client that has logged in.
@@ -79,7 +81,8 @@ impl Server {
         if !credentials.extensions && links.card().cluster.is_none() {
             return Err(unavailable("this member has not joined a cluster yet".into()));
         }
-        let most = self.max_connections.min(self.router.cluster.settings().max_connections as usize);
+        let spare = if permit.is_an_admins() { FOR_ADMINS } else { 0 };
+        let most = self.max_connections.min(self.router.cluster.settings().max_connections as usize + spare);
         let full = || {
             unavailable(format!(
                 "this member has {most} connections, as many as `connections.max` and its open files allow"

@@ -6,6 +6,15 @@ use bytesize::ByteSize;
 
 use crate::{cluster::Feature, memory::Max};
 
+/// As `humantime` reads it, which would panic on a sum near the largest duration.
+pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    if text.len() > 255 || text.split(|c: char| !c.is_ascii_digit() && !c.is_whitespace()).any(|it| it.trim().len() > 9)
+    {
+        return Err(humantime::DurationError::NumberOverflow);
+    }
+    humantime::parse_duration(text)
+}
+
 pub(super) trait Form {
     type Value;
 
@@ -58,7 +67,7 @@ impl Form for Time {
     type Value = Duration;
 
     fn parse(&self, text: &str) -> Option<Duration> {
-        within(text, (self.0, self.1), |text| humantime::parse_duration(text).ok())
+        within(text, (self.0, self.1), |text| parse_duration(text).ok())
     }
 
     fn expected(&self) -> String {

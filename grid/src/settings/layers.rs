@@ -69,11 +69,15 @@ fn declaration(key: &str) -> Result<&'static Declaration, String> {
 }
 
 fn suggestion(key: &str) -> String {
-    let prefix = key.strip_prefix("structure.").and_then(|rest| Some(&key[.."structure.".len() + rest.find('.')? + 1]));
-    let candidates = DECLARATIONS.iter().filter(|it| prefix.is_none() || it.is_by_name);
-    let distance = |it: &Declaration| (strsim::damerau_levenshtein(&key[prefix.map_or(0, str::len)..], it.key), it.key);
-    match candidates.map(distance).min().filter(|(distance, near)| *distance <= 1 + near.len() / 4) {
-        Some((_, near)) => format!("did you mean `{}{near}`?", prefix.unwrap_or_default()),
+    // A pattern may have dots of its own, so the setting may begin after any but the first.
+    let is_by_name = key.starts_with("structure.");
+    let starts = key.match_indices('.').skip(1).map(|(dot, _)| dot + 1).filter(|_| is_by_name).chain([0]);
+    let candidates = starts.flat_map(|start| {
+        let fitting = DECLARATIONS.iter().filter(move |it| start == 0 || it.is_by_name);
+        fitting.map(move |it| (strsim::damerau_levenshtein(&key[start..], it.key), it.key, &key[..start]))
+    });
+    match candidates.min().filter(|(distance, near, _)| *distance <= 1 + near.len() / 4) {
+        Some((_, near, prefix)) => format!("did you mean `{prefix}{near}`?"),
         None => "`filbert config list` names them all".into(),
     }
 }

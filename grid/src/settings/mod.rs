@@ -11,6 +11,7 @@ mod tests;
 
 use std::{collections::BTreeMap, time::Duration};
 
+pub use forms::parse_duration;
 use forms::{Bytes, Count, Features, Form, MemoryMax, OneOf, Switch, Text, Time};
 pub(crate) use layers::{Layer, Layers, change, describe};
 pub(crate) use pattern::ByName;

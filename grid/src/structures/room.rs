@@ -90,7 +90,8 @@ impl Structures {
         let (mut evictions, maps) = (Evictions::new(self, &[], context), self.maps.evictable(settings));
         for &name in &maps {
             let Amount { entries, bytes } = self.maps.excess(name, Amount::NONE, settings);
-            evictions.take(name, Amount { entries: entries.min(STEP.entries), bytes: bytes.min(STEP.bytes) });
+            let step = Amount { entries: entries.min(STEP.entries), bytes: bytes.min(STEP.bytes) };
+            evictions.take_at_most(name, step, self.maps.len_of(name).saturating_sub(1));
         }
         if pressure == Pressure::Full {
             // A little from each partition in turn, so that none is emptied for the others.
@@ -162,9 +163,13 @@ impl<'a> Evictions<'a> {
         self.take(name, Amount { entries: 0, bytes: bytes.saturating_sub(self.freed) });
     }
 
-    fn take(&mut self, name: &'a Name, mut wanted: Amount) {
+    fn take(&mut self, name: &'a Name, wanted: Amount) {
+        self.take_at_most(name, wanted, usize::MAX);
+    }
+
+    fn take_at_most(&mut self, name: &'a Name, mut wanted: Amount, entries: usize) {
         let locks = self.structures.key_locks.of(Kind::Map, name);
-        let mut victims = self.structures.maps.victims(name, self.dice);
+        let mut victims = self.structures.maps.victims(name, self.dice).take(entries);
         while wanted != Amount::NONE
             && let Some(entry) = victims.next()
         {

@@ -30,7 +30,7 @@ pub(crate) struct Flags {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = humantime::parse_duration(text).ok().filter(|duration| duration.as_secs() <= 86_400);
+    let duration = filbert::parse_duration(text).ok().filter(|duration| duration.as_secs() <= 86_400);
     duration.ok_or("it must be like 500ms or 30s, and at most 24h")
 }
 

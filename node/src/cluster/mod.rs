@@ -11,6 +11,7 @@ use filbert::{Client, JournalStatus, MemberId, MemberStatus, PartitionCounts, St
 use serde_json::json;
 
 use crate::{
+    args::Target,
     consent::Consent,
     output::{Output, counted, titled},
 };
@@ -80,7 +81,12 @@ pub(crate) async fn status(client: &Client, output: Output) -> Result<()> {
     output.result(&status, format_args!("{}\n\n{}", lines.join("\n"), members(&status)))
 }
 
-pub(crate) async fn member(command: MemberCommand, client: &Client, output: Output) -> Result<()> {
+pub(crate) async fn member(command: MemberCommand, mut target: Target, output: Output) -> Result<()> {
+    if let MemberCommand::CanStop(flags) = &command {
+        // The member may only just have been started.
+        target.timeout = target.timeout.or(Some(flags.wait).filter(|wait| !wait.is_zero()));
+    }
+    let client = &target.connect().await?;
     match command {
         MemberCommand::List => {
             let status = client.status().await?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use filbert::{Client, MemberId, PartitionStatus, Status};
+use filbert::{Client, ErrorKind, MemberId, PartitionStatus, Status};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -19,30 +19,18 @@ pub(crate) struct Flags {
     /// [default: the member connected to]
     id: Option<MemberId>,
     /// Wait this long for a yes
-    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
-    wait: Duration,
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = filbert::parse_duration)]
+    pub(super) wait: Duration,
 }
 
 pub(super) async fn run(Flags { id, wait }: Flags, client: &Client, output: Output) -> Result<()> {
     let began = Instant::now();
     let (member, reasons) = loop {
-        let status = client.status().await?;
-        let member = id.unwrap_or(status.member);
-        let is_known = status.members.iter().any(|live| live.id == member) || !status.connected;
-        ensure!(is_known, Code::NotFound.because(format!("the cluster has no live member {member}")));
-        let mut reasons = objections(member, &status, &client.partitions().await?);
-        for name in client.catalogs().await? {
-            let keepers = client.catalog::<()>(&name).keepers().await?;
-            let own = keepers.iter().find(|keeper| keeper.id == member).and_then(|keeper| keeper.status.as_ref());
-            // What nobody has is no reason to stay.
-            if !own.is_some_and(|own| own.converged || !own.unreachable.is_empty()) {
-                reasons.push(format!("it may have records of catalog `{name}` that no other has"));
-            }
+        match look(id, client).await {
+            Ok((member, reasons)) if reasons.is_empty() || began.elapsed() >= wait => break (member, reasons),
+            Err(error) if error.kind() != ErrorKind::Unavailable || began.elapsed() >= wait => return Err(error.into()),
+            _ => sleep(LOOK_EVERY).await,
         }
-        if reasons.is_empty() || began.elapsed() >= wait {
-            break (member, reasons);
-        }
-        sleep(LOOK_EVERY).await;
     };
     output.confirm(&json!({ "member": member, "can_stop": reasons.is_empty(), "reasons": reasons }))?;
     ensure!(
@@ -50,6 +38,25 @@ pub(super) async fn run(Flags { id, wait }: Flags, client: &Client, output: Outp
         Code::Refused.because(format!("member {member} cannot stop now: {}", reasons.join("; ")))
     );
     output.say(format_args!("yes: member {member} can stop now"))
+}
+
+/// The member, and why it cannot stop.
+async fn look(id: Option<MemberId>, client: &Client) -> filbert::Result<(MemberId, Vec<String>)> {
+    let status = client.status().await?;
+    let member = id.unwrap_or(status.member);
+    if status.connected && status.members.iter().all(|live| live.id != member) {
+        return Ok((member, vec!["it is not in the cluster".into()]));
+    }
+    let mut reasons = objections(member, &status, &client.partitions().await?);
+    for name in client.catalogs().await? {
+        let keepers = client.catalog::<()>(&name).keepers().await?;
+        let own = keepers.iter().find(|keeper| keeper.id == member).and_then(|keeper| keeper.status.as_ref());
+        // What nobody has is no reason to stay.
+        if !own.is_some_and(|own| own.converged || !own.unreachable.is_empty()) {
+            reasons.push(format!("it may have records of catalog `{name}` that no other has"));
+        }
+    }
+    Ok((member, reasons))
 }
 
 fn objections(member: MemberId, status: &Status, table: &[PartitionStatus]) -> Vec<String> {

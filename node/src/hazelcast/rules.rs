@@ -39,10 +39,28 @@ pub(super) fn translate(leaves: &[Leaf]) -> Translation {
         };
         translation.not_honoured.insert(path.join("."), why);
     }
+    translation.keep_defaults_from(leaves);
     translation
 }
 
 impl Translation {
+    /// In Hazelcast a named map takes nothing from `default`, and here it would lose entries by those settings.
+    fn keep_defaults_from(&mut self, leaves: &[Leaf]) {
+        let maps = leaves.iter().filter_map(|leaf| match &leaf.path[..] {
+            [kind, name, ..] if (kind == "map" || kind == "replicatedmap") && name != "default" => Some(name),
+            _ => None,
+        });
+        let maps = BTreeSet::from_iter(maps);
+        for (key, none) in [("ttl", "0s"), ("max-idle", "0s"), ("eviction", "none"), ("max-entries", "0")] {
+            if self.config.get(key).is_some_and(|value| value != none) {
+                // One that has its own value keeps that.
+                maps.iter().for_each(|name| _ = self.set(&format!("structure.{name}.{key}"), none.into()));
+                let why = "it is for maps alone; here it also reaches the replicated maps that this file does not name";
+                self.not_honoured.insert(format!("map.default ({key})"), why.into());
+            }
+        }
+    }
+
     fn set(&mut self, key: &str, value: String) -> Result<(), String> {
         if !["cluster-name", "listen", "advertise", "join", "data-dir"].contains(&key) {
             Config::new().set(key, &value).map(drop).map_err(|error| error.to_string())?;

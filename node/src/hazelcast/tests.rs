@@ -65,3 +65,10 @@ fn nothing_in_a_name_or_a_value_breaks_out_of_its_place() {
     assert_eq!((translation.config.len(), translation.not_honoured.len()), (1, 1));
     assert_eq!(toml::from_str(&translation.to_string()), Ok(translation.config));
 }
+
+#[test]
+fn a_named_map_does_not_expire_by_the_default_one() {
+    let text = "hazelcast: {map: {default: {time-to-live-seconds: 60}, orders: {backup-count: 2}, a: {time-to-live-seconds: 5}}}";
+    let config = rules::translate(&leaves::of(text).unwrap()).config;
+    assert_eq!(["ttl", "structure.orders.ttl", "structure.a.ttl"].map(|key| &config[key]), ["60s", "0s", "5s"]);
+}

@@ -75,11 +75,16 @@ pub(super) fn all(grid: &Grid, hosts: Hosts) -> Router {
 
 async fn ready(State(member): State<Member>) -> (StatusCode, &'static str) {
     let why_not = match member.own.status().await {
-        Ok(Status { safe: true, .. }) => return (StatusCode::OK, "ready\n"),
+        Ok(status) if status.safe && has_its_voters(&status) => return (StatusCode::OK, "ready\n"),
         Ok(Status { connected: true, .. }) => "the cluster's copies or voters are not yet in place\n",
         _ => "this member is not in a cluster\n",
     };
     (StatusCode::SERVICE_UNAVAILABLE, why_not)
+}
+
+/// A cluster is safe with as many voters as its live members allow. A rollout needs those that it had.
+fn has_its_voters(Status { members, absent, .. }: &Status) -> bool {
+    absent.is_empty() || members.iter().filter(|it| it.voter).count() >= 3 && absent.iter().all(|it| !it.voter)
 }
 
 async fn metrics(State(member): State<Member>, _: User) -> impl IntoResponse {

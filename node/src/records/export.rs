@@ -1,19 +1,23 @@
 //! Writes records out, in any of the forms that an import reads.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Permissions},
     io::{self, BufWriter, Write},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     pin::pin,
 };
 
 use anyhow::{Context, Result, ensure};
 use flate2::{Compression, write::GzEncoder};
-use futures_util::{Stream, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use serde_json::{json, value::RawValue};
 
 use super::{Format, Json, folder, sheet::Sheet};
-use crate::output::{Output, counted, progress_in, single_line};
+use crate::{
+    failure::Code,
+    output::{Output, counted, progress_in, single_line},
+};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Flags {
@@ -50,22 +54,44 @@ pub(crate) async fn run(
     };
     let bar = progress_in(None, "records");
     let entries = entries.inspect_ok(|_| bar.inc(1));
-    let written = async {
-        if format == Format::Folder {
-            return write_folder(&path, entries).await;
-        }
-        let file = File::create(&path)?;
-        if path.extension().is_none_or(|ending| ending != "gz") {
-            return write(file, format, names, entries).await;
-        }
-        let mut packed = GzEncoder::new(file, Compression::default());
-        write(&mut packed, format, names, entries).await?;
-        Ok(packed.try_finish()?)
-    };
-    written.await.with_context(|| format!("{} is not a whole export", path.display()))?;
+    if format == Format::Folder {
+        write_folder(&path, entries).await.with_context(|| format!("{} is not a whole export", path.display()))?;
+    } else {
+        write_file(&path, format, names, entries)
+            .await
+            .with_context(|| format!("cannot export to {}", path.display()))?;
+    }
     bar.finish_and_clear();
     output
         .result(&json!({ "exported": bar.position() }), format_args!("exported {}", counted(bar.position(), "record")))
+}
+
+/// A plain file is replaced only by a whole export, and never by an empty one, as of a mistyped name.
+async fn write_file(
+    path: &Path,
+    format: Format,
+    names: Names,
+    entries: impl Stream<Item = Result<(Json, Json)>>,
+) -> Result<()> {
+    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    ensure!(!["xls", "xlsx", "ods", "zip"].contains(&&*ending), "Filbert writes no such file; spreadsheets open .csv");
+    let (mut entries, old) = (pin!(entries.peekable()), fs::symlink_metadata(path).ok());
+    if old.as_ref().is_some_and(|old| old.len() > 0 && old.is_file()) && entries.as_mut().peek().await.is_none() {
+        return Err(Code::NotFound.because("there are no records, so it is left as it is"));
+    }
+    let mode = old.as_ref().map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
+    let draft = || tempfile::Builder::new().permissions(mode).tempfile_in(path.parent().unwrap_or(path));
+    let draft = old.is_none_or(|old| old.is_file()).then(draft).transpose()?;
+    let file = draft.as_ref().map_or_else(|| File::create(path), |draft| draft.as_file().try_clone())?;
+    if ending == "gz" {
+        let mut packed = GzEncoder::new(file, Compression::default());
+        write(&mut packed, format, names, entries).await?;
+        packed.try_finish()?;
+    } else {
+        write(file, format, names, entries).await?;
+    }
+    draft.map(|draft| draft.persist(path)).transpose()?;
+    Ok(())
 }
 
 async fn write(

@@ -22,7 +22,9 @@ pub(crate) struct Fields {
     pub(crate) record: Option<String>,
     #[arg(skip)]
     pub(crate) version: Option<String>,
-    /// Of a map. A row of just a `key` and a `value` is then one entry, as an export has it.
+    /// A row of just a `key` and a `value` is then one entry, as an export has it.
+    #[arg(skip)]
+    pub(crate) is_for_a_map: bool,
     #[arg(skip)]
     pub(crate) key_type: Option<Type>,
 }
@@ -50,12 +52,21 @@ impl Fields {
         let version = self.version.as_ref().map(|name| {
             Version::parse(named(name, "--version-field")?).with_context(|| format!("`{name}` is not a version"))
         });
-        let is_entry = self.key_type.is_some() && object.len() == 2 && find(&object, "key").is_some();
+        let key =
+            find(&object, "key").filter(|_| self.is_for_a_map && object.len() == 2 && find(&object, "value").is_some());
+        let is_untyped = self.key_type.is_none() && key.is_some_and(|key| !key.get().starts_with('"'));
+        ensure!(!is_untyped, "the key is a number, so say which --key-type it is to have");
         let part = match &self.record {
             Some(name) => Some(named(name, "--record-field")?),
-            None => find(&object, "value").filter(|_| is_entry),
+            None => find(&object, "value").filter(|_| key.is_some()),
         };
         Ok((id, part.map(RawValue::to_owned).unwrap_or_else(|| json.clone()), version.transpose()?))
+    }
+
+    /// Whether the row is one of a catalog's export, and would be stored with its wrapping.
+    pub(super) fn would_nest(&self, row: &RawValue) -> bool {
+        self.record.is_none()
+            && serde_json::from_str::<Object<'_>>(row.get()).is_ok_and(|it| it.keys().eq(["id", "record"]))
     }
 
     pub(super) fn is_id(&self, name: &str) -> bool {
@@ -84,7 +95,7 @@ impl Fields {
     fn id_names(&self) -> Vec<&str> {
         match &self.id {
             Some(name) => vec![name],
-            None if self.key_type.is_some() => vec!["key", "id"],
+            None if self.is_for_a_map => vec!["key", "id"],
             None => vec!["id"],
         }
     }

@@ -39,6 +39,9 @@ pub(crate) struct Reading {
     /// What separates a table's cells, if not a comma, semicolon, tab or bar
     #[arg(long, alias = "delimiter", value_name = "CHAR", value_parser = separator)]
     pub(crate) separator: Option<u8>,
+    /// Take a table's quotes as plain text
+    #[arg(long)]
+    pub(crate) no_quotes: bool,
     /// Its encoding, if not UTF-8, UTF-16 or Windows-1252
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     pub(crate) encoding: Option<&'static Encoding>,
@@ -60,6 +63,8 @@ pub(crate) struct Input {
 pub(crate) struct Findings {
     #[serde(skip)]
     pub(crate) records: u64,
+    #[serde(skip)]
+    is_an_export: bool,
     pub(super) duplicates: u64,
     pub(super) first_duplicates: Vec<Repeat>,
     pub(super) skipped: u64,
@@ -94,8 +99,13 @@ impl Input {
     }
 
     pub(crate) fn warn_of_findings(&self) {
-        let (name, Findings { duplicates, first_duplicates, skipped, first_skipped, .. }) =
+        let (name, Findings { is_an_export, duplicates, first_duplicates, skipped, first_skipped, .. }) =
             (name_of(&self.reading.path), &self.findings);
+        if *is_an_export {
+            warn(format_args!(
+                "{name} looks like an export, and each row is stored whole; --record-field record takes just the records"
+            ));
+        }
         let winner = if self.reading.fields.version.is_some() { "the higher version" } else { "the later" };
         let unit = if self.text.is_some() { "line" } else { "file" };
         first_skipped.iter().for_each(|fault| warn(format_args!("{name}: left out {fault}")));
@@ -113,6 +123,8 @@ impl Input {
         for (row, number) in progress_in(None, "rows checked").wrap_iter(self.rows()?).zip(1..) {
             let row = row?;
             let place = row.place.clone();
+            found.is_an_export |=
+                number == 1 && row.json.as_ref().is_ok_and(|json| self.reading.fields.would_nest(json));
             let read = self.reading.fields.read(row).and_then(|(id, _, version)| {
                 version.map(|version| version.settle(self.order)).transpose()?;
                 Ok((id, version))
@@ -144,14 +156,14 @@ impl Input {
     }
 }
 
-pub(super) fn rows_of(text: &Text, Reading { path, fields, format, separator, .. }: &Reading) -> Result<Rows> {
+pub(super) fn rows_of(text: &Text, reading @ Reading { path, format, separator, .. }: &Reading) -> Result<Rows> {
     let mut head = Vec::new();
     text.read()?.take(HEAD_BYTES).read_to_end(&mut head)?;
     let head = String::from_utf8_lossy(&head);
     match format.or_else(|| Format::of_name(path)) {
         Some(Format::Json | Format::Jsonl) => json::rows(text, &head),
         None if separator.is_none() && json::begins(&head) => json::rows(text, &head),
-        _ => table::rows(text, &head, fields, *separator),
+        _ => table::rows(text, &head, reading),
     }
 }
 

@@ -19,7 +19,7 @@ pub(super) fn begins(head: &str) -> bool {
 /// `head` is the start of the text.
 pub(super) fn rows(text: &Text, head: &str) -> Result<Rows> {
     let first = head.trim_start().lines().next().unwrap_or_default().trim_end();
-    let is_laid_out = first.starts_with('[') || first.starts_with('{') && first.ends_with(['{', '[']);
+    let is_laid_out = first.starts_with('[') || first.starts_with('{') && first.ends_with(['{', '[', ',']);
     let mut cursor = Cursor { input: text.read()?, line: 1, is_in_array: false };
     let next = if is_laid_out { Cursor::value } else { Cursor::line };
     Ok(Box::new(std::iter::from_fn(move || next(&mut cursor).with_context(|| Place::Line(cursor.line)).transpose())))

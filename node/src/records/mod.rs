@@ -4,6 +4,7 @@
 //! file. The [`fields`] of a row make a [`Record`]. An [`Input`] is read twice, so that one with a fault
 //! stores nothing. Records stay JSON text throughout, so long numbers and the order of keys survive.
 
+mod dialect;
 pub(crate) mod export;
 mod fields;
 mod folder;

@@ -58,7 +58,7 @@ impl Sheet {
                 id_name.insert(0, '_');
             }
             warn(format_args!(
-                "the records have an `{}` of their own, so the first column is `{id_name}`",
+                "the records have an `{}` of their own, so the first column is `{id_name}`; import it with --id-field {id_name}",
                 self.names[0]
             ));
         }

@@ -3,17 +3,19 @@
 //! The header is the first row that names the id field. That finds the separator too, and passes any title.
 
 use std::{
+    cmp::Reverse,
     collections::BTreeSet,
-    io::{BufReader, Chain, Read, Take},
+    io::{Read, Take},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use csv::{ByteRecord, ReaderBuilder};
+use csv::ByteRecord;
 use serde_json::value::RawValue;
 
 use super::{
-    Fields, Json, MAX_ROW_BYTES, Place, Row, Rows,
-    text::{Reader, Sifted, Text, utf8},
+    Json, MAX_ROW_BYTES, Place, Reading, Row, Rows,
+    dialect::Dialect,
+    text::{Text, utf8},
     too_long,
 };
 
@@ -23,28 +25,25 @@ const MAX_TITLE_ROWS: usize = 50;
 const END: &[u8] = b"\n\0end";
 
 struct Table {
-    cells: csv::Reader<Take<Chain<Reader, &'static [u8]>>>,
+    cells: csv::Reader<Take<Box<dyn Read + Send>>>,
     /// An empty one has no name in the file.
     columns: Vec<String>,
     header: ByteRecord,
 }
 
 /// `head` is the start of the text.
-pub(super) fn rows(text: &Text, head: &str, fields: &Fields, separator: Option<u8>) -> Result<Rows> {
+pub(super) fn rows(text: &Text, head: &str, reading: &Reading) -> Result<Rows> {
     if head.trim().is_empty() {
         return Ok(Box::new(std::iter::empty()));
     }
-    let (separator, title_rows, header) = find_header(head, fields, separator)?;
-    let mut input = text.read()?;
-    if header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(b" ")) {
-        input = Box::new(BufReader::new(without_spaces_after(separator, input)));
-    }
-    let mut table = Table { cells: reader(input.chain(END).take(0), separator), columns: Vec::new(), header };
+    let (dialect, title_rows) = find_header(head, reading)?;
+    let input: Box<dyn Read + Send> = Box::new(dialect.checked(text.read()?).chain(END));
+    let mut table = Table { cells: dialect.reader(input.take(0)), columns: Vec::new(), header: ByteRecord::new() };
     for _ in 0..=title_rows {
         table.header = table.read()?.context("it has changed")?.1;
     }
     let names = table.header.iter().map(|name| utf8(name).map(|name| unguarded(name.trim())));
-    table.columns = fields.respell(names.collect::<Result<_>>()?);
+    table.columns = reading.fields.respell(names.collect::<Result<_>>()?);
     let mut seen = BTreeSet::new();
     if let Some(name) = table.columns.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
         bail!("two columns are named `{name}`");
@@ -62,43 +61,47 @@ fn unguarded(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
 }
 
-/// For a table that is typed as `a, "b, c"`.
-fn without_spaces_after(separator: u8, input: Reader) -> impl Read {
-    let (mut is_quoted, mut is_at_start) = (false, false);
-    Sifted(input, move |byte| {
-        let is_dropped = is_at_start && byte == b' ';
-        is_quoted ^= byte == b'"';
-        is_at_start = is_dropped || byte == separator && !is_quoted;
-        (!is_dropped).then_some(byte)
-    })
-}
-
-fn reader<R: Read>(input: R, separator: u8) -> csv::Reader<R> {
-    ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(input)
-}
-
-/// The separator, how many rows come before the header, and the header.
-fn find_header(head: &str, fields: &Fields, separator: Option<u8>) -> Result<(u8, usize, ByteRecord)> {
+/// The dialect, and how many rows come before the header.
+fn find_header(head: &str, Reading { fields, separator, no_quotes, .. }: &Reading) -> Result<(Dialect, usize)> {
     let separators = separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
-    let first_rows = |&separator: &u8| {
-        let rows = reader(head.as_bytes(), separator).into_byte_records().flatten().take(MAX_TITLE_ROWS);
-        rows.enumerate().map(move |(before, row)| (separator, before, row))
+    let first_rows = |separator: u8| {
+        let dialect = Dialect { separator, has_quotes: !no_quotes, is_spaced: false };
+        let rows = dialect.reader(head.as_bytes()).into_byte_records().flatten().take(MAX_TITLE_ROWS);
+        rows.enumerate().map(move |(before, row)| (dialect, before, row))
     };
+    let lacking_id = |row: &ByteRecord| fields.no_id("column", row.iter().flat_map(utf8));
     let names_the_id = |(.., row): &(_, _, ByteRecord)| row.iter().flat_map(utf8).any(|name| fields.is_id(name));
-    // Of equals the last is taken, so they are tried backwards.
-    let found = separators.iter().rev().filter_map(|separator| first_rows(separator).find(names_the_id));
-    found.max_by_key(|(.., row)| row.len()).ok_or_else(|| {
-        let rows = separators.iter().flat_map(|separator| first_rows(separator).take(8));
-        let widest = rows.min_by_key(|(_, before, row)| (std::cmp::Reverse(row.len()), *before));
-        fields.no_id("column", widest.iter().flat_map(|(.., row)| row.iter().flat_map(utf8)))
-    })
+    let found = separators.iter().filter_map(|&separator| first_rows(separator).find(names_the_id));
+    let Some((dialect, before, header)) = found.min_by_key(|(_, before, row)| (*before, Reverse(row.len()))) else {
+        let rows = separators.iter().flat_map(|&separator| first_rows(separator).take(8));
+        let widest = rows.min_by_key(|(_, before, row)| (Reverse(row.len()), *before));
+        return Err(lacking_id(&widest.map(|(.., row)| row).unwrap_or_default()));
+    };
+    // Below a full table, it is a row that happens to have the word.
+    let filled = |row: &ByteRecord| row.iter().filter(|cell| !cell.is_empty()).count();
+    let above = Vec::from_iter(first_rows(dialect.separator).take(before).map(|(.., row)| row));
+    if above.len() > 1 && header.len() > 1 && above.iter().all(|row| filled(row) >= filled(&header)) {
+        return Err(lacking_id(&above[0]));
+    }
+    let is_spaced = header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(b" "));
+    Ok((Dialect { is_spaced, ..dialect }, before))
+}
+
+/// The cells as a header's would be compared.
+fn names_in(row: &ByteRecord) -> impl Iterator<Item = &[u8]> {
+    row.iter().map(|cell| cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell).trim_ascii())
 }
 
 impl Table {
     fn row(&mut self) -> Result<Option<Row>> {
         while let Some((line, cells)) = self.read()? {
             // Files that were joined have the header again.
-            if cells != self.header && !cells.as_slice().trim_ascii().is_empty() {
+            if !names_in(&cells).eq(names_in(&self.header)) && !cells.as_slice().trim_ascii().is_empty() {
+                let has = |name| names_in(&cells).any(|cell| cell == name);
+                ensure!(
+                    !names_in(&self.header).all(has),
+                    "line {line}: the header comes again, with other columns or in another order"
+                );
                 return Ok(Some(Row { place: Place::Line(line), json: self.object(&cells) }));
             }
         }
@@ -107,9 +110,9 @@ impl Table {
 
     /// With the line on which it begins.
     fn read(&mut self) -> Result<Option<(u64, ByteRecord)>> {
-        let (mut cells, after) = (ByteRecord::new(), Place::Line(self.cells.position().line()));
+        let mut cells = ByteRecord::new();
         self.cells.get_mut().set_limit(MAX_ROW_BYTES as u64);
-        let is_read = self.cells.read_byte_record(&mut cells).context(after)?;
+        let is_read = self.cells.read_byte_record(&mut cells)?;
         if !is_read || cells.as_slice() == &END[1..] {
             return Ok(None);
         }

@@ -83,6 +83,13 @@ fn spaces_and_capitals_go_only_where_the_header_shows_that_they_are_a_habit() {
 }
 
 #[test]
+fn cells_that_look_like_a_header_or_like_quoting_are_kept() {
+    assert_eq!(texts("id,tags\n1,a;id;b\n\u{feff}id,tags\n", &[]), [r#"1 {"id":"1","tags":"a;id;b"}"#]);
+    assert_eq!(texts("id\ta\n1\t\"Big\" fish\n", &["--no-quotes"]), [r#"1 {"id":"1","a":"\"Big\" fish"}"#]);
+    assert_eq!(texts("{\"id\":1,\n \"a\":2}", &[]), [r#"1 {"id":1,"a":2}"#]);
+}
+
+#[test]
 fn a_numeric_id_is_its_exact_text() {
     for number in ["123456789012345678901234567890", "1.50", "-1e400"] {
         assert_eq!(read(format!(r#"{{"id": {number} }}"#), &[])[0].id, number);
@@ -113,7 +120,16 @@ fn a_bad_line_is_named_with_its_fault() {
 #[test]
 fn what_cannot_be_read_for_sure_is_refused_with_its_cause() {
     let russian = encoding_rs::WINDOWS_1251.encode("id,name\n1,Почвы Арктики и тундры\n").0;
-    let faults: [(&[u8], &str); 8] = [
+    let faults: [(&[u8], &str); 11] = [
+        (
+            b"id\ta\n1\t\"open\n2\t5\" disk\n",
+            "line 2: a cell goes on after its closing quote; if quotes are plain text in this file, say --no-quotes",
+        ),
+        (
+            b"code,name\nde,German\nid,Indonesian\nit,Italian\n",
+            "no `id` column among [`code`, `name`] (--id-field names another)",
+        ),
+        (b"id,a,b\n1,x,y\nid,b,a\n2,y,x\n", "line 3: the header comes again, with other columns or in another order"),
         (
             b"id,a\r\n1,\"x\r\ny\"\r\n\r\n2\r\n3,4,5\r\n",
             "line 5: the header has 2 cells, and this row has 1; line 6: the header has 2 cells, and this row has 3",

@@ -32,9 +32,9 @@ impl Text {
     pub(super) fn read(&self) -> Result<Reader> {
         let mut before = 0;
         let plain_line_ends = move |byte| match (std::mem::replace(&mut before, byte), byte) {
-            (b'\r', b'\n') => None,
-            (_, b'\r') => Some(b'\n'),
-            _ => Some(byte),
+            (b'\r', b'\n') => Ok(None),
+            (_, b'\r') => Ok(Some(b'\n')),
+            _ => Ok(Some(byte)),
         };
         let lines = Sifted(decoded(unpacked(&self.file)?, self.encoding), plain_line_ends);
         Ok(Box::new(BufReader::with_capacity(BUFFER, lines)))
@@ -89,15 +89,15 @@ fn unpacked(file: &File) -> Result<Reader> {
     })
 }
 
-/// Changes or drops each byte as it passes.
+/// Changes, drops or refuses each byte as it passes.
 pub(super) struct Sifted<R, F>(pub(super) R, pub(super) F);
 
-impl<R: Read, F: FnMut(u8) -> Option<u8>> Read for Sifted<R, F> {
+impl<R: Read, F: FnMut(u8) -> io::Result<Option<u8>>> Read for Sifted<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let (read, mut kept) = (self.0.read(buffer)?, 0);
             for at in 0..read {
-                if let Some(byte) = self.1(buffer[at]) {
+                if let Some(byte) = self.1(buffer[at])? {
                     buffer[kept] = byte;
                     kept += 1;
                 }

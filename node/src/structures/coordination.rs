@@ -68,7 +68,7 @@ pub(crate) enum Latch {
     /// Wait for zero
     Wait {
         name: String,
-        #[arg(value_name = "TIME", value_parser = humantime::parse_duration)]
+        #[arg(value_name = "TIME", value_parser = filbert::parse_duration)]
         longest: Duration,
     },
 }

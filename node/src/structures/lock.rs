@@ -9,7 +9,11 @@ use filbert_protocol::{Data, DirectoryOp, HeldLock, KeyLockOp, Name, Reply, Requ
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 use serde_json::json;
-use tokio::{process::Child, time::timeout};
+use tokio::{
+    process::Child,
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
 
 use super::directory::word_for;
 use crate::{
@@ -30,7 +34,7 @@ pub(crate) struct Flags {
     #[arg(required = true)]
     name: Option<String>,
     /// Give up if it is not free within this time, such as 0s or 5m [default: wait for ever]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = filbert::parse_duration)]
     wait: Option<Duration>,
     /// It finds the token in FILBERT_FENCING_TOKEN, and is stopped if the lock is lost
     #[arg(required = true, last = true, value_name = "COMMAND")]
@@ -68,6 +72,8 @@ struct Shown {
 }
 
 pub(super) async fn run(flags: Flags, client: &Client, output: Output) -> Result<()> {
+    let is_muddled = flags.name.is_some() && flags.command.is_some();
+    ensure!(!is_muddled, Code::Usage.because("a command to run needs `--` before it"));
     match flags.command {
         None => hold(&flags.name.unwrap_or_default(), flags.wait, &flags.program, client).await,
         Some(Command::List { name }) => {
@@ -126,8 +132,10 @@ async fn supervise(mut child: Child, guard: &LockGuard, signals: &mut Signals) -
         // It has no id once it has been reaped.
         let _ = child.id().and_then(|id| Pid::from_raw(id as i32)).map(|id| kill_process(id, signal));
     };
+    let mut hangups = signal(SignalKind::hangup())?;
     loop {
         tokio::select! {
+            _ = hangups.recv() => send(&child, Signal::HUP),
             status = child.wait() => return Ok(Some(status?)),
             signal = signals.next() => send(&child, if signal == "SIGINT" { Signal::INT } else { Signal::TERM }),
             () = guard.lost() => break,

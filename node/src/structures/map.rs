@@ -2,12 +2,13 @@
 
 use std::{fmt, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use filbert::{
     Client, ErrorKind, Map,
     query::{Aggregate, Predicate},
 };
+use filbert_protocol::Structure;
 use futures_util::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::json;
@@ -31,7 +32,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         value: Value,
         /// Let it expire after this long, such as 30s or 2h
-        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "TIME", value_parser = filbert::parse_duration)]
         ttl: Option<Duration>,
     },
     /// Print a key's value: a string bare, anything else as JSON
@@ -89,9 +90,9 @@ pub(crate) enum Command {
         name: String,
         #[command(flatten)]
         reading: Reading,
-        /// How the keys are stored
-        #[arg(long, value_name = "TYPE", default_value = "text")]
-        key_type: Type,
+        /// How the keys are stored [default: text]
+        #[arg(long, value_name = "TYPE")]
+        key_type: Option<Type>,
     },
     /// Write every entry, in no order
     Export {
@@ -121,6 +122,9 @@ impl Command {
 
 pub(super) async fn run(command: Command, client: &Client, output: Output) -> Result<()> {
     let map = |name: &str| client.map::<Datum, Datum>(name);
+    if let Command::List { name, .. } | Command::Export { name, .. } = &command {
+        ensure!(Structure::catalog_behind(name).is_none(), "that is a catalog, so use `catalog export`");
+    }
     match command {
         Command::Put { name, key, value, ttl } => {
             ttl.into_iter().fold(map(&name).set(&key.datum()?, &value.datum()?), filbert::Write::ttl).await?;
@@ -161,7 +165,8 @@ pub(super) async fn run(command: Command, client: &Client, output: Output) -> Re
             following.watch(&name, events, output).await
         }
         Command::Import { name, mut reading, key_type } => {
-            reading.fields.key_type = Some(key_type);
+            (reading.fields.is_for_a_map, reading.fields.key_type) = (true, key_type);
+            let key_type = key_type.unwrap_or_default();
             records::import(reading, Versioning::default(), |batch| put(map(&name), key_type, batch), output).await
         }
         Command::Export { name, flags } => {

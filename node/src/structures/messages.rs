@@ -21,14 +21,14 @@ pub(crate) enum QueueCommand {
         #[command(flatten)]
         item: Item,
         /// How long to wait for room
-        #[arg(long, value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "TIME", default_value = "0s", value_parser = filbert::parse_duration)]
         wait: Duration,
     },
     /// Remove the item at the front, and print it
     Take {
         name: String,
         /// How long to wait for one
-        #[arg(long, value_name = "TIME", default_value = "0s", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "TIME", default_value = "0s", value_parser = filbert::parse_duration)]
         wait: Duration,
     },
     /// Print the item at the front

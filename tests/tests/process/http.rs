@@ -60,6 +60,10 @@ fn a_member_is_ready_only_once_copies_and_voters_are_in_place() {
     members[1].run(&words("config unset replication.leader.throttled")).success();
     until(200);
     assert!(metric(&http[0], "copies{role=\"primary\"}") > 80.0 && metric(&http[0], "cluster_live_voters") == 3.0);
+
+    members[2].kill();
+    wait_until("two that are safe", || members[0].status(), |status| status.safe && status.members.len() == 2);
+    assert_eq!(get(&http[0], "/health/ready").0, 503);
 }
 
 #[test]

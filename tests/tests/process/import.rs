@@ -146,3 +146,17 @@ fn a_folder_has_a_record_for_each_file_and_an_export_stays_within_its_own() {
     member.run(&["catalog", "put", "c", "../outside", "1"]).success();
     member.run(&["catalog", "export", "c", "-o", &lab.path("new/")]).fails_with("`../outside` cannot name a file");
 }
+
+#[test]
+fn neither_a_mistyped_name_nor_a_forgotten_flag_spoils_an_export() {
+    let lab = lab();
+    let (member, file) = (Member::alone(&lab), lab.path("m.jsonl"));
+    member.run(&crate::words("map put m 7 x --key-type i64")).success();
+    member.run(&["map", "export", "m", "-o", &file]).success();
+    member.run(&["map", "export", "typo", "-o", &file]).with_code(3).fails_with("left as it is");
+    member.run(&["map", "import", "copy", &file]).fails_with("say which --key-type");
+    member.run(&["map", "import", "copy", &file, "--key-type", "i64"]).success();
+    assert_eq!(member.run(&crate::words("map get copy 7 --key-type i64")).success(), "x\n");
+    let nested = member.run(&["catalog", "import", "c", &lab.file("c.jsonl", export_of([("a", "1")]))]);
+    assert!(nested.stderr.contains("--record-field record"), "{nested:?}");
+}

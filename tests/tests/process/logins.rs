@@ -87,3 +87,18 @@ fn those_who_wait_for_a_refusal_hold_up_nobody() {
         member.kill();
     });
 }
+
+#[test]
+fn neither_a_wrong_secret_nor_a_crowd_keeps_an_admin_from_acting() {
+    let lab = lab();
+    let root = users(&lab, &[("root", &["admin"])]);
+    let people = lab.file("users", root.clone() + &users(&lab, &[("ada", &["read-write"])]));
+    let secret = lab.file("secret", SECRETS[0]);
+    let member = ready(&lab, &["--users", &people, "--secret-file", &secret, "--set", "connections.max=1"]);
+    let mut ada = Raw::log_in(&member.address(), Some("ada")).unwrap();
+    assert!(Raw::log_in(&member.address(), Some("ada")).is_err() && status(&member).clients.connected == 2);
+    fs::write(&secret, "short").and_then(|()| fs::write(&people, root)).unwrap();
+    assert!(ada.next().is_none());
+    let denying = lab.file("users", "[ada]\nroles = { 'catalog:secret' = 'none' }");
+    lab.run(&["serve", "--listen", "127.0.0.1:0", "--users", &denying]).fails_with("would match nothing");
+}

@@ -74,3 +74,14 @@ fn a_member_with_no_room_for_its_share_says_so_and_takes_it_once_it_has() {
     first.run(&["config", "set", "memory.max", "none"]).success();
     wait_until("the copies", || small.status(), |status| status.safe);
 }
+
+#[test]
+fn a_member_with_a_lower_limit_has_its_backups_evicted_too() {
+    let cluster = Cluster::start_with(&lab(), 3, &["structure.flood.eviction=lru"]);
+    let small = &cluster.members[0];
+    with_client(&small.address(), async |client| Ok(flood(&client, 0..6000).await));
+    // It has 40 MB, and half of that is its own to evict.
+    small.run(&["config", "set", "memory.max", "15MB", "--member", &small.status().member.to_string()]).success();
+    wait_until("room", || small.status().memory, |memory| memory.stored < 15_000_000);
+    assert!(small.status().memory.stored > 10_000_000);
+}

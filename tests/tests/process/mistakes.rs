@@ -32,6 +32,8 @@ fn a_bad_flag_or_config_file_starts_nothing() {
     serve(&["--http", "nowhere"]).fails_with("cannot serve HTTP on nowhere");
     serve(&["--set", "backups"]).fails_with("KEY=VALUE");
     serve(&["--set", "backups=9"]).fails_with("`backups` must be from 0 to 3");
+    serve(&["--set", "ttl=18446744073709551615s 1000ms"]).fails_with("`ttl` must be");
+    serve(&["--set", "structure.a.b.tll=2s"]).fails_with("did you mean `structure.a.b.ttl`?");
     serve(&["--set", "colour=red"]).fails_with("there is no setting `colour`");
     serve(&["--expect", "3"]).fails_with("`expect` needs a `join` list");
     serve(&["--join", "no-port"]).fails_with("`no-port` is not an address");

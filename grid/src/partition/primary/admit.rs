@@ -5,6 +5,7 @@ use filbert_protocol::{BackupOp, Error, Request, Result};
 use super::{MAX_HELD, MAX_LOG_BYTES, Primary, backup::Backup, no_lease};
 use crate::{
     cluster::{DiskState, Position},
+    memory::Pressure,
     partition::{Output, contents::Contents, replica::Conditions},
     persistence::Mode,
     structures::{Context, Effect, Plan},
@@ -48,9 +49,7 @@ impl Primary {
         if conditions.congested || self.log.bytes() >= MAX_LOG_BYTES {
             return Err(self.overloaded());
         }
-        let followers = self.backups.iter().filter(|backup| backup.holds_back().is_some());
-        let pressure = followers.map(|backup| backup.memory).fold(conditions.memory, Ord::max);
-        let evictions = contents.structures.room_for(&plan.effects, pressure, context)?;
+        let evictions = contents.structures.room_for(&plan.effects, self.pressure(conditions), context)?;
         let evicted = evictions.len();
         if evicted > 0 {
             plan.effects.insert_many(0, evictions);
@@ -60,6 +59,13 @@ impl Primary {
         }
         out.extend((evicted > 0).then_some(Output::Evicted(evicted)));
         Ok(plan)
+    }
+
+    /// Of the fullest member that has a copy.
+    #[inline]
+    pub(super) fn pressure(&self, conditions: Conditions) -> Pressure {
+        let followers = self.backups.iter().filter(|backup| backup.holds_back().is_some());
+        followers.map(|backup| backup.memory).fold(conditions.memory, Ord::max)
     }
 
     #[inline]

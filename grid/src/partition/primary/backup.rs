@@ -15,6 +15,7 @@ use crate::{
 };
 
 const PROBE_AFTER: Duration = Duration::from_millis(200);
+const ASK_ROOM_EVERY: Duration = Duration::from_secs(2);
 /// A follower that has its session but does not answer this primary is given up after this long.
 /// One that has died has lost its session sooner.
 const EVICT_AFTER: Duration = Duration::from_secs(5);
@@ -123,12 +124,14 @@ impl Backup {
         out.push(Output::Send(self.seat.session.member, Message::Probe(last.epoch, probe)));
     }
 
-    pub(super) fn tick(&mut self, last: Position, conditions: Conditions, out: &mut Vec<Output>) {
+    pub(super) fn tick(&mut self, last: Position, may_evict: bool, conditions: Conditions, out: &mut Vec<Output>) {
         let now = conditions.now;
         let is_overdue = self.owes(last.sequence) && now - self.owing_since >= PROBE_AFTER;
         // Nothing else would tell that it has room again.
         let is_full = self.disk != DiskState::Sound || self.memory == Pressure::Full;
-        if (is_overdue || is_full) && now - self.probed >= PROBE_AFTER {
+        // Nor that an idle one has become full, and only its primary can evict for it.
+        let is_due = may_evict && now - self.probed >= ASK_ROOM_EVERY;
+        if (is_overdue || is_full) && now - self.probed >= PROBE_AFTER || is_due {
             self.probe(last, now, out);
         }
         // While this primary is cut off, or is the one that keeps the follower waiting, the silence

@@ -25,7 +25,10 @@ impl Primary {
     }
 
     fn evict(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) -> bool {
-        let effects = contents.structures.overflow(conditions.memory, self.context(contents, conditions));
+        // A follower's word holds only until the next write, which may have made room.
+        let is_up_to_date = self.committed == contents.position.sequence;
+        let pressure = if is_up_to_date { self.pressure(conditions) } else { conditions.memory };
+        let effects = contents.structures.overflow(pressure, self.context(contents, conditions));
         let (entries, may_go) = (effects.len(), self.check_disks(contents.trail.mode_of(&effects), conditions).is_ok());
         let has_evicted = may_go && self.expire(contents, effects, conditions, out);
         out.extend(has_evicted.then_some(Output::Evicted(entries)));

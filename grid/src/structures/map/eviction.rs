@@ -82,6 +82,10 @@ impl Maps {
         Some(now + growth).filter(|then| then.entries > 1).unwrap_or_default().less(settings.share_of(name))
     }
 
+    pub(in crate::structures) fn len_of(&self, name: &Name) -> usize {
+        self.get(name).map_or(0, |map| map.len())
+    }
+
     /// The maps that may lose entries, the largest first.
     pub(in crate::structures) fn evictable(&self, settings: &Settings) -> Vec<&Name> {
         let mut maps = Vec::from_iter(self.entries().filter(|(name, _)| settings.eviction.of(name) != Eviction::None));
