@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::BytesMut;
-use filbert::{Client, ErrorKind};
+use filbert::{Client, ErrorKind, JournalStatus};
 use filbert_protocol::{
     Data, DirectoryOp, Plain, Reply, Request, Schema, SchemaOp,
     wire::{Call, Decoder, PREAMBLE, Shape},
@@ -17,6 +17,8 @@ use crate::{
 };
 
 const NAME: &str = "x";
+/// The empty batch that a journal writes once it is quiet. One with a record is over twice as long.
+const SEAL_BYTES: u64 = 16;
 const SECRET: &str = "a secret of some length";
 
 /// For each type of message that a member knows, one that it can read if any simple one is. They are found by trying
@@ -74,10 +76,10 @@ async fn fill(client: Client) -> filbert::Result<()> {
     client.catalog::<i64>(NAME).put(NAME, &1).await.map(drop)
 }
 
-/// All that is stored and set, but for the order and the times in it.
-async fn contents(client: Client) -> filbert::Result<String> {
+/// The journal, which grows with every write to a structure, and all else that is stored or set.
+async fn contents(client: Client) -> filbert::Result<(JournalStatus, String)> {
     let (journal, catalog) = (client.status().await?.journal, client.catalog::<i64>(NAME).get(NAME).await?);
-    Ok(format!("{journal:?} {catalog:?} {:?}", client.settings().list().await?))
+    Ok((journal.unwrap(), format!("{catalog:?} {:?}", client.settings().list().await?)))
 }
 
 #[test]
@@ -92,7 +94,7 @@ fn nobody_gets_further_than_their_role() {
     lite.wait_ready();
     with_options(login("root").route_to_owners(false), &holder.address(), fill).unwrap();
     let look = || with_options(login("root").route_to_owners(false), &holder.address(), contents).unwrap();
-    let before = wait_until("the journal to be written", look, |contents| contents.contains("behind: 0"));
+    let before = wait_until("the journal to be written", look, |(journal, _)| journal.behind == 0);
 
     let mut messages = every_message();
     let store = Call::Request(Request::Schema(SchemaOp::Store { schema: Schema::new("new", Vec::new()) }));
@@ -122,7 +124,9 @@ fn nobody_gets_further_than_their_role() {
             _ => {}
         }
     }
-    assert_eq!(look(), before);
+    let after = look();
+    assert!([0, SEAL_BYTES].contains(&(after.0.bytes - before.0.bytes)), "{:?} was {:?}", after.0, before.0);
+    assert_eq!(after.1, before.1);
     assert_eq!(guest.ask(Request::Directory(DirectoryOp::List)), Ok(Reply::Structures(Vec::new())));
     assert!(matches!(reader.ask(Request::Directory(DirectoryOp::List)), Ok(Reply::Structures(all)) if all.len() == 7));
     let read =
