@@ -97,7 +97,13 @@ async fn exercise(thing: Thing, size: usize, client: &Client, address: &str) -> 
             let clients = stream::iter(all).map(|_| filbert::connect(address)).buffer_unordered(64);
             clients.try_collect::<Vec<_>>().await.map(drop)?;
         }
-        Thing::RequestsInFlight => _ = try_join_all(all.map(async |key| numbers.set(&key, &key).await)).await?,
+        Thing::RequestsInFlight => {
+            // A task for each. Past tokio's budget for one task, a join would poll all of them again and again.
+            let sets = all.map(|key| tokio::spawn(numbers.set(&key, &key).into_future()));
+            for set in Vec::from_iter(sets) {
+                set.await??;
+            }
+        }
         Thing::Listeners => {
             let topic = client.topic::<u32>("news");
             let mut listeners: Vec<_> =

@@ -3,9 +3,10 @@
 use std::{io, sync::Arc, time::Duration};
 
 use filbert_client::internal::{Answer, Backend, Feed};
-use filbert_protocol::{Error, Event, MapOp, Request, Result, Subscription, wire};
+use filbert_protocol::{AdminOp, Error, Event, MapOp, QueryOp, Request, Result, Subscription, wire};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     Config, StartError,
@@ -130,6 +131,12 @@ impl Member {
         }
     }
 
+    async fn connected(&self) {
+        while !self.router.cluster.status().connected && !self.router.host.is_stopped() {
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
     /// Hands over what it can, and stops. The error says why it could not hand over everything.
     pub(crate) async fn leave(&self) -> Result<(), &'static str> {
         let Router { host, cluster, partitions, catalogs, .. } = &*self.router;
@@ -184,6 +191,17 @@ fn check_journal(directory: &dyn DataDir) -> io::Result<()> {
     Ok(())
 }
 
+/// The control plane refuses these at once without a lease. A client would retry, so an embedded caller waits.
+#[inline]
+fn needs_the_leader(request: &Request) -> bool {
+    use AdminOp::{Configure, Load, Move, Rebalance};
+    matches!(
+        request,
+        Request::Admin(Configure { is_dry_run: false, .. } | Load | Rebalance { .. } | Move { .. })
+            | Request::Query(_, QueryOp::AddIndex { .. })
+    )
+}
+
 impl Backend for Member {
     fn call(&self, request: Request) -> Answer<'_> {
         // What a client could not have sent might not fit between members either.
@@ -192,6 +210,10 @@ impl Backend for Member {
             return Answer::now(Err(Error::too_large(size)));
         }
         match request.check_limits() {
+            Ok(()) if needs_the_leader(&request) => Answer::later(async move {
+                let _ = timeout(self.timeout, self.connected()).await;
+                self.router.call(request, self.timeout).await
+            }),
             Ok(()) => self.router.call(request, self.timeout),
             Err(error) => Answer::now(Err(error)),
         }
