@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	hz "github.com/hazelcast/hazelcast-go-client"
@@ -105,9 +106,19 @@ func followsWrites(g *group, near *hz.Map, value string) {
 func writeThroughKill(ledger *hz.Map) {
 	var acknowledged []any
 	unknown := map[any]bool{}
+	hasDropped := false
 	write := func() {
 		key := int64(len(acknowledged) + len(unknown))
-		old, err := ledger.Put(ctx, key, key)
+		// This client may queue a request on a connection that it has already given up, and then waits for ever.
+		// So one write may go unanswered for longer than any member takes, if it never arrived.
+		patient, cancel := context.WithTimeout(ctx, deadline/2)
+		defer cancel()
+		old, err := ledger.Put(patient, key, key)
+		if err != nil && patient.Err() != nil && !hasDropped {
+			require(must(ledger.Get(ctx, key)) == nil, "%d was applied, and never answered", key)
+			unknown[key], hasDropped = true, true
+			return
+		}
 		if errors.Is(err, hzerrors.ErrTargetDisconnected) || errors.Is(err, hzerrors.ErrIndeterminateOperationState) {
 			unknown[key] = true
 			return
