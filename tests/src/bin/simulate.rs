@@ -2,22 +2,31 @@
 
 use std::{
     panic::catch_unwind,
+    path::{Path, PathBuf},
     process::ExitCode,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     thread,
     time::Instant,
 };
 
+use anyhow::{Context, Result};
 use clap::Parser;
-use filbert_tests::sim;
+use filbert_tests::sim::{self, Report, Story};
 use parking_lot::Mutex;
 use tracing_subscriber::{EnvFilter, fmt::format::Writer};
 
 /// Simulates clusters under faults. With one seed, RUST_LOG=filbert=debug shows the members' logs.
 #[derive(Parser)]
 struct Arguments {
-    /// The first seed.
-    seed: u64,
+    /// The first seed. With --story, the default is the story's own.
+    #[arg(required_unless_present = "story")]
+    seed: Option<u64>,
+    /// Tell the story in this file. A seed then draws only the calls and their timing.
+    #[arg(long, value_name = "FILE")]
+    story: Option<PathBuf>,
+    /// Write the story of each seed that fails to SEED.toml in this directory.
+    #[arg(long, value_name = "DIRECTORY", conflicts_with = "story")]
+    keep: Option<PathBuf>,
     /// How many seeds to run, from the first on.
     #[arg(long, default_value_t = 1)]
     count: u64,
@@ -29,8 +38,27 @@ struct Arguments {
     threads: Option<usize>,
 }
 
-fn main() -> ExitCode {
-    let Arguments { seed: first, count, max_failures, threads } = Arguments::parse();
+fn read(file: &Path) -> Result<Story> {
+    let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
+    text.parse().with_context(|| format!("{} is not a story", file.display()))
+}
+
+fn run(seed: u64, story: Option<&Story>, keep: Option<&Path>) -> Result<Report> {
+    if let Some(story) = story {
+        return Story { seed, ..story.clone() }.tell();
+    }
+    let (story, report) = sim::draw(seed);
+    if let (Err(_), Some(directory)) = (&report, keep) {
+        std::fs::write(directory.join(format!("{seed}.toml")), story.to_string())?;
+    }
+    report
+}
+
+fn main() -> Result<ExitCode> {
+    let Arguments { seed, story: file, keep, count, max_failures, threads } = Arguments::parse();
+    let story = file.as_deref().map(read).transpose()?;
+    let first = seed.or(story.as_ref().map(|story| story.seed)).unwrap_or_default();
+    keep.iter().try_for_each(std::fs::create_dir_all)?;
     let simulated_time: fn(&mut Writer<'_>) -> std::fmt::Result =
         |out| write!(out, "{:7.3}", turmoil::sim_elapsed().unwrap_or_default().as_secs_f64());
     let filter = EnvFilter::builder().parse_lossy(std::env::var("RUST_LOG").unwrap_or_else(|_| "off".into()));
@@ -43,7 +71,9 @@ fn main() -> ExitCode {
             && seed - first < count
             && failures.lock().len() < max_failures
         {
-            match catch_unwind(|| sim::run(seed)).unwrap_or_else(|_| Err(anyhow::anyhow!("seed {seed} panicked"))) {
+            match catch_unwind(|| run(seed, story.as_ref(), keep.as_deref()))
+                .unwrap_or_else(|_| Err(anyhow::anyhow!("seed {seed} panicked")))
+            {
                 Ok(report) => {
                     let mut reports = reports.lock();
                     reports.push(report);
@@ -79,8 +109,8 @@ fn main() -> ExitCode {
         began.elapsed()
     );
     println!("{} passed, {} failed", reports.len(), failures.len());
-    failures.first().map_or(ExitCode::SUCCESS, |seed| {
-        println!("replay with: cargo simulate {seed}");
-        ExitCode::FAILURE
-    })
+    let Some(seed) = failures.first() else { return Ok(ExitCode::SUCCESS) };
+    let story = file.map(|file| format!(" --story {}", file.display())).unwrap_or_default();
+    println!("replay with: cargo simulate {seed}{story}");
+    Ok(ExitCode::FAILURE)
 }

@@ -22,7 +22,8 @@ pub struct CatalogWrite {
     pub value: Option<u64>,
     /// Its own version. Either every write to the id has one, or none has.
     pub version: Option<i64>,
-    /// Another write's value that its keeper held just before.
+    /// Another write's value that its keeper held just before. A write with an own version states it
+    /// only if all the writes to its id descend from one.
     pub replaced: Option<u64>,
     /// All that its keeper held while it ran, if that is known.
     pub may_have_replaced: Option<Vec<Option<u64>>>,
@@ -70,8 +71,8 @@ impl CatalogCopy {
     }
 }
 
-/// Checks what each keeper holds after they have converged.
-pub fn check_catalog(history: &CatalogHistory, copies: &[CatalogCopy]) -> Result<()> {
+/// Checks that keepers which have converged hold the same.
+pub fn check_equal(copies: &[CatalogCopy]) -> Result<()> {
     let Some((copy, others)) = copies.split_first() else { return Ok(()) };
     for other in others {
         let differs = |id: &&String| {
@@ -81,6 +82,13 @@ pub fn check_catalog(history: &CatalogHistory, copies: &[CatalogCopy]) -> Result
         let held = |id| (id, [copy, other].map(|copy| (copy.records.get(id), copy.versions.get(id))));
         ensure!(other == copy, "the keepers differ: {:?}", BTreeMap::from_iter(ids.filter(differs).map(held)));
     }
+    Ok(())
+}
+
+/// Checks what each keeper holds after they have converged.
+pub fn check_catalog(history: &CatalogHistory, copies: &[CatalogCopy]) -> Result<()> {
+    check_equal(copies)?;
+    let Some(copy) = copies.first() else { return Ok(()) };
     let mut ids = BTreeMap::from_iter(
         copy.records.keys().chain(copy.conflicts.iter().map(|(id, _)| id)).map(|id| (id, Vec::new())),
     );
@@ -138,8 +146,9 @@ impl Fate<'_> {
     /// Whether it is gone, though it is no conflict and no writer chose to replace it.
     fn has_lost(&self, write: &CatalogWrite) -> bool {
         let replaces = |other: &&CatalogWrite| match write.version {
-            Some(_) => other.version > write.version,
-            None => {
+            // Of two edits of a common ancestor, the higher version must have seen the other too.
+            Some(_) if write.replaced.is_none() => other.version > write.version,
+            _ => {
                 other.value != write.value
                     && other.may_have_replaced.as_ref().is_none_or(|seen| seen.contains(&write.value))
             }
@@ -153,7 +162,13 @@ impl Fate<'_> {
     fn has_only_true_conflicts(&self) -> bool {
         self.losers.iter().all(|&loser| {
             let has_rival = |write: &CatalogWrite| {
-                self.writes.iter().any(|other| other.value != loser && other.version == write.version)
+                // Unequal versions conflict only if they descend from a third.
+                let may_branch =
+                    self.writes.iter().any(|ancestor| ancestor.version <= write.version && ancestor.value != loser);
+                self.writes.iter().any(|other| {
+                    other.value != loser
+                        && (other.version == write.version || may_branch && other.version > write.version)
+                })
             };
             self.writes.iter().any(|write| write.value == loser && (self.purged || has_rival(write)))
         })

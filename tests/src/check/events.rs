@@ -17,6 +17,8 @@ pub(super) fn check(log: &Log) -> Result<()> {
     for stream in &log.streams {
         let heard = heard(stream, log.losses.iter().any(|loss| loss.harm == Harm::Reverts))?;
         let last_gap = stream.heard.iter().rev().find(|(_, heard)| *heard == Heard::Gap).map(|(at, _)| *at);
+        let untold = log.restores.iter().find(|&&began| stream.since < began && last_gap < Some(began));
+        ensure!(untold.is_none(), "a subscriber was not told of the restore at {untold:?}");
         let acknowledged = if stream.of_topic { publications(log) } else { writes(log) };
         for (at, news) in acknowledged.into_iter().filter(|&(at, _)| at > stream.since && last_gap < Some(at)) {
             ensure!(heard.contains(&news), "{news:?} at {at} was acknowledged, but gave neither an event nor a gap");

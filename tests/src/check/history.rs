@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, ops::Range, sync::Arc, time::Duration};
 
 use filbert::{ErrorKind, FencingToken};
 use parking_lot::{Mutex, MutexGuard};
@@ -10,6 +10,8 @@ use super::objects::{Deed, Object, Seen};
 pub struct Time(pub(super) i64);
 
 impl Time {
+    const NEVER: Self = Self(i64::MAX);
+
     pub(super) fn plus(self, later: Duration) -> Self {
         Self(self.0 + later.as_nanos() as i64)
     }
@@ -17,17 +19,18 @@ impl Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0 == i64::MAX { f.pad("unknown") } else { write!(f, "{:7.3}", self.0 as f64 / 1e9) }
+        if *self == Self::NEVER { f.pad("unknown") } else { write!(f, "{:7.3}", self.0 as f64 / 1e9) }
     }
 }
 
 /// Every value that is written is unique, so whoever sees one knows which write it came from.
 pub(super) type Value = u64;
 
-/// One key of the map, or one item of the set.
+/// One key of either map, or one item of the set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Register {
     Key(u32),
+    SecondKey(u32),
     Item(u32),
 }
 
@@ -43,6 +46,10 @@ pub(super) enum Access {
     PutIfAbsent(Value),
     CompareAndSet(Value, Value),
     Remove,
+    /// A remove that does not say what was there.
+    Delete,
+    /// The key's part in a clear or a destroy of its map.
+    Clear,
 }
 
 /// What an access showed of the value before it.
@@ -66,6 +73,13 @@ pub(super) struct Call<A, T> {
     pub(super) asked: A,
     pub(super) at: Time,
     pub(super) outcome: Outcome<T>,
+}
+
+/// An entry that is written once, with a TTL.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct TimedEntry {
+    pub(super) key: Value,
+    pub(super) ttl: Duration,
 }
 
 /// One granted hold on a lock.
@@ -108,10 +122,18 @@ pub(super) struct Loss {
 pub enum Harm {
     /// They are empty.
     Empties,
-    /// They are, but for the map and the set, which are whole.
+    /// They are, but for the two maps and the set, which are whole.
     SparesRegisters,
     /// They are in some older state.
     Reverts,
+    /// They are, but for the two maps and the set, which are whole.
+    RevertsAllButRegisters,
+}
+
+impl Harm {
+    pub(super) fn reverts(self) -> bool {
+        matches!(self, Self::Reverts | Self::RevertsAllButRegisters)
+    }
 }
 
 /// All that the clients of one run asked and were told.
@@ -122,7 +144,18 @@ pub struct Log {
     pub(super) deeds: Vec<Call<(Object, Deed), Seen>>,
     pub(super) holds: Vec<Hold>,
     pub(super) streams: Vec<Stream>,
+    pub(super) timed_writes: Vec<Call<TimedEntry, ()>>,
+    /// By key. The outcome is whether it was there.
+    pub(super) timed_reads: Vec<Call<Value, bool>>,
     pub(super) losses: Vec<Loss>,
+    /// When each restore from a backup began.
+    pub(super) restores: Vec<Time>,
+    /// The spans in which the cluster was safe, and nothing was done to it.
+    pub(super) calms: Vec<Range<Time>>,
+    /// Whether any member's wall clock has been set wrong.
+    pub has_had_a_wrong_clock: bool,
+    /// Since when the members have had no means to tell the true time.
+    pub clocks_mostly_wrong: Option<Time>,
     /// Every error that a client was given.
     pub errors: Vec<(Time, String)>,
     last_time: Time,
@@ -172,6 +205,23 @@ impl History {
     pub fn loss(&self, since: Time, harm: Harm) {
         let until = self.now();
         self.log.lock().losses.push(Loss { since, until, harm });
+    }
+
+    /// Notes that a restore from a backup has just ended.
+    pub fn restore(&self, began: Time) {
+        self.loss(began, Harm::Reverts);
+        self.log.lock().restores.push(began);
+    }
+
+    /// Notes that the cluster is safe and left alone from now on, or that this is over.
+    pub fn set_calm(&self, is_calm: bool) {
+        let now = self.now();
+        let calms = &mut self.log.lock().calms;
+        match calms.last_mut().filter(|calm| calm.end == Time::NEVER) {
+            Some(calm) if !is_calm => calm.end = now,
+            None if is_calm => calms.push(now..Time::NEVER),
+            _ => {}
+        }
     }
 
     /// The log so far.

@@ -9,7 +9,7 @@ use filbert::FencingToken;
 use porcupine_rs::Model;
 
 use super::{
-    history::{Harm, Hold, Log, Outcome, Time},
+    history::{Hold, Log, Outcome, Time},
     linearizable, operation,
 };
 
@@ -57,7 +57,7 @@ pub(super) fn check(log: &Log) -> Result<()> {
             ensure!(rises, "the tokens of lock {lock} do not rise: {pair:?}");
         }
         // A recovery may bring back a hold that had ended, so only the tokens are promised across it.
-        let recovery = log.losses.iter().filter(|loss| loss.harm == Harm::Reverts).map(|loss| loss.since).min();
+        let recovery = log.losses.iter().filter(|loss| loss.harm.reverts()).map(|loss| loss.since).min();
         let holds = holds.iter().filter(|hold| recovery.is_none_or(|recovery| hold.granted < recovery));
         linearizable::<OneLock>(
             &format!("lock {lock}"),

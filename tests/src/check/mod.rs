@@ -3,7 +3,9 @@
 
 mod catalog;
 mod events;
+mod expiry;
 mod history;
+pub mod inventory;
 mod locks;
 mod objects;
 mod registers;
@@ -14,7 +16,7 @@ pub mod workload;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-pub use catalog::{CatalogCopy, CatalogHistory, CatalogWrite, Loser, check_catalog, check_merge_cost};
+pub use catalog::{CatalogCopy, CatalogHistory, CatalogWrite, Loser, check_catalog, check_equal, check_merge_cost};
 pub use history::{Harm, History, Log, Time};
 use porcupine_rs::{CheckResult, Model, Operation};
 
@@ -23,6 +25,7 @@ pub fn check(log: &Log) -> Result<()> {
     registers::check(log)?;
     locks::check(log)?;
     objects::check(log)?;
+    expiry::check(log)?;
     events::check(log)
 }
 

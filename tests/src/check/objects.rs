@@ -27,6 +27,10 @@ pub(super) enum Object {
     Latch,
     FencedLock,
     Semaphore,
+    /// One partition of a map that refuses writes at its limit.
+    RefusingMap,
+    /// The same of one that evicts. Its row also has the entries that may have been evicted since the last look.
+    EvictingMap,
 }
 
 /// Each says what it sees.
@@ -54,6 +58,12 @@ pub(super) enum Deed {
     Enter(Value, Value),
     /// Nothing. An unknown one stands for the end of the holder's tenancy.
     Leave(Value),
+    /// One if there was room for this number, among so many.
+    Admit(Value, Value),
+    /// The number, if it was there. It goes.
+    Remove(Value),
+    /// As much of the row as there is room for, with its last number, sorted. The rest goes.
+    Survivors(Value),
 }
 
 pub(super) type Seen = Vec<Value>;
@@ -85,11 +95,18 @@ impl Model for Row {
             Deed::Arm(count) if number == 0 => (vec![1], vec![count]),
             Deed::Arm(_) => (Vec::new(), first),
             Deed::CountDown => (Vec::new(), nonzero(number.saturating_sub(1))),
-            Deed::Enter(holder, most) if (row.len() as Value) < most => {
+            Deed::Enter(holder, most) | Deed::Admit(holder, most) if (row.len() as Value) < most => {
                 (vec![1], sorted([row, &[holder][..]].concat()))
             }
-            Deed::Enter(..) => (Vec::new(), row.clone()),
+            Deed::Enter(..) | Deed::Admit(..) => (Vec::new(), row.clone()),
             Deed::Leave(holder) => (Vec::new(), row.iter().copied().filter(|&other| other != holder).collect()),
+            Deed::Remove(number) => row.iter().partition(|&&other| other == number),
+            Deed::Survivors(room) => {
+                let seen = seen.as_ref().unwrap_or(row);
+                let survivors = Vec::from_iter(row.iter().copied().filter(|number| seen.contains(number)));
+                let is_full = survivors.len() == row.len().min(room as usize);
+                return (is_full && survivors.len() == seen.len() && survivors.last() == row.last(), survivors);
+            }
         };
         (seen.as_ref().is_none_or(|seen| *seen == due), after)
     }
@@ -111,7 +128,7 @@ pub(super) fn check(log: &Log) -> Result<()> {
             (_, Outcome::Done(seen, returned)) if *returned < end => {
                 history.push(operation((*deed, Some(seen.clone())), *at, Some(*returned)));
             }
-            (Deed::Look | Deed::Draw | Deed::Enter(..), _) => {}
+            (Deed::Look | Deed::Survivors(_) | Deed::Draw | Deed::Enter(..), _) => {}
             (Deed::Leave(_), _) | (_, Outcome::Done(..) | Outcome::Unknown) => {
                 history.push(operation((*deed, None), *at, None))
             }

@@ -41,7 +41,7 @@ impl Model for OneRegister {
             (Some(values), ..) => values.clone(),
             (None, _, Saw::Value(value)) => [value].into(),
             (None, Access::CompareAndSet(old, _), Saw::Match(true)) => [Some(old)].into(),
-            (None, Access::Set(_) | Access::SetLocked(_), _) => [None].into(),
+            (None, Access::Set(_) | Access::SetLocked(_) | Access::Delete | Access::Clear, _) => [None].into(),
             (None, ..) => return (true, None),
         };
         let fits = |before: &Option<Value>| match (access, saw) {
@@ -54,7 +54,7 @@ impl Model for OneRegister {
             Access::PutIfAbsent(value) => before.or(Some(value)),
             Access::CompareAndSet(old, new) if before == Some(old) => Some(new),
             Access::Get | Access::Query | Access::CompareAndSet(..) => before,
-            Access::Remove => None,
+            Access::Remove | Access::Delete | Access::Clear => None,
         };
         let after: BTreeSet<_> = before.into_iter().filter(fits).map(after).collect();
         (!after.is_empty(), Some(after))
@@ -69,7 +69,7 @@ impl Access {
             | Self::Put(value)
             | Self::PutIfAbsent(value)
             | Self::CompareAndSet(_, value) => Some(value),
-            Self::Get | Self::Query | Self::Remove => None,
+            Self::Get | Self::Query | Self::Remove | Self::Delete | Self::Clear => None,
         }
     }
 }
@@ -78,7 +78,7 @@ pub(super) fn check(log: &Log) -> Result<()> {
     let seen = seen_values(log);
     let mut histories = BTreeMap::<Register, Vec<_>>::new();
     for &Call { asked: (register, access), at, outcome } in &log.accesses {
-        let written = access.value().filter(|_| matches!(register, Register::Key(_)));
+        let written = access.value().filter(|_| !matches!(register, Register::Item(_)));
         let history = histories.entry(register).or_default();
         match outcome {
             Outcome::Done(saw, returned) => history.push(operation(Op::Access(access, saw), at, Some(returned))),
@@ -96,7 +96,7 @@ pub(super) fn check(log: &Log) -> Result<()> {
         history.extend(log.losses.iter().filter_map(|loss| {
             let op = match loss.harm {
                 Harm::Empties => Op::Loss,
-                Harm::SparesRegisters => return None,
+                Harm::SparesRegisters | Harm::RevertsAllButRegisters => return None,
                 Harm::Reverts => Op::Recovery,
             };
             Some(operation(op, loss.since, Some(loss.until)))

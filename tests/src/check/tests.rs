@@ -155,20 +155,109 @@ fn a_merge_that_costs_more_than_its_difference_fails() {
     );
 }
 
+fn deeds_pass(deeds: &[(objects::Deed, &[u64])]) -> bool {
+    let mut log = Log::default();
+    log.deeds.extend(deeds.iter().zip((0..).step_by(2)).map(|(&(deed, seen), second)| Call {
+        asked: (objects::Object::Queue, deed),
+        at: at(second),
+        outcome: Outcome::Done(seen.to_vec(), at(second + 1)),
+    }));
+    check(&log).is_ok()
+}
+
 #[test]
 fn an_item_taken_twice_a_lost_addition_and_one_holder_too_many_fail() {
-    use objects::{Deed::*, Object};
-    let passes = |deeds: &[(objects::Deed, &[u64])]| {
-        let mut log = Log::default();
-        log.deeds.extend(deeds.iter().zip((0..).step_by(2)).map(|(&(deed, seen), second)| Call {
-            asked: (Object::Queue, deed),
-            at: at(second),
-            outcome: Outcome::Done(seen.to_vec(), at(second + 1)),
-        }));
-        check(&log).is_ok()
-    };
+    use objects::Deed::*;
+    let passes = deeds_pass;
     assert!(passes(&[(Push(1), &[]), (Pop, &[1]), (Pop, &[])]) && !passes(&[(Push(1), &[]), (Pop, &[1]), (Pop, &[1])]));
     assert!(passes(&[(Add(2), &[2]), (Add(3), &[5])]) && !passes(&[(Add(2), &[2]), (Add(3), &[3])]));
     assert!(passes(&[(Enter(1, 1), &[1]), (Leave(1), &[]), (Enter(2, 1), &[1])]));
     assert!(!passes(&[(Enter(1, 1), &[1]), (Enter(2, 1), &[1])]) && !passes(&[(Draw, &[7]), (Draw, &[7])]));
+}
+
+#[test]
+fn an_entry_that_expires_early_or_is_served_long_after_fails() {
+    let read = |second, is_present| {
+        let mut log = Log::default();
+        let entry = TimedEntry { key: 1, ttl: Duration::from_secs(10) };
+        log.timed_writes.push(Call { asked: entry, at: at(0), outcome: Outcome::Done((), at(1)) });
+        log.timed_reads.push(Call { asked: 1, at: at(second), outcome: Outcome::Done(is_present, at(second + 1)) });
+        log.calms.push(at(5)..at(100));
+        check(&log).is_ok()
+    };
+    assert!(read(5, true) && !read(5, false) && read(9, false));
+    assert!(read(15, true) && !read(17, true) && read(17, false));
+}
+
+#[test]
+fn a_map_that_overfills_evicts_too_much_or_brings_back_what_it_evicted_fails() {
+    use objects::Deed::*;
+    assert!(deeds_pass(&[(Admit(1, 1), &[1]), (Admit(2, 1), &[]), (Remove(1), &[1]), (Admit(3, 1), &[1])]));
+    assert!(!deeds_pass(&[(Admit(1, 1), &[1]), (Admit(2, 1), &[1])]) && !deeds_pass(&[(Admit(1, 1), &[])]));
+    let evicts = |first: &[u64], second: &[u64]| {
+        deeds_pass(&[(Push(1), &[]), (Push(2), &[]), (Push(3), &[]), (Survivors(2), first), (Survivors(2), second)])
+    };
+    assert!(evicts(&[1, 3], &[1, 3]) && evicts(&[2, 3], &[2, 3]));
+    assert!(
+        !evicts(&[1, 2, 3], &[1, 3]) && !evicts(&[3], &[3]) && !evicts(&[1, 2], &[1, 2]) && !evicts(&[1, 3], &[2, 3])
+    );
+}
+
+#[test]
+fn a_key_that_outlasts_a_clear_fails() {
+    let clear = (2, Access::Clear, Outcome::Done(Saw::Nothing, at(3)));
+    assert!(check(&accesses(&[set(0, 1), clear, get(4, None)])).is_ok());
+    assert!(check(&accesses(&[set(0, 1), clear, get(4, Some(1))])).is_err());
+}
+
+#[test]
+fn a_restore_without_a_gap_fails() {
+    let mut log = Log::default();
+    log.restores.push(at(2));
+    log.streams.push(Stream::default());
+    assert!(check(&log).is_err());
+    log.streams[0].heard.push((at(3), Heard::Gap));
+    assert!(check(&log).is_ok());
+}
+
+#[test]
+fn an_edit_that_a_higher_version_had_not_seen_must_be_a_conflict() {
+    let edit =
+        |version, value, replaced| CatalogWrite { version: Some(version), ..catalog_write(0, Some(value), replaced) };
+    let writes = [edit(0, 10, None), edit(1, 11, Some(10)), edit(1, 21, Some(10)), edit(2, 22, Some(21))];
+    assert!(passes(&writes, &[copy(Some(22), &[11])]) && !passes(&writes, &[copy(Some(22), &[])]));
+}
+
+/// Id 0 is the stock. Id 1 is added at second 2, and id 0 is deleted at second 10.
+fn inventory_passes(keeper_began: i64, second: i64, answer: inventory::Answer) -> bool {
+    use inventory::{Change, Inventory, Read, Write};
+    let write = |id, change, second| Write {
+        ids: id..id + 1,
+        change,
+        called: at(second),
+        lasts_from: Some(at(second + 1)),
+        is_shared: true,
+    };
+    let read =
+        Read { by: "m0".into(), keeper_began: Some(at(keeper_began)), during: at(second)..at(second + 1), answer };
+    let writes = vec![write(1, Change::Add, 2), write(0, Change::Delete, 10)];
+    Inventory { stock: 1, writes, reads: vec![read], ..Inventory::default() }.check().is_ok()
+}
+
+#[test]
+fn a_keeper_may_be_stale_but_may_not_miss_what_was_shared_before_it_began() {
+    use inventory::Answer::*;
+    assert!(inventory_passes(0, 6, Absent(vec![1])) && !inventory_passes(5, 6, Absent(vec![1])));
+    assert!(!inventory_passes(0, 6, Absent(vec![0])) && inventory_passes(0, 12, Absent(vec![0])));
+    assert!(inventory_passes(5, 6, Size(2)) && !inventory_passes(5, 6, Size(1)));
+    assert!(inventory_passes(5, 6, Scan([0, 1].into())) && !inventory_passes(5, 6, Scan([1].into())));
+}
+
+#[test]
+fn a_converged_keeper_that_lacks_a_record_or_a_delete_fails() {
+    let holding = |ids: &[u32]| {
+        let records = ids.iter().map(|&id| (id, id.into())).collect();
+        inventory_passes(0, 12, inventory::Answer::Converged { records, conflicts: [].into() })
+    };
+    assert!(holding(&[1]) && !holding(&[]) && !holding(&[0, 1]));
 }

@@ -12,10 +12,16 @@ use filbert::{Client, Options, Status};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::{keeper::Deeds, net::Interface};
+use super::{
+    Blueprint,
+    inventory::{self, InventoryLog},
+    keeper::Deeds,
+    net::Interface,
+    stores::Stores,
+};
 use crate::check::{
     Harm, History, Time,
-    workload::{self, Worker},
+    workload::{self, Feature, Worker},
 };
 
 /// What all callers share with the test that directs them.
@@ -23,11 +29,22 @@ use crate::check::{
 pub(super) struct Load {
     pub(super) history: History,
     pub(super) deeds: Arc<Mutex<Deeds>>,
+    pub(super) features: Arc<[Feature]>,
+    pub(super) inventory: Arc<Mutex<InventoryLog>>,
+    pub(super) stores: Arc<Mutex<Stores>>,
     running: Arc<AtomicBool>,
-    examining: Arc<AtomicBool>,
+    examination: Arc<Mutex<Option<Examination>>>,
     /// Each operation in flight holds a weak reference.
     busy: Arc<()>,
     pub(super) losses: Arc<Mutex<Losses>>,
+}
+
+/// A question to every member, of whether a catalog has converged.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Examination {
+    pub(super) catalog: &'static str,
+    /// Tells an answer to this question from a late one to the last.
+    began: Time,
 }
 
 /// What the members have reported lost.
@@ -43,28 +60,50 @@ pub(super) struct Losses {
 }
 
 impl Losses {
-    pub(super) fn new(restoration: Option<Harm>, persists: bool) -> Self {
-        Self { restoration, persists, ..Self::default() }
+    /// A story that changes `persistence` is promised no more than the weakest mode that it has had.
+    pub(super) fn notice_setting(&mut self, key: &str, value: &str) {
+        if key.ends_with("persistence") {
+            self.persists = true;
+            if value != "sync" {
+                self.restoration = Some(Harm::Reverts);
+            }
+        }
     }
 }
 
 impl Load {
-    pub(super) fn new(history: History) -> Self {
-        let (deeds, running, examining, losses) = Default::default();
-        Self { history, deeds, running, examining, losses, busy: Arc::default() }
+    pub(super) fn new(history: History, blueprint: &Blueprint) -> Self {
+        let losses =
+            Losses { restoration: blueprint.restoration(), persists: blueprint.persists(), ..Losses::default() };
+        let deeds = Deeds { may_purge: blueprint.purges, ..Deeds::default() };
+        Self {
+            history,
+            deeds: Arc::new(deeds.into()),
+            features: blueprint.features.as_slice().into(),
+            inventory: Arc::default(),
+            stores: Arc::new(Stores::new(blueprint).into()),
+            running: Arc::default(),
+            examination: Arc::default(),
+            busy: Arc::default(),
+            losses: Arc::new(losses.into()),
+        }
     }
 
     pub(super) fn set_running(&self, running: bool) {
         self.running.store(running, Relaxed);
     }
 
-    /// Has the members report on their catalogs, which takes too long to do throughout.
-    pub(super) fn set_examining(&self, examining: bool) {
-        self.examining.store(examining, Relaxed);
+    /// Has the members report on a catalog, which takes too long to do throughout.
+    pub(super) fn begin_examination(&self, catalog: &'static str) {
+        *self.examination.lock() = Some(Examination { catalog, began: self.history.now() });
     }
 
-    pub(super) fn is_examining(&self) -> bool {
-        self.examining.load(Relaxed)
+    pub(super) fn end_examination(&self) {
+        *self.examination.lock() = None;
+    }
+
+    pub(super) fn examination(&self) -> Option<Examination> {
+        *self.examination.lock()
     }
 
     /// A token to hold during an operation, if one may begin.
@@ -105,7 +144,10 @@ impl Load {
     }
 
     async fn operate(&self, client: Client, seed: u64) {
-        let (mut worker, mut rng) = (Worker::new(client, self.history.clone(), seed), fastrand::Rng::with_seed(!seed));
+        let (mut worker, mut rng) = (
+            Worker::new(client, self.history.clone(), seed).with(self.features.clone()),
+            fastrand::Rng::with_seed(!seed),
+        );
         loop {
             sleep(Duration::from_millis(rng.u64(..120))).await;
             if let Some(_busy) = self.begin() {
@@ -132,6 +174,7 @@ pub(super) async fn run(client: Client, load: Load, seed: u64) -> turmoil::Resul
         }
     };
     let [first, second] = [seed, seed.rotate_left(32)].map(|seed| load.clone().work(client.clone(), seed));
-    futures_util::future::join3(listen, first, second).await;
+    let inventory = inventory::run(None, client.clone(), load.clone(), seed.rotate_left(16));
+    futures_util::future::join4(listen, first, second, inventory).await;
     Ok(())
 }

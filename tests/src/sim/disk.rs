@@ -9,11 +9,13 @@ use std::{
 use filbert::env::{DataDir, PlainFile};
 use parking_lot::Mutex;
 use redb::{BackendError, Database, DatabaseError, StorageBackend};
+use serde::{Deserialize, Serialize};
 
 const BLOCK: usize = 4096;
 
 /// What is wrong with a disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum DiskFault {
     /// Nothing more can be written.
     Full,

@@ -2,12 +2,22 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, Result};
+
 use super::{
     DiskFault, World,
     disk::Backup,
     net::Interface,
+    stores::Store,
     world::{CLIENTS, LATENCY, TICK},
 };
+
+/// A member's directory at one moment.
+#[derive(Clone, Default)]
+pub(super) struct Snapshot {
+    files: Backup,
+    store: Store,
+}
 
 impl World {
     /// Starts a member that is not running.
@@ -26,7 +36,8 @@ impl World {
         self.hosts[member].machine.kill();
         self.run_for(TICK).expect("a tick cannot fail where the last one did not");
         self.sim.crash(&*self.hosts[member].name);
-        self.hosts[member].forget_process();
+        self.hosts[member].forget_process(&self.load);
+        self.votes_destroyed |= !self.hosts[member].role.durable;
         self.publish_names();
     }
 
@@ -34,6 +45,7 @@ impl World {
     pub fn ask_to_leave(&mut self, member: usize) {
         self.tell(format_args!("m{member} is asked to leave"));
         self.hosts[member].state.lock().asked_to_leave = true;
+        self.votes_destroyed |= !self.hosts[member].role.durable;
     }
 
     /// Stops or resumes all of a member's work, while its clocks run on.
@@ -98,12 +110,28 @@ impl World {
     pub fn skew_wall_clock(&mut self, member: usize, seconds: i64) {
         self.tell(format_args!("the wall clock of m{member} is off by {seconds}s"));
         self.hosts[member].machine.skew_wall_clock(seconds);
+        if seconds != 0 {
+            self.wrong_clocks.insert(member);
+            let now = self.history().now();
+            let mut log = self.load.history.log();
+            log.has_had_a_wrong_clock = true;
+            // One wrong clock is outvoted where there are three.
+            if self.wrong_clocks.len() > 1 || self.blueprint.founders < 3 {
+                log.clocks_mostly_wrong.get_or_insert(now);
+            }
+        }
     }
 
     /// Makes a member's disk misbehave until the heal.
     pub fn fail_disk(&mut self, member: usize, fault: DiskFault) {
         self.tell(format_args!("the disk of m{member}: {fault:?}"));
         self.hosts[member].disk.set_fault(Some(fault));
+    }
+
+    /// Makes each batch of work for a member's disk take up to this long, until the heal.
+    pub fn slow_disk(&mut self, member: usize, longest: Duration) {
+        self.tell(format_args!("the disk of m{member} takes up to {longest:?}"));
+        self.hosts[member].machine.set_disk_delay(longest);
     }
 
     /// Damages this text wherever it is on a stopped member's disk, which must be somewhere.
@@ -115,15 +143,14 @@ impl World {
     /// Changes a setting for the member's next start.
     pub fn set(&mut self, member: usize, key: &str, value: &str) {
         self.tell(format_args!("m{member} will have {key}={value}"));
-        let config = &mut self.hosts[member].state.lock().config;
-        *config = config.clone().set(key, value).expect("the story's settings are valid");
+        self.load.losses.lock().notice_setting(key, value);
+        self.hosts[member].state.lock().settings.push((key.into(), value.into()));
     }
 
-    /// Changes live settings for the cluster, by way of a member.
-    pub fn configure(&mut self, member: usize, changes: &[(&'static str, &'static str)]) -> anyhow::Result<()> {
-        self.tell(format_args!("configure {changes:?}"));
-        let changes = Vec::from_iter(changes.iter().map(|&(key, value)| (key, Some(value))));
-        Ok(self.errand(member, async move |client| client.settings().change(changes).await)??)
+    /// Leaves a setting out at the member's next start.
+    pub fn forget(&mut self, member: usize, key: &str) {
+        self.tell(format_args!("m{member} will not state {key}"));
+        self.hosts[member].state.lock().settings.retain(|(stated, _)| stated != key);
     }
 
     /// Gives a stopped member another address.
@@ -140,21 +167,41 @@ impl World {
         self.publish_names();
     }
 
-    /// Copies a stopped member's directory. The function that it returns puts the copy back.
+    /// Copies a member's directory at one moment. The function that it returns puts the copy back.
     pub fn back_up(&mut self, member: usize) -> impl FnOnce(&mut Self) + use<> {
-        let backup = self.hosts[member].disk.back_up();
-        move |world| world.replace_disk(member, backup)
+        let snapshot = self.snapshot(member);
+        move |world| world.replace_disk(member, snapshot)
+    }
+
+    /// The same, but the world keeps the copy.
+    pub fn take_snapshot(&mut self, member: usize) {
+        self.tell(format_args!("take a snapshot of m{member}"));
+        self.snapshots.insert(member, self.snapshot(member));
+    }
+
+    /// Puts a stopped member's latest snapshot back.
+    pub fn revert_to_snapshot(&mut self, member: usize) -> Result<()> {
+        let snapshot = self.snapshots.get(&member).context("no snapshot has been taken")?;
+        self.replace_disk(member, snapshot.clone());
+        Ok(())
     }
 
     /// Empties a stopped member's directory.
     pub fn wipe(&mut self, member: usize) {
-        self.replace_disk(member, Backup::default());
+        self.replace_disk(member, Snapshot::default());
     }
 
-    fn replace_disk(&mut self, member: usize, contents: Backup) {
+    fn snapshot(&self, member: usize) -> Snapshot {
+        Snapshot { files: self.hosts[member].disk.back_up(), store: *self.load.stores.lock().of(member) }
+    }
+
+    fn replace_disk(&mut self, member: usize, Snapshot { files, store }: Snapshot) {
         self.tell(format_args!("the directory of m{member} is replaced"));
-        self.hosts[member].disk.restore(contents);
-        self.hosts[member].state.lock().store += 1;
+        self.hosts[member].disk.restore(files);
+        self.load.stores.lock().replace(member, store, self.history().now());
+        self.votes_destroyed = true;
+        let mut state = self.hosts[member].state.lock();
+        state.replaced_id = state.id;
     }
 
     /// Ends every fault of the network and the disks, and every pause.
@@ -171,6 +218,7 @@ impl World {
         }
         for host in &self.hosts {
             host.machine.set_paused(false);
+            host.machine.set_disk_delay(Duration::ZERO);
             host.disk.set_fault(None);
         }
     }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use filbert::{Catalog, CatalogEvent, Client, ErrorKind, Events, Keep, Receipt, env::Clock};
+use filbert::{Catalog, CatalogEvent, Client, ErrorKind, Events, Keep, env::Clock};
 use filbert_protocol::PartitionId;
 use futures_util::FutureExt;
 use tokio::time::sleep;
 
-use super::{clients::Load, member::Host};
-use crate::check::{CatalogWrite, Loser};
+use super::{clients::Load, member::Host, stores::Acknowledgement};
+use crate::check::{CatalogWrite, Loser, workload::Feature};
 
 pub(super) const CATALOG: &str = "checked";
 /// Half of the writes go to this few ids, and collide.
@@ -30,9 +30,7 @@ pub(super) struct Deeds {
 #[derive(Clone)]
 pub(super) struct Promise {
     pub(super) write: CatalogWrite,
-    pub(super) host: String,
-    pub(super) store: u32,
-    pub(super) receipt: Option<Receipt>,
+    pub(super) word: Option<Acknowledgement>,
     pub(super) refused: bool,
 }
 
@@ -56,6 +54,9 @@ pub(super) async fn write(host: Arc<Host>, client: Client, load: Load, mut rng: 
             42 => service.write(crowd(value), Some(value), None).await,
             43..46 => service.resolve().await,
             46..50 if load.deeds.lock().may_purge => service.purge().await,
+            50..62 if load.features.contains(&Feature::SerialVersions) => {
+                service.raise(format!("serial-{}", few % 3), value).await
+            }
             _ => service.write(vec![format!("once-{value}")], Some(value), None).await,
         }
     }
@@ -67,18 +68,30 @@ fn crowd(name: u64) -> Vec<String> {
 }
 
 impl Service {
+    /// Edits a record and gives it the next version, or gives it the first, which is the same everywhere.
+    async fn raise(&self, id: String, value: u64) {
+        let Ok(held) = self.catalog.get(&id).await else { return };
+        let Some(held) = held else { return self.write(vec![id], Some(0), Some(0)).await };
+        let is_held = |promise: &&Promise| promise.write.id == id && promise.write.value == Some(held);
+        let version = self.load.deeds.lock().promises.iter().find(is_held).and_then(|promise| promise.write.version);
+        self.write(vec![id], Some(value), Some(version.expect("somebody wrote it") + 1)).await;
+    }
+
     async fn write(&self, ids: Vec<String>, value: Option<u64>, version: Option<i64>) {
         let Self { host, catalog, load } = self;
-        let (changes, is_contested) = (catalog.watch().await, ids[0].starts_with("contested"));
-        let held = if is_contested { catalog.get(&ids[0]).await.ok() } else { None };
-        let (wall, store) = (host.machine.wall(), host.state.lock().store);
+        let changes = catalog.watch().await;
+        let is_an_edit = ids[0].starts_with("contested") || ids[0].starts_with("serial") && version > Some(0);
+        let held = if is_an_edit { catalog.get(&ids[0]).await.ok() } else { None };
+        let (wall, called) = (host.machine.wall(), load.history.now());
+        // A keeper whose clock is wrong may go by the others'.
+        let true_wall = host.machine.true_wall();
         let promise = |id: &String| {
             // Until it returns, its stamp may be of any later time.
-            let (during, wall) = ((load.history.now(), None), wall..=Duration::MAX / 2);
+            let (during, wall) = ((called, None), wall.min(true_wall)..=Duration::MAX / 2);
             let (id, replaced) = (id.clone(), held.flatten());
             let write =
                 CatalogWrite { id, value, version, replaced, may_have_replaced: None, during, wall, must_last: false };
-            Promise { write, host: host.name.clone(), store, receipt: None, refused: false }
+            Promise { write, word: None, refused: false }
         };
         let first = load.deeds.lock().promises.len();
         load.deeds.lock().promises.extend(ids.iter().map(promise));
@@ -100,11 +113,13 @@ impl Service {
             .and_then(|(changes, held)| seen(changes, &ids[0], held, value));
         for promise in &mut load.deeds.lock().promises[first..][..ids.len()] {
             promise.write.during.1 = Some(load.history.now());
-            promise.write.wall = wall.min(later) - slack..=wall.max(later) + slack;
+            promise.write.wall =
+                wall.min(later).min(true_wall) - slack..=wall.max(later).max(host.machine.true_wall()) + slack;
             promise.write.may_have_replaced = seen.clone();
             promise.refused =
                 result.as_ref().map_or_else(|error| error.kind() != ErrorKind::OutcomeUnknown, Option::is_none);
-            promise.receipt = result.clone().unwrap_or(None);
+            let receipt = result.clone().unwrap_or(None);
+            promise.word = receipt.map(|receipt| Acknowledgement { keeper: Some(host.number), called, receipt });
         }
     }
 

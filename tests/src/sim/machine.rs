@@ -41,6 +41,8 @@ struct State {
     rate: u64,
     wall_at_start: AtomicU64,
     paused: AtomicBool,
+    /// The most milliseconds that a job for the disk waits, while that is slow.
+    disk_delay: AtomicU64,
     sleepers: Mutex<Vec<Waker>>,
     tasks: Mutex<Vec<AbortHandle>>,
     rng: Mutex<fastrand::Rng>,
@@ -55,6 +57,7 @@ impl Machine {
             rate,
             wall_at_start,
             paused: false.into(),
+            disk_delay: 0.into(),
             sleepers: Mutex::default(),
             tasks: Mutex::default(),
             rng: rng.into(),
@@ -64,6 +67,15 @@ impl Machine {
     /// Sets the wall clock this far from the true time.
     pub(super) fn skew_wall_clock(&self, seconds: i64) {
         self.0.wall_at_start.store(EPOCH.as_secs().saturating_add_signed(seconds), Relaxed);
+    }
+
+    /// What a wall clock that is right shows.
+    pub(super) fn true_wall(&self) -> Duration {
+        EPOCH + self.0.time.get()
+    }
+
+    pub(super) fn set_disk_delay(&self, longest: Duration) {
+        self.0.disk_delay.store(longest.as_millis() as u64, Relaxed);
     }
 
     /// Ends the tasks in the order of their making. A runtime drops them in an order that depends on
@@ -110,10 +122,12 @@ impl Scheduler for Machine {
 
     fn worker(&self, _: &str, capacity: usize) -> io::Result<Box<dyn Worker>> {
         let (sender, mut jobs) = mpsc::channel::<Job>(capacity);
-        let mut rng = self.0.rng.lock().fork();
+        let (mut rng, state) = (self.0.rng.lock().fork(), self.0.clone());
         self.spawn(Box::pin(async move {
             while let Some(job) = jobs.recv().await {
-                if rng.u32(..8) == 0 {
+                if let longest @ 1.. = state.disk_delay.load(Relaxed) {
+                    tokio::time::sleep(Duration::from_millis(rng.u64(longest / 2..=longest))).await;
+                } else if rng.u32(..8) == 0 {
                     tokio::time::sleep(Duration::from_millis(rng.u64(1..10))).await;
                 }
                 job();

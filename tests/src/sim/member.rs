@@ -3,37 +3,22 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use filbert::{
-    CatalogStatus, Config, Grid, Status,
+    CatalogStatus, Config, Grid, MemberId, Status,
     env::{Scheduler, Seams},
 };
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::{
-    clients::Load,
-    disk::Disk,
-    keeper::{self, CATALOG},
-    machine::Machine,
-    net::Interface,
-};
+use super::{Role, clients::Load, disk::Disk, inventory, keeper, machine::Machine, net::Interface, stores::Store};
 
 use crate::check::CatalogCopy;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
-/// What kind of member a host runs.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Role {
-    /// It has a data directory.
-    pub durable: bool,
-    /// It holds no partitions.
-    pub lite: bool,
-    /// Its zone, if any.
-    pub zone: Option<u8>,
-}
-
 /// What outlasts the member's process.
 pub(super) struct Host {
+    /// Its place in the blueprint.
+    pub(super) number: usize,
     pub(super) name: String,
     pub(super) role: Role,
     pub(super) interface: Interface,
@@ -43,11 +28,15 @@ pub(super) struct Host {
 }
 
 pub(super) struct HostState {
+    /// Whom it joins.
     pub(super) config: Config,
+    /// For its next start.
+    pub(super) settings: Vec<(String, String)>,
     pub(super) address: SocketAddr,
     pub(super) rng: fastrand::Rng,
-    /// Counts the times that the member's catalogs were destroyed.
-    pub(super) store: u32,
+    /// The id that it last had, and the one that it had when its directory was last replaced.
+    pub(super) id: Option<MemberId>,
+    pub(super) replaced_id: Option<MemberId>,
     pub(super) asked_to_leave: bool,
     /// What the running member last said. All `None` while there is none.
     pub(super) status: Option<Status>,
@@ -59,6 +48,7 @@ pub(super) struct HostState {
 impl Host {
     /// The process's whole life.
     pub(super) async fn run(self: Arc<Self>, load: Load) -> turmoil::Result {
+        load.stores.lock().of(self.number).began.get_or_insert(load.history.now());
         let grid = loop {
             match Grid::start(self.configure()).await {
                 Ok(grid) => break grid,
@@ -69,6 +59,7 @@ impl Host {
             sleep(Duration::from_secs(1)).await;
         };
         let mut rng = self.state.lock().rng.fork();
+        let inventory = inventory::run(Some(self.number), grid.client(), load.clone(), rng.u64(..));
         let (work, write) = (
             load.clone().work(grid.client(), rng.u64(..)),
             keeper::write(self.clone(), grid.client(), load.clone(), rng),
@@ -78,7 +69,8 @@ impl Host {
         for task in [
             Box::pin(work) as futures_util::future::BoxFuture<'static, ()>,
             Box::pin(write),
-            Box::pin(self.clone().observe(grid.client(), load)),
+            Box::pin(inventory),
+            Box::pin(self.clone().observe(grid.client(), load.clone())),
         ] {
             let task = service.clone().run_until_cancelled_owned(task);
             self.machine.spawn(Box::pin(async move { task.await.unwrap_or_default() }));
@@ -86,6 +78,7 @@ impl Host {
         let join = async {
             grid.ready().await;
             self.state.lock().ready = true;
+            load.stores.lock().of(self.number).is_whole = true;
             std::future::pending().await
         };
         let leave = async {
@@ -97,14 +90,16 @@ impl Host {
         service.cancel();
         self.state.lock().ready = false;
         grid.shutdown().await;
-        self.forget_process();
+        self.forget_process(&load);
         Ok(())
     }
 
-    pub(super) fn forget_process(&self) {
+    pub(super) fn forget_process(&self, load: &Load) {
         let mut state = self.state.lock();
         (state.status, state.catalog, state.copy, state.ready, state.asked_to_leave) = (None, None, None, false, false);
-        state.store += u32::from(!self.role.durable);
+        if !self.role.durable {
+            load.stores.lock().replace(self.number, Store::default(), load.history.now());
+        }
     }
 
     fn configure(&self) -> Config {
@@ -117,9 +112,9 @@ impl Host {
             seed: Some(state.rng.u64(..)),
         };
         let address = state.address;
-        state
-            .config
-            .clone()
+        let set = |config: Config, (key, value): &(String, String)| config.set(key, value);
+        let config = state.settings.iter().try_fold(state.config.clone(), set).expect("the story's settings are valid");
+        config
             .listen(format!("0.0.0.0:{}", address.port()))
             .advertise(address.to_string())
             .insecure()
@@ -128,17 +123,22 @@ impl Host {
     }
 
     async fn observe(self: Arc<Self>, client: filbert::Client, load: Load) {
-        let catalog = client.catalog::<u64>(CATALOG);
         loop {
             let status = client.status().await.ok();
-            status.iter().for_each(|status| load.notice_losses(status));
+            if let Some(status) = &status {
+                load.notice_losses(status);
+                self.state.lock().id = Some(status.member);
+            }
             self.state.lock().status = status;
-            let merged = if load.is_examining() { catalog.status().await.ok() } else { None };
-            let converged = merged.as_ref().is_some_and(|status| status.converged);
-            let copy = if converged { CatalogCopy::read(&catalog).await.ok() } else { None };
-            {
-                let mut state = self.state.lock();
-                (state.catalog, state.copy) = (merged, copy);
+            if let Some(examination) = load.examination() {
+                let catalog = client.catalog::<u64>(examination.catalog);
+                let merged = catalog.status().await.ok();
+                let converged = merged.as_ref().is_some_and(|status| status.converged);
+                let copy = if converged { CatalogCopy::read(&catalog).await.ok() } else { None };
+                if load.examination() == Some(examination) {
+                    let mut state = self.state.lock();
+                    (state.catalog, state.copy) = (merged, copy);
+                }
             }
             sleep(LOOK_EVERY).await;
         }

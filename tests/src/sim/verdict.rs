@@ -6,11 +6,20 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
-use filbert::{CatalogStatus, Receipt};
+use anyhow::{Context, Result, ensure};
+use filbert::CatalogStatus;
 
-use super::{World, keeper::Promise};
-use crate::check::{self, CatalogHistory, CatalogWrite, workload::Worker};
+use super::{
+    World,
+    inventory::{self, Acknowledged, INVENTORY},
+    keeper::{CATALOG, Promise},
+    stores::{Store, Stores},
+};
+use crate::check::{
+    self, CatalogCopy, CatalogHistory, CatalogWrite,
+    inventory::{Inventory, Read},
+    workload::{self, Feature, Worker},
+};
 
 /// What a clean run did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,69 +34,140 @@ pub struct Report {
     pub losses: u64,
 }
 
+/// What the running keepers of a catalog said once all had converged, and what each held right then.
+struct Examination {
+    statuses: Vec<CatalogStatus>,
+    copies: Vec<CatalogCopy>,
+}
+
 impl World {
     /// Stops the load, and waits until every running keeper has converged.
     pub fn converge(&mut self) -> Result<Vec<CatalogStatus>> {
-        self.set_load(false);
-        self.until("the callers are idle", Duration::from_secs(40), |world| world.load.is_idle())?;
-        self.load.set_examining(true);
-        let statuses = |world: &mut Self| -> Option<Vec<CatalogStatus>> {
-            world.running().into_iter().map(|member| world.hosts[member].state.lock().catalog.clone()).collect()
-        };
-        let converged = |world: &mut Self| statuses(world).is_some_and(|all| all.iter().all(|status| status.converged));
-        self.until("the catalogs converge", Duration::from_secs(40), converged)?;
-        Ok(statuses(self).unwrap_or_default())
+        Ok(self.examine(CATALOG)?.statuses)
+    }
+
+    /// Has the callers rest until every keeper of the inventory says `converged`, and checks that it is so.
+    pub fn until_converged(&mut self) -> Result<()> {
+        self.check_inventory()?;
+        self.set_load(true);
+        Ok(())
     }
 
     /// Checks every promise. The faults must have ended.
     pub fn finish(&mut self) -> Result<Report> {
+        let report = self.check_everything();
+        self.needs_checks = false;
+        report
+    }
+
+    fn check_everything(&mut self) -> Result<Report> {
+        // A wrong answer says more than the wait that may fail after it.
+        self.inventory_history().check()?;
         self.until_safe()?;
-        let mut statuses = self.converge()?;
+        if self.blueprint.features.contains(&Feature::Inventory) {
+            self.check_inventory()?;
+        }
+        let mut examination = self.examine(CATALOG)?;
         if self.load.deeds.lock().purged {
             // A keeper that missed a purge makes its conflicts only after the others have converged.
-            self.load.set_examining(false);
-            let has_stopped = |world: &mut Self| world.hosts.iter().all(|host| host.state.lock().catalog.is_none());
-            self.until("the keepers have stopped looking", Duration::from_secs(10), has_stopped)?;
-            statuses = self.converge()?;
+            examination = self.examine(CATALOG)?;
         }
-        let (running, limit) = (self.running(), self.blueprint.setting("merge.max-report-leases").unwrap_or(u32::MAX));
-        ensure!(statuses.iter().all(|status| status.peak_reports <= limit.into()), "too many reports: {statuses:?}");
-        let copies = Vec::from_iter(running.iter().filter_map(|&member| self.hosts[member].state.lock().copy.clone()));
-        ensure!(copies.len() == running.len(), "a keeper cannot read its catalog");
-        self.load.set_examining(false);
-        let history = self.history().clone();
-        let whole = self.errand(running[0], async |client| Worker::new(client, history, 0).sweep().await)?;
+        let Examination { statuses, copies } = examination;
+        let limit = self.blueprint.setting("merge.max-report-leases");
+        let is_within = |status: &CatalogStatus| limit.is_none_or(|limit| status.peak_reports <= limit.into());
+        ensure!(statuses.iter().all(is_within), "too many reports: {statuses:?}");
+        if self.blueprint.features.contains(&Feature::Expiry) {
+            self.run_for(workload::SHORT_TTL * 3 / 2)?;
+        }
+        let (history, features, member) = (self.history().clone(), self.load.features.clone(), self.any_running()?);
+        let whole = self.errand(member, async move |it| Worker::new(it, history, 0).with(features).sweep().await)?;
         ensure!(whole, "a safe cluster failed a read, or kept a lock: {:?}", self.history().log().errors.last());
         // Subscribers hear of a gap at the next question that their member asks.
         self.run_for(Duration::from_millis(1500))?;
 
         let log = self.history().log().clone();
         check::check(&log)?;
-        check::check_catalog(&self.catalog_history(&running), &copies)?;
+        check::check_catalog(&self.catalog_history(), &copies)?;
         let mut trace = DefaultHasher::new();
         (self.internet.trace.load(Relaxed), &log).hash(&mut trace);
         let losses = self.load.losses.lock().accepted;
         Ok(Report { trace: trace.finish(), elapsed: self.elapsed(), answered: log.answered(), losses })
     }
 
-    fn catalog_history(&self, running: &[usize]) -> CatalogHistory {
-        let lasts =
-            |member: usize, store: u32| running.contains(&member) && self.hosts[member].state.lock().store == store;
-        let durable = Vec::from_iter(self.members().filter(|&member| self.hosts[member].role.durable));
-        // Where only founders have directories, a shared write was on `backups` + 1 of them.
-        let destroyed: u32 = durable
-            .iter()
-            .map(|&member| self.hosts[member].state.lock().store + u32::from(!running.contains(&member)))
-            .sum();
-        let shared_lasts = durable.first().is_some_and(|&first| first < self.blueprint.founders)
-            && destroyed <= self.blueprint.setting("backups").unwrap_or(1);
+    fn check_inventory(&mut self) -> Result<()> {
+        self.until_idle()?;
+        let asked = self.history().now();
+        let Examination { copies, .. } = self.examine(INVENTORY)?;
+        let during = asked..self.history().now();
+        for (member, copy) in self.running().into_iter().zip(&copies) {
+            let answer = inventory::converged(copy);
+            let read = Read { by: format!("m{member}"), keeper_began: None, during: during.clone(), answer };
+            self.load.inventory.lock().history.reads.push(read);
+        }
+        self.inventory_history().check()?;
+        check::check_equal(&copies)
+    }
+
+    fn examine(&mut self, catalog: &'static str) -> Result<Examination> {
+        self.until_idle()?;
+        self.load.begin_examination(catalog);
+        self.hosts.iter().for_each(|host| host.state.lock().catalog = None);
+        let statuses = |world: &mut Self| -> Option<Vec<CatalogStatus>> {
+            world.running().into_iter().map(|member| world.hosts[member].state.lock().catalog.clone()).collect()
+        };
+        let converged = |world: &mut Self| statuses(world).is_some_and(|all| all.iter().all(|status| status.converged));
+        self.until(&format!("`{catalog}` converges"), Duration::from_secs(40), converged)?;
+        let statuses = statuses(self).unwrap_or_default();
+        let copies: Option<_> =
+            self.running().iter().map(|&member| self.hosts[member].state.lock().copy.take()).collect();
+        self.load.end_examination();
+        Ok(Examination { statuses, copies: copies.context("a keeper that has converged cannot read its catalog")? })
+    }
+
+    /// The store of a member that is not running is as good as destroyed.
+    fn stores_at_hand(&mut self) -> Stores {
+        let mut stores = self.load.stores.lock().clone();
+        let running = self.running();
+        for member in Vec::from_iter(stores.in_use().filter(|member| !running.contains(member))) {
+            stores.replace(member, Store::default(), self.history().now());
+        }
+        stores
+    }
+
+    fn catalog_history(&mut self) -> CatalogHistory {
+        let stores = self.stores_at_hand();
         let deeds = self.load.deeds.lock();
-        let write = |Promise { write, host, store, receipt, .. }: &Promise| {
-            let own_lasts = self.members().any(|member| self.hosts[member].name == *host && lasts(member, *store));
-            let must_last = receipt.is_some() && own_lasts || *receipt == Some(Receipt::Shared) && shared_lasts;
-            CatalogWrite { must_last, ..write.clone() }
+        let write = |Promise { write, word, .. }: &Promise| CatalogWrite {
+            must_last: word.is_some_and(|word| stores.lasts(word)),
+            ..write.clone()
         };
         let writes = deeds.promises.iter().filter(|promise| !promise.refused).map(write).collect();
         CatalogHistory { writes, dismissed: deeds.dismissed.clone(), purged: deeds.purged }
+    }
+
+    fn inventory_history(&mut self) -> Inventory {
+        let stores = self.stores_at_hand();
+        let log = self.load.inventory.lock();
+        let mut history = log.history.clone();
+        for &Acknowledged { write, at, word } in &log.acknowledged {
+            history.writes[write].lasts_from = stores.lasts(word).then_some(at);
+            history.writes[write].is_shared = stores.lasts_as_shared(word);
+        }
+        history.destroyed = stores.all_destroyed;
+        history.has_had_a_wrong_clock = self.history().log().has_had_a_wrong_clock;
+        history
+    }
+}
+
+/// No story ends without the checks. One that has not called [`World::finish`] since its last fault
+/// has its cluster mended here, as an operator would, and is then checked.
+impl Drop for World {
+    fn drop(&mut self) {
+        if self.needs_checks
+            && !std::thread::panicking()
+            && let Err(error) = self.mend(true).and_then(|()| self.finish())
+        {
+            panic!("the checks at the end of the story failed: {error:#}\n{}", self.timeline.join("\n"));
+        }
     }
 }

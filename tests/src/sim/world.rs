@@ -1,21 +1,28 @@
 //! A simulated cluster with its clients, and the passing of its time.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+    sync::Arc,
+    time::Duration,
+};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use filbert::{Client, Config, Status};
 use parking_lot::Mutex;
 use turmoil::Sim;
 
 use super::{
-    Role,
-    clients::{self, Load, Losses},
+    Blueprint,
+    clients::{self, Load},
     disk::Disk,
+    faults::Snapshot,
     machine::Machine,
     member::{Host, HostState},
     net::{Interface, Internet},
+    operator::Archive,
 };
-use crate::check::{Harm, History};
+use crate::check::History;
 
 pub(super) const TICK: Duration = Duration::from_millis(5);
 pub(super) const LATENCY: Duration = Duration::from_millis(10);
@@ -23,45 +30,6 @@ const PORT: u16 = 5701;
 /// Stands for every running member.
 const DNS_NAME: &str = "grid:5701";
 pub(super) const CLIENTS: [&str; 2] = ["routing-client", "plain-client"];
-
-/// The cluster to simulate.
-#[derive(Clone, Debug, Default)]
-pub struct Blueprint {
-    /// One for each host.
-    pub roles: Vec<Role>,
-    /// How many of the hosts found the cluster. The rest start only when told to.
-    pub founders: usize,
-    /// Given to every member.
-    pub settings: Vec<(&'static str, String)>,
-    /// Whether the members find each other by one DNS name, and not by a list.
-    pub by_dns: bool,
-    /// Whether the members' services purge their catalog now and then.
-    pub purges: bool,
-}
-
-impl Blueprint {
-    /// This many founders with the default settings.
-    pub fn of(members: usize, durable: bool) -> Self {
-        Self { roles: vec![Role { durable, ..Role::default() }; members], founders: members, ..Self::default() }
-    }
-
-    pub(super) fn persists(&self) -> bool {
-        self.settings.iter().any(|(key, _)| key.ends_with("persistence"))
-    }
-
-    /// What a restart from disk may do to the workload.
-    fn restoration(&self) -> Option<Harm> {
-        match self.settings.iter().find(|(key, _)| key.ends_with("persistence")) {
-            Some(("persistence", mode)) if mode == "sync" => None,
-            Some((_, mode)) if mode == "sync" => Some(Harm::SparesRegisters),
-            _ => Some(Harm::Reverts),
-        }
-    }
-
-    pub(super) fn setting(&self, key: &str) -> Option<u32> {
-        self.settings.iter().find(|(name, _)| *name == key)?.1.parse().ok()
-    }
-}
 
 /// A cluster with its clients. Members are named by their place in the blueprint.
 pub struct World {
@@ -73,7 +41,15 @@ pub struct World {
     pub(super) client_interfaces: Vec<Interface>,
     pub(super) load: Load,
     /// What has been done, for a failure's report.
-    pub(super) story: Vec<String>,
+    pub(super) timeline: Vec<String>,
+    /// Something has been done since the last checks, and no wait has failed.
+    pub(super) needs_checks: bool,
+    pub(super) snapshots: BTreeMap<usize, Snapshot>,
+    pub(super) archive: Option<Archive>,
+    /// The members whose wall clocks have ever been wrong.
+    pub(super) wrong_clocks: BTreeSet<usize>,
+    /// A member's log has been destroyed, so the quorum may be gone for good.
+    pub(super) votes_destroyed: bool,
     pub(super) dns_answers: bool,
     errands: u32,
 }
@@ -95,17 +71,20 @@ impl World {
         let mut world = Self {
             sim: sim.build(),
             rng: fastrand::Rng::with_seed(seed),
-            load: Load::new(History::new(move || time.get())),
+            load: Load::new(History::new(move || time.get()), &blueprint),
             blueprint,
             internet,
             hosts: Vec::new(),
             client_interfaces: Vec::new(),
-            story: Vec::new(),
+            timeline: Vec::new(),
+            needs_checks: false,
+            snapshots: BTreeMap::new(),
+            archive: None,
+            wrong_clocks: BTreeSet::new(),
+            votes_destroyed: false,
             dns_answers: true,
             errands: 0,
         };
-        *world.load.losses.lock() = Losses::new(world.blueprint.restoration(), world.blueprint.persists());
-        world.load.deeds.lock().may_purge = world.blueprint.purges;
         (0..world.blueprint.roles.len()).for_each(|member| world.add_member_host(member));
         CLIENTS.into_iter().for_each(|name| world.add_client_host(name));
         world
@@ -116,29 +95,30 @@ impl World {
         let mut world = Self::new(seed, blueprint);
         (0..world.blueprint.founders).for_each(|member| world.start(member));
         world.until_safe()?;
-        world.set_load(true);
+        world.start_load()?;
         Ok(world)
     }
 
     fn add_member_host(&mut self, member: usize) {
         let Blueprint { roles, founders, settings, by_dns, .. } = &self.blueprint;
         let (name, role) = (format!("m{member}"), roles[member]);
-        let mut config = match by_dns {
+        let config = match by_dns {
             true => Config::new().join([DNS_NAME]).expect(*founders),
             false => Config::new().join((0..if member < *founders { *founders } else { roles.len() }).map(alias)),
         };
         let own =
             [("lite", role.lite.to_string()), ("zone", role.zone.map(|zone| zone.to_string()).unwrap_or_default())];
         let is_possible = |(key, _): &&(&str, _)| role.durable || !key.ends_with("persistence");
-        for (key, value) in settings.iter().filter(is_possible).chain(&own) {
-            config = config.set(key, value).expect("the blueprint's settings are valid");
-        }
+        let settings = settings.iter().filter(is_possible).chain(&own);
+        let settings = settings.map(|(key, value)| (key.to_string(), value.clone())).collect();
         let address = SocketAddr::new(self.sim.lookup(&*name), PORT);
         let state = HostState {
             config,
+            settings,
             address,
             rng: self.rng.fork(),
-            store: 0,
+            id: None,
+            replaced_id: None,
             asked_to_leave: false,
             status: None,
             catalog: None,
@@ -146,6 +126,7 @@ impl World {
             ready: false,
         };
         let host = Arc::new(Host {
+            number: member,
             name: name.clone(),
             role,
             interface: Interface::new(self.internet.clone()),
@@ -183,6 +164,16 @@ impl World {
     /// The members whose processes exist.
     pub fn running(&mut self) -> Vec<usize> {
         self.members().filter(|&member| self.sim.is_host_running(&*self.hosts[member].name)).collect()
+    }
+
+    /// The other members.
+    pub fn stopped(&mut self) -> Vec<usize> {
+        let running = self.running();
+        self.members().filter(|member| !running.contains(member)).collect()
+    }
+
+    pub(super) fn any_running(&mut self) -> Result<usize> {
+        self.running().first().copied().context("no member is running")
     }
 
     /// What the member last said of the cluster.
@@ -237,6 +228,14 @@ impl World {
         Ok(())
     }
 
+    /// The same, and first notes a safe cluster: it has reported every loss so far.
+    pub(super) fn wait(&mut self, time: Duration) -> Result<()> {
+        if self.is_safe() && !self.running().is_empty() {
+            self.load.losses.lock().not_before = self.history().now();
+        }
+        self.run_for(time)
+    }
+
     /// Lets time pass until something is true, which must be within `patience`.
     pub fn until(
         &mut self,
@@ -247,6 +246,7 @@ impl World {
         let deadline = self.elapsed() + patience;
         while !condition(self) {
             if self.elapsed() > deadline {
+                self.needs_checks = false;
                 bail!("waited {patience:?} in vain until {what}:\n{}", self.describe());
             }
             self.run_for(TICK * 10)?;
@@ -270,26 +270,55 @@ impl World {
 
     /// Waits for [`is_safe`](Self::is_safe).
     pub fn until_safe(&mut self) -> Result<()> {
-        self.until("the cluster is safe", Duration::from_secs(40), Self::is_safe)
+        self.until("the cluster is safe", Duration::from_secs(40), Self::is_safe)?;
+        self.history().set_calm(true);
+        self.note_stores_safe();
+        Ok(())
+    }
+
+    pub(super) fn is_safe_within(&mut self, patience: Duration) -> Result<bool> {
+        let deadline = self.elapsed() + patience;
+        while !self.is_safe() && self.elapsed() < deadline {
+            self.run_for(TICK * 10)?;
+        }
+        Ok(self.is_safe())
+    }
+
+    /// All that run have been filled. That says nothing of what only a stopped member has.
+    pub(super) fn note_stores_safe(&mut self) {
+        let running = self.running();
+        let mut stores = self.load.stores.lock();
+        if stores.in_use().all(|member| running.contains(&member)) {
+            stores.note_safe();
+        }
+    }
+
+    /// Stops the load, and waits for the calls in flight.
+    pub(super) fn until_idle(&mut self) -> Result<()> {
+        self.set_load(false);
+        self.until("the callers are idle", Duration::from_secs(40), |world| world.load.is_idle())
     }
 
     /// Runs an operator's command, from a new client of one member.
     pub fn errand<T: 'static>(&mut self, member: usize, errand: impl AsyncFnOnce(Client) -> T + 'static) -> Result<T> {
-        let (interface, address, seed) = (Interface::new(self.internet.clone()), alias(member), self.rng.u64(..));
         let result = std::rc::Rc::new(std::cell::RefCell::new(None));
         let outcome = result.clone();
+        self.begin_errand(member, async move |client| _ = outcome.replace(Some(errand(client).await)));
+        self.until("the errand is done", Duration::from_secs(120), |_| result.borrow().is_some())?;
+        Ok(result.take().expect("it is done"))
+    }
+
+    pub(super) fn begin_errand(&mut self, member: usize, errand: impl AsyncFnOnce(Client) + 'static) {
+        let (interface, address, seed) = (Interface::new(self.internet.clone()), alias(member), self.rng.u64(..));
         self.errands += 1;
         self.sim.client(self.last_errand(), async move {
-            let value = errand(clients::connect(&interface, &address, false, seed).await).await;
-            *outcome.borrow_mut() = Some(value);
+            errand(clients::connect(&interface, &address, false, seed).await).await;
             // A host stops with its main task, and the errand may have left others running.
             while tokio::runtime::Handle::current().metrics().num_alive_tasks() > 0 {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
             Ok(())
         });
-        self.until("the errand is done", Duration::from_secs(120), |_| result.borrow().is_some())?;
-        Ok(result.take().expect("it is done"))
     }
 
     /// The host of the latest errand, whose tasks may still be running.
@@ -299,7 +328,9 @@ impl World {
 
     pub(super) fn tell(&mut self, event: impl std::fmt::Display) {
         tracing::info!("{event}");
-        self.story.push(format!("{:7.3} {event}", self.elapsed().as_secs_f64()));
+        self.needs_checks = true;
+        self.history().set_calm(false);
+        self.timeline.push(format!("{:7.3} {event}", self.elapsed().as_secs_f64()));
     }
 
     fn describe(&self) -> String {

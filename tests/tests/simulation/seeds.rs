@@ -1,37 +1,58 @@
-//! Stories drawn from seeds. `cargo simulate` sweeps more of them.
+//! Stories that are drawn from seeds, and stories that are kept as text. `cargo simulate` sweeps more seeds.
 
-use anyhow::Result;
-use filbert_tests::sim;
+use anyhow::{Context, Result};
+use filbert_tests::sim::{self, Story};
 
+/// The first eight have a theme each.
 #[test]
-fn the_quick_seeds_keep_every_promise() -> Result<()> {
-    (19..31).try_for_each(|seed| sim::run(seed).map(drop))
+fn the_first_seeds_keep_every_promise() -> Result<()> {
+    (0..12).try_for_each(|seed| sim::run(seed).map(drop))
 }
 
 #[test]
-fn a_seed_replays_exactly() -> Result<()> {
+fn a_seed_replays_exactly_and_so_does_the_text_of_its_story() -> Result<()> {
     for seed in [12, 13] {
-        assert_eq!(sim::run(seed)?, sim::run(seed)?);
+        let (story, report) = sim::draw(seed);
+        let report = report?;
+        assert_eq!(sim::run(seed)?, report);
+        assert_eq!(story.to_string().parse::<Story>()?.tell()?, report);
     }
     Ok(())
 }
 
-/// Every seed that has ever failed, by what it found.
-macro_rules! regressions {
+#[test]
+#[should_panic(expected = "nobody wrote")]
+fn a_story_that_does_not_ask_for_the_checks_still_ends_with_them() {
+    let mut world = sim::World::started(1, sim::Blueprint::of(1, false)).unwrap();
+    let garble = async |client: filbert::Client| {
+        client.map::<String, String>(filbert_tests::check::workload::SECOND_MAP).set("0", "garbled").await
+    };
+    world.errand(0, garble).unwrap().unwrap();
+}
+
+/// Each is the file of its name in `stories/`, told with the calls and the timing of so many seeds.
+macro_rules! stories {
     ($($name:ident: $seeds:expr;)*) => {$(
         #[test]
         fn $name() -> Result<()> {
-            $seeds.into_iter().try_for_each(|seed| sim::run(seed).map(drop))
+            tell(include_str!(concat!("stories/", stringify!($name), ".toml")), $seeds)
         }
     )*};
 }
 
-regressions! {
-    a_new_members_events_do_not_overtake_the_gap: [3, 4, 15, 18];
-    a_failed_subscription_leaves_no_events_without_a_gap: [0, 51, 66, 78, 85, 90, 117, 123, 152, 157, 161, 175, 194];
-    no_second_cluster_is_founded_beside_a_silent_member: [8];
-    recovery_starts_from_a_member_that_remembers_the_cluster: [52];
-    a_history_that_is_joined_late_reaches_every_keeper: [31];
-    a_loss_just_before_the_last_member_crashes_is_reported_at_its_return: [1915];
-    a_member_that_leaves_late_is_started_again_before_the_verdict: [203];
+fn tell(text: &str, seeds: u64) -> Result<()> {
+    let story: Story = text.parse()?;
+    (story.seed..story.seed + seeds).try_for_each(|seed| {
+        Story { seed, ..story.clone() }.tell().map(drop).with_context(|| format!("with seed {seed}"))
+    })
+}
+
+stories! {
+    a_new_members_events_do_not_overtake_the_gap: 4;
+    a_failed_subscription_leaves_no_events_without_a_gap: 6;
+    no_second_cluster_is_founded_beside_a_silent_member: 1;
+    recovery_starts_from_a_member_that_remembers_the_cluster: 1;
+    a_history_that_is_joined_late_reaches_every_keeper: 2;
+    a_loss_just_before_the_last_member_crashes_is_reported_at_its_return: 4;
+    a_member_that_leaves_late_is_started_again_before_the_verdict: 1;
 }

@@ -1,11 +1,19 @@
 //! Random operations on a few keys, so that they collide, with all of them written down.
 
+mod bulk;
+mod expiry;
+mod limits;
 mod objects;
+mod second_map;
 
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+pub use expiry::SHORT_TTL;
 use filbert::{Client, ErrorKind, Map, MapEvent, query};
 use futures_util::{Stream, StreamExt};
+pub use limits::LIMITS;
+pub use second_map::{SECOND_MAP, delete};
+use serde::{Deserialize, Serialize};
 
 use super::history::{self, Access, Call, Heard, History, Hold, Outcome, Register, Saw, Value};
 
@@ -17,21 +25,58 @@ const LOCKS: u32 = 2;
 /// The longest lease on any lock that the workload takes.
 pub const LONGEST_LEASE: Duration = Duration::from_secs(3);
 
+/// A part of the workload beyond its core. A run has only a few, so that each gets enough of the calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Feature {
+    /// Entries with TTLs.
+    Expiry,
+    /// Maps at their limits. Members need the settings [`LIMITS`].
+    Limits,
+    /// `get_all` and `put_all`.
+    Bulk,
+    /// A second map, with `delete`, `clear` and `destroy`.
+    SecondMap,
+    /// The same, with some large values.
+    LargeValues,
+    /// The catalog that [`inventory`](super::inventory) checks. Only the simulator has it.
+    Inventory,
+    /// Edits of catalog records that each raise the record's own version. Only the simulator has them.
+    SerialVersions,
+}
+
 /// One caller, with one operation in flight.
 pub struct Worker {
     client: Client,
     history: History,
     rng: fastrand::Rng,
+    features: Arc<[Feature]>,
 }
 
 impl Worker {
     /// Its choices follow from the seed.
     pub fn new(client: Client, history: History, seed: u64) -> Self {
-        Self { client, history, rng: fastrand::Rng::with_seed(seed) }
+        Self { client, history, rng: fastrand::Rng::with_seed(seed), features: Arc::default() }
+    }
+
+    /// Adds to what it does.
+    pub fn with(self, features: Arc<[Feature]>) -> Self {
+        Self { features, ..self }
     }
 
     /// Does one random thing.
     pub async fn step(&mut self) {
+        // The core is as likely as three features.
+        match self.features.get(self.rng.usize(..self.features.len() + 3)) {
+            Some(Feature::Expiry) => self.use_a_ttl().await,
+            Some(Feature::Limits) => self.use_a_limit().await,
+            Some(Feature::Bulk) => self.use_a_batch().await,
+            Some(Feature::SecondMap | Feature::LargeValues) => self.use_the_second_map().await,
+            Some(Feature::Inventory | Feature::SerialVersions) | None => self.use_the_core().await,
+        }
+    }
+
+    async fn use_the_core(&mut self) {
         let (key, value) = (Register::Key(self.rng.u32(..KEYS)), self.history.fresh_value());
         let item = Register::Item(self.rng.u32(..ITEMS));
         let (register, access) = match self.rng.u32(..28) {
@@ -64,8 +109,9 @@ impl Worker {
 
     /// Reads everything and takes every lock, and says whether all of that worked.
     pub async fn sweep(&mut self) -> bool {
-        let mut whole = true;
-        for register in (0..KEYS).map(Register::Key).chain((0..ITEMS).map(Register::Item)) {
+        let mut whole = self.sweep_timed().await;
+        let keys = (0..KEYS).map(Register::Key).chain((0..second_map::KEYS).map(Register::SecondKey));
+        for register in keys.chain((0..ITEMS).map(Register::Item)) {
             whole &= matches!(self.access(register, Access::Get).await, Outcome::Done(..));
         }
         for lock in 0..LOCKS {
@@ -91,6 +137,8 @@ impl Worker {
             (Register::Key(key), Access::Query) => query(&map, key).await.map(Saw::Value),
             (Register::Key(key), Access::SetLocked(value)) => set_locked(&map, key, value).await.map(|()| Saw::Nothing),
             (Register::Key(key), Access::Remove) => map.remove(&key).await.map(Saw::Value),
+            (Register::Key(_), Access::Delete | Access::Clear) => panic!("subscribers could not account for it"),
+            (Register::SecondKey(key), _) => self.access_second(key, access).await,
             (Register::Item(item), Access::Get) => set.contains(&item).await.map(presence),
             (Register::Item(item), Access::Remove) => set.remove(&item).await.map(presence),
             (Register::Item(item), _) => set.add(&item).await.map(|added| presence(!added)),
@@ -98,6 +146,25 @@ impl Worker {
         let outcome = self.history.outcome(result);
         self.history.log().accesses[index].outcome = outcome;
         outcome
+    }
+
+    /// Writes down one call as an access to each of several registers.
+    async fn access_all(
+        &self,
+        accesses: Vec<(Register, Access)>,
+        call: impl Future<Output = filbert::Result<Vec<Saw>>>,
+    ) {
+        let at = self.history.now();
+        let begin = |asked| push(&mut self.history.log().accesses, Call { asked, at, outcome: Outcome::Unknown });
+        let indexes = Vec::from_iter(accesses.into_iter().map(begin));
+        let outcome = self.history.outcome(call.await);
+        for (place, index) in indexes.into_iter().enumerate() {
+            self.history.log().accesses[index].outcome = match &outcome {
+                Outcome::Done(seen, returned) => Outcome::Done(seen[place], *returned),
+                Outcome::NotApplied => Outcome::NotApplied,
+                Outcome::Unknown => Outcome::Unknown,
+            };
+        }
     }
 
     async fn publish(&self, message: Value) {
@@ -139,6 +206,22 @@ impl Worker {
         self.history.log().holds[index].unlock.iter_mut().for_each(|unlock| unlock.outcome = outcome);
         true
     }
+}
+
+/// What the maps without TTLs hold, under a name for each key or partition. It is not written down.
+pub async fn contents(client: &Client) -> filbert::Result<BTreeMap<String, Vec<u64>>> {
+    let first = client.map::<u32, Value>(NAME).get_all(0..KEYS).await?;
+    let second =
+        client.map::<String, String>(SECOND_MAP).get_all((0..second_map::KEYS).map(|key| key.to_string())).await?;
+    let second = Vec::from_iter(second.iter().map(|text| text.as_deref().map(second_map::unpadded)));
+    let mut contents = BTreeMap::new();
+    for (map, values) in [(NAME, first), (SECOND_MAP, second)] {
+        contents.extend(values.into_iter().enumerate().map(|(key, it)| (format!("{map}/{key}"), Vec::from_iter(it))));
+    }
+    for map in [limits::REFUSING, limits::EVICTING] {
+        contents.insert(map.into(), limits::entries(client, map).await?);
+    }
+    Ok(contents)
 }
 
 async fn query(map: &Map<u32, Value>, key: u32) -> filbert::Result<Option<Value>> {

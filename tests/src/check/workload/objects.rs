@@ -126,7 +126,7 @@ impl Worker {
         self.history.log().deeds[index].outcome = outcome;
     }
 
-    async fn note(&self, asked: (Object, Deed), call: impl Future<Output = Result<Seen>>) {
+    pub(super) async fn note(&self, asked: (Object, Deed), call: impl Future<Output = Result<Seen>>) {
         let begun = Call { asked, at: self.history.now(), outcome: Outcome::Unknown };
         let index = push(&mut self.history.log().deeds, begun);
         let outcome = self.history.outcome(call.await);
