@@ -40,8 +40,8 @@ impl Grid {
         Ok(Self { client: Client::over(member.clone()), member, _threads: threads })
     }
 
-    /// Waits until this member has joined, and the cluster has all the voters that it can. A member
-    /// without a data directory also waits for its catalogs to fill.
+    /// Waits until this member has joined, the cluster has all the voters that it can, and a member
+    /// that is new has been given the whole of every catalog.
     pub async fn ready(&self) {
         self.member.ready().boxed().await;
     }
@@ -77,13 +77,22 @@ impl Grid {
         self.client.clone()
     }
 
-    /// Hands this member's partitions, vote and unshared records to the others, and stops. If nobody
-    /// can take them, it logs that and stops within seconds.
-    pub async fn shutdown(self) {
+    /// Hands this member's partitions, vote and unshared records to the others, and stops. It waits for
+    /// as long as they are being taken, or as a member that stays could still take the only copy of a
+    /// partition. Dropping the future stops the member at once.
+    ///
+    /// # Errors
+    /// [`PartitionLost`](crate::ErrorKind::PartitionLost) if it stopped with what may be the only copy of some
+    /// data, unless that is on its disk and the whole cluster is stopping.
+    pub async fn leave(self) -> crate::Result<()> {
         // Boxed, or the depth of this future's type overflows the compiler's limit in the caller.
-        match self.member.leave().boxed().await {
-            Ok(()) => tracing::info!("left the cluster"),
-            Err(why) => tracing::warn!("stopped without handing over its partitions and vote: {why}"),
+        self.member.leave().boxed().await
+    }
+
+    /// The same as [`leave`](Self::leave), but an error is logged.
+    pub async fn shutdown(self) {
+        if let Err(error) = self.leave().await {
+            tracing::error!("{error}");
         }
     }
 }

@@ -38,6 +38,7 @@ pub mod fuzzing;
 mod golden;
 mod grid;
 mod journal;
+mod leaving;
 mod link;
 mod load;
 mod member;

@@ -28,10 +28,6 @@ use crate::{
 
 /// How many connections may be waiting to log in.
 const LOBBY: usize = 8192;
-/// How long a stalled merge is waited for by a member whose records would go with it, and by one
-/// that keeps them on disk.
-const MERGE_PATIENCE: Duration = Duration::from_secs(30);
-const BRIEF_MERGE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Member {
     pub(crate) router: Arc<Router>,
@@ -125,35 +121,17 @@ impl Member {
 
     pub(crate) async fn ready(&self) {
         self.router.cluster.ready().await;
-        // It starts with no records, and whoever waits for it may be about to stop their last holder.
-        if self.disk.is_none() {
-            self.router.catalogs.level(MERGE_PATIENCE).await;
-        }
+        self.router.catalogs.until_whole().await;
+    }
+
+    pub(crate) fn is_durable(&self) -> bool {
+        self.disk.is_some()
     }
 
     async fn connected(&self) {
         while !self.router.cluster.status().connected && !self.router.host.is_stopped() {
             sleep(Duration::from_millis(10)).await;
         }
-    }
-
-    /// Hands over what it can, and stops. The error says why it could not hand over everything.
-    pub(crate) async fn leave(&self) -> Result<(), &'static str> {
-        let Router { host, cluster, partitions, catalogs, .. } = &*self.router;
-        let handed_over = cluster.hand_over().await;
-        if handed_over.is_ok() {
-            catalogs.level(if self.disk.is_some() { BRIEF_MERGE_PATIENCE } else { MERGE_PATIENCE }).await;
-            self.server.see_clients_off().await;
-            cluster.close_session().await;
-        }
-        host.stop();
-        host.finished().await;
-        cluster.stop().await;
-        if let Err(error) = partitions.finish_journal().await {
-            tracing::error!(%error, "the last `async` writes did not reach the disk");
-        }
-        self.halt();
-        handed_over
     }
 
     /// Stops at once, as in a crash, and lets go of the data directory.

@@ -2,16 +2,15 @@
 
 use std::fmt::Display;
 
-use filbert_protocol::{CatalogOp, CatalogStatus, MemberStatus, Reply, Status, Traffic};
+use filbert_protocol::{CatalogStatus, MemberStatus, Status, Traffic};
 use futures_util::future::join_all;
 
 use crate::route::Router;
 
 pub(crate) async fn render(router: &Router) -> String {
-    let asked = router.catalogs.names().into_iter().map(|name| router.catalogs.execute(name, CatalogOp::Status));
+    let asked = router.catalogs.names().into_iter().map(|name| async move { router.catalogs.status(&name).await });
     // One whose store cannot be read counts as not converged.
-    let status_in = |reply| if let Ok(Reply::CatalogStatus(status)) = reply { *status } else { Default::default() };
-    let catalogs = Vec::from_iter(join_all(asked).await.into_iter().map(status_in));
+    let catalogs = Vec::from_iter(join_all(asked).await.into_iter().map(Result::unwrap_or_default));
     let (status, mut page) = (router.status(), Page::default());
     page.family("build_info", "gauge", "Always 1, with this member's release.");
     page.sample(concat!("build_info{version=\"", env!("CARGO_PKG_VERSION"), "\"}"), 1);

@@ -188,7 +188,7 @@ impl fmt::Display for Receipt {
     }
 }
 
-/// What became of records that came with their own versions.
+/// What became of imported records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Imported {
@@ -196,12 +196,24 @@ pub struct Imported {
     pub receipt: Receipt,
     /// How many were not stored, because the keeper had already gone past them.
     pub outdated: u64,
+    /// How many without a version were left alone, because the keeper had them already.
+    #[serde(default)]
+    pub unchanged: u64,
 }
 
 impl Imported {
     #[doc(hidden)]
     pub fn new(receipt: Receipt, outdated: u64) -> Self {
-        Self { receipt, outdated }
+        Self { receipt, outdated, unchanged: 0 }
+    }
+
+    #[doc(hidden)]
+    pub fn total(parts: &[Self]) -> Self {
+        Self {
+            receipt: parts.iter().map(|part| part.receipt).min().unwrap_or(Receipt::Shared),
+            outdated: parts.iter().map(|part| part.outdated).sum(),
+            unchanged: parts.iter().map(|part| part.unchanged).sum(),
+        }
     }
 }
 

@@ -25,8 +25,8 @@ pub struct Status {
     pub members: Vec<MemberStatus>,
     /// The members that keep a data directory or a vote, but have no session.
     pub absent: Vec<MemberStatus>,
-    /// Every partition has all the copies that the members allow, none is moving, and the voters
-    /// need no repair.
+    /// Every partition has all the copies that the members allow, none is moving, the voters
+    /// need no repair, and every live member has the whole of every catalog.
     pub safe: bool,
     /// The partitions, by condition.
     pub partitions: PartitionCounts,
@@ -206,6 +206,10 @@ pub struct CatalogStatus {
     pub unreachable: Vec<String>,
     /// It has finished a merge in its current session, wants nothing, and has shared its writes.
     pub converged: bool,
+    /// It has never had the whole catalog, so its counts may be far too low.
+    pub filling: bool,
+    /// It knows of no catalog with this name.
+    pub unknown: bool,
     /// The records that it has put in answer to the missing set since it started.
     pub heal_puts: u64,
     /// The missing or stale ids that it has been healed of since it started.

@@ -60,7 +60,11 @@ pub struct Verified {
 }
 
 impl<T: Value> Catalog<T> {
-    /// The record. If this member lacks one that the cluster knows, it is healed on the spot.
+    /// The record. If this member lacks one that the cluster has, it asks the others.
+    ///
+    /// # Errors
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) if the id is known to exist and no keeper within reach has it,
+    /// or if this member has never had the whole catalog and reaches none that has.
     pub async fn get(&self, id: &str) -> Result<Option<T>> {
         decode_optional(self.call(CatalogOp::Get { id: id.into() }).await?)
     }
@@ -80,12 +84,23 @@ impl<T: Value> Catalog<T> {
         self.write(changes).await
     }
 
+    /// The same, but a record that this member has already is left alone, and counted. So loading
+    /// a source again undoes no edit or delete that has yet to reach this member.
+    pub async fn import(&self, records: impl IntoIterator<Item = (String, T)>) -> Result<Imported> {
+        let records = records.into_iter().map(|(id, record)| Ok((id, encode::<T>(&record)?)));
+        let records = records.collect::<Result<_>>()?;
+        let size = |(id, record): &(String, Data)| id.len() + record.size();
+        let parts = in_batches(records, size, |records| self.call(CatalogOp::Import { records })).await?;
+        Ok(Imported::total(&parts))
+    }
+
     /// Stores records as `(id, version, record)`, where the version is your own, such as a revision
     /// or a time of last change.
     ///
     /// The highest version wins wherever it is written, so one that is below this member's is left
-    /// out and counted. Only equal versions with different content conflict. A later
-    /// [`put`](Self::put) or [`remove`](Self::remove) holds until a higher version comes.
+    /// out and counted. Equal versions with different content conflict, and so do two edits of
+    /// one record that did not see each other. A later [`put`](Self::put) or [`remove`](Self::remove)
+    /// holds until a higher version comes.
     pub async fn put_versioned(&self, records: impl IntoIterator<Item = (String, i64, T)>) -> Result<Imported> {
         let records = records.into_iter().map(|(id, version, record)| Ok(((id, encode::<T>(&record)?), version)));
         let records = records.collect::<Result<_>>()?;
@@ -95,8 +110,16 @@ impl<T: Value> Catalog<T> {
         };
         let parts =
             in_batches(records, |((id, record), _): &((String, Data), i64)| id.len() + record.size(), give).await?;
-        let receipt = parts.iter().map(|part| part.receipt).min().unwrap_or(Receipt::Shared);
-        Ok(Imported::new(receipt, parts.iter().map(|part| part.outdated).sum()))
+        Ok(Imported::total(&parts))
+    }
+
+    /// Takes back a version that was given by mistake, on every keeper, so that lower ones count again.
+    /// The record stays. Returns whether the id had a version.
+    ///
+    /// # Errors
+    /// A keeper is absent, or has not merged. It is safe to repeat.
+    pub async fn reset_version(&self, id: &str) -> Result<bool> {
+        self.call(CatalogOp::ResetVersion { id: id.into() }).await
     }
 
     /// Deletes a record. A tombstone stays, so that no stale copy can bring it back.
@@ -104,7 +127,8 @@ impl<T: Value> Catalog<T> {
         self.write(vec![(id.into(), None)]).await
     }
 
-    /// Every record, in the order of the ids' bytes.
+    /// Every record, in the order of the ids' bytes. A member that has never had the whole catalog
+    /// waits for it, or fails.
     pub fn iter(&self) -> Iter<(String, T)> {
         let catalog = self.clone();
         let page = move |after| {

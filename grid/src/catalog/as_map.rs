@@ -1,33 +1,30 @@
 //! The map named `catalog:NAME`, through which a stock client uses a catalog.
 
+use std::time::Duration;
+
 use filbert_protocol::{CatalogOp, Data, Error, MapOp, Name, Plain, Reply, Request, Result, Structure};
 
 use super::Catalogs;
 
 impl Catalogs {
-    pub(crate) async fn execute_as_map(&self, request: Request) -> Result<Reply> {
+    pub(crate) async fn execute_as_map(&self, request: Request, patience: Duration) -> Result<Reply> {
         let unsupported = || Error::unsupported("Filbert does not support this call on a catalog");
         let Request::Map(map, op) = request else { return Err(unsupported()) };
         let name = &Name::from(Structure::catalog_behind(&map).ok_or_else(unsupported)?);
-        let get = async |key: &Data| match self.execute(name.clone(), CatalogOp::Get { id: id(key)? }).await? {
+        let get = async |key: &Data| match self.execute(name.clone(), CatalogOp::Get { id: id(key)? }, patience).await?
+        {
             Reply::Value(record) => Ok(record),
             _ => Err(unsupported()),
         };
         let write = async |changes: Vec<(Data, Option<Data>)>| {
             let changes = changes.into_iter().map(|(key, record)| Ok((id(&key)?, record))).collect::<Result<_>>()?;
-            self.execute(name.clone(), CatalogOp::Write { changes }).await.map(|_| Reply::Done)
+            self.execute(name.clone(), CatalogOp::Write { changes }, patience).await.map(|_| Reply::Done)
         };
         // The old record is read first. Catalogs have no atomic swap, as they have no one primary.
         let swap = async |key: Data, record: Option<Data>| {
             let old = get(&key).await?;
-            if old.is_some() || record.is_some() {
-                write(vec![(key, record)]).await?;
-            }
+            write(vec![(key, record)]).await?;
             Ok(old)
-        };
-        let size = async || match self.execute(name.clone(), CatalogOp::Status).await? {
-            Reply::CatalogStatus(status) => Ok(status.records),
-            _ => Err(unsupported()),
         };
         match op {
             MapOp::Get { key } => get(&key).await.map(Reply::Value),
@@ -38,7 +35,12 @@ impl Catalogs {
                 write(entries.into_iter().map(|(key, value)| (key, Some(value))).collect()).await
             }
             MapOp::Remove { key, .. } => swap(key, None).await.map(Reply::Value),
-            MapOp::Delete { key, .. } => swap(key, None).await.map(|old| Reply::Flag(old.is_some())),
+            MapOp::Delete { key, .. } => {
+                // Callers ignore the flag, so a keeper that cannot tell whether the id exists deletes it all the same.
+                let old = self.execute(name.clone(), CatalogOp::Get { id: id(&key)? }, Duration::ZERO).await;
+                let may_exist = !matches!(old, Ok(Reply::Value(None)));
+                write(vec![(key, None)]).await.map(|_| Reply::Flag(may_exist))
+            }
             MapOp::GetAll { keys } => {
                 let mut entries = Vec::new();
                 for key in keys {
@@ -46,8 +48,8 @@ impl Catalogs {
                 }
                 Ok(Reply::Entries(entries))
             }
-            MapOp::Size => size().await.map(Reply::Count),
-            MapOp::IsEmpty => size().await.map(|size| Reply::Flag(size == 0)),
+            MapOp::Size => self.len(name, patience).await.map(Reply::Count),
+            MapOp::IsEmpty => self.len(name, patience).await.map(|size| Reply::Flag(size == 0)),
             _ => Err(unsupported()),
         }
     }

@@ -32,6 +32,7 @@ pub(crate) fn answers(bytes: &[u8]) {
         match answer {
             Answer::Cells(prefixes, _) => compare(prefixes),
             Answer::Listed(listings) => weigh(listings),
+            Answer::Fetched { records, .. } => weigh(records.into_iter().flatten().map(listing)),
             Answer::Read(readings) => weigh(readings.into_iter().flat_map(|reading| reading.unreported)),
             Answer::News(news, _) => weigh(news.into_iter().filter_map(|news| match news {
                 News::Listed(listing) => Some(listing),
@@ -55,8 +56,9 @@ fn listing(record: Record) -> Listing {
 /// Sets each version against what a keeper would hold after those before it.
 fn weigh(listings: impl IntoIterator<Item = Listing>) {
     let (mut held, body) = (Version::default(), Data::from("v"));
-    for (id, version) in listings.into_iter().filter(|(_, version)| version.is_acceptable(Duration::MAX)) {
+    for (id, version) in listings.into_iter().filter(|(_, version)| version.is_acceptable()) {
         _ = (conflict::is_conflict(&id), held.conflicts_with(&version), held.descends_from(&version));
+        _ = held.reasserted_over(&version, Duration::ZERO);
         held = held.join(&version);
         _ = (Version::written(None, Duration::ZERO, Writer(1), Some(&held)), Version::given(&body, None, Some(&held)));
     }

@@ -49,15 +49,16 @@ pub(super) enum Ask {
     Offer(Vec<Listing>),
     /// Step 3: this keeper wants these versions, or newer ones.
     Want(Vec<(Id, Stamp)>),
-    /// This keeper has offered all that only it holds, and asked for all that it lacks.
-    Compared(SubscriptionId),
+    /// This keeper has offered all that only it holds, and asked for all that it lacks. It says so again
+    /// when it has become whole.
+    Compared { subscription: SubscriptionId, is_whole: bool },
     /// Step 4: tries the lock of each id, of which this keeper holds this version.
     Claim(Vec<(Id, Stamp)>),
     /// Step 4: answers for ids whose locks this keeper has won.
     Put(Vec<Record>),
-    /// Step 5: waits for news, or for `healed` to be wrong. It also says that the keeper has dealt
+    /// Step 5: waits for news, or for `standing` to change. It also says that the keeper has dealt
     /// durably with the first `confirmed` items of news.
-    Poll { subscription: SubscriptionId, confirmed: u64, healed: bool },
+    Poll { subscription: SubscriptionId, confirmed: u64, standing: Standing },
     /// Waits until this keeper has confirmed all the news that there is for it now.
     CatchUp,
     /// New writes. Waits until `copies` other keepers have saved them, if it can.
@@ -66,39 +67,60 @@ pub(super) enum Ask {
     Find(Id),
     /// What was listed or compared no longer holds, so every keeper must compare again.
     Reset,
-    /// To any keeper: does it hold these tombstones, or newer versions? Then it takes part in this purge.
-    Vouch { purge: u64, tombstones: Vec<(Id, Stamp)> },
+    /// To any keeper: what it holds of these ids, for a read or write that cannot wait for the merge.
+    Fetch(Vec<Id>),
+    /// To any keeper: does it hold these versions, or newer ones? Then it takes part in this purge.
+    Vouch { purge: u64, versions: Vec<(Id, Stamp)> },
     /// To any keeper: all have vouched for these.
-    Purge(Vec<(Id, Stamp)>),
+    Purge(Purged, Vec<(Id, Stamp)>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Answer {
     Done,
+    /// With the owner's wall clock.
+    Subscribed(Duration),
     /// For [`Ask::Pending`], an empty page is the end.
     Listed(Vec<Listing>),
     /// One for each request.
     Cells(Vec<Prefix>, Option<Grant>),
     /// One for each slice.
     Read(Vec<Reading<Listing>>),
-    /// How many stamps were refused as far in the future.
-    Offered(usize),
     Won(Vec<Id>),
     /// How many puts took effect.
     Taken(usize),
-    /// With whether every keeper has all that this owner lists.
-    News(Vec<News>, bool),
+    News(Vec<News>, Standing),
     /// Whether the keeper has, and every keeper is healed.
     CaughtUp(bool),
-    /// Whether enough keepers saved every record, and whether any stamp was refused.
-    Shared {
-        enough: bool,
-        refused: bool,
+    /// Whether enough keepers saved every record.
+    Shared(bool),
+    /// One for each of the first ids, as many as fit. If the keeper is whole, it vouches for those that it lacks.
+    Fetched {
+        records: Vec<Option<Record>>,
+        is_whole: bool,
     },
     /// The report's lease is not held, and the part was not read. Or the keeper cannot vouch or purge.
     Refused,
     /// The owner is not at this placement, or the subscription has lapsed. Compare again.
     Stale,
+}
+
+/// How far the merge at one owner has got, as it concerns one keeper.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Standing {
+    /// The keepers that are waited for have compared, and this one has heard of all that they offered.
+    pub(super) is_informed: bool,
+    /// Every keeper has compared, and has all that the owner lists.
+    pub(super) is_healed: bool,
+    /// How many of the keepers that have compared are whole.
+    pub(super) whole_keepers: usize,
+}
+
+/// What a purge makes the keepers forget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Purged {
+    Tombstones,
+    OwnVersions,
 }
 
 /// What the topics of the identifier set, the missing set and the record map carry.
@@ -117,7 +139,7 @@ impl Ask {
         use Ask::*;
         matches!(
             self,
-            Subscribe(_) | Pending { .. } | Compare { .. } | Name(_) | Report { .. } | Offer(_) | Compared(_)
+            Subscribe(_) | Pending { .. } | Compare { .. } | Name(_) | Report { .. } | Offer(_) | Compared { .. }
         )
     }
 }

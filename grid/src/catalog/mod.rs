@@ -14,6 +14,7 @@
 //! So a merge costs one put for each id that differs, however many keepers lack it or hold it.
 
 mod as_map;
+mod clock;
 mod conflict;
 mod exchange;
 #[cfg(feature = "fuzzing")]
@@ -24,6 +25,7 @@ mod ledger;
 mod merge;
 mod message;
 mod owner;
+mod readiness;
 mod record;
 mod round;
 mod serve;
@@ -34,13 +36,13 @@ mod wants;
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
+use clock::StampClock;
 use filbert_protocol::{Change, Event, Kind, Name, PartitionId, Structure};
-use futures_util::future::join_all;
-use keeper::Keeper;
+use keeper::{Common, Keeper};
 use leases::Leases;
 use ledger::{Ledger, Replaced, Watcher};
 use message::{Answer, Call};
@@ -58,18 +60,15 @@ use crate::{
 };
 
 const MAX_NAME_BYTES: usize = 255;
-const RECONNECT_PATIENCE: Duration = Duration::from_secs(3);
 /// A lease lapses without an event, so it is looked at this often.
 const CHECK_EVERY: Duration = Duration::from_millis(50);
 
 pub(crate) struct Catalogs {
     host: Host,
     cluster: Arc<Cluster>,
-    links: Arc<Links>,
     events: Arc<Events>,
     stores: Mutex<Stores>,
-    leases: Arc<Mutex<Leases>>,
-    throttles: Arc<Throttles>,
+    common: Common,
     /// For the catalogs in the stores and those that the cluster names.
     keepers: RwLock<BTreeMap<Name, Arc<Keeper>>>,
 }
@@ -83,36 +82,21 @@ impl Catalogs {
         mut stores: Stores,
         throttles: Arc<Throttles>,
     ) -> Arc<Self> {
-        let (names, leases) =
-            (std::mem::take(&mut stores.names), Leases::new(cluster.settings().max_reports(), host.random()));
-        let (stores, leases) = (Mutex::new(stores), Arc::new(Mutex::new(leases)));
-        let catalogs =
-            Arc::new(Self { host, cluster, links, events, stores, leases, throttles, keepers: RwLock::default() });
+        let names = std::mem::take(&mut stores.names);
+        let common = Common {
+            host: host.clone(),
+            links,
+            leases: Arc::new(Mutex::new(Leases::new(cluster.settings().max_reports(), host.random()))),
+            throttles,
+            clock: Arc::new(StampClock::new(host.clone())),
+            has_joined: Arc::new(AtomicBool::new(stores.has_joined)),
+        };
+        let stores = Mutex::new(stores);
+        let catalogs = Arc::new(Self { host, cluster, events, stores, common, keepers: RwLock::default() });
         names.iter().for_each(|name| drop(catalogs.enrol(name)));
         catalogs.host.spawn(catalogs.clone().follow_cluster());
+        catalogs.host.spawn(catalogs.clone().note_first_join());
         catalogs
-    }
-
-    /// Waits until every live keeper has all that the others hold. It gives up once this member has
-    /// had no part in any healing for `patience`, or has no lease.
-    pub(crate) async fn level(&self, patience: Duration) {
-        let mut progress = (0, self.host.now());
-        loop {
-            let (state, now) = (self.cluster.state(), self.host.now());
-            state.catalogs.keys().for_each(|name| drop(self.enrol(name)));
-            let keepers = Vec::from_iter(self.keepers.read().values().cloned());
-            if !join_all(keepers.iter().map(|keeper| keeper.is_level(self.placement(&state)))).await.contains(&false) {
-                return;
-            }
-            let work = keepers.iter().map(|keeper| keeper.tally.work()).sum();
-            if work > progress.0 {
-                progress = (work, now);
-            }
-            if now - progress.1 > if self.cluster.is_connected(&state) { patience } else { RECONNECT_PATIENCE } {
-                return tracing::warn!("the catalogs have not finished merging, and will not be waited for");
-            }
-            sleep(CHECK_EVERY).await;
-        }
     }
 
     /// Answers other keepers.
@@ -132,14 +116,9 @@ impl Catalogs {
 
     fn enrol(&self, name: &Name) -> Arc<Keeper> {
         let keeper = || {
-            let ledger = Ledger::new(&self.host, self.stores.lock().take(name), self.watcher(name));
-            let keeper = Arc::new(Keeper::new(
-                name.clone(),
-                self.host.clone(),
-                self.links.clone(),
-                ledger,
-                (self.leases.clone(), self.throttles.clone()),
-            ));
+            let clock = self.common.clock.clone();
+            let ledger = Ledger::new(&self.host, self.stores.lock().take(name), clock, self.watcher(name));
+            let keeper = Arc::new(Keeper::new(name.clone(), ledger, self.common.clone()));
             self.host.spawn(register(keeper.clone(), self.cluster.clone()));
             keeper
         };
@@ -147,7 +126,7 @@ impl Catalogs {
     }
 
     fn watcher(&self, name: &Name) -> Watcher {
-        let (events, links) = (self.events.clone(), self.links.clone());
+        let (events, links) = (self.events.clone(), self.common.links.clone());
         let source = Structure { kind: Kind::Catalog, name: name.clone() };
         Box::new(move |changes| {
             let member = links.me();
@@ -171,11 +150,12 @@ impl Catalogs {
         let (mut scope, mut _stops_tasks) = self.host.scope();
         loop {
             let state = states.borrow_and_update().clone();
-            self.leases.lock().limit = self.cluster.settings().max_reports();
+            self.common.leases.lock().limit = self.cluster.settings().max_reports();
             let placement = self.placement(&state);
             if std::mem::replace(&mut current, placement) != placement {
                 (scope, _stops_tasks) = self.host.scope();
                 begun.clear();
+                self.common.clock.retain(|member| state.members.contains_key(member));
             }
             for (name, &charter) in state.catalogs.iter().filter(|&(name, _)| begun.insert(name.clone())) {
                 self.enrol(name).begin(placement.and_then(|_| Round::of(&state, charter, self.cluster.me())), &scope);

@@ -1,4 +1,4 @@
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use filbert_protocol::Data;
 use serde::{Deserialize, Serialize};
@@ -27,8 +27,8 @@ impl Record {
     }
 
     /// Whether another member's record may be kept or passed on.
-    pub(super) fn is_acceptable(&self, wall: Duration) -> bool {
-        self.is_intact() && self.version.is_acceptable(wall)
+    pub(super) fn is_acceptable(&self) -> bool {
+        self.is_intact() && self.version.is_acceptable()
     }
 
     pub(super) fn size(&self) -> usize {

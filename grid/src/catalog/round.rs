@@ -4,9 +4,11 @@ use std::{
 };
 
 use filbert_protocol::{MemberId, PartitionId};
-use tokio::sync::Notify;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::message::Standing;
 use crate::cluster::{Charter, ClusterState, Revision};
 
 /// Who keeps and who owns one catalog, for as long as the placement and this member's lease last.
@@ -25,14 +27,19 @@ pub(super) struct Round {
     pub(super) absent: Vec<MemberId>,
     /// By owner.
     pub(super) merges: BTreeMap<MemberId, Progress>,
+    pub(super) began: Instant,
+    /// At some moment of the round, this keeper had all that the others had offered.
+    pub(super) has_caught_up: AtomicBool,
+    /// At some moment of the round, every keeper was whole and had all that the others had.
+    pub(super) has_settled: AtomicBool,
 }
 
 /// How this keeper stands with one owner.
 #[derive(Default)]
 pub(super) struct Progress {
-    /// The owner has said that every keeper has all that it lists.
-    pub(super) healed: AtomicBool,
-    /// This keeper's last comparison ran to its end, and no stamp was refused.
+    /// What the owner last said.
+    pub(super) standing: Mutex<Standing>,
+    /// This keeper's last comparison ran to its end.
     pub(super) compared: AtomicBool,
     /// The store has changed in a way that the owner has not heard of, so they must compare again.
     pub(super) unshared: AtomicBool,
@@ -45,8 +52,10 @@ impl Progress {
         self.stirred.notify_one();
     }
 
-    pub(super) fn is_healed(&self) -> bool {
-        !self.unshared.load(SeqCst) && self.compared.load(SeqCst) && self.healed.load(SeqCst)
+    /// The owner's word counts only while this keeper has nothing left to compare.
+    fn standing(&self) -> Standing {
+        let is_current = !self.unshared.load(SeqCst) && self.compared.load(SeqCst);
+        if is_current { *self.standing.lock() } else { Standing::default() }
     }
 }
 
@@ -71,6 +80,9 @@ impl Round {
             absent: state.members.keys().copied().filter(|&member| state.session_of(member).is_none()).collect(),
             merges: owners.iter().map(|&owner| (owner, Progress::default())).collect(),
             owners,
+            began: Instant::now(),
+            has_caught_up: AtomicBool::new(false),
+            has_settled: AtomicBool::new(false),
         })
     }
 
@@ -104,7 +116,17 @@ impl Round {
         self.backups + usize::from(!self.counts_as_a_copy(self.me))
     }
 
+    /// What holds at every owner.
+    pub(super) fn standing(&self) -> Standing {
+        let least = |one: Standing, other: Standing| Standing {
+            is_informed: one.is_informed && other.is_informed,
+            is_healed: one.is_healed && other.is_healed,
+            whole_keepers: one.whole_keepers.min(other.whole_keepers),
+        };
+        self.merges.values().map(Progress::standing).reduce(least).unwrap_or_default()
+    }
+
     pub(super) fn is_healed(&self) -> bool {
-        self.merges.values().all(Progress::is_healed)
+        self.standing().is_healed
     }
 }

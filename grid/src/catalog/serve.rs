@@ -1,28 +1,39 @@
 //! Users' operations on a catalog.
 
+use std::{
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
+
 use filbert_protocol::{CatalogOp, CatalogStatus, Error, ErrorKind, Imported, Name, Reply, Result, Sweep};
+use tokio::time::{Instant, sleep};
 
 use super::{
-    Catalogs, check_name, conflict,
+    CHECK_EVERY, Catalogs, check_name, conflict,
+    keeper::Keeper,
     ledger::Change,
     record::{Record, fault_of_id},
 };
 use crate::{cluster::MAX_CATALOGS, codec};
 
 impl Catalogs {
-    pub(crate) async fn execute(&self, name: Name, op: CatalogOp) -> Result<Reply> {
-        check_name(&name).map_err(Error::invalid)?;
-        if self.host.is_stopped() {
-            return Err(Error::new(ErrorKind::Closed, "the member has stopped"));
-        }
-        let (keeper, wall) = (self.keepers.read().get(&name).cloned(), self.host.wall());
-        Ok(match (op, keeper) {
-            (CatalogOp::Write { changes }, _) => {
+    /// A read that needs the whole catalog waits up to `patience` for this member to have it.
+    pub(crate) async fn execute(&self, name: Name, op: CatalogOp, patience: Duration) -> Result<Reply> {
+        self.check(&name)?;
+        let wall = self.common.clock.now();
+        let whole = async || self.whole_keeper(&name, patience).await;
+        Ok(match op {
+            CatalogOp::Write { changes } => {
                 check_ids(changes.iter().map(|(id, _)| id))?;
                 let changes = changes.into_iter().map(|(id, body)| Change::Write(id.into(), body, wall));
                 Reply::Receipt(self.write(&name, changes.collect()).await?.receipt)
             }
-            (CatalogOp::Give { records, versions }, _) => {
+            CatalogOp::Import { records } => {
+                check_ids(records.iter().map(|(id, _)| id))?;
+                let changes = records.into_iter().map(|(id, body)| Change::Import(id.into(), body, wall));
+                Reply::Imported(self.write(&name, changes.collect()).await?)
+            }
+            CatalogOp::Give { records, versions } => {
                 check_ids(records.iter().map(|(id, _)| id))?;
                 if records.len() != versions.len() {
                     return Err(Error::invalid("each record needs one version"));
@@ -31,57 +42,89 @@ impl Catalogs {
                     records.into_iter().zip(versions).map(|((id, body), own)| Change::Give(id.into(), body, own));
                 Reply::Imported(self.write(&name, changes.collect()).await?)
             }
-            (CatalogOp::Load { page }, _) => {
+            CatalogOp::Load { page } => {
                 let records: Vec<Record> = codec::unseal(&page)?;
                 let has_an_id =
                     |record: &Record| conflict::is_conflict(&record.id) || fault_of_id(&record.id).is_none();
-                if let Some(Record { id, .. }) = records.iter().find(|it| !(has_an_id(it) && it.is_acceptable(wall))) {
-                    return Err(Error::invalid(format!("record {id:?} is damaged, or is stamped far in the future")));
+                if let Some(Record { id, .. }) = records.iter().find(|it| !(has_an_id(it) && it.is_acceptable())) {
+                    return Err(Error::invalid(format!("record {id:?} is damaged")));
                 }
                 Reply::Receipt(self.write(&name, records.into_iter().map(Change::Restore).collect()).await?.receipt)
             }
-            (CatalogOp::Dump { partition, after }, Some(keeper)) => {
-                Reply::Records(keeper.dump(partition, after).await?.into_iter().collect())
-            }
-            (CatalogOp::Resolve { id, key, restore }, keeper) => {
+            CatalogOp::Resolve { id, key, restore } => {
                 let absent = || Error::invalid(format!("`{id}` has no conflict `{key}`; it may have been resolved"));
                 let change = Change::Resolve { conflict: conflict::id(&id, &key), restore, wall };
-                let resolved = keeper.ok_or_else(absent)?.write(vec![change]).await?;
+                let resolved = whole().await?.ok_or_else(absent)?.write(vec![change]).await?;
                 Reply::Receipt(Some(resolved.receipt).filter(|_| resolved.outdated == 0).ok_or_else(absent)?)
             }
-            (CatalogOp::Get { id }, Some(keeper)) if fault_of_id(&id).is_none() => {
-                Reply::Value(keeper.get(id.into()).await?)
-            }
-            (CatalogOp::Scan { after, limit }, Some(keeper)) => {
-                Reply::Records(keeper.page(after, limit.max(2) as usize).await?)
-            }
-            (CatalogOp::Conflicts { of, after_id, after_key, limit }, Some(keeper)) => {
-                Reply::Conflicts(keeper.conflicts(of, after_id.zip(after_key), limit.max(1) as usize).await?)
-            }
-            (CatalogOp::Versions { partition }, Some(keeper)) => Reply::Records(keeper.versions(partition).await?),
-            (CatalogOp::Verify { cursor }, Some(keeper)) => Reply::Sweep(keeper.verify(cursor).await?),
-            (CatalogOp::Purge { cursor }, Some(keeper)) => Reply::Sweep(keeper.purge(&self.cluster, cursor).await?),
-            (CatalogOp::Status, Some(keeper)) => {
-                Reply::CatalogStatus(Box::new(keeper.status(self.placement(&self.cluster.state())).await?))
-            }
-            (CatalogOp::Keepers, _) => return Err(Error::invalid("one keeper cannot answer for all")),
-            // Nothing but a write brings a catalog into being.
-            (CatalogOp::Get { .. }, _) => Reply::Value(None),
-            (CatalogOp::Scan { .. } | CatalogOp::Versions { .. } | CatalogOp::Dump { .. }, None) => {
-                Reply::Records(Vec::new())
-            }
-            (CatalogOp::Conflicts { .. }, None) => Reply::Conflicts(Vec::new()),
-            (CatalogOp::Verify { .. } | CatalogOp::Purge { .. }, None) => Reply::Sweep(Sweep::default()),
-            (CatalogOp::Status, None) => {
-                let (state, mut status) = (self.cluster.state(), CatalogStatus::default());
-                status.converged = self.placement(&state).is_some() && !state.catalogs.contains_key(&name);
-                Reply::CatalogStatus(Box::new(status))
-            }
+            CatalogOp::Get { id } => Reply::Value(match self.keeper(&name, patience).await? {
+                Some(keeper) if fault_of_id(&id).is_none() => keeper.get(id.into(), patience).await?,
+                _ => None,
+            }),
+            CatalogOp::Scan { after, limit } => Reply::Records(match whole().await? {
+                Some(keeper) => keeper.page(after, limit.max(2) as usize).await?,
+                None => Vec::new(),
+            }),
+            CatalogOp::Conflicts { of, after_id, after_key, limit } => Reply::Conflicts(match whole().await? {
+                Some(keeper) => keeper.conflicts(of, after_id.zip(after_key), limit.max(1) as usize).await?,
+                None => Vec::new(),
+            }),
+            CatalogOp::Versions { partition } => Reply::Records(match whole().await? {
+                Some(keeper) => keeper.versions(partition).await?,
+                None => Vec::new(),
+            }),
+            CatalogOp::Dump { partition, after } => Reply::Records(match self.keeper(&name, patience).await? {
+                Some(keeper) => {
+                    keeper.until_current(patience).await?;
+                    keeper.dump(partition, after).await?.into_iter().collect()
+                }
+                None => Vec::new(),
+            }),
+            CatalogOp::Verify { cursor } => Reply::Sweep(match self.keeper(&name, patience).await? {
+                Some(keeper) => keeper.verify(cursor).await?,
+                None => Sweep::default(),
+            }),
+            CatalogOp::Purge { cursor } => Reply::Sweep(match self.keeper(&name, patience).await? {
+                Some(keeper) => keeper.purge(&self.cluster, cursor).await?,
+                None => Sweep::default(),
+            }),
+            CatalogOp::ResetVersion { id } => Reply::Flag(match whole().await? {
+                Some(keeper) if fault_of_id(&id).is_none() => keeper.reset_version(&self.cluster, id.into()).await?,
+                _ => false,
+            }),
+            CatalogOp::Status => Reply::CatalogStatus(Box::new(self.status(&name).await?)),
+            CatalogOp::Keepers => return Err(Error::invalid("one keeper cannot answer for all")),
         })
     }
 
+    /// The catalogs that this member knows of.
     pub(crate) fn names(&self) -> Vec<Name> {
-        self.keepers.read().keys().cloned().collect()
+        self.all().iter().map(|keeper| keeper.name.clone()).collect()
+    }
+
+    /// The same, once it can know that there are no others.
+    pub(crate) async fn list(&self, patience: Duration) -> Result<Vec<Name>> {
+        self.until_informed(patience).await.map(|()| self.names())
+    }
+
+    pub(super) async fn len(&self, name: &Name, patience: Duration) -> Result<u64> {
+        self.check(name)?;
+        match self.whole_keeper(name, patience).await? {
+            Some(keeper) => keeper.len().await,
+            None => Ok(0),
+        }
+    }
+
+    pub(crate) async fn status(&self, name: &Name) -> Result<CatalogStatus> {
+        let (is_informed, placement) = (self.is_informed(), self.placement(&self.cluster.state()));
+        if let Some(keeper) = self.known_keeper(name) {
+            return keeper.status(placement).await;
+        }
+        let mut status = CatalogStatus::default();
+        status.unknown = true;
+        status.filling = !is_informed;
+        status.converged = placement.is_some();
+        Ok(status)
     }
 
     async fn write(&self, name: &Name, changes: Vec<Change>) -> Result<Imported> {
@@ -89,10 +132,51 @@ impl Catalogs {
             return Err(Error::invalid(format!("a cluster may have at most {MAX_CATALOGS} catalogs")));
         }
         let keeper = self.enrol(name);
-        if self.placement(&self.cluster.state()).is_some() && keeper.round().is_none() {
+        if self.cluster.is_connected(&self.cluster.state()) && keeper.round().is_none() {
             keeper.first_merge().await;
         }
         Ok(keeper.write(changes).await?)
+    }
+
+    fn check(&self, name: &str) -> Result<()> {
+        check_name(name).map_err(Error::invalid)?;
+        if self.host.is_stopped() { Err(Error::new(ErrorKind::Closed, "the member has stopped")) } else { Ok(()) }
+    }
+
+    async fn whole_keeper(&self, name: &Name, patience: Duration) -> Result<Option<Arc<Keeper>>> {
+        let Some(keeper) = self.keeper(name, patience).await? else { return Ok(None) };
+        keeper.until_readable(patience).await.map(|()| Some(keeper))
+    }
+
+    /// `None` if there is no such catalog. Nothing but a write brings one into being.
+    async fn keeper(&self, name: &Name, patience: Duration) -> Result<Option<Arc<Keeper>>> {
+        if self.known_keeper(name).is_none() {
+            self.until_informed(patience).await?;
+        }
+        Ok(self.known_keeper(name))
+    }
+
+    fn known_keeper(&self, name: &Name) -> Option<Arc<Keeper>> {
+        let keeper = self.keepers.read().get(name).cloned();
+        keeper.or_else(|| self.cluster.state().catalogs.contains_key(name).then(|| self.enrol(name)))
+    }
+
+    /// Whether this member has ever heard which catalogs its cluster has.
+    fn is_informed(&self) -> bool {
+        self.common.has_joined.load(SeqCst) || self.cluster.is_connected(&self.cluster.state())
+    }
+
+    async fn until_informed(&self, patience: Duration) -> Result<()> {
+        let deadline = Instant::now() + patience;
+        while !self.is_informed() {
+            if Instant::now() >= deadline {
+                return Err(Error::unavailable(
+                    "this member has not joined its cluster, so it cannot know its catalogs",
+                ));
+            }
+            sleep(CHECK_EVERY / 5).await;
+        }
+        Ok(())
     }
 }
 

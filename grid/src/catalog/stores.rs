@@ -6,8 +6,11 @@ use filbert_protocol::Name;
 
 use crate::{
     env::{Disk, Host, Workers},
-    store::{LocalStore, MemoryStore, RedbFile},
+    store::{Batch, LocalStore, MemoryStore, RedbFile, Result, StoreError},
 };
+
+/// Among the member's own notes, once it has been in a cluster. It goes if the catalogs go, being in their file.
+const JOINED: &[u8] = b"joined";
 
 pub(crate) struct Stores {
     /// `None` without a data directory.
@@ -18,6 +21,7 @@ pub(crate) struct Stores {
     given: BTreeMap<Name, Berth>,
     /// The catalogs that were here at the start.
     pub(super) names: Vec<Name>,
+    pub(super) has_joined: bool,
 }
 
 /// Where one catalog is kept.
@@ -35,8 +39,10 @@ impl Stores {
     ) -> io::Result<Self> {
         let (file, workers) = (disk.map(RedbFile::on), Workers::new(host)?);
         let opened = file.clone();
-        let names = workers.writer.run(move || opened.map_or(Ok(Vec::new()), |file| file.names())).await;
-        let mut names = names.ok_or(io::ErrorKind::BrokenPipe)?.map_err(io::Error::other)?;
+        let read = |file: RedbFile| Result::Ok((file.names()?, file.member_notes().note(JOINED)?.is_some()));
+        let found = workers.writer.run(move || opened.map(read).transpose()).await;
+        let found = found.ok_or(io::ErrorKind::BrokenPipe)?.map_err(|error: StoreError| io::Error::other(error))?;
+        let (mut names, has_joined) = found.unwrap_or_default();
         if let Some(name) = names.iter().find(|name| given.contains_key(*name)) {
             tracing::warn!(catalog = %name, "the catalog has a store of its own, so its copy in the data directory is not used");
         }
@@ -44,7 +50,7 @@ impl Stores {
         let with_workers = |(name, store): (&Name, &Arc<dyn LocalStore>)| {
             Ok((name.clone(), Berth { store: store.clone(), workers: Workers::new(host)?, is_the_users: true }))
         };
-        Ok(Self { file, workers, given: given.iter().map(with_workers).collect::<io::Result<_>>()?, names })
+        Ok(Self { file, workers, given: given.iter().map(with_workers).collect::<io::Result<_>>()?, names, has_joined })
     }
 
     /// It is asked once for each catalog.
@@ -56,6 +62,12 @@ impl Stores {
             };
             Berth { store, workers: self.workers.clone(), is_the_users: false }
         })
+    }
+
+    pub(super) fn note_join(&self) -> impl Future<Output = Option<Result<()>>> + use<> {
+        let (file, writer) = (self.file.clone(), self.workers.writer.clone());
+        let batch = Batch { records: Vec::new(), notes: vec![(JOINED.into(), Some(Vec::new()))] };
+        async move { writer.run(move || file.map_or(Ok(()), |file| file.member_notes().commit(&batch))).await }
     }
 
     pub(super) fn close(&self) {

@@ -1,13 +1,17 @@
 //! Which of two versions of an id wins, and whether the other is lost with it.
 
-use std::{cmp::Reverse, time::Duration};
+use std::{
+    cmp::{Ordering, Reverse},
+    time::Duration,
+};
 
 use filbert_protocol::Data;
 use serde::{Deserialize, Serialize};
 
-/// A stamp this far ahead of a member's clock is refused. It would otherwise beat every honest
-/// write until that time came.
-const MAX_SKEW: Duration = Duration::from_secs(3600);
+use super::clock::MAX_SKEW;
+
+/// No clock gets here. A stamp beyond it is refused, since it would leave no room for later ones.
+const MAX_TIME: u64 = 1 << 62;
 /// A history forgets its oldest writers beyond this. That can only make a needless conflict.
 const MAX_WRITERS: usize = 16;
 
@@ -50,28 +54,27 @@ impl Version {
         }
     }
 
-    /// A record that comes with its own version, or is adopted with none. It is the same on every
+    /// A record that comes with its own version, or is adopted with none. Its stamp is the same on every
     /// keeper that is given it. `None` if `held` has already gone past it.
     pub(super) fn given(body: &Data, own: Option<i64>, held: Option<&Self>) -> Option<Self> {
         let mut given = Self::first(Stamp { own, time: 0, hash: content_hash(Some(body)) });
-        match held {
-            Some(held) if held.stamp.own > own => return None,
-            Some(held) if held.stamp.own == own && held.stamp.hash == given.stamp.hash => return Some(held.clone()),
-            Some(held) if held.stamp.own == own && held.history.includes(&given.history) => return None,
-            // The own versions do not order these two, so the history must.
-            Some(held) if held.stamp.own == own || held.stamp.own.is_none() => {
-                given.history = held.history.then(Writer(given.stamp.hash as u32));
-                given.stamp.time = if held.stamp.own == own { held.stamp.time.saturating_add(1) } else { 0 };
-            }
-            _ => {}
+        let Some(held) = held else { return Some(given) };
+        match held.stamp.own.cmp(&own) {
+            Ordering::Greater => return None,
+            Ordering::Equal if held.stamp.hash == given.stamp.hash => return Some(held.clone()),
+            Ordering::Equal if held.history.includes(&given.history) => return None,
+            // The own versions do not order these two, so the time must.
+            Ordering::Equal => given.stamp.time = held.stamp.time.saturating_add(1),
+            Ordering::Less => {}
         }
+        given.history = held.history.then(given.stamp.author());
         Some(given)
     }
 
     /// A history begins with its content and not with a writer. So when two keepers each import a
     /// record and one then edits it, the edit descends from both.
     fn first(stamp: Stamp) -> Self {
-        Self { stamp, history: History(vec![(Writer(stamp.hash as u32), 1)]) }
+        Self { stamp, history: History(vec![(stamp.author(), 1)]) }
     }
 
     /// What a keeper that has seen both holds: the higher, and for equal content the joint history.
@@ -91,18 +94,59 @@ impl Version {
         self.stamp.own == other.stamp.own && self.history.union(&other.history) != other.history
     }
 
-    /// Whether `loser` has other content, and is neither of a lower own version nor one that this
-    /// version's writer chose to replace. Giving the same own version again is no such choice.
+    /// Whether `loser` has other content, which this version's writer did not choose to replace.
     pub(super) fn conflicts_with(&self, loser: &Self) -> bool {
-        let is_rival = self.stamp.own == loser.stamp.own;
-        let is_given = self.stamp.own.is_some()
-            && self.history.0.contains(&(Writer(self.stamp.hash as u32), self.history.last_count()));
-        let is_replaced = self.history.includes(&loser.history) && !(is_rival && is_given);
-        (is_rival || loser.stamp.own.is_none()) && self.stamp.hash != loser.stamp.hash && !is_replaced
+        if self.stamp.hash == loser.stamp.hash {
+            return false;
+        }
+        if self.stamp.own == loser.stamp.own {
+            // Giving the same own version again is no such choice.
+            return !self.has_seen(loser) || self.is_given();
+        }
+        // Two own versions with nothing in common are separate imports of one source, which has ordered them.
+        let may_have_forked =
+            self.history.0.iter().any(|&(writer, _)| loser.involves(writer)) || self.history.is_full();
+        !self.has_seen(loser) && (!loser.is_given() || may_have_forked)
+    }
+
+    /// This version with a stamp above that of `winner`, if that has the higher one only by accident:
+    ///
+    /// - it is a first write of content that this version has replaced, as when a keeper that never had the
+    ///   id imports an old file;
+    /// - or it is a delete from the future, which would beat every write until its time had come.
+    ///
+    /// Each keeper that holds this version comes to the same result.
+    pub(super) fn reasserted_over(&self, winner: &Self, wall: Duration) -> Option<Self> {
+        let history = if self.stamp.own != winner.stamp.own || winner.has_seen(self) {
+            return None;
+        } else if winner.stamp.is_tombstone() {
+            let is_from_the_future = u128::from(winner.stamp.time) > wall.saturating_add(MAX_SKEW).as_micros();
+            is_from_the_future.then(|| self.history.union(&winner.history).then(self.stamp.author().successor()))?
+        } else {
+            (self.stamp.own.is_none() && self.has_seen(winner)).then(|| self.history.clone())?
+        };
+        // Of several that do this, the one that has seen the most stays on top.
+        let time = winner.stamp.time.saturating_add(self.history.last_count().max(1));
+        Some(Self { stamp: Stamp { time, ..self.stamp }, history })
+    }
+
+    /// The same record, as if it had come with no version of its own.
+    pub(super) fn without_own(&self) -> Self {
+        Self { stamp: Stamp { own: None, ..self.stamp }, history: self.history.clone() }
     }
 
     pub(super) fn descends_from(&self, other: &Self) -> bool {
-        self.stamp.own == other.stamp.own && self.history.includes(&other.history)
+        self.stamp.own == other.stamp.own && self.has_seen(other)
+    }
+
+    /// A given record is the same on every keeper, however many versions each had imported before it.
+    fn has_seen(&self, other: &Self) -> bool {
+        self.history.includes(&other.history) || other.is_given() && self.involves(other.stamp.author())
+    }
+
+    /// Whether it came with its own version, and is not a plain edit of one that did.
+    fn is_given(&self) -> bool {
+        self.stamp.own.is_some() && self.history.0.contains(&(self.stamp.author(), self.history.last_count()))
     }
 
     pub(super) fn involves(&self, writer: Writer) -> bool {
@@ -115,8 +159,8 @@ impl Version {
     }
 
     /// Whether another member's version may be kept or passed on.
-    pub(super) fn is_acceptable(&self, wall: Duration) -> bool {
-        self.history.0.len() <= MAX_WRITERS && u128::from(self.stamp.time) <= wall.saturating_add(MAX_SKEW).as_micros()
+    pub(super) fn is_acceptable(&self) -> bool {
+        self.history.0.len() <= MAX_WRITERS && self.stamp.time <= MAX_TIME
     }
 
     pub(super) fn size(&self) -> usize {
@@ -138,6 +182,11 @@ impl Stamp {
     pub(super) fn is_tombstone(self) -> bool {
         self.hash == 0
     }
+
+    /// What stands in a history for a write that is known by its content alone.
+    fn author(self) -> Writer {
+        Writer(self.hash as u32)
+    }
 }
 
 impl History {
@@ -149,6 +198,11 @@ impl History {
 
     fn then(&self, writer: Writer) -> Self {
         self.union(&Self(vec![(writer, self.last_count().saturating_add(1))]))
+    }
+
+    /// Whether it may have forgotten a writer.
+    fn is_full(&self) -> bool {
+        self.0.len() >= MAX_WRITERS
     }
 
     fn last_count(&self) -> u64 {
@@ -212,11 +266,12 @@ mod tests {
     }
 
     #[test]
-    fn own_versions_outrank_the_clock_and_conflict_only_when_equal() {
+    fn own_versions_outrank_the_clock_and_equal_ones_conflict() {
         let (five, six) = (give("five", 5, None).unwrap(), give("six", 6, None).unwrap());
         let edit = write(ADA, "edit", 9, Some(&five));
         assert!(edit.covers(&five) && !edit.conflicts_with(&five));
-        assert!(six.covers(&edit) && !six.conflicts_with(&edit));
+        assert!(six.covers(&edit) && six.conflicts_with(&edit) && !six.conflicts_with(&five));
+        assert!(!give("six", 6, Some(&edit)).unwrap().conflicts_with(&edit));
         assert_eq!([give("five", 5, Some(&six)), give("five", 5, Some(&edit))], [None, None]);
         assert_eq!(give("five", 5, Some(&five)), Some(five.clone()));
         let rival = give("rival", 5, Some(&five)).unwrap();
@@ -228,10 +283,48 @@ mod tests {
     }
 
     #[test]
+    fn own_versions_that_fork_from_one_ancestor_conflict_whichever_is_higher() {
+        let one = give("one", 1, None).unwrap();
+        let (ours, theirs) = (give("ours", 2, Some(&one)).unwrap(), give("theirs", 2, Some(&one)).unwrap());
+        let three = give("three", 3, Some(&ours)).unwrap();
+        assert!(three.conflicts_with(&theirs) && !three.conflicts_with(&ours) && !three.conflicts_with(&one));
+
+        // A keeper that began with the second version has still seen it.
+        let late = give("ours", 2, None).unwrap();
+        assert!(!give("three", 3, Some(&late)).unwrap().conflicts_with(&ours));
+        assert!(!write(ADA, "edit", 9, Some(&late)).conflicts_with(&ours));
+
+        let far = (4..40).fold(three, |held, own| give(&own.to_string(), own, Some(&held)).unwrap());
+        assert!(far.conflicts_with(&theirs), "the common ancestor is forgotten, and the fork is not");
+    }
+
+    #[test]
+    fn an_edit_is_reasserted_over_a_later_first_write_of_what_it_replaced() {
+        let edit = write(ADA, "edit", 2, Some(&write(ADA, "file", 1, None)));
+        let (again, now) = (write(BEA, "file", 5, None), Duration::from_secs(6));
+        let reasserted = edit.reasserted_over(&again, now).unwrap();
+        assert!(reasserted.covers(&again) && reasserted.covers(&edit));
+        assert_eq!(edit.reasserted_over(&write(BEA, "other", 5, None), now), None);
+        assert_eq!(edit.reasserted_over(&write(BEA, "file", 5, Some(&edit)), now), None);
+    }
+
+    #[test]
+    fn a_write_is_reasserted_over_a_delete_from_the_future_that_had_not_seen_it() {
+        let base = write(ADA, "base", 1, None);
+        let (edit, now) = (write(ADA, "edit", 9, Some(&base)), Duration::from_secs(10));
+        let delete_at = |seconds| Version::written(None, Duration::from_secs(seconds), BEA, Some(&base));
+        let delete = delete_at(9999);
+        let reasserted = edit.reasserted_over(&delete, now).unwrap();
+        assert!(reasserted.covers(&delete));
+        assert!(write(BEA, "anew", 99_999, Some(&delete)).conflicts_with(&reasserted));
+        assert_eq!([edit.reasserted_over(&delete_at(20), now), base.reasserted_over(&delete, now)], [None, None]);
+    }
+
+    #[test]
     fn a_history_keeps_its_latest_writers() {
         let mut versions = vec![write(ADA, "0", 0, None)];
         (1..40).for_each(|turn| versions.push(write(Writer(turn), &turn.to_string(), 0, versions.last())));
-        assert!(versions[39].is_acceptable(Duration::ZERO));
+        assert!(versions[39].is_acceptable());
         assert!(!versions[39].conflicts_with(&versions[24]) && versions[39].conflicts_with(&versions[23]));
     }
 

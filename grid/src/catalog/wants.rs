@@ -53,6 +53,11 @@ impl Wants {
         self.0.contains_key(id)
     }
 
+    /// Whether any is still on its way from a live keeper.
+    pub(super) fn are_awaited(&self) -> bool {
+        self.0.values().any(Want::is_asked)
+    }
+
     pub(super) fn ids(&self) -> impl Iterator<Item = &Id> {
         self.0.keys()
     }

@@ -49,6 +49,7 @@ pub(crate) use holding::{DiskState, Fidelity, Holding, Position, Sequence};
 pub(crate) use identity::ControlFile;
 pub(crate) use lease::Lease;
 use parking_lot::{Mutex, RwLock};
+pub(crate) use session::Copies;
 pub(crate) use state::{Charter, ClusterState, Command, MAX_CATALOGS, Profile, Purge, Revision, SessionId};
 use tokio::{sync::watch, time::sleep};
 

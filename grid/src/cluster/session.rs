@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use filbert_protocol::PartitionId;
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -16,9 +17,17 @@ use crate::link::Card;
 /// Several heartbeats in a row can be lost before the lease is.
 const HEARTBEATS_PER_LEASE: u32 = 8;
 const RETRY_AFTER: Duration = Duration::from_millis(50);
-/// How long a leaving member waits for a quorum, and for the next partition to move.
+/// How long a leaving member waits for a quorum, and for anything to move.
 const QUORUM_PATIENCE: Duration = Duration::from_secs(3);
 const MOVE_PATIENCE: Duration = Duration::from_secs(30);
+
+/// What a member that leaves must know of its copies.
+pub(crate) trait Copies: Sync {
+    /// Rises for as long as it is sending any.
+    fn chunks_sent(&self) -> u64;
+
+    fn has_data(&self, partition: PartitionId) -> bool;
+}
 
 impl Cluster {
     pub(super) async fn keep_session(self: Arc<Self>, inventory: Inventory) {
@@ -62,11 +71,14 @@ impl Cluster {
         }
     }
 
-    /// Hands over this member's partitions and vote, or says why it could not.
-    pub(crate) async fn hand_over(&self) -> Result<(), &'static str> {
+    /// Hands over this member's partitions and vote, or says why it could not. It does not give up on the only
+    /// copy of some data while a member that stays could still take it.
+    pub(crate) async fn hand_over(&self, copies: &dyn Copies) -> Result<(), &'static str> {
         self.leaving.store(true, Relaxed);
         let mut states = self.watch();
-        let (mut connected_at, mut progress) = (self.host.now(), (usize::MAX, self.host.now()));
+        let mut connected_at = self.host.now();
+        let mut progressed_at = connected_at;
+        let (mut fewest_left, mut chunks_sent) = (usize::MAX, copies.chunks_sent());
         loop {
             let (state, now) = (states.borrow_and_update().clone(), self.host.now());
             let session = self.session_in(&state).ok_or("it has no session")?;
@@ -75,25 +87,52 @@ impl Cluster {
                 return Ok(());
             }
             if !has_heirs(&state, session, held) {
-                return Err("no other member can take them");
+                return Err("no other member can take over");
             }
             if self.is_connected(&state) {
                 connected_at = now;
             }
-            if held < progress.0 {
-                progress = (held, now);
+            // Other moves count too, since this member's may be waiting behind them.
+            let left = held + state.table.iter().map(|assignment| assignment.joining.len()).sum::<usize>();
+            if has_left(&state, session) && state.placement.is_some() && left < fewest_left {
+                (fewest_left, progressed_at) = (left, now);
+            }
+            if std::mem::replace(&mut chunks_sent, copies.chunks_sent()) < chunks_sent {
+                progressed_at = now;
             }
             if now - connected_at > QUORUM_PATIENCE {
                 return Err("it cannot reach a quorum");
             }
-            if now - progress.1 > MOVE_PATIENCE {
-                return Err("they have stopped moving");
+            if now - progressed_at > MOVE_PATIENCE {
+                let partitions = self.only_copies(&state).into_iter().filter(|&it| copies.has_data(it)).count();
+                if partitions == 0 {
+                    return Err("its partitions have stopped moving");
+                }
+                tracing::warn!(
+                    partitions,
+                    "this member has the only copy of some partitions, and waits until another can take them; \
+                     add a member, or see `filbert status` for why none does"
+                );
+                progressed_at = now;
             }
             if !has_left(&state, session) {
                 let _ = timeout(RETRY_AFTER * 10, self.propose(Command::Leave(session))).await;
             }
             let _ = timeout(RETRY_AFTER, states.changed()).await;
         }
+    }
+
+    /// The partitions that this member has in sync, and no member that stays.
+    pub(crate) fn only_copies(&self, state: &ClusterState) -> Vec<PartitionId> {
+        let (me, start) = (self.me(), self.links.card().start);
+        let is_only_here = |&partition: &PartitionId| {
+            let row = state.assignment(partition);
+            let mut sessions = row.in_sync().map(|seat| seat.session);
+            let is_here = sessions.clone().any(|session| Some(session) == self.session_in(state))
+                || row.holders.iter().any(|holder| holder.member == me && holder.start == start);
+            is_here && sessions.all(|session| session.member == me || has_left(state, session))
+        };
+        PartitionId::all().filter(is_only_here).collect()
     }
 
     /// Ends the session, so that nobody need wait for its lease. Call it after the hand-over.

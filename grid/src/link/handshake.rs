@@ -26,7 +26,7 @@ pub(crate) struct Versions {
 }
 
 impl Versions {
-    pub(crate) const OURS: Self = Self { oldest: 1, newest: 1 };
+    pub(crate) const OURS: Self = Self { oldest: 2, newest: 2 };
     pub(crate) const ANY: Self = Self { oldest: 0, newest: u16::MAX };
 
     pub(crate) fn shared_with(self, other: Self) -> Option<Self> {

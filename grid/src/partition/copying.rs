@@ -3,7 +3,12 @@
 //! If the follower has an older copy, the two first find how their items [differ](super::difference). What they
 //! share is then left out, and the follower fills it in from its own.
 
-use std::{collections::VecDeque, io, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use filbert_protocol::{MemberId, Name, PartitionId};
 use serde::{Deserialize, Serialize};
@@ -91,6 +96,7 @@ impl Partitions {
             if !matches!(self.links.call(follower, &chunk, CALL_TIMEOUT).await, Ok(Answer::Taken(true))) {
                 break;
             }
+            self.chunks_sent.fetch_add(1, Relaxed);
             if last {
                 return true;
             }

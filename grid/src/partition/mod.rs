@@ -15,6 +15,7 @@ mod difference;
 mod follower;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
+mod leaving;
 mod log;
 mod message;
 mod pacing;
@@ -137,6 +138,7 @@ pub(crate) struct Partitions {
     wall_offset: AtomicU64,
     /// When the writes to a partition last outran its throttled copy.
     outrun: AtomicCell<Option<Moment>>,
+    chunks_sent: AtomicU64,
     copy_wanted: Notify,
     alignment_wanted: Notify,
     amendment_wanted: Notify,
@@ -167,6 +169,7 @@ impl Partitions {
             saving,
             unacknowledged_bytes: AtomicUsize::new(0),
             wall_offset: AtomicU64::new(0),
+            chunks_sent: AtomicU64::new(0),
             copy_wanted: Notify::new(),
             alignment_wanted: Notify::new(),
             amendment_wanted: Notify::new(),

@@ -16,12 +16,12 @@ impl Router {
             Request::Admin(AdminOp::Status) => Ok(Reply::Status(Box::new(self.status()))),
             Request::Admin(AdminOp::Meters) => Ok(Reply::Load(self.meters().await)),
             Request::Admin(AdminOp::Catalogs) => Ok(Reply::Structures(
-                self.catalogs.names().iter().map(|name| Structure::new(Kind::Catalog, name)).collect(),
+                self.catalogs.list(patience).await?.iter().map(|name| Structure::new(Kind::Catalog, name)).collect(),
             )),
             Request::Admin(op) => self.cluster.administer(op).await,
             Request::Catalog(name, CatalogOp::Keepers) => Ok(Reply::Keepers(self.keepers(name).await)),
-            Request::Catalog(name, op) => self.catalogs.execute(name, op).await,
-            request if request.is_local() => self.catalogs.execute_as_map(request).await,
+            Request::Catalog(name, op) => self.catalogs.execute(name, op, patience).await,
+            request if request.is_local() => self.catalogs.execute_as_map(request, patience).await,
             Request::Schema(op) => self.cluster.serve_schemas(op).await,
             Request::Backup(BackupOp::Definitions) => self.cluster.export_definitions().await.map(Reply::Values),
             Request::Backup(BackupOp::Define { page }) => {

@@ -23,6 +23,9 @@ pub(super) enum Question {
 impl Router {
     pub(crate) fn status(&self) -> Status {
         let mut status = self.cluster.status();
+        let objections = self.catalogs.objections();
+        status.safe &= objections.is_empty();
+        status.warnings.extend(objections);
         status.unsupported_calls = self.refusals.lock().clone();
         status.warnings.extend(self.partitions.throttle_warning());
         status.warnings.extend(self.partitions.memory_warnings());
@@ -56,7 +59,7 @@ impl Router {
     pub(super) async fn answer(&self, question: Question) -> Result<Reply> {
         match question {
             Question::Meters => Ok(Reply::Load(vec![self.odometer.latest()])),
-            Question::Catalog(name) => self.catalogs.execute(name, CatalogOp::Status).await,
+            Question::Catalog(name) => self.catalogs.execute(name, CatalogOp::Status, Duration::ZERO).await,
         }
     }
 

@@ -129,9 +129,13 @@ impl Account {
             Request::Tenancy(group, _) => {
                 self.need(ReadWrite, Kind::Lock, &format!("group:{}", group.trim_start_matches('@')))
             }
-            Request::Catalog(name, CatalogOp::Verify { .. } | CatalogOp::Purge { .. } | CatalogOp::Load { .. }) => {
-                self.need(Admin, Kind::Catalog, name)
-            }
+            Request::Catalog(
+                name,
+                CatalogOp::Verify { .. }
+                | CatalogOp::Purge { .. }
+                | CatalogOp::ResetVersion { .. }
+                | CatalogOp::Load { .. },
+            ) => self.need(Admin, Kind::Catalog, name),
             Request::Queue(name, QueueOp::Bound { .. }) | Request::Ring(name, RingOp::Bound { .. }) => {
                 self.need(Admin, Kind::Queue, name)
             }

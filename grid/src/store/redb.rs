@@ -50,6 +50,11 @@ impl RedbFile {
         RedbStore { file: self.0.clone(), records: format!("{RECORDS}{catalog}"), notes: format!("{NOTES}{catalog}") }
     }
 
+    /// For what concerns no one catalog.
+    pub(crate) fn member_notes(&self) -> RedbStore {
+        RedbStore { file: self.0.clone(), records: "member/records".into(), notes: "member/notes".into() }
+    }
+
     pub(crate) fn close(&self) {
         self.0.close();
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use filbert_protocol::Name;
+use filbert_protocol::{Kind, Name, Structure};
 
 use super::{Effect, Structures, map};
 use crate::env::Moment;
@@ -40,6 +40,12 @@ impl Structures {
         small.extend(self.latches.snapshot().map(|(name, effect)| Effect::Latch(name, effect)));
         small.extend(self.tombstones.iter().cloned().map(Effect::Tombstone));
         self.sequences.snapshot().map(|(of, effect)| Effect::Sequence(of, effect)).chain(small)
+    }
+
+    /// Whether a user has stored anything under one of these names. Locks and the like end with their holders.
+    pub(crate) fn has_data(&self, counts: impl Fn(&Name) -> bool) -> bool {
+        self.size(|name| *name != Structure::DIRECTORY && counts(name)) > 0
+            || self.atomics.structures().any(|atomic| atomic.kind != Kind::IdGenerator && counts(&atomic.name))
     }
 
     /// About how many bytes the collections with these names have.

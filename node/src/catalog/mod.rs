@@ -1,11 +1,12 @@
 //! `filbert catalog`.
 
 mod conflicts;
+mod name;
 mod upkeep;
 
 use anyhow::Result;
 use clap::Subcommand;
-use filbert::{Catalog, CatalogStatus, Client, KeeperStatus, Receipt};
+use filbert::{Catalog, CatalogStatus, Client, Imported, KeeperStatus, Receipt};
 use futures_util::StreamExt;
 use serde_json::{json, value::to_raw_value};
 
@@ -73,6 +74,9 @@ pub(crate) enum Command {
         #[arg(long, value_name = "KEY")]
         take: Option<String>,
     },
+    /// Take back a version that an import gave by mistake, so that lower ones count again; all members must be present
+    #[command(allow_negative_numbers = true)]
+    ResetVersion { name: String, id: String },
     /// Check this member's copy against its hashes, and heal what is damaged
     Verify { name: String },
     /// Drop the tombstones of deleted ids on every member; all must be present
@@ -86,6 +90,7 @@ pub(crate) enum Command {
 pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Result<()> {
     let catalog = |name: &str| client.catalog::<Json>(name);
     let print = |receipt: Receipt| output.result(&json!({ "receipt": receipt }), receipt);
+    name::check(&command, client).await?;
     match command {
         Command::Put { name, id, record } => {
             let record = given_or_piped(record.as_deref())?;
@@ -119,6 +124,12 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
         Command::Conflicts { name, id: None } => conflicts::list(&catalog(&name), output).await,
         Command::Conflicts { name, id: Some(id) } => conflicts::show(&catalog(&name), &id, output).await,
         Command::Resolve { name, id, take } => conflicts::resolve(&catalog(&name), &id, take, output).await,
+        Command::ResetVersion { name, id } => {
+            let absent =
+                || Code::NotFound.because(format!("catalog `{name}` has no id `{id}` with a version of its own"));
+            catalog(&name).reset_version(&id).await?.then_some(()).ok_or_else(absent)?;
+            output.result(&json!({ "reset": true }), format_args!("`{id}` now gives way to any version"))
+        }
         Command::Verify { name } => upkeep::verify(&catalog(&name), output).await,
         Command::Purge { name, consent } => {
             consent.ask(format_args!(
@@ -135,17 +146,22 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
 
 pub(crate) async fn put(catalog: Catalog<Json>, batch: Vec<Record>) -> Result<Stored> {
     let count = batch.len() as u64;
-    let (receipt, outdated) = if batch.iter().all(|record| record.version.is_none()) {
-        (catalog.put_all(batch.into_iter().map(|Record { id, json, .. }| (id, json))).await?, 0)
+    let Imported { receipt, outdated, unchanged, .. } = if batch.iter().all(|record| record.version.is_none()) {
+        catalog.import(batch.into_iter().map(|Record { id, json, .. }| (id, json))).await?
     } else {
         let records = batch.into_iter().map(|Record { id, json, version }| (id, version.unwrap_or_default(), json));
-        catalog.put_versioned(records).await.map(|imported| (imported.receipt, imported.outdated))?
+        catalog.put_versioned(records).await?
     };
-    Ok(Stored { imported: count - outdated, outdated, receipt: (count > outdated).then_some(receipt) })
+    Ok(Stored { imported: count - outdated, outdated, unchanged, receipt: (count > outdated).then_some(receipt) })
 }
 
 fn keeper_row(KeeperStatus { id, address, status, .. }: &KeeperStatus) -> [String; 8] {
-    let state = status.as_ref().map_or("absent", |status| if status.converged { "converged" } else { "merging" });
+    let state = match status {
+        None => "absent",
+        Some(CatalogStatus { converged: true, .. }) => "converged",
+        Some(CatalogStatus { filling: true, .. }) => "filling",
+        Some(_) => "merging",
+    };
     let counts = status.as_ref().map(|it| [it.records, it.missing, it.healed, it.heal_puts, it.conflicts]);
     let [a, b, c, d, e] = counts.map_or(["-"; 5].map(String::from), |counts| counts.map(|count| count.to_string()));
     [id.to_string(), address.clone(), state.into(), a, b, c, d, e]
@@ -163,6 +179,7 @@ fn describe(status: &CatalogStatus) -> String {
     ];
     let mut rows = Vec::from(counts.map(|(label, count)| [label.into(), count.to_string()]));
     rows.push(["converged".into(), if status.converged { "yes" } else { "no" }.into()]);
+    rows.extend(status.filling.then(|| ["filling".into(), "this member has never had the whole catalog".into()]));
     rows.extend(status.unreachable.iter().map(|id| ["unreachable".into(), id.clone()]));
     table(rows)
 }

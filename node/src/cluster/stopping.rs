@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use filbert::{Client, ErrorKind, MemberId, PartitionStatus, Status};
+use filbert::{Client, ErrorKind, KeeperStatus, MemberId, PartitionStatus, Status};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -51,8 +51,11 @@ async fn look(id: Option<MemberId>, client: &Client) -> filbert::Result<(MemberI
     for name in client.catalogs().await? {
         let keepers = client.catalog::<()>(&name).keepers().await?;
         let own = keepers.iter().find(|keeper| keeper.id == member).and_then(|keeper| keeper.status.as_ref());
+        let is_whole = |keeper: &KeeperStatus| keeper.status.as_ref().is_some_and(|status| !status.filling);
+        if !keepers.iter().any(|keeper| keeper.id != member && is_whole(keeper)) {
+            reasons.push(format!("no other member has the whole of catalog `{name}`"));
         // What nobody has is no reason to stay.
-        if !own.is_some_and(|own| own.converged || !own.unreachable.is_empty()) {
+        } else if !own.is_some_and(|own| own.converged || !own.unreachable.is_empty()) {
             reasons.push(format!("it may have records of catalog `{name}` that no other has"));
         }
     }

@@ -76,7 +76,7 @@ pub(super) fn all(grid: &Grid, hosts: Hosts) -> Router {
 async fn ready(State(member): State<Member>) -> (StatusCode, &'static str) {
     let why_not = match member.own.status().await {
         Ok(status) if status.safe && has_its_voters(&status) => return (StatusCode::OK, "ready\n"),
-        Ok(Status { connected: true, .. }) => "the cluster's copies or voters are not yet in place\n",
+        Ok(Status { connected: true, .. }) => "the cluster's copies, catalogs or voters are not yet in place\n",
         _ => "this member is not in a cluster\n",
     };
     (StatusCode::SERVICE_UNAVAILABLE, why_not)

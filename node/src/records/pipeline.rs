@@ -28,6 +28,8 @@ pub(crate) struct Stored {
     pub(crate) imported: u64,
     /// Those with a version that the catalog had gone past.
     pub(crate) outdated: u64,
+    /// Those among the imported that the catalog had already, and left alone.
+    pub(crate) unchanged: u64,
     /// The weakest that a catalog gave.
     pub(crate) receipt: Option<Receipt>,
 }
@@ -69,6 +71,7 @@ where
     text.extend(stored.receipt.map(|receipt| format!(" ({receipt})")));
     text.extend((findings.records == 0).then_some(" (the input is empty)"));
     let notes = [
+        (stored.unchanged, format!("{} unchanged", indicatif::HumanCount(stored.unchanged))),
         (findings.duplicates, format!("{} repeated an id", counted(findings.duplicates, "row"))),
         (findings.skipped, format!("left out {}", counted(findings.skipped, "bad row"))),
         (stored.outdated, format!("left out {} that the catalog has gone past", counted(stored.outdated, "record"))),
@@ -126,10 +129,11 @@ impl Pipeline {
     /// Waits for this many of the oldest batches.
     async fn land(&mut self, batches: usize) -> Result<()> {
         for flight in self.flights.drain(..batches) {
-            let Stored { imported, outdated, receipt } = flight.landing.await??;
+            let Stored { imported, outdated, unchanged, receipt } = flight.landing.await??;
             self.stored.receipt = self.stored.receipt.into_iter().chain(receipt).min();
             self.stored.imported += imported;
             self.stored.outdated += outdated;
+            self.stored.unchanged += unchanged;
             self.bar.inc(imported + outdated);
         }
         Ok(())

@@ -3,7 +3,7 @@
 mod file;
 mod flags;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use filbert::Grid;
 use flags::Setup;
 pub(crate) use flags::{Flags, setting};
@@ -40,7 +40,7 @@ pub(crate) async fn run(mut flags: Flags, Target { cluster_name, tls, timeout, .
     };
     tracing::info!("leaving on {signal}; a second signal stops at once");
     tokio::select! {
-        () = grid.shutdown() => Ok(()),
+        left = grid.leave() => left.map_err(|error| anyhow!("{error}")),
         signal = signals.next() => bail!("stopped by {signal} before the hand-over was done"),
     }
 }

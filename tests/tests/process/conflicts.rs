@@ -77,3 +77,29 @@ fn the_highest_version_wins_whatever_the_order_of_the_imports() {
     import(&[r#"{"id":"c"}"#]).fails_with("line 1: no `at` field");
     assert_eq!(member.run(&["catalog", "export", "c"]).success(), export_of([("a", new), ("b", other)]));
 }
+
+#[test]
+fn a_version_can_be_taken_back_and_an_unchanged_import_is_counted() {
+    let lab = lab();
+    let member = Member::alone(&lab);
+    let import = |line: &str, flags: &[&str]| {
+        member.run(&[&["catalog", "import", "c", &lab.file("in.jsonl", line)], flags].concat()).success()
+    };
+    import(r#"{"id":"a","serial":9000}"#, &["--version-field", "serial"]);
+    member.run(&["catalog", "reset-version", "c", "a"]).success();
+    member.run(&["catalog", "reset-version", "c", "a"]).with_code(3).fails_with("no id `a` with a version of its own");
+    let corrected = r#"{"id":"a","serial":9}"#;
+    assert_eq!(import(corrected, &["--version-field", "serial"]), "imported 1 record (local)\n");
+    assert_eq!(import(corrected, &[]), "imported 1 record (local); 1 unchanged\n");
+}
+
+#[test]
+fn a_misspelt_catalog_is_an_error_and_is_not_made() {
+    let member = Member::alone(&lab());
+    member.run(&["catalog", "put", "datasets", "a", "1"]).success();
+    for command in ["get datsets a", "remove datsets a", "export datsets", "status datsets", "verify datsets"] {
+        let outcome = member.run(&crate::words(&format!("catalog {command}")));
+        outcome.with_code(3).fails_with("there is no catalog `datsets`; the nearest is `datasets`");
+    }
+    assert_eq!(member.run(&["catalog", "list", "--json"]).json::<Value>(), json!(["datasets"]));
+}

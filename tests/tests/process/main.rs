@@ -13,6 +13,7 @@ mod formats;
 mod heal;
 mod http;
 mod import;
+mod leaving;
 mod load;
 mod locks;
 mod logins;

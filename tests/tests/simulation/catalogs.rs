@@ -2,7 +2,10 @@ use anyhow::{Result, ensure};
 use filbert::{ErrorKind, Receipt};
 use filbert_tests::sim::{Blueprint, Report, World};
 
-use crate::{keepers::cut_off, seconds};
+use crate::{
+    keepers::{agreed, converged, cut_off, keepers, on, put},
+    seconds,
+};
 
 fn records(prefix: &str, count: u64) -> Vec<(String, u64)> {
     (0..count).map(|number| (format!("{prefix}-{number}"), number)).collect()
@@ -91,19 +94,43 @@ fn a_clock_that_is_far_behind_stops_nobody_else() -> Result<()> {
     Ok(())
 }
 
+const YEAR: i64 = 365 * 86_400;
+
 #[test]
-fn a_stamp_from_the_far_future_is_refused_and_does_not_spread() -> Result<()> {
-    let mut world = World::started(3, Blueprint::of(3, true))?;
-    world.set_load(false);
-    world.errand(0, async |client| client.catalog("c").put_all(records("r", 30)).await)??;
-    world.skew_wall_clock(2, 86_400);
-    let receipt = world.errand(2, async |client| client.catalog("c").put_all(records("future", 30)).await)??;
-    assert_eq!(receipt, Receipt::Local);
+fn a_clock_that_goes_far_ahead_is_overruled_by_the_others_even_in_a_split() -> Result<()> {
+    let mut world = keepers(3, 3)?;
+    put(&mut world, 0, "x", "base")?;
+    converged(&mut world)?;
+    world.skew_wall_clock(2, YEAR);
+    cut_off(&mut world, 2)?;
+    put(&mut world, 2, "x", "earlier")?;
     world.run_for(seconds(10))?;
-    let status = |world: &mut World, member| {
-        world.errand(member, async |client| client.catalog::<u64>("c").status().await.unwrap())
-    };
-    let (honest, fast) = (status(&mut world, 0)?, status(&mut world, 2)?);
-    assert_eq!((honest.records, fast.records, fast.converged), (30, 60, false));
-    Ok(())
+    put(&mut world, 0, "x", "later")?;
+    world.heal();
+    let (records, conflicts) = agreed(&mut world)?;
+    assert_eq!((&*records["x"], conflicts), ("later", vec!["x=earlier".into()]));
+    world.finish().map(drop)
+}
+
+#[test]
+fn stamps_from_the_future_keep_no_keepers_apart_and_their_deletes_beat_no_later_write() -> Result<()> {
+    let mut world = keepers(4, 3)?;
+    ["edited", "deleted", "gone"].into_iter().try_for_each(|id| put(&mut world, 0, id, "base"))?;
+    converged(&mut world)?;
+    cut_off(&mut world, 2)?;
+    // After a restart on its own, it has no other clock to go by.
+    world.crash(2);
+    world.skew_wall_clock(2, YEAR);
+    world.start(2);
+    put(&mut world, 2, "edited", "a year ahead")?;
+    on(&mut world, 2, async |catalog| catalog.remove("deleted").await.and(catalog.remove("gone").await))?;
+    put(&mut world, 0, "deleted", "written later")?;
+    world.skew_wall_clock(2, 0);
+    world.heal();
+    converged(&mut world)?;
+    put(&mut world, 1, "edited", "last")?;
+    let (records, conflicts) = agreed(&mut world)?;
+    assert_eq!(Vec::from_iter(records.values()), ["written later", "last"]);
+    assert_eq!(conflicts, ["deleted=-"]);
+    world.finish().map(drop)
 }

@@ -47,7 +47,7 @@ fn the_loser_is_kept_everywhere_until_it_is_resolved() -> Result<()> {
 }
 
 #[test]
-fn own_versions_outrank_the_clock_and_conflict_only_when_equal() -> Result<()> {
+fn own_versions_outrank_the_clock_and_equal_ones_conflict() -> Result<()> {
     let import = |records: [(&str, i64, &str); 2]| {
         let records = records.map(|(id, version, text)| (id.to_owned(), version, text.to_owned()));
         async move |catalog: Catalog<String>| Ok(catalog.put_versioned(records).await?.outdated)
@@ -65,6 +65,69 @@ fn own_versions_outrank_the_clock_and_conflict_only_when_equal() -> Result<()> {
     );
     assert_eq!(on(&mut world, 1, import([("a", 8, "eight"), ("b", 2, "two")]))?, 1);
     Ok(())
+}
+
+fn give(world: &mut World, member: usize, id: &'static str, version: i64, text: &'static str) -> Result<u64> {
+    on(world, member, async move |catalog| {
+        Ok(catalog.put_versioned([(id.into(), version, text.into())]).await?.outdated)
+    })
+}
+
+fn import(world: &mut World, member: usize, ids: &'static [&str]) -> Result<u64> {
+    let records = ids.iter().map(|&id| (id.to_owned(), "harvested".to_owned()));
+    on(world, member, async |catalog| Ok(catalog.import(records).await?.unchanged))
+}
+
+#[test]
+fn two_edits_of_one_version_conflict_whichever_number_is_higher() -> Result<()> {
+    let mut world = keepers(6, 3)?;
+    ["behind", "edited", "withdrawn"].into_iter().try_for_each(|id| give(&mut world, 0, id, 1, "one").map(drop))?;
+    converged(&mut world)?;
+    cut_off(&mut world, 2)?;
+    for id in ["behind", "edited", "withdrawn"] {
+        give(&mut world, 0, id, 2, "two")?;
+        give(&mut world, 0, id, 3, "three")?;
+    }
+    give(&mut world, 2, "edited", 2, "embargoed")?;
+    remove(&mut world, 2, "withdrawn")?;
+    world.heal();
+    assert_eq!(described(&mut world)?, "behind=three edited=three withdrawn=three; lost: edited=embargoed withdrawn=-");
+    world.finish().map(drop)
+}
+
+#[test]
+fn a_mistaken_version_is_taken_back_for_good() -> Result<()> {
+    let mut world = keepers(7, 3)?;
+    give(&mut world, 0, "x", 2206, "mistyped")?;
+    converged(&mut world)?;
+    let reset = |world: &mut World| on(world, 1, async |catalog| catalog.reset_version("x").await);
+    stop(&mut world, 2)?;
+    assert!(reset(&mut world).unwrap_err().to_string().contains("is absent"));
+    world.start(2);
+    converged(&mut world)?;
+    assert_eq!([reset(&mut world)?, reset(&mut world)?], [true, false]);
+    assert_eq!(described(&mut world)?, "x=mistyped; lost: ");
+    assert_eq!(give(&mut world, 2, "x", 2026, "corrected")?, 0);
+    assert_eq!(described(&mut world)?, "x=corrected; lost: ");
+    world.finish().map(drop)
+}
+
+#[test]
+fn an_import_on_a_keeper_that_is_cut_off_undoes_no_edit_or_delete() -> Result<()> {
+    let mut world = keepers(8, 3)?;
+    import(&mut world, 2, &["deleted", "edited"])?;
+    converged(&mut world)?;
+    cut_off(&mut world, 2)?;
+    import(&mut world, 0, &["new-deleted", "new-edited"])?;
+    ["edited", "new-edited"].into_iter().try_for_each(|id| put(&mut world, 0, id, "corrected"))?;
+    ["deleted", "new-deleted"].into_iter().try_for_each(|id| remove(&mut world, 0, id))?;
+    assert_eq!(import(&mut world, 2, &["deleted", "edited", "new-deleted", "new-edited"])?, 2);
+    world.heal();
+    assert_eq!(
+        described(&mut world)?,
+        "edited=corrected new-edited=corrected; lost: new-deleted=harvested new-edited=harvested"
+    );
+    world.finish().map(drop)
 }
 
 #[test]

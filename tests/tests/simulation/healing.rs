@@ -10,7 +10,7 @@ use crate::{
 
 /// A keeper hears of ids that only one other has, and that one dies before it puts them. With
 /// `stale`, the rest hold an older version. Returns what the keeper then reads for such an id.
-fn lose_the_only_holder(stale: bool) -> Result<Option<String>> {
+fn lose_the_only_holder(stale: bool) -> Result<filbert::Result<Option<String>>> {
     let mut world = keepers(1, 5)?;
     put(&mut world, 0, "other", "record")?;
     let leader = world.leader().unwrap();
@@ -35,7 +35,7 @@ fn lose_the_only_holder(stale: bool) -> Result<Option<String>> {
     let listed = status_when(&mut world, asker, |s| s.missing > 0 && s.missing == s.unreachable.len() as u64)?;
     assert!(!listed.converged);
     let id = listed.unreachable[0].clone();
-    let meanwhile = on(&mut world, asker, async move |catalog| catalog.get(&listed.unreachable[0]).await)?;
+    let meanwhile = on(&mut world, asker, async move |catalog| Ok(catalog.get(&listed.unreachable[0]).await))?;
     world.start(holder);
     let (records, conflicts) = agreed(&mut world)?;
     assert_eq!((&*records[&id], conflicts.len()), ("n", 0));
@@ -44,13 +44,13 @@ fn lose_the_only_holder(stale: bool) -> Result<Option<String>> {
 
 #[test]
 fn an_id_with_no_reachable_holder_is_listed_and_heals_when_one_returns() -> Result<()> {
-    assert_eq!(lose_the_only_holder(false)?, None);
+    assert_eq!(lose_the_only_holder(false)?.unwrap_err().kind(), filbert::ErrorKind::Unavailable);
     Ok(())
 }
 
 #[test]
 fn a_stale_holder_answers_but_only_the_newest_version_clears_the_want() -> Result<()> {
-    assert_eq!(lose_the_only_holder(true)?.as_deref(), Some("s"));
+    assert_eq!(lose_the_only_holder(true)??.as_deref(), Some("s"));
     Ok(())
 }
 

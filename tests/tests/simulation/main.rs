@@ -3,9 +3,11 @@
 mod balance;
 mod catalogs;
 mod conflicts;
+mod filling;
 mod founding;
 mod healing;
 mod keepers;
+mod leaving;
 mod merge_cost;
 mod moves;
 mod operations;

@@ -31,13 +31,19 @@ pub enum CatalogOp {
     Load { page: Data },
     /// Asks every keeper how far it has merged.
     Keepers,
+    /// Stores each record that the store does not have already, and answers what became of them.
+    Import { records: Vec<(String, Data)> },
+    /// Takes away an id's own version on every keeper, and answers whether it had one.
+    ResetVersion { id: String },
 }
 
 impl CatalogOp {
     pub(super) fn is_read(&self) -> bool {
-        !matches!(
-            self,
-            Self::Write { .. } | Self::Give { .. } | Self::Resolve { .. } | Self::Purge { .. } | Self::Load { .. }
-        )
+        match self {
+            Self::Get { .. } | Self::Scan { .. } | Self::Conflicts { .. } | Self::Versions { .. } => true,
+            Self::Status | Self::Keepers | Self::Verify { .. } | Self::Dump { .. } => true,
+            Self::Write { .. } | Self::Import { .. } | Self::Give { .. } | Self::Resolve { .. } => false,
+            Self::Purge { .. } | Self::ResetVersion { .. } | Self::Load { .. } => false,
+        }
     }
 }

@@ -38,7 +38,9 @@ impl Request {
             | Self::Ring(_, RingOp::AddAll { items, .. })
             | Self::Topic(_, TopicOp::PublishAll { messages: items }) => check_batch(items.len()),
             Self::Catalog(_, CatalogOp::Write { changes }) => check_batch(changes.len()),
-            Self::Catalog(_, CatalogOp::Give { records, .. }) => check_batch(records.len()),
+            Self::Catalog(_, CatalogOp::Give { records, .. } | CatalogOp::Import { records }) => {
+                check_batch(records.len())
+            }
             Self::Directory(D::Create { structure } | D::Destroy { structure } | D::FreeLock { structure, .. }) => {
                 check_name(&structure.name)
             }

@@ -301,6 +301,8 @@ messages! { CatalogOp:
     0xC9_0B_00 Dump { partition, after } -> Records;
     0xC9_0C_00 Load { page } -> Receipt;
     0xC9_0D_00 Keepers {} -> Keepers;
+    0xC9_30_00 Import { records } -> Imported;
+    0xC9_31_00 ResetVersion { id } -> Flag;
 }
 
 messages! { BackupOp:

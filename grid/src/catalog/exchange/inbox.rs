@@ -25,6 +25,8 @@ pub(super) struct Inbox {
     pub(super) heard: Moment,
     /// It has offered what only it holds, and asked for what it lacks.
     pub(super) has_compared: bool,
+    /// It had the whole catalog when it last said so.
+    pub(super) is_whole: bool,
     false_starts: u8,
     news: VecDeque<News>,
     bytes: usize,

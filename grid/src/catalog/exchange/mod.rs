@@ -21,7 +21,7 @@ use pending::Pending;
 use records::RecordMap;
 
 use super::{
-    message::{News, SubscriptionId},
+    message::{News, Standing, SubscriptionId},
     record::{Id, Listing, Record},
     version::{Stamp, Version},
 };
@@ -42,8 +42,6 @@ pub(super) struct Exchange {
     locks: Locks,
     /// One for each keeper.
     inboxes: BTreeMap<MemberId, Inbox>,
-    /// What each keeper's wall clock last showed, and when.
-    walls: BTreeMap<MemberId, (Duration, Moment)>,
     opened: Moment,
     /// Nothing is announced before this.
     quiet_until: Moment,
@@ -56,9 +54,9 @@ pub(super) struct Ticket(Vec<(MemberId, SubscriptionId, u64)>);
 
 impl Exchange {
     pub(super) fn new(owner: MemberId, keepers: &[MemberId], now: Moment) -> Self {
-        let (pending, records, missing, locks, walls) = Default::default();
+        let (pending, records, missing, locks) = Default::default();
         let inboxes = keepers.iter().map(|&keeper| (keeper, Inbox::new(now))).collect();
-        Self { owner, pending, records, missing, locks, inboxes, walls, opened: now, quiet_until: now, stirred: true }
+        Self { owner, pending, records, missing, locks, inboxes, opened: now, quiet_until: now, stirred: true }
     }
 
     /// Members that restart together get their sessions moments apart. Were the first to heal each
@@ -85,24 +83,16 @@ impl Exchange {
         self.inboxes.get_mut(&keeper).map(|inbox| inbox.heard = now).is_some()
     }
 
-    /// Notes a keeper's wall clock, and returns the median of them all. Stamps are judged by that,
-    /// so that an owner whose own clock is far behind does not refuse everyone's.
-    pub(super) fn agreed_wall(&mut self, keeper: MemberId, wall: Duration, own: Duration, now: Moment) -> Duration {
-        self.walls.insert(keeper, (wall, now));
-        let wall_of = |keeper| self.walls.get(keeper).map_or(own, |&(wall, read)| wall.saturating_add(now - read));
-        let mut walls = Vec::from_iter(self.inboxes.keys().map(wall_of));
-        walls.sort_unstable();
-        walls.get(walls.len() / 2).copied().unwrap_or(own)
-    }
-
     pub(super) fn subscribe(&mut self, keeper: MemberId, subscription: SubscriptionId) {
         self.missing.withdraw(keeper);
         self.inboxes.entry(keeper).and_modify(|inbox| inbox.restart(Some(subscription)));
         self.stirred = true;
     }
 
-    pub(super) fn compared(&mut self, keeper: MemberId, subscription: SubscriptionId) -> Option<()> {
-        self.inboxes.get_mut(&keeper).filter(|inbox| inbox.subscription == Some(subscription))?.has_compared = true;
+    pub(super) fn compared(&mut self, keeper: MemberId, subscription: SubscriptionId, is_whole: bool) -> Option<()> {
+        let inbox = self.inboxes.get_mut(&keeper).filter(|inbox| inbox.subscription == Some(subscription))?;
+        inbox.has_compared = true;
+        inbox.is_whole = is_whole;
         self.stirred = true;
         Some(())
     }
@@ -201,9 +191,14 @@ impl Exchange {
         !self.attentive(now).any(|inbox| inbox.is_congested() || young && inbox.subscription.is_none())
     }
 
-    /// Whether every keeper has compared, and has saved all that it was found to lack.
-    pub(super) fn is_healed(&self, now: Moment) -> bool {
-        self.missing.is_empty() && self.attentive(now).all(Inbox::is_healed)
+    pub(super) fn standing(&self, keeper: MemberId, now: Moment) -> Standing {
+        Standing {
+            is_informed: self.inboxes.get(&keeper).is_some_and(Inbox::is_healed)
+                && self.attentive(now).all(|inbox| inbox.has_compared),
+            // Silent keepers count here, since they may hold what no other does.
+            is_healed: self.missing.is_empty() && self.inboxes.values().all(Inbox::is_healed),
+            whole_keepers: self.inboxes.values().filter(|inbox| inbox.is_whole).count(),
+        }
     }
 
     /// Publishes wanted ids, as fast as they are answered, and again if they are not.

@@ -32,7 +32,7 @@ impl Exchange {
     fn story(compared: &[MemberId]) -> Self {
         let mut exchange = Self::new(ADA, &ALL, at(0));
         ALL.iter().for_each(|&keeper| exchange.subscribe(keeper, SUBSCRIPTION));
-        compared.iter().for_each(|&keeper| exchange.compared(keeper, SUBSCRIPTION).unwrap());
+        compared.iter().for_each(|&keeper| exchange.compared(keeper, SUBSCRIPTION, true).unwrap());
         exchange.want(CAL, "x".into(), record(1).version.stamp);
         exchange
     }
@@ -54,13 +54,13 @@ fn one_put_serves_every_keeper_that_asks_then_or_later() {
     assert!(exchange.claims(ADA, 1, 1) && !exchange.claims(BEA, 1, 1));
     assert!(exchange.put(ADA, record(1), at(1)));
     assert!(!exchange.claims(BEA, 1, 1), "it is no longer missing");
-    assert!(!exchange.is_healed(at(1)), "Cal has not saved it");
+    assert!(!exchange.standing(ADA, at(1)).is_healed, "Cal has not saved it");
     assert_eq!(exchange.news(CAL, 1), [News::Record(record(1))]);
 
     exchange.news(DOT, 1);
     exchange.want(DOT, "x".into(), record(1).version.stamp);
     assert_eq!(exchange.news(DOT, 1), [News::Record(record(1))]);
-    assert!(exchange.is_healed(at(1)));
+    assert!(exchange.standing(ADA, at(1)).is_healed);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn nothing_is_put_until_every_keeper_has_offered_what_it_holds() {
     let mut exchange = Exchange::story(&[ADA, BEA, CAL]);
     assert_eq!(exchange.news(ADA, 1), []);
     exchange.offer(DOT, ("x".into(), record(2).version));
-    exchange.compared(DOT, SUBSCRIPTION);
+    exchange.compared(DOT, SUBSCRIPTION, true);
     assert_eq!(exchange.news(DOT, 1), missing(2));
     assert!(!exchange.claims(ADA, 1, 1), "its version is stale now");
 }
@@ -89,6 +89,14 @@ fn a_silent_keeper_is_not_waited_for_for_ever() {
     let mut exchange = Exchange::story(&[ADA, BEA, CAL]);
     exchange.hear(ADA, at(11));
     assert_eq!(exchange.news(ADA, 11), missing(1));
+}
+
+#[test]
+fn but_a_merge_is_not_over_without_it() {
+    let mut exchange = Exchange::story(&[ADA, BEA, CAL]);
+    exchange.missing.remove(&"x".into());
+    exchange.hear(ADA, at(11));
+    assert_eq!(exchange.standing(ADA, at(11)), Standing { is_informed: true, is_healed: false, whole_keepers: 3 });
 }
 
 #[test]

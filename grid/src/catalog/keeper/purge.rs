@@ -5,6 +5,8 @@
 //!    empties every inbox in which an older version might still be on its way. It also tells any
 //!    store that turns up later, restored or removed, that it has missed one.
 //! 3. Every keeper drops them. One that does not only spreads them again.
+//!
+//! A mistaken own version is taken back in the same way, since it too would return from any keeper that kept it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,7 +18,7 @@ use super::{Keeper, RETRY_AFTER};
 use crate::{
     catalog::{
         ledger::{Change, Class, Entry},
-        message::{Answer, Ask},
+        message::{Answer, Ask, Purged},
         record::Id,
         round::Round,
         version::Stamp,
@@ -39,27 +41,57 @@ impl Keeper {
         let (tombstones, next) = self.tombstones_from(first).await?;
         let sweep =
             Sweep { next: next.map(|next| next.to_string()), count: tombstones.len() as u64, ..Sweep::default() };
-        let Some(latest) = tombstones.iter().map(|(_, stamp)| stamp.time).max() else { return Ok(sweep) };
+        if !tombstones.is_empty() {
+            self.forget_everywhere(cluster, &round, Purged::Tombstones, tombstones).await?;
+        }
+        Ok(sweep)
+    }
 
+    /// Takes away an id's own version on every keeper, and says whether it had one.
+    pub(in crate::catalog) async fn reset_version(&self, cluster: &Cluster, id: Id) -> Result<bool> {
+        let stamp = async || -> Result<Option<Stamp>> {
+            let entry = self.ledger.entries(vec![id.clone()]).await?.pop().flatten();
+            Ok(entry.map(|entry| entry.version.stamp).filter(|stamp| stamp.own.is_some()))
+        };
+        let round = self.level_round(|_| true).await?;
+        let Some(mistaken) = stamp().await? else { return Ok(false) };
+        self.forget_everywhere(cluster, &round, Purged::OwnVersions, vec![(id.clone(), mistaken)]).await?;
+        self.level_round(|_| true).await?;
+        match stamp().await? {
+            Some(stamp) if stamp.own >= mistaken.own => {
+                Err(Error::unavailable(format!("`{id}` was written meanwhile")))
+            }
+            _ => Ok(true),
+        }
+    }
+
+    async fn forget_everywhere(
+        &self,
+        cluster: &Cluster,
+        round: &Round,
+        what: Purged,
+        versions: Vec<(Id, Stamp)>,
+    ) -> Result<()> {
         let last = round.charter.purge;
-        let number = (self.host.wall().as_micros() as u64).max(last.number + 1);
-        self.ask_all(&round, "lacks a tombstone", || Ask::Vouch { purge: number, tombstones: tombstones.clone() })
-            .await?;
-        let purge = Purge { number, horizon: latest.max(last.horizon) };
+        // The store's own is the higher one in a cluster that was founded anew.
+        let number = (self.clock.now().as_micros() as u64).max(last.number.max(self.ledger.last_purge().await?) + 1);
+        self.ask_all(round, "has not merged", || Ask::Vouch { purge: number, versions: versions.clone() }).await?;
+        let deletes = versions.iter().filter(|_| what == Purged::Tombstones).map(|(_, stamp)| stamp.time);
+        let purge = Purge { number, horizon: deletes.fold(last.horizon, u64::max) };
         let proposal =
             cluster.propose(Command::Purge { catalog: self.name.clone(), placement: round.placement, purge });
         proposal.await.map_err(|error| Error::unavailable(error.to_string()))?;
         let fenced = self.level_round(|next| next.charter.purge == purge && next.keepers == round.keepers).await?;
-        self.ask_all(&fenced, "did not drop its tombstones", || Ask::Purge(tombstones.clone())).await.map(|()| sweep)
+        self.ask_all(&fenced, "could not write to its store", || Ask::Purge(what, versions.clone())).await
     }
 
-    pub(super) async fn vouch(&self, placement: Revision, purge: u64, tombstones: Vec<(Id, Stamp)>) -> Answer {
+    pub(super) async fn vouch(&self, placement: Revision, purge: u64, versions: Vec<(Id, Stamp)>) -> Answer {
         let vouch = async {
             let round = self.round().filter(|round| round.placement == placement)?;
             self.ledger.index(Some(round.charter), |_| ()).await.ok()?;
-            let entries = self.ledger.entries(tombstones.iter().map(|(id, _)| id.clone()).collect()).await.ok()?;
+            let entries = self.ledger.entries(versions.iter().map(|(id, _)| id.clone()).collect()).await.ok()?;
             let has = |entry: &Option<Entry>, stamp| entry.as_ref().is_some_and(|entry| entry.version.stamp >= stamp);
-            entries.iter().zip(&tombstones).all(|(entry, &(_, stamp))| has(entry, stamp)).then_some(())?;
+            entries.iter().zip(&versions).all(|(entry, &(_, stamp))| has(entry, stamp)).then_some(())?;
             // An older write that is still being shared would try again in the new round.
             self.underway.drain().await;
             self.ledger.take_part_in(purge).await.ok()
@@ -67,13 +99,17 @@ impl Keeper {
         vouch.await.map_or(Answer::Refused, |()| Answer::Done)
     }
 
-    pub(super) async fn drop_tombstones(&self, placement: Revision, tombstones: Vec<(Id, Stamp)>) -> Answer {
+    pub(super) async fn forget(&self, placement: Revision, what: Purged, versions: Vec<(Id, Stamp)>) -> Answer {
         if self.round().is_none_or(|round| round.placement != placement) {
             return Answer::Stale;
         }
         // The last round's news may still be on its way to the store.
         self.underway.drain().await;
-        let changes = tombstones.into_iter().map(|(id, stamp)| Change::Purge(id, stamp)).collect();
+        let change = match what {
+            Purged::Tombstones => Change::Purge,
+            Purged::OwnVersions => Change::ResetVersion,
+        };
+        let changes = versions.into_iter().map(|(id, stamp)| change(id, stamp)).collect();
         self.ledger.apply(changes).await.map_or(Answer::Refused, |_| Answer::Done)
     }
 
@@ -94,7 +130,7 @@ impl Keeper {
                 sleep(RETRY_AFTER).await;
             }
         };
-        let unlevel = |_| Error::unavailable("a purge needs every keeper to be connected, and to have merged");
+        let unlevel = |_| Error::unavailable("this needs every keeper to be connected, and to have merged");
         timeout(LEVEL_WITHIN, wait).await.map_err(unlevel)?
     }
 

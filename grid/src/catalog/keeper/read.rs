@@ -1,28 +1,34 @@
-//! Reads are local. One that misses, or meets damage, is healed on the spot if it can be.
+//! Reads are local. One that misses asks the other keepers, and one that meets damage waits for it to be healed.
 
-use std::{collections::BTreeSet, pin::pin, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    pin::pin,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
-use filbert_protocol::{Data, PartitionId, StoredConflict};
-use tokio::time::{Instant, timeout, timeout_at};
+use filbert_protocol::{Data, Error, ErrorKind, PartitionId, Result, StoredConflict};
+use tokio::time::{Instant, timeout};
 
-use super::{Keeper, PATIENCE, RETRY_AFTER};
+use super::{Keeper, PATIENCE, RETRY_AFTER, fetch::ANSWER_WITHIN};
 use crate::{
     catalog::{
         conflict,
         ledger::{Change, Held},
         message::{Answer, Ask},
         record::{Id, Record},
+        round::Round,
     },
     codec,
     reconcile::report::Slice,
-    store::{Result, StoreError},
+    store,
 };
 
 const DUMP_BYTES: usize = 1 << 20;
 
 impl Keeper {
-    pub(in crate::catalog) async fn get(self: &Arc<Self>, id: Id) -> Result<Option<Data>> {
-        Ok(self.record(id).await?.and_then(|record| record.body))
+    pub(in crate::catalog) async fn get(self: &Arc<Self>, id: Id, patience: Duration) -> Result<Option<Data>> {
+        Ok(self.record(id, patience).await?.and_then(|record| record.body))
     }
 
     /// Records in the order of their ids, without tombstones. An empty page is the end.
@@ -91,7 +97,11 @@ impl Keeper {
     }
 
     /// What is held of the first of these ids, with any mismatch looked into.
-    pub(in crate::catalog) async fn held(self: &Arc<Self>, mut ids: Vec<Id>, max_bytes: usize) -> Result<Vec<Held>> {
+    pub(in crate::catalog) async fn held(
+        self: &Arc<Self>,
+        mut ids: Vec<Id>,
+        max_bytes: usize,
+    ) -> store::Result<Vec<Held>> {
         let held = self.ledger.held(ids.clone(), max_bytes).await?;
         let examine =
             |held: &Held| if let Held::Mismatch(id) = held { Some(Change::Examine(id.clone())) } else { None };
@@ -111,53 +121,68 @@ impl Keeper {
             match held {
                 Held::Nothing => {}
                 Held::Record(record) => records.push(record),
-                Held::Damaged(id) | Held::Mismatch(id) => records.extend(self.record(id).await?),
+                Held::Damaged(id) | Held::Mismatch(id) => records.extend(self.record(id, PATIENCE).await?),
             }
         }
         Ok(records)
     }
 
-    async fn record(self: &Arc<Self>, id: Id) -> Result<Option<Record>> {
-        let (deadline, mut coming) = (Instant::now() + PATIENCE, false);
+    /// `None` only if the id is not known to exist, and a whole keeper lacks it.
+    async fn record(self: &Arc<Self>, id: Id, mut patience: Duration) -> Result<Option<Record>> {
+        let began = Instant::now();
         loop {
-            let mut saved = pin!(self.saved.notified());
-            let is_damaged = match self.held(vec![id.clone()], 0).await?.pop() {
+            let saved = pin!(self.saved.notified());
+            // All before the read, since the record may arrive just after it.
+            let is_readable = self.is_readable().await?;
+            let round = self.round();
+            let has_caught_up = round.as_ref().is_some_and(|round| round.has_caught_up.load(SeqCst));
+            let mut exists = self.wants.lock().has(&id);
+
+            let failure = match self.held(vec![id.clone()], 0).await?.pop() {
                 Some(Held::Record(record)) => return Ok(Some(record)),
-                Some(Held::Damaged(_) | Held::Mismatch(_)) => true,
-                Some(Held::Nothing) | None => false,
-            };
-            let heal = async {
-                coming = coming || self.ask_for(&id).await.is_some();
-                // The owner may have the same damage, being this very member, while another keeper has not.
-                let may_come = coming || is_damaged && self.round().is_some();
-                if may_come {
-                    let _ = timeout(RETRY_AFTER * 10, &mut saved).await;
+                Some(Held::Damaged(_) | Held::Mismatch(_)) => {
+                    // No caller tries again after this error.
+                    patience = PATIENCE;
+                    damaged(&id)
                 }
-                may_come
-            };
-            match timeout_at(deadline, heal).await {
-                Ok(true) if Instant::now() < deadline => {}
-                _ if is_damaged => {
-                    let id = conflict::parts(&id)
-                        .map_or(format!("record `{id}`"), |(of, _)| format!("a conflict of `{of}`"));
-                    return Err(StoreError::Failed(format!(
-                        "{id} is damaged on this member's disk, and no other keeper has sent it"
-                    )));
+                Some(Held::Nothing) | None => {
+                    let mut is_conclusive = is_readable;
+                    if let Some(round) = &round {
+                        let is_current = is_readable && has_caught_up;
+                        exists = exists || is_current && self.is_listed(round, &id).await;
+                        if exists || !is_current {
+                            let mut fetched = self.fetch(round, std::slice::from_ref(&id)).await;
+                            if let Some(record) = fetched.records.remove(&id) {
+                                return Ok(Some(record));
+                            }
+                            is_conclusive |= fetched.is_conclusive;
+                        }
+                    }
+                    match (exists, is_conclusive) {
+                        (true, _) => Error::unavailable(format!("`{id}` exists, but no keeper within reach has it")),
+                        (false, true) => return Ok(None),
+                        (false, false) => Error::unavailable(self.why_not_whole()),
+                    }
                 }
-                _ => return Ok(None),
+            };
+            // A member that has just started is about to join, and one that is cut off is not.
+            if began.elapsed() >= patience || round.is_none() && is_readable {
+                return Err(failure);
             }
+            let _ = timeout(RETRY_AFTER * 5, saved).await;
         }
     }
 
-    /// `Some` if the master list knows the id, which is then here or on its way.
-    async fn ask_for(self: &Arc<Self>, id: &Id) -> Option<()> {
-        let round = self.round()?;
-        let owner = round.owner_of(id);
-        let Answer::Listed(mut found) = self.ask(&round, owner, Ask::Find(id.clone())).await? else { return None };
-        let listing = found.pop().filter(|(_, version)| version.is_acceptable(self.host.wall()))?;
-        let lacking = self.absorb(vec![Change::Learn(listing)]).await.ok()?.lacking;
-        // Not noted as wanted, since this call may be given up. The merge notes it in its own time.
-        let wants = lacking.into_iter().map(|(id, version)| (id, version.stamp)).collect();
-        matches!(self.ask(&round, owner, Ask::Want(wants)).await?, Answer::Done).then_some(())
+    /// Whether the id's owner knows of a record for it. If the owner is silent, this keeper is as good as cut off.
+    async fn is_listed(&self, round: &Round, id: &Id) -> bool {
+        match timeout(ANSWER_WITHIN, self.ask(round, round.owner_of(id), Ask::Find(id.clone()))).await {
+            Ok(Some(Answer::Listed(found))) => found.iter().any(|(_, version)| !version.stamp.is_tombstone()),
+            _ => false,
+        }
     }
+}
+
+fn damaged(id: &str) -> Error {
+    let id = conflict::parts(id).map_or(format!("record `{id}`"), |(of, _)| format!("a conflict of `{of}`"));
+    Error::new(ErrorKind::Storage, format!("{id} is damaged on this member's disk, and no other keeper has sent it"))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use filbert_protocol::CatalogStatus;
+use filbert_protocol::{CatalogStatus, Result};
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
@@ -17,7 +17,6 @@ use crate::{
     cluster::Revision,
     codec,
     link::FRAME_HEADER,
-    store::Result,
 };
 
 const MAX_UNREACHABLE_LISTED: usize = 100;
@@ -64,6 +63,17 @@ impl Keeper {
         timeout(PATIENCE * 2, twice).await == Ok(true)
     }
 
+    /// How many records there are, without the wait for a status.
+    pub(in crate::catalog) async fn len(&self) -> Result<u64> {
+        Ok(self.ledger.index(None, |index| index.count(Class::Record)).await?)
+    }
+
+    /// Whether the store has no record, tombstone or conflict.
+    pub(in crate::catalog) async fn is_blank(&self) -> bool {
+        let classes = [Class::Record, Class::Tombstone, Class::Conflict, Class::Suspect];
+        self.ledger.index(None, |index| classes.map(|class| index.count(class))).await == Ok([0; 4])
+    }
+
     async fn catch_up(&self, round: &Round) -> bool {
         self.underway.drain().await;
         let answers = join_all(round.merges.keys().map(|&owner| self.ask(round, owner, Ask::CatchUp))).await;
@@ -94,7 +104,8 @@ impl Keeper {
         status.unreachable.sort_unstable();
         status.unreachable.dedup();
         status.unreachable.truncate(MAX_UNREACHABLE_LISTED);
-        status.converged = level && status.missing == 0;
+        status.filling = !self.is_readable().await?;
+        status.converged = level && status.missing == 0 && !status.filling;
         let Tally { heal_puts, healed, traffic_bytes, compare_bytes } = &self.tally;
         [status.heal_puts, status.healed, status.traffic_bytes, status.compare_bytes] =
             [heal_puts, healed, traffic_bytes, compare_bytes].map(|count| count.load(SeqCst));

@@ -1,7 +1,7 @@
 //! Every change to the store goes through here, so that the other keepers hear of what it brings.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
@@ -12,12 +12,13 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Keeper, PATIENCE, RETRY_AFTER};
+use super::{Keeper, PATIENCE, RETRY_AFTER, underway::Ticket};
 use crate::{
     catalog::{
         ledger::{Change, Outcome},
         message::{Answer, Ask},
         record::{Listing, Record},
+        round::Round,
     },
     store::{Result, StoreError},
 };
@@ -31,22 +32,68 @@ impl Keeper {
         let (keeper, place) = (self.clone(), self.writes.clone().acquire_owned().await);
         let write = self.to_the_end(async move {
             let _place = place;
-            let outcome = keeper.apply(changes).await?;
-            Ok(Imported::new(keeper.share(outcome.written).await, outcome.declined))
+            let outcome = keeper.apply(keeper.after_what_they_replace(changes).await).await?;
+            let receipt = keeper.share(outcome.written).await;
+            if receipt == Receipt::Local {
+                keeper.has_local_writes.store(true, SeqCst);
+            }
+            let mut imported = Imported::new(receipt, outcome.declined);
+            imported.unchanged = outcome.unchanged;
+            Ok(imported)
         });
         write.await
     }
 
+    /// A write must descend from the record that the cluster has, or it would conflict with that, and might lose.
+    /// So one that this keeper is still waiting for is fetched, and stored in the same commit.
+    async fn after_what_they_replace(&self, changes: Vec<Change>) -> Vec<Change> {
+        let Some(round) = self.round() else { return changes };
+        let is_whole = self.is_whole();
+        let ids = changes.iter().map(Change::id).filter(|id| !is_whole || self.wants.lock().has(id));
+        let ids = Vec::from_iter(BTreeSet::from_iter(ids));
+        if ids.is_empty() {
+            return changes;
+        }
+        self.fetch(&round, &ids).await.records.into_values().map(Change::Fetched).chain(changes).collect()
+    }
+
+    /// Stores what an owner has sent. `None` if its round is over.
+    pub(in crate::catalog) async fn save_news(
+        self: &Arc<Self>,
+        round: &Arc<Round>,
+        changes: Vec<Change>,
+    ) -> Result<Option<Outcome>> {
+        // Before the check, so that a comparison of the next round either waits for it or comes after the refusal.
+        let saving = self.saving.begin();
+        if self.round().is_none_or(|current| !Arc::ptr_eq(&current, round)) {
+            return Ok(None);
+        }
+        self.absorb_holding(Some(saving), changes).await.map(Some)
+    }
+
+    /// Waits until the news that has been taken is in the store.
+    ///
+    /// News of an earlier round is not told again. If it reached an owner's store between two keepers' comparisons,
+    /// the second would find nothing to offer, and the first would never hear of it.
+    pub(in crate::catalog) async fn finish_saving(&self) {
+        self.saving.drain().await;
+    }
+
     /// Stores changes that are no user's.
     pub(in crate::catalog) async fn absorb(self: &Arc<Self>, changes: Vec<Change>) -> Result<Outcome> {
+        self.absorb_holding(None, changes).await
+    }
+
+    async fn absorb_holding(self: &Arc<Self>, saving: Option<Ticket>, changes: Vec<Change>) -> Result<Outcome> {
         let keeper = self.clone();
         let absorb = self.to_the_end(async move {
             let spare = (keeper.ledger.is_the_users && changes.len() > 1).then(|| changes.clone());
-            let outcome = keeper.apply(changes).await;
+            let outcome = keeper.store(changes).await;
             if let (Err(StoreError::Failed(_)), Some(changes)) = (&outcome, spare) {
                 keeper.salvage(changes).await;
             }
-            outcome
+            drop(saving);
+            Ok(keeper.offer_arisen(outcome?).await)
         });
         absorb.await
     }
@@ -66,7 +113,7 @@ impl Keeper {
     /// directly and need no healing.
     pub(in crate::catalog) async fn first_merge(&self) {
         let merged = async {
-            while !self.round().is_some_and(|round| round.is_healed()) {
+            while !self.round().is_some_and(|round| round.has_settled.load(SeqCst)) {
                 sleep(RETRY_AFTER / 4).await;
             }
         };
@@ -88,7 +135,11 @@ impl Keeper {
     }
 
     async fn apply(&self, changes: Vec<Change>) -> Result<Outcome> {
-        let mut outcome = self.ledger.apply(changes).await.inspect_err(|error| {
+        Ok(self.offer_arisen(self.store(changes).await?).await)
+    }
+
+    async fn store(&self, changes: Vec<Change>) -> Result<Outcome> {
+        let outcome = self.ledger.apply(changes).await.inspect_err(|error| {
             if !matches!(error, StoreError::Failed(_)) {
                 self.round().iter().flat_map(|round| round.merges.values()).for_each(|merge| merge.compare_again());
             }
@@ -105,18 +156,18 @@ impl Keeper {
             tracing::error!(catalog = %self.name, id = ?id, "a record is damaged on disk");
             self.round().inspect(|round| round.merges[&round.owner_of(id)].compare_again());
         }
-        self.offer(std::mem::take(&mut outcome.arisen)).await;
         Ok(outcome)
     }
 
-    async fn offer(&self, listings: Vec<Listing>) {
+    async fn offer_arisen(&self, mut outcome: Outcome) -> Outcome {
         // With no round, the next one's merge finds these.
-        let Some(round) = self.round() else { return };
-        for (owner, listings) in round.by_owner(listings, |(id, _)| id) {
-            if !matches!(self.ask(&round, owner, Ask::Offer(listings)).await, Some(Answer::Offered(0))) {
+        let Some(round) = self.round() else { return outcome };
+        for (owner, listings) in round.by_owner(std::mem::take(&mut outcome.arisen), |(id, _): &Listing| id) {
+            if !matches!(self.ask(&round, owner, Ask::Offer(listings)).await, Some(Answer::Done)) {
                 round.merges[&owner].compare_again();
             }
         }
+        outcome
     }
 
     async fn share(&self, records: Vec<Record>) -> Receipt {
@@ -133,8 +184,8 @@ impl Keeper {
             let answers = join_all(shares).await;
             for ((owner, part), answer) in by_owner.into_iter().zip(answers) {
                 match answer {
-                    Some(Answer::Shared { enough: true, .. }) => {}
-                    Some(Answer::Shared { refused: false, .. }) => receipt = Receipt::Local,
+                    Some(Answer::Shared(true)) => {}
+                    Some(Answer::Shared(false)) => receipt = Receipt::Local,
                     Some(Answer::Stale) if Instant::now() < deadline => records.extend(part),
                     _ => {
                         round.merges[&owner].compare_again();

@@ -1,6 +1,9 @@
 //! A store with its index. These calls block, and all but the reads run on the store's one writer.
 
-use std::sync::{Arc, atomic::AtomicU64};
+use std::{
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 
 use filbert_protocol::PartitionId;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -8,8 +11,8 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use super::{
     change::{Change, Outcome, Rules},
     draft::{Commit, Draft},
-    index::{Index, Part, header_note},
-    notes::{self, Entry, Header},
+    index::{Index, Part, header_notes},
+    notes::{self, Entry, Fill, Header},
     reader::Reader,
 };
 use crate::{
@@ -37,6 +40,7 @@ pub(super) struct Book {
     /// For a store that has none yet.
     pub(super) fresh: Header,
     pub(super) watcher: Watcher,
+    pub(super) wall: Box<dyn Fn() -> Duration + Send + Sync>,
 }
 
 impl Book {
@@ -49,7 +53,8 @@ impl Book {
             return Ok(());
         }
         let stored = self.store.note(notes::HEADER)?;
-        let header = stored.as_deref().map(read_header).transpose()?.flatten();
+        let fill = Fill::read(self.store.note(notes::FILL)?);
+        let header = stored.as_deref().map(read_header).transpose()?.flatten().map(|header| Header { fill, ..header });
         let fresh = header.unwrap_or(if stored.is_some() { Header { born: 0, ..self.fresh } } else { self.fresh });
         let (index, whole) = Index::load(self.reader(), fresh)?;
         *self.index.lock() = Some(index);
@@ -69,7 +74,8 @@ impl Book {
         if commit.postings.is_empty() {
             return Ok(outcomes);
         }
-        commit.batch.notes.extend([(line.clone(), Some(notes::seal(&commit.postings))), header_note(header)]);
+        commit.batch.notes.push((line.clone(), Some(notes::seal(&commit.postings))));
+        commit.batch.notes.extend(header_notes(header));
         self.commit(&commit.batch)?;
         self.index()?.post(line, &commit.postings);
         (self.watcher)(Some(commit.events));
@@ -88,21 +94,40 @@ impl Book {
     /// Brings the store under the cluster's key, and makes up for a purge that it has missed.
     pub(super) fn enrol(&self, charter: Charter) -> Result<()> {
         let header = self.index()?.header;
-        if header.purge < charter.purge.number && header.born < charter.purge.number {
+        let is_younger = header.fill == Fill::New && header.born >= charter.purge.number;
+        let has_missed_a_purge = header.purge < charter.purge.number && !is_younger;
+        let fill = match header.fill {
+            _ if has_missed_a_purge => Fill::Filling,
+            // Keys are drawn at random, so it was this store that told the cluster of the catalog.
+            Fill::New if header.key == charter.key => Fill::Whole,
+            Fill::New | Fill::Filling => Fill::Filling,
+            Fill::Whole => Fill::Whole,
+        };
+        if has_missed_a_purge {
+            // First, since it is about to hide some of its records.
+            self.index()?.header.fill = fill;
             PartitionId::all().try_for_each(|partition| self.doubt(partition, charter.purge.horizon))?;
         }
-        let enrolled = Header { key: charter.key, purge: header.purge.max(charter.purge.number), ..header };
+        let enrolled = Header { key: charter.key, purge: header.purge.max(charter.purge.number), fill, ..header };
         let remade = PartitionId::all().filter(|_| header.key != charter.key).collect();
         if enrolled == header { Ok(()) } else { self.checkpoint(enrolled, remade) }
     }
 
-    /// Sets aside each record that a tombstone up to `horizon` may have deleted.
+    /// Sets aside each record that a tombstone up to `horizon` may have deleted, and those tombstones
+    /// themselves, since their ids may have been written anew.
     fn doubt(&self, partition: PartitionId, horizon: u64) -> Result<()> {
         let is_suspect = |(_, Entry { version: Version { stamp, .. }, .. }): &(Id, Entry)| {
-            !stamp.is_tombstone() && (stamp.own.is_some() || stamp.time <= horizon)
+            stamp.own.is_some() || stamp.time <= horizon
         };
         let suspects = self.reader().walk(partition, Slice::ALL)?.into_iter().filter(is_suspect);
         self.apply(vec![suspects.map(|(id, _)| Change::Doubt(id)).collect()]).map(drop)
+    }
+
+    /// If the note cannot be written now, the next commit writes it.
+    pub(super) fn become_whole(&self) -> Result<()> {
+        self.index()?.header.fill = Fill::Whole;
+        let header = self.index()?.header;
+        self.commit(&Batch { records: Vec::new(), notes: header_notes(header).into() })
     }
 
     /// Notes that this store holds every tombstone of a purge.
@@ -136,8 +161,10 @@ impl Book {
 
     fn draft(&self, groups: Vec<Vec<Change>>, key: Key) -> Result<(Commit, Vec<Outcome>)> {
         let (mut draft, mut outcomes) = (Draft::new(self.reader()), Vec::new());
+        let wall = (self.wall)();
         for changes in groups {
-            let mut rules = Rules { draft: &mut draft, writer: &mut self.writer.lock(), outcome: Outcome::default() };
+            let writer = &mut self.writer.lock();
+            let mut rules = Rules { draft: &mut draft, writer, wall, outcome: Outcome::default() };
             changes.into_iter().try_for_each(|change| rules.apply(change))?;
             outcomes.push(rules.outcome);
         }

@@ -22,6 +22,8 @@ use crate::{
 pub(in crate::catalog) enum Change {
     /// A user's write, to be stamped with this wall time or later.
     Write(Id, Option<Data>, Duration),
+    /// The same, unless the id has this content already.
+    Import(Id, Data, Duration),
     /// A user's write with the user's own version.
     Give(Id, Data, i64),
     /// A user dismisses a conflict, and perhaps writes its content to the id that it lost.
@@ -30,6 +32,8 @@ pub(in crate::catalog) enum Change {
     Restore(Record),
     /// Another keeper's record.
     Save(Record),
+    /// The same, but it was asked of that keeper directly, so the owner may not have listed it.
+    Fetched(Record),
     /// Another keeper's version, without its content.
     Learn(Listing),
     /// Looks at an id whose content seemed not to fit its entry.
@@ -40,17 +44,18 @@ pub(in crate::catalog) enum Change {
     Quarantine(Id),
     /// Drops a tombstone, if it is still this one.
     Purge(Id, Stamp),
+    /// Takes away a record's own version, if it is still this one.
+    ResetVersion(Id, Stamp),
 }
 
 impl Change {
     /// The id whose row it may replace.
-    fn id(&self) -> Id {
+    pub(in crate::catalog) fn id(&self) -> Id {
         match self {
-            Self::Write(id, ..) | Self::Give(id, ..) | Self::Save(Record { id, .. }) | Self::Learn((id, _)) => {
-                id.clone()
-            }
-            Self::Restore(record) => record.id.clone(),
-            Self::Examine(id) | Self::Doubt(id) | Self::Quarantine(id) | Self::Purge(id, _) => id.clone(),
+            Self::Write(id, ..) | Self::Import(id, ..) | Self::Give(id, ..) | Self::Learn((id, _)) => id.clone(),
+            Self::Restore(record) | Self::Save(record) | Self::Fetched(record) => record.id.clone(),
+            Self::Examine(id) | Self::Doubt(id) | Self::Quarantine(id) => id.clone(),
+            Self::Purge(id, _) | Self::ResetVersion(id, _) => id.clone(),
             Self::Resolve { conflict, .. } => conflict::parts(conflict).map_or("", |(id, _)| id).into(),
         }
     }
@@ -63,6 +68,8 @@ pub(in crate::catalog) struct Outcome {
     pub(in crate::catalog) written: Vec<Record>,
     /// Users' changes that did nothing: older versions, and conflicts that were not there.
     pub(in crate::catalog) declined: u64,
+    /// Imported records that the store had already.
+    pub(in crate::catalog) unchanged: u64,
     /// Versions that others may lack, though nobody wrote them here. They are to be offered.
     pub(in crate::catalog) arisen: Vec<Listing>,
     /// Learnt versions whose content must be fetched.
@@ -77,6 +84,7 @@ pub(in crate::catalog) struct Outcome {
 pub(super) struct Rules<'a, 'b> {
     pub(super) draft: &'a mut Draft<'b>,
     pub(super) writer: &'a mut Writer,
+    pub(super) wall: Duration,
     pub(super) outcome: Outcome,
 }
 
@@ -87,6 +95,7 @@ impl Rules<'_, '_> {
         }
         match change {
             Change::Write(id, body, wall) => self.write(id, body, wall),
+            Change::Import(id, body, wall) => self.import(id, body, wall),
             Change::Give(id, body, own) => self.give(id, body, own),
             Change::Resolve { conflict, restore, wall } => self.resolve(conflict, restore, wall),
             Change::Restore(record) => {
@@ -101,6 +110,10 @@ impl Rules<'_, '_> {
                 self.outcome.arisen.extend(ahead.map(|held| (id.clone(), held.version)));
                 self.outcome.covered.push((id, theirs));
                 Ok(())
+            }
+            Change::Fetched(record) => {
+                self.outcome.arisen.push((record.id.clone(), record.version.clone()));
+                self.apply(Change::Save(record))
             }
             Change::Learn(listing) => self.learn(listing),
             Change::Examine(id) => self.examine(id),
@@ -118,18 +131,39 @@ impl Rules<'_, '_> {
                 }
                 _ => Ok(()),
             },
+            Change::ResetVersion(id, stamp) => match self.draft.record(&id)? {
+                Some(record) if record.version.stamp == stamp => {
+                    self.draft.put(Record { version: record.version.without_own(), ..record })
+                }
+                _ => Ok(()),
+            },
         }
     }
 
     fn write(&mut self, id: Id, body: Option<Data>, wall: Duration) -> Result<()> {
         let held = self.draft.entry(&id)?;
-        if let Some(Entry { condition: Condition::Suspect, .. }) = held {
+        if held.as_ref().is_some_and(|held| held.condition == Condition::Suspect && !held.version.stamp.is_tombstone())
+        {
             // The writer could not read it, so it has not chosen to replace it.
             self.keep_held_as_conflict(&id)?;
         }
         let version = Version::written(body.as_ref(), wall, *self.writer, held.as_ref().map(|held| &held.version));
         self.outcome.written.push(Record { id: id.clone(), version: version.clone(), body: body.clone() });
         self.draft.put(Record { id, version, body })
+    }
+
+    /// A new stamp on old content would beat every edit and delete that this keeper has not heard of.
+    fn import(&mut self, id: Id, body: Data, wall: Duration) -> Result<()> {
+        let seems_unchanged = |held: Entry| held.is_sound() && held.version.stamp.describes(Some(&body));
+        match self.draft.entry(&id)?.is_some_and(seems_unchanged).then(|| self.draft.record(&id)).transpose()? {
+            Some(Some(held)) => {
+                // It is shared all the same, so that the receipt holds for it.
+                self.outcome.unchanged += 1;
+                self.outcome.written.push(held);
+                Ok(())
+            }
+            _ => self.write(id, Some(body), wall),
+        }
     }
 
     fn give(&mut self, id: Id, body: Data, own: i64) -> Result<()> {
@@ -177,6 +211,14 @@ impl Rules<'_, '_> {
         if version == held.version {
             return if version.conflicts_with(&record.version) { self.keep_as_conflict(record) } else { Ok(()) };
         }
+        if held.is_sound()
+            && !conflict::is_conflict(&id)
+            && let Some(version) = held.version.reasserted_over(&version, self.wall)
+        {
+            self.outcome.arisen.push((id.clone(), version.clone()));
+            self.draft.note(&id, Entry { version, ..held })?;
+            return self.keep_as_conflict(record);
+        }
         if version.conflicts_with(&held.version) {
             self.keep_held_as_conflict(&id)?;
         }
@@ -222,9 +264,12 @@ impl Rules<'_, '_> {
         let held = self.draft.entry(id)?;
         let Some(held @ Entry { condition: Condition::Suspect, .. }) = held else { return Ok(held) };
         let ours = &held.version;
-        let is_stranger =
-            ours.stamp > theirs.stamp && ours.stamp.hash != theirs.stamp.hash && !ours.descends_from(theirs);
+        // An own version may have been imported again, unchanged, after its delete was purged.
+        let may_replace = ours.descends_from(theirs) && !(ours.stamp.is_tombstone() && ours.stamp.own.is_some());
+        let is_equal = (ours.stamp.own, ours.stamp.hash) == (theirs.stamp.own, theirs.stamp.hash);
+        let is_stranger = ours.stamp > theirs.stamp && !is_equal && !may_replace;
         if is_stranger && !conflict::is_conflict(id) {
+            self.keep_held_as_conflict(id)?;
             self.quarantine(id.clone())?;
         } else {
             self.outcome.arisen.extend((!theirs.covers(ours)).then(|| (id.clone(), ours.clone())));
@@ -274,6 +319,11 @@ impl Rules<'_, '_> {
 
     fn quarantine(&mut self, id: Id) -> Result<()> {
         match self.draft.entry(&id)? {
+            // There is nothing left for it to delete.
+            Some(Entry { condition: Condition::Suspect, version, .. }) if version.stamp.is_tombstone() => {
+                self.break_with(&version);
+                self.draft.forget(&id)
+            }
             // A conflict is no more trouble for having been dismissed before.
             Some(entry @ Entry { condition: Condition::Suspect, .. }) if conflict::is_conflict(&id) => {
                 self.outcome.arisen.push((id.clone(), entry.version.clone()));

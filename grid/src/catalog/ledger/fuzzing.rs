@@ -3,13 +3,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     index::{Index, Part, Posting},
-    notes::{self, Entry, Form, Header},
+    notes::{self, Entry, Fill, Form, Header},
 };
 use crate::{fuzzing::pieces, reconcile::Key};
 
 /// Each piece gets a checksum, and is read as every kind of note, as a key, and as a record.
 pub(crate) fn notes(bytes: &[u8]) {
-    let (header, partition) = (Header { key: Key([1, 2]), purge: 0, born: 0 }, PartitionId::of_text(""));
+    let (header, partition) =
+        (Header { key: Key([1, 2]), purge: 0, born: 0, fill: Fill::New }, PartitionId::of_text(""));
     let mut index = Index::empty(header);
     for piece in pieces(bytes) {
         let note = [&(xxh3_64(piece) as u32).to_le_bytes(), piece].concat();

@@ -136,7 +136,7 @@ impl Index {
         let kept = self.dirty.iter().filter(|&dirty| replaced.iter().all(|(partition, _)| partition != dirty));
         let parts = kept.map(|partition| (partition, &self.parts[partition.index()]));
         let parts = parts.chain(replaced.iter().map(|(partition, part)| (partition, part)));
-        let mut notes = vec![header_note(header)];
+        let mut notes = Vec::from(header_notes(header));
         notes.extend(parts.map(|(&partition, part)| {
             (notes::checkpoint_key(partition), (*part != Part::default()).then(|| notes::seal(part)))
         }));
@@ -151,8 +151,9 @@ impl Index {
     }
 }
 
-pub(super) fn header_note(header: Header) -> (Vec<u8>, Option<Vec<u8>>) {
-    (notes::HEADER.into(), Some([&notes::FORMAT.to_le_bytes()[..], &notes::seal(&header)].concat()))
+pub(super) fn header_notes(header: Header) -> [(Vec<u8>, Option<Vec<u8>>); 2] {
+    let sealed = [&notes::FORMAT.to_le_bytes()[..], &notes::seal(&header)].concat();
+    [(notes::HEADER.into(), Some(sealed)), (notes::FILL.into(), header.fill.note())]
 }
 
 impl Part {

@@ -33,13 +33,14 @@ pub(super) use draft::Replaced;
 use filbert_protocol::PartitionId;
 pub(super) use index::{Class, Index, symbol};
 use notes::Header;
-pub(super) use notes::{Condition, Entry};
+pub(super) use notes::{Condition, Entry, Fill};
 use parking_lot::{Mutex, RwLock};
 pub(super) use reader::Held;
 use reader::{Reader, listings};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::{
+    clock::StampClock,
     record::{Id, Listing},
     stores::Berth,
     version::Writer,
@@ -76,10 +77,14 @@ struct Shared {
 type Queued = (Vec<Change>, oneshot::Sender<Result<Outcome>>);
 
 impl Ledger {
-    pub(super) fn new(host: &Host, Berth { store, workers, is_the_users }: Berth, watcher: Watcher) -> Self {
+    pub(super) fn new(host: &Host, berth: Berth, clock: Arc<StampClock>, watcher: Watcher) -> Self {
+        let Berth { store, workers, is_the_users } = berth;
         let writer = Mutex::new(Writer(host.random() as u32));
-        let fresh = Header { key: Key([host.secret(), host.secret()]), purge: 0, born: host.wall().as_micros() as u64 };
-        let book = Book { store, is_the_users, index: Mutex::default(), walked: 0.into(), writer, fresh, watcher };
+        let key = Key([host.secret(), host.secret()]);
+        let fresh = Header { key, purge: 0, born: clock.now().as_micros() as u64, fill: Fill::New };
+        let wall = Box::new(move || clock.now());
+        let book =
+            Book { store, is_the_users, index: Mutex::default(), walked: 0.into(), writer, fresh, watcher, wall };
         let (closing, opened, queued) = Default::default();
         let shared = Arc::new(Shared { book: RwLock::new(Some(book)), closing, opened, queued });
         Self { is_the_users, shared, workers, room: Semaphore::new(MAX_QUEUED) }
@@ -104,7 +109,9 @@ impl Ledger {
     pub(super) async fn index<T>(&self, charter: Option<Charter>, look: impl FnOnce(&Index) -> T) -> Result<T> {
         let fits = |index: &Index| {
             let header = index.header;
-            charter.is_none_or(|charter| header.key == charter.key && header.purge >= charter.purge.number)
+            charter.is_none_or(|charter| {
+                header.key == charter.key && header.purge >= charter.purge.number && header.fill != Fill::New
+            })
         };
         loop {
             if self.shared.opened.load(SeqCst)
@@ -119,6 +126,20 @@ impl Ledger {
 
     pub(super) async fn key(&self) -> Result<Key> {
         self.index(None, |index| index.header.key).await
+    }
+
+    /// The number of the last purge that the store knows of.
+    pub(super) async fn last_purge(&self) -> Result<u64> {
+        self.index(None, |index| index.header.purge).await
+    }
+
+    /// `None` while the store is not loaded.
+    pub(super) fn fill(&self) -> Option<Fill> {
+        Some(self.shared.book.try_read()?.as_ref()?.index().ok()?.header.fill)
+    }
+
+    pub(super) async fn become_whole(&self) -> Result<()> {
+        self.write(Book::become_whole).await
     }
 
     pub(super) async fn entries(&self, ids: Vec<Id>) -> Result<Vec<Option<Entry>>> {

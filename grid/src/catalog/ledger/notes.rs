@@ -3,6 +3,7 @@
 //! | key | note |
 //! | --- | --- |
 //! | `h` | the [`Header`] |
+//! | `f` | the store's [`Fill`], until it is whole |
 //! | `e` partition, id hash, id | the id's [`Entry`] |
 //! | `u` id | nothing: the entry is not sound |
 //! | `x` id | the content of a conflict |
@@ -23,6 +24,7 @@ pub(super) const FORMAT: u32 = 1;
 
 /// Holds the format, and then the header.
 pub(super) const HEADER: &[u8] = b"h";
+pub(super) const FILL: &[u8] = b"f";
 pub(super) const UNSOUND: &[u8] = b"u";
 pub(super) const CONFLICTS: &[u8] = b"x";
 pub(super) const JOURNAL: &[u8] = b"j";
@@ -33,8 +35,23 @@ pub(super) struct Header {
     pub(super) key: Key,
     /// The last purge that this store took part in, or has made up for.
     pub(super) purge: u64,
-    /// When the store was first used, in microseconds since 1970. It has missed no purge before that.
+    /// When the store was first used, in microseconds since 1970. While it is new, it has missed no purge before that.
     pub(super) born: u64,
+    /// It has a note of its own, which is written with the header's.
+    #[serde(skip)]
+    pub(super) fill: Fill,
+}
+
+/// Whether a store can stand for the whole catalog.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(in crate::catalog) enum Fill {
+    /// It has met no cluster that has this catalog.
+    New,
+    /// The cluster may have records that it has never had.
+    Filling,
+    /// It began the catalog, or has once had all that a whole store had. It may have fallen behind since.
+    #[default]
+    Whole,
 }
 
 /// What a store holds of one id.
@@ -62,6 +79,16 @@ pub(super) enum Form {
     Text,
     Bytes,
     Whole,
+}
+
+impl Fill {
+    pub(super) fn read(note: Option<Vec<u8>>) -> Self {
+        note.map_or(Self::Whole, |note| unseal(&note).unwrap_or(Self::Filling))
+    }
+
+    pub(super) fn note(self) -> Option<Vec<u8>> {
+        (self != Self::Whole).then(|| seal(&self))
+    }
 }
 
 impl Entry {

@@ -13,8 +13,9 @@ const KEY: Key = Key([1, 2]);
 
 fn open(store: &MemoryStore, writer: u32) -> Book {
     let (store, index, watcher) = (Arc::new(store.clone()), Mutex::default(), Box::new(drop));
-    let (writer, fresh) = (Mutex::new(Writer(writer)), Header { key: KEY, purge: 0, born: 1 });
-    let book = Book { store, is_the_users: true, index, walked: 0.into(), writer, fresh, watcher };
+    let (writer, fresh) = (Mutex::new(Writer(writer)), Header { key: KEY, purge: 0, born: 1, fill: Fill::New });
+    let wall = Box::new(|| Duration::from_secs(100));
+    let book = Book { store, is_the_users: true, index, walked: 0.into(), writer, fresh, watcher, wall };
     book.load().unwrap();
     book
 }
@@ -216,6 +217,47 @@ fn a_store_first_used_after_a_purge_has_missed_none() {
     newcomer.give("x", "imported", 5);
     newcomer.enrol(Charter { key: Key([3, 4]), purge: Purge { number: 1, horizon: 1 } }).unwrap();
     assert_eq!(newcomer.count(Class::Record), 1);
+}
+
+#[test]
+fn a_store_is_whole_if_it_began_the_catalog_and_otherwise_remembers_that_it_is_not() {
+    let fill = |store: &MemoryStore| open(store, 9).index().unwrap().header.fill;
+    let charter = |key, number| Charter { key, purge: Purge { number, horizon: 1 } };
+    let (founder, joiner) = (MemoryStore::new(), MemoryStore::new());
+    open(&joiner, 2).write("x", Some("written alone"), 1);
+    assert_eq!([fill(&founder), fill(&joiner)], [Fill::New; 2]);
+
+    open(&founder, 1).enrol(charter(KEY, 0)).unwrap();
+    open(&joiner, 2).enrol(charter(Key([3, 4]), 0)).unwrap();
+    open(&joiner, 2).enrol(charter(Key([3, 4]), 0)).unwrap();
+    assert_eq!([fill(&founder), fill(&joiner)], [Fill::Whole, Fill::Filling]);
+
+    open(&joiner, 2).become_whole().unwrap();
+    // Its clock says that it was born after this purge, but it was in the cluster before.
+    open(&founder, 1).enrol(charter(KEY, 1)).unwrap();
+    assert_eq!([fill(&founder), fill(&joiner)], [Fill::Filling, Fill::Whole]);
+}
+
+#[test]
+fn a_purged_delete_that_comes_back_beats_no_later_write() {
+    let [stale, current] = pair();
+    stale.give("x", "imported", 5);
+    ["x", "y", "z"].into_iter().for_each(|id| drop(stale.write(id, None, 50)));
+    stale.enrol(Charter { key: KEY, purge: Purge { number: 2, horizon: 50_000_000 } }).unwrap();
+    let later = [current.give("x", "imported", 5).written.remove(0), current.write("y", Some("slow clock"), 9)];
+    later.iter().for_each(|record| drop(stale.save(record)));
+    stale.change([Change::Quarantine("z".into())]);
+    assert_eq!([stale.read("x"), stale.read("y")], later.map(Some));
+    assert_eq!((stale.read("z"), stale.conflicts()), (None, vec![None, None]));
+}
+
+#[test]
+fn an_import_leaves_an_unchanged_record_alone() {
+    let [ada, _] = pair();
+    let held = ada.write("x", Some("file"), 1);
+    let import = |text: &str| ada.change([Change::Import("x".into(), text.into(), Duration::from_secs(9))]).unchanged;
+    assert_eq!((import("file"), ada.read("x")), (1, Some(held)));
+    assert_eq!((import("newer"), ada.read("x").unwrap().body), (0, Some("newer".into())));
 }
 
 #[test]

@@ -1,6 +1,4 @@
 //! Steps 1 and 2: finds where the store and the identifier set differ, and offers what only it has.
-//!
-//! Each function that takes in or offers versions returns how many stamps either side refused.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -29,29 +27,30 @@ const ASK_FOR_A_LEASE_EVERY: Duration = Duration::from_millis(25);
 type Unreported = (PartitionId, Slice, usize);
 
 impl Merge {
-    pub(super) async fn compare(&self) -> Result<usize, Interrupted> {
+    pub(super) async fn compare(&self) -> Result<(), Interrupted> {
+        self.keeper.finish_saving().await;
         // In this order, because a version stops being pending only once the owner's store has it.
-        let refused = self.learn_pending().await?;
-        Ok(refused + if self.owner == self.round.me { 0 } else { self.compare_stores().await? })
+        self.learn_pending().await?;
+        if self.owner == self.round.me { Ok(()) } else { self.compare_stores().await }
     }
 
-    async fn learn_pending(&self) -> Result<usize, Interrupted> {
-        let (mut after, mut refused) = (None, 0);
+    async fn learn_pending(&self) -> Result<(), Interrupted> {
+        let mut after = None;
         loop {
             let page = ask!(self, Ask::Pending { after }, Answer::Listed(page) => page);
-            let Some((last, _)) = page.last() else { return Ok(refused) };
+            let Some((last, _)) = page.last() else { return Ok(()) };
             after = Some(last.clone());
-            refused += self.learn(page).await?;
+            self.learn(page).await?;
         }
     }
 
-    async fn compare_stores(&self) -> Result<usize, Interrupted> {
+    async fn compare_stores(&self) -> Result<(), Interrupted> {
         let (ledger, charter) = (&self.keeper.ledger, Some(self.round.charter));
         let begin = ledger.index(charter, |index| {
             let begin = |partition| (partition, Comparison::begin(index.sketch(partition)));
             Vec::from_iter(self.round.partitions_of(self.owner).map(begin))
         });
-        let (mut open, mut unreported, mut refused) = (begin.await?, VecDeque::new(), 0);
+        let (mut open, mut unreported) = (begin.await?, VecDeque::new());
         let uses_leases = self.keeper.owner.leases.lock().are_on();
         while !open.is_empty() || !unreported.is_empty() {
             let requests = open.iter().map(|&(partition, (_, request))| (partition, request)).collect();
@@ -73,20 +72,20 @@ impl Merge {
             });
             advance.await?;
             match grant {
-                Some(Grant::Granted(lease)) => refused += self.report(Some(lease), &mut unreported).await?,
+                Some(Grant::Granted(lease)) => self.report(Some(lease), &mut unreported).await?,
                 Some(Grant::AskAgain) if open.is_empty() && found.is_empty() => sleep(ASK_FOR_A_LEASE_EVERY).await,
                 Some(Grant::AskAgain) => {}
                 None if uses_leases => {}
-                Some(Grant::NotNeeded) | None => refused += self.report(None, &mut unreported).await?,
+                Some(Grant::NotNeeded) | None => self.report(None, &mut unreported).await?,
             }
-            refused += self.name(found).await?;
+            self.name(found).await?;
         }
-        Ok(refused)
+        Ok(())
     }
 
     /// Turns hashes into listings. They are only hints: each side reads what it holds now.
-    async fn name(&self, found: Vec<(PartitionId, Difference)>) -> Result<usize, Interrupted> {
-        let (mut found, mut refused) = (found.into_iter().peekable(), 0);
+    async fn name(&self, found: Vec<(PartitionId, Difference)>) -> Result<(), Interrupted> {
+        let mut found = found.into_iter().peekable();
         while found.peek().is_some() {
             let (mut ours, mut theirs) = (Vec::new(), Vec::new());
             while let Some((partition, difference)) = found.next_if(|_| ours.len() + theirs.len() < IDS_PER_CALL) {
@@ -100,18 +99,13 @@ impl Merge {
             } else {
                 ask!(self, Ask::Name(theirs), Answer::Listed(named) => named)
             };
-            refused += self.trade(ours, theirs).await?;
+            self.trade(ours, theirs).await?;
         }
-        Ok(refused)
+        Ok(())
     }
 
     /// Sends a report in parts. If the lease is lost on the way, the rest stays in `unreported`.
-    async fn report(
-        &self,
-        lease: Option<LeaseId>,
-        unreported: &mut VecDeque<Unreported>,
-    ) -> Result<usize, Interrupted> {
-        let mut refused = 0;
+    async fn report(&self, lease: Option<LeaseId>, unreported: &mut VecDeque<Unreported>) -> Result<(), Interrupted> {
         while !unreported.is_empty() {
             let (mut slices, mut listed, mut entries) = (Vec::new(), Vec::new(), 0);
             for &(partition, slice, about) in unreported.iter() {
@@ -136,20 +130,19 @@ impl Merge {
                 ours.extend(reading.unknown.iter().filter_map(|&place| listings.get(place as usize).cloned()));
                 theirs.extend(reading.unreported);
             }
-            refused += self.trade(ours, theirs).await?;
+            self.trade(ours, theirs).await?;
         }
-        Ok(refused)
+        Ok(())
     }
 
     /// Of the listings that only one side has, each side takes those that are news to it.
-    async fn trade(&self, mut ours: Vec<Listing>, theirs: Vec<Listing>) -> Result<usize, Interrupted> {
+    async fn trade(&self, mut ours: Vec<Listing>, theirs: Vec<Listing>) -> Result<(), Interrupted> {
         let listed = BTreeMap::from_iter(theirs.iter().map(|(id, version)| (id, version)));
         ours.retain(|(id, version)| listed.get(id).is_none_or(|listed| !listed.covers(version)));
-        let mut refused = 0;
         for listings in ours.chunks(IDS_PER_CALL) {
-            refused += ask!(self, Ask::Offer(listings.to_vec()), Answer::Offered(refused) => refused);
+            ask!(self, Ask::Offer(listings.to_vec()), Answer::Done => ());
         }
-        Ok(refused + self.learn(theirs).await?)
+        self.learn(theirs).await
     }
 }
 

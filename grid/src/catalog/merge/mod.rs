@@ -33,7 +33,7 @@ use tokio::{
 use super::{
     keeper::Keeper,
     ledger::Change,
-    message::{Answer, Ask, News, SubscriptionId},
+    message::{Answer, Ask, News, Standing, SubscriptionId},
     record::{Id, Listing},
     round::{Progress, Round},
 };
@@ -41,8 +41,6 @@ use crate::store::StoreError;
 
 /// A comparison this often catches whatever nothing else did.
 const COMPARE_EVERY: Duration = Duration::from_secs(60);
-/// And this often while a stamp is refused.
-const OFFER_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -74,7 +72,7 @@ impl Merge {
             loop {
                 let began = Instant::now();
                 let Err(Interrupted) = self.follow(&announce).await;
-                self.progress().healed.store(false, SeqCst);
+                *self.progress().standing.lock() = Standing::default();
                 self.progress().compared.store(false, SeqCst);
                 pause = if began.elapsed() > LONGEST_PAUSE * 4 { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
                 sleep(pause).await;
@@ -92,7 +90,8 @@ impl Merge {
     async fn follow(&self, announce: &mpsc::Sender<Announcement>) -> Result<Infallible, Interrupted> {
         self.keeper.ledger.index(Some(self.round.charter), |_| ()).await?;
         let subscription = SubscriptionId(self.keeper.host.random());
-        ask!(self, Ask::Subscribe(subscription), Answer::Done => ());
+        let wall = ask!(self, Ask::Subscribe(subscription), Answer::Subscribed(wall) => wall);
+        self.keeper.hear_clock(self.owner, wall);
         self.keeper.wants.lock().unask(|id| self.owns(id));
         tokio::select! {
             biased;
@@ -113,21 +112,25 @@ impl Merge {
                 }
                 progress.unshared.store(false, SeqCst);
             }
-            let refused = self.compare().await?;
-            if refused > 0 {
-                let (catalog, owner) = (&self.keeper.name, self.owner);
-                tracing::warn!(%catalog, %owner, refused, "stamps are over an hour ahead; check the clocks");
-            }
+            let is_whole = self.keeper.is_whole();
+            self.compare().await?;
             // Before the owner can call the merge healed.
-            progress.compared.store(refused == 0, SeqCst);
-            ask!(self, Ask::Compared(subscription), Answer::Done => ());
-            let unshared = async {
-                while !progress.unshared.load(SeqCst) {
-                    progress.stirred.notified().await;
-                }
-            };
-            let _ = timeout(if refused > 0 { OFFER_AGAIN_AFTER } else { COMPARE_EVERY }, unshared).await;
+            progress.compared.store(true, SeqCst);
+            ask!(self, Ask::Compared { subscription, is_whole }, Answer::Done => ());
+            timeout(COMPARE_EVERY, self.until_unshared(subscription, is_whole)).await.unwrap_or(Ok(()))?;
         }
+    }
+
+    /// Meanwhile it tells the owner if this keeper becomes whole.
+    async fn until_unshared(&self, subscription: SubscriptionId, mut is_whole: bool) -> Result<(), Interrupted> {
+        while !self.progress().unshared.load(SeqCst) {
+            if !is_whole && self.keeper.is_whole() {
+                is_whole = true;
+                ask!(self, Ask::Compared { subscription, is_whole }, Answer::Done => ());
+            }
+            self.progress().stirred.notified().await;
+        }
+        Ok(())
     }
 
     async fn listen(
@@ -135,29 +138,30 @@ impl Merge {
         subscription: SubscriptionId,
         announce: &mpsc::Sender<Announcement>,
     ) -> Result<Infallible, Interrupted> {
-        let (mut confirmed, mut healed) = (0, false);
+        let (mut confirmed, mut standing) = (0, Standing::default());
         loop {
+            let poll = Ask::Poll { subscription, confirmed, standing };
             let news;
-            (news, healed) =
-                ask!(self, Ask::Poll { subscription, confirmed, healed }, Answer::News(news, healed) => (news, healed));
+            (news, standing) = ask!(self, poll, Answer::News(news, standing) => (news, standing));
             confirmed += news.len() as u64;
             self.take(news, announce).await?;
-            if healed && self.progress().compared.load(SeqCst) {
+            if standing.is_healed && self.progress().compared.load(SeqCst) {
                 self.settle_wants().await?;
             }
-            self.progress().healed.store(healed, SeqCst);
+            *self.progress().standing.lock() = standing;
+            self.keeper.note_progress(&self.round).await;
         }
     }
 
     /// Step 5, and whatever else the news calls for.
     async fn take(&self, news: Vec<News>, announce: &mpsc::Sender<Announcement>) -> Result<(), Interrupted> {
         let (mut changes, mut missing) = (Vec::new(), Vec::new());
-        let (wall, mut refused) = (self.keeper.host.wall(), false);
+        let mut refused = false;
         for item in news {
             match item {
-                News::Listed(listing) if listing.1.is_acceptable(wall) => changes.push(Change::Learn(listing)),
+                News::Listed(listing) if listing.1.is_acceptable() => changes.push(Change::Learn(listing)),
                 News::Missing(id, stamp) => missing.push((id, stamp)),
-                News::Record(mut record) if record.is_acceptable(wall) => {
+                News::Record(mut record) if record.is_acceptable() => {
                     self.keeper.wants.lock().complete(&record.id, &mut record.version);
                     changes.push(Change::Save(record));
                 }
@@ -168,17 +172,17 @@ impl Merge {
             let _ = announce.try_send((Instant::now(), missing));
         }
         self.want(self.absorb(changes).await?).await?;
-        // An owner with a fast clock lets its own stamps through. To go on would confirm them as saved.
+        // To go on would confirm them as saved.
         if refused { Err(Interrupted) } else { Ok(()) }
     }
 
-    /// Step 3: takes in versions, and asks for those whose content the store lacks. Returns how many
-    /// it refused.
-    async fn learn(&self, mut listings: Vec<Listing>) -> Result<usize, Interrupted> {
-        let wall = self.keeper.host.wall();
-        let refused = listings.extract_if(.., |(_, version)| !version.is_acceptable(wall)).count();
+    /// Step 3: takes in versions, and asks for those whose content the store lacks.
+    async fn learn(&self, listings: Vec<Listing>) -> Result<(), Interrupted> {
+        if !listings.iter().all(|(_, version)| version.is_acceptable()) {
+            return Err(Interrupted);
+        }
         let lacking = self.absorb(listings.into_iter().map(Change::Learn).collect()).await?;
-        self.want_in_bulk(lacking).await.map(|()| refused)
+        self.want_in_bulk(lacking).await
     }
 
     /// Returns the versions whose content is still to be asked for.
@@ -186,7 +190,7 @@ impl Merge {
         if changes.is_empty() {
             return Ok(Vec::new());
         }
-        let mut lacking = self.keeper.absorb(changes).await?.lacking;
+        let mut lacking = self.keeper.save_news(&self.round, changes).await?.ok_or(Interrupted)?.lacking;
         lacking.retain(|(id, version)| self.keeper.wants.lock().note(id, version));
         Ok(lacking)
     }

@@ -19,7 +19,7 @@ use super::{
     exchange::Exchange,
     leases::Leases,
     ledger::Ledger,
-    message::{Answer, Ask, SubscriptionId},
+    message::{Answer, Ask, Standing, SubscriptionId},
     record::{Listing, Record},
     round::Round,
 };
@@ -80,10 +80,10 @@ impl Owner {
         }
     }
 
-    pub(super) async fn answer(&self, keeper: MemberId, placement: Revision, wall: Duration, ask: Ask) -> Answer {
+    pub(super) async fn answer(&self, keeper: MemberId, placement: Revision, ask: Ask) -> Answer {
         let round = self.state.lock().round.clone().filter(|round| round.placement == placement);
         let Some(round) = round else { return Answer::Stale };
-        Visit { owner: self, keeper, round }.answer(wall, ask).await.unwrap_or(Answer::Stale)
+        Visit { owner: self, keeper, round }.answer(ask).await.unwrap_or(Answer::Stale)
     }
 }
 
@@ -95,63 +95,65 @@ struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    async fn answer(&self, callers_wall: Duration, ask: Ask) -> Option<Answer> {
-        let (keeper, own_wall) = (self.keeper, self.owner.host.wall());
-        let wall = self.step(|exchange, now| exchange.agreed_wall(keeper, callers_wall, own_wall, now))?;
+    async fn answer(&self, ask: Ask) -> Option<Answer> {
+        let keeper = self.keeper;
+        self.step(|_, _| ())?;
         match ask {
             Ask::Subscribe(id) => {
                 self.owner.leases.lock().release(|reporter| *reporter == self.reporter());
-                self.step(|exchange, _| exchange.subscribe(keeper, id)).map(|()| Answer::Done)
+                self.step(|exchange, _| exchange.subscribe(keeper, id))?;
+                Some(Answer::Subscribed(self.owner.host.wall()))
             }
             Ask::Pending { after } => self.step(|exchange, _| Answer::Listed(exchange.pending.page(after))),
             Ask::Compare { requests, lease } => Some(self.compare(requests, lease).await),
             Ask::Name(hashes) => Some(Answer::Listed(self.name(hashes).await)),
             Ask::Report { lease, slices, last } => Some(self.read_report(lease, slices, last).await),
             Ask::Find(id) => self.find(id).await.map(Answer::Listed),
-            Ask::Offer(mut listings) => self.step(|exchange, _| {
-                let refused = listings.extract_if(.., |(_, version)| !version.is_acceptable(wall)).count();
-                listings.into_iter().for_each(|listing| exchange.offer(keeper, listing));
-                Answer::Offered(refused)
-            }),
+            Ask::Offer(listings) if listings.iter().all(|(_, version)| version.is_acceptable()) => {
+                self.step(|exchange, _| listings.into_iter().for_each(|listing| exchange.offer(keeper, listing)))?;
+                Some(Answer::Done)
+            }
             Ask::Want(wants) => self.step(|exchange, _| {
                 wants.into_iter().for_each(|(id, stamp)| exchange.want(keeper, id, stamp));
                 Answer::Done
             }),
-            Ask::Compared(id) => self.step(|exchange, _| exchange.compared(keeper, id))?.map(|()| Answer::Done),
+            Ask::Compared { subscription, is_whole } => {
+                self.step(|exchange, _| exchange.compared(keeper, subscription, is_whole))?.map(|()| Answer::Done)
+            }
             Ask::Claim(mut claims) => self.step(|exchange, now| {
                 claims.retain(|(id, held)| exchange.claim(keeper, id, *held, now));
                 Answer::Won(claims.into_iter().map(|(id, _)| id).collect())
             }),
             Ask::Put(mut records) => {
-                records.retain(|record| record.is_acceptable(wall));
+                records.retain(Record::is_acceptable);
                 self.room().await?;
                 self.step(|exchange, now| {
                     Answer::Taken(records.into_iter().map(|r| usize::from(exchange.put(keeper, r, now))).sum())
                 })
             }
-            Ask::Poll { subscription, confirmed, healed } => self.poll(subscription, confirmed, healed).await,
+            Ask::Poll { subscription, confirmed, standing } => self.poll(subscription, confirmed, standing).await,
             Ask::CatchUp => self.catch_up().await.map(Answer::CaughtUp),
-            Ask::Share { mut records, copies } => {
-                let refused = records.extract_if(.., |record| !record.is_acceptable(wall)).count() > 0;
-                self.share(records, copies).await.map(|enough| Answer::Shared { enough: enough && !refused, refused })
+            Ask::Share { records, copies } if records.iter().all(Record::is_acceptable) => {
+                self.share(records, copies).await.map(Answer::Shared)
             }
+            Ask::Offer(_) | Ask::Share { .. } => Some(Answer::Refused),
             Ask::Reset => self.step(|exchange, now| {
                 // Under the same lock, so that the exchange never looks healed in between.
                 self.round.merges.get(&self.round.me).inspect(|own| own.unshared.store(false, SeqCst));
                 exchange.reset(now);
                 Answer::Done
             }),
-            Ask::Vouch { .. } | Ask::Purge(_) => None,
+            Ask::Fetch(_) | Ask::Vouch { .. } | Ask::Purge(..) => None,
         }
     }
 
-    async fn poll(&self, subscription: SubscriptionId, confirmed: u64, healed: bool) -> Option<Answer> {
+    async fn poll(&self, subscription: SubscriptionId, confirmed: u64, known: Standing) -> Option<Answer> {
         let news = self.until(POLL_WAIT, |exchange, now, last_try| {
             let Some(news) = exchange.poll(self.keeper, subscription, confirmed, now) else {
                 return Some(Answer::Stale);
             };
-            let is_healed = self.is_healed(exchange, now);
-            (last_try || !news.is_empty() || is_healed != healed).then_some(Answer::News(news, is_healed))
+            let standing = self.standing(exchange, now);
+            (last_try || !news.is_empty() || standing != known).then_some(Answer::News(news, standing))
         });
         news.await
     }
@@ -160,7 +162,7 @@ impl Visit<'_> {
         let ticket = self.step(|exchange, _| exchange.ticket(|other| other == self.keeper))?;
         let caught_up = self.until(PATIENCE, |exchange, now, last_try| {
             let (savers, awaited) = exchange.savers(&ticket, now);
-            (!awaited || last_try).then(|| !savers.is_empty() && self.is_healed(exchange, now))
+            (!awaited || last_try).then(|| !savers.is_empty() && self.standing(exchange, now).is_healed)
         });
         caught_up.await
     }
@@ -176,9 +178,10 @@ impl Visit<'_> {
         saved.await
     }
 
-    /// Not while this member's store holds what the others' comparisons did not see.
-    fn is_healed(&self, exchange: &Exchange, now: Moment) -> bool {
-        exchange.is_healed(now) && self.round.merges.get(&self.round.me).is_none_or(|own| !own.unshared.load(SeqCst))
+    /// The merge has got nowhere while this member's store holds what the others' comparisons did not see.
+    fn standing(&self, exchange: &Exchange, now: Moment) -> Standing {
+        let is_unshared = self.round.merges.get(&self.round.me).is_some_and(|own| own.unshared.load(SeqCst));
+        if is_unshared { Standing::default() } else { exchange.standing(self.keeper, now) }
     }
 
     async fn room(&self) -> Option<()> {
