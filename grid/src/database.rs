@@ -1,8 +1,15 @@
 //! A redb file behind two workers, so that the disk never blocks a task.
+//!
+//! redb has a checksum for each page, but reads them only when asked to, and may panic on a damaged page. So a
+//! file is checked when it is opened. Commits have two phases: with one, a damaged last commit passes for a torn
+//! one, and redb silently goes back to the commit before.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::RwLock;
@@ -19,8 +26,20 @@ const FORMAT: TableDefinition<u8, u32> = TableDefinition::new("format");
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
     pub(crate) file: &'static str,
+    /// A file of an older one is raised to it, so this build must read those as they are.
     pub(crate) format: u32,
     pub(crate) cache_bytes: usize,
+    pub(crate) if_damaged: IfDamaged,
+}
+
+/// What to do with a file in which some page fails its checksum.
+#[derive(Clone, Copy)]
+pub(crate) enum IfDamaged {
+    /// With this advice for the operator.
+    Refuse(&'static str),
+    /// Its values have checksums of their own, and one bad page must not cost all the others. The advice is
+    /// for a file that cannot be opened at all.
+    Salvage(&'static str),
 }
 
 /// Why a file could not be read or written.
@@ -65,6 +84,10 @@ pub(crate) struct File {
     /// `None` keeps everything in memory.
     disk: Option<Arc<dyn Disk>>,
     state: RwLock<State>,
+    /// Whether it is still to be checked, if it is one to salvage. That takes too long to do after every fault.
+    needs_check: AtomicBool,
+    /// Whether every page was found sound.
+    is_intact: AtomicBool,
 }
 
 enum State {
@@ -72,6 +95,14 @@ enum State {
     /// After an I/O error redb refuses everything until it is opened again.
     Unopened,
     Closed,
+}
+
+impl State {
+    /// To close a database writes to it, so that too may meet a damaged page.
+    fn replace(&mut self, next: Self) {
+        let last = std::mem::replace(self, next);
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(last)));
+    }
 }
 
 impl Database {
@@ -120,6 +151,7 @@ fn commit<T>(
     write: impl FnOnce(&mut WriteTransaction) -> Result<T, DiskError>,
 ) -> Result<T, DiskError> {
     let mut transaction = database.begin_write()?;
+    transaction.set_two_phase_commit(true);
     let value = write(&mut transaction)?;
     transaction.commit().map_err(|error| DiskError::InDoubt(error.to_string()))?;
     Ok(value)
@@ -127,7 +159,22 @@ fn commit<T>(
 
 impl File {
     pub(crate) fn new(disk: Option<Arc<dyn Disk>>, layout: Layout) -> Arc<Self> {
-        Arc::new(Self { layout, disk, state: RwLock::new(State::Unopened) })
+        Arc::new(Self {
+            layout,
+            disk,
+            state: RwLock::new(State::Unopened),
+            needs_check: true.into(),
+            is_intact: false.into(),
+        })
+    }
+
+    /// Leaves out the check of a file that would be salvaged anyway. It then does not count as intact.
+    pub(crate) fn skip_check(&self) {
+        self.needs_check.store(false, Relaxed);
+    }
+
+    pub(crate) fn is_intact(&self) -> bool {
+        self.is_intact.load(Relaxed)
     }
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&ReadTransaction) -> Result<T, DiskError>) -> Result<T, DiskError> {
@@ -143,7 +190,7 @@ impl File {
 
     /// Waits for the job at hand, and closes the file. Later jobs fail.
     pub(crate) fn close(&self) {
-        *self.state.write() = State::Closed;
+        self.state.write().replace(State::Closed);
     }
 
     fn run<T>(&self, job: impl FnOnce(&redb::Database) -> Result<T, DiskError>) -> Result<T, DiskError> {
@@ -165,7 +212,7 @@ impl File {
         result.map_err(|error| {
             let mut state = self.state.write();
             if self.disk.is_some() && matches!(*state, State::Open(_)) {
-                *state = State::Unopened;
+                state.replace(State::Unopened);
             }
             match error {
                 DiskError::Failed(why) => DiskError::Failed(format!("{}: {why}", self.layout.file)),
@@ -175,11 +222,12 @@ impl File {
     }
 
     fn open(&self) -> Result<redb::Database, DiskError> {
-        let Layout { file, format, cache_bytes } = self.layout;
-        let mut builder = redb::Builder::new();
+        let format = self.layout.format;
         let database = match &self.disk {
-            Some(disk) => disk.open(file, builder.set_cache_size(cache_bytes))?,
-            None => builder.set_cache_size(1 << 20).create_with_backend(redb::backends::InMemoryBackend::new())?,
+            Some(disk) => self.open_on(&**disk)?,
+            None => redb::Builder::new()
+                .set_cache_size(1 << 20)
+                .create_with_backend(redb::backends::InMemoryBackend::new())?,
         };
         let found = match existing(database.begin_read()?.open_table(FORMAT))? {
             Some(table) => table.get(0)?.map(|format| format.value()),
@@ -187,14 +235,58 @@ impl File {
         };
         match found {
             Some(found) if found == format => {}
-            Some(found) => {
+            Some(found) if found > format => {
                 return Err(DiskError::Failed(format!("it has format {found}, and this build reads {format}")));
             }
-            None => {
-                commit(&database, |transaction| Ok(transaction.open_table(FORMAT)?.insert(0, format).map(drop)?))?
-            }
+            _ => commit(&database, |transaction| Ok(transaction.open_table(FORMAT)?.insert(0, format).map(drop)?))?,
+        }
+        if matches!(self.layout.if_damaged, IfDamaged::Salvage(_)) && self.needs_check.load(Relaxed) {
+            // The check leaves no record of the free pages. Without one, a start after a crash would refuse any damage.
+            commit(&database, |transaction| {
+                transaction.set_quick_repair(true);
+                Ok(())
+            })?;
+            self.skip_check();
         }
         Ok(database)
+    }
+
+    fn open_on(&self, disk: &dyn Disk) -> Result<redb::Database, DiskError> {
+        let Layout { file, cache_bytes, if_damaged, .. } = self.layout;
+        let open = |is_checked| {
+            let mut builder = redb::Builder::new();
+            builder.set_cache_size(cache_bytes).set_check_integrity_on_open(is_checked);
+            let unreadable = || redb::StorageError::Corrupted("a page cannot be read".into()).into();
+            let opened =
+                catch_unwind(AssertUnwindSafe(|| disk.open(file, &builder))).unwrap_or_else(|_| Err(unreadable()));
+            opened.inspect(|_| _ = self.is_intact.fetch_or(is_checked, Relaxed))
+        };
+        let (opened, advice) = match if_damaged {
+            IfDamaged::Refuse(advice) => (open(true), advice),
+            IfDamaged::Salvage(advice) => match open(self.needs_check.load(Relaxed)) {
+                Err(error) if is_damage(&error) && self.needs_check.load(Relaxed) => {
+                    tracing::error!(file, %error, "the file is damaged; trying to read what is left of it");
+                    (open(false), advice)
+                }
+                opened => (opened, advice),
+            },
+        };
+        opened.map_err(|error| match is_damage(&error) {
+            true => DiskError::Failed(format!("it is damaged ({error}); {advice}")),
+            false => error.into(),
+        })
+    }
+}
+
+/// As opposed to a disk that fails, and may work again.
+fn is_damage(error: &redb::DatabaseError) -> bool {
+    use std::io::ErrorKind::{InvalidData, UnexpectedEof};
+    match error {
+        redb::DatabaseError::Storage(redb::StorageError::Corrupted(_)) => true,
+        redb::DatabaseError::Storage(redb::StorageError::Io(error)) => {
+            matches!(error.kind(), InvalidData | UnexpectedEof)
+        }
+        _ => false,
     }
 }
 
@@ -212,13 +304,67 @@ mod tests {
     use super::*;
     use crate::env::{Directory, Seams};
 
+    const LAYOUT: Layout =
+        Layout { file: "f.redb", format: 1, cache_bytes: 0, if_damaged: IfDamaged::Refuse("mend it") };
+    const VOTES: TableDefinition<u8, &str> = TableDefinition::new("votes");
+
+    /// A file as a crash leaves it, with two commits of which the last is "second".
+    fn crashed(path: &std::path::Path, layout: Layout) -> Vec<u8> {
+        let file = File::new(Some(Arc::new(Directory::lock(path).unwrap())), layout);
+        for vote in ["first", "second"] {
+            let write = file.write(|transaction| {
+                transaction.set_quick_repair(matches!(layout.if_damaged, IfDamaged::Salvage(_)));
+                Ok(transaction.open_table(VOTES)?.insert(0, vote).map(drop)?)
+            });
+            write.unwrap();
+        }
+        std::fs::read(path.join(layout.file)).unwrap()
+    }
+
+    /// The vote in a file of these bytes, and whether the file counts as intact.
+    fn reopen(path: &std::path::Path, layout: Layout, bytes: &[u8]) -> Result<(String, bool), String> {
+        std::fs::write(path.join(layout.file), bytes).unwrap();
+        let disk = Arc::new(Directory::lock(path).unwrap());
+        let file = File::new(Some(disk.clone()), layout);
+        let vote = file.read(|transaction| Ok(transaction.open_table(VOTES)?.get(0)?.map(|it| it.value().to_owned())));
+        file.close();
+        disk.release();
+        vote.map(|vote| (vote.unwrap_or_default(), file.is_intact())).map_err(|error| error.to_string())
+    }
+
+    fn with_flipped_vote(mut bytes: Vec<u8>) -> Vec<u8> {
+        let place = memchr::memmem::find(&bytes, b"second").unwrap();
+        bytes[place] ^= 1;
+        bytes
+    }
+
+    #[test]
+    fn a_damaged_or_shortened_file_is_refused_and_never_goes_back_a_commit() {
+        let directory = tempfile::tempdir().unwrap();
+        let sound = crashed(directory.path(), LAYOUT);
+        assert_eq!(reopen(directory.path(), LAYOUT, &sound), Ok(("second".into(), true)));
+        for bytes in [&with_flipped_vote(sound.clone()), &sound[..5000], &sound[..100], &[]] {
+            let refusal = reopen(directory.path(), LAYOUT, bytes).unwrap_err();
+            assert!(refusal.starts_with("f.redb: it is damaged") && refusal.ends_with("mend it"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_salvaged_does_not_count_as_intact() {
+        let (directory, layout) =
+            (tempfile::tempdir().unwrap(), Layout { if_damaged: IfDamaged::Salvage(""), ..LAYOUT });
+        let sound = crashed(directory.path(), layout);
+        assert_eq!(reopen(directory.path(), layout, &sound), Ok(("second".into(), true)));
+        assert_eq!(reopen(directory.path(), layout, &with_flipped_vote(sound)), Ok(("recond".into(), false)));
+    }
+
     #[tokio::test]
-    async fn a_file_of_another_format_is_refused_and_left_as_it_is() {
+    async fn an_older_format_is_raised_and_a_newer_one_is_refused() {
         let directory = tempfile::tempdir().unwrap();
         let disk: Arc<dyn Disk> = Arc::new(Directory::lock(directory.path()).unwrap());
         let host = Host::new(Seams::default()).unwrap();
-        let open =
-            |format| Database::open(&host, Some(disk.clone()), Layout { file: "f.redb", format, cache_bytes: 0 });
+        let open = |format| Database::open(&host, Some(disk.clone()), Layout { format, ..LAYOUT });
+        open(1).await.unwrap().close();
         open(2).await.unwrap().close();
         let refusal = open(1).await.err().unwrap().to_string();
         assert_eq!(refusal, "f.redb: it has format 2, and this build reads 1");

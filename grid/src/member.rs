@@ -23,6 +23,7 @@ use crate::{
     route::{Clients, Router},
     security::{Gate, Lobby},
     server::Server,
+    store::RedbFile,
     throttle::Throttles,
 };
 
@@ -58,10 +59,11 @@ impl Member {
         };
         directory.as_deref().map_or(Ok(()), check_journal).map_err(unusable)?;
         let disk = directory.clone().map(|directory| directory as Arc<dyn Disk>);
-        let stores = Stores::open(&host, disk.clone(), &config.stores).await.map_err(unusable)?;
         let control = ControlFile::open(&host, disk.clone(), &config.cluster_name)
             .await
             .map_err(|error| unusable(error.into()))?;
+        directory.as_deref().map_or(Ok(()), |directory| check_catalogs(directory, &control)).map_err(unusable)?;
+        let stores = Stores::open(&host, directory.clone(), &config.stores).await.map_err(unusable)?;
 
         let saving = match directory {
             Some(directory) => {
@@ -166,6 +168,20 @@ fn check_journal(directory: &dyn DataDir) -> io::Result<()> {
         let why = format!("it has a journal but no {control}; put that back, or move `journal-*` away");
         return Err(io::Error::other(why));
     }
+    Ok(())
+}
+
+/// A member that has been in a cluster has a file for its catalogs. Only other members can fill a new one.
+fn check_catalogs(directory: &dyn DataDir, control: &ControlFile) -> io::Result<()> {
+    let (file, known_members) = (RedbFile::NAME, control.identity().contacts.len());
+    if known_members == 0 || directory.list()?.iter().any(|name| name == file) {
+        return Ok(());
+    }
+    if known_members == 1 {
+        let advice = "put it back, or to go on without its records copy in the one from a new data directory";
+        return Err(io::Error::other(format!("{file} is missing, and no other member has the catalogs; {advice}")));
+    }
+    tracing::error!("{file} is missing; the catalogs must come from other members");
     Ok(())
 }
 

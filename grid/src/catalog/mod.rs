@@ -94,6 +94,9 @@ impl Catalogs {
         let stores = Mutex::new(stores);
         let catalogs = Arc::new(Self { host, cluster, events, stores, common, keepers: RwLock::default() });
         names.iter().for_each(|name| drop(catalogs.enrol(name)));
+        if catalogs.stores.lock().need_verifying() {
+            names.iter().for_each(|name| catalogs.host.spawn(catalogs.enrol(name).verify_all()));
+        }
         catalogs.host.spawn(catalogs.clone().follow_cluster());
         catalogs.host.spawn(catalogs.clone().note_first_join());
         catalogs

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io, sync::Arc};
 use filbert_protocol::Name;
 
 use crate::{
-    env::{Disk, Host, Workers},
+    env::{DataDir, Host, Workers},
     store::{Batch, LocalStore, MemoryStore, RedbFile, Result, StoreError},
 };
 
@@ -34,10 +34,10 @@ pub(super) struct Berth {
 impl Stores {
     pub(crate) async fn open(
         host: &Host,
-        disk: Option<Arc<dyn Disk>>,
+        directory: Option<Arc<dyn DataDir>>,
         given: &BTreeMap<Name, Arc<dyn LocalStore>>,
     ) -> io::Result<Self> {
-        let (file, workers) = (disk.map(RedbFile::on), Workers::new(host)?);
+        let (file, workers) = (directory.map(RedbFile::in_directory).transpose()?, Workers::new(host)?);
         let opened = file.clone();
         let read = |file: RedbFile| Result::Ok((file.names()?, file.member_notes().note(JOINED)?.is_some()));
         let found = workers.writer.run(move || opened.map(read).transpose()).await;
@@ -51,6 +51,11 @@ impl Stores {
             Ok((name.clone(), Berth { store: store.clone(), workers: Workers::new(host)?, is_the_users: true }))
         };
         Ok(Self { file, workers, given: given.iter().map(with_workers).collect::<io::Result<_>>()?, names, has_joined })
+    }
+
+    /// Whether the file was found damaged at the start, or was too large to check.
+    pub(super) fn need_verifying(&self) -> bool {
+        self.file.as_ref().is_some_and(|file| !file.is_intact())
     }
 
     /// It is asked once for each catalog.

@@ -52,6 +52,10 @@ impl Cluster {
     async fn remove_member(&self, member: MemberId) -> Result<()> {
         self.require_quorum()?;
         let state = self.state();
+        // A member that has taken a new id may have removed its old one itself.
+        if state.retired.contains(&member) {
+            return Ok(());
+        }
         let holds = state.table.iter().flat_map(|assignment| &assignment.holders).any(|holder| holder.member == member);
         if !(state.members.contains_key(&member) || state.is_voter(member) || holds) {
             return Err(Error::invalid(format!("the cluster has no member {member}")));

@@ -98,6 +98,11 @@ impl Assignment {
 
     /// An empty copy matters only as a holder's word that it has lost nothing.
     pub(super) fn offer(&mut self, session: SessionId, holding: Holding) {
+        // The copy's epoch is the later one if an older control file has been put back. No epoch may come twice.
+        if holding.position.epoch > self.epoch {
+            self.epoch = holding.position.epoch;
+            self.primary.into_iter().for_each(|primary| self.crown(primary));
+        }
         if (self.is_lost() || !self.is_void(holding)) && self.holding_of(session).is_none() {
             self.offers.push((session, holding));
         }
@@ -202,8 +207,6 @@ impl Assignment {
 
     /// Goes on from the copy that `session` offers, though that was not in sync.
     pub(super) fn revive(&mut self, session: SessionId, now: Revision) {
-        // The copy's epoch is the later one if an older control file has been put back.
-        self.epoch = self.holding_of(session).map_or(self.epoch, |holding| holding.position.epoch.max(self.epoch));
         self.crown(Seat { session, since: now });
         (self.revival, self.target) = (self.epoch, vec![session]);
     }

@@ -3,7 +3,10 @@
 //! While it has no lease, a member introduces itself to every address that it knows. If anyone
 //! there has a cluster, it joins that one. It founds a cluster only if its own address is on the
 //! list, everyone on the list has answered, they all saw the same members there, and it is the
-//! first of them. Two lists that disagree thus found nothing, rather than two clusters.
+//! first of them. Two lists that disagree thus found nothing, rather than two clusters. Nor does a
+//! member found one if [`probing`](super::probing) has brought word of a cluster that is not on its list.
+//!
+//! A member that has moved also asks at its old address. If its id still answers there, it is a clone.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +21,7 @@ use tokio::time::{sleep, timeout};
 use super::{Cluster, Members, identity::Founding, raft::Raft, supervisor::Restart};
 use crate::{
     env::Moment,
-    link::{Card, ClusterId, Greeting, Hello, Refusal},
+    link::{Card, Claims, ClusterId, Greeting, Hello, Refusal},
 };
 
 const SEARCH_EVERY: Duration = Duration::from_millis(100);
@@ -60,19 +63,53 @@ impl Cluster {
     pub(crate) fn greet(&self, hello: &Hello) -> Greeting {
         let (card, state, theirs) = (self.links.card(), self.state(), &hello.card);
         let standing = self.raft().map(|raft| raft.standing());
-        let disowned = || state.disowns(theirs.member, theirs.start).then_some(Refusal::Retired);
-        let refusal = hello.mismatch(&card).or_else(disowned);
+        let log_end = standing.as_ref().and_then(|standing| standing.log_end);
+        let refusal = hello.mismatch(&card).or_else(|| self.objection_to(theirs));
         if refusal.is_none() {
-            self.links.meet(theirs.member, &theirs.address);
+            self.meet(theirs, hello.claims);
+        }
+        let their_cluster = hello.claims.committed.and(theirs.cluster);
+        if let Some(cluster) = their_cluster.filter(|_| theirs.cluster_name == card.cluster_name) {
+            match log_end.and(card.cluster) {
+                None => self.probing.note_caller(theirs, self.host.now()),
+                Some(own) if own.lineage != cluster.lineage => self.report_rival(theirs),
+                Some(_) => {}
+            }
         }
         let leader = standing.as_ref().and_then(|standing| standing.leader);
+        let claims = *self.links.claims.lock();
         Greeting {
+            claims,
             refusal,
-            log_end: standing.and_then(|standing| standing.log_end),
+            finds_journal_short: refusal.is_none() && self.rollback.finds_journal_short(hello),
+            log_end,
             connected: self.is_connected(&state),
             leader: leader.and_then(|leader| Some((leader, self.links.contacts().remove(&leader)?.address))),
             founders: self.search.founders(),
             card,
+        }
+    }
+
+    /// Why a member of this cluster is not to be taken for who it says it is.
+    fn objection_to(&self, theirs: &Card) -> Option<Refusal> {
+        let (state, own) = (self.state(), self.links.card());
+        if state.disowns(theirs.member, theirs.start) {
+            return Some(Refusal::Retired);
+        }
+        // Without a quorum no session ends, and a member that has moved may be needed for one.
+        let has_other_run = self.is_connected(&state) && state.has_elsewhere(theirs);
+        (has_other_run || is_twin(&own, theirs)).then_some(Refusal::RunsElsewhere)
+    }
+
+    /// Takes the word of a member of this cluster.
+    fn meet(&self, theirs: &Card, claims: Claims) {
+        if theirs.member == self.me() {
+            return;
+        }
+        self.links.meet(theirs.member, &theirs.address);
+        self.rollback.hear_of_commit(claims.committed);
+        if claims.founds_alone {
+            self.probing.watch_founder(theirs);
         }
     }
 
@@ -103,8 +140,12 @@ impl Cluster {
         };
         let seeds = join_all(self.seeds.addresses.iter().map(String::as_str).map(resolve)).await;
         let card = self.links.card();
-        let known = self.links.contacts().into_iter().filter(|(member, _)| *member != card.member);
-        let mut addresses: BTreeSet<String> = known.map(|(_, contact)| contact.address).collect();
+        let known = self.links.contacts().into_values().map(|contact| contact.address);
+        let mut addresses: BTreeSet<String> = known.filter(|address| *address != card.address).collect();
+        // A member that only joins keeps to its list, whoever once had its address.
+        if !self.search.founders().is_empty() {
+            addresses.extend(self.probing.callers(self.host.now()));
+        }
         addresses.extend(seeds.iter().flat_map(|(_, addresses)| addresses).cloned());
 
         let greetings = join_all(addresses.iter().map(|address| self.links.introduce(address))).await;
@@ -119,6 +160,20 @@ impl Cluster {
             let (v6, v4): (Vec<_>, Vec<_>) = addresses.iter().cloned().partition(|address| address.starts_with('['));
             [v6, v4].iter().any(|family| !family.is_empty() && found(family).len() == family.len())
         };
+        let watched = seeds.iter().flat_map(|(_, addresses)| {
+            let is_whole = all_answer(addresses);
+            let members =
+                addresses.iter().map(|address| (address.clone(), answered.get(address).map(|it| it.card.member)));
+            members.filter(move |(_, member)| member.is_some() || !is_whole)
+        });
+        self.probing.watch_listed(watched.collect());
+        for greeting in answered.values().filter(|greeting| greeting.refusal.is_none()) {
+            self.rollback
+                .hear_of_commit(greeting.claims.committed.filter(|_| self.links.card().cluster == card.cluster));
+            if greeting.finds_journal_short {
+                self.rollback.learn_that_journal_is_short();
+            }
+        }
         Round {
             listed: seeds.iter().flat_map(|(_, addresses)| found(addresses)).collect(),
             silent: seeds
@@ -132,10 +187,14 @@ impl Cluster {
 
     /// What a member that has a log must do before it may use it.
     pub(super) fn verdict(&self, round: &Round) -> Option<Restart> {
-        let own = self.links.card().cluster?;
-        let recovered = round.greetings.iter().filter_map(established).find(|cluster| cluster.succeeds(own));
+        let own = self.links.card();
+        let own_cluster = own.cluster?;
+        let recovered = round.greetings.iter().filter_map(established).find(|cluster| cluster.succeeds(own_cluster));
+        // Of two processes with one id, the one that serves keeps it, or else the one at the known address.
+        let has_moved = self.links.contacts().get(&own.member).is_some_and(|known| known.address != own.address);
+        let is_clone = round.greetings.iter().any(|other| is_twin(&own, &other.card) && (other.connected || has_moved));
         let disowned = round.greetings.iter().any(|greeting| greeting.refusal == Some(Refusal::Retired));
-        recovered.map(Restart::Follow).or(disowned.then_some(Restart::AsNewMember))
+        recovered.map(Restart::Follow).or((disowned || is_clone).then_some(Restart::AsNewMember))
     }
 
     async fn act_on(&self, round: &Round, raft: &Raft) {
@@ -161,8 +220,12 @@ impl Cluster {
     async fn choose_cluster(&self, round: &Round) {
         let own = self.links.card();
         let others = || round.greetings.iter().filter(|greeting| greeting.card.member != own.member);
+        let has_been_member = !self.file.identity().contacts.is_empty();
+        // Its copies mean something only in the cluster that gave them their positions.
+        let may_join =
+            |cluster: ClusterId| !has_been_member || own.cluster.is_none_or(|own| own.lineage == cluster.lineage);
         if let Some(greeting) =
-            others().filter(|other| established(other).is_some()).max_by_key(|other| other.connected)
+            others().filter(|other| established(other).is_some_and(may_join)).max_by_key(|other| other.connected)
         {
             let cluster = greeting.card.cluster;
             if cluster != own.cluster && self.file.change(|identity| identity.cluster = cluster).await.is_ok() {
@@ -171,11 +234,15 @@ impl Cluster {
             return;
         }
         // A member that was in a cluster, and has only lost its log, must find that one again.
-        if !self.file.identity().contacts.is_empty() {
+        if has_been_member {
             return;
         }
         let founders = self.would_found_with(round, &own);
         self.search.founders.lock().clone_from(&founders);
+        let now = self.host.now();
+        if !self.probing.has_listened(now) || !self.probing.callers(now).is_empty() {
+            return;
+        }
         let founding = || others().filter(|other| founders.contains(&other.card.member));
         let rank = |card: &Card| (!card.durable, card.member);
         if !founders.is_empty() && founding().all(|other| other.founders == founders && rank(&own) < rank(&other.card))
@@ -196,10 +263,10 @@ impl Cluster {
     }
 
     fn learn_from(&self, greeting: &Greeting) {
-        if greeting.refusal.is_some() || self.state().disowns(greeting.card.member, greeting.card.start) {
+        if greeting.refusal.is_some() || self.objection_to(&greeting.card).is_some() {
             return;
         }
-        self.links.meet(greeting.card.member, &greeting.card.address);
+        self.meet(&greeting.card, greeting.claims);
         let Some((leader, address)) = &greeting.leader else { return };
         self.links.update_contacts(|contacts| {
             contacts.entry(*leader).or_insert_with(|| crate::link::Contact { address: address.clone(), start: None });
@@ -226,6 +293,8 @@ impl Cluster {
         let own = self.links.card();
         if let Some(misfit) = self.misfit() {
             misfit
+        } else if round.greetings.iter().any(|greeting| greeting.refusal == Some(Refusal::RunsElsewhere)) {
+            "another process has its id, and a session; is this a copy of that one's data directory?".into()
         } else if own.cluster.is_some() || raft.standing().log_end.is_some() {
             self.awaited_voters()
         } else if let Some(expect) = self.seeds.expect.filter(|&expect| round.listed.len() < expect) {
@@ -238,6 +307,11 @@ impl Cluster {
             "no member on the join list has a cluster yet".into()
         }
     }
+}
+
+/// Whether two processes have started from copies of one directory.
+fn is_twin(own: &Card, other: &Card) -> bool {
+    other.member == own.member && other.start != own.start
 }
 
 /// The cluster that has taken this member in, if any has.

@@ -5,6 +5,7 @@ use super::{
     definitions::Definition,
     identity::Identity,
     raft::fuzzing::{load, receive, with_every_row},
+    rollback::Checkpoints,
     rpc::{Answer, Call},
 };
 use crate::{
@@ -22,7 +23,7 @@ pub(crate) fn calls(bytes: &[u8]) {
             }
             Call::Propose(Command::Refound(old)) => state.apply(Command::Refound(with_every_row(*old).into()), 1),
             Call::Propose(command) => state.apply(command, 1),
-            Call::Heartbeat { .. } | Call::Refound | Call::Reports | Call::Rebalance { .. } => {}
+            Call::Heartbeat { .. } | Call::Refound | Call::Reports | Call::Rebalance { .. } | Call::Checkpoint(..) => {}
         }
     }
     go_on(state);
@@ -37,6 +38,7 @@ pub(crate) fn stored(bytes: &[u8]) {
     let mut state = ClusterState::default();
     for piece in pieces(bytes) {
         decode::<Identity>(piece);
+        decode::<Checkpoints>(piece);
         load(&mut state, piece);
     }
     go_on(state);

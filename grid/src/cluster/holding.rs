@@ -65,4 +65,9 @@ impl Holding {
     /// No copy, and no word on whether there was one. An empty copy from disk says that there was not.
     pub(crate) const NONE: Self =
         Self { position: Position { epoch: Epoch(0), sequence: Sequence(0) }, fidelity: Fidelity::Exact };
+
+    /// Whether it is from a journal that shows no damage.
+    pub(super) fn is_sound_on_disk(self) -> bool {
+        matches!(self.fidelity, Fidelity::Partial | Fidelity::Complete)
+    }
 }

@@ -5,18 +5,27 @@ use std::{collections::BTreeMap, sync::Arc};
 use filbert_protocol::MemberId;
 use parking_lot::Mutex;
 use redb::{ReadableTable, TableDefinition, WriteTransaction};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{ClusterState, raft};
+use super::{ClusterState, raft, rollback::Checkpoints};
 use crate::{
     codec,
-    database::{Database, DiskError, Layout, existing},
+    database::{Database, DiskError, IfDamaged, Layout, existing},
     env::{Disk, Host},
     journal::Extent,
     link::{ClusterId, Contact, Start},
 };
 
-const LAYOUT: Layout = Layout { file: ControlFile::NAME, format: 1, cache_bytes: 4 << 20 };
+/// Format 2 has the same tables, but a build of format 1 would replay its log to another state.
+const LAYOUT: Layout = Layout {
+    file: ControlFile::NAME,
+    format: 2,
+    cache_bytes: 4 << 20,
+    if_damaged: IfDamaged::Refuse(
+        "move it and `journal-*` away, and start the member with --join to fill it from the others",
+    ),
+};
+const CHECKPOINTS: TableDefinition<u8, &[u8]> = TableDefinition::new("checkpoints");
 const IDENTITY: TableDefinition<u8, &[u8]> = TableDefinition::new("identity");
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +52,8 @@ pub(super) enum Founding {
 pub(crate) struct ControlFile {
     pub(super) database: Database,
     identity: Mutex<Identity>,
+    /// What the file had of the other members' journals when it was opened.
+    pub(super) checkpoints: Checkpoints,
     /// One change at a time, so that memory and disk agree.
     changing: tokio::sync::Mutex<()>,
 }
@@ -53,11 +64,8 @@ impl ControlFile {
     /// Opens the file and counts this start. One of another cluster's is left untouched.
     pub(crate) async fn open(host: &Host, disk: Option<Arc<dyn Disk>>, cluster_name: &str) -> Result<Self, DiskError> {
         let database = Database::open(host, disk, LAYOUT).await?;
-        let stored = database.read(|transaction| {
-            let Some(table) = existing(transaction.open_table(IDENTITY))? else { return Ok(None) };
-            Ok(table.get(0)?.map(|bytes| codec::decode::<Identity>(bytes.value())).transpose()?)
-        });
-        let mut identity = stored.await?.unwrap_or_else(|| Identity {
+        let checkpoints = read(&database, CHECKPOINTS).await?.unwrap_or_default();
+        let mut identity = read(&database, IDENTITY).await?.unwrap_or_else(|| Identity {
             cluster_name: cluster_name.into(),
             member: MemberId(host.random()),
             start: Start { count: 0, nonce: 0 },
@@ -73,7 +81,8 @@ impl ControlFile {
         }
         identity.cluster_name = cluster_name.into();
         identity.start = Start { count: identity.start.count + 1, nonce: host.random() };
-        let file = Self { database, identity: Mutex::new(identity), changing: tokio::sync::Mutex::default() };
+        let file =
+            Self { database, identity: Mutex::new(identity), checkpoints, changing: tokio::sync::Mutex::default() };
         file.change(|_| ()).await?;
         Ok(file)
     }
@@ -84,6 +93,13 @@ impl ControlFile {
 
     pub(super) async fn change(&self, change: impl FnOnce(&mut Identity)) -> Result<(), DiskError> {
         self.save(change, |_| Ok(())).await
+    }
+
+    pub(super) async fn save_checkpoints(&self, checkpoints: &Checkpoints) -> Result<(), DiskError> {
+        let bytes = codec::encode(checkpoints);
+        self.database
+            .write(move |transaction| Ok(transaction.open_table(CHECKPOINTS)?.insert(0, &*bytes).map(drop)?))
+            .await
     }
 
     /// Changes the identity and erases the Raft log, as one step.
@@ -108,4 +124,16 @@ impl ControlFile {
         *self.identity.lock() = identity;
         Ok(())
     }
+}
+
+/// The one value of a table.
+async fn read<T: DeserializeOwned + Send + 'static>(
+    database: &Database,
+    table: TableDefinition<'static, u8, &'static [u8]>,
+) -> Result<Option<T>, DiskError> {
+    let value = database.read(move |transaction| {
+        let Some(table) = existing(transaction.open_table(table))? else { return Ok(None) };
+        Ok(table.get(0)?.map(|bytes| codec::decode(bytes.value())).transpose()?)
+    });
+    value.await
 }

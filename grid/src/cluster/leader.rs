@@ -30,6 +30,9 @@ impl Cluster {
         if let Some(objection) = state.objection_to(&profile) {
             return Ok(Answer::Refused(objection));
         }
+        if self.rollback.doubts(member, start, &holdings) {
+            return Ok(Answer::JournalIsShort);
+        }
         // An earlier run's session must first expire: nothing else shows that the run has ended.
         if state.session_of(member).is_none() && !state.disowns(member, start) && !self.is_refounding() {
             raft.propose(Command::Open { member, start, profile: profile.into(), holdings }).await?;
@@ -74,7 +77,7 @@ impl Cluster {
                 if now - before > STALL {
                     grants.pardon(now);
                 }
-                if !grants.enter(term) || grants.overdue(&self.state(), now).is_empty() {
+                if !grants.enter(term) || !grants.is_expiry_due(&self.state(), now) {
                     continue;
                 }
             }

@@ -84,6 +84,19 @@ impl Grants {
         overdue.map(|(session, _)| session.id).collect()
     }
 
+    /// Whether to end the overdue sessions now. While another has fallen silent too, they wait for it, by up to
+    /// a lease. Members that fail together then end together, and all count as holders of what they had.
+    pub(super) fn is_expiry_due(&mut self, state: &ClusterState, now: Moment) -> bool {
+        let overdue = self.overdue(state, now);
+        let (mut is_late, mut is_another_silent) = (false, false);
+        for (session, profile) in state.sessions() {
+            let silence = now - self.grant(session.id, now).heard;
+            is_late |= silence > profile.terms.lease * 2;
+            is_another_silent |= silence > profile.terms.lease / 2 && !overdue.contains(&session.id);
+        }
+        !overdue.is_empty() && (is_late || !is_another_silent)
+    }
+
     /// Stops renewing the overdue sessions, so that their expiry can be proposed.
     pub(super) fn condemn(&mut self, state: &ClusterState, now: Moment) -> Vec<SessionId> {
         let overdue = self.overdue(state, now);
@@ -150,6 +163,17 @@ mod tests {
         assert_eq!(grants.overdue(&state, at(9000)), []);
         assert_eq!(grants.overdue(&state, at(11_000)), []);
         assert_eq!(grants.overdue(&state, at(11_001)), [state.id(1)]);
+    }
+
+    #[test]
+    fn members_that_fall_silent_moments_apart_expire_together() {
+        let (state, mut grants) = (ClusterState::of(2), Grants::default());
+        grants.hear(state.id(1), LENGTH, true, at(0));
+        grants.hear(state.id(2), LENGTH, true, at(300));
+        assert!(!grants.is_expiry_due(&state, at(2100)));
+        assert!(grants.is_expiry_due(&state, at(2400)));
+        grants.hear(state.id(2), LENGTH, true, at(2000));
+        assert!(grants.is_expiry_due(&state, at(2400)), "one that is heard again holds nothing up");
     }
 
     #[test]

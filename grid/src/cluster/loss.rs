@@ -1,7 +1,8 @@
 //! What becomes of a partition whose in-sync copies are all gone.
 //!
 //! If nothing persists, it starts again empty once no holder can still have it in memory. Otherwise it
-//! waits for its holders' disks, and nobody but an operator settles for less.
+//! waits for all its holders' disks, and nobody but an operator settles for less. One holder is not enough,
+//! even if every write was synced: its disk may have been put back to a moment ago, and nothing on it shows that.
 
 use filbert_protocol::MemberId;
 
@@ -19,6 +20,7 @@ impl ClusterState {
     /// Ends what losses it can. `is_gone` says of a holder that its memory is.
     pub(super) fn end_losses(&mut self, is_gone: impl Fn(&Holder) -> bool) {
         self.decide_losses(|state, row, policy| match row.persists(policy) {
+            true if state.speaks_protocol_1() => state.restoration_in_protocol_1(row, policy),
             true => state.restoration(row, policy),
             false => {
                 row.holders.retain(|holder| !is_gone(holder) && state.session_of(holder.member).is_none());
@@ -41,11 +43,29 @@ impl ClusterState {
         row.holders.iter().filter(move |holder| may_return(holder.member))
     }
 
-    /// Any holder's disk has every `sync` write. One that is absent may have more, unless all are `sync`.
+    /// Once every holder is back and one has a sound copy, the newest copy wins, whoever has it. A damaged
+    /// one, or that of a member which is no holder, is still a state that the partition once had.
     fn restoration(&self, row: &Assignment, policy: &Policy) -> Option<Outcome> {
-        let is_holder = |session: SessionId| row.holders.iter().any(|holder| holder.member == session.member);
-        let is_sound = |holding: Holding| matches!(holding.fidelity, Fidelity::Partial | Fidelity::Complete);
-        let sound = row.offers.iter().filter(|&&(session, holding)| is_holder(session) && is_sound(holding));
+        let has_sound_copy = row.offers.iter().any(|&(session, holding)| row.is_sound_holder(session, holding));
+        if !has_sound_copy || self.absent_holders(row).next().is_some() {
+            return None;
+        }
+        // What the cluster has since stopped keeping, or has gone on without, must not come back.
+        let is_current = |holding: Holding| !policy.is_empty() && holding.position.epoch >= row.revival;
+        let newest = (row.copies_on_offer())
+            .filter(|&(session, holding)| row.is_sound_holder(session, holding) || is_current(holding))
+            .max_by_key(|&(session, holding)| (holding.position, row.is_sound_holder(session, holding), holding));
+        Some(Outcome::Restored(newest.map(|(session, _)| session)))
+    }
+
+    /// Whether the command at hand is from a log of format 1, which must replay to the state that it gave then.
+    fn speaks_protocol_1(&self) -> bool {
+        self.sessions().all(|(_, profile)| profile.abilities.protocols.newest == 1)
+    }
+
+    /// Only holders' copies counted, and the first to return would do if all was `sync`.
+    fn restoration_in_protocol_1(&self, row: &Assignment, policy: &Policy) -> Option<Outcome> {
+        let sound = row.offers.iter().filter(|&&(session, holding)| row.is_sound_holder(session, holding));
         let &(session, best) = sound.max_by_key(|&(_, holding)| holding)?;
         let lacks_nothing = best.fidelity == Fidelity::Complete && policy.is_total();
         let from = (!row.is_void(best)).then_some(session);
@@ -72,6 +92,10 @@ impl ClusterState {
 }
 
 impl Assignment {
+    fn is_sound_holder(&self, session: SessionId, holding: Holding) -> bool {
+        holding.is_sound_on_disk() && self.holders.iter().any(|holder| holder.member == session.member)
+    }
+
     /// A copy on disk counts even if the setting has been taken away since.
     pub(super) fn persists(&self, policy: &Policy) -> bool {
         !policy.is_empty() || self.copies_on_offer().any(|(_, holding)| holding.fidelity != Fidelity::Exact)

@@ -2,7 +2,8 @@
 //!
 //! One Raft group agrees on a small [`ClusterState`]. User data never enters its log. Around it:
 //!
-//! - [`discovery`] finds a cluster to join, or founds one;
+//! - [`discovery`] finds a cluster to join, or founds one if [`probing`] has shown none;
+//! - [`rollback`] notices a data directory that has gone back in time;
 //! - [`session`] opens this member's session and keeps its [`Lease`] renewed;
 //! - [`leader`], on whichever member leads, renews and expires the others' sessions, and runs
 //!   [`placement`], the choice of [`voters`] and the [`balance`] of load;
@@ -25,7 +26,9 @@ mod leader;
 mod lease;
 mod loss;
 mod placement;
+mod probing;
 mod raft;
+mod rollback;
 mod rpc;
 mod session;
 mod state;
@@ -56,7 +59,7 @@ use tokio::{sync::watch, time::sleep};
 use crate::{
     env::Host,
     journal::Extent,
-    link::Links,
+    link::{Claims, Links},
     settings::{Layers, Settings},
 };
 
@@ -87,6 +90,8 @@ pub(crate) struct Cluster {
     grants: Mutex<lease::Grants>,
     balance: Mutex<balance::Balance>,
     search: discovery::Search,
+    probing: probing::Probing,
+    rollback: rollback::Rollback,
     restarts: supervisor::Restarts,
     leaving: AtomicBool,
     /// Why the leader will not open a session for this member.
@@ -95,7 +100,11 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn new(host: Host, links: Arc<Links>, profile: Profile, seeds: Seeds, file: ControlFile) -> Arc<Self> {
+        *links.claims.lock() =
+            Claims { committed: None, journal: file.identity().journal, founds_alone: seeds.addresses.is_empty() };
         Arc::new(Self {
+            probing: probing::Probing::new(host.now()),
+            rollback: rollback::Rollback::new(file.checkpoints.clone()),
             settings: watch::Sender::new(Layers::at_start(&profile.settings).resolve().into()),
             host,
             links,
@@ -117,7 +126,9 @@ impl Cluster {
 
     pub(crate) fn start(self: &Arc<Self>, inventory: Inventory) {
         self.host.spawn(self.clone().follow_settings());
-        self.host.spawn(self.clone().supervise(inventory));
+        self.host.spawn(self.clone().probe_vacant_addresses());
+        self.host.spawn(self.clone().exchange_checkpoints(inventory.clone()));
+        self.host.spawn(self.clone().supervise(self.with_doubts(inventory)));
     }
 
     /// The latest state that this member has applied. It may be behind.
@@ -179,7 +190,8 @@ impl Cluster {
 
     /// Keeps the journal's extent in the control file. A failing disk is reported elsewhere.
     pub(crate) async fn note_journal(&self, extent: Extent) {
-        if self.file.identity().journal != Some(extent) {
+        // A short journal keeps its old extent until its copies are replaced, so that a restart finds it short too.
+        if self.file.identity().journal != Some(extent) && !self.rollback.is_journal_short() {
             let _ = self.file.change(|identity| identity.journal = Some(extent)).await;
         }
     }

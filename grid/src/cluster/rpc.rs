@@ -10,6 +10,8 @@ use super::{
     Cluster, Command, Holding, Profile, Revision, SessionId,
     balance::{Shift, Wish},
     raft,
+    rollback::Checkpoint,
+    supervisor::Restart,
 };
 use crate::{
     link::{self, Inbound, Lane, Start},
@@ -45,6 +47,8 @@ pub(super) enum Call {
         wish: Wish,
         is_dry_run: bool,
     },
+    /// To every member: how far this one's journal has got.
+    Checkpoint(MemberId, Checkpoint),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -64,6 +68,9 @@ pub(super) enum Answer {
     Refused(String),
     Reports(BTreeMap<SessionId, Report>),
     Shifts(Result<Vec<Shift>>),
+    Noted,
+    /// The caller's journal was once longer, so it must offer its copies as damaged.
+    JournalIsShort,
 }
 
 impl link::Call for Call {
@@ -102,8 +109,10 @@ impl Cluster {
             answer = self.ask(leader, call, patience) => answer,
             _ = presumed.changed() => Answer::NotNow,
         };
-        if let Answer::Redirect(leader) = answer {
-            self.presume_leader(leader);
+        match answer {
+            Answer::Redirect(leader) => self.presume_leader(leader),
+            Answer::JournalIsShort => self.rollback.learn_that_journal_is_short(),
+            _ => {}
         }
         answer
     }
@@ -119,7 +128,8 @@ impl Cluster {
     async fn answer(&self, raft: Option<raft::Raft>, call: Call) -> Answer {
         let Some(raft) = raft else { return Answer::NotNow };
         let answer = match call {
-            Call::Raft(message) => return raft.receive(message).await.map_or(Answer::NotNow, Answer::Raft),
+            Call::Raft(message) => return self.receive(&raft, message).await,
+            Call::Checkpoint(member, checkpoint) => return self.hear_checkpoint(member, checkpoint),
             Call::Refound => return self.refound_here(),
             Call::Open { member, start, profile, holdings } => {
                 self.open_session(&raft, (member, start), profile, holdings).await
@@ -133,6 +143,18 @@ impl Cluster {
             Call::Propose(command) => raft.propose(command).await.map(|()| Answer::Committed(self.state().revision)),
         };
         answer.unwrap_or_else(|_| raft.standing().leader.map_or(Answer::NotNow, Answer::Redirect))
+    }
+
+    /// Keeps from Raft what only a member with a restored directory could have caused.
+    async fn receive(&self, raft: &raft::Raft, message: raft::Message) -> Answer {
+        if self.rollback.required_entry().is_some_and(|entry| message.is_from_before(entry)) {
+            return Answer::NotNow;
+        }
+        if raft.is_contradicted_by(&message).await {
+            self.restarts.request(Restart::AfterFork);
+            return Answer::NotNow;
+        }
+        raft.receive(message).await.map_or(Answer::NotNow, Answer::Raft)
     }
 }
 

@@ -19,7 +19,7 @@ use super::{
     configure::{Live, Terms},
 };
 use crate::{
-    link::Start,
+    link::{Card, Start},
     persistence::{Policy, Rules},
     reconcile::Key,
     settings::Layer,
@@ -245,6 +245,12 @@ impl ClusterState {
     /// Whether the cluster knows a later or rival start of this member, or has removed it.
     pub(crate) fn disowns(&self, member: MemberId, start: Start) -> bool {
         self.retired.contains(&member) || self.members.get(&member).is_some_and(|known| known.start.outdates(start))
+    }
+
+    /// Whether another run of this member has a session at another address.
+    pub(super) fn has_elsewhere(&self, card: &Card) -> bool {
+        let is_other = |known: &Member| known.start != card.start && known.profile.address != card.address;
+        self.members.get(&card.member).is_some_and(|known| known.session.is_some() && is_other(known))
     }
 
     /// Applies a command from an entry of this Raft term.

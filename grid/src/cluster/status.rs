@@ -89,6 +89,7 @@ impl Cluster {
             warnings.push("this member has no lease: only its catalogs work, and its view may be out of date".into());
         }
         warnings.extend(self.misfit());
+        warnings.extend(self.rollback_warnings());
         warnings.extend(self.links.gate.warning());
         if !status.connected && !state.voters.is_empty() {
             warnings.push(self.awaited_voters());

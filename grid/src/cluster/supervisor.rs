@@ -27,8 +27,10 @@ pub(super) enum Restart {
     Recover,
     /// To join the cluster that was recovered from this one.
     Follow(ClusterId),
-    /// The cluster has disowned this member's id. Only its catalogs carry over.
+    /// The cluster has disowned this member's id, or another process has it. Its catalogs and copies carry over.
     AsNewMember,
+    /// The same, because the cluster has gone on without entries that this member has applied.
+    AfterFork,
 }
 
 #[derive(Default)]
@@ -91,6 +93,9 @@ impl Cluster {
             if let Some(failure) = standing.failure {
                 return Err(io::Error::other(failure));
             }
+            self.links.claims.lock().committed = standing.applied;
+            let lacks_nothing = standing.log_end >= self.rollback.required_entry();
+            raft.allow_campaigns(lacks_nothing && self.probing.has_listened(self.host.now()));
             if std::mem::replace(&mut leader, standing.leader) != standing.leader {
                 leader.inspect(|&leader| self.presume_leader(leader));
             }
@@ -99,8 +104,9 @@ impl Cluster {
         Ok(())
     }
 
-    async fn begin_anew(&self, restart: Restart) -> io::Result<()> {
+    async fn begin_anew(self: &Arc<Self>, restart: Restart) -> io::Result<()> {
         let old = self.file.identity();
+        let is_fork = matches!(restart, Restart::AfterFork);
         let (member, cluster, founding) = match restart {
             Restart::Found(cluster, founding) => (old.member, Some(cluster), Some(founding)),
             Restart::Follow(cluster) => (old.member, Some(cluster), None),
@@ -111,7 +117,15 @@ impl Cluster {
             }
             Restart::AsNewMember => {
                 let member = MemberId(self.host.random());
-                tracing::warn!(old = %old.member, new = %member, "removed, or restored from a backup: taking a new id");
+                tracing::warn!(old = %old.member, new = %member, "removed, cloned or restored from a backup: taking a new id");
+                (member, old.cluster, None)
+            }
+            Restart::AfterFork => {
+                let member = MemberId(self.host.random());
+                tracing::error!(
+                    old = %old.member, new = %member,
+                    "the cluster has forgotten committed changes, as if a voter's directory was restored: taking a new id"
+                );
                 (member, old.cluster, None)
             }
         };
@@ -121,7 +135,16 @@ impl Cluster {
                 (member, cluster, founding, contacts);
         });
         change.await?;
+        self.links.claims.lock().committed = None;
         self.links.present(|card| (card.member, card.cluster) = (member, cluster));
+        self.rollback.forget_commits();
+        if is_fork {
+            // The cluster's revisions are behind this member's, and would not be published.
+            self.state.send_replace(Arc::default());
+        }
+        if member != old.member {
+            self.host.spawn(self.clone().retire_former_id(old.member));
+        }
         self.leader.send_replace(None);
         *self.grants.lock() = Default::default();
         Ok(())

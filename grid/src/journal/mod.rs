@@ -53,6 +53,12 @@ pub(crate) struct Extent {
     length: u64,
 }
 
+impl Extent {
+    pub(crate) fn is_past(self, other: Self) -> bool {
+        (self.segment, self.length) > (other.segment, other.length)
+    }
+}
+
 /// The records that wait for the next batch.
 struct Unwritten {
     /// By partition.

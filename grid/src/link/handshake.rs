@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use uuid::Uuid;
 
 use super::Lane;
-use crate::codec;
+use crate::{codec, journal::Extent};
 
 /// The first bytes of a peer's connection.
 pub(crate) const PREAMBLE: &[u8; 3] = b"FLB";
@@ -96,9 +96,29 @@ pub(crate) struct Card {
     pub(crate) durable: bool,
 }
 
+/// Names an entry of the control log, by the leader that made it and its index. They are in Raft's order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct EntryId {
+    pub(crate) term: u64,
+    pub(crate) leader: MemberId,
+    pub(crate) index: u64,
+}
+
+/// What a member says of its past, so that a stale or second copy of it or of its cluster shows.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Claims {
+    /// The last entry of the control log that it knows to be committed.
+    pub(crate) committed: Option<EntryId>,
+    /// How far its journal had got before this start.
+    pub(crate) journal: Option<Extent>,
+    /// It has no `join` list, so it would found a cluster if it restarted without its directory.
+    pub(crate) founds_alone: bool,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Hello {
     pub(crate) card: Card,
+    pub(crate) claims: Claims,
     /// `None` asks only for the greeting.
     pub(super) purpose: Option<Purpose>,
 }
@@ -114,9 +134,12 @@ pub(super) struct Purpose {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Greeting {
     pub(crate) card: Card,
+    pub(crate) claims: Claims,
     pub(crate) refusal: Option<Refusal>,
-    /// The term and index at which its control log ends. `None` until a cluster has taken it in.
-    pub(crate) log_end: Option<(u64, u64)>,
+    /// It remembers the caller's journal as longer than the caller claims.
+    pub(crate) finds_journal_short: bool,
+    /// Where its control log ends. `None` until a cluster has taken it in.
+    pub(crate) log_end: Option<EntryId>,
     /// Whether it holds a lease.
     pub(crate) connected: bool,
     /// Whom it takes for the leader, and where that member is.
@@ -133,6 +156,8 @@ pub(crate) enum Refusal {
     OtherMember,
     /// The caller's id was removed, or its directory restored. It must take a new id.
     Retired,
+    /// Another run of the caller's id has a session, at another address. The caller may be a clone of it.
+    RunsElsewhere,
 }
 
 impl Hello {
@@ -202,7 +227,7 @@ mod tests {
     async fn a_newer_peer_is_understood_for_as_long_as_it_still_speaks_our_version() {
         let from = async |oldest, newest| receive::<u8>(&mut &[oldest, 0, newest, 0, 1, 0, 0, 0, 7][..]).await;
         assert_eq!(from(1, 3).await.unwrap(), 7);
-        assert_eq!(from(2, 3).await.unwrap_err().to_string(), "speaks protocol 2 to 3, and this member 1");
+        assert_eq!(from(3, 4).await.unwrap_err().to_string(), "speaks protocol 3 to 4, and this member 2");
     }
 
     #[test]

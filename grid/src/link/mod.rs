@@ -18,7 +18,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use filbert_protocol::MemberId;
 pub(crate) use frame::HEADER as FRAME_HEADER;
-pub(crate) use handshake::{Card, ClusterId, Greeting, Hello, PREAMBLE, Refusal, Start, Versions, turn_away};
+pub(crate) use handshake::{
+    Card, Claims, ClusterId, EntryId, Greeting, Hello, PREAMBLE, Refusal, Start, Versions, turn_away,
+};
 pub(crate) use inbound::{Caller, Inbound, Pusher};
 use outbound::Link;
 use parking_lot::{Mutex, RwLock};
@@ -76,6 +78,7 @@ pub(crate) struct Links {
     pub(crate) gate: Arc<Gate>,
     /// How this member presents itself.
     card: Mutex<Card>,
+    pub(crate) claims: Mutex<Claims>,
     contacts: Mutex<BTreeMap<MemberId, Contact>>,
     links: RwLock<BTreeMap<(MemberId, Lane), Arc<Link>>>,
     on_push: OnPush,
@@ -87,8 +90,8 @@ pub(crate) struct Links {
 
 impl Links {
     pub(crate) fn new(host: Host, card: Card, gate: Arc<Gate>, on_push: OnPush) -> Arc<Self> {
-        let (contacts, links, identity, stranger) = Default::default();
-        Arc::new(Self { host, gate, card: Mutex::new(card), contacts, links, on_push, identity, stranger })
+        let (claims, contacts, links, identity, stranger) = Default::default();
+        Arc::new(Self { host, gate, card: Mutex::new(card), claims, contacts, links, on_push, identity, stranger })
     }
 
     /// Sends a call and waits for its answer.
@@ -122,7 +125,7 @@ impl Links {
 
     /// Exchanges cards with whoever is at `address`, of whatever cluster.
     pub(crate) async fn introduce(&self, address: &str) -> Option<Greeting> {
-        let hello = Hello { card: self.card(), purpose: None };
+        let hello = self.hello(None);
         let exchange = async { handshake::greet(&mut self.gate.dial(address).await?, &hello).await };
         match timeout(handshake::TIMEOUT, exchange).await {
             Ok(Ok(greeting)) => Some(greeting),
@@ -176,6 +179,10 @@ impl Links {
         let mut contacts = self.contacts.lock();
         address
             .clone_into(&mut contacts.entry(member).or_insert(Contact { address: String::new(), start: None }).address);
+    }
+
+    fn hello(&self, purpose: Option<handshake::Purpose>) -> Hello {
+        Hello { card: self.card(), claims: *self.claims.lock(), purpose }
     }
 
     fn link(self: &Arc<Self>, to: MemberId, lane: Lane) -> Arc<Link> {

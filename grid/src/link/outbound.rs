@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{
-    Hello, Lane, LinkError, Links,
+    Lane, LinkError, Links,
     frame::{self, CONGESTED, Frames, OVERFLOWING, UNASKED},
     handshake::{self, Purpose},
 };
@@ -114,7 +114,8 @@ impl Link {
         let contact = links.contacts.lock().get(&self.to).cloned().ok_or(io::ErrorKind::AddrNotAvailable)?;
         let purpose = Purpose { lane: self.lane, callee: self.to, callee_start: contact.start };
         let mut socket = links.gate.dial(&contact.address).await?;
-        match handshake::greet(&mut socket, &Hello { card: links.card(), purpose: Some(purpose) }).await?.refusal {
+        let hello = links.hello(Some(purpose));
+        match handshake::greet(&mut socket, &hello).await?.refusal {
             None => Ok(socket),
             Some(refusal) => Err(io::Error::other(format!("refused: {refusal:?}"))),
         }

@@ -129,7 +129,7 @@ pub(crate) struct Partitions {
     events: Arc<Events>,
     throttles: Arc<Throttles>,
     replicas: Vec<Mutex<Replica>>,
-    /// The member id under which the copies were made.
+    /// The member id under which the replicas have their roles.
     owner: Mutex<MemberId>,
     saving: Option<Saving>,
     pub(crate) memory: Memory,
@@ -197,7 +197,7 @@ impl Partitions {
     /// The copies that this member can offer with a new session.
     pub(crate) fn holdings(&self, me: MemberId) -> Vec<(PartitionId, Holding)> {
         if std::mem::replace(&mut *self.owner.lock(), me) != me {
-            PartitionId::all().for_each(|partition| self.drive(partition, |replica, _, out| replica.forget(out)));
+            PartitionId::all().for_each(|partition| self.drive(partition, |replica, _, out| replica.unseat(out)));
         }
         let holdings = PartitionId::all().zip(self.replicas.iter().map(|replica| replica.lock().contents.holding()));
         holdings.filter(|&(_, holding)| holding != Holding::NONE).collect()

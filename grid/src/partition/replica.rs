@@ -146,11 +146,10 @@ impl Replica {
         };
     }
 
-    /// Drops the copy, because it was another member id's.
-    pub(super) fn forget(&mut self, out: &mut Vec<Output>) {
+    /// Gives up the role that another member id had. The copy stays on offer: it may be the last.
+    pub(super) fn unseat(&mut self, out: &mut Vec<Output>) {
         self.abandon(&Error::unavailable("this member has a new id"), out);
         (self.role, self.session) = (Role::Unseated, None);
-        self.contents.clear(out);
     }
 
     pub(super) fn execute(

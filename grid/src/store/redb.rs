@@ -1,5 +1,5 @@
 use std::{
-    fmt,
+    fmt, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -9,11 +9,18 @@ use redb::{ReadOnlyTable, ReadableTable, TableDefinition, TableHandle};
 
 use super::{Batch, LocalStore, Result, Row, StoreError};
 use crate::{
-    database::{DiskError, File, Layout, existing},
-    env::Disk,
+    database::{DiskError, File, IfDamaged, Layout, existing},
+    env::{DataDir, Disk},
 };
 
-const LAYOUT: Layout = Layout { file: "catalogs.redb", format: 1, cache_bytes: 32 << 20 };
+const LAYOUT: Layout = Layout {
+    file: RedbFile::NAME,
+    format: 1,
+    cache_bytes: 32 << 20,
+    if_damaged: IfDamaged::Salvage("move it away, and the other keepers will fill a new one"),
+};
+/// A larger file would hold up the start for too long, so its records are verified after that instead.
+const MAX_CHECKED_BYTES: u64 = 512 << 20;
 const RECORDS: &str = "records/";
 const NOTES: &str = "notes/";
 
@@ -31,8 +38,25 @@ pub struct RedbStore {
 pub(crate) struct RedbFile(Arc<File>);
 
 impl RedbFile {
-    pub(crate) fn on(disk: Arc<dyn Disk>) -> Self {
+    pub(crate) const NAME: &str = "catalogs.redb";
+
+    fn on(disk: Arc<dyn Disk>) -> Self {
         Self(File::new(Some(disk), LAYOUT))
+    }
+
+    pub(crate) fn in_directory(directory: Arc<dyn DataDir>) -> io::Result<Self> {
+        let is_large = directory.list()?.iter().any(|name| name == Self::NAME)
+            && directory.file(Self::NAME)?.length()? > MAX_CHECKED_BYTES;
+        let file = Self::on(directory);
+        if is_large {
+            file.0.skip_check();
+        }
+        Ok(file)
+    }
+
+    /// Whether every page passed its checksum when the file was opened.
+    pub(crate) fn is_intact(&self) -> bool {
+        self.0.is_intact()
     }
 
     /// The catalogs in it. This opens the file, and blocks.

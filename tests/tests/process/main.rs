@@ -6,6 +6,7 @@ mod bench;
 mod commands;
 mod config;
 mod conflicts;
+mod copies;
 mod demo;
 mod dev;
 mod failover;

@@ -20,6 +20,18 @@ const READ_BYTES: usize = 4 << 20;
 const IDS_PER_STEP: usize = 4096;
 
 impl Keeper {
+    /// Takes every step of [`verify`](Self::verify), unasked.
+    pub(in crate::catalog) async fn verify_all(self: Arc<Self>) {
+        let mut cursor = None;
+        loop {
+            match self.verify(cursor).await {
+                Ok(Sweep { next: None, .. }) => return,
+                Ok(Sweep { next, .. }) => cursor = next,
+                Err(error) => return tracing::error!(catalog = %self.name, %error, "cannot verify the store"),
+            }
+        }
+    }
+
     /// One step of a check of every record against its hash. What fails is then healed by the merge.
     ///
     /// It goes through the partitions' entries, and then through the rows, for any that the store's

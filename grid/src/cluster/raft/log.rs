@@ -94,7 +94,11 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn save_vote(&mut self, &vote: &VoteOf<Types>) -> io::Result<()> {
-        Ok(self.0.write(move |transaction| Slot::Vote.set(transaction, &vote)).await?)
+        // Twice, because one bit without a checksum says which of redb's last two commits counts.
+        for _ in 0..2 {
+            self.0.write(move |transaction| Slot::Vote.set(transaction, &vote)).await?;
+        }
+        Ok(())
     }
 
     async fn save_committed(&mut self, committed: Option<LogIdOf<Types>>) -> io::Result<()> {

@@ -14,13 +14,16 @@ pub(super) use machine::replay;
 pub(super) use network::{Answer, Message};
 use openraft::{
     ChangeMembers, Config, EmptyNode, ReadPolicy, ServerState, SnapshotPolicy, TokioRuntime,
-    async_runtime::WatchReceiver,
+    async_runtime::WatchReceiver, type_config::alias::LogIdOf,
 };
 use openraft_rt::deterministic_rng::DeterministicRng;
 use tokio::{sync::watch, time::timeout};
 
 use super::{ClusterState, Command, Members};
-use crate::{database::Database, link::Links};
+use crate::{
+    database::Database,
+    link::{EntryId, Links},
+};
 
 /// How long to wait for a quorum. A leader that has lost it would keep us waiting for ever.
 const QUORUM_TIMEOUT: Duration = Duration::from_secs(2);
@@ -51,6 +54,8 @@ fn config() -> Config {
         enable_leader_restore: Some(false),
         // Without it, a member that was cut off unseats a healthy leader when it returns.
         enable_pre_vote: Some(true),
+        // Until the supervisor has seen that this member's log is fit to lead.
+        enable_elect: false,
         // For a directory restored so recently that its start counter does not give it away.
         allow_log_reversion: Some(true),
         ..Config::default()
@@ -71,8 +76,9 @@ pub(super) struct Standing {
     pub(super) failure: Option<String>,
     /// The voters and learners.
     pub(super) nodes: Members,
-    /// The term and index of the log's end, once there is a log.
-    pub(super) log_end: Option<(u64, u64)>,
+    /// `None` until there is a log.
+    pub(super) log_end: Option<EntryId>,
+    pub(super) applied: Option<EntryId>,
 }
 
 #[derive(Clone)]
@@ -116,8 +122,13 @@ impl Raft {
             leading: (metrics.state == ServerState::Leader).then_some(metrics.current_term),
             failure: metrics.running_state.as_ref().err().map(ToString::to_string),
             nodes: metrics.membership_config.nodes().map(|(&member, _)| member).collect(),
-            log_end: metrics.log_id_list.last().map(|id| (id.leader_id.term, id.index)),
+            log_end: metrics.log_id_list.last().map(entry_id),
+            applied: metrics.last_applied.as_ref().map(entry_id),
         }
+    }
+
+    pub(super) fn allow_campaigns(&self, is_allowed: bool) {
+        self.0.runtime_config().elect(is_allowed);
     }
 
     /// Confirms with a quorum that this member leads, waits until it has applied all that was
@@ -157,6 +168,10 @@ impl Raft {
     }
 }
 
+fn entry_id(id: &LogIdOf<Types>) -> EntryId {
+    EntryId { term: id.leader_id.term, leader: id.leader_id.node_id, index: id.index }
+}
+
 async fn within_time<T, E: std::fmt::Display>(call: impl Future<Output = Result<T, E>>) -> Result<T, NoQuorum> {
     let result = timeout(QUORUM_TIMEOUT, call).await.map_err(|_| NoQuorum)?;
     result.map_err(|error| {
@@ -174,7 +189,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        database::Layout,
+        database::{IfDamaged, Layout},
         env::{Directory, Disk, Host, Seams},
     };
 
@@ -184,7 +199,8 @@ mod tests {
         async fn build(&self) -> Result<(tempfile::TempDir, log::Log, machine::Machine), StorageError<Types>> {
             let directory = tempfile::tempdir().unwrap();
             let disk: Arc<dyn Disk> = Arc::new(Directory::lock(directory.path()).unwrap());
-            let layout = Layout { file: "control.redb", format: 1, cache_bytes: 1 << 20 };
+            let layout =
+                Layout { file: "control.redb", format: 1, cache_bytes: 1 << 20, if_damaged: IfDamaged::Refuse("") };
             let database = Database::open(&Host::new(Seams::default()).unwrap(), Some(disk), layout).await.unwrap();
             let machine = machine::Machine::open(database.clone(), watch::Sender::default()).await.unwrap();
             Ok((directory, log::Log::open(database).await.unwrap(), machine))

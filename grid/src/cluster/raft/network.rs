@@ -15,8 +15,11 @@ use openraft::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Raft, Types, machine::Image};
-use crate::{cluster::rpc, link::Links};
+use super::{Raft, Types, entry_id, machine::Image};
+use crate::{
+    cluster::rpc,
+    link::{EntryId, Links},
+};
 
 /// Longer than openraft suggests, which is one heartbeat: an append includes the follower's sync,
 /// and a dead link is found by its silence anyway.
@@ -39,7 +42,35 @@ pub(crate) enum Answer {
     Transfer(TransferLeaderResponse<Types>),
 }
 
+impl Message {
+    /// Whether it is from a candidate that lacks this committed entry, or from a leader before the entry's.
+    pub(in crate::cluster) fn is_from_before(&self, entry: EntryId) -> bool {
+        match self {
+            Self::Vote(request) | Self::PreVote(request) => request.last_log_id.as_ref().map(entry_id) < Some(entry),
+            Self::Append(AppendEntriesRequest { vote, .. }) | Self::Snapshot(vote, _) => {
+                (vote.leader_id.term, vote.leader_id.node_id) < (entry.term, entry.leader)
+            }
+            Self::Transfer(_) => false,
+        }
+    }
+}
+
 impl Raft {
+    /// Whether a later leader has another entry in the place of one that this member has committed. Voters
+    /// that forgot the entry must have elected it. Raft would take the two for the same.
+    pub(in crate::cluster) async fn is_contradicted_by(&self, message: &Message) -> bool {
+        let Message::Append(request) = message else { return false };
+        let leader = request.vote.leader_id;
+        let theirs = Vec::from_iter(request.prev_log_id.into_iter().chain(request.entries.iter().map(|it| it.log_id)));
+        let differs = self.0.with_raft_state(move |state| {
+            state.local_committed().filter(|committed| committed.leader_id <= leader).is_some_and(|committed| {
+                let mut shared = theirs.iter().filter(|id| id.index <= committed.index);
+                shared.any(|id| state.log_ids.get(id.index).is_some_and(|own| own != *id))
+            })
+        });
+        differs.await.unwrap_or(false)
+    }
+
     /// `None` if Raft has stopped.
     pub(in crate::cluster) async fn receive(&self, message: Message) -> Option<Answer> {
         Some(match message {

@@ -239,7 +239,7 @@ fn a_restart_waits_for_every_holder_and_takes_the_newest_copy() {
 }
 
 #[test]
-fn if_all_is_sync_any_holder_will_do_but_no_stale_damaged_or_missing_copy() {
+fn even_if_all_is_sync_no_first_stale_damaged_or_missing_copy_will_do() {
     let profile = persistent("sync");
     let mut state = ClusterState::all(2, profile);
     let [sound, damaged] = [Fidelity::Complete, Fidelity::Damaged].map(|fidelity| state.holdings(1, 5, fidelity));
@@ -249,7 +249,7 @@ fn if_all_is_sync_any_holder_will_do_but_no_stale_damaged_or_missing_copy() {
     };
     let mut together = state.clone();
     together.expire(&[1, 2]);
-    assert_eq!(after(together, 1, &sound), 0);
+    assert_eq!(after(together, 1, &sound), 271, "its disk may have been restored");
 
     state.expire(&[1]);
     state.expire(&[2]);
@@ -258,6 +258,34 @@ fn if_all_is_sync_any_holder_will_do_but_no_stale_damaged_or_missing_copy() {
     assert_eq!(after(state.clone(), 2, &Vec::new()), 271);
     state.start(3, 1, profile(2));
     assert_eq!(after(state, 2, &sound), 0, "a start with the wrong directory discards nothing");
+}
+
+#[test]
+fn a_copy_that_is_ahead_wins_though_it_is_damaged_or_no_holders() {
+    let profile = persistent("sync");
+    for (expiries, fidelity) in [(&[&[1, 2][..]][..], Fidelity::Damaged), (&[&[2], &[1]], Fidelity::Complete)] {
+        let mut state = ClusterState::all(2, profile);
+        let (behind, ahead) = (state.holdings(1, 5, Fidelity::Complete), state.holdings(2, 6, fidelity));
+        expiries.iter().for_each(|members| state.expire(members));
+        state.start_with(2, 2, profile(2), ahead);
+        assert_eq!(state.lost(), PartitionId::COUNT);
+        state.start_with(1, 2, profile(1), behind);
+        assert!(state.table.iter().all(|row| row.primary.unwrap().session == state.id(2)));
+    }
+}
+
+#[test]
+fn a_log_of_format_1_replays_to_the_state_that_it_gave_then() {
+    let profile = |member| {
+        let mut profile = persistent("sync")(member);
+        profile.abilities.protocols = Versions { oldest: 1, newest: 1 };
+        profile
+    };
+    let mut state = ClusterState::all(2, profile);
+    let held = state.holdings(1, 5, Fidelity::Complete);
+    state.expire(&[1, 2]);
+    state.start_with(1, 2, profile(1), held);
+    assert_eq!((state.lost(), state.restorations), (0, 271));
 }
 
 #[test]
@@ -286,7 +314,7 @@ fn a_feature_is_used_only_while_all_have_it_and_one_that_is_relied_on_keeps_olde
     assert!(state.policy().is_total() && state.has(Feature::Differences));
 
     let mut future = profile(5);
-    future.abilities.protocols = Versions { oldest: 2, newest: 2 };
+    future.abilities.protocols = Versions { oldest: 3, newest: 3 };
     for (member, profile) in [(3, older(3, Feature::Persistence)), (4, older(4, Feature::Differences)), (5, future)] {
         state.start(member, 1, profile);
     }
