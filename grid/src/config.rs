@@ -5,6 +5,7 @@ use filbert_protocol::Name;
 
 use crate::{
     Certificates, StartError, catalog,
+    cluster::Terms,
     env::Seams,
     security::{Secret, Security},
     settings::{self, Layer, Layers, Settings},
@@ -72,8 +73,9 @@ impl Config {
         Self { advertise: Some(address.into()), ..self }
     }
 
-    /// Where to keep this member's identity, control log, catalogs and journal. Without one, nothing is
-    /// written to disk, and each start is a new member.
+    /// Where to keep this member's identity, control log, catalogs and structures. The setting `persistence`
+    /// leaves structures out, as for a cache. Without a directory, nothing is written to disk, and each start
+    /// is a new member.
     pub fn data_dir(self, path: impl Into<PathBuf>) -> Self {
         Self { data_dir: Some(path.into()), ..self }
     }
@@ -196,7 +198,9 @@ impl Config {
             .try_for_each(|address| check_address(address))?;
         self.stores.keys().try_for_each(|name| catalog::check_name(name))?;
         self.resolve().check()?;
-        if self.resolve().persists() && self.data_dir.is_none() && self.seams.disk.is_none() {
+        let terms = Terms::of(Layers::at_start(&self.settings));
+        terms.check()?;
+        if terms.persists() && self.data_dir.is_none() && self.seams.disk.is_none() {
             return Err("`persistence` needs a data directory".into());
         }
         if self.security.users.is_some() && !self.security.knows_peers() && !self.join.is_empty() {

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::{
     args::Target,
+    consent::Consent,
     hazelcast,
     output::{Output, titled},
 };
@@ -31,6 +32,8 @@ enum Command {
         /// Only say whether the change would be taken
         #[arg(long)]
         dry_run: bool,
+        #[command(flatten)]
+        consent: Consent,
     },
     /// Take back live values
     Unset {
@@ -63,7 +66,7 @@ pub(crate) async fn run(Flags { member, command }: Flags, target: Target, output
             let row = |it: &Setting| [it.key.clone(), it.value.clone(), it.source.to_string(), it.expected.clone()];
             return output.result(&all, titled(["KEY", "VALUE", "SOURCE", "VALUES"], all.iter().map(row)));
         }
-        Command::Set { pairs, dry_run } => {
+        Command::Set { pairs, dry_run, .. } => {
             let (pairs, odd) = pairs.as_chunks();
             ensure!(odd.is_empty(), "`{}` has no value", odd[0]);
             (Vec::from_iter(pairs.iter().map(|[key, value]| (key.as_str(), Some(value.as_str())))), *dry_run)
@@ -75,8 +78,18 @@ pub(crate) async fn run(Flags { member, command }: Flags, target: Target, output
         settings.check(changes).await?;
         return output.result(&json!({ "changed": false }), "the change would be taken");
     }
+    if let Command::Set { consent, .. } = command
+        && let Some((key, _)) = changes.iter().find(|&&(key, value)| ends_persistence(key, value))
+    {
+        settings.check(changes.iter().copied()).await?;
+        consent.ask(format_args!("remove from every disk what `{key}` has kept there"))?;
+    }
     settings.change(changes).await?;
     output.confirm(&json!({ "changed": true }))
+}
+
+fn ends_persistence(key: &str, value: Option<&str>) -> bool {
+    key.rsplit('.').next() == Some("persistence") && value == Some("none")
 }
 
 fn origin(Setting { source, pattern, .. }: &Setting) -> String {

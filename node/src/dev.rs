@@ -17,7 +17,7 @@ pub(crate) struct Flags {
     /// Where to serve the console
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:5700")]
     http: String,
-    /// Keep the catalogs, and what is set to persist, in this folder
+    /// Keep the data in this folder
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// A setting, such as persistence=sync; may be repeated

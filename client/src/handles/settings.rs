@@ -46,6 +46,8 @@ impl Settings {
     }
 
     /// Sets several together, and unsets those with no value. If any is refused, none is made.
+    ///
+    /// To set `persistence` to `none` removes from every disk what it had kept there.
     pub async fn change<'a>(&self, changes: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Result<()> {
         self.call(self.configure(changes, false)).await
     }

@@ -1,18 +1,14 @@
 //! Live settings. They are in the control log, so they outlast restarts and reach every joiner.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use filbert_protocol::{Error, MemberId, Result, Setting};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{Abilities, Cluster, ClusterState, Command, Profile};
+use super::{Abilities, Cluster, ClusterState, Command, Profile, persisting::HAS_DEFAULT};
 use crate::{
-    persistence::Rules,
+    persistence::{Mode, Rules, Stated},
     settings::{self, Layer, Layers, Settings},
 };
 
@@ -20,7 +16,7 @@ use crate::{
 pub(crate) struct Live {
     /// Counts the changes, so that each is made to the settings that it was checked against.
     version: u64,
-    cluster: Layer,
+    pub(super) cluster: Layer,
     pub(super) members: BTreeMap<MemberId, Layer>,
 }
 
@@ -32,27 +28,40 @@ pub(crate) struct Terms {
     pub(crate) lease: Duration,
     pub(crate) backups: u32,
     pub(crate) reset_on_loss: bool,
-    /// `None` leaves it to the others, or as it was.
+    /// What it states, without the default.
     pub(crate) persistence: Option<Rules>,
     pub(crate) rebalance_delay: Duration,
 }
 
 impl Live {
-    fn layers<'a>(&'a self, member: MemberId, start: &'a Layer) -> Layers<'a> {
+    pub(super) fn layers<'a>(&'a self, member: MemberId, start: &'a Layer) -> Layers<'a> {
         Layers { start, cluster: &self.cluster, member: self.members.get(&member) }
     }
 }
 
 impl Terms {
-    fn of(layers: Layers<'_>) -> Self {
-        let Settings { zone, lite, lease, backups, reset_on_loss, persistence, rebalance_delay, .. } = layers.resolve();
-        let (backups, persistence) = (backups.most(), layers.state("persistence").then_some(persistence));
-        Self { zone, lite, lease, backups, reset_on_loss, persistence, rebalance_delay }
+    pub(crate) fn of(layers: Layers<'_>) -> Self {
+        let Settings { zone, lite, lease, backups, reset_on_loss, rebalance_delay, .. } = layers.resolve();
+        let persistence = layers.state("persistence").then(|| Stated::in_layers(layers).rules(Mode::None));
+        Self { zone, lite, lease, backups: backups.most(), reset_on_loss, persistence, rebalance_delay }
+    }
+
+    /// Whether it asks in so many words for anything to persist.
+    pub(crate) fn persists(&self) -> bool {
+        self.persistence.as_ref().is_some_and(|rules| !rules.are_empty())
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.persists() && self.reset_on_loss {
+            return Err("`on-partition-loss = reset` would throw away what `persistence` keeps; choose one".into());
+        }
+        Ok(())
     }
 }
 
 impl Profile {
-    pub(crate) fn new(address: String, durable: bool, settings: Layer) -> Self {
+    pub(crate) fn new(address: String, durable: bool, mut settings: Layer) -> Self {
+        settings.insert(HAS_DEFAULT.into(), true.to_string());
         let layers = Layers::at_start(&settings);
         Self {
             address,
@@ -84,19 +93,18 @@ impl ClusterState {
             let terms = Terms::of(self.live.layers(id, &member.profile.settings));
             has_changed |= std::mem::replace(&mut member.profile.terms, terms) != member.profile.terms;
         }
-        // The last rules stay, so that no failure, removal or forgotten flag turns persistence off.
-        let durable = self.members.values().filter(|member| member.profile.durable);
-        let stated = BTreeSet::from_iter(durable.filter_map(|member| member.profile.terms.persistence.clone()));
-        if !stated.is_empty() {
-            self.persistence = stated;
-        }
+        self.update_persistence();
         if has_changed {
             self.roster_changed();
         }
     }
 
     /// The live settings after some changes, if they then make sense on every member.
-    fn changed(&self, member: Option<MemberId>, changes: &[(String, Option<String>)]) -> Result<Live, String> {
+    pub(super) fn changed(
+        &self,
+        member: Option<MemberId>,
+        changes: &[(String, Option<String>)],
+    ) -> Result<Live, String> {
         let mut live = Live { version: self.live.version.saturating_add(1), ..self.live.clone() };
         let layer = match member {
             Some(member) if !self.members.contains_key(&member) => return Err(no_such(member)),
@@ -106,12 +114,18 @@ impl ClusterState {
         changes.iter().try_for_each(|(key, text)| settings::change(layer, (key, text.as_deref()), true))?;
         let mut after = self.clone();
         after.configure(live.clone());
-        for (&id, Profile { address, .. }) in after.members.iter().map(|(id, member)| (id, &member.profile)) {
-            after.settings_of(id).iter().try_for_each(Settings::check).map_err(|why| format!("at {address}, {why}"))?;
+        for (&id, Profile { address, terms, .. }) in after.members.iter().map(|(id, member)| (id, &member.profile)) {
+            let checked = after.settings_of(id).iter().try_for_each(Settings::check).and_then(|()| terms.check());
+            checked.map_err(|why| format!("at {address}, {why}"))?;
+        }
+        let sets_a_value = changes.iter().any(|(_, text)| text.is_some());
+        let overruled = &after.overruled_settings() - &self.overruled_settings();
+        let is_in_vain = |why: &String| changes.iter().any(|(key, _)| why.starts_with(&format!("`{key}=")));
+        if let Some(why) = overruled.into_iter().find(is_in_vain).filter(|_| sets_a_value) {
+            return Err(why);
         }
         let can_hold = |state: &Self| state.sessions().any(|(_, profile)| profile.can_host(&state.policy()));
-        let persists = |id: &MemberId| after.settings_of(*id).is_some_and(|settings| settings.persists());
-        if after.policy().is_empty() && after.members.keys().any(persists) {
+        if after.policy().is_empty() && after.members.values().any(|member| member.profile.terms.persists()) {
             return Err("`persistence` needs a member with a data directory, and the feature on every member".into());
         }
         if can_hold(self) && !can_hold(&after) {
@@ -152,7 +166,16 @@ impl Cluster {
             None => (self.me(), &self.profile.settings),
             Some(id) => (id, &state.members.get(&id).ok_or_else(|| Error::invalid(no_such(id)))?.profile.settings),
         };
-        settings::describe(state.live.layers(member, start), key).map_err(Error::invalid)
+        let describe =
+            |key: Option<&str>| settings::describe(state.live.layers(member, start), key).map_err(Error::invalid);
+        let mut described = describe(key)?;
+        for remembered in state.persistence_keys().into_iter().filter(|_| key.is_none()) {
+            if let Err(place) = described.binary_search_by(|setting| setting.key.cmp(&remembered)) {
+                described.splice(place..place, describe(Some(&remembered))?);
+            }
+        }
+        described.iter_mut().for_each(|setting| state.show_persistence(setting));
+        Ok(described)
     }
 
     pub(super) async fn configure(

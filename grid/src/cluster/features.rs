@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{ClusterState, Profile};
-use crate::{link::Versions, persistence::Policy};
+use crate::link::Versions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Feature {
@@ -56,10 +56,6 @@ impl ClusterState {
     /// Those that all members speak.
     pub(super) fn protocols(&self) -> Option<Versions> {
         self.abilities().try_fold(Versions::ANY, |shared, abilities| shared.shared_with(abilities.protocols))
-    }
-
-    pub(crate) fn policy(&self) -> Policy {
-        Policy::of(self.persistence.iter().filter(|_| self.has(Feature::Persistence)))
     }
 
     /// Why a member may not join. Most features just fall out of use, but this one has promises to keep.

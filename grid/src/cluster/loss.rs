@@ -21,7 +21,7 @@ impl ClusterState {
     pub(super) fn end_losses(&mut self, is_gone: impl Fn(&Holder) -> bool) {
         self.decide_losses(|state, row, policy| match row.persists(policy) {
             true if state.speaks_protocol_1() => state.restoration_in_protocol_1(row, policy),
-            true => state.restoration(row, policy),
+            true => state.restoration(row, policy).or_else(|| state.fallback_to_disk(row)),
             false => {
                 row.holders.retain(|holder| !is_gone(holder) && state.session_of(holder.member).is_none());
                 (!row.is_lost()).then_some(Outcome::Accepted(None))
@@ -40,7 +40,21 @@ impl ClusterState {
     /// The holders that a lost partition waits for.
     pub(super) fn absent_holders<'a>(&'a self, row: &'a Assignment) -> impl Iterator<Item = &'a Holder> {
         let may_return = |member: MemberId| self.session_of(member).is_none() && !self.retired.contains(&member);
-        row.holders.iter().filter(move |holder| may_return(holder.member))
+        // One without a data directory is gone for good once another member has its address.
+        let is_replaced = |holder: &Holder| {
+            !self.members.contains_key(&holder.member) && self.sessions().any(|(_, it)| it.address == holder.address)
+        };
+        row.holders.iter().filter(move |holder| may_return(holder.member) && !is_replaced(holder))
+    }
+
+    /// If no holder had a data directory and all are gone, the newest copy on any disk is all that there will be.
+    fn fallback_to_disk(&self, row: &Assignment) -> Option<Outcome> {
+        let had_a_disk =
+            |holder: &Holder| self.members.contains_key(&holder.member) || self.retired.contains(&holder.member);
+        let are_all_here = self.members.values().all(|member| member.session.is_some());
+        let is_final = are_all_here && !row.holders.iter().any(had_a_disk) && self.absent_holders(row).next().is_none();
+        let best = row.copies_on_offer().max_by_key(|&(_, holding)| holding);
+        is_final.then(|| Outcome::Accepted(best.map(|(session, _)| session)))
     }
 
     /// Once every holder is back and one has a sound copy, the newest copy wins, whoever has it. A damaged

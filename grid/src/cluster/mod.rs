@@ -25,6 +25,7 @@ mod identity;
 mod leader;
 mod lease;
 mod loss;
+mod persisting;
 mod placement;
 mod probing;
 mod raft;
@@ -46,6 +47,7 @@ use std::{
 };
 
 pub(crate) use assignment::{Amendment, Assignment, Epoch, Seat};
+pub(crate) use configure::Terms;
 pub(crate) use features::{Abilities, Feature};
 use filbert_protocol::{MemberId, PartitionId};
 pub(crate) use holding::{DiskState, Fidelity, Holding, Position, Sequence};

@@ -4,6 +4,8 @@
 //! copies of a partition, and no zone does while there is another. A member that has come with older
 //! copies gets those, and the places of one that is awaited stay empty. A partition that was moved for its load
 //! is placed as if it had not been, and stays away from home for as long as that home would.
+//!
+//! While anything persists, a partition whose members all lack a data directory gets one more backup that has one.
 
 use std::cmp::Reverse;
 
@@ -33,12 +35,19 @@ pub(super) fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
         while layout.move_a_copy(true) || layout.move_a_copy(false) {}
     }
     layout.even_out_primaries();
-    let target =
-        |(hosts, row): (&Vec<usize>, &Assignment)| match Vec::from_iter(hosts.iter().map(|&host| sessions[host])) {
-            home if is_shifted(row) && home == row.home => row.target.clone(),
-            target => target,
-        };
-    layout.rows.iter().zip(&state.table).map(target).collect()
+    let persists = !state.policy().is_empty();
+    let with_disks = Vec::from_iter(sessions.iter().copied().filter(|&session| persists && state.has_disk(session)));
+    let target = |(partition, (hosts, row)): (usize, (&Vec<usize>, &Assignment))| {
+        let mut target = Vec::from_iter(hosts.iter().map(|&host| sessions[host]));
+        let has_disk = |hosts: &[SessionId]| with_disks.is_empty() || hosts.iter().any(|it| with_disks.contains(it));
+        // An awaited member's disk still has its copy.
+        if !has_disk(&target) && !row.vacancies.iter().any(|&member| state.awaits(member)) {
+            let present = row.home.iter().copied().chain(claims(row)).find(|session| with_disks.contains(session));
+            target.push(present.unwrap_or(with_disks[partition % with_disks.len()]));
+        }
+        if is_shifted(row) && target == row.home && has_disk(&row.target) { row.target.clone() } else { target }
+    };
+    layout.rows.iter().zip(&state.table).enumerate().map(target).collect()
 }
 
 /// Who might keep a partition, the best claim first. A move that is under way goes on, unless its

@@ -171,9 +171,9 @@ pub(crate) enum Command {
 }
 
 impl Profile {
-    /// Any partition may get a persistent structure, so while there are any it needs a disk.
+    /// Any partition may get a persistent structure, so once one is asked for it needs a disk.
     pub(super) fn can_host(&self, policy: &Policy) -> bool {
-        !self.terms.lite && (self.durable || policy.is_empty())
+        !self.terms.lite && (self.durable || !policy.needs_disks)
     }
 }
 

@@ -144,7 +144,7 @@ fn persistence_warnings(state: &ClusterState) -> Vec<String> {
     let (asked, mut warnings) = (rules.iter().filter(|rules| !rules.are_empty()).count(), Vec::new());
     if asked > 0 && !state.has(Feature::Persistence) {
         warnings.push("nothing persists, because some member lacks the feature `persistence`".into());
-    } else if asked > 0 {
+    } else if state.policy().needs_disks {
         let in_memory = state.sessions().filter(|(_, profile)| !profile.durable && !profile.terms.lite);
         warnings
             .extend(in_memory.map(|(_, it)| format!("{} holds no partitions: it has no data directory", it.address)));
@@ -153,8 +153,6 @@ fn persistence_warnings(state: &ClusterState) -> Vec<String> {
         let how = if session.disk == DiskState::Full { "full" } else { "failing" };
         warnings.push(format!("the disk of member {} at {} is {how}", session.id.member, profile.address));
     }
-    if asked > 0 && rules.len() > 1 {
-        warnings.push("the members' `persistence` settings differ; for each structure the strongest holds".into());
-    }
+    warnings.extend(state.overruled_settings());
     warnings
 }

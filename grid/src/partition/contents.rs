@@ -55,6 +55,11 @@ impl Contents {
         Self { structures, position, fidelity, trail: Trail::new(by) }
     }
 
+    /// What an empty journal holds. Unlike no copy at all, it says that nothing has been lost.
+    pub(super) fn never_stored() -> Self {
+        Self { fidelity: Fidelity::Partial, ..Self::default() }
+    }
+
     pub(super) fn holding(&self) -> Holding {
         Holding { position: self.position, fidelity: self.fidelity }
     }

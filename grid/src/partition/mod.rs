@@ -38,6 +38,7 @@ use std::{
     time::Duration,
 };
 
+use contents::Contents;
 use crossbeam_utils::atomic::AtomicCell;
 use filbert_protocol::{Error, Load, MemberId, PartitionId, Reply, Request, Result, Structure};
 use message::{Envelope, Message};
@@ -154,7 +155,10 @@ impl Partitions {
         throttles: Arc<Throttles>,
     ) -> Arc<Self> {
         let mut found = saving.iter().filter_map(Saving::take_found).flatten();
-        let replica = |partition| Mutex::new(Replica::new(partition, found.next().unwrap_or_default()));
+        // Persistence may have been turned on since its last run, and the cluster then waits for its word.
+        let returns_without_journal = links.card().cluster.is_some() && saving.as_ref().is_some_and(|it| it.is_new);
+        let empty = if returns_without_journal { Contents::never_stored } else { Contents::default };
+        let replica = |partition| Mutex::new(Replica::new(partition, found.next().unwrap_or_else(empty)));
         let replicas = Vec::from_iter(PartitionId::all().map(replica));
         let partitions = Arc::new(Self {
             owner: Mutex::new(cluster.me()),

@@ -37,6 +37,8 @@ pub(crate) struct Saving {
     /// What was read at the start, until the replicas have it.
     found: Mutex<Option<Vec<Contents>>>,
     damaged: u32,
+    /// Whether the directory has never had a journal.
+    pub(super) is_new: bool,
 }
 
 #[derive(Clone, Default)]
@@ -69,7 +71,8 @@ impl Saving {
         found.iter().for_each(|_| tracing::info!(took = ?(host.now() - began), "read the journal"));
         let (state, usage, flush_wanted, base_wanted, flushed) = Default::default();
         let (damaged, has_files, found) = (damaged.len() as u32, found.is_some(), Mutex::new(found));
-        let saving = Self { journal, slack, state, usage, flush_wanted, base_wanted, flushed, found, damaged };
+        let is_new = !has_files && known.is_none();
+        let saving = Self { journal, slack, state, usage, flush_wanted, base_wanted, flushed, found, damaged, is_new };
         // What was read is synced before anything depends on it. An empty journal can later show that nothing is lost.
         if has_files || is_wanted {
             saving.note(&saving.journal.flush().await?);

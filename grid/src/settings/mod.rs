@@ -144,7 +144,7 @@ settings! {
     live report_leases: bool = "merge.report-leases", Switch, "true";
     /// This member's partitions refuse writes while they have fewer in-sync copies.
     live min_copies: u32 = "min-copies", Count(1, 4), "1";
-    /// `reset`, if every live member says so, restarts a lost partition empty at once. It does not go with `persistence`.
+    /// `reset`, if every live member says so, restarts a lost partition empty at once. It is for a cache: `persistence` is then `none`.
     live reset_on_loss: bool = "on-partition-loss", OneOf(&[("wait", false), ("reset", true)]), "wait";
     /// How long the others wait for this member before they make its copies anew. It needs a data directory.
     live rebalance_delay: Duration = "rebalance.delay", Time("0s", "30days"), "0s";
@@ -175,8 +175,8 @@ settings! {
         max_entries: u32 = "max-entries", Count(0, u32::MAX), "0";
         /// How long a map's entry lives unread, unless its write says otherwise. 0s is for ever.
         max_idle: Duration = "max-idle", Time("0s", "100years"), "0s";
-        /// When a write reaches the [disk](operations.md#persistence). A member that states nothing leaves it as it is.
-        persistence: Mode = "persistence", MODES, "none";
+        /// When a write reaches the [disk](operations.md#persistence). It needs a data directory, and only `config set` weakens it.
+        persistence: Mode = "persistence", MODES, "async";
         /// Whether what this member receives to catch up, rebalance or heal in bulk is [throttled](operations.md#throttles).
         follower_throttled: bool = "replication.follower.throttled", Switch, "false";
         /// The same for what it sends.
@@ -192,9 +192,6 @@ impl Settings {
         let (least, backups) = (self.min_copies, self.backups.most());
         if least > backups + 1 {
             return Err(format!("`min-copies` is {least}, but {backups} backups never make that many"));
-        }
-        if self.persists() && self.reset_on_loss {
-            return Err("`on-partition-loss = reset` would throw away what `persistence` keeps; choose one".into());
         }
         Ok(())
     }

@@ -15,14 +15,25 @@ pub(crate) struct Shift {
 }
 
 impl Shift {
-    /// `None` if `to` is the primary already, or a copy there would be less well spread over the zones.
+    /// `None` if `to` is the primary already, or a copy there would be less well spread over the zones, or would
+    /// replace the only one on a disk.
     pub(super) fn new(state: &ClusterState, partition: PartitionId, to: SessionId) -> Option<Self> {
         let (&from, backups) = state.assignment(partition).target.split_first()?;
         let zone = |session: &SessionId| state.members.get(&session.member)?.profile.terms.zone.as_ref();
         let crowding =
             |host| backups.iter().filter(|backup| zone(backup).is_some() && zone(backup) == zone(host)).count();
         let is_swap = backups.contains(&to);
-        (to != from && (is_swap || crowding(&to) <= crowding(&from))).then_some(Self { partition, from, to, is_swap })
+        let stays_on_disk = || {
+            !state.has_disk(from)
+                || backups.iter().chain([&to]).any(|&it| state.has_disk(it))
+                || state.policy().is_empty()
+        };
+        (to != from && (is_swap || crowding(&to) <= crowding(&from) && stays_on_disk())).then_some(Self {
+            partition,
+            from,
+            to,
+            is_swap,
+        })
     }
 
     /// `None` if there is nothing to do.
@@ -34,7 +45,9 @@ impl Shift {
             return Err(Error::unavailable(format!("partition {partition} is moving, or lost")));
         }
         match Self::new(state, partition, host) {
-            None if row.target[0] != host => Err(Error::invalid(format!("the zone of {to} has a copy already"))),
+            None if row.target[0] != host => Err(Error::invalid(format!(
+                "the zone of {to} has a copy already, or the partition would be on no disk"
+            ))),
             shift => Ok(shift),
         }
     }

@@ -7,7 +7,7 @@ use crate::{
 const TERM: u64 = 1;
 
 pub(in crate::cluster) fn profile(member: u64) -> Profile {
-    started_with(member, &[])
+    started_with(member, &[("persistence", "none")])
 }
 
 pub(in crate::cluster) fn started_with(member: u64, settings: &[(&str, &str)]) -> Profile {
@@ -320,18 +320,6 @@ fn a_feature_is_used_only_while_all_have_it_and_one_that_is_relied_on_keeps_olde
     }
     assert_eq!(Vec::from_iter(state.members.keys().map(|member| member.0)), [1, 2, 4]);
     assert!(!state.has(Feature::Differences));
-}
-
-#[test]
-fn persistence_ends_only_when_a_member_says_so() {
-    let mut state = ClusterState::of(1);
-    state.start(2, 1, persistent("sync")(2));
-    state.expire(&[1, 2]);
-    state.apply(Command::Retire(MemberId(2)), TERM);
-    state.start(1, 2, profile(1));
-    assert!(state.policy().is_total());
-    state.start(3, 1, persistent("none")(3));
-    assert!(state.policy().is_empty());
 }
 
 #[test]
