@@ -20,7 +20,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const QUIET: Duration = Duration::from_secs(30);
 
 pub(super) async fn run(lab: &Lab) -> Result<Vec<Row>> {
-    let cluster = Cluster::start_with(lab, 3, &["balance.enabled=false"]);
+    let cluster = Cluster::start_with(lab, 3, &["balance.enabled=false", "persistence=none"]);
     let (client, mut rows) = (filbert::connect(cluster.addresses()).await?, Vec::new());
     let load = Load::connect(&Options::new(), &cluster.addresses(), "entries").await?;
     load.fill(&Workload::DEFAULT).await?;

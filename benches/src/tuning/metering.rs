@@ -14,7 +14,7 @@ use crate::runs::median;
 const RUN: Duration = Duration::from_millis(200);
 
 pub(super) async fn run(lab: &Lab, pairs: u32) -> Result<Option<Row>> {
-    let cluster = Cluster::start_with(lab, 3, &["balance.enabled=false"]);
+    let cluster = Cluster::start_with(lab, 3, &["balance.enabled=false", "persistence=none"]);
     let load = Load::connect(&Options::new(), &cluster.addresses(), "entries").await?;
     let (settings, mut rates) = (filbert::connect(cluster.addresses()).await?.settings(), Vec::new());
     load.fill(&Workload::DEFAULT).await?;

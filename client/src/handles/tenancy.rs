@@ -41,9 +41,8 @@ impl FencedLock {
 
     /// Takes the lock, waiting in line for up to `wait`.
     pub async fn try_lock_for(&self, wait: Duration) -> Result<Option<FencedGuard>> {
-        let tenancy = Tenancy::open(&self.0).await?;
-        let token: Option<_> =
-            self.0.call(Request::FencedLock, FencedLockOp::Lock { by: tenancy.tenant(), wait }).await?;
+        let lock = |by, wait| self.0.call(Request::FencedLock, FencedLockOp::Lock { by, wait });
+        let (tenancy, token): (_, Option<_>) = Tenancy::acquire(&self.0, wait, lock).await?;
         Ok(token.map(|token| FencedGuard { tenancy, token }))
     }
 
@@ -115,9 +114,12 @@ impl Semaphore {
 
     /// Takes permits, waiting for up to `wait`.
     pub async fn try_acquire_for(&self, permits: i32, wait: Duration) -> Result<Option<Permits>> {
-        let (tenancy, wait_millis) = (Tenancy::open(&self.0).await?, wait.min(FOREVER).as_millis() as i64);
-        let op = SemaphoreOp::Acquire { by: tenancy.tenant(), permits, wait_millis };
-        Ok(self.0.call::<_, bool>(Request::Semaphore, op).await?.then_some(Permits(tenancy)))
+        let acquire = |by, wait: Duration| {
+            let wait_millis = wait.min(FOREVER).as_millis() as i64;
+            self.0.call::<_, bool>(Request::Semaphore, SemaphoreOp::Acquire { by, permits, wait_millis })
+        };
+        let (tenancy, is_granted) = Tenancy::acquire(&self.0, wait, acquire).await?;
+        Ok(is_granted.then_some(Permits(tenancy)))
     }
 
     /// How many permits are free.
@@ -157,6 +159,26 @@ struct Tenancy {
 }
 
 impl Tenancy {
+    /// Asks through a new tenancy. One that holds nothing yet does not outlast a restart of the cluster, so the
+    /// rest of the wait may take another.
+    async fn acquire<T, F: Future<Output = Result<T>>>(
+        named: &Named,
+        wait: Duration,
+        ask: impl Fn(Tenant, Duration) -> F,
+    ) -> Result<(Self, T)> {
+        let began = Instant::now();
+        let mut left = wait;
+        loop {
+            let tenancy = Self::open(named).await?;
+            match ask(tenancy.tenant(), left).await {
+                Err(error) if error.kind() == ErrorKind::TenancyEnded && !left.is_zero() => {
+                    left = wait.saturating_sub(began.elapsed());
+                }
+                answer => return Ok((tenancy, answer?)),
+            }
+        }
+    }
+
     async fn open(named: &Named) -> Result<Self> {
         let (since, op) = (Instant::now(), TenancyOp::Open { client: "filbert-client".into() });
         let (id, terms): (TenancyId, (Duration, Duration)) = named.call(Request::Tenancy, op).await?;

@@ -30,6 +30,12 @@ pub trait Clock: Send + Sync + 'static {
 
     /// The time since 1970. It may step either way, so nothing's safety depends on it.
     fn wall(&self) -> Duration;
+
+    /// Names the machine's present boot. Readings of [`now`](Self::now) from one boot can be compared, even if
+    /// different processes took them.
+    fn boot(&self) -> Option<u64> {
+        None
+    }
 }
 
 pub(super) struct SystemClock;
@@ -47,5 +53,13 @@ impl Clock for SystemClock {
 
     fn wall(&self) -> Duration {
         SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    }
+
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    fn boot(&self) -> Option<u64> {
+        let id = std::fs::read("/proc/sys/kernel/random/boot_id").ok().filter(|id| !id.is_empty())?;
+        // A container can have an offset of its own.
+        let offsets = std::fs::read("/proc/self/timens_offsets").unwrap_or_default();
+        Some(xxhash_rust::xxh3::xxh3_64(&[id, offsets].concat()))
     }
 }

@@ -16,7 +16,7 @@ use tokio_util::{
 
 use super::{Clock, Moment, Network, Scheduler, Seams, Tcp, Worker, clock::SystemClock};
 
-/// Added to the clock, which may have just begun, so that what a journal recalls has a moment too.
+/// Added to the clock, which may have just begun, so that the default moment is long past.
 const PAST: Duration = Duration::from_secs(20 * 365 * 86_400);
 
 /// The world as one member has it, and the scope of the tasks that it starts there.
@@ -32,6 +32,7 @@ struct World {
     scheduler: Arc<dyn Scheduler>,
     rng: Mutex<fastrand::Rng>,
     is_seeded: bool,
+    boot: u64,
     tasks: TaskTracker,
     /// Every embedded call reads this, and to read the token takes a lock.
     is_stopped: AtomicBool,
@@ -41,9 +42,11 @@ impl Host {
     /// Tasks run on the current runtime, unless the seams say otherwise.
     pub(crate) fn new(seams: Seams) -> io::Result<Self> {
         let seed = seams.seed.map_or_else(getrandom::u64, Ok).map_err(|error| io::Error::other(error.to_string()))?;
+        let clock = seams.clock.unwrap_or_else(|| Arc::new(SystemClock));
         let world = World {
             network: seams.network.unwrap_or_else(|| Arc::new(Tcp)),
-            clock: seams.clock.unwrap_or_else(|| Arc::new(SystemClock)),
+            boot: clock.boot().unwrap_or_else(|| xxhash_rust::xxh3::xxh3_64(&seed.to_le_bytes())),
+            clock,
             scheduler: seams.scheduler.unwrap_or_else(|| Arc::new(Handle::current())),
             rng: Mutex::new(fastrand::Rng::with_seed(seed)),
             is_seeded: seams.seed.is_some(),
@@ -63,6 +66,11 @@ impl Host {
 
     pub(crate) fn wall(&self) -> Duration {
         self.world.clock.wall()
+    }
+
+    /// Names the machine's boot. Where the system does not, each start counts as one.
+    pub(crate) fn boot(&self) -> u64 {
+        self.world.boot
     }
 
     pub(crate) fn random(&self) -> u64 {

@@ -31,6 +31,8 @@ pub(super) struct Found {
     pub(super) salt: Option<u64>,
     /// Up to the end of its last batch that is not torn.
     pub(super) length: u64,
+    /// It is of an older format, so new records need a new segment.
+    pub(super) is_outdated: bool,
 }
 
 /// Fails if a segment is of a newer format, and says whether there is any.
@@ -68,7 +70,7 @@ pub(super) fn read(directory: &dyn DataDir, known: Option<Extent>, replay: &mut 
         gap_in_all(replay);
         // The next segment's header will have this length, so that every later start finds the gap too.
         found.pop_if(|newest| newest.number == segment);
-        found.push(Found { number: segment, salt: None, length });
+        found.push(Found { number: segment, salt: None, length, is_outdated: false });
     }
     Ok(found)
 }
@@ -86,11 +88,12 @@ fn read_segment(
             return Ok(None);
         }
         gap_in_all(replay);
-        return Ok(Some(Found { number, salt: None, length: file.length }));
+        return Ok(Some(Found { number, salt: None, length: file.length, is_outdated: false }));
     };
     if (number - 1, previous_length) != previous.map_or((0, 0), |previous| (previous.number, previous.length)) {
         gap_in_all(replay);
     }
+    let is_outdated = file.at(0, Header::BYTES)? != (Header { salt, previous_length }).encode();
     let mut offset = Header::BYTES as u64;
     loop {
         let Some(rows) = file.table(salt, offset)? else {
@@ -115,7 +118,7 @@ fn read_segment(
         }
         offset = end;
     }
-    Ok(Some(Found { number, salt: Some(salt), length: offset }))
+    Ok(Some(Found { number, salt: Some(salt), length: offset, is_outdated }))
 }
 
 fn gap_in_all(replay: &mut impl Replay) {

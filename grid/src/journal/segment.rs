@@ -15,7 +15,8 @@ use filbert_protocol::PartitionId;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 const MAGIC: &[u8; 4] = b"FLBJ";
-const FORMAT: u32 = 1;
+/// The second has more kinds of record.
+const FORMAT: u32 = 2;
 pub(super) const BATCH_MAGIC: &[u8; 4] = b"BTCH";
 const ROW_BYTES: usize = 14;
 
@@ -38,8 +39,12 @@ impl Header {
     pub(super) const BYTES: usize = 32;
 
     pub(super) fn encode(self) -> Vec<u8> {
+        self.encode_in(FORMAT)
+    }
+
+    fn encode_in(self, format: u32) -> Vec<u8> {
         let mut out = MAGIC.to_vec();
-        out.put_u32_le(FORMAT);
+        out.put_u32_le(format);
         out.put_u64_le(self.salt);
         out.put_u64_le(self.previous_length);
         out.put_u64_le(xxh3_64(&out));
@@ -57,7 +62,7 @@ impl Header {
             return Err(io::Error::new(io::ErrorKind::InvalidData, why));
         }
         let header = Self { salt: fields.get_u64_le(), previous_length: fields.get_u64_le() };
-        Ok((header.encode() == bytes).then_some(header))
+        Ok((header.encode_in(format) == bytes).then_some(header))
     }
 }
 

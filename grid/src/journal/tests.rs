@@ -128,10 +128,10 @@ fn a_journal_that_has_lost_its_end_or_its_files_has_a_gap_for_good() {
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let directory = written(&["ash"]);
-    edit(&directory, |bytes| bytes[4] = 2);
+    edit(&directory, |bytes| bytes[4] = 3);
     let before = fs::read(directory.path().join("journal-1")).unwrap();
     let error = session(directory.path(), &["elm"]).unwrap_err().to_string();
-    assert!(error.starts_with("journal-1: it has format 2"), "{error}");
+    assert!(error.starts_with("journal-1: it has format 3"), "{error}");
     assert_eq!(fs::read(directory.path().join("journal-1")).unwrap(), before);
 }
 

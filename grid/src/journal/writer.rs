@@ -75,7 +75,7 @@ impl Writer {
             bytes: self.segments.iter().map(|segment| segment.length).sum(),
             segments: self.segments.len(),
             extent: (self.segments.last())
-                .and_then(|&Found { number, salt, length }| Some(Extent { segment: number, salt: salt?, length })),
+                .and_then(|&Found { number, salt, length, .. }| Some(Extent { segment: number, salt: salt?, length })),
         })
     }
 
@@ -112,7 +112,10 @@ impl Writer {
 
     /// The newest segment, with its salt and its length.
     fn open(&mut self) -> io::Result<(&dyn PlainFile, u64, &mut u64)> {
-        if self.segments.last().is_none_or(|newest| newest.salt.is_none()) {
+        if let Some(outdated) = self.segments.last().filter(|newest| newest.is_outdated) {
+            cut(self.directory.file(&segment::name(outdated.number))?, outdated.length)?;
+        }
+        if self.segments.last().is_none_or(|newest| newest.salt.is_none() || newest.is_outdated) {
             self.add_segment()?;
         }
         let newest = self.segments.last_mut().expect("one was just added");
@@ -145,7 +148,7 @@ impl Writer {
         let file = self.directory.file(&segment::name(number))?;
         file.write(0, &Header { salt, previous_length }.encode())?;
         file.sync()?;
-        self.segments.push(Found { number, salt: Some(salt), length: Header::BYTES as u64 });
+        self.segments.push(Found { number, salt: Some(salt), length: Header::BYTES as u64, is_outdated: false });
         (self.file, self.room) = (Some(file), 0);
         Ok(())
     }

@@ -28,6 +28,7 @@ impl Partitions {
         self.host.spawn(self.clone().keep_compacting());
         self.host.spawn(self.clone().follow_table());
         self.host.spawn(self.clone().keep_time());
+        self.host.spawn(self.clone().keep_timeline());
         self.host.spawn(self.clone().sweep());
         self.host.spawn(self.clone().announce_pressure());
         self.host.spawn(self.clone().propose_amendments());
@@ -37,13 +38,23 @@ impl Partitions {
 
     async fn follow_table(self: Arc<Self>) {
         let (mut states, mut settings) = (self.cluster.watch(), self.cluster.watch_settings());
+        let mut losses_accepted = 0;
         loop {
             let state = states.borrow_and_update().clone();
+            let (session, policy) = (self.cluster.session_in(&state), Arc::new(state.policy()));
+            let revives_timers = |partition: PartitionId| {
+                state.assignment(partition).primary.is_some_and(|primary| Some(primary.session) == session)
+                    && self.replicas[partition.index()].lock().contents.earlier_boot.is_some()
+            };
+            let origin = if PartitionId::all().any(revives_timers) { self.compare_clocks().await } else { None };
             let terms = Terms {
                 settings: settings.borrow_and_update().clone(),
-                session: self.cluster.session_in(&state),
+                session,
                 is_leaving: state.session_of(self.cluster.me()).is_some_and(|session| session.leaving),
-                policy: self.saving.as_ref().map(|_| state.policy().into()).unwrap_or_default(),
+                journal_policy: if self.saving.is_some() { policy.clone() } else { Arc::default() },
+                policy,
+                has_accepted_loss: std::mem::replace(&mut losses_accepted, state.losses_accepted) < losses_accepted,
+                origin: origin.map(|origin| origin.earliest),
             };
             self.memory.limit_to(terms.settings.memory_max);
             // A copy that is dropped takes a while to free.

@@ -104,9 +104,8 @@ impl Compactor<'_> {
     async fn record(&mut self, partition: PartitionId) {
         let (partitions, mut turn) = (self.partitions, Turn::begin(&self.partitions.host));
         loop {
-            let ((base, effects), at) = partitions.drive(partition, |replica, conditions, out| {
-                (replica.contents.begin_base(conditions, out), conditions.wall)
-            });
+            let ((base, at), effects) =
+                partitions.drive(partition, |replica, conditions, out| replica.contents.begin_base(conditions, out));
             let mut effects = Parts::of(effects);
             loop {
                 partitions.flush_until(|| self.saving.state.load() == DiskState::Sound).await;

@@ -4,15 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Output,
+    downtime::EarlierBoot,
     message::{Chunk, Write},
     record::Base,
-    replica::Conditions,
+    replica::{Conditions, Terms},
     trail::{Ticket, Trail},
 };
 use crate::{
-    cluster::{Epoch, Fidelity, Holding, Position, Sequence},
+    cluster::{DiskState, Epoch, Fidelity, Holding, Position, Sequence},
     persistence::{Mode, Policy, PolicyId},
-    structures::{Effect, Snapshot, Structures},
+    structures::{Durable, Effect, Snapshot, Structures},
 };
 
 pub(super) struct Contents {
@@ -22,6 +23,8 @@ pub(super) struct Contents {
     /// Only an exact copy is written to.
     fidelity: Fidelity,
     pub(super) trail: Trail,
+    /// Only a copy from disk has one, and only if it has entries with timers.
+    pub(super) earlier_boot: Option<EarlierBoot>,
 }
 
 /// A whole copy on its way. An in-sync backup may be promoted at any time, so what it holds is replaced
@@ -52,7 +55,7 @@ impl Contents {
         (position, fidelity): (Position, Fidelity),
         by: Option<PolicyId>,
     ) -> Self {
-        Self { structures, position, fidelity, trail: Trail::new(by) }
+        Self { structures, position, fidelity, trail: Trail::new(by), earlier_boot: None }
     }
 
     /// What an empty journal holds. Unlike no copy at all, it says that nothing has been lost.
@@ -75,13 +78,36 @@ impl Contents {
     }
 
     pub(super) fn apply(&mut self, write: &Write, conditions: Conditions, out: &mut Vec<Output>) {
+        let durable = self.durable_part(&write.effects);
         write.effects.iter().for_each(|effect| self.structures.apply(effect, conditions.now, None));
         self.position = write.position;
-        self.trail.on_write(write, conditions, out);
+        if let Some(durable) = durable {
+            self.trail.on_write(write.position, durable, conditions, out);
+        }
+    }
+
+    /// What the journal gets of a write that is about to be applied.
+    #[inline]
+    pub(super) fn durable_part(&self, write: &Arc<[Effect]>) -> Option<Durable> {
+        let policy = self.trail.policy();
+        if policy.is_empty() { None } else { self.structures.durable_part(write, policy) }
+    }
+
+    /// Whether the journal may have deadlines that were set in this boot.
+    pub(super) fn has_stored_timers(&self) -> bool {
+        self.is_exact() && !self.trail.policy().is_empty() && self.structures.has_timers()
+    }
+
+    /// Tells the journal of a step of the wall clock, though no write comes.
+    pub(super) fn follow_timeline(&mut self, conditions: Conditions, out: &mut Vec<Output>) {
+        if self.has_stored_timers() && conditions.disk == DiskState::Sound {
+            self.trail.note_timeline(conditions.timeline, out);
+        }
     }
 
     pub(super) fn clear(&mut self, out: &mut Vec<Output>) {
         (self.structures, self.position, self.fidelity) = (Structures::default(), Position::default(), Fidelity::Exact);
+        self.earlier_boot = None;
         self.trail.forget_writes();
         self.trail.set_policy(&Arc::default());
         self.trail.restart(out);
@@ -98,13 +124,21 @@ impl Contents {
 
     /// Makes this copy the truth of a partition that was lost. No other copy can pass for its equal, since
     /// its position is now in the new epoch.
-    pub(super) fn revive(&mut self, epoch: Epoch, conditions: Conditions, out: &mut Vec<Output>) {
+    pub(super) fn revive(&mut self, epoch: Epoch, terms: &Terms, conditions: Conditions, out: &mut Vec<Output>) {
         if self.is_exact() {
             // It is stale, and was chosen for what persists. A cache or a lock is better empty than old.
-            let effects = self.snapshot_for_journal(conditions);
+            let effects = self.persistent_snapshot(terms.policy.clone(), conditions);
             self.structures = Structures::default();
             effects.for_each(|effect| self.structures.apply(&effect, conditions.now, None));
         }
+        if let Some(earlier) = self.earlier_boot.take() {
+            let wall = terms.origin.map(|origin| conditions.now.0.saturating_add(Duration::from_millis(origin)));
+            let then = earlier.reading_at(wall);
+            self.structures.move_timers(then, conditions.now);
+            self.trail.resume(then, conditions, out);
+        }
+        let may_be_stale = terms.has_accepted_loss || matches!(self.fidelity, Fidelity::Damaged | Fidelity::Exact);
+        self.structures.resume_tenancies(may_be_stale, conditions.now);
         (self.position.epoch, self.fidelity) = (epoch, Fidelity::Exact);
         if self.wants_base() {
             self.fall_behind(out);
@@ -123,25 +157,36 @@ impl Contents {
         self.is_exact() && !self.trail.is_current()
     }
 
-    /// Begins to record the copy afresh. The caller hands the effects back a part at a time.
-    pub(super) fn begin_base(&mut self, conditions: Conditions, out: &mut Vec<Output>) -> (Ticket, Snapshot) {
+    /// Begins to record the copy afresh. The caller hands the effects back a part at a time, with the time that is
+    /// returned here.
+    pub(super) fn begin_base(
+        &mut self,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> ((Ticket, Duration), Snapshot) {
         let Self { position, fidelity, .. } = *self;
-        let (base, effects) = match self.is_exact() {
-            true => (self.trail.base_at(position, None), self.snapshot_for_journal(conditions)),
+        let (timeline, at) =
+            self.earlier_boot.map_or((conditions.timeline, conditions.now), |it| (it.timeline, it.last));
+        let (base, effects): (_, Snapshot) = match self.is_exact() {
+            true => {
+                (self.trail.base_at(position, None), self.persistent_snapshot(self.trail.policy().clone(), conditions))
+            }
             false => {
                 let base = Base { position, fidelity, policy: self.trail.filed(), removals: None };
-                (base, self.structures.snapshot(conditions.now))
+                let items = self.structures.items().into_effects(at);
+                (base, Box::new(items.chain(self.structures.all_but_items(conditions.now))))
             }
         };
-        (self.trail.begin_base(base, out), effects)
+        let base = self.trail.begin_base(base, out);
+        self.trail.note_timeline(timeline, out);
+        ((base, at.0), effects)
     }
 
-    fn snapshot_for_journal(&self, conditions: Conditions) -> Snapshot {
-        let policy = self.trail.policy().clone();
+    fn persistent_snapshot(&self, policy: Arc<Policy>, conditions: Conditions) -> Snapshot {
         if policy.is_empty() {
             return Box::new(std::iter::empty());
         }
-        Box::new(self.structures.snapshot(conditions.now).filter(move |effect| effect.mode(&policy) != Mode::None))
+        Box::new(self.structures.snapshot(conditions.now).filter_map(move |effect| effect.stored(&policy)))
     }
 
     /// About how many bytes a base would have.
@@ -178,7 +223,8 @@ impl Contents {
         chunk.effects.iter().for_each(|effect| copy.structures.apply(effect, conditions.now, None));
         copy.next_chunk = chunk.index.wrapping_add(1);
         if let Some(base) = copy.base {
-            self.trail.extend_base(base, self.trail.persistent(&chunk.effects.into()), conditions.wall, out);
+            self.trail.note_timeline(conditions.timeline, out);
+            self.trail.extend_base(base, self.trail.persistent(&chunk.effects.into()), conditions.now.0, out);
         }
     }
 
@@ -188,6 +234,7 @@ impl Contents {
             return;
         }
         (self.structures, self.position, self.fidelity) = (copy.structures, copy.position, Fidelity::Exact);
+        self.earlier_boot = None;
         self.trail.forget_writes();
         if !copy.base.is_some_and(|base| self.trail.end_base(base, out)) {
             self.fall_behind(out);

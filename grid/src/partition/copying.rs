@@ -46,6 +46,8 @@ pub(super) enum Call {
     List(Key),
     /// Asks for so many bytes of these structures to pass the follower's throttle.
     Ration(Vec<(Name, usize)>),
+    /// Asks what the wall clock reads.
+    Time,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,6 +55,7 @@ pub(super) enum Answer {
     Cells(Prefix),
     Taken(bool),
     Listed(Vec<Symbol>),
+    Time(Duration),
 }
 
 impl link::Call for Call {
@@ -119,7 +122,7 @@ impl Partitions {
                     Step::TooLarge(_) => Call::List(ours.key),
                 },
                 Answer::Listed(theirs) => return ours.difference_from(theirs),
-                Answer::Taken(_) => return None,
+                Answer::Taken(_) | Answer::Time(_) => return None,
             };
         }
     }
@@ -149,6 +152,7 @@ impl Partitions {
                         caller.answer(&Answer::Taken(true));
                     });
                 }
+                Call::Time => Some(Answer::Time(self.host.wall())),
                 Call::List(key) => find(key).map(|own| Answer::Listed(own.hashed.symbols.clone())),
                 Call::Chunk(chunk, reuse) => {
                     let Chunk { partition, last, .. } = chunk;
@@ -178,9 +182,11 @@ impl Partitions {
     }
 
     fn hash_own(&self, partition: PartitionId, key: Key) -> Compared {
-        let (holding, items) =
-            self.drive(partition, |replica, _, _| (replica.contents.holding(), replica.structures().items()));
-        Compared { partition, holding, hashed: Hashed::new(key, items) }
+        let (holding, items, trusts_timers) = self.drive(partition, |replica, _, _| {
+            (replica.contents.holding(), replica.structures().items(), replica.contents.earlier_boot.is_none())
+        });
+        let hashed = if trusts_timers { Hashed::new(key, items) } else { Hashed::without_timers(key, items) };
+        Compared { partition, holding, hashed }
     }
 
     /// The answer to the last chunk acknowledges the whole copy, so that must be on disk.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use crate::{
     env::Moment,
     reconcile::{Difference, Key, Sketch, Symbol},
-    structures::{Effect, Items},
+    structures::{Effect, Item, Items},
 };
 
 /// A copy's items, hashed for comparing.
@@ -23,7 +23,17 @@ pub(super) struct Hashed {
 impl Hashed {
     pub(super) fn new(key: Key, items: Items) -> Self {
         let seed = key.seed();
-        let symbols = Vec::from_iter(items.iter().map(|item| key.symbol(&item.digest(seed), &[])));
+        Self::seeded(key, items, |_| seed)
+    }
+
+    /// Its entries with timers match none of the primary's, so they are all replaced.
+    pub(super) fn without_timers(key: Key, items: Items) -> Self {
+        let seed = key.seed();
+        Self::seeded(key, items, |item| if item.has_timers() { !seed } else { seed })
+    }
+
+    fn seeded(key: Key, items: Items, seed: impl Fn(Item<'_>) -> u64) -> Self {
+        let symbols = Vec::from_iter(items.iter().map(|item| key.symbol(&item.digest(seed(item)), &[])));
         Self { key, sketch: Sketch::of(&symbols), items, symbols }
     }
 

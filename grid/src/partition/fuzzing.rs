@@ -20,6 +20,7 @@ use crate::{
 const CONDITIONS: Conditions = Conditions {
     now: Moment(Duration::from_secs(60)),
     wall: Duration::from_secs(60),
+    timeline: super::downtime::Timeline { boot: 1, origin: 0 },
     leased: true,
     congested: false,
     heard: true,
@@ -70,7 +71,7 @@ pub(crate) fn copy_calls(bytes: &[u8]) {
                 backup.install((chunk, None), CONDITIONS, &mut Vec::new());
             }
             Call::Compare(_, _, request) => answer_with_cells([request]),
-            Call::List(_) | Call::Ration(_) => {}
+            Call::List(_) | Call::Ration(_) | Call::Time => {}
         }
     }
     Partition::of(backup.contents.structures).go_on();
@@ -96,6 +97,6 @@ pub(crate) fn records(bytes: &[u8]) {
 }
 
 fn recover<'a>(files: impl Iterator<Item = &'a [u8]>) -> std::io::Result<Recovery> {
-    let mut recovery = Recovery::new(CONDITIONS.now, CONDITIONS.wall);
+    let mut recovery = Recovery::new(CONDITIONS.now, CONDITIONS.timeline.boot);
     journal::fuzzing::read(files, &mut recovery).map(|()| recovery)
 }

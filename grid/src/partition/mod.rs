@@ -12,6 +12,7 @@ mod compaction;
 mod contents;
 mod copying;
 mod difference;
+mod downtime;
 mod follower;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
@@ -40,6 +41,7 @@ use std::{
 
 use contents::Contents;
 use crossbeam_utils::atomic::AtomicCell;
+use downtime::SharedTimeline;
 use filbert_protocol::{Error, Load, MemberId, PartitionId, Reply, Request, Result, Structure};
 use message::{Envelope, Message};
 use parking_lot::Mutex;
@@ -137,6 +139,7 @@ pub(crate) struct Partitions {
     unacknowledged_bytes: AtomicUsize,
     /// The wall clock less the monotonic one, in milliseconds, so that a step reads only one clock.
     wall_offset: AtomicU64,
+    timeline: SharedTimeline,
     /// When the writes to a partition last outran its throttled copy.
     outrun: AtomicCell<Option<Moment>>,
     chunks_sent: AtomicU64,
@@ -163,6 +166,7 @@ impl Partitions {
         let partitions = Arc::new(Self {
             owner: Mutex::new(cluster.me()),
             memory: Memory::new(replicas.iter().map(|replica| replica.lock().footprint()).sum()),
+            timeline: SharedTimeline::new(&host),
             host,
             cluster,
             links,
@@ -297,6 +301,7 @@ impl Partitions {
         let conditions = Conditions {
             now,
             wall: now.0.saturating_add(Duration::from_millis(self.wall_offset.load(Relaxed))),
+            timeline: self.timeline.get(),
             leased: replica.session().is_some_and(|session| self.cluster.lease().covers(session, now)),
             congested: self.unacknowledged_bytes.load(Relaxed) > MAX_UNACKNOWLEDGED_BYTES,
             heard: self.events.are_heard(),

@@ -252,10 +252,13 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Made {
+        let durable = contents.durable_part(&effects);
         let events = self.apply(contents, &effects, conditions);
         let write = Write { position: contents.position, effects };
         self.backups.iter_mut().for_each(|backup| backup.send(&write, conditions.now, out));
-        contents.trail.on_write(&write, conditions, out);
+        if let Some(durable) = durable {
+            contents.trail.on_write(write.position, durable, conditions, out);
+        }
         self.log.push(write);
         events
     }

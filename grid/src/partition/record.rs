@@ -8,7 +8,11 @@ use std::{sync::Arc, time::Duration};
 use filbert_protocol::PartitionId;
 use serde::{Deserialize, Serialize};
 
-use super::{contents::Contents, message::Write};
+use super::{
+    contents::Contents,
+    downtime::{EarlierBoot, Timeline},
+    message::Write,
+};
 use crate::{
     cluster::{Fidelity, Position},
     codec::{self, Malformed},
@@ -18,7 +22,7 @@ use crate::{
     structures::{Effect, Structures},
 };
 
-/// Times are the wall clock's, since a monotonic one means nothing after a restart.
+/// Times are readings of the copy's [`Timeline`].
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Record {
     Write(Write, Duration),
@@ -28,6 +32,14 @@ pub(super) enum Record {
     End,
     /// The copy has changed in a way that was not recorded. Later writes belong to the next base.
     Lapse,
+    /// The timeline of the records that follow, or a correction of its origin.
+    Timeline(Timeline),
+    /// The copy was revived after a reboot, when its own timeline stood at `then` and this one at `now`.
+    Resume {
+        then: Duration,
+        now: Duration,
+        timeline: Timeline,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,13 +55,8 @@ pub(super) struct Base {
 /// Every partition's copy, as far as the journal has been read.
 pub(crate) struct Recovery {
     copies: Vec<Recovering>,
-    clock: Clock,
-}
-
-#[derive(Clone, Copy)]
-struct Clock {
     now: Moment,
-    wall: Duration,
+    boot: u64,
 }
 
 #[derive(Default)]
@@ -64,11 +71,14 @@ struct Stored {
     position: Position,
     fidelity: Fidelity,
     policy: Option<PolicyId>,
+    /// That of its entries' deadlines, and the last reading of it.
+    timeline: Timeline,
+    last: Moment,
 }
 
 impl Recovery {
-    pub(crate) fn new(now: Moment, wall: Duration) -> Self {
-        Self { copies: PartitionId::all().map(|_| Recovering::default()).collect(), clock: Clock { now, wall } }
+    pub(crate) fn new(now: Moment, boot: u64) -> Self {
+        Self { copies: PartitionId::all().map(|_| Recovering::default()).collect(), now, boot }
     }
 
     /// The copy stays as it is until the next base. It is then old, but it is not wrong.
@@ -78,11 +88,14 @@ impl Recovery {
     }
 
     pub(super) fn into_contents(self) -> impl Iterator<Item = Contents> {
-        self.copies.into_iter().map(
-            |Recovering { whole: Stored { structures, position, fidelity, policy }, .. }| {
-                Contents::stored(structures, (position, fidelity), policy)
-            },
-        )
+        let Self { copies, now, boot } = self;
+        copies.into_iter().map(move |Recovering { whole, .. }| {
+            let Stored { structures, position, fidelity, policy, timeline, last } = whole;
+            let is_earlier = structures.has_timers() && (timeline.boot != boot || last > now);
+            let mut contents = Contents::stored(structures, (position, fidelity), policy);
+            contents.earlier_boot = is_earlier.then_some(EarlierBoot { timeline, last });
+            contents
+        })
     }
 }
 
@@ -91,17 +104,29 @@ impl journal::Replay for Recovery {
         let Recovering { whole, next } = &mut self.copies[partition.index()];
         match codec::decode(bytes)? {
             Record::Write(write, at) => {
-                whole.follow(&write, at, self.clock);
+                whole.follow(&write, at, self.now);
                 next.iter_mut().for_each(|(_, since)| since.push((write.clone(), at)));
             }
             Record::Begin(base) => *next = Some((whole.successor(*base), Vec::new())),
-            Record::Part(effects, at) => next.iter_mut().for_each(|(base, _)| base.apply(&effects, at, self.clock)),
+            Record::Part(effects, at) => next.iter_mut().for_each(|(base, _)| base.apply(&effects, at, self.now)),
             Record::End => {
                 let Some((base, since)) = next.take() else { return Ok(()) };
                 *whole = base;
-                since.iter().for_each(|(write, at)| whole.follow(write, *at, self.clock));
+                since.iter().for_each(|(write, at)| whole.follow(write, *at, self.now));
             }
             Record::Lapse => self.stop(partition, Fidelity::Partial),
+            Record::Timeline(timeline) => {
+                whole.adopt(timeline);
+                next.iter_mut().for_each(|(base, _)| base.adopt(timeline));
+            }
+            Record::Resume { then, now, timeline } => {
+                *next = None;
+                // After damage, the copy at hand may be an older one than was revived.
+                if whole.policy.is_some() {
+                    whole.structures.move_timers(Moment(then), Moment(now));
+                    (whole.timeline, whole.last) = (timeline, Moment(now));
+                }
+            }
         }
         Ok(())
     }
@@ -113,36 +138,42 @@ impl journal::Replay for Recovery {
 
 impl Default for Stored {
     fn default() -> Self {
-        let (structures, position, policy) = Default::default();
-        Self { structures, position, fidelity: Fidelity::Partial, policy: Some(policy) }
+        let (structures, position, policy, timeline, last) = Default::default();
+        Self { structures, position, fidelity: Fidelity::Partial, policy: Some(policy), timeline, last }
     }
 }
 
 impl Stored {
     fn successor(&self, Base { position, fidelity, policy, removals }: Base) -> Self {
-        match removals {
-            None => Self { structures: Structures::default(), position, fidelity, policy },
-            Some(removals) => {
-                let structures = self.structures.items_less(&removals);
-                match self.policy {
-                    Some(_) => Self { structures, position, fidelity, policy },
-                    // What it builds on has been damaged since. It mixes two states, and claims only the older.
-                    None => Self { structures, position: self.position, fidelity: Fidelity::Damaged, policy: None },
-                }
-            }
+        let Some(removals) = removals else { return Self { position, fidelity, policy, ..Self::default() } };
+        let structures = self.structures.items_less(&removals);
+        match self.policy {
+            Some(_) => Self { structures, position, fidelity, policy, ..*self },
+            // What it builds on has been damaged since. It mixes two states, and claims only the older.
+            None => Self { structures, fidelity: Fidelity::Damaged, ..*self },
         }
     }
 
-    fn follow(&mut self, write: &Write, at: Duration, clock: Clock) {
+    /// Deadlines of another boot stay on its timeline, until the copy is resumed or replaced.
+    fn adopt(&mut self, timeline: Timeline) {
+        if timeline.boot == self.timeline.boot {
+            self.timeline = timeline;
+        } else if !self.structures.has_timers() {
+            (self.timeline, self.last) = (timeline, Moment::default());
+        }
+    }
+
+    fn follow(&mut self, write: &Write, at: Duration, now: Moment) {
         if self.policy.is_some_and(|policy| policy != PolicyId::default()) && write.position > self.position {
-            self.apply(&write.effects, at, clock);
+            self.apply(&write.effects, at, now);
             self.position = write.position;
         }
     }
 
-    /// Entries' timers have run on. Leases begin again, since none may end early because of a wall clock.
-    fn apply(&mut self, effects: &[Effect], at: Duration, Clock { now, wall }: Clock) {
-        let then = Moment(now.0.saturating_sub(wall.saturating_sub(at)));
+    /// Entries keep their deadlines. Leases begin again, since their holders could not renew them meanwhile.
+    fn apply(&mut self, effects: &[Effect], at: Duration, now: Moment) {
+        let then = Moment(at);
+        self.last = self.last.max(then);
         for effect in effects {
             self.structures.apply(effect, if matches!(effect, Effect::Map(..)) { then } else { now }, None);
         }

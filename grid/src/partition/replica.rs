@@ -7,6 +7,7 @@ use filbert_protocol::{Error, ErrorKind, Load, MemberId, PartitionId, Request, S
 use super::{
     Executed, Inspected, Output, Responder,
     contents::{Contents, Reuse},
+    downtime::Timeline,
     follower::Follower,
     message::{Chunk, Message},
     primary::Primary,
@@ -26,6 +27,7 @@ use crate::{
 pub(super) struct Conditions {
     pub(super) now: Moment,
     pub(super) wall: Duration,
+    pub(super) timeline: Timeline,
     /// Whether the replica's session has a lease at `now`.
     pub(super) leased: bool,
     /// Whether the member has no room for more unacknowledged writes.
@@ -43,7 +45,13 @@ pub(super) struct Conditions {
 pub(super) struct Terms {
     pub(super) session: Option<SessionId>,
     pub(super) is_leaving: bool,
+    /// The cluster's, and the one that this member's journal follows. With no data directory, that is the empty one.
     pub(super) policy: Arc<Policy>,
+    pub(super) journal_policy: Arc<Policy>,
+    /// Whether a loss has been accepted since the last table, so that a copy which is revived may be stale.
+    pub(super) has_accepted_loss: bool,
+    /// The earliest that the origin of this member's timeline may be, if a revival needs that and it is known.
+    pub(super) origin: Option<u64>,
     pub(super) settings: Arc<Settings>,
 }
 
@@ -112,13 +120,13 @@ impl Replica {
             !(seat.is_some() || terms.is_leaving || table.is_lost() || terms.session.is_none_or(is_offered));
         match &mut self.role {
             Role::Primary(primary) if primary.epoch == table.epoch && seat.is_some() => {
-                self.contents.follow(&terms.policy, out);
+                self.contents.follow(&terms.journal_policy, out);
                 primary.follow_settings(&mut self.contents, &terms.settings, conditions, out);
                 return primary.follow_table(&self.contents, table, conditions, out);
             }
             Role::Follower(follower) if follower.epoch == table.epoch && Some(follower.seat) == seat => {
                 follower.is_in_sync = table.backups.contains(&follower.seat);
-                return self.contents.follow(&terms.policy, out);
+                return self.contents.follow(&terms.journal_policy, out);
             }
             _ => self.abandon(&Error::unavailable("the partition has a new primary"), out),
         }
@@ -127,10 +135,10 @@ impl Replica {
         if self.contents.position.epoch < table.origin {
             self.contents.clear(out);
         }
-        self.contents.follow(&terms.policy, out);
+        self.contents.follow(&terms.journal_policy, out);
         self.role = if seat == primary {
             if self.contents.position.epoch < table.revival {
-                self.contents.revive(table.epoch, conditions, out);
+                self.contents.revive(table.epoch, terms, conditions, out);
             }
             Role::Primary(Primary::take_office(
                 self.partition,
@@ -248,6 +256,7 @@ impl Replica {
         if conditions.leased && std::mem::take(&mut self.is_unwanted) {
             self.contents.clear(out);
         }
+        self.contents.follow_timeline(conditions, out);
         let has_scrap = self.contents.structures.free_some();
         match &mut self.role {
             Role::Primary(primary) => primary.sweep(&mut self.contents, conditions, out) || has_scrap,

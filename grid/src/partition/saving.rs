@@ -59,7 +59,7 @@ impl Saving {
         slack: u64,
         (known, is_wanted): (Option<Extent>, bool),
     ) -> io::Result<Self> {
-        let (began, recovery) = (host.now(), Recovery::new(host.now(), host.wall()));
+        let (began, recovery) = (host.now(), Recovery::new(host.now(), host.boot()));
         let (journal, recovery) = Journal::open(host, directory, (known, slack), recovery).await?;
         let found = recovery.map(|recovery| Vec::from_iter(recovery.into_contents()));
         let is_damaged = |(_, copy): &(_, &Contents)| copy.holding().fidelity == Fidelity::Damaged;

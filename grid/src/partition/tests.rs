@@ -79,6 +79,7 @@ impl Story {
         let conditions = Conditions {
             now: Moment::default(),
             wall: Duration::ZERO,
+            timeline: downtime::Timeline { boot: 1, origin: 0 },
             leased: true,
             congested: false,
             heard: true,
@@ -122,9 +123,11 @@ impl Story {
         for &member in members {
             let terms = Terms {
                 session: Some(seat(member).session),
-                is_leaving: false,
                 policy: self.policy.clone(),
+                journal_policy: self.policy.clone(),
                 settings: self.settings.clone().into(),
+                origin: Some(self.conditions.timeline.origin),
+                ..Terms::default()
             };
             self.step(member, |replica, now, out| replica.assign(table, &terms, now, out));
         }

@@ -4,14 +4,16 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use super::{
     Output,
+    downtime::Timeline,
     message::Write,
     record::{Base, Record},
     replica::Conditions,
 };
 use crate::{
-    cluster::{Fidelity, Position, Sequence},
+    cluster::{DiskState, Fidelity, Position, Sequence},
+    env::Moment,
     persistence::{Mode, Policy, PolicyId},
-    structures::Effect,
+    structures::{Durable, Effect},
 };
 
 pub(super) struct Trail {
@@ -24,6 +26,8 @@ pub(super) struct Trail {
     /// is the end of a base that has yet to be made.
     awaited: VecDeque<(Option<Ticket>, Sequence)>,
     unfinished: Option<Unfinished>,
+    /// The last that was recorded in this run.
+    timeline: Option<Timeline>,
 }
 
 /// Counts a partition's records in this run. That of its first record also names a base.
@@ -39,7 +43,7 @@ struct Unfinished {
 impl Trail {
     pub(super) fn new(filed: Option<PolicyId>) -> Self {
         let (policy, recorded, saved, awaited, unfinished) = Default::default();
-        Self { policy, filed, recorded, saved, awaited, unfinished }
+        Self { policy, filed, recorded, saved, awaited, unfinished, timeline: None }
     }
 
     pub(super) fn policy(&self) -> &Arc<Policy> {
@@ -87,20 +91,39 @@ impl Trail {
         }
     }
 
-    #[inline]
-    pub(super) fn on_write(&mut self, write: &Write, conditions: Conditions, out: &mut Vec<Output>) {
-        let mode = if self.policy.is_empty() { Mode::None } else { self.mode_of(&write.effects) };
-        if mode == Mode::None {
+    pub(super) fn on_write(
+        &mut self,
+        position: Position,
+        durable: Durable,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        // There is no end to renewals, so they would use up the room that is set aside, and then hold up all else.
+        if durable.is_renewal && conditions.disk != DiskState::Sound {
             return;
         }
         if self.is_current() || self.unfinished.is_some() {
-            let kept = Write { position: write.position, effects: self.persistent(&write.effects) };
-            self.record(Record::Write(kept, conditions.wall), out);
+            self.note_timeline(conditions.timeline, out);
+            self.record(Record::Write(Write { position, effects: durable.effects }, conditions.now.0), out);
         }
         // To wait is also what bounds the backlog of writes that need not.
-        if mode == Mode::Sync || conditions.disk_lags {
-            self.wait(Sequence(write.position.sequence.0.saturating_sub(1)), out);
+        if durable.mode == Mode::Sync || conditions.disk_lags {
+            self.wait(Sequence(position.sequence.0.saturating_sub(1)), out);
         }
+    }
+
+    #[inline]
+    pub(super) fn note_timeline(&mut self, timeline: Timeline, out: &mut Vec<Output>) {
+        if self.timeline.replace(timeline) != Some(timeline) {
+            self.record(Record::Timeline(timeline), out);
+        }
+    }
+
+    /// The copy's timers have been moved from a timeline that stood at `then`. A base that was begun has the old ones.
+    pub(super) fn resume(&mut self, then: Moment, conditions: Conditions, out: &mut Vec<Output>) {
+        let Conditions { now, timeline, .. } = conditions;
+        (self.unfinished, self.timeline) = (None, Some(timeline));
+        self.record(Record::Resume { then: then.0, now: now.0, timeline }, out);
     }
 
     /// Nothing after `before` is acknowledged until the copy is on disk as it is now.
@@ -133,6 +156,8 @@ impl Trail {
     pub(super) fn begin_base(&mut self, base: Base, out: &mut Vec<Output>) -> Ticket {
         let policy = base.policy;
         self.record(Record::Begin(Box::new(base)), out);
+        // Each base says it again, since the records before it may be removed.
+        self.timeline = None;
         self.unfinished.insert(Unfinished { began: self.recorded, policy }).began
     }
 
@@ -171,11 +196,10 @@ impl Trail {
     }
 
     pub(super) fn persistent(&self, effects: &Arc<[Effect]>) -> Arc<[Effect]> {
-        let persists = |effect: &&Effect| effect.mode(&self.policy) != Mode::None;
-        if effects.iter().all(|effect| persists(&effect)) {
+        if effects.iter().all(|effect| effect.mode(&self.policy) != Mode::None) {
             return effects.clone();
         }
-        effects.iter().filter(persists).cloned().collect()
+        effects.iter().filter_map(|effect| effect.clone().stored(&self.policy)).collect()
     }
 
     fn record(&mut self, record: Record, out: &mut Vec<Output>) {

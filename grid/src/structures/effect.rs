@@ -65,11 +65,12 @@ impl Effect {
         self
     }
 
-    /// When it must reach the disk.
+    /// When it must reach the disk, by its name alone. See [`durability`](super::durability) for the rest.
     pub(crate) fn mode(&self, policy: &Policy) -> Mode {
         match self {
             Self::Topic(..) | Self::AllCleared { .. } | Self::EventCount(..) => Mode::None,
-            _ => self.name().map_or_else(|| policy.strongest(), |name| policy.mode_of(name)),
+            Self::Wipe => policy.strongest(),
+            _ => self.name().map_or(Mode::None, |name| policy.mode_of(name)),
         }
     }
 

@@ -39,6 +39,17 @@ impl Structures {
         Items { maps, sets, multimaps: self.multimaps.clone() }
     }
 
+    pub(crate) fn has_timers(&self) -> bool {
+        self.maps.next_deadline().is_some()
+    }
+
+    /// Moves the entries' timers from a clock that reads `then` to one that reads `now`.
+    pub(crate) fn move_timers(&mut self, then: Moment, now: Moment) {
+        for item in self.items().iter().filter(|item| item.has_timers()) {
+            self.apply(&item.addition(then), now, None);
+        }
+    }
+
     /// A copy that has only the items, less those that these effects remove.
     pub(crate) fn items_less(&self, removals: &[Effect]) -> Self {
         let (maps, sets, multimaps) = (self.maps.share(), self.sets.clone(), self.multimaps.clone());
@@ -87,6 +98,10 @@ impl Item<'_> {
         let (key, timers) = (hash(key, xxh3_64_with_seed(self.0.as_bytes(), seed)), timers.map(|it| it.token().0));
         let words = [key, hash(value, key), kind << 32 | u64::from(version), timers.unwrap_or(0)].map(u64::to_le_bytes);
         std::array::from_fn(|at| words[at / 8][at % 8])
+    }
+
+    pub(crate) fn has_timers(self) -> bool {
+        matches!(self.1, Content::Map(entry) if entry.timers().is_some())
     }
 
     pub(crate) fn addition(self, now: Moment) -> Effect {

@@ -72,6 +72,10 @@ impl Locks {
         self.held.iter().map(|(name, hold)| (name, hold.token))
     }
 
+    pub(super) fn token_of(&self, name: &Name) -> Option<FencingToken> {
+        self.held.get(name).map(|hold| hold.token)
+    }
+
     pub(super) fn count(&self) -> usize {
         self.held.len()
     }

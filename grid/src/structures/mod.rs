@@ -9,6 +9,7 @@
 //! backup's deadline is thus never earlier than the primary's, however their clocks are set.
 
 mod atomics;
+mod durability;
 mod effect;
 mod expiry;
 mod footprint;
@@ -35,12 +36,13 @@ mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use durability::Durable;
 pub(crate) use effect::Effect;
 pub(crate) use expiry::EXPIRY_BATCH;
 use filbert_protocol::{BackupOp, Change, Cursor, Data, Error, ErrorKind, Kind, Name, Request, Result, Structure};
 use herald::Herald;
 pub(crate) use herald::Numbered;
-pub(crate) use items::Items;
+pub(crate) use items::{Item, Items};
 pub(crate) use lookup::{Depth, Lookup, Region};
 pub(crate) use map::{Search, Wanted};
 pub(crate) use plan::{Context, Plan};

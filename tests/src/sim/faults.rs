@@ -106,6 +106,12 @@ impl World {
         }
     }
 
+    /// Has a stopped member's next start follow a boot, so that only wall clocks say how long it was down.
+    pub fn reboot(&mut self, member: usize) {
+        self.tell(format_args!("the machine of m{member} boots"));
+        self.hosts[member].machine.reboot();
+    }
+
     /// Sets a member's wall clock this far from the true time.
     pub fn skew_wall_clock(&mut self, member: usize, seconds: i64) {
         self.tell(format_args!("the wall clock of m{member} is off by {seconds}s"));

@@ -40,6 +40,7 @@ struct State {
     /// In millionths of the true rate.
     rate: u64,
     wall_at_start: AtomicU64,
+    boot: AtomicU64,
     paused: AtomicBool,
     /// The most milliseconds that a job for the disk waits, while that is slow.
     disk_delay: AtomicU64,
@@ -56,6 +57,7 @@ impl Machine {
             time,
             rate,
             wall_at_start,
+            boot: AtomicU64::new(1),
             paused: false.into(),
             disk_delay: 0.into(),
             sleepers: Mutex::default(),
@@ -78,6 +80,11 @@ impl Machine {
         self.0.disk_delay.store(longest.as_millis() as u64, Relaxed);
     }
 
+    /// From now on, earlier readings of the monotonic clock mean nothing.
+    pub(super) fn reboot(&self) {
+        self.0.boot.fetch_add(1, Relaxed);
+    }
+
     /// Ends the tasks in the order of their making. A runtime drops them in an order that depends on
     /// other threads, and the order in which sockets close is part of the trace.
     pub(super) fn kill(&self) {
@@ -96,6 +103,10 @@ impl Machine {
 impl Clock for Machine {
     fn now(&self) -> Moment {
         Moment(Duration::from_micros(self.0.time.0.load(Relaxed) * self.0.rate / 1_000_000))
+    }
+
+    fn boot(&self) -> Option<u64> {
+        Some(self.0.boot.load(Relaxed))
     }
 
     fn wall(&self) -> Duration {

@@ -62,7 +62,7 @@ fn what_this_build_stores_opens_whole_and_a_newer_format_is_refused_untouched() 
     fs::write(&journal, raise_format(&journal, 4)).unwrap();
     let contents = || Vec::from_iter(files().into_iter().map(|path| fs::read(path).unwrap()));
     let before = contents();
-    serve().fails_with("it has format 2, and this build reads up to 1");
+    serve().fails_with("it has format 3, and this build reads up to 2");
     assert!(contents() == before);
     copy_files(format!("{fixture}/data"), &member.data_dir);
     fs::remove_file(Path::new(&member.data_dir).join("control.redb")).unwrap();

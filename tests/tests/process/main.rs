@@ -20,6 +20,7 @@ mod locks;
 mod logins;
 mod memory;
 mod mistakes;
+mod persistence;
 mod raw;
 mod repair;
 mod roles;

@@ -89,7 +89,8 @@ fn a_returning_member_gets_only_what_changed_whether_from_disk_or_from_memory() 
 
 #[test]
 fn a_full_restart_names_whom_it_waits_for_and_can_go_on_without_them() -> Result<()> {
-    let (mut world, all) = (world(2, 3, &[("structure.kept.persistence", "sync")])?, entries(0..600, "a"));
+    let (mut world, all) =
+        (world(2, 3, &[("persistence", "none"), ("structure.kept.persistence", "sync")])?, entries(0..600, "a"));
     put(&mut world, 0, &all)?;
     world.errand(0, async |client| {
         client.map::<u32, String>(MAP).set(&9000, "brief").ttl(seconds(30)).await?;
@@ -227,4 +228,128 @@ fn persistence_begins_once_a_rolling_upgrade_has_reached_every_member() -> Resul
     world.start(2);
     let is_refused = |status: Status| status.warnings.iter().any(|it| it.contains("lacks the feature `persistence`"));
     world.until("it is told why it cannot join", seconds(10), |world| world.status(2).is_some_and(is_refused))
+}
+
+#[test]
+fn a_directory_keeps_data_by_default_and_a_mistyped_start_wipes_nothing() -> Result<()> {
+    let (mut world, all) = (world(8, 1, &[])?, entries(0..300, "a"));
+    put(&mut world, 0, &all)?;
+    world.run_for(seconds(1))?;
+    world.set(0, "persistence", "none");
+    for _ in 0..2 {
+        restart_all(&mut world)?;
+        assert_holds(&mut world, 0, &all);
+        world.run_for(seconds(2))?;
+    }
+    status(&mut world, 0, "it says so", |it| it.warnings.iter().any(|it| it.contains("is not in force")))?;
+    assert_eq!(world.errand(0, async |client| client.settings().get("persistence").await)??.value, "async");
+    world.configure(0, &[("persistence", "none")])?;
+    world.run_for(seconds(2))?;
+    restart_all(&mut world)?;
+    assert_holds(&mut world, 0, &Entries::new());
+    Ok(())
+}
+
+#[test]
+fn a_directory_that_never_had_a_journal_starts_with_persistence_on() -> Result<()> {
+    let (mut world, all) = (world(9, 3, &[("persistence", "none")])?, entries(0..300, "a"));
+    world.members().for_each(|member| world.set(member, "persistence", "sync"));
+    restart_all(&mut world)?;
+    put(&mut world, 0, &all)?;
+    restart_all(&mut world)?;
+    assert_holds(&mut world, 0, &all);
+    Ok(())
+}
+
+#[test]
+fn members_without_a_directory_hold_partitions_and_take_nothing_off_the_disks() -> Result<()> {
+    let mut blueprint = Blueprint { founders: 3, ..Blueprint::of(6, true) };
+    blueprint.roles.iter_mut().skip(3).for_each(|role| role.durable = false);
+    blueprint.settings = vec![("journal.slack", "64KiB".into())];
+    let (mut world, all) = (World::started(10, blueprint)?, entries(0..600, "a"));
+    world.set_load(false);
+    put(&mut world, 0, &all)?;
+    (3..6).for_each(|member| world.start(member));
+    world.until_safe()?;
+    assert!(world.status(0).unwrap().members.iter().all(|member| member.primaries > 40));
+    world.run_for(seconds(2))?;
+    restart_all(&mut world)?;
+    assert_holds(&mut world, 0, &all);
+    Ok(())
+}
+
+#[test]
+fn a_disk_that_members_without_one_went_on_from_comes_back_as_a_reported_loss() -> Result<()> {
+    let mut blueprint = Blueprint::of(5, true);
+    blueprint.roles.iter_mut().take(3).for_each(|role| role.lite = true);
+    blueprint.roles[4].durable = false;
+    blueprint.settings = vec![("journal.slack", "64KiB".into())];
+    let (mut world, old) = (World::started(11, blueprint)?, entries(0..600, "old"));
+    world.set_load(false);
+    put(&mut world, 0, &old)?;
+    world.run_for(seconds(1))?;
+    world.crash(3);
+    world.until_safe()?;
+    put(&mut world, 0, &entries(0..600, "new"))?;
+    world.crash(4);
+    world.start(4);
+    status(&mut world, 4, "the disk is waited for", |status| status.partitions.lost == 271)?;
+    world.start(3);
+    world.until_safe()?;
+    assert_eq!(world.status(0).unwrap().partitions.losses_accepted, 271);
+    assert_holds(&mut world, 0, &old);
+    Ok(())
+}
+
+#[test]
+fn one_wrong_wall_clock_expires_nothing_early_and_nothing_stays_long() -> Result<()> {
+    // Who restarts, whether the machines boot, and how far off the first one's clock is before and after.
+    let stories: [(&[usize], _, _); 4] = [
+        (&[0], true, [0, 3600]),
+        (&[0, 1, 2], false, [0, 3600]),
+        (&[0, 1, 2], true, [0, 3600]),
+        (&[0, 1, 2], true, [-3600, 0]),
+    ];
+    for (restarted, boots, [before, after]) in stories {
+        let mut world = world(12, 3, &[("persistence", "sync"), ("structure.kept.ttl", "40s")])?;
+        world.skew_wall_clock(0, before);
+        let (all, written) = (entries(0..300, "a"), world.elapsed());
+        put(&mut world, 0, &all)?;
+        world.run_for(seconds(2))?;
+        restarted.iter().for_each(|&member| world.crash(member));
+        restarted.iter().filter(|_| boots).for_each(|&member| world.reboot(member));
+        world.skew_wall_clock(0, after);
+        world.run_for(seconds(10))?;
+        restarted.iter().for_each(|&member| world.start(member));
+        world.until_safe()?;
+        world.run_for((written + seconds(36)).saturating_sub(world.elapsed()))?;
+        assert_holds(&mut world, 0, &all);
+        world.run_for(seconds(8))?;
+        assert_holds(&mut world, 0, &Entries::new());
+    }
+    Ok(())
+}
+
+#[test]
+fn locks_and_permits_stay_with_their_holders_through_a_crash_just_after_they_were_taken() -> Result<()> {
+    let mut world = world(13, 1, &[("journal.flush-interval", "1m")])?;
+    let held = world.errand(0, async |client| {
+        client.semaphore("s").init(3).await?;
+        let permits = client.semaphore("s").acquire(2).await?;
+        let (fenced, own) = (client.fenced_lock("f").lock().await?, client.lock("l").lock().await?);
+        let tokens = [fenced.token(), own.token()].map(Some);
+        tokio::spawn(async move {
+            let _guards = (permits, fenced, own);
+            tokio::time::sleep(seconds(60)).await;
+        });
+        anyhow::Ok((tokens, 1))
+    })??;
+    restart_all(&mut world)?;
+    world.run_for(seconds(35))?;
+    let found = world.errand(0, async |client| {
+        let tokens = [client.fenced_lock("f").holder().await?, client.lock("l").holder().await?];
+        anyhow::Ok((tokens, client.semaphore("s").available().await?))
+    })??;
+    assert_eq!(found, held);
+    Ok(())
 }

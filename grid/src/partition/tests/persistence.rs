@@ -1,6 +1,6 @@
 //! The same stories, with the disks in the test's hands too.
 
-use filbert_protocol::{Data, Plain};
+use filbert_protocol::{Data, FencedLockOp, Plain, TenancyId, TenancyOp, Tenant};
 
 use super::*;
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
     partition::{
         contents::{Contents, Reuse},
         difference::Hashed,
+        downtime::Timeline,
         record::Recovery,
     },
     persistence::{Mode, Rules},
@@ -43,21 +44,36 @@ impl Story {
 
     fn record_afresh(&mut self, member: usize, meanwhile: impl FnOnce(&mut Self)) {
         let (base, effects) = self.step(member, |replica, now, out| replica.contents.begin_base(now, out));
-        let (base, whole) = ((base, self.conditions.wall), (effects.collect(), true));
+        let whole = (effects.collect(), true);
         meanwhile(self);
         assert!(self.step(member, |replica, _, out| replica.contents.extend_base(base, whole, out)));
     }
 
-    /// What the member would find if it lost its power now, and started at this time.
-    fn on_disk(&self, member: usize, wall: Duration) -> Contents {
-        let (mut recovery, (records, saved)) = (Recovery::new(self.conditions.now, wall), &self.journals[member]);
+    /// What the member would find if it lost all that is not synced, and started now.
+    fn on_disk(&self, member: usize) -> Contents {
+        let mut recovery = Recovery::new(self.conditions.now, self.conditions.timeline.boot);
+        let (records, saved) = &self.journals[member];
         let first = PartitionId::all().next().unwrap();
         records[..*saved].iter().for_each(|record| recovery.record(first, &codec::encode(record)).unwrap());
         recovery.into_contents().next().unwrap()
     }
 
+    /// Starts member 0 from its disk, and has its copy revived in this epoch.
+    fn revive(&mut self, epoch: u32) {
+        self.replicas[0] = Replica::new(PartitionId::of_text("k"), self.on_disk(0));
+        let (records, saved) = &mut self.journals[0];
+        records.truncate(*saved);
+        self.learn(&[0], &Assignment { revival: Epoch(epoch), ..table(epoch, 0, &[], &[]) });
+    }
+
+    /// The machine boots at this wall time.
+    fn reboot(&mut self, wall_seconds: u64) {
+        self.conditions.now = Moment::default();
+        self.conditions.timeline = Timeline { boot: self.conditions.timeline.boot + 1, origin: wall_seconds * 1000 };
+    }
+
     fn values_on_disk(&self, member: usize) -> Vec<Data> {
-        values(&self.on_disk(member, self.conditions.wall), self.conditions.now)
+        values(&self.on_disk(member), self.conditions.now)
     }
 }
 
@@ -103,10 +119,120 @@ fn a_disk_has_what_persists_and_its_ttls_have_run_on() {
     story.record_afresh(0, |story| story.write(set("m", 3, "meanwhile", Some(60))));
     story.flush(0);
     for member in [0, 1] {
-        let after = |seconds| values(&story.on_disk(member, Duration::from_secs(seconds)), story.conditions.now);
-        assert_eq!(after(59), ["lasting", "in a base", "meanwhile"].map(Data::from));
-        assert_eq!(after(60), [Data::from("lasting")]);
+        story.conditions.now = Moment(Duration::from_secs(1059));
+        assert_eq!(story.values_on_disk(member), ["lasting", "in a base", "meanwhile"].map(Data::from));
+        story.conditions.now = Moment(Duration::from_secs(1060));
+        assert_eq!(story.values_on_disk(member), [Data::from("lasting")]);
     }
+}
+
+#[test]
+fn ttls_run_on_through_reboots_by_the_wall_clock_as_it_was_last_corrected() {
+    let mut story = Story::under(policy(Mode::Sync), &table(1, 0, &[], &[]));
+    let left = |story: &mut Story| {
+        let view = story.ask(0, Request::Map("m".into(), MapOp::View { key: Plain::I32(1).into() })).try_recv();
+        let Ok(Ok(Reply::View(Some(view)))) = view else { panic!("{view:?}") };
+        view.expires.unwrap().as_secs()
+    };
+    story.write(set("m", 1, "brief", Some(600)));
+    // The clock was an hour slow, and is put right.
+    story.conditions.timeline.origin = 3_600_000;
+    story.step(0, Replica::sweep);
+    story.flush(0);
+
+    story.reboot(3700);
+    story.revive(2);
+    assert_eq!(left(&mut story), 500);
+    story.flush(0);
+
+    // A compaction of a copy that waits to be revived keeps its timeline.
+    story.reboot(3800);
+    story.replicas[0] = Replica::new(PartitionId::of_text("k"), story.on_disk(0));
+    story.journals[0] = Default::default();
+    story.record_afresh(0, |_| {});
+    story.flush(0);
+    story.revive(3);
+    assert_eq!(left(&mut story), 400);
+    story.flush(0);
+
+    // With no reboot, the wall clock has no say.
+    story.conditions.now = Moment(Duration::from_secs(100));
+    story.conditions.timeline.origin = 99_000_000;
+    story.revive(4);
+    assert_eq!(left(&mut story), 300);
+}
+
+impl Story {
+    fn reply(&mut self, request: Request) -> Result<Reply> {
+        let mut reply = self.ask(0, request);
+        // Only if the reply waits for it, so that what does not is lost at a restart.
+        if reply.is_empty() {
+            self.flush(0);
+        }
+        reply.try_recv().unwrap()
+    }
+
+    fn open_tenancy(&mut self) -> TenancyId {
+        let reply = self.reply(Request::Tenancy("g".into(), TenancyOp::Open { client: "c".into() }));
+        let Ok(Reply::Tenancy(id, ..)) = reply else { panic!("{reply:?}") };
+        id
+    }
+
+    fn locks(&mut self, tenancy: TenancyId, name: &str) -> bool {
+        let invocation = Uuid::from_u128(self.replicas[0].contents.position.token().0.into());
+        let op = FencedLockOp::Lock { by: Tenant { tenancy, thread: 1, invocation }, wait: Duration::ZERO };
+        self.reply(Request::FencedLock(name.into(), op)).unwrap() != Reply::Token(None)
+    }
+
+    fn renews(&mut self, tenancy: TenancyId) -> bool {
+        self.reply(Request::Tenancy("g".into(), TenancyOp::Renew { tenancy })).is_ok()
+    }
+}
+
+#[test]
+fn a_tenancy_outlasts_a_restart_only_with_all_that_it_held() {
+    let holdings: [&[&str]; 4] = [&["m"], &["volatile"], &["m", "volatile"], &["volatile", "m"]];
+    for (held, is_compacted) in holdings.into_iter().flat_map(|held| [(held, false), (held, true)]) {
+        let mut story = Story::under(policy(Mode::Async), &table(1, 0, &[], &[]));
+        let holder = story.open_tenancy();
+        assert!(held.iter().all(|name| story.locks(holder, name)));
+        if is_compacted {
+            story.record_afresh(0, |_| {});
+            story.flush(0);
+        }
+        story.revive(2);
+        assert_eq!(story.renews(holder), held == ["m"], "{held:?}");
+        let rival = story.open_tenancy();
+        assert!(story.locks(rival, "volatile"));
+        assert_eq!(story.locks(rival, "m"), !held.contains(&"m"), "its holder may not know yet");
+        story.wait(31);
+        let last = story.open_tenancy();
+        assert!(story.locks(last, "m"));
+    }
+}
+
+#[test]
+fn a_full_disk_takes_no_lock_from_its_holder_and_gets_nothing_of_those_that_do_not_persist() {
+    let mut story = Story::under(policy(Mode::Sync), &table(1, 0, &[], &[]));
+    let (holder, lease) = (Holder(Uuid::from_u128(1)), Duration::from_secs(10));
+    let own = |op| Request::Lock("m".into(), op);
+    let tenancy = story.open_tenancy();
+    assert!(story.locks(tenancy, "m"));
+    story.reply(own(LockOp::Acquire { holder, lease, wait: Duration::ZERO })).unwrap();
+
+    story.conditions.disk = DiskState::Full;
+    let recorded = story.journals[0].0.len();
+    for _ in 0..10 {
+        story.wait(5);
+        assert!(story.renews(tenancy));
+        assert_eq!(story.reply(own(LockOp::Renew { holder, token: None, lease })), Ok(Reply::Flag(true)));
+        let passing = story.open_tenancy();
+        assert!(story.locks(passing, "volatile"));
+        story.reply(Request::Tenancy("g".into(), TenancyOp::Close { tenancy: passing })).unwrap();
+    }
+    assert_eq!(story.journals[0].0.len(), recorded);
+    assert_eq!(story.reply(own(LockOp::Release { holder, token: None })), Ok(Reply::Flag(true)));
+    assert_eq!(story.reply(Request::Tenancy("g".into(), TenancyOp::Close { tenancy })), Ok(Reply::Flag(true)));
 }
 
 #[test]
@@ -159,7 +285,7 @@ fn a_copy_from_disk_never_follows_the_log_and_gets_only_what_differs() {
         story.write(request);
     }
     story.write(set("m", 3, "deleted", None));
-    story.replicas[1] = Replica::new(PartitionId::of_text("k"), story.on_disk(1, Duration::ZERO));
+    story.replicas[1] = Replica::new(PartitionId::of_text("k"), story.on_disk(1));
     assert_eq!(story.replicas[1].contents.position, story.replicas[0].contents.position);
     story.learn(&[0], &table(1, 0, &[], &[]));
     story.learn(&[0, 1], &table(1, 0, &[], &[1]));
@@ -184,5 +310,5 @@ fn a_copy_from_disk_never_follows_the_log_and_gets_only_what_differs() {
     assert_eq!(story.values_on_disk(1), ["same", "renewed", "deleted"].map(Data::from));
     story.flush(1);
     assert_eq!(story.values_on_disk(1), ["same", "renewed"].map(Data::from));
-    assert_eq!(story.on_disk(1, Duration::ZERO).holding().fidelity, Fidelity::Partial);
+    assert_eq!(story.on_disk(1).holding().fidelity, Fidelity::Partial);
 }

@@ -39,6 +39,8 @@ struct Tenancy {
     locks: BTreeSet<Name>,
     permits: BTreeMap<Name, i32>,
     receipts: VecDeque<(Uuid, Reply)>,
+    /// It has ended for its client, who may not know that yet. So nobody else gets what it holds until its deadline.
+    is_revoked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +53,7 @@ pub(crate) enum Effect {
     Semaphore(Name, Option<Semaphore>),
     /// How many it now holds.
     Permits(TenancyId, Name, i32),
+    Revoke(TenancyId),
 }
 
 impl Effect {
@@ -58,7 +61,16 @@ impl Effect {
     pub(super) fn name(&self) -> Option<&Name> {
         match self {
             Self::Lock(name, _) | Self::Semaphore(name, _) | Self::Permits(_, name, _) => Some(name),
-            Self::Lease(..) | Self::End(_) | Self::Receipt(..) => None,
+            Self::Lease(..) | Self::End(_) | Self::Receipt(..) | Self::Revoke(_) => None,
+        }
+    }
+
+    /// The tenancy that holds the lock or some permits afterwards.
+    pub(super) fn holder(&self) -> Option<TenancyId> {
+        match self {
+            Self::Lock(_, hold) => hold.map(|hold| hold.tenancy),
+            Self::Permits(id, _, 1..) => Some(*id),
+            _ => None,
         }
     }
 }
@@ -71,28 +83,51 @@ impl Tenancies {
                 let id = TenancyId(unique);
                 Plan::write(Reply::Tenancy(id, LEASE, RENEW_EVERY), [Effect::Lease(id, LEASE)])
             }
-            TenancyOp::Renew { tenancy } if !self.tenancies.contains_key(&tenancy) => Plan::fail(ended(tenancy)),
+            TenancyOp::Renew { tenancy } if self.lasting(tenancy).is_none() => Plan::fail(ended(tenancy)),
             TenancyOp::Renew { tenancy } => Plan::write(Reply::Done, [Effect::Lease(tenancy, LEASE)]),
             TenancyOp::Close { tenancy } => {
-                let lasts = self.tenancies.contains_key(&tenancy);
-                Plan::write(Reply::Flag(lasts), lasts.then_some(Effect::End(tenancy)))
+                let end = self.tenancies.contains_key(&tenancy).then_some(Effect::End(tenancy));
+                Plan::write(Reply::Flag(self.lasting(tenancy).is_some()), end)
             }
             // Only a write uses its number up. This one ends a tenancy that never was.
             TenancyOp::NumberThread => Plan::write(Reply::Long(unique), [Effect::End(TenancyId(unique))]),
         }
     }
 
+    fn lasting(&self, id: TenancyId) -> Option<&Tenancy> {
+        self.tenancies.get(&id).filter(|tenancy| !tenancy.is_revoked)
+    }
+
+    /// The names of its locks, and of the semaphores of which it has permits.
+    pub(super) fn held_by(&self, id: TenancyId) -> impl Iterator<Item = &Name> {
+        self.tenancies.get(&id).into_iter().flat_map(|tenancy| tenancy.locks.iter().chain(tenancy.permits.keys()))
+    }
+
+    /// For a copy from disk, which has no renewals. One that holds nothing there may have held what does not persist.
+    pub(super) fn resumption(&self, may_be_stale: bool) -> Vec<Effect> {
+        let mut effects = Vec::new();
+        for &id in self.tenancies.keys() {
+            if self.held_by(id).next().is_none() {
+                effects.push(Effect::End(id));
+            } else {
+                effects.push(Effect::Lease(id, LEASE));
+                effects.extend(may_be_stale.then_some(Effect::Revoke(id)));
+            }
+        }
+        effects
+    }
+
     /// Plans a tenant's request, unless its tenancy is over or it is a repeat.
     fn once(&self, by: Tenant, plan: impl FnOnce(&Tenancy) -> Plan<Effect>) -> Plan<Effect> {
-        let Some(tenancy) = self.tenancies.get(&by.tenancy) else { return Plan::fail(ended(by.tenancy)) };
+        let Some(tenancy) = self.lasting(by.tenancy) else { return Plan::fail(ended(by.tenancy)) };
         if let Some((_, reply)) = tenancy.receipts.iter().rfind(|(invocation, _)| *invocation == by.invocation) {
             return Plan::read(reply.clone());
         }
         let mut plan = plan(tenancy);
         if let (Ok(reply), false) = (&plan.reply, plan.effects.is_empty()) {
-            // Clients count their requests as renewals.
-            let receipt = Effect::Receipt(by.tenancy, by.invocation, Box::new(reply.clone()));
-            plan.effects.extend([receipt, Effect::Lease(by.tenancy, LEASE)]);
+            // Clients count their requests as renewals. It comes first, since the journal may not have the tenancy yet.
+            plan.effects.insert(0, Effect::Lease(by.tenancy, LEASE));
+            plan.effects.push(Effect::Receipt(by.tenancy, by.invocation, Box::new(reply.clone())));
         }
         plan
     }
@@ -125,6 +160,7 @@ impl Tenancies {
                     self.change(hold.tenancy, |tenancy| _ = tenancy.locks.insert(name.clone()));
                 }
             }
+            Effect::Revoke(id) => self.change(*id, |tenancy| tenancy.is_revoked = true),
             Effect::Semaphore(name, Some(semaphore)) => _ = self.semaphores.insert(name.clone(), *semaphore),
             Effect::Semaphore(name, None) => _ = self.semaphores.remove(name),
             Effect::Permits(id, name, 0) => self.change(*id, |tenancy| _ = tenancy.permits.remove(name)),
@@ -169,8 +205,9 @@ impl Tenancies {
 
     pub(super) fn snapshot(&self, now: Moment) -> Vec<Effect> {
         let mut effects = Vec::new();
-        for (&id, Tenancy { deadline, permits, receipts, .. }) in &self.tenancies {
+        for (&id, Tenancy { deadline, permits, receipts, is_revoked, .. }) in &self.tenancies {
             effects.push(Effect::Lease(id, *deadline - now));
+            effects.extend(is_revoked.then_some(Effect::Revoke(id)));
             effects.extend(permits.iter().map(|(name, held)| Effect::Permits(id, name.clone(), *held)));
             effects.extend(receipts.iter().map(|(of, reply)| Effect::Receipt(id, *of, Box::new(reply.clone()))));
         }
@@ -181,5 +218,5 @@ impl Tenancies {
 }
 
 fn ended(TenancyId(id): TenancyId) -> Error {
-    Error::new(ErrorKind::TenancyEnded, format!("tenancy {id} has ended, and all that it held is free"))
+    Error::new(ErrorKind::TenancyEnded, format!("tenancy {id} has ended, and has lost all that it held"))
 }

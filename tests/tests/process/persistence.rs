@@ -1,0 +1,25 @@
+use filbert_tests::process::Member;
+
+use crate::lab;
+
+#[test]
+fn to_end_persistence_needs_consent_and_a_forgotten_pattern_is_still_listed() {
+    let (lab, key) = (lab(), "structure.orders.persistence");
+    let mut member = Member::new(&lab);
+    member.flags = vec!["--set".into(), format!("{key}=sync")];
+    member.start();
+    member.wait_ready();
+    member.run(&["map", "put", "carts", "ada", "3"]).success();
+    member.terminate().success();
+    member.flags.clear();
+    member.start();
+    member.wait_ready();
+    assert_eq!(member.run(&["map", "size", "carts"]).success(), "1\n");
+    let listed = member.run(&["config", "list"]).success();
+    assert!(listed.lines().any(|line| line.split_whitespace().take(3).eq([key, "sync", "cluster"])), "{listed}");
+
+    member.run(&["config", "set", key, "none"]).fails_with("pass --force");
+    assert_eq!(member.run(&["config", "get", key]).success(), "sync (cluster)\n");
+    member.run(&["config", "set", key, "none", "--force"]).success();
+    assert!(member.run(&["config", "get", key]).success().starts_with("none"));
+}
