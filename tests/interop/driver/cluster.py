@@ -102,6 +102,8 @@ class Cluster:
             *("--listen", self.addresses[member]),
             *("--join", ",".join(self.addresses)),
             *("--data-dir", str(self._home / "data" / str(member))),
+            # The restart scenarios show that clients carry on when their data is gone.
+            *("--set", "persistence=none"),
         ]
 
     def _connect_flags(self, member: int) -> list[str]:
