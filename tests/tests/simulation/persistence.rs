@@ -206,7 +206,8 @@ fn the_journal_stays_in_proportion_to_what_is_live() -> Result<()> {
 
 #[test]
 fn persistence_begins_once_a_rolling_upgrade_has_reached_every_member() -> Result<()> {
-    let (mut world, all) = (world(7, 3, &[("features.withheld", "persistence,differences")])?, entries(0..600, "a"));
+    let settings = [("features.withheld", "persistence,differences"), ("persistence", "none")];
+    let (mut world, all) = (world(7, 3, &settings)?, entries(0..600, "a"));
     put(&mut world, 0, &all)?;
     world.set_load(true);
     for member in 0..3 {
