@@ -265,8 +265,8 @@ impl File {
             IfDamaged::Refuse(advice) => (open(true), advice),
             IfDamaged::Salvage(advice) => match open(self.needs_check.load(Relaxed)) {
                 Err(error) if is_damage(&error) && self.needs_check.load(Relaxed) => {
-                    tracing::error!(file, %error, "the file is damaged; trying to read what is left of it");
-                    (open(false), advice)
+                    let report = |_: &_| tracing::error!(file, %error, "the file is damaged; reading what is left");
+                    (open(false).inspect(report), advice)
                 }
                 opened => (opened, advice),
             },

@@ -201,6 +201,7 @@ impl Cluster {
         if let Some(restart) = self.verdict(round).filter(|_| !self.lease.is_held(self.host.now())) {
             return self.restarts.request(restart);
         }
+        self.recover_forgotten_entries(round).await;
         // Until a log comes, the choice of cluster is tentative.
         if raft.has_no_log().await {
             self.choose_cluster(round).await;

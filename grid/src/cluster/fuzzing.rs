@@ -23,7 +23,12 @@ pub(crate) fn calls(bytes: &[u8]) {
             }
             Call::Propose(Command::Refound(old)) => state.apply(Command::Refound(with_every_row(*old).into()), 1),
             Call::Propose(command) => state.apply(command, 1),
-            Call::Heartbeat { .. } | Call::Refound | Call::Reports | Call::Rebalance { .. } | Call::Checkpoint(..) => {}
+            Call::Heartbeat { .. }
+            | Call::Refound
+            | Call::Reports
+            | Call::Rebalance { .. }
+            | Call::Checkpoint(..)
+            | Call::CommittedState => {}
         }
     }
     go_on(state);

@@ -4,7 +4,8 @@
 //! is consistent in itself, so only the other members can show what it lacks:
 //!
 //! - Each says which entry of the control log it knows to be committed. A member that has just started
-//!   helps elect nobody who lacks that entry, since it may have forgotten that it once had it.
+//!   helps elect nobody who lacks that entry, since it may have forgotten that it once had it. If it is the only
+//!   voter, it fetches the state from that member.
 //! - Each remembers how far every other member's journal has got. A member that returns with less offers
 //!   its copies as damaged, so they never pass for all that it acknowledged.
 
@@ -17,8 +18,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::{
-    Cluster, Command, Fidelity, Holding, Inventory, SessionId,
+    Cluster, Command, Fidelity, Holding, Inventory, Members, SessionId,
+    discovery::Round,
     rpc::{Answer, Call},
+    supervisor::Restart,
 };
 use crate::{
     journal::Extent,
@@ -27,6 +30,7 @@ use crate::{
 
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 const REPORT_TIMEOUT: Duration = Duration::from_secs(1);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How far a member's journal had got in one of its runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,10 +124,30 @@ impl Cluster {
         })
     }
 
+    fn lacks_committed_entries(&self) -> bool {
+        let log_end = self.raft().and_then(|raft| raft.standing().log_end);
+        log_end.is_some() && log_end < self.rollback.required_entry() && !self.is_connected(&self.state())
+    }
+
+    /// Other voters would elect a leader that has the entries. An only voter must fetch them.
+    pub(super) async fn recover_forgotten_entries(&self, round: &Round) {
+        let is_only_voter = self.state().voters == [Members::from([self.me()])];
+        if !is_only_voter || !self.lacks_committed_entries() || round.greetings.iter().any(|other| other.connected) {
+            return;
+        }
+        let mut others =
+            round.greetings.iter().filter(|other| other.refusal.is_none() && other.card.member != self.me());
+        let required = self.rollback.required_entry();
+        let Some(source) = others.find(|other| other.claims.committed >= required) else { return };
+        if let Answer::CommittedState(image) = self.ask(source.card.member, Call::CommittedState, FETCH_TIMEOUT).await {
+            tracing::error!(from = %source.card.member, "the control log lacks committed entries; fetching them");
+            self.restarts.request(Restart::Adopt(image));
+        }
+    }
+
     /// For the operator.
     pub(super) fn rollback_warnings(&self) -> impl Iterator<Item = String> {
-        let log_end = self.raft().and_then(|raft| raft.standing().log_end);
-        let lacks_entries = log_end.is_some() && log_end < self.rollback.required_entry();
+        let lacks_entries = self.lacks_committed_entries();
         let log = "this member's control log lacks committed entries, so it will not lead until it has caught up";
         let journal = "this member's journal is shorter than it once was, so its copies from disk count as damaged";
         lacks_entries.then(|| log.into()).into_iter().chain(self.rollback.is_journal_short().then(|| journal.into()))

@@ -49,6 +49,8 @@ pub(super) enum Call {
     },
     /// To every member: how far this one's journal has got.
     Checkpoint(MemberId, Checkpoint),
+    /// To the member that knows the latest commit, from an only voter that has forgotten it.
+    CommittedState,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -71,6 +73,7 @@ pub(super) enum Answer {
     Noted,
     /// The caller's journal was once longer, so it must offer its copies as damaged.
     JournalIsShort,
+    CommittedState(Box<raft::Image>),
 }
 
 impl link::Call for Call {
@@ -130,6 +133,10 @@ impl Cluster {
         let answer = match call {
             Call::Raft(message) => return self.receive(&raft, message).await,
             Call::Checkpoint(member, checkpoint) => return self.hear_checkpoint(member, checkpoint),
+            Call::CommittedState => {
+                let image = raft::replay_committed(&self.file.database).await;
+                return image.map_or(Answer::NotNow, |image| Answer::CommittedState(image.into()));
+            }
             Call::Refound => return self.refound_here(),
             Call::Open { member, start, profile, holdings } => {
                 self.open_session(&raft, (member, start), profile, holdings).await

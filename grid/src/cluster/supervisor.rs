@@ -31,6 +31,8 @@ pub(super) enum Restart {
     AsNewMember,
     /// The same, because the cluster has gone on without entries that this member has applied.
     AfterFork,
+    /// To go on from another member's state, which has committed entries that this only voter has forgotten.
+    Adopt(Box<raft::Image>),
 }
 
 #[derive(Default)]
@@ -109,6 +111,7 @@ impl Cluster {
         let is_fork = matches!(restart, Restart::AfterFork);
         let (member, cluster, founding) = match restart {
             Restart::Found(cluster, founding) => (old.member, Some(cluster), Some(founding)),
+            Restart::Adopt(image) => return raft::adopt(&self.file.database, *image).await,
             Restart::Follow(cluster) => (old.member, Some(cluster), None),
             Restart::Recover => {
                 let nonce = self.host.random() as u32;

@@ -16,7 +16,7 @@ fn rot(member: &Member, text: &str) {
 }
 
 #[test]
-fn verify_finds_a_rotted_record_and_fails_unless_another_member_heals_it() {
+fn a_rotted_record_is_found_at_the_start_and_verify_fails_unless_another_member_has_healed_it() {
     let mut cluster = Cluster::start(&lab(), 2);
     cluster.members[0].run(&["catalog", "put", "c", "sound", "1"]).success();
     cluster.members[0].run(&["catalog", "put", "c", "rots", "a fragile record"]).success();
@@ -24,9 +24,9 @@ fn verify_finds_a_rotted_record_and_fails_unless_another_member_heals_it() {
     cluster.members[1].terminate().success();
     rot(&cluster.members[1], "a fragile record");
     cluster.start_missing();
+    cluster.members[1].process().wait_for_log("a record is damaged on disk");
     cluster.wait_converged("c");
-    let healed = "damaged: rots\nchecked 2 records; 1 damaged, 1 healed\n";
-    assert_eq!(cluster.members[1].run(&["catalog", "verify", "c"]).success(), healed);
+    assert_eq!(cluster.members[1].run(&["catalog", "verify", "c"]).success(), "checked 2 records; none is damaged\n");
 
     cluster.members[0].terminate().success();
     let last = &mut cluster.members[1];

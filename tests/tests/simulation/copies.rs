@@ -160,14 +160,14 @@ fn with_a_forgetful_voter(seed: u64) -> Result<(World, usize, usize)> {
 }
 
 #[test]
-fn a_voter_that_has_forgotten_committed_entries_does_not_lead() -> Result<()> {
+fn an_only_voter_that_has_forgotten_committed_entries_fetches_them_before_it_leads() -> Result<()> {
     let (mut world, voter, other) = with_a_forgetful_voter(6)?;
     world.start(voter);
-    world.run_for(seconds(10))?;
-    let status = world.status(voter).unwrap();
-    assert!(!status.connected && status.warnings.iter().any(|it| it.contains("lacks committed")), "{status:?}");
-    world.errand(other, async |client| client.recover().await)??;
+    let id = world.status(other).unwrap().member;
     world.until_safe()?;
+    let settings = world.errand(voter, async |client| client.settings().list().await)??;
+    assert!(settings.iter().any(|it| it.key == "load.top-k" && it.value == "5"), "{settings:?}");
+    assert_eq!(world.status(other).unwrap().member, id);
     assert_eq!(count(&mut world, voter, "new")?, Ok(KEYS));
     world.finish().map(drop)
 }
@@ -180,7 +180,9 @@ fn if_it_has_led_already_the_member_that_knows_better_rejoins_with_its_data() ->
     world.start(voter);
     until_status(&mut world, voter, "it waits for the other's disk", |it| it.partitions.lost == 271)?;
     world.start(other);
-    until_status(&mut world, other, "it has joined anew", |it| it.member != old)?;
+    until_status(&mut world, other, "it has joined anew", |it| it.member != old && it.absent.is_empty())?;
+    // The voter's journal is known to be short, and the other is no holder under its new id.
+    assert_eq!(world.errand(voter, async |client| client.accept_loss().await)?, Ok(271));
     world.until_safe()?;
     assert_eq!(count(&mut world, voter, "new")?, Ok(KEYS));
     world.finish().map(drop)

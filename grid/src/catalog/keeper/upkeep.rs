@@ -25,10 +25,14 @@ impl Keeper {
         let mut cursor = None;
         loop {
             match self.verify(cursor).await {
-                Ok(Sweep { next: None, .. }) => return,
+                Ok(Sweep { next: None, .. }) => break,
                 Ok(Sweep { next, .. }) => cursor = next,
                 Err(error) => return tracing::error!(catalog = %self.name, %error, "cannot verify the store"),
             }
+        }
+        // An entry that damage has hidden is gone from the sketches only now.
+        if let Some(round) = self.round() {
+            round.merges.values().for_each(|merge| merge.compare_again());
         }
     }
 

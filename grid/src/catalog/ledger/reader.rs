@@ -126,7 +126,12 @@ impl Reader<'_> {
         let mut entries = Vec::new();
         self.store.notes(&notes::entries_from(partition, slice.first), &mut |key, note| {
             let within = notes::entry_of(partition, key).filter(|&(hash, _)| hash <= slice.last);
-            within.map(|(_, id)| entries.push((id, Entry::read(note)))).is_some()
+            let Some((hash, id)) = within else { return false };
+            // An id that does not fit its hash is damaged, and may by now spell another record's.
+            if hash == IdHash::of(id.as_bytes()) {
+                entries.push((id, Entry::read(note)));
+            }
+            true
         })?;
         Ok(entries)
     }

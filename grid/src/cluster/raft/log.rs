@@ -20,7 +20,7 @@ use crate::{
     database::{Database, DiskError, existing},
 };
 
-const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("raft-entries");
+pub(super) const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("raft-entries");
 const SLOTS: TableDefinition<u8, &[u8]> = TableDefinition::new("raft-slots");
 
 /// The single values that Raft keeps beside its entries.

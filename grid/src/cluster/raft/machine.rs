@@ -7,15 +7,15 @@ use filbert_protocol::PartitionId;
 use futures_util::{Stream, TryStreamExt};
 use openraft::{
     EntryPayload, RaftLogReader, RaftSnapshotBuilder,
-    storage::{EntryResponder, RaftStateMachine},
-    type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf},
+    storage::{EntryResponder, RaftLogStorage, RaftStateMachine},
+    type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf, VoteOf},
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{
     Types,
-    log::{Log, Slot},
+    log::{ENTRIES, Log, Slot},
 };
 use crate::{cluster::ClusterState, database::Database};
 
@@ -73,15 +73,44 @@ impl Image {
 
 /// The state at the very end of this member's log, committed or not.
 pub(in crate::cluster) async fn replay(database: &Database) -> io::Result<ClusterState> {
+    Ok(replay_through(database, u64::MAX).await?.state)
+}
+
+/// The state at the last entry that this member knows to be committed.
+pub(in crate::cluster) async fn replay_committed(database: &Database) -> io::Result<Image> {
+    let committed = Log::open(database.clone()).await?.read_committed().await?;
+    replay_through(database, committed.map_or(0, |committed| committed.index)).await
+}
+
+async fn replay_through(database: &Database, last_index: u64) -> io::Result<Image> {
     let mut image = Image::load(database).await?.unwrap_or_default();
-    let next = image.applied.map_or(0, |applied| applied.index.saturating_add(1));
-    Log::open(database.clone())
-        .await?
-        .try_get_log_entries(next..)
-        .await?
-        .into_iter()
-        .for_each(|entry| image.apply(entry));
-    Ok(image.state)
+    let next_index = |image: &Image| image.applied.map_or(0, |applied| applied.index.saturating_add(1));
+    for entry in Log::open(database.clone()).await?.try_get_log_entries(next_index(&image)..).await? {
+        // If Raft is running, it may have purged some since the snapshot was read.
+        if entry.log_id.index > last_index || entry.log_id.index != next_index(&image) {
+            break;
+        }
+        image.apply(entry);
+    }
+    Ok(image)
+}
+
+/// Replaces the log by another member's committed state, if the log ends before that. Raft must not be running.
+pub(in crate::cluster) async fn adopt(database: &Database, image: Image) -> io::Result<()> {
+    let (image, mut log) = (image.checked()?, Log::open(database.clone()).await?);
+    let log_end = log.get_log_state().await?.last_log_id;
+    let Some(applied) = image.applied.filter(|&applied| log_end < Some(applied)) else { return Ok(()) };
+    // Its next term must come after those that it has forgotten.
+    let vote = log.read_vote().await?.filter(|vote| vote.leader_id >= applied.leader_id);
+    let vote = vote.unwrap_or(VoteOf::<Types>::new(applied.leader_id.term, applied.leader_id.node_id));
+    let write = database.write(move |transaction| {
+        transaction.open_table(ENTRIES)?.retain(|_, _| false)?;
+        Slot::Vote.set(transaction, &vote)?;
+        Slot::Purged.set(transaction, &applied)?;
+        Slot::Committed.set(transaction, &Some(applied))?;
+        Slot::Snapshot.set(transaction, &image)
+    });
+    Ok(write.await?)
 }
 
 #[derive(Clone)]

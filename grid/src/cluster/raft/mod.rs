@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use filbert_protocol::MemberId;
 pub(super) use log::erase;
-pub(super) use machine::replay;
+pub(super) use machine::{Image, adopt, replay, replay_committed};
 pub(super) use network::{Answer, Message};
 use openraft::{
     ChangeMembers, Config, EmptyNode, ReadPolicy, ServerState, SnapshotPolicy, TokioRuntime,
