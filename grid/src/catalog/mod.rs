@@ -122,6 +122,9 @@ impl Catalogs {
             let clock = self.common.clock.clone();
             let ledger = Ledger::new(&self.host, self.stores.lock().take(name), clock, self.watcher(name));
             let keeper = Arc::new(Keeper::new(name.clone(), ledger, self.common.clone()));
+            if let Some(former) = self.stores.lock().former(name) {
+                keeper.carry_over(Ledger::new(&self.host, former, self.common.clock.clone(), Box::new(drop)));
+            }
             self.host.spawn(register(keeper.clone(), self.cluster.clone()));
             keeper
         };

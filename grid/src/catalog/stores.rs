@@ -1,6 +1,10 @@
 //! Which store each catalog is kept in, and on which threads.
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    sync::Arc,
+};
 
 use filbert_protocol::Name;
 
@@ -21,6 +25,8 @@ pub(crate) struct Stores {
     given: BTreeMap<Name, Berth>,
     /// The catalogs that were here at the start.
     pub(super) names: Vec<Name>,
+    /// Those that have a copy in the file, and now a store of their own.
+    replaced: BTreeSet<Name>,
     pub(super) has_joined: bool,
 }
 
@@ -43,14 +49,19 @@ impl Stores {
         let found = workers.writer.run(move || opened.map(read).transpose()).await;
         let found = found.ok_or(io::ErrorKind::BrokenPipe)?.map_err(|error: StoreError| io::Error::other(error))?;
         let (mut names, has_joined) = found.unwrap_or_default();
-        if let Some(name) = names.iter().find(|name| given.contains_key(*name)) {
-            tracing::warn!(catalog = %name, "the catalog has a store of its own, so its copy in the data directory is not used");
-        }
+        let replaced = names.iter().filter(|name| given.contains_key(*name)).cloned().collect();
         names.extend(given.keys().cloned());
         let with_workers = |(name, store): (&Name, &Arc<dyn LocalStore>)| {
             Ok((name.clone(), Berth { store: store.clone(), workers: Workers::new(host)?, is_the_users: true }))
         };
-        Ok(Self { file, workers, given: given.iter().map(with_workers).collect::<io::Result<_>>()?, names, has_joined })
+        Ok(Self {
+            file,
+            workers,
+            given: given.iter().map(with_workers).collect::<io::Result<_>>()?,
+            names,
+            replaced,
+            has_joined,
+        })
     }
 
     /// Whether the file was found damaged at the start, or was too large to check.
@@ -67,6 +78,12 @@ impl Stores {
             };
             Berth { store, workers: self.workers.clone(), is_the_users: false }
         })
+    }
+
+    /// Where a catalog was kept before it was given a store, if it was in the data directory.
+    pub(super) fn former(&self, catalog: &str) -> Option<Berth> {
+        let store = Arc::new(self.file.as_ref().filter(|_| self.replaced.contains(catalog))?.store(catalog));
+        Some(Berth { store, workers: self.workers.clone(), is_the_users: false })
     }
 
     pub(super) fn note_join(&self) -> impl Future<Output = Option<Result<()>>> + use<> {

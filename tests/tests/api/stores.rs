@@ -63,6 +63,21 @@ async fn a_services_table_is_adopted_and_goes_on_being_its_own() {
     .await;
 }
 
+#[tokio::test]
+async fn a_catalog_that_is_given_a_store_brings_its_records_along() {
+    let directory = tempfile::tempdir().unwrap();
+    let config = || config().data_dir(directory.path());
+    let before = Grid::start(config()).await.unwrap();
+    in_time(before.ready()).await;
+    before.catalog::<String>("c").put("a", "kept").await.unwrap();
+    in_time(before.leave()).await.unwrap();
+
+    let store = MemoryStore::new();
+    let after = Grid::start(config().store("c", store.clone())).await.unwrap();
+    in_time(after.ready()).await;
+    assert_eq!(store.record("a"), Ok(Some(Row::new("kept", None))));
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Mood {
     #[default]

@@ -102,7 +102,7 @@ impl Keeper {
             self.has_local_writes.fetch_and(round.keepers.len() == 1, SeqCst);
         }
         let has_all = standing.whole_keepers > 0 || standing.is_healed && round.absent.is_empty();
-        if has_all && !self.is_whole() {
+        if has_all && !self.is_whole() && !self.is_carrying_over.load(SeqCst) {
             if let Err(error) = self.ledger.become_whole().await {
                 tracing::warn!(catalog = %self.name, %error, "cannot note that the catalog is whole");
             }

@@ -1,6 +1,7 @@
 //! This member's copy of one catalog: what its users [`read`] and [`write`](mod@write), its [`filling`]
 //! and what it must [`fetch`] meanwhile, its [`upkeep`], and its part in a [`purge`].
 
+mod carry_over;
 mod fetch;
 mod filling;
 mod purge;
@@ -52,6 +53,7 @@ pub(super) struct Keeper {
     has_joined: Arc<AtomicBool>,
     /// The cluster is known to have this catalog.
     is_chartered: AtomicBool,
+    is_carrying_over: AtomicBool,
     pub(super) ledger: Arc<Ledger>,
     /// The same member's other part: it owns some of the catalog's partitions.
     pub(super) owner: Owner,
@@ -95,6 +97,7 @@ impl Keeper {
             has_joined,
             ledger,
             is_chartered: AtomicBool::new(false),
+            is_carrying_over: AtomicBool::new(false),
             round: watch::Sender::default(),
             wants: Mutex::default(),
             writes: Arc::new(Semaphore::new(MAX_WRITES_IN_FLIGHT)),

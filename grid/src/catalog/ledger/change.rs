@@ -32,7 +32,7 @@ pub(in crate::catalog) enum Change {
     Restore(Record),
     /// Another keeper's record.
     Save(Record),
-    /// The same, but it was asked of that keeper directly, so the owner may not have listed it.
+    /// The same, but it did not come by way of the owner, which may not have listed it.
     Fetched(Record),
     /// Another keeper's version, without its content.
     Learn(Listing),
