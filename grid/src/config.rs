@@ -35,6 +35,7 @@ pub struct Config {
     pub(crate) security: Security,
     pub(crate) listen_plain: Option<String>,
     pub(crate) is_insecure: bool,
+    pub(crate) allows_cleartext_passwords: bool,
     pub(crate) settings: Layer,
     pub(crate) stores: BTreeMap<Name, Arc<dyn LocalStore>>,
     pub(crate) own_threads: bool,
@@ -54,6 +55,7 @@ impl Config {
             security: Security::default(),
             listen_plain: None,
             is_insecure: false,
+            allows_cleartext_passwords: false,
             settings: Layer::new(),
             stores: BTreeMap::new(),
             own_threads: true,
@@ -135,6 +137,12 @@ impl Config {
     /// Listens beyond loopback though it has no credentials. Whoever reaches it can then do anything.
     pub fn insecure(self) -> Self {
         Self { is_insecure: true, ..self }
+    }
+
+    /// Takes users' passwords beyond loopback at a port without TLS, where whoever reads the network can read them.
+    /// [`insecure`](Self::insecure) allows that too.
+    pub fn allow_cleartext_passwords(self) -> Self {
+        Self { allows_cleartext_passwords: true, ..self }
     }
 
     /// Keeps this member's copy of a catalog in `store`, and not in the data directory.

@@ -1,6 +1,6 @@
 //! A member's ports, and what a connection goes through before any part serves it.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use filbert_client::internal::corked;
 use filbert_protocol::wire;
@@ -41,23 +41,23 @@ pub(crate) struct Arrival {
 impl Door {
     /// The main one, and the plain one if there is one.
     pub(crate) async fn open(host: &Host, config: &Config) -> Result<(Self, Option<Self>), StartError> {
-        let bind = async |address: &String| {
+        let bind = async |address: &String, has_tls: bool| {
             let unusable = |error| StartError::Listen(address.clone(), error);
-            let check = |bound| check_exposure(bound, config.is_locked() || config.is_insecure);
+            let check = |bound| config.check_port(bound, has_tls);
             // Where a name leads shows only once it is bound.
             address.parse().map_or(Ok(()), check)?;
             let listener = host.network().listen(address).await.map_err(unusable)?;
             let bound = listener.address().map_err(unusable)?;
             check(bound).map(|()| (listener, bound))
         };
-        let (listener, bound) = bind(&config.listen).await?;
+        let (listener, bound) = bind(&config.listen, config.security.certificates.is_some()).await?;
         if config.advertise.is_none() && bound.ip().is_unspecified() {
             let why = format!("others cannot dial {bound}, so `advertise` must name an address that they can");
             return Err(StartError::Config(why));
         }
         let main = Self { listener, address: config.advertise.clone().unwrap_or(bound.to_string()), is_plain: false };
         let Some(plain) = &config.listen_plain else { return Ok((main, None)) };
-        let (listener, bound) = bind(plain).await?;
+        let (listener, bound) = bind(plain, false).await?;
         let address = match main.address.rsplit_once(':').filter(|_| bound.ip().is_unspecified()) {
             Some((advertised, _)) => format!("{advertised}:{}", bound.port()),
             None => bound.to_string(),
@@ -89,15 +89,6 @@ impl Door {
             }
         }
     }
-}
-
-fn check_exposure(bound: SocketAddr, is_allowed: bool) -> Result<(), StartError> {
-    if is_allowed || bound.ip().to_canonical().is_loopback() {
-        return Ok(());
-    }
-    Err(StartError::Config(format!(
-        "anyone who reaches {bound} could do anything; give the member a secret (--secret-file) and users (--users), or say --insecure"
-    )))
 }
 
 /// Each stage is boxed, so that a connection pays only for the one that it is in.

@@ -71,4 +71,5 @@ pub use security::{Certificates, hash_password};
 pub use {
     security::{Certified, Doorway},
     settings::parse_duration,
+    structures::page::items_in_page,
 };

@@ -25,7 +25,8 @@ pub(crate) async fn render(router: &Router) -> String {
 struct Page(String);
 
 impl Page {
-    fn cluster(&mut self, Status { safe, members, absent, partitions, .. }: &Status) {
+    fn cluster(&mut self, status: &Status) {
+        let Status { safe, members, absent, partitions, .. } = status;
         let voters = members.iter().filter(|member| member.voter).count();
         self.add("cluster_safe", u8::from(*safe), "Whether copies and voters are as good as the live members allow.");
         self.add("cluster_members", members.len(), "The members with a live session.");
@@ -34,7 +35,13 @@ impl Page {
         self.add("partitions_moving", partitions.moving, "The partitions being copied or handed over.");
         self.add("partitions_under_replicated", partitions.under_replicated, "The partitions short of copies.");
         self.add("partitions_lost", partitions.lost, "The partitions with no in-sync copy.");
-        self.add("partition_losses_total", partitions.losses_accepted, "The losses of a partition that were accepted.");
+        // A member that is still reading the control log would count old losses anew, which looks like a new loss.
+        if let (true, Some(id)) = (status.connected, &status.cluster_id) {
+            let losses = partitions.losses_accepted;
+            self.add("partition_losses_total", losses, "The losses of a partition that were accepted.");
+            self.family("cluster_info", "gauge", "Always 1, with the id that the cluster got when it was founded.");
+            self.sample(format_args!("cluster_info{{id=\"{id}\"}}"), 1);
+        }
     }
 
     fn member(&mut self, status: &Status) {

@@ -2,6 +2,27 @@
 groups:
   - name: filbert
     rules:
+      # It goes by what the job used to report, so it also fires if service discovery drops the members.
+      - alert: FilbertDown
+        expr: count by (job) (last_over_time(filbert_build_info[7d])) unless count by (job) (filbert_build_info)
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "No member answers."
+      # The second half is for a loss that is accepted after an outage of more than an hour.
+      - alert: FilbertDataLost
+        expr: >-
+          max by (job) (filbert_partition_losses_total) > min by (job) (min_over_time(filbert_partition_losses_total[1h]))
+          or
+          max by (job) (filbert_partition_losses_total) > max by (job) (last_over_time(filbert_partition_losses_total[7d] offset 1h))
+        labels: { severity: critical }
+        annotations:
+          summary: "In the last hour some partitions lost every copy, and went on empty or from an older one."
+      - alert: FilbertClusterReplaced
+        expr: count by (job) (count by (job, id) (last_over_time(filbert_cluster_info[1h]))) > 1
+        labels: { severity: critical }
+        annotations:
+          summary: "In the last hour members have founded a new cluster, which lacks the old one's data."
       - alert: FilbertPartitionsLost
         expr: max by (job) (filbert_partitions_lost) > 0
         for: 1m

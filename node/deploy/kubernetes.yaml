@@ -2,9 +2,13 @@
 #
 #   openssl rand -hex 32 > secret
 #   filbert user root --role admin > users.toml
-#   kubectl create secret generic filbert --from-file=secret --from-file=users.toml
+#   openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=filbert-ca -keyout ca.key -out ca.pem
+#   openssl req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=filbert-member -keyout member.key -out member.pem \
+#     -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:filbert
+#   kubectl create secret generic filbert --from-file=secret --from-file=users.toml \
+#     --from-file=ca.pem --from-file=member.pem --from-file=member.key
 #
-# Clients in the namespace connect to filbert:5701.
+# Clients in the namespace connect to filbert:5701, trust ca.pem, and expect the name `filbert` of every member.
 apiVersion: v1
 kind: Service
 metadata:
@@ -58,6 +62,10 @@ spec:
             - --log-format=json
             - --secret-file=/etc/filbert/secret
             - --users=/etc/filbert/users.toml
+            - --tls-ca=/etc/filbert/ca.pem
+            - --tls-cert=/etc/filbert/member.pem
+            - --tls-key=/etc/filbert/member.key
+            - --tls-peer-name=filbert
             - --set=rebalance.delay=2m
           env:
             - { name: POD, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
@@ -66,9 +74,9 @@ spec:
             - { name: grid, containerPort: 5701 }
             - { name: http, containerPort: 5700 }
           # It answers once it has read its journal.
-          startupProbe: { httpGet: { path: /health/live, port: http }, periodSeconds: 2, failureThreshold: 300 }
-          livenessProbe: { httpGet: { path: /health/live, port: http }, timeoutSeconds: 5, failureThreshold: 6 }
-          readinessProbe: { httpGet: { path: /health/ready, port: http }, periodSeconds: 2, failureThreshold: 1 }
+          startupProbe: { httpGet: { path: /health/live, port: http, scheme: HTTPS }, periodSeconds: 2, failureThreshold: 300 }
+          livenessProbe: { httpGet: { path: /health/live, port: http, scheme: HTTPS }, timeoutSeconds: 5, failureThreshold: 6 }
+          readinessProbe: { httpGet: { path: /health/ready, port: http, scheme: HTTPS }, periodSeconds: 2, failureThreshold: 1 }
           # memory.max is 70% of the limit.
           resources:
             requests: { cpu: "1", memory: 2Gi }
@@ -78,7 +86,8 @@ spec:
             - { name: data, mountPath: /data }
             - { name: credentials, mountPath: /etc/filbert, readOnly: true }
       volumes:
-        - { name: credentials, secret: { secretName: filbert } }
+        # The mode is 440 in octal.
+        - { name: credentials, secret: { secretName: filbert, defaultMode: 288 } }
   volumeClaimTemplates:
     - metadata:
         name: data

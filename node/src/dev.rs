@@ -27,7 +27,8 @@ pub(crate) struct Flags {
 
 pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<()> {
     let name = target.cluster_name.unwrap_or("dev".into());
-    let (http, mut signals, mut members) = (Http::bind(&flags.http, false).await?, Signals::catch()?, Vec::new());
+    let (http, mut signals, mut members) =
+        (Http::bind(&flags.http, &Config::new()).await?, Signals::catch()?, Vec::new());
     for number in 0..3 {
         let port = if flags.port == 0 { 0 } else { flags.port + number };
         let config = Config::new()

@@ -24,6 +24,7 @@ mod failure;
 pub mod fuzzing;
 mod hazelcast;
 mod http;
+mod job;
 mod logging;
 mod output;
 mod records;
@@ -44,6 +45,9 @@ use tokio::runtime;
 pub fn main() -> ExitCode {
     #[cfg(feature = "mimalloc")]
     allocator::release_promptly();
+    if let Some(ended) = job::run_if_asked() {
+        return ended.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS);
+    }
     let ended = match Args::read(std::env::args_os()) {
         Ok(args) => run(args),
         Err(error) if error.use_stderr() => Err(Code::Usage.because(args::explain(&error))),

@@ -161,7 +161,8 @@ describe("the console", () => {
     const input = await scrape();
     execFileSync(process.env.PROMTOOL, ["check", "metrics"], { input });
     execFileSync(process.env.PROMTOOL, ["check", "rules", ALERTS]);
+    execFileSync(process.env.PROMTOOL, ["test", "rules", `${__dirname}/alerts.test.yaml`]);
     for (const name of fs.readFileSync(ALERTS, "utf8").match(/filbert_\w+/g))
-      assert.ok(input.includes(`\n${name} `), name);
+      assert.match(input, new RegExp(`^${name}[ {]`, "m"));
   });
 });

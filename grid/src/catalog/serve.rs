@@ -49,7 +49,7 @@ impl Catalogs {
                 if let Some(Record { id, .. }) = records.iter().find(|it| !(has_an_id(it) && it.is_acceptable())) {
                     return Err(Error::invalid(format!("record {id:?} is damaged")));
                 }
-                Reply::Receipt(self.write(&name, records.into_iter().map(Change::Restore).collect()).await?.receipt)
+                Reply::Imported(self.write(&name, records.into_iter().map(Change::Restore).collect()).await?)
             }
             CatalogOp::Resolve { id, key, restore } => {
                 let absent = || Error::invalid(format!("`{id}` has no conflict `{key}`; it may have been resolved"));

@@ -51,7 +51,7 @@ impl Cluster {
             }
             SchemaOp::Fetch { id } => {
                 if self.state().schemas.get(id).is_none() {
-                    self.propose(Command::CatchUp).await.map_err(not_applied)?;
+                    self.propose_repeatable(Command::CatchUp).await?;
                 }
                 Ok(Reply::Schema(self.state().schemas.get(id).cloned().map(Box::new)))
             }
@@ -60,7 +60,7 @@ impl Cluster {
 
     /// The schemas and indexes, as pages of a backup.
     pub(crate) async fn export_definitions(&self) -> Result<Vec<Data>> {
-        self.propose(Command::CatchUp).await.map_err(not_applied)?;
+        self.propose_repeatable(Command::CatchUp).await?;
         let state = self.state();
         let schemas = state.schemas.iter().cloned().map(Definition::Schema);
         let indexes = state.indexes.iter().flat_map(|(map, indexes)| indexes.iter().map(move |index| (map, index)));
@@ -95,7 +95,7 @@ impl Cluster {
         if !self.state().indexes.contains_key(map) {
             return Ok(());
         }
-        self.propose(Command::DropIndexes(map.clone())).await.map_err(not_applied)
+        self.propose_repeatable(Command::DropIndexes(map.clone())).await
     }
 
     async fn define(
@@ -111,12 +111,7 @@ impl Cluster {
         if is_full(&self.state()) || codec::size(&command) > MAX_BYTES {
             return Err(Error::invalid(format!("a cluster may have 4,096 {what}, of up to 64 KiB each")));
         }
-        self.propose(command).await.map_err(not_applied)?;
+        self.propose_repeatable(command).await?;
         is_defined(&self.state()).then_some(()).ok_or_else(|| Error::unavailable("this member is behind the cluster"))
     }
-}
-
-/// A definition does no harm if it is made twice, so the client may as well send it again.
-fn not_applied(error: Error) -> Error {
-    Error::unavailable(error.to_string())
 }

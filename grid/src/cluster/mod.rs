@@ -13,6 +13,7 @@
 
 mod admin;
 mod assignment;
+mod backup;
 mod balance;
 mod configure;
 mod definitions;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Abilities, DiskState, Holding, Members,
-    assignment::{Amendment, Assignment, Holder},
+    assignment::{Amendment, Assignment, Epoch, Holder},
     balance::Shift,
     configure::{Live, Terms},
 };
@@ -168,6 +168,8 @@ pub(crate) enum Command {
         placement: Revision,
         shifts: Vec<Shift>,
     },
+    /// Brings every partition up to this epoch, for the fencing tokens of a cluster that is restored from a backup.
+    RaiseEpochs(Epoch),
 }
 
 impl Profile {
@@ -285,6 +287,7 @@ impl ClusterState {
             Command::Disk(session, disk) => self.note_disk(session, disk),
             Command::Configure(live) => self.configure(live),
             Command::Shift { placement, shifts } => self.shift(placement, shifts),
+            Command::RaiseEpochs(epoch) => self.raise_epochs(epoch),
         }
         // Targets from an older roster could drop a copy that is about to be needed.
         if self.placement.is_some() {

@@ -7,6 +7,8 @@ use std::{
 
 use parking_lot::Mutex;
 
+use super::private;
+
 /// The databases of one member.
 pub trait Disk: Send + Sync + 'static {
     /// Opens the database of this name, and creates it if there is none.
@@ -55,8 +57,8 @@ pub(crate) struct Directory {
 impl Directory {
     /// Fails with [`io::ErrorKind::WouldBlock`] if another member has the directory.
     pub(crate) fn lock(path: &Path) -> io::Result<Self> {
-        fs::create_dir_all(path)?;
-        let lock = File::options().create(true).append(true).open(path.join("lock"))?;
+        private::prepare_directory(path)?;
+        let lock = private::file_options().open(path.join("lock"))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => io::ErrorKind::WouldBlock.into(),
             TryLockError::Error(error) => error,
@@ -71,7 +73,7 @@ impl Disk for Directory {
         if !path.try_exists()? {
             // Made whole under another name first, so that a crash cannot leave half a header.
             let fresh = path.with_extension("new");
-            File::create(&fresh)?;
+            private::file_options().truncate(true).open(&fresh)?;
             drop(builder.create(&fresh)?);
             fs::rename(fresh, &path)?;
             File::open(&self.path)?.sync_all()?;
@@ -91,7 +93,7 @@ impl DataDir for Directory {
     }
 
     fn file(&self, name: &str) -> io::Result<Box<dyn PlainFile>> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(self.path.join(name))?;
+        let file = private::file_options().open(self.path.join(name))?;
         File::open(&self.path)?.sync_all()?;
         Ok(Box::new(file))
     }

@@ -11,6 +11,7 @@ mod disk;
 mod host;
 mod memory;
 mod network;
+pub(crate) mod private;
 mod scheduler;
 mod turn;
 mod workers;

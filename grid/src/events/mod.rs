@@ -4,7 +4,7 @@
 //! A member with subscribers asks every other to send it those structures' events, and asks again
 //! twice a second. Each answer says how far the events have got. So a number that skips, or an
 //! answer that is ahead of what came, is a gap, whatever caused it: a broken link, a failover, or
-//! a lost partition.
+//! a lost partition. A restore is a gap for every subscriber, and is announced as one.
 
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
@@ -38,7 +38,7 @@ use crate::{
     env::Host,
     link::{Call, Inbound, Lane, Links, OnPush, Pusher},
     partition::Partitions,
-    structures::Numbered,
+    structures::{Numbered, page::RESTORE},
 };
 
 const ASK_EVERY: Duration = Duration::from_millis(500);
@@ -50,6 +50,11 @@ const MAX_SOURCES: usize = 4096;
 pub(crate) trait Sink: Send + Sync {
     fn event(&self, event: &Event);
     fn gap(&self);
+
+    /// The subscription's predicate cannot be tested on this event's entry, so the subscriber may or may not want it.
+    fn untested(&self, _event: &Event) {
+        self.gap();
+    }
 }
 
 /// Asks for these structures' events on this link, in place of any asked for before. Each comes with its
@@ -129,13 +134,33 @@ impl Events {
         for Numbered { source, number, change } in events {
             let notice =
                 Notice { source, mark: Mark { origin, count: number }, event: Event { partition, member, change } };
-            self.followers
-                .read()
-                .get(&notice.source)
-                .into_iter()
-                .flatten()
-                .for_each(|(pusher, _)| pusher.push(&notice));
+            self.push(&notice);
             self.deliver(&notice, true);
+        }
+    }
+
+    fn push(&self, notice: &Notice) {
+        let followers = self.followers.read();
+        if notice.source != RESTORE {
+            return followers.get(&notice.source).into_iter().flatten().for_each(|(pusher, _)| pusher.push(notice));
+        }
+        let mut told = Vec::<&Pusher>::new();
+        for (pusher, _) in followers.values().flatten() {
+            if !told.iter().any(|other| other.is_same_link(pusher)) {
+                pusher.push(notice);
+                told.push(pusher);
+            }
+        }
+    }
+
+    /// Gives a gap to every subscriber that hears of this partition, which has been restored from a backup.
+    fn deliver_restore(&self, partition: PartitionId, local: bool) {
+        let audiences = self.audiences.read();
+        let is_touched = |source: &Structure| source.kind != Kind::Catalog && progress::spans(source, partition);
+        for (_, audience) in audiences.iter().filter(|(source, _)| is_touched(source)) {
+            let audience = audience.lock();
+            let hearing = audience.subscribers.values().filter(|(wants, _)| local || !wants.local_only);
+            hearing.for_each(|(_, sink)| sink.gap());
         }
     }
 
@@ -158,6 +183,9 @@ impl Events {
     }
 
     fn deliver(&self, Notice { source, mark, event }: &Notice, local: bool) {
+        if *source == RESTORE {
+            return self.deliver_restore(event.partition, local);
+        }
         let audiences = self.audiences.read();
         let Some(mut audience) = audiences.get(source).map(Mutex::lock) else { return };
         let arrival = audience.progress.on_event(event.partition, *mark);
@@ -307,6 +335,31 @@ impl Drop for Registration {
             events.has_audiences.store(!audiences.is_empty(), SeqCst);
         }
     }
+}
+
+#[cfg(test)]
+#[tokio::test]
+async fn a_restore_empties_a_near_cache_that_listens_to_one_members_partitions() {
+    use filbert_protocol::{Change, Purpose};
+
+    struct NearCache(Arc<AtomicBool>);
+    impl Sink for NearCache {
+        fn event(&self, event: &Event) {
+            panic!("{event:?}");
+        }
+
+        fn gap(&self) {
+            self.0.store(true, SeqCst);
+        }
+    }
+
+    let (events, is_emptied) = (Arc::<Events>::default(), Arc::<AtomicBool>::default());
+    let map = Subscription::to(Structure::new(Kind::Map, &"carts".into()));
+    let wanted = Subscription { local_only: true, purpose: Purpose::NearCache, ..map };
+    let _registration = events.subscribe(wanted, Box::new(NearCache(is_emptied.clone())), ASK_TIMEOUT).await.unwrap();
+    let restore = Numbered { source: RESTORE, number: 1, change: Change::AllCleared { count: 0, evicted: false } };
+    events.publish(PartitionId::of_text(""), MemberId(1), Epoch(1), vec![restore]);
+    assert!(is_emptied.load(SeqCst));
 }
 
 #[test]

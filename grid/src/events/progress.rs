@@ -47,7 +47,7 @@ impl Progress {
     }
 }
 
-fn spans(source: &Structure, partition: PartitionId) -> bool {
+pub(super) fn spans(source: &Structure, partition: PartitionId) -> bool {
     source.kind.is_spread() || PartitionId::of_name(&source.name) == partition
 }
 

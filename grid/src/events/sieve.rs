@@ -30,13 +30,13 @@ pub(crate) fn sieved(
 impl Sink for Sieve {
     fn event(&self, event: &Event) {
         let [_, value, old] = event.change.parts();
-        let is_admitted = event.change.key().zip(value.or(old)).is_none_or(|(key, value)| {
-            let matches = self.filter.matches(Row::new(&key, value), &self.cluster.state().schemas);
+        let Some((key, value)) = event.change.key().zip(value.or(old)) else { return self.sink.event(event) };
+        match self.filter.matches(Row::new(&key, value), &self.cluster.state().schemas) {
+            Ok(true) => self.sink.event(event),
+            Ok(false) => {}
             // If the schema has yet to reach this member, better one event too many than one too few.
-            matches.unwrap_or_else(|error| error.kind() == ErrorKind::Unavailable)
-        });
-        if is_admitted {
-            self.sink.event(event);
+            Err(error) if error.kind() == ErrorKind::Unavailable => self.sink.event(event),
+            Err(_) => self.sink.untested(event),
         }
     }
 

@@ -39,3 +39,14 @@ pub(crate) fn check<T: Serialize + DeserializeOwned>(name: &str) {
         assert!(new.is_empty(), "{name}: gate these by a feature, and add them with GOLDEN=add:\n{new}");
     }
 }
+
+#[test]
+fn every_reply_is_sampled() {
+    use filbert_protocol::Reply;
+    // A variant's number is its first byte.
+    let sampled = BTreeSet::from_iter(sampler::samples::<Reply>().iter().map(|it| codec::encode(&it.value)[0]));
+    let count = sampled.len() as u8;
+    assert!(sampled.into_iter().eq(0..count));
+    let beyond = codec::decode::<Reply>(&[count]).unwrap_err().to_string();
+    assert!(beyond.contains(&format!("index 0 <= i < {count}")), "{beyond}");
+}

@@ -7,8 +7,6 @@ use serde::de::{
     Visitor, value::Error,
 };
 
-/// Replies that a member gives only to its own clients, and that may therefore grow.
-const NEVER_BETWEEN_PEERS: [&str; 6] = ["Status", "CatalogStatus", "Settings", "Load", "Moves", "Partitions"];
 /// They pass for a key, for a UUID, and for a run of one entry.
 const BYTES: [u8; 16] = [11, 12, 3, 0, 3, 0, 1, 0, 0, 0, b'k', b'e', b'y', b'v', b'a', b'l'];
 
@@ -28,8 +26,7 @@ pub(super) fn samples<T: DeserializeOwned>() -> Vec<Sample<T>> {
         let mut sampler = Sampler { choices, ..Sampler::default() };
         let value = T::deserialize(&mut sampler).unwrap_or_else(|error| panic!("{way}: {error}"));
         for (place, &(kind, name, variants)) in sampler.enums.iter().enumerate() {
-            let is_sent = |&(_, variant): &(usize, &&str)| name != "Reply" || !NEVER_BETWEEN_PEERS.contains(variant);
-            let others = if expanded.insert(kind) { variants } else { &[] }.iter().enumerate().skip(1).filter(is_sent);
+            let others = if expanded.insert(kind) { variants } else { &[] }.iter().enumerate().skip(1);
             wanted.extend(others.map(|(index, variant)| {
                 let choices = sampler.choices.clone().into_iter().chain([(place, index as u32)]);
                 (choices.collect(), format!("{way}{name}::{variant}/"))

@@ -8,7 +8,7 @@ use filbert_protocol::{
 use futures_util::future::join_all;
 
 use super::{Router, spread};
-use crate::{admission::Admission, env::Turn};
+use crate::{admission::Admission, cluster::Epoch, env::Turn};
 
 impl Router {
     pub(super) async fn run_apart(&self, request: Request, patience: Duration) -> Result<Reply> {
@@ -27,6 +27,12 @@ impl Router {
             Request::Backup(BackupOp::Define { page }) => {
                 self.cluster.import_definition(&page).await.map(|()| Reply::Done)
             }
+            Request::Backup(BackupOp::Settings) => self.cluster.export_settings().await.map(Reply::Records),
+            Request::Backup(BackupOp::Epoch) => Ok(Reply::Long(self.cluster.highest_epoch().await?.0.into())),
+            Request::Backup(BackupOp::RaiseEpochs { epoch }) => {
+                self.cluster.raise_epochs(Epoch(epoch)).await.map(|()| Reply::Done)
+            }
+            Request::Backup(BackupOp::Clocks) => Ok(Reply::Values(self.clocks().await)),
             Request::Directory(op) => self.run_directory(op, patience).await,
             Request::Query(name, op) => self.run_query(name, op, patience).await,
             Request::Map(_, MapOp::Clear | MapOp::EvictAll) | Request::MultiMap(_, MultiMapOp::Clear) => {

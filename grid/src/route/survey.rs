@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use filbert_protocol::{CatalogOp, JournalStatus, KeeperStatus, MemberLoad, MemberStatus, Name, Reply, Result, Status};
+use filbert_protocol::{
+    CatalogOp, Data, JournalStatus, KeeperStatus, MemberLoad, MemberStatus, Name, Plain, Reply, Result, Status,
+};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub(super) enum Question {
     Meters,
     Catalog(Name),
+    Clock,
 }
 
 impl Router {
@@ -56,9 +59,15 @@ impl Router {
         self.ask_each(Question::Catalog(catalog)).await.into_iter().map(keeper).collect()
     }
 
+    pub(super) async fn clocks(&self) -> Vec<Data> {
+        let millis = |(_, answer)| if let Some(Reply::Long(millis)) = answer { Some(millis) } else { None };
+        self.ask_each(Question::Clock).await.into_iter().filter_map(millis).map(|it| Plain::I64(it).into()).collect()
+    }
+
     pub(super) async fn answer(&self, question: Question) -> Result<Reply> {
         match question {
             Question::Meters => Ok(Reply::Load(vec![self.odometer.latest()])),
+            Question::Clock => Ok(Reply::Long(self.host.wall().as_millis() as i64)),
             Question::Catalog(name) => self.catalogs.execute(name, CatalogOp::Status, Duration::ZERO).await,
         }
     }

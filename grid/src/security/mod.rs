@@ -4,6 +4,7 @@
 //! every connection, in either direction. None of it is a setting, since those go into the control log.
 
 mod certificates;
+mod exposure;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod guarded;

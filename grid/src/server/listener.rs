@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use filbert_client::internal::Outbox;
-use filbert_protocol::{Change, Event, Kind, Purpose, Structure, Subscription, wire::ReplyTo};
+use filbert_protocol::{Change, Error, Event, Kind, Purpose, Structure, Subscription, wire::ReplyTo};
 
 use super::Server;
-use crate::{cluster::Cluster, events::Sink, route::Clients, security::Permit};
+use crate::{events::Sink, route::Router, security::Permit};
 
 /// Events cannot wait, so a subscriber this far behind is cut off.
 pub(super) const TOO_SLOW: usize = 128 << 20;
@@ -15,8 +15,7 @@ pub(super) const TOO_SLOW: usize = 128 << 20;
 pub(super) struct Listener {
     outbox: Arc<Outbox>,
     to: ReplyTo,
-    cluster: Arc<Cluster>,
-    clients: Clients,
+    router: Arc<Router>,
     /// Only for the directory, whose events are of every structure.
     permit: Option<Permit>,
     values: bool,
@@ -38,10 +37,9 @@ impl Listener {
         if let Some(name) = catalog {
             wanted.source = Structure { kind: Kind::Catalog, name: name.into() };
         }
-        let (cluster, Subscription { values, purpose, .. }) = (server.router.cluster.clone(), &*wanted);
-        let (clients, permit) =
-            (server.router.clients.clone(), (wanted.source.name == Structure::DIRECTORY).then(|| permit.clone()));
-        Self { outbox, to, cluster, clients, permit, values: *values, purpose: *purpose, only_as_primary }
+        let Subscription { values, purpose, .. } = *wanted;
+        let permit = (wanted.source.name == Structure::DIRECTORY).then(|| permit.clone());
+        Self { outbox, to, router: server.router.clone(), permit, values, purpose, only_as_primary }
     }
 
     /// Empties a near cache now, and again whenever a partition gets a new primary. The old one may
@@ -61,13 +59,13 @@ impl Listener {
 
     fn wants(&self, Event { partition, member, .. }: &Event) -> bool {
         !self.only_as_primary
-            || self.cluster.state().assignment(*partition).primary.is_none_or(|it| it.session.member == *member)
+            || self.router.cluster.state().assignment(*partition).primary.is_none_or(|it| it.session.member == *member)
     }
 
     fn push(&self, write: impl FnOnce(&mut bytes::BytesMut)) {
         if self.outbox.backlog() > TOO_SLOW {
             tracing::warn!("cutting off a subscriber that does not keep up");
-            self.clients.count(|counts| &mut counts.cut_off);
+            self.router.clients.count(|counts| &mut counts.cut_off);
             return self.outbox.close();
         }
         self.outbox.push(write);
@@ -86,8 +84,15 @@ impl Sink for Listener {
     fn gap(&self) {
         match self.purpose {
             Purpose::Stream => self.push(|out| self.to.push_gap(out)),
-            Purpose::NearCache => self.push(|out| self.to.push_flush(out, self.cluster.me())),
+            Purpose::NearCache => self.push(|out| self.to.push_flush(out, self.router.cluster.me())),
             Purpose::Listener => {}
         }
+    }
+
+    /// A stock client cannot hear of a gap, so it gets the event.
+    fn untested(&self, event: &Event) {
+        let what = "Filbert does not support a listener's predicate on values that it cannot be tested on";
+        self.router.count_refusal(&Error::unsupported(what));
+        if self.purpose == Purpose::Listener { self.event(event) } else { self.gap() }
     }
 }

@@ -10,7 +10,7 @@ use redb::{ReadOnlyTable, ReadableTable, TableDefinition, TableHandle};
 use super::{Batch, LocalStore, Result, Row, StoreError};
 use crate::{
     database::{DiskError, File, IfDamaged, Layout, existing},
-    env::{DataDir, Disk},
+    env::{DataDir, Disk, private},
 };
 
 const LAYOUT: Layout = Layout {
@@ -185,6 +185,10 @@ struct OneFile(PathBuf);
 
 impl Disk for OneFile {
     fn open(&self, _: &str, builder: &redb::Builder) -> Result<redb::Database, redb::DatabaseError> {
+        private::close_to_others(&self.0);
+        if !self.0.try_exists()? {
+            private::file_options().open(&self.0)?;
+        }
         builder.create(&self.0)
     }
 }
@@ -200,4 +204,5 @@ impl fmt::Debug for RedbStore {
 fn it_conforms() {
     let directory = tempfile::tempdir().unwrap();
     super::conformance::check(|| RedbStore::open(directory.path().join("catalog.redb"))).unwrap();
+    assert_eq!(private::tests::mode_of(directory.path().join("catalog.redb")), 0o600);
 }

@@ -4,6 +4,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, types::ValueRef};
 
 use super::{Batch, LocalStore, Result, Row, StoreError};
+use crate::env::private;
 
 /// How long to wait for the service's own transactions.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -11,7 +12,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 /// A store in a table of an SQLite database, which the service can go on querying.
 ///
 /// The notes go in a second table, named as the first with `_filbert` added. The database is put in
-/// WAL mode. Needs the `sqlite` feature.
+/// WAL mode, and if any account could read it, only its owner then can. Needs the `sqlite` feature.
 ///
 /// ```no_run
 /// use filbert::store::{SqliteStore, SqliteTable};
@@ -165,12 +166,18 @@ impl From<rusqlite::Error> for Fault {
 
 fn connect(path: &Path) -> Result<Connection, Fault> {
     let connection = Connection::open(path)?;
+    // SQLite gives the two files of the WAL the database's mode when it makes them.
+    if let Some(file) = connection.path().filter(|file| !file.is_empty()) {
+        ["", "-wal", "-shm"].iter().for_each(|end| private::close_to_others(format!("{file}{end}").as_ref()));
+    }
     connection.busy_timeout(BUSY_TIMEOUT)?;
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |found| found.get(0))?;
     if mode != "wal" {
         return Err(Fault("the database cannot be put in WAL mode; it must be a file".into()));
     }
     connection.pragma_update(None, "synchronous", "FULL")?;
+    // On macOS a plain fsync leaves the data in the drive's cache. Other systems ignore this.
+    connection.pragma_update(None, "fullfsync", "ON")?;
     // A delete that comes from another keeper must not cascade through the service's other tables.
     connection.pragma_update(None, "foreign_keys", "OFF")?;
     Ok(connection)
@@ -286,6 +293,23 @@ mod tests {
         ] {
             let (_directory, open) = with_table(schema);
             conformance::check(open).unwrap();
+        }
+    }
+
+    #[test]
+    fn its_files_are_private_and_its_commits_reach_the_drive() {
+        let (directory, open) = with_table("CREATE TABLE other (id)");
+        let set_mode = |mode| {
+            let mode = std::os::unix::fs::PermissionsExt::from_mode(mode);
+            std::fs::set_permissions(directory.path().join("service.db"), mode).unwrap();
+        };
+        for (before, after) in [(0o644, 0o600), (0o640, 0o640)] {
+            set_mode(before);
+            let store = open().unwrap();
+            let mode_of = |end| private::tests::mode_of(directory.path().join(format!("service.db{end}")));
+            assert_eq!(["", "-wal", "-shm"].map(mode_of), [after; 3]);
+            let pragma = |name| store.writer.lock().pragma_query_value(None, name, |row| row.get::<_, u8>(0)).unwrap();
+            assert_eq!(["synchronous", "fullfsync"].map(pragma), [2, 1]);
         }
     }
 

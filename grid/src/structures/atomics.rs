@@ -107,7 +107,7 @@ impl Atomics {
         self.all.iter().map(|(structure, content)| (structure.clone(), Some(content.clone())))
     }
 
-    fn number(&self, kind: Kind, name: &Name) -> i64 {
+    pub(super) fn number(&self, kind: Kind, name: &Name) -> i64 {
         if let Some(Content::Number(number)) = self.all.get(&Structure::new(kind, name)) { *number } else { 0 }
     }
 }

@@ -125,7 +125,7 @@ impl Structures {
             Request::Semaphore(name, op) => self.tenancies.plan_semaphore(name, op).map(Effect::Tenancy),
             Request::Tenancy(_, op) => self.tenancies.plan(op, context).map(Effect::Tenancy),
             Request::Backup(BackupOp::Write { page, is_first, age, .. }) => {
-                page::plan_restore(page.as_ref(), *is_first, *age)
+                self.plan_restore(page.as_ref(), *is_first, *age)
             }
             Request::Upkeep(_, op) => self.plan_upkeep(op),
             _ => Plan::fail(Error::invalid("no partition serves this request")),

@@ -81,6 +81,17 @@ impl Structures {
         Ok(evictions.effects)
     }
 
+    /// A page of a backup evicts nothing, and no map's limit refuses it.
+    pub(crate) fn check_room_to_restore(&self, page: &[Effect], pressure: Pressure) -> Result<()> {
+        // The first page of a partition may free as much as it takes, and the next ones find out.
+        let replaces = matches!(page, [Effect::Wipe, ..]) && self.count() > 0;
+        let grows = page.iter().any(|effect| self.growth(effect) != Amount::NONE);
+        if pressure == Pressure::Full && grows && !replaces {
+            return Err(full("a member that holds the partition is at its `memory.max`".into()));
+        }
+        Ok(())
+    }
+
     /// One step toward the limits, for a member or a map that is past them.
     pub(crate) fn overflow(&self, pressure: Pressure, context: Context) -> Vec<Effect> {
         let settings = context.settings;

@@ -146,6 +146,21 @@ fn a_copy_from_a_snapshot_answers_as_the_original_does() {
 }
 
 #[test]
+fn a_restore_takes_no_id_generator_back() {
+    let take = |copy: &mut Copy| copy.ask(Request::Ids(name(), IdsOp::Take { count: 10 }));
+    let mut copy = Copy::default();
+    assert_eq!(take(&mut copy), Ok(Reply::Ids(0, 10)));
+    let backup = page::encode(copy.structures.backup(copy.now).collect());
+    assert_eq!(take(&mut copy), Ok(Reply::Ids(10, 10)));
+    for (page, next) in [(Some(backup), 20), (None, 30)] {
+        let restore =
+            BackupOp::Write { partition: PartitionId::of_text(""), is_first: true, age: Duration::ZERO, page };
+        copy.ask(Request::Backup(restore)).unwrap();
+        assert_eq!(take(&mut copy), Ok(Reply::Ids(next, 10)));
+    }
+}
+
+#[test]
 fn a_read_puts_off_an_idle_entrys_end_but_not_past_its_ttl() {
     let (mut copy, get) = (Copy::default(), || Request::Map(name(), MapOp::Get { key: number(1) }));
     copy.ask(set(1, 1, Some(1), None)).unwrap();

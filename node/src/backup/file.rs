@@ -4,11 +4,14 @@
 //! file:  "FLBBACKUP\n", format u32, frames
 //! frame: length u32, XXH3 of the rest seeded with the frame's offset u64, label, "\n", page
 //! ```
+//!
+//! Format 1 has no [`Origin`], and is otherwise the same.
 
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
@@ -22,13 +25,15 @@ use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const MAGIC: &[u8; 10] = b"FLBBACKUP\n";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const START: u64 = 14;
 const FRAME_HEADER: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Label {
+    /// The first. It has no page.
+    Origin(Origin),
     /// Its TTLs count from when it was read.
     Partition {
         number: PartitionId,
@@ -43,7 +48,28 @@ pub(super) enum Label {
     End,
 }
 
-/// The file appears under its name only once it is whole.
+/// The cluster that a backup was taken of, as it was when the backup began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Origin {
+    pub(super) history: History,
+    pub(super) taken: SystemTime,
+    /// The highest of any partition.
+    pub(super) epoch: u32,
+    /// Those that were set live for the whole cluster.
+    pub(super) settings: BTreeMap<String, String>,
+}
+
+/// While this stays the same, data goes only because it is removed, expires or is evicted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct History {
+    pub(super) cluster: Option<String>,
+    /// How often a partition has gone on without its data.
+    pub(super) losses: u64,
+    /// How often one has come back from disk, without what does not persist.
+    pub(super) restarts: u64,
+}
+
+/// The file is its owner's alone, and appears under its name only once it is whole and on disk.
 pub(super) struct Writer {
     file: BufWriter<NamedTempFile>,
     path: PathBuf,
@@ -54,6 +80,8 @@ impl Writer {
     pub(super) fn create(path: &Path) -> Result<Self> {
         ensure!(path.metadata().map_or(true, |old| old.is_file()), "it is not a plain file");
         ensure!(folder_of(path).is_dir(), "there is no such folder");
+        // Or the link would be replaced, and the file that it leads to would go stale.
+        let path = &path.canonicalize().unwrap_or_else(|_| path.into());
         let mut file = BufWriter::new(NamedTempFile::with_prefix_in(".filbert-backup-", folder_of(path))?);
         file.write_all(MAGIC)?;
         file.write_all(&FORMAT.to_le_bytes())?;
@@ -75,9 +103,15 @@ impl Writer {
         Ok(self.file.get_ref().as_file().set_len(length)?)
     }
 
-    /// Returns its length.
-    pub(super) fn finish(mut self) -> Result<u64> {
+    /// Adds the last frame, and opens what has been written.
+    pub(super) fn end(&mut self) -> Result<Reader> {
         self.add(&Label::End, &[])?;
+        self.file.flush()?;
+        Reader::new(self.file.get_ref().reopen()?)
+    }
+
+    /// Gives a file that has ended its name, and returns its length.
+    pub(super) fn persist(self) -> Result<u64> {
         let file = self.file.into_inner().map_err(|error| error.into_error())?;
         file.as_file().sync_all()?;
         file.persist(&self.path).map_err(|error| error.error)?;
@@ -107,7 +141,7 @@ impl<R: Read + Seek> Reader<R> {
         file.by_ref().take(START).read_to_end(&mut header)?;
         let format = header.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes);
         match format.context("it is not a backup of Filbert")? {
-            FORMAT => Ok(Self { file, offset: START }),
+            1..=FORMAT => Ok(Self { file, offset: START }),
             other => bail!("it has format {other}, and this build reads up to {FORMAT}; use a newer release"),
         }
     }

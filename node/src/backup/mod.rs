@@ -1,42 +1,53 @@
 //! `filbert backup` and `filbert restore`. The members make and read the pages; this only files them.
 
+mod clock;
 mod file;
 mod restore;
+mod settings;
+mod shortfall;
 
 use std::{
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
+use clock::Clocks;
 use filbert::{Client, ErrorKind};
 use filbert_protocol::{BackupOp, CatalogOp, Kind, Name, PartitionId, Reply, Request, Structure};
 #[cfg(feature = "fuzzing")]
 pub(crate) use file::fuzzing;
-use file::{Label, Writer};
+use file::{History, Label, Origin, Reader, Writer};
 pub(crate) use restore::{Flags as RestoreFlags, run as restore};
 use serde_json::json;
+use tokio::time::{Instant, sleep};
 
 use crate::{
+    failure::Code,
     output::{self, Output, counted},
     signals::Signals,
 };
 
 /// How often a partition is begun again, because it moved or a reply was lost.
 const ATTEMPTS: usize = 5;
+/// How long a keeper gets to fetch the records that it knows it lacks.
+const HEALING: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Flags {
     /// Where to write it. An older file is replaced once the new one is whole
     file: PathBuf,
+    /// Write it even if it lacks records, or lacks data that the older file has
+    #[arg(long, short)]
+    force: bool,
 }
 
-pub(crate) async fn run(Flags { file }: Flags, client: &Client, output: Output) -> Result<()> {
+pub(crate) async fn run(Flags { file, force }: Flags, client: &Client, output: Output) -> Result<()> {
     let mut signals = Signals::catch()?;
     // So that the unfinished file is removed.
     let (bytes, catalogs) = tokio::select! {
-        taken = take(client, &file) => taken.with_context(|| format!("cannot back up to {}", file.display()))?,
+        taken = take(client, &file, force) => taken.with_context(|| format!("cannot back up to {}", file.display()))?,
         signal = signals.next() => bail!("stopped by {signal}"),
     };
     let size = ByteSize(bytes).display().si();
@@ -44,42 +55,78 @@ pub(crate) async fn run(Flags { file }: Flags, client: &Client, output: Output) 
     output.result(&json!({ "bytes": bytes, "catalogs": catalogs }), text)
 }
 
-async fn take(client: &Client, path: &Path) -> Result<(u64, u64)> {
+async fn take(client: &Client, path: &Path, force: bool) -> Result<(u64, u64)> {
     let mut file = Writer::create(path)?;
+    let clocks = Clocks::read(client).await?;
+    file.add(&Label::Origin(origin(client, &clocks).await?), &[])?;
     let progress = output::progress_in(Some(PartitionId::COUNT as u64), "partitions");
     let catalogs = Vec::from_iter(crate::structures::all(client).await?.iter().filter_map(catalog_of));
     for partition in PartitionId::all() {
         let start = file.length;
         again_if_lost(async || {
             file.cut(start)?;
-            add_partition(client, partition, &mut file).await
+            add_partition(client, partition, &clocks, &mut file).await
         })
         .await?;
         progress.inc(1);
     }
     for name in &catalogs {
+        match missing_records(client, name).await? {
+            0 => {}
+            missing => {
+                let lack = format!("this member's copy of catalog `{name}` still lacks {}", counted(missing, "record"));
+                ensure!(force, Code::Unavailable.because(format!("{lack}; try later, or pass --force")));
+                output::warn(lack);
+            }
+        }
         add_catalog(client, name, &mut file).await.with_context(|| format!("catalog `{name}`"))?;
     }
     // Last, so that no value in the file lacks its schema.
     let Reply::Values(pages) = call(client, Request::Backup(BackupOp::Definitions)).await? else { bail!(MISFIT) };
     pages.iter().try_for_each(|page| file.add(&Label::Definition, page.as_bytes()))?;
-    Ok((file.finish()?, catalogs.len() as u64))
+    let mut new = file.end()?;
+    if let (false, Ok(mut old)) = (force, Reader::open(path))
+        && let Some(why) = shortfall::find(&mut old, &mut new, &history(client).await?)?
+    {
+        return Err(Code::Refused.because(format!("{why}; restore that file, name another, or pass --force")));
+    }
+    Ok((file.persist()?, catalogs.len() as u64))
 }
 
-async fn add_partition(client: &Client, partition: PartitionId, file: &mut Writer) -> Result<()> {
+async fn origin(client: &Client, clocks: &Clocks) -> Result<Origin> {
+    let Reply::Long(epoch) = call(client, Request::Backup(BackupOp::Epoch)).await? else { bail!(MISFIT) };
+    let settings = settings::live(client).await?;
+    Ok(Origin { history: history(client).await?, taken: clocks.late(), epoch: epoch.try_into()?, settings })
+}
+
+async fn history(client: &Client) -> Result<History> {
+    let status = client.status().await?;
+    let partitions = &status.partitions;
+    Ok(History { cluster: status.cluster_id, losses: partitions.losses_accepted, restarts: partitions.restored })
+}
+
+async fn missing_records(client: &Client, catalog: &Name) -> Result<u64> {
+    let deadline = Instant::now() + HEALING;
+    loop {
+        let missing = client.catalog::<()>(catalog).status().await?.missing;
+        if missing == 0 || Instant::now() >= deadline {
+            return Ok(missing);
+        }
+        sleep(HEALING / 100).await;
+    }
+}
+
+async fn add_partition(client: &Client, partition: PartitionId, clocks: &Clocks, file: &mut Writer) -> Result<()> {
     let export = fastrand::u64(..);
     for page in 0.. {
         let read = call(client, Request::Backup(BackupOp::Read { partition, export, page })).await?;
         let Reply::Value(Some(page)) = read else { break };
-        file.add(&Label::Partition { number: partition, read: SystemTime::now() }, page.as_bytes())?;
+        file.add(&Label::Partition { number: partition, read: clocks.late() }, page.as_bytes())?;
     }
     Ok(())
 }
 
 async fn add_catalog(client: &Client, name: &Name, file: &mut Writer) -> Result<()> {
-    if let missing @ 1.. = client.catalog::<()>(name).status().await?.missing {
-        output::warn(format_args!("this member's copy of catalog `{name}` still lacks {}", counted(missing, "record")));
-    }
     for partition in PartitionId::all() {
         let mut after = None;
         loop {

@@ -7,9 +7,9 @@ mod routes;
 
 use std::{collections::VecDeque, net::SocketAddr, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use axum::{Extension, Router};
-use filbert::{Doorway, Grid};
+use filbert::{Config, Doorway, Grid};
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -35,11 +35,12 @@ pub(crate) struct Http {
 }
 
 impl Http {
-    pub(crate) async fn bind(address: &str, may_be_exposed: bool) -> Result<Self> {
+    pub(crate) async fn bind(address: &str, config: &Config) -> Result<Self> {
+        // Where a name leads shows only once it is bound.
+        address.parse().map_or(Ok(()), |address| config.check_exposure(address))?;
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve HTTP on {address}"))?;
         let bound = listener.local_addr()?;
-        let is_safe = may_be_exposed || bound.ip().to_canonical().is_loopback();
-        ensure!(is_safe, "anyone who reaches {bound} could use it; give the member credentials, or say --insecure");
+        config.check_exposure(bound)?;
         tracing::info!(address = %bound, "serving HTTP");
         Ok(Self { listener, named: address.into(), bound })
     }

@@ -66,6 +66,7 @@ fn take(flags: &mut Flags, key: String, value: Value) -> Result<()> {
         "tls-peer-name" => flags.tls.tls_peer_name = Some(text),
         "tls-mutual" => flags.tls_mutual = switch()?,
         "listen-plain" => flags.listen_plain = Some(text),
+        "allow-cleartext-passwords" => flags.allow_cleartext_passwords = switch()?,
         "insecure" => flags.insecure = switch()?,
         _ => flags.settings.push((key, text)),
     }

@@ -46,6 +46,9 @@ pub(crate) struct Flags {
     /// Listen beyond loopback without credentials, and let in whoever comes
     #[arg(long)]
     pub(super) insecure: bool,
+    /// Take users' passwords beyond loopback at a port without TLS
+    #[arg(long)]
+    pub(super) allow_cleartext_passwords: bool,
     /// Where to serve the console, health checks and metrics
     #[arg(long, value_name = "ADDR", env = "FILBERT_HTTP")]
     pub(super) http: Option<String>,
@@ -64,7 +67,6 @@ pub(crate) struct Flags {
 pub(super) struct Setup {
     pub(super) config: Config,
     pub(super) http: Option<String>,
-    pub(super) is_insecure: bool,
     pub(super) log_format: logging::Format,
 }
 
@@ -82,7 +84,6 @@ impl Flags {
         config = self.certificates()?.into_iter().fold(config, Config::tls);
         Ok(Setup {
             http: self.http.take(),
-            is_insecure: self.insecure,
             log_format: self.log_format.unwrap_or_default(),
             config: self.apply(config)?,
         })
@@ -100,7 +101,6 @@ impl Flags {
         self.http = self.http.take().or(file.http.take());
         self.log_format = self.log_format.or(file.log_format);
         self.tls_mutual |= file.tls_mutual;
-        self.insecure |= file.insecure;
     }
 
     fn certificates(&self) -> Result<Option<Certificates>> {
@@ -123,6 +123,9 @@ impl Flags {
         config = self.listen_plain.into_iter().fold(config, Config::listen_plain);
         if self.insecure {
             config = config.insecure();
+        }
+        if self.allow_cleartext_passwords {
+            config = config.allow_cleartext_passwords();
         }
         if let Some(address) = self.listen {
             config = config.listen(address);

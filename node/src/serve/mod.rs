@@ -13,14 +13,14 @@ use crate::{args::Target, http::Http, logging, output, signals::Signals};
 
 pub(crate) async fn run(mut flags: Flags, Target { cluster_name, tls, timeout, .. }: Target) -> Result<()> {
     flags.settings.extend(timeout.map(|it| ("timeout".into(), humantime::format_duration(it).to_string())));
-    let Setup { config, http, is_insecure, log_format } = Flags { cluster_name, tls, ..flags }.into_setup()?;
+    let Setup { config, http, log_format } = Flags { cluster_name, tls, ..flags }.into_setup()?;
     logging::start(logging::MEMBER, log_format);
     let is_locked = config.is_locked();
     // The usual soft limit is 1,024 open files, for the sake of programs that use `select`.
     let files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.or(Some(1 << 16)), maximum: files });
     let http = match http {
-        Some(address) => Some(Http::bind(&address, is_locked || is_insecure).await?),
+        Some(address) => Some(Http::bind(&address, &config).await?),
         None => None,
     };
     // Before the start, so that no signal finds the member half made.

@@ -1,16 +1,15 @@
 //! `filbert lock`.
 
-use std::{ffi::OsString, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+use std::{ffi::OsString, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
 use filbert::{Client, ErrorKind, FencingToken, LockGuard};
 use filbert_protocol::{Data, DirectoryOp, HeldLock, KeyLockOp, Name, Reply, Request, Structure};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde::Serialize;
 use serde_json::json;
 use tokio::{
-    process::Child,
     signal::unix::{SignalKind, signal},
     time::timeout,
 };
@@ -20,12 +19,14 @@ use crate::{
     consent::Consent,
     datum::Datum,
     failure::{Code, Failure},
+    job::{Helper, Job},
     output::{Output, titled, warn},
     signals::Signals,
 };
 
-/// How long a command that has lost its lock gets between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long a command that has lost its lock gets between SIGTERM and SIGKILL. A holder that is cut off gives up
+/// half a second before its lease ends, and the command must be gone by then.
+const GRACE: Duration = Duration::from_millis(400);
 
 #[derive(Debug, clap::Args)]
 #[command(subcommand_negates_reqs = true, disable_help_subcommand = true)]
@@ -100,18 +101,14 @@ pub(super) async fn run(flags: Flags, client: &Client, output: Output) -> Result
 }
 
 async fn hold(name: &str, wait: Option<Duration>, words: &[OsString], client: &Client) -> Result<()> {
-    let ((program, args), lock) = (words.split_first().context("there is no command")?, client.lock(name));
+    let (helper, lock) = (Helper::find()?, client.lock(name));
     let mut signals = Signals::catch()?;
     let guard = tokio::select! {
         guard = lock.try_lock_for(wait.unwrap_or(Duration::MAX)) => guard?,
         signal = signals.next() => bail!("stopped by {signal} while waiting for `{name}`"),
     };
     let guard = guard.ok_or_else(|| Code::Refused.because(format!("another holds the lock `{name}`")))?;
-    let mut command = tokio::process::Command::new(program);
-    let ended = match command.args(args).env("FILBERT_FENCING_TOKEN", guard.token().to_string()).spawn() {
-        Ok(child) => supervise(child, &guard, &mut signals).await,
-        Err(error) => Err(error).with_context(|| format!("cannot run {}", program.display())),
-    };
+    let ended = supervise(&helper, words, &guard, &mut signals).await;
     let lost = || Code::Refused.because(format!("the lock `{name}` was lost while the command ran"));
     let Some(ended) = ended.transpose() else { return Err(lost()) };
     match guard.unlock().await {
@@ -119,31 +116,38 @@ async fn hold(name: &str, wait: Option<Duration>, words: &[OsString], client: &C
         Err(error) => warn(format_args!("`{name}` stays held until its lease runs out: {error}")),
         Ok(()) => {}
     }
-    // As shells report a death by a signal.
-    match ended.map(|status| status.code().or(status.signal().map(|signal| 128 + signal)))? {
-        Some(0) => Ok(()),
-        code => Err(Failure::OfChild(code.map_or(1, |code| code as u8)).into()),
+    match ended? {
+        0 => Ok(()),
+        code => Err(Failure::OfChild(code).into()),
     }
 }
 
-/// `None` if the lock was lost, and the command therefore stopped.
-async fn supervise(mut child: Child, guard: &LockGuard, signals: &mut Signals) -> Result<Option<ExitStatus>> {
-    let send = |child: &Child, signal| {
-        // It has no id once it has been reaped.
-        let _ = child.id().and_then(|id| Pid::from_raw(id as i32)).map(|id| kill_process(id, signal));
-    };
-    let mut hangups = signal(SignalKind::hangup())?;
+/// Runs the command until its whole process group has ended. `None` if the lock was lost, and the group therefore
+/// stopped.
+async fn supervise(
+    helper: &Helper,
+    words: &[OsString],
+    guard: &LockGuard,
+    signals: &mut Signals,
+) -> Result<Option<u8>> {
+    let catch = |caught: Signal| signal(SignalKind::from_raw(caught.as_raw()));
+    let (mut hangups, mut quits) = (catch(Signal::HUP)?, catch(Signal::QUIT)?);
+    // If Ctrl-Z suspended this process, the lease would run out while the command went on.
+    let _suspensions = catch(Signal::TSTP)?;
+    let mut job = Job::start(helper, words, ("FILBERT_FENCING_TOKEN", &guard.token().to_string()))?;
     loop {
         tokio::select! {
-            _ = hangups.recv() => send(&child, Signal::HUP),
-            status = child.wait() => return Ok(Some(status?)),
-            signal = signals.next() => send(&child, if signal == "SIGINT" { Signal::INT } else { Signal::TERM }),
+            code = job.ended() => return code.map(Some),
+            _ = hangups.recv() => job.signal(Signal::HUP),
+            _ = quits.recv() => job.signal(Signal::QUIT),
+            signal = signals.next() => job.signal(if signal == "SIGINT" { Signal::INT } else { Signal::TERM }),
             () = guard.lost() => break,
         }
     }
-    send(&child, Signal::TERM);
-    if timeout(GRACE, child.wait()).await.is_err() {
-        child.kill().await?;
+    job.signal(Signal::TERM);
+    if timeout(GRACE, job.ended()).await.is_err() {
+        job.signal(Signal::KILL);
+        job.ended().await?;
     }
     Ok(None)
 }

@@ -2,6 +2,7 @@ use filbert::{
     ErrorKind, MapEvent,
     query::{Aggregate, Predicate, field},
 };
+use filbert_protocol::{Data, MapOp, Request, Thread};
 use serde::{Deserialize, Serialize};
 
 use crate::{both_ways, eventually};
@@ -40,6 +41,19 @@ async fn a_query_finds_the_same_with_and_without_indexes() {
         assert_eq!(events.next().await, Some(Ok(MapEvent::Updated { key: 1, old: person(98), value: person(99) })));
         oldest.remove().await.unwrap();
         assert_eq!((oldest.entries().await, people.size().await), (Ok(Vec::new()), Ok(4949)));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_event_that_a_predicate_cannot_be_tested_on_is_a_gap() {
+    both_ways(async |name, actor, onlooker| {
+        let mut events = onlooker.map::<u32, Person>(name).matching(&field("age").ge(18)).watch().await.unwrap();
+        // Serialized by some client's own code, with the type id 7.
+        let opaque = Data::from_bytes(&[0, 0, 0, 0, 0, 0, 0, 7, 1, 2, 3]);
+        let set = MapOp::Set { key: "k".into(), value: opaque, by: Thread::NONE, ttl: None, max_idle: None };
+        actor.backend().call(Request::Map(name.into(), set)).await.unwrap();
+        assert_eq!(events.next().await.unwrap().unwrap_err().kind(), ErrorKind::Gap);
     })
     .await;
 }

@@ -68,5 +68,5 @@ fn what_this_build_stores_opens_whole_and_a_newer_format_is_refused_untouched() 
     fs::remove_file(Path::new(&member.data_dir).join("control.redb")).unwrap();
     serve().fails_with("it has a journal but no control.redb");
     let newer = lab.file("newer", raise_format(&Path::new(&fixture).join("backup"), 10));
-    Member::alone(&lab).run(&["restore", &newer]).fails_with("it has format 2, and this build reads up to 1");
+    Member::alone(&lab).run(&["restore", &newer]).fails_with("it has format 3, and this build reads up to 2");
 }

@@ -23,6 +23,11 @@ fn a_member_is_not_exposed_by_accident() {
     serve(&["--secret-file", &lab.file("secret", SECRETS[0])]).fails_with("cannot listen on 192.0.2.1:5701");
     serve(&["--secret-file", &lab.file("secret", "short")]).fails_with("at least 16 bytes");
     serve(&["--users", &lab.file("users", ""), "--join", "127.0.0.1:1"]).fails_with("lets no peer in");
+    let people = lab.file("users", "");
+    serve(&["--users", &people]).fails_with("passwords would cross the network to 192.0.2.1:5701 in the clear");
+    serve(&["--users", &people, "--allow-cleartext-passwords"]).fails_with("cannot listen on 192.0.2.1:5701");
+    let http = ["serve", "--listen", "127.0.0.1:0", "--http", "192.0.2.1:5700", "--users", &people];
+    lab.run(&http).fails_with("passwords would cross the network to 192.0.2.1:5700 in the clear");
     serve(&["--tls-cert", "member.pem"]).fails_with("TLS needs all of");
 }
 

@@ -27,7 +27,7 @@ pub enum CatalogOp {
     Versions { partition: PartitionId },
     /// Answers the next page of a partition for a backup, under the last id in it. An empty answer is the end.
     Dump { partition: PartitionId, after: Option<String> },
-    /// Merges such a page into the store, and answers a receipt.
+    /// Merges such a page into the store, and counts the records that the store has gone past.
     Load { page: Data },
     /// Asks every keeper how far it has merged.
     Keepers,

@@ -76,6 +76,14 @@ pub enum BackupOp {
     Definitions,
     /// Adds one of those.
     Define { page: Data },
+    /// Answers the settings that were set live for the whole cluster.
+    Settings,
+    /// Answers the highest epoch of any partition. A fencing token begins with its partition's epoch.
+    Epoch,
+    /// Brings every partition up to this epoch, so that its tokens pass all those of lower ones.
+    RaiseEpochs { epoch: u32 },
+    /// Answers the wall clock of each member that is reached, in milliseconds since 1970.
+    Clocks,
 }
 
 /// One partition's part in work that a member does for itself. No client message carries it.

@@ -159,6 +159,7 @@ impl Request {
             | Self::Admin(AdminOp::Status | AdminOp::Settings { .. } | AdminOp::Load | AdminOp::Partitions)
             | Self::Admin(AdminOp::Meters | AdminOp::Catalogs | AdminOp::Rebalance { is_dry_run: true })
             | Self::Backup(BackupOp::Read { .. } | BackupOp::Definitions)
+            | Self::Backup(BackupOp::Settings | BackupOp::Epoch | BackupOp::Clocks)
             | Self::Upkeep(_, UpkeepOp::List | UpkeepOp::Locks { .. }) => true,
             _ => false,
         }
@@ -174,7 +175,7 @@ impl Request {
             | Self::Query(_, QueryOp::AddIndex { .. } | QueryOp::AddIndexes { .. })
             | Self::Directory(DirectoryOp::Create { .. } | DirectoryOp::CreateAll { .. })
             | Self::Tenancy(_, TenancyOp::Open { .. } | TenancyOp::Renew { .. } | TenancyOp::NumberThread)
-            | Self::Backup(BackupOp::Define { .. })
+            | Self::Backup(BackupOp::Define { .. } | BackupOp::RaiseEpochs { .. })
             | Self::Catalog(_, CatalogOp::Load { .. })
             | Self::FencedLock(..)
             | Self::Ids(..)

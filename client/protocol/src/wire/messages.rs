@@ -3,7 +3,7 @@
 use super::{
     Shape,
     frame::Reader,
-    param::Encode,
+    param::{Encode, Wait},
     table::{self, Form, Table, messages},
 };
 use crate::*;
@@ -26,7 +26,7 @@ messages! { MapOp:
     0x01_45_00 Set { key, value, by, ttl, max_idle } -> Done;
     0x01_0E_00 PutIfAbsent { key, value, by, ttl; max_idle = None } -> Value;
     0x01_46_00 PutIfAbsent { key, value, by, ttl, max_idle } -> Value;
-    0x01_0C_00 TryPut { key, value, by, wait } -> Flag;
+    0x01_0C_00 TryPut { key, value, by, wait as Wait } -> Flag;
     0x01_04_00 Replace { key, value, by } -> Value;
     0x01_05_00 CompareAndSet { key, expected, value, by } -> Flag;
     0x01_43_00 SetTtl { key, ttl } -> Flag;
@@ -39,7 +39,7 @@ messages! { MapOp:
     0x0D_07_00 Remove { key; by = Thread::NONE } -> Value;
     0x01_08_00 CompareAndRemove { key, expected, by } -> Flag;
     0x01_09_00 Delete { key, by } -> Flag;
-    0x01_0B_00 TryRemove { key, by, wait } -> Flag;
+    0x01_0B_00 TryRemove { key, by, wait as Wait } -> Flag;
     0x01_1E_00 Evict { key, by } -> Flag;
     0x01_23_00 GetAll { keys } -> Entries;
     0x01_2C_00 PutAll (LOAD) { entries } -> Done;
@@ -100,12 +100,12 @@ messages! { MultiMapOp:
 
 // A map's, and then a multimap's.
 messages! { KeyLockOp:
-    0x01_11_00 Lock { key, by, lease, wait, reference } -> Flag;
+    0x01_11_00 Lock { key, by, lease, wait as Wait, reference } -> Flag;
     0x01_10_00 Lock { key, by, lease, reference; wait = FOREVER } -> Done;
     0x01_13_00 Unlock { key, by, reference } -> Done;
     0x01_33_00 ForceUnlock (0_i64) { key } -> Done;
     0x01_12_00 IsLocked { key } -> Flag;
-    0x02_11_00 Lock { key, by, lease, wait, reference } -> Flag;
+    0x02_11_00 Lock { key, by, lease, wait as Wait, reference } -> Flag;
     0x02_10_00 Lock { key, by, lease, reference; wait = FOREVER } -> Done;
     0x02_13_00 Unlock { key, by, reference } -> Done;
     0x02_14_00 ForceUnlock (0_i64) { key } -> Done;
@@ -133,9 +133,9 @@ messages! { TopicOp:
 }
 
 messages! { QueueOp:
-    0x03_01_00 Offer { item, wait } -> Flag;
+    0x03_01_00 Offer { item, wait as Wait } -> Flag;
     0x03_02_00 Offer { item; wait = FOREVER } -> Done;
-    0x03_05_00 Poll { wait } -> Value;
+    0x03_05_00 Poll { wait as Wait } -> Value;
     0x03_06_00 Poll { ; wait = FOREVER } -> Value;
     0x03_07_00 Peek {} -> Value;
     0x03_0A_00 Drain { limit } -> Values;
@@ -193,7 +193,7 @@ messages! { RingOp:
 }
 
 messages! { LockOp:
-    0xCA_01_00 Acquire { holder, lease, wait } -> Token;
+    0xCA_01_00 Acquire { holder, lease, wait as Wait } -> Token;
     0xCA_02_00 Renew { holder, token, lease } -> Flag;
     0xCA_03_00 Release { holder, token } -> Flag;
     0xCA_04_00 Inspect {} -> Token;
@@ -227,7 +227,7 @@ messages! { ReferenceOp:
 }
 
 messages! { FencedLockOp:
-    0x07_02_00 Lock { by, wait } -> Token;
+    0x07_02_00 Lock { by, wait as Wait } -> Token;
     0x07_01_00 Lock { by; wait = FOREVER } -> Token;
     0x07_03_00 Unlock { by } -> Flag;
     0x07_04_00 Inspect {} -> Ownership;
@@ -242,6 +242,7 @@ messages! { SemaphoreOp:
     0x0C_06_00 Available {} -> Int;
 }
 
+// Only here does Hazelcast take a negative wait for none.
 messages! { LatchOp:
     0x0B_01_00 Arm { count } -> Flag;
     0x0B_02_00 Await { invocation, wait } -> Flag;
@@ -299,7 +300,7 @@ messages! { CatalogOp:
     0xC9_09_00 Purge { cursor } -> Sweep;
     0xC9_0A_00 Versions { partition } -> Records;
     0xC9_0B_00 Dump { partition, after } -> Records;
-    0xC9_0C_00 Load { page } -> Receipt;
+    0xC9_0C_00 Load { page } -> Imported;
     0xC9_0D_00 Keepers {} -> Keepers;
     0xC9_30_00 Import { records } -> Imported;
     0xC9_31_00 ResetVersion { id } -> Flag;
@@ -310,4 +311,8 @@ messages! { BackupOp:
     0xD0_02_00 Write [partition] { is_first, age, page } -> Done;
     0xD0_03_00 Definitions {} -> Values;
     0xD0_04_00 Define { page } -> Done;
+    0xD0_05_00 Settings {} -> Records;
+    0xD0_06_00 Epoch {} -> Long;
+    0xD0_07_00 RaiseEpochs { epoch } -> Done;
+    0xD0_08_00 Clocks {} -> Values;
 }

@@ -75,6 +75,15 @@ fixed_as! {
     Receipt as bool: |receipt| receipt == Receipt::Shared, |shared| if shared { Receipt::Shared } else { Receipt::Local };
 }
 
+/// How long a request may wait for another caller. Any negative wait is for ever, as in Hazelcast.
+pub(super) struct Wait(pub(super) Duration);
+
+impl Decode for Wait {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        Ok(Self(u64::try_from(reader.take::<i64>()?).map_or(FOREVER, Duration::from_millis)))
+    }
+}
+
 pub(super) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }

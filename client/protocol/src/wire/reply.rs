@@ -105,7 +105,8 @@ impl ReplyTo {
             Reply::Token(token) => self.respond(out, &[token]),
             Reply::Receipt(receipt) => self.respond(out, &[receipt]),
             Reply::Records(records) => self.respond(out, &[records]),
-            Reply::Imported(imported) => self.respond(out, &[&Json(imported)]),
+            // It can also be read as a plain receipt.
+            Reply::Imported(imported) => self.respond(out, &[&imported.receipt, &Json(imported)]),
             Reply::Conflicts(conflicts) => self.respond(out, &[conflicts]),
             Reply::Sweep(sweep) => self.respond(out, &[&Json(sweep)]),
             Reply::CatalogStatus(status) => self.respond(out, &[&Json(status)]),

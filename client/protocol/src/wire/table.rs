@@ -38,11 +38,12 @@ pub(super) trait Table: Sized {
 /// A row is the message type, the operation with its fields in the order of the wire, and the shape of
 /// the reply. After a `;` come fields that the message type implies. Before the fields, `[partition]`
 /// names one that travels in the header, and `(value)` is a first fixed parameter that Filbert has no
-/// use for. An operation is sent by the first row that fits it.
+/// use for. `field as Type` reads the field through that wrapper. An operation is sent by the first row that
+/// fits it.
 macro_rules! messages {
     ($op:ident: $(
         $code:literal $variant:ident $([$partition:ident])? $(($unused:expr))?
-        { $($field:ident),* $(; $($implied:ident = $value:expr),+)? } -> $shape:ident;
+        { $($field:ident $(as $wrapper:ident)?),* $(; $($implied:ident = $value:expr),+)? } -> $shape:ident;
     )*) => {
         #[allow(unreachable_patterns, reason = "some rows are only ever read")]
         impl Table for $op {
@@ -68,7 +69,7 @@ macro_rules! messages {
                     $($code => {
                         $(table::skip(_reader, $unused);)?
                         $(let $partition = _header.ok_or_else(|| Error::invalid("the message names no partition"))?;)?
-                        let op = Self::$variant { $($partition,)? $($field: _reader.take()?,)* $($($implied: $value),+)? };
+                        let op = Self::$variant { $($partition,)? $($field: _reader.take()$(.map(|$wrapper(value)| value))??,)* $($($implied: $value),+)? };
                         Ok(Some(op))
                     })*
                     _ => Ok(None),

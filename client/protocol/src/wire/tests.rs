@@ -85,6 +85,45 @@ fn calls_survive_a_stream_that_comes_a_byte_at_a_time() {
 }
 
 #[test]
+fn a_negative_wait_is_for_ever_except_at_a_latch() {
+    /// Marks the place of the wait in a message.
+    const MILLIS: i64 = 0x1234;
+    let wait = Duration::from_millis(MILLIS as u64);
+    let read_with = |request: &Request, millis: i64, service: Option<u8>| {
+        let mut bytes = BytesMut::new();
+        Call::Request(request.clone()).write(&mut bytes, Correlation(1));
+        let at = bytes.windows(8).position(|it| it == MILLIS.to_le_bytes()).unwrap();
+        bytes[at..at + 8].copy_from_slice(&millis.to_le_bytes());
+        bytes[8] = service.unwrap_or(bytes[8]);
+        match message(|out| out.extend(bytes)).call(Uuid::nil()) {
+            Ok(Call::Request(request)) => request.wait(),
+            other => panic!("{other:?}"),
+        }
+    };
+    let (name, key, by) = (|| Name::from("n@default"), || Data::from("k"), Thread::NONE);
+    let tenant = Tenant { tenancy: TenancyId(1), thread: 1, invocation: Uuid::from_u128(1) };
+    let key_lock = KeyLockOp::Lock { key: key(), by, lease: None, wait, reference: 1 };
+    let key_lock = Request::KeyLock(Structure::new(Kind::Map, &name()), key_lock);
+    let lock = LockOp::Acquire { holder: Holder(Uuid::from_u128(1)), lease: Duration::from_secs(1), wait };
+    for (request, negative) in [
+        (Request::Map(name(), MapOp::TryPut { key: key(), value: key(), by, wait }), FOREVER),
+        (Request::Map(name(), MapOp::TryRemove { key: key(), by, wait }), FOREVER),
+        (key_lock.clone(), FOREVER),
+        (Request::Queue(name(), QueueOp::Offer { item: key(), wait }), FOREVER),
+        (Request::Queue(name(), QueueOp::Poll { wait }), FOREVER),
+        (Request::FencedLock(name(), FencedLockOp::Lock { by: tenant, wait }), FOREVER),
+        (Request::Semaphore(name(), SemaphoreOp::Acquire { by: tenant, permits: 1, wait_millis: MILLIS }), FOREVER),
+        (Request::Lock(name(), lock), LockOp::MAX_WAIT),
+        (Request::Latch(name(), LatchOp::Await { invocation: tenant.invocation, wait }), Duration::ZERO),
+    ] {
+        let waits = [MILLIS, 0, -1, -1000, i64::MIN].map(|millis| read_with(&request, millis, None));
+        assert_eq!(waits, [wait, Duration::ZERO, negative, negative, negative], "{request:?}");
+    }
+    let multimap = 0x02;
+    assert_eq!(read_with(&key_lock, -1, Some(multimap)), FOREVER);
+}
+
+#[test]
 fn replies_round_trip() {
     let data = Data::from("v");
     let replies = [

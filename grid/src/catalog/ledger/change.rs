@@ -98,10 +98,7 @@ impl Rules<'_, '_> {
             Change::Import(id, body, wall) => self.import(id, body, wall),
             Change::Give(id, body, own) => self.give(id, body, own),
             Change::Resolve { conflict, restore, wall } => self.resolve(conflict, restore, wall),
-            Change::Restore(record) => {
-                self.outcome.written.push(record.clone());
-                self.save(record)
-            }
+            Change::Restore(record) => self.restore(record),
             Change::Save(record) => {
                 let (id, theirs) = (record.id.clone(), record.version.clone());
                 self.save(record)?;
@@ -181,6 +178,15 @@ impl Rules<'_, '_> {
         let record = Record { id, version, body: Some(body) };
         self.outcome.written.push(record.clone());
         self.save(record)
+    }
+
+    fn restore(&mut self, record: Record) -> Result<()> {
+        self.outcome.written.push(record.clone());
+        self.save(record.clone())?;
+        let is_held =
+            self.draft.entry(&record.id)?.is_some_and(|it| it.version.stamp.hash == record.version.stamp.hash);
+        self.outcome.declined += u64::from(!is_held && record.body.is_some() && !conflict::is_conflict(&record.id));
+        Ok(())
     }
 
     fn resolve(&mut self, conflict: Id, restore: bool, wall: Duration) -> Result<()> {

@@ -49,7 +49,12 @@ impl Primary {
         if conditions.congested || self.log.bytes() >= MAX_LOG_BYTES {
             return Err(self.overloaded());
         }
-        let evictions = contents.structures.room_for(&plan.effects, self.pressure(conditions), context)?;
+        let evictions = if let Request::Backup(_) = request {
+            contents.structures.check_room_to_restore(&plan.effects, self.pressure(conditions))?;
+            Vec::new()
+        } else {
+            contents.structures.room_for(&plan.effects, self.pressure(conditions), context)?
+        };
         let evicted = evictions.len();
         if evicted > 0 {
             plan.effects.insert_many(0, evictions);

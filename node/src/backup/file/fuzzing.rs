@@ -9,7 +9,11 @@ pub(crate) fn file(bytes: &[u8]) {
     let (Ok(mut reader), mut partition) = (Reader::new(Cursor::new(bytes)), Partition::default()) else { return };
     while let Ok((label, page)) = reader.next() {
         match label {
-            Label::Partition { .. } => partition.restore(page),
+            Label::Origin(_) => {}
+            Label::Partition { .. } => {
+                _ = filbert::items_in_page(&page);
+                partition.restore(page);
+            }
             Label::Catalog { .. } => catalog_page(&page),
             Label::Definition => definition_page(&page),
             Label::End => break,

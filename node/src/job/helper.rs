@@ -1,0 +1,53 @@
+//! Two steps that need a process of their own, for which this program runs itself with a hidden first argument.
+
+use std::{env, ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::Command};
+
+use anyhow::{Context, Result};
+use rustix::process::{Signal, getpid, kill_process};
+
+use super::{SHELL, terminal};
+
+const STOP_THEN_EXEC: &str = "--internal-stop-then-exec";
+const SEIZE_TERMINAL: &str = "--internal-seize-terminal";
+
+/// This program's file.
+#[derive(Clone)]
+pub(crate) struct Helper(PathBuf);
+
+impl Helper {
+    /// Call it early: the path is lost once an upgrade has replaced the file.
+    pub(crate) fn find() -> Result<Self> {
+        env::current_exe().map(Self).context("cannot find this program's own file")
+    }
+
+    /// A process that stops itself, and becomes the command when it is continued.
+    pub(super) fn stopped_before(&self, words: &[OsString]) -> Command {
+        let mut command = Command::new(&self.0);
+        command.arg(STOP_THEN_EXEC).args(words);
+        command
+    }
+
+    /// To take the terminal from the background a process must ignore SIGTTOU. Safe Rust cannot, but a shell can
+    /// pass that on.
+    pub(super) fn seizing_the_terminal(&self) -> Command {
+        let mut command = Command::new(SHELL);
+        command.args(["-c", r#"trap '' TTOU; exec "$0" "$1""#]).arg(&self.0).arg(SEIZE_TERMINAL);
+        command
+    }
+}
+
+/// `None` unless this process was started for one of the steps.
+pub(crate) fn run_if_asked() -> Option<Result<()>> {
+    let mut words = env::args_os().skip(1);
+    match words.next()?.to_str()? {
+        STOP_THEN_EXEC => Some(stop_then_exec(words)),
+        SEIZE_TERMINAL => Some(terminal::seize()),
+        _ => None,
+    }
+}
+
+fn stop_then_exec(mut words: impl Iterator<Item = OsString>) -> Result<()> {
+    let program = words.next().context("there is no command")?;
+    kill_process(getpid(), Signal::STOP)?;
+    Err(Command::new(&program).args(words).exec()).with_context(|| format!("cannot run {}", program.display()))
+}

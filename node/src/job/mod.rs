@@ -1,0 +1,128 @@
+//! A command that runs in a process group of its own, which cannot outlive this process.
+//!
+//! A *watchdog* shell reads a pipe from this process, and kills the group when the pipe closes, as it does even
+//! after SIGKILL. The command starts only once the watchdog knows its group.
+
+mod helper;
+mod terminal;
+
+use std::{
+    ffi::OsString,
+    io::Write,
+    os::unix::process::CommandExt,
+    process::{Child, Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+pub(crate) use helper::{Helper, run_if_asked};
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, WaitOptions, WaitStatus, kill_process_group, test_kill_process_group, wait, waitpid},
+};
+use terminal::Terminal;
+use tokio::{
+    signal::unix::{self, SignalKind},
+    time::timeout,
+};
+
+const SHELL: &str = "/bin/sh";
+const WATCHDOG: &str = r#"trap '' HUP INT QUIT TERM; read group && { read _; kill -s KILL -- "-$group"; }"#;
+/// No signal tells of the end of a process that is not a child of this one.
+const POLL: Duration = Duration::from_millis(50);
+
+/// Dropping one that has not ended kills it.
+pub(crate) struct Job {
+    /// The command's process, whose id is also the group's.
+    leader: Pid,
+    /// How that ended. The rest of its group may go on.
+    ending: Option<WaitStatus>,
+    /// It was stopped for using the terminal from the background.
+    awaits_terminal: bool,
+    terminal: Option<Terminal>,
+    /// `None` once the group has ended.
+    watchdog: Option<Child>,
+    children: unix::Signal,
+}
+
+impl Job {
+    pub(crate) fn start(helper: &Helper, words: &[OsString], variable: (&str, &str)) -> Result<Self> {
+        // Orphans then become children of this process. A container's first process may never reap them, and until
+        // they are reaped their group has not ended.
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        let children = unix::signal(SignalKind::child())?;
+        let mut watchdog = Command::new(SHELL);
+        // In a group of its own, so that a signal to this process's group spares it.
+        watchdog.args(["-c", WATCHDOG]).process_group(0).env_clear();
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut watchdog = watchdog.spawn().with_context(|| format!("cannot run {SHELL}"))?;
+
+        let leader = helper.stopped_before(words).env(variable.0, variable.1).process_group(0).spawn();
+        let leader = Pid::from_child(&leader.context("cannot start the command")?);
+        writeln!(watchdog.stdin.as_mut().context("the watchdog has no pipe")?, "{}", leader.as_raw_nonzero())?;
+        let first = rustix::io::retry_on_intr(|| waitpid(Some(leader), WaitOptions::UNTRACED))?;
+        ensure!(first.is_some_and(|(_, status)| status.stopped()), "the command ended before it began");
+
+        let mut terminal = Terminal::open(helper);
+        if let Some(terminal) = terminal.as_mut().filter(|_| terminal::is_interactive()) {
+            terminal.lend_to(leader);
+        }
+        let job = Self { leader, ending: None, awaits_terminal: false, terminal, watchdog: Some(watchdog), children };
+        job.signal(Signal::CONT);
+        Ok(job)
+    }
+
+    /// Sends a signal to the whole group. A process that is stopped is woken to take it.
+    pub(crate) fn signal(&self, signal: Signal) {
+        // Once the group has ended, its id may be another's.
+        if self.watchdog.is_some() {
+            let _ = kill_process_group(self.leader, signal);
+            let _ = kill_process_group(self.leader, Signal::CONT);
+        }
+    }
+
+    /// Waits until no process of the group is left, and returns the command's exit code as a shell would.
+    pub(crate) async fn ended(&mut self) -> Result<u8> {
+        loop {
+            self.reap()?;
+            if let Some(ending) = self.ending.filter(|_| test_kill_process_group(self.leader) == Err(Errno::SRCH)) {
+                return self.finish(ending);
+            }
+            if self.awaits_terminal && self.terminal.as_mut().is_some_and(|terminal| terminal.lend_to(self.leader)) {
+                self.awaits_terminal = false;
+                self.signal(Signal::CONT);
+            }
+            let _ = timeout(POLL, self.children.recv()).await;
+        }
+    }
+
+    fn reap(&mut self) -> Result<()> {
+        loop {
+            let (child, status) = match wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+                Ok(Some(change)) => change,
+                Ok(None) | Err(Errno::CHILD) => return Ok(()),
+                Err(error) => return Err(error).context("cannot wait for the command"),
+            };
+            match status.stopping_signal().and_then(Signal::from_named_raw) {
+                Some(Signal::TTIN | Signal::TTOU) => self.awaits_terminal = true,
+                // No shell knows of the group, so after Ctrl-Z nobody could continue it.
+                Some(Signal::TSTP) => self.signal(Signal::CONT),
+                None if child == self.leader => self.ending = Some(status),
+                _ => {}
+            }
+        }
+    }
+
+    fn finish(&mut self, ending: WaitStatus) -> Result<u8> {
+        if let Some(mut watchdog) = self.watchdog.take() {
+            // Before its pipe closes, or it would kill whatever has the group's id by then.
+            let _ = watchdog.kill();
+            let _ = watchdog.wait();
+        }
+        if let Some(terminal) = self.terminal.take() {
+            terminal.take_back(ending.terminating_signal() == Some(Signal::INT.as_raw()))?;
+        }
+        Ok(ending.exit_status().or(ending.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+    }
+}
