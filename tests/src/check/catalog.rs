@@ -13,6 +13,9 @@ use futures_util::TryStreamExt;
 
 use super::Time;
 
+/// A stamp that is further ahead than this is from the future.
+const MAX_SKEW: Duration = Duration::from_secs(60);
+
 /// A write to a catalog that was not refused.
 #[derive(Clone, Debug)]
 pub struct CatalogWrite {
@@ -136,8 +139,12 @@ impl Fate<'_> {
             return self.lasting().any(|other| other.version > write.version);
         }
         // A stamp is its keeper's time, or just above that of a version which came before.
-        let earlier =
-            self.writes.iter().filter(|other| write.during.1.is_none_or(|returned| other.during.0 < returned));
+        // A record also rises above a delete from the future that had not seen it.
+        let may_be_from_the_future =
+            |other: &CatalogWrite| other.value.is_none() && *other.wall.end() - *other.wall.start() > MAX_SKEW;
+        let earlier = self.writes.iter().filter(|other| {
+            write.during.1.is_none_or(|returned| other.during.0 < returned) || may_be_from_the_future(other)
+        });
         let highest = earlier.map(|other| *other.wall.end()).max().unwrap_or_default() + Duration::from_millis(1);
         self.lasting()
             .any(|later| *later.wall.start() > highest || write.value.is_some() && later.replaced == write.value)

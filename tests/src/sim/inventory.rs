@@ -81,7 +81,7 @@ impl User {
             sleep(Duration::from_millis(self.rng.u64(..1500))).await;
             let Some(_busy) = self.load.begin() else { continue };
             match self.rng.u32(..16) {
-                0 => self.add(40).await,
+                0 => self.add(10).await,
                 1..4 => self.add(1).await,
                 4..8 if self.keeper.is_some() => self.import_again().await,
                 _ => self.change().await,

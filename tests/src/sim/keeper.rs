@@ -16,6 +16,9 @@ const CONTESTED: u32 = 12;
 /// So many ids in one partition are more than its sketch can tell apart, so missing them takes a report.
 const CROWD: usize = 70;
 
+/// The most that a clock is set wrong by, unless it is the only one.
+pub(super) const WIDEST_SKEW: Duration = Duration::from_secs(600);
+
 /// All that the services have done to the catalog.
 #[derive(Default)]
 pub(super) struct Deeds {
@@ -106,6 +109,8 @@ impl Service {
         let later = host.machine.wall();
         // The clock may have stepped in between, and have run on for the write's length either side.
         let slack = Duration::from_secs(if later < wall || later - wall > Duration::from_secs(5) { 60 } else { 0 });
+        // Where several clocks are wrong, the one that it goes by may be any of them.
+        let slack = slack + if load.history.log().clocks_mostly_wrong.is_some() { WIDEST_SKEW } else { Duration::ZERO };
         let seen = changes
             .ok()
             .zip(held)

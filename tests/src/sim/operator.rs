@@ -175,6 +175,9 @@ impl World {
                 self.errand(member, async |client| client.accept_loss().await)??;
             }
             self.errand(member, lift_throttles)??;
+            if statuses.len() == self.members().len() && statuses.iter().all(|(_, status)| status.connected) {
+                self.remove_absent()?;
+            }
         } else if self.votes_destroyed {
             let (survivor, _) = *statuses.iter().max_by_key(|(_, it)| it.members.len()).context("none survives")?;
             self.tell(format_args!("recover from m{survivor}"));

@@ -21,13 +21,12 @@ fn a_seed_replays_exactly_and_so_does_the_text_of_its_story() -> Result<()> {
 }
 
 #[test]
-#[should_panic(expected = "nobody wrote")]
+#[should_panic(expected = "the checks at the end of the story failed: the history of Key(0)")]
 fn a_story_that_does_not_ask_for_the_checks_still_ends_with_them() {
     let mut world = sim::World::started(1, sim::Blueprint::of(1, false)).unwrap();
-    let garble = async |client: filbert::Client| {
-        client.map::<String, String>(filbert_tests::check::workload::SECOND_MAP).set("0", "garbled").await
-    };
-    world.errand(0, garble).unwrap().unwrap();
+    world.set_load(false);
+    // The workload has no record of this write to its map.
+    world.errand(0, async |client| client.map::<u32, u64>("checked").set(&0, &7).await).unwrap().unwrap();
 }
 
 /// Each is the file of its name in `stories/`, told with the calls and the timing of so many seeds.

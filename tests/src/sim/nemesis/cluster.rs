@@ -23,6 +23,11 @@ const FEATURES: [Feature; 7] = [
     Feature::SerialVersions,
 ];
 
+const SENDING_SLOWLY: [(&str, &str); 2] =
+    [("structure.inventory.replication.leader.throttled", "true"), ("replication.leader.throttled.rate", "15KB")];
+const RECEIVING_SLOWLY: [(&str, &str); 2] =
+    [("structure.inventory.replication.follower.throttled", "true"), ("replication.follower.throttled.rate", "50KB")];
+
 type Settings = Vec<(&'static str, String)>;
 
 pub(super) fn draw(rng: &mut Rng, theme: Option<Theme>) -> Blueprint {
@@ -50,8 +55,7 @@ pub(super) fn draw(rng: &mut Rng, theme: Option<Theme>) -> Blueprint {
     }
     if features.contains(&Feature::Inventory) && (theme == Some(Theme::NewDisks) || rng.u32(..3) == 0) {
         // So that a new keeper is filling for some seconds.
-        settings.push(("structure.inventory.replication.follower.throttled", "true".into()));
-        settings.push(("replication.follower.throttled.rate", format!("{}KB", pick(rng, [6, 12, 25]))));
+        settings.extend(owned(pick(rng, [SENDING_SLOWLY, SENDING_SLOWLY, SENDING_SLOWLY, RECEIVING_SLOWLY])));
     }
     // With more members than it expects, a name could found a second cluster while the first is down.
     let by_dns = rng.u32(..3) == 0 && founders == size;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::{Nemesis, pick};
-use crate::sim::{DiskFault, Step};
+use crate::sim::{DiskFault, Step, keeper::WIDEST_SKEW};
 
 impl Nemesis {
     pub(super) fn measured_episode(&mut self) -> Result<()> {
@@ -127,7 +127,10 @@ impl Nemesis {
             8 => others.map(|other| Step::Hold(member, other)).collect(),
             9 if other != member => vec![Step::Delay { one: member, other, millis: rng.u64(20..700) }],
             10 => vec![Step::HoldClients(member)],
-            11 => vec![Step::SkewWallClock { member, seconds: rng.i64(-600..600) }],
+            11 => {
+                let widest = WIDEST_SKEW.as_secs() as i64;
+                vec![Step::SkewWallClock { member, seconds: rng.i64(-widest..widest) }]
+            }
             12 if is_durable => {
                 let faults = [DiskFault::Full, DiskFault::NoRoom, DiskFault::FailsAfter(rng.u32(..30))];
                 vec![Step::FailDisk { member, fault: pick(rng, faults) }]
