@@ -159,7 +159,7 @@ impl User {
         }
         // Until it is known that no change arrived in between, which a crash leaves unknown.
         self.load.inventory.lock().history.overwritten.extend(&unchanged);
-        if self.catalog.put_all(originals(unchanged.clone())).await.is_err() {
+        if self.catalog.import(originals(unchanged.clone())).await.is_err() {
             return;
         }
         while let Some(Some(change)) = changes.next().now_or_never() {
