@@ -44,11 +44,9 @@ impl Blueprint {
 
     /// Whether anything may be written to a journal.
     pub(super) fn persists(&self) -> bool {
-        self.is_sure_to_persist() || self.text("persistence").is_none() && self.roles.iter().any(|role| role.durable)
-    }
-
-    pub(super) fn is_sure_to_persist(&self) -> bool {
-        self.settings.iter().any(|(key, mode)| key.ends_with("persistence") && mode != "none")
+        let is_stated = self.settings.iter().any(|(key, mode)| key.ends_with("persistence") && mode != "none");
+        let is_a_cache = self.text("persistence").is_some() || self.text("on-partition-loss") == Some("reset");
+        is_stated || !is_a_cache && self.roles.iter().any(|role| role.durable && !role.lite)
     }
 
     /// What a restart from disk may do to the workload.

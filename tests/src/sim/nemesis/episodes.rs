@@ -17,7 +17,7 @@ impl Nemesis {
         let expendable = backups.min(hosts - 1).min(if all_durable { usize::MAX } else { (voters - 1) / 2 });
         let victim = self.victim();
         match self.rng.u32(..10) {
-            _ if self.world().blueprint.is_sure_to_persist() && all_durable && self.rng.u32(..3) == 0 => {
+            _ if self.world().blueprint.persists() && all_durable && self.rng.u32(..3) == 0 => {
                 self.cut_the_power()?;
             }
             0..3 if expendable > 0 => {

@@ -89,6 +89,9 @@ impl Nemesis {
         if self.rng.u32(..5) == 0 {
             self.play(Step::Readdress(member))?;
         }
+        if self.rng.bool() {
+            self.play(Step::Reboot(member))?;
+        }
         self.play(Step::Start(member))
     }
 

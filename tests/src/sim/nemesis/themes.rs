@@ -118,11 +118,18 @@ impl Nemesis {
         let member = self.victim();
         self.wait(1000..2000)?;
         for seconds in [pick(&mut self.rng, [HOUR, 2 * HOUR, 365 * 24 * HOUR]), 0] {
-            match self.rng.u32(..3) {
+            match self.rng.u32(..4) {
                 0 => self.play(Step::SkewWallClock { member, seconds })?,
+                1 => {
+                    self.play(Step::SkewWallClock { member, seconds })?;
+                    self.cut_the_power()?;
+                    self.play(Step::UntilSafe)?;
+                }
                 _ => {
                     self.stop(member)?;
-                    self.play_all([Step::SkewWallClock { member, seconds }, Step::Start(member), Step::UntilSafe])?;
+                    self.play(Step::SkewWallClock { member, seconds })?;
+                    self.restart(member)?;
+                    self.play(Step::UntilSafe)?;
                 }
             }
             self.wait(2000..4000)?;
