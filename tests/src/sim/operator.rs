@@ -34,9 +34,9 @@ impl World {
         self.stopped().into_iter().for_each(|member| self.start(member));
     }
 
-    /// Stocks the inventory on every keeper, if the workload has one, and lets the callers begin.
+    /// Stocks the inventory on every keeper, if the workload has one that is empty, and lets the callers begin.
     pub fn start_load(&mut self) -> Result<()> {
-        if self.blueprint.features.contains(&Feature::Inventory) {
+        if self.blueprint.features.contains(&Feature::Inventory) && self.load.inventory.lock().history.stock == 0 {
             let member = self.any_running()?;
             self.errand(member, async |it| it.catalog(INVENTORY).put_all(inventory::originals(0..STOCK)).await)??;
             self.load.inventory.lock().history.stock = STOCK;

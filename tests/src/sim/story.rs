@@ -27,7 +27,7 @@ pub struct Story {
 /// One thing that is done, or waited for. Members are named by their numbers, and times are in milliseconds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "each calls the method of `World` that has its name")]
+#[expect(missing_docs, reason = "each calls one method of `World`, which says what it does")]
 pub enum Step {
     Start(usize),
     StartAll,
@@ -58,6 +58,7 @@ pub enum Step {
     Heal,
 
     StartLoad,
+    StopLoad,
     Import { member: usize, records: u32 },
     Configure { key: String, value: String },
     BackUpCluster,
@@ -143,6 +144,7 @@ impl Teller {
             Step::RevertToSnapshot(member) => world.revert_to_snapshot(member)?,
             Step::Heal => world.heal(),
             Step::StartLoad => world.start_load()?,
+            Step::StopLoad => world.until_idle()?,
             Step::Import { member, records } => world.import(member, records),
             Step::Configure { key, value } => {
                 let member = world.any_running()?;

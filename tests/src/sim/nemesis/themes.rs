@@ -162,6 +162,8 @@ impl Nemesis {
         let member = self.victim();
         let configure = |key: &str, value: &str| Step::Configure { key: key.into(), value: value.into() };
         self.wait(1000..2000)?;
+        // The callers' writes would outrun the copies.
+        self.play(Step::StopLoad)?;
         self.play(configure("replication.leader.throttled.rate", "4KB"))?;
         self.play(configure("replication.leader.throttled", "true"))?;
         self.play_all([Step::AskToLeave(member), Step::UntilLeft(member)])?;
