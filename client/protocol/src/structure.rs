@@ -111,8 +111,13 @@ impl Structure {
 
     /// The name by which users know the structure that is stored under this one.
     pub fn given_name(name: &str) -> &str {
-        let name = name.strip_prefix(REPLICATED).or_else(|| name.strip_prefix(TOPIC_RING)).unwrap_or(name);
+        let name = Self::without_kind(name);
         name.strip_suffix(DEFAULT_GROUP).and_then(|name| name.strip_suffix('@')).unwrap_or(name)
+    }
+
+    /// A stored name without what marks it as a replicated map's or a reliable topic's.
+    pub fn without_kind(name: &str) -> &str {
+        name.strip_prefix(REPLICATED).or_else(|| name.strip_prefix(TOPIC_RING)).unwrap_or(name)
     }
 
     /// Its item in the [directory](Self::DIRECTORY).

@@ -157,8 +157,8 @@ impl Account {
     fn role_for(&self, kind: Kind, name: &str) -> Role {
         match kind {
             Kind::Set if name == Structure::DIRECTORY => Role::None,
-            Kind::Map => self.roles.of(Structure::catalog_behind(name).unwrap_or(name)),
-            _ => self.roles.of(name),
+            Kind::Map => self.roles.of_whole_name(Structure::catalog_behind(name).unwrap_or(name)),
+            _ => self.roles.of_whole_name(name),
         }
     }
 

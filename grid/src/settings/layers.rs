@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use filbert_protocol::{Setting, Source};
 
-use super::{DECLARATIONS, Declaration, Settings};
+use super::{DECLARATIONS, Declaration, Settings, pattern::RINGBUFFER};
 
 /// Every member has them all in memory, and each change of them in its log.
 const MAX_KEYS: usize = 1024;
@@ -110,9 +110,18 @@ pub(crate) fn describe(layers: Layers<'_>, key: Option<&str>) -> Result<Vec<Sett
         return keys.into_iter().map(|key| describe_one(layers, key, key)).collect();
     };
     let (name, setting) = split(key);
-    let winner = name.and_then(|name| layers.resolve().pattern_for(setting, name));
+    let winner = name.and_then(|name| deciding_pattern(&layers.resolve(), setting, name));
     let winner = winner.map_or(setting.into(), |pattern| format!("structure.{pattern}.{setting}"));
     describe_one(layers, key, &winner).map(|setting| vec![setting])
+}
+
+/// `ringbuffer:NAME` asks about the ringbuffer of that name.
+fn deciding_pattern(settings: &Settings, setting: &str, name: &str) -> Option<String> {
+    let best = settings.pattern_for(setting, name);
+    match name.strip_prefix(RINGBUFFER).filter(|_| setting == "capacity") {
+        Some(name) => best.filter(|it| it.starts_with(RINGBUFFER)).or_else(|| settings.pattern_for(setting, name)),
+        None => best,
+    }
 }
 
 fn describe_one(layers: Layers<'_>, key: &str, winner: &str) -> Result<Setting, String> {

@@ -111,7 +111,8 @@ impl Structures {
             }
             Request::List(name, op) => self.plan_sequence(Kind::List, name, |items| items.as_list(op)),
             Request::Ring(name, op) => self.plan_sequence(Kind::Ringbuffer, name, |items| {
-                items.as_ring(op, capacity(name), context.settings.fetch_bytes)
+                let capacity = Some(context.settings.capacity.of_ringbuffer(name)).filter(|&capacity| capacity > 0);
+                items.as_ring(op, capacity, context.settings.fetch_bytes)
             }),
             Request::Lock(name, op) => {
                 self.locks.plan(name, op, context.token).map(|it| Effect::Lock(name.clone(), it))
