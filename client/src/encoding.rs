@@ -22,6 +22,12 @@ pub(crate) fn encode<T: Value>(value: &(impl Serialize + ?Sized)) -> Result<Data
     if let Some(bytes) = bytes.filter(|_| is_byte_list::<T>()) {
         return Ok(Plain::Bytes(bytes).into());
     }
+    // `Data` is encoded already. To serde it is its bytes.
+    if is_encoded::<T>()
+        && let Some(Plain::Bytes(bytes)) = value.serialize(PlainOnly).ok().as_ref().and_then(Data::plain)
+    {
+        return Ok(Data::from_bytes(bytes));
+    }
     value.serialize(PlainOnly).or_else(|_| match serde_json::to_string(value) {
         Ok(json) => Ok(Plain::Json(&json).into()),
         Err(error) => Err(Error::new(ErrorKind::Encoding, format!("cannot store this value as JSON: {error}"))),
@@ -29,6 +35,9 @@ pub(crate) fn encode<T: Value>(value: &(impl Serialize + ?Sized)) -> Result<Data
 }
 
 pub(crate) fn decode<T: Value>(data: &Data) -> Result<T> {
+    if is_encoded::<T>() {
+        return Ok(cast!(data.clone(), T).expect("the type was just compared"));
+    }
     let unreadable = |why: &dyn std::fmt::Display| {
         Error::new(ErrorKind::Encoding, format!("cannot read {data:?} as {}: {why}", std::any::type_name::<T>()))
     };
@@ -47,6 +56,10 @@ pub(crate) fn decode<T: Value>(data: &Data) -> Result<T> {
         Plain::Bytes(bytes) => from_plain(bytes),
     }
     .map_err(|error| unreadable(&error))
+}
+
+fn is_encoded<T: Value>() -> bool {
+    TypeId::of::<T>() == TypeId::of::<Data>()
 }
 
 fn is_byte_list<T: Value>() -> bool {
@@ -166,6 +179,11 @@ mod tests {
         assert_eq!(encode::<Vec<u8>>(&[7_u8][..]), encode::<Vec<u8>>(&vec![7_u8]));
         stored_as(Vec::<u8>::new(), Plain::Bytes(&[]));
         stored_as(bytes::Bytes::from_static(b"x"), Plain::Bytes(b"x"));
+    }
+
+    #[test]
+    fn data_passes_through_unchanged() {
+        stored_as(Data::from(Plain::Json("{ }\n")), Plain::Json("{ }\n"));
     }
 
     #[test]

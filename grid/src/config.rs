@@ -176,10 +176,16 @@ impl Config {
     /// A value does not fit its setting.
     pub fn set_from_environment(self) -> Result<Self, StartError> {
         settings::keys().try_fold(self, |config, key| {
-            let name = format!("FILBERT_{}", key.to_uppercase().replace(['.', '-'], "_"));
+            let name = variable_for(key);
             let Some(value) = std::env::var_os(&name) else { return Ok(config) };
             config.set(key, &value.to_string_lossy()).map_err(|error| StartError::Config(format!("{name}: {error}")))
         })
+    }
+
+    /// The variables that [`set_from_environment`](Self::set_from_environment) reads.
+    #[doc(hidden)]
+    pub fn variables() -> impl Iterator<Item = String> {
+        settings::keys().map(variable_for)
     }
 
     /// Whether it has any credential, so that every client must log in and every peer prove itself.
@@ -226,6 +232,10 @@ impl Config {
             _ => Ok(()),
         }
     }
+}
+
+fn variable_for(key: &str) -> String {
+    format!("FILBERT_{}", key.to_uppercase().replace(['.', '-'], "_"))
 }
 
 impl Default for Config {

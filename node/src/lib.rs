@@ -32,6 +32,7 @@ mod serve;
 mod signals;
 mod structures;
 mod user;
+mod variables;
 
 use std::process::ExitCode;
 
@@ -60,6 +61,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<()> {
+    variables::check(matches!(args.command, Command::Serve(_)))?;
     let mut builder = runtime::Builder::new_multi_thread();
     match args.command {
         Command::Serve(_) | Command::Dev(_) => {

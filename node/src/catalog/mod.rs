@@ -7,6 +7,7 @@ mod upkeep;
 use anyhow::Result;
 use clap::Subcommand;
 use filbert::{Catalog, CatalogStatus, Client, Imported, KeeperStatus, Receipt};
+use filbert_protocol::Data;
 use futures_util::StreamExt;
 use serde_json::{json, value::to_raw_value};
 
@@ -103,11 +104,12 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
         }
         Command::Remove { name, id } => print(catalog(&name).remove(&id).await?),
         Command::Import { name, reading, versioning } => {
-            records::import(reading, versioning, |batch| put(catalog(&name), batch), output).await
+            records::import(reading, versioning, |batch| put(client.catalog(&name), batch), output).await
         }
         Command::Export { name, flags } => {
-            let with_json_id = |(id, record): (String, Json)| Ok((to_raw_value(&id)?, record));
-            export::run(flags, ["id", "record"], catalog(&name).iter().map(|entry| with_json_id(entry?)), output).await
+            let with_json_id = |(id, record): (String, Data)| Ok((to_raw_value(&id)?, record));
+            let records = client.catalog::<Data>(&name).iter().map(|entry| with_json_id(entry?));
+            export::run(flags, ["id", "record"], records, output).await
         }
         Command::Watch { name, following } => {
             following.watch(&name, client.catalog::<Datum>(&name).watch().await?, output).await
@@ -144,12 +146,13 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
     }
 }
 
-pub(crate) async fn put(catalog: Catalog<Json>, batch: Vec<Record>) -> Result<Stored> {
+pub(crate) async fn put(catalog: Catalog<Data>, batch: Vec<Record>) -> Result<Stored> {
     let count = batch.len() as u64;
     let Imported { receipt, outdated, unchanged, .. } = if batch.iter().all(|record| record.version.is_none()) {
-        catalog.import(batch.into_iter().map(|Record { id, json, .. }| (id, json))).await?
+        catalog.import(batch.iter().map(|record| (record.id.clone(), record.stored()))).await?
     } else {
-        let records = batch.into_iter().map(|Record { id, json, version }| (id, version.unwrap_or_default(), json));
+        let records =
+            batch.iter().map(|record| (record.id.clone(), record.version.unwrap_or_default(), record.stored()));
         catalog.put_versioned(records).await?
     };
     Ok(Stored { imported: count - outdated, outdated, unchanged, receipt: (count > outdated).then_some(receipt) })

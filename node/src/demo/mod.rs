@@ -56,11 +56,16 @@ pub(crate) async fn run(flags: Flags, output: Output) -> Result<()> {
             let reading =
                 Reading { path, fields: Fields { id: flags.id_field, ..Fields::default() }, ..Reading::default() };
             let input = Input::open(reading, Versioning::default())?;
-            (Box::new(input.records()?), input.findings.records)
+            // The demo edits and compares records as JSON.
+            let records = input.records()?.map(|record| Ok(Record { original: None, ..record? }));
+            (Box::new(records), input.findings.records)
         }
         None => {
             let generated = (0..flags.records).map(records::generate);
-            (Box::new(generated.map(|(id, json)| Ok(Record { id, json, version: None }))), flags.records)
+            (
+                Box::new(generated.map(|(id, json)| Ok(Record { id, json, original: None, version: None }))),
+                flags.records,
+            )
         }
     };
     // In this order, so that the directory is removed on a signal too, and after the members stop.
@@ -124,7 +129,7 @@ impl Demo {
     }
 
     async fn load(&mut self, (entries, total): Load) -> Result<()> {
-        let (began, [first, ..]) = (Instant::now(), self.trio.catalogs());
+        let (began, first) = (Instant::now(), self.trio.members[0].catalog(trio::CATALOG));
         let put = |batch: Vec<Record>| {
             batch.iter().for_each(|record| self.ledger.note(&record.id, Some(&record.json)));
             catalog::put(first.clone(), batch)

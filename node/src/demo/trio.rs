@@ -10,6 +10,8 @@ use tokio::time::{Instant, sleep};
 use super::network::Switch;
 use crate::records::Json;
 
+pub(super) const CATALOG: &str = "records";
+
 /// Far longer than any step takes, even unoptimised on a busy machine.
 const DEADLINE: Duration = Duration::from_secs(120);
 const LOOK_EVERY: Duration = Duration::from_millis(10);
@@ -37,7 +39,7 @@ impl Trio {
     }
 
     pub(super) fn catalogs(&self) -> [Catalog<Json>; 3] {
-        std::array::from_fn(|member| self.members[member].catalog("records"))
+        std::array::from_fn(|member| self.members[member].catalog(CATALOG))
     }
 
     pub(super) async fn catalog_statuses(&self) -> Result<Vec<CatalogStatus>> {

@@ -1,12 +1,15 @@
 //! YAML and XML as one list of paths with values.
 //!
 //! `<map name="a"><eviction size="5"/></map>` and `map: {a: {eviction: {size: 5}}}` both give `map/a/eviction/size`.
+//! Each section also gives a leaf with no value, before its own, since an empty one has a meaning too.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use roxmltree::{Document, Node};
 use yaml_rust2::{Event, Yaml, YamlLoader, parser::Parser};
+
+use super::rules::STRUCTURES;
 
 /// Real files have a few hundred leaves, a few levels deep.
 const MAX_BYTES: usize = 4 << 20;
@@ -15,6 +18,8 @@ const MAX_DEPTH: usize = 32;
 const MAX_EXPANDED: usize = 32 << 20;
 /// About what a node or a name takes, besides its text.
 const OVERHEAD: usize = 128;
+/// Besides the structures, these show that YAML without the root `hazelcast` is a member's.
+const SECTIONS: [&str; 5] = ["cluster-name", "network", "persistence", "lite-member", "import"];
 const NOT_A_MEMBERS: &str = "it does not begin with `hazelcast`, as a member's configuration does";
 
 pub(super) struct Leaf {
@@ -42,8 +47,10 @@ pub(super) fn of(text: &str) -> Result<Vec<Leaf>> {
     } else {
         check_yaml(text)?;
         let documents = YamlLoader::load_from_str(text)?;
-        let root = documents.first().map(|document| &document["hazelcast"]).filter(|root| !root.is_badvalue());
-        walk_yaml(root.context(NOT_A_MEMBERS)?, &[], &mut leaves)?;
+        let document = documents.first().context(NOT_A_MEMBERS)?;
+        let has = |name: &str| !document[name].is_badvalue();
+        ensure!(has("hazelcast") || STRUCTURES.into_iter().chain(SECTIONS).any(has), NOT_A_MEMBERS);
+        walk_yaml(if has("hazelcast") { &document["hazelcast"] } else { document }, &[], &mut leaves)?;
     }
     Ok(leaves.all)
 }
@@ -51,7 +58,12 @@ pub(super) fn of(text: &str) -> Result<Vec<Leaf>> {
 impl Leaves {
     fn add(&mut self, path: &[&str], value: &str) -> Result<()> {
         self.expanded.add(path.iter().chain([&value]).map(|text| OVERHEAD + text.len()).sum())?;
-        self.all.push(Leaf { path: path.iter().map(|&name| name.into()).collect(), value: value.into() });
+        // Hazelcast reads its own words in any case, but not the names of structures.
+        let is_of_a_structure = path.first().is_some_and(|kind| STRUCTURES.contains(&&*kind.to_lowercase()));
+        let spelt = |(depth, name): (usize, &&str)| {
+            if is_of_a_structure && depth == 1 { (*name).into() } else { name.to_lowercase() }
+        };
+        self.all.push(Leaf { path: path.iter().enumerate().map(spelt).collect(), value: value.trim().into() });
         Ok(())
     }
 }
@@ -69,13 +81,14 @@ fn walk_xml(node: Node<'_, '_>, above: &[&str], leaves: &mut Leaves) -> Result<(
         return Ok(());
     }
     ensure!(above.len() < MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
-    let path = Vec::from_iter(above.iter().copied().chain([node.tag_name().name()]).chain(node.attribute("name")));
+    let tag = node.tag_name().name();
+    let name =
+        node.attribute("name").map(str::trim).or((above.is_empty() && STRUCTURES.contains(&tag)).then_some("default"));
+    let path = Vec::from_iter(above.iter().copied().chain([tag]).chain(name));
+    let text: String = node.children().filter(Node::is_text).filter_map(|child| child.text()).collect();
+    leaves.add(&path, &text)?;
     for attribute in node.attributes().filter(|attribute| attribute.name() != "name") {
         leaves.add(&[&path[..], &[attribute.name()]].concat(), attribute.value())?;
-    }
-    let text: String = node.children().filter(Node::is_text).filter_map(|child| child.text()).collect();
-    if !text.trim().is_empty() {
-        leaves.add(&path, text.trim())?;
     }
     node.children().try_for_each(|child| walk_xml(child, &path, leaves))
 }
@@ -112,12 +125,18 @@ fn check_yaml(text: &str) -> Result<()> {
 
 fn walk_yaml(node: &Yaml, path: &[&str], leaves: &mut Leaves) -> Result<()> {
     match node {
-        Yaml::Hash(entries) => entries.iter().try_for_each(|(key, value)| {
-            let key = scalar(key).filter(|key| key != "<<");
-            walk_yaml(value, &Vec::from_iter(path.iter().copied().chain(key.as_deref())), leaves)
-        }),
+        Yaml::Hash(entries) => {
+            leaves.add(path, "")?;
+            // A mapping's own keys come after those that `<<` merges in, and so win.
+            let (merged, own): (Vec<_>, Vec<_>) = entries.iter().partition(|(key, _)| key.as_str() == Some("<<"));
+            merged.into_iter().try_for_each(|(_, value)| walk_yaml(value, path, leaves))?;
+            own.into_iter().try_for_each(|(key, value)| {
+                let key = scalar(key);
+                walk_yaml(value, &Vec::from_iter(path.iter().copied().chain(key.as_deref())), leaves)
+            })
+        }
         Yaml::Array(items) => items.iter().try_for_each(|item| walk_yaml(item, path, leaves)),
-        other => scalar(other).map_or(Ok(()), |value| leaves.add(path, &value)),
+        other => leaves.add(path, &scalar(other).unwrap_or_default()),
     }
 }
 

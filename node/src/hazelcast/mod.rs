@@ -5,34 +5,76 @@
 
 mod leaves;
 mod rules;
+mod section;
+mod structures;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeMap, fmt, fs, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use encoding_rs::UTF_8;
+use filbert::Config;
 use serde::Serialize;
 
-use crate::output::Output;
+use crate::{
+    output::{Output, counted, warn},
+    records::xml,
+};
+
+/// What `serve --config` takes besides settings.
+const FLAGS: [&str; 5] = ["cluster-name", "listen", "advertise", "join", "data-dir"];
 
 #[derive(Debug, Default, Serialize)]
 struct Translation {
     config: BTreeMap<String, String>,
     /// By path, why not. A value is never quoted, since it may be a password or a licence.
     not_honoured: BTreeMap<String, String>,
+    /// The settings so far, as a member would take them.
+    #[serde(skip)]
+    checked: Config,
 }
 
 pub(crate) fn run(path: &Path, output: Output) -> Result<()> {
-    let read = || leaves::of(&fs::read_to_string(path)?);
-    let translation = rules::translate(&read().with_context(|| path.display().to_string())?);
+    let translate = || rules::translate(&leaves::of(&decoded(&fs::read(path)?)?)?);
+    let translation = translate().with_context(|| path.display().to_string())?;
+    if !translation.not_honoured.is_empty() {
+        warn(format_args!(
+            "the translation lists {} as not honoured",
+            counted(translation.not_honoured.len() as u64, "setting")
+        ));
+    }
     output.result(&translation, translation.to_string().trim_end())
+}
+
+fn decoded(bytes: &[u8]) -> Result<String> {
+    let (text, encoding, is_malformed) = xml::declared_encoding(bytes).unwrap_or(UTF_8).output_encoding().decode(bytes);
+    ensure!(!is_malformed, "it is not {}", encoding.name());
+    Ok(text.into())
+}
+
+impl Translation {
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        if !FLAGS.contains(&key) {
+            self.checked = self.checked.clone().set(key, value)?;
+        }
+        match self.config.get_mut(key) {
+            Some(addresses) if key == "join" => *addresses += &format!(",{value}"),
+            _ => _ = self.config.insert(key.into(), value.into()),
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, path: &str, why: &str) {
+        self.not_honoured.insert(path.into(), why.into());
+    }
 }
 
 /// What is printed must be TOML that has the translated settings, and nothing else.
 #[cfg(feature = "fuzzing")]
 pub(crate) fn fuzz(bytes: &[u8]) {
     let Ok(Ok(leaves)) = str::from_utf8(bytes).map(leaves::of) else { return };
-    let translation = rules::translate(&leaves);
+    let Ok(translation) = rules::translate(&leaves) else { return };
     assert_eq!(toml::from_str(&translation.to_string()), Ok(translation.config));
 }
 

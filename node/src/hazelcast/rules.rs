@@ -2,225 +2,195 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use filbert::Config;
+use anyhow::Result;
 
-use super::{Translation, leaves::Leaf};
+use super::{
+    Translation,
+    leaves::Leaf,
+    structures::{Persistence, Structures},
+};
 
-const DEFAULT_PORT: &str = "5701";
-const COLLECTIONS: [&str; 6] = ["map", "multimap", "queue", "list", "set", "ringbuffer"];
-const NO_JAVA: &str = "a member runs no Java";
+const DEFAULT_PORT: u16 = 5701;
+pub(super) const STRUCTURES: [&str; 7] = ["map", "multimap", "replicatedmap", "queue", "list", "set", "ringbuffer"];
+/// The sections that are off unless they say `enabled`.
+const OFF_BY_DEFAULT: [&[&str]; 4] = [
+    &["network", "join", "tcp-ip"],
+    &["network", "join", "kubernetes"],
+    &["persistence"],
+    &["hot-restart-persistence"],
+];
+pub(super) const NO_JAVA: &str = "a member runs no Java";
+pub(super) const NO_SUCH_SETTING: &str = "Filbert has no such setting";
+const A_VARIABLE: &str = "it is a variable";
 
 enum Rule {
-    Set(String, String),
+    Set(&'static str, String),
     /// Another leaf's rule takes it in, or it asks for what Filbert does anyway.
     Covered,
-    Refuse(String),
+    Refuse(&'static str),
 }
 
 struct File<'a> {
-    /// The first at each path.
-    values: BTreeMap<&'a [String], &'a str>,
-    /// The sections that have `enabled: false`.
-    switched_off: BTreeSet<&'a [String]>,
+    /// The last at each path.
+    values: BTreeMap<Vec<&'a str>, &'a str>,
+    switched_off: BTreeSet<Vec<&'a str>>,
+    port: u16,
 }
 
-pub(super) fn translate(leaves: &[Leaf]) -> Translation {
-    let (file, mut translation) = (File::of(leaves), Translation::default());
-    for Leaf { path, value } in leaves.iter().filter(|leaf| !file.is_switched_off(&leaf.path)) {
+pub(super) fn translate(leaves: &[Leaf]) -> Result<Translation> {
+    let (file, mut out, mut structures) = (File::of(leaves), Translation::default(), Structures::default());
+    for Leaf { path, value } in leaves {
         let path = Vec::from_iter(path.iter().map(String::as_str));
-        let rule = if value.contains("${") { refuse("it is a variable") } else { file.rule(&path, value) };
-        let why = match rule {
-            Rule::Covered => continue,
-            Rule::Refuse(why) => why,
-            Rule::Set(key, value) => match translation.set(&key, value) {
-                Ok(()) => continue,
-                Err(why) => why,
-            },
+        structures.may_hide_names |= path.first() == Some(&"import") && !value.is_empty();
+        let rule = match path[..] {
+            [kind, name, ref rest @ ..] if STRUCTURES.contains(&kind) => {
+                let taken = structures.section(kind, name)?.take(kind, rest, value);
+                taken.map_or_else(Rule::Refuse, |()| Rule::Covered)
+            }
+            _ if value.is_empty() => Rule::Covered,
+            _ => file.rule(&path, value),
         };
-        translation.not_honoured.insert(path.join("."), why);
-    }
-    translation.keep_defaults_from(leaves);
-    translation
-}
-
-impl Translation {
-    /// In Hazelcast a named map takes nothing from `default`, and here it would lose entries by those settings.
-    fn keep_defaults_from(&mut self, leaves: &[Leaf]) {
-        let maps = leaves.iter().filter_map(|leaf| match &leaf.path[..] {
-            [kind, name, ..] if (kind == "map" || kind == "replicatedmap") && name != "default" => Some(name),
-            _ => None,
-        });
-        let maps = BTreeSet::from_iter(maps);
-        for (key, none) in [("ttl", "0s"), ("max-idle", "0s"), ("eviction", "none"), ("max-entries", "0")] {
-            if self.config.get(key).is_some_and(|value| value != none) {
-                // One that has its own value keeps that.
-                maps.iter().for_each(|name| _ = self.set(&format!("structure.{name}.{key}"), none.into()));
-                let why = "it is for maps alone; here it also reaches the replicated maps that this file does not name";
-                self.not_honoured.insert(format!("map.default ({key})"), why.into());
+        match rule {
+            _ if file.is_switched_off(&path) => {}
+            _ if value.contains("${") => out.note(&path.join("."), A_VARIABLE),
+            Rule::Covered => {}
+            Rule::Refuse(why) => out.note(&path.join("."), why),
+            Rule::Set(key, value) => {
+                if let Err(why) = out.set(key, &value) {
+                    out.note(&path.join("."), &why.to_string());
+                }
             }
         }
     }
-
-    fn set(&mut self, key: &str, value: String) -> Result<(), String> {
-        if !["cluster-name", "listen", "advertise", "join", "data-dir"].contains(&key) {
-            Config::new().set(key, &value).map(drop).map_err(|error| error.to_string())?;
-        }
-        match self.config.get_mut(key) {
-            Some(addresses) if key == "join" => *addresses += &format!(",{value}"),
-            Some(other) if *other != value => return Err(format!("another structure of that name has set `{key}`")),
-            _ => _ = self.config.insert(key.into(), value),
-        }
-        Ok(())
+    for section in OFF_BY_DEFAULT.into_iter().filter(|section| file.lacks_switch(section)) {
+        out.note(&section.join("."), "it does not say `enabled`, so Hazelcast passes it over too");
     }
+    let persistence = file.persistence(&mut out)?;
+    structures.write(persistence, &mut out)?;
+    Ok(out)
 }
 
 impl<'a> File<'a> {
     fn of(leaves: &'a [Leaf]) -> Self {
-        let values = leaves.iter().rev().map(|leaf| (&*leaf.path, &*leaf.value));
-        let switches = leaves.iter().filter(|leaf| leaf.value == "false").filter_map(|leaf| leaf.path.split_last());
-        let switched_off = switches.filter(|(last, _)| *last == "enabled").map(|(_, section)| section).collect();
-        let mut file = Self { values: BTreeMap::new(), switched_off };
-        file.values.extend(values);
+        let mut file = Self { values: BTreeMap::new(), switched_off: BTreeSet::new(), port: DEFAULT_PORT };
+        file.values.extend(leaves.iter().map(|leaf| (leaf.path.iter().map(String::as_str).collect(), &*leaf.value)));
+        for (path, value) in &file.values {
+            // A structure may be named `enabled`.
+            if let [section @ .., "enabled"] = &path[..]
+                && !matches!(section, [kind] if STRUCTURES.contains(kind))
+                && !section.is_empty()
+                && !is_true(value)
+                && !value.contains("${")
+            {
+                file.switched_off.insert(section.into());
+            }
+        }
+        let unswitched = Vec::from_iter(OFF_BY_DEFAULT.into_iter().filter(|section| file.lacks_switch(section)));
+        file.switched_off.extend(unswitched.into_iter().map(Vec::from));
+        let ports = [&["network", "port"][..], &["network", "port", "port"]].map(|path| file.get(path)?.parse().ok());
+        file.port = ports[0].or(ports[1]).unwrap_or(DEFAULT_PORT);
         file
     }
 
-    /// Only a word or a number is of use to another leaf's rule, and many of those may repeat it.
-    fn get(&self, path: &[&str]) -> Option<&'a str> {
-        let path = Vec::from_iter(path.iter().map(|&name| String::from(name)));
-        self.values.get(&*path).map(|value| &value[..value.floor_char_boundary(64)])
+    fn get(&self, path: &[&'a str]) -> Option<&'a str> {
+        self.values.get(path).copied()
     }
 
-    fn is_switched_off(&self, path: &[String]) -> bool {
+    fn lacks_switch(&self, section: &[&'a str]) -> bool {
+        self.get(section).is_some() && self.get(&[section, &["enabled"]].concat()).is_none()
+    }
+
+    fn is_switched_off(&self, path: &[&'a str]) -> bool {
         (0..=path.len()).any(|depth| self.switched_off.contains(&path[..depth]))
     }
 
-    fn port(&self) -> &str {
-        self.get(&["network", "port"]).or(self.get(&["network", "port", "port"])).unwrap_or(DEFAULT_PORT)
+    /// Also sets the data directory, if the file leaves that to Hazelcast.
+    fn persistence(&self, out: &mut Translation) -> Result<Persistence> {
+        let mut found = Persistence::Unstated;
+        for (section, base_dir) in [("persistence", "persistence"), ("hot-restart-persistence", "hot-restart")] {
+            if self.get(&[section]).is_none() {
+                continue;
+            }
+            if self.is_switched_off(&[section]) {
+                found = Persistence::Off;
+                continue;
+            }
+            if !out.config.contains_key("data-dir") && self.get(&[section, "base-dir"]).is_none_or(str::is_empty) {
+                out.set("data-dir", base_dir)?;
+            }
+            return Ok(Persistence::On);
+        }
+        Ok(found)
+    }
+
+    fn with_port(&self, host: &str) -> String {
+        match host {
+            _ if host.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{host}]:{}", self.port),
+            address if address.contains(':') && !address.ends_with(']') => address.into(),
+            host => format!("{host}:{}", self.port),
+        }
     }
 
     fn rule(&self, path: &[&str], value: &str) -> Rule {
-        let with_port = |host: &str| match host.trim() {
-            address if address.contains(':') => address.into(),
-            host => format!("{host}:{}", self.port()),
-        };
         match path {
-            ["cluster-name"] => set("cluster-name", value),
-            ["lite-member", "enabled"] => set("lite", value),
-            ["network", "port"] | ["network", "port", "port"] => set("listen", format!("127.0.0.1:{value}")),
-            ["network", "port", "auto-increment"] if value == "true" => {
-                refuse("a member takes the one port that it is given")
+            // The second is that of Hazelcast 3.
+            ["cluster-name"] | ["group", "name"] => Rule::Set("cluster-name", value.into()),
+            ["lite-member", "enabled"] => Rule::Set("lite", is_true(value).to_string()),
+            ["network", "port"] | ["network", "port", "port"] => match value.parse::<u16>() {
+                Ok(port) => Rule::Set("listen", format!("127.0.0.1:{port}")),
+                Err(_) => Rule::Refuse("it is not a port"),
+            },
+            ["network", "port", "auto-increment"] if is_true(value) => {
+                Rule::Refuse("a member takes the one port that it is given")
             }
             ["network", "port", "auto-increment" | "port-count"] | ["network", "join", "tcp-ip", "enabled"] => {
                 Rule::Covered
             }
-            ["network", "public-address"] => set("advertise", with_port(value)),
+            ["network", "public-address"] => Rule::Set("advertise", self.with_port(value)),
             ["network", "join", "tcp-ip", .., "member" | "member-list" | "members" | "interface"] => {
-                match value.contains('*') || value.rsplit('.').next().is_some_and(is_range) {
-                    true => refuse("`join` takes addresses and names, and no ranges"),
-                    false => set("join", Vec::from_iter(value.split(',').map(with_port)).join(",")),
+                let hosts = Vec::from_iter(value.split([',', ';', ' ', '\n', '\t']).filter(|host| !host.is_empty()));
+                match hosts.iter().any(|host| host.contains('*') || host.split(['.', ':']).any(is_range)) {
+                    true => Rule::Refuse("`join` takes addresses and names, and no ranges"),
+                    false if hosts.is_empty() => Rule::Covered,
+                    false => Rule::Set("join", Vec::from_iter(hosts.iter().map(|host| self.with_port(host))).join(",")),
                 }
             }
-            ["network", "join", "kubernetes", "service-dns"] => set("join", with_port(value)),
+            ["network", "join", "kubernetes", "service-dns"] => Rule::Set("join", self.with_port(value)),
             ["network", "join", ..] => {
-                refuse("members find each other by `join`; a DNS name there also needs `expect`")
+                Rule::Refuse("members find each other by `join`; a DNS name there also needs `expect`")
             }
             ["network", "interfaces", ..] => {
-                refuse("put this member's own address in `listen`, and give it credentials")
+                Rule::Refuse("put this member's own address in `listen`, and give it credentials")
             }
-            ["network", "ssl", ..] | ["security", ..] => refuse("see `users`, `secret-file` and `tls-cert`"),
-            ["persistence" | "hot-restart-persistence", "base-dir"] => set("data-dir", value),
+            ["advanced-network", ..] => Rule::Refuse("members and clients share one port; see `listen` and `join`"),
+            ["network", "ssl", ..] | ["security", ..] | ["group", "password"] => {
+                Rule::Refuse("see `users`, `secret-file` and `tls-cert`")
+            }
+            ["persistence" | "hot-restart-persistence", "base-dir"] => Rule::Set("data-dir", value.into()),
             ["persistence" | "hot-restart-persistence", "enabled"] => Rule::Covered,
-            ["persistence", "rebalance-delay-seconds"] => set("rebalance.delay", format!("{value}s")),
+            ["persistence", "rebalance-delay-seconds"] => {
+                Rule::Set("rebalance.delay", format!("{}s", value.trim_start_matches('+')))
+            }
             ["properties", .., "hazelcast.partition.count"] if value == "271" => Rule::Covered,
-            ["properties", .., "hazelcast.partition.count"] => refuse("there are always 271 partitions"),
-            ["split-brain-protection", ..] | ["cp-subsystem", ..] => refuse("a side without a quorum always refuses"),
-            ["partition-group", ..] => refuse("give each member its `zone`"),
+            ["properties", .., "hazelcast.partition.count"] => Rule::Refuse("there are always 271 partitions"),
+            ["split-brain-protection", ..] | ["cp-subsystem", ..] => {
+                Rule::Refuse("a side without a quorum always refuses")
+            }
+            ["partition-group", ..] => Rule::Refuse("give each member its `zone`"),
             ["executor-service" | "durable-executor-service" | "scheduled-executor-service" | "jet", ..]
-            | ["user-code-deployment" | "listeners" | "serialization" | "cache", ..] => refuse(NO_JAVA),
-            ["import", ..] => refuse("translate that file too"),
-            [kind, name, rest @ ..] if COLLECTIONS.contains(kind) => self.structure_rule([kind, name], rest, value),
-            _ => refuse("Filbert has no such setting"),
+            | ["user-code-deployment" | "listeners" | "serialization" | "cache", ..] => Rule::Refuse(NO_JAVA),
+            ["import", ..] => Rule::Refuse("copy that file's sections into this one"),
+            _ => Rule::Refuse(NO_SUCH_SETTING),
         }
     }
+}
 
-    fn structure_rule(&self, [kind, name]: [&str; 2], path: &[&str], value: &str) -> Rule {
-        let own = |path: &[&str]| self.get(&[&[kind, name], path].concat());
-        let set = |key: &str, value: &str| {
-            set(if name == "default" { key.into() } else { format!("structure.{name}.{key}") }, value)
-        };
-        let count = |key, default| own(&[key]).map_or(Some(default), |count| count.parse::<u32>().ok());
-        let evicts = own(&["eviction", "eviction-policy"]).is_some_and(|policy| policy != "NONE");
-        let is_none = ["0", "2147483647"].contains(&value);
-        match (kind, path) {
-            (_, ["backup-count" | "async-backup-count"]) => {
-                match count("backup-count", 1).zip(count("async-backup-count", 0)) {
-                    // Each of ours is synchronous.
-                    Some((waited_for, others)) => set("backups", &waited_for.saturating_add(others).to_string()),
-                    None => refuse("it is not a number"),
-                }
-            }
-            ("map", ["time-to-live-seconds"]) => set("ttl", &format!("{value}s")),
-            ("map", ["max-idle-seconds"]) => set("max-idle", &format!("{value}s")),
-            ("map", ["eviction", "eviction-policy"]) if value == "RANDOM" => refuse("a map evicts by `lru` or `lfu`"),
-            ("map", ["eviction", "eviction-policy"]) => set("eviction", &value.to_lowercase()),
-            ("map", ["eviction", "size"]) if evicts && !is_none => match own(&["eviction", "max-size-policy"]) {
-                Some("PER_PARTITION") => set(
-                    "max-entries",
-                    &value.parse().map_or(value.into(), |each: u32| (u64::from(each) * 271).to_string()),
-                ),
-                None | Some("PER_NODE") => {
-                    refuse("`max-entries` is for the whole cluster; multiply this by the number of members")
-                }
-                Some(_) => refuse("see `max-bytes` and `memory.max`"),
-            },
-            ("map", ["eviction", "size" | "max-size-policy"]) => Rule::Covered,
-            ("map", ["data-persistence" | "hot-restart", "enabled"]) => {
-                set("persistence", if own(&[path[0], "fsync"]) == Some("true") { "sync" } else { "async" })
-            }
-            ("map", ["data-persistence" | "hot-restart", "fsync"]) => Rule::Covered,
-            // A bare `capacity` would bound queues and ringbuffers alike.
-            ("queue", ["max-size"]) | ("ringbuffer", ["capacity"]) if name == "default" => {
-                match is_none || kind == "ringbuffer" && value == "10000" {
-                    true => Rule::Covered,
-                    false => refuse("a bare `capacity` is for queues and ringbuffers alike; set it by name"),
-                }
-            }
-            ("queue", ["max-size"]) | ("ringbuffer", ["capacity"]) => set("capacity", value),
-            (_, ["max-size" | "time-to-live-seconds"]) if is_none => Rule::Covered,
-            ("multimap", ["value-collection-type"]) if value == "SET" => Rule::Covered,
-            (
-                _,
-                [
-                    "in-memory-format"
-                    | "statistics-enabled"
-                    | "binary"
-                    | "cache-deserialized-values"
-                    | "metadata-policy",
-                ],
-            ) => Rule::Covered,
-            (_, ["read-backup-data"]) if value == "false" => Rule::Covered,
-            (_, ["indexes", ..]) => refuse("add indexes from a client, with `addIndex`"),
-            (_, ["near-cache", ..]) => refuse("set a near cache in the client"),
-            (_, ["merge-policy" | "split-brain-protection-ref", ..]) => {
-                refuse("a side without a quorum refuses, so nothing is merged")
-            }
-            (_, ["map-store" | "queue-store" | "ringbuffer-store" | "entry-listeners" | "item-listeners", ..]) => {
-                refuse(NO_JAVA)
-            }
-            _ => refuse("Filbert has no such setting"),
-        }
-    }
+/// As Java reads it, so `1` and `yes` are false.
+pub(super) fn is_true(value: &str) -> bool {
+    value.eq_ignore_ascii_case("true")
 }
 
 /// As in `10.0.0.1-7`.
 fn is_range(part: &str) -> bool {
     part.split_once('-').is_some_and(|(from, to)| [from, to].iter().all(|end| end.parse::<u8>().is_ok()))
-}
-
-fn set(key: impl Into<String>, value: impl Into<String>) -> Rule {
-    Rule::Set(key.into(), value.into())
-}
-
-fn refuse(why: &str) -> Rule {
-    Rule::Refuse(why.into())
 }

@@ -1,20 +1,31 @@
 //! Writes records out, in any of the forms that an import reads.
 
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io::{self, BufWriter, Write},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     pin::pin,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use filbert_protocol::{Data, Plain};
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use serde_json::{json, value::RawValue};
+use serde_json::{
+    json,
+    value::{RawValue, to_raw_value},
+};
+use walkdir::WalkDir;
 
-use super::{Format, Json, folder, sheet::Sheet};
+use super::{
+    Format, Json,
+    fields::BYTES,
+    folder,
+    replacement::{Replacement, sync_folder_of},
+    sheet::Sheet,
+};
 use crate::{
+    datum::Datum,
     failure::Code,
     output::{Output, counted, progress_in, single_line},
 };
@@ -35,7 +46,7 @@ pub(crate) type Names = [&'static str; 2];
 pub(crate) async fn run(
     Flags { output: path, format }: Flags,
     names: Names,
-    entries: impl Stream<Item = Result<(Json, Json)>>,
+    entries: impl Stream<Item = Result<(Json, Data)>>,
     output: Output,
 ) -> Result<()> {
     let path = path.filter(|path| path != Path::new("-"));
@@ -71,18 +82,19 @@ async fn write_file(
     path: &Path,
     format: Format,
     names: Names,
-    entries: impl Stream<Item = Result<(Json, Json)>>,
+    entries: impl Stream<Item = Result<(Json, Data)>>,
 ) -> Result<()> {
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     ensure!(!["xls", "xlsx", "ods", "zip"].contains(&&*ending), "Filbert writes no such file; spreadsheets open .csv");
-    let (mut entries, old) = (pin!(entries.peekable()), fs::symlink_metadata(path).ok());
+    let (mut entries, old) = (pin!(entries.peekable()), fs::metadata(path).ok());
     if old.as_ref().is_some_and(|old| old.len() > 0 && old.is_file()) && entries.as_mut().peek().await.is_none() {
         return Err(Code::NotFound.because("there are no records, so it is left as it is"));
     }
-    let mode = old.as_ref().map_or(Permissions::from_mode(0o666), fs::Metadata::permissions);
-    let draft = || tempfile::Builder::new().permissions(mode).tempfile_in(path.parent().unwrap_or(path));
-    let draft = old.is_none_or(|old| old.is_file()).then(draft).transpose()?;
-    let file = draft.as_ref().map_or_else(|| File::create(path), |draft| draft.as_file().try_clone())?;
+    // A device or a pipe is written to, as is /dev/stdout, whatever it stands for.
+    let is_plain = old.is_none_or(|old| old.is_file())
+        && !["/dev/stdout", "/dev/fd", "/proc"].iter().any(|it| path.starts_with(it));
+    let replacement = is_plain.then(|| Replacement::of(path)).transpose()?;
+    let file = replacement.as_ref().map_or_else(|| File::options().append(true).open(path), Replacement::file)?;
     if ending == "gz" {
         let mut packed = GzEncoder::new(file, Compression::default());
         write(&mut packed, format, names, entries).await?;
@@ -90,28 +102,30 @@ async fn write_file(
     } else {
         write(file, format, names, entries).await?;
     }
-    draft.map(|draft| draft.persist(path)).transpose()?;
-    Ok(())
+    Ok(replacement.map_or(Ok(()), Replacement::commit)?)
 }
 
 async fn write(
     out: impl Write,
     format: Format,
     names: Names,
-    entries: impl Stream<Item = Result<(Json, Json)>>,
+    entries: impl Stream<Item = Result<(Json, Data)>>,
 ) -> Result<()> {
     let (mut out, mut entries) = (BufWriter::with_capacity(64 << 10, out), pin!(entries));
     if let Format::Csv | Format::Tsv = format {
         let mut sheet = Sheet::new(names)?;
         while let Some((id, record)) = entries.try_next().await? {
-            sheet.add(&id, &record)?;
+            sheet.add(&id, &json_of(&id, &record)?)?;
         }
         sheet.write(&mut out, if format == Format::Tsv { b'\t' } else { b',' })?;
         return Ok(out.flush()?);
     }
     let ([id_name, record_name], mut is_first) = (names, true);
     while let Some((id, record)) = entries.try_next().await? {
-        let entry = single_line(&format!(r#"{{"{id_name}":{id},"{record_name}":{record}}}"#));
+        let of_type =
+            if let Some(Plain::Bytes(_)) = record.plain() { format!(r#","type":"{BYTES}""#) } else { String::new() };
+        let record = json_of(&id, &record)?;
+        let entry = single_line(&format!(r#"{{"{id_name}":{id},"{record_name}":{record}{of_type}}}"#));
         match (format, std::mem::take(&mut is_first)) {
             (Format::Json, is_first) => write!(out, "{}\n{entry}", if is_first { '[' } else { ',' })?,
             _ => writeln!(out, "{entry}")?,
@@ -123,26 +137,57 @@ async fn write(
     Ok(out.flush()?)
 }
 
-async fn write_folder(root: &Path, entries: impl Stream<Item = Result<(Json, Json)>>) -> Result<()> {
+async fn write_folder(root: &Path, entries: impl Stream<Item = Result<(Json, Data)>>) -> Result<()> {
     fs::create_dir_all(root)?;
     ensure!(root.read_dir()?.next().is_none(), "the folder is not empty");
     let mut entries = pin!(entries);
     while let Some((id, record)) = entries.try_next().await? {
-        let (id, text) = (bare(&id), bare(&record));
-        // A string is its own text, unless an import would take that for something else.
-        let is_mistakable = id.ends_with(".json")
-            || text.contains(['\0', '\u{feff}'])
-            || serde_json::from_str::<&RawValue>(&text).is_ok();
-        let write = || {
+        let (content, id) = (content_of(&id, &record)?, bare(&id));
+        let create = || {
             let is_name = |part: &str| !matches!(part, "" | "." | "..") && !folder::is_litter(part);
             ensure!(id.split('/').all(is_name), "it is not a plain path");
             let path = root.join(&id);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            anyhow::Ok(File::create_new(path)?.write_all(if is_mistakable { record.get() } else { &text }.as_bytes())?)
+            anyhow::Ok(File::create_new(path)?)
         };
-        write().with_context(|| format!("the id `{id}` cannot name a file, so use another format"))?;
+        create()
+            .with_context(|| format!("the id `{id}` cannot name a file, so use another format"))?
+            .write_all(&content)?;
     }
-    Ok(())
+    // After all are written, so that one flush of the disk serves many.
+    for entry in WalkDir::new(root).contents_first(true) {
+        File::open(entry?.path())?.sync_all()?;
+    }
+    Ok(sync_folder_of(root)?)
+}
+
+/// A record as a file.
+fn content_of(id: &RawValue, record: &Data) -> Result<Vec<u8>> {
+    match record.plain() {
+        Some(Plain::Bytes(bytes)) => return Ok(bytes.into()),
+        // With the spacing around it, if it came from a file.
+        Some(Plain::Json(json)) if !(json.starts_with('"') && json.ends_with('"')) => return Ok(json.into()),
+        _ => {}
+    }
+    let json = json_of(id, record)?;
+    let text = bare(&json);
+    // A string is its own text, unless an import would take that for something else.
+    let is_mistakable = bare(id).ends_with(".json")
+        || text.contains('\0')
+        || serde_json::from_str::<&RawValue>(text.trim_start_matches('\u{feff}')).is_ok();
+    Ok(if is_mistakable { json.get().into() } else { text.into() })
+}
+
+fn json_of(id: &RawValue, record: &Data) -> Result<Json> {
+    Ok(match record.plain() {
+        Some(Plain::Json(json)) => {
+            serde_json::from_str(json).with_context(|| format!("the JSON of {id} is not valid"))?
+        }
+        Some(Plain::Bytes(bytes)) => to_raw_value(bytes)?,
+        Some(Plain::F32(number)) => to_raw_value(&number)?,
+        Some(_) => to_raw_value(&Datum::shown(record))?,
+        None => bail!("the value of {id} is in another language's own format; `backup` takes it"),
+    })
 }
 
 /// A string's own text, and any other JSON as it is.

@@ -3,70 +3,142 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use serde_json::value::RawValue;
+use filbert_protocol::{Data, Plain};
+use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Json, Place, Row, version::Version};
+use super::{Json, Place, Row, version::Version, xml};
 use crate::datum::Type;
 
 /// A catalog's own limit, checked here so that the line can be named before anything is stored.
 const MAX_ID_BYTES: usize = 4096;
 const NAMES_SHOWN: usize = 8;
+/// The path to an object itself.
+pub(super) const WHOLE: &str = ".";
+/// An export gives a row this `type` if its record is bytes, which JSON has only as a list of numbers.
+pub(super) const BYTES: &str = "bytes";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct Fields {
-    /// The field or column that holds each id [default: id; for a map, key or id]
+    /// The field or column that holds each id; a.b is within a [default: id; for a map, key or id]
     #[arg(long = "id-field", alias = "key-field", value_name = "NAME")]
     pub(crate) id: Option<String>,
-    /// Store only this field of each row; `record` reads what a catalog's export wrote
+    /// Store only this field of each row; . is the whole row, even of an export
     #[arg(long = "record-field", alias = "value-field", value_name = "NAME")]
     pub(crate) record: Option<String>,
     #[arg(skip)]
     pub(crate) version: Option<String>,
-    /// A row of just a `key` and a `value` is then one entry, as an export has it.
     #[arg(skip)]
     pub(crate) is_for_a_map: bool,
     #[arg(skip)]
     pub(crate) key_type: Option<Type>,
 }
 
-type Object<'a> = BTreeMap<String, &'a RawValue>;
+pub(super) type Object<'a> = BTreeMap<String, &'a RawValue>;
+
+/// A row, taken apart.
+pub(super) struct Parts {
+    pub(super) id: String,
+    pub(super) json: Json,
+    pub(super) original: Option<Data>,
+    pub(super) version: Option<Version>,
+    /// Whether the record was taken out of a row of a catalog's export.
+    pub(super) is_unwrapped: bool,
+}
 
 impl Fields {
-    pub(super) fn read(&self, Row { place, json }: Row) -> Result<(String, Json, Option<Version>)> {
-        let (json, is_file) = (json?, matches!(place, Place::File(_)));
+    pub(super) fn read(&self, Row { place, json, original }: Row) -> Result<Parts> {
+        let json = json?;
+        let file_name = if let Place::File(name) = place { Some(name) } else { None };
+        let is_file = file_name.is_some();
+        let of_xml = if is_file && json.get().starts_with('"') { self.fields_of_xml(&json)? } else { Vec::new() };
         let is_whole = is_file && self.id.is_none() && self.record.is_none() && self.version.is_none();
-        let object: Object<'_> = match is_whole {
-            true => Object::new(),
+        let mut object: Object<'_> = match is_whole || is_file && json.get().starts_with('"') {
+            true => of_xml.iter().map(|(name, text)| (name.clone(), &**text)).collect(),
             false => serde_json::from_str(json.get()).map_err(|_| anyhow!("not a JSON object with plain names"))?,
         };
-        let id = match place {
-            Place::File(name) if self.id.is_none() => name,
+        let wrapped = if is_file { None } else { self.wrapped_in(&object) };
+        let is_bytes = wrapped.is_some() && object.len() == 3;
+        let is_unwrapped = wrapped.is_some() && self.record.is_none() && object.contains_key("record");
+        let key = wrapped.and_then(|_| find(&object, "key"));
+        let is_untyped = self.key_type.is_none() && key.is_some_and(|key| !key.get().starts_with('"'));
+        ensure!(!is_untyped, "the key is a number, so say which --key-type it is to have");
+        let part = match self.record.as_deref() {
+            Some(WHOLE) => None,
+            Some(name) => {
+                Some(find(&object, name).with_context(|| format!("no `{name}` field, which --record-field names"))?)
+            }
+            None => wrapped,
+        };
+        // The flags may name fields of the record within an export's row.
+        if let Some(Ok(inner)) = wrapped.map(|it| serde_json::from_str::<Object<'_>>(it.get())) {
+            let is_hidden = |name: &String| self.id.is_none() && self.is_id(name);
+            inner
+                .into_iter()
+                .filter(|(name, _)| !is_hidden(name))
+                .for_each(|(name, value)| _ = object.entry(name).or_insert(value));
+        }
+        let id = match file_name {
+            Some(name) if self.id.is_none() => name,
             _ => self.id_in(&object)?,
         };
+        self.check_id(&id)?;
+        let version = self.version.as_ref().map(|name| {
+            find(&object, name)
+                .map_or(Ok(Version::Absent), Version::parse)
+                .with_context(|| format!("`{name}` is not a version"))
+        });
+        let original = match part {
+            Some(list) if is_bytes => {
+                let bytes: Vec<u8> =
+                    serde_json::from_str(list.get()).context("its type is bytes, and it is no list of them")?;
+                Some(Plain::Bytes(&bytes).into())
+            }
+            Some(_) => None,
+            None => original,
+        };
+        let json = part.map_or_else(|| json.clone(), RawValue::to_owned);
+        Ok(Parts { id, json, original, version: version.transpose()?, is_unwrapped })
+    }
+
+    pub(super) fn is_export(&self, row: &Object<'_>) -> bool {
+        self.wrapped_in(row).is_some()
+    }
+
+    /// The record, if the row has just the fields that an export writes.
+    fn wrapped_in<'a>(&self, row: &Object<'a>) -> Option<&'a RawValue> {
+        let is_bytes = row.get("type").is_some_and(|it| it.get().trim_matches('"') == BYTES);
+        if row.len() != 2 + usize::from(is_bytes) {
+            return None;
+        }
+        let of_a_map = find(row, "key").filter(|_| self.is_for_a_map).and_then(|_| find(row, "value"));
+        of_a_map.or(row.get("id").and(row.get("record")).copied())
+    }
+
+    /// Those that the flags name, as JSON strings. `document` is a string too.
+    fn fields_of_xml(&self, document: &RawValue) -> Result<Vec<(String, Json)>> {
+        let mut fields = Vec::new();
+        for name in [&self.id, &self.record, &self.version].into_iter().flatten() {
+            if let Some(text) = xml::field(&serde_json::from_str::<String>(document.get())?, name)? {
+                fields.push((name.clone(), to_raw_value(&text)?));
+            }
+        }
+        Ok(fields)
+    }
+
+    fn check_id(&self, id: &str) -> Result<()> {
         ensure!(!id.is_empty(), "the id is empty");
         ensure!(id.len() <= MAX_ID_BYTES, "the id has {} bytes, and the limit is {MAX_ID_BYTES}", id.len());
         ensure!(!id.contains('\0'), "the id contains NUL");
-        self.key_type.map(|it| it.parse(&id)).transpose()?;
-        let named =
-            |name: &String, flag| find(&object, name).with_context(|| format!("no `{name}` field, which {flag} names"));
-        let version = self.version.as_ref().map(|name| {
-            Version::parse(named(name, "--version-field")?).with_context(|| format!("`{name}` is not a version"))
-        });
-        let key =
-            find(&object, "key").filter(|_| self.is_for_a_map && object.len() == 2 && find(&object, "value").is_some());
-        let is_untyped = self.key_type.is_none() && key.is_some_and(|key| !key.get().starts_with('"'));
-        ensure!(!is_untyped, "the key is a number, so say which --key-type it is to have");
-        let part = match &self.record {
-            Some(name) => Some(named(name, "--record-field")?),
-            None => find(&object, "value").filter(|_| key.is_some()),
-        };
-        Ok((id, part.map(RawValue::to_owned).unwrap_or_else(|| json.clone()), version.transpose()?))
+        self.key_type.map(|it| it.parse(id)).transpose().map(drop)
     }
 
-    /// Whether the row is one of a catalog's export, and would be stored with its wrapping.
-    pub(super) fn would_nest(&self, row: &RawValue) -> bool {
-        self.record.is_none()
-            && serde_json::from_str::<Object<'_>>(row.get()).is_ok_and(|it| it.keys().eq(["id", "record"]))
+    pub(super) fn has_id(&self, object: &Object<'_>) -> bool {
+        self.id_names().into_iter().any(|name| find(object, name).is_some())
+    }
+
+    /// `columns` have been [respelt](Self::respell).
+    pub(super) fn id_column(&self, columns: &[String]) -> Option<usize> {
+        self.id_names().into_iter().find_map(|id| columns.iter().position(|column| column == id))
     }
 
     pub(super) fn is_id(&self, name: &str) -> bool {
@@ -112,8 +184,18 @@ impl Fields {
     }
 }
 
+/// The field of this name, or else at this dotted path. A name may have dots of its own.
+pub(super) fn find<'a>(object: &Object<'a>, path: &str) -> Option<&'a RawValue> {
+    named(object, path).or_else(|| {
+        path.match_indices('.').find_map(|(dot, _)| {
+            let inner = serde_json::from_str(named(object, &path[..dot])?.get()).ok()?;
+            find(&inner, &path[dot + 1..])
+        })
+    })
+}
+
 /// The field of just this name, or else the only one that is spelt like it.
-fn find<'a>(object: &Object<'a>, name: &str) -> Option<&'a RawValue> {
+fn named<'a>(object: &Object<'a>, name: &str) -> Option<&'a RawValue> {
     let mut alike = object.iter().filter(|(other, _)| is_same(name, other)).map(|(_, value)| value);
     object.get(name).or_else(|| alike.next().filter(|_| alike.next().is_none())).copied()
 }

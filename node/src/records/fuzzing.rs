@@ -1,14 +1,11 @@
 use std::io::Write;
 
-use super::{input::rows_of, sheet::Sheet, text::Text, *};
+use super::{input::Source, sheet::Sheet, *};
 
 /// Reads a file of any format. Its ids must come back the same from a table.
 pub(crate) fn file(bytes: &[u8]) {
     read(bytes, Some("v".into()));
-    // Line ends are made plain in a table.
-    let records = Vec::from_iter(
-        read(bytes, None).into_iter().filter(|(id, _)| !id.contains('\r') && !id.trim_ascii().is_empty()),
-    );
+    let records = read(bytes, None);
     let (mut sheet, mut table) = (Sheet::new(["id", "record"]).unwrap(), b"\xEF\xBB\xBF".to_vec());
     for (id, json) in &records {
         sheet
@@ -26,7 +23,7 @@ fn read(bytes: &[u8], version: Option<String>) -> Vec<(String, Json)> {
     let reading = Reading { fields: Fields { version, ..Fields::default() }, ..Reading::default() };
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes).unwrap();
-    let rows = Text::new(file, None).and_then(|text| rows_of(&text, &reading));
+    let rows = Source::of(file, &reading, &mut Vec::new()).and_then(|source| source.rows(&reading));
     let rows = rows.into_iter().flatten().map_while(Result::ok);
-    rows.filter_map(|row| reading.fields.read(row).ok()).map(|(id, json, _)| (id, json)).collect()
+    rows.filter_map(|row| reading.fields.read(row).ok()).map(|parts| (parts.id, parts.json)).collect()
 }

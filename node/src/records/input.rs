@@ -6,16 +6,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs::Encoding;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Fields, Format, Place, Record, Rows, Versioning, folder, json,
+    Fields, Format, Place, Record, Rows, Versioning,
+    fields::Parts,
+    folder, json,
     repeats::{Repeat, Seen},
-    table,
+    table::Table,
     text::Text,
-    version::{DateOrder, Evidence},
+    version::{Convention, Evidence, Version},
 };
 use crate::output::{counted, progress_in, warn};
 
@@ -42,7 +45,28 @@ pub(crate) struct Reading {
     /// Take a table's quotes as plain text
     #[arg(long)]
     pub(crate) no_quotes: bool,
-    /// Its encoding, if not UTF-8, UTF-16 or Windows-1252
+    /// Take a quoted cell as one, though it holds what look like rows
+    #[arg(long, conflicts_with = "no_quotes")]
+    pub(crate) quotes: bool,
+    /// How many rows come before a table's header, without empty lines
+    #[arg(long, value_name = "N")]
+    pub(crate) title_rows: Option<usize>,
+    /// Store a table's rows that look like totals or notes
+    #[arg(long)]
+    pub(crate) keep_totals: bool,
+    /// Store a table's numbers as text
+    #[arg(long)]
+    pub(crate) all_text: bool,
+    /// Read 1.500 in a table of semicolons as one and a half
+    #[arg(long, conflicts_with_all = ["all_text", "decimal_comma"])]
+    pub(crate) decimal_point: bool,
+    /// Read 1,5 and 1.200,5 in a table as numbers
+    #[arg(long, conflicts_with = "all_text")]
+    pub(crate) decimal_comma: bool,
+    /// The list that holds the records within a JSON object, such as result.items; . is the object itself
+    #[arg(long, value_name = "PATH")]
+    pub(crate) records_at: Option<String>,
+    /// Its character set, if it is not UTF-8 and has no byte-order mark
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     pub(crate) encoding: Option<&'static Encoding>,
     /// Leave out the rows that cannot be read, and store the rest
@@ -52,10 +76,18 @@ pub(crate) struct Reading {
 
 pub(crate) struct Input {
     reading: Reading,
-    /// `None` for a folder.
-    text: Option<Text>,
-    order: Option<DateOrder>,
+    source: Source,
+    convention: Convention,
+    /// How it was read, where that may not be as it was meant.
+    pub(super) warnings: Vec<String>,
     pub(crate) findings: Findings,
+}
+
+pub(super) enum Source {
+    Empty,
+    Folder,
+    Json(Text, json::Layout),
+    Table(Text, Box<Table>),
 }
 
 /// What the check found. The lists have the first few.
@@ -63,22 +95,42 @@ pub(crate) struct Input {
 pub(crate) struct Findings {
     #[serde(skip)]
     pub(crate) records: u64,
-    #[serde(skip)]
-    is_an_export: bool,
+    /// The records that lack the version which others have.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(super) unversioned: u64,
     pub(super) duplicates: u64,
     pub(super) first_duplicates: Vec<Repeat>,
     pub(super) skipped: u64,
     pub(super) first_skipped: Vec<String>,
 }
 
+impl Reading {
+    pub(super) fn format(&self) -> Option<Format> {
+        self.format.or_else(|| Format::of_name(&self.path))
+    }
+}
+
 impl Input {
     pub(crate) fn open(mut reading: Reading, versioning: Versioning) -> Result<Self> {
-        reading.fields.version = versioning.field;
+        reading.fields.version.clone_from(&versioning.field);
         let (name, is_folder) = (name_of(&reading.path), reading.path != Path::new("-") && reading.path.is_dir());
         let open = || {
             ensure!(reading.format.is_none_or(|it| (it == Format::Folder) == is_folder), "it does not fit --format");
-            let text = (!is_folder).then(|| Text::new(rereadable(&reading.path)?, reading.encoding)).transpose()?;
-            let mut input = Self { reading, text, order: versioning.order, findings: Findings::default() };
+            let mut warnings = Vec::new();
+            let source = if is_folder {
+                Source::Folder
+            } else {
+                Source::of(rereadable(&reading.path)?, &reading, &mut warnings)?
+            };
+            ensure!(
+                reading.records_at.is_none() || matches!(source, Source::Json(..) | Source::Empty),
+                "--records-at is for a file of JSON"
+            );
+            let mut input =
+                Self { reading, source, convention: Convention::default(), warnings, findings: Findings::default() };
+            if versioning.field.is_some() {
+                input.convention = input.evidence()?.convention(&versioning, Timestamp::now(), &mut input.warnings)?;
+            }
             input.check().map(|()| input)
         };
         open().map_err(|error| anyhow!("{name}: {error:#}; nothing was stored"))
@@ -86,10 +138,10 @@ impl Input {
 
     /// The good rows, in order.
     pub(crate) fn records(&self) -> Result<impl Iterator<Item = Result<Record>> + Send + use<>> {
-        let (fields, order, skips) = (self.reading.fields.clone(), self.order, self.findings.skipped > 0);
+        let (fields, convention, skips) = (self.reading.fields.clone(), self.convention, self.findings.skipped > 0);
         let record = move |row| {
-            let (id, json, version) = fields.read(row)?;
-            anyhow::Ok(Record { id, json, version: version.map(|version| version.settle(order)).transpose()? })
+            let Parts { id, json, original, version, .. } = fields.read(row)?;
+            anyhow::Ok(Record { id, json, original, version: version.map(|it| convention.settle(it)).transpose()? })
         };
         Ok(self.rows()?.filter_map(move |row| match row.map(&record) {
             Ok(Err(_)) if skips => None,
@@ -99,15 +151,11 @@ impl Input {
     }
 
     pub(crate) fn warn_of_findings(&self) {
-        let (name, Findings { is_an_export, duplicates, first_duplicates, skipped, first_skipped, .. }) =
+        let (name, Findings { duplicates, first_duplicates, skipped, first_skipped, .. }) =
             (name_of(&self.reading.path), &self.findings);
-        if *is_an_export {
-            warn(format_args!(
-                "{name} looks like an export, and each row is stored whole; --record-field record takes just the records"
-            ));
-        }
+        self.warnings.iter().for_each(|warning| warn(format_args!("{name}: {warning}")));
         let winner = if self.reading.fields.version.is_some() { "the higher version" } else { "the later" };
-        let unit = if self.text.is_some() { "line" } else { "file" };
+        let unit = if matches!(self.source, Source::Folder) { "file" } else { "line" };
         first_skipped.iter().for_each(|fault| warn(format_args!("{name}: left out {fault}")));
         for Repeat { line, first_line, id } in first_duplicates {
             warn(format_args!("{name}: {unit} {line} repeats the id `{id:.80}` of {unit} {first_line}; {winner} wins"));
@@ -118,23 +166,32 @@ impl Input {
         }
     }
 
+    /// How the good rows write their versions.
+    fn evidence(&self) -> Result<Evidence> {
+        let mut evidence = Evidence::default();
+        for row in progress_in(None, "versions read").wrap_iter(self.rows()?) {
+            let row = row?;
+            let place = row.place.clone();
+            if let Ok(Parts { version: Some(version), .. }) = self.reading.fields.read(row) {
+                evidence.note(version, &place);
+            }
+        }
+        Ok(evidence)
+    }
+
     fn check(&mut self) -> Result<()> {
-        let (mut found, mut seen, mut evidence) = (Findings::default(), Seen::default(), Evidence::default());
+        let (mut found, mut seen, mut oddities) = (Findings::default(), Seen::default(), Oddities::default());
         for (row, number) in progress_in(None, "rows checked").wrap_iter(self.rows()?).zip(1..) {
             let row = row?;
             let place = row.place.clone();
-            found.is_an_export |=
-                number == 1 && row.json.as_ref().is_ok_and(|json| self.reading.fields.would_nest(json));
-            let read = self.reading.fields.read(row).and_then(|(id, _, version)| {
-                version.map(|version| version.settle(self.order)).transpose()?;
-                Ok((id, version))
-            });
-            match read {
-                Ok((id, version)) => {
+            let read = self.reading.fields.read(row);
+            match read.and_then(|parts| parts.version.map(|it| self.convention.settle(it)).transpose().map(|_| parts)) {
+                Ok(parts) => {
                     found.records += 1;
-                    version.into_iter().for_each(|version| evidence.note(version, &place));
+                    found.unversioned += u64::from(parts.version == Some(Version::Absent));
+                    oddities.note(&parts, &place);
                     let line = if let Place::Line(line) = place { line } else { number };
-                    seen.note(&id, line).context("cannot write a temporary file")?;
+                    seen.note(&parts.id, line).context("cannot write a temporary file")?;
                 }
                 Err(error) => {
                     found.skipped += 1;
@@ -144,27 +201,91 @@ impl Input {
             }
         }
         ensure!(found.skipped == 0 || self.reading.skip_bad_rows && found.records > 0, found.refusal());
+        if let (Some(unwrapped), Some(whole)) = (oddities.unwrapped, oddities.whole) {
+            bail!(
+                "{unwrapped} looks like a row of an export, and {whole} does not; --record-field . stores every row whole"
+            );
+        }
+        if let (Some(place), Some(name)) = (oddities.unversioned, &self.reading.fields.version) {
+            ensure!(
+                found.unversioned < found.records,
+                "{place}: no `{name}` field, which --version-field names, and no other row has a version"
+            );
+            self.warnings.push(format!(
+                "{place} is the first with no version in `{name}`; such a record gives way to any that has one"
+            ));
+        }
+        if let (Some(place), Source::Json(..)) = (oddities.spaced_id, &self.source) {
+            self.warnings.push(format!("{place} is the first whose id begins or ends with a space, which is kept"));
+        }
         let repeats = seen.repeats()?;
-        self.order = evidence.order(self.order)?;
         self.findings = Findings { duplicates: repeats.count, first_duplicates: repeats.listed, ..found };
         Ok(())
     }
 
     fn rows(&self) -> Result<Rows> {
-        let Reading { path, encoding, .. } = &self.reading;
-        self.text.as_ref().map_or_else(|| Ok(folder::rows(path, *encoding)), |text| rows_of(text, &self.reading))
+        self.source.rows(&self.reading)
     }
 }
 
-pub(super) fn rows_of(text: &Text, reading @ Reading { path, format, separator, .. }: &Reading) -> Result<Rows> {
-    let mut head = Vec::new();
-    text.read()?.take(HEAD_BYTES).read_to_end(&mut head)?;
-    let head = String::from_utf8_lossy(&head);
-    match format.or_else(|| Format::of_name(path)) {
-        Some(Format::Json | Format::Jsonl) => json::rows(text, &head),
-        None if separator.is_none() && json::begins(&head) => json::rows(text, &head),
-        _ => table::rows(text, &head, reading),
+/// Where each kind of good row was first seen.
+#[derive(Default)]
+struct Oddities {
+    unwrapped: Option<Place>,
+    whole: Option<Place>,
+    unversioned: Option<Place>,
+    spaced_id: Option<Place>,
+}
+
+impl Oddities {
+    fn note(&mut self, parts: &Parts, place: &Place) {
+        let note = |first: &mut Option<Place>| _ = first.get_or_insert_with(|| place.clone());
+        note(if parts.is_unwrapped { &mut self.unwrapped } else { &mut self.whole });
+        if parts.version == Some(Version::Absent) {
+            note(&mut self.unversioned);
+        }
+        if parts.id.trim() != parts.id && !parts.is_unwrapped {
+            note(&mut self.spaced_id);
+        }
     }
+}
+
+impl Source {
+    pub(super) fn of(file: File, reading: &Reading, warnings: &mut Vec<String>) -> Result<Self> {
+        let (text, mut head) = (Text::new(file, reading.encoding)?, Vec::new());
+        text.read_lines()?.take(HEAD_BYTES).read_to_end(&mut head)?;
+        let head = String::from_utf8_lossy(&head);
+        ensure!(
+            !head.lines().next().unwrap_or_default().contains('\0'),
+            "line 1: not UTF-8 text; if it is UTF-16 with no byte-order mark, say --encoding utf-16le or utf-16be"
+        );
+        let is_json = match reading.format() {
+            Some(format) => matches!(format, Format::Json | Format::Jsonl),
+            None => reading.separator.is_none() && json::begins(&head),
+        };
+        Ok(if is_json {
+            let layout = json::Layout::of(&text, &head, reading)?;
+            Self::Json(text, layout)
+        } else if head.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
+            Self::Empty
+        } else {
+            let table = Table::open(&text, &head, reading, warnings)?;
+            Self::Table(text, Box::new(table))
+        })
+    }
+
+    pub(super) fn rows(&self, reading: &Reading) -> Result<Rows> {
+        match self {
+            Self::Empty => Ok(Box::new(std::iter::empty())),
+            Self::Folder => Ok(folder::rows(&reading.path, reading.encoding)),
+            Self::Json(text, layout) => layout.rows(text),
+            Self::Table(text, table) => table.rows(text),
+        }
+    }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Findings {

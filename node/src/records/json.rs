@@ -7,26 +7,87 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Json, MAX_ROW_BYTES, Place, Row, Rows,
-    text::{Reader, Text, utf8},
+    Format, Json, MAX_ROW_BYTES, Place, Reading, Row, Rows, envelope,
+    fields::WHOLE,
+    text::{NOT_UTF8, Reader, Text, utf8},
     too_long,
 };
+
+/// An object that holds the records is read whole.
+const MAX_ENVELOPE_BYTES: usize = 256 << 20;
+
+/// Where the records are in a text.
+pub(super) enum Layout {
+    Lines,
+    /// In an array, or one after another.
+    Values,
+    /// In the list at this path within each value.
+    Within(String),
+}
 
 pub(super) fn begins(head: &str) -> bool {
     head.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').starts_with(['{', '['])
 }
 
-/// `head` is the start of the text.
-pub(super) fn rows(text: &Text, head: &str) -> Result<Rows> {
-    let first = head.trim_start().lines().next().unwrap_or_default().trim_end();
-    let is_laid_out = first.starts_with('[') || first.starts_with('{') && first.ends_with(['{', '[', ',']);
-    let mut cursor = Cursor { input: text.read()?, line: 1, is_in_array: false };
-    let next = if is_laid_out { Cursor::value } else { Cursor::line };
-    Ok(Box::new(std::iter::from_fn(move || next(&mut cursor).with_context(|| Place::Line(cursor.line)).transpose())))
+impl Layout {
+    /// `head` is the start of the text.
+    pub(super) fn of(text: &Text, head: &str, reading: &Reading) -> Result<Self> {
+        let first_line = head.trim_start().lines().next().unwrap_or_default().trim_end();
+        let is_array = first_line.starts_with('[');
+        let is_laid_out = is_array || first_line.starts_with('{') && first_line.ends_with(['{', '[', ',']);
+        let path = match reading.records_at.as_deref() {
+            Some(path) => (path != WHOLE).then(|| path.into()),
+            None => {
+                // A fault in the first value is named when the rows are read.
+                let mut cursor = Cursor::new(text, MAX_ENVELOPE_BYTES)?;
+                let first = cursor.value().ok().flatten();
+                let is_alone = !is_array && matches!(cursor.is_at_a_value(), Ok(false));
+                let is_a_line = !is_laid_out && reading.format() == Some(Format::Jsonl);
+                let path = first.map(|(_, first)| envelope::path_in(&first, &reading.fields, is_alone && !is_a_line));
+                path.transpose()?.flatten()
+            }
+        };
+        Ok(path.map_or(if is_laid_out { Self::Values } else { Self::Lines }, Self::Within))
+    }
+
+    pub(super) fn rows(&self, text: &Text) -> Result<Rows> {
+        Ok(match self {
+            Self::Lines => Box::new(Cursor::new(text, MAX_ROW_BYTES)?.each(Cursor::line)),
+            Self::Values => {
+                let values = Cursor::new(text, MAX_ROW_BYTES)?.each(Cursor::value);
+                Box::new(values.map(|value| value.map(|(line, json)| Row::new(Place::Line(line), on_one_line(json)))))
+            }
+            Self::Within(path) => {
+                let path = path.clone();
+                let envelopes = Cursor::new(text, MAX_ENVELOPE_BYTES)?.each(Cursor::value);
+                Box::new(envelopes.flat_map(move |envelope| {
+                    match envelope.and_then(|(line, json)| rows_within(&json, line, &path)) {
+                        Ok(rows) => Vec::from_iter(rows.into_iter().map(Ok)),
+                        Err(error) => vec![Err(error)],
+                    }
+                }))
+            }
+        })
+    }
+}
+
+/// `line` is the envelope's first.
+fn rows_within(envelope: &RawValue, mut line: u64, path: &str) -> Result<Vec<Row>> {
+    let records = envelope::records_at(envelope, path).with_context(|| Place::Line(line))?;
+    let (text, mut counted) = (envelope.get(), 0);
+    let row = |record: &RawValue| {
+        // Each record is a slice of the envelope.
+        let start = record.get().as_ptr().addr() - text.as_ptr().addr();
+        line += text[counted..start].matches('\n').count() as u64;
+        counted = start;
+        let json = if record.get().len() > MAX_ROW_BYTES { Err(too_long()) } else { on_one_line(record.to_owned()) };
+        Row::new(Place::Line(line), json)
+    };
+    Ok(records.into_iter().map(row).collect())
 }
 
 /// The same JSON. If it had several lines, it has lost all its spacing.
-pub(super) fn on_one_line(json: Json) -> Result<Json> {
+fn on_one_line(json: Json) -> Result<Json> {
     if !json.get().contains('\n') {
         return Ok(json);
     }
@@ -43,9 +104,18 @@ struct Cursor {
     input: Reader,
     line: u64,
     is_in_array: bool,
+    max_value_bytes: usize,
 }
 
 impl Cursor {
+    fn new(text: &Text, max_value_bytes: usize) -> Result<Self> {
+        Ok(Self { input: text.read_lines()?, line: 1, is_in_array: false, max_value_bytes })
+    }
+
+    fn each<T>(mut self, next: fn(&mut Self) -> Result<Option<T>>) -> impl Iterator<Item = Result<T>> {
+        std::iter::from_fn(move || next(&mut self).with_context(|| Place::Line(self.line)).transpose())
+    }
+
     fn line(&mut self) -> Result<Option<Row>> {
         loop {
             let mut bytes = Vec::new();
@@ -58,17 +128,18 @@ impl Cursor {
             // A byte-order mark may begin any line of files that were joined.
             match utf8(&bytes).map(|text| text.trim_start_matches('\u{feff}').trim_end()) {
                 Ok("") => {}
-                text => return Ok(Some(Row { place, json: text.and_then(parse_line) })),
+                text => return Ok(Some(Row::new(place, text.and_then(parse_line)))),
             }
         }
     }
 
-    fn value(&mut self) -> Result<Option<Row>> {
+    /// Passes what comes between objects.
+    fn is_at_a_value(&mut self) -> Result<bool> {
         loop {
             match (self.input.fill_buf()?.first(), self.is_in_array) {
-                (None, false) => return Ok(None),
+                (None, false) => return Ok(false),
                 (None, true) => bail!("the array has no end, so the input may be cut short"),
-                (Some(b'{'), _) => break,
+                (Some(b'{'), _) => return Ok(true),
                 (Some(b'\n'), _) => self.line += 1,
                 (Some(b' ' | b'\t' | b','), _) => {}
                 (Some(b'['), false) | (Some(b']'), true) => self.is_in_array ^= true,
@@ -76,19 +147,29 @@ impl Cursor {
             }
             self.input.consume(1);
         }
+    }
+
+    /// The next object, with the line on which it begins.
+    fn value(&mut self) -> Result<Option<(u64, Json)>> {
+        if !self.is_at_a_value()? {
+            return Ok(None);
+        }
         // It reads no further than the closing brace.
-        let mut rest = self.input.by_ref().take(MAX_ROW_BYTES as u64);
+        let mut rest = self.input.by_ref().take(self.max_value_bytes as u64);
         let json = match Json::deserialize(&mut serde_json::Deserializer::from_reader(&mut rest)) {
             Ok(json) => json,
-            Err(_) if rest.limit() == 0 => return Err(too_long()),
+            Err(_) if rest.limit() == 0 => bail!("longer than the limit of {} MiB", self.max_value_bytes >> 20),
+            // serde_json checks the encoding at the end of the object, so the line is the object's first.
+            Err(error) if fault(&error) == "invalid unicode code point" => bail!(NOT_UTF8),
+            Err(error) if error.is_io() => bail!(fault(&error)),
             Err(error) => {
                 self.line += error.line().saturating_sub(1) as u64;
                 bail!("not JSON: {}", fault(&error));
             }
         };
-        let place = Place::Line(self.line);
+        let line = self.line;
         self.line += json.get().matches('\n').count() as u64;
-        Ok(Some(Row { place, json: on_one_line(json) }))
+        Ok(Some((line, json)))
     }
 }
 

@@ -1,29 +1,39 @@
 //! Records in files, for catalogs and maps alike.
 //!
 //! A file is turned into [`text`], and that into rows by [`json`] or [`table`]; a [`folder`] has a row for each
-//! file. The [`fields`] of a row make a [`Record`]. An [`Input`] is read twice, so that one with a fault
-//! stores nothing. Records stay JSON text throughout, so long numbers and the order of keys survive.
+//! file. The [`fields`] of a row make a [`Record`]. An [`Input`] is checked whole before it is read for
+//! storing, so that one with a fault stores nothing.
+//!
+//! Records stay JSON text throughout, so long numbers and the order of keys survive.
 
 mod dialect;
+mod envelope;
 pub(crate) mod export;
 mod fields;
 mod folder;
+mod footer;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
+mod guard;
+mod header;
 mod input;
 mod json;
+mod numbers;
 mod pipeline;
 mod repeats;
+mod replacement;
 mod sheet;
 mod table;
 #[cfg(test)]
 mod tests;
 mod text;
 mod version;
+pub(crate) mod xml;
 
 use std::{fmt, path::Path};
 
 pub(crate) use fields::Fields;
+use filbert_protocol::{Data, Plain};
 pub(crate) use input::{Input, Reading};
 pub(crate) use pipeline::{Stored, import, store};
 use serde_json::value::RawValue;
@@ -38,6 +48,8 @@ pub(crate) type Json = Box<RawValue>;
 pub(crate) struct Record {
     pub(crate) id: String,
     pub(crate) json: Json,
+    /// What is stored instead, where `json` would lose some of a file's bytes.
+    pub(crate) original: Option<Data>,
     /// Every record of an input has its own version, or none has.
     pub(crate) version: Option<i64>,
 }
@@ -57,6 +69,8 @@ struct Row {
     place: Place,
     /// The rows after a bad one can still be read.
     json: anyhow::Result<Json>,
+    /// As in a [`Record`].
+    original: Option<Data>,
 }
 
 /// After an error, nothing more can be read.
@@ -67,6 +81,18 @@ enum Place {
     Line(u64),
     /// Its name, which is its id.
     File(String),
+}
+
+impl Record {
+    pub(crate) fn stored(&self) -> Data {
+        self.original.clone().unwrap_or_else(|| Plain::Json(self.json.get()).into())
+    }
+}
+
+impl Row {
+    fn new(place: Place, json: anyhow::Result<Json>) -> Self {
+        Self { place, json, original: None }
+    }
 }
 
 impl Format {

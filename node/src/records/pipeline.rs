@@ -74,6 +74,7 @@ where
         (stored.unchanged, format!("{} unchanged", indicatif::HumanCount(stored.unchanged))),
         (findings.duplicates, format!("{} repeated an id", counted(findings.duplicates, "row"))),
         (findings.skipped, format!("left out {}", counted(findings.skipped, "bad row"))),
+        (findings.unversioned, format!("{} had no version", counted(findings.unversioned, "row"))),
         (stored.outdated, format!("left out {} that the catalog has gone past", counted(stored.outdated, "record"))),
     ];
     text.extend(notes.into_iter().filter(|(count, _)| *count > 0).map(|(_, note)| format!("; {note}")));

@@ -15,8 +15,9 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::{
+    dialect::looks_like_rows,
     export::{Names, bare},
-    table::needs_guard,
+    footer, guard, numbers,
 };
 use crate::output::warn;
 
@@ -65,20 +66,41 @@ impl Sheet {
         columns.retain(|(name, _)| **name != id_name);
         columns.sort_by_key(|&(_, place)| place);
         let mut table = csv::WriterBuilder::new().delimiter(separator).from_writer(out);
-        let mut write_row = |first: &str, rest: &mut dyn Iterator<Item = &str>| {
-            let guarded = |cell: &str| if needs_guard(cell) { format!("'{cell}") } else { cell.into() };
-            table.write_record([guarded(first)].into_iter().chain(rest.map(guarded))).map_err(into_io)
+        let mut is_header = true;
+        let mut write_row = |cells: Vec<&str>| {
+            table.write_record(written(&cells, &id_name, separator, std::mem::take(&mut is_header))).map_err(into_io)
         };
-        write_row(&id_name, &mut columns.iter().map(|(name, _)| name.as_str()))?;
+        write_row([&*id_name].into_iter().chain(columns.iter().map(|(name, _)| name.as_str())).collect())?;
         let mut rows = self.rows.into_inner()?;
         rows.rewind()?;
         for row in serde_json::Deserializer::from_reader(BufReader::new(rows)).into_iter() {
             let (id, cells): (String, Vec<(usize, String)>) = row?;
             let cells: HashMap<_, _> = cells.into_iter().collect();
-            write_row(&id, &mut columns.iter().map(|(_, place)| cells.get(place).map_or("", String::as_str)))?;
+            let fields = columns.iter().map(|(_, place)| cells.get(place).map_or("", String::as_str));
+            write_row([&*id].into_iter().chain(fields).collect())?;
         }
         Ok(table.flush()?)
     }
+}
+
+/// A row's cells, so that no spreadsheet runs one and an import reads each as it is. The id is the first.
+fn written(cells: &[&str], id_name: &str, separator: u8, is_header: bool) -> Vec<String> {
+    let write = |(column, &cell): (usize, &&str)| {
+        // Under another separator the whole line is one cell, so the first may not begin with a sign.
+        if column > 0 && cell.trim() == cell && numbers::as_json(cell, false).is_some() {
+            return cell.into();
+        }
+        let mut written = guard::guarded(cell, separator);
+        let is_like_the_header = || cells.iter().any(|cell| cell.trim_start_matches('\u{feff}').trim() == id_name);
+        let is_id = column == 0 && !is_header;
+        let is_misleading = is_id && (footer::judge(cells, 0).is_some() || is_like_the_header());
+        let would_be_trimmed = (is_id || is_header) && cell.trim() != cell;
+        if is_misleading || would_be_trimmed || looks_like_rows(cell.as_bytes(), column, cells.len(), separator) {
+            guard::insist(&mut written);
+        }
+        written
+    };
+    cells.iter().enumerate().map(write).collect()
 }
 
 /// So that a closed pipe is known as one.

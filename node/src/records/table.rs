@@ -1,144 +1,205 @@
-//! Rows from CSV and TSV. Each becomes an object of strings, since a table does not say which cells are numbers.
+//! Rows from CSV and TSV. Each becomes an object.
 //!
-//! The header is the first row that names the id field. That finds the separator too, and passes any title.
-
-use std::{
-    cmp::Reverse,
-    collections::BTreeSet,
-    io::{Read, Take},
-};
+//! A row alone does not show what its cells mean. So the whole table is [surveyed](Survey) first, for columns of
+//! numbers, for stray quotes and for where its ordinary rows end.
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::ByteRecord;
 use serde_json::value::RawValue;
 
 use super::{
-    Json, MAX_ROW_BYTES, Place, Reading, Row, Rows,
-    dialect::Dialect,
+    Json, Place, Reading, Row, Rows,
+    dialect::{Cells, Dialect, looks_like_rows},
+    footer::{self, Footer},
+    guard::{GUARD, trimmed, unguarded},
+    header::{self, Header},
+    numbers::{self, Tally},
     text::{Text, utf8},
-    too_long,
 };
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
-const MAX_TITLE_ROWS: usize = 50;
-/// Read after the input. If it turns up within a cell, a quote was never closed.
-const END: &[u8] = b"\n\0end";
-
-struct Table {
-    cells: csv::Reader<Take<Box<dyn Read + Send>>>,
-    /// An empty one has no name in the file.
-    columns: Vec<String>,
-    header: ByteRecord,
+/// How to read one table.
+#[derive(Clone)]
+pub(super) struct Table {
+    dialect: Dialect,
+    title_rows: usize,
+    header: Header,
+    has_decimal_commas: bool,
+    keeps_totals: bool,
+    survey: Survey,
 }
 
-/// `head` is the start of the text.
-pub(super) fn rows(text: &Text, head: &str, reading: &Reading) -> Result<Rows> {
-    if head.trim().is_empty() {
-        return Ok(Box::new(std::iter::empty()));
-    }
-    let (dialect, title_rows) = find_header(head, reading)?;
-    let input: Box<dyn Read + Send> = Box::new(dialect.checked(text.read()?).chain(END));
-    let mut table = Table { cells: dialect.reader(input.take(0)), columns: Vec::new(), header: ByteRecord::new() };
-    for _ in 0..=title_rows {
-        table.header = table.read()?.context("it has changed")?.1;
-    }
-    let names = table.header.iter().map(|name| utf8(name).map(|name| unguarded(name.trim())));
-    table.columns = reading.fields.respell(names.collect::<Result<_>>()?);
-    let mut seen = BTreeSet::new();
-    if let Some(name) = table.columns.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
-        bail!("two columns are named `{name}`");
-    }
-    Ok(Box::new(std::iter::from_fn(move || table.row().transpose())))
-}
-
-/// Whether a spreadsheet would run the cell, or it looks like one that was guarded against that.
-pub(super) fn needs_guard(cell: &str) -> bool {
-    let is_number = || cell.parse::<f64>().is_ok_and(f64::is_finite);
-    cell.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number()
-}
-
-fn unguarded(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
-}
-
-/// The dialect, and how many rows come before the header.
-fn find_header(head: &str, Reading { fields, separator, no_quotes, .. }: &Reading) -> Result<(Dialect, usize)> {
-    let separators = separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
-    let first_rows = |separator: u8| {
-        let dialect = Dialect { separator, has_quotes: !no_quotes, is_spaced: false };
-        let rows = dialect.reader(head.as_bytes()).into_byte_records().flatten().take(MAX_TITLE_ROWS);
-        rows.enumerate().map(move |(before, row)| (dialect, before, row))
-    };
-    let lacking_id = |row: &ByteRecord| fields.no_id("column", row.iter().flat_map(utf8));
-    let names_the_id = |(.., row): &(_, _, ByteRecord)| row.iter().flat_map(utf8).any(|name| fields.is_id(name));
-    let found = separators.iter().filter_map(|&separator| first_rows(separator).find(names_the_id));
-    let Some((dialect, before, header)) = found.min_by_key(|(_, before, row)| (*before, Reverse(row.len()))) else {
-        let rows = separators.iter().flat_map(|&separator| first_rows(separator).take(8));
-        let widest = rows.min_by_key(|(_, before, row)| (Reverse(row.len()), *before));
-        return Err(lacking_id(&widest.map(|(.., row)| row).unwrap_or_default()));
-    };
-    // Below a full table, it is a row that happens to have the word.
-    let filled = |row: &ByteRecord| row.iter().filter(|cell| !cell.is_empty()).count();
-    let above = Vec::from_iter(first_rows(dialect.separator).take(before).map(|(.., row)| row));
-    if above.len() > 1 && header.len() > 1 && above.iter().all(|row| filled(row) >= filled(&header)) {
-        return Err(lacking_id(&above[0]));
-    }
-    let is_spaced = header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(b" "));
-    Ok((Dialect { is_spaced, ..dialect }, before))
-}
-
-/// The cells as a header's would be compared.
-fn names_in(row: &ByteRecord) -> impl Iterator<Item = &[u8]> {
-    row.iter().map(|cell| cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell).trim_ascii())
+#[derive(Clone, Default)]
+struct Survey {
+    /// For each column. There are none if all is to be text.
+    tallies: Vec<Tally>,
+    last_ordinary_line: Option<u64>,
+    first_short_line: Option<u64>,
+    /// The quoted cells of several lines that cannot be rows.
+    plain_paragraphs: u64,
+    /// Those that can, with the line of the first.
+    doubtful_paragraphs: u64,
+    first_doubtful_line: Option<u64>,
+    /// One of those begins with a quote that is alone in its cell.
+    has_ditto_marks: bool,
 }
 
 impl Table {
-    fn row(&mut self) -> Result<Option<Row>> {
-        while let Some((line, cells)) = self.read()? {
-            // Files that were joined have the header again.
-            if !names_in(&cells).eq(names_in(&self.header)) && !cells.as_slice().trim_ascii().is_empty() {
-                let has = |name| names_in(&cells).any(|cell| cell == name);
-                ensure!(
-                    !names_in(&self.header).all(has),
-                    "line {line}: the header comes again, with other columns or in another order"
+    /// `head` is the start of the text. What the user should know is added to `warnings`.
+    pub(super) fn open(text: &Text, head: &str, reading: &Reading, warnings: &mut Vec<String>) -> Result<Self> {
+        let (dialect, title_rows) = header::find(head, reading)?;
+        let mut table = Self::surveyed(text, dialect, title_rows, reading)?;
+        if let Some(line) = table.survey.stray_quote().filter(|_| !reading.quotes) {
+            // Tabs and line breaks in just this pattern are never one cell's, but commas may be.
+            ensure!(
+                dialect.separator == b'\t',
+                "line {line}: a quoted cell holds what look like rows of the table; \
+                 say --no-quotes if the quotes are plain text, or --quotes if it is one cell"
+            );
+            warnings.push(format!(
+                "quotes are read as plain text, since the one in line {line} would swallow rows (--quotes lets it)"
+            ));
+            table = Self::surveyed(text, Dialect { has_quotes: false, ..dialect }, title_rows, reading)?;
+        }
+        // Spreadsheets write semicolons where the comma is the decimal sign.
+        if dialect.separator == b';' && !reading.decimal_comma && !reading.decimal_point {
+            let mut columns = table.survey.tallies.iter().enumerate().filter(|&(column, _)| column != table.header.id);
+            if let Some((line, cell)) = columns.find_map(|(_, tally)| tally.unclear_point()) {
+                bail!(
+                    "line {line}: `{cell}` may have a decimal point or thousands; say --decimal-point or --decimal-comma"
                 );
-                return Ok(Some(Row { place: Place::Line(line), json: self.object(&cells) }));
+            }
+        }
+        warnings.extend(table.survey.first_short_line.map(|line| {
+            format!("line {line} is the first with fewer cells than the header; the missing ones are taken as empty")
+        }));
+        for field in table.header.fields.iter().filter(|field| field.columns != [table.header.id]) {
+            let surprise = field.columns.iter().find_map(|&column| table.survey.tallies.get(column)?.surprise());
+            warnings.extend(
+                surprise.map(|why| format!("{:.60} is stored as text, and compares as text, since {why}", field.name)),
+            );
+        }
+        Ok(table)
+    }
+
+    pub(super) fn rows(&self, text: &Text) -> Result<Rows> {
+        let mut cells = self.dialect.cells(text, self.title_rows + 1)?;
+        let table = self.clone();
+        Ok(Box::new(std::iter::from_fn(move || {
+            let row = table.next_row(&mut cells).transpose()?;
+            Some(row.map(|(line, row)| Row::new(Place::Line(line), table.object(line, &row))))
+        })))
+    }
+
+    fn surveyed(text: &Text, dialect: Dialect, title_rows: usize, reading: &Reading) -> Result<Self> {
+        let mut cells = dialect.cells(text, title_rows)?;
+        let (line, names) = cells.read()?.context("it has changed")?;
+        let header = Header::new(names, &reading.fields).with_context(|| Place::Line(line))?;
+        let tallies = vec![Tally::default(); if reading.all_text { 0 } else { header.cells.len() }];
+        let mut survey = Survey { tallies, ..Survey::default() };
+        let table = Self {
+            dialect,
+            title_rows,
+            header,
+            has_decimal_commas: reading.decimal_comma,
+            keeps_totals: reading.keep_totals,
+            survey: Survey::default(),
+        };
+        while let Some((line, row)) = table.next_row(&mut cells)? {
+            survey.note_quotes(&table, line, &row);
+            // A bad row is named when the rows are checked.
+            if let Ok(row) = table.fitted(&row) {
+                survey.note_cells(&table, line, &row);
+            }
+        }
+        Ok(Self { survey, ..table })
+    }
+
+    /// With the line on which it begins.
+    fn next_row(&self, cells: &mut Cells) -> Result<Option<(u64, ByteRecord)>> {
+        while let Some((line, row)) = cells.read()? {
+            let is_blank = row.as_slice().trim_ascii().is_empty();
+            if !is_blank && !self.header.is_repeated_by(&row).with_context(|| Place::Line(line))? {
+                return Ok(Some((line, row)));
             }
         }
         Ok(None)
     }
 
-    /// With the line on which it begins.
-    fn read(&mut self) -> Result<Option<(u64, ByteRecord)>> {
-        let mut cells = ByteRecord::new();
-        self.cells.get_mut().set_limit(MAX_ROW_BYTES as u64);
-        let is_read = self.cells.read_byte_record(&mut cells)?;
-        if !is_read || cells.as_slice() == &END[1..] {
-            return Ok(None);
-        }
-        let breaks = cells.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-        let (is_cut, is_open) = (self.cells.get_ref().limit() == 0, cells.as_slice().ends_with(END));
-        let line = self.cells.position().line().saturating_sub(breaks + u64::from(!is_cut && !is_open));
-        ensure!(!is_cut, "line {line}: {}; is a quote left open?", too_long());
-        ensure!(!is_open, "line {line}: a quote is never closed");
-        Ok(Some((line, cells)))
+    /// The cells, if there are as many as the header has.
+    fn fitted<'a>(&self, row: &'a ByteRecord) -> Result<Vec<&'a str>> {
+        let Header { cells: names, width, .. } = &self.header;
+        // Editors and databases drop the tabs at the end of a line.
+        let has_lost_its_tabs = self.dialect.separator == b'\t' && row.len() > 1 && !row.as_slice().contains(&b'\t');
+        let fits = (row.len() >= *width || has_lost_its_tabs) && row.iter().skip(names.len()).all(<[u8]>::is_empty);
+        ensure!(fits, "the header has {width} cells, and this row has {}", row.len());
+        row.iter().take(names.len()).map(utf8).collect()
     }
 
-    fn object(&self, cells: &ByteRecord) -> Result<Json> {
-        let named = self.columns.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let fits = cells.len() >= named && cells.iter().skip(self.columns.len()).all(<[u8]>::is_empty);
-        ensure!(fits, "the header has {named} cells, and this row has {}", cells.len());
+    fn footer(&self, cells: &[&str]) -> Option<Footer> {
+        let is_vouched_for = self.keeps_totals || cells.first().is_some_and(|cell| cell.starts_with(GUARD));
+        if is_vouched_for { None } else { footer::judge(cells, self.header.id) }
+    }
+
+    fn object(&self, line: u64, row: &ByteRecord) -> Result<Json> {
+        let cells = self.fitted(row)?;
+        let is_last = self.survey.last_ordinary_line.is_some_and(|last| last < line);
+        if self.footer(&cells).is_some_and(|footer| footer == Footer::Anywhere || is_last) {
+            let label = cells.iter().map(|cell| cell.trim()).find(|cell| !cell.is_empty()).unwrap_or_default();
+            bail!("`{label:.40}` looks like a total or a note, and not a record (--keep-totals stores such rows)");
+        }
+        let cell = |column: usize| cells.get(column).copied().unwrap_or_default();
         let mut pairs = Vec::new();
-        for ((name, cell), number) in self.columns.iter().zip(cells).zip(1..) {
-            if !(name.is_empty() && cell.is_empty()) {
-                let name = if name.is_empty() { &format!("column {number}") } else { name };
-                pairs.push(format!(
-                    "{}:{}",
-                    serde_json::to_string(name)?,
-                    serde_json::to_string(unguarded(utf8(cell)?))?
-                ));
-            }
+        for field in self.header.fields.iter().filter(|field| !field.is_spare || !cell(field.columns[0]).is_empty()) {
+            let values = field.columns.iter().map(|&column| self.value(column, cell(column)));
+            let values = values.collect::<Result<Vec<_>>>()?.join(",");
+            let name = &field.name;
+            pairs.push(if field.columns.len() > 1 { format!("{name}:[{values}]") } else { format!("{name}:{values}") });
         }
         Ok(RawValue::from_string(format!("{{{}}}", pairs.join(",")))?)
+    }
+
+    /// A cell as JSON.
+    fn value(&self, column: usize, cell: &str) -> Result<String> {
+        let is_id = column == self.header.id;
+        if !is_id && self.survey.tallies.get(column).is_some_and(Tally::is_numeric) {
+            return Ok(numbers::as_json(cell, self.has_decimal_commas).unwrap_or_else(|| "null".into()));
+        }
+        Ok(serde_json::to_string(&if is_id { trimmed(cell) } else { unguarded(cell) })?)
+    }
+}
+
+impl Survey {
+    fn note_cells(&mut self, table: &Table, line: u64, cells: &[&str]) {
+        match table.footer(cells) {
+            Some(Footer::Anywhere) => return,
+            Some(Footer::IfLast) => {}
+            None => self.last_ordinary_line = Some(line),
+        }
+        if cells.len() < table.header.width {
+            self.first_short_line.get_or_insert(line);
+        }
+        for (tally, cell) in self.tallies.iter_mut().zip(cells) {
+            tally.note(cell, line, table.has_decimal_commas);
+        }
+    }
+
+    fn note_quotes(&mut self, table: &Table, line: u64, row: &ByteRecord) {
+        let separator = table.dialect.separator;
+        for (column, cell) in row.iter().enumerate().filter(|(_, cell)| cell.contains(&b'\n') || cell.contains(&b'\r'))
+        {
+            if cell.starts_with(GUARD.as_bytes()) || !looks_like_rows(cell, column, row.len(), separator) {
+                self.plain_paragraphs += 1;
+                continue;
+            }
+            self.doubtful_paragraphs += 1;
+            self.first_doubtful_line.get_or_insert(line);
+            self.has_ditto_marks |= [separator, b'\r', b'\n'].contains(&cell[0]);
+        }
+    }
+
+    /// The line of a quote that was not meant to open a cell. Among many real paragraphs, a few look like rows by chance.
+    fn stray_quote(&self) -> Option<u64> {
+        self.first_doubtful_line
+            .filter(|_| self.has_ditto_marks || self.doubtful_paragraphs * 4 > self.plain_paragraphs)
     }
 }

@@ -1,19 +1,20 @@
-//! From a file's bytes, however they are packed and encoded, to UTF-8 with plain line ends.
+//! From a file's bytes, which may be gzipped, to UTF-8.
+//!
+//! A text is UTF-8, or what its byte-order mark or `--encoding` says. Nothing is guessed, since the same bytes are
+//! `Łódź` in one character set and `£ódŸ` in another.
 
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Seek},
 };
 
-use anyhow::{Result, bail};
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use anyhow::{Result, anyhow, bail};
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 const BUFFER: usize = 64 << 10;
-/// How much of what is not ASCII decides the encoding.
-const SAMPLE: usize = 256 << 10;
+pub(super) const NOT_UTF8: &str = "not UTF-8; say which character set it has, as with --encoding windows-1252";
 
 pub(super) type Reader = Box<dyn BufRead + Send>;
 
@@ -24,60 +25,65 @@ pub(super) struct Text {
 }
 
 impl Text {
-    pub(super) fn new(file: File, encoding: Option<&'static Encoding>) -> Result<Self> {
-        let encoding = encoding.map_or_else(|| encoding_of(unpacked(&file)?), Ok)?;
-        Ok(Self { file, encoding })
+    pub(super) fn new(file: File, given: Option<&'static Encoding>) -> Result<Self> {
+        let mut bytes = unpacked(&file)?;
+        let start = bytes.fill_buf()?;
+        if let [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] = start {
+            bail!("a spreadsheet or a zip file; save it as CSV");
+        }
+        Ok(Self { encoding: encoding_of(start, given), file })
     }
 
+    /// With the line ends that the file has.
     pub(super) fn read(&self) -> Result<Reader> {
+        Ok(Box::new(BufReader::with_capacity(BUFFER, decoded(unpacked(&self.file)?, self.encoding))))
+    }
+
+    /// With LF for CRLF and for CR.
+    pub(super) fn read_lines(&self) -> Result<Reader> {
         let mut before = 0;
-        let plain_line_ends = move |byte| match (std::mem::replace(&mut before, byte), byte) {
-            (b'\r', b'\n') => Ok(None),
-            (_, b'\r') => Ok(Some(b'\n')),
-            _ => Ok(Some(byte)),
-        };
-        let lines = Sifted(decoded(unpacked(&self.file)?, self.encoding), plain_line_ends);
+        let lines = Sifted(self.read()?, move |byte| Ok(plain_line_end(std::mem::replace(&mut before, byte), byte)));
         Ok(Box::new(BufReader::with_capacity(BUFFER, lines)))
     }
 }
 
-/// What should be UTF-8 is left as it is, so that a fault in it can be named by its line.
-pub(super) fn decoded<R: Read>(bytes: R, encoding: &'static Encoding) -> impl Read + use<R> {
-    let mut builder = DecodeReaderBytesBuilder::new();
-    builder.encoding(Some(encoding).filter(|&it| it != UTF_8)).utf8_passthru(true).strip_bom(true).bom_override(true);
-    builder.build(bytes)
+/// What stands for `byte` in a text whose lines end in LF.
+pub(super) fn plain_line_end(before: u8, byte: u8) -> Option<u8> {
+    match (before, byte) {
+        (b'\r', b'\n') => None,
+        (_, b'\r') => Some(b'\n'),
+        _ => Some(byte),
+    }
 }
 
-pub(super) fn encoding_of(mut bytes: impl BufRead) -> Result<&'static Encoding> {
-    match bytes.fill_buf()? {
-        [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => bail!("a spreadsheet or a zip file; save it as CSV"),
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, ..] => bail!("UTF-32, or not text; save it as UTF-8"),
-        [0xFF, 0xFE, ..] | [_, 0, ..] => return Ok(UTF_16LE),
-        [0xFE, 0xFF, ..] | [0, _, ..] => return Ok(UTF_16BE),
-        [0xEF, 0xBB, 0xBF, ..] => return Ok(UTF_8),
-        _ => {}
+pub(super) fn encoding_of(start: &[u8], given: Option<&'static Encoding>) -> &'static Encoding {
+    Encoding::for_bom(start).map(|(marked, _)| marked).or(given).unwrap_or(UTF_8)
+}
+
+/// UTF-8 is left as it is, so that a fault in it can be named by its row.
+pub(super) fn decoded<'a>(bytes: impl Read + Send + 'a, encoding: &'static Encoding) -> Box<dyn Read + Send + 'a> {
+    let other = Some(encoding).filter(|&it| it != UTF_8);
+    let text = DecodeReaderBytesBuilder::new().encoding(other).utf8_passthru(true).strip_bom(true).build(bytes);
+    if other.is_none() {
+        return Box::new(text);
     }
-    let (mut sample, mut line) = (Vec::new(), Vec::new());
-    while sample.len() < SAMPLE && bytes.by_ref().take(SAMPLE as u64).read_until(b'\n', &mut line)? > 0 {
-        sample.extend(if line.is_ascii() { &[] } else { &line[..] });
-        line.clear();
-    }
-    // Other encodings seldom make a valid sequence by chance. A mixed file has its faults named.
-    let valid = sample.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|c| !c.is_ascii()).count();
-    if valid >= sample.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count() {
-        return Ok(UTF_8);
-    }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&sample, true);
-    // The hint is a country whose files are in Windows-1252.
-    match detector.guess(Some(b"fr"), Utf8Detection::Deny) {
-        guess if guess.decode(&sample).0 == WINDOWS_1252.decode(&sample).0 => Ok(WINDOWS_1252),
-        guess => bail!("neither UTF-8 nor, it seems, Windows-1252; say which, as with --encoding {}", guess.name()),
-    }
+    // The decoder writes U+FFFD for what it cannot read.
+    let (mut line, mut last) = (1_u64, [0; 3]);
+    Box::new(Sifted(text, move |byte| {
+        last = [last[1], last[2], byte];
+        line += u64::from(byte == b'\n');
+        if last == "\u{fffd}".as_bytes() {
+            let name = encoding.name();
+            return Err(io::Error::other(format!(
+                "line {line}: not {name}; say which character set it has, with --encoding"
+            )));
+        }
+        Ok(Some(byte))
+    }))
 }
 
 pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| anyhow::anyhow!("not UTF-8, as the rest of the input is"))
+    str::from_utf8(bytes).map_err(|_| anyhow!(NOT_UTF8))
 }
 
 fn unpacked(file: &File) -> Result<Reader> {

@@ -2,12 +2,17 @@
 
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, bail};
-use jiff::{Timestamp, civil::DateTime, tz::Offset};
+use anyhow::{Context, Result, bail, ensure};
+use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
 use regex::Regex;
 use serde_json::value::RawValue;
 
 use super::Place;
+
+/// Time zones and clocks account for this much. A later date would beat every real one until it came.
+const MAX_AHEAD: SignedDuration = SignedDuration::from_hours(24);
+/// Of a record that has none, among those that do. It gives way to any other.
+pub(super) const LOWEST: i64 = i64::MIN;
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -39,6 +44,15 @@ pub(crate) struct Versioning {
     /// How to read 03/04/2026, if no date in the input shows that
     #[arg(long = "date-order", value_name = "ORDER", requires = "field")]
     pub(super) order: Option<DateOrder>,
+    /// How to read 20260325 and 2026, if no other version in the input shows that
+    #[arg(long = "version-type", value_name = "TYPE", requires = "field")]
+    pub(super) of_type: Option<VersionType>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(super) enum VersionType {
+    Number,
+    Date,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -54,6 +68,12 @@ pub(super) enum Version {
     Date(i64),
     /// With the day first, and with the month first.
     Unordered(Option<i64>, Option<i64>),
+    /// Digits such as 20260325 or 2026.
+    NumberOrDate {
+        number: i64,
+        date: i64,
+    },
+    Absent,
 }
 
 /// Where each kind of version was first seen.
@@ -61,35 +81,74 @@ pub(super) enum Version {
 pub(super) struct Evidence {
     number: Option<Place>,
     date: Option<Place>,
+    compact_date: Option<Place>,
     day_first: Option<Place>,
     month_first: Option<Place>,
     either: Option<Place>,
 }
 
+/// How one input writes its versions.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Convention {
+    /// `None` if it makes no difference.
+    order: Option<DateOrder>,
+    are_dates: bool,
+    /// The latest date that can be meant.
+    horizon: i64,
+}
+
 impl Version {
     pub(super) fn parse(json: &RawValue) -> Result<Self> {
-        let text = serde_json::from_str::<String>(json.get()).unwrap_or_else(|_| json.get().into());
+        let text = serde_json::from_str::<Option<String>>(json.get())
+            .map_or_else(|_| json.get().into(), Option::unwrap_or_default);
         let text = text.trim();
-        let version = text.parse().ok().map(Self::Number).or_else(|| iso(text).map(Self::Date));
-        version.or_else(|| spelt(&text.to_lowercase())).with_context(|| {
+        // DCAT lets `modified` say how often, as R/P1W does, and not when.
+        if text.is_empty() || text.starts_with("R/") {
+            return Ok(Self::Absent);
+        }
+        if let Ok(number) = text.parse() {
+            return Ok(digits_as_date(text).map_or(Self::Number(number), |date| Self::NumberOrDate { number, date }));
+        }
+        let date = iso(text).or_else(|| partial(text)).map(Self::Date);
+        date.or_else(|| spelt(&text.to_lowercase())).with_context(|| {
             format!("{:.60} is neither a whole number of 64 bits nor a date such as 2026-03-01T12:00:00Z", json.get())
         })
     }
+}
 
-    pub(super) fn settle(self, order: Option<DateOrder>) -> Result<i64> {
-        match (self, order) {
-            (Self::Number(version) | Self::Date(version), _)
-            | (Self::Unordered(Some(version), _), None | Some(DateOrder::Dmy))
-            | (Self::Unordered(_, Some(version)), None | Some(DateOrder::Mdy)) => Ok(version),
+impl Convention {
+    pub(super) fn settle(self, version: Version) -> Result<i64> {
+        let date = match (version, self.order) {
+            (Version::Absent, _) => return Ok(LOWEST),
+            (Version::Number(number) | Version::NumberOrDate { number, .. }, _) if !self.are_dates => {
+                return Ok(number);
+            }
+            (Version::Number(number), _) => bail!("the version {number} is no date"),
+            _ if !self.are_dates => bail!("the version is a date, which does not fit --version-type"),
+            (Version::Date(date) | Version::NumberOrDate { date, .. }, _)
+            | (Version::Unordered(Some(date), _), None | Some(DateOrder::Dmy))
+            | (Version::Unordered(_, Some(date)), None | Some(DateOrder::Mdy)) => date,
             _ => bail!("the date does not fit --date-order"),
-        }
+        };
+        ensure!(
+            date <= self.horizon,
+            "the version {} is over a day ahead of this clock, and would beat every correction until then",
+            Timestamp::from_microsecond(date)?
+        );
+        Ok(date)
     }
 }
 
 impl Evidence {
     pub(super) fn note(&mut self, version: Version, place: &Place) {
         let note = |first: &mut Option<Place>| _ = first.get_or_insert_with(|| place.clone());
-        note(if let Version::Number(_) = version { &mut self.number } else { &mut self.date });
+        match version {
+            Version::Number(_) => note(&mut self.number),
+            Version::Date(_) | Version::Unordered(..) => note(&mut self.date),
+            Version::NumberOrDate { number: 10_000.., .. } => note(&mut self.compact_date),
+            // A year alone is likelier a serial number.
+            Version::NumberOrDate { .. } | Version::Absent => {}
+        }
         match version {
             Version::Unordered(_, None) => note(&mut self.day_first),
             Version::Unordered(None, _) => note(&mut self.month_first),
@@ -98,21 +157,57 @@ impl Evidence {
         }
     }
 
-    /// `None` if it makes no difference.
-    pub(super) fn order(self, given: Option<DateOrder>) -> Result<Option<DateOrder>> {
-        if let (Some(number), Some(date)) = (self.number, self.date) {
-            bail!("the version is a number in {number} and a date in {date}, and those do not compare");
-        }
-        match (self.day_first, self.month_first, self.either) {
-            _ if given.is_some() => Ok(given),
+    /// What the user should know is added to `warnings`.
+    pub(super) fn convention(
+        self,
+        given: &Versioning,
+        now: Timestamp,
+        warnings: &mut Vec<String>,
+    ) -> Result<Convention> {
+        let are_dates = match (self.number, self.date, self.compact_date) {
+            _ if given.of_type.is_some() => given.of_type == Some(VersionType::Date),
+            (Some(number), Some(date), _) => {
+                bail!("the version is a number in {number} and a date in {date}, and those do not compare")
+            }
+            (None, None, Some(place)) => {
+                warnings.push(format!(
+                    "versions such as that in {place} are read as dates; if they are not, say --version-type number"
+                ));
+                true
+            }
+            (_, date, _) => date.is_some(),
+        };
+        let order = match (self.day_first, self.month_first, self.either) {
+            _ if given.order.is_some() => given.order,
             (Some(day), Some(month), _) => bail!("a date has its day first in {day}, and its month first in {month}"),
-            (Some(_), None, _) => Ok(Some(DateOrder::Dmy)),
-            (None, Some(_), _) => Ok(Some(DateOrder::Mdy)),
+            (Some(_), None, _) => Some(DateOrder::Dmy),
+            (None, Some(_), _) => Some(DateOrder::Mdy),
             (None, None, Some(place)) => {
                 bail!("the date in {place} may have its day or its month first; say --date-order dmy or mdy")
             }
-            (None, None, None) => Ok(None),
-        }
+            (None, None, None) => None,
+        };
+        Ok(Convention { order, are_dates, horizon: (now + MAX_AHEAD).as_microsecond() })
+    }
+}
+
+/// 2026, 20260325, 202603251305 or 20260325130500.
+fn digits_as_date(digits: &str) -> Option<i64> {
+    digits.get(..4)?.parse::<u16>().ok().filter(|year| (1900..3000).contains(year))?;
+    match digits.len() {
+        4 => iso(&format!("{digits}-01-01")),
+        8 => iso(digits),
+        12 | 14 => iso(&format!("{}T{}", &digits[..8], &digits[8..])),
+        _ => None,
+    }
+}
+
+/// As XML Schema writes a month, and a day with its offset: 2026-03 and 2026-03-25Z.
+fn partial(text: &str) -> Option<i64> {
+    match text.split_at_checked(10) {
+        Some((day, offset)) if offset.starts_with(['Z', '+', '-']) => iso(&format!("{day}T00:00{offset}")),
+        None if text.len() == 7 => iso(&format!("{text}-01")),
+        _ => None,
     }
 }
 

@@ -8,7 +8,7 @@ use filbert::{
     Client, ErrorKind, Map,
     query::{Aggregate, Predicate},
 };
-use filbert_protocol::Structure;
+use filbert_protocol::{Data, Plain, Structure};
 use futures_util::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::json;
@@ -167,10 +167,11 @@ pub(super) async fn run(command: Command, client: &Client, output: Output) -> Re
         Command::Import { name, mut reading, key_type } => {
             (reading.fields.is_for_a_map, reading.fields.key_type) = (true, key_type);
             let key_type = key_type.unwrap_or_default();
-            records::import(reading, Versioning::default(), |batch| put(map(&name), key_type, batch), output).await
+            records::import(reading, Versioning::default(), |batch| put(client.map(&name), key_type, batch), output)
+                .await
         }
         Command::Export { name, flags } => {
-            let entries = client.map::<Json, Json>(&name).iter().map(|entry| match entry {
+            let entries = client.map::<Json, Data>(&name).iter().map(|entry| match entry {
                 Err(error) if error.kind() == ErrorKind::Encoding => {
                     Err(error).context("only `backup` and `copy` take this map")
                 }
@@ -208,8 +209,15 @@ async fn query(map: &Map<Datum, Datum>, predicate: String, only_counts: bool, ou
     output.result(&entries, titled(["KEY", "VALUE"], rows))
 }
 
-async fn put(map: Map<Datum, Datum>, key_type: Type, batch: Vec<Record>) -> Result<Stored> {
-    let entry = |Record { id, json, .. }| Ok((key_type.parse(&id)?, Datum::from_json(json)));
+async fn put(map: Map<Datum, Data>, key_type: Type, batch: Vec<Record>) -> Result<Stored> {
+    let entry = |Record { id, json, original, .. }| {
+        let value = match (Datum::from_json(json), original) {
+            (Datum::Json(_), Some(original)) => original,
+            (_, Some(original)) if matches!(original.plain(), Some(Plain::Bytes(_))) => original,
+            (datum, _) => datum.stored(),
+        };
+        Ok((key_type.parse(&id)?, value))
+    };
     let entries = batch.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
     let imported = entries.len() as u64;
     map.put_all(entries).await?;

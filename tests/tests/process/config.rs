@@ -56,3 +56,33 @@ fn a_member_starts_from_a_translation_of_hazelcasts_file() {
     let member = crate::ready(&lab, &["--config", &lab.file("filbert.toml", ours)]);
     assert_eq!(member.run(&["config", "get", "structure.a.bc.max-idle"]).success(), "60s (start, for `a.b*`)\n");
 }
+
+#[test]
+fn a_translation_gives_each_structure_what_hazelcast_would() {
+    let lab = lab();
+    let theirs = "hazelcast:
+      map: {default: {time-to-live-seconds: 9}, 'cache*': {time-to-live-seconds: 1}, cache-keep: {}, 'a@eu': {}}
+      queue: {jobs: {max-size: 2}}
+      ringbuffer: {jobs: {capacity: 3}}";
+    let ours = lab.run(&["config", "from-hazelcast", &lab.file("hazelcast.yaml", theirs)]).success();
+    let member = crate::ready(&lab, &["--config", &lab.file("filbert.toml", ours)]);
+    for (key, expected) in [
+        ("cache-a@eu.ttl", "1s"),
+        ("cache-keep@eu.ttl", "0s"),
+        ("a@eu.ttl", "9s"),
+        ("replicated:cache-a.ttl", "0s"),
+        ("jobs@eu.capacity", "2"),
+        ("ringbuffer:jobs@eu.capacity", "3"),
+    ] {
+        let setting: Setting = member.run(&["config", "get", &format!("structure.{key}"), "--json"]).json();
+        assert_eq!(setting.value, expected, "{key}");
+    }
+    let oldest = crate::with_client(&member.address(), async |client| {
+        let ring = client.ringbuffer::<i32>("jobs@eu");
+        for item in 0..5 {
+            ring.add(&item).await?;
+        }
+        ring.head().await
+    });
+    assert_eq!(oldest, 2);
+}

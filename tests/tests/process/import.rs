@@ -1,6 +1,6 @@
 //! Import and export, with files, folders and pipes.
 
-use std::{collections::BTreeMap, fs, process::Stdio};
+use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, process::Stdio};
 
 use filbert_tests::process::{Lab, Member, Outcome};
 use serde_json::{Value, json};
@@ -105,12 +105,7 @@ fn ids_and_records_come_back_from_every_format() {
         for file in ["a.jsonl", "a.json.gz", "a.csv", "a.tsv.gz", "folder/"] {
             let (path, copy) = (lab.path(file), format!("{name}-{file}"));
             assert_eq!(run(&[noun, "export", name, "--output", &path]), "exported 8 records\n");
-            // A table has the key beside the fields, and an export in JSON has the record within the row.
-            let flags = match (noun, file.contains("json")) {
-                ("catalog", true) => vec!["--record-field", "record"],
-                _ => vec![],
-            };
-            run(&[&[noun, "import", &copy, &path], &flags[..]].concat());
+            run(&[noun, "import", &copy, &path]);
             let (found, expected) = (run(&[noun, "export", &copy]), run(&[noun, "export", name]));
             if noun == "map" && file.contains("sv") {
                 ids.iter().for_each(|id| {
@@ -122,10 +117,7 @@ fn ids_and_records_come_back_from_every_format() {
         }
     }
     let table = run(&["catalog", "export", "c", "--format", "csv"]);
-    assert!(
-        table.starts_with("id,note,quoted\n") && table.contains("\n-5,\"'=cmd()") && table.contains("\n'=1+1,"),
-        "{table}"
-    );
+    assert!(table.starts_with("id,note,quoted\n") && table.contains("\n'\u{200b}=1+1,\"'\u{200b}=cmd()"), "{table}");
 }
 
 #[test]
@@ -138,8 +130,9 @@ fn a_folder_has_a_record_for_each_file_and_an_export_stays_within_its_own() {
     {
         fs::write(format!("{folder}/{name}"), content).unwrap();
     }
-    member.run(&["catalog", "import", "c", &folder]).success();
-    let expected = export_of([("10.5063/F1", r#"{"a":1}"#), ("note.txt", "\"café crème\"")]);
+    member.run(&["catalog", "import", "c", &folder]).fails_with("file note.txt: not UTF-8");
+    member.run(&["catalog", "import", "c", &folder, "--encoding", "windows-1252"]).success();
+    let expected = export_of([("10.5063/F1", r#"{    "a": 1  }"#), ("note.txt", "\"café crème\"")]);
     assert_eq!(member.run(&["catalog", "export", "c"]).success(), expected);
 
     member.run(&["catalog", "export", "c", "-o", &folder]).fails_with("the folder is not empty");
@@ -157,6 +150,61 @@ fn neither_a_mistyped_name_nor_a_forgotten_flag_spoils_an_export() {
     member.run(&["map", "import", "copy", &file]).fails_with("say which --key-type");
     member.run(&["map", "import", "copy", &file, "--key-type", "i64"]).success();
     assert_eq!(member.run(&crate::words("map get copy 7 --key-type i64")).success(), "x\n");
-    let nested = member.run(&["catalog", "import", "c", &lab.file("c.jsonl", export_of([("a", "1")]))]);
-    assert!(nested.stderr.contains("--record-field record"), "{nested:?}");
+}
+
+#[test]
+fn a_folder_comes_back_with_the_same_bytes() {
+    let lab = lab();
+    let (member, folder) = (Member::alone(&lab), lab.path("given"));
+    let run = |args: &[&str]| member.run(args).success();
+    let xml = |encoding: &str| {
+        format!("<?xml version=\"1.0\" encoding=\"{encoding}\"?>\r\n<t><id>{encoding} é</id><v>3</v></t>\r\n")
+    };
+    let documents = [
+        ("utf8.xml", format!("\u{feff}{}", xml("UTF-8")).into_bytes()),
+        ("latin.xml", xml("ISO-8859-1").chars().map(|c| c as u8).collect()),
+        ("utf16.xml", format!("\u{feff}{}", xml("UTF-16")).encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        ("a.json", "{\n  \"id\": \"a\", \"v\": 3\n}\n".into()),
+    ];
+    fs::create_dir(&folder).unwrap();
+    documents.iter().for_each(|(name, bytes)| fs::write(format!("{folder}/{name}"), bytes).unwrap());
+    let assert_exports = |noun: &str, name: &str, documents: &[(&str, Vec<u8>)]| {
+        let back = lab.path("back/");
+        run(&[noun, "export", name, "-o", &back]);
+        documents
+            .iter()
+            .for_each(|(name, bytes)| assert_eq!(fs::read(format!("{back}/{name}")).unwrap(), *bytes, "{name}"));
+    };
+    let lines = lab.path("c.jsonl");
+    run(&["catalog", "import", "c", &folder]);
+    assert_exports("catalog", "c", &documents);
+    run(&["catalog", "export", "c", "-o", &lines]);
+    run(&["catalog", "import", "copy", &lines]);
+    assert_exports("catalog", "copy", &documents[..3]);
+    run(&["catalog", "import", "by-id", &folder, "--id-field", "id", "--version-field", "v"]);
+    assert_exports("catalog", "by-id", &[("ISO-8859-1 é", documents[1].1.clone())]);
+}
+
+#[test]
+fn a_query_compares_a_tables_numbers_as_numbers() {
+    let lab = lab();
+    let member = Member::alone(&lab);
+    member.run(&["map", "import", "m", &lab.file("sizes.csv", "id,rows\n007,9\nb,25\nc,\nd,2000\n")]).success();
+    assert_eq!(member.run(&["map", "query", "m", "rows > 1000", "--count"]).success(), "1\n");
+    assert_eq!(member.run(&["map", "query", "m", "rows < 1000", "--count"]).success(), "2\n");
+    assert_eq!(member.run(&["map", "get", "m", "007"]).success(), "{\"id\":\"007\",\"rows\":9}\n");
+}
+
+#[test]
+fn an_export_keeps_the_mode_of_the_file_that_it_replaces_and_a_link_to_it() {
+    let lab = lab();
+    let (member, file, link) = (Member::alone(&lab), lab.file("old.jsonl", "old"), lab.path("link.jsonl"));
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
+    std::os::unix::fs::symlink(&file, &link).unwrap();
+    member.run(&["map", "export", "m", "-o", &link]).fails_with("left as it is");
+    member.run(&crate::words("map put m a b")).success();
+    member.run(&["map", "export", "m", "-o", &link]).success();
+    assert_eq!(fs::read_to_string(&file).unwrap(), "{\"key\":\"a\",\"value\":\"b\"}\n");
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
+    assert!(fs::symlink_metadata(&link).unwrap().is_symlink());
 }

@@ -78,3 +78,14 @@ fn an_unreachable_cluster_fails_within_seconds() {
     member.kill();
     fails_soon(&member);
 }
+
+#[test]
+fn a_misspelt_variable_starts_nothing() {
+    let lab = lab();
+    let run = |args: &[&str], name: &str| lab.spawn_with(args, |command| _ = command.env(name, "x")).finish();
+    let serve = ["serve", "--listen", "127.0.0.1:0"];
+    run(&serve, "FILBERT_DATADIR").with_code(2).fails_with("did you mean `FILBERT_DATA_DIR`?");
+    run(&serve, "FILBERT_CONFIG").fails_with("give the flag --config");
+    run(&["completions", "bash"], "FILBERT_CONECT").fails_with("did you mean `FILBERT_CONNECT`?");
+    run(&["completions", "bash"], "FILBERT_SERVICE_HOST").success();
+}
