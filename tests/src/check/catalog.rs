@@ -157,6 +157,7 @@ impl Fate<'_> {
             Some(_) if write.replaced.is_none() => other.version > write.version,
             _ => {
                 other.value != write.value
+                    && (write.version.is_none() || other.version > write.version)
                     && other.may_have_replaced.as_ref().is_none_or(|seen| seen.contains(&write.value))
             }
         };

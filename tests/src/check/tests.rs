@@ -224,7 +224,8 @@ fn a_restore_without_a_gap_fails() {
 fn an_edit_that_a_higher_version_had_not_seen_must_be_a_conflict() {
     let edit =
         |version, value, replaced| CatalogWrite { version: Some(version), ..catalog_write(0, Some(value), replaced) };
-    let writes = [edit(0, 10, None), edit(1, 11, Some(10)), edit(1, 21, Some(10)), edit(2, 22, Some(21))];
+    let first = CatalogWrite { may_have_replaced: None, ..edit(0, 10, None) };
+    let writes = [first, edit(1, 11, Some(10)), edit(1, 21, Some(10)), edit(2, 22, Some(21))];
     assert!(passes(&writes, &[copy(Some(22), &[11])]) && !passes(&writes, &[copy(Some(22), &[])]));
 }
 

@@ -118,20 +118,13 @@ impl Nemesis {
         let member = self.victim();
         self.wait(1000..2000)?;
         for seconds in [pick(&mut self.rng, [HOUR, 2 * HOUR, 365 * 24 * HOUR]), 0] {
-            match self.rng.u32(..4) {
-                0 => self.play(Step::SkewWallClock { member, seconds })?,
-                1 => {
-                    self.play(Step::SkewWallClock { member, seconds })?;
-                    self.cut_the_power()?;
-                    self.play(Step::UntilSafe)?;
-                }
-                _ => {
-                    self.stop(member)?;
-                    self.play(Step::SkewWallClock { member, seconds })?;
-                    self.restart(member)?;
-                    self.play(Step::UntilSafe)?;
-                }
-            }
+            // A clock steps while its member runs, or is wrong from a boot of its machine or of all.
+            let everyone = self.shuffled();
+            let rebooted = pick(&mut self.rng, [Vec::new(), vec![member], everyone.clone(), everyone]);
+            self.play_all(rebooted.iter().copied().map(Step::Crash))?;
+            self.play(Step::SkewWallClock { member, seconds })?;
+            self.play_all(rebooted.into_iter().flat_map(|member| [Step::Reboot(member), Step::Start(member)]))?;
+            self.play(Step::UntilSafe)?;
             self.wait(2000..4000)?;
         }
         Ok(())
@@ -148,7 +141,7 @@ impl Nemesis {
     fn kill_during_an_import(&mut self) -> Result<()> {
         let members = self.shuffled();
         for &member in &members {
-            let millis = pick(&mut self.rng, [0, 20, 60, 150]);
+            let millis = pick(&mut self.rng, [0, 20, 150, 400]);
             self.play(Step::SlowDisk { member, millis })?;
         }
         self.play(Step::Import { member: members[0], records: 600 })?;
