@@ -148,7 +148,9 @@ impl Nemesis {
         self.wait(100..1000)?;
         self.play(Step::Crash(members[1]))?;
         self.wait(0..3500)?;
-        self.play_all([Step::Start(members[1]), Step::UntilSafe, Step::UntilConverged])
+        self.play(Step::Start(members[1]))?;
+        self.wait(3000..6000)?;
+        self.play_all([Step::Heal, Step::UntilSafe, Step::UntilConverged])
     }
 
     fn leave_slowly(&mut self) -> Result<()> {
