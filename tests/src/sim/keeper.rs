@@ -50,6 +50,9 @@ pub(super) async fn write(host: Arc<Host>, client: Client, load: Load, mut rng: 
         let Some(_busy) = load.begin() else { continue };
         let (value, few) = (load.history.fresh_value(), rng.u32(..CONTESTED));
         match rng.u32(..64) {
+            _ if load.features.contains(&Feature::SerialVersions) && rng.bool() => {
+                service.raise(format!("serial-{}", few % 2), value).await;
+            }
             0..8 => service.write(vec![format!("contested-{few}")], None, None).await,
             8..30 => service.write(vec![format!("contested-{few}")], Some(value), None).await,
             30..36 => service.write(vec![format!("versioned-{}", few % 3)], Some(value), Some(rng.i64(0..4))).await,
@@ -57,9 +60,6 @@ pub(super) async fn write(host: Arc<Host>, client: Client, load: Load, mut rng: 
             42 => service.write(crowd(value), Some(value), None).await,
             43..46 => service.resolve().await,
             46..50 if load.deeds.lock().may_purge => service.purge().await,
-            50..62 if load.features.contains(&Feature::SerialVersions) => {
-                service.raise(format!("serial-{}", few % 3), value).await
-            }
             _ => service.write(vec![format!("once-{value}")], Some(value), None).await,
         }
     }

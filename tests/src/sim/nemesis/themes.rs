@@ -120,7 +120,11 @@ impl Nemesis {
         for seconds in [pick(&mut self.rng, [HOUR, 2 * HOUR, 365 * 24 * HOUR]), 0] {
             // A clock steps while its member runs, or is wrong from a boot of its machine or of all.
             let everyone = self.shuffled();
-            let rebooted = pick(&mut self.rng, [Vec::new(), vec![member], everyone.clone(), everyone]);
+            let rebooted = match self.rng.u32(..if seconds == 0 { 3 } else { 6 }) {
+                0 => Vec::new(),
+                1 => vec![member],
+                _ => everyone,
+            };
             self.play_all(rebooted.iter().copied().map(Step::Crash))?;
             self.play(Step::SkewWallClock { member, seconds })?;
             self.play_all(rebooted.into_iter().flat_map(|member| [Step::Reboot(member), Step::Start(member)]))?;
