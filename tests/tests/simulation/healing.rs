@@ -72,10 +72,10 @@ fn a_holder_that_dies_between_its_locks_and_its_puts_only_delays_the_heal() -> R
 }
 
 #[test]
-fn a_record_that_rots_is_healed_by_verify_or_by_reading_it() -> Result<()> {
+fn a_record_that_rots_is_healed_after_the_next_start_though_nobody_reads_it() -> Result<()> {
     let mut world = keepers(4, 3)?;
     fill(&mut world, 0, 0..50, 'a', 10)?;
-    put(&mut world, 0, "x", "checked by verify")?;
+    put(&mut world, 0, "x", "checked by the start")?;
     put(&mut world, 0, "y", "checked by a read")?;
     converged(&mut world)?;
     stop(&mut world, 1)?;
@@ -83,11 +83,12 @@ fn a_record_that_rots_is_healed_by_verify_or_by_reading_it() -> Result<()> {
     world.start(1);
     converged(&mut world)?;
     assert_eq!(get(&mut world, 1, "y")?.as_deref(), Some("checked by a read"));
+    status_when(&mut world, 1, |status| status.healed == 2)?;
     let found = on(&mut world, 1, async |catalog| catalog.verify().await)?;
-    assert_eq!((found.records, found.damaged), (52, vec!["x".into()]));
+    assert_eq!((found.records, found.damaged), (52, vec![]));
     assert_eq!(converged(&mut world)?[1].damaged, 0);
     cut_off(&mut world, 1)?;
-    assert_eq!(get(&mut world, 1, "x")?.as_deref(), Some("checked by verify"));
+    assert_eq!(get(&mut world, 1, "x")?.as_deref(), Some("checked by the start"));
     Ok(())
 }
 

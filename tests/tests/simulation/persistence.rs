@@ -228,7 +228,11 @@ fn persistence_begins_once_a_rolling_upgrade_has_reached_every_member() -> Resul
     world.set(2, "features.withheld", "persistence");
     world.start(2);
     let is_refused = |status: Status| status.warnings.iter().any(|it| it.contains("lacks the feature `persistence`"));
-    world.until("it is told why it cannot join", seconds(10), |world| world.status(2).is_some_and(is_refused))
+    world.until("it is told why it cannot join", seconds(10), |world| world.status(2).is_some_and(is_refused))?;
+    world.crash(2);
+    world.set(2, "features.withheld", "");
+    world.start(2);
+    world.finish().map(drop)
 }
 
 #[test]
