@@ -1,13 +1,13 @@
 //! How a member stops in good order, and what it says if it could not hand everything over.
 
-use filbert_protocol::{Error, ErrorKind, Result};
+use filbert_protocol::{Error, ErrorKind, PartitionId, Result};
 
 use crate::{cluster::Copies, member::Member, route::Router};
 
 impl Member {
     /// Hands over what it can, and stops.
     ///
-    /// It is an error if the member has the only copy of something, unless that is on its disk and the whole
+    /// It is an error if the member has the only copy of something, unless that is on disk and the whole
     /// cluster is stopping.
     pub(crate) async fn leave(&self) -> Result<()> {
         let Router { host, cluster, partitions, catalogs, .. } = &*self.router;
@@ -30,7 +30,13 @@ impl Member {
 
         let mut only_copies = cluster.only_copies(&state);
         only_copies.retain(|&partition| partitions.has_data(partition));
-        let lost = only_copies.iter().filter(|&&it| saved.is_err() || partitions.has_data_only_in_memory(it)).count();
+        let policy = state.policy();
+        let is_lost = |&partition: &PartitionId| {
+            let mut others = state.assignment(partition).in_sync().filter(|seat| seat.session.member != cluster.me());
+            let is_on_a_disk = self.is_durable() && saved.is_ok() || others.any(|seat| state.has_disk(seat.session));
+            !is_on_a_disk || partitions.has_data_outside(partition, &policy)
+        };
+        let lost = only_copies.iter().filter(|partition| is_lost(partition)).count();
         let stranded = if anyone_stays { only_copies.len() - lost } else { 0 };
         self.halt();
 
@@ -38,7 +44,7 @@ impl Member {
         let fate = if self.is_durable() { "which stay on its disk" } else { "which are lost" };
         let mut left = Vec::from_iter(unshared.iter().map(|name| format!("records of catalog `{name}`, {fate}")));
         left.extend((lost > 0).then(|| format!("data in {}, which was not on disk and is lost", count(lost))));
-        left.extend((stranded > 0).then(|| format!("data in {}, which stays on its disk", count(stranded))));
+        left.extend((stranded > 0).then(|| format!("data in {}, which stays on disk", count(stranded))));
         let why = handed_over.err().unwrap_or("the other members did not take them");
         if !left.is_empty() {
             let message = format!("stopped with what may be the only copy of {} ({why})", left.join("; and of "));

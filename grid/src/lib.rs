@@ -69,6 +69,7 @@ pub use grid::Grid;
 pub use security::{Certificates, hash_password};
 #[doc(hidden)]
 pub use {
+    catalog::ids_in_page,
     security::{Certified, Doorway},
     settings::parse_duration,
     structures::page::items_in_page,

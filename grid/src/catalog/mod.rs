@@ -47,6 +47,7 @@ use leases::Leases;
 use ledger::{Ledger, Replaced, Watcher};
 use message::{Answer, Call};
 use parking_lot::{Mutex, RwLock};
+pub use record::ids_in_page;
 use round::Round;
 pub(crate) use stores::Stores;
 use tokio::time::{sleep, timeout};

@@ -68,7 +68,7 @@ impl Catalogs {
             }
             let mut needed = Vec::new();
             for keeper in &unlevel {
-                let is_expendable = is_durable && (others.is_empty() || !keeper.may_have_only_copy());
+                let is_expendable = if others.is_empty() { is_durable } else { !keeper.may_have_only_copy(is_durable) };
                 if !is_expendable && !keeper.is_blank().await {
                     needed.push(keeper.name.clone());
                 }

@@ -36,6 +36,14 @@ impl Record {
     }
 }
 
+/// How many ids a page of a catalog's backup has, deleted ones too.
+///
+/// # Errors
+/// It is no such page, or is of a newer format.
+pub fn ids_in_page(page: &Data) -> filbert_protocol::Result<u64> {
+    Ok(crate::codec::unseal::<Vec<Record>>(page)?.len() as u64)
+}
+
 /// Why users may not have this id, if they may not.
 pub(super) fn fault_of_id(id: &str) -> Option<String> {
     match id.len() {

@@ -111,6 +111,10 @@ impl Round {
         self.durable.is_empty() || self.durable.contains(&keeper)
     }
 
+    pub(super) fn has_durable_keeper(&self) -> bool {
+        self.keepers.iter().any(|keeper| self.durable.contains(keeper))
+    }
+
     /// How many other keepers must save a write for it to be shared.
     pub(super) fn copies_needed(&self) -> usize {
         self.backups + usize::from(!self.counts_as_a_copy(self.me))

@@ -22,6 +22,7 @@ impl Catalogs {
         self.check(&name)?;
         let wall = self.common.clock.now();
         let whole = async || self.whole_keeper(&name, patience).await;
+        let current = async || self.current_keeper(&name, patience).await;
         Ok(match op {
             CatalogOp::Write { changes } => {
                 check_ids(changes.iter().map(|(id, _)| id))?;
@@ -61,11 +62,11 @@ impl Catalogs {
                 Some(keeper) if fault_of_id(&id).is_none() => keeper.get(id.into(), patience).await?,
                 _ => None,
             }),
-            CatalogOp::Scan { after, limit } => Reply::Records(match whole().await? {
+            CatalogOp::Scan { after, limit } => Reply::Records(match current().await? {
                 Some(keeper) => keeper.page(after, limit.max(2) as usize).await?,
                 None => Vec::new(),
             }),
-            CatalogOp::Conflicts { of, after_id, after_key, limit } => Reply::Conflicts(match whole().await? {
+            CatalogOp::Conflicts { of, after_id, after_key, limit } => Reply::Conflicts(match current().await? {
                 Some(keeper) => keeper.conflicts(of, after_id.zip(after_key), limit.max(1) as usize).await?,
                 None => Vec::new(),
             }),
@@ -73,11 +74,8 @@ impl Catalogs {
                 Some(keeper) => keeper.versions(partition).await?,
                 None => Vec::new(),
             }),
-            CatalogOp::Dump { partition, after } => Reply::Records(match self.keeper(&name, patience).await? {
-                Some(keeper) => {
-                    keeper.until_current(patience).await?;
-                    keeper.dump(partition, after).await?.into_iter().collect()
-                }
+            CatalogOp::Dump { partition, after } => Reply::Records(match current().await? {
+                Some(keeper) => keeper.dump(partition, after).await?.into_iter().collect(),
                 None => Vec::new(),
             }),
             CatalogOp::Verify { cursor } => Reply::Sweep(match self.keeper(&name, patience).await? {
@@ -109,7 +107,7 @@ impl Catalogs {
 
     pub(super) async fn len(&self, name: &Name, patience: Duration) -> Result<u64> {
         self.check(name)?;
-        match self.whole_keeper(name, patience).await? {
+        match self.current_keeper(name, patience).await? {
             Some(keeper) => keeper.len().await,
             None => Ok(0),
         }
@@ -141,6 +139,12 @@ impl Catalogs {
     fn check(&self, name: &str) -> Result<()> {
         check_name(name).map_err(Error::invalid)?;
         if self.host.is_stopped() { Err(Error::new(ErrorKind::Closed, "the member has stopped")) } else { Ok(()) }
+    }
+
+    async fn current_keeper(&self, name: &Name, patience: Duration) -> Result<Option<Arc<Keeper>>> {
+        let Some(keeper) = self.keeper(name, patience).await? else { return Ok(None) };
+        let is_connected = self.cluster.is_connected(&self.cluster.state());
+        keeper.until_current(is_connected, patience).await.map(|()| Some(keeper))
     }
 
     async fn whole_keeper(&self, name: &Name, patience: Duration) -> Result<Option<Arc<Keeper>>> {

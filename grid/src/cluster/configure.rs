@@ -149,15 +149,42 @@ impl Cluster {
         let (mut states, mut known) = (self.watch(), None);
         loop {
             let (state, me) = (states.borrow_and_update().clone(), self.me());
-            if known.as_ref().is_none_or(|(member, live)| (*member, live) != (me, &state.live)) {
-                let settings = Arc::new(state.live.layers(me, &self.profile.settings).resolve());
+            if known
+                .as_ref()
+                .is_none_or(|(member, roster, live)| (*member, *roster, live) != (me, state.roster, &state.live))
+            {
+                let mut settings = self.stated_settings(&state);
+                let others = state.members.keys().filter(|&&id| id != me);
+                others.filter_map(|&id| state.settings_of(id)).for_each(|other| settings.adopt_exemptions(&other));
+                let settings = Arc::new(settings);
                 self.settings.send_if_modified(|old| std::mem::replace(old, settings) != *old);
-                known = Some((me, state.live.clone()));
+                known = Some((me, state.roster, state.live.clone()));
             }
             if states.changed().await.is_err() {
                 return;
             }
         }
+    }
+
+    fn stated_settings(&self, state: &ClusterState) -> Settings {
+        state.live.layers(self.me(), &self.profile.settings).resolve()
+    }
+
+    /// Names a member whose exemptions this one follows.
+    pub(super) fn exemption_warning(&self, state: &ClusterState) -> Option<String> {
+        let stated = self.stated_settings(state);
+        let has_more = |other: Settings| {
+            let mut adopted = stated.clone();
+            adopted.adopt_exemptions(&other);
+            adopted != stated
+        };
+        let mut others = state.members.iter().filter(|&(&id, _)| id != self.me());
+        let (id, other) = others.find(|&(&id, _)| state.settings_of(id).is_some_and(has_more))?;
+        Some(format!(
+            "member {id} at {} has a higher limit or longer lifetime for some names, and this one states none for them \
+             and follows it; start both with the same settings",
+            other.profile.address
+        ))
     }
 
     pub(super) fn describe_settings(&self, member: Option<MemberId>, key: Option<&str>) -> Result<Vec<Setting>> {

@@ -25,7 +25,7 @@ impl ClusterState {
         policy
     }
 
-    pub(super) fn has_disk(&self, session: SessionId) -> bool {
+    pub(crate) fn has_disk(&self, session: SessionId) -> bool {
         self.members.get(&session.member).is_some_and(|member| member.profile.durable)
     }
 

@@ -102,6 +102,7 @@ impl Cluster {
         }
         warnings.extend(losses(state));
         warnings.extend(persistence_warnings(state));
+        warnings.extend(self.exemption_warning(state));
         for member in status.absent.iter().filter(|member| member.awaited) {
             let address = &member.address;
             warnings.push(format!("the copies of {address} are not made anew until its `rebalance.delay` is over"));
@@ -130,10 +131,15 @@ impl ClusterState {
 fn losses(state: &ClusterState) -> impl Iterator<Item = String> {
     let lost = state.table.iter().filter(|row| row.is_lost());
     let (waiting, hopeless): (Vec<_>, Vec<_>) = lost.partition(|row| state.absent_holders(row).next().is_some());
-    let holders = waiting.iter().flat_map(|row| state.absent_holders(row)).map(|holder| holder.address.as_str());
-    let holders = Vec::from_iter(BTreeSet::from_iter(holders)).join(", ");
+    let holders = BTreeSet::from_iter(
+        waiting.iter().flat_map(|row| state.absent_holders(row)).map(|holder| (holder.address.as_str(), holder.member)),
+    );
+    let addresses = Vec::from_iter(holders.iter().map(|&(address, _)| address)).join(", ");
+    let ids = Vec::from_iter(holders.iter().map(|(_, id)| id.to_string())).join(", ");
+    let otherwise =
+        format!("if its disk is gone, `filbert member remove` {ids}, or else `filbert cluster accept-loss`");
     let warnings = [
-        (waiting.len(), format!("are lost until {holders} returns, or `filbert cluster accept-loss`")),
+        (waiting.len(), format!("are lost until {addresses} returns; {otherwise}")),
         (hopeless.len(), "have no sound copy on disk; `filbert cluster accept-loss` goes on with what is left".into()),
     ];
     warnings.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} partitions {what}"))

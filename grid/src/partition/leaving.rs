@@ -5,7 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use filbert_protocol::PartitionId;
 
 use super::Partitions;
-use crate::{cluster::Copies, persistence::Mode};
+use crate::{
+    cluster::Copies,
+    persistence::{Mode, Policy},
+};
 
 impl Copies for Partitions {
     fn chunks_sent(&self) -> u64 {
@@ -18,10 +21,8 @@ impl Copies for Partitions {
 }
 
 impl Partitions {
-    /// Whether the copy has data that would end with the process.
-    pub(crate) fn has_data_only_in_memory(&self, partition: PartitionId) -> bool {
-        let replica = self.replicas[partition.index()].lock();
-        let policy = replica.contents.trail.policy();
-        replica.structures().has_data(|name| self.saving.is_none() || policy.mode_of(name) == Mode::None)
+    /// Whether the copy has data that does not persist.
+    pub(crate) fn has_data_outside(&self, partition: PartitionId, policy: &Policy) -> bool {
+        self.replicas[partition.index()].lock().structures().has_data(|name| policy.mode_of(name) == Mode::None)
     }
 }

@@ -192,7 +192,8 @@ impl Replica {
         match self.primary {
             Ok(_) => Error::unavailable(format!("partition {partition} is moving to a new primary")),
             Err(Vacancy::Lost) if conditions.leased => {
-                let message = format!("every copy of partition {partition} is gone; see `filbert status`");
+                let message =
+                    format!("partition {partition} is lost, or waits for a member's disk; see `filbert status`");
                 Error::new(ErrorKind::PartitionLost, message)
             }
             Err(_) => Error::unavailable(format!(

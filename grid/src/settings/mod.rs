@@ -3,6 +3,7 @@
 //! A [`Layer`] is some settings as text: what a member was started with, or what was set live for the
 //! cluster or for one member. [`Layers`] stack them, and give the typed [`Settings`] that the code reads.
 
+mod exemptions;
 mod forms;
 mod layers;
 mod pattern;

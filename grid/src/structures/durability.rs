@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use filbert_protocol::Name;
 
-use super::{Effect, Structures, lock, map, tenancy};
+use super::{Effect, Structures, key_locks, lock, map, tenancy};
 use crate::{
     env::Moment,
     persistence::{Mode, Policy},
@@ -49,6 +49,7 @@ impl Structures {
         let is_synced = match effect {
             Effect::Lock(..) if self.is_renewal(effect) => return effect.mode(policy).min(Mode::Async),
             Effect::Lock(name, lock::Effect::Hold { .. }) => persists(name),
+            Effect::KeyLock(structure, key_locks::Effect::Hold(..)) => persists(&structure.name),
             Effect::Tenancy(tenancy::Effect::End(id)) => self.tenancies.held_by(*id).any(persists),
             Effect::Tenancy(tenancy::Effect::Lease(..) | tenancy::Effect::Receipt(..)) => {
                 write.iter().filter_map(Effect::name).any(persists)

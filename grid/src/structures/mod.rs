@@ -46,6 +46,7 @@ pub(crate) use items::{Item, Items};
 pub(crate) use lookup::{Depth, Lookup, Region};
 pub(crate) use map::{Search, Wanted};
 pub(crate) use plan::{Context, Plan};
+pub(crate) use sequence::DEFAULT_RING_CAPACITY;
 use sequence::Sequence;
 use snapshot::estimate;
 pub(crate) use snapshot::{PART_BYTES, Parts, Snapshot};

@@ -10,7 +10,7 @@ use filbert_protocol::{Kind, Structure};
 use super::file::{History, Label, Reader};
 use crate::output::counted;
 
-/// How many items each structure has. A catalog counts as one.
+/// How many items each structure has. A catalog's deleted ids count too.
 type Census = BTreeMap<Structure, u64>;
 
 /// What has become of the cluster since the older backup.
@@ -59,7 +59,9 @@ fn count(file: &mut Reader, census: &mut Census, is_enough: impl Fn(&Census) -> 
                     *census.entry(structure).or_default() += items;
                 }
             }
-            (Label::Catalog { name }, _) => _ = census.insert(Structure { kind: Kind::Catalog, name }, 1),
+            (Label::Catalog { name }, page) => {
+                *census.entry(Structure { kind: Kind::Catalog, name }).or_default() += filbert::ids_in_page(&page)?;
+            }
             (Label::Origin(_) | Label::Definition, _) => {}
             (Label::End, _) => break,
         }

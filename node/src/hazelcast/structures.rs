@@ -55,7 +55,8 @@ impl Structures {
     pub(super) fn write(mut self, persistence: Persistence, out: &mut Translation) -> Result<()> {
         self.drop_unreachable(out);
         self.write_backups(out)?;
-        let lossy: [(&str, &str, fn(&Section) -> String); 4] = [
+        type Value = fn(&Section) -> String;
+        let lossy: [(&str, &str, Value); 4] = [
             ("ttl", "0s", |it| format!("{}s", it.ttl)),
             ("max-idle", "0s", |it| format!("{}s", it.max_idle)),
             ("eviction", "none", |it| it.eviction.policy().into()),

@@ -4,9 +4,11 @@
 //! after SIGKILL. The command starts only once the watchdog knows its group.
 
 mod helper;
+mod orphans;
 mod terminal;
 
 use std::{
+    collections::HashSet,
     ffi::OsString,
     io::Write,
     os::unix::process::CommandExt,
@@ -39,6 +41,9 @@ pub(crate) struct Job {
     ending: Option<WaitStatus>,
     /// It was stopped for using the terminal from the background.
     awaits_terminal: bool,
+    /// The last signal that was passed on, and the groups of [`orphans`] that have had it.
+    last_signal: Option<Signal>,
+    signalled: HashSet<Pid>,
     terminal: Option<Terminal>,
     /// `None` once the group has ended.
     watchdog: Option<Child>,
@@ -68,30 +73,61 @@ impl Job {
         if let Some(terminal) = terminal.as_mut().filter(|_| terminal::is_interactive()) {
             terminal.lend_to(leader);
         }
-        let job = Self { leader, ending: None, awaits_terminal: false, terminal, watchdog: Some(watchdog), children };
-        job.signal(Signal::CONT);
+        let job = Self {
+            leader,
+            ending: None,
+            awaits_terminal: false,
+            last_signal: None,
+            signalled: HashSet::new(),
+            terminal,
+            watchdog: Some(watchdog),
+            children,
+        };
+        job.resume();
         Ok(job)
     }
 
     /// Sends a signal to the whole group. A process that is stopped is woken to take it.
-    pub(crate) fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&mut self, signal: Signal) {
         // Once the group has ended, its id may be another's.
         if self.watchdog.is_some() {
             let _ = kill_process_group(self.leader, signal);
-            let _ = kill_process_group(self.leader, Signal::CONT);
+            self.resume();
+            self.last_signal = Some(signal);
+            self.signalled.clear();
+            self.signal_orphans();
         }
+    }
+
+    fn resume(&self) {
+        let _ = kill_process_group(self.leader, Signal::CONT);
+    }
+
+    /// Passes the last signal on to the groups that have yet to get it, and says whether any is left.
+    fn signal_orphans(&mut self) -> bool {
+        let mut groups = orphans::groups(self.watchdog.as_ref().map(Pid::from_child));
+        groups.retain(|&group| group != self.leader);
+        for &group in &groups {
+            if let Some(signal) = self.last_signal.filter(|_| self.signalled.insert(group)) {
+                let _ = kill_process_group(group, signal);
+            }
+        }
+        !groups.is_empty()
     }
 
     /// Waits until no process of the group is left, and returns the command's exit code as a shell would.
     pub(crate) async fn ended(&mut self) -> Result<u8> {
         loop {
             self.reap()?;
-            if let Some(ending) = self.ending.filter(|_| test_kill_process_group(self.leader) == Err(Errno::SRCH)) {
+            // In this order, since the last of the group leaves its orphans as it ends.
+            let is_group_gone = test_kill_process_group(self.leader) == Err(Errno::SRCH);
+            let has_orphans = self.signal_orphans();
+            if let Some(ending) = self.ending.filter(|_| is_group_gone && !has_orphans) {
                 return self.finish(ending);
             }
             if self.awaits_terminal && self.terminal.as_mut().is_some_and(|terminal| terminal.lend_to(self.leader)) {
                 self.awaits_terminal = false;
-                self.signal(Signal::CONT);
+                self.resume();
             }
             let _ = timeout(POLL, self.children.recv()).await;
         }
@@ -107,7 +143,7 @@ impl Job {
             match status.stopping_signal().and_then(Signal::from_named_raw) {
                 Some(Signal::TTIN | Signal::TTOU) => self.awaits_terminal = true,
                 // No shell knows of the group, so after Ctrl-Z nobody could continue it.
-                Some(Signal::TSTP) => self.signal(Signal::CONT),
+                Some(Signal::TSTP) => self.resume(),
                 None if child == self.leader => self.ending = Some(status),
                 _ => {}
             }

@@ -26,7 +26,7 @@ const QUALIFIERS: [&str; 6] = ["grand", "sub", "overall", "general", "général"
 pub(super) enum Footer {
     /// `Total` for an id, and only figures beside it.
     Anywhere,
-    /// Such as `Total nitrogen`, which is a record if ordinary rows follow it.
+    /// Such as `Total nitrogen`, or `Total` with words beside it, which is a record if ordinary rows follow it.
     IfLast,
 }
 
@@ -38,7 +38,7 @@ pub(super) fn judge(cells: &[&str], id: usize) -> Option<Footer> {
     let is_alone = filled.clone().next().is_none();
     let is_figure = |cell: &str| cell.contains(|c: char| c.is_ascii_digit()) || !cell.contains(char::is_alphabetic);
     let has_only_figures = filled.all(|(place, cell)| place == id || is_figure(cell));
-    if !has_only_figures || cells.len() < 2 {
+    if cells.len() < 2 {
         return None;
     }
     let is_total = |word: &String| TOTALS.contains(&&**word);
@@ -46,7 +46,9 @@ pub(super) fn judge(cells: &[&str], id: usize) -> Option<Footer> {
     let is_just_total =
         id_words.iter().any(is_total) && id_words.iter().all(|it| is_total(it) || QUALIFIERS.contains(&&**it));
     let is_note = is_alone && label_place == id && (label.contains(' ') || label.starts_with(['#', '*', '(']));
-    if is_just_total && label_place == id {
+    if !has_only_figures {
+        is_just_total.then_some(Footer::IfLast)
+    } else if is_just_total && label_place == id {
         Some(Footer::Anywhere)
     } else {
         (is_note || words(label).iter().chain(&id_words).any(is_total)).then_some(Footer::IfLast)

@@ -247,9 +247,14 @@ fn a_data_row_is_never_the_header() {
 #[test]
 fn a_total_or_a_note_is_no_record() {
     let rows = "id,name,n\na,x,1\nb,y,2\n";
-    for footer in
-        ["Total,,3", "GRAND TOTAL:,2 rows,\"3,000\"", "Summe,,3\nc,z,4", "Total for May,,3", "Source: a survey,,"]
-    {
+    for footer in [
+        "Total,,3",
+        "GRAND TOTAL:,2 rows,\"3,000\"",
+        "Summe,,3\nc,z,4",
+        "Total for May,,3",
+        "Total,all,3",
+        "Source: a survey,,",
+    ] {
         let table = format!("{rows}{footer}\n");
         assert!(
             fault(&table, &[]).contains("line 4: `") && fault(&table, &[]).contains("looks like a total"),

@@ -216,3 +216,14 @@ fn a_copy_keeps_lifetimes_and_leaves_other_entries() {
     to.run(&["copy", "map", "--to", &to.address()]).fails_with("the same cluster");
     to.run(&["copy", "map", "--to", &from.address(), "--to-cluster-name", "other"]).fails_with("the destination");
 }
+
+#[test]
+fn a_new_cluster_with_a_few_records_does_not_replace_the_backup_of_a_catalog() {
+    let lab = lab();
+    let (old, new, file) = (Member::alone(&lab), Member::alone(&lab), lab.path("nightly"));
+    let records = lab.file("all.jsonl", String::from_iter((0..500).map(|id| format!("{{\"id\":{id}}}\n"))));
+    old.run(&["catalog", "import", "c", &records]).success();
+    old.run(&["backup", &file]).success();
+    new.run(&["catalog", "put", "c", "1", "1"]).success();
+    new.run(&["backup", &file]).with_code(7).fails_with("has gone from 500 items to 1");
+}

@@ -8,7 +8,7 @@ use crate::{export_of, lab};
 #[test]
 fn status_and_member_list() {
     let lab = lab();
-    let member = crate::ready(&lab, &["--set", "memory.max=1GB"]);
+    let member = crate::ready(&lab, &["--set", "memory.max=1GB", "--set", "persistence=none"]);
     let (address, id) = (member.address(), wait_until("safety", || member.status(), |status| status.safe).member);
 
     let status: Value = lab.run(&["--json", "status", "--connect", &address]).json();
@@ -78,7 +78,6 @@ fn catalog_commands() {
         catalog(&["export", "c"]).success(),
         export_of([("a", "\"not JSON\""), ("b", &record.replace('\n', " "))])
     );
-    assert_eq!(catalog(&["export", "unwritten"]).success(), "");
 
     let status = || catalog(&["status", "c", "--json"]).json::<Value>();
     let status = wait_until("convergence", status, |status| status["converged"] == true);

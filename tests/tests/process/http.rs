@@ -56,7 +56,7 @@ fn a_member_is_ready_only_once_copies_and_voters_are_in_place() {
     members[0].kill();
     members[0].start();
     members[0].wait_ready();
-    assert!(until(503).contains("copies or voters") && metric(&http[0], "partitions_under_replicated") > 0.0);
+    assert!(until(503).contains("copies, catalogs or voters") && metric(&http[0], "partitions_under_replicated") > 0.0);
     members[1].run(&words("config unset replication.leader.throttled")).success();
     until(200);
     assert!(metric(&http[0], "copies{role=\"primary\"}") > 80.0 && metric(&http[0], "cluster_live_voters") == 3.0);

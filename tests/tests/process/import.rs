@@ -23,7 +23,7 @@ fn records_are_stored_as_they_were_written() {
     let printed: Value = member.run(&["catalog", "import", "c", &file, "--id-field", "sku", "--json"]).json();
     assert_eq!(
         printed,
-        json!({ "imported": 2, "outdated": 0, "receipt": "local", "duplicates": 0, "first_duplicates": [], "skipped": 0, "first_skipped": [] })
+        json!({ "imported": 2, "outdated": 0, "unchanged": 0, "receipt": "local", "duplicates": 0, "first_duplicates": [], "skipped": 0, "first_skipped": [] })
     );
     let expected = export_of([("12345678901234567890123", number), ("é", text)]);
     assert_eq!(member.run(&["catalog", "export", "c"]).success(), expected);
@@ -63,7 +63,7 @@ fn a_bad_row_is_named_and_stores_nothing_unless_it_may_be_skipped() {
     member.run(&["catalog", "import", "c", &file]).fails_with(&format!("bad.jsonl: {refusal}"));
     import_from_pipe(&lab, &member, &input).fails_with(&format!("standard input: {refusal}"));
     member.run(&["catalog", "import", "c", &lab.path("absent.jsonl")]).fails_with("absent.jsonl: No such file");
-    assert_eq!(member.catalog_status("c").records, 0);
+    member.run(&["catalog", "status", "c"]).fails_with("knows no catalog `c`");
 
     let skipping = member.run(&["catalog", "import", "c", &file, "--skip-bad-rows"]);
     assert!(skipping.stderr.ends_with(&format!("bad.jsonl: left out {fault}\n")));

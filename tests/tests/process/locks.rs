@@ -79,6 +79,18 @@ fn the_lock_is_held_until_the_whole_process_group_has_ended() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn work_that_has_made_a_group_of_its_own_is_signalled_and_waited_for() {
+    let member = Member::alone(&lab());
+    let script = "timeout 60 sh -c 'echo worker $$; exec sleep 60'; echo done";
+    let mut holder = member.spawn(&["lock", "job", "--", "sh", "-c", script]);
+    let worker = holder.wait_for_line("worker ")[7..].to_owned();
+    holder.terminate();
+    assert_eq!(holder.finish().with_code(128 + 15).stderr, "");
+    assert!(!is_at_work(&worker));
+}
+
+#[test]
 fn the_process_group_ends_if_filbert_is_killed_or_loses_the_lock() {
     let lab = lab();
     let (member, never) = (Member::alone(&lab), lab.path("never"));
@@ -110,8 +122,9 @@ fn a_command_has_the_terminal_and_gives_it_back() {
         echo "code $?" >> $LOG
         eval "$ask"
     "#;
-    let mut session = Command::new("setsid");
-    session.args(["--ctty", "sh", "-c", script, env!("CARGO_BIN_EXE_filbert-node")]);
+    // Tests that run in the background inherit an ignored SIGINT, which a shell cannot trap.
+    let mut session = Command::new("env");
+    session.args(["--default-signal=INT", "setsid", "--ctty", "sh", "-c", script, env!("CARGO_BIN_EXE_filbert-node")]);
     session.env("FILBERT_CONNECT", member.address()).env("LOG", &log);
     let mut session = session.stdin(terminal.try_clone().unwrap()).stdout(terminal).spawn().unwrap();
     let (mut keyboard, logged) = (File::from(keyboard), || fs::read_to_string(&log).unwrap());

@@ -7,6 +7,8 @@ use futures_util::{StreamExt, stream};
 use crate::{abuse::beside_a_bystander, lab, ready, started, with_client};
 
 const MAX: &str = "memory.max=200MiB";
+/// The journal's buffers are not counted against the limit.
+const NO_JOURNAL: &str = "persistence=none";
 const MOST_RESIDENT: u64 = 250;
 
 /// Sets these keys to values of 100 bytes to 20 KB, which are 10 KB on average. Gives those that were taken.
@@ -25,7 +27,7 @@ fn value_of(key: u32) -> Vec<u8> {
 
 #[test]
 fn a_full_member_refuses_more_keeps_what_it_took_and_reuses_what_is_removed() {
-    beside_a_bystander(ready(&lab(), &["--set", MAX]), MOST_RESIDENT, |member, _| {
+    beside_a_bystander(ready(&lab(), &["--set", MAX, "--set", NO_JOURNAL]), MOST_RESIDENT, |member, _| {
         let taken = with_client(&member.address(), async |client| Ok(flood(&client, 0..210_000).await));
         assert!((16_000..21_000).contains(&taken.len()), "{}", taken.len());
         assert!(member.status().warnings.iter().any(|warning| warning.contains("its `memory.max` is")));
@@ -42,7 +44,7 @@ fn a_full_member_refuses_more_keeps_what_it_took_and_reuses_what_is_removed() {
 #[test]
 fn a_cache_takes_every_write_with_its_backups_in_step() {
     let lab = lab();
-    let mut cluster = Cluster::start_with(&lab, 3, &[MAX, "structure.flood.eviction=lru"]);
+    let mut cluster = Cluster::start_with(&lab, 3, &[MAX, NO_JOURNAL, "structure.flood.eviction=lru"]);
     let size = |member: &Member| member.run(&["map", "size", "flood", "--json"]).json::<u64>();
     // Each member has two thirds of it.
     let taken = with_client(&cluster.addresses(), async |client| Ok(flood(&client, 0..315_000).await));

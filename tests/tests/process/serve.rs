@@ -16,7 +16,7 @@ fn a_lone_member_exits_within_seconds_and_returns_as_itself() {
     let began = Instant::now();
     let outcome = member.terminate();
     assert!(began.elapsed() < Duration::from_secs(5), "it took {:?}", began.elapsed());
-    assert!(outcome.stderr.contains("no other member can take them"), "{outcome:#?}");
+    assert!(outcome.stderr.contains("no other member can take over"), "{outcome:#?}");
     let ready = format!("ready {} member {}", member.address(), before.member);
     assert_eq!(outcome.success(), format!("{ready}\n"));
 

@@ -96,6 +96,7 @@ fn what_cannot_be_undone_is_asked_about() {
     let lab = lab();
     let (member, backup) = (Member::alone(&lab), lab.path("backup"));
     member.run(&words("map put m k v")).success();
+    member.run(&words("catalog put c k 1")).success();
     member.run(&["backup", &backup]).success();
     let lines = [
         "map clear m",

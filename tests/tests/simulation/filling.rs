@@ -7,7 +7,7 @@ use filbert_tests::sim::{Blueprint, World};
 use futures_util::TryStreamExt;
 
 use crate::{
-    keepers::{agreed, converged, crash_all, fill, get, keepers, on, put, status_when},
+    keepers::{agreed, converged, crash_all, fill, get, keepers, on, put, status_when, stop},
     seconds,
 };
 
@@ -68,6 +68,23 @@ fn it_asks_its_peers_for_an_id_and_refuses_to_list_count_or_back_up() -> Result<
 
     let_it_fill(&mut world)?;
     assert_eq!(world.errand(3, async |client| count(&client).await)??, RECORDS as usize);
+    world.finish().map(drop)
+}
+
+#[test]
+fn a_keeper_that_returns_lists_nothing_until_it_has_what_it_missed() -> Result<()> {
+    let mut world = keepers(7, 3)?;
+    put(&mut world, 0, "first", "record")?;
+    converged(&mut world)?;
+    stop(&mut world, 2)?;
+    fill(&mut world, 0, 0..RECORDS, 'a', 500)?;
+    world.configure(0, &THROTTLE)?;
+    world.start(2);
+    world.until("it is ready", seconds(10), |world| world.is_ready(2))?;
+    let refusal = world.errand(2, async |client| count(&client).await)?.unwrap_err();
+    assert!(refusal.to_string().contains("still catching up"), "{refusal}");
+    assert!(get(&mut world, 2, "doi:10.5555/000000000000000000000000000000599")?.is_some());
+    let_it_fill(&mut world)?;
     world.finish().map(drop)
 }
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use anyhow::Result;
 use filbert::{ErrorKind, Status};
+use filbert_protocol::{KeyLockOp, Kind, Reply, Request, Structure};
 use filbert_tests::sim::{Blueprint, DiskFault, World};
 use futures_util::TryStreamExt;
 
@@ -356,5 +357,20 @@ fn locks_and_permits_stay_with_their_holders_through_a_crash_just_after_they_wer
         anyhow::Ok((tokens, client.semaphore("s").available().await?))
     })??;
     assert_eq!(found, held);
+    Ok(())
+}
+
+#[test]
+fn a_keys_lock_outlasts_a_crash_right_after_it_was_taken() -> Result<()> {
+    let mut world = world(12, 1, &[("journal.flush-interval", "1m")])?;
+    let lock = |client_thread| {
+        let by = filbert_protocol::Thread { client: Default::default(), id: client_thread };
+        let lock = KeyLockOp::Lock { key: "k".into(), by, lease: None, wait: seconds(0), reference: 1 };
+        let request = Request::KeyLock(Structure::new(Kind::Map, &"m".into()), lock);
+        async move |client: filbert::Client| client.backend().call(request).await
+    };
+    assert_eq!(world.errand(0, lock(1))?, Ok(Reply::Flag(true)));
+    restart_all(&mut world)?;
+    assert_eq!(world.errand(0, lock(2))?, Ok(Reply::Flag(false)));
     Ok(())
 }

@@ -134,3 +134,25 @@ fn a_maps_limit_can_be_set_and_lowered() -> Result<()> {
         Ok(())
     })?
 }
+
+#[test]
+fn a_member_that_is_started_without_an_exemption_expires_nothing_that_the_others_keep() -> Result<()> {
+    let settings = vec![("structure.shop-*.ttl", "1s".into()), ("structure.shop-orders.ttl", "0s".into())];
+    let mut world = World::started(9, Blueprint { settings, ..Blueprint::of(3, true) })?;
+    world.set_load(false);
+    world.crash(2);
+    world.forget(2, "structure.shop-orders.ttl");
+    world.start(2);
+    world.until_safe()?;
+    let sizes = world.errand(0, async |client| {
+        let maps = ["shop-orders", "shop-carts"].map(|name| client.map::<u32, u32>(name));
+        for map in &maps {
+            map.put_all((0..300).map(|key| (key, key))).await.unwrap();
+        }
+        sleep(seconds(4)).await;
+        (maps[0].size().await, maps[1].size().await)
+    })?;
+    assert_eq!(sizes, (Ok(300), Ok(0)));
+    assert!(world.status(2).unwrap().warnings.iter().any(|it| it.contains("start both with the same settings")));
+    world.finish().map(drop)
+}

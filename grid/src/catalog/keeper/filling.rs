@@ -10,10 +10,13 @@ use std::{
 };
 
 use filbert_protocol::{Error, Result};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Keeper, PATIENCE, RETRY_AFTER};
 use crate::catalog::{ledger::Fill, message::Standing, round::Round};
+
+/// From the moment that the member has a lease, unless no member can own a partition.
+const ROUND_BEGINS_WITHIN: Duration = Duration::from_millis(500);
 
 impl Keeper {
     pub(in crate::catalog) fn is_whole(&self) -> bool {
@@ -45,11 +48,14 @@ impl Keeper {
         Ok(())
     }
 
-    /// The same for a backup, which also waits for what a keeper has missed while it was away. An owner that
-    /// does not answer holds it up only briefly, since that is when a backup is needed most.
-    pub(in crate::catalog) async fn until_current(&self, patience: Duration) -> Result<()> {
+    /// The same, and until it has what it missed while it was away, if it `is_connected`. An owner that does not
+    /// answer holds that up only briefly, since that is when a backup is needed most.
+    pub(in crate::catalog) async fn until_current(&self, is_connected: bool, patience: Duration) -> Result<()> {
         let deadline = Instant::now() + patience;
         self.until_readable(patience).await?;
+        if is_connected && self.is_chartered.load(SeqCst) {
+            let _ = timeout(ROUND_BEGINS_WITHIN, self.round.subscribe().wait_for(Option::is_some)).await;
+        }
         let is_behind = |round: &Round| {
             !round.has_caught_up.load(SeqCst) && (round.began.elapsed() < PATIENCE || self.wants.lock().are_awaited())
         };
@@ -76,13 +82,15 @@ impl Keeper {
         format!("this member does not have the whole of catalog `{}` yet: {cause}", self.name)
     }
 
-    /// Whether it has taken a write that it could not share, or is the one whole keeper among some that are filling.
-    pub(in crate::catalog) fn may_have_only_copy(&self) -> bool {
+    /// Whether its stopping could lose records, or take them away from the others.
+    pub(in crate::catalog) fn may_have_only_copy(&self, is_durable: bool) -> bool {
         let is_only_whole = |round: Arc<Round>| {
             let Standing { is_informed, whole_keepers, .. } = round.standing();
             is_informed && whole_keepers == 1 && round.keepers.len() > 1
         };
-        self.has_local_writes.load(SeqCst) || self.is_whole() && self.round().is_some_and(is_only_whole)
+        !(is_durable || self.is_on_a_disk.load(SeqCst))
+            || self.has_local_writes.load(SeqCst)
+            || self.is_whole() && self.round().is_some_and(is_only_whole)
     }
 
     /// Called whenever an owner has said how the merge stands.
@@ -100,6 +108,7 @@ impl Keeper {
         if standing.is_healed && standing.whole_keepers == round.keepers.len() {
             round.has_settled.store(true, SeqCst);
             self.has_local_writes.fetch_and(round.keepers.len() == 1, SeqCst);
+            self.is_on_a_disk.store(round.has_durable_keeper(), SeqCst);
         }
         let has_all = standing.whole_keepers > 0 || standing.is_healed && round.absent.is_empty();
         if has_all && !self.is_whole() && !self.is_carrying_over.load(SeqCst) {

@@ -67,6 +67,8 @@ pub(super) struct Keeper {
     saving: Underway,
     /// A write has been acknowledged that no other keeper is known to have.
     has_local_writes: AtomicBool,
+    /// When the keepers last settled, one of them had a data directory.
+    is_on_a_disk: AtomicBool,
     pub(super) saved: Notify,
     pub(super) tally: Tally,
 }
@@ -104,6 +106,7 @@ impl Keeper {
             underway: Underway::default(),
             saving: Underway::default(),
             has_local_writes: AtomicBool::new(false),
+            is_on_a_disk: AtomicBool::new(false),
             saved: Notify::new(),
             tally: Tally::default(),
         }

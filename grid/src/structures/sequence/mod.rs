@@ -6,6 +6,7 @@ mod list;
 mod queue;
 mod ring;
 
+pub(crate) use ring::DEFAULT_RING_CAPACITY;
 use std::collections::{BTreeMap, BTreeSet};
 
 use filbert_protocol::{Change, Data, Kind, Name, Reply, Structure};

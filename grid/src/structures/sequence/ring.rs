@@ -4,13 +4,13 @@ use super::{Effect, Frame, Sequence};
 use crate::structures::Plan;
 
 /// Hazelcast's default.
-const CAPACITY: u32 = 10_000;
+pub(crate) const DEFAULT_RING_CAPACITY: u32 = 10_000;
 /// Hazelcast's limit on one read.
 const MAX_READ: u32 = 1000;
 
 impl Sequence {
     pub(in crate::structures) fn as_ring(&self, op: &RingOp, setting: Option<u32>, page_bytes: u64) -> Plan<Effect> {
-        let (head, capacity) = (self.frame.head, self.frame.capacity.or(setting).unwrap_or(CAPACITY));
+        let (head, capacity) = (self.frame.head, self.frame.capacity.or(setting).unwrap_or(DEFAULT_RING_CAPACITY));
         let next = head + self.items.len() as i64;
         let number = |number| Plan::read(Reply::Long(number));
         let invalid = |why: String| Plan::fail(Error::invalid(why));
