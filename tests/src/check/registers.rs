@@ -62,6 +62,10 @@ impl Model for OneRegister {
 }
 
 impl Access {
+    fn is_unconditional(self) -> bool {
+        matches!(self, Self::Set(_) | Self::SetLocked(_) | Self::Put(_))
+    }
+
     pub(super) fn value(self) -> Option<Value> {
         match self {
             Self::Set(value)
@@ -76,12 +80,22 @@ impl Access {
 
 pub(super) fn check(log: &Log) -> Result<()> {
     let seen = seen_values(log);
+    let read = BTreeSet::from_iter(read_values(log));
+    let mut mismatches = mismatches(log);
     let mut histories = BTreeMap::<Register, Vec<_>>::new();
     for &Call { asked: (register, access), at, outcome } in &log.accesses {
         let written = access.value().filter(|_| !matches!(register, Register::Item(_)));
         let history = histories.entry(register).or_default();
         match outcome {
             Outcome::Done(saw, returned) => history.push(operation(Op::Access(access, saw), at, Some(returned))),
+            // Each open write doubles the search. One that nobody read can explain nothing but a failed
+            // compare-and-set, and the earliest of them can explain whatever a later one could.
+            Outcome::Unknown if access.is_unconditional() && written.is_some_and(|value| !read.contains(&value)) => {
+                if let Some(unexplained @ 1..) = mismatches.get_mut(&register) {
+                    *unexplained -= 1;
+                    history.push(operation(Op::Access(access, Saw::Nothing), at, None));
+                }
+            }
             Outcome::Unknown if !matches!(access, Access::Get | Access::Query) => {
                 history.push(operation(Op::Access(access, Saw::Nothing), at, None))
             }
@@ -106,14 +120,26 @@ pub(super) fn check(log: &Log) -> Result<()> {
     Ok(())
 }
 
-fn seen_values(log: &Log) -> BTreeSet<Value> {
-    let read = log.accesses.iter().filter_map(|call| match call.outcome {
+/// How often a compare-and-set of each register failed.
+fn mismatches(log: &Log) -> BTreeMap<Register, usize> {
+    let mut counts = BTreeMap::new();
+    for call in log.accesses.iter().filter(|call| matches!(call.outcome, Outcome::Done(Saw::Match(false), _))) {
+        *counts.entry(call.asked.0).or_default() += 1;
+    }
+    counts
+}
+
+fn read_values(log: &Log) -> impl Iterator<Item = Value> {
+    log.accesses.iter().filter_map(|call| match call.outcome {
         Outcome::Done(Saw::Value(value), _) => value,
         _ => None,
-    });
+    })
+}
+
+fn seen_values(log: &Log) -> BTreeSet<Value> {
     let heard = log.streams.iter().flat_map(|stream| &stream.heard).filter_map(|(_, heard)| match heard {
         Heard::Change { new, .. } => *new,
         _ => None,
     });
-    read.chain(heard).collect()
+    read_values(log).chain(heard).collect()
 }
