@@ -50,6 +50,8 @@ pub struct CatalogHistory {
     pub dismissed: BTreeSet<Loser>,
     /// Whether a purge was tried. A keeper that missed one keeps its unshared writes as conflicts.
     pub purged: bool,
+    /// A keeper whose clock is slow may take a delete for one from the future, and keep it as a conflict.
+    pub has_had_a_wrong_clock: bool,
 }
 
 /// What one keeper holds.
@@ -99,8 +101,9 @@ pub fn check_catalog(history: &CatalogHistory, copies: &[CatalogCopy]) -> Result
     for (id, writes) in ids {
         let losers =
             copy.conflicts.iter().chain(&history.dismissed).filter(|(of, _)| of == id).map(|&(_, value)| value);
-        let fate =
-            Fate { writes, outcome: copy.records.get(id).copied(), losers: losers.collect(), purged: history.purged };
+        let CatalogHistory { purged, has_had_a_wrong_clock, .. } = *history;
+        let outcome = copy.records.get(id).copied();
+        let fate = Fate { writes, outcome, losers: losers.collect(), purged, has_had_a_wrong_clock };
         ensure!(fate.is_explained(), "`{id}` ended with an outcome that its writes rule out: {fate:#?}");
         ensure!(
             fate.writes.iter().all(|write| !fate.has_lost(write)),
@@ -118,6 +121,7 @@ struct Fate<'a> {
     outcome: Option<u64>,
     losers: Vec<Option<u64>>,
     purged: bool,
+    has_had_a_wrong_clock: bool,
 }
 
 impl Fate<'_> {
@@ -129,9 +133,10 @@ impl Fate<'_> {
 
     /// The writes that must beat what came before them.
     fn lasting(&self) -> impl Iterator<Item = &CatalogWrite> {
-        let may_be_quarantined =
-            |write: &CatalogWrite| self.purged && write.value.is_some() && self.losers.contains(&write.value);
-        self.writes.iter().copied().filter(move |write| write.must_last && !may_be_quarantined(write))
+        let may_be_set_aside = |write: &CatalogWrite| {
+            (self.purged || write.value.is_none() && self.has_had_a_wrong_clock) && self.losers.contains(&write.value)
+        };
+        self.writes.iter().copied().filter(move |write| write.must_last && !may_be_set_aside(write))
     }
 
     fn is_superseded(&self, write: &CatalogWrite) -> bool {

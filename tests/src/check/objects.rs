@@ -2,7 +2,7 @@
 //!
 //! One model serves them all: a row of numbers. The check ends at the first loss.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use porcupine_rs::Model;
@@ -13,6 +13,8 @@ use super::{
 };
 
 pub(super) const PERMITS: Value = 2;
+/// How long a primary may hold a write that is never committed.
+const UNCOMMITTED_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Object {
@@ -119,12 +121,18 @@ pub(super) fn sorted(mut values: Vec<Value>) -> Vec<Value> {
 
 pub(super) fn check(log: &Log) -> Result<()> {
     let end = log.losses.iter().map(|loss| loss.since).min().unwrap_or(Time(i64::MAX));
+    let open_admissions =
+        log.deeds.iter().filter(|call| matches!((call.asked.1, &call.outcome), (Deed::Admit(..), Outcome::Unknown)));
+    let doubts = Vec::from_iter(open_admissions.map(|call| call.at..call.at.plus(UNCOMMITTED_FOR)));
     let mut histories = BTreeMap::<Object, Vec<_>>::new();
     for Call { asked: (object, deed), at, outcome } in log.deeds.iter().filter(|call| call.at < end) {
         let history = histories.entry(*object).or_default();
         match (deed, outcome) {
             // A refusal is not checked: a caller whose outcome is unknown may hold a place for nobody.
             (Deed::Enter(..), Outcome::Done(seen, _)) if seen.is_empty() => {}
+            // Nor is a full map's, while a write that may yet be undone has the last place.
+            (Deed::Admit(..), Outcome::Done(seen, returned))
+                if seen.is_empty() && doubts.iter().any(|doubt| doubt.contains(returned)) => {}
             (_, Outcome::Done(seen, returned)) if *returned < end => {
                 history.push(operation((*deed, Some(seen.clone())), *at, Some(*returned)));
             }

@@ -142,7 +142,8 @@ impl World {
             ..write.clone()
         };
         let writes = deeds.promises.iter().filter(|promise| !promise.refused).map(write).collect();
-        CatalogHistory { writes, dismissed: deeds.dismissed.clone(), purged: deeds.purged }
+        let has_had_a_wrong_clock = self.load.history.log().has_had_a_wrong_clock;
+        CatalogHistory { writes, dismissed: deeds.dismissed.clone(), purged: deeds.purged, has_had_a_wrong_clock }
     }
 
     fn inventory_history(&mut self) -> Inventory {

@@ -108,6 +108,27 @@ fn its_writes_and_deletes_replace_records_that_it_has_not_been_given() -> Result
 }
 
 #[test]
+fn an_edit_of_what_it_has_read_descends_from_that_even_if_it_is_cut_off_in_between() -> Result<()> {
+    let give = |world: &mut World, member, version, text: &'static str| {
+        on(world, member, async move |catalog| catalog.put_versioned([("x".into(), version, text.into())]).await)
+    };
+    let mut world = World::started(8, Blueprint { founders: 3, ..Blueprint::of(4, true) })?;
+    world.set_load(false);
+    fill(&mut world, 0, 0..RECORDS, 'a', 500)?;
+    give(&mut world, 0, 1, "base")?;
+    world.configure(0, &THROTTLE)?;
+    world.start(3);
+    assert_eq!(get(&mut world, 3, "x")?.as_deref(), Some("base"));
+    world.split(&[3]);
+    give(&mut world, 3, 3, "ours")?;
+    give(&mut world, 0, 2, "theirs")?;
+    world.heal();
+    let_it_fill(&mut world)?;
+    assert_eq!(agreed(&mut world)?.1, ["x=theirs"]);
+    world.finish().map(drop)
+}
+
+#[test]
 fn it_still_knows_after_a_restart_with_nobody_to_ask() -> Result<()> {
     let mut world = with_a_slow_newcomer(3)?;
     status_when(&mut world, 3, |status| status.records > 0)?;

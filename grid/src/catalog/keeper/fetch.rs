@@ -26,8 +26,17 @@ const ANSWER_BYTES: usize = 1 << 20;
 pub(super) struct Fetched {
     /// Tombstones too.
     pub(super) records: BTreeMap<Id, Record>,
-    /// All of them answered and one is whole, so the other ids do not exist.
-    pub(super) is_conclusive: bool,
+    /// One of those that answered is whole.
+    has_whole_answer: bool,
+    /// One of those that were waited for did not answer.
+    pub(super) is_incomplete: bool,
+}
+
+impl Fetched {
+    /// Whether the ids that it has no record for do not exist.
+    pub(super) fn is_conclusive(&self) -> bool {
+        self.has_whole_answer && !self.is_incomplete
+    }
 }
 
 impl Keeper {
@@ -36,25 +45,23 @@ impl Keeper {
         let others = round.keepers.iter().filter(|&&keeper| keeper != round.me);
         let mut answers = FuturesUnordered::from_iter(others.map(|&keeper| self.fetch_from(round, keeper, ids)));
         let mut fetched = Fetched::default();
-        let mut all_answered = true;
         while fetched.records.len() < ids.len()
             && let Some(answer) = answers.next().await
         {
-            all_answered &= answer.is_some();
-            let Fetched { records, is_conclusive } = answer.unwrap_or_default();
-            fetched.is_conclusive |= is_conclusive;
+            fetched.is_incomplete |= answer.is_none();
+            let Fetched { records, has_whole_answer, .. } = answer.unwrap_or_default();
+            fetched.has_whole_answer |= has_whole_answer;
             for (id, record) in records {
                 if fetched.records.get(&id).is_none_or(|known| known.version.stamp < record.version.stamp) {
                     fetched.records.insert(id, record);
                 }
             }
         }
-        fetched.is_conclusive &= all_answered;
         fetched
     }
 
     async fn fetch_from(&self, round: &Round, keeper: MemberId, mut ids: &[Id]) -> Option<Fetched> {
-        let mut fetched = Fetched { records: BTreeMap::new(), is_conclusive: true };
+        let mut fetched = Fetched { has_whole_answer: true, ..Fetched::default() };
         while !ids.is_empty() {
             let answer = timeout(ANSWER_WITHIN, self.ask(round, keeper, Ask::Fetch(ids.to_vec()))).await.ok()??;
             let Answer::Fetched { records, is_whole } = answer else { return None };
@@ -65,7 +72,7 @@ impl Keeper {
                     fetched.records.insert(id.clone(), is_sound.then_some(record)?);
                 }
             }
-            fetched.is_conclusive &= is_whole;
+            fetched.has_whole_answer &= is_whole;
         }
         Some(fetched)
     }

@@ -153,9 +153,13 @@ impl Keeper {
                         if exists || !is_current {
                             let mut fetched = self.fetch(round, std::slice::from_ref(&id)).await;
                             if let Some(record) = fetched.records.remove(&id) {
-                                return Ok(Some(record));
+                                // It is saved, so that an edit of it descends from it. A failing store can still be read.
+                                match self.save_news(round, vec![Change::Fetched(record.clone())]).await {
+                                    Ok(None) => continue,
+                                    Ok(Some(_)) | Err(_) => return Ok(Some(record)),
+                                }
                             }
-                            is_conclusive |= fetched.is_conclusive;
+                            is_conclusive |= fetched.is_conclusive();
                         }
                     }
                     match (exists, is_conclusive) {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use filbert_protocol::{CatalogStatus, Result};
+use filbert_protocol::{CatalogStatus, Error, Result};
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
@@ -65,7 +65,10 @@ impl Keeper {
 
     /// How many records there are, without the wait for a status.
     pub(in crate::catalog) async fn len(&self) -> Result<u64> {
-        Ok(self.ledger.index(None, |index| index.count(Class::Record)).await?)
+        match self.ledger.index(None, |index| [Class::Record, Class::Damaged].map(|class| index.count(class))).await? {
+            [records, 0] => Ok(records),
+            [_, damaged] => Err(Error::unavailable(format!("{damaged} records are damaged here, and not yet healed"))),
+        }
     }
 
     /// Whether the store has no record, tombstone or conflict.

@@ -47,17 +47,24 @@ impl Keeper {
     /// A write must descend from the record that the cluster has, or it would conflict with that, and might lose.
     /// So one that this keeper is still waiting for is fetched, and stored in the same commit.
     async fn after_what_they_replace(&self, changes: Vec<Change>) -> Vec<Change> {
-        let Some(round) = self.round() else { return changes };
         let is_whole = self.is_whole();
         let ids = changes.iter().map(Change::id).filter(|id| !is_whole || self.wants.lock().has(id));
         let ids = Vec::from_iter(BTreeSet::from_iter(ids));
-        if ids.is_empty() {
-            return changes;
+        let deadline = Instant::now() + PATIENCE;
+        let mut records = BTreeMap::new();
+        while let Some(round) = self.round().filter(|_| records.len() < ids.len() && Instant::now() < deadline) {
+            let fetched = self.fetch(&round, &ids).await;
+            records.extend(fetched.records);
+            if !fetched.is_incomplete {
+                break;
+            }
+            // Just after a change of members, some keepers are not in this round yet.
+            sleep(RETRY_AFTER).await;
         }
-        self.fetch(&round, &ids).await.records.into_values().map(Change::Fetched).chain(changes).collect()
+        records.into_values().map(Change::Fetched).chain(changes).collect()
     }
 
-    /// Stores what an owner has sent. `None` if its round is over.
+    /// Stores what another keeper has sent. `None` if its round is over.
     pub(in crate::catalog) async fn save_news(
         self: &Arc<Self>,
         round: &Arc<Round>,
