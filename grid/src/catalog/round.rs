@@ -28,6 +28,8 @@ pub(super) struct Round {
     /// By owner.
     pub(super) merges: BTreeMap<MemberId, Progress>,
     pub(super) began: Instant,
+    /// This keeper has heard of a record that it lacked.
+    pub(super) has_lacked: AtomicBool,
     /// At some moment of the round, this keeper had all that the others had offered.
     pub(super) has_caught_up: AtomicBool,
     /// At some moment of the round, every keeper was whole and had all that the others had.
@@ -81,6 +83,7 @@ impl Round {
             merges: owners.iter().map(|&owner| (owner, Progress::default())).collect(),
             owners,
             began: Instant::now(),
+            has_lacked: AtomicBool::new(false),
             has_caught_up: AtomicBool::new(false),
             has_settled: AtomicBool::new(false),
         })

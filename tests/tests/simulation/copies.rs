@@ -180,9 +180,10 @@ fn if_it_has_led_already_the_member_that_knows_better_rejoins_with_its_data() ->
     world.start(voter);
     until_status(&mut world, voter, "it waits for the other's disk", |it| it.partitions.lost == 271)?;
     world.start(other);
-    until_status(&mut world, other, "it has joined anew", |it| it.member != old && it.absent.is_empty())?;
-    // The other is no holder under its new id, so that is needed if the voter has learnt that its journal is short.
-    world.errand(voter, async |client| client.accept_loss().await)??;
+    let has_joined_anew = |it: &Status| it.member != old && it.members.len() == 2 && it.absent.is_empty();
+    until_status(&mut world, other, "it has joined anew, and its old id is gone", has_joined_anew)?;
+    // The voter's journal is known to be short, and the other is no holder under its new id.
+    assert_eq!(world.errand(voter, async |client| client.accept_loss().await)?, Ok(271));
     world.until_safe()?;
     assert_eq!(count(&mut world, voter, "new")?, Ok(KEYS));
     world.finish().map(drop)

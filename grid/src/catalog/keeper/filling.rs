@@ -57,7 +57,7 @@ impl Keeper {
             let _ = timeout(ROUND_BEGINS_WITHIN, self.round.subscribe().wait_for(Option::is_some)).await;
         }
         let is_behind = |round: &Round| {
-            !round.has_caught_up.load(SeqCst) && (round.began.elapsed() < PATIENCE || self.wants.lock().are_awaited())
+            !round.has_caught_up.load(SeqCst) && (round.began.elapsed() < PATIENCE || round.has_lacked.load(SeqCst))
         };
         while self.round().is_some_and(|round| is_behind(&round)) {
             if Instant::now() >= deadline {

@@ -191,6 +191,7 @@ impl Merge {
             return Ok(Vec::new());
         }
         let mut lacking = self.keeper.save_news(&self.round, changes).await?.ok_or(Interrupted)?.lacking;
+        self.round.has_lacked.fetch_or(!lacking.is_empty(), SeqCst);
         lacking.retain(|(id, version)| self.keeper.wants.lock().note(id, version));
         Ok(lacking)
     }
