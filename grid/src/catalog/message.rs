@@ -73,6 +73,8 @@ pub(super) enum Ask {
     Vouch { purge: u64, versions: Vec<(Id, Stamp)> },
     /// To any keeper: all have vouched for these.
     Purge(Purged, Vec<(Id, Stamp)>),
+    /// This keeper is throttled, and goes on comparing only as its wants are answered.
+    Pace,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -27,6 +27,8 @@ pub(super) struct Inbox {
     pub(super) has_compared: bool,
     /// It had the whole catalog when it last said so.
     pub(super) is_whole: bool,
+    /// It will not finish comparing until its wants are answered, so puts do not wait for that.
+    pub(super) is_pacing: bool,
     false_starts: u8,
     news: VecDeque<News>,
     bytes: usize,

@@ -97,6 +97,11 @@ impl Exchange {
         Some(())
     }
 
+    pub(super) fn pace(&mut self, keeper: MemberId) {
+        self.inboxes.entry(keeper).and_modify(|inbox| inbox.is_pacing = true);
+        self.stirred = true;
+    }
+
     pub(super) fn offer(&mut self, keeper: MemberId, (id, version): Listing) {
         if let Some(listed) = self.list(keeper, &id, &version) {
             self.tell(|other| other != keeper || listed != version, &News::Listed((id, listed.clone())), true);
@@ -204,7 +209,8 @@ impl Exchange {
     /// Publishes wanted ids, as fast as they are answered, and again if they are not.
     fn announce(&mut self, now: Moment) {
         // Until all have offered what they hold, a newer version may turn up and need a second put.
-        if now < self.quiet_until || !self.attentive(now).all(|inbox| inbox.has_compared) || !self.has_room(now) {
+        let all_have_offered = self.attentive(now).all(|inbox| inbox.has_compared || inbox.is_pacing);
+        if now < self.quiet_until || !all_have_offered || !self.has_room(now) {
             return;
         }
         for (name, free) in Vec::from_iter(self.locks.expired(now)) {

@@ -85,6 +85,14 @@ fn nothing_is_put_until_every_keeper_has_offered_what_it_holds() {
 }
 
 #[test]
+fn a_throttled_keeper_is_answered_while_it_is_still_comparing() {
+    let mut exchange = Exchange::story(&[ADA, BEA, DOT]);
+    assert_eq!(exchange.news(ADA, 1), []);
+    exchange.pace(CAL);
+    assert_eq!(exchange.news(ADA, 1), missing(1));
+}
+
+#[test]
 fn a_silent_keeper_is_not_waited_for_for_ever() {
     let mut exchange = Exchange::story(&[ADA, BEA, CAL]);
     exchange.hear(ADA, at(11));

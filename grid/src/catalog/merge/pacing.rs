@@ -20,7 +20,11 @@ impl Merge {
     /// Step 3, after a comparison.
     pub(super) async fn want_in_bulk(&self, mut lacking: Vec<Listing>) -> Result<(), Interrupted> {
         let keeper = &self.keeper;
-        while !lacking.is_empty() && keeper.throttles.settings().follower_throttled.of(&keeper.name) {
+        let is_throttled = || keeper.throttles.settings().follower_throttled.of(&keeper.name);
+        if !lacking.is_empty() && is_throttled() {
+            ask!(self, Ask::Pace, Answer::Done => ());
+        }
+        while !lacking.is_empty() && is_throttled() {
             let few = lacking.split_off(lacking.len().saturating_sub(FEW));
             let ids = Vec::from_iter(few.iter().map(|(id, _)| id.clone()));
             self.want(few).await?;

@@ -137,6 +137,7 @@ impl Visit<'_> {
                 self.share(records, copies).await.map(Answer::Shared)
             }
             Ask::Offer(_) | Ask::Share { .. } => Some(Answer::Refused),
+            Ask::Pace => self.step(|exchange, _| exchange.pace(keeper)).map(|()| Answer::Done),
             Ask::Reset => self.step(|exchange, now| {
                 // Under the same lock, so that the exchange never looks healed in between.
                 self.round.merges.get(&self.round.me).inspect(|own| own.unshared.store(false, SeqCst));
