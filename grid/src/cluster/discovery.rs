@@ -97,7 +97,10 @@ impl Cluster {
             return Some(Refusal::Retired);
         }
         // Without a quorum no session ends, and a member that has moved may be needed for one.
-        let has_other_run = self.is_connected(&state) && state.has_elsewhere(theirs);
+        let is_in_session_elsewhere = self.is_connected(&state) && state.has_elsewhere(theirs);
+        // A leader that has moved can renew this member's lease before its log says that the old run has ended.
+        let is_known_there = self.links.contacts().get(&theirs.member).is_some_and(|it| it.address == theirs.address);
+        let has_other_run = is_in_session_elsewhere && !is_known_there;
         (has_other_run || is_twin(&own, theirs)).then_some(Refusal::RunsElsewhere)
     }
 
