@@ -45,6 +45,8 @@ pub(super) struct Progress {
     pub(super) compared: AtomicBool,
     /// The store has changed in a way that the owner has not heard of, so they must compare again.
     pub(super) unshared: AtomicBool,
+    /// Since when the owner has not taken this keeper's subscription.
+    pub(super) unanswered_since: Mutex<Option<Instant>>,
     pub(super) stirred: Notify,
 }
 
@@ -52,6 +54,10 @@ impl Progress {
     pub(super) fn compare_again(&self) {
         self.unshared.store(true, SeqCst);
         self.stirred.notify_one();
+    }
+
+    pub(super) fn is_informed(&self) -> bool {
+        self.standing().is_informed
     }
 
     /// The owner's word counts only while this keeper has nothing left to compare.

@@ -58,6 +58,11 @@ impl Wants {
         self.0.values().any(Want::is_asked)
     }
 
+    /// The same, for the ids of one owner.
+    pub(super) fn are_awaited_from(&self, of_owner: impl Fn(&str) -> bool) -> bool {
+        self.0.iter().any(|(id, want)| want.is_asked() && of_owner(id))
+    }
+
     pub(super) fn ids(&self) -> impl Iterator<Item = &Id> {
         self.0.keys()
     }

@@ -89,6 +89,32 @@ fn a_keeper_that_returns_lists_nothing_until_it_has_what_it_missed() -> Result<(
 }
 
 #[test]
+fn whole_keepers_can_be_listed_while_a_broken_link_holds_up_their_merge() -> Result<()> {
+    let mut world = keepers(9, 3)?;
+    fill(&mut world, 0, 0..50, 'a', 10)?;
+    converged(&mut world)?;
+    (0..3).for_each(|member| world.split(&[member]));
+    world.run_for(seconds(10))?;
+    for member in 0..3 {
+        let first = 100 * (member as u32 + 1);
+        fill(&mut world, member, first..first + 50, 'b', 10)?;
+    }
+    crash_all(&mut world);
+    world.heal();
+    world.cut(1, 2);
+    (0..3).for_each(|member| world.start(member));
+    for _ in 0..10 {
+        world.run_for(seconds(2))?;
+        for member in 0..3 {
+            assert!(world.errand(member, async |client| count(&client).await)?? >= 100);
+        }
+    }
+    world.heal();
+    assert_eq!(agreed(&mut world)?.0.len(), 200);
+    world.finish().map(drop)
+}
+
+#[test]
 fn its_writes_and_deletes_replace_records_that_it_has_not_been_given() -> Result<()> {
     let mut world = with_a_slow_newcomer(2)?;
     world.errand(3, async |client| {

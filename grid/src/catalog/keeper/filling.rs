@@ -9,14 +9,20 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{Error, Result};
+use filbert_protocol::{Error, MemberId, Result};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Keeper, PATIENCE, RETRY_AFTER};
-use crate::catalog::{ledger::Fill, message::Standing, round::Round};
+use crate::catalog::{
+    ledger::Fill,
+    message::Standing,
+    round::{Progress, Round},
+};
 
 /// From the moment that the member has a lease, unless no member can own a partition.
 const ROUND_BEGINS_WITHIN: Duration = Duration::from_millis(500);
+/// An owner sends nothing until the other keepers have compared with it, and one of them may be unable to reach it.
+const OTHERS_COMPARE_WITHIN: Duration = Duration::from_secs(5);
 
 impl Keeper {
     pub(in crate::catalog) fn is_whole(&self) -> bool {
@@ -56,10 +62,7 @@ impl Keeper {
         if is_connected && self.is_chartered.load(SeqCst) {
             let _ = timeout(ROUND_BEGINS_WITHIN, self.round.subscribe().wait_for(Option::is_some)).await;
         }
-        let is_behind = |round: &Round| {
-            !round.has_caught_up.load(SeqCst) && (round.began.elapsed() < PATIENCE || round.has_lacked.load(SeqCst))
-        };
-        while self.round().is_some_and(|round| is_behind(&round)) {
+        while self.round().is_some_and(|round| self.is_catching_up(&round)) {
             if Instant::now() >= deadline {
                 return Err(Error::unavailable(format!(
                     "this member is still catching up with catalog `{}`",
@@ -69,6 +72,23 @@ impl Keeper {
             sleep(RETRY_AFTER).await;
         }
         Ok(())
+    }
+
+    /// Whether records that this keeper missed may still be on their way. Those behind a broken link are not.
+    fn is_catching_up(&self, round: &Round) -> bool {
+        let is_sending = |(&owner, progress): (&MemberId, &Progress)| {
+            if progress.unanswered_since.lock().is_some_and(|since| since.elapsed() >= PATIENCE) {
+                false
+            } else if !progress.compared.load(SeqCst) {
+                true
+            } else if progress.is_informed() {
+                self.wants.lock().are_awaited_from(|id| round.owner_of(id) == owner)
+            } else {
+                round.began.elapsed() < OTHERS_COMPARE_WITHIN
+            }
+        };
+        let is_healing = || round.has_lacked.load(SeqCst) && round.merges.iter().any(is_sending);
+        !round.has_caught_up.load(SeqCst) && (round.began.elapsed() < PATIENCE || is_healing())
     }
 
     pub(in crate::catalog) fn why_not_whole(&self) -> String {

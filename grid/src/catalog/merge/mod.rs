@@ -71,6 +71,7 @@ impl Merge {
             let mut pause = FIRST_PAUSE;
             loop {
                 let began = Instant::now();
+                self.progress().unanswered_since.lock().get_or_insert(began);
                 let Err(Interrupted) = self.follow(&announce).await;
                 *self.progress().standing.lock() = Standing::default();
                 self.progress().compared.store(false, SeqCst);
@@ -91,6 +92,7 @@ impl Merge {
         self.keeper.ledger.index(Some(self.round.charter), |_| ()).await?;
         let subscription = SubscriptionId(self.keeper.host.random());
         let wall = ask!(self, Ask::Subscribe(subscription), Answer::Subscribed(wall) => wall);
+        *self.progress().unanswered_since.lock() = None;
         self.keeper.hear_clock(self.owner, wall);
         self.keeper.wants.lock().unask(|id| self.owns(id));
         tokio::select! {
