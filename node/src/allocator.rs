@@ -1,25 +1,22 @@
-//! The binary's allocator.
+//! The binary's allocator: mimalloc, set to return freed memory to the system at once.
 
-use libmimalloc_sys::{mi_option_get, mi_option_set, mi_option_t};
+use libmimalloc_sys::{mi_option_set_default, mi_option_t, mi_option_use_numa_nodes};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// The bindings have no name for it. Its default tells it from its neighbours, should it move.
+/// `mi_option_purge_delay` in `mimalloc.h`. The bindings name only some options, and take the others by number.
 const PURGE_DELAY: mi_option_t = 15;
-const DEFAULT_MILLIS: std::ffi::c_long = 1000;
+// The header lists this option next. If an upgrade renumbers the options, the build fails here.
+const _: () = assert!(mi_option_use_numa_nodes == PURGE_DELAY + 1);
 
-/// Has memory go back to the system as it is freed. By default a second's worth goes at once, on
-/// some thread that serves requests, and after a wave of expiries that held them up for 40 ms.
+/// Makes memory go back to the system as it is freed. By default mimalloc returns a second's worth in one go, on a
+/// thread that may be serving requests. After a wave of expiries that delayed them by 40 ms.
 ///
-/// `MIMALLOC_PURGE_DELAY` still overrides it. Call it before there is a second thread.
+/// This changes only the default, so `MIMALLOC_PURGE_DELAY` still wins. Call it before there is a second thread.
 #[expect(unsafe_code, reason = "mimalloc's options have no safe interface")]
 pub(crate) fn release_promptly() {
-    // SAFETY: both calls only read or write one integer, in a table whose bounds they check. They are
-    // not synchronised, and no other thread is running.
-    unsafe {
-        if mi_option_get(PURGE_DELAY) == DEFAULT_MILLIS {
-            mi_option_set(PURGE_DELAY, 0);
-        }
-    }
+    // SAFETY: the call writes one integer, in a table whose bounds it checks. It is not synchronised, and no other
+    // thread is running.
+    unsafe { mi_option_set_default(PURGE_DELAY, 0) }
 }
