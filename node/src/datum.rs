@@ -1,16 +1,14 @@
 //! Keys and values as the command line takes and shows them.
 
-use std::{
-    fmt,
-    io::{self, IsTerminal},
-};
+use std::fmt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use filbert_protocol::{Data, Plain};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::{failure::Code, records::Json};
+/// JSON as text, so that long numbers and the order of fields survive.
+pub(crate) type Json = Box<RawValue>;
 
 /// Keys are equal only when their types are, and each language has its own for a number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -40,25 +38,6 @@ pub(crate) enum Datum {
     F64(f64),
 }
 
-#[derive(Debug, clap::Args)]
-pub(crate) struct Key {
-    #[arg(allow_negative_numbers = true)]
-    pub(crate) key: String,
-    /// How the key is stored
-    #[arg(long, value_name = "TYPE", default_value = "text")]
-    key_type: Type,
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Value {
-    /// Without it, standard input
-    #[arg(allow_negative_numbers = true)]
-    value: Option<String>,
-    /// How the value is stored; json can be queried by its fields
-    #[arg(long = "type", value_name = "TYPE", default_value = "text")]
-    of_type: Type,
-}
-
 impl Type {
     pub(crate) fn parse(self, text: &str) -> Result<Datum> {
         let datum = match self {
@@ -71,32 +50,6 @@ impl Type {
         };
         datum.with_context(|| format!("`{text:.80}` is no {}", format!("{self:?}").to_lowercase()))
     }
-}
-
-impl Key {
-    pub(crate) fn datum(&self) -> Result<Datum> {
-        self.key_type.parse(&self.key).map_err(as_usage)
-    }
-}
-
-impl Value {
-    pub(crate) fn datum(&self) -> Result<Datum> {
-        self.of_type.parse(&given_or_piped(self.value.as_deref())?).map_err(as_usage)
-    }
-}
-
-fn as_usage(error: anyhow::Error) -> anyhow::Error {
-    Code::Usage.because(format!("{error:#}"))
-}
-
-/// What is piped loses the line break at its end.
-pub(crate) fn given_or_piped(given: Option<&str>) -> Result<String> {
-    if let Some(text) = given {
-        return Ok(text.into());
-    }
-    let piped = if io::stdin().is_terminal() { String::new() } else { io::read_to_string(io::stdin())? };
-    ensure!(!piped.is_empty(), Code::Usage.because("give a <VALUE>, or pipe one in"));
-    Ok(piped.strip_suffix('\n').unwrap_or(&piped).into())
 }
 
 impl Datum {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use roxmltree::{Document, Node};
 use yaml_rust2::{Event, Yaml, YamlLoader, parser::Parser};
 
-use super::rules::STRUCTURES;
+use super::STRUCTURES;
 
 /// Real files have a few hundred leaves, a few levels deep.
 const MAX_BYTES: usize = 4 << 20;
@@ -22,7 +22,7 @@ const OVERHEAD: usize = 128;
 const SECTIONS: [&str; 5] = ["cluster-name", "network", "persistence", "lite-member", "import"];
 const NOT_A_MEMBERS: &str = "it does not begin with `hazelcast`, as a member's configuration does";
 
-pub(super) struct Leaf {
+pub(crate) struct Leaf {
     pub(super) path: Vec<String>,
     pub(super) value: String,
 }
@@ -37,7 +37,7 @@ struct Leaves {
 #[derive(Default)]
 struct Expanded(usize);
 
-pub(super) fn of(text: &str) -> Result<Vec<Leaf>> {
+pub(crate) fn of(text: &str) -> Result<Vec<Leaf>> {
     ensure!(text.len() <= MAX_BYTES, "it is longer than {MAX_BYTES} bytes");
     let (text, mut leaves) = (text.trim_start_matches('\u{feff}'), Leaves::default());
     if text.trim_start().starts_with('<') {

@@ -3,8 +3,8 @@
 //! Both of its forms are first [flattened](leaves) to the same paths. Each leaf is then carried over, or is one
 //! that Filbert has no need of, or is listed. Nothing is dropped unseen.
 
-mod leaves;
-mod rules;
+pub(crate) mod leaves;
+pub(crate) mod rules;
 mod section;
 mod structures;
 #[cfg(test)]
@@ -18,16 +18,19 @@ use filbert::Config;
 use serde::Serialize;
 
 use crate::{
-    output::{Output, counted, warn},
     records::xml,
+    ui::output::{Output, counted, warn},
 };
 
+const STRUCTURES: [&str; 7] = ["map", "multimap", "replicatedmap", "queue", "list", "set", "ringbuffer"];
+const NO_JAVA: &str = "a member runs no Java";
+const NO_SUCH_SETTING: &str = "Filbert has no such setting";
 /// What `serve --config` takes besides settings.
 const FLAGS: [&str; 5] = ["cluster-name", "listen", "advertise", "join", "data-dir"];
 
 #[derive(Debug, Default, Serialize)]
-struct Translation {
-    config: BTreeMap<String, String>,
+pub(crate) struct Translation {
+    pub(crate) config: BTreeMap<String, String>,
     /// By path, why not. A value is never quoted, since it may be a password or a licence.
     not_honoured: BTreeMap<String, String>,
     /// The settings so far, as a member would take them.
@@ -70,14 +73,6 @@ impl Translation {
     }
 }
 
-/// What is printed must be TOML that has the translated settings, and nothing else.
-#[cfg(feature = "fuzzing")]
-pub(crate) fn fuzz(bytes: &[u8]) {
-    let Ok(Ok(leaves)) = str::from_utf8(bytes).map(leaves::of) else { return };
-    let Ok(translation) = rules::translate(&leaves) else { return };
-    assert_eq!(toml::from_str(&translation.to_string()), Ok(translation.config));
-}
-
 impl fmt::Display for Translation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (key, value) in &self.config {
@@ -98,4 +93,9 @@ impl fmt::Display for Translation {
 /// A key must stay on one line. JSON's strings are TOML's, except that they leave DEL as it is.
 fn quoted(key: &str) -> String {
     serde_json::Value::from(key).to_string().replace('\x7f', r"\u007f")
+}
+
+/// As Java reads it, so `1` and `yes` are false.
+fn is_true(value: &str) -> bool {
+    value.eq_ignore_ascii_case("true")
 }

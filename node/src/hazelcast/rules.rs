@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
-    Translation,
+    NO_JAVA, NO_SUCH_SETTING, STRUCTURES, Translation, is_true,
     leaves::Leaf,
     structures::{Persistence, Structures},
 };
 
 const DEFAULT_PORT: u16 = 5701;
-pub(super) const STRUCTURES: [&str; 7] = ["map", "multimap", "replicatedmap", "queue", "list", "set", "ringbuffer"];
 /// The sections that are off unless they say `enabled`.
 const OFF_BY_DEFAULT: [&[&str]; 4] = [
     &["network", "join", "tcp-ip"],
@@ -19,8 +18,6 @@ const OFF_BY_DEFAULT: [&[&str]; 4] = [
     &["persistence"],
     &["hot-restart-persistence"],
 ];
-pub(super) const NO_JAVA: &str = "a member runs no Java";
-pub(super) const NO_SUCH_SETTING: &str = "Filbert has no such setting";
 const A_VARIABLE: &str = "it is a variable";
 
 enum Rule {
@@ -37,7 +34,7 @@ struct File<'a> {
     port: u16,
 }
 
-pub(super) fn translate(leaves: &[Leaf]) -> Result<Translation> {
+pub(crate) fn translate(leaves: &[Leaf]) -> Result<Translation> {
     let (file, mut out, mut structures) = (File::of(leaves), Translation::default(), Structures::default());
     for Leaf { path, value } in leaves {
         let path = Vec::from_iter(path.iter().map(String::as_str));
@@ -183,11 +180,6 @@ impl<'a> File<'a> {
             _ => Rule::Refuse(NO_SUCH_SETTING),
         }
     }
-}
-
-/// As Java reads it, so `1` and `yes` are false.
-pub(super) fn is_true(value: &str) -> bool {
-    value.eq_ignore_ascii_case("true")
 }
 
 /// As in `10.0.0.1-7`.

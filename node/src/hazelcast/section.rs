@@ -1,6 +1,6 @@
 //! One structure's section of the file, such as `<map name="carts">`.
 
-use super::rules::{NO_JAVA, NO_SUCH_SETTING, is_true};
+use super::{NO_JAVA, NO_SUCH_SETTING, is_true};
 
 const PARTITIONS: u64 = 271;
 const NOT_A_NUMBER: &str = "it is not a whole number";

@@ -14,12 +14,12 @@ use futures_util::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    guard::{Failure, User},
-    routes::Answer,
+    auth::User,
+    error::{Answer, Failure},
 };
 use crate::{
     datum::{Datum, Type},
-    structures::{self, Listed},
+    inventory::{self, Listed},
 };
 
 const PAGE: usize = 50;
@@ -82,7 +82,7 @@ pub(super) struct Merge {
 }
 
 pub(super) async fn structures(User(client): User) -> Answer<Vec<Listed>> {
-    Ok(Json(structures::list(&client, STRUCTURES_SIZED).await?))
+    Ok(Json(inventory::list(&client, STRUCTURES_SIZED).await?))
 }
 
 pub(super) async fn catalogs(User(client): User) -> Answer<Vec<String>> {

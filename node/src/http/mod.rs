@@ -1,15 +1,18 @@
 //! `serve --http`: the console, health checks and metrics, behind the member's own TLS and users.
 
+mod auth;
 mod browse;
-mod guard;
+mod error;
 mod history;
+mod origin;
 mod routes;
 
 use std::{collections::VecDeque, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result};
-use axum::{Extension, Router};
-use filbert::{Config, Doorway, Grid};
+use axum::{Extension, Router, http::HeaderMap};
+use filbert::{Client, Config, Doorway, Grid};
+use history::History;
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -34,6 +37,14 @@ pub(crate) struct Http {
     bound: SocketAddr,
 }
 
+#[derive(Clone)]
+struct Member {
+    doorway: Doorway,
+    /// With no limits, so only for what anyone may know.
+    own: Client,
+    history: History,
+}
+
 impl Http {
     pub(crate) async fn bind(address: &str, config: &Config) -> Result<Self> {
         // Where a name leads shows only once it is bound.
@@ -52,7 +63,7 @@ impl Http {
     /// Goes on until the runtime ends. `is_locked` says that every user must log in.
     pub(crate) fn serve(self, grid: &Grid, is_locked: bool) {
         let own_names = (!is_locked).then(|| [self.named, grid.address()]);
-        let (doorway, routes) = (grid.doorway(), routes::all(grid, guard::Hosts::new(own_names)));
+        let (doorway, routes) = (grid.doorway(), routes::all(grid, origin::Hosts::new(own_names)));
         tokio::spawn(async move {
             let mut open = VecDeque::<AbortHandle>::new();
             loop {
@@ -74,4 +85,8 @@ async fn converse(socket: TcpStream, doorway: Doorway, routes: Router) -> Result
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);
     Ok(builder.serve_connection(TokioIo::new(socket), service).await?)
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }

@@ -10,14 +10,17 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use filbert::{Client, Doorway, ErrorKind, Grid, Setting, Status};
+use filbert::{ErrorKind, Grid, Setting, Status};
 
 use super::{
+    Member,
+    auth::User,
     browse,
-    guard::{self, Failure, Hosts, User},
+    error::Answer,
     history::{History, Sample},
+    origin::{self, Hosts},
 };
-use crate::cluster::partitions::{self, Partition};
+use crate::inventory::{self, Partition};
 
 const MAX_BODY: usize = 64 << 10;
 
@@ -34,16 +37,6 @@ const FILES: [(&str, &str, &str); 10] = [
     ("/catalogs.js", SCRIPT, include_str!("../../console/catalogs.js")),
     ("/settings.js", SCRIPT, include_str!("../../console/settings.js")),
 ];
-
-pub(super) type Answer<T> = Result<Json<T>, Failure>;
-
-#[derive(Clone)]
-pub(super) struct Member {
-    pub(super) doorway: Doorway,
-    /// With no limits, so only for what anyone may know.
-    own: Client,
-    history: History,
-}
 
 pub(super) fn all(grid: &Grid, hosts: Hosts) -> Router {
     // Asking for the page is what makes a browser ask for a password.
@@ -63,12 +56,12 @@ pub(super) fn all(grid: &Grid, hosts: Hosts) -> Router {
         .route("/api/catalog", get(browse::catalog))
         .route("/api/settings", get(settings).patch(change_settings))
         .route("/api/admin", get(is_admin))
-        .layer(from_fn_with_state(hosts, guard::from_the_console_alone))
+        .layer(from_fn_with_state(hosts, origin::from_the_console_alone))
         // These change nothing and hold no data, and are asked for by whatever name the monitoring uses.
         .route("/health/live", get(async || "live\n"))
         .route("/health/ready", get(ready))
         .route("/metrics", get(metrics))
-        .layer(map_response(guard::harden))
+        .layer(map_response(origin::harden))
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .with_state(Member { doorway: grid.doorway(), own: grid.client(), history: History::start(grid.client()) })
 }
@@ -100,7 +93,7 @@ async fn history(State(member): State<Member>, _: User) -> Json<Vec<Sample>> {
 }
 
 async fn partitions(User(client): User) -> Answer<Vec<Partition>> {
-    Ok(Json(partitions::describe(&client).await?))
+    Ok(Json(inventory::partitions(&client).await?))
 }
 
 async fn settings(User(client): User) -> Answer<Vec<Setting>> {

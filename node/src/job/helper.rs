@@ -1,11 +1,14 @@
 //! Two steps that need a process of their own, for which this program runs itself with a hidden first argument.
 
-use std::{env, ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::Command};
+use std::{env, ffi::OsString, fs::File, os::unix::process::CommandExt, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
-use rustix::process::{Signal, getpid, kill_process};
+use rustix::{
+    process::{Signal, getpgrp, getpid, kill_process},
+    termios::tcsetpgrp,
+};
 
-use super::{SHELL, terminal};
+use super::{SHELL, TTY};
 
 const STOP_THEN_EXEC: &str = "--internal-stop-then-exec";
 const SEIZE_TERMINAL: &str = "--internal-seize-terminal";
@@ -41,7 +44,7 @@ pub(crate) fn run_if_asked() -> Option<Result<()>> {
     let mut words = env::args_os().skip(1);
     match words.next()?.to_str()? {
         STOP_THEN_EXEC => Some(stop_then_exec(words)),
-        SEIZE_TERMINAL => Some(terminal::seize()),
+        SEIZE_TERMINAL => Some(seize_terminal()),
         _ => None,
     }
 }
@@ -50,4 +53,9 @@ fn stop_then_exec(mut words: impl Iterator<Item = OsString>) -> Result<()> {
     let program = words.next().context("there is no command")?;
     kill_process(getpid(), Signal::STOP)?;
     Err(Command::new(&program).args(words).exec()).with_context(|| format!("cannot run {}", program.display()))
+}
+
+/// Puts this process's group in the foreground. SIGTTOU must be ignored.
+fn seize_terminal() -> Result<()> {
+    Ok(tcsetpgrp(File::open(TTY)?, getpgrp())?)
 }

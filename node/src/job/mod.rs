@@ -29,6 +29,7 @@ use tokio::{
 };
 
 const SHELL: &str = "/bin/sh";
+const TTY: &str = "/dev/tty";
 const WATCHDOG: &str = r#"trap '' HUP INT QUIT TERM; read group && { read _; kill -s KILL -- "-$group"; }"#;
 /// No signal tells of the end of a process that is not a child of this one.
 const POLL: Duration = Duration::from_millis(50);

@@ -11,9 +11,7 @@ use rustix::{
     termios::{tcgetpgrp, tcsetpgrp},
 };
 
-use super::Helper;
-
-const PATH: &str = "/dev/tty";
+use super::{Helper, TTY};
 
 pub(super) struct Terminal {
     file: File,
@@ -26,15 +24,10 @@ pub(super) fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
-/// Puts this process's group in the foreground. SIGTTOU must be ignored.
-pub(super) fn seize() -> Result<()> {
-    Ok(tcsetpgrp(File::open(PATH)?, getpgrp())?)
-}
-
 impl Terminal {
     /// `None` if this process has none.
     pub(super) fn open(helper: &Helper) -> Option<Self> {
-        File::open(PATH).ok().map(|file| Self { file, helper: helper.clone(), borrower: None })
+        File::open(TTY).ok().map(|file| Self { file, helper: helper.clone(), borrower: None })
     }
 
     /// `false` while this process is in the background itself.

@@ -18,16 +18,18 @@ use serde_json::{
 use walkdir::WalkDir;
 
 use super::{
-    Format, Json,
+    Format, Names, bare,
     fields::BYTES,
     folder,
     replacement::{Replacement, sync_folder_of},
-    sheet::Sheet,
+    table::Sheet,
 };
 use crate::{
-    datum::Datum,
-    failure::Code,
-    output::{Output, counted, progress_in, single_line},
+    datum::{Datum, Json},
+    ui::{
+        failure::Code,
+        output::{Output, counted, progress_in, single_line},
+    },
 };
 
 #[derive(Debug, clap::Args)]
@@ -39,9 +41,6 @@ pub(crate) struct Flags {
     #[arg(long)]
     format: Option<Format>,
 }
-
-/// What the two halves of an entry are called.
-pub(crate) type Names = [&'static str; 2];
 
 pub(crate) async fn run(
     Flags { output: path, format }: Flags,
@@ -188,9 +187,4 @@ fn json_of(id: &RawValue, record: &Data) -> Result<Json> {
         Some(_) => to_raw_value(&Datum::shown(record))?,
         None => bail!("the value of {id} is in another language's own format; `backup` takes it"),
     })
-}
-
-/// A string's own text, and any other JSON as it is.
-pub(crate) fn bare(json: &RawValue) -> String {
-    serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().into())
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use filbert_protocol::{Data, Plain};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Json, Place, Row, version::Version, xml};
-use crate::datum::Type;
+use super::{Place, Row, version::Version, xml};
+use crate::datum::{Json, Type};
 
 /// A catalog's own limit, checked here so that the line can be named before anything is stored.
 const MAX_ID_BYTES: usize = 4096;
@@ -36,9 +36,9 @@ pub(crate) struct Fields {
 pub(super) type Object<'a> = BTreeMap<String, &'a RawValue>;
 
 /// A row, taken apart.
-pub(super) struct Parts {
-    pub(super) id: String,
-    pub(super) json: Json,
+pub(crate) struct Parts {
+    pub(crate) id: String,
+    pub(crate) json: Json,
     pub(super) original: Option<Data>,
     pub(super) version: Option<Version>,
     /// Whether the record was taken out of a row of a catalog's export.
@@ -46,7 +46,7 @@ pub(super) struct Parts {
 }
 
 impl Fields {
-    pub(super) fn read(&self, Row { place, json, original }: Row) -> Result<Parts> {
+    pub(crate) fn read(&self, Row { place, json, original }: Row) -> Result<Parts> {
         let json = json?;
         let file_name = if let Place::File(name) = place { Some(name) } else { None };
         let is_file = file_name.is_some();

@@ -8,7 +8,8 @@ use filbert_protocol::{Data, Plain};
 use serde_json::value::to_raw_value;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Json, MAX_ROW_BYTES, Place, Row, Rows, text, too_long, xml};
+use super::{MAX_ROW_BYTES, Place, Row, Rows, text, too_long, xml};
+use crate::datum::Json;
 
 /// What systems leave in folders unasked.
 const LITTER: [&str; 5] = [".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX", ".git"];

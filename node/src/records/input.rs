@@ -1,78 +1,23 @@
 //! An input that has been checked from end to end.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs::Encoding;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Fields, Format, Place, Record, Rows, Versioning,
+    Format, Place, Reading, Record, Rows, Versioning,
     fields::Parts,
-    folder, json,
     repeats::{Repeat, Seen},
-    table::Table,
-    text::Text,
+    source::{Source, rereadable},
     version::{Convention, Evidence, Version},
 };
-use crate::output::{counted, progress_in, warn};
+use crate::ui::output::{counted, progress_in, warn};
 
-/// How much of a text decides its format and holds its header.
-const HEAD_BYTES: u64 = 1 << 20;
 const BAD_ROWS_LISTED: usize = 20;
 /// A failure is one line.
 const BAD_ROWS_IN_AN_ERROR: usize = 5;
-
-/// Where an input is, and how to read it.
-#[derive(Debug, Default, clap::Args)]
-pub(crate) struct Reading {
-    /// JSON Lines, JSON, CSV or TSV, perhaps gzipped; a folder of files; or - for standard input
-    #[arg(value_name = "FILE")]
-    pub(crate) path: PathBuf,
-    #[command(flatten)]
-    pub(crate) fields: Fields,
-    /// What it holds, if its name and its start mislead
-    #[arg(long)]
-    pub(crate) format: Option<Format>,
-    /// What separates a table's cells, if not a comma, semicolon, tab or bar
-    #[arg(long, alias = "delimiter", value_name = "CHAR", value_parser = separator)]
-    pub(crate) separator: Option<u8>,
-    /// Take a table's quotes as plain text
-    #[arg(long)]
-    pub(crate) no_quotes: bool,
-    /// Take a quoted cell as one, though it holds what look like rows
-    #[arg(long, conflicts_with = "no_quotes")]
-    pub(crate) quotes: bool,
-    /// How many rows come before a table's header, without empty lines
-    #[arg(long, value_name = "N")]
-    pub(crate) title_rows: Option<usize>,
-    /// Store a table's rows that look like totals or notes
-    #[arg(long)]
-    pub(crate) keep_totals: bool,
-    /// Store a table's numbers as text
-    #[arg(long)]
-    pub(crate) all_text: bool,
-    /// Read 1.500 in a table of semicolons as one and a half
-    #[arg(long, conflicts_with_all = ["all_text", "decimal_comma"])]
-    pub(crate) decimal_point: bool,
-    /// Read 1,5 and 1.200,5 in a table as numbers
-    #[arg(long, conflicts_with = "all_text")]
-    pub(crate) decimal_comma: bool,
-    /// The list that holds the records within a JSON object, such as result.items; . is the object itself
-    #[arg(long, value_name = "PATH")]
-    pub(crate) records_at: Option<String>,
-    /// Its character set, if it is not UTF-8 and has no byte-order mark
-    #[arg(long, value_name = "NAME", value_parser = encoding)]
-    pub(crate) encoding: Option<&'static Encoding>,
-    /// Leave out the rows that cannot be read, and store the rest
-    #[arg(long)]
-    pub(crate) skip_bad_rows: bool,
-}
 
 pub(crate) struct Input {
     reading: Reading,
@@ -81,13 +26,6 @@ pub(crate) struct Input {
     /// How it was read, where that may not be as it was meant.
     pub(super) warnings: Vec<String>,
     pub(crate) findings: Findings,
-}
-
-pub(super) enum Source {
-    Empty,
-    Folder,
-    Json(Text, json::Layout),
-    Table(Text, Box<Table>),
 }
 
 /// What the check found. The lists have the first few.
@@ -102,12 +40,6 @@ pub(crate) struct Findings {
     pub(super) first_duplicates: Vec<Repeat>,
     pub(super) skipped: u64,
     pub(super) first_skipped: Vec<String>,
-}
-
-impl Reading {
-    pub(super) fn format(&self) -> Option<Format> {
-        self.format.or_else(|| Format::of_name(&self.path))
-    }
 }
 
 impl Input {
@@ -250,40 +182,6 @@ impl Oddities {
     }
 }
 
-impl Source {
-    pub(super) fn of(file: File, reading: &Reading, warnings: &mut Vec<String>) -> Result<Self> {
-        let (text, mut head) = (Text::new(file, reading.encoding)?, Vec::new());
-        text.read_lines()?.take(HEAD_BYTES).read_to_end(&mut head)?;
-        let head = String::from_utf8_lossy(&head);
-        ensure!(
-            !head.lines().next().unwrap_or_default().contains('\0'),
-            "line 1: not UTF-8 text; if it is UTF-16 with no byte-order mark, say --encoding utf-16le or utf-16be"
-        );
-        let is_json = match reading.format() {
-            Some(format) => matches!(format, Format::Json | Format::Jsonl),
-            None => reading.separator.is_none() && json::begins(&head),
-        };
-        Ok(if is_json {
-            let layout = json::Layout::of(&text, &head, reading)?;
-            Self::Json(text, layout)
-        } else if head.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
-            Self::Empty
-        } else {
-            let table = Table::open(&text, &head, reading, warnings)?;
-            Self::Table(text, Box::new(table))
-        })
-    }
-
-    pub(super) fn rows(&self, reading: &Reading) -> Result<Rows> {
-        match self {
-            Self::Empty => Ok(Box::new(std::iter::empty())),
-            Self::Folder => Ok(folder::rows(&reading.path, reading.encoding)),
-            Self::Json(text, layout) => layout.rows(text),
-            Self::Table(text, table) => table.rows(text),
-        }
-    }
-}
-
 fn is_zero(count: &u64) -> bool {
     *count == 0
 }
@@ -299,27 +197,4 @@ impl Findings {
 
 fn name_of(path: &Path) -> String {
     if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
-}
-
-/// A pipe can be read only once, so it goes to a temporary file.
-fn rereadable(path: &Path) -> Result<File> {
-    let mut pipe: Box<dyn Read> = match (path != Path::new("-")).then(|| File::open(path)).transpose()? {
-        Some(file) if file.metadata()?.is_file() => return Ok(file),
-        Some(file) => Box::new(file),
-        None => Box::new(io::stdin()),
-    };
-    let copy = tempfile::tempfile().and_then(|mut file| io::copy(&mut pipe, &mut file).map(|_| file));
-    copy.context("cannot copy it to a temporary file (TMPDIR says where)")
-}
-
-fn separator(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"\\t" | b"tab" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err("it must be one ASCII character, or `tab`"),
-    }
-}
-
-fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(name.as_bytes()).ok_or("it must be a name such as windows-1251 or shift_jis")
 }

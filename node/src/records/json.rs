@@ -7,17 +7,18 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Format, Json, MAX_ROW_BYTES, Place, Reading, Row, Rows, envelope,
+    Format, MAX_ROW_BYTES, Place, Reading, Row, Rows, envelope,
     fields::WHOLE,
     text::{NOT_UTF8, Reader, Text, utf8},
     too_long,
 };
+use crate::datum::Json;
 
 /// An object that holds the records is read whole.
 const MAX_ENVELOPE_BYTES: usize = 256 << 20;
 
 /// Where the records are in a text.
-pub(super) enum Layout {
+pub(crate) enum Layout {
     Lines,
     /// In an array, or one after another.
     Values,

@@ -6,24 +6,19 @@
 //!
 //! Records stay JSON text throughout, so long numbers and the order of keys survive.
 
-mod dialect;
+mod dates;
 mod envelope;
 pub(crate) mod export;
 mod fields;
+mod flags;
 mod folder;
-mod footer;
-#[cfg(feature = "fuzzing")]
-pub(crate) mod fuzzing;
-mod guard;
-mod header;
 mod input;
 mod json;
-mod numbers;
 mod pipeline;
 mod repeats;
 mod replacement;
-mod sheet;
-mod table;
+pub(crate) mod source;
+pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -34,15 +29,16 @@ use std::{fmt, path::Path};
 
 pub(crate) use fields::Fields;
 use filbert_protocol::{Data, Plain};
-pub(crate) use input::{Input, Reading};
+pub(crate) use flags::Reading;
+pub(crate) use input::Input;
 pub(crate) use pipeline::{Stored, import, store};
 use serde_json::value::RawValue;
 pub(crate) use version::Versioning;
 
+use crate::datum::Json;
+
 /// Well within one request. It also keeps a file without line breaks out of memory.
 const MAX_ROW_BYTES: usize = 16 << 20;
-
-pub(crate) type Json = Box<RawValue>;
 
 #[derive(Debug)]
 pub(crate) struct Record {
@@ -65,7 +61,7 @@ pub(crate) enum Format {
 }
 
 /// One line, table row or file.
-struct Row {
+pub(crate) struct Row {
     place: Place,
     /// The rows after a bad one can still be read.
     json: anyhow::Result<Json>,
@@ -115,4 +111,12 @@ impl fmt::Display for Place {
 
 fn too_long() -> anyhow::Error {
     anyhow::anyhow!("longer than the limit of {} MiB", MAX_ROW_BYTES >> 20)
+}
+
+/// What the two halves of an entry are called.
+pub(crate) type Names = [&'static str; 2];
+
+/// A string's own text, and any other JSON as it is.
+fn bare(json: &RawValue) -> String {
+    serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().into())
 }

@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::{Input, Reading, Record, Versioning, input::Findings};
-use crate::output::{Output, counted, progress_in};
+use crate::ui::output::{Output, counted, progress_in};
 
 const BATCH_RECORDS: usize = 1000;
 const BATCH_BYTES: usize = 900 << 10;

@@ -350,7 +350,7 @@ fn no_exported_cell_is_a_formula_under_any_separator_and_each_comes_back() {
         "a note",
     ];
     for separator in *b",\t" {
-        let (mut sheet, mut table) = (sheet::Sheet::new(["id", "record"]).unwrap(), Vec::new());
+        let (mut sheet, mut table) = (table::Sheet::new(["id", "record"]).unwrap(), Vec::new());
         let records = cells.iter().flat_map(|&cell| [(cell, cell), (cell, "")]);
         let records = Vec::from_iter(records.map(|(id, text)| serde_json::json!({ "id": id, "=a": text })));
         for record in &records {

@@ -19,7 +19,7 @@ pub(super) const NOT_UTF8: &str = "not UTF-8; say which character set it has, as
 pub(super) type Reader = Box<dyn BufRead + Send>;
 
 /// A file that can be read again and again, by one reader at a time.
-pub(super) struct Text {
+pub(crate) struct Text {
     file: File,
     encoding: &'static Encoding,
 }

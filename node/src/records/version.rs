@@ -1,40 +1,18 @@
 //! A record's own version, as a file gives it. Nothing is guessed: 03/04/2026 needs other rows or a flag to settle it.
 
-use std::sync::LazyLock;
-
 use anyhow::{Context, Result, bail, ensure};
-use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
-use regex::Regex;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::value::RawValue;
 
-use super::Place;
+use super::{
+    Place,
+    dates::{Written, digits_as_date, iso, partial, spelt},
+};
 
 /// Time zones and clocks account for this much. A later date would beat every real one until it came.
 const MAX_AHEAD: SignedDuration = SignedDuration::from_hours(24);
 /// Of a record that has none, among those that do. It gives way to any other.
 pub(super) const LOWEST: i64 = i64::MIN;
-
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
-
-/// A time of day at the end of a date: hours, minutes, seconds, AM or PM, and an offset.
-static TIME: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?:t|\s+at\s+|\s+)([0-9]{1,2}):([0-9]{2})(:[0-9]{2}(?:[.,][0-9]+)?)?\s*([ap]m)?\s*(?:z|utc|gmt)?\s*([+-][0-9:]{2,5})?$";
-    Regex::new(pattern).expect("the pattern is well formed")
-});
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct Versioning {
@@ -66,8 +44,11 @@ pub(super) enum DateOrder {
 pub(super) enum Version {
     Number(i64),
     Date(i64),
-    /// With the day first, and with the month first.
-    Unordered(Option<i64>, Option<i64>),
+    /// A date such as 03/04/2026, with each reading that is a valid date.
+    Unordered {
+        day_first: Option<i64>,
+        month_first: Option<i64>,
+    },
     /// Digits such as 20260325 or 2026.
     NumberOrDate {
         number: i64,
@@ -110,7 +91,13 @@ impl Version {
             return Ok(digits_as_date(text).map_or(Self::Number(number), |date| Self::NumberOrDate { number, date }));
         }
         let date = iso(text).or_else(|| partial(text)).map(Self::Date);
-        date.or_else(|| spelt(&text.to_lowercase())).with_context(|| {
+        let written = || {
+            Some(match spelt(&text.to_lowercase())? {
+                Written::Clear(date) => Self::Date(date),
+                Written::Ambiguous { day_first, month_first } => Self::Unordered { day_first, month_first },
+            })
+        };
+        date.or_else(written).with_context(|| {
             format!("{:.60} is neither a whole number of 64 bits nor a date such as 2026-03-01T12:00:00Z", json.get())
         })
     }
@@ -126,8 +113,8 @@ impl Convention {
             (Version::Number(number), _) => bail!("the version {number} is no date"),
             _ if !self.are_dates => bail!("the version is a date, which does not fit --version-type"),
             (Version::Date(date) | Version::NumberOrDate { date, .. }, _)
-            | (Version::Unordered(Some(date), _), None | Some(DateOrder::Dmy))
-            | (Version::Unordered(_, Some(date)), None | Some(DateOrder::Mdy)) => date,
+            | (Version::Unordered { day_first: Some(date), .. }, None | Some(DateOrder::Dmy))
+            | (Version::Unordered { month_first: Some(date), .. }, None | Some(DateOrder::Mdy)) => date,
             _ => bail!("the date does not fit --date-order"),
         };
         ensure!(
@@ -144,15 +131,15 @@ impl Evidence {
         let note = |first: &mut Option<Place>| _ = first.get_or_insert_with(|| place.clone());
         match version {
             Version::Number(_) => note(&mut self.number),
-            Version::Date(_) | Version::Unordered(..) => note(&mut self.date),
+            Version::Date(_) | Version::Unordered { .. } => note(&mut self.date),
             Version::NumberOrDate { number: 10_000.., .. } => note(&mut self.compact_date),
             // A year alone is likelier a serial number.
             Version::NumberOrDate { .. } | Version::Absent => {}
         }
         match version {
-            Version::Unordered(_, None) => note(&mut self.day_first),
-            Version::Unordered(None, _) => note(&mut self.month_first),
-            Version::Unordered(one, other) if one != other => note(&mut self.either),
+            Version::Unordered { month_first: None, .. } => note(&mut self.day_first),
+            Version::Unordered { day_first: None, .. } => note(&mut self.month_first),
+            Version::Unordered { day_first, month_first } if day_first != month_first => note(&mut self.either),
             _ => {}
         }
     }
@@ -189,72 +176,4 @@ impl Evidence {
         };
         Ok(Convention { order, are_dates, horizon: (now + MAX_AHEAD).as_microsecond() })
     }
-}
-
-/// 2026, 20260325, 202603251305 or 20260325130500.
-fn digits_as_date(digits: &str) -> Option<i64> {
-    digits.get(..4)?.parse::<u16>().ok().filter(|year| (1900..3000).contains(year))?;
-    match digits.len() {
-        4 => iso(&format!("{digits}-01-01")),
-        8 => iso(digits),
-        12 | 14 => iso(&format!("{}T{}", &digits[..8], &digits[8..])),
-        _ => None,
-    }
-}
-
-/// As XML Schema writes a month, and a day with its offset: 2026-03 and 2026-03-25Z.
-fn partial(text: &str) -> Option<i64> {
-    match text.split_at_checked(10) {
-        Some((day, offset)) if offset.starts_with(['Z', '+', '-']) => iso(&format!("{day}T00:00{offset}")),
-        None if text.len() == 7 => iso(&format!("{text}-01")),
-        _ => None,
-    }
-}
-
-fn iso(text: &str) -> Option<i64> {
-    let date = text.parse::<Timestamp>().or_else(|_| Offset::UTC.to_timestamp(text.parse::<DateTime>()?));
-    date.ok().map(Timestamp::as_microsecond)
-}
-
-/// A date as people and spreadsheets write it, in lower case.
-fn spelt(text: &str) -> Option<Version> {
-    let (date, time) = split_time(text)?;
-    let is_weekday = |word: &str| WEEKDAYS.iter().any(|day| word.starts_with(day));
-    let words = date.split([' ', '\u{a0}', ',', '.', '/', '-']).filter(|word| !word.is_empty() && !is_weekday(word));
-    let [a, b, c] = Vec::from_iter(words).try_into().ok()?;
-    let number = |word: &str| word.trim_end_matches(['s', 't', 'n', 'd', 'r', 'h']).parse::<usize>().ok();
-    let named =
-        |word: &str| MONTHS.iter().position(|month| word.len() >= 3 && month.starts_with(word)).map(|at| at + 1);
-    let on = |year: &str, month: Option<usize>, day: &str| {
-        // Two digits are read as POSIX reads them.
-        let year = match (year.len(), year.parse::<u16>().ok()?) {
-            (2, year) => year + if year < 69 { 2000 } else { 1900 },
-            (4, year) => year,
-            _ => return None,
-        };
-        iso(&format!("{year:04}-{:02}-{:02}T{time}", month?, number(day)?))
-    };
-    match (named(a), named(b)) {
-        (None, month) if a.len() == 4 && a.parse::<u16>().is_ok() => on(a, month.or(number(b)), c).map(Version::Date),
-        (Some(month), _) => on(c, Some(month), b).map(Version::Date),
-        (_, Some(month)) => on(c, Some(month), a).map(Version::Date),
-        // Nobody puts the month first between dots. With a short year, it may be a release's number.
-        _ if date.contains('.') => {
-            on(c, number(b), a).filter(|_| c.len() == 4 || a.len() == 2 && b.len() == 2).map(Version::Date)
-        }
-        _ => Some(Version::Unordered(on(c, number(b), a), on(c, number(a), b)))
-            .filter(|&version| version != Version::Unordered(None, None)),
-    }
-}
-
-/// The date, and the time as ISO 8601 has it.
-fn split_time(text: &str) -> Option<(&str, String)> {
-    let Some(found) = TIME.captures(text) else { return Some((text, "00:00".into())) };
-    let part = |index| found.get(index).map_or("", |part| part.as_str());
-    let hours = match (part(1).parse::<u8>().ok()?, part(4)) {
-        (hours, "") => hours,
-        (hours @ 1..=12, half) => hours % 12 + if half == "pm" { 12 } else { 0 },
-        _ => return None,
-    };
-    Some((&text[..found.get(0)?.start()], format!("{hours:02}:{}{}{}", part(2), part(3), part(5))))
 }

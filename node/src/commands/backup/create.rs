@@ -1,0 +1,141 @@
+//! `filbert backup` and `filbert restore`. The members make and read the pages; this only files them.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use filbert::Client;
+use filbert_protocol::{BackupOp, CatalogOp, Kind, Name, PartitionId, Reply, Request, Structure};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    MISFIT, again_if_lost, call,
+    clock::Clocks,
+    file::{History, Label, Origin, Reader, Writer},
+    settings, shortfall,
+};
+use crate::{
+    inventory,
+    ui::{
+        failure::Code,
+        output::{self, Output, counted},
+        signals::Signals,
+    },
+};
+
+/// How long a keeper gets to fetch the records that it knows it lacks.
+const HEALING: Duration = Duration::from_secs(10);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Flags {
+    /// Where to write it. An older file is replaced once the new one is whole
+    file: PathBuf,
+    /// Write it even if it lacks records, or lacks data that the older file has
+    #[arg(long, short)]
+    force: bool,
+}
+
+pub(crate) async fn run(Flags { file, force }: Flags, client: &Client, output: Output) -> Result<()> {
+    let mut signals = Signals::catch()?;
+    // So that the unfinished file is removed.
+    let (bytes, catalogs) = tokio::select! {
+        taken = take(client, &file, force) => taken.with_context(|| format!("cannot back up to {}", file.display()))?,
+        signal = signals.next() => bail!("stopped by {signal}"),
+    };
+    let size = ByteSize(bytes).display().si();
+    let text = format!("wrote {size} to {}: every partition, and {}", file.display(), counted(catalogs, "catalog"));
+    output.result(&json!({ "bytes": bytes, "catalogs": catalogs }), text)
+}
+
+async fn take(client: &Client, path: &Path, force: bool) -> Result<(u64, u64)> {
+    let mut file = Writer::create(path)?;
+    let clocks = Clocks::read(client).await?;
+    file.add(&Label::Origin(origin(client, &clocks).await?), &[])?;
+    let progress = output::progress_in(Some(PartitionId::COUNT as u64), "partitions");
+    let catalogs = Vec::from_iter(inventory::structures(client).await?.iter().filter_map(catalog_of));
+    for partition in PartitionId::all() {
+        let start = file.length;
+        again_if_lost(async || {
+            file.cut(start)?;
+            add_partition(client, partition, &clocks, &mut file).await
+        })
+        .await?;
+        progress.inc(1);
+    }
+    for name in &catalogs {
+        match missing_records(client, name).await? {
+            0 => {}
+            missing => {
+                let lack = format!("this member's copy of catalog `{name}` still lacks {}", counted(missing, "record"));
+                ensure!(force, Code::Unavailable.because(format!("{lack}; try later, or pass --force")));
+                output::warn(lack);
+            }
+        }
+        add_catalog(client, name, &mut file).await.with_context(|| format!("catalog `{name}`"))?;
+    }
+    // Last, so that no value in the file lacks its schema.
+    let Reply::Values(pages) = call(client, Request::Backup(BackupOp::Definitions)).await? else { bail!(MISFIT) };
+    pages.iter().try_for_each(|page| file.add(&Label::Definition, page.as_bytes()))?;
+    let mut new = file.end()?;
+    if let (false, Ok(mut old)) = (force, Reader::open(path))
+        && let Some(why) = shortfall::find(&mut old, &mut new, &history(client).await?)?
+    {
+        return Err(Code::Refused.because(format!("{why}; restore that file, name another, or pass --force")));
+    }
+    Ok((file.persist()?, catalogs.len() as u64))
+}
+
+async fn origin(client: &Client, clocks: &Clocks) -> Result<Origin> {
+    let Reply::Long(epoch) = call(client, Request::Backup(BackupOp::Epoch)).await? else { bail!(MISFIT) };
+    let settings = settings::live(client).await?;
+    Ok(Origin { history: history(client).await?, taken: clocks.late(), epoch: epoch.try_into()?, settings })
+}
+
+async fn history(client: &Client) -> Result<History> {
+    let status = client.status().await?;
+    let partitions = &status.partitions;
+    Ok(History { cluster: status.cluster_id, losses: partitions.losses_accepted, restarts: partitions.restored })
+}
+
+async fn missing_records(client: &Client, catalog: &Name) -> Result<u64> {
+    let deadline = Instant::now() + HEALING;
+    loop {
+        let missing = client.catalog::<()>(catalog).status().await?.missing;
+        if missing == 0 || Instant::now() >= deadline {
+            return Ok(missing);
+        }
+        sleep(HEALING / 100).await;
+    }
+}
+
+async fn add_partition(client: &Client, partition: PartitionId, clocks: &Clocks, file: &mut Writer) -> Result<()> {
+    let export = fastrand::u64(..);
+    for page in 0.. {
+        let read = call(client, Request::Backup(BackupOp::Read { partition, export, page })).await?;
+        let Reply::Value(Some(page)) = read else { break };
+        file.add(&Label::Partition { number: partition, read: clocks.late() }, page.as_bytes())?;
+    }
+    Ok(())
+}
+
+async fn add_catalog(client: &Client, name: &Name, file: &mut Writer) -> Result<()> {
+    for partition in PartitionId::all() {
+        let mut after = None;
+        loop {
+            let dump = Request::Catalog(name.clone(), CatalogOp::Dump { partition, after });
+            let Reply::Records(mut pages) = call(client, dump).await? else { bail!(MISFIT) };
+            let Some((last, page)) = pages.pop() else { break };
+            file.add(&Label::Catalog { name: name.clone() }, page.as_bytes())?;
+            after = Some(last);
+        }
+    }
+    Ok(())
+}
+
+fn catalog_of(structure: &Structure) -> Option<Name> {
+    Structure::catalog_behind(&structure.name).filter(|_| structure.kind == Kind::Map).map(Name::from)
+}

@@ -1,0 +1,166 @@
+//! The file of a backup: checksummed frames, each a line of JSON that labels one page.
+//!
+//! ```text
+//! file:  "FLBBACKUP\n", format u32, frames
+//! frame: length u32, XXH3 of the rest seeded with the frame's offset u64, label, "\n", page
+//! ```
+//!
+//! Format 1 has no [`Origin`], and is otherwise the same.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use filbert_protocol::{Data, Name, PartitionId};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub(crate) const MAGIC: &[u8; 10] = b"FLBBACKUP\n";
+pub(crate) const FORMAT: u32 = 2;
+const START: u64 = 14;
+const FRAME_HEADER: usize = 12;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Label {
+    /// The first. It has no page.
+    Origin(Origin),
+    /// Its TTLs count from when it was read.
+    Partition {
+        number: PartitionId,
+        read: SystemTime,
+    },
+    Catalog {
+        name: Name,
+    },
+    /// A schema or an index.
+    Definition,
+    /// Shows that the file is whole.
+    End,
+}
+
+/// The cluster that a backup was taken of, as it was when the backup began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub(super) history: History,
+    pub(super) taken: SystemTime,
+    /// The highest of any partition.
+    pub(super) epoch: u32,
+    /// Those that were set live for the whole cluster.
+    pub(super) settings: BTreeMap<String, String>,
+}
+
+/// While this stays the same, data goes only because it is removed, expires or is evicted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct History {
+    pub(super) cluster: Option<String>,
+    /// How often a partition has gone on without its data.
+    pub(super) losses: u64,
+    /// How often one has come back from disk, without what does not persist.
+    pub(super) restarts: u64,
+}
+
+/// The file is its owner's alone, and appears under its name only once it is whole and on disk.
+pub(super) struct Writer {
+    file: BufWriter<NamedTempFile>,
+    path: PathBuf,
+    pub(super) length: u64,
+}
+
+impl Writer {
+    pub(super) fn create(path: &Path) -> Result<Self> {
+        ensure!(path.metadata().map_or(true, |old| old.is_file()), "it is not a plain file");
+        ensure!(folder_of(path).is_dir(), "there is no such folder");
+        // Or the link would be replaced, and the file that it leads to would go stale.
+        let path = &path.canonicalize().unwrap_or_else(|_| path.into());
+        let mut file = BufWriter::new(NamedTempFile::with_prefix_in(".filbert-backup-", folder_of(path))?);
+        file.write_all(MAGIC)?;
+        file.write_all(&FORMAT.to_le_bytes())?;
+        Ok(Self { file, path: path.into(), length: START })
+    }
+
+    pub(super) fn add(&mut self, label: &Label, page: &[u8]) -> Result<()> {
+        let body = [&serde_json::to_vec(label)?, &b"\n"[..], page].concat();
+        let header =
+            [&u32::try_from(body.len())?.to_le_bytes()[..], &xxh3_64_with_seed(&body, self.length).to_le_bytes()];
+        header.into_iter().chain([&body[..]]).try_for_each(|part| self.file.write_all(part))?;
+        self.length += (FRAME_HEADER + body.len()) as u64;
+        Ok(())
+    }
+
+    /// Takes back all that was added since it had this length.
+    pub(super) fn cut(&mut self, length: u64) -> Result<()> {
+        self.length = self.file.seek(SeekFrom::Start(length))?;
+        Ok(self.file.get_ref().as_file().set_len(length)?)
+    }
+
+    /// Adds the last frame, and opens what has been written.
+    pub(super) fn end(&mut self) -> Result<Reader> {
+        self.add(&Label::End, &[])?;
+        self.file.flush()?;
+        Reader::new(self.file.get_ref().reopen()?)
+    }
+
+    /// Gives a file that has ended its name, and returns its length.
+    pub(super) fn persist(self) -> Result<u64> {
+        let file = self.file.into_inner().map_err(|error| error.into_error())?;
+        file.as_file().sync_all()?;
+        file.persist(&self.path).map_err(|error| error.error)?;
+        File::open(folder_of(&self.path))?.sync_all()?;
+        Ok(self.length)
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(crate) struct Reader<R = File> {
+    file: BufReader<R>,
+    pub(super) offset: u64,
+}
+
+impl Reader {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        Self::new(File::open(path)?)
+    }
+}
+
+impl<R: Read + Seek> Reader<R> {
+    pub(crate) fn new(file: R) -> Result<Self> {
+        let (mut file, mut header) = (BufReader::new(file), Vec::new());
+        file.by_ref().take(START).read_to_end(&mut header)?;
+        let format = header.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes);
+        match format.context("it is not a backup of Filbert")? {
+            1..=FORMAT => Ok(Self { file, offset: START }),
+            other => bail!("it has format {other}, and this build reads up to {FORMAT}; use a newer release"),
+        }
+    }
+
+    pub(super) fn seek(&mut self, offset: u64) -> Result<()> {
+        self.offset = self.file.seek(SeekFrom::Start(offset))?;
+        Ok(())
+    }
+
+    pub(crate) fn next(&mut self) -> Result<(Label, Data)> {
+        let (mut length, mut checksum, mut body) = ([0; 4], [0; 8], Vec::new());
+        match self.file.read_exact(&mut length).and_then(|()| self.file.read_exact(&mut checksum)) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!("it is cut short at byte {}", self.offset),
+            result => result?,
+        }
+        // A length that is damaged must not have a large file read into memory.
+        self.file.by_ref().take(u32::from_le_bytes(length).min(64 << 20).into()).read_to_end(&mut body)?;
+        let is_sound = xxh3_64_with_seed(&body, self.offset) == u64::from_le_bytes(checksum);
+        let end_of_label = body.iter().position(|&byte| byte == b'\n').filter(|_| is_sound);
+        let end_of_label =
+            end_of_label.with_context(|| format!("it is damaged or cut short after byte {}", self.offset))?;
+        self.offset += (FRAME_HEADER + body.len()) as u64;
+        Ok((serde_json::from_slice(&body[..end_of_label])?, Data::from_bytes(&body[end_of_label + 1..])))
+    }
+}

@@ -1,0 +1,204 @@
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result, bail};
+use filbert::Client;
+use filbert_protocol::{BackupOp, CatalogOp, Name, PartitionId, Reply, Request};
+use serde::Serialize;
+
+use super::{
+    MISFIT, again_if_lost, call,
+    clock::Clocks,
+    file::{Label, Origin, Reader},
+    settings,
+};
+use crate::{
+    inventory,
+    ui::{
+        consent::Consent,
+        output::{self, Output, counted},
+    },
+};
+
+/// How many new primaries a partition may have had after the backup, besides those allowed for its age. One
+/// `cluster recover` counts as a thousand.
+const EPOCH_MARGIN: u32 = 2000;
+/// A file of format 1 does not say how far its epochs had got.
+const UNKNOWN_EPOCH: u32 = 2000;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Flags {
+    /// A file from `filbert backup`
+    file: PathBuf,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+/// Where each page is in a file that has been checked from end to end.
+#[derive(Default)]
+struct Contents {
+    origin: Option<Origin>,
+    /// When its first page of a partition was read.
+    first_read: Option<SystemTime>,
+    partitions: BTreeMap<PartitionId, Vec<u64>>,
+    definitions: Vec<u64>,
+    catalogs: Vec<u64>,
+}
+
+struct Restore<'a> {
+    client: &'a Client,
+    reader: Reader,
+    clocks: Clocks,
+    report: Report,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    restored: bool,
+    /// How many of the file's catalog records the cluster has changed or deleted since.
+    records_left_out: u64,
+    /// The same for each catalog that has any.
+    left_out_by_catalog: BTreeMap<Name, u64>,
+    settings: settings::Report,
+}
+
+pub(crate) async fn run(Flags { file, consent }: Flags, client: &Client, output: Output) -> Result<()> {
+    let read = Reader::open(&file).and_then(|mut reader| Ok((Contents::of(&mut reader)?, reader)));
+    let (contents, reader) = read.with_context(|| format!("cannot read {}", file.display()))?;
+    let present = inventory::structures(client).await?;
+    let plan = match &contents.origin {
+        Some(origin) => settings::Plan::new(&origin.settings, client).await?,
+        None => settings::Plan::default(),
+    };
+    let has = counted(present.len() as u64, "structure");
+    let change = plan.describe();
+    consent.ask(match present.first() {
+        Some(example) => format!(
+            "{change}merge the file's catalogs, and replace all else in a cluster that has {has}, such as {example}"
+        ),
+        None => format!("{change}load {} into a cluster that is empty now", file.display()),
+    })?;
+    let mut restore = Restore { client, reader, clocks: Clocks::read(client).await?, report: Report::default() };
+    restore.run(&contents, &plan).await.context("the restore is unfinished, and can be run again with --force")?;
+    let report = Report { restored: true, ..restore.report };
+    for (key, why) in &report.settings.left_out {
+        output::warn(format_args!("the setting `{key}` is left as it was: {why}"));
+    }
+    output.result(&report, format_args!("restored {}{}", file.display(), report.details()))
+}
+
+impl Contents {
+    fn of(reader: &mut Reader) -> Result<Self> {
+        let mut contents = Self::default();
+        loop {
+            let offset = reader.offset;
+            match reader.next()?.0 {
+                Label::Origin(origin) => contents.origin = Some(origin),
+                Label::Partition { number, read } => {
+                    contents.first_read.get_or_insert(read);
+                    contents.partitions.entry(number).or_default().push(offset);
+                }
+                Label::Definition => contents.definitions.push(offset),
+                Label::Catalog { .. } => contents.catalogs.push(offset),
+                Label::End => return Ok(contents),
+            }
+        }
+    }
+
+    /// An epoch that the old cluster has not reached by now, so that fencing tokens pass all of its own.
+    fn next_epoch(&self, now: SystemTime) -> u32 {
+        let (epoch, taken) = match &self.origin {
+            Some(origin) => (origin.epoch, Some(origin.taken)),
+            None => (UNKNOWN_EPOCH, self.first_read),
+        };
+        let age = taken.and_then(|taken| now.duration_since(taken).ok()).unwrap_or_default();
+        epoch.saturating_add(EPOCH_MARGIN).saturating_add(epochs_for(age))
+    }
+}
+
+/// It rises with a backup's age, so that a second restore of one file also passes the tokens of the first. It rises
+/// slowly, since there are only eight million epochs.
+fn epochs_for(age: Duration) -> u32 {
+    let (seconds, year) = (age.as_secs(), 365 * 86_400);
+    (seconds.min(600) + seconds.min(year) / 60) as u32
+}
+
+impl Restore<'_> {
+    async fn run(&mut self, contents: &Contents, plan: &settings::Plan) -> Result<()> {
+        let (client, steps) = (self.client, PartitionId::COUNT + contents.catalogs.len());
+        let progress = output::progress_in(Some(steps as u64), "steps");
+        // First, so that no lock that the restore frees is taken with a low token.
+        let epoch = contents.next_epoch(self.clocks.late());
+        call(client, Request::Backup(BackupOp::RaiseEpochs { epoch })).await?;
+        self.report.settings.left_out.clone_from(&plan.left_out);
+        self.report.settings.apply(&plan.before_the_data, client).await?;
+        self.send(&contents.definitions).await?;
+        for partition in PartitionId::all() {
+            again_if_lost(async || match contents.partitions.get(&partition) {
+                Some(pages) => self.send(pages).await,
+                None => {
+                    let wipe = BackupOp::Write { partition, is_first: true, age: Duration::ZERO, page: None };
+                    call(client, Request::Backup(wipe)).await.map(drop)
+                }
+            })
+            .await?;
+            progress.inc(1);
+        }
+        for page in contents.catalogs.chunks(1) {
+            self.send(page).await?;
+            progress.inc(1);
+        }
+        self.report.settings.apply(&plan.after_the_data, client).await
+    }
+
+    async fn send(&mut self, offsets: &[u64]) -> Result<()> {
+        for (index, &offset) in offsets.iter().enumerate() {
+            self.reader.seek(offset)?;
+            match self.reader.next()? {
+                (Label::Partition { number, read }, page) => {
+                    let age = self.clocks.early().duration_since(read).unwrap_or_default();
+                    let write = BackupOp::Write { partition: number, is_first: index == 0, age, page: Some(page) };
+                    call(self.client, Request::Backup(write)).await?;
+                }
+                (Label::Catalog { name }, page) => {
+                    let load = Request::Catalog(name.clone(), CatalogOp::Load { page });
+                    let Reply::Imported(loaded) = call(self.client, load).await? else { bail!(MISFIT) };
+                    if loaded.outdated > 0 {
+                        self.report.records_left_out += loaded.outdated;
+                        *self.report.left_out_by_catalog.entry(name).or_default() += loaded.outdated;
+                    }
+                }
+                (Label::Definition, page) => _ = call(self.client, Request::Backup(BackupOp::Define { page })).await?,
+                (Label::Origin(_) | Label::End, _) => bail!("the file has changed meanwhile"),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Report {
+    /// A line for each setting that changed, and for each catalog with records that were left out.
+    fn details(&self) -> String {
+        let settings = self.settings.changed.iter().map(|(key, value)| match value {
+            Some(value) => format!("set `{key}` to {value}"),
+            None => format!("unset `{key}`, which the backup did not have"),
+        });
+        let catalogs = self.left_out_by_catalog.iter().map(|(name, &count)| {
+            format!("left out {} of catalog `{name}`, changed or deleted since the backup", counted(count, "record"))
+        });
+        settings.chain(catalogs).map(|line| format!("\n{}", output::visible(&line))).collect()
+    }
+}
+
+#[test]
+fn a_later_restore_of_one_file_begins_at_a_higher_epoch() {
+    let taken = SystemTime::UNIX_EPOCH + Duration::from_secs(1 << 30);
+    let origin = Origin { history: Default::default(), taken, epoch: 40, settings: BTreeMap::new() };
+    let contents = Contents { origin: Some(origin), ..Contents::default() };
+    let epochs = [0, 1, 600, 660, 86_400, 1 << 40].map(|age| contents.next_epoch(taken + Duration::from_secs(age)));
+    assert!(epochs.is_sorted_by(|a, b| a < b) && epochs[5] < 1 << 20, "{epochs:?}");
+    assert_eq!(contents.next_epoch(SystemTime::UNIX_EPOCH), 40 + EPOCH_MARGIN);
+}

@@ -1,0 +1,46 @@
+//! Passes over a whole catalog.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use filbert::Catalog;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    datum::Json,
+    ui::output::{Output, counted},
+};
+
+/// How long `verify` waits for the next damaged record to be healed.
+const HEAL_PATIENCE: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+
+/// Fails if any record is still damaged at the end.
+pub(super) async fn verify(catalog: &Catalog<Json>, output: Output) -> Result<()> {
+    let found = catalog.verify().await?;
+    let (mut unhealed, mut progressed) = (found.damaged.len() as u64, Instant::now());
+    while unhealed > 0 && progressed.elapsed() < HEAL_PATIENCE {
+        sleep(LOOK_EVERY).await;
+        let damaged = catalog.status().await?.damaged;
+        if damaged < unhealed {
+            (unhealed, progressed) = (damaged, Instant::now());
+        }
+    }
+    let (damaged, checked) = (found.damaged.len() as u64, counted(found.records, "record"));
+    let mut text: String = found.damaged.iter().map(|id| format!("damaged: {id}\n")).collect();
+    text += &match damaged {
+        0 => format!("checked {checked}; none is damaged"),
+        _ => format!("checked {checked}; {damaged} damaged, {} healed", damaged - unhealed),
+    };
+    output
+        .result(&json!({ "records": found.records, "damaged": found.damaged, "healed": damaged - unhealed }), text)?;
+    let advice = "no reachable member has a sound copy; start one that has, or put the record again";
+    ensure!(unhealed == 0, "{} not healed: {advice}", counted(unhealed, "record"));
+    Ok(())
+}
+
+pub(super) async fn purge(catalog: &Catalog<Json>, output: Output) -> Result<()> {
+    let purged = catalog.purge().await?;
+    output.result(&json!({ "purged": purged }), format_args!("purged {}", counted(purged, "tombstone")))
+}

@@ -1,0 +1,225 @@
+//! `filbert map`. It writes plain strings unless told otherwise, as a client in any language would.
+
+use std::{fmt, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+use filbert::{
+    Client, ErrorKind, Map,
+    query::{Aggregate, Predicate},
+};
+use filbert_protocol::{Data, Plain, Structure};
+use futures_util::{StreamExt, TryStreamExt};
+use serde::Serialize;
+use serde_json::json;
+
+use super::common::clear;
+use crate::{
+    commands::{
+        events::Following,
+        operands::{Key, Value},
+    },
+    datum::{Datum, Json, Type},
+    records::{self, Reading, Record, Stored, Versioning, export},
+    ui::{
+        consent::Consent,
+        failure::Code,
+        output::{Output, titled},
+    },
+};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Store a value under a key
+    Put {
+        name: String,
+        #[command(flatten)]
+        key: Key,
+        #[command(flatten)]
+        value: Value,
+        /// Let it expire after this long, such as 30s or 2h
+        #[arg(long, value_name = "TIME", value_parser = filbert::parse_duration)]
+        ttl: Option<Duration>,
+    },
+    /// Print a key's value: a string bare, anything else as JSON
+    Get {
+        name: String,
+        #[command(flatten)]
+        key: Key,
+    },
+    /// Remove a key, if it is there
+    #[command(alias = "rm")]
+    Remove {
+        name: String,
+        #[command(flatten)]
+        key: Key,
+    },
+    /// Count the entries
+    Size { name: String },
+    /// Print the entries, in no order
+    #[command(alias = "ls")]
+    List {
+        name: String,
+        #[command(flatten)]
+        following: Following,
+    },
+    /// Print the entries that fit a predicate, such as "age > 30 AND name LIKE 'A%'"
+    Query {
+        name: String,
+        predicate: String,
+        /// Only count them
+        #[arg(long)]
+        count: bool,
+    },
+    /// Index an attribute, for queries
+    Index {
+        name: String,
+        attribute: String,
+        /// For ranges too
+        #[arg(long)]
+        sorted: bool,
+    },
+    /// Print each change as it comes
+    Watch {
+        name: String,
+        /// Only those of this key, which is text
+        #[arg(long)]
+        key: Option<String>,
+        /// Only those of entries that fit this
+        #[arg(long = "where", value_name = "PREDICATE", conflicts_with = "key")]
+        predicate: Option<String>,
+        #[command(flatten)]
+        following: Following,
+    },
+    /// Store each row of a file; of two with one key, the later wins
+    Import {
+        name: String,
+        #[command(flatten)]
+        reading: Reading,
+        /// How the keys are stored [default: text]
+        #[arg(long, value_name = "TYPE")]
+        key_type: Option<Type>,
+    },
+    /// Write every entry, in no order
+    Export {
+        name: String,
+        #[command(flatten)]
+        flags: export::Flags,
+    },
+    /// Remove every entry
+    Clear {
+        name: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(Serialize)]
+pub(super) struct Entry {
+    pub(super) key: Datum,
+    pub(super) value: Datum,
+}
+
+impl Command {
+    pub(super) fn is_long(&self) -> bool {
+        matches!(self, Self::Watch { .. } | Self::Import { .. } | Self::Export { .. })
+    }
+}
+
+pub(super) async fn run(command: Command, client: &Client, output: Output) -> Result<()> {
+    let map = |name: &str| client.map::<Datum, Datum>(name);
+    if let Command::List { name, .. } | Command::Export { name, .. } = &command {
+        ensure!(Structure::catalog_behind(name).is_none(), "that is a catalog, so use `catalog export`");
+    }
+    match command {
+        Command::Put { name, key, value, ttl } => {
+            ttl.into_iter().fold(map(&name).set(&key.datum()?, &value.datum()?), filbert::Write::ttl).await?;
+            output.confirm(&json!({ "stored": true }))
+        }
+        Command::Get { name, key } => {
+            let absent = || Code::NotFound.because(format!("map `{name}` has no key `{}`", key.key));
+            output.plain(map(&name).get(&key.datum()?).await?.ok_or_else(absent)?)
+        }
+        Command::Remove { name, key } => {
+            let removed = match map(&name).remove(&key.datum()?).await {
+                // Only the old value could not be read.
+                Err(error) if error.kind() == ErrorKind::Encoding => true,
+                old => old?.is_some(),
+            };
+            output.confirm(&json!({ "removed": removed }))
+        }
+        Command::Size { name } => output.plain(map(&name).size().await?),
+        Command::List { name, following } => {
+            following.print(map(&name).iter().map_ok(|(key, value)| Entry { key, value }), output).await
+        }
+        Command::Query { name, predicate, count } => query(&map(&name), predicate, count, output).await,
+        Command::Index { name, attribute, sorted } => {
+            let map = map(&name);
+            if sorted {
+                map.add_sorted_index(&attribute).await?
+            } else {
+                map.add_hash_index(&attribute).await?
+            }
+            output.confirm(&json!({ "indexed": attribute }))
+        }
+        Command::Watch { name, key, predicate, following } => {
+            let events = match (key, predicate) {
+                (Some(key), _) => map(&name).watch_key(&Datum::Text(key)).await?,
+                (_, Some(predicate)) => map(&name).matching(&Predicate::sql(predicate)).watch().await?,
+                (None, None) => map(&name).watch().await?,
+            };
+            following.watch(&name, events, output).await
+        }
+        Command::Import { name, mut reading, key_type } => {
+            (reading.fields.is_for_a_map, reading.fields.key_type) = (true, key_type);
+            let key_type = key_type.unwrap_or_default();
+            records::import(reading, Versioning::default(), |batch| put(client.map(&name), key_type, batch), output)
+                .await
+        }
+        Command::Export { name, flags } => {
+            let entries = client.map::<Json, Data>(&name).iter().map(|entry| match entry {
+                Err(error) if error.kind() == ErrorKind::Encoding => {
+                    Err(error).context("only `backup` and `copy` take this map")
+                }
+                entry => Ok(entry?),
+            });
+            export::run(flags, ["key", "value"], entries, output).await
+        }
+        Command::Clear { name, consent } => {
+            let map = map(&name);
+            clear(("map", &name), (map.size(), map.clear()), consent, output).await
+        }
+    }
+}
+
+async fn query(map: &Map<Datum, Datum>, predicate: String, only_counts: bool, output: Output) -> Result<()> {
+    let matching = map.matching(&Predicate::sql(predicate));
+    if only_counts {
+        return output.plain(matching.aggregate(&Aggregate::count()).await?);
+    }
+    let mut entries = Vec::from_iter(matching.entries().await?.into_iter().map(|(key, value)| Entry { key, value }));
+    entries.sort_by_cached_key(|entry| entry.key.to_string());
+    let rows = entries.iter().map(|Entry { key, value }| [key.to_string(), value.to_string()]);
+    output.result(&entries, titled(["KEY", "VALUE"], rows))
+}
+
+async fn put(map: Map<Datum, Data>, key_type: Type, batch: Vec<Record>) -> Result<Stored> {
+    let entry = |Record { id, json, original, .. }| {
+        let value = match (Datum::from_json(json), original) {
+            (Datum::Json(_), Some(original)) => original,
+            (_, Some(original)) if matches!(original.plain(), Some(Plain::Bytes(_))) => original,
+            (datum, _) => datum.stored(),
+        };
+        Ok((key_type.parse(&id)?, value))
+    };
+    let entries = batch.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+    let imported = entries.len() as u64;
+    map.put_all(entries).await?;
+    Ok(Stored { imported, ..Stored::default() })
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} = {}", self.key, self.value)
+    }
+}

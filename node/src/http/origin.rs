@@ -1,0 +1,69 @@
+//! Who is asking, and whether another site's page has put their browser up to it.
+
+use std::{net::IpAddr, sync::Arc};
+
+use axum::{
+    extract::{Request, State},
+    http::{HeaderValue, StatusCode, header, uri::Authority},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+
+use super::text;
+
+/// Nothing runs, loads or frames the console but its own files, and no string can become markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+/// The names by which a member without logins may be called. Any site can point a name of its own at this
+/// machine, and its pages then count as the console's. `None` on a member with logins, which that site lacks.
+#[derive(Clone)]
+pub(super) struct Hosts(Option<Arc<[String]>>);
+
+impl Hosts {
+    pub(super) fn new(addresses: Option<[String; 2]>) -> Self {
+        Self(
+            addresses
+                .map(|addresses| addresses.iter().filter_map(|it| host_of(it)).chain(["localhost".into()]).collect()),
+        )
+    }
+
+    fn admit(&self, authority: Option<&str>) -> bool {
+        let (Some(names), Some(authority)) = (&self.0, authority) else { return true };
+        host_of(authority)
+            .is_some_and(|host| names.contains(&host) || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok())
+    }
+}
+
+pub(super) async fn from_the_console_alone(State(hosts): State<Hosts>, request: Request, next: Next) -> Response {
+    let (headers, is_page) = (request.headers(), request.uri().path() == "/");
+    if !hosts.admit(text(headers, "host")) {
+        let why = "a member without logins answers only to its address, or to the name in --http or --advertise\n";
+        return (StatusCode::FORBIDDEN, why).into_response();
+    }
+    // A browser too old to say where a request is from still gives the origin of any that could do harm.
+    let is_foreign = match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
+        (Some(site), _) => !matches!(site, "same-origin" | "none"),
+        (None, Some(origin)) => origin.split_once("://").map(|(_, host)| host) != text(headers, "host"),
+        (None, None) => false,
+    };
+    // A link from elsewhere may open the page.
+    if is_foreign && !is_page {
+        return (StatusCode::FORBIDDEN, "another site's page may not ask this\n").into_response();
+    }
+    next.run(request).await
+}
+
+pub(super) async fn harden(mut response: Response) -> Response {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+fn host_of(authority: &str) -> Option<String> {
+    Some(authority.parse::<Authority>().ok()?.host().to_lowercase())
+}

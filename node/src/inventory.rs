@@ -1,0 +1,89 @@
+//! What a cluster holds: its structures with their sizes, and its partitions with their load. The command line and the
+//! console show the same lists.
+
+use std::collections::BTreeMap;
+
+use filbert::{Client, Load, PartitionStatus};
+use filbert_protocol::{AdminOp, DirectoryOp, Kind, Name, Reply, Request, Structure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+
+pub(crate) const KINDS: [(&str, Kind); 17] = [
+    ("map", Kind::Map),
+    ("multimap", Kind::MultiMap),
+    ("set", Kind::Set),
+    ("list", Kind::List),
+    ("queue", Kind::Queue),
+    ("topic", Kind::Topic),
+    ("reliable-topic", Kind::ReliableTopic),
+    ("ringbuffer", Kind::Ringbuffer),
+    ("counter", Kind::Counter),
+    ("id-generator", Kind::IdGenerator),
+    ("atomic-long", Kind::Long),
+    ("atomic-reference", Kind::Reference),
+    ("semaphore", Kind::Semaphore),
+    ("latch", Kind::Latch),
+    ("fenced-lock", Kind::FencedLock),
+    ("lock", Kind::Lock),
+    ("catalog", Kind::Catalog),
+];
+/// All but the last two, which cannot be destroyed.
+pub(crate) const DESTROYABLE: usize = KINDS.len() - 2;
+
+#[derive(Serialize)]
+pub(crate) struct Listed {
+    pub(crate) kind: &'static str,
+    pub(crate) name: Name,
+    pub(crate) size: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Partition {
+    #[serde(flatten)]
+    pub(crate) status: PartitionStatus,
+    /// `None` if its primary did not answer.
+    pub(crate) load: Option<Load>,
+}
+
+pub(crate) async fn structures(client: &Client) -> filbert::Result<Vec<Structure>> {
+    match client.backend().call(Request::Directory(DirectoryOp::List)).await? {
+        Reply::Structures(all) => Ok(all),
+        _ => Err(filbert::Error::invalid("the reply is no list of structures")),
+    }
+}
+
+/// Only the first `sized` are measured.
+pub(crate) async fn list(client: &Client, sized: usize) -> filbert::Result<Vec<Listed>> {
+    let describe = |(place, Structure { kind, name }): (usize, Structure)| async move {
+        let catalog = Structure::catalog_behind(&name).filter(|_| kind == Kind::Map).map(Name::from);
+        let (kind, name) = catalog.map_or((kind, name), |name| (Kind::Catalog, name));
+        let size = match kind {
+            _ if place >= sized => None,
+            Kind::Map => Some(client.map::<(), ()>(&name).size().await?),
+            Kind::MultiMap => Some(client.multimap::<(), ()>(&name).size().await?),
+            Kind::Set => Some(client.set::<()>(&name).size().await?),
+            Kind::List => Some(client.list::<()>(&name).size().await?),
+            Kind::Queue => Some(client.queue::<()>(&name).size().await?),
+            Kind::Catalog => Some(client.catalog::<()>(&name).status().await?.records),
+            _ => None,
+        };
+        Ok(Listed { kind: word_for(kind), name, size })
+    };
+    stream::iter(Vec::from_iter(structures(client).await?.into_iter().enumerate().map(describe)))
+        .buffered(4)
+        .try_collect()
+        .await
+}
+
+pub(crate) fn word_for(kind: Kind) -> &'static str {
+    KINDS.iter().find(|(_, known)| *known == kind).map_or("other", |(word, _)| word)
+}
+
+pub(crate) async fn partitions(client: &Client) -> filbert::Result<Vec<Partition>> {
+    let Reply::Load(members) = client.backend().call(Request::Admin(AdminOp::Meters)).await? else {
+        return Err(filbert::Error::invalid("the reply has no load"));
+    };
+    let mut loads: BTreeMap<_, _> = members.into_iter().flat_map(|member| member.hot).collect();
+    let with_load = |status: PartitionStatus| Partition { load: loads.remove(&status.partition), status };
+    Ok(client.partitions().await?.into_iter().map(with_load).collect())
+}

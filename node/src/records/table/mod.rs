@@ -1,0 +1,16 @@
+//! CSV and TSV, in both directions.
+//!
+//! The [`reader`] finds the [`header`] and the [`dialect`], tells columns of [`numbers`] from text, and refuses a
+//! [`footer`] of totals. The [`writer`] knows the same rules, and puts a [`guard`] on each cell that the reader would
+//! misread or that a spreadsheet would run.
+
+mod dialect;
+mod footer;
+mod guard;
+mod header;
+mod numbers;
+mod reader;
+mod writer;
+
+pub(crate) use reader::Table;
+pub(crate) use writer::Sheet;
