@@ -6,25 +6,27 @@
 use std::{collections::BTreeSet, fs, path::Path, slice, time::Duration};
 
 use bytes::BytesMut;
+use filbert_core::{
+    memory::Pressure,
+    reconcile,
+    reconcile::{Comparison, Key, Prefix, Sketch},
+    settings::Settings,
+    structures::{Context, Effect, Parts, Search, Structures, Wanted},
+};
 use filbert_protocol::{
-    BackupOp, Cursor, Data, Event, FencingToken, IndexSpec, Kind, ListOp, MapOp, Name, PartitionId, QueueOp, Reply,
-    Request, Result, RingOp, Structure, Subscription, Thread, UpkeepOp,
+    BackupOp, Cursor, Data, Event, FencingToken, IndexSpec, Kind, ListOp, MapOp, Moment, Name, PartitionId, QueueOp,
+    Reply, Request, Result, RingOp, Structure, Subscription, Thread, UpkeepOp, codec,
     wire::{Call, Correlation, Decoder, MAX_MESSAGE, ReplyTo},
 };
 use filbert_query::{Plan, Schemas};
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use crate::route::fuzzing::{golden_replies, golden_requests};
+pub use crate::data::route::fuzzing::{golden_replies, golden_requests};
 use crate::{
-    catalog, cluster, codec,
-    env::Moment,
-    events, link,
-    memory::Pressure,
-    partition,
-    reconcile::{self, Comparison, Key, Prefix, Sketch},
-    route, security,
-    settings::Settings,
-    structures::{Context, Effect, Parts, Search, Structures, Wanted},
+    control,
+    data::{catalog, events, partition, route},
+    link,
+    link::security,
 };
 
 /// A decoder, by its name.
@@ -36,8 +38,8 @@ pub const PEER: [Named; 16] = [
     ("handshake", link::fuzzing::handshake),
     ("hello", link::fuzzing::hello),
     ("greeting", link::fuzzing::greeting),
-    ("control-call", cluster::fuzzing::calls),
-    ("control-answer", cluster::fuzzing::answer),
+    ("control-call", control::fuzzing::calls),
+    ("control-answer", control::fuzzing::answer),
     ("replication-call", partition::fuzzing::envelopes),
     ("copy-call", partition::fuzzing::copy_calls),
     ("copy-answer", partition::fuzzing::copy_answers),
@@ -54,7 +56,7 @@ pub const PEER: [Named; 16] = [
 pub const FILES: [Named; 5] = [
     ("journal", partition::fuzzing::segment),
     ("journal-record", partition::fuzzing::records),
-    ("control", cluster::fuzzing::stored),
+    ("control", control::fuzzing::stored),
     ("notes", catalog::fuzzing::notes),
     ("users", security::fuzzing::users),
 ];
@@ -84,7 +86,7 @@ pub fn unhex(hex: &str) -> Vec<u8> {
 
 /// Reads a backup's page of schemas and indexes.
 pub fn definition_page(page: &Data) {
-    cluster::fuzzing::definition(page);
+    control::fuzzing::definition(page);
 }
 
 /// Reads a backup's page of a catalog.

@@ -20,43 +20,19 @@
 //! To use a cluster without being a member, replace `Grid::start` with [`connect`], or depend on
 //! `filbert-client` alone. `docs/architecture.md` in the repository is the guide to the code.
 
-mod admission;
-mod catalog;
-mod cluster;
-mod codec;
-mod config;
-mod database;
-mod door;
-#[doc(hidden)]
-pub mod env;
-mod error;
-mod events;
+mod control;
+mod data;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod gateway;
 #[cfg(test)]
 mod golden;
-mod grid;
-mod journal;
-mod leaving;
 mod link;
-mod load;
 mod member;
-mod memory;
-mod metrics;
-mod partition;
-mod persistence;
-mod reconcile;
-mod route;
-mod security;
-mod server;
-mod settings;
-pub mod store;
-mod structures;
-mod throttle;
+mod services;
 
-pub use config::Config;
-pub use error::StartError;
+pub use data::store;
 pub use filbert_client::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, ClientCounts, Conflict, CountDownLatch,
     Counter, EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported,
@@ -65,12 +41,13 @@ pub use filbert_client::{
     Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Setting, Settings, Source, Status, Tls,
     Topic, Traffic, Value, Verified, Write, connect, query,
 };
-pub use grid::Grid;
-pub use security::{Certificates, hash_password};
+pub use link::security::{Certificates, hash_password};
+pub use member::{Config, Grid, StartError};
 #[doc(hidden)]
 pub use {
-    catalog::ids_in_page,
-    security::{Certified, Doorway},
-    settings::parse_duration,
-    structures::page::items_in_page,
+    data::catalog::ids_in_page,
+    filbert_core::{settings::parse_duration, structures::page::items_in_page},
+    filbert_io as env,
+    link::security::Certified,
+    member::Doorway,
 };

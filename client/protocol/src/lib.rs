@@ -7,10 +7,13 @@
 //! This crate is shared by `filbert` and `filbert-client`, and changes with them. Applications
 //! depend on one of those.
 
+#[cfg(feature = "member")]
+pub mod codec;
 mod data;
 mod error;
 mod event;
 mod load;
+mod moment;
 mod partition;
 mod query;
 mod reply;
@@ -25,6 +28,7 @@ pub use data::{Data, Packed, Plain};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Change, Event, Purpose, Subscription};
 pub use load::{Load, MemberLoad, Move};
+pub use moment::Moment;
 pub use partition::PartitionId;
 pub use query::{
     Aggregator, Anchors, Comparison, Condition, Fold, Found, IndexKind, IndexSpec, ObjectReader, ObjectWriter, Paging,

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use bytes::BytesMut;
+use filbert_io::{Dialer, Line, Outbox};
 use filbert_protocol::{
     Error, MemberInfo, Owners, PartitionId, Reply, Request, Result, Versioned,
     wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, Message, PREAMBLE, Push},
@@ -13,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::flights::{Flights, Overdue, Ticket, UNHEEDED};
-use crate::internal::{Dialer, Feed, Line, Outbox};
+use crate::internal::Feed;
 
 const MAX_BACKLOG: usize = 8 << 20;
 /// The pool judges silence, and much sooner.

@@ -1,12 +1,10 @@
 use std::{fmt, sync::Arc, time::Duration};
 
+use filbert_io::{Dialer, Tcp, check_address};
 use filbert_protocol::{Error, Result, wire::Login};
 
 use super::{Pool, Remote, Tls, tls::TlsDialer};
-use crate::{
-    Client,
-    internal::{Dialer, Tcp, check_address},
-};
+use crate::Client;
 
 /// Longer than anyone waits, and short enough to add to the clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);

@@ -1,11 +1,10 @@
 use std::{io, path::PathBuf, sync::Arc};
 
-use futures_util::future::BoxFuture;
-
-use crate::internal::{
+use filbert_io::{
     Dialer, Socket,
     tls::{Connector, read_identity, read_roots},
 };
+use futures_util::future::BoxFuture;
 
 /// How a client uses TLS. The files are PEM, and are read for each new connection, so they can be renewed.
 ///

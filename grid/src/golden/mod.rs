@@ -8,9 +8,10 @@ mod sampler;
 
 use std::{collections::BTreeSet, fs, path::Path};
 
+use filbert_protocol::codec;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{codec, link::Call};
+use crate::link::Call;
 
 /// Checks a call and its answer.
 pub(crate) fn check_call<C: Call>(name: &str) {

@@ -4,12 +4,12 @@
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use filbert_client::internal::{Line, Outbox};
+use filbert_io::{Line, Outbox, Socket};
+use filbert_protocol::codec;
 use serde::Serialize;
 use tokio::time::sleep;
 
 use super::Lane;
-use crate::{codec, env::Socket};
 
 /// Holds an event with the largest old and new values.
 pub(super) const MAX_FRAME: usize = 128 << 20;

@@ -3,44 +3,22 @@
 use std::{collections::BTreeSet, fmt, io, time::Duration};
 
 use bytes::{BufMut, BytesMut};
-use filbert_protocol::MemberId;
+use filbert_core::{
+    cluster::{Extent, Start},
+    features::Versions,
+};
+use filbert_protocol::{MemberId, codec};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use uuid::Uuid;
 
 use super::Lane;
-use crate::{codec, journal::Extent};
 
 /// The first bytes of a peer's connection.
 pub(crate) const PREAMBLE: &[u8; 3] = b"FLB";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(1);
 
 const MAX_LENGTH: usize = 64 << 10;
-
-/// The versions of the peer protocol that a member speaks. They come first, and the handshake is the same in
-/// all of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Versions {
-    pub(crate) oldest: u16,
-    pub(crate) newest: u16,
-}
-
-impl Versions {
-    pub(crate) const OURS: Self = Self { oldest: 2, newest: 2 };
-    pub(crate) const ANY: Self = Self { oldest: 0, newest: u16::MAX };
-
-    pub(crate) fn shared_with(self, other: Self) -> Option<Self> {
-        let shared = Self { oldest: self.oldest.max(other.oldest), newest: self.newest.min(other.newest) };
-        (shared.oldest <= shared.newest).then_some(shared)
-    }
-}
-
-impl fmt::Display for Versions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { oldest, newest } = self;
-        if oldest == newest { write!(f, "{oldest}") } else { write!(f, "{oldest} to {newest}") }
-    }
-}
 
 /// Minted at founding, and carried on with a new generation by each recovery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,23 +42,6 @@ impl ClusterId {
 impl fmt::Display for ClusterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.uuid().fmt(f)
-    }
-}
-
-/// One run of a member's process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Start {
-    /// Kept in the data directory, and raised by each start.
-    pub(crate) count: u64,
-    /// Tells apart two starts from copies of one directory.
-    pub(crate) nonce: u64,
-}
-
-impl Start {
-    /// Whether a member that claims `other`, when this start is known, has had its directory put
-    /// back in time. Its votes and its log would be lies.
-    pub(crate) fn outdates(self, other: Self) -> bool {
-        self != other && self.count >= other.count
     }
 }
 

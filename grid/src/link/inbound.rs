@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeSet, io, marker::PhantomData, sync::Arc, time::Duration};
 
-use filbert_client::internal::Outbox;
-use filbert_protocol::MemberId;
+use filbert_io::{Outbox, Socket};
+use filbert_protocol::{MemberId, codec};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::{sync::Semaphore, time::timeout};
@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Call, Greeting, Hello, Lane,
+    admission::Admission,
     frame::{self, CONGESTED, Frames, OVERFLOWING, UNASKED},
     handshake,
 };
-use crate::{admission::Admission, codec, env::Socket};
 
 /// Unanswered calls hold a permit each, and one more for every `PERMIT_BYTES` of their length.
 const PERMITS: usize = 1 << 16;

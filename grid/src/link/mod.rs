@@ -7,32 +7,29 @@
 //!
 //! This module moves typed [`Call`]s and knows nothing of what they mean.
 
+pub(crate) mod admission;
 mod frame;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod handshake;
 mod inbound;
 mod outbound;
+pub(crate) mod security;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use filbert_protocol::MemberId;
+use filbert_core::cluster::Start;
+use filbert_io::{Host, Socket};
+use filbert_protocol::{MemberId, Moment, codec};
 pub(crate) use frame::HEADER as FRAME_HEADER;
-pub(crate) use handshake::{
-    Card, Claims, ClusterId, EntryId, Greeting, Hello, PREAMBLE, Refusal, Start, Versions, turn_away,
-};
+pub(crate) use handshake::{Card, Claims, ClusterId, EntryId, Greeting, Hello, PREAMBLE, Refusal, turn_away};
 pub(crate) use inbound::{Caller, Inbound, Pusher};
 use outbound::Link;
 use parking_lot::{Mutex, RwLock};
+use security::Gate;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
-
-use crate::{
-    codec,
-    env::{Host, Moment, Socket},
-    security::Gate,
-};
 
 /// A kind of traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use filbert_client::internal::{Outbox, corked};
+use filbert_io::{Outbox, Socket, corked};
 use filbert_protocol::MemberId;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -17,7 +17,6 @@ use super::{
     frame::{self, CONGESTED, Frames, OVERFLOWING, UNASKED},
     handshake::{self, Purpose},
 };
-use crate::env::Socket;
 
 /// How long calls fail at once after a link has.
 const REDIAL_AFTER: Duration = Duration::from_millis(50);

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use filbert::env::{DataDir, PlainFile};
+use filbert_io::{DataDir, PlainFile};
 use parking_lot::Mutex;
 use redb::{BackendError, Database, DatabaseError, StorageBackend};
 use serde::{Deserialize, Serialize};

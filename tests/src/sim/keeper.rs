@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use filbert::{Catalog, CatalogEvent, Client, ErrorKind, Events, Keep, env::Clock};
+use filbert::{Catalog, CatalogEvent, Client, ErrorKind, Events, Keep};
+use filbert_io::Clock;
 use filbert_protocol::PartitionId;
 use futures_util::FutureExt;
 use tokio::time::sleep;

@@ -10,7 +10,8 @@ use std::{
     time::Duration,
 };
 
-use filbert::env::{Clock, Job, Moment, Scheduler, Worker};
+use filbert_io::{Clock, Job, Scheduler, Worker};
+use filbert_protocol::Moment;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::{sync::mpsc, task::AbortHandle};

@@ -2,15 +2,12 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use filbert::{
-    CatalogStatus, Config, Grid, MemberId, Status,
-    env::{Scheduler, Seams},
-};
+use filbert::{CatalogStatus, Config, Grid, MemberId, Status};
+use filbert_io::{Scheduler, Seams};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::{Role, clients::Load, disk::Disk, inventory, keeper, machine::Machine, net::Interface, stores::Store};
-
 use crate::check::CatalogCopy;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);

@@ -13,7 +13,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use filbert::env::{Dialer, Listener, Network, Socket};
+use filbert_io::{Dialer, Listener, Network, Socket};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};

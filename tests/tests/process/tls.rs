@@ -3,7 +3,7 @@
 use std::{fs, io};
 
 use filbert::{Options, Tls};
-use filbert_client::internal::{Dialer, Tcp, tls};
+use filbert_io::{Dialer, Tcp, tls};
 use filbert_tests::process::{Lab, Port, wait_for, wait_until};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

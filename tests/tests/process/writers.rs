@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use filbert::{Error, Events, Map, MapEvent};
+use filbert::{Events, Map, MapEvent};
+use filbert_protocol::Error;
 use filbert_tests::process::{DEADLINE, wait_until};
 use futures_util::TryStreamExt;
 use parking_lot::Mutex;

@@ -1,0 +1,218 @@
+use std::{
+    future::poll_fn,
+    io::{self, ErrorKind},
+    mem,
+    ops::RangeInclusive,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::{Buf, BytesMut};
+use filbert_protocol::{
+    Error, Result,
+    wire::{Decoder, Message},
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWrite},
+    task::yield_now,
+    time::{Instant, Sleep, sleep_until},
+};
+
+use crate::{outbox::Outbox, socket::Socket};
+
+/// A read takes in this much at first, and twice as much each time that it is filled. So an idle connection is small.
+const READ_SIZES: RangeInclusive<usize> = 4 << 10..=128 << 10;
+/// A buffer that has grown past this is given back once it is empty.
+const KEEP: usize = 4 << 20;
+
+/// Both directions of a connection, for the one task that serves it.
+///
+/// That task handles all of [`input`](Self::input) and then calls [`fill`](Self::fill), which first
+/// writes out the outbox. So one read's replies leave in one write, and no task wakes for them.
+pub struct Line {
+    /// What has been read and not yet handled.
+    pub input: BytesMut,
+    read_size: usize,
+    socket: Box<dyn Socket>,
+    outbox: Arc<Outbox>,
+    /// Taken from the outbox, and not yet written.
+    output: BytesMut,
+    /// Set early and put off when it rings, since to set it for every read would cost more.
+    alarm: Pin<Box<Sleep>>,
+    lingers: bool,
+    has_lingered: bool,
+}
+
+impl Line {
+    /// Starts at a message's first byte.
+    pub fn new(socket: Box<dyn Socket>, outbox: Arc<Outbox>) -> Self {
+        let (input, output, alarm) = (BytesMut::new(), BytesMut::new(), Box::pin(sleep_until(Instant::now())));
+        Self {
+            input,
+            read_size: *READ_SIZES.start(),
+            socket,
+            outbox,
+            output,
+            alarm,
+            lingers: false,
+            has_lingered: false,
+        }
+    }
+
+    /// Lets the tasks that are ready run before each write, since they will add to it. Tokio runs a
+    /// task as soon as it is woken, which would be one write for each caller.
+    #[must_use]
+    pub fn lingering(self) -> Self {
+        Self { lingers: true, ..self }
+    }
+
+    /// Writes for as long as it takes for more to be read. It fails if that is longer than
+    /// `silence`, or if the outbox is closed.
+    pub async fn fill(&mut self, silence: Duration) -> io::Result<()> {
+        if self.input.is_empty() {
+            empty(&mut self.input);
+            // Back to the start, which is still in the processor's cache.
+            let _ = self.input.try_reclaim(self.read_size);
+        }
+        if self.input.capacity() - self.input.len() < self.read_size / 2 {
+            self.input.reserve(self.read_size);
+        }
+        let (deadline, mut has_waited) = (Instant::now() + silence, false);
+        poll_fn(|context| {
+            let _ = self.poll_write(context)?;
+            match pin!(self.socket.read_buf(&mut self.input)).poll(context)? {
+                Poll::Ready(0) => {
+                    Poll::Ready(Err(io::Error::new(ErrorKind::UnexpectedEof, "the other side closed the connection")))
+                }
+                Poll::Ready(_) => Poll::Ready(Ok(())),
+                Poll::Pending => {
+                    has_waited = true;
+                    self.poll_alarm(deadline, context)
+                        .map(|()| Err(io::Error::new(ErrorKind::TimedOut, "the other side has gone silent")))
+                }
+            }
+        })
+        .await?;
+        self.outbox.writer_is_awake();
+        if self.input.len() >= self.read_size / 2 {
+            self.read_size = (self.read_size * 2).min(*READ_SIZES.end());
+        }
+        if !has_waited {
+            // A sender that never pauses must not keep this thread to itself.
+            yield_now().await;
+        }
+        Ok(())
+    }
+
+    /// Writes, and reads nothing, until `future` is done.
+    pub async fn write_until<T>(&mut self, future: impl Future<Output = T>) -> io::Result<T> {
+        let mut future = pin!(future);
+        poll_fn(|context| {
+            let _ = self.poll_write(context)?;
+            future.as_mut().poll(context).map(Ok)
+        })
+        .await
+    }
+
+    /// Writes all that is in the outbox.
+    pub async fn flush(&mut self) -> io::Result<()> {
+        poll_fn(|context| self.poll_write(context)).await
+    }
+
+    /// The next message of the client protocol.
+    pub async fn message(&mut self, limit: usize, silence: Duration) -> Result<Message> {
+        let mut decoder = Decoder::default();
+        loop {
+            match decoder.next(&mut self.input, limit)? {
+                Some(message) => return Ok(message),
+                None => self.fill(silence).await.map_err(|error| Error::unavailable(error.to_string()))?,
+            }
+        }
+    }
+
+    /// Ready when there is nothing more to write.
+    fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.lingers && self.output.is_empty() && self.outbox.backlog() > 0 && !mem::take(&mut self.has_lingered) {
+            self.has_lingered = true;
+            // Polled once, it has this task woken when the others have run.
+            let _ = pin!(yield_now()).poll(context);
+            return Poll::Pending;
+        }
+        loop {
+            if !self.outbox.take(&mut self.output, context.waker()) {
+                return Poll::Ready(Err(io::Error::new(ErrorKind::ConnectionAborted, "the connection was given up")));
+            }
+            if self.output.is_empty() {
+                // TLS keeps back what the system would not take.
+                return Pin::new(&mut self.socket).poll_flush(context);
+            }
+            match ready!(Pin::new(&mut self.socket).poll_write(context, &self.output))? {
+                0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
+                written if written < self.output.len() => self.output.advance(written),
+                _ => empty(&mut self.output),
+            }
+        }
+    }
+
+    fn poll_alarm(&mut self, deadline: Instant, context: &mut Context<'_>) -> Poll<()> {
+        if self.alarm.deadline() > deadline {
+            self.alarm.as_mut().reset(deadline);
+        }
+        loop {
+            ready!(self.alarm.as_mut().poll(context));
+            if self.alarm.deadline() >= deadline {
+                return Poll::Ready(());
+            }
+            self.alarm.as_mut().reset(deadline);
+        }
+    }
+}
+
+fn empty(buffer: &mut BytesMut) {
+    buffer.clear();
+    if buffer.try_reclaim(KEEP) {
+        *buffer = BytesMut::new();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncWriteExt, duplex};
+
+    use super::*;
+
+    const SILENCE: Duration = Duration::from_secs(3);
+
+    fn line(buffer: usize) -> (Line, Arc<Outbox>, tokio::io::DuplexStream) {
+        let ((near, far), outbox) = (duplex(buffer), Arc::<Outbox>::default());
+        (Line::new(Box::new(near), outbox.clone()), outbox, far)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn silence_counts_from_the_latest_read() {
+        let (mut line, _, mut far) = line(64);
+        let began = Instant::now();
+        let speak = async {
+            tokio::time::sleep(SILENCE / 3).await;
+            far.write_all(b"x").await
+        };
+        tokio::try_join!(line.fill(SILENCE), speak).unwrap();
+        assert_eq!(line.fill(SILENCE).await.unwrap_err().kind(), ErrorKind::TimedOut);
+        assert_eq!(began.elapsed().as_secs(), 4);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stuck_write_holds_up_neither_reading_nor_closing() {
+        let (mut line, outbox, mut far) = line(64);
+        outbox.push(|out| out.resize(1000, 0));
+        far.write_all(b"x").await.unwrap();
+        line.fill(SILENCE).await.unwrap();
+        assert_eq!((&line.input[..], outbox.backlog()), (&b"x"[..], 1000 - 64));
+        let filling = tokio::spawn(async move { line.fill(SILENCE).await });
+        yield_now().await;
+        outbox.close();
+        assert_eq!(filling.await.unwrap().unwrap_err().kind(), ErrorKind::ConnectionAborted);
+    }
+}

@@ -1,0 +1,128 @@
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use filbert_protocol::Moment;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use super::{Clock, Network, Scheduler, Seams, Worker, clock::SystemClock};
+use crate::Tcp;
+
+/// Added to the clock, which may have just begun, so that the default moment is long past.
+const PAST: Duration = Duration::from_secs(20 * 365 * 86_400);
+
+/// The world as one member has it, and the scope of the tasks that it starts there.
+#[derive(Clone)]
+pub struct Host {
+    world: Arc<World>,
+    stop: CancellationToken,
+}
+
+struct World {
+    network: Arc<dyn Network>,
+    clock: Arc<dyn Clock>,
+    scheduler: Arc<dyn Scheduler>,
+    rng: Mutex<fastrand::Rng>,
+    is_seeded: bool,
+    boot: u64,
+    tasks: TaskTracker,
+    /// Every embedded call reads this, and to read the token takes a lock.
+    is_stopped: AtomicBool,
+}
+
+impl Host {
+    /// Tasks run on the current runtime, unless the seams say otherwise.
+    pub fn new(seams: Seams) -> io::Result<Self> {
+        let seed = seams.seed.map_or_else(getrandom::u64, Ok).map_err(|error| io::Error::other(error.to_string()))?;
+        let clock = seams.clock.unwrap_or_else(|| Arc::new(SystemClock));
+        let world = World {
+            network: seams.network.unwrap_or_else(|| Arc::new(Tcp)),
+            boot: clock.boot().unwrap_or_else(|| xxhash_rust::xxh3::xxh3_64(&seed.to_le_bytes())),
+            clock,
+            scheduler: seams.scheduler.unwrap_or_else(|| Arc::new(Handle::current())),
+            rng: Mutex::new(fastrand::Rng::with_seed(seed)),
+            is_seeded: seams.seed.is_some(),
+            tasks: TaskTracker::new(),
+            is_stopped: AtomicBool::new(false),
+        };
+        Ok(Self { world: Arc::new(world), stop: CancellationToken::new() })
+    }
+
+    pub fn network(&self) -> &dyn Network {
+        &*self.world.network
+    }
+
+    pub fn now(&self) -> Moment {
+        self.world.clock.now() + PAST
+    }
+
+    pub fn wall(&self) -> Duration {
+        self.world.clock.wall()
+    }
+
+    /// Names the machine's boot. Where the system does not, each start counts as one.
+    pub fn boot(&self) -> u64 {
+        self.world.boot
+    }
+
+    pub fn random(&self) -> u64 {
+        self.world.rng.lock().u64(..)
+    }
+
+    /// Unlike [`random`](Self::random), it cannot be worked out from the ids that clients see.
+    pub fn secret(&self) -> u64 {
+        if self.world.is_seeded { self.random() } else { getrandom::u64().unwrap_or_else(|_| self.random()) }
+    }
+
+    pub fn worker(&self, name: &str, capacity: usize) -> io::Result<Box<dyn Worker>> {
+        self.world.scheduler.worker(name, capacity)
+    }
+
+    /// Runs a task until it returns or this scope stops.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_boxed(Box::pin(task));
+    }
+
+    /// Each future that wraps another keeps two copies of it, so a task is boxed before it is wrapped.
+    fn spawn_boxed(&self, task: futures_util::future::BoxFuture<'static, ()>) {
+        let task = self.world.tasks.track_future(self.stop.clone().run_until_cancelled_owned(task));
+        self.world.scheduler.spawn(Box::pin(async move {
+            task.await;
+        }));
+    }
+
+    /// A scope within this one, whose tasks stop when the guard is dropped.
+    pub fn scope(&self) -> (Self, DropGuard) {
+        let stop = self.stop.child_token();
+        (Self { world: self.world.clone(), stop: stop.clone() }, stop.drop_guard())
+    }
+
+    pub fn stop_on_drop(&self) -> DropGuard {
+        self.stop.clone().drop_guard()
+    }
+
+    pub fn stop(&self) {
+        self.world.is_stopped.store(true, Relaxed);
+        self.stop.cancel();
+        self.world.tasks.close();
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.world.is_stopped.load(Relaxed)
+    }
+
+    /// Waits until the member has stopped and its last task has ended.
+    pub async fn finished(&self) {
+        self.world.tasks.wait().await;
+    }
+}

@@ -1,0 +1,138 @@
+//! Live settings. They are in the control log, so they outlast restarts and reach every joiner.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use filbert_protocol::MemberId;
+use serde::{Deserialize, Serialize};
+
+use super::{ClusterState, Profile, persisting::HAS_DEFAULT};
+use crate::{
+    features::Abilities,
+    settings::{
+        self, Layer, Layers, Settings,
+        persistence::{Mode, Rules, Stated},
+    },
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Live {
+    /// Counts the changes, so that each is made to the settings that it was checked against.
+    pub version: u64,
+    pub cluster: Layer,
+    pub members: BTreeMap<MemberId, Layer>,
+}
+
+/// Those of a member's settings by which the cluster acts. Every member works them out from the layers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    pub zone: Option<String>,
+    pub lite: bool,
+    pub lease: Duration,
+    pub backups: u32,
+    pub(crate) reset_on_loss: bool,
+    /// What it states, without the default.
+    pub persistence: Option<Rules>,
+    pub rebalance_delay: Duration,
+}
+
+impl Live {
+    pub fn layers<'a>(&'a self, member: MemberId, start: &'a Layer) -> Layers<'a> {
+        Layers { start, cluster: &self.cluster, member: self.members.get(&member) }
+    }
+}
+
+impl Terms {
+    pub fn of(layers: Layers<'_>) -> Self {
+        let Settings { zone, lite, lease, backups, reset_on_loss, rebalance_delay, .. } = layers.resolve();
+        let persistence = layers.state("persistence").then(|| Stated::in_layers(layers).rules(Mode::None));
+        Self { zone, lite, lease, backups: backups.most(), reset_on_loss, persistence, rebalance_delay }
+    }
+
+    /// Whether it asks in so many words for anything to persist.
+    pub fn persists(&self) -> bool {
+        self.persistence.as_ref().is_some_and(|rules| !rules.are_empty())
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        if self.persists() && self.reset_on_loss {
+            return Err("`on-partition-loss = reset` would throw away what `persistence` keeps; choose one".into());
+        }
+        Ok(())
+    }
+}
+
+impl Profile {
+    pub fn new(address: String, durable: bool, mut settings: Layer) -> Self {
+        settings.insert(HAS_DEFAULT.into(), true.to_string());
+        let layers = Layers::at_start(&settings);
+        Self {
+            address,
+            plain_address: None,
+            durable,
+            abilities: Abilities::without(&layers.resolve().withheld),
+            terms: Terms::of(layers),
+            settings,
+        }
+    }
+}
+
+impl ClusterState {
+    pub fn settings_of(&self, member: MemberId) -> Option<Settings> {
+        self.members.get(&member).map(|known| self.live.layers(member, &known.profile.settings).resolve())
+    }
+
+    pub fn configure(&mut self, mut live: Live) {
+        if Some(live.version) == self.live.version.checked_add(1) {
+            live.members.retain(|member, layer| self.members.contains_key(member) && !layer.is_empty());
+            self.live = live;
+            self.apply_settings();
+        }
+    }
+
+    pub(super) fn apply_settings(&mut self) {
+        let mut has_changed = false;
+        for (&id, member) in &mut self.members {
+            let terms = Terms::of(self.live.layers(id, &member.profile.settings));
+            has_changed |= std::mem::replace(&mut member.profile.terms, terms) != member.profile.terms;
+        }
+        self.update_persistence();
+        if has_changed {
+            self.roster_changed();
+        }
+    }
+
+    /// The live settings after some changes, if they then make sense on every member.
+    pub fn changed(&self, member: Option<MemberId>, changes: &[(String, Option<String>)]) -> Result<Live, String> {
+        let mut live = Live { version: self.live.version.saturating_add(1), ..self.live.clone() };
+        let layer = match member {
+            Some(member) if !self.members.contains_key(&member) => return Err(no_such(member)),
+            Some(member) => live.members.entry(member).or_default(),
+            None => &mut live.cluster,
+        };
+        changes.iter().try_for_each(|(key, text)| settings::change(layer, (key, text.as_deref()), true))?;
+        let mut after = self.clone();
+        after.configure(live.clone());
+        for (&id, Profile { address, terms, .. }) in after.members.iter().map(|(id, member)| (id, &member.profile)) {
+            let checked = after.settings_of(id).iter().try_for_each(Settings::check).and_then(|()| terms.check());
+            checked.map_err(|why| format!("at {address}, {why}"))?;
+        }
+        let sets_a_value = changes.iter().any(|(_, text)| text.is_some());
+        let overruled = &after.overruled_settings() - &self.overruled_settings();
+        let is_in_vain = |why: &String| changes.iter().any(|(key, _)| why.starts_with(&format!("`{key}=")));
+        if let Some(why) = overruled.into_iter().find(is_in_vain).filter(|_| sets_a_value) {
+            return Err(why);
+        }
+        let can_hold = |state: &Self| state.sessions().any(|(_, profile)| profile.can_host(&state.policy()));
+        if after.policy().is_empty() && after.members.values().any(|member| member.profile.terms.persists()) {
+            return Err("`persistence` needs a member with a data directory, and the feature on every member".into());
+        }
+        if can_hold(self) && !can_hold(&after) {
+            return Err("that would leave no member that can hold partitions".into());
+        }
+        Ok(live)
+    }
+}
+
+pub fn no_such(member: MemberId) -> String {
+    format!("the cluster has no member {member}")
+}

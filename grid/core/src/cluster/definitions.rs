@@ -1,0 +1,33 @@
+//! What every member must know to read and search the data: Compact schemas, and maps' indexes.
+
+use filbert_protocol::{IndexSpec, Name, Schema};
+use serde::{Deserialize, Serialize};
+
+use super::ClusterState;
+
+pub const MAX_SCHEMAS: usize = 4096;
+pub const MAX_INDEXES: usize = 4096;
+
+#[derive(Serialize, Deserialize)]
+pub enum Definition {
+    Schema(Schema),
+    Index(Name, IndexSpec),
+}
+
+impl ClusterState {
+    pub(super) fn add_schema(&mut self, schema: Schema) {
+        if self.schemas.len() < MAX_SCHEMAS {
+            self.schemas.insert(schema);
+        }
+    }
+
+    pub fn add_index(&mut self, map: Name, index: IndexSpec) {
+        if self.indexes.values().map(Vec::len).sum::<usize>() < MAX_INDEXES && !self.has_index(&map, &index) {
+            self.indexes.entry(map).or_default().push(index);
+        }
+    }
+
+    pub fn has_index(&self, map: &Name, index: &IndexSpec) -> bool {
+        self.indexes.get(map).is_some_and(|indexes| indexes.contains(index))
+    }
+}

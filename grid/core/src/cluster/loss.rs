@@ -1,0 +1,117 @@
+//! What becomes of a partition whose in-sync copies are all gone.
+//!
+//! If nothing persists, it starts again empty once no holder can still have it in memory. Otherwise it
+//! waits for all its holders' disks, and nobody but an operator settles for less. One holder is not enough,
+//! even if every write was synced: its disk may have been put back to a moment ago, and nothing on it shows that.
+
+use filbert_protocol::MemberId;
+
+use super::{Assignment, ClusterState, Fidelity, Holding, SessionId, assignment::Holder};
+use crate::settings::persistence::Policy;
+
+/// How a lost partition can go on, and from whose copy. With none it is empty.
+enum Outcome {
+    /// With every acknowledged write to its `sync` structures.
+    Restored(Option<SessionId>),
+    Accepted(Option<SessionId>),
+}
+
+impl ClusterState {
+    /// Ends what losses it can. `is_gone` says of a holder that its memory is.
+    pub(super) fn end_losses(&mut self, is_gone: impl Fn(&Holder) -> bool) {
+        self.decide_losses(|state, row, policy| match row.persists(policy) {
+            true if state.speaks_protocol_1() => state.restoration_in_protocol_1(row, policy),
+            true => state.restoration(row, policy).or_else(|| state.fallback_to_disk(row)),
+            false => {
+                row.holders.retain(|holder| !is_gone(holder) && state.session_of(holder.member).is_none());
+                (!row.is_lost()).then_some(Outcome::Accepted(None))
+            }
+        });
+    }
+
+    /// Goes on with the best copies at hand, as the operator asks.
+    pub(super) fn accept_losses(&mut self) {
+        self.decide_losses(|_, row, policy| {
+            let best = row.copies_on_offer().filter(|_| row.persists(policy)).max_by_key(|&(_, holding)| holding);
+            Some(Outcome::Accepted(best.map(|(session, _)| session)))
+        });
+    }
+
+    /// The holders that a lost partition waits for.
+    pub fn absent_holders<'a>(&'a self, row: &'a Assignment) -> impl Iterator<Item = &'a Holder> {
+        let may_return = |member: MemberId| self.session_of(member).is_none() && !self.retired.contains(&member);
+        // One without a data directory is gone for good once another member has its address.
+        let is_replaced = |holder: &Holder| {
+            !self.members.contains_key(&holder.member) && self.sessions().any(|(_, it)| it.address == holder.address)
+        };
+        row.holders.iter().filter(move |holder| may_return(holder.member) && !is_replaced(holder))
+    }
+
+    /// If no holder had a data directory and all are gone, the newest copy on any disk is all that there will be.
+    fn fallback_to_disk(&self, row: &Assignment) -> Option<Outcome> {
+        let had_a_disk =
+            |holder: &Holder| self.members.contains_key(&holder.member) || self.retired.contains(&holder.member);
+        let are_all_here = self.members.values().all(|member| member.session.is_some());
+        let is_final = are_all_here && !row.holders.iter().any(had_a_disk) && self.absent_holders(row).next().is_none();
+        let best = row.copies_on_offer().max_by_key(|&(_, holding)| holding);
+        is_final.then(|| Outcome::Accepted(best.map(|(session, _)| session)))
+    }
+
+    /// Once every holder is back and one has a sound copy, the newest copy wins, whoever has it. A damaged
+    /// one, or that of a member which is no holder, is still a state that the partition once had.
+    fn restoration(&self, row: &Assignment, policy: &Policy) -> Option<Outcome> {
+        let has_sound_copy = row.offers.iter().any(|&(session, holding)| row.is_sound_holder(session, holding));
+        if !has_sound_copy || self.absent_holders(row).next().is_some() {
+            return None;
+        }
+        // What the cluster has since stopped keeping, or has gone on without, must not come back.
+        let is_current = |holding: Holding| !policy.is_empty() && holding.position.epoch >= row.revival;
+        let newest = (row.copies_on_offer())
+            .filter(|&(session, holding)| row.is_sound_holder(session, holding) || is_current(holding))
+            .max_by_key(|&(session, holding)| (holding.position, row.is_sound_holder(session, holding), holding));
+        Some(Outcome::Restored(newest.map(|(session, _)| session)))
+    }
+
+    /// Whether the command at hand is from a log of format 1, which must replay to the state that it gave then.
+    fn speaks_protocol_1(&self) -> bool {
+        self.sessions().all(|(_, profile)| profile.abilities.protocols.newest == 1)
+    }
+
+    /// Only holders' copies counted, and the first to return would do if all was `sync`.
+    fn restoration_in_protocol_1(&self, row: &Assignment, policy: &Policy) -> Option<Outcome> {
+        let sound = row.offers.iter().filter(|&&(session, holding)| row.is_sound_holder(session, holding));
+        let &(session, best) = sound.max_by_key(|&(_, holding)| holding)?;
+        let lacks_nothing = best.fidelity == Fidelity::Complete && policy.is_total();
+        let from = (!row.is_void(best)).then_some(session);
+        (lacks_nothing || self.absent_holders(row).next().is_none()).then_some(Outcome::Restored(from))
+    }
+
+    fn decide_losses(&mut self, decide: impl Fn(&Self, &mut Assignment, &Policy) -> Option<Outcome>) {
+        let (policy, mut table) = (self.policy(), std::mem::take(&mut self.table));
+        for row in table.iter_mut().filter(|row| row.is_lost()) {
+            let (from, count) = match decide(self, row, &policy) {
+                Some(Outcome::Restored(from)) => (from, &mut self.restorations),
+                Some(Outcome::Accepted(from)) => (from, &mut self.losses_accepted),
+                None => continue,
+            };
+            *count += 1;
+            row.holders.clear();
+            if let Some(session) = from {
+                row.revive(session, self.revision);
+                self.roster_changed();
+            }
+        }
+        self.table = table;
+    }
+}
+
+impl Assignment {
+    fn is_sound_holder(&self, session: SessionId, holding: Holding) -> bool {
+        holding.is_sound_on_disk() && self.holders.iter().any(|holder| holder.member == session.member)
+    }
+
+    /// A copy on disk counts even if the setting has been taken away since.
+    pub fn persists(&self, policy: &Policy) -> bool {
+        !policy.is_empty() || self.copies_on_offer().any(|(_, holding)| holding.fidelity != Fidelity::Exact)
+    }
+}

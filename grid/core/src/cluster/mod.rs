@@ -1,0 +1,29 @@
+//! What the members agree on: who is in the cluster, and which of them holds each partition.
+//!
+//! [`ClusterState`] is the control plane's state machine, and a [`Command`] is one entry of its log. The leader's
+//! decisions are pure functions of that state: [`placement`], the choice of [`voters`], and the [`balance`] of load.
+
+mod assignment;
+pub mod balance;
+mod checkpoint;
+pub mod configure;
+pub mod definitions;
+mod features;
+mod holding;
+pub mod lease;
+mod loss;
+mod persisting;
+pub mod placement;
+mod state;
+pub mod voters;
+
+use std::collections::BTreeSet;
+
+pub use assignment::{Amendment, Assignment, Epoch, Holder, Seat};
+pub use checkpoint::{Extent, Start};
+pub use configure::Terms;
+use filbert_protocol::MemberId;
+pub use holding::{DiskState, Fidelity, Holding, Position, Sequence};
+pub use state::{Charter, ClusterState, Command, MAX_CATALOGS, Member, Profile, Purge, Revision, Session, SessionId};
+
+pub type Members = BTreeSet<MemberId>;

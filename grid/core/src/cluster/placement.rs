@@ -1,0 +1,226 @@
+//! Where each partition should be: a pure function of the members and the current table.
+//!
+//! It starts from where things are and moves as little as evens them out. No member gets two
+//! copies of a partition, and no zone does while there is another. A member that has come with older
+//! copies gets those, and the places of one that is awaited stay empty. A partition that was moved for its load
+//! is placed as if it had not been, and stays away from home for as long as that home would.
+//!
+//! While anything persists, a partition whose members all lack a data directory gets one more backup that has one.
+
+use std::cmp::Reverse;
+
+use super::{Assignment, ClusterState, SessionId};
+
+/// For each partition, the sessions that should hold it, its primary first.
+pub fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
+    let (sessions, zones): (Vec<_>, Vec<_>) =
+        state.hosts().map(|(session, profile)| (session, profile.terms.zone.as_deref())).unzip();
+    let is_shifted = |row: &Assignment| {
+        !row.home.is_empty() && row.home.iter().chain(&row.target).all(|session| sessions.contains(session))
+    };
+    let host_of = |session| sessions.iter().position(|&host| host == session);
+    let (most, mut layout) =
+        (state.backups() + 1, Layout { load: vec![0; sessions.len()], zones, ..Layout::default() });
+    for assignment in &state.table {
+        let vacant = assignment.vacancies.iter().filter(|&&member| state.awaits(member)).count();
+        let in_sync = assignment.in_sync().filter_map(|seat| host_of(seat.session)).count();
+        layout.copies.push(most.saturating_sub(vacant).max(in_sync).clamp(1, most).min(sessions.len()));
+        layout.offers.push(assignment.copies_on_offer().filter_map(|(session, _)| host_of(session)).collect());
+        let home = assignment.home.iter().copied().filter(|_| is_shifted(assignment));
+        layout.keep(Vec::from_iter(home.chain(claims(assignment)).filter_map(host_of)));
+    }
+    layout.fill();
+    // To even them out without an awaited member would be undone at its return.
+    if !state.members.keys().any(|&member| state.awaits(member)) {
+        while layout.move_a_copy(true) || layout.move_a_copy(false) {}
+    }
+    layout.even_out_primaries();
+    let persists = !state.policy().is_empty();
+    let with_disks = Vec::from_iter(sessions.iter().copied().filter(|&session| persists && state.has_disk(session)));
+    let target = |(partition, (hosts, row)): (usize, (&Vec<usize>, &Assignment))| {
+        let mut target = Vec::from_iter(hosts.iter().map(|&host| sessions[host]));
+        let has_disk = |hosts: &[SessionId]| with_disks.is_empty() || hosts.iter().any(|it| with_disks.contains(it));
+        // An awaited member's disk still has its copy.
+        if !has_disk(&target) && !row.vacancies.iter().any(|&member| state.awaits(member)) {
+            let present = row.home.iter().copied().chain(claims(row)).find(|session| with_disks.contains(session));
+            target.push(present.unwrap_or(with_disks[partition % with_disks.len()]));
+        }
+        if is_shifted(row) && target == row.home && has_disk(&row.target) { row.target.clone() } else { target }
+    };
+    layout.rows.iter().zip(&state.table).enumerate().map(target).collect()
+}
+
+/// Who might keep a partition, the best claim first. A move that is under way goes on, unless its
+/// destination has nothing yet and a member has since come with an older copy.
+fn claims(assignment: &Assignment) -> impl Iterator<Item = SessionId> {
+    let (target, in_sync) = (assignment.target.iter().copied(), assignment.in_sync().map(|seat| seat.session));
+    let offers = assignment.copies_on_offer().map(|(session, _)| session);
+    let with_copies = Vec::from_iter(in_sync.chain(offers.clone()));
+    let has_new_offer = offers.clone().any(|session| !assignment.target.contains(&session));
+    let (first, later): (Vec<_>, Vec<_>) = target.partition(|session| !has_new_offer || with_copies.contains(session));
+    first.into_iter().chain(with_copies).chain(later)
+}
+
+/// Hosts are numbered from zero.
+#[derive(Default)]
+struct Layout<'a> {
+    zones: Vec<Option<&'a str>>,
+    /// How many copies each host has.
+    load: Vec<usize>,
+    /// The hosts of each partition.
+    rows: Vec<Vec<usize>>,
+    /// How many hosts each should have.
+    copies: Vec<usize>,
+    /// The hosts that have an older copy of each.
+    offers: Vec<Vec<usize>>,
+}
+
+impl Layout<'_> {
+    fn hosts(&self) -> std::ops::Range<usize> {
+        0..self.load.len()
+    }
+
+    /// How many of these hosts are in the zone of `host`. One without a zone is a zone of its own.
+    fn crowding(&self, row: &[usize], host: usize) -> usize {
+        row.iter()
+            .filter(|&&other| other != host && self.zones[other].is_some() && self.zones[other] == self.zones[host])
+            .count()
+    }
+
+    /// The hosts outside `row` that would spread it over zones the most.
+    fn best_additions(&self, row: &[usize]) -> Vec<usize> {
+        let outside = || self.hosts().filter(|host| !row.contains(host));
+        let least = outside().map(|host| self.crowding(row, host)).min();
+        outside().filter(|&host| Some(self.crowding(row, host)) == least).collect()
+    }
+
+    /// Starts a row with those of its present hosts that the zones allow.
+    fn keep(&mut self, present: Vec<usize>) {
+        let (mut row, copies, present) = (Vec::new(), self.copies[self.rows.len()], present.into_iter());
+        while row.len() < copies {
+            let allowed = self.best_additions(&row);
+            let Some(host) = present.clone().find(|host| allowed.contains(host)) else { break };
+            self.load[host] += 1;
+            row.push(host);
+        }
+        row.sort_by_key(|&host| present.clone().position(|other| other == host));
+        self.rows.push(row);
+    }
+
+    fn fill(&mut self) {
+        for partition in 0..self.rows.len() {
+            while self.rows[partition].len() < self.copies[partition] {
+                // Ties go to a different host each time, so that no two hosts back up only each other.
+                let rank = |&host: &usize| (self.load[host], (host + partition / self.load.len()) % self.load.len());
+                let Some(host) = self.best_additions(&self.rows[partition]).into_iter().min_by_key(rank) else { break };
+                self.load[host] += 1;
+                self.rows[partition].push(host);
+            }
+        }
+    }
+
+    /// Moves one copy from a host to another with at least two fewer, if the zones allow any such.
+    fn move_a_copy(&mut self, only_if_offered: bool) -> bool {
+        let mut by_load = Vec::from_iter(self.hosts());
+        by_load.sort_by_key(|&host| self.load[host]);
+        let pairs = by_load.iter().flat_map(|&to| by_load.iter().rev().map(move |&from| (from, to)));
+        let found = pairs.filter(|&(from, to)| self.load[from] > self.load[to] + 1).find_map(|(from, to)| {
+            let movable = self.rows.iter().enumerate().filter_map(|(partition, row)| {
+                let place = row.iter().position(|&host| host == from)?;
+                let to_crowding = self.crowding(row, to) - self.crowding(&[from], to);
+                let may_go = !row.contains(&to) && (!only_if_offered || self.offers[partition].contains(&to));
+                (may_go && to_crowding <= self.crowding(row, from)).then_some((partition, place))
+            });
+            // A backup moves without a hand-over.
+            movable.min_by_key(|&(_, place)| Reverse(place)).map(|(partition, place)| (partition, place, from, to))
+        });
+        let Some((partition, place, from, to)) = found else { return false };
+        self.rows[partition][place] = to;
+        self.load[from] -= 1;
+        self.load[to] += 1;
+        true
+    }
+
+    /// Swaps primaries with their backups, which copies nothing, until no swap helps.
+    fn even_out_primaries(&mut self) {
+        let mut led = vec![0_usize; self.load.len()];
+        self.rows.iter().filter_map(|row| row.first()).for_each(|&primary| led[primary] += 1);
+        loop {
+            let swaps = self.rows.iter().enumerate().flat_map(|(partition, row)| {
+                let led = &led;
+                (1..row.len()).map(move |place| (led[row[0]].saturating_sub(led[row[place]]), partition, place))
+            });
+            let Some((2.., partition, place)) = swaps.max() else { return };
+            let row = &mut self.rows[partition];
+            row.swap(0, place);
+            led[row[0]] += 1;
+            led[row[place]] -= 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::cluster::state::tests::{profile, started_with};
+
+    fn spread(state: &ClusterState, count: impl Fn(&Assignment, SessionId) -> bool) -> usize {
+        let counts =
+            state.sessions().map(|(session, _)| state.table.iter().filter(|row| count(row, session.id)).count());
+        let counts: BTreeSet<usize> = counts.collect();
+        counts.last().unwrap() - counts.first().unwrap()
+    }
+
+    #[test]
+    fn a_newcomer_takes_its_share_and_nothing_else_moves() {
+        let mut state = ClusterState::of(3);
+        let before = state.clone();
+        state.start(4, 1, profile(4));
+        state.settle();
+        for (old, new) in before.table.iter().zip(&state.table) {
+            assert!(new.target.iter().all(|session| old.target.contains(session) || *session == state.id(4)));
+        }
+        assert!(spread(&state, |row, session| row.target.contains(&session)) <= 1);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(24))]
+
+        #[test]
+        fn copies_are_even_and_apart_after_any_comings_and_goings(
+            backups in 0..=3_u8,
+            zones in 0..4_u64,
+            steps in prop::collection::vec(2..8_u64, 1..8),
+        ) {
+            let zone = |member: u64| member.checked_rem(zones).map(|zone| zone.to_string()).unwrap_or_default();
+            let profile = |member| started_with(member, &[("backups", &backups.to_string()), ("zone", &zone(member))]);
+            let mut state = ClusterState::default();
+            state.start(1, 1, profile(1));
+            for (count, member) in (1..).zip(steps) {
+                match state.session_of(filbert_protocol::MemberId(member)) {
+                    Some(_) => state.expire(&[member]),
+                    None => state.start(member, count, profile(member)),
+                }
+                state.apply(crate::cluster::Command::AcceptLoss, 1);
+                state.settle();
+                let zone = |session: &SessionId| state.members[&session.member].profile.terms.zone.clone().ok_or(*session);
+                let all_zones = BTreeSet::from_iter(state.sessions().map(|(session, _)| zone(&session.id))).len();
+                let copies = state.sessions().count().min(usize::from(backups) + 1);
+                for row in &state.table {
+                    prop_assert!(row.is_settled());
+                    prop_assert_eq!(BTreeSet::from_iter(&row.target).len(), copies);
+                    prop_assert_eq!(BTreeSet::from_iter(row.target.iter().map(zone)).len(), copies.min(all_zones));
+                }
+                prop_assert!(place(&state).iter().eq(state.table.iter().map(|row| &row.target)), "placing again moved something");
+                if zones == 0 {
+                    prop_assert!(spread(&state, |row, session| row.target.contains(&session)) <= 1);
+                    prop_assert!(spread(&state, |row, session| row.target[0] == session) <= 4);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,430 @@
+//! What the members agree on, and the commands that change it.
+//!
+//! Every member applies every command, so all here must be deterministic. A command says what it
+//! was based on, and does nothing if that has changed: proposing one twice, or late, is harmless.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use filbert_protocol::{IndexSpec, MemberId, Name, PartitionId, Schema};
+use filbert_query::Schemas;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    DiskState, Holding, Members, Start,
+    assignment::{Amendment, Assignment, Epoch, Holder},
+    balance::Shift,
+    configure::{Live, Terms},
+};
+use crate::{
+    features::Abilities,
+    reconcile::Key,
+    settings::{
+        Layer,
+        persistence::{Policy, Rules},
+    },
+};
+
+/// Each catalog costs every keeper a few tasks, and every owner a cache.
+pub const MAX_CATALOGS: usize = 256;
+
+/// Counts the commands applied to the state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Revision(pub u64);
+
+/// One unbroken stay of a member in the cluster. The table names these, and not members, so that a
+/// member which restarts cannot pass its empty memory off as a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SessionId {
+    pub member: MemberId,
+    pub opened: Revision,
+}
+
+/// What a member tells the cluster of its configuration.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    pub address: String,
+    /// For clients without TLS.
+    pub plain_address: Option<String>,
+    pub durable: bool,
+    pub abilities: Abilities,
+    /// What it was started with.
+    pub settings: Layer,
+    pub terms: Terms,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub profile: Profile,
+    pub start: Start,
+    /// A member without a data directory is forgotten when this ends.
+    pub session: Option<Session>,
+    /// The session whose places are being kept for its return.
+    pub awaited: Option<SessionId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: SessionId,
+    pub leaving: bool,
+    pub disk: DiskState,
+}
+
+/// What all keepers of a catalog must agree on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Charter {
+    pub key: Key,
+    /// The latest.
+    pub purge: Purge,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Purge {
+    /// Rises with each. It is taken from the clock, so it goes on rising in a cluster founded anew.
+    pub number: u64,
+    /// The time of the latest tombstone purged so far.
+    pub horizon: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterState {
+    pub revision: Revision,
+    pub members: BTreeMap<MemberId, Member>,
+    /// Removed by an operator. These ids may not come back.
+    pub retired: Members,
+    /// The revision at which a session last opened, ended or began to leave.
+    pub roster: Revision,
+    /// The revision at which the table got its targets, or of a purge since then, unless the roster has changed since.
+    pub placement: Option<Revision>,
+    /// By partition.
+    pub table: Vec<Assignment>,
+    pub catalogs: BTreeMap<Name, Charter>,
+    pub schemas: Schemas,
+    /// By map.
+    pub indexes: BTreeMap<Name, Vec<IndexSpec>>,
+    pub live: Live,
+    /// The rules that members have stated, absent ones too. The last of them outlast their members.
+    pub persistence: BTreeSet<Rules>,
+    pub losses_accepted: u64,
+    /// How often a lost partition came back from disk.
+    pub restorations: u64,
+    /// Raft's voters: one set, or two during a change.
+    pub voters: Vec<Members>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Command {
+    /// Opens a session, unless the member has one.
+    Open {
+        member: MemberId,
+        start: Start,
+        profile: Box<Profile>,
+        holdings: Vec<(PartitionId, Holding)>,
+    },
+    /// Asks for the session's partitions and vote to be moved elsewhere.
+    Leave(SessionId),
+    /// Ends a session whose member has stopped serving.
+    Close(SessionId),
+    /// Ends sessions whose leases have run out. It counts only in the term whose leader saw that,
+    /// since another leader may have renewed them.
+    Expire {
+        sessions: Vec<SessionId>,
+        term: u64,
+    },
+    /// Says where each partition should be, given this roster.
+    Place {
+        roster: Revision,
+        targets: Vec<Vec<SessionId>>,
+    },
+    /// Primaries' changes to their own partitions.
+    Amend(Vec<(PartitionId, Amendment)>),
+    /// Goes on without the holders of the partitions that are lost.
+    AcceptLoss,
+    /// Forgets a member that has no session.
+    Retire(MemberId),
+    /// Makes every member a keeper of this catalog.
+    AddCatalog(Name, Key),
+    /// Begins a new round of every catalog, if the keepers are still those who vouched for the purge.
+    Purge {
+        catalog: Name,
+        placement: Revision,
+        purge: Purge,
+    },
+    /// Begins a recovered cluster with what the old one last knew.
+    Refound(Box<ClusterState>),
+    AddSchema(Schema),
+    AddIndex(Name, IndexSpec),
+    DropIndexes(Name),
+    /// Changes nothing. Its proposer then has every command that was committed before.
+    CatchUp,
+    /// Stops keeping the places of a session whose member has not returned in time.
+    GiveUp(SessionId),
+    /// A session whose disk is failing is given no partitions.
+    Disk(SessionId, DiskState),
+    /// Replaces the live settings, if these are the next version of them.
+    Configure(Live),
+    /// Moves partitions for their load, if the placement is still this one.
+    Shift {
+        placement: Revision,
+        shifts: Vec<Shift>,
+    },
+    /// Brings every partition up to this epoch, for the fencing tokens of a cluster that is restored from a backup.
+    RaiseEpochs(Epoch),
+}
+
+impl Profile {
+    /// Any partition may get a persistent structure, so once one is asked for it needs a disk.
+    pub fn can_host(&self, policy: &Policy) -> bool {
+        !self.terms.lite && (self.durable || !policy.needs_disks)
+    }
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&std::mem::discriminant(self), f)
+    }
+}
+
+impl Default for ClusterState {
+    fn default() -> Self {
+        Self {
+            revision: Revision::default(),
+            members: BTreeMap::new(),
+            retired: Members::new(),
+            roster: Revision::default(),
+            placement: None,
+            table: vec![Assignment::default(); PartitionId::COUNT],
+            catalogs: BTreeMap::new(),
+            schemas: Schemas::default(),
+            indexes: BTreeMap::new(),
+            live: Live::default(),
+            persistence: BTreeSet::new(),
+            losses_accepted: 0,
+            restorations: 0,
+            voters: Vec::new(),
+        }
+    }
+}
+
+impl ClusterState {
+    pub fn assignment(&self, partition: PartitionId) -> &Assignment {
+        &self.table[partition.index()]
+    }
+
+    pub fn sessions(&self) -> impl Iterator<Item = (&Session, &Profile)> {
+        self.members.values().filter_map(|member| Some((member.session.as_ref()?, &member.profile)))
+    }
+
+    /// The sessions that may be given partitions.
+    pub fn hosts(&self) -> impl Iterator<Item = (SessionId, &Profile)> {
+        let policy = self.policy();
+        let staying = self.sessions().filter(|(session, _)| !session.leaving && session.disk != DiskState::Failing);
+        staying.filter(move |(_, profile)| profile.can_host(&policy)).map(|(session, profile)| (session.id, profile))
+    }
+
+    /// The sum of the partitions' epochs, which rises with each new primary.
+    pub fn epochs(&self) -> u64 {
+        self.table.iter().map(|assignment| u64::from(assignment.epoch.0)).sum()
+    }
+
+    pub fn session_of(&self, member: MemberId) -> Option<&Session> {
+        self.members.get(&member)?.session.as_ref()
+    }
+
+    pub fn is_live(&self, session: SessionId) -> bool {
+        self.session_of(session.member).is_some_and(|live| live.id == session)
+    }
+
+    pub fn is_voter(&self, member: MemberId) -> bool {
+        self.voters.iter().any(|voters| voters.contains(&member))
+    }
+
+    /// The most that any live member asks for, so that the setting can change in a rolling restart.
+    pub fn backups(&self) -> usize {
+        self.sessions().map(|(_, profile)| profile.terms.backups as usize).max().unwrap_or(0)
+    }
+
+    /// Whether the cluster knows a later or rival start of this member, or has removed it.
+    pub fn disowns(&self, member: MemberId, start: Start) -> bool {
+        self.retired.contains(&member) || self.members.get(&member).is_some_and(|known| known.start.outdates(start))
+    }
+
+    /// Whether another run of this member has a session at another address.
+    pub fn has_elsewhere(&self, member: MemberId, start: Start, address: &str) -> bool {
+        let is_other = |known: &Member| known.start != start && known.profile.address != address;
+        self.members.get(&member).is_some_and(|known| known.session.is_some() && is_other(known))
+    }
+
+    /// Applies a command from an entry of this Raft term.
+    pub fn apply(&mut self, command: Command, term: u64) {
+        self.revision.0 = self.revision.0.saturating_add(1);
+        match command {
+            Command::Open { member, start, profile, holdings } => self.open(member, start, *profile, holdings),
+            Command::Leave(id) => self.leave(id),
+            Command::Close(session) => self.end(&[session]),
+            Command::Expire { sessions, term: seen_in } if seen_in == term => self.end(&sessions),
+            Command::Place { roster, targets } if roster == self.roster => self.place(targets),
+            Command::Expire { .. } | Command::Place { .. } => {}
+            Command::Amend(amendments) => {
+                amendments.into_iter().for_each(|(partition, change)| self.table[partition.index()].amend(change));
+            }
+            Command::AcceptLoss => self.accept_losses(),
+            Command::Retire(member) => self.retire(member),
+            Command::AddCatalog(name, key) if self.catalogs.len() < MAX_CATALOGS => {
+                self.catalogs.entry(name).or_insert(Charter { key, purge: Purge::default() });
+            }
+            Command::Purge { catalog, placement, purge } if self.placement == Some(placement) => {
+                self.catalogs.entry(catalog).and_modify(|charter| charter.purge = purge);
+                self.placement = Some(self.revision);
+            }
+            Command::AddCatalog(..) | Command::Purge { .. } => {}
+            Command::Refound(old) => self.refound(*old),
+            Command::AddSchema(schema) => self.add_schema(schema),
+            Command::AddIndex(map, index) => self.add_index(map, index),
+            Command::DropIndexes(map) => _ = self.indexes.remove(&map),
+            Command::CatchUp => {}
+            Command::GiveUp(session) => self.give_up(session),
+            Command::Disk(session, disk) => self.note_disk(session, disk),
+            Command::Configure(live) => self.configure(live),
+            Command::Shift { placement, shifts } => self.shift(placement, shifts),
+            Command::RaiseEpochs(epoch) => self.raise_epochs(epoch),
+        }
+        // Targets from an older roster could drop a copy that is about to be needed.
+        if self.placement.is_some() {
+            self.table.iter_mut().for_each(|assignment| assignment.advance(self.revision));
+        }
+    }
+
+    fn open(&mut self, member: MemberId, start: Start, profile: Profile, holdings: Vec<(PartitionId, Holding)>) {
+        if self.session_of(member).is_some() || self.disowns(member, start) || self.objection_to(&profile).is_some() {
+            return;
+        }
+        let (id, address) = (SessionId { member, opened: self.revision }, profile.address.clone());
+        let session = Some(Session { id, leaving: false, disk: DiskState::Sound });
+        self.members.insert(member, Member { profile, start, session, awaited: None });
+        self.apply_settings();
+        holdings.into_iter().for_each(|(partition, holding)| self.table[partition.index()].offer(id, holding));
+        // The same run of a holder still has its copies. A later run, or a new member that has
+        // taken over its address, shows that its memory is gone.
+        for assignment in &mut self.table {
+            assignment.restore(id, start, self.revision);
+        }
+        self.end_losses(|holder| holder.address == address);
+        self.roster_changed();
+    }
+
+    fn leave(&mut self, id: SessionId) {
+        let session = self.members.get_mut(&id.member).and_then(|member| member.session.as_mut());
+        if let Some(session) = session.filter(|session| session.id == id && !session.leaving) {
+            session.leaving = true;
+            self.keep_places_of(id);
+            self.roster_changed();
+        }
+    }
+
+    fn note_disk(&mut self, id: SessionId, disk: DiskState) {
+        let session = self.members.get_mut(&id.member).and_then(|member| member.session.as_mut());
+        if let Some(session) = session.filter(|session| session.id == id)
+            && [std::mem::replace(&mut session.disk, disk), disk].contains(&DiskState::Failing)
+        {
+            self.roster_changed();
+        }
+    }
+
+    fn keep_places_of(&mut self, session: SessionId) {
+        let expected = |member: &&mut Member| member.profile.durable && !member.profile.terms.rebalance_delay.is_zero();
+        if let Some(member) = self.members.get_mut(&session.member).filter(expected)
+            && self.table.iter_mut().map(|row| row.keep_place_of(session)).filter(|&kept| kept).count() > 0
+        {
+            member.awaited = Some(session);
+        }
+    }
+
+    fn give_up(&mut self, session: SessionId) {
+        let member = self.members.get_mut(&session.member);
+        if member.and_then(|member| member.awaited.take_if(|awaited| *awaited == session)).is_some() {
+            self.roster_changed();
+        }
+    }
+
+    pub(super) fn awaits(&self, member: MemberId) -> bool {
+        self.members.get(&member).is_some_and(|member| member.awaited.is_some())
+    }
+
+    fn end(&mut self, sessions: &[SessionId]) {
+        let mut ended = BTreeMap::new();
+        for &session in sessions {
+            if self.is_live(session) {
+                self.keep_places_of(session);
+            }
+            if self.is_live(session)
+                && let Some(mut member) = self.members.remove(&session.member)
+            {
+                let address = member.profile.address.clone();
+                ended.insert(session, Holder { member: session.member, start: member.start, address });
+                member.session = None;
+                self.live.members.retain(|&id, _| member.profile.durable || id != session.member);
+                self.members.extend(member.profile.durable.then_some((session.member, member)));
+            }
+        }
+        if !ended.is_empty() {
+            self.table.iter_mut().for_each(|assignment| assignment.unseat(&ended));
+            self.roster_changed();
+        }
+    }
+
+    fn place(&mut self, targets: Vec<Vec<SessionId>>) {
+        if self.placement.is_some() {
+            return;
+        }
+        let awaited = Members::from_iter(self.members.keys().copied().filter(|&member| self.awaits(member)));
+        let (copies, hosts) = (self.backups() + 1, Vec::from_iter(self.hosts().map(|(session, _)| session)));
+        for (assignment, target) in self.table.iter_mut().zip(targets) {
+            assignment.vacancies.retain(|member| awaited.contains(member) && target.len() < copies);
+            if target != assignment.target || !assignment.home.iter().all(|session| hosts.contains(session)) {
+                assignment.home.clear();
+            }
+            assignment.target = target;
+        }
+        self.placement = Some(self.revision);
+        if self.sessions().next().is_some() && self.sessions().all(|(_, profile)| profile.terms.reset_on_loss) {
+            self.end_losses(|_| true);
+        }
+    }
+
+    fn retire(&mut self, member: MemberId) {
+        if self.session_of(member).is_none() {
+            self.members.remove(&member);
+            self.retired.insert(member);
+            self.live.members.remove(&member);
+            self.apply_settings();
+            self.end_losses(|holder| holder.member == member);
+            self.roster_changed();
+        }
+    }
+
+    fn refound(&mut self, old: Self) {
+        if self.members.is_empty() && old.table.len() == PartitionId::COUNT {
+            // The old cluster may have got further than any survivor saw. No number may come twice.
+            let revision = Revision(old.revision.0.saturating_add(10_000));
+            *self = Self { revision, voters: std::mem::take(&mut self.voters), ..old };
+            self.end(&Vec::from_iter(self.sessions().map(|(session, _)| session.id)));
+            self.table.iter_mut().for_each(Assignment::skip_epochs);
+        }
+    }
+
+    fn raise_epochs(&mut self, epoch: Epoch) {
+        // To its copies this is like a hand-over from the primary to itself.
+        self.table.iter_mut().for_each(|row| row.epoch = row.epoch.max(epoch));
+    }
+
+    pub(super) fn roster_changed(&mut self) {
+        self.roster = self.revision;
+        self.placement = None;
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests;

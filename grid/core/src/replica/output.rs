@@ -1,0 +1,72 @@
+//! What comes out of a replica: the fate of a request, and work for its driver.
+
+use filbert_protocol::{MemberId, Reply, Result};
+use futures_channel::oneshot;
+use serde::{Deserialize, Serialize};
+
+use super::{message::Message, record::Record};
+use crate::{cluster::Epoch, structures::Numbered};
+
+/// Whoever waits for a reply that is not ready at once.
+pub trait Responder: Send {
+    fn respond(self: Box<Self>, result: Result<Reply>);
+
+    /// Whether the reply can no longer reach anyone.
+    fn is_gone(&self) -> bool;
+
+    /// Asked before the request gets in line.
+    fn may_wait(&mut self) -> bool {
+        true
+    }
+}
+
+impl Responder for oneshot::Sender<Result<Reply>> {
+    fn respond(self: Box<Self>, result: Result<Reply>) {
+        let _ = self.send(result);
+    }
+
+    fn is_gone(&self) -> bool {
+        self.is_canceled()
+    }
+}
+
+/// What became of a request.
+#[derive(Debug, PartialEq)]
+pub enum Executed {
+    /// It is done, or refused.
+    Now(Result<Reply>),
+    /// The responder will be told.
+    Later,
+    /// Nothing was done, because this other member is the primary.
+    Elsewhere(MemberId),
+}
+
+/// What was read. If it may have seen a write that is not committed, it counts only once the receiver
+/// has a reply.
+pub type Inspected<T> = Result<(T, Option<oneshot::Receiver<Result<Reply>>>)>;
+
+/// What a replica asks its driver to do.
+pub enum Output {
+    Send(MemberId, Message),
+    Respond(Box<dyn Responder>, Result<Reply>),
+    /// Committed events, numbered since this origin.
+    Publish(Epoch, Vec<Numbered>),
+    /// There is a copy to make or an amendment to propose.
+    Chore,
+    /// The copy is for an in-sync backup.
+    Alignment,
+    Record(Record),
+    /// Something waits for what has been recorded.
+    Flush,
+    /// The journal has fallen behind the copy.
+    BaseWanted,
+    /// So many entries have gone to make room.
+    Evicted(usize),
+}
+
+/// How many events a structure has given in one partition, since that last began empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    pub origin: Epoch,
+    pub count: u64,
+}

@@ -1,0 +1,146 @@
+//! The line of requests that wait for another caller's write.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use filbert_protocol::{Error, ErrorKind, Kind, LockOp, Moment, Name, Request, Structure};
+
+use super::Primary;
+use crate::replica::{Conditions, Executed, Output, Responder, contents::Contents};
+
+const MAX_WAITERS: usize = 16_384;
+
+#[derive(Default)]
+pub(super) struct Waiters {
+    /// None is empty, and each is in the order of arrival.
+    lines: BTreeMap<Option<Structure>, VecDeque<Waiter>>,
+    len: usize,
+    /// Some were not tried after a write, because one ahead of them was still blocked.
+    has_skipped: bool,
+}
+
+/// A request that waits for another caller, as for a lock or an item.
+struct Waiter {
+    request: Request,
+    responder: Box<dyn Responder>,
+    since: Moment,
+    deadline: Moment,
+}
+
+impl Waiters {
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Whether all should be tried, though nothing has been written.
+    pub(super) fn are_due(&mut self, now: Moment) -> bool {
+        let is_over = |waiter: &Waiter| waiter.deadline <= now || waiter.responder.is_gone();
+        std::mem::take(&mut self.has_skipped) || self.lines.values().flatten().any(is_over)
+    }
+
+    fn take(&mut self, line: &Option<Structure>) -> VecDeque<Waiter> {
+        let waiters = self.lines.remove(line).unwrap_or_default();
+        self.len -= waiters.len();
+        waiters
+    }
+}
+
+impl Primary {
+    pub(super) fn enqueue(
+        &mut self,
+        (request, wait): (&Request, Duration),
+        responder: impl FnOnce() -> Box<dyn Responder>,
+        now: Moment,
+        out: &mut Vec<Output>,
+    ) -> Executed {
+        let mut responder = responder();
+        if self.waiters.len() < MAX_WAITERS && responder.may_wait() {
+            let line = self.waiters.lines.entry(request.structure().map(|(kind, name)| Structure::new(kind, name)));
+            line.or_default().push_back(Waiter {
+                request: request.clone(),
+                responder,
+                since: now,
+                deadline: now + wait,
+            });
+            self.waiters.len += 1;
+        } else {
+            out.push(Output::Respond(responder, Err(self.overloaded())));
+        }
+        Executed::Later
+    }
+
+    /// As in Hazelcast, those who wait for a queue or a ringbuffer hear that it is destroyed.
+    pub(super) fn dismiss_waiters_of(&mut self, destroyed: &Structure, out: &mut Vec<Output>) {
+        let Structure { kind: Kind::Queue | Kind::Ringbuffer, .. } = destroyed else { return };
+        let dismissed = self.waiters.take(&Some(destroyed.clone()));
+        let why = Error::new(ErrorKind::Destroyed, format!("{destroyed} has been destroyed"));
+        out.extend(dismissed.into_iter().map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
+    }
+
+    /// Tries those who wait for the structure that has `changed`, or everyone. One's write can let in
+    /// another who is ahead of it, as a take does an offer, so it goes round until nobody writes.
+    pub(super) fn serve_waiters(
+        &mut self,
+        contents: &mut Contents,
+        changed: Option<(Kind, &Name)>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        let lines = match changed {
+            Some((kind, name)) => vec![Some(Structure::new(kind, name))],
+            None => self.waiters.lines.keys().cloned().collect(),
+        };
+        // Where all want one thing, to try them all at every write would make a long line cost its square.
+        let is_strict = matches!(changed, Some((Kind::Queue | Kind::Lock | Kind::FencedLock, _)));
+        for name in lines {
+            let (mut line, mut tried_at) = (self.waiters.take(&name), None);
+            while tried_at.replace(contents.position) != Some(contents.position) {
+                for _ in 0..line.len() {
+                    let waiter = line.pop_front().filter(|waiter| !waiter.responder.is_gone());
+                    match waiter.and_then(|waiter| self.try_waiter(contents, waiter, conditions, out)) {
+                        Some(blocked) if is_strict => {
+                            self.waiters.has_skipped |= !line.is_empty();
+                            line.push_front(blocked);
+                            break;
+                        }
+                        blocked => line.extend(blocked),
+                    }
+                }
+            }
+            self.waiters.len += line.len();
+            self.waiters.lines.extend((!line.is_empty()).then_some((name, line)));
+        }
+    }
+
+    /// Gives it back if it must wait on.
+    fn try_waiter(
+        &mut self,
+        contents: &mut Contents,
+        mut waiter: Waiter,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> Option<Waiter> {
+        // Or each waiter that has died would hold up the line for a whole lease.
+        if conditions.now - waiter.since >= LockOp::LONG_WAIT {
+            waiter.request.make_provisional();
+        }
+        match self.plan(contents, &waiter.request, conditions, out) {
+            Ok(plan) if plan.blocked && conditions.now < waiter.deadline => return Some(waiter),
+            Ok(plan) => self.carry_out(contents, (&waiter.request, plan), waiter.responder, conditions, out),
+            Err(refusal) => out.push(Output::Respond(waiter.responder, Err(refusal))),
+        }
+        None
+    }
+
+    pub(super) fn dismiss_waiters(&mut self, why: &Error, out: &mut Vec<Output>) {
+        let all = std::mem::take(&mut self.waiters).lines.into_values().flatten();
+        out.extend(all.map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
+    }
+}

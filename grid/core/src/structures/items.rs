@@ -1,0 +1,127 @@
+//! The part of the state in which two copies can be compared piece by piece.
+//!
+//! The entries of maps and the items of sets and multimaps have no order, and each can be added or
+//! removed alone. All else is small or ordered, and is copied whole.
+
+use filbert_protocol::{Data, Moment, Name, Packed};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{
+    Effect, Structures,
+    keyed::{Entry, Keyed},
+    map,
+    multimap::{self, MultiMaps},
+    set,
+};
+
+/// The items as they were at one moment. They are shared with their copy, so to take them costs little.
+pub struct Items {
+    maps: Vec<(Name, Keyed)>,
+    sets: Vec<(Name, Keyed)>,
+    multimaps: MultiMaps,
+}
+
+#[derive(Clone, Copy)]
+pub struct Item<'a>(&'a Name, Content<'a>);
+
+#[derive(Clone, Copy)]
+enum Content<'a> {
+    Map(Entry<'a>),
+    Set(Entry<'a>),
+    MultiMap(&'a Data, &'a Data),
+}
+
+impl Structures {
+    pub fn items(&self) -> Items {
+        let share = |(name, entries): (&Name, &Keyed)| (name.clone(), entries.clone());
+        let (maps, sets) = (self.maps.entries().map(share).collect(), self.sets.entries().map(share).collect());
+        Items { maps, sets, multimaps: self.multimaps.clone() }
+    }
+
+    pub fn has_timers(&self) -> bool {
+        self.maps.next_deadline().is_some()
+    }
+
+    /// Moves the entries' timers from a clock that reads `then` to one that reads `now`.
+    pub(crate) fn move_timers(&mut self, then: Moment, now: Moment) {
+        for item in self.items().iter().filter(|item| item.has_timers()) {
+            self.apply(&item.addition(then), now, None);
+        }
+    }
+
+    /// A copy that has only the items, less those that these effects remove.
+    pub(crate) fn items_less(&self, removals: &[Effect]) -> Self {
+        let (maps, sets, multimaps) = (self.maps.share(), self.sets.clone(), self.multimaps.clone());
+        let mut kept = Self { maps, sets, multimaps, ..Self::default() };
+        removals.iter().for_each(|removal| kept.apply(removal, Moment::default(), None));
+        kept.event_counts.clear();
+        kept.reckon_footprint();
+        kept
+    }
+}
+
+impl Items {
+    pub fn iter(&self) -> impl Iterator<Item = Item<'_>> {
+        let maps = self.maps.iter().flat_map(|(name, map)| map.iter().map(|entry| Item(name, Content::Map(entry))));
+        let sets = self.sets.iter().flat_map(|(name, set)| set.iter().map(|entry| Item(name, Content::Set(entry))));
+        let pairs = (self.multimaps.pairs.iter())
+            .flat_map(|(name, pairs)| pairs.iter().map(|(key, value)| Item(name, Content::MultiMap(key, value))));
+        maps.chain(sets).chain(pairs)
+    }
+
+    /// The additions of them all, in runs where they can be. They were taken at `now`.
+    pub fn into_effects(self, now: Moment) -> impl Iterator<Item = Effect> + Send {
+        let maps = self.maps.into_iter().flat_map(move |(name, entries)| {
+            let effects = entries.snapshot_in_runs(move |entry| map::Effect::copy_of(entry, now), map::Effect::Load);
+            effects.map(move |effect| Effect::Map(name.clone(), effect))
+        });
+        let sets = (self.sets.into_iter())
+            .flat_map(move |(name, set)| set.snapshot(move |entry| Item(&name, Content::Set(entry)).addition(now)));
+        let pairs = self.multimaps.pairs.into_iter().flat_map(move |(name, pairs)| {
+            pairs.into_iter().map(move |(key, value)| Item(&name, Content::MultiMap(&key, &value)).addition(now))
+        });
+        maps.chain(sets).chain(pairs)
+    }
+}
+
+impl Item<'_> {
+    /// Equal on two copies exactly if the item is. The seed must be a secret, or a client could choose
+    /// values that collide.
+    pub fn digest(self, seed: u64) -> [u8; 32] {
+        let hash = |packed: Packed<'_>, seed: u64| xxh3_64_with_seed(packed.body, seed ^ u64::from(packed.header));
+        let (kind, key, value, version, timers) = match self.1 {
+            Content::Map(entry) => (0, entry.row().key, entry.row().value, entry.version(), entry.timers()),
+            Content::Set(entry) => (1, entry.row().key, entry.row().value, 0, None),
+            Content::MultiMap(key, value) => (2, key.packed(), value.packed(), 0, None),
+        };
+        let (key, timers) = (hash(key, xxh3_64_with_seed(self.0.as_bytes(), seed)), timers.map(|it| it.token().0));
+        let words = [key, hash(value, key), kind << 32 | u64::from(version), timers.unwrap_or(0)].map(u64::to_le_bytes);
+        std::array::from_fn(|at| words[at / 8][at % 8])
+    }
+
+    pub fn has_timers(self) -> bool {
+        matches!(self.1, Content::Map(entry) if entry.timers().is_some())
+    }
+
+    pub(crate) fn addition(self, now: Moment) -> Effect {
+        match (self.0.clone(), self.1) {
+            (name, Content::Map(entry)) => Effect::Map(name, map::Effect::copy_of(entry, now)),
+            (name, Content::Set(entry)) => Effect::Set(name, set::Effect::Add(entry.key())),
+            (name, Content::MultiMap(key, value)) => {
+                Effect::MultiMap(name, multimap::Effect::Put(key.clone(), value.clone()))
+            }
+        }
+    }
+
+    pub(crate) fn removal(self) -> Effect {
+        match (self.0.clone(), self.1) {
+            (name, Content::Map(entry)) => {
+                Effect::Map(name, map::Effect::Remove { key: entry.key(), cause: map::Cause::Removed })
+            }
+            (name, Content::Set(entry)) => Effect::Set(name, set::Effect::Remove(entry.key())),
+            (name, Content::MultiMap(key, value)) => {
+                Effect::MultiMap(name, multimap::Effect::Remove(key.clone(), value.clone()))
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+use std::time::Duration;
+
+use filbert_protocol::{Error, FencingToken, Moment, Reply, Result};
+use smallvec::SmallVec;
+
+use crate::settings::Settings;
+
+/// What a plan may know besides the state.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub now: Moment,
+    pub wall: Duration,
+    /// Above every token that this partition has given out.
+    pub token: FencingToken,
+    pub settings: &'a Settings,
+}
+
+/// What an operation answers, and what it changes.
+pub struct Plan<E> {
+    pub reply: Result<Reply>,
+    pub effects: SmallVec<[E; 1]>,
+    /// The reply is a refusal that another caller's write could turn into a grant.
+    pub(crate) blocked: bool,
+}
+
+impl<E> Plan<E> {
+    #[inline]
+    pub fn read(reply: Reply) -> Self {
+        Self { reply: Ok(reply), effects: SmallVec::new(), blocked: false }
+    }
+
+    #[inline]
+    pub fn write(reply: Reply, effects: impl IntoIterator<Item = E>) -> Self {
+        Self { reply: Ok(reply), effects: effects.into_iter().collect(), blocked: false }
+    }
+
+    pub(super) fn blocked(refusal: Reply) -> Self {
+        Self { blocked: true, ..Self::read(refusal) }
+    }
+
+    /// An error that follows from the state. Like a reply, it waits for that state to be committed.
+    pub(super) fn fail(error: Error) -> Self {
+        Self { reply: Err(error), effects: SmallVec::new(), blocked: false }
+    }
+
+    #[inline]
+    pub fn map<F>(self, wrap: impl Fn(E) -> F) -> Plan<F> {
+        let effects =
+            if self.effects.is_empty() { SmallVec::new() } else { self.effects.into_iter().map(wrap).collect() };
+        Plan { reply: self.reply, effects, blocked: self.blocked }
+    }
+}

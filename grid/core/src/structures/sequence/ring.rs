@@ -1,0 +1,70 @@
+use filbert_protocol::{Data, Error, ErrorKind, Reply, RingOp};
+
+use super::{Effect, Frame, Sequence};
+use crate::{settings::DEFAULT_RING_CAPACITY, structures::Plan};
+/// Hazelcast's limit on one read.
+const MAX_READ: u32 = 1000;
+
+impl Sequence {
+    pub(in crate::structures) fn as_ring(&self, op: &RingOp, setting: Option<u32>, page_bytes: u64) -> Plan<Effect> {
+        let (head, capacity) = (self.frame.head, self.frame.capacity.or(setting).unwrap_or(DEFAULT_RING_CAPACITY));
+        let next = head + self.items.len() as i64;
+        let number = |number| Plan::read(Reply::Long(number));
+        let invalid = |why: String| Plan::fail(Error::invalid(why));
+        match *op {
+            RingOp::Add { ref item } => self.push(std::slice::from_ref(item), Reply::Long(next), self.frame, capacity),
+            RingOp::AddAll { ref items, overflow } if overflow != 0 && items.len() > capacity as usize => number(-1),
+            RingOp::AddAll { ref items, .. } => {
+                self.push(items, Reply::Long(next + items.len() as i64 - 1), self.frame, capacity)
+            }
+            RingOp::Bound { capacity: 0 } => invalid("a ringbuffer must keep at least one item".into()),
+            RingOp::Bound { capacity } => {
+                self.push(&[], Reply::Done, Frame { head, capacity: Some(capacity) }, capacity)
+            }
+            RingOp::Read { sequence } if sequence < head => {
+                let message = format!("sequence {sequence} has been overwritten; the oldest is {head}");
+                Plan::fail(Error::new(ErrorKind::Overwritten, message))
+            }
+            RingOp::Read { sequence } if sequence > next => {
+                invalid(format!("sequence {sequence} is beyond the next, {next}"))
+            }
+            RingOp::Read { sequence } if sequence == next => Plan::blocked(Reply::Value(None)),
+            RingOp::Read { sequence } => Plan::read(Reply::Value(self.items.get((sequence - head) as usize).cloned())),
+            RingOp::ReadMany { filter: Some(ref filter), .. } if !filter.is_null() => {
+                Plan::fail(Error::unsupported("Filbert does not support ringbuffer filters"))
+            }
+            RingOp::ReadMany { least, most, .. } if least > most.min(capacity).min(MAX_READ) => {
+                invalid(format!("cannot wait for {least} items, with at most {most} and a capacity of {capacity}"))
+            }
+            RingOp::ReadMany { from, least, most, .. } => {
+                let first = from.clamp(head, next);
+                let end = next.min(first + i64::from(most.min(MAX_READ)));
+                // A reader who is ahead, as after a restart of the cluster, must hear of it at once.
+                if end - first < least.into() && from <= next {
+                    return Plan::blocked(Reply::Stretch(Vec::new(), first));
+                }
+                let (mut items, mut bytes) = (self.stretch((first - head) as usize..(end - head) as usize), 0);
+                let fitting = items.iter().take_while(|item| {
+                    bytes += item.size() as u64;
+                    bytes <= page_bytes
+                });
+                items.truncate(fitting.count().max(least.max(1) as usize));
+                let end = first + items.len() as i64;
+                Plan::read(Reply::Stretch(items, end))
+            }
+            RingOp::Head => number(head),
+            RingOp::Tail => number(next - 1),
+            RingOp::Size => number(next - head),
+            RingOp::Capacity => number(capacity.into()),
+        }
+    }
+
+    /// Appends items, and drops the oldest that then do not fit.
+    fn push(&self, items: &[Data], reply: Reply, frame: Frame, capacity: u32) -> Plan<Effect> {
+        let count = (self.items.len() + items.len()).saturating_sub(capacity as usize);
+        let frame = Frame { head: frame.head + count as i64, ..frame };
+        let (dropped, moved) = (Effect::Remove { at: 0, count }, Effect::Reframe(frame));
+        let rest = (frame != self.frame).then_some([moved, dropped]).into_iter().flatten();
+        Plan::write(reply, items.iter().cloned().map(Effect::Append).chain(rest))
+    }
+}

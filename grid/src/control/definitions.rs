@@ -1,0 +1,93 @@
+//! Stores and fetches the Compact schemas and maps' indexes, which are in the control log.
+
+use filbert_core::cluster::{
+    ClusterState, Command,
+    definitions::{Definition, MAX_INDEXES, MAX_SCHEMAS},
+};
+use filbert_protocol::{Data, Error, IndexSpec, Name, Reply, Result, Schema, SchemaOp, codec};
+
+use super::Cluster;
+
+/// Of one schema or index.
+const MAX_BYTES: usize = 64 << 10;
+
+impl Cluster {
+    pub(crate) async fn serve_schemas(&self, op: SchemaOp) -> Result<Reply> {
+        match op {
+            SchemaOp::Store { schema } => {
+                self.store_schema(schema).await?;
+                // A member that has yet to apply it catches up when it is asked for it.
+                Ok(Reply::Members(self.state().members.keys().copied().collect()))
+            }
+            SchemaOp::StoreAll { schemas } => {
+                for schema in schemas {
+                    self.store_schema(schema).await?;
+                }
+                Ok(Reply::Done)
+            }
+            SchemaOp::Fetch { id } => {
+                if self.state().schemas.get(id).is_none() {
+                    self.propose_repeatable(Command::CatchUp).await?;
+                }
+                Ok(Reply::Schema(self.state().schemas.get(id).cloned().map(Box::new)))
+            }
+        }
+    }
+
+    /// The schemas and indexes, as pages of a backup.
+    pub(crate) async fn export_definitions(&self) -> Result<Vec<Data>> {
+        self.propose_repeatable(Command::CatchUp).await?;
+        let state = self.state();
+        let schemas = state.schemas.iter().cloned().map(Definition::Schema);
+        let indexes = state.indexes.iter().flat_map(|(map, indexes)| indexes.iter().map(move |index| (map, index)));
+        let indexes = indexes.map(|(map, index)| Definition::Index(map.clone(), index.clone()));
+        Ok(schemas.chain(indexes).map(|definition| codec::seal(&definition)).collect())
+    }
+
+    pub(crate) async fn import_definition(&self, page: &Data) -> Result<()> {
+        match codec::unseal(page)? {
+            Definition::Schema(schema) => self.store_schema(schema).await,
+            Definition::Index(map, index) => {
+                filbert_query::check_index(&index)?;
+                self.add_index(&map, &index).await
+            }
+        }
+    }
+
+    async fn store_schema(&self, schema: Schema) -> Result<()> {
+        let id = schema.id();
+        let is_stored = |state: &ClusterState| state.schemas.get(id).is_some();
+        let is_full = |state: &ClusterState| state.schemas.len() >= MAX_SCHEMAS;
+        self.define(Command::AddSchema(schema), is_stored, is_full, "schemas").await
+    }
+
+    pub(crate) async fn add_index(&self, map: &Name, index: &IndexSpec) -> Result<()> {
+        let is_full = |state: &ClusterState| state.indexes.values().map(Vec::len).sum::<usize>() >= MAX_INDEXES;
+        let command = Command::AddIndex(map.clone(), index.clone());
+        self.define(command, |state| state.has_index(map, index), is_full, "indexes").await
+    }
+
+    pub(crate) async fn drop_indexes(&self, map: &Name) -> Result<()> {
+        if !self.state().indexes.contains_key(map) {
+            return Ok(());
+        }
+        self.propose_repeatable(Command::DropIndexes(map.clone())).await
+    }
+
+    async fn define(
+        &self,
+        command: Command,
+        is_defined: impl Fn(&ClusterState) -> bool,
+        is_full: impl Fn(&ClusterState) -> bool,
+        what: &str,
+    ) -> Result<()> {
+        if is_defined(&self.state()) {
+            return Ok(());
+        }
+        if is_full(&self.state()) || codec::size(&command) > MAX_BYTES {
+            return Err(Error::invalid(format!("a cluster may have 4,096 {what}, of up to 64 KiB each")));
+        }
+        self.propose_repeatable(command).await?;
+        is_defined(&self.state()).then_some(()).ok_or_else(|| Error::unavailable("this member is behind the cluster"))
+    }
+}

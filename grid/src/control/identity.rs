@@ -1,0 +1,138 @@
+//! Who this member is, kept in one file with its Raft log so that the two change together.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use filbert_core::cluster::{ClusterState, Extent, Start};
+use filbert_io::{
+    Disk, Host,
+    database::{Database, DiskError, IfDamaged, Layout, existing},
+};
+use filbert_protocol::{MemberId, codec};
+use parking_lot::Mutex;
+use redb::{ReadableTable, TableDefinition, WriteTransaction};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{raft, rollback::Checkpoints};
+use crate::link::{ClusterId, Contact};
+
+/// Format 2 has the same tables, but a build of format 1 would replay its log to another state.
+const LAYOUT: Layout = Layout {
+    file: ControlFile::NAME,
+    format: 2,
+    cache_bytes: 4 << 20,
+    if_damaged: IfDamaged::Refuse(
+        "move it and `journal-*` away, and start the member with --join to fill it from the others",
+    ),
+};
+const CHECKPOINTS: TableDefinition<u8, &[u8]> = TableDefinition::new("checkpoints");
+const IDENTITY: TableDefinition<u8, &[u8]> = TableDefinition::new("identity");
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(crate) cluster_name: String,
+    pub(crate) member: MemberId,
+    pub(crate) start: Start,
+    pub(crate) cluster: Option<ClusterId>,
+    /// Set while this member is founding `cluster`, so that a crash cannot leave that half done.
+    pub(super) founding: Option<Founding>,
+    /// Where the others were, for a start with no `join`.
+    pub(crate) contacts: BTreeMap<MemberId, Contact>,
+    /// The journal has at least this much, or it has been damaged.
+    pub(crate) journal: Option<Extent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Founding {
+    Afresh,
+    /// A recovery.
+    From(Box<ClusterState>),
+}
+
+pub(crate) struct ControlFile {
+    pub(super) database: Database,
+    identity: Mutex<Identity>,
+    /// What the file had of the other members' journals when it was opened.
+    pub(super) checkpoints: Checkpoints,
+    /// One change at a time, so that memory and disk agree.
+    changing: tokio::sync::Mutex<()>,
+}
+
+impl ControlFile {
+    pub(crate) const NAME: &str = "control.redb";
+
+    /// Opens the file and counts this start. One of another cluster's is left untouched.
+    pub(crate) async fn open(host: &Host, disk: Option<Arc<dyn Disk>>, cluster_name: &str) -> Result<Self, DiskError> {
+        let database = Database::open(host, disk, LAYOUT).await?;
+        let checkpoints = read(&database, CHECKPOINTS).await?.unwrap_or_default();
+        let mut identity = read(&database, IDENTITY).await?.unwrap_or_else(|| Identity {
+            cluster_name: cluster_name.into(),
+            member: MemberId(host.random()),
+            start: Start { count: 0, nonce: 0 },
+            cluster: None,
+            founding: None,
+            contacts: BTreeMap::new(),
+            journal: None,
+        });
+        if identity.cluster.is_some() && identity.cluster_name != cluster_name {
+            database.close();
+            let stored = identity.cluster_name;
+            return Err(DiskError::Failed(format!("it belongs to cluster `{stored}`, not `{cluster_name}`")));
+        }
+        identity.cluster_name = cluster_name.into();
+        identity.start = Start { count: identity.start.count + 1, nonce: host.random() };
+        let file =
+            Self { database, identity: Mutex::new(identity), checkpoints, changing: tokio::sync::Mutex::default() };
+        file.change(|_| ()).await?;
+        Ok(file)
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        self.identity.lock().clone()
+    }
+
+    pub(super) async fn change(&self, change: impl FnOnce(&mut Identity)) -> Result<(), DiskError> {
+        self.save(change, |_| Ok(())).await
+    }
+
+    pub(super) async fn save_checkpoints(&self, checkpoints: &Checkpoints) -> Result<(), DiskError> {
+        let bytes = codec::encode(checkpoints);
+        self.database
+            .write(move |transaction| Ok(transaction.open_table(CHECKPOINTS)?.insert(0, &*bytes).map(drop)?))
+            .await
+    }
+
+    /// Changes the identity and erases the Raft log, as one step.
+    pub(super) async fn begin_anew(&self, change: impl FnOnce(&mut Identity)) -> Result<(), DiskError> {
+        self.save(change, raft::erase).await
+    }
+
+    async fn save(
+        &self,
+        change: impl FnOnce(&mut Identity),
+        also: fn(&WriteTransaction) -> Result<(), DiskError>,
+    ) -> Result<(), DiskError> {
+        let _changing = self.changing.lock().await;
+        let mut identity = self.identity();
+        change(&mut identity);
+        let bytes = codec::encode(&identity);
+        let write = self.database.write(move |transaction| {
+            transaction.open_table(IDENTITY)?.insert(0, &*bytes)?;
+            also(transaction)
+        });
+        write.await?;
+        *self.identity.lock() = identity;
+        Ok(())
+    }
+}
+
+/// The one value of a table.
+async fn read<T: DeserializeOwned + Send + 'static>(
+    database: &Database,
+    table: TableDefinition<'static, u8, &'static [u8]>,
+) -> Result<Option<T>, DiskError> {
+    let value = database.read(move |transaction| {
+        let Some(table) = existing(transaction.open_table(table))? else { return Ok(None) };
+        Ok(table.get(0)?.map(|bytes| codec::decode(bytes.value())).transpose()?)
+    });
+    value.await
+}

@@ -1,0 +1,103 @@
+use std::time::Duration;
+
+use filbert_core::{
+    cluster::{Assignment, DiskState, Epoch, Revision, Seat, SessionId},
+    memory::Pressure,
+    replica::{
+        Conditions, Replica, Terms,
+        contents::Contents,
+        message::{Envelope, Message},
+        record::Recovery,
+    },
+};
+use filbert_protocol::{MemberId, Moment, PartitionId};
+
+use super::copying::{Answer, Call};
+use crate::{
+    data::journal,
+    fuzzing::{Partition, answer_with_cells, compare, decode_each, pieces},
+};
+
+const CONDITIONS: Conditions = Conditions {
+    now: Moment(Duration::from_secs(60)),
+    wall: Duration::from_secs(60),
+    timeline: filbert_core::replica::timeline::Timeline { boot: 1, origin: 0 },
+    leased: true,
+    congested: false,
+    heard: true,
+    disk: DiskState::Sound,
+    disk_lags: false,
+    memory: Pressure::Low,
+};
+
+const EPOCH: Epoch = Epoch(1);
+const PRIMARY: Seat = seat(1);
+const BACKUP: Seat = seat(2);
+
+const fn seat(member: u64) -> Seat {
+    Seat { session: SessionId { member: MemberId(member), opened: Revision(1) }, since: Revision(1) }
+}
+
+fn replica(seat: Seat) -> Replica {
+    let table = Assignment { epoch: EPOCH, primary: Some(PRIMARY), backups: vec![BACKUP], ..Assignment::default() };
+    let mut replica = Replica::new(PartitionId::of_text(""), Contents::default());
+    replica.assign(&table, &Terms { session: Some(seat.session), ..Terms::default() }, CONDITIONS, &mut Vec::new());
+    replica
+}
+
+/// Each message is given the epoch, seat and position without which it would be dropped.
+pub(crate) fn envelopes(bytes: &[u8]) {
+    let (mut primary, mut backup, out) = (replica(PRIMARY), replica(BACKUP), &mut Vec::new());
+    for Envelope { mut message, .. } in decode_each(bytes) {
+        match &mut message {
+            Message::Write(write) => {
+                (write.position.epoch, write.position.sequence) = (EPOCH, backup.contents.position.sequence.next());
+            }
+            Message::Probe(epoch, _) => *epoch = EPOCH,
+            Message::Holds { epoch, seat, .. } => (*epoch, *seat) = (EPOCH, BACKUP),
+        }
+        primary.receive(BACKUP.session.member, message.clone(), CONDITIONS, out);
+        backup.receive(PRIMARY.session.member, message, CONDITIONS, out);
+        primary.tick(CONDITIONS, out);
+    }
+    Partition::of(backup.contents.structures).go_on();
+}
+
+pub(crate) fn copy_calls(bytes: &[u8]) {
+    let mut backup = replica(BACKUP);
+    for call in decode_each(bytes) {
+        match call {
+            Call::Chunk(mut chunk, _) => {
+                (chunk.position.epoch, chunk.seat, chunk.index) = (EPOCH, BACKUP, chunk.index / 8);
+                backup.install((chunk, None), CONDITIONS, &mut Vec::new());
+            }
+            Call::Compare(_, _, request) => answer_with_cells([request]),
+            Call::List(_) | Call::Ration(_) | Call::Time => {}
+        }
+    }
+    Partition::of(backup.contents.structures).go_on();
+}
+
+pub(crate) fn copy_answers(bytes: &[u8]) {
+    compare(
+        decode_each(bytes).filter_map(|answer| if let Answer::Cells(prefix) = answer { Some(prefix) } else { None }),
+    );
+}
+
+/// Each piece is a file of the journal.
+pub(crate) fn segment(bytes: &[u8]) {
+    _ = recover(pieces(bytes).take(4));
+}
+
+/// Each piece is a record, in a file whose checksums are right.
+pub(crate) fn records(bytes: &[u8]) {
+    let partition = PartitionId::all().next().expect("there are some");
+    let file = journal::fuzzing::segment_of(partition, pieces(bytes));
+    let copy = recover([&file[..]].into_iter()).expect("it is sound").into_contents().next();
+    copy.into_iter().for_each(|copy| Partition::of(copy.structures).go_on());
+}
+
+fn recover<'a>(files: impl Iterator<Item = &'a [u8]>) -> std::io::Result<Recovery> {
+    let mut recovery = Recovery::new(CONDITIONS.now, CONDITIONS.timeline.boot);
+    journal::fuzzing::read(files, &mut recovery).map(|()| recovery)
+}

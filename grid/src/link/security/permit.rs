@@ -1,0 +1,178 @@
+//! What each request needs, and whether a user has it.
+//!
+//! It is checked once, where a request comes in. Members trust each other with what they forward.
+
+use std::sync::Arc;
+
+use filbert_core::settings::ByName;
+use filbert_protocol::{
+    AdminOp, CatalogOp, Change, DirectoryOp, Error, ErrorKind, Kind, QueueOp, Reply, Request, Result, RingOp, SchemaOp,
+    Structure,
+};
+use serde::Deserialize;
+
+use crate::control::Cluster;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Role {
+    #[default]
+    None,
+    ReadOnly,
+    ReadWrite,
+    Admin,
+}
+
+#[derive(PartialEq)]
+pub(super) struct Account {
+    pub(super) name: String,
+    /// Its hash. Without one the user needs a certificate.
+    pub(super) password: Option<String>,
+    /// The default is also the role for the cluster as a whole.
+    pub(super) roles: ByName<Role>,
+}
+
+/// Whoever has logged in. `None` on a member that lets everyone do everything.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Permit(pub(super) Option<Arc<Account>>);
+
+impl Permit {
+    pub(crate) fn unlimited() -> Self {
+        Self(None)
+    }
+
+    /// Whether it is a user who has logged in, and may change the settings.
+    pub(crate) fn is_an_admins(&self) -> bool {
+        self.0.as_ref().is_some_and(|account| account.roles.default == Role::Admin)
+    }
+
+    /// The request as far as this user may make it.
+    #[inline]
+    pub(crate) fn admit(&self, request: Request, cluster: &Cluster) -> Result<Request> {
+        match &self.0 {
+            None => Ok(request),
+            Some(account) => account.admit(request, |id| cluster.state().schemas.get(id).is_some()),
+        }
+    }
+
+    pub(crate) fn may_follow(&self, source: &Structure) -> Result<()> {
+        match &self.0 {
+            // Its events are sifted one by one.
+            Some(_) if source.name == Structure::DIRECTORY => Ok(()),
+            Some(account) => account.need(Role::ReadOnly, source.kind, &source.name),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes out of a listing what the user may not know of.
+    pub(crate) fn sift(&self, reply: &mut Reply) {
+        match reply {
+            Reply::Structures(structures) => structures.retain(|structure| self.sees(structure)),
+            Reply::Locks(locks) => locks.retain(|lock| self.sees(&lock.structure)),
+            _ => {}
+        }
+    }
+
+    /// Whether the user may know that the structure exists.
+    fn sees(&self, structure: &Structure) -> bool {
+        self.0.as_ref().is_none_or(|account| account.role_for(structure.kind, &structure.name) > Role::None)
+    }
+
+    /// The same for an event of the directory.
+    pub(crate) fn sees_listed(&self, change: &Change) -> bool {
+        let (Change::ItemAdded { item } | Change::ItemRemoved { item }) = change else { return true };
+        Structure::of_item(item).is_some_and(|structure| self.sees(&structure))
+    }
+}
+
+impl Account {
+    pub(super) fn admit(
+        &self,
+        request: Request,
+        is_known: impl Fn(filbert_protocol::SchemaId) -> bool,
+    ) -> Result<Request> {
+        use Role::{Admin, ReadOnly, ReadWrite};
+        let need_schemas = |schemas: &[filbert_protocol::Schema]| {
+            // A client sends the schemas of the keys that it reads, too.
+            let adds_none = schemas.iter().all(|schema| is_known(schema.id()));
+            if adds_none || self.roles.most() >= ReadWrite {
+                Ok(())
+            } else {
+                Err(self.lacks(ReadWrite, "a new schema"))
+            }
+        };
+        match &request {
+            // The listings are sifted.
+            Request::Admin(AdminOp::Status | AdminOp::Catalogs)
+            | Request::Directory(DirectoryOp::List | DirectoryOp::Locks { .. }) => Ok(()),
+            Request::Directory(DirectoryOp::FreeLock { structure, .. }) => {
+                self.need(Admin, structure.kind, &structure.name)
+            }
+            Request::Schema(SchemaOp::Fetch { .. }) => Ok(()),
+            Request::Schema(SchemaOp::Store { schema }) => need_schemas(std::slice::from_ref(schema)),
+            Request::Schema(SchemaOp::StoreAll { schemas }) => need_schemas(schemas),
+            Request::Admin(_) if request.is_read() => self.need_for_cluster(ReadOnly),
+            Request::Admin(_) => self.need_for_cluster(Admin),
+            // These cover every structure, so no pattern may take one away.
+            Request::Backup(_) | Request::Upkeep(..) if self.roles.values().all(|role| role == Admin) => Ok(()),
+            Request::Backup(_) | Request::Upkeep(..) => Err(self.lacks(Admin, "every structure")),
+            Request::Directory(DirectoryOp::Create { structure }) => return self.list(std::slice::from_ref(structure)),
+            Request::Directory(DirectoryOp::CreateAll { structures }) => return self.list(structures),
+            Request::Directory(DirectoryOp::Destroy { structure }) => {
+                if let (Kind::FencedLock | Kind::Semaphore, Some((_, group))) =
+                    (structure.kind, structure.name.split_once('@'))
+                {
+                    self.need(ReadWrite, Kind::Lock, &format!("group:{group}"))?;
+                }
+                self.need(ReadWrite, structure.kind, &structure.name)
+            }
+            // Whoever can end a tenancy can free all that is held in its group.
+            Request::Tenancy(group, _) => {
+                self.need(ReadWrite, Kind::Lock, &format!("group:{}", group.trim_start_matches('@')))
+            }
+            Request::Catalog(
+                name,
+                CatalogOp::Verify { .. }
+                | CatalogOp::Purge { .. }
+                | CatalogOp::ResetVersion { .. }
+                | CatalogOp::Load { .. },
+            ) => self.need(Admin, Kind::Catalog, name),
+            Request::Queue(name, QueueOp::Bound { .. }) | Request::Ring(name, RingOp::Bound { .. }) => {
+                self.need(Admin, Kind::Queue, name)
+            }
+            other => match other.structure() {
+                Some((kind, name)) => self.need(if other.is_read() { ReadOnly } else { ReadWrite }, kind, name),
+                None => self.need_for_cluster(Admin),
+            },
+        }
+        .map(|()| request)
+    }
+
+    /// A stock client lists each structure that it opens. For one that it may only read, nothing is done.
+    fn list(&self, structures: &[Structure]) -> Result<Request> {
+        structures.iter().try_for_each(|it| self.need(Role::ReadOnly, it.kind, &it.name))?;
+        let writable = structures.iter().filter(|it| self.role_for(it.kind, &it.name) >= Role::ReadWrite);
+        Ok(Request::Directory(DirectoryOp::CreateAll { structures: writable.cloned().collect() }))
+    }
+
+    fn role_for(&self, kind: Kind, name: &str) -> Role {
+        match kind {
+            Kind::Set if name == Structure::DIRECTORY => Role::None,
+            Kind::Map => self.roles.of_whole_name(Structure::catalog_behind(name).unwrap_or(name)),
+            _ => self.roles.of_whole_name(name),
+        }
+    }
+
+    fn need(&self, role: Role, kind: Kind, name: &str) -> Result<()> {
+        if self.role_for(kind, name) >= role { Ok(()) } else { Err(self.lacks(role, &format!("`{name}`"))) }
+    }
+
+    fn need_for_cluster(&self, role: Role) -> Result<()> {
+        if self.roles.default >= role { Ok(()) } else { Err(self.lacks(role, "the cluster")) }
+    }
+
+    fn lacks(&self, role: Role, what: &str) -> Error {
+        let role = ["none", "read-only", "read-write", "admin"][role as usize];
+        Error::new(ErrorKind::Forbidden, format!("user `{}` needs the role `{role}` for {what}", self.name))
+    }
+}

@@ -1,0 +1,128 @@
+use std::{fmt, ops::Deref, sync::Arc};
+
+use filbert_client::Client;
+use filbert_protocol::MemberId;
+use futures_util::FutureExt;
+use tokio::runtime::{self, Runtime};
+
+use super::Member;
+use crate::{Config, StartError};
+
+/// A member of a cluster, running in this process. It is a [`Client`] too.
+///
+/// End it with [`shutdown`](Self::shutdown). Dropping it stops it at once, which to the others is a
+/// crash. Its handles outlive it, and then fail with [`ErrorKind::Closed`](crate::ErrorKind::Closed).
+pub struct Grid {
+    member: Arc<Member>,
+    client: Client,
+    _threads: Threads,
+}
+
+/// The member's own runtime, if it has one.
+struct Threads(Option<Runtime>);
+
+impl Grid {
+    /// Opens the port and the data directory, and begins to look for the cluster.
+    ///
+    /// It does not wait to join, since catalogs work without a cluster. Other operations wait up
+    /// to their timeout for one; [`ready`](Self::ready) waits for as long as it takes.
+    pub async fn start(config: Config) -> Result<Self, StartError> {
+        let build = || {
+            // At least two, so that one long task does not hold up the heartbeats.
+            let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+            runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("filbert").enable_all().build()
+        };
+        let threads = Threads(config.own_threads.then(build).transpose().map_err(StartError::System)?);
+        let start = Member::start(config).boxed();
+        let member = match &threads.0 {
+            Some(runtime) => runtime.spawn(start).await.map_err(|error| StartError::System(error.into()))??,
+            None => start.await?,
+        };
+        Ok(Self { client: Client::over(member.clone()), member, _threads: threads })
+    }
+
+    /// Waits until this member has joined, the cluster has all the voters that it can, and a member
+    /// that is new has been given the whole of every catalog.
+    pub async fn ready(&self) {
+        self.member.ready().boxed().await;
+    }
+
+    /// This member's id.
+    pub fn id(&self) -> MemberId {
+        self.member.router.links.me()
+    }
+
+    /// The `host:port` at which others reach this member.
+    pub fn address(&self) -> String {
+        self.member.router.links.card().address
+    }
+
+    /// The `host:port` at which it serves clients without TLS, if it was given [`Config::listen_plain`].
+    pub fn plain_address(&self) -> Option<String> {
+        self.member.router.cluster.plain_address()
+    }
+
+    /// This member's metrics in Prometheus's text format, to add to the service's own `/metrics`.
+    /// [`status`](Client::status) has the same figures as values.
+    pub async fn metrics(&self) -> String {
+        crate::services::metrics::render(&self.member.router).boxed().await
+    }
+
+    #[doc(hidden)]
+    pub fn doorway(&self) -> crate::Doorway {
+        crate::Doorway(self.member.clone())
+    }
+
+    /// A client that goes through this member, for code that works with either kind.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// Hands this member's partitions, vote and unshared records to the others, and stops. It waits for
+    /// as long as they are being taken, or as a member that stays could still take the only copy of a
+    /// partition. Dropping the future stops the member at once.
+    ///
+    /// # Errors
+    /// [`PartitionLost`](crate::ErrorKind::PartitionLost) if it stopped with what may be the only copy of some
+    /// data, unless that is on its disk and the whole cluster is stopping.
+    pub async fn leave(self) -> crate::Result<()> {
+        // Boxed, or the depth of this future's type overflows the compiler's limit in the caller.
+        self.member.leave().boxed().await
+    }
+
+    /// The same as [`leave`](Self::leave), but an error is logged.
+    pub async fn shutdown(self) {
+        if let Err(error) = self.leave().await {
+            tracing::error!("{error}");
+        }
+    }
+}
+
+impl Deref for Grid {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Drop for Grid {
+    fn drop(&mut self) {
+        self.member.halt();
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        // A plain drop would block, which is not allowed within another runtime.
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl fmt::Debug for Grid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Grid").field("id", &self.id()).field("address", &self.address()).finish()
+    }
+}
