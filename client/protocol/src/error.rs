@@ -1,14 +1,19 @@
+//! The one error type of the API. Code decides by an error's kind or data, and never by its text.
+
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// The result of an operation on the grid.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Its [`kind`](Self::kind) says what to do next.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    /// The whole message, or only the name of the feature if `is_missing_feature` is set.
+    text: String,
+    is_missing_feature: bool,
 }
 
 /// What a failure means for the caller.
@@ -61,7 +66,7 @@ pub enum ErrorKind {
 impl Error {
     /// An error with a message for people.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, text: message.into(), is_missing_feature: false }
     }
 
     /// What the failure means for the caller.
@@ -99,12 +104,34 @@ impl Error {
     }
 
     #[doc(hidden)]
-    pub fn too_large(size: usize) -> Self {
-        Self::invalid(format!("the request has {size} bytes, and the limit is {}", crate::wire::MAX_MESSAGE))
-    }
-
-    #[doc(hidden)]
     pub fn unsupported(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unsupported, message)
     }
+
+    /// Refuses a feature of Hazelcast that Filbert lacks. Members count these refusals by feature.
+    #[doc(hidden)]
+    pub fn missing_feature(feature: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Unsupported, text: feature.into(), is_missing_feature: true }
+    }
+
+    /// The feature that was given to [`missing_feature`](Self::missing_feature). Clients get only the message.
+    #[doc(hidden)]
+    pub fn feature(&self) -> Option<&str> {
+        self.is_missing_feature.then_some(&self.text)
+    }
+
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
 }
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.feature() {
+            Some(feature) => write!(f, "Filbert does not support {feature}"),
+            None => f.write_str(&self.text),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

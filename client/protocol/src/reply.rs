@@ -1,10 +1,12 @@
+//! Replies: the few shapes of answer that all operations share, and the structs within them.
+
 use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CatalogStatus, Data, Found, KeeperStatus, MemberId, MemberLoad, Move, PartitionStatus, Schema, Setting, Status,
-    Structure, TenancyId, Ttl,
+    CatalogStatus, Cursor, Data, FencingToken, Found, KeeperStatus, MemberId, MemberLoad, Move, Ownership,
+    PartitionStatus, Schema, Setting, Status, Structure, TenancyId, Ttl,
 };
 
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
@@ -86,8 +88,8 @@ pub enum Reply {
 }
 
 impl Reply {
-    /// Whether a request that can wait gets this if its time runs out.
-    pub fn is_of_a_vain_wait(&self) -> bool {
+    /// Whether this is the reply that a waiting request gets when its wait runs out.
+    pub fn is_timed_out_wait(&self) -> bool {
         match self {
             Self::Stretch(items, _) => items.is_empty(),
             _ => matches!(self, Self::Flag(false) | Self::Value(None) | Self::Token(None)),
@@ -112,19 +114,6 @@ pub struct EntryView {
     pub expires: Option<Duration>,
 }
 
-/// A hold on a fenced lock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ownership {
-    /// The same on each re-entry.
-    pub token: FencingToken,
-    /// How many unlocks it takes to free it.
-    pub depth: u32,
-    /// Through which it is held.
-    pub tenancy: TenancyId,
-    /// The holder within that.
-    pub thread: i64,
-}
-
 /// A held lock, as a listing has it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct HeldLock {
@@ -134,38 +123,6 @@ pub struct HeldLock {
     pub key: Option<Vec<u8>>,
     /// The holder's. The lock of a key has none.
     pub token: Option<FencingToken>,
-}
-
-/// A place in a partition's keys. It counts down, and means the same on every copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Cursor {
-    /// The place.
-    pub index: u32,
-    /// The size of the table in which Hazelcast counted it, and without which it would begin again.
-    pub table: i32,
-}
-
-impl Cursor {
-    /// Before every key.
-    pub const START: Self = Self::at(i32::MAX as u32);
-
-    /// One of Filbert's, which has no table.
-    pub const fn at(index: u32) -> Self {
-        Self { index, table: -1 }
-    }
-}
-
-/// A number that rises with each new holder of a lock.
-///
-/// Pass it to whatever the lock protects, and have that refuse a token below the highest that it
-/// has seen. A holder that was paused past its lease can then do no harm.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct FencingToken(pub u64);
-
-impl fmt::Display for FencingToken {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
 }
 
 /// How far a catalog write had got when it was acknowledged.

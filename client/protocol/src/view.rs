@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use crate::{MemberId, PartitionId};
+use crate::PartitionId;
 
 /// A part of the view. Clients keep the highest version that they have seen.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,17 +26,3 @@ pub struct MemberInfo {
 
 /// Each member with the partitions that it serves.
 pub type Owners = Vec<(Uuid, Vec<PartitionId>)>;
-
-#[doc(hidden)]
-impl From<MemberId> for Uuid {
-    fn from(member: MemberId) -> Self {
-        Self::from_u64_pair(member.0, 0)
-    }
-}
-
-#[doc(hidden)]
-impl From<Uuid> for MemberId {
-    fn from(uuid: Uuid) -> Self {
-        Self(uuid.as_u64_pair().0)
-    }
-}

@@ -1,6 +1,10 @@
+//! When a failed request may be sent again, and what its caller is told when it may not.
+//!
+//! The SDK and the members' router share these rules, so a caller sees the same errors from either.
+
 use std::time::Duration;
 
-use filbert_protocol::{Error, ErrorKind, Request, Result};
+use filbert_protocol::{Error, ErrorKind, Request, Result, RetryPolicy};
 use tokio::time::Instant;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -9,8 +13,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Decides whether a failed request is tried again, and keeps its final error truthful.
 #[derive(Debug)]
 pub struct Retry {
-    read: bool,
-    repeatable: bool,
+    policy: RetryPolicy,
     /// Some attempt's outcome is unknown, so no later failure may claim that nothing was applied.
     in_doubt: bool,
     deadline: Instant,
@@ -20,12 +23,12 @@ pub struct Retry {
 impl Retry {
     /// The rules for `request`, which may be retried until `deadline`.
     pub fn new(request: &Request, deadline: Instant) -> Self {
-        Self { read: request.is_read(), repeatable: request.is_repeatable(), ..Self::reading(deadline) }
+        Self { policy: request.describe().retry, ..Self::reading(deadline) }
     }
 
     /// The rules for any read.
     pub fn reading(deadline: Instant) -> Self {
-        Self { read: true, repeatable: true, in_doubt: false, deadline, pause: FIRST_PAUSE }
+        Self { policy: RetryPolicy::Read, in_doubt: false, deadline, pause: FIRST_PAUSE }
     }
 
     /// Allows retries until a later deadline.
@@ -36,9 +39,9 @@ impl Retry {
     /// How long to pause before the next attempt, or else the error to give the caller.
     pub fn after(&mut self, error: Error) -> Result<Duration> {
         let unknown = error.kind() == ErrorKind::OutcomeUnknown;
-        self.in_doubt |= unknown && !self.read;
-        let passing = error.kind() == ErrorKind::Unavailable || unknown && self.repeatable;
-        if passing && Instant::now() + self.pause < self.deadline {
+        self.in_doubt |= unknown && self.policy != RetryPolicy::Read;
+        let may_retry = error.kind() == ErrorKind::Unavailable || unknown && self.policy != RetryPolicy::AtMostOnce;
+        if may_retry && Instant::now() + self.pause < self.deadline {
             let next = (self.pause * 2).min(LONGEST_PAUSE);
             return Ok(std::mem::replace(&mut self.pause, next));
         }
@@ -61,8 +64,8 @@ mod tests {
 
     use super::*;
 
-    fn retry(request: Request, patience: u64) -> Retry {
-        Retry::new(&request, Instant::now() + Duration::from_secs(patience))
+    fn retry(request: Request, seconds: u64) -> Retry {
+        Retry::new(&request, Instant::now() + Duration::from_secs(seconds))
     }
 
     #[test]

@@ -12,7 +12,6 @@ mod subscription;
 mod tls;
 
 use std::{
-    iter,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -22,7 +21,7 @@ use std::{
 use connection::Connection;
 use flights::Ticket;
 
-use filbert_protocol::{Data, Error, MapOp, Name, PartitionId, Reply, Request, Result, Subscription};
+use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Route, Subscription};
 use futures_util::future::{BoxFuture, join_all};
 pub use options::Options;
 use pool::Pool;
@@ -104,44 +103,20 @@ impl Remote {
     }
 
     /// Sends each partition its part of a batch.
-    async fn scatter<T>(
-        &self,
-        items: Vec<T>,
-        key: fn(&T) -> &Data,
-        request: impl Fn(Vec<T>) -> Request,
-    ) -> Vec<Result<Reply>> {
-        let mut items = Vec::from_iter(items.into_iter().map(|item| (PartitionId::of(key(&item)), item)));
-        items.sort_by_key(|&(partition, _)| partition);
-        let (mut items, mut answers) = (items.into_iter().peekable(), Vec::new());
-        while let Some(&(partition, _)) = items.peek() {
-            let part = iter::from_fn(|| items.next_if(|(of, _)| *of == partition)).map(|(_, item)| item);
-            answers.push(self.send(request(part.collect()), Some(partition)));
-        }
-        join_all(answers).await
-    }
-
-    async fn get_all(&self, name: Name, keys: Vec<Data>) -> Result<Reply> {
-        let (mut found, part) = (Vec::new(), |keys| Request::Map(name.clone(), MapOp::GetAll { keys }));
-        for reply in self.scatter(keys, |key| key, part).await {
-            if let Reply::Entries(entries) = reply? {
-                found.extend(entries);
-            }
-        }
-        Ok(Reply::Entries(found))
-    }
-
-    async fn put_all(&self, name: Name, entries: Vec<(Data, Data)>) -> Result<Reply> {
-        let part = |entries| Request::Map(name.clone(), MapOp::PutAll { entries });
-        Error::of_parts(&self.scatter(entries, |(key, _)| key, part).await).map_or(Ok(Reply::Done), Err)
+    async fn scatter(&self, batch: Request) -> Result<Reply> {
+        let (gather, parts) = batch.scatter()?;
+        let answers = parts.into_iter().map(|(partition, part)| self.send(part, Some(partition)));
+        gather.combine(join_all(answers).await)
     }
 }
 
 impl Backend for Remote {
     fn call(&self, request: Request) -> Answer<'_> {
         match request {
-            _ if request.is_local() => self.send(request, None),
-            Request::Map(name, MapOp::GetAll { keys }) => Answer::later(self.get_all(name, keys)),
-            Request::Map(name, MapOp::PutAll { entries }) => Answer::later(self.put_all(name, entries)),
+            // Hazelcast's members need each partition's part of a map's batch in a request of its own.
+            Request::Map(..) if matches!(request.describe().route, Route::Batch(_)) => {
+                Answer::later(self.scatter(request))
+            }
             _ => {
                 let partition = request.partition();
                 self.send(request, partition)

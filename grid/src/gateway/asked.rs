@@ -1,7 +1,7 @@
 use bytes::BytesMut;
 use filbert_core::structures::Lookup;
 use filbert_protocol::{
-    PartitionId, Request, Result,
+    Cost, PartitionId, Result,
     wire::{Call, Decoder, MAX_MESSAGE, ReplyTo},
 };
 use uuid::Uuid;
@@ -44,9 +44,11 @@ impl Asked {
             };
             let call = message.call(client);
             let (partition, weight) = match &call {
-                Ok(Call::Request(request)) if request.spans_every_partition() => (None, PERMITS / 8),
-                Ok(Call::Request(Request::Query(..))) => (None, PERMITS / 256),
-                Ok(Call::Request(request)) => (request.partition(), 1),
+                Ok(Call::Request(request)) => match request.describe().cost {
+                    Cost::Small => (request.partition(), 1),
+                    Cost::Query => (None, PERMITS / 256),
+                    Cost::FanOut => (None, PERMITS / 8),
+                },
                 _ => (None, 1),
             };
             let weight = weight + message.size() / PERMIT_BYTES;

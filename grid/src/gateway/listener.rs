@@ -94,8 +94,8 @@ impl Sink for Listener {
 
     /// A stock client cannot hear of a gap, so it gets the event.
     fn untested(&self, event: &Event) {
-        let what = "Filbert does not support a listener's predicate on values that it cannot be tested on";
-        self.router.count_refusal(&Error::unsupported(what));
+        let what = "a listener's predicate on values that it cannot be tested on";
+        self.router.count_refusal(&Error::missing_feature(what));
         if self.purpose == Purpose::Listener { self.event(event) } else { self.gap() }
     }
 }

@@ -122,7 +122,10 @@ impl<'de> EnumAccess<'de> for &mut Sampler {
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), Error> {
         let place = self.enums.len() - 1;
         let index = self.choices.get(&place).copied().unwrap_or(0);
-        self.fields += self.enums[place].2[index as usize];
+        let name = self.enums[place].2[index as usize];
+        self.fields += name;
+        // An enum with gaps in its numbering names each variant by its number.
+        let index = name.parse().unwrap_or(index);
         Ok((seed.deserialize(IntoDeserializer::<Error>::into_deserializer(index))?, self))
     }
 }

@@ -14,7 +14,7 @@ pub use error::StartError;
 use filbert_client::internal::{Answer, Backend, Feed};
 use filbert_core::cluster::Profile;
 use filbert_io::{DataDir, Directory, Disk, Host, Socket, sockets_available};
-use filbert_protocol::{AdminOp, Error, Event, MapOp, QueryOp, Request, Result, Subscription, codec, wire};
+use filbert_protocol::{Error, Event, MapOp, Request, Result, Subscription, codec, wire};
 use futures_util::future::BoxFuture;
 pub use grid::Grid;
 pub use guarded::Doorway;
@@ -195,17 +195,6 @@ fn check_catalogs(directory: &dyn DataDir, control: &ControlFile) -> io::Result<
     Ok(())
 }
 
-/// The control plane refuses these at once without a lease. A client would retry, so an embedded caller waits.
-#[inline]
-fn needs_the_leader(request: &Request) -> bool {
-    use AdminOp::{Configure, Load, Move, Rebalance};
-    matches!(
-        request,
-        Request::Admin(Configure { is_dry_run: false, .. } | Load | Rebalance { .. } | Move { .. })
-            | Request::Query(_, QueryOp::AddIndex { .. })
-    )
-}
-
 impl Backend for Member {
     fn call(&self, request: Request) -> Answer<'_> {
         // What a client could not have sent might not fit between members either.
@@ -214,7 +203,8 @@ impl Backend for Member {
             return Answer::now(Err(Error::too_large(size)));
         }
         match request.check_limits() {
-            Ok(()) if needs_the_leader(&request) => Answer::later(async move {
+            // A client would retry until the member has a lease, so an embedded caller waits for one.
+            Ok(()) if request.describe().needs_leader => Answer::later(async move {
                 let _ = timeout(self.timeout, self.connected()).await;
                 self.router.call(request, self.timeout).await
             }),

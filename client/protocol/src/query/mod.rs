@@ -7,7 +7,6 @@ mod aggregator;
 mod condition;
 mod object;
 mod projection;
-mod schema;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +15,6 @@ pub use self::{
     condition::{Comparison, Condition, Syntax},
     object::{ObjectReader, ObjectWriter, type_id},
     projection::Projection,
-    schema::{Schema, SchemaId},
 };
 use crate::Data;
 
@@ -85,21 +83,3 @@ pub struct Paging {
 /// The number and the last entry of each full page so far, so that the next can start from there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Anchors(pub Vec<(i32, (Data, Data))>);
-
-/// An index on a map.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IndexSpec {
-    /// Paths, as in a predicate.
-    pub attributes: Vec<String>,
-    /// What it can answer.
-    pub kind: IndexKind,
-}
-
-/// What an index can answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum IndexKind {
-    /// Equality.
-    Hash,
-    /// Equality, ranges and prefixes.
-    Sorted,
-}

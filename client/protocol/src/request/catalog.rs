@@ -1,5 +1,8 @@
+//! Operations on catalogs. Every member keeps a full copy of each, so the member that is asked answers.
+
 use serde::{Deserialize, Serialize};
 
+use super::{Description, Family, Payload, Route};
 use crate::{Data, PartitionId};
 
 /// An operation on the local store of the member that receives it.
@@ -27,7 +30,7 @@ pub enum CatalogOp {
     Versions { partition: PartitionId },
     /// Answers the next page of a partition for a backup, under the last id in it. An empty answer is the end.
     Dump { partition: PartitionId, after: Option<String> },
-    /// Merges such a page into the store, and counts the records that the store has gone past.
+    /// Merges a page from `Dump` into the store, and counts the records that the store has gone past.
     Load { page: Data },
     /// Asks every keeper how far it has merged.
     Keepers,
@@ -38,12 +41,20 @@ pub enum CatalogOp {
 }
 
 impl CatalogOp {
-    pub(super) fn is_read(&self) -> bool {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        let read = Description::read(Route::Service(Family::Catalog));
+        let write = Description::write(Route::Service(Family::Catalog));
         match self {
-            Self::Get { .. } | Self::Scan { .. } | Self::Conflicts { .. } | Self::Versions { .. } => true,
-            Self::Status | Self::Keepers | Self::Verify { .. } | Self::Dump { .. } => true,
-            Self::Write { .. } | Self::Import { .. } | Self::Give { .. } | Self::Resolve { .. } => false,
-            Self::Purge { .. } | Self::ResetVersion { .. } | Self::Load { .. } => false,
+            Self::Get { .. } | Self::Scan { .. } | Self::Status => read,
+            Self::Conflicts { .. } | Self::Versions { .. } | Self::Dump { .. } => read,
+            Self::Keepers => read.fanning_out(),
+            Self::Verify { .. } => read.admin_only(),
+            Self::Write { changes } => write.carrying(Payload::Items(changes.len())),
+            Self::Give { records, .. } | Self::Import { records } => write.carrying(Payload::Items(records.len())),
+            Self::Resolve { .. } => write,
+            Self::Purge { .. } | Self::ResetVersion { .. } => write.admin_only(),
+            Self::Load { .. } => write.idempotent().admin_only(),
         }
     }
 }

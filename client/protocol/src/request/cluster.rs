@@ -1,10 +1,11 @@
 //! Operations that belong to no one structure.
 
-use std::time::Duration;
+use std::{slice, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::{Access, Description, Family, Payload, Route};
 use crate::{Data, FencingToken, MemberId, Name, PartitionId, Schema, SchemaId, Structure};
 
 /// An operation on the cluster.
@@ -12,7 +13,7 @@ use crate::{Data, FencingToken, MemberId, Name, PartitionId, Schema, SchemaId, S
 pub enum AdminOp {
     /// Answers the cluster's health as this member sees it.
     Status,
-    /// Goes on without the holders of the lost partitions, and counts those.
+    /// Goes on without the holders of the lost partitions, and counts those partitions.
     AcceptLoss,
     /// Retires a member that will not return.
     RemoveMember { member: MemberId },
@@ -41,7 +42,7 @@ pub enum AdminOp {
 pub enum DirectoryOp {
     /// Lists a structure, though it has no data yet.
     Create { structure: Structure },
-    /// Lists several.
+    /// Lists several structures.
     CreateAll { structures: Vec<Structure> },
     /// Drops a structure's data, and its place in the list.
     Destroy { structure: Structure },
@@ -58,7 +59,7 @@ pub enum DirectoryOp {
 pub enum SchemaOp {
     /// Stores a schema, and answers the members that can now give it.
     Store { schema: Schema },
-    /// Stores several.
+    /// Stores several schemas.
     StoreAll { schemas: Vec<Schema> },
     /// Answers a schema, if it is known.
     Fetch { id: SchemaId },
@@ -70,11 +71,11 @@ pub enum BackupOp {
     /// Answers the next page of one snapshot, or none at its end. Page 0 takes the snapshot. An illegal
     /// state means that the partition must be begun again.
     Read { partition: PartitionId, export: u64, page: u32 },
-    /// Adds a page that is so old. The first empties the partition.
+    /// Restores a page that was read `age` ago. The first page empties the partition.
     Write { partition: PartitionId, is_first: bool, age: Duration, page: Option<Data> },
     /// Answers a page for each schema and index.
     Definitions,
-    /// Adds one of those.
+    /// Restores a page from `Definitions`.
     Define { page: Data },
     /// Answers the settings that were set live for the whole cluster.
     Settings,
@@ -99,8 +100,88 @@ pub enum UpkeepOp {
     RemoveEntries { map: Name, entries: Vec<(Data, Data)> },
     /// Frees the key locks of clients that have gone.
     FreeKeys { clients: Vec<Uuid> },
-    /// Its part of [`DirectoryOp::Locks`].
+    /// This partition's part of [`DirectoryOp::Locks`].
     Locks { name: Option<Name> },
     /// Does [`DirectoryOp::FreeLock`].
     FreeLock { structure: Structure, token: Option<FencingToken> },
+}
+
+impl AdminOp {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        let read = Description::read(Route::Service(Family::Administration));
+        let write = Description::write(Route::Service(Family::Administration)).admin_only();
+        match self {
+            Self::Status | Self::Catalogs => read.access(Access::Anyone),
+            Self::Settings { .. } | Self::Partitions => read,
+            Self::Meters => read.fanning_out(),
+            Self::Load | Self::Rebalance { is_dry_run: true } => read.needing_leader(),
+            Self::AcceptLoss | Self::RemoveMember { .. } | Self::Recover | Self::Configure { is_dry_run: true, .. } => {
+                write
+            }
+            Self::Configure { is_dry_run: false, .. } | Self::Rebalance { is_dry_run: false } | Self::Move { .. } => {
+                write.needing_leader()
+            }
+        }
+    }
+}
+
+impl DirectoryOp {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        let route = Route::Service(Family::Directory);
+        let list = Description::read(route).access(Access::Anyone).fanning_out();
+        let write = |structures| Description::write(route).carrying(Payload::Structures(structures));
+        let create = |structures| write(structures).idempotent().access(Access::Create(structures));
+        match self {
+            Self::Create { structure } => create(slice::from_ref(structure)),
+            Self::CreateAll { structures } => create(structures),
+            Self::Destroy { structure } => {
+                write(slice::from_ref(structure)).access(Access::Destroy(structure)).fanning_out()
+            }
+            Self::FreeLock { structure, .. } => write(slice::from_ref(structure)).access(Access::AdminOf(structure)),
+            Self::List | Self::Locks { name: None } => list,
+            Self::Locks { name: Some(name) } => list.carrying(Payload::Name(name)),
+        }
+    }
+}
+
+impl SchemaOp {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        let route = Route::Service(Family::Query);
+        let store = |schemas| Description::write(route).idempotent().access(Access::Schemas(schemas));
+        match self {
+            Self::Store { schema } => store(slice::from_ref(schema)),
+            Self::StoreAll { schemas } => store(schemas),
+            Self::Fetch { .. } => Description::read(route).access(Access::Anyone),
+        }
+    }
+}
+
+impl BackupOp {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        let service = Route::Service(Family::Backup);
+        let description = match self {
+            Self::Read { partition, .. } => Description::read(Route::Partition(*partition)),
+            Self::Write { partition, .. } => Description::write(Route::Partition(*partition)),
+            Self::Definitions | Self::Settings | Self::Epoch | Self::Clocks => Description::read(service),
+            Self::Define { .. } | Self::RaiseEpochs { .. } => Description::write(service).idempotent(),
+        };
+        description.access(Access::AdminOfAll)
+    }
+}
+
+impl UpkeepOp {
+    #[inline(always)]
+    pub(super) fn describe(&self, partition: PartitionId) -> Description<'_> {
+        let route = Route::Partition(partition);
+        let description = match self {
+            Self::List | Self::Locks { .. } => Description::read(route),
+            Self::Destroy { .. } | Self::Announce { .. } | Self::RemoveEntries { .. } => Description::write(route),
+            Self::FreeKeys { .. } | Self::FreeLock { .. } => Description::write(route),
+        };
+        description.access(Access::AdminOfAll)
+    }
 }

@@ -8,11 +8,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::Data;
-
-/// Names a tenancy in its group.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct TenancyId(pub i64);
+use super::{Access, Description, FOREVER, Payload, Route};
+use crate::{Data, Name, TenancyId};
 
 /// Who asks for a lock or a permit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,7 +96,7 @@ pub enum LongOp {
 pub enum ReferenceOp {
     /// Answers the value.
     Get,
-    /// Answers whether it is this one.
+    /// Answers whether the reference holds this value.
     Contains { value: Option<Data> },
     /// Replaces it, and answers the old one if asked to.
     Set { value: Option<Data>, answer_old: bool },
@@ -121,4 +118,101 @@ pub enum CounterOp {
 pub enum IdsOp {
     /// Answers `count` consecutive ids, above all earlier ones.
     Take { count: u32 },
+}
+
+impl TenancyOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, group: &'a Name) -> Description<'a> {
+        let write = Description::write(Route::Name(group)).access(Access::Group(group)).carrying(Payload::Name(group));
+        match self {
+            Self::Open { .. } | Self::Renew { .. } | Self::NumberThread => write.idempotent(),
+            Self::Close { .. } => write,
+        }
+    }
+}
+
+impl FencedLockOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        let read = Description::read(Route::Name(name));
+        let write = Description::write(Route::Name(name));
+        match self {
+            Self::Lock { wait, .. } => write.idempotent().waiting(*wait),
+            Self::Unlock { .. } => write.idempotent().using_disk_reserve(),
+            Self::Inspect => read,
+        }
+    }
+}
+
+impl SemaphoreOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        let read = Description::read(Route::Name(name));
+        let write = Description::write(Route::Name(name));
+        match self {
+            Self::Init { .. } => write,
+            Self::Acquire { wait_millis, .. } => {
+                write.idempotent().waiting(u64::try_from(*wait_millis).map_or(FOREVER, Duration::from_millis))
+            }
+            Self::Release { .. } => write.idempotent().using_disk_reserve(),
+            Self::Drain { .. } | Self::Change { .. } => write.idempotent(),
+            Self::Available => read,
+        }
+    }
+}
+
+impl LatchOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        let read = Description::read(Route::Name(name));
+        let write = Description::write(Route::Name(name));
+        match self {
+            Self::Arm { .. } => write,
+            Self::CountDown { .. } => write.idempotent(),
+            Self::Await { wait, .. } => read.waiting(*wait),
+            Self::Count | Self::Round => read,
+        }
+    }
+}
+
+impl LongOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        match self {
+            Self::Get => Description::read(Route::Name(name)),
+            Self::AddAndGet { .. } | Self::GetAndAdd { .. } | Self::Swap { .. } | Self::CompareAndSet { .. } => {
+                Description::write(Route::Name(name))
+            }
+        }
+    }
+}
+
+impl ReferenceOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        match self {
+            Self::Get | Self::Contains { .. } => Description::read(Route::Name(name)),
+            Self::Set { .. } | Self::CompareAndSet { .. } => Description::write(Route::Name(name)),
+        }
+    }
+}
+
+impl CounterOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        match self {
+            Self::Get => Description::read(Route::Name(name)),
+            Self::Add { .. } => Description::write(Route::Name(name)),
+        }
+    }
+}
+
+impl IdsOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        match self {
+            // A repeat only wastes the first block of ids.
+            Self::Take { .. } => Description::write(Route::Name(name)).idempotent(),
+        }
+    }
 }

@@ -1,53 +1,72 @@
 //! The limits on what one request may hold, besides its length on the wire.
 
-use super::*;
-use crate::{Error, Result};
+use super::Request;
+use crate::{Data, Error, Name, PartitionId, Result, Structure};
 
 const MAX_NAME: usize = 1024;
 const MAX_KEY: usize = 1 << 20;
 const MAX_BATCH: usize = 1_000_000;
 
-impl Request {
-    /// Refuses a request that is past a limit, and names that.
-    #[inline]
-    pub fn check_limits(&self) -> Result<()> {
-        self.structure().map_or(Ok(()), |(_, name)| check_name(name))?;
-        match self {
-            Self::Map(_, MapOp::PutAll { entries }) => check_keys(entries.iter().map(|(key, _)| key)),
-            Self::Map(_, MapOp::GetAll { keys }) => check_keys(keys.iter()),
-            Self::Map(_, op) => op.key().map_or(Ok(()), check_key),
-            _ => self.check_other_limits(),
-        }
+/// The part of a request whose size is limited.
+#[derive(Clone, Copy, Debug)]
+pub enum Payload<'a> {
+    /// Nothing but the name of its structure.
+    None,
+    /// One key.
+    Key(&'a Data),
+    /// A batch of keys.
+    Keys(&'a [Data]),
+    /// A batch of a map's entries.
+    Entries(&'a [(Data, Data)]),
+    /// A batch of a multimap's keys, each with its values.
+    MultiEntries(&'a [(Data, Vec<Data>)]),
+    /// A batch of this many items or records.
+    Items(usize),
+    /// The name of a lock or a group.
+    Name(&'a Name),
+    /// Structures, with their names.
+    Structures(&'a [Structure]),
+}
+
+impl<'a> Payload<'a> {
+    #[inline(always)]
+    pub(super) fn key(self) -> Option<&'a Data> {
+        if let Self::Key(key) = self { Some(key) } else { None }
     }
 
-    fn check_other_limits(&self) -> Result<()> {
-        use {DirectoryOp as D, ListOp as L, QueueOp as Q, SetOp as S};
+    /// The partition of a batch's keys, if they all have the same one. That is usual, since clients that know
+    /// the partition table send each partition its own part of a batch.
+    pub(super) fn shared_partition(self) -> Option<PartitionId> {
+        fn shared<'a>(keys: impl Iterator<Item = &'a Data>) -> Option<PartitionId> {
+            let mut partitions = keys.map(PartitionId::of);
+            partitions.next().filter(|&first| partitions.all(|other| other == first))
+        }
         match self {
-            Self::MultiMap(_, MultiMapOp::PutAll { entries }) => {
+            Self::Keys(keys) => shared(keys.iter()),
+            Self::Entries(entries) => shared(entries.iter().map(|(key, _)| key)),
+            Self::MultiEntries(entries) => shared(entries.iter().map(|(key, _)| key)),
+            Self::None | Self::Key(_) | Self::Items(_) | Self::Name(_) | Self::Structures(_) => None,
+        }
+    }
+}
+
+impl Request {
+    /// Refuses a request that is past a limit, with an error that names the limit.
+    pub fn check_limits(&self) -> Result<()> {
+        let description = self.describe();
+        description.structure.map_or(Ok(()), |(_, name)| check_name(name))?;
+        match description.payload {
+            Payload::None => Ok(()),
+            Payload::Key(key) => check_key(key),
+            Payload::Keys(keys) => check_keys(keys.iter()),
+            Payload::Entries(entries) => check_keys(entries.iter().map(|(key, _)| key)),
+            Payload::MultiEntries(entries) => {
                 check_keys(entries.iter().map(|(key, _)| key))?;
                 check_batch(entries.iter().map(|(_, values)| values.len()).sum())
             }
-            Self::MultiMap(_, op) => op.guarded().map_or(Ok(()), |(key, _)| check_key(key)),
-            Self::KeyLock(_, op) => check_key(op.key()),
-            Self::Set(_, S::AddAll { items } | S::RemoveAll { items } | S::RetainAll { items })
-            | Self::Queue(_, Q::AddAll { items } | Q::RemoveAll { items } | Q::RetainAll { items })
-            | Self::List(_, L::AddAll { items } | L::RemoveAll { items } | L::RetainAll { items })
-            | Self::Set(_, S::ContainsAll { items })
-            | Self::Queue(_, Q::ContainsAll { items })
-            | Self::List(_, L::ContainsAll { items } | L::InsertAll { items, .. })
-            | Self::Ring(_, RingOp::AddAll { items, .. })
-            | Self::Topic(_, TopicOp::PublishAll { messages: items }) => check_batch(items.len()),
-            Self::Catalog(_, CatalogOp::Write { changes }) => check_batch(changes.len()),
-            Self::Catalog(_, CatalogOp::Give { records, .. } | CatalogOp::Import { records }) => {
-                check_batch(records.len())
-            }
-            Self::Directory(D::Create { structure } | D::Destroy { structure } | D::FreeLock { structure, .. }) => {
-                check_name(&structure.name)
-            }
-            Self::Directory(D::Locks { name: Some(name) }) => check_name(name),
-            Self::Directory(D::CreateAll { structures }) => structures.iter().try_for_each(|it| check_name(&it.name)),
-            Self::Tenancy(group, _) => check_name(group),
-            _ => Ok(()),
+            Payload::Items(count) => check_batch(count),
+            Payload::Name(name) => check_name(name),
+            Payload::Structures(structures) => structures.iter().try_for_each(|structure| check_name(&structure.name)),
         }
     }
 }

@@ -1,23 +1,20 @@
+//! Operations on Filbert's own leased locks, and on the locks of a map's or multimap's keys.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use crate::{Data, FencingToken, Ttl};
+use super::{Description, Payload, Route};
+use crate::{Data, FencingToken, Holder, Name, Thread, Ttl};
 
-/// Names one attempt to hold a lock, so that a repeated request is not taken for a rival's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holder(pub Uuid);
-
-/// An operation on a lock.
+/// An operation on a lock. `Renew` and `Release` without a token apply to any hold of their holder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LockOp {
     /// Takes the lock for `lease`, waiting up to `wait` for it. Answers the token, if it did.
     Acquire { holder: Holder, lease: Duration, wait: Duration },
     /// Starts the lease afresh, and answers whether the hold with this token still lasted.
     Renew { holder: Holder, token: Option<FencingToken>, lease: Duration },
-    /// Frees the lock, and answers whether the hold with this token still lasted. Without a token,
-    /// here and above, any hold of this holder will do.
+    /// Frees the lock, and answers whether the hold with this token still lasted.
     Release { holder: Holder, token: Option<FencingToken> },
     /// Answers the current holder's token, if there is one.
     Inspect,
@@ -30,20 +27,17 @@ impl LockOp {
     pub const LONG_WAIT: Duration = Duration::from_secs(1);
     /// How long a provisional grant lasts, unless it is renewed.
     pub const PROVISIONAL_LEASE: Duration = Duration::from_secs(1);
-}
 
-/// Who holds a key's lock, or writes to a key that may be locked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Thread {
-    /// It does not travel: a member knows whose connection a request came on. Nil is embedded.
-    pub client: Uuid,
-    /// The client's own number for it.
-    pub id: i64,
-}
-
-impl Thread {
-    /// One that never takes a lock.
-    pub const NONE: Self = Self { client: Uuid::nil(), id: 0 };
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        let write = Description::write(Route::Name(name));
+        match self {
+            Self::Acquire { wait, .. } => write.idempotent().waiting(Self::MAX_WAIT.min(*wait)),
+            Self::Renew { .. } => write.idempotent().using_disk_reserve(),
+            Self::Release { .. } => write.using_disk_reserve(),
+            Self::Inspect => Description::read(Route::Name(name)),
+        }
+    }
 }
 
 /// An operation on the lock of one key of a map or multimap. It is reentrant, and holds up others' writes.
@@ -62,7 +56,20 @@ pub enum KeyLockOp {
 }
 
 impl KeyLockOp {
-    /// The key whose lock it concerns.
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        let route = Route::Key(self.key());
+        let description = match self {
+            Self::Lock { wait, reference: 0, .. } => Description::write(route).waiting(*wait),
+            Self::Lock { wait, .. } => Description::write(route).idempotent().waiting(*wait),
+            Self::Unlock { .. } | Self::ForceUnlock { .. } => Description::write(route).using_disk_reserve(),
+            Self::IsLocked { .. } => Description::read(route),
+        };
+        description.carrying(Payload::Key(self.key()))
+    }
+
+    /// The key whose lock the operation concerns.
+    #[inline]
     pub fn key(&self) -> &Data {
         let (Self::Lock { key, .. } | Self::Unlock { key, .. } | Self::ForceUnlock { key } | Self::IsLocked { key }) =
             self;

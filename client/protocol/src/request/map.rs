@@ -1,12 +1,11 @@
+//! Operations on maps and multimaps, whose keys are spread over all partitions, and queries over a map.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Thread, shared_partition};
-use crate::{Cursor, Data, IndexSpec, Paging, PartitionId};
-
-/// How long an entry lives. In a request `None` is the map's default, and elsewhere it is for ever.
-pub type Ttl = Option<Duration>;
+use super::{Cost, Description, Family, Merge, Payload, Route};
+use crate::{Cursor, Data, IndexSpec, Paging, PartitionId, Thread, Ttl};
 
 /// An operation on a map. One with `by` waits while another thread holds its key's lock.
 ///
@@ -27,7 +26,7 @@ pub enum MapOp {
     PutIfAbsent { key: Data, value: Data, by: Thread, ttl: Ttl, max_idle: Ttl },
     /// Stores a value unless the key stays locked for all of `wait`, and answers whether it did.
     TryPut { key: Data, value: Data, by: Thread, wait: Duration },
-    /// Stores a value only if there is one, and answers that.
+    /// Stores a value only if there is one already, and answers the previous one.
     Replace { key: Data, value: Data, by: Thread },
     /// Stores a value only over the expected one, and answers whether it did.
     CompareAndSet { key: Data, expected: Data, value: Data, by: Thread },
@@ -49,7 +48,7 @@ pub enum MapOp {
     PutAll { entries: Vec<(Data, Data)> },
     /// Answers about `limit` entries of one partition, from the cursor on.
     Scan { partition: PartitionId, cursor: Cursor, limit: u32 },
-    /// The same, with keys alone.
+    /// Like `Scan`, but answers only the keys.
     ScanKeys { partition: PartitionId, cursor: Cursor, limit: u32 },
     /// Answers whether any key has this value.
     ContainsValue { value: Data },
@@ -59,7 +58,7 @@ pub enum MapOp {
     IsEmpty,
     /// Removes every entry that is not locked.
     Clear,
-    /// The same, but listeners are told that they were evicted.
+    /// Like `Clear`, but listeners are told that the entries were evicted.
     EvictAll,
 }
 
@@ -78,17 +77,17 @@ pub enum QueryOp {
     ValuePage { paging: Box<Paging> },
     /// Answers one page of the entries.
     EntryPage { paging: Box<Paging> },
-    /// Answers one value made of them all.
+    /// Answers one value that aggregates them all.
     Aggregate { aggregator: Data, filter: Option<Data> },
-    /// Answers a part of each.
+    /// Answers a projection of each.
     Project { projection: Data, filter: Option<Data> },
-    /// Answers a part of each that is among the next `limit` or so entries of one partition.
+    /// Answers a projection of each match among the next `limit` or so entries of one partition.
     Scan { partition: PartitionId, cursor: Cursor, limit: u32, projection: Data, filter: Data },
     /// Removes those that are not locked.
     Remove { filter: Data },
     /// Builds an index, for later queries to use.
     AddIndex { index: IndexSpec },
-    /// Builds several.
+    /// Builds several indexes.
     AddIndexes { indexes: Vec<IndexSpec> },
 }
 
@@ -126,71 +125,96 @@ pub enum MultiMapOp {
 }
 
 impl MapOp {
-    /// Its key, if it has exactly one.
-    #[inline]
-    pub fn key(&self) -> Option<&Data> {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        let write = |key| Description::write(Route::Key(key)).carrying(Payload::Key(key));
         match self {
-            Self::Get { key } | Self::ContainsKey { key } | Self::View { key } | Self::SetTtl { key, .. } => Some(key),
-            _ => self.guarded().map(|(key, _)| key),
-        }
-    }
-
-    /// The key and the writer, if the key's lock has a say.
-    #[inline]
-    pub fn guarded(&self) -> Option<(&Data, &Thread)> {
-        match self {
+            Self::Get { key } | Self::ContainsKey { key } | Self::View { key } => {
+                Description::read(Route::Key(key)).carrying(Payload::Key(key))
+            }
             Self::Put { key, by, .. }
             | Self::Set { key, by, .. }
             | Self::PutIfAbsent { key, by, .. }
-            | Self::TryPut { key, by, .. }
             | Self::Replace { key, by, .. }
             | Self::CompareAndSet { key, by, .. }
             | Self::Remove { key, by }
             | Self::Delete { key, by }
-            | Self::TryRemove { key, by, .. }
             | Self::CompareAndRemove { key, by, .. }
-            | Self::Evict { key, by } => Some((key, by)),
-            _ => None,
+            | Self::Evict { key, by } => write(key).by(by),
+            Self::TryPut { key, by, wait, .. } | Self::TryRemove { key, by, wait } => write(key).by(by).waiting(*wait),
+            Self::SetTtl { key, .. } => write(key),
+            Self::GetAll { keys } => Description::read(Route::Batch(Merge::Entries)).carrying(Payload::Keys(keys)),
+            Self::PutAll { entries } => {
+                Description::write(Route::Batch(Merge::Done)).carrying(Payload::Entries(entries))
+            }
+            Self::Scan { partition, .. } | Self::ScanKeys { partition, .. } => {
+                Description::read(Route::Partition(*partition))
+            }
+            Self::ContainsValue { .. } => Description::read(Route::EveryPartition(Merge::Any)),
+            Self::Size => Description::read(Route::EveryPartition(Merge::Sum)),
+            Self::IsEmpty => Description::read(Route::EveryPartition(Merge::All)),
+            Self::Clear | Self::EvictAll => Description::write(Route::EveryPartition(Merge::Sum)),
         }
     }
 
+    /// The operation's key, if it has exactly one.
     #[inline]
-    pub(super) fn partition(&self) -> Option<PartitionId> {
-        match self {
-            Self::Scan { partition, .. } | Self::ScanKeys { partition, .. } => Some(*partition),
-            Self::GetAll { keys } => shared_partition(keys.iter()),
-            Self::PutAll { entries } => shared_partition(entries.iter().map(|(key, _)| key)),
-            _ => self.key().map(PartitionId::of),
-        }
+    pub fn key(&self) -> Option<&Data> {
+        self.describe().payload.key()
     }
 
-    pub(super) fn is_read(&self) -> bool {
-        use MapOp::*;
-        matches!(self, Get { .. } | ContainsKey { .. } | View { .. } | GetAll { .. } | Scan { .. } | ScanKeys { .. })
-            || matches!(self, ContainsValue { .. } | Size | IsEmpty)
+    /// The key and its writer, if another thread's lock on the key holds the operation up.
+    #[inline]
+    pub fn guarded(&self) -> Option<(&Data, &Thread)> {
+        self.describe().guarded()
+    }
+}
+
+impl QueryOp {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        let route = Route::Service(Family::Query);
+        let description = match self {
+            Self::Keys { .. }
+            | Self::Values { .. }
+            | Self::Entries { .. }
+            | Self::KeyPage { .. }
+            | Self::ValuePage { .. }
+            | Self::EntryPage { .. }
+            | Self::Aggregate { .. }
+            | Self::Project { .. }
+            | Self::Scan { .. } => Description::read(route),
+            Self::Remove { .. } => Description::write(route),
+            Self::AddIndex { .. } => Description::write(route).idempotent().needing_leader(),
+            Self::AddIndexes { .. } => Description::write(route).idempotent(),
+        };
+        Description { cost: Cost::Query, ..description }
     }
 }
 
 impl MultiMapOp {
-    /// The key and the writer, if the key's lock has a say.
-    pub fn guarded(&self) -> Option<(&Data, &Thread)> {
-        match self {
-            Self::Put { key, by, .. } | Self::Remove { key, by, .. } | Self::RemoveKey { key, by } => Some((key, by)),
-            _ => None,
-        }
-    }
-
-    pub(super) fn partition(&self) -> Option<PartitionId> {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
         match self {
             Self::Get { key } | Self::Count { key } | Self::ContainsKey { key } | Self::ContainsEntry { key, .. } => {
-                Some(PartitionId::of(key))
+                Description::read(Route::Key(key))
             }
-            Self::PutAll { entries } => shared_partition(entries.iter().map(|(key, _)| key)),
-            _ => self.guarded().map(|(key, _)| PartitionId::of(key)),
+            Self::Put { key, by, .. } | Self::Remove { key, by, .. } | Self::RemoveKey { key, by } => {
+                Description::write(Route::Key(key)).carrying(Payload::Key(key)).by(by)
+            }
+            Self::PutAll { entries } => {
+                Description::write(Route::Batch(Merge::Done)).carrying(Payload::MultiEntries(entries))
+            }
+            Self::ContainsValue { .. } => Description::read(Route::EveryPartition(Merge::Any)),
+            Self::Keys | Self::Values => Description::read(Route::EveryPartition(Merge::Values)),
+            Self::Entries => Description::read(Route::EveryPartition(Merge::Entries)),
+            Self::Size => Description::read(Route::EveryPartition(Merge::Sum)),
+            Self::Clear => Description::write(Route::EveryPartition(Merge::Sum)),
         }
     }
 
-    pub(super) fn is_read(&self) -> bool {
-        self.guarded().is_none() && !matches!(self, Self::PutAll { .. } | Self::Clear)
+    /// The key and its writer, if another thread's lock on the key holds the operation up.
+    pub fn guarded(&self) -> Option<(&Data, &Thread)> {
+        self.describe().guarded()
     }
 }

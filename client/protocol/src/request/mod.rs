@@ -1,27 +1,37 @@
+//! Requests: every operation that a client or an embedded caller can ask for.
+//!
+//! Each kind of structure has an enum of operations, and beside it the one function that gives each operation its
+//! [`Description`]. Everything that routes, authorizes, limits or retries a request reads that description.
+
 #![expect(missing_docs, reason = "each variant's line explains its fields")]
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod catalog;
 mod cluster;
 mod coordination;
+mod description;
 mod limits;
 mod lock;
 mod map;
 mod sequence;
 mod set;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 pub use catalog::*;
 pub use cluster::*;
 pub use coordination::*;
-pub use limits::check_name;
+pub use description::*;
+pub use limits::{Payload, check_name};
 pub use lock::*;
 pub use map::*;
 pub use sequence::*;
 use serde::{Deserialize, Serialize};
 pub use set::*;
 
-use crate::{Data, Kind, Name, PartitionId, Structure};
+use crate::{Kind, Name, PartitionId, Structure};
 
 /// The longest wait that the wire can carry.
 pub const FOREVER: Duration = Duration::from_millis(i64::MAX as u64);
@@ -57,161 +67,83 @@ pub enum Request {
 }
 
 impl Request {
-    /// The structure that it concerns, if that has a [`Kind`].
+    /// All the properties of the request. The methods below are short for its common uses.
+    #[inline(always)]
+    pub fn describe(&self) -> Description<'_> {
+        match self {
+            Self::Map(name, op) => op.describe().on(Kind::Map, name),
+            Self::Query(name, op) => op.describe().on(Kind::Map, name),
+            Self::MultiMap(name, op) => op.describe().on(Kind::MultiMap, name),
+            Self::KeyLock(structure, op) => op.describe().on(structure.kind, &structure.name),
+            Self::Set(name, op) => op.describe().on(Kind::Set, name),
+            Self::Topic(name, op) => op.describe(name).on(Kind::Topic, name),
+            Self::Queue(name, op) => op.describe(name).on(Kind::Queue, name),
+            Self::List(name, op) => op.describe(name).on(Kind::List, name),
+            Self::Ring(name, op) => op.describe(name).on(Kind::Ringbuffer, name),
+            Self::Lock(name, op) => op.describe(name).on(Kind::Lock, name),
+            Self::Counter(name, op) => op.describe(name).on(Kind::Counter, name),
+            Self::Ids(name, op) => op.describe(name).on(Kind::IdGenerator, name),
+            Self::Long(name, op) => op.describe(name).on(Kind::Long, name),
+            Self::Reference(name, op) => op.describe(name).on(Kind::Reference, name),
+            Self::FencedLock(name, op) => op.describe(name).on(Kind::FencedLock, name),
+            Self::Semaphore(name, op) => op.describe(name).on(Kind::Semaphore, name),
+            Self::Latch(name, op) => op.describe(name).on(Kind::Latch, name),
+            Self::Tenancy(group, op) => op.describe(group),
+            Self::Catalog(name, op) => op.describe().on(Kind::Catalog, name),
+            Self::Directory(op) => op.describe(),
+            Self::Schema(op) => op.describe(),
+            Self::Admin(op) => op.describe(),
+            Self::Upkeep(partition, op) => op.describe(*partition),
+            Self::Backup(op) => op.describe(),
+        }
+    }
+
+    /// The kind and name of the structure that the request concerns.
     #[inline]
     pub fn structure(&self) -> Option<(Kind, &Name)> {
-        Some(match self {
-            Self::Map(name, _) | Self::Query(name, _) => (Kind::Map, name),
-            Self::MultiMap(name, _) => (Kind::MultiMap, name),
-            Self::KeyLock(structure, _) => (structure.kind, &structure.name),
-            Self::Set(name, _) => (Kind::Set, name),
-            Self::Topic(name, _) => (Kind::Topic, name),
-            Self::Queue(name, _) => (Kind::Queue, name),
-            Self::List(name, _) => (Kind::List, name),
-            Self::Ring(name, _) => (Kind::Ringbuffer, name),
-            Self::Lock(name, _) => (Kind::Lock, name),
-            Self::Counter(name, _) => (Kind::Counter, name),
-            Self::Ids(name, _) => (Kind::IdGenerator, name),
-            Self::Long(name, _) => (Kind::Long, name),
-            Self::Reference(name, _) => (Kind::Reference, name),
-            Self::FencedLock(name, _) => (Kind::FencedLock, name),
-            Self::Semaphore(name, _) => (Kind::Semaphore, name),
-            Self::Latch(name, _) => (Kind::Latch, name),
-            Self::Catalog(name, _) => (Kind::Catalog, name),
-            Self::Tenancy(..)
-            | Self::Directory(_)
-            | Self::Schema(_)
-            | Self::Admin(_)
-            | Self::Upkeep(..)
-            | Self::Backup(_) => {
-                return None;
-            }
-        })
+        self.describe().structure
     }
 
-    /// The one partition that serves this request. Others span partitions, or concern none.
-    #[inline]
+    /// The one partition that serves the request. `None` if it spans partitions, or concerns none.
     pub fn partition(&self) -> Option<PartitionId> {
-        match self {
-            _ if self.is_local() => None,
-            Self::Map(_, op) => op.partition(),
-            Self::MultiMap(_, op) => op.partition(),
-            Self::KeyLock(_, op) => Some(PartitionId::of(op.key())),
-            Self::Set(_, op) => op.partition(),
-            Self::Tenancy(group, _) => Some(PartitionId::of_name(group)),
-            Self::Upkeep(partition, _)
-            | Self::Backup(BackupOp::Read { partition, .. } | BackupOp::Write { partition, .. }) => Some(*partition),
-            Self::Query(..) => None,
-            _ => self.structure().map(|(_, name)| PartitionId::of_name(name)),
+        let description = self.describe();
+        match description.route {
+            Route::Key(key) => Some(PartitionId::of(key)),
+            Route::Name(name) => Some(PartitionId::of_name(name)),
+            Route::Partition(partition) => Some(partition),
+            Route::Batch(_) => description.payload.shared_partition(),
+            Route::EveryPartition(_) | Route::Service(_) => None,
         }
     }
 
-    /// Whether the member that receives it answers from what it has itself.
+    /// The family whose service runs the request.
+    #[inline]
+    pub fn family(&self) -> Family {
+        if let Route::Service(family) = self.describe().route { family } else { Family::Data }
+    }
+
+    /// Whether the answer depends on which member is asked, so that a client should always ask the same one.
     #[inline]
     pub fn is_local(&self) -> bool {
-        match self.structure() {
-            Some((Kind::Map, name)) => Structure::catalog_behind(name).is_some(),
-            Some((kind, _)) => kind == Kind::Catalog,
-            None => matches!(self, Self::Admin(_)),
-        }
-    }
-
-    /// Whether the request concerns a whole structure that is spread out, and not some of its keys.
-    pub fn spans_every_partition(&self) -> bool {
-        use {MapOp as M, MultiMapOp as Mm, SetOp as S};
-        matches!(
-            self,
-            Self::Map(_, M::ContainsValue { .. } | M::Size | M::IsEmpty | M::Clear | M::EvictAll)
-                | Self::MultiMap(
-                    _,
-                    Mm::ContainsValue { .. } | Mm::Keys | Mm::Values | Mm::Entries | Mm::Size | Mm::Clear
-                )
-                | Self::Set(_, S::RetainAll { .. } | S::Items | S::Size | S::IsEmpty | S::Clear)
-                | Self::Directory(DirectoryOp::List | DirectoryOp::Locks { .. } | DirectoryOp::Destroy { .. })
-                | Self::Admin(AdminOp::Meters)
-                | Self::Catalog(_, CatalogOp::Keepers)
-        )
+        matches!(self.family(), Family::Catalog | Family::Administration)
     }
 
     /// Whether the request changes nothing that a caller sees, so that its outcome is never in doubt.
+    #[inline]
     pub fn is_read(&self) -> bool {
-        match self {
-            Self::Map(_, op) => op.is_read(),
-            Self::Query(_, op) => {
-                !matches!(op, QueryOp::Remove { .. } | QueryOp::AddIndex { .. } | QueryOp::AddIndexes { .. })
-            }
-            Self::MultiMap(_, op) => op.is_read(),
-            Self::Set(_, op) => op.is_read(),
-            Self::Queue(_, op) => op.is_read(),
-            Self::List(_, op) => op.is_read(),
-            Self::Ring(_, op) => op.is_read(),
-            Self::Catalog(_, op) => op.is_read(),
-            Self::KeyLock(_, KeyLockOp::IsLocked { .. })
-            | Self::Lock(_, LockOp::Inspect)
-            | Self::Counter(_, CounterOp::Get)
-            | Self::Long(_, LongOp::Get)
-            | Self::Reference(_, ReferenceOp::Get | ReferenceOp::Contains { .. })
-            | Self::FencedLock(_, FencedLockOp::Inspect)
-            | Self::Semaphore(_, SemaphoreOp::Available)
-            | Self::Latch(_, LatchOp::Await { .. } | LatchOp::Count | LatchOp::Round)
-            | Self::Directory(DirectoryOp::List | DirectoryOp::Locks { .. })
-            | Self::Schema(SchemaOp::Fetch { .. })
-            | Self::Admin(AdminOp::Status | AdminOp::Settings { .. } | AdminOp::Load | AdminOp::Partitions)
-            | Self::Admin(AdminOp::Meters | AdminOp::Catalogs | AdminOp::Rebalance { is_dry_run: true })
-            | Self::Backup(BackupOp::Read { .. } | BackupOp::Definitions)
-            | Self::Backup(BackupOp::Settings | BackupOp::Epoch | BackupOp::Clocks)
-            | Self::Upkeep(_, UpkeepOp::List | UpkeepOp::Locks { .. }) => true,
-            _ => false,
-        }
-    }
-
-    /// Whether sending the request twice does no harm.
-    pub fn is_repeatable(&self) -> bool {
-        match self {
-            Self::KeyLock(_, KeyLockOp::Lock { reference, .. }) => *reference != 0,
-            Self::Semaphore(_, op) => !matches!(op, SemaphoreOp::Init { .. }),
-            Self::Lock(_, LockOp::Acquire { .. } | LockOp::Renew { .. })
-            | Self::Latch(_, LatchOp::CountDown { .. })
-            | Self::Query(_, QueryOp::AddIndex { .. } | QueryOp::AddIndexes { .. })
-            | Self::Directory(DirectoryOp::Create { .. } | DirectoryOp::CreateAll { .. })
-            | Self::Tenancy(_, TenancyOp::Open { .. } | TenancyOp::Renew { .. } | TenancyOp::NumberThread)
-            | Self::Backup(BackupOp::Define { .. } | BackupOp::RaiseEpochs { .. })
-            | Self::Catalog(_, CatalogOp::Load { .. })
-            | Self::FencedLock(..)
-            | Self::Ids(..)
-            | Self::Schema(_) => true,
-            _ => self.is_read(),
-        }
-    }
-
-    /// What a request that is still waiting becomes after [`LockOp::LONG_WAIT`].
-    pub fn make_provisional(&mut self) {
-        if let Self::Lock(_, LockOp::Acquire { lease, .. }) = self {
-            *lease = LockOp::PROVISIONAL_LEASE.min(*lease);
-        }
+        self.describe().retry == RetryPolicy::Read
     }
 
     /// How long the request asks to wait for another caller.
     #[inline]
     pub fn wait(&self) -> Duration {
-        match self {
-            Self::Lock(_, LockOp::Acquire { wait, .. }) => (*wait).min(LockOp::MAX_WAIT),
-            Self::Map(_, MapOp::TryPut { wait, .. } | MapOp::TryRemove { wait, .. })
-            | Self::KeyLock(_, KeyLockOp::Lock { wait, .. })
-            | Self::Queue(_, QueueOp::Offer { wait, .. } | QueueOp::Poll { wait })
-            | Self::FencedLock(_, FencedLockOp::Lock { wait, .. })
-            | Self::Latch(_, LatchOp::Await { wait, .. }) => (*wait).min(FOREVER),
-            Self::Semaphore(_, SemaphoreOp::Acquire { wait_millis, .. }) => {
-                u64::try_from(*wait_millis).map_or(FOREVER, Duration::from_millis)
-            }
-            Self::Ring(_, RingOp::Read { .. } | RingOp::ReadMany { least: 1.., .. }) => FOREVER,
-            _ => Duration::ZERO,
+        self.describe().wait
+    }
+
+    /// Shortens the lease that a lock's waiter asks for, once it has waited for [`LockOp::LONG_WAIT`].
+    pub fn make_provisional(&mut self) {
+        if let Self::Lock(_, LockOp::Acquire { lease, .. }) = self {
+            *lease = LockOp::PROVISIONAL_LEASE.min(*lease);
         }
     }
-}
-
-/// Clients that know the table send each partition its own part of a batch.
-fn shared_partition<'a>(keys: impl Iterator<Item = &'a Data>) -> Option<PartitionId> {
-    let mut partitions = keys.map(PartitionId::of);
-    partitions.next().filter(|&first| partitions.all(|other| other == first))
 }

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Data;
+use super::{Description, FOREVER, Payload, Route};
+use crate::{Data, Name};
 
 /// An operation on a topic.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TopicOp {
     /// Sends a message to the current subscribers.
     Publish { message: Data },
-    /// Sends several, in order.
+    /// Sends several messages, in order.
     PublishAll { messages: Vec<Data> },
 }
 
@@ -63,13 +64,13 @@ pub enum ListOp {
     Set { index: i32, item: Data },
     /// Puts an item before the one at an index.
     Insert { index: i32, item: Data },
-    /// Puts several there, and answers whether there was any.
+    /// Puts several items before the one at an index, and answers whether there was any.
     InsertAll { index: i32, items: Vec<Data> },
     /// Removes the item at an index, and answers it.
     RemoveAt { index: i32 },
     /// Answers the index of the first such item, or -1.
     IndexOf { item: Data },
-    /// Answers the index of the last.
+    /// Answers the index of the last such item, or -1.
     LastIndexOf { item: Data },
     /// Answers the items from one index up to another. A `to` of -1 is the end.
     Slice { from: i32, to: i32 },
@@ -120,23 +121,65 @@ pub enum RingOp {
     Bound { capacity: u32 },
 }
 
+impl TopicOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        let write = Description::write(Route::Name(name));
+        match self {
+            Self::Publish { .. } => write,
+            Self::PublishAll { messages } => write.carrying(Payload::Items(messages.len())),
+        }
+    }
+}
+
 impl QueueOp {
-    pub(super) fn is_read(&self) -> bool {
-        use QueueOp::*;
-        matches!(self, Peek | Room | Contains { .. } | ContainsAll { .. } | Items | Size | IsEmpty)
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        let read = Description::read(Route::Name(name));
+        let write = Description::write(Route::Name(name));
+        match self {
+            Self::Offer { wait, .. } | Self::Poll { wait } => write.waiting(*wait),
+            Self::Drain { .. } | Self::Remove { .. } | Self::Clear => write,
+            Self::AddAll { items } | Self::RemoveAll { items } | Self::RetainAll { items } => {
+                write.carrying(Payload::Items(items.len()))
+            }
+            Self::Bound { .. } => write.admin_only(),
+            Self::Peek | Self::Room | Self::Contains { .. } | Self::Items | Self::Size | Self::IsEmpty => read,
+            Self::ContainsAll { items } => read.carrying(Payload::Items(items.len())),
+        }
     }
 }
 
 impl ListOp {
-    pub(super) fn is_read(&self) -> bool {
-        use ListOp::*;
-        matches!(self, Get { .. } | IndexOf { .. } | LastIndexOf { .. } | Slice { .. })
-            || matches!(self, Contains { .. } | ContainsAll { .. } | Items | Size | IsEmpty)
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        let read = Description::read(Route::Name(name));
+        let write = Description::write(Route::Name(name));
+        match self {
+            Self::Add { .. } | Self::Set { .. } | Self::Insert { .. } => write,
+            Self::RemoveAt { .. } | Self::Remove { .. } | Self::Clear => write,
+            Self::InsertAll { items, .. }
+            | Self::AddAll { items }
+            | Self::RemoveAll { items }
+            | Self::RetainAll { items } => write.carrying(Payload::Items(items.len())),
+            Self::Get { .. } | Self::IndexOf { .. } | Self::LastIndexOf { .. } | Self::Slice { .. } => read,
+            Self::Contains { .. } | Self::Items | Self::Size | Self::IsEmpty => read,
+            Self::ContainsAll { items } => read.carrying(Payload::Items(items.len())),
+        }
     }
 }
 
 impl RingOp {
-    pub(super) fn is_read(&self) -> bool {
-        !matches!(self, Self::Add { .. } | Self::AddAll { .. } | Self::Bound { .. })
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        let read = Description::read(Route::Name(name));
+        let write = Description::write(Route::Name(name));
+        match self {
+            Self::Add { .. } => write,
+            Self::AddAll { items, .. } => write.carrying(Payload::Items(items.len())),
+            Self::Bound { .. } => write.admin_only(),
+            Self::Read { .. } | Self::ReadMany { least: 1.., .. } => read.waiting(FOREVER),
+            Self::ReadMany { least: 0, .. } | Self::Head | Self::Tail | Self::Size | Self::Capacity => read,
+        }
     }
 }

@@ -1,5 +1,8 @@
+//! Operations on sets. Unlike Hazelcast, Filbert spreads the items of a set over all partitions.
+
 use serde::{Deserialize, Serialize};
 
+use super::{Description, Merge, Payload, Route};
 use crate::{Cursor, Data, PartitionId};
 
 /// An operation on a set.
@@ -32,16 +35,25 @@ pub enum SetOp {
 }
 
 impl SetOp {
-    pub(super) fn partition(&self) -> Option<PartitionId> {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
         match self {
-            Self::Add { item } | Self::Remove { item } | Self::Contains { item } => Some(PartitionId::of(item)),
-            Self::Scan { partition, .. } => Some(*partition),
-            _ => None,
+            Self::Add { item } | Self::Remove { item } => Description::write(Route::Key(item)),
+            Self::Contains { item } => Description::read(Route::Key(item)),
+            Self::AddAll { items } | Self::RemoveAll { items } => {
+                Description::write(Route::Batch(Merge::Any)).carrying(Payload::Items(items.len()))
+            }
+            Self::RetainAll { items } => {
+                Description::write(Route::EveryPartition(Merge::Any)).carrying(Payload::Items(items.len()))
+            }
+            Self::ContainsAll { items } => {
+                Description::read(Route::Batch(Merge::All)).carrying(Payload::Items(items.len()))
+            }
+            Self::Scan { partition, .. } => Description::read(Route::Partition(*partition)),
+            Self::Items => Description::read(Route::EveryPartition(Merge::Values)),
+            Self::Size => Description::read(Route::EveryPartition(Merge::Sum)),
+            Self::IsEmpty => Description::read(Route::EveryPartition(Merge::All)),
+            Self::Clear => Description::write(Route::EveryPartition(Merge::Done)),
         }
-    }
-
-    pub(super) fn is_read(&self) -> bool {
-        use SetOp::*;
-        matches!(self, Contains { .. } | ContainsAll { .. } | Scan { .. } | Items | Size | IsEmpty)
     }
 }

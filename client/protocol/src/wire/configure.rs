@@ -84,7 +84,7 @@ fn is_enabled(reader: &mut Reader<'_>) -> Result<bool> {
 }
 
 fn refuse(is_asked_for: bool, setting: &str) -> Result<()> {
-    let refusal = || Error::unsupported(format!("Filbert does not support {setting} in a structure's configuration"));
+    let refusal = || Error::missing_feature(format!("{setting} in a structure's configuration"));
     if is_asked_for { Err(refusal()) } else { Ok(()) }
 }
 

@@ -3,7 +3,7 @@
 use bytes::BytesMut;
 
 use super::{
-    ReplyTo,
+    MAX_MESSAGE, ReplyTo,
     frame::{Reader, Writer},
     param::{Decode, Encode, Framed},
 };
@@ -36,6 +36,13 @@ const KINDS: [(ErrorKind, i32, &str); 18] = [
 
 /// The other codes by which a member says that it applied nothing.
 const NOT_APPLIED: [i32; 9] = [8, 19, 20, 33, 39, 47, 50, 53, 62];
+
+impl Error {
+    #[doc(hidden)]
+    pub fn too_large(size: usize) -> Self {
+        Self::invalid(format!("the request has {size} bytes, and the limit is {}", MAX_MESSAGE))
+    }
+}
 
 /// Appends an error reply to `out`.
 pub fn write_error(out: &mut BytesMut, to: ReplyTo, error: &Error) {

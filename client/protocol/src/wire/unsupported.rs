@@ -26,9 +26,9 @@ pub(super) fn error(code: u32) -> Error {
         (0x22, _) => "CP management",
         (0x23, _) => "CP maps",
         (0xFE, _) => "Jet",
-        _ => return Error::unsupported(format!("Filbert does not support message type {code:#08x}")),
+        _ => return Error::missing_feature(format!("message type {code:#08x}")),
     };
     // On this error Spring Session falls back to lock, get and set.
     let kind = if feature == ENTRY_PROCESSORS { ErrorKind::Encoding } else { ErrorKind::Unsupported };
-    Error::new(kind, format!("Filbert does not support {feature}"))
+    Error::missing_feature(feature).with_kind(kind)
 }

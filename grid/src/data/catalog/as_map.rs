@@ -8,7 +8,7 @@ use super::Catalogs;
 
 impl Catalogs {
     pub(crate) async fn execute_as_map(&self, request: Request, patience: Duration) -> Result<Reply> {
-        let unsupported = || Error::unsupported("Filbert does not support this call on a catalog");
+        let unsupported = || Error::missing_feature("this call on a catalog");
         let Request::Map(map, op) = request else { return Err(unsupported()) };
         let name = &Name::from(Structure::catalog_behind(&map).ok_or_else(unsupported)?);
         let get = async |key: &Data| match self.execute(name.clone(), CatalogOp::Get { id: id(key)? }, patience).await?

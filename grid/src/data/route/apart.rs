@@ -9,7 +9,7 @@ use filbert_protocol::{
 };
 use futures_util::future::join_all;
 
-use super::{Router, spread};
+use super::Router;
 use crate::link::admission::Admission;
 
 impl Router {
@@ -45,7 +45,7 @@ impl Router {
     }
 
     async fn spread(&self, request: Request, patience: Duration) -> Result<Reply> {
-        let (gather, parts) = spread::split(request);
+        let (gather, parts) = request.scatter()?;
         gather.combine(self.run_parts(parts, patience).await)
     }
 

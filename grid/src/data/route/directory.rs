@@ -21,8 +21,8 @@ impl Router {
             DirectoryOp::Create { structure } => Vec::from_iter(listing(&structure, true)),
             DirectoryOp::CreateAll { structures } => structures.iter().filter_map(|it| listing(it, true)).collect(),
             DirectoryOp::Destroy { structure } => {
-                if is_catalog(&structure) {
-                    return Err(Error::unsupported("Filbert does not support destroying a catalog"));
+                if Structure::is_catalog(structure.kind, &structure.name) {
+                    return Err(Error::missing_feature("destroying a catalog"));
                 }
                 if structure.kind == Kind::Map {
                     self.cluster.drop_indexes(&structure.name).await?;
@@ -72,11 +72,8 @@ fn destruction(structure: Structure) -> Vec<(PartitionId, Request)> {
 
 /// `None` for a catalog, which must open on a member that is cut off, and for what is in a group.
 fn listing(structure: &Structure, listed: bool) -> Option<(PartitionId, Request)> {
-    let item = (!is_catalog(structure) && !structure.kind.is_grouped()).then(|| structure.item())?;
+    let item = (!Structure::is_catalog(structure.kind, &structure.name) && !structure.kind.is_grouped())
+        .then(|| structure.item())?;
     let request = Request::Set(Structure::DIRECTORY, if listed { SetOp::Add { item } } else { SetOp::Remove { item } });
     Some((request.partition()?, request))
-}
-
-fn is_catalog(Structure { kind, name }: &Structure) -> bool {
-    *kind == Kind::Catalog || *kind == Kind::Map && Structure::catalog_behind(name).is_some()
 }

@@ -9,7 +9,6 @@ pub(crate) mod fuzzing;
 mod presence;
 mod query;
 mod search;
-mod spread;
 mod survey;
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
@@ -169,7 +168,7 @@ impl Router {
                 Attempt::Waiting(reply) => confirmed(reply, wait).await,
             };
             match result {
-                Ok(reply) if is_turned_away && reply.is_of_a_vain_wait() => return Err(retry.conclude(no_room())),
+                Ok(reply) if is_turned_away && reply.is_timed_out_wait() => return Err(retry.conclude(no_room())),
                 Ok(Reply::KeyIsLocked) if !admission.may_wait() => return Err(no_room()),
                 Ok(Reply::KeyIsLocked) if began.elapsed() < patience.key => {
                     wait_ends = began + patience.key;
@@ -189,8 +188,8 @@ impl Router {
         if refusal.kind() == ErrorKind::Forbidden {
             return self.clients.count(|counts| &mut counts.forbidden);
         }
-        let (message, mut refusals) = (refusal.to_string(), self.refusals.lock());
-        let Some(what) = message.strip_prefix("Filbert does not support ") else { return };
+        let Some(what) = refusal.feature() else { return };
+        let mut refusals = self.refusals.lock();
         let what = if refusals.len() < 64 || refusals.contains_key(what) { what } else { "others" };
         *refusals.entry(what.chars().take(100).collect()).or_default() += 1;
     }

@@ -148,7 +148,7 @@ impl Router {
         entries.sort_by_cached_key(|(key, _)| PartitionId::of(key));
         let mut results = Vec::new();
         for round in entries.chunks(ROUND) {
-            let parts = super::spread::group(round.to_vec(), |(key, _)| key).into_iter().map(|(partition, entries)| {
+            let parts = PartitionId::group(round.to_vec(), |(key, _)| key).map(|(partition, entries)| {
                 (partition, Request::Upkeep(partition, UpkeepOp::RemoveEntries { map: map.clone(), entries }))
             });
             results.extend(self.run_parts(parts.collect(), patience).await);

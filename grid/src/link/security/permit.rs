@@ -1,27 +1,14 @@
-//! What each request needs, and whether a user has it.
+//! Whether a user has the role that a request's description asks for.
 //!
 //! It is checked once, where a request comes in. Members trust each other with what they forward.
 
 use std::sync::Arc;
 
 use filbert_core::settings::ByName;
-use filbert_protocol::{
-    AdminOp, CatalogOp, Change, DirectoryOp, Error, ErrorKind, Kind, QueueOp, Reply, Request, Result, RingOp, SchemaOp,
-    Structure,
-};
-use serde::Deserialize;
+pub(super) use filbert_protocol::Role;
+use filbert_protocol::{Access, Change, DirectoryOp, Error, ErrorKind, Kind, Reply, Request, Result, Structure};
 
 use crate::control::Cluster;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Role {
-    #[default]
-    None,
-    ReadOnly,
-    ReadWrite,
-    Admin,
-}
 
 #[derive(PartialEq)]
 pub(super) struct Account {
@@ -91,59 +78,30 @@ impl Account {
         request: Request,
         is_known: impl Fn(filbert_protocol::SchemaId) -> bool,
     ) -> Result<Request> {
-        use Role::{Admin, ReadOnly, ReadWrite};
-        let need_schemas = |schemas: &[filbert_protocol::Schema]| {
-            // A client sends the schemas of the keys that it reads, too.
-            let adds_none = schemas.iter().all(|schema| is_known(schema.id()));
-            if adds_none || self.roles.most() >= ReadWrite {
-                Ok(())
-            } else {
-                Err(self.lacks(ReadWrite, "a new schema"))
-            }
-        };
-        match &request {
-            // The listings are sifted.
-            Request::Admin(AdminOp::Status | AdminOp::Catalogs)
-            | Request::Directory(DirectoryOp::List | DirectoryOp::Locks { .. }) => Ok(()),
-            Request::Directory(DirectoryOp::FreeLock { structure, .. }) => {
-                self.need(Admin, structure.kind, &structure.name)
-            }
-            Request::Schema(SchemaOp::Fetch { .. }) => Ok(()),
-            Request::Schema(SchemaOp::Store { schema }) => need_schemas(std::slice::from_ref(schema)),
-            Request::Schema(SchemaOp::StoreAll { schemas }) => need_schemas(schemas),
-            Request::Admin(_) if request.is_read() => self.need_for_cluster(ReadOnly),
-            Request::Admin(_) => self.need_for_cluster(Admin),
-            // These cover every structure, so no pattern may take one away.
-            Request::Backup(_) | Request::Upkeep(..) if self.roles.values().all(|role| role == Admin) => Ok(()),
-            Request::Backup(_) | Request::Upkeep(..) => Err(self.lacks(Admin, "every structure")),
-            Request::Directory(DirectoryOp::Create { structure }) => return self.list(std::slice::from_ref(structure)),
-            Request::Directory(DirectoryOp::CreateAll { structures }) => return self.list(structures),
-            Request::Directory(DirectoryOp::Destroy { structure }) => {
-                if let (Kind::FencedLock | Kind::Semaphore, Some((_, group))) =
-                    (structure.kind, structure.name.split_once('@'))
-                {
-                    self.need(ReadWrite, Kind::Lock, &format!("group:{group}"))?;
-                }
-                self.need(ReadWrite, structure.kind, &structure.name)
-            }
-            // Whoever can end a tenancy can free all that is held in its group.
-            Request::Tenancy(group, _) => {
-                self.need(ReadWrite, Kind::Lock, &format!("group:{}", group.trim_start_matches('@')))
-            }
-            Request::Catalog(
-                name,
-                CatalogOp::Verify { .. }
-                | CatalogOp::Purge { .. }
-                | CatalogOp::ResetVersion { .. }
-                | CatalogOp::Load { .. },
-            ) => self.need(Admin, Kind::Catalog, name),
-            Request::Queue(name, QueueOp::Bound { .. }) | Request::Ring(name, RingOp::Bound { .. }) => {
-                self.need(Admin, Kind::Queue, name)
-            }
-            other => match other.structure() {
-                Some((kind, name)) => self.need(if other.is_read() { ReadOnly } else { ReadWrite }, kind, name),
-                None => self.need_for_cluster(Admin),
+        use Role::{Admin, ReadWrite};
+        let need_group = |group: &str| self.need(ReadWrite, Kind::Lock, &format!("group:{group}"));
+        let description = request.describe();
+        match description.access {
+            Access::Anyone => Ok(()),
+            Access::Role(role) => match description.structure {
+                Some((kind, name)) => self.need(role, kind, name),
+                None => self.need_for_cluster(role),
             },
+            Access::AdminOf(structure) => self.need(Admin, structure.kind, &structure.name),
+            Access::AdminOfAll if self.roles.values().all(|role| role == Admin) => Ok(()),
+            Access::AdminOfAll => Err(self.lacks(Admin, "every structure")),
+            Access::Group(group) => need_group(group.trim_start_matches('@')),
+            Access::Create(structures) => return self.list(structures),
+            Access::Destroy(Structure { kind, name }) => {
+                if let (Kind::FencedLock | Kind::Semaphore, Some((_, group))) = (kind, name.split_once('@')) {
+                    need_group(group)?;
+                }
+                self.need(ReadWrite, *kind, name)
+            }
+            // A client also sends the schemas of the keys that it only reads.
+            Access::Schemas(schemas) if schemas.iter().all(|schema| is_known(schema.id())) => Ok(()),
+            Access::Schemas(_) if self.roles.most() >= ReadWrite => Ok(()),
+            Access::Schemas(_) => Err(self.lacks(ReadWrite, "a new schema")),
         }
         .map(|()| request)
     }

@@ -1,6 +1,6 @@
 //! Whether a request may go ahead. Nothing is changed here, so a refusal means "not applied".
 
-use filbert_protocol::{BackupOp, Error, FencedLockOp, KeyLockOp, LockOp, Request, Result, SemaphoreOp, Structure};
+use filbert_protocol::{BackupOp, Error, Request, Result};
 
 use super::{MAX_HELD, MAX_LOG_BYTES, Primary, backup::Backup, no_lease};
 use crate::{
@@ -59,7 +59,7 @@ impl Primary {
         if evicted > 0 {
             plan.effects.insert_many(0, evictions);
         }
-        if !contents.trail.is_idle() && needs_room_on_disk(request) {
+        if !contents.trail.is_idle() && !request.is_read() && !request.describe().may_use_disk_reserve {
             self.check_disks(contents.trail.mode_of(&plan.effects), conditions)?;
         }
         out.extend((evicted > 0).then_some(Output::Evicted(evicted)));
@@ -87,18 +87,5 @@ impl Primary {
             None if conditions.disk == DiskState::Sound => Ok(()),
             None => Err(self.disk_trouble("its primary")),
         }
-    }
-}
-
-/// A full disk must not take a lock from its holder, keep it from being given back, or stop a structure that does not
-/// persist from being opened. What little these write goes into the room that is set aside.
-fn needs_room_on_disk(request: &Request) -> bool {
-    match request {
-        Request::Lock(_, LockOp::Renew { .. } | LockOp::Release { .. })
-        | Request::FencedLock(_, FencedLockOp::Unlock { .. })
-        | Request::Semaphore(_, SemaphoreOp::Release { .. })
-        | Request::KeyLock(_, KeyLockOp::Unlock { .. } | KeyLockOp::ForceUnlock { .. }) => false,
-        Request::Set(name, _) if *name == Structure::DIRECTORY => false,
-        _ => !request.is_read(),
     }
 }

@@ -31,7 +31,7 @@ impl Sequence {
             RingOp::Read { sequence } if sequence == next => Plan::blocked(Reply::Value(None)),
             RingOp::Read { sequence } => Plan::read(Reply::Value(self.items.get((sequence - head) as usize).cloned())),
             RingOp::ReadMany { filter: Some(ref filter), .. } if !filter.is_null() => {
-                Plan::fail(Error::unsupported("Filbert does not support ringbuffer filters"))
+                Plan::fail(Error::missing_feature("ringbuffer filters"))
             }
             RingOp::ReadMany { least, most, .. } if least > most.min(capacity).min(MAX_READ) => {
                 invalid(format!("cannot wait for {least} items, with at most {most} and a capacity of {capacity}"))

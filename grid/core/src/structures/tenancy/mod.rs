@@ -4,6 +4,7 @@
 
 mod fenced_lock;
 mod semaphore;
+mod stored_reply;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -13,6 +14,7 @@ use std::{
 use filbert_protocol::{Error, ErrorKind, Moment, Name, Ownership, Reply, TenancyId, TenancyOp, Tenant};
 use semaphore::Semaphore;
 use serde::{Deserialize, Serialize};
+use stored_reply::StoredReply;
 use uuid::Uuid;
 
 use super::{Context, Plan};
@@ -37,7 +39,7 @@ struct Tenancy {
     deadline: Moment,
     locks: BTreeSet<Name>,
     permits: BTreeMap<Name, i32>,
-    receipts: VecDeque<(Uuid, Reply)>,
+    receipts: VecDeque<(Uuid, StoredReply)>,
     /// It has ended for its client, who may not know that yet. So nobody else gets what it holds until its deadline.
     is_revoked: bool,
 }
@@ -47,7 +49,7 @@ pub enum Effect {
     /// Begins or renews one.
     Lease(TenancyId, Duration),
     End(TenancyId),
-    Receipt(TenancyId, Uuid, Box<Reply>),
+    Receipt(TenancyId, Uuid, StoredReply),
     Lock(Name, Option<Ownership>),
     Semaphore(Name, Option<Semaphore>),
     /// How many it now holds.
@@ -120,13 +122,14 @@ impl Tenancies {
     fn once(&self, by: Tenant, plan: impl FnOnce(&Tenancy) -> Plan<Effect>) -> Plan<Effect> {
         let Some(tenancy) = self.lasting(by.tenancy) else { return Plan::fail(ended(by.tenancy)) };
         if let Some((_, reply)) = tenancy.receipts.iter().rfind(|(invocation, _)| *invocation == by.invocation) {
-            return Plan::read(reply.clone());
+            return Plan::read(reply.reply());
         }
         let mut plan = plan(tenancy);
         if let (Ok(reply), false) = (&plan.reply, plan.effects.is_empty()) {
             // Clients count their requests as renewals. It comes first, since the journal may not have the tenancy yet.
             plan.effects.insert(0, Effect::Lease(by.tenancy, LEASE));
-            plan.effects.push(Effect::Receipt(by.tenancy, by.invocation, Box::new(reply.clone())));
+            let reply = StoredReply::of(reply).expect("a tenant's write answers a flag, a count or a token");
+            plan.effects.push(Effect::Receipt(by.tenancy, by.invocation, reply));
         }
         plan
     }
@@ -148,7 +151,7 @@ impl Tenancies {
             }
             Effect::Receipt(id, invocation, reply) => self.change(*id, |Tenancy { receipts, .. }| {
                 receipts.drain(..receipts.len().saturating_sub(RECEIPTS - 1));
-                receipts.push_back((*invocation, (**reply).clone()));
+                receipts.push_back((*invocation, *reply));
             }),
             Effect::Lock(name, hold) => {
                 if let Some(old) = self.locks.remove(name) {
@@ -208,7 +211,7 @@ impl Tenancies {
             effects.push(Effect::Lease(id, *deadline - now));
             effects.extend(is_revoked.then_some(Effect::Revoke(id)));
             effects.extend(permits.iter().map(|(name, held)| Effect::Permits(id, name.clone(), *held)));
-            effects.extend(receipts.iter().map(|(of, reply)| Effect::Receipt(id, *of, Box::new(reply.clone()))));
+            effects.extend(receipts.iter().map(|(of, reply)| Effect::Receipt(id, *of, *reply)));
         }
         effects.extend(self.locks.iter().map(|(name, hold)| Effect::Lock(name.clone(), Some(*hold))));
         effects.extend(self.semaphores.iter().map(|(name, it)| Effect::Semaphore(name.clone(), Some(*it))));

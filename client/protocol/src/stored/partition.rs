@@ -1,4 +1,6 @@
-use std::fmt;
+//! The 271 partitions, and the hash that assigns a key or a name to one. Clients compute the same hash.
+
+use std::{fmt, iter};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +35,18 @@ impl PartitionId {
     /// The partition of a topic or a lock. `orders@eu` lives where the key `eu` does.
     pub fn of_name(name: &str) -> Self {
         Self::of_text(name.split_once('@').map_or(name, |(_, key)| key))
+    }
+
+    /// Groups items by the partitions of their keys. Items of one partition keep their order.
+    pub fn group<T>(items: Vec<T>, key: fn(&T) -> &Data) -> impl Iterator<Item = (Self, Vec<T>)> {
+        let mut items = Vec::from_iter(items.into_iter().map(|item| (Self::of(key(&item)), item)));
+        items.sort_by_key(|&(partition, _)| partition);
+        let mut items = items.into_iter().peekable();
+        iter::from_fn(move || {
+            let &(partition, _) = items.peek()?;
+            let group = iter::from_fn(|| items.next_if(|(of, _)| *of == partition)).map(|(_, item)| item);
+            Some((partition, group.collect()))
+        })
     }
 
     /// The position in a table of [`COUNT`](Self::COUNT) entries.

@@ -1,3 +1,5 @@
+//! The schemas of Hazelcast's Compact serialization, without which a query cannot read a Compact value.
+
 use serde::{Deserialize, Serialize};
 
 /// The fields of a Compact type. Its values carry only the [`id`](Self::id).

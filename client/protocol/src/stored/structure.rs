@@ -1,3 +1,8 @@
+//! The kinds of structure, their names, and what Hazelcast calls them.
+//!
+//! Some of Hazelcast's structures are ordinary ones here, under a prefixed name: a replicated map is a map, and a
+//! reliable topic is a ringbuffer. A map whose name begins with `catalog:` stands for a catalog.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -37,7 +42,7 @@ pub enum Kind {
     Catalog,
 }
 
-/// Hazelcast's name for each kind. The first is [`REPLICATED`]'s.
+/// Hazelcast's name for each kind. The first row is for maps whose names begin with [`REPLICATED`].
 const SERVICES: [(&str, Kind); 18] = [
     (REPLICATED_SERVICE, Kind::Map),
     ("hz:impl:mapService", Kind::Map),
@@ -60,7 +65,7 @@ const SERVICES: [(&str, Kind); 18] = [
 ];
 const REPLICATED_SERVICE: &str = "hz:impl:replicatedMapService";
 
-/// A replicated map is the ordinary map with this before its name.
+/// A replicated map is the ordinary map with this prefix to its name.
 const REPLICATED: &str = "replicated:";
 const TOPIC_RING: &str = "_hz_rb_";
 const DEFAULT_GROUP: &str = "default";
@@ -90,6 +95,12 @@ impl Structure {
     #[inline]
     pub fn catalog_behind(map: &str) -> Option<&str> {
         map.strip_prefix("catalog:")
+    }
+
+    /// Whether this kind and name are a catalog's, or those of the map that stands for one.
+    #[inline]
+    pub fn is_catalog(kind: Kind, name: &str) -> bool {
+        kind == Kind::Catalog || kind == Kind::Map && Self::catalog_behind(name).is_some()
     }
 
     /// The name of the map that serves as this replicated map.
@@ -132,7 +143,7 @@ impl Structure {
         item.split_once(' ').and_then(|(service, name)| Self::from_hazelcast(service, name).ok())
     }
 
-    /// Its service and its name there.
+    /// The structure's service and name in Hazelcast's protocol.
     pub(crate) fn in_hazelcast(&self) -> (&'static str, &str) {
         match self.name.strip_prefix(REPLICATED) {
             Some(name) if self.kind == Kind::Map => (REPLICATED_SERVICE, name),
@@ -142,7 +153,7 @@ impl Structure {
 
     pub(crate) fn from_hazelcast(service: &str, name: &str) -> Result<Self> {
         let known = SERVICES.iter().find(|(known, _)| *known == service);
-        let &(_, kind) = known.ok_or_else(|| Error::unsupported(format!("Filbert does not support {service}")))?;
+        let &(_, kind) = known.ok_or_else(|| Error::missing_feature(service))?;
         Ok(Self { kind, name: if service == REPLICATED_SERVICE { Self::replicated(name) } else { name.into() } })
     }
 }

@@ -1,3 +1,8 @@
+//! Keys and values, in the serialized form that Hazelcast's clients give them.
+//!
+//! Members store and compare the bytes without decoding them. [`Plain`] reads the types that all languages share,
+//! and [`Packed`] drops the redundant header for storage.
+
 use std::{
     cmp::Ordering,
     fmt,
