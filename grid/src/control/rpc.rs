@@ -71,7 +71,7 @@ pub(super) enum Answer {
     Noted,
     /// The caller's journal was once longer, so it must offer its copies as damaged.
     JournalIsShort,
-    CommittedState(Box<raft::Image>),
+    CommittedState(Box<raft::Snapshot>),
 }
 
 impl link::Call for Call {
@@ -120,7 +120,7 @@ impl Cluster {
 
     pub(super) async fn ask(&self, member: MemberId, call: Call, patience: Duration) -> Answer {
         if member == self.me() {
-            timeout(patience, self.answer(self.raft(), call)).await.unwrap_or(Answer::NotNow)
+            timeout(patience, Box::pin(self.answer(self.raft(), call))).await.unwrap_or(Answer::NotNow)
         } else {
             self.links.call(member, &call, patience).await.unwrap_or(Answer::NotNow)
         }
@@ -132,8 +132,8 @@ impl Cluster {
             Call::Raft(message) => return self.receive(&raft, message).await,
             Call::Checkpoint(member, checkpoint) => return self.hear_checkpoint(member, checkpoint),
             Call::CommittedState => {
-                let image = raft::replay_committed(&self.file.database).await;
-                return image.map_or(Answer::NotNow, |image| Answer::CommittedState(image.into()));
+                let snapshot = raft.committed_state().await;
+                return snapshot.map_or(Answer::NotNow, |snapshot| Answer::CommittedState(snapshot.into()));
             }
             Call::Refound => return self.refound_here(),
             Call::Open { member, start, profile, holdings } => {

@@ -29,7 +29,7 @@ pub(super) enum Restart {
     /// The same, because the cluster has gone on without entries that this member has applied.
     AfterFork,
     /// To go on from another member's state, which has committed entries that this only voter has forgotten.
-    Adopt(Box<raft::Image>),
+    Adopt(Box<raft::Snapshot>),
 }
 
 #[derive(Default)]
@@ -73,8 +73,16 @@ impl Cluster {
         let raft =
             Raft::start(self.links.clone(), self.file.database.clone(), self.state.clone(), self.host.random()).await?;
         *self.raft.write() = Some(raft.clone());
+        tokio::select! {
+            biased;
+            error = raft.failed() => Err(error),
+            result = self.run_with(&raft, inventory) => result,
+        }
+    }
+
+    async fn run_with(self: &Arc<Self>, raft: &Raft, inventory: &Inventory) -> io::Result<()> {
         if let Some(founding) = self.file.identity().founding {
-            self.finish_founding(&raft, founding).await?;
+            self.finish_founding(raft, founding).await?;
         }
         let (scope, _stops_tasks) = self.host.scope();
         scope.spawn(self.clone().remember_contacts());
@@ -89,9 +97,6 @@ impl Cluster {
         let mut leader = None;
         while self.restarts.requested.lock().is_none() {
             let standing = raft.standing();
-            if let Some(failure) = standing.failure {
-                return Err(io::Error::other(failure));
-            }
             self.links.claims.lock().committed = standing.applied;
             let lacks_nothing = standing.log_end >= self.rollback.required_entry();
             raft.allow_campaigns(lacks_nothing && self.probing.has_listened(self.host.now()));
@@ -154,7 +159,6 @@ impl Cluster {
         raft.found().await?;
         if let Founding::From(old) = founding {
             while raft.propose(Command::Refound(old.clone())).await.is_err() {
-                raft.standing().failure.map_or(Ok(()), |failure| Err(io::Error::other(failure)))?;
                 sleep(WATCH_EVERY).await;
             }
         }

@@ -3,6 +3,7 @@
 mod balance;
 mod catalogs;
 mod conflicts;
+mod control;
 mod copies;
 mod filling;
 mod founding;

@@ -1,57 +1,74 @@
-//! Applies the log to the [`ClusterState`], which lives in memory and is rebuilt at each start from
-//! the last snapshot and the log after it.
+//! Raft's state machine, which applies the log to the [`ClusterState`].
+//!
+//! The state lives in memory. Each start rebuilds it from the last [`Snapshot`] and the entries after that.
 
 use std::{io, sync::Arc};
 
 use filbert_core::cluster::ClusterState;
-use filbert_io::database::Database;
+use filbert_io::database::{Database, DiskError, existing};
 use filbert_protocol::PartitionId;
 use futures_util::{Stream, TryStreamExt};
 use openraft::{
-    EntryPayload, RaftLogReader, RaftSnapshotBuilder,
-    storage::{EntryResponder, RaftLogStorage, RaftStateMachine},
-    type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf, VoteOf},
+    RaftSnapshotBuilder,
+    storage::{EntryResponder, RaftStateMachine},
+    type_config::alias::{SnapshotMetaOf, SnapshotOf, StoredMembershipOf},
 };
+use redb::{ReadTransaction, ReadableTable, WriteTransaction};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::{
     Types,
-    log::{ENTRIES, Log, Slot},
+    log::{Contents, SLOTS, Slot, erase},
+    types::{Entry, LogId, Membership, Payload, Vote, log_id},
+    writer::Writer,
 };
+use crate::link::EntryId;
 
 /// The state, and how much of the log it stands for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Image {
-    applied: Option<LogIdOf<Types>>,
-    membership: StoredMembershipOf<Types>,
+pub(crate) struct Snapshot {
+    applied: Option<EntryId>,
+    /// The entry that holds `membership`.
+    membership_entry: Option<EntryId>,
+    membership: Membership,
     pub(super) state: ClusterState,
 }
 
-impl Image {
-    pub(super) fn apply(&mut self, entry: EntryOf<Types>) {
-        self.applied = Some(entry.log_id);
-        match entry.payload {
-            EntryPayload::Blank => {}
-            EntryPayload::Normal(command) => self.state.apply(command, entry.log_id.leader_id.term),
-            EntryPayload::Membership(membership) => {
-                self.state.voters.clone_from(membership.get_joint_config());
-                self.membership = StoredMembershipOf::<Types>::new(self.applied, membership);
+impl Snapshot {
+    pub(super) fn apply(&mut self, Entry { id, payload }: Entry) {
+        self.applied = Some(id);
+        match payload {
+            Payload::Blank => {}
+            Payload::Command(command) => self.state.apply(command, id.term),
+            Payload::Membership(membership) => {
+                self.state.voters.clone_from(&membership.voters);
+                self.membership_entry = Some(id);
+                self.membership = membership;
             }
         }
     }
 
-    pub(super) fn into_snapshot(self) -> SnapshotOf<Types, Self> {
-        let meta = SnapshotMetaOf::<Types> { last_log_id: self.applied, last_membership: self.membership.clone() };
-        SnapshotOf::<Types, Self> { meta, snapshot: self }
+    pub(super) fn with_meta(self) -> SnapshotOf<Types, Self> {
+        SnapshotOf::<Types, Self> { meta: self.meta(), snapshot: self }
     }
 
-    async fn load(database: &Database) -> io::Result<Option<Self>> {
-        let stored: Option<Self> = database.read(|transaction| Slot::Snapshot.get(transaction)).await?;
-        stored.map(Self::checked).transpose()
+    pub(super) fn meta(&self) -> SnapshotMetaOf<Types> {
+        let membership = self.membership.clone().into();
+        let last_membership = StoredMembershipOf::<Types>::new(self.membership_entry.map(log_id), membership);
+        SnapshotMetaOf::<Types> { last_log_id: self.applied.map(log_id), last_membership }
     }
 
-    /// The table is indexed by partition.
+    fn load(transaction: &ReadTransaction) -> Result<Option<Self>, DiskError> {
+        let Some(slots) = existing(transaction.open_table(SLOTS))? else { return Ok(None) };
+        Ok(Self::stored_in(&slots)?.map(Self::checked).transpose()?)
+    }
+
+    pub(super) fn stored_in(slots: &impl ReadableTable<u8, &'static [u8]>) -> Result<Option<Self>, DiskError> {
+        Slot::Snapshot.get(slots)
+    }
+
+    /// Refuses a table that could not be indexed by partition.
     fn checked(self) -> io::Result<Self> {
         match self.state.table.len() {
             PartitionId::COUNT => Ok(self),
@@ -59,94 +76,99 @@ impl Image {
         }
     }
 
-    /// A snapshot built in the background must not replace a later one from the leader.
-    async fn save(self, database: &Database) -> io::Result<()> {
-        let write = database.on_writer(move |file| {
-            let stored: Option<Self> = file.read(|transaction| Slot::Snapshot.get(transaction))?;
+    async fn save(self, writer: &Writer) -> io::Result<()> {
+        let save = move |transaction: &WriteTransaction| {
+            let stored = Self::stored_in(&transaction.open_table(SLOTS)?)?;
+            // A snapshot that was built in the background must not replace a later one from the leader.
             if stored.is_some_and(|stored| stored.applied > self.applied) {
                 return Ok(());
             }
-            file.write(|transaction| Slot::Snapshot.set(transaction, &self))
-        });
-        Ok(write.await?)
+            Slot::Snapshot.set(transaction, &self)
+        };
+        writer.write(save).await
     }
 }
 
-/// The state at the very end of this member's log, committed or not.
+/// The state at the very end of the stored log, committed or not.
 pub(in crate::control) async fn replay(database: &Database) -> io::Result<ClusterState> {
-    Ok(replay_through(database, u64::MAX).await?.state)
+    Ok(replay_through(database, |_| u64::MAX).await?.state)
 }
 
-/// The state at the last entry that this member knows to be committed.
-pub(in crate::control) async fn replay_committed(database: &Database) -> io::Result<Image> {
-    let committed = Log::open(database.clone()).await?.read_committed().await?;
-    replay_through(database, committed.map_or(0, |committed| committed.index)).await
+/// The state at the last entry that the file calls committed.
+pub(super) async fn replay_committed(database: &Database) -> io::Result<Snapshot> {
+    replay_through(database, |log| log.committed.map_or(0, |committed| committed.index)).await
 }
 
-async fn replay_through(database: &Database, last_index: u64) -> io::Result<Image> {
-    let mut image = Image::load(database).await?.unwrap_or_default();
-    let next_index = |image: &Image| image.applied.map_or(0, |applied| applied.index.saturating_add(1));
-    for entry in Log::open(database.clone()).await?.try_get_log_entries(next_index(&image)..).await? {
-        // If Raft is running, it may have purged some since the snapshot was read.
-        if entry.log_id.index > last_index || entry.log_id.index != next_index(&image) {
-            break;
-        }
-        image.apply(entry);
+async fn replay_through(database: &Database, last_index: fn(&Contents) -> u64) -> io::Result<Snapshot> {
+    let read = database.read(|transaction| Ok((Snapshot::load(transaction)?, Contents::load(transaction)?)));
+    let (snapshot, log) = read.await?;
+    let mut snapshot = snapshot.unwrap_or_default();
+    let first_index = snapshot.applied.map_or(0, |applied| applied.index.saturating_add(1));
+    for entry in log.entries_in(first_index..=last_index(&log)) {
+        snapshot.apply(entry?);
     }
-    Ok(image)
+    Ok(snapshot)
 }
 
 /// Replaces the log by another member's committed state, if the log ends before that. Raft must not be running.
-pub(in crate::control) async fn adopt(database: &Database, image: Image) -> io::Result<()> {
-    let (image, mut log) = (image.checked()?, Log::open(database.clone()).await?);
-    let log_end = log.get_log_state().await?.last_log_id;
-    let Some(applied) = image.applied.filter(|&applied| log_end < Some(applied)) else { return Ok(()) };
-    // Its next term must come after those that it has forgotten.
-    let vote = log.read_vote().await?.filter(|vote| vote.leader_id >= applied.leader_id);
-    let vote = vote.unwrap_or(VoteOf::<Types>::new(applied.leader_id.term, applied.leader_id.node_id));
+pub(in crate::control) async fn adopt(database: &Database, snapshot: Snapshot) -> io::Result<()> {
+    let snapshot = snapshot.checked()?;
+    let log = database.read(Contents::load).await?;
+    let log_end = log.end()?;
+    let Some(applied) = snapshot.applied.filter(|&applied| log_end < Some(applied)) else { return Ok(()) };
+    // This member's next term must come after the terms that it has forgotten.
+    let vote = log.vote.filter(|vote| !vote.precedes(applied));
+    let vote = vote.unwrap_or(Vote { term: applied.term, leader: applied.leader, is_committed: false });
     let write = database.write(move |transaction| {
-        transaction.open_table(ENTRIES)?.retain(|_, _| false)?;
+        erase(transaction)?;
         Slot::Vote.set(transaction, &vote)?;
         Slot::Purged.set(transaction, &applied)?;
         Slot::Committed.set(transaction, &Some(applied))?;
-        Slot::Snapshot.set(transaction, &image)
+        Slot::Snapshot.set(transaction, &snapshot)
     });
     Ok(write.await?)
 }
 
 #[derive(Clone)]
-pub(super) struct Machine {
-    image: Image,
+pub(super) struct StateMachine {
+    current: Snapshot,
     database: Database,
-    publish: watch::Sender<Arc<ClusterState>>,
+    writer: Writer,
+    published: watch::Sender<Arc<ClusterState>>,
 }
 
-impl Machine {
-    pub(super) async fn open(database: Database, publish: watch::Sender<Arc<ClusterState>>) -> io::Result<Self> {
-        let machine = Self { image: Image::load(&database).await?.unwrap_or_default(), database, publish };
+impl StateMachine {
+    pub(super) async fn open(
+        database: Database,
+        writer: Writer,
+        published: watch::Sender<Arc<ClusterState>>,
+    ) -> io::Result<Self> {
+        let current = database.read(Snapshot::load).await?.unwrap_or_default();
+        let machine = Self { current, database, writer, published };
         machine.publish();
         Ok(machine)
     }
 
-    /// When Raft starts again within one run, it replays states that the member has already acted
-    /// on. Those must not be seen twice: an old table would make it drop copies that it holds.
+    /// When Raft restarts in a running process, it replays states that the member has already acted on. Those are
+    /// not published again, because an old table would make the member drop copies that it holds.
     fn publish(&self) {
-        self.publish.send_if_modified(|published| {
-            let forward = self.image.state.revision >= published.revision;
-            if forward {
-                *published = Arc::new(self.image.state.clone());
+        self.published.send_if_modified(|published| {
+            let is_forward = self.current.state.revision >= published.revision;
+            if is_forward {
+                *published = Arc::new(self.current.state.clone());
             }
-            forward
+            is_forward
         });
     }
 }
 
-impl RaftStateMachine<Types> for Machine {
-    type SnapshotData = Image;
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = Snapshot;
     type SnapshotBuilder = Self;
 
-    async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
-        Ok((self.image.applied, self.image.membership.clone()))
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types>)> {
+        let meta = self.current.meta();
+        Ok((meta.last_log_id, meta.last_membership))
     }
 
     async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
@@ -155,10 +177,10 @@ impl RaftStateMachine<Types> for Machine {
     {
         let mut responders = Vec::new();
         while let Some((entry, responder)) = entries.try_next().await? {
-            self.image.apply(entry);
+            self.current.apply(entry.into());
             responders.extend(responder);
         }
-        // First, so that a proposer finds its command's effect in the state.
+        // The state is published first, so that a proposer finds its command's effect there.
         self.publish();
         responders.into_iter().for_each(|responder| responder.send(()));
         Ok(())
@@ -168,31 +190,31 @@ impl RaftStateMachine<Types> for Machine {
         self.clone()
     }
 
-    async fn install_snapshot(&mut self, _: &SnapshotMetaOf<Types>, image: Image) -> io::Result<()> {
-        let image = image.checked()?;
-        image.clone().save(&self.database).await?;
-        self.image = image;
+    async fn install_snapshot(&mut self, _: &SnapshotMetaOf<Types>, snapshot: Snapshot) -> io::Result<()> {
+        let snapshot = snapshot.checked()?;
+        snapshot.clone().save(&self.writer).await?;
+        self.current = snapshot;
         self.publish();
         Ok(())
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Image>>> {
-        Ok(Image::load(&self.database).await?.map(Image::into_snapshot))
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Snapshot>>> {
+        Ok(self.database.read(Snapshot::load).await?.map(Snapshot::with_meta))
     }
 }
 
-impl RaftSnapshotBuilder<Types> for Machine {
-    type SnapshotData = Image;
+impl RaftSnapshotBuilder<Types> for StateMachine {
+    type SnapshotData = Snapshot;
 
-    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Image>> {
-        self.image.clone().save(&self.database).await?;
-        Ok(self.image.clone().into_snapshot())
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Snapshot>> {
+        self.current.clone().save(&self.writer).await?;
+        Ok(self.current.clone().with_meta())
     }
 }
 
 #[test]
 fn a_snapshot_that_lacks_a_partition_is_refused() {
-    let mut image = Image::default().checked().unwrap();
-    image.state.table.pop();
-    assert!(image.checked().is_err());
+    let mut snapshot = Snapshot::default().checked().unwrap();
+    snapshot.state.table.pop();
+    assert!(snapshot.checked().is_err());
 }

@@ -1,10 +1,18 @@
-//! openraft, behind the few operations that the control plane needs. Its types stay in here.
+//! Raft, behind the few operations that the control plane needs.
+//!
+//! openraft runs the protocol, and nothing outside this module names it. It is given a [`log`], a state
+//! [`machine`] and a [`network`], which store and send only our own [`types`]. Every change to the control file
+//! goes through one [`writer`], so Raft goes on answering while the disk is slow.
 
 #[cfg(feature = "fuzzing")]
 pub(super) mod fuzzing;
 mod log;
 mod machine;
 mod network;
+#[cfg(test)]
+mod tests;
+mod types;
+mod writer;
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
@@ -12,15 +20,16 @@ use filbert_core::cluster::{ClusterState, Command, Members};
 use filbert_io::database::Database;
 use filbert_protocol::MemberId;
 pub(super) use log::erase;
-pub(super) use machine::{Image, adopt, replay, replay_committed};
+pub(super) use machine::{Snapshot, adopt, replay};
 pub(super) use network::{Answer, Message};
 use openraft::{
     ChangeMembers, Config, EmptyNode, ReadPolicy, ServerState, SnapshotPolicy, TokioRuntime,
-    async_runtime::WatchReceiver, type_config::alias::LogIdOf,
+    async_runtime::WatchReceiver,
 };
 use openraft_rt::deterministic_rng::DeterministicRng;
 use tokio::{sync::watch, time::timeout};
 
+use self::{log::Log, machine::StateMachine, types::entry_id, writer::Writer};
 use crate::link::{EntryId, Links};
 
 /// How long to wait for a quorum. A leader that has lost it would keep us waiting for ever.
@@ -47,14 +56,14 @@ fn config() -> Config {
         install_snapshot_timeout: 10_000,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(256),
         max_in_snapshot_log_to_keep: 64,
-        backoff: "50ms 100ms 200ms 200ms 200ms".into(),
-        // A restarted leader that resumed its term could give one log id to two entries.
+        backoff: Some("50ms 100ms 200ms 200ms 200ms".into()),
+        // A restarted leader would campaign at once, even with a log that is not fit to lead.
         enable_leader_restore: Some(false),
         // Without it, a member that was cut off unseats a healthy leader when it returns.
         enable_pre_vote: Some(true),
-        // Until the supervisor has seen that this member's log is fit to lead.
+        // The supervisor allows campaigns once it has seen that this member's log is fit to lead.
         enable_elect: false,
-        // For a directory restored so recently that its start counter does not give it away.
+        // A follower's log goes back if its directory is restored from a snapshot of the same run.
         allow_log_reversion: Some(true),
         ..Config::default()
     }
@@ -70,8 +79,6 @@ pub(super) struct Standing {
     pub(super) leader: Option<MemberId>,
     /// The term, if this member leads it.
     pub(super) leading: Option<u64>,
-    /// Raft has stopped, and why.
-    pub(super) failure: Option<String>,
     /// The voters and learners.
     pub(super) nodes: Members,
     /// `None` until there is a log.
@@ -80,7 +87,11 @@ pub(super) struct Standing {
 }
 
 #[derive(Clone)]
-pub(super) struct Raft(openraft::Raft<Types, machine::Machine>);
+pub(super) struct Raft {
+    core: openraft::Raft<Types, StateMachine>,
+    database: Database,
+    writer: Writer,
+}
 
 impl Raft {
     /// Starts Raft from what the database holds. Each state that it reaches goes to `publish`.
@@ -91,53 +102,88 @@ impl Raft {
         seed: u64,
     ) -> io::Result<Self> {
         let config = Arc::new(config().validate().map_err(io::Error::other)?);
-        let machine = machine::Machine::open(database.clone(), publish).await?;
-        let log = log::Log::open(database).await?;
+        let writer = Writer::start(database.clone());
+        let machine = StateMachine::open(database.clone(), writer.clone(), publish).await?;
+        let log = Log::open(&database, writer.clone()).await?;
         let start = openraft::Raft::new(links.me(), config, network::Network(links), log, machine);
-        Runtime::scope(seed, start).await.map(Self).map_err(io::Error::other)
+        match Runtime::scope(seed, start).await {
+            Ok(core) => Ok(Self { core, database, writer }),
+            Err(error) => {
+                writer.close().await;
+                Err(io::Error::other(error))
+            }
+        }
     }
 
     /// Makes this member the only voter of a new group, unless it has a log already.
     pub(super) async fn found(&self) -> io::Result<()> {
-        if self.0.is_initialized().await.map_err(io::Error::other)? {
+        if self.core.is_initialized().await.map_err(io::Error::other)? {
             return Ok(());
         }
-        self.0.initialize(BTreeMap::from([(*self.0.node_id(), EmptyNode {})])).await.map_err(io::Error::other)
+        self.core.initialize(BTreeMap::from([(*self.core.node_id(), EmptyNode {})])).await.map_err(io::Error::other)
     }
 
     /// Whether it is certain that there is no log. This asks Raft itself, since what
     /// [`standing`](Self::standing) says may lag.
     pub(super) async fn has_no_log(&self) -> bool {
-        let is_empty = self.0.with_raft_state(|state| state.log_ids.last().is_none());
+        let is_empty = self.core.with_raft_state(|state| state.log_ids.last().is_none());
         is_empty.await.unwrap_or(false)
     }
 
     pub(super) fn standing(&self) -> Standing {
-        let metrics = self.0.metrics();
+        let metrics = self.core.metrics();
         let metrics = metrics.borrow_watched();
         Standing {
             leader: metrics.current_leader,
             leading: (metrics.state == ServerState::Leader).then_some(metrics.current_term),
-            failure: metrics.running_state.as_ref().err().map(ToString::to_string),
             nodes: metrics.membership_config.nodes().map(|(&member, _)| member).collect(),
-            log_end: metrics.log_id_list.last().map(entry_id),
-            applied: metrics.last_applied.as_ref().map(entry_id),
+            log_end: metrics.log_id_list.last().copied().map(entry_id),
+            applied: metrics.last_applied.map(entry_id),
         }
     }
 
+    /// Waits until Raft can no longer work, and says why. It must then be shut down and started again.
+    pub(super) async fn failed(&self) -> io::Error {
+        let mut metrics = self.core.metrics();
+        let core_failed = async {
+            loop {
+                if let Err(error) = &metrics.borrow_and_update().running_state {
+                    return io::Error::other(error.to_string());
+                }
+                // A core that panics reports nothing, and only drops its end of the channel.
+                if metrics.changed().await.is_err() {
+                    return io::Error::other("Raft's core has ended");
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            error = self.writer.failed() => error,
+            error = core_failed => error,
+        }
+    }
+
+    /// The state at the last entry that this member knows to be committed.
+    pub(super) async fn committed_state(&self) -> io::Result<Snapshot> {
+        self.writer.sync().await?;
+        machine::replay_committed(&self.database).await
+    }
+
     pub(super) fn allow_campaigns(&self, is_allowed: bool) {
-        self.0.runtime_config().elect(is_allowed);
+        self.core.runtime_config().elect(is_allowed);
     }
 
     /// Confirms with a quorum that this member leads, waits until it has applied all that was
     /// committed, and returns its term. This trusts no clock.
     pub(super) async fn confirm(&self) -> Result<u64, NoQuorum> {
-        within_time(self.0.ensure_linearizable(ReadPolicy::ReadIndex)).await.map(|read| read.committed_leader_id().term)
+        within_time(self.core.ensure_linearizable(ReadPolicy::ReadIndex))
+            .await
+            .map(|read| read.committed_leader_id().term)
     }
 
     /// Commits a command and applies it here.
     pub(super) async fn propose(&self, command: Command) -> Result<(), NoQuorum> {
-        within_time(self.0.client_write(command)).await.map(drop)
+        within_time(self.core.client_write(command)).await.map(drop)
     }
 
     pub(super) async fn add_learners(&self, members: Members) -> Result<(), NoQuorum> {
@@ -154,20 +200,20 @@ impl Raft {
     }
 
     pub(super) async fn transfer_leadership(&self, to: MemberId) {
-        let _ = self.0.trigger().transfer_leader(to).await;
+        let _ = self.core.trigger().transfer_leader(to).await;
     }
 
+    /// Stops Raft. When this returns, none of its tasks will write to the control file again.
     pub(super) async fn shutdown(&self) {
-        let _ = self.0.shutdown().await;
+        let _ = self.core.shutdown().await;
+        // openraft waits only for its core. A snapshot builder that is still running could otherwise write
+        // into a file that has been erased for the next cluster.
+        self.writer.close().await;
     }
 
     async fn change(&self, change: ChangeMembers<MemberId, EmptyNode>) -> Result<(), NoQuorum> {
-        within_time(self.0.change_membership(change, true)).await.map(drop)
+        within_time(self.core.change_membership(change, true)).await.map(drop)
     }
-}
-
-fn entry_id(id: &LogIdOf<Types>) -> EntryId {
-    EntryId { term: id.leader_id.term, leader: id.leader_id.node_id, index: id.index }
 }
 
 async fn within_time<T, E: std::fmt::Display>(call: impl Future<Output = Result<T, E>>) -> Result<T, NoQuorum> {
@@ -176,37 +222,4 @@ async fn within_time<T, E: std::fmt::Display>(call: impl Future<Output = Result<
         tracing::debug!(%error, "raft refused");
         NoQuorum
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use filbert_io::{
-        Directory, Disk, Host, Seams,
-        database::{IfDamaged, Layout},
-    };
-    use openraft::{
-        StorageError,
-        testing::log::{StoreBuilder, Suite},
-    };
-
-    use super::*;
-
-    struct OnDisk;
-
-    impl StoreBuilder<Types, log::Log, machine::Machine, tempfile::TempDir> for OnDisk {
-        async fn build(&self) -> Result<(tempfile::TempDir, log::Log, machine::Machine), StorageError<Types>> {
-            let directory = tempfile::tempdir().unwrap();
-            let disk: Arc<dyn Disk> = Arc::new(Directory::lock(directory.path()).unwrap());
-            let layout =
-                Layout { file: "control.redb", format: 1, cache_bytes: 1 << 20, if_damaged: IfDamaged::Refuse("") };
-            let database = Database::open(&Host::new(Seams::default()).unwrap(), Some(disk), layout).await.unwrap();
-            let machine = machine::Machine::open(database.clone(), watch::Sender::default()).await.unwrap();
-            Ok((directory, log::Log::open(database).await.unwrap(), machine))
-        }
-    }
-
-    #[tokio::test]
-    async fn the_log_passes_openrafts_storage_suite() {
-        Runtime::scope(0, Suite::test_all(OnDisk)).await.unwrap();
-    }
 }

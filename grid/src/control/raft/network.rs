@@ -1,4 +1,6 @@
-//! Raft's messages, over the control lane.
+//! Raft's messages, which travel on the control lane.
+//!
+//! [`Peer`] turns openraft's requests into [`Message`]s, and [`Raft::receive`] turns them back on the other member.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,79 +10,148 @@ use openraft::{
     errors::{RPCError, ReplicationClosed, StreamingError, Unreachable},
     network::{RPCOption, v2::RaftNetworkV2},
     raft::{
-        AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
-        VoteRequest, VoteResponse,
+        AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
+        TransferLeaderResponse, VoteRequest, VoteResponse,
     },
-    type_config::alias::{SnapshotOf, VoteOf},
+    type_config::alias::SnapshotOf,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Raft, Types, entry_id, machine::Image};
+use super::{
+    Raft, Snapshot, Types,
+    types::{Entry, RaftVote, Vote, entry_id, log_id},
+};
 use crate::{
     control::rpc,
     link::{EntryId, Links},
 };
 
-/// Longer than openraft suggests, which is one heartbeat: an append includes the follower's sync,
-/// and a dead link is found by its silence anyway.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// openraft suggests one heartbeat, but an append includes the follower's sync. A dead link is found sooner, by
+/// its silence.
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Message {
-    Append(AppendEntriesRequest<Types>),
-    Vote(VoteRequest<Types>),
-    PreVote(VoteRequest<Types>),
-    Snapshot(VoteOf<Types>, Box<Image>),
-    Transfer(TransferLeaderRequest<Types>),
+    /// Entries that follow `previous` in the leader's log. A heartbeat has none.
+    Append { vote: Vote, previous: Option<EntryId>, entries: Vec<Entry>, committed: Option<EntryId> },
+    /// Asks for a vote.
+    Vote(Candidacy),
+    /// Asks whether a vote would be granted.
+    PreVote(Candidacy),
+    /// Replaces a log that is too far behind the leader's.
+    Snapshot { vote: Vote, snapshot: Box<Snapshot> },
+    /// The leader of `vote` steps down, and `to` is to campaign at once.
+    Transfer { vote: Vote, to: MemberId, log_end: Option<EntryId> },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Candidacy {
+    vote: Vote,
+    log_end: Option<EntryId>,
+    /// The vote of a leader that has stepped down for this candidate.
+    transferred_from: Option<Vote>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Answer {
-    Append(AppendEntriesResponse<Types>),
-    Vote(VoteResponse<Types>),
-    Snapshot(SnapshotResponse<Types>),
-    Transfer(TransferLeaderResponse<Types>),
+    /// The follower's disk has the leader's log up to this entry.
+    Appended(Option<EntryId>),
+    /// The follower lacks this entry, which the new ones were to follow.
+    Conflict(EntryId),
+    /// The follower has voted for a later leader.
+    HigherVote(Vote),
+    Vote {
+        vote: Vote,
+        is_granted: bool,
+        log_end: Option<EntryId>,
+    },
+    /// The follower's vote. It has installed the snapshot unless that vote is for a later leader.
+    Snapshot(Vote),
+    TransferAccepted,
 }
 
 impl Message {
-    /// Whether it is from a candidate that lacks this committed entry, or from a leader before the entry's.
+    /// Whether the sender is a candidate that lacks this committed entry, or a leader from before the entry's.
     pub(in crate::control) fn is_from_before(&self, entry: EntryId) -> bool {
         match self {
-            Self::Vote(request) | Self::PreVote(request) => request.last_log_id.as_ref().map(entry_id) < Some(entry),
-            Self::Append(AppendEntriesRequest { vote, .. }) | Self::Snapshot(vote, _) => {
-                (vote.leader_id.term, vote.leader_id.node_id) < (entry.term, entry.leader)
-            }
-            Self::Transfer(_) => false,
+            Self::Vote(candidacy) | Self::PreVote(candidacy) => candidacy.log_end < Some(entry),
+            Self::Append { vote, .. } | Self::Snapshot { vote, .. } => vote.precedes(entry),
+            Self::Transfer { .. } => false,
         }
     }
 }
 
+impl From<VoteRequest<Types>> for Candidacy {
+    fn from(request: VoteRequest<Types>) -> Self {
+        Self {
+            vote: request.vote.into(),
+            log_end: request.last_log_id.map(entry_id),
+            transferred_from: request.leadership_transfer_from.map(Vote::from),
+        }
+    }
+}
+
+impl From<Candidacy> for VoteRequest<Types> {
+    fn from(candidacy: Candidacy) -> Self {
+        Self {
+            vote: candidacy.vote.into(),
+            last_log_id: candidacy.log_end.map(log_id),
+            leadership_transfer_from: candidacy.transferred_from.map(RaftVote::from),
+        }
+    }
+}
+
+impl From<VoteResponse<Types>> for Answer {
+    fn from(VoteResponse { vote, vote_granted, last_log_id }: VoteResponse<Types>) -> Self {
+        Self::Vote { vote: vote.into(), is_granted: vote_granted, log_end: last_log_id.map(entry_id) }
+    }
+}
+
 impl Raft {
-    /// Whether a later leader has another entry in the place of one that this member has committed. Voters
-    /// that forgot the entry must have elected it. Raft would take the two for the same.
+    /// Whether a later leader has another entry in the place of one that this member has committed. Only voters
+    /// that forgot the entry could have elected that leader, and Raft would take the two entries for the same.
     pub(in crate::control) async fn is_contradicted_by(&self, message: &Message) -> bool {
-        let Message::Append(request) = message else { return false };
-        let leader = request.vote.leader_id;
-        let theirs = Vec::from_iter(request.prev_log_id.into_iter().chain(request.entries.iter().map(|it| it.log_id)));
-        let differs = self.0.with_raft_state(move |state| {
-            state.local_committed().filter(|committed| committed.leader_id <= leader).is_some_and(|committed| {
+        let Message::Append { vote, previous, entries, .. } = message else { return false };
+        let vote = *vote;
+        let theirs = Vec::from_iter(previous.iter().copied().chain(entries.iter().map(|entry| entry.id)));
+        let differs = self.core.with_raft_state(move |state| {
+            let committed = state.local_committed().copied().map(entry_id);
+            committed.filter(|&committed| !vote.precedes(committed)).is_some_and(|committed| {
                 let mut shared = theirs.iter().filter(|id| id.index <= committed.index);
-                shared.any(|id| state.log_ids.get(id.index).is_some_and(|own| own != *id))
+                shared.any(|&id| state.log_ids.get(id.index).is_some_and(|own| entry_id(own) != id))
             })
         });
         differs.await.unwrap_or(false)
     }
 
-    /// `None` if Raft has stopped.
+    /// Handles a peer's message. Returns `None` if Raft has stopped, or turns down a transfer of leadership.
     pub(in crate::control) async fn receive(&self, message: Message) -> Option<Answer> {
         Some(match message {
-            Message::Append(request) => Answer::Append(self.0.append_entries(request).await.ok()?),
-            Message::Vote(request) => Answer::Vote(self.0.vote(request).await.ok()?),
-            Message::PreVote(request) => Answer::Vote(self.0.pre_vote(request).await.ok()?),
-            Message::Snapshot(vote, image) => {
-                Answer::Snapshot(self.0.install_full_snapshot(vote, image.into_snapshot()).await.ok()?)
+            Message::Append { vote, previous, entries, committed } => {
+                let request = AppendEntriesRequest {
+                    vote: vote.into(),
+                    prev_log_id: previous.map(log_id),
+                    entries: entries.into_iter().map(Entry::into).collect(),
+                    leader_commit: committed.map(log_id),
+                };
+                match self.core.append_entries(request).await.ok()? {
+                    Ok(last) => Answer::Appended(last.map(entry_id)),
+                    // The log is so short that the leader needs no hint to find where the two agree.
+                    Err(AppendError::Conflict { log_id, hint: _ }) => Answer::Conflict(entry_id(log_id)),
+                    Err(AppendError::HigherVote(vote)) => Answer::HigherVote(vote.into()),
+                }
             }
-            Message::Transfer(request) => Answer::Transfer(self.0.handle_transfer_leader(request).await.ok()?),
+            Message::Vote(candidacy) => self.core.vote(candidacy.into()).await.ok()?.into(),
+            Message::PreVote(candidacy) => self.core.pre_vote(candidacy.into()).await.ok()?.into(),
+            Message::Snapshot { vote, snapshot } => {
+                let response = self.core.install_full_snapshot(vote.into(), snapshot.with_meta()).await.ok()?;
+                Answer::Snapshot(response.vote.into())
+            }
+            Message::Transfer { vote, to, log_end } => {
+                let request = TransferLeaderRequest::new(vote.into(), to, log_end.map(log_id));
+                self.core.handle_transfer_leader(request).await.ok()?.ok()?;
+                Answer::TransferAccepted
+            }
         })
     }
 }
@@ -100,26 +171,49 @@ pub(super) struct Peer {
     member: MemberId,
 }
 
-/// Sends a message and takes the one kind of answer that fits it.
-macro_rules! ask {
-    ($peer:expr, $message:expr, $answer:path) => {
-        match $peer.links.call($peer.member, &rpc::Call::Raft($message), PATIENCE).await {
-            Ok(rpc::Answer::Raft($answer(answer))) => Ok(answer),
-            Ok(_) => Err(Unreachable::from_string("its Raft is not running").into()),
-            Err(error) => Err(Unreachable::new(&error).into()),
+impl Peer {
+    async fn send(&self, message: Message) -> Result<Answer, Unreachable<Types>> {
+        match self.links.call(self.member, &rpc::Call::Raft(message), TIMEOUT).await {
+            Ok(rpc::Answer::Raft(answer)) => Ok(answer),
+            Ok(_) => Err(Unreachable::from_string("the member did not take the message")),
+            Err(error) => Err(Unreachable::new(&error)),
         }
-    };
+    }
+
+    async fn ask_for_vote(&self, message: Message) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        match self.send(message).await? {
+            Answer::Vote { vote, is_granted, log_end } => {
+                Ok(VoteResponse { vote: vote.into(), vote_granted: is_granted, last_log_id: log_end.map(log_id) })
+            }
+            _ => Err(wrong_answer().into()),
+        }
+    }
+}
+
+fn wrong_answer() -> Unreachable<Types> {
+    Unreachable::from_string("the answer does not fit the message")
 }
 
 impl RaftNetworkV2<Types> for Peer {
-    type SnapshotData = Image;
+    type SnapshotData = Snapshot;
 
     async fn append_entries(
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        ask!(self, Message::Append(request), Answer::Append)
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let message = Message::Append {
+            vote: request.vote.into(),
+            previous: request.prev_log_id.map(entry_id),
+            entries: request.entries.into_iter().map(Entry::from).collect(),
+            committed: request.leader_commit.map(entry_id),
+        };
+        match self.send(message).await? {
+            Answer::Appended(last) => Ok(Ok(last.map(log_id))),
+            Answer::Conflict(id) => Ok(Err(AppendError::Conflict { log_id: log_id(id), hint: None })),
+            Answer::HigherVote(vote) => Ok(Err(AppendError::HigherVote(vote.into()))),
+            _ => Err(wrong_answer().into()),
+        }
     }
 
     async fn vote(
@@ -127,7 +221,7 @@ impl RaftNetworkV2<Types> for Peer {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        ask!(self, Message::Vote(request), Answer::Vote)
+        self.ask_for_vote(Message::Vote(request.into())).await
     }
 
     async fn pre_vote(
@@ -135,17 +229,20 @@ impl RaftNetworkV2<Types> for Peer {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        ask!(self, Message::PreVote(request), Answer::Vote)
+        self.ask_for_vote(Message::PreVote(request.into())).await
     }
 
     async fn full_snapshot(
         &mut self,
-        vote: VoteOf<Types>,
-        snapshot: SnapshotOf<Types, Image>,
+        vote: RaftVote,
+        snapshot: SnapshotOf<Types, Snapshot>,
         _cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        ask!(self, Message::Snapshot(vote, Box::new(snapshot.snapshot)), Answer::Snapshot)
+        match self.send(Message::Snapshot { vote: vote.into(), snapshot: Box::new(snapshot.snapshot) }).await? {
+            Answer::Snapshot(vote) => Ok(SnapshotResponse { vote: vote.into() }),
+            _ => Err(wrong_answer().into()),
+        }
     }
 
     async fn transfer_leader(
@@ -153,6 +250,14 @@ impl RaftNetworkV2<Types> for Peer {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        ask!(self, Message::Transfer(request), Answer::Transfer)
+        let message = Message::Transfer {
+            vote: (*request.from_leader()).into(),
+            to: *request.to_node_id(),
+            log_end: request.last_log_id().copied().map(entry_id),
+        };
+        match self.send(message).await? {
+            Answer::TransferAccepted => Ok(Ok(())),
+            _ => Err(wrong_answer().into()),
+        }
     }
 }
