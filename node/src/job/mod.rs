@@ -31,7 +31,8 @@ use tokio::{
 const SHELL: &str = "/bin/sh";
 const TTY: &str = "/dev/tty";
 const WATCHDOG: &str = r#"trap '' HUP INT QUIT TERM; read group && { read _; kill -s KILL -- "-$group"; }"#;
-/// No signal tells of the end of a process that is not a child of this one.
+/// How often to look for what no signal announces: the end of a process that is not our child, a new orphan, and our
+/// own return to the terminal's foreground.
 const POLL: Duration = Duration::from_millis(50);
 
 /// Dropping one that has not ended kills it.
@@ -130,7 +131,12 @@ impl Job {
                 self.awaits_terminal = false;
                 self.resume();
             }
-            let _ = timeout(POLL, self.children.recv()).await;
+            // While the command simply runs, SIGCHLD announces everything that matters.
+            if self.ending.is_none() && self.last_signal.is_none() && !self.awaits_terminal {
+                self.children.recv().await;
+            } else {
+                let _ = timeout(POLL, self.children.recv()).await;
+            }
         }
     }
 

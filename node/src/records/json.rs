@@ -3,13 +3,13 @@
 use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{
     Format, MAX_ROW_BYTES, Place, Reading, Row, Rows, envelope,
     fields::WHOLE,
-    text::{NOT_UTF8, Reader, Text, utf8},
+    text::{NOT_UTF8, Reader, Sifted, Text, utf8},
     too_long,
 };
 use crate::datum::Json;
@@ -155,19 +155,20 @@ impl Cursor {
         if !self.is_at_a_value()? {
             return Ok(None);
         }
-        // It reads no further than the closing brace.
+        // The parser reads no further than the closing brace. It checks the syntax, and the encoding is checked below.
         let mut rest = self.input.by_ref().take(self.max_value_bytes as u64);
-        let json = match Json::deserialize(&mut serde_json::Deserializer::from_reader(&mut rest)) {
-            Ok(json) => json,
+        let mut bytes = Vec::new();
+        let copying = Sifted(&mut rest, |byte| Ok(Some(*bytes.push_mut(byte))));
+        match IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(copying)) {
+            Ok(IgnoredAny) => {}
             Err(_) if rest.limit() == 0 => bail!("longer than the limit of {} MiB", self.max_value_bytes >> 20),
-            // serde_json checks the encoding at the end of the object, so the line is the object's first.
-            Err(error) if fault(&error) == "invalid unicode code point" => bail!(NOT_UTF8),
             Err(error) if error.is_io() => bail!(fault(&error)),
             Err(error) => {
                 self.line += error.line().saturating_sub(1) as u64;
                 bail!("not JSON: {}", fault(&error));
             }
-        };
+        }
+        let json = RawValue::from_string(String::from_utf8(bytes).map_err(|_| anyhow!(NOT_UTF8))?)?;
         let line = self.line;
         self.line += json.get().matches('\n').count() as u64;
         Ok(Some((line, json)))

@@ -1,12 +1,21 @@
-//! Requests to stop.
+//! SIGTERM and SIGINT, for the commands that must tidy up before they stop.
+
+use std::fmt;
 
 use anyhow::{Context, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// While this lives, SIGTERM and SIGINT are kept for [`next`](Self::next) and end nothing.
+/// Once this has been made, the two signals no longer end the process. [`next`](Self::next) reports them instead.
 pub(crate) struct Signals {
     terminate: Signal,
     interrupt: Signal,
+}
+
+/// It is displayed as the signal's name.
+#[derive(Clone, Copy)]
+pub(crate) enum StopSignal {
+    Terminate,
+    Interrupt,
 }
 
 impl Signals {
@@ -15,11 +24,19 @@ impl Signals {
         Ok(Self { terminate: catch(SignalKind::terminate())?, interrupt: catch(SignalKind::interrupt())? })
     }
 
-    /// Waits for a signal, and returns its name.
-    pub(crate) async fn next(&mut self) -> &'static str {
+    pub(crate) async fn next(&mut self) -> StopSignal {
         tokio::select! {
-            _ = self.terminate.recv() => "SIGTERM",
-            _ = self.interrupt.recv() => "SIGINT",
+            _ = self.terminate.recv() => StopSignal::Terminate,
+            _ = self.interrupt.recv() => StopSignal::Interrupt,
         }
+    }
+}
+
+impl fmt::Display for StopSignal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Terminate => "SIGTERM",
+            Self::Interrupt => "SIGINT",
+        })
     }
 }

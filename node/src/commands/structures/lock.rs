@@ -22,7 +22,7 @@ use crate::{
         consent::Consent,
         failure::{Code, Failure},
         output::{Output, titled, warn},
-        signals::Signals,
+        signals::{Signals, StopSignal},
     },
 };
 
@@ -142,7 +142,10 @@ async fn supervise(
             code = job.ended() => return code.map(Some),
             _ = hangups.recv() => job.signal(Signal::HUP),
             _ = quits.recv() => job.signal(Signal::QUIT),
-            signal = signals.next() => job.signal(if signal == "SIGINT" { Signal::INT } else { Signal::TERM }),
+            signal = signals.next() => job.signal(match signal {
+                StopSignal::Interrupt => Signal::INT,
+                StopSignal::Terminate => Signal::TERM,
+            }),
             () = guard.lost() => break,
         }
     }
