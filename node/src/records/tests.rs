@@ -368,3 +368,39 @@ fn no_exported_cell_is_a_formula_under_any_separator_and_each_comes_back() {
         assert_eq!(Vec::from_iter(back), records);
     }
 }
+
+/// Exports the values as a map's table, and returns the table with the values that an import finds in it.
+fn through_a_table(values: &[&str]) -> (String, Vec<String>) {
+    let mut sheet = table::Sheet::new(["key", "value"]).unwrap();
+    for (key, value) in values.iter().enumerate() {
+        let key = serde_json::value::to_raw_value(&key.to_string()).unwrap();
+        sheet.add(&key, &RawValue::from_string((*value).into()).unwrap()).unwrap();
+    }
+    let mut table = Vec::new();
+    sheet.write(&mut table, b',').unwrap();
+    let records = read(&table, &["--key-field", "key", "--value-field", "value"]);
+    (String::from_utf8(table).unwrap(), records.iter().map(|record| record.json.get().into()).collect())
+}
+
+#[test]
+fn texts_and_numbers_keep_their_types_through_a_table() {
+    let columns: [&[&str]; 7] = [
+        &[r#""5""#],
+        &["5", "-7", "1.50", "null"],
+        &[r#""5""#, "5", r#""-5""#, "-5"],
+        &["7", r#""seven""#, r#""NA""#, r#""""#, r#""=1+1""#],
+        &[r#""5""#, r#""NA""#, r#""""#, r#"" 6 ""#],
+        &[r#""5""#, r#""=1+1""#],
+        &[r#""5""#, r#""five""#],
+    ];
+    for values in columns {
+        let (table, found) = through_a_table(values);
+        assert_eq!(found, values, "{table}");
+    }
+}
+
+#[test]
+fn a_text_is_guarded_only_where_its_column_would_be_misread() {
+    assert_eq!(through_a_table(&[r#""5""#, "6"]).0, "key,value\n0,'\u{200b}5\n1,6\n");
+    assert_eq!(through_a_table(&[r#""90210""#, r#""02134""#]).0, "key,value\n0,90210\n1,02134\n");
+}

@@ -2,6 +2,8 @@
 //!
 //! A whole column is numbers or is text, so that the postcodes 02134 and 90210 stay alike. A number keeps its digits.
 
+use super::guard::GUARD;
+
 /// Any more, and it is an identifier that neither an `i64` nor a `double` would hold.
 const MAX_WHOLE_DIGITS: usize = 18;
 /// How statistics programs, spreadsheets and databases write that a number is missing.
@@ -26,7 +28,8 @@ pub(super) struct Tally {
 impl Tally {
     pub(super) fn note(&mut self, cell: &str, line: u64, has_decimal_commas: bool) {
         let cell = cell.trim();
-        if MISSING.contains(&cell) {
+        // A guarded cell is text by itself, and says nothing about the rest of its column.
+        if MISSING.contains(&cell) || cell.starts_with(GUARD) {
             return;
         }
         if as_json(cell, has_decimal_commas).is_some() {
@@ -63,6 +66,11 @@ impl Tally {
         (self.numbers + self.doubtful >= self.words && !self.has_codes)
             .then(|| format!("line {line} has `{cell}`{advice}"))
     }
+}
+
+/// Whether this cell makes its column text, if it has no guard.
+pub(super) fn is_word(cell: &str) -> bool {
+    !MISSING.contains(&cell.trim()) && as_json(cell, false).is_none()
 }
 
 /// As `2.500` and `1.200.000` are.

@@ -171,7 +171,8 @@ impl Table {
     /// A cell as JSON.
     fn value(&self, column: usize, cell: &str) -> Result<String> {
         let is_id = column == self.header.id;
-        if !is_id && self.survey.tallies.get(column).is_some_and(Tally::is_numeric) {
+        let is_guarded = cell.trim_start().starts_with(GUARD);
+        if !is_id && !is_guarded && self.survey.tallies.get(column).is_some_and(Tally::is_numeric) {
             return Ok(numbers::as_json(cell, self.has_decimal_commas).unwrap_or_else(|| "null".into()));
         }
         Ok(serde_json::to_string(&if is_id { trimmed(cell) } else { unguarded(cell) })?)

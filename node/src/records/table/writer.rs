@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde::{
-    Deserializer,
+    Deserialize, Deserializer, Serialize,
     de::{MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
@@ -25,11 +25,35 @@ const MAX_COLUMNS: usize = 16_384;
 
 pub(crate) struct Sheet {
     names: Names,
-    /// Each field's place, by when it was first seen.
-    columns: HashMap<String, usize>,
+    /// By the name of the field.
+    columns: HashMap<String, Column>,
     /// Whether some record has a field of the id's name, with another value.
     has_other_ids: bool,
+    /// A temporary file with a [`Row`] for each record.
     rows: BufWriter<File>,
+}
+
+#[derive(Default)]
+struct Column {
+    /// Columns are numbered in the order in which their fields were first seen.
+    number: usize,
+    has_numbers: bool,
+    /// Whether some cell needs no guard and is no number, so that an import reads the whole column as text.
+    has_words: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    id: String,
+    /// By the number of the column.
+    cells: HashMap<usize, Cell>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Cell {
+    text: String,
+    /// False for a number and for a null.
+    is_text: bool,
 }
 
 impl Sheet {
@@ -38,47 +62,78 @@ impl Sheet {
         Ok(Self { names, columns: HashMap::new(), has_other_ids: false, rows })
     }
 
-    /// A record that is no object has one column.
+    /// Adds a row with a cell for each field. A record that is not an object fills one cell.
     pub(crate) fn add(&mut self, id: &RawValue, record: &RawValue) -> Result<()> {
-        let ([id_name, record_name], id, mut cells) = (self.names, bare(id), Vec::new());
+        let [id_name, record_name] = self.names;
+        let mut row = Row { id: bare(id), cells: HashMap::new() };
         let fields = serde_json::Deserializer::from_str(record.get()).deserialize_map(InOrder);
         for (name, value) in fields.unwrap_or_else(|_| vec![(record_name.into(), record)]) {
-            let (cell, next) = (if value.get() == "null" { String::new() } else { bare(value) }, self.columns.len());
+            let cell = Cell::of(value);
+            let next = self.columns.len();
             ensure!(next <= MAX_COLUMNS, "the records have over {MAX_COLUMNS} different fields, so use another format");
-            self.has_other_ids |= name == id_name && cell != id;
-            cells.push((*self.columns.entry(name).or_insert(next), cell));
+            self.has_other_ids |= name == id_name && cell.text != row.id;
+            let column = self.columns.entry(name).or_insert(Column { number: next, ..Column::default() });
+            column.note(&cell);
+            row.cells.insert(column.number, cell);
         }
-        Ok(serde_json::to_writer(&mut self.rows, &(id, cells))?)
+        Ok(serde_json::to_writer(&mut self.rows, &row)?)
     }
 
     pub(crate) fn write(self, out: impl Write, separator: u8) -> Result<()> {
-        let (mut id_name, mut columns) = (String::from(self.names[0]), Vec::from_iter(&self.columns));
+        let [given_id_name, _] = self.names;
+        let mut id_name = String::from(given_id_name);
         if self.has_other_ids {
             while self.columns.contains_key(&id_name) {
                 id_name.insert(0, '_');
             }
             warn(format_args!(
-                "the records have an `{}` of their own, so the first column is `{id_name}`; import it with --id-field {id_name}",
-                self.names[0]
+                "the records have an `{given_id_name}` of their own, so the first column is `{id_name}`; import it with --id-field {id_name}"
             ));
         }
-        columns.retain(|(name, _)| **name != id_name);
-        columns.sort_by_key(|&(_, place)| place);
+        let mut columns = Vec::from_iter(self.columns.iter().filter(|(name, _)| **name != id_name));
+        columns.sort_by_key(|(_, column)| column.number);
         let mut table = csv::WriterBuilder::new().delimiter(separator).from_writer(out);
-        let mut is_header = true;
-        let mut write_row = |cells: Vec<&str>| {
-            table.write_record(written(&cells, &id_name, separator, std::mem::take(&mut is_header))).map_err(into_io)
-        };
-        write_row([&*id_name].into_iter().chain(columns.iter().map(|(name, _)| name.as_str())).collect())?;
+        let header = Vec::from_iter([&*id_name].into_iter().chain(columns.iter().map(|(name, _)| name.as_str())));
+        table.write_record(written(&header, &id_name, separator, true)).map_err(into_io)?;
         let mut rows = self.rows.into_inner()?;
         rows.rewind()?;
+        let absent = Cell::default();
         for row in serde_json::Deserializer::from_reader(BufReader::new(rows)).into_iter() {
-            let (id, cells): (String, Vec<(usize, String)>) = row?;
-            let cells: HashMap<_, _> = cells.into_iter().collect();
-            let fields = columns.iter().map(|(_, place)| cells.get(place).map_or("", String::as_str));
-            write_row([&*id].into_iter().chain(fields).collect())?;
+            let Row { id, cells } = row?;
+            let cell_in = |column: &Column| cells.get(&column.number).unwrap_or(&absent);
+            let texts = [&*id].into_iter().chain(columns.iter().map(|(_, column)| &*cell_in(column).text));
+            let mut row = written(&Vec::from_iter(texts), &id_name, separator, false);
+            for (text, (_, column)) in row[1..].iter_mut().zip(&columns) {
+                if column.needs_guard_for_type(cell_in(column)) {
+                    guard::insist(text);
+                }
+            }
+            table.write_record(row).map_err(into_io)?;
         }
         Ok(table.flush()?)
+    }
+}
+
+impl Cell {
+    fn of(value: &RawValue) -> Self {
+        match value.get() {
+            "null" => Self::default(),
+            json => Self { text: bare(value), is_text: numbers::as_json(json, false).is_none() },
+        }
+    }
+}
+
+impl Column {
+    fn note(&mut self, Cell { text, is_text }: &Cell) {
+        self.has_numbers |= !is_text && !text.is_empty();
+        let is_never_guarded = text.starts_with(char::is_alphanumeric) && !text.contains(['\r', '\n']);
+        self.has_words = self.has_words || is_never_guarded && numbers::is_word(text);
+    }
+
+    /// An import reads a guarded cell as text, and reads the others as numbers only if all of them are. So beside
+    /// numbers every text needs the guard. Elsewhere only a text such as "5" does, unless words give its column away.
+    fn needs_guard_for_type(&self, cell: &Cell) -> bool {
+        cell.is_text && (self.has_numbers || !self.has_words && numbers::as_json(&cell.text, false).is_some())
     }
 }
 
