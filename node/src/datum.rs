@@ -1,4 +1,7 @@
-//! Keys and values as the command line takes and shows them.
+//! Keys and values as the command line and the console take and show them.
+//!
+//! The cluster stores typed bytes, and a user types text. A [`Type`] says how to parse that text, and a [`Datum`] is
+//! the result.
 
 use std::fmt;
 
@@ -26,7 +29,7 @@ pub(crate) enum Type {
     F64,
 }
 
-/// It is stored as its type is in every client, and read back as JSON.
+/// A key or value. It is stored in the form that every Hazelcast client uses for its type, and is read back as JSON.
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub(crate) enum Datum {
@@ -53,14 +56,14 @@ impl Type {
 }
 
 impl Datum {
-    /// The plainest type that loses nothing of it.
+    /// Converts JSON to the plainest type that loses nothing.
     pub(crate) fn from_json(json: Json) -> Self {
         let whole = json.get().parse().ok().map(Self::I64);
         let plain = whole.or_else(|| json.get().parse().ok().map(Self::Bool));
         plain.or_else(|| serde_json::from_str(json.get()).ok().map(Self::Text)).unwrap_or(Self::Json(json))
     }
 
-    /// Any stored key or value, to look at. One in another language's own format is only described.
+    /// Converts any stored key or value for display. A value in another language's own format is only described.
     pub(crate) fn shown(data: &Data) -> Self {
         match data.plain() {
             Some(Plain::Text(text)) => Self::Text(text.into()),
@@ -108,7 +111,7 @@ impl<'de> Deserialize<'de> for Datum {
     }
 }
 
-/// A string is bare, and anything else is JSON.
+/// A string is shown without quotes, and anything else as JSON.
 impl fmt::Display for Datum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -8,6 +8,7 @@ use filbert_protocol::{AdminOp, DirectoryOp, Kind, Name, Reply, Request, Structu
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
+/// Each kind of structure, by the name that users see.
 pub(crate) const KINDS: [(&str, Kind); 17] = [
     ("map", Kind::Map),
     ("multimap", Kind::MultiMap),
@@ -27,7 +28,7 @@ pub(crate) const KINDS: [(&str, Kind); 17] = [
     ("lock", Kind::Lock),
     ("catalog", Kind::Catalog),
 ];
-/// All but the last two, which cannot be destroyed.
+/// How many of [`KINDS`] can be destroyed: all but the last two.
 pub(crate) const DESTROYABLE: usize = KINDS.len() - 2;
 
 #[derive(Serialize)]
@@ -52,7 +53,7 @@ pub(crate) async fn structures(client: &Client) -> filbert::Result<Vec<Structure
     }
 }
 
-/// Only the first `sized` are measured.
+/// Lists the structures. A size costs a request to every partition, so only the first `sized` get one.
 pub(crate) async fn list(client: &Client, sized: usize) -> filbert::Result<Vec<Listed>> {
     let describe = |(place, Structure { kind, name }): (usize, Structure)| async move {
         let catalog = Structure::catalog_behind(&name).filter(|_| kind == Kind::Map).map(Name::from);
@@ -67,7 +68,7 @@ pub(crate) async fn list(client: &Client, sized: usize) -> filbert::Result<Vec<L
             Kind::Catalog => Some(client.catalog::<()>(&name).status().await?.records),
             _ => None,
         };
-        Ok(Listed { kind: word_for(kind), name, size })
+        Ok(Listed { kind: kind_name(kind), name, size })
     };
     stream::iter(Vec::from_iter(structures(client).await?.into_iter().enumerate().map(describe)))
         .buffered(4)
@@ -75,7 +76,7 @@ pub(crate) async fn list(client: &Client, sized: usize) -> filbert::Result<Vec<L
         .await
 }
 
-pub(crate) fn word_for(kind: Kind) -> &'static str {
+pub(crate) fn kind_name(kind: Kind) -> &'static str {
     KINDS.iter().find(|(_, known)| *known == kind).map_or("other", |(word, _)| word)
 }
 

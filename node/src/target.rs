@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use filbert::{Client, Options, Tls};
 
-/// Long enough for a second try, and short enough for someone at a prompt.
+/// Long enough for a second attempt to connect, and short enough for someone at a prompt.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
@@ -61,18 +61,18 @@ impl Target {
         Ok(self.options()?.route_to_owners(false).connect(self.connect).await?)
     }
 
-    /// For long work, which should outlast the member that was named.
+    /// Connects to every member, so that long work goes on if the member that was named stops.
     pub(crate) async fn connect_to_owners(self) -> Result<Client> {
         Ok(self.options()?.timeout(self.timeout.unwrap_or(Duration::from_secs(30))).connect(self.connect).await?)
     }
 
     pub(crate) fn options(&self) -> Result<Options> {
-        let options = self.tls.for_a_client()?.into_iter().fold(self.anonymous(), Options::tls);
+        let options = self.tls.client_tls()?.into_iter().fold(self.anonymous(), Options::tls);
         let Some(name) = &self.user else { return Ok(options) };
         Ok(options.login(name, password(name, self.password_file.as_deref())?))
     }
 
-    /// For another cluster, which must not be sent this one's password.
+    /// The options without TLS or a login. Another cluster must not be sent this cluster's password.
     pub(crate) fn anonymous(&self) -> Options {
         let options = Options::new().connect_timeout(self.timeout.unwrap_or(CONNECT_TIMEOUT));
         self.cluster_name.iter().fold(self.timeout.into_iter().fold(options, Options::timeout), Options::cluster_name)
@@ -84,7 +84,7 @@ impl Target {
 }
 
 impl TlsFiles {
-    fn for_a_client(&self) -> Result<Option<Tls>> {
+    fn client_tls(&self) -> Result<Option<Tls>> {
         if *self == Self::default() {
             return Ok(None);
         }

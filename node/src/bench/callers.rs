@@ -1,4 +1,4 @@
-//! One operation of each kind, with the check of its result.
+//! A caller performs one operation at a time, and checks its result.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,11 +10,11 @@ use super::{KeyText, Keys, Operation, Values, Workload};
 
 /// Hazelcast can drop an event without saying so.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
-/// The number of the caller, which comes before a message's value.
+/// A message begins with the number of the caller that sent it, in this many bytes.
 const SENDER_BYTES: usize = 4;
 
-/// For each caller, a permit for every subscriber that has its message.
-pub(super) type Receipts = Arc<[Semaphore]>;
+/// A semaphore for each caller. Each subscriber adds a permit when that caller's message arrives.
+pub(super) type Deliveries = Arc<[Semaphore]>;
 
 pub(super) struct Caller {
     number: u32,
@@ -23,13 +23,19 @@ pub(super) struct Caller {
     name: Arc<str>,
     map: Map<String, Vec<u8>>,
     topic: Topic<Vec<u8>>,
-    receipts: Receipts,
+    deliveries: Deliveries,
     keys: Keys,
     values: Values,
 }
 
 impl Caller {
-    pub(super) fn new(number: u32, workload: &Workload, client: &Client, name: &Arc<str>, receipts: Receipts) -> Self {
+    pub(super) fn new(
+        number: u32,
+        workload: &Workload,
+        client: &Client,
+        name: &Arc<str>,
+        deliveries: Deliveries,
+    ) -> Self {
         Self {
             number,
             workload: *workload,
@@ -37,7 +43,7 @@ impl Caller {
             name: name.clone(),
             map: client.map(name),
             topic: client.topic(name),
-            receipts,
+            deliveries,
             keys: Keys::new(workload.keys, workload.distribution),
             values: values_of(workload),
         }
@@ -86,7 +92,7 @@ impl Caller {
 
     async fn publish(&mut self) -> Result<()> {
         self.topic.publish(&[&self.number.to_le_bytes(), self.values.make(self.number)].concat()).await?;
-        let delivered = self.receipts[self.number as usize].acquire_many(self.workload.subscribers);
+        let delivered = self.deliveries[self.number as usize].acquire_many(self.workload.subscribers);
         timeout(DELIVERY_TIMEOUT, delivered).await.context("a message did not reach every subscriber")??.forget();
         Ok(())
     }
@@ -99,14 +105,14 @@ impl Caller {
 }
 
 /// Checks each message, and tells its sender that it came.
-pub(super) async fn subscribe(mut messages: Events<Vec<u8>>, workload: Workload, receipts: Receipts) -> Result<()> {
+pub(super) async fn subscribe(mut messages: Events<Vec<u8>>, workload: Workload, deliveries: Deliveries) -> Result<()> {
     let values = values_of(&workload);
     loop {
         let message = messages.next().await.context("the subscription ended")??;
         let sent = message.split_first_chunk::<SENDER_BYTES>().map(|(from, value)| (u32::from_le_bytes(*from), value));
-        let receipt = sent.filter(|&(from, value)| values.fits(from, value));
-        let receipt = receipt.and_then(|(from, _)| receipts.get(from as usize));
-        receipt.context("a message came that was never published")?.add_permits(1);
+        let delivery = sent.filter(|&(from, value)| values.fits(from, value));
+        let delivery = delivery.and_then(|(from, _)| deliveries.get(from as usize));
+        delivery.context("a message came that was never published")?.add_permits(1);
     }
 }
 

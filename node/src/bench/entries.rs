@@ -1,6 +1,6 @@
 //! Keys are numbers, and a value can be checked from its key's number alone.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use super::Distribution;
 
@@ -12,7 +12,7 @@ const ZIPF_EXPONENT: f64 = 0.99;
 pub struct Keys {
     count: u32,
     /// For a Zipfian draw: the integral of the density at its two ends.
-    zipf: Option<(f64, f64)>,
+    zipf: Option<Range<f64>>,
     rng: fastrand::Rng,
 }
 
@@ -20,13 +20,13 @@ impl Keys {
     /// Numbers below `count`.
     pub fn new(count: u32, distribution: Distribution) -> Self {
         let integral = |rank: f64| rank.powf(1.0 - ZIPF_EXPONENT);
-        let zipf = (distribution == Distribution::Zipfian).then(|| (integral(0.5), integral(f64::from(count) + 0.5)));
+        let zipf = (distribution == Distribution::Zipfian).then(|| integral(0.5)..integral(f64::from(count) + 0.5));
         Self { count, zipf, rng: fastrand::Rng::new() }
     }
 
     /// The next number.
     pub fn draw(&mut self) -> u32 {
-        let Some((low, high)) = self.zipf else { return self.rng.u32(..self.count) };
+        let Some(Range { start: low, end: high }) = self.zipf else { return self.rng.u32(..self.count) };
         let rank = (low + self.rng.f64() * (high - low)).powf(1.0 / (1.0 - ZIPF_EXPONENT));
         (rank.round() as u32).clamp(1, self.count) - 1
     }
@@ -41,7 +41,8 @@ impl KeyText {
     pub fn of(mut number: u32) -> Self {
         let mut text = *b"key:000000000000";
         for digit in text[6..].iter_mut().rev() {
-            (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+            *digit = b'0' + (number % 10) as u8;
+            number /= 10;
         }
         Self(text)
     }
@@ -70,7 +71,8 @@ impl Values {
 
     /// A new value for this key.
     pub fn make(&mut self, key: u32) -> &[u8] {
-        let (first, (words, _)) = (self.rng.u64(..), self.value.as_chunks_mut());
+        let first = self.rng.u64(..);
+        let (words, _) = self.value.as_chunks_mut();
         words.iter_mut().zip(Self::words(first, key)).for_each(|(word, wanted)| *word = wanted);
         &self.value
     }

@@ -18,8 +18,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     KeyText, Measured, Operation, Values, Workload,
-    callers::{self, Caller, Receipts},
-    tally::Tally,
+    callers::{self, Caller, Deliveries},
+    recorder::Recorder,
 };
 
 /// Operations on a schedule fall due in bursts this far apart. A thread cannot sleep for much less.
@@ -27,7 +27,7 @@ const BURST_EVERY: Duration = Duration::from_micros(250);
 const FILL_BATCH_BYTES: u32 = 1 << 19;
 const FILL_BATCHES_AT_ONCE: usize = 4;
 /// Longer than a failover.
-const CLEAR_PATIENCE: Duration = Duration::from_secs(15);
+const CLEAR_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A cluster, and the name under which to load it.
 #[derive(Debug)]
@@ -43,7 +43,7 @@ pub struct Load {
 struct Run {
     schedule: Option<Schedule>,
     stopped: AtomicBool,
-    tally: Mutex<Tally>,
+    recorder: Mutex<Recorder>,
 }
 
 struct Schedule {
@@ -61,15 +61,16 @@ impl Load {
         Ok(Self { options: options.clone(), addresses: addresses.into(), client, name: name.into(), stopped })
     }
 
-    /// Ends any fill or run early. Like a failure, it lets what is in flight finish, since a write that
-    /// came after the [`clear`](Self::clear) would stay.
+    /// Ends any fill or run early. Operations in flight still finish, since a write that arrived after the
+    /// [`clear`](Self::clear) would stay in the map.
     pub fn stop(&self) {
         self.stopped.cancel();
     }
 
     /// Stores a value for each of the workload's keys, if it has a map.
     pub async fn fill(&self, workload: &Workload) -> Result<()> {
-        let (map, mut values) = (self.client.map::<String, Vec<u8>>(&self.name), Values::new(workload.value_bytes));
+        let map = self.client.map::<String, Vec<u8>>(&self.name);
+        let mut values = Values::new(workload.value_bytes);
         let keys = if workload.uses_map() { workload.keys } else { 0 };
         let step = (FILL_BATCH_BYTES / workload.value_bytes).max(1);
         let failed = self.stopped.child_token();
@@ -84,11 +85,12 @@ impl Load {
 
     /// Removes what was stored.
     pub async fn clear(&self) -> Result<()> {
-        let (map, began) = (self.client.map::<String, Vec<u8>>(&self.name), Instant::now());
+        let map = self.client.map::<String, Vec<u8>>(&self.name);
+        let began = Instant::now();
         // Nobody else uses the map, so a clear whose outcome is unknown can be repeated.
         loop {
             match map.clear().await {
-                Err(error) if error.kind() == ErrorKind::OutcomeUnknown && began.elapsed() < CLEAR_PATIENCE => {}
+                Err(error) if error.kind() == ErrorKind::OutcomeUnknown && began.elapsed() < CLEAR_TIMEOUT => {}
                 cleared => return Ok(cleared?),
             }
         }
@@ -99,15 +101,15 @@ impl Load {
         self.run_until(workload, async { sleep(duration).await }).await
     }
 
-    /// Likewise, until `end`.
+    /// Like [`run`](Self::run), but until `end` completes.
     pub async fn run_until(&self, workload: &Workload, end: impl Future<Output = ()>) -> Result<Measured> {
-        let receipts = Receipts::from_iter((0..workload.in_flight).map(|_| Semaphore::new(0)));
+        let deliveries = Deliveries::from_iter((0..workload.in_flight).map(|_| Semaphore::new(0)));
         let mut subscribers = JoinSet::new();
         for _ in 0..if workload.operation == Operation::Topic { workload.subscribers } else { 0 } {
             let messages = self.options.clone().connect(&self.addresses).await?.topic(&self.name).subscribe().await?;
-            subscribers.spawn(callers::subscribe(messages, *workload, receipts.clone()));
+            subscribers.spawn(callers::subscribe(messages, *workload, deliveries.clone()));
         }
-        let caller = |number| Caller::new(number, workload, &self.client, &self.name, receipts.clone());
+        let caller = |number| Caller::new(number, workload, &self.client, &self.name, deliveries.clone());
         let callers = Vec::from_iter((0..workload.in_flight).map(caller));
         let run = Run::begin(workload.rate);
         let mut callers = JoinSet::from_iter(callers.into_iter().map(|caller| run.clone().call(caller)));
@@ -121,7 +123,7 @@ impl Load {
         while let Some(ended) = callers.join_next().await {
             outcome = outcome.and(ended?);
         }
-        outcome.map(|()| run.tally.lock().measured())
+        outcome.map(|()| run.recorder.lock().measured())
     }
 }
 
@@ -134,10 +136,11 @@ impl Run {
             due: Semaphore::new(0),
             taken: AtomicU64::new(0),
         });
-        let run = Arc::new(Self { schedule, stopped: AtomicBool::new(false), tally: Mutex::new(Tally::new(began)) });
+        let run =
+            Arc::new(Self { schedule, stopped: AtomicBool::new(false), recorder: Mutex::new(Recorder::new(began)) });
         if rate.is_some() {
             let run = Arc::downgrade(&run);
-            // A thread, since tokio's timers are good only to a millisecond.
+            // The schedule has a thread, since tokio's timers are accurate only to a millisecond.
             thread::spawn(move || Self::keep_schedule(&run));
         }
         run
@@ -159,12 +162,13 @@ impl Run {
             if let Some(schedule) = &self.schedule {
                 let Ok(permit) = schedule.due.acquire().await else { break };
                 permit.forget();
-                // Not the present time, or a stall would hide the operations that it held up.
+                // Latency counts from when the operation was due. Otherwise a stall would hide the operations that it
+                // delayed.
                 due = schedule.time_of(schedule.taken.fetch_add(1, Relaxed));
             }
             caller.operate().await?;
             let ended = Instant::now();
-            self.tally.lock().record(std::mem::replace(&mut due, ended), ended);
+            self.recorder.lock().record(std::mem::replace(&mut due, ended), ended);
         }
         Ok(())
     }

@@ -7,10 +7,10 @@
 mod callers;
 mod entries;
 mod load;
-mod tally;
+mod recorder;
 mod workload;
 
 pub use entries::{KeyText, Keys, Values};
 pub use load::Load;
-pub use tally::Measured;
+pub use recorder::Measured;
 pub use workload::{Distribution, Operation, Workload};

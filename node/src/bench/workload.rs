@@ -1,3 +1,5 @@
+//! What a run asks of a cluster. The same struct is the flags of `filbert bench`.
+
 use std::fmt;
 
 use clap::{ValueEnum, value_parser};

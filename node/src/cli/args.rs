@@ -70,7 +70,7 @@ pub(crate) enum Command {
 
 impl Args {
     pub(crate) fn read(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Self, clap::Error> {
-        /// A missing subcommand is a failure, and so gets one line.
+        /// Makes a missing subcommand a one-line error, where clap would print the whole help.
         fn terse(command: clap::Command) -> clap::Command {
             command.arg_required_else_help(false).mut_subcommands(terse)
         }

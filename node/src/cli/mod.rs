@@ -42,11 +42,11 @@ fn run(args: Args) -> Result<()> {
     let mut builder = runtime::Builder::new_multi_thread();
     match args.command {
         Command::Serve(_) | Command::Dev(_) => {
-            // At least two, so that one long task does not hold up the heartbeats.
+            // At least two threads, so that one long task does not hold up the heartbeats.
             builder.worker_threads(std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)));
         }
         Command::Bench(_) | Command::Demo(_) => builder = runtime::Builder::new_current_thread(),
-        // The connection stays alive while the command waits for a terminal or a pipe.
+        // A worker thread keeps the connection alive while the command blocks on a terminal or a pipe.
         _ => _ = builder.worker_threads(1),
     }
     let runtime = builder.thread_name("filbert").enable_all().build().context("cannot start")?;
@@ -60,7 +60,7 @@ async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
     let output = Output { json };
     match command {
         Command::Serve(_) => {}
-        Command::Dev(_) => logging::start(logging::TROUBLE, logging::Format::Text),
+        Command::Dev(_) => logging::start(logging::ERRORS_ONLY, logging::Format::Text),
         _ => logging::start(logging::SILENT, logging::Format::Text),
     }
     match command {

@@ -12,14 +12,14 @@ use super::args::Args;
 use crate::ui::{failure::Code, output::warn};
 
 const PREFIX: &str = "FILBERT_";
-/// Those that stand for no flag and no setting. `filbert lock` gives the last to its command.
+/// The variables that stand for no flag and no setting. `filbert lock` sets the last one for its command.
 const OTHERS: [&str; 3] = ["FILBERT_PASSWORD", "FILBERT_SECRET", "FILBERT_FENCING_TOKEN"];
 
 #[derive(Debug, PartialEq)]
-enum Verdict {
+enum Class {
     Known,
-    /// With what to write instead.
-    Mistaken(String),
+    /// Holds advice on what to write instead.
+    Misspelt(String),
     Foreign,
 }
 
@@ -31,13 +31,13 @@ pub(crate) fn check(is_serving: bool) -> Result<()> {
     }
     let known = known();
     for (name, value) in ours {
-        match judge(&name, &value.to_string_lossy(), &known) {
-            Verdict::Known => {}
-            Verdict::Mistaken(advice) => {
+        match classify(&name, &value.to_string_lossy(), &known) {
+            Class::Known => {}
+            Class::Misspelt(advice) => {
                 return Err(Code::Usage.because(format!("there is no variable `{name}`; {advice}")));
             }
-            Verdict::Foreign if is_serving => check_against_flags(&name)?,
-            Verdict::Foreign => {}
+            Class::Foreign if is_serving => check_against_flags(&name)?,
+            Class::Foreign => {}
         }
     }
     Ok(())
@@ -54,29 +54,29 @@ fn known() -> BTreeSet<String> {
     known
 }
 
-fn judge(name: &str, value: &str, known: &BTreeSet<String>) -> Verdict {
+fn classify(name: &str, value: &str, known: &BTreeSet<String>) -> Class {
     if known.contains(name) || is_service_link(name, value) {
-        return Verdict::Known;
+        return Class::Known;
     }
     if name.starts_with("FILBERT_STRUCTURE_") {
-        return Verdict::Mistaken("a structure's setting is given as --set structure.NAME.KEY=VALUE".into());
+        return Class::Misspelt("a structure's setting is given as --set structure.NAME.KEY=VALUE".into());
     }
     if serve_flag_for(name).is_some() {
-        return Verdict::Foreign;
+        return Class::Foreign;
     }
     let given = name[PREFIX.len()..].to_uppercase().replace(['.', '-'], "_");
     let alike = known.iter().filter_map(|other| {
         let meant = other.strip_prefix(PREFIX)?;
         let distance = strsim::damerau_levenshtein(&given.replace('_', ""), &meant.replace('_', ""));
-        // As FILBERT_DATA_DIRECTORY and FILBERT_DATA are.
+        // For example, FILBERT_DATA_DIRECTORY and FILBERT_DATA for FILBERT_DATA_DIR.
         let is_longer_or_shorter = given.starts_with(meant) || meant.starts_with(&format!("{given}_"));
         let is_reordered = BTreeSet::from_iter(given.split('_')) == BTreeSet::from_iter(meant.split('_'));
         (distance <= 1 + meant.len() / 6 || is_longer_or_shorter || is_reordered).then_some((distance, other))
     });
-    alike.min().map_or(Verdict::Foreign, |(_, meant)| Verdict::Mistaken(format!("did you mean `{meant}`?")))
+    alike.min().map_or(Class::Foreign, |(_, meant)| Class::Misspelt(format!("did you mean `{meant}`?")))
 }
 
-/// Kubernetes gives every pod these for each service in its namespace, such as one named `filbert-http`.
+/// Whether Kubernetes set this variable. It describes each service, such as `filbert-http`, to every pod in this way.
 fn is_service_link(name: &str, value: &str) -> bool {
     let names_a_port = name.split("_PORT_").skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     name.ends_with("_SERVICE_HOST")
@@ -85,7 +85,7 @@ fn is_service_link(name: &str, value: &str) -> bool {
         || name.ends_with("_PORT") && ["tcp://", "udp://", "sctp://"].iter().any(|scheme| value.starts_with(scheme))
 }
 
-/// Such as `--insecure` for `FILBERT_INSECURE`.
+/// The flag of `serve` that has this name and no variable, such as `--insecure` for `FILBERT_INSECURE`.
 fn serve_flag_for(name: &str) -> Option<String> {
     let long = name[PREFIX.len()..].to_lowercase().replace('_', "-");
     let root = Args::command();
@@ -93,7 +93,8 @@ fn serve_flag_for(name: &str) -> Option<String> {
     flag.get_env().is_none().then(|| format!("--{long}"))
 }
 
-/// A script may well say `--config "$FILBERT_CONFIG"`, but the variable alone does nothing.
+/// Refuses a variable that is named like a flag which was not given. A script may well say `--config
+/// "$FILBERT_CONFIG"`, but the variable alone does nothing.
 fn check_against_flags(name: &str) -> Result<()> {
     let is_given = |flag: &str| env::args_os().any(|word| word.to_string_lossy().split('=').next() == Some(flag));
     match serve_flag_for(name) {
@@ -123,20 +124,20 @@ mod tests {
             ("HTTP_PORT", "HTTP"),
         ] {
             let advice = format!("did you mean `{PREFIX}{meant}`?");
-            assert_eq!(judge(&format!("{PREFIX}{given}"), "1", &known()), Verdict::Mistaken(advice));
+            assert_eq!(classify(&format!("{PREFIX}{given}"), "1", &known()), Class::Misspelt(advice));
         }
     }
 
     #[test]
     fn those_of_kubernetes_and_of_scripts_pass() {
-        let verdict = |name: &str| judge(&format!("{PREFIX}{name}"), "tcp://10.0.0.1:5701", &known());
+        let verdict = |name: &str| classify(&format!("{PREFIX}{name}"), "tcp://10.0.0.1:5701", &known());
         let links =
             ["SERVICE_HOST", "SERVICE_PORT_HTTP", "PORT", "PORT_5701_TCP_ADDR", "HTTP_PORT", "HTTP_SERVICE_HOST"];
         for name in links.into_iter().chain(["FENCING_TOKEN", "SESSION_LEASE", "TLS_CA", "JOIN"]) {
-            assert_eq!(verdict(name), Verdict::Known, "{name}");
+            assert_eq!(verdict(name), Class::Known, "{name}");
         }
         for name in ["VERSION", "HOME", "BIN", "BINARY", "IMAGE", ""] {
-            assert_eq!(verdict(name), Verdict::Foreign, "{name}");
+            assert_eq!(verdict(name), Class::Foreign, "{name}");
         }
     }
 }

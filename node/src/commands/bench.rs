@@ -1,4 +1,4 @@
-//! `filbert bench`: the load generator. It uses only the SDK, so it drives Hazelcast too.
+//! `filbert bench`: runs the [load generator](crate::bench) against a cluster, and removes its data afterwards.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 
 pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<()> {
     ensure!(!flags.duration.is_zero(), "--duration must be above zero");
-    // A name of its own, so that it touches nobody's data.
+    // The name is random, so that the run touches nobody's data.
     let name = format!("filbert-bench-{:08x}", fastrand::u32(..));
     let load = Load::connect(&target.options()?, target.addresses(), &name).await?;
     let mut signals = Signals::catch()?;
@@ -65,7 +65,8 @@ async fn measure(load: &Load, Flags { workload, duration, warm_up }: &Flags) -> 
 
 fn describe(measured: &Measured, workload: &Workload) -> String {
     let Measured { seconds, operations, per_second, p50_us, p99_us, p999_us, max_us, .. } = *measured;
-    let (operations, rate) = (HumanCount(operations), HumanCount(per_second as u64));
+    let operations = HumanCount(operations);
+    let rate = HumanCount(per_second as u64);
     let mut text = format!(
         "{operations} operations in {seconds:.1} s: {rate} a second\n\
          latency: median {p50_us:.0} µs, p99 {p99_us:.0} µs, p99.9 {p999_us:.0} µs, longest {max_us:.0} µs"

@@ -12,7 +12,7 @@ use crate::{
     target::Target,
     ui::{
         consent::Consent,
-        output::{Output, titled},
+        output::{Output, table_with_heading},
     },
 };
 
@@ -57,7 +57,7 @@ enum Command {
 pub(crate) async fn run(Flags { member, command }: Flags, target: Target, output: Output) -> Result<()> {
     let connect =
         async || anyhow::Ok(member.into_iter().fold(target.connect().await?.settings(), filbert::Settings::of_member));
-    let (changes, is_dry_run) = match &command {
+    let changes = match &command {
         Command::FromHazelcast { file } => return hazelcast::run(file, output),
         Command::Get { key } => {
             let setting = connect().await?.get(key).await?;
@@ -66,17 +66,17 @@ pub(crate) async fn run(Flags { member, command }: Flags, target: Target, output
         Command::List => {
             let all = connect().await?.list().await?;
             let row = |it: &Setting| [it.key.clone(), it.value.clone(), it.source.to_string(), it.expected.clone()];
-            return output.result(&all, titled(["KEY", "VALUE", "SOURCE", "VALUES"], all.iter().map(row)));
+            return output.result(&all, table_with_heading(["KEY", "VALUE", "SOURCE", "VALUES"], all.iter().map(row)));
         }
-        Command::Set { pairs, dry_run, .. } => {
+        Command::Set { pairs, .. } => {
             let (pairs, odd) = pairs.as_chunks();
             ensure!(odd.is_empty(), "`{}` has no value", odd[0]);
-            (Vec::from_iter(pairs.iter().map(|[key, value]| (key.as_str(), Some(value.as_str())))), *dry_run)
+            Vec::from_iter(pairs.iter().map(|[key, value]| (key.as_str(), Some(value.as_str()))))
         }
-        Command::Unset { keys, dry_run } => (keys.iter().map(|key| (key.as_str(), None)).collect(), *dry_run),
+        Command::Unset { keys, .. } => keys.iter().map(|key| (key.as_str(), None)).collect(),
     };
     let settings = connect().await?;
-    if is_dry_run {
+    if let Command::Set { dry_run: true, .. } | Command::Unset { dry_run: true, .. } = command {
         settings.check(changes).await?;
         return output.result(&json!({ "changed": false }), "the change would be taken");
     }

@@ -1,4 +1,6 @@
-//! `filbert copy`: maps from one live cluster to another. It uses only calls that Hazelcast has too.
+//! `filbert copy`: copies maps from one live cluster to another. It uses only calls that Hazelcast has too.
+//!
+//! A first pass copies each entry with its TTL and its Compact schemas. A second pass compares both sides.
 
 use std::{
     collections::BTreeMap,
@@ -42,14 +44,17 @@ pub(crate) struct Flags {
 #[derive(Default, Serialize)]
 struct Copied {
     entries: u64,
-    /// Found equal on both sides afterwards.
+    /// The entries that the second pass found equal on both sides.
     verified: u64,
     differing: u64,
 }
 
 /// One map in one cluster.
 #[derive(Clone, Copy)]
-struct Side<'a>(&'a Client, &'a Name);
+struct RemoteMap<'a> {
+    client: &'a Client,
+    map: &'a Name,
+}
 
 pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<()> {
     let connect = async |addresses: Option<String>, name: Option<String>| {
@@ -59,18 +64,20 @@ pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<
     };
     let from = connect(flags.from, flags.from_cluster_name).await.context("cannot reach the source")?;
     let to = connect(flags.to, flags.to_cluster_name).await.context("cannot reach the destination")?;
-    // Hazelcast does not answer this.
+    // Hazelcast has no status call, so a Hazelcast cluster has no id here.
     let id = async |client: &Client| client.status().await.ok().and_then(|status| status.cluster_id);
     let source = id(&from).await;
     ensure!(source.is_none() || source != id(&to).await, "the source and the destination are the same cluster");
-    let (mut schemas, mut all) = (Schemas::default(), BTreeMap::new());
+    let mut schemas = Schemas::default();
+    let mut all = BTreeMap::new();
     for map in &flags.maps {
-        let copied = copy(Side(&from, map), Side(&to, map), &mut schemas).await;
+        let copied = copy(RemoteMap { client: &from, map }, RemoteMap { client: &to, map }, &mut schemas).await;
         let Copied { entries, verified, differing } = copied.with_context(|| format!("cannot copy `{map}`"))?;
         if entries == 0 {
             output::warn(format_args!("the source has no entries in `{map}`; is that its name?"));
         }
-        let (copied, verified_text) = (counted(entries, "value"), indicatif::HumanCount(verified));
+        let copied = counted(entries, "value");
+        let verified_text = indicatif::HumanCount(verified);
         output.say(format_args!("{map}: copied {copied}, and verified {verified_text}"))?;
         all.insert(map, Copied { entries, verified, differing });
     }
@@ -81,14 +88,15 @@ pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<
     Ok(())
 }
 
-async fn copy(from: Side<'_>, to: Side<'_>, schemas: &mut Schemas) -> Result<Copied> {
-    let (mut copied, progress) = (Copied::default(), output::progress_in(None, "entries"));
+async fn copy(from: RemoteMap<'_>, to: RemoteMap<'_>, schemas: &mut Schemas) -> Result<Copied> {
+    let mut copied = Copied::default();
+    let progress = output::progress_bar(None, "entries");
     from.scan(async |page| {
-        // Only a view tells of a TTL.
+        // A scan does not return TTLs, and an entry view does.
         let views = try_join_all(page.into_iter().map(|(key, _)| from.view(key))).await?;
         let views = Vec::from_iter(views.into_iter().flatten());
         for data in views.iter().flat_map(|view| [&view.key, &view.value]) {
-            copy_schemas(data, (from.0, to.0), schemas).await?;
+            copy_schemas(data, from.client, to.client, schemas).await?;
         }
         copied.entries += views.len() as u64;
         progress.set_position(copied.entries);
@@ -109,7 +117,7 @@ async fn copy(from: Side<'_>, to: Side<'_>, schemas: &mut Schemas) -> Result<Cop
     Ok(copied)
 }
 
-async fn copy_schemas(data: &Data, (from, to): (&Client, &Client), copied: &mut Schemas) -> Result<()> {
+async fn copy_schemas(data: &Data, from: &Client, to: &Client, copied: &mut Schemas) -> Result<()> {
     while let Some(id) = copied.lacking_for(data)? {
         let fetched = from.backend().call(Request::Schema(SchemaOp::Fetch { id })).await?;
         let Reply::Schema(Some(schema)) = fetched else { bail!("the source lacks the Compact schema {}", id.0) };
@@ -124,9 +132,9 @@ fn time_left(view: &EntryView) -> Option<Duration> {
     Some(view.expires?.saturating_sub(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()))
 }
 
-impl Side<'_> {
+impl RemoteMap<'_> {
     async fn call(self, op: MapOp) -> Result<Reply> {
-        Ok(self.0.backend().call(Request::Map(self.1.clone(), op)).await?)
+        Ok(self.client.backend().call(Request::Map(self.map.clone(), op)).await?)
     }
 
     async fn scan(self, mut take: impl AsyncFnMut(Vec<(Data, Data)>) -> Result<()>) -> Result<()> {
@@ -153,7 +161,9 @@ impl Side<'_> {
     }
 
     async fn store(self, views: Vec<EntryView>) -> Result<()> {
-        let (mut writes, mut batch, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut writes = Vec::new();
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         for view in views {
             // With a max-idle, a view does not say how much of the TTL is left.
             let ttl = if view.max_idle.is_some() { view.ttl } else { time_left(&view) };

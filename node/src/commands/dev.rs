@@ -32,8 +32,9 @@ pub(crate) struct Flags {
 
 pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<()> {
     let name = target.cluster_name.unwrap_or("dev".into());
-    let (http, mut signals, mut members) =
-        (Http::bind(&flags.http, &Config::new()).await?, Signals::catch()?, Vec::new());
+    let http = Http::bind(&flags.http, &Config::new()).await?;
+    let mut signals = Signals::catch()?;
+    let mut members = Vec::new();
     for number in 0..3 {
         let port = if flags.port == 0 { 0 } else { flags.port + number };
         let config = Config::new()
@@ -47,14 +48,15 @@ pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<
             Grid::start(config.on_current_runtime()).await.context("cannot start a member (--port picks others)")?,
         );
     }
-    let (console, addresses) =
-        (format!("http://{}", http.address()), Vec::from_iter(members.iter().map(Grid::address)));
+    let console = format!("http://{}", http.address());
+    let addresses = Vec::from_iter(members.iter().map(Grid::address));
     http.serve(&members[0], false);
     tokio::select! {
         _ = join_all(members.iter().map(Grid::ready)) => {}
         signal = signals.next() => bail!("stopped by {signal}"),
     }
-    let (first, all) = (&addresses[0], addresses.join(","));
+    let first = &addresses[0];
+    let all = addresses.join(",");
     let mut options = if flags.port == 5701 { String::new() } else { format!(" --connect {first}") };
     options.extend((name != "dev").then(|| format!(" --cluster-name {name}")));
     let is_durable = flags.data_dir.is_some();
@@ -71,7 +73,7 @@ pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<
     output.result(&json!({ "members": addresses, "console": console }), banner)?;
     signals.next().await;
     if is_durable {
-        // Together, so that none hands its data to the others first.
+        // The members stop together, so that none hands its data to the others first.
         join_all(members.into_iter().map(Grid::shutdown)).await;
     }
     Ok(())

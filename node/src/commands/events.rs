@@ -1,4 +1,6 @@
-//! Prints a stream, a line for each item.
+//! Prints a stream of events or items, one on each line, for `watch`, `subscribe`, `follow` and `list`.
+//!
+//! A gap in the events, or an item that cannot be decoded, gets a warning, and the stream goes on.
 
 use std::{fmt, pin::pin};
 
@@ -9,11 +11,11 @@ use serde::Serialize;
 
 use crate::{
     datum::Datum,
-    ui::output::{Output, complain, warn},
+    ui::output::{Output, notice, warn},
 };
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
-pub(crate) struct Following {
+pub(crate) struct StreamFlags {
     /// End after this many
     #[arg(long, value_name = "N")]
     count: Option<usize>,
@@ -33,7 +35,7 @@ pub(crate) struct Event {
     count: Option<u32>,
 }
 
-impl Following {
+impl StreamFlags {
     pub(crate) async fn watch<E: Into<Event>>(
         self,
         name: &str,
@@ -43,14 +45,14 @@ impl Following {
         self.follow(name, events.map(|event| event.map(Into::<Event>::into)), output).await
     }
 
-    /// The line on standard error tells a script that nothing later will be missed.
+    /// Prints a subscription. A first line on standard error tells a script that no later event will be missed.
     pub(super) async fn follow<T: Serialize + fmt::Display>(
         self,
         name: &str,
         items: impl Stream<Item = filbert::Result<T>>,
         output: Output,
     ) -> Result<()> {
-        complain("following", name);
+        notice("following", name);
         self.print(items, output).await
     }
 
@@ -59,7 +61,8 @@ impl Following {
         items: impl Stream<Item = filbert::Result<T>>,
         output: Output,
     ) -> Result<()> {
-        let (mut items, mut left) = (pin!(items), self.count.unwrap_or(usize::MAX));
+        let mut items = pin!(items);
+        let mut left = self.count.unwrap_or(usize::MAX);
         while left > 0
             && let Some(item) = items.next().await
         {

@@ -36,7 +36,7 @@ impl Key {
 
 impl Value {
     pub(crate) fn datum(&self) -> Result<Datum> {
-        self.of_type.parse(&given_or_piped(self.value.as_deref())?).map_err(as_usage)
+        self.of_type.parse(&argument_or_stdin(self.value.as_deref())?).map_err(as_usage)
     }
 }
 
@@ -44,8 +44,8 @@ fn as_usage(error: anyhow::Error) -> anyhow::Error {
     Code::Usage.because(format!("{error:#}"))
 }
 
-/// What is piped loses the line break at its end.
-pub(crate) fn given_or_piped(given: Option<&str>) -> Result<String> {
+/// Returns the argument, or else standard input without its last line break.
+pub(crate) fn argument_or_stdin(given: Option<&str>) -> Result<String> {
     if let Some(text) = given {
         return Ok(text.into());
     }

@@ -1,4 +1,4 @@
-//! `filbert user`, and the reading of passwords. None is ever an argument, since other users can see those.
+//! `filbert user`: prints a user's entry, with a hashed password, for the file that `serve --users` reads.
 
 use std::path::Path;
 
@@ -14,18 +14,26 @@ pub(crate) struct Flags {
     name: String,
     /// none, read-only, read-write or admin: for the cluster and every structure, or for the names that match
     #[arg(long = "role", value_name = "[PATTERN=]ROLE", required = true, value_parser = role)]
-    roles: Vec<(Option<String>, String)>,
+    roles: Vec<Grant>,
     /// Give it no password, so that it logs in only by a certificate with its name as the common name
     #[arg(long)]
     certificate_only: bool,
 }
 
+/// One `--role`. Without a pattern it is for the cluster and every structure.
+#[derive(Clone, Debug)]
+struct Grant {
+    pattern: Option<String>,
+    role: String,
+}
+
 pub(crate) fn run(Flags { name, roles, certificate_only }: Flags, file: Option<&Path>, output: Output) -> Result<()> {
-    let (mut user, mut patterns) = (Table::new(), Table::new());
+    let mut user = Table::new();
+    let mut patterns = Table::new();
     if !certificate_only {
         user.insert("password".into(), filbert::hash_password(&password(&name, file)?)?.into());
     }
-    for (pattern, role) in roles {
+    for Grant { pattern, role } in roles {
         match pattern {
             Some(pattern) => patterns.insert(pattern, role.into()),
             None => user.insert("role".into(), role.into()),
@@ -36,7 +44,11 @@ pub(crate) fn run(Flags { name, roles, certificate_only }: Flags, file: Option<&
     output.result(&entry, &entry)
 }
 
-fn role(text: &str) -> Result<(Option<String>, String), String> {
+fn role(text: &str) -> Result<Grant, String> {
     let (pattern, role) = text.rsplit_once('=').map_or((None, text), |(pattern, role)| (Some(pattern.into()), role));
-    if ROLES.contains(&role) { Ok((pattern, role.into())) } else { Err(format!("the roles are {}", ROLES.join(", "))) }
+    if ROLES.contains(&role) {
+        Ok(Grant { pattern, role: role.into() })
+    } else {
+        Err(format!("the roles are {}", ROLES.join(", ")))
+    }
 }

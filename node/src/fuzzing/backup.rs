@@ -1,14 +1,17 @@
+//! Fuzzes the reader of backup files, and the decoders of the pages in them.
+
 use std::io::Cursor;
 
 use filbert::fuzzing::{Partition, catalog_page, definition_page, pieces};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::commands::backup::file::{FORMAT, Label, MAGIC, Reader};
+use crate::commands::backup::file::{FORMAT, Frame, Label, MAGIC, Reader};
 
-/// Reads the file, and gives each page to what a member would.
+/// Reads the file, and decodes each page as a member would.
 pub(super) fn file(bytes: &[u8]) {
-    let (Ok(mut reader), mut partition) = (Reader::new(Cursor::new(bytes)), Partition::default()) else { return };
-    while let Ok((label, page)) = reader.next() {
+    let Ok(mut reader) = Reader::new(Cursor::new(bytes)) else { return };
+    let mut partition = Partition::default();
+    while let Ok(Frame { label, page }) = reader.next() {
         match label {
             Label::Origin(_) => {}
             Label::Partition { .. } => {
@@ -23,7 +26,7 @@ pub(super) fn file(bytes: &[u8]) {
     partition.go_on();
 }
 
-/// Each piece is a label and a page, in a file whose checksums are right.
+/// Cuts the bytes into frames and gives those valid checksums, so that the fuzzer gets past the checksums.
 pub(super) fn frames(bytes: &[u8]) {
     let mut sound = [&MAGIC[..], &FORMAT.to_le_bytes()].concat();
     for body in pieces(bytes) {

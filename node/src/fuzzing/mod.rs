@@ -1,4 +1,6 @@
-//! The command's own decoders, as in [`filbert::fuzzing`].
+//! The fuzzers' entry points into the binary's decoders. [`filbert::fuzzing`] has those of the library.
+//!
+//! Each takes any bytes, and panics only if it has found a bug.
 
 mod backup;
 mod records;
@@ -13,7 +15,7 @@ use crate::{
 /// The files that Filbert wrote, or that were written for it.
 pub const FILES: [Named; 3] = [("backup", backup::file), ("backup-frames", backup::frames), ("config", config)];
 
-/// Those that come from elsewhere.
+/// The files that other programs wrote.
 pub const IMPORT: [Named; 2] = [("records", records::file), ("hazelcast", hazelcast)];
 
 fn config(bytes: &[u8]) {

@@ -33,13 +33,14 @@ struct Leaves {
     expanded: Expanded,
 }
 
-/// In bytes.
+/// How many bytes the file would take with every name and alias written out.
 #[derive(Default)]
 struct Expanded(usize);
 
 pub(crate) fn of(text: &str) -> Result<Vec<Leaf>> {
     ensure!(text.len() <= MAX_BYTES, "it is longer than {MAX_BYTES} bytes");
-    let (text, mut leaves) = (text.trim_start_matches('\u{feff}'), Leaves::default());
+    let text = text.trim_start_matches('\u{feff}');
+    let mut leaves = Leaves::default();
     if text.trim_start().starts_with('<') {
         let document = Document::parse(text.trim_start())?;
         ensure!(document.root_element().has_tag_name("hazelcast"), NOT_A_MEMBERS);
@@ -93,30 +94,42 @@ fn walk_xml(node: Node<'_, '_>, above: &[&str], leaves: &mut Leaves) -> Result<(
     node.children().try_for_each(|child| walk_xml(child, &path, leaves))
 }
 
-/// The loader recurses, and copies each anchor's node, once for itself and once for each alias.
+struct YamlNode {
+    /// Zero if the node has no anchor.
+    anchor: usize,
+    /// The expanded size of all that came before the node.
+    start: usize,
+}
+
+/// Bounds the depth and the expanded size before the file is loaded. The loader recurses, and copies an anchor's node
+/// once for itself and once for each alias.
 fn check_yaml(text: &str) -> Result<()> {
-    let (mut parser, mut expanded, mut sizes) = (Parser::new_from_str(text), Expanded::default(), BTreeMap::new());
-    // The anchor of each collection that has not ended, or zero, and how much came before it.
+    let mut parser = Parser::new_from_str(text);
+    let mut expanded = Expanded::default();
+    let mut sizes = BTreeMap::new();
+    // The collections that have begun and not yet ended.
     let mut open = Vec::new();
     loop {
-        let before = expanded.0;
+        let start = expanded.0;
         expanded.add(OVERHEAD)?;
         let ended = match parser.next_token()?.0 {
             Event::StreamEnd => return Ok(()),
             Event::MappingStart(anchor, _) | Event::SequenceStart(anchor, _) => {
-                open.push((anchor, before));
+                open.push(YamlNode { anchor, start });
                 ensure!(open.len() <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
                 None
             }
             Event::MappingEnd | Event::SequenceEnd => open.pop(),
-            Event::Scalar(value, _, anchor, _) => expanded.add(value.len()).map(|()| Some((anchor, before)))?,
+            Event::Scalar(value, _, anchor, _) => {
+                expanded.add(value.len()).map(|()| Some(YamlNode { anchor, start }))?
+            }
             Event::Alias(anchor) => {
-                ensure!(open.iter().all(|&(anchor, _)| anchor == 0), "an alias within an anchor is not supported");
+                ensure!(open.iter().all(|node| node.anchor == 0), "an alias within an anchor is not supported");
                 expanded.add(sizes.get(&anchor).copied().unwrap_or(0)).map(|()| None)?
             }
             _ => None,
         };
-        if let Some((anchor @ 1.., start)) = ended {
+        if let Some(YamlNode { anchor: anchor @ 1.., start }) = ended {
             sizes.insert(anchor, expanded.0 - start);
             expanded.add(expanded.0 - start)?;
         }

@@ -1,7 +1,7 @@
-//! `filbert config from-hazelcast`: a Hazelcast member's configuration as ours.
+//! `filbert config from-hazelcast`: translates a Hazelcast member's configuration into Filbert's.
 //!
-//! Both of its forms are first [flattened](leaves) to the same paths. Each leaf is then carried over, or is one
-//! that Filbert has no need of, or is listed. Nothing is dropped unseen.
+//! YAML and XML are first flattened to the same list of [`leaves`]. The [`rules`] then carry each leaf over, or find
+//! that Filbert has no need of it, or list it as not honoured. Nothing is dropped silently.
 
 pub(crate) mod leaves;
 pub(crate) mod rules;
@@ -22,6 +22,7 @@ use crate::{
     ui::output::{Output, counted, warn},
 };
 
+/// The sections that configure a structure by its name.
 const STRUCTURES: [&str; 7] = ["map", "multimap", "replicatedmap", "queue", "list", "set", "ringbuffer"];
 const NO_JAVA: &str = "a member runs no Java";
 const NO_SUCH_SETTING: &str = "Filbert has no such setting";
@@ -31,7 +32,7 @@ const FLAGS: [&str; 5] = ["cluster-name", "listen", "advertise", "join", "data-d
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Translation {
     pub(crate) config: BTreeMap<String, String>,
-    /// By path, why not. A value is never quoted, since it may be a password or a licence.
+    /// The reason for each path that is not honoured. A value is never quoted, since it may be a password or a licence.
     not_honoured: BTreeMap<String, String>,
     /// The settings so far, as a member would take them.
     #[serde(skip)]
@@ -90,12 +91,12 @@ impl fmt::Display for Translation {
     }
 }
 
-/// A key must stay on one line. JSON's strings are TOML's, except that they leave DEL as it is.
+/// Quotes a TOML key on one line. A JSON string is valid TOML, except that JSON leaves DEL unescaped.
 fn quoted(key: &str) -> String {
     serde_json::Value::from(key).to_string().replace('\x7f', r"\u007f")
 }
 
-/// As Java reads it, so `1` and `yes` are false.
+/// Parses a boolean as Java does, so `1` and `yes` are false.
 fn is_true(value: &str) -> bool {
     value.eq_ignore_ascii_case("true")
 }

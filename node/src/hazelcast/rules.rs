@@ -22,20 +22,22 @@ const A_VARIABLE: &str = "it is a variable";
 
 enum Rule {
     Set(&'static str, String),
-    /// Another leaf's rule takes it in, or it asks for what Filbert does anyway.
+    /// Nothing needs doing: another leaf's rule covers this leaf, or it asks for what Filbert does anyway.
     Covered,
     Refuse(&'static str),
 }
 
 struct File<'a> {
-    /// The last at each path.
+    /// The last value at each path.
     values: BTreeMap<Vec<&'a str>, &'a str>,
     switched_off: BTreeSet<Vec<&'a str>>,
     port: u16,
 }
 
 pub(crate) fn translate(leaves: &[Leaf]) -> Result<Translation> {
-    let (file, mut out, mut structures) = (File::of(leaves), Translation::default(), Structures::default());
+    let file = File::of(leaves);
+    let mut out = Translation::default();
+    let mut structures = Structures::default();
     for Leaf { path, value } in leaves {
         let path = Vec::from_iter(path.iter().map(String::as_str));
         structures.may_hide_names |= path.first() == Some(&"import") && !value.is_empty();
@@ -101,7 +103,8 @@ impl<'a> File<'a> {
         (0..=path.len()).any(|depth| self.switched_off.contains(&path[..depth]))
     }
 
-    /// Also sets the data directory, if the file leaves that to Hazelcast.
+    /// Finds whether the file enables persistence. If it does and names no directory, sets Hazelcast's default as
+    /// `data-dir`.
     fn persistence(&self, out: &mut Translation) -> Result<Persistence> {
         let mut found = Persistence::Unstated;
         for (section, base_dir) in [("persistence", "persistence"), ("hot-restart-persistence", "hot-restart")] {
@@ -130,7 +133,7 @@ impl<'a> File<'a> {
 
     fn rule(&self, path: &[&str], value: &str) -> Rule {
         match path {
-            // The second is that of Hazelcast 3.
+            // The second path is Hazelcast 3's.
             ["cluster-name"] | ["group", "name"] => Rule::Set("cluster-name", value.into()),
             ["lite-member", "enabled"] => Rule::Set("lite", is_true(value).to_string()),
             ["network", "port"] | ["network", "port", "port"] => match value.parse::<u16>() {
@@ -182,7 +185,7 @@ impl<'a> File<'a> {
     }
 }
 
-/// As in `10.0.0.1-7`.
+/// Whether this part of an address is a range, as in `10.0.0.1-7`.
 fn is_range(part: &str) -> bool {
     part.split_once('-').is_some_and(|(from, to)| [from, to].iter().all(|end| end.parse::<u8>().is_ok()))
 }

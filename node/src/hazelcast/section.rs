@@ -5,24 +5,24 @@ use super::{NO_JAVA, NO_SUCH_SETTING, is_true};
 const PARTITIONS: u64 = 271;
 const NOT_A_NUMBER: &str = "it is not a whole number";
 
-/// Its default is Hazelcast's. A time or a size of zero is none.
+/// `Default` gives Hazelcast's defaults. A time or a size of zero means no limit.
 #[derive(Default)]
 pub(super) struct Section {
     sync_backups: Option<u64>,
     async_backups: u64,
-    /// In seconds.
+    /// This and `max_idle` are in seconds.
     pub(super) ttl: u64,
     pub(super) max_idle: u64,
     pub(super) eviction: Eviction,
     pub(super) capacity: u64,
     data_persistence: Disk,
-    /// The older name of the same.
+    /// Hazelcast's older name for `data-persistence`.
     hot_restart: Disk,
 }
 
 #[derive(Default)]
 pub(super) struct Eviction {
-    /// In lower case, as is the next.
+    /// Both policies are in lower case.
     policy: String,
     size_policy: String,
     size: u64,
@@ -47,7 +47,7 @@ impl Section {
         };
         let word = || value[..value.floor_char_boundary(64)].to_lowercase();
         match (kind, path) {
-            // One that comes again starts anew.
+            // A subsection that appears again replaces the earlier one.
             ("map", ["eviction"]) => self.eviction = Eviction::default(),
             ("map", [section @ ("data-persistence" | "hot-restart")]) => *self.disk(section) = Disk::default(),
             _ if value.is_empty() => {}
@@ -98,7 +98,7 @@ impl Section {
         Ok(())
     }
 
-    /// Each of ours is synchronous.
+    /// Filbert has only synchronous backups, so both kinds are added up.
     pub(super) fn backups(&self) -> u64 {
         self.sync_backups.unwrap_or(1) + self.async_backups
     }
@@ -136,7 +136,7 @@ impl Eviction {
         Some(if entries > u32::MAX.into() { 0 } else { entries })
     }
 
-    /// How the translation differs.
+    /// How Filbert's eviction will differ from Hazelcast's, if it will.
     pub(super) fn caveat(&self) -> Option<&'static str> {
         match (self.max_entries(), &*self.size_policy, &*self.policy) {
             (None, "" | "per_node" | "map_size_per_jvm", _) => {
@@ -150,7 +150,7 @@ impl Eviction {
     }
 }
 
-/// A variable may be either, and to persist loses nothing.
+/// A variable counts as true, since persisting by mistake loses nothing.
 fn may_be_true(value: &str) -> bool {
     is_true(value) || value.contains("${")
 }

@@ -1,8 +1,8 @@
-//! The settings that Hazelcast gives each structure, as patterns that give it the same here.
+//! Turns Hazelcast's sections for structures into patterns that give each structure the same settings in Filbert.
 //!
 //! Hazelcast picks one section for a name: that of the name, or the longest wildcard that fits, or `default`. The
-//! structure takes nothing from the others. Filbert picks a pattern for each setting apart. So a section must also
-//! state its defaults, wherever another would show through.
+//! structure takes nothing from the others. Filbert picks a pattern for each setting separately. So the translation of
+//! a section must also state its defaults, wherever another pattern would otherwise apply.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::{Translation, section::Section};
 
-/// Each is compared with every other.
+/// Bounds the work, since each section is compared with every other.
 const MAX_SECTIONS: usize = 1024;
 /// Longer than any key of a setting.
 const MAX_NAME_BYTES: usize = 512;
@@ -23,7 +23,7 @@ const MAX_BACKUPS: u64 = 3;
 pub(super) struct Structures {
     kinds: BTreeMap<String, BTreeMap<String, Section>>,
     count: usize,
-    /// An import or a variable may give a structure a section that is not to be seen.
+    /// Whether an import or a variable may give some structure a section that this file does not show.
     pub(super) may_hide_names: bool,
 }
 
@@ -43,7 +43,7 @@ struct Values<'a> {
 }
 
 impl Structures {
-    /// A section that comes again goes on where it left off.
+    /// Finds or makes a section. One that appears again adds to the earlier one.
     pub(super) fn section(&mut self, kind: &str, name: &str) -> Result<&mut Section> {
         let sections = self.kinds.entry(kind.into()).or_default();
         self.count += usize::from(!sections.contains_key(name));
@@ -66,7 +66,7 @@ impl Structures {
             let mut values = self.values("map", none, value);
             self.withhold_from_wildcards("map", key, &mut values, out);
             if values.write(key, out)? {
-                // In Hazelcast these are another kind, with no such settings.
+                // Filbert's replicated maps are maps. In Hazelcast they are another kind, which has no such settings.
                 out.set(&format!("structure.replicated:*.{key}"), none)?;
             }
         }
@@ -82,7 +82,7 @@ impl Structures {
         Values { by_name: sections.map(|(name, section)| (&**name, value(section))).collect(), built_in }
     }
 
-    /// Here these would reach structures that they never reach in Hazelcast.
+    /// Drops the sections that match nothing in Hazelcast, since in Filbert they would match something.
     fn drop_unreachable(&mut self, out: &mut Translation) {
         for (kind, sections) in &mut self.kinds {
             sections.retain(|name, _| {
@@ -101,7 +101,8 @@ impl Structures {
         }
     }
 
-    /// A structure whose section is hidden must not lose entries by another's.
+    /// Resets the wildcards and `default` while names may be hidden. A structure whose own section is hidden must not
+    /// lose entries to another section's limits.
     fn withhold_from_wildcards(&self, kind: &str, key: &str, values: &mut Values<'_>, out: &mut Translation) {
         for (name, value) in values.by_name.iter_mut().filter(|_| self.may_hide_names) {
             if (*name == "default" || name.contains('*')) && value != values.built_in {
@@ -112,7 +113,7 @@ impl Structures {
         }
     }
 
-    /// A name has the most that any kind gives it, and the kinds without a section have one.
+    /// Gives each name the most backups that any kind of structure asks for. A kind without a section asks for one.
     fn write_backups(&self, out: &mut Translation) -> Result<()> {
         let mut counts = BTreeMap::from([("default", 1)]);
         let sections =
@@ -143,7 +144,8 @@ impl Structures {
         let mut rings = self.values("ringbuffer", "0", capacity);
         // A queue that is too short refuses, but a ringbuffer overwrites.
         self.withhold_from_wildcards("ringbuffer", "capacity", &mut rings, out);
-        // No name is left to `default` beside `*`, and patterns of one kind have no other default.
+        // A section `*` matches every name, so it takes the place of `default`. Either becomes the pattern
+        // `ringbuffer:*`.
         let others = rings.by_name.remove("*").unwrap_or_else(|| rings.of("default").into());
         if bounds_queues || others != "0" {
             out.set("structure.ringbuffer:*.capacity", &others)?;
@@ -201,7 +203,8 @@ impl Values<'_> {
         Ok(self.write_exceptions(default, "", key, out)? || default != self.built_in)
     }
 
-    /// The same for the names that would otherwise get `default` or a wildcard's value. `kind` goes before each.
+    /// Like [`write`](Self::write), for the names that would otherwise get `default` or a wildcard's value. `kind` is a
+    /// prefix for each name.
     fn write_exceptions(&self, default: &str, kind: &str, key: &str, out: &mut Translation) -> Result<bool> {
         let wildcards = Vec::from_iter(self.by_name.iter().filter(|(name, _)| name.contains('*')));
         let mut is_written = false;
@@ -221,7 +224,7 @@ impl Values<'_> {
     }
 }
 
-/// As Hazelcast's `MatchingPointConfigPatternMatcher` has it.
+/// Matches as Hazelcast's `MatchingPointConfigPatternMatcher` does.
 fn fits(wildcard: &str, name: &str) -> bool {
     wildcard.split_once('*').is_some_and(|(head, tail)| name.starts_with(head) && name.ends_with(tail))
 }

@@ -1,3 +1,5 @@
+//! Translates whole files, and checks the settings and the notes that result.
+
 use super::*;
 
 const YAML: &str = include_str!("sample.yaml");
@@ -53,7 +55,8 @@ fn both_forms_give_the_same() {
 
 #[test]
 fn other_files_are_refused() {
-    let (deep, nested) = (format!("hazelcast: {}", "[".repeat(100)), "hazelcast:\n a: &a [1]\n b: &b [*a, *a]");
+    let deep = format!("hazelcast: {}", "[".repeat(100));
+    let nested = "hazelcast:\n a: &a [1]\n b: &b [*a, *a]";
     for (text, why) in [
         ("hazelcast-client: {}", "does not begin"),
         ("<beans/>", "does not begin"),
@@ -66,7 +69,8 @@ fn other_files_are_refused() {
 
 #[test]
 fn a_small_file_cannot_stand_for_a_huge_one() {
-    let (long, ones) = ("x".repeat(100_000), "1,".repeat(20_000));
+    let long = "x".repeat(100_000);
+    let ones = "1,".repeat(20_000);
     for text in [
         format!("hazelcast:\n a: &a [{ones}]\n b: [{}]", "*a,".repeat(200)),
         format!("hazelcast:\n ? {long}\n : [{ones}]"),
@@ -78,7 +82,8 @@ fn a_small_file_cannot_stand_for_a_huge_one() {
 
 #[test]
 fn leaves_do_not_multiply_each_other() {
-    let (port, members) = ("1".repeat(100_000), "a,".repeat(30_000));
+    let port = "1".repeat(100_000);
+    let members = "a,".repeat(30_000);
     let text =
         format!("hazelcast:\n network: {{port: '{port}', join: {{tcp-ip: {{enabled: true, members: [{members}]}}}}}}");
     assert!(translated(&text).config["join"].len() < 30_000 * 100);

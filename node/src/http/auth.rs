@@ -8,15 +8,15 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use filbert::{Certified, Client};
 use filbert_protocol::wire::Login;
 
-use super::{Member, error::Failure, text};
+use super::{Member, error::ApiError, text};
 
-/// A client with the roles of whoever asks.
+/// A client with the roles of the user who made the request.
 pub(super) struct User(pub(super) Client);
 
 impl FromRequestParts<Member> for User {
-    type Rejection = Failure;
+    type Rejection = ApiError;
 
-    async fn from_request_parts(request: &mut Parts, member: &Member) -> Result<Self, Failure> {
+    async fn from_request_parts(request: &mut Parts, member: &Member) -> Result<Self, ApiError> {
         let certified = request.extensions.get::<Certified>().cloned().unwrap_or_default();
         Ok(Self(member.doorway.log_in(basic_login(&request.headers).as_ref(), &certified).await?))
     }

@@ -7,17 +7,17 @@ use axum::{
 };
 use filbert::{Error, ErrorKind};
 
-pub(super) type Answer<T> = Result<Json<T>, Failure>;
+pub(super) type ApiResult<T> = Result<Json<T>, ApiError>;
 
-pub(super) struct Failure(Error);
+pub(super) struct ApiError(Error);
 
-impl From<Error> for Failure {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         Self(error)
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let text = format!("{}\n", self.0);
         match self.0.kind() {

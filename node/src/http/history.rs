@@ -9,10 +9,10 @@ use std::{
 use filbert::{Client, Traffic};
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
-const EVERY: Duration = Duration::from_secs(2);
-const KEPT: usize = 450;
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
+const MAX_SAMPLES: usize = 450;
 
 #[derive(Clone, Default)]
 pub(super) struct History(Arc<Mutex<VecDeque<Sample>>>);
@@ -21,10 +21,10 @@ pub(super) struct History(Arc<Mutex<VecDeque<Sample>>>);
 pub(super) struct Sample {
     /// In seconds since 1970.
     at: u64,
-    /// Each second, here and in the whole cluster. The second is unknown while the leader is out of reach.
+    /// Operations a second, on this member and in the whole cluster. The cluster's rate is unknown without a leader.
     operations: u64,
     cluster_operations: Option<u64>,
-    /// The bounds within which half of the timed requests were answered, and all but one in a hundred.
+    /// Upper bounds on the median and the 99th percentile of the latency.
     p50_micros: Option<u64>,
     p99_micros: Option<u64>,
     memory: u64,
@@ -44,8 +44,8 @@ impl History {
     async fn record(self, client: Client) {
         let mut before = Traffic::default();
         loop {
-            let next = Instant::now() + EVERY;
-            let loads = timeout(EVERY / 2, client.load()).await.ok().and_then(Result::ok);
+            let next = Instant::now() + SAMPLE_INTERVAL;
+            let loads = timeout(SAMPLE_INTERVAL / 2, client.load()).await.ok().and_then(Result::ok);
             let Ok(status) = client.status().await else { return };
             let own = loads.iter().flatten().find(|member| member.id == status.member);
             let sample = Sample {
@@ -58,19 +58,20 @@ impl History {
             };
             before = status.traffic;
             self.add(sample);
-            sleep(next.saturating_duration_since(Instant::now())).await;
+            sleep_until(next).await;
         }
     }
 
     fn add(&self, sample: Sample) {
         let mut samples = self.0.lock();
-        if samples.len() == KEPT {
+        if samples.len() == MAX_SAMPLES {
             samples.pop_front();
         }
         samples.push_back(sample);
     }
 }
 
+/// The bound of the histogram's bucket that holds this percentile of the requests between two samples.
 fn quantile(before: &Traffic, now: &Traffic, percent: u64) -> Option<u64> {
     let timed = Some(now.timed.saturating_sub(before.timed)).filter(|&timed| timed > 0)?;
     let earlier = before.timed_within.iter().map(|&(_, count)| count).chain(std::iter::repeat(0));

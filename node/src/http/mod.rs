@@ -1,4 +1,7 @@
 //! `serve --http`: the console, health checks and metrics, behind the member's own TLS and users.
+//!
+//! This file accepts connections. A request then passes the [`origin`] checks and [`auth`], and reaches one of the
+//! [`routes`]. A handler calls the grid through a client with the user's roles, so the grid enforces those.
 
 mod auth;
 mod browse;
@@ -24,30 +27,31 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-/// When one more comes the oldest is closed, so that idle ones cannot keep a health check out.
+/// Beyond this many, the oldest connection is closed, so that idle ones cannot keep a health check out.
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD: usize = 16 << 10;
-/// For TLS, and for each request's head.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a client gets for the TLS handshake, and for each request's head.
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Http {
     listener: TcpListener,
-    /// As it was given.
+    /// The address as the user gave it.
     named: String,
     bound: SocketAddr,
 }
 
+/// What the handlers share.
 #[derive(Clone)]
 struct Member {
     doorway: Doorway,
-    /// With no limits, so only for what anyone may know.
+    /// A client with full rights. Use it only for what anyone may know.
     own: Client,
     history: History,
 }
 
 impl Http {
     pub(crate) async fn bind(address: &str, config: &Config) -> Result<Self> {
-        // Where a name leads shows only once it is bound.
+        // An IP address is checked before it is bound. A host name can be checked only afterwards.
         address.parse().map_or(Ok(()), |address| config.check_exposure(address))?;
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot serve HTTP on {address}"))?;
         let bound = listener.local_addr()?;
@@ -60,10 +64,11 @@ impl Http {
         self.bound
     }
 
-    /// Goes on until the runtime ends. `is_locked` says that every user must log in.
+    /// Serves in the background until the runtime ends. `is_locked` says that every user must log in.
     pub(crate) fn serve(self, grid: &Grid, is_locked: bool) {
         let own_names = (!is_locked).then(|| [self.named, grid.address()]);
-        let (doorway, routes) = (grid.doorway(), routes::all(grid, origin::Hosts::new(own_names)));
+        let doorway = grid.doorway();
+        let routes = routes::all(grid, origin::AllowedHosts::new(own_names));
         tokio::spawn(async move {
             let mut open = VecDeque::<AbortHandle>::new();
             loop {
@@ -73,17 +78,17 @@ impl Http {
                 };
                 open.retain(|connection| !connection.is_finished());
                 open.drain(..open.len().saturating_sub(MAX_CONNECTIONS - 1)).for_each(|oldest| oldest.abort());
-                open.push_back(tokio::spawn(converse(socket, doorway.clone(), routes.clone())).abort_handle());
+                open.push_back(tokio::spawn(serve_connection(socket, doorway.clone(), routes.clone())).abort_handle());
             }
         });
     }
 }
 
-async fn converse(socket: TcpStream, doorway: Doorway, routes: Router) -> Result<()> {
-    let (socket, certified) = timeout(PATIENCE, doorway.accept(Box::new(socket))).await??;
+async fn serve_connection(socket: TcpStream, doorway: Doorway, routes: Router) -> Result<()> {
+    let (socket, certified) = timeout(READ_TIMEOUT, doorway.accept(Box::new(socket))).await??;
     let service = TowerToHyperService::new(routes.layer(Extension(certified)));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);
+    builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD);
     Ok(builder.serve_connection(TokioIo::new(socket), service).await?)
 }
 

@@ -1,4 +1,7 @@
-//! Who is asking, and whether another site's page has put their browser up to it.
+//! Keeps another site's page from using a visitor's browser against the console.
+//!
+//! Cross-site requests are refused, and so are unknown host names, which stops DNS rebinding. Every response carries a
+//! strict content security policy.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -15,12 +18,13 @@ use super::text;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-/// The names by which a member without logins may be called. Any site can point a name of its own at this
-/// machine, and its pages then count as the console's. `None` on a member with logins, which that site lacks.
+/// The host names under which a member without logins answers. Any site can point its own name at this machine, and a
+/// browser then treats its pages as the console's. `None` allows any name: a member with logins needs no list, since
+/// the other site has no password.
 #[derive(Clone)]
-pub(super) struct Hosts(Option<Arc<[String]>>);
+pub(super) struct AllowedHosts(Option<Arc<[String]>>);
 
-impl Hosts {
+impl AllowedHosts {
     pub(super) fn new(addresses: Option<[String; 2]>) -> Self {
         Self(
             addresses
@@ -35,13 +39,14 @@ impl Hosts {
     }
 }
 
-pub(super) async fn from_the_console_alone(State(hosts): State<Hosts>, request: Request, next: Next) -> Response {
-    let (headers, is_page) = (request.headers(), request.uri().path() == "/");
+pub(super) async fn refuse_cross_site(State(hosts): State<AllowedHosts>, request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let is_page = request.uri().path() == "/";
     if !hosts.admit(text(headers, "host")) {
         let why = "a member without logins answers only to its address, or to the name in --http or --advertise\n";
         return (StatusCode::FORBIDDEN, why).into_response();
     }
-    // A browser too old to say where a request is from still gives the origin of any that could do harm.
+    // A browser too old for `Sec-Fetch-Site` still sends `Origin` with any request that could do harm.
     let is_foreign = match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
         (Some(site), _) => !matches!(site, "same-origin" | "none"),
         (None, Some(origin)) => origin.split_once("://").map(|(_, host)| host) != text(headers, "host"),
@@ -54,7 +59,7 @@ pub(super) async fn from_the_console_alone(State(hosts): State<Hosts>, request: 
     next.run(request).await
 }
 
-pub(super) async fn harden(mut response: Response) -> Response {
+pub(super) async fn add_security_headers(mut response: Response) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

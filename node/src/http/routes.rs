@@ -16,15 +16,16 @@ use super::{
     Member,
     auth::User,
     browse,
-    error::Answer,
+    error::ApiResult,
     history::{History, Sample},
-    origin::{self, Hosts},
+    origin::{self, AllowedHosts},
 };
 use crate::inventory::{self, Partition};
 
 const MAX_BODY: usize = 64 << 10;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
+/// The console's files: path, content type and content.
 const FILES: [(&str, &str, &str); 10] = [
     ("/", "text/html; charset=utf-8", include_str!("../../console/index.html")),
     ("/icon.svg", "image/svg+xml", include_str!("../../console/icon.svg")),
@@ -38,8 +39,8 @@ const FILES: [(&str, &str, &str); 10] = [
     ("/settings.js", SCRIPT, include_str!("../../console/settings.js")),
 ];
 
-pub(super) fn all(grid: &Grid, hosts: Hosts) -> Router {
-    // Asking for the page is what makes a browser ask for a password.
+pub(super) fn all(grid: &Grid, hosts: AllowedHosts) -> Router {
+    // The files need a login too, since that is what makes a browser ask for the password.
     let with_file = |routes: Router<Member>, (path, kind, content)| {
         routes.route(path, get(move |_: User| async move { ([(CONTENT_TYPE, kind)], content) }))
     };
@@ -56,12 +57,13 @@ pub(super) fn all(grid: &Grid, hosts: Hosts) -> Router {
         .route("/api/catalog", get(browse::catalog))
         .route("/api/settings", get(settings).patch(change_settings))
         .route("/api/admin", get(is_admin))
-        .layer(from_fn_with_state(hosts, origin::from_the_console_alone))
-        // These change nothing and hold no data, and are asked for by whatever name the monitoring uses.
+        .layer(from_fn_with_state(hosts, origin::refuse_cross_site))
+        // The routes below change nothing and hold no data. They skip the origin checks, since monitoring may use any
+        // host name.
         .route("/health/live", get(async || "live\n"))
         .route("/health/ready", get(ready))
         .route("/metrics", get(metrics))
-        .layer(map_response(origin::harden))
+        .layer(map_response(origin::add_security_headers))
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .with_state(Member { doorway: grid.doorway(), own: grid.client(), history: History::start(grid.client()) })
 }
@@ -75,7 +77,8 @@ async fn ready(State(member): State<Member>) -> (StatusCode, &'static str) {
     (StatusCode::SERVICE_UNAVAILABLE, why_not)
 }
 
-/// A cluster is safe with as many voters as its live members allow. A rollout needs those that it had.
+/// Whether a rollout may go on. `safe` asks only for as many voters as the live members allow, and a rollout needs all
+/// the voters that the cluster had.
 fn has_its_voters(Status { members, absent, .. }: &Status) -> bool {
     absent.is_empty() || members.iter().filter(|it| it.voter).count() >= 3 && absent.iter().all(|it| !it.voter)
 }
@@ -84,7 +87,7 @@ async fn metrics(State(member): State<Member>, _: User) -> impl IntoResponse {
     ([(CONTENT_TYPE, "text/plain; version=0.0.4")], member.doorway.metrics().await)
 }
 
-async fn status(User(client): User) -> Answer<Status> {
+async fn status(User(client): User) -> ApiResult<Status> {
     Ok(Json(client.status().await?))
 }
 
@@ -92,18 +95,18 @@ async fn history(State(member): State<Member>, _: User) -> Json<Vec<Sample>> {
     Json(member.history.samples())
 }
 
-async fn partitions(User(client): User) -> Answer<Vec<Partition>> {
+async fn partitions(User(client): User) -> ApiResult<Vec<Partition>> {
     Ok(Json(inventory::partitions(&client).await?))
 }
 
-async fn settings(User(client): User) -> Answer<Vec<Setting>> {
+async fn settings(User(client): User) -> ApiResult<Vec<Setting>> {
     Ok(Json(client.settings().list().await?))
 }
 
 async fn change_settings(
     User(client): User,
     Json(changes): Json<BTreeMap<String, Option<String>>>,
-) -> Answer<Vec<Setting>> {
+) -> ApiResult<Vec<Setting>> {
     let changes = Vec::from_iter(changes.iter().map(|(key, value)| (key.as_str(), value.as_deref())));
     client.settings().change(changes).await?;
     settings(User(client)).await

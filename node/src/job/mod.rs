@@ -3,8 +3,8 @@
 //! A *watchdog* shell reads a pipe from this process, and kills the group when the pipe closes, as it does even
 //! after SIGKILL. The command starts only once the watchdog knows its group.
 
-mod helper;
 mod orphans;
+mod own_program;
 mod terminal;
 
 use std::{
@@ -17,7 +17,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-pub(crate) use helper::{Helper, run_if_asked};
+pub(crate) use own_program::{OwnProgram, run_if_asked};
 use rustix::{
     io::Errno,
     process::{Pid, Signal, WaitOptions, WaitStatus, kill_process_group, test_kill_process_group, wait, waitpid},
@@ -33,15 +33,15 @@ const TTY: &str = "/dev/tty";
 const WATCHDOG: &str = r#"trap '' HUP INT QUIT TERM; read group && { read _; kill -s KILL -- "-$group"; }"#;
 /// How often to look for what no signal announces: the end of a process that is not our child, a new orphan, and our
 /// own return to the terminal's foreground.
-const POLL: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Dropping one that has not ended kills it.
+/// A running command. Dropping the job before it has ended kills its process group.
 pub(crate) struct Job {
     /// The command's process, whose id is also the group's.
     leader: Pid,
-    /// How that ended. The rest of its group may go on.
+    /// How the leader ended. The rest of its group may still be running.
     ending: Option<WaitStatus>,
-    /// It was stopped for using the terminal from the background.
+    /// Whether the job has been stopped for using the terminal from the background.
     awaits_terminal: bool,
     /// The last signal that was passed on, and the groups of [`orphans`] that have had it.
     last_signal: Option<Signal>,
@@ -53,25 +53,26 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub(crate) fn start(helper: &Helper, words: &[OsString], variable: (&str, &str)) -> Result<Self> {
-        // Orphans then become children of this process. A container's first process may never reap them, and until
-        // they are reaped their group has not ended.
+    /// Starts the command in `words`, with one more variable in its environment.
+    pub(crate) fn start(own_program: &OwnProgram, words: &[OsString], variable: &str, value: &str) -> Result<Self> {
+        // As a subreaper, this process adopts the job's orphans. A container's first process may never reap them, and
+        // their group has not ended until they are reaped.
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let children = unix::signal(SignalKind::child())?;
         let mut watchdog = Command::new(SHELL);
-        // In a group of its own, so that a signal to this process's group spares it.
+        // The watchdog gets its own group, so that a signal to this process's group spares it.
         watchdog.args(["-c", WATCHDOG]).process_group(0).env_clear();
         watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut watchdog = watchdog.spawn().with_context(|| format!("cannot run {SHELL}"))?;
 
-        let leader = helper.stopped_before(words).env(variable.0, variable.1).process_group(0).spawn();
+        let leader = own_program.stopped_before(words).env(variable, value).process_group(0).spawn();
         let leader = Pid::from_child(&leader.context("cannot start the command")?);
         writeln!(watchdog.stdin.as_mut().context("the watchdog has no pipe")?, "{}", leader.as_raw_nonzero())?;
         let first = rustix::io::retry_on_intr(|| waitpid(Some(leader), WaitOptions::UNTRACED))?;
         ensure!(first.is_some_and(|(_, status)| status.stopped()), "the command ended before it began");
 
-        let mut terminal = Terminal::open(helper);
+        let mut terminal = Terminal::open(own_program);
         if let Some(terminal) = terminal.as_mut().filter(|_| terminal::is_interactive()) {
             terminal.lend_to(leader);
         }
@@ -91,7 +92,7 @@ impl Job {
 
     /// Sends a signal to the whole group. A process that is stopped is woken to take it.
     pub(crate) fn signal(&mut self, signal: Signal) {
-        // Once the group has ended, its id may be another's.
+        // Once the group has ended, its id may belong to another group.
         if self.watchdog.is_some() {
             let _ = kill_process_group(self.leader, signal);
             self.resume();
@@ -105,7 +106,8 @@ impl Job {
         let _ = kill_process_group(self.leader, Signal::CONT);
     }
 
-    /// Passes the last signal on to the groups that have yet to get it, and says whether any is left.
+    /// Passes the last signal to each group of orphans that has not had it, and returns whether any such group is
+    /// alive.
     fn signal_orphans(&mut self) -> bool {
         let mut groups = orphans::groups(self.watchdog.as_ref().map(Pid::from_child));
         groups.retain(|&group| group != self.leader);
@@ -121,7 +123,7 @@ impl Job {
     pub(crate) async fn ended(&mut self) -> Result<u8> {
         loop {
             self.reap()?;
-            // In this order, since the last of the group leaves its orphans as it ends.
+            // The group is checked before the orphans, since its last process leaves orphans behind as it ends.
             let is_group_gone = test_kill_process_group(self.leader) == Err(Errno::SRCH);
             let has_orphans = self.signal_orphans();
             if let Some(ending) = self.ending.filter(|_| is_group_gone && !has_orphans) {
@@ -135,7 +137,7 @@ impl Job {
             if self.ending.is_none() && self.last_signal.is_none() && !self.awaits_terminal {
                 self.children.recv().await;
             } else {
-                let _ = timeout(POLL, self.children.recv()).await;
+                let _ = timeout(POLL_INTERVAL, self.children.recv()).await;
             }
         }
     }
@@ -159,7 +161,7 @@ impl Job {
 
     fn finish(&mut self, ending: WaitStatus) -> Result<u8> {
         if let Some(mut watchdog) = self.watchdog.take() {
-            // Before its pipe closes, or it would kill whatever has the group's id by then.
+            // Kill the watchdog before its pipe closes, or it would kill whatever has the group's id by then.
             let _ = watchdog.kill();
             let _ = watchdog.wait();
         }

@@ -6,7 +6,7 @@ use std::fs;
 
 use rustix::process::{Pid, getpgid, getpgrp, getpid, getsid};
 
-/// The groups of this process's children, other than `spared`. One in a new session is meant to live on.
+/// The groups of this process's children, other than `spared`. A child in a new session is a daemon, and is left alone.
 pub(super) fn groups(spared: Option<Pid>) -> Vec<Pid> {
     let children = fs::read_to_string(format!("/proc/self/task/{}/children", getpid().as_raw_nonzero()));
     let children = children.unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Lends the terminal to a job. Only its foreground process group may read it, and only that gets Ctrl-C.
+//! Lends the terminal to a job. Only the foreground process group may read a terminal, and only that group gets Ctrl-C.
 
 use std::{
     fs::File,
@@ -11,26 +11,26 @@ use rustix::{
     termios::{tcgetpgrp, tcsetpgrp},
 };
 
-use super::{Helper, TTY};
+use super::{OwnProgram, TTY};
 
 pub(super) struct Terminal {
     file: File,
-    helper: Helper,
+    own_program: OwnProgram,
     borrower: Option<Pid>,
 }
 
-/// If not, another process of a pipeline may need the terminal, and the job gets it only when it asks.
+/// Whether the job gets the terminal at once. In a pipeline another process may need it, so the job must ask first.
 pub(super) fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
 impl Terminal {
-    /// `None` if this process has none.
-    pub(super) fn open(helper: &Helper) -> Option<Self> {
-        File::open(TTY).ok().map(|file| Self { file, helper: helper.clone(), borrower: None })
+    /// Returns `None` if this process has no terminal.
+    pub(super) fn open(own_program: &OwnProgram) -> Option<Self> {
+        File::open(TTY).ok().map(|file| Self { file, own_program: own_program.clone(), borrower: None })
     }
 
-    /// `false` while this process is in the background itself.
+    /// Puts the group in the foreground. Returns `false` while this process is in the background itself.
     pub(super) fn lend_to(&mut self, group: Pid) -> bool {
         let is_lent = tcgetpgrp(&self.file) == Ok(getpgrp()) && tcsetpgrp(&self.file, group).is_ok();
         if is_lent {
@@ -39,10 +39,10 @@ impl Terminal {
         is_lent
     }
 
-    /// If Ctrl-C ended the job, it was meant for the script that runs this process too.
+    /// Takes the terminal back. If Ctrl-C ended the job, the signal is passed on to the script that runs this process.
     pub(super) fn take_back(self, was_interrupted: bool) -> Result<()> {
         if self.borrower.is_some() && tcgetpgrp(&self.file).ok() == self.borrower {
-            self.helper.seizing_the_terminal().status().context("cannot take the terminal back")?;
+            self.own_program.seizing_the_terminal().status().context("cannot take the terminal back")?;
             if was_interrupted {
                 kill_current_process_group(Signal::INT)?;
             }

@@ -34,7 +34,7 @@ pub(super) enum Written {
     Ambiguous { day_first: Option<i64>, month_first: Option<i64> },
 }
 
-/// 2026, 20260325, 202603251305 or 20260325130500.
+/// Parses a date of digits alone: 2026, 20260325, 202603251305 or 20260325130500.
 pub(super) fn digits_as_date(digits: &str) -> Option<i64> {
     digits.get(..4)?.parse::<u16>().ok().filter(|year| (1900..3000).contains(year))?;
     match digits.len() {
@@ -45,7 +45,7 @@ pub(super) fn digits_as_date(digits: &str) -> Option<i64> {
     }
 }
 
-/// As XML Schema writes a month, and a day with its offset: 2026-03 and 2026-03-25Z.
+/// Parses XML Schema's month, or its day with an offset: 2026-03 or 2026-03-25Z.
 pub(super) fn partial(text: &str) -> Option<i64> {
     match text.split_at_checked(10) {
         Some((day, offset)) if offset.starts_with(['Z', '+', '-']) => iso(&format!("{day}T00:00{offset}")),
@@ -59,7 +59,7 @@ pub(super) fn iso(text: &str) -> Option<i64> {
     date.ok().map(Timestamp::as_microsecond)
 }
 
-/// A date as people and spreadsheets write it, in lower case.
+/// Parses a date as people and spreadsheets write it. `text` is in lower case.
 pub(super) fn spelt(text: &str) -> Option<Written> {
     let (date, time) = split_time(text)?;
     let is_weekday = |word: &str| WEEKDAYS.iter().any(|day| word.starts_with(day));
@@ -81,7 +81,7 @@ pub(super) fn spelt(text: &str) -> Option<Written> {
         (None, month) if a.len() == 4 && a.parse::<u16>().is_ok() => on(a, month.or(number(b)), c).map(Written::Clear),
         (Some(month), _) => on(c, Some(month), b).map(Written::Clear),
         (_, Some(month)) => on(c, Some(month), a).map(Written::Clear),
-        // Nobody puts the month first between dots. With a short year, it may be a release's number.
+        // Between dots the day comes first. With a short year both others need two digits, or 1.2.30 would be a date.
         _ if date.contains('.') => {
             on(c, number(b), a).filter(|_| c.len() == 4 || a.len() == 2 && b.len() == 2).map(Written::Clear)
         }
@@ -93,7 +93,7 @@ pub(super) fn spelt(text: &str) -> Option<Written> {
     }
 }
 
-/// The date, and the time as ISO 8601 has it.
+/// Splits off the time of day, and puts it in the form of ISO 8601.
 fn split_time(text: &str) -> Option<(&str, String)> {
     let Some(found) = TIME.captures(text) else { return Some((text, "00:00".into())) };
     let part = |index| found.get(index).map_or("", |part| part.as_str());

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 4;
 const PATHS_SHOWN: usize = 5;
 /// JSON-LD, DCAT and GeoJSON put the records here, in an object that has an id of its own.
 const STANDARD: [&str; 3] = ["@graph", "dataset", "features"];
-/// Where APIs put them. A record may have such a list too.
+/// The usual names under which APIs list records. An ordinary record may have such a list too.
 const USUAL: [&str; 9] = ["data", "docs", "entries", "hits", "items", "records", "result", "results", "rows"];
 
 /// What a list holds, by its first item.
@@ -38,7 +38,8 @@ pub(super) fn path_in(first: &RawValue, fields: &Fields, may_be_wrapping: bool) 
     let mut lists = BTreeMap::new();
     gather(&outer, "", fields, &mut lists);
     let is_usual = |path: &str| USUAL.iter().chain(&STANDARD).any(|&name| path.rsplit('.').next() == Some(name));
-    // A list of facets with ids must not be taken for the records because those lack one, or there are none.
+    // A list with a usual name stays a candidate even if it is empty or lacks ids, unless another such list has ids.
+    // Otherwise a list of facets with ids could be taken for the records.
     let is_settled = lists.iter().any(|(path, items)| *items == Items::WithIds && is_usual(path));
     lists.retain(|path, items| match items {
         Items::WithIds => true,
@@ -66,13 +67,14 @@ pub(super) fn records_at<'a>(envelope: &'a RawValue, path: &str) -> Result<Vec<&
     serde_json::from_str(list.get()).ok().with_context(|| format!("`{path}` is not a list of records"))
 }
 
-/// Whether it says that it is a catalog, a graph or a collection.
+/// Whether the object declares itself a DCAT catalog, a JSON-LD graph or a GeoJSON collection.
 fn is_linked_data(outer: &Object<'_>) -> bool {
     let types = ["@type", "type"].into_iter().filter_map(|name| outer.get(name));
     let mut types = types.map(|it| it.get().trim_matches('"'));
     outer.contains_key("@graph") || types.any(|it| it.ends_with("Catalog") || it == "FeatureCollection")
 }
 
+/// Finds the lists of objects in and below `object`, by their dotted paths.
 fn gather(object: &Object<'_>, above: &str, fields: &Fields, lists: &mut BTreeMap<String, Items>) {
     for (name, value) in object {
         let path = format!("{above}{name}");

@@ -1,4 +1,7 @@
-//! Writes records out, in any of the forms that an import reads.
+//! Writes records out, in any of the formats that an import reads.
+//!
+//! JSON is streamed, and a table waits on disk until its columns are known. An existing file is replaced only by a
+//! whole export.
 
 use std::{
     fs::{self, File},
@@ -18,17 +21,18 @@ use serde_json::{
 use walkdir::WalkDir;
 
 use super::{
-    Format, Names, bare,
+    Format, Names,
     fields::BYTES,
     folder,
     replacement::{Replacement, sync_folder_of},
-    table::Sheet,
+    table::TableWriter,
+    unquoted,
 };
 use crate::{
     datum::{Datum, Json},
     ui::{
         failure::Code,
-        output::{Output, counted, progress_in, single_line},
+        output::{Output, counted, progress_bar, single_line},
     },
 };
 
@@ -62,7 +66,7 @@ pub(crate) async fn run(
             .await
             .or_else(|error| if is_unread(&error) { Ok(()) } else { Err(error) });
     };
-    let bar = progress_in(None, "records");
+    let bar = progress_bar(None, "records");
     let entries = entries.inspect_ok(|_| bar.inc(1));
     if format == Format::Folder {
         write_folder(&path, entries).await.with_context(|| format!("{} is not a whole export", path.display()))?;
@@ -76,7 +80,7 @@ pub(crate) async fn run(
         .result(&json!({ "exported": bar.position() }), format_args!("exported {}", counted(bar.position(), "record")))
 }
 
-/// A plain file is replaced only by a whole export, and never by an empty one, as of a mistyped name.
+/// Writes one file. An empty export never replaces a file that has data, since the structure's name may be mistyped.
 async fn write_file(
     path: &Path,
     format: Format,
@@ -85,11 +89,12 @@ async fn write_file(
 ) -> Result<()> {
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     ensure!(!["xls", "xlsx", "ods", "zip"].contains(&&*ending), "Filbert writes no such file; spreadsheets open .csv");
-    let (mut entries, old) = (pin!(entries.peekable()), fs::metadata(path).ok());
+    let mut entries = pin!(entries.peekable());
+    let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| old.len() > 0 && old.is_file()) && entries.as_mut().peek().await.is_none() {
         return Err(Code::NotFound.because("there are no records, so it is left as it is"));
     }
-    // A device or a pipe is written to, as is /dev/stdout, whatever it stands for.
+    // A device or a pipe is written to directly. So is /dev/stdout, even if it leads to a plain file.
     let is_plain = old.is_none_or(|old| old.is_file())
         && !["/dev/stdout", "/dev/fd", "/proc"].iter().any(|it| path.starts_with(it));
     let replacement = is_plain.then(|| Replacement::of(path)).transpose()?;
@@ -110,16 +115,18 @@ async fn write(
     names: Names,
     entries: impl Stream<Item = Result<(Json, Data)>>,
 ) -> Result<()> {
-    let (mut out, mut entries) = (BufWriter::with_capacity(64 << 10, out), pin!(entries));
+    let mut out = BufWriter::with_capacity(64 << 10, out);
+    let mut entries = pin!(entries);
     if let Format::Csv | Format::Tsv = format {
-        let mut sheet = Sheet::new(names)?;
+        let mut writer = TableWriter::new(names)?;
         while let Some((id, record)) = entries.try_next().await? {
-            sheet.add(&id, &json_of(&id, &record)?)?;
+            writer.add(&id, &json_of(&id, &record)?)?;
         }
-        sheet.write(&mut out, if format == Format::Tsv { b'\t' } else { b',' })?;
+        writer.write(&mut out, if format == Format::Tsv { b'\t' } else { b',' })?;
         return Ok(out.flush()?);
     }
-    let ([id_name, record_name], mut is_first) = (names, true);
+    let Names { id: id_name, record: record_name } = names;
+    let mut is_first = true;
     while let Some((id, record)) = entries.try_next().await? {
         let of_type =
             if let Some(Plain::Bytes(_)) = record.plain() { format!(r#","type":"{BYTES}""#) } else { String::new() };
@@ -141,9 +148,10 @@ async fn write_folder(root: &Path, entries: impl Stream<Item = Result<(Json, Dat
     ensure!(root.read_dir()?.next().is_none(), "the folder is not empty");
     let mut entries = pin!(entries);
     while let Some((id, record)) = entries.try_next().await? {
-        let (content, id) = (content_of(&id, &record)?, bare(&id));
+        let content = content_of(&id, &record)?;
+        let id = unquoted(&id);
         let create = || {
-            let is_name = |part: &str| !matches!(part, "" | "." | "..") && !folder::is_litter(part);
+            let is_name = |part: &str| !matches!(part, "" | "." | "..") && !folder::is_system_file(part);
             ensure!(id.split('/').all(is_name), "it is not a plain path");
             let path = root.join(&id);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -153,25 +161,25 @@ async fn write_folder(root: &Path, entries: impl Stream<Item = Result<(Json, Dat
             .with_context(|| format!("the id `{id}` cannot name a file, so use another format"))?
             .write_all(&content)?;
     }
-    // After all are written, so that one flush of the disk serves many.
+    // The files are synced after all are written, so that one flush of the disk serves many.
     for entry in WalkDir::new(root).contents_first(true) {
         File::open(entry?.path())?.sync_all()?;
     }
     Ok(sync_folder_of(root)?)
 }
 
-/// A record as a file.
+/// The bytes of the file that holds this record in a folder.
 fn content_of(id: &RawValue, record: &Data) -> Result<Vec<u8>> {
     match record.plain() {
         Some(Plain::Bytes(bytes)) => return Ok(bytes.into()),
-        // With the spacing around it, if it came from a file.
+        // JSON that came from a file keeps the spacing around it.
         Some(Plain::Json(json)) if !(json.starts_with('"') && json.ends_with('"')) => return Ok(json.into()),
         _ => {}
     }
     let json = json_of(id, record)?;
-    let text = bare(&json);
-    // A string is its own text, unless an import would take that for something else.
-    let is_mistakable = bare(id).ends_with(".json")
+    let text = unquoted(&json);
+    // A string is written without quotes, unless an import would then take it for something else.
+    let is_mistakable = unquoted(id).ends_with(".json")
         || text.contains('\0')
         || serde_json::from_str::<&RawValue>(text.trim_start_matches('\u{feff}')).is_ok();
     Ok(if is_mistakable { json.get().into() } else { text.into() })

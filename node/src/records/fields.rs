@@ -1,4 +1,7 @@
-//! Which fields of a row are its id, its record and its version.
+//! Finds a row's id, its record and its version among its fields.
+//!
+//! Flags can name each field, by a dotted path and in any case. A row that an export wrote is recognised by its field
+//! names, and only the record inside it is stored.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +9,7 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use filbert_protocol::{Data, Plain};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Place, Row, version::Version, xml};
+use super::{Location, Row, version::Version, xml};
 use crate::datum::{Json, Type};
 
 /// A catalog's own limit, checked here so that the line can be named before anything is stored.
@@ -46,9 +49,9 @@ pub(crate) struct Parts {
 }
 
 impl Fields {
-    pub(crate) fn read(&self, Row { place, json, original }: Row) -> Result<Parts> {
+    pub(crate) fn read(&self, Row { location, json, original }: Row) -> Result<Parts> {
         let json = json?;
-        let file_name = if let Place::File(name) = place { Some(name) } else { None };
+        let file_name = if let Location::File(name) = location { Some(name) } else { None };
         let is_file = file_name.is_some();
         let of_xml = if is_file && json.get().starts_with('"') { self.fields_of_xml(&json)? } else { Vec::new() };
         let is_whole = is_file && self.id.is_none() && self.record.is_none() && self.version.is_none();
@@ -104,7 +107,7 @@ impl Fields {
         self.wrapped_in(row).is_some()
     }
 
-    /// The record, if the row has just the fields that an export writes.
+    /// Returns the record within the row, if the row has exactly the fields that an export writes.
     fn wrapped_in<'a>(&self, row: &Object<'a>) -> Option<&'a RawValue> {
         let is_bytes = row.get("type").is_some_and(|it| it.get().trim_matches('"') == BYTES);
         if row.len() != 2 + usize::from(is_bytes) {
@@ -114,7 +117,7 @@ impl Fields {
         of_a_map.or(row.get("id").and(row.get("record")).copied())
     }
 
-    /// Those that the flags name, as JSON strings. `document` is a string too.
+    /// The fields that the flags name, as JSON strings. `document` is a JSON string that holds XML.
     fn fields_of_xml(&self, document: &RawValue) -> Result<Vec<(String, Json)>> {
         let mut fields = Vec::new();
         for name in [&self.id, &self.record, &self.version].into_iter().flatten() {
@@ -145,7 +148,8 @@ impl Fields {
         self.id_names().iter().any(|id| is_same(id, name))
     }
 
-    /// A header as a clean file would have it. If the id's column is in another case than was asked for, all are.
+    /// Normalises a header's names. If the id's column differs from the wanted name in case, all names go to lower
+    /// case.
     pub(super) fn respell(&self, columns: Vec<&str>) -> Vec<String> {
         let ids = self.id_names();
         let is_in_capitals = !columns.iter().any(|column| ids.contains(column))
@@ -172,7 +176,7 @@ impl Fields {
         }
     }
 
-    /// A number is its exact text.
+    /// Finds the id. A numeric id keeps its exact digits.
     fn id_in(&self, object: &Object<'_>) -> Result<String> {
         let id = self.id_names().into_iter().find_map(|name| find(object, name));
         let id = id.ok_or_else(|| self.no_id("field", object.keys().map(String::as_str)))?.get();
@@ -194,7 +198,7 @@ pub(super) fn find<'a>(object: &Object<'a>, path: &str) -> Option<&'a RawValue> 
     })
 }
 
-/// The field of just this name, or else the only one that is spelt like it.
+/// The field with exactly this name, or else the only one that differs just in case, spaces or hyphens.
 fn named<'a>(object: &Object<'a>, name: &str) -> Option<&'a RawValue> {
     let mut alike = object.iter().filter(|(other, _)| is_same(name, other)).map(|(_, value)| value);
     object.get(name).or_else(|| alike.next().filter(|_| alike.next().is_none())).copied()

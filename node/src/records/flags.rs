@@ -9,7 +9,7 @@ use super::{Fields, Format};
 
 /// Where an input is, and how to read it.
 #[derive(Debug, Default, clap::Args)]
-pub(crate) struct Reading {
+pub(crate) struct InputFlags {
     /// JSON Lines, JSON, CSV or TSV, perhaps gzipped; a folder of files; or - for standard input
     #[arg(value_name = "FILE")]
     pub(crate) path: PathBuf,
@@ -53,7 +53,7 @@ pub(crate) struct Reading {
     pub(crate) skip_bad_rows: bool,
 }
 
-impl Reading {
+impl InputFlags {
     pub(super) fn format(&self) -> Option<Format> {
         self.format.or_else(|| Format::of_name(&self.path))
     }

@@ -1,4 +1,7 @@
-//! An input that has been checked from end to end.
+//! Checks an input from end to end before anything is stored.
+//!
+//! The input is read up to three times: to learn how it writes its versions, to find bad rows and duplicate ids, and to
+//! yield its records. No pass holds the records in memory.
 
 use std::path::Path;
 
@@ -7,28 +10,28 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Format, Place, Reading, Record, Rows, Versioning,
+    Format, InputFlags, Location, Record, Rows, VersionFlags,
+    duplicates::{Duplicate, DuplicateFinder},
     fields::Parts,
-    repeats::{Repeat, Seen},
-    source::{Source, rereadable},
+    source::{Source, open_seekable},
     version::{Convention, Evidence, Version},
 };
-use crate::ui::output::{counted, progress_in, warn};
+use crate::ui::output::{counted, progress_bar, warn};
 
 const BAD_ROWS_LISTED: usize = 20;
-/// A failure is one line.
+/// An error is one line, so it names fewer rows.
 const BAD_ROWS_IN_AN_ERROR: usize = 5;
 
 pub(crate) struct Input {
-    reading: Reading,
+    flags: InputFlags,
     source: Source,
     convention: Convention,
-    /// How it was read, where that may not be as it was meant.
+    /// Notes on choices in the reading that the user may not have meant.
     pub(super) warnings: Vec<String>,
     pub(crate) findings: Findings,
 }
 
-/// What the check found. The lists have the first few.
+/// What the check found. The lists hold only the first few cases.
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Findings {
     #[serde(skip)]
@@ -37,31 +40,33 @@ pub(crate) struct Findings {
     #[serde(skip_serializing_if = "is_zero")]
     pub(super) unversioned: u64,
     pub(super) duplicates: u64,
-    pub(super) first_duplicates: Vec<Repeat>,
+    pub(super) first_duplicates: Vec<Duplicate>,
     pub(super) skipped: u64,
     pub(super) first_skipped: Vec<String>,
 }
 
 impl Input {
-    pub(crate) fn open(mut reading: Reading, versioning: Versioning) -> Result<Self> {
-        reading.fields.version.clone_from(&versioning.field);
-        let (name, is_folder) = (name_of(&reading.path), reading.path != Path::new("-") && reading.path.is_dir());
+    pub(crate) fn open(mut flags: InputFlags, version_flags: VersionFlags) -> Result<Self> {
+        flags.fields.version.clone_from(&version_flags.field);
+        let name = name_of(&flags.path);
+        let is_folder = flags.path != Path::new("-") && flags.path.is_dir();
         let open = || {
-            ensure!(reading.format.is_none_or(|it| (it == Format::Folder) == is_folder), "it does not fit --format");
+            ensure!(flags.format.is_none_or(|it| (it == Format::Folder) == is_folder), "it does not fit --format");
             let mut warnings = Vec::new();
             let source = if is_folder {
                 Source::Folder
             } else {
-                Source::of(rereadable(&reading.path)?, &reading, &mut warnings)?
+                Source::of(open_seekable(&flags.path)?, &flags, &mut warnings)?
             };
             ensure!(
-                reading.records_at.is_none() || matches!(source, Source::Json(..) | Source::Empty),
+                flags.records_at.is_none() || matches!(source, Source::Json(..) | Source::Empty),
                 "--records-at is for a file of JSON"
             );
             let mut input =
-                Self { reading, source, convention: Convention::default(), warnings, findings: Findings::default() };
-            if versioning.field.is_some() {
-                input.convention = input.evidence()?.convention(&versioning, Timestamp::now(), &mut input.warnings)?;
+                Self { flags, source, convention: Convention::default(), warnings, findings: Findings::default() };
+            if version_flags.field.is_some() {
+                input.convention =
+                    input.evidence()?.convention(&version_flags, Timestamp::now(), &mut input.warnings)?;
             }
             input.check().map(|()| input)
         };
@@ -70,7 +75,9 @@ impl Input {
 
     /// The good rows, in order.
     pub(crate) fn records(&self) -> Result<impl Iterator<Item = Result<Record>> + Send + use<>> {
-        let (fields, convention, skips) = (self.reading.fields.clone(), self.convention, self.findings.skipped > 0);
+        let fields = self.flags.fields.clone();
+        let convention = self.convention;
+        let skips = self.findings.skipped > 0;
         let record = move |row| {
             let Parts { id, json, original, version, .. } = fields.read(row)?;
             anyhow::Ok(Record { id, json, original, version: version.map(|it| convention.settle(it)).transpose()? })
@@ -83,13 +90,13 @@ impl Input {
     }
 
     pub(crate) fn warn_of_findings(&self) {
-        let (name, Findings { duplicates, first_duplicates, skipped, first_skipped, .. }) =
-            (name_of(&self.reading.path), &self.findings);
+        let name = name_of(&self.flags.path);
+        let Findings { duplicates, first_duplicates, skipped, first_skipped, .. } = &self.findings;
         self.warnings.iter().for_each(|warning| warn(format_args!("{name}: {warning}")));
-        let winner = if self.reading.fields.version.is_some() { "the higher version" } else { "the later" };
+        let winner = if self.flags.fields.version.is_some() { "the higher version" } else { "the later" };
         let unit = if matches!(self.source, Source::Folder) { "file" } else { "line" };
         first_skipped.iter().for_each(|fault| warn(format_args!("{name}: left out {fault}")));
-        for Repeat { line, first_line, id } in first_duplicates {
+        for Duplicate { line, first_line, id } in first_duplicates {
             warn(format_args!("{name}: {unit} {line} repeats the id `{id:.80}` of {unit} {first_line}; {winner} wins"));
         }
         let unlisted = (skipped + duplicates) - (first_skipped.len() + first_duplicates.len()) as u64;
@@ -98,80 +105,82 @@ impl Input {
         }
     }
 
-    /// How the good rows write their versions.
+    /// Reads all the good rows, to see how they write their versions.
     fn evidence(&self) -> Result<Evidence> {
         let mut evidence = Evidence::default();
-        for row in progress_in(None, "versions read").wrap_iter(self.rows()?) {
+        for row in progress_bar(None, "versions read").wrap_iter(self.rows()?) {
             let row = row?;
-            let place = row.place.clone();
-            if let Ok(Parts { version: Some(version), .. }) = self.reading.fields.read(row) {
-                evidence.note(version, &place);
+            let location = row.location.clone();
+            if let Ok(Parts { version: Some(version), .. }) = self.flags.fields.read(row) {
+                evidence.note(version, &location);
             }
         }
         Ok(evidence)
     }
 
     fn check(&mut self) -> Result<()> {
-        let (mut found, mut seen, mut oddities) = (Findings::default(), Seen::default(), Oddities::default());
-        for (row, number) in progress_in(None, "rows checked").wrap_iter(self.rows()?).zip(1..) {
+        let mut found = Findings::default();
+        let mut seen = DuplicateFinder::default();
+        let mut first = FirstRows::default();
+        for (row, number) in progress_bar(None, "rows checked").wrap_iter(self.rows()?).zip(1..) {
             let row = row?;
-            let place = row.place.clone();
-            let read = self.reading.fields.read(row);
+            let location = row.location.clone();
+            let read = self.flags.fields.read(row);
             match read.and_then(|parts| parts.version.map(|it| self.convention.settle(it)).transpose().map(|_| parts)) {
                 Ok(parts) => {
                     found.records += 1;
                     found.unversioned += u64::from(parts.version == Some(Version::Absent));
-                    oddities.note(&parts, &place);
-                    let line = if let Place::Line(line) = place { line } else { number };
+                    first.note(&parts, &location);
+                    let line = if let Location::Line(line) = location { line } else { number };
                     seen.note(&parts.id, line).context("cannot write a temporary file")?;
                 }
                 Err(error) => {
                     found.skipped += 1;
-                    found.first_skipped.push(format!("{place}: {error:#}"));
+                    found.first_skipped.push(format!("{location}: {error:#}"));
                     found.first_skipped.truncate(BAD_ROWS_LISTED);
                 }
             }
         }
-        ensure!(found.skipped == 0 || self.reading.skip_bad_rows && found.records > 0, found.refusal());
-        if let (Some(unwrapped), Some(whole)) = (oddities.unwrapped, oddities.whole) {
+        ensure!(found.skipped == 0 || self.flags.skip_bad_rows && found.records > 0, found.refusal());
+        if let (Some(unwrapped), Some(whole)) = (first.unwrapped, first.whole) {
             bail!(
                 "{unwrapped} looks like a row of an export, and {whole} does not; --record-field . stores every row whole"
             );
         }
-        if let (Some(place), Some(name)) = (oddities.unversioned, &self.reading.fields.version) {
+        if let (Some(location), Some(name)) = (first.unversioned, &self.flags.fields.version) {
             ensure!(
                 found.unversioned < found.records,
-                "{place}: no `{name}` field, which --version-field names, and no other row has a version"
+                "{location}: no `{name}` field, which --version-field names, and no other row has a version"
             );
             self.warnings.push(format!(
-                "{place} is the first with no version in `{name}`; such a record gives way to any that has one"
+                "{location} is the first with no version in `{name}`; such a record gives way to any that has one"
             ));
         }
-        if let (Some(place), Source::Json(..)) = (oddities.spaced_id, &self.source) {
-            self.warnings.push(format!("{place} is the first whose id begins or ends with a space, which is kept"));
+        if let (Some(location), Source::Json(..)) = (first.spaced_id, &self.source) {
+            self.warnings.push(format!("{location} is the first whose id begins or ends with a space, which is kept"));
         }
-        let repeats = seen.repeats()?;
-        self.findings = Findings { duplicates: repeats.count, first_duplicates: repeats.listed, ..found };
+        let duplicates = seen.duplicates()?;
+        self.findings = Findings { duplicates: duplicates.count, first_duplicates: duplicates.listed, ..found };
         Ok(())
     }
 
     fn rows(&self) -> Result<Rows> {
-        self.source.rows(&self.reading)
+        self.source.rows(&self.flags)
     }
 }
 
 /// Where each kind of good row was first seen.
 #[derive(Default)]
-struct Oddities {
-    unwrapped: Option<Place>,
-    whole: Option<Place>,
-    unversioned: Option<Place>,
-    spaced_id: Option<Place>,
+struct FirstRows {
+    unwrapped: Option<Location>,
+    whole: Option<Location>,
+    unversioned: Option<Location>,
+    spaced_id: Option<Location>,
 }
 
-impl Oddities {
-    fn note(&mut self, parts: &Parts, place: &Place) {
-        let note = |first: &mut Option<Place>| _ = first.get_or_insert_with(|| place.clone());
+impl FirstRows {
+    fn note(&mut self, parts: &Parts, location: &Location) {
+        let note = |first: &mut Option<Location>| _ = first.get_or_insert_with(|| location.clone());
         note(if parts.is_unwrapped { &mut self.unwrapped } else { &mut self.whole });
         if parts.version == Some(Version::Absent) {
             note(&mut self.unversioned);
@@ -189,7 +198,8 @@ fn is_zero(count: &u64) -> bool {
 impl Findings {
     fn refusal(&self) -> String {
         let shown = if self.records == 0 { 1 } else { BAD_ROWS_IN_AN_ERROR.min(self.first_skipped.len()) };
-        let (faults, more) = (self.first_skipped[..shown].join("; "), self.skipped - shown as u64);
+        let faults = self.first_skipped[..shown].join("; ");
+        let more = self.skipped - shown as u64;
         let more = if more > 0 { format!("; and {}", counted(more, "more bad row")) } else { String::new() };
         format!("{faults}{more}{}", if self.records > 0 { " (--skip-bad-rows stores the rest)" } else { "" })
     }

@@ -1,12 +1,13 @@
-//! Records in files, for catalogs and maps alike.
+//! Import and export of records in files, for catalogs and maps alike.
 //!
-//! A file is turned into [`text`], and that into rows by [`json`] or [`table`]; a [`folder`] has a row for each
-//! file. The [`fields`] of a row make a [`Record`]. An [`Input`] is checked whole before it is read for
-//! storing, so that one with a fault stores nothing.
+//! An import decodes a file into [`text`], and [`json`] or [`table`] cuts that into rows; a [`folder`] has a row for
+//! each file. The [`fields`] of a row make a [`Record`]. An [`Input`] is checked from end to end before the
+//! [`pipeline`] stores it, so that a faulty input stores nothing. [`export`] writes the same formats.
 //!
 //! Records stay JSON text throughout, so long numbers and the order of keys survive.
 
 mod dates;
+mod duplicates;
 mod envelope;
 pub(crate) mod export;
 mod fields;
@@ -15,7 +16,6 @@ mod folder;
 mod input;
 mod json;
 mod pipeline;
-mod repeats;
 mod replacement;
 pub(crate) mod source;
 pub(crate) mod table;
@@ -29,15 +29,15 @@ use std::{fmt, path::Path};
 
 pub(crate) use fields::Fields;
 use filbert_protocol::{Data, Plain};
-pub(crate) use flags::Reading;
+pub(crate) use flags::InputFlags;
 pub(crate) use input::Input;
 pub(crate) use pipeline::{Stored, import, store};
 use serde_json::value::RawValue;
-pub(crate) use version::Versioning;
+pub(crate) use version::VersionFlags;
 
 use crate::datum::Json;
 
-/// Well within one request. It also keeps a file without line breaks out of memory.
+/// A row of this size fits well within one request. The limit also keeps a file without line breaks out of memory.
 const MAX_ROW_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
@@ -60,23 +60,35 @@ pub(crate) enum Format {
     Folder,
 }
 
+/// What an export calls the two halves of an entry.
+#[derive(Clone, Copy)]
+pub(crate) struct Names {
+    id: &'static str,
+    record: &'static str,
+}
+
 /// One line, table row or file.
 pub(crate) struct Row {
-    place: Place,
-    /// The rows after a bad one can still be read.
+    location: Location,
+    /// An error here spoils only this row, and later rows can still be read.
     json: anyhow::Result<Json>,
-    /// As in a [`Record`].
+    /// See [`Record::original`].
     original: Option<Data>,
 }
 
-/// After an error, nothing more can be read.
+/// The rows of an input. An error from the iterator itself means that nothing more can be read.
 type Rows = Box<dyn Iterator<Item = anyhow::Result<Row>> + Send>;
 
 #[derive(Clone, Debug, PartialEq)]
-enum Place {
+enum Location {
     Line(u64),
-    /// Its name, which is its id.
+    /// The file's path within the folder, which is also its id.
     File(String),
+}
+
+impl Names {
+    pub(crate) const CATALOG: Self = Self { id: "id", record: "record" };
+    pub(crate) const MAP: Self = Self { id: "key", record: "value" };
 }
 
 impl Record {
@@ -86,13 +98,13 @@ impl Record {
 }
 
 impl Row {
-    fn new(place: Place, json: anyhow::Result<Json>) -> Self {
-        Self { place, json, original: None }
+    fn new(location: Location, json: anyhow::Result<Json>) -> Self {
+        Self { location, json, original: None }
     }
 }
 
 impl Format {
-    /// What a file's name says that it holds, under any `.gz`.
+    /// The format that a file's extension names, ignoring any `.gz`.
     fn of_name(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_str()?.to_lowercase();
         let (_, ending) = name.trim_end_matches(".gz").rsplit_once('.')?;
@@ -100,7 +112,7 @@ impl Format {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Line(number) => write!(f, "line {number}"),
@@ -113,10 +125,7 @@ fn too_long() -> anyhow::Error {
     anyhow::anyhow!("longer than the limit of {} MiB", MAX_ROW_BYTES >> 20)
 }
 
-/// What the two halves of an entry are called.
-pub(crate) type Names = [&'static str; 2];
-
-/// A string's own text, and any other JSON as it is.
-fn bare(json: &RawValue) -> String {
+/// The text of a JSON string without its quotes and escapes. Any other JSON is returned as it is.
+fn unquoted(json: &RawValue) -> String {
     serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().into())
 }

@@ -14,8 +14,8 @@ use tokio::{
     task::{JoinHandle, spawn_blocking},
 };
 
-use super::{Input, Reading, Record, Versioning, input::Findings};
-use crate::ui::output::{Output, counted, progress_in};
+use super::{Input, InputFlags, Record, VersionFlags, input::Findings};
+use crate::ui::output::{Output, counted, progress_bar};
 
 const BATCH_RECORDS: usize = 1000;
 const BATCH_BYTES: usize = 900 << 10;
@@ -26,11 +26,11 @@ const IN_FLIGHT: usize = 4;
 #[derive(Default, Serialize)]
 pub(crate) struct Stored {
     pub(crate) imported: u64,
-    /// Those with a version that the catalog had gone past.
+    /// The records that were left out because the catalog has a higher version.
     pub(crate) outdated: u64,
-    /// Those among the imported that the catalog had already, and left alone.
+    /// The imported records that the catalog already had.
     pub(crate) unchanged: u64,
-    /// The weakest that a catalog gave.
+    /// The weakest receipt of any batch. A map gives none.
     pub(crate) receipt: Option<Receipt>,
 }
 
@@ -44,28 +44,29 @@ struct Report<'a> {
 
 struct Pipeline {
     /// The oldest first.
-    flights: VecDeque<Flight>,
+    pending: VecDeque<PendingBatch>,
     stored: Stored,
     bar: ProgressBar,
 }
 
-struct Flight {
+struct PendingBatch {
     ids: HashSet<String>,
-    landing: JoinHandle<Result<Stored>>,
+    task: JoinHandle<Result<Stored>>,
 }
 
-/// A whole `import` command.
+/// Runs an `import` command: checks the input, stores it through `put`, and prints the report.
 pub(crate) async fn import<F>(
-    reading: Reading,
-    versioning: Versioning,
+    input_flags: InputFlags,
+    version_flags: VersionFlags,
     put: impl FnMut(Vec<Record>) -> F,
     output: Output,
 ) -> Result<()>
 where
     F: Future<Output = Result<Stored>> + Send + 'static,
 {
-    let input = spawn_blocking(|| Input::open(reading, versioning)).await??;
-    let (findings, stored) = (&input.findings, store(input.records()?, input.findings.records, put).await?);
+    let input = spawn_blocking(|| Input::open(input_flags, version_flags)).await??;
+    let findings = &input.findings;
+    let stored = store(input.records()?, input.findings.records, put).await?;
     input.warn_of_findings();
     let mut text = format!("imported {}", counted(stored.imported, "record"));
     text.extend(stored.receipt.map(|receipt| format!(" ({receipt})")));
@@ -91,30 +92,32 @@ where
     F: Future<Output = Result<Stored>> + Send + 'static,
 {
     let (sender, mut batches) = mpsc::channel(1);
-    let reading = spawn_blocking(move || read_ahead(records, &sender));
+    let reader = spawn_blocking(move || read_ahead(records, &sender));
     let mut pipeline =
-        Pipeline { flights: VecDeque::new(), stored: Stored::default(), bar: progress_in(Some(total), "records") };
+        Pipeline { pending: VecDeque::new(), stored: Stored::default(), bar: progress_bar(Some(total), "records") };
     let run = async {
         while let Some(batch) = batches.recv().await {
             let ids: HashSet<_> = batch.iter().map(|record| record.id.clone()).collect();
-            let overlapping = pipeline.flights.iter().rposition(|flight| !flight.ids.is_disjoint(&ids));
+            let overlapping = pipeline.pending.iter().rposition(|pending| !pending.ids.is_disjoint(&ids));
             pipeline
-                .land(overlapping.map_or(usize::from(pipeline.flights.len() == IN_FLIGHT), |last| last + 1))
+                .await_oldest(overlapping.map_or(usize::from(pipeline.pending.len() == IN_FLIGHT), |last| last + 1))
                 .await?;
-            pipeline.flights.push_back(Flight { ids, landing: tokio::spawn(put(batch)) });
+            pipeline.pending.push_back(PendingBatch { ids, task: tokio::spawn(put(batch)) });
         }
-        pipeline.land(pipeline.flights.len()).await?;
-        reading.await?
+        pipeline.await_oldest(pipeline.pending.len()).await?;
+        reader.await?
     };
     run.await.with_context(|| {
-        let (done, total) = (indicatif::HumanCount(pipeline.bar.position()), counted(total, "record"));
+        let done = indicatif::HumanCount(pipeline.bar.position());
+        let total = counted(total, "record");
         format!("stored the first {done} of {total} and perhaps more, and it is safe to import again")
     })?;
     Ok(pipeline.stored)
 }
 
 fn read_ahead(records: impl Iterator<Item = Result<Record>>, batches: &mpsc::Sender<Vec<Record>>) -> Result<()> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     for record in records {
         let Record { id, json, .. } = batch.push_mut(record?);
         bytes += id.len() + json.get().len();
@@ -128,9 +131,9 @@ fn read_ahead(records: impl Iterator<Item = Result<Record>>, batches: &mpsc::Sen
 
 impl Pipeline {
     /// Waits for this many of the oldest batches.
-    async fn land(&mut self, batches: usize) -> Result<()> {
-        for flight in self.flights.drain(..batches) {
-            let Stored { imported, outdated, unchanged, receipt } = flight.landing.await??;
+    async fn await_oldest(&mut self, batches: usize) -> Result<()> {
+        for pending in self.pending.drain(..batches) {
+            let Stored { imported, outdated, unchanged, receipt } = pending.task.await??;
             self.stored.receipt = self.stored.receipt.into_iter().chain(receipt).min();
             self.stored.imported += imported;
             self.stored.outdated += outdated;

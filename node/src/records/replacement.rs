@@ -1,4 +1,6 @@
-//! Replaces a file so that a crash leaves the old one or the whole new one, and nobody new can read it.
+//! Replaces a file atomically: a crash leaves the old file or the whole new one.
+//!
+//! The new file gets the old one's owner, group and mode where it can, and is never readable by more people.
 
 use std::{
     fs::{self, File, Permissions},
@@ -9,14 +11,14 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-/// It is removed if it is dropped.
+/// A new file that is being written. Dropping it without a commit removes it.
 pub(super) struct Replacement {
     draft: NamedTempFile,
     path: PathBuf,
 }
 
 impl Replacement {
-    /// A symbolic link stays, and its target is replaced.
+    /// Begins to replace `path`. If that is a symbolic link, the link stays and its target is replaced.
     pub(super) fn of(path: &Path) -> io::Result<Self> {
         let path = match fs::canonicalize(path) {
             Ok(target) => target,
@@ -50,7 +52,7 @@ impl Replacement {
 /// Makes the name of a file or folder durable.
 pub(super) fn sync_folder_of(path: &Path) -> io::Result<()> {
     match File::open(folder_of(path)) {
-        // A drop box can be written to, and not opened.
+        // A write-only folder cannot be opened, and so cannot be synced.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
         folder => folder?.sync_all(),
     }

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Format, Reading, Rows, folder, json, table::Table, text::Text};
+use super::{Format, InputFlags, Rows, folder, json, table::TableReader, text::Text};
 
 /// How much of a text decides its format and holds its header.
 const HEAD_BYTES: u64 = 1 << 20;
@@ -17,45 +17,46 @@ pub(crate) enum Source {
     Empty,
     Folder,
     Json(Text, json::Layout),
-    Table(Text, Box<Table>),
+    Table(Text, Box<TableReader>),
 }
 
 impl Source {
-    pub(crate) fn of(file: File, reading: &Reading, warnings: &mut Vec<String>) -> Result<Self> {
-        let (text, mut head) = (Text::new(file, reading.encoding)?, Vec::new());
+    pub(crate) fn of(file: File, flags: &InputFlags, warnings: &mut Vec<String>) -> Result<Self> {
+        let text = Text::new(file, flags.encoding)?;
+        let mut head = Vec::new();
         text.read_lines()?.take(HEAD_BYTES).read_to_end(&mut head)?;
         let head = String::from_utf8_lossy(&head);
         ensure!(
             !head.lines().next().unwrap_or_default().contains('\0'),
             "line 1: not UTF-8 text; if it is UTF-16 with no byte-order mark, say --encoding utf-16le or utf-16be"
         );
-        let is_json = match reading.format() {
+        let is_json = match flags.format() {
             Some(format) => matches!(format, Format::Json | Format::Jsonl),
-            None => reading.separator.is_none() && json::begins(&head),
+            None => flags.separator.is_none() && json::begins(&head),
         };
         Ok(if is_json {
-            let layout = json::Layout::of(&text, &head, reading)?;
+            let layout = json::Layout::of(&text, &head, flags)?;
             Self::Json(text, layout)
         } else if head.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
             Self::Empty
         } else {
-            let table = Table::open(&text, &head, reading, warnings)?;
+            let table = TableReader::open(&text, &head, flags, warnings)?;
             Self::Table(text, Box::new(table))
         })
     }
 
-    pub(crate) fn rows(&self, reading: &Reading) -> Result<Rows> {
+    pub(crate) fn rows(&self, flags: &InputFlags) -> Result<Rows> {
         match self {
             Self::Empty => Ok(Box::new(std::iter::empty())),
-            Self::Folder => Ok(folder::rows(&reading.path, reading.encoding)),
+            Self::Folder => Ok(folder::rows(&flags.path, flags.encoding)),
             Self::Json(text, layout) => layout.rows(text),
             Self::Table(text, table) => table.rows(text),
         }
     }
 }
 
-/// A pipe can be read only once, so it goes to a temporary file.
-pub(super) fn rereadable(path: &Path) -> Result<File> {
+/// Opens the input so that it can be read several times. A pipe is first copied to a temporary file.
+pub(super) fn open_seekable(path: &Path) -> Result<File> {
     let mut pipe: Box<dyn Read> = match (path != Path::new("-")).then(|| File::open(path)).transpose()? {
         Some(file) if file.metadata()?.is_file() => return Ok(file),
         Some(file) => Box::new(file),

@@ -1,3 +1,5 @@
+//! Reads whole files as an import does, and checks the records or the error.
+
 use std::{fs, io::Write};
 
 use clap::Parser;
@@ -8,17 +10,17 @@ use super::*;
 #[derive(Parser)]
 struct Flags {
     #[command(flatten)]
-    reading: Reading,
+    input_flags: InputFlags,
     #[command(flatten)]
-    versioning: Versioning,
+    version_flags: VersionFlags,
 }
 
 fn open(content: impl AsRef<[u8]>, flags: &[&str]) -> Result<Input, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("in");
     fs::write(&path, content).unwrap();
-    let Flags { reading, versioning } = Flags::parse_from([&["import", path.to_str().unwrap()], flags].concat());
-    Input::open(reading, versioning).map_err(|error| error.to_string().split_once("/in: ").unwrap().1.into())
+    let Flags { input_flags, version_flags } = Flags::parse_from([&["import", path.to_str().unwrap()], flags].concat());
+    Input::open(input_flags, version_flags).map_err(|error| error.to_string().split_once("/in: ").unwrap().1.into())
 }
 
 fn read(content: impl AsRef<[u8]>, flags: &[&str]) -> Vec<Record> {
@@ -99,7 +101,8 @@ fn a_numeric_id_is_its_exact_text() {
 
 #[test]
 fn a_bad_line_is_named_with_its_fault() {
-    let (long_id, long_line) = (format!(r#"{{"id":"{}"}}"#, "x".repeat(4097)), vec![b'{'; MAX_ROW_BYTES + 1]);
+    let long_id = format!(r#"{{"id":"{}"}}"#, "x".repeat(4097));
+    let long_line = vec![b'{'; MAX_ROW_BYTES + 1];
     let faults: [(&[u8], &str); 11] = [
         (br#"{"id":"a",}"#, "not JSON: key must be a string at column 11"),
         (br#"{"id":"a"}{"id":"b"}"#, "not JSON: trailing characters at column 11"),
@@ -153,8 +156,8 @@ fn what_cannot_be_read_for_sure_is_refused_with_its_cause() {
 #[test]
 fn duplicates_and_skipped_rows_are_listed_by_line() {
     let input = open("id,n\na,1\nb,2\n,3\na,4\na,5\n", &["--skip-bad-rows"]).unwrap();
-    let repeats = Vec::from_iter(input.findings.first_duplicates.iter().map(|it| (it.line, it.first_line, &*it.id)));
-    assert_eq!(repeats, [(5, 2, "a"), (6, 2, "a")]);
+    let duplicates = Vec::from_iter(input.findings.first_duplicates.iter().map(|it| (it.line, it.first_line, &*it.id)));
+    assert_eq!(duplicates, [(5, 2, "a"), (6, 2, "a")]);
     assert_eq!(input.findings.first_skipped, ["line 4: the id is empty"]);
     assert_eq!(input.records().unwrap().map(Result::unwrap).count(), 4);
 }
@@ -188,7 +191,8 @@ fn the_usual_spellings_of_a_date_give_one_version() {
 #[test]
 fn the_order_of_day_and_month_is_never_guessed() {
     let first = |dates: &[&str], flags: &[&str]| versions(dates, flags).map(|all| all[0]);
-    let (april, march) = (first(&["2026-04-03"], &[]), first(&["2026-03-04"], &[]));
+    let april = first(&["2026-04-03"], &[]);
+    let march = first(&["2026-03-04"], &[]);
     assert_eq!(first(&["03/04/2026", "25/04/2026"], &[]), april);
     assert_eq!(first(&["03/04/2026", "04/25/2026"], &[]), march);
     assert_eq!(first(&["03/04/2026"], &["--date-order", "mdy"]), march);
@@ -350,14 +354,15 @@ fn no_exported_cell_is_a_formula_under_any_separator_and_each_comes_back() {
         "a note",
     ];
     for separator in *b",\t" {
-        let (mut sheet, mut table) = (table::Sheet::new(["id", "record"]).unwrap(), Vec::new());
+        let mut writer = table::TableWriter::new(Names::CATALOG).unwrap();
+        let mut table = Vec::new();
         let records = cells.iter().flat_map(|&cell| [(cell, cell), (cell, "")]);
         let records = Vec::from_iter(records.map(|(id, text)| serde_json::json!({ "id": id, "=a": text })));
         for record in &records {
             let raw = |value| serde_json::value::to_raw_value(value).unwrap();
-            sheet.add(&raw(&record["id"]), &raw(record)).unwrap();
+            writer.add(&raw(&record["id"]), &raw(record)).unwrap();
         }
-        sheet.write(&mut table, separator).unwrap();
+        writer.write(&mut table, separator).unwrap();
         let table = String::from_utf8(table).unwrap();
         for other in [',', ';', '\t'].into_iter().filter(|&other| other != char::from(separator)) {
             let mut pieces = table.split([other, '\n', '\r']).map(|piece| piece.trim_start_matches([' ', '"']));
@@ -371,13 +376,13 @@ fn no_exported_cell_is_a_formula_under_any_separator_and_each_comes_back() {
 
 /// Exports the values as a map's table, and returns the table with the values that an import finds in it.
 fn through_a_table(values: &[&str]) -> (String, Vec<String>) {
-    let mut sheet = table::Sheet::new(["key", "value"]).unwrap();
+    let mut writer = table::TableWriter::new(Names::MAP).unwrap();
     for (key, value) in values.iter().enumerate() {
         let key = serde_json::value::to_raw_value(&key.to_string()).unwrap();
-        sheet.add(&key, &RawValue::from_string((*value).into()).unwrap()).unwrap();
+        writer.add(&key, &RawValue::from_string((*value).into()).unwrap()).unwrap();
     }
     let mut table = Vec::new();
-    sheet.write(&mut table, b',').unwrap();
+    writer.write(&mut table, b',').unwrap();
     let records = read(&table, &["--key-field", "key", "--value-field", "value"]);
     (String::from_utf8(table).unwrap(), records.iter().map(|record| record.json.get().into()).collect())
 }

@@ -34,20 +34,21 @@ impl Text {
         Ok(Self { encoding: encoding_of(start, given), file })
     }
 
-    /// With the line ends that the file has.
+    /// Reads the text from its start, with its own line ends.
     pub(super) fn read(&self) -> Result<Reader> {
         Ok(Box::new(BufReader::with_capacity(BUFFER, decoded(unpacked(&self.file)?, self.encoding))))
     }
 
-    /// With LF for CRLF and for CR.
+    /// Reads the text from its start, with each CRLF and CR turned into LF.
     pub(super) fn read_lines(&self) -> Result<Reader> {
         let mut before = 0;
-        let lines = Sifted(self.read()?, move |byte| Ok(plain_line_end(std::mem::replace(&mut before, byte), byte)));
+        let lines =
+            ByteFilter::new(self.read()?, move |byte| Ok(plain_line_end(std::mem::replace(&mut before, byte), byte)));
         Ok(Box::new(BufReader::with_capacity(BUFFER, lines)))
     }
 }
 
-/// What stands for `byte` in a text whose lines end in LF.
+/// Turns CR into LF, and drops the LF of a CRLF. `before` is the previous byte.
 pub(super) fn plain_line_end(before: u8, byte: u8) -> Option<u8> {
     match (before, byte) {
         (b'\r', b'\n') => None,
@@ -60,7 +61,7 @@ pub(super) fn encoding_of(start: &[u8], given: Option<&'static Encoding>) -> &'s
     Encoding::for_bom(start).map(|(marked, _)| marked).or(given).unwrap_or(UTF_8)
 }
 
-/// UTF-8 is left as it is, so that a fault in it can be named by its row.
+/// Decodes to UTF-8. Input that is already UTF-8 is not checked here, so that a fault can later be named by its row.
 pub(super) fn decoded<'a>(bytes: impl Read + Send + 'a, encoding: &'static Encoding) -> Box<dyn Read + Send + 'a> {
     let other = Some(encoding).filter(|&it| it != UTF_8);
     let text = DecodeReaderBytesBuilder::new().encoding(other).utf8_passthru(true).strip_bom(true).build(bytes);
@@ -68,8 +69,9 @@ pub(super) fn decoded<'a>(bytes: impl Read + Send + 'a, encoding: &'static Encod
         return Box::new(text);
     }
     // The decoder writes U+FFFD for what it cannot read.
-    let (mut line, mut last) = (1_u64, [0; 3]);
-    Box::new(Sifted(text, move |byte| {
+    let mut line = 1_u64;
+    let mut last = [0; 3];
+    Box::new(ByteFilter::new(text, move |byte| {
         last = [last[1], last[2], byte];
         line += u64::from(byte == b'\n');
         if last == "\u{fffd}".as_bytes() {
@@ -96,14 +98,24 @@ fn unpacked(file: &File) -> Result<Reader> {
 }
 
 /// Changes, drops or refuses each byte as it passes.
-pub(super) struct Sifted<R, F>(pub(super) R, pub(super) F);
+pub(super) struct ByteFilter<R, F> {
+    input: R,
+    filter: F,
+}
 
-impl<R: Read, F: FnMut(u8) -> io::Result<Option<u8>>> Read for Sifted<R, F> {
+impl<R, F: FnMut(u8) -> io::Result<Option<u8>>> ByteFilter<R, F> {
+    pub(super) fn new(input: R, filter: F) -> Self {
+        Self { input, filter }
+    }
+}
+
+impl<R: Read, F: FnMut(u8) -> io::Result<Option<u8>>> Read for ByteFilter<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            let (read, mut kept) = (self.0.read(buffer)?, 0);
+            let read = self.input.read(buffer)?;
+            let mut kept = 0;
             for at in 0..read {
-                if let Some(byte) = self.1(buffer[at])? {
+                if let Some(byte) = (self.filter)(buffer[at])? {
                     buffer[kept] = byte;
                     kept += 1;
                 }

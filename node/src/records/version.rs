@@ -1,21 +1,25 @@
-//! A record's own version, as a file gives it. Nothing is guessed: 03/04/2026 needs other rows or a flag to settle it.
+//! A record's own version, which `--version-field` takes from the file: a whole number or a date.
+//!
+//! Nothing is guessed. A [`Version`] such as 03/04/2026 keeps each possible reading. The [`Evidence`] of all the rows,
+//! or a flag, then gives the one [`Convention`] by which every version of the input is read.
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::value::RawValue;
 
 use super::{
-    Place,
+    Location,
     dates::{Written, digits_as_date, iso, partial, spelt},
 };
 
-/// Time zones and clocks account for this much. A later date would beat every real one until it came.
+/// How far in the future a date may be, to allow for time zones and wrong clocks. A later date would beat every real
+/// version until that day came.
 const MAX_AHEAD: SignedDuration = SignedDuration::from_hours(24);
-/// Of a record that has none, among those that do. It gives way to any other.
+/// The version of a record that has none, in an input whose other records do. It loses to any other version.
 pub(super) const LOWEST: i64 = i64::MIN;
 
 #[derive(Clone, Debug, Default, clap::Args)]
-pub(crate) struct Versioning {
+pub(crate) struct VersionFlags {
     /// A field with each record's own version, a whole number or a date; the highest wins
     #[arg(long = "version-field", value_name = "NAME")]
     pub(super) field: Option<String>,
@@ -60,18 +64,18 @@ pub(super) enum Version {
 /// Where each kind of version was first seen.
 #[derive(Default)]
 pub(super) struct Evidence {
-    number: Option<Place>,
-    date: Option<Place>,
-    compact_date: Option<Place>,
-    day_first: Option<Place>,
-    month_first: Option<Place>,
-    either: Option<Place>,
+    number: Option<Location>,
+    date: Option<Location>,
+    compact_date: Option<Location>,
+    day_first: Option<Location>,
+    month_first: Option<Location>,
+    either: Option<Location>,
 }
 
 /// How one input writes its versions.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Convention {
-    /// `None` if it makes no difference.
+    /// `None` if the order makes no difference to any date in the input.
     order: Option<DateOrder>,
     are_dates: bool,
     /// The latest date that can be meant.
@@ -127,8 +131,8 @@ impl Convention {
 }
 
 impl Evidence {
-    pub(super) fn note(&mut self, version: Version, place: &Place) {
-        let note = |first: &mut Option<Place>| _ = first.get_or_insert_with(|| place.clone());
+    pub(super) fn note(&mut self, version: Version, location: &Location) {
+        let note = |first: &mut Option<Location>| _ = first.get_or_insert_with(|| location.clone());
         match version {
             Version::Number(_) => note(&mut self.number),
             Version::Date(_) | Version::Unordered { .. } => note(&mut self.date),
@@ -144,10 +148,10 @@ impl Evidence {
         }
     }
 
-    /// What the user should know is added to `warnings`.
+    /// Decides how the input's versions are read, or fails if that is ambiguous. Doubts are added to `warnings`.
     pub(super) fn convention(
         self,
-        given: &Versioning,
+        given: &VersionFlags,
         now: Timestamp,
         warnings: &mut Vec<String>,
     ) -> Result<Convention> {
@@ -156,9 +160,9 @@ impl Evidence {
             (Some(number), Some(date), _) => {
                 bail!("the version is a number in {number} and a date in {date}, and those do not compare")
             }
-            (None, None, Some(place)) => {
+            (None, None, Some(location)) => {
                 warnings.push(format!(
-                    "versions such as that in {place} are read as dates; if they are not, say --version-type number"
+                    "versions such as that in {location} are read as dates; if they are not, say --version-type number"
                 ));
                 true
             }
@@ -169,8 +173,8 @@ impl Evidence {
             (Some(day), Some(month), _) => bail!("a date has its day first in {day}, and its month first in {month}"),
             (Some(_), None, _) => Some(DateOrder::Dmy),
             (None, Some(_), _) => Some(DateOrder::Mdy),
-            (None, None, Some(place)) => {
-                bail!("the date in {place} may have its day or its month first; say --date-order dmy or mdy")
+            (None, None, Some(location)) => {
+                bail!("the date in {location} may have its day or its month first; say --date-order dmy or mdy")
             }
             (None, None, None) => None,
         };

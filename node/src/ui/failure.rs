@@ -4,8 +4,9 @@ use std::{fmt, process::ExitCode};
 
 use filbert::ErrorKind;
 
-use crate::ui::output::complain;
+use crate::ui::output::notice;
 
+/// The exit codes, which scripts rely on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Code {
     Other = 1,
@@ -21,14 +22,14 @@ pub(crate) enum Code {
 
 #[derive(Debug)]
 pub(crate) enum Failure {
-    Said(Code, String),
-    /// The exit code of a command that was run, which has spoken for itself.
-    OfChild(u8),
+    Message(Code, String),
+    /// The exit code of the command that `lock` ran. That command has printed its own errors.
+    ChildExit(u8),
 }
 
 impl Code {
     pub(crate) fn because(self, why: impl Into<String>) -> anyhow::Error {
-        Failure::Said(self, why.into()).into()
+        Failure::Message(self, why.into()).into()
     }
 
     fn of(kind: ErrorKind) -> Self {
@@ -42,21 +43,22 @@ impl Code {
     }
 }
 
+/// Prints the error, and picks the exit code by the error's type.
 pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     let code = match (error.downcast_ref(), error.downcast_ref::<filbert::Error>()) {
-        (Some(&Failure::OfChild(code)), _) => return code.into(),
-        (Some(&Failure::Said(code, _)), _) => code,
+        (Some(&Failure::ChildExit(code)), _) => return code.into(),
+        (Some(&Failure::Message(code, _)), _) => code,
         (None, error) => error.map_or(Code::Other, |error| Code::of(error.kind())),
     };
-    complain("error", format_args!("{error:#}"));
+    notice("error", format_args!("{error:#}"));
     (code as u8).into()
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Said(_, why) => f.write_str(why),
-            Self::OfChild(code) => write!(f, "the command exited with {code}"),
+            Self::Message(_, why) => f.write_str(why),
+            Self::ChildExit(code) => write!(f, "the command exited with {code}"),
         }
     }
 }

@@ -1,4 +1,7 @@
-//! What a command prints: for people, or with `--json` for scripts.
+//! What a command prints: text for people, or with `--json` JSON for scripts.
+//!
+//! Results go to standard output, and warnings and progress to standard error. A closed pipe, as after `| head`, is not
+//! a failure.
 
 use std::{
     fmt::Display,
@@ -20,23 +23,24 @@ impl Output {
         if self.json { line(single_line(&serde_json::to_string(json)?)) } else { line(text) }
     }
 
-    /// Prints a result that is its own text.
+    /// Prints a value that has both a JSON and a text form.
     pub(crate) fn plain(self, result: impl Serialize + Display) -> Result<()> {
         self.result(&result, &result)
     }
 
-    /// Prints one of a stream of results, and says whether anybody still reads them.
+    /// Prints one result of a stream, and returns whether standard output still has a reader.
     pub(crate) fn item(self, json: &impl Serialize, text: impl Display) -> Result<bool> {
-        let line = if self.json { single_line(&serde_json::to_string(json)?) } else { visible(&text.to_string()) };
+        let line =
+            if self.json { single_line(&serde_json::to_string(json)?) } else { escape_controls(&text.to_string()) };
         still_read(writeln!(io::stdout(), "{line}"))
     }
 
-    /// Prints what only people want.
+    /// Prints text that `--json` leaves out.
     pub(crate) fn say(self, text: impl Display) -> Result<()> {
         if self.json { Ok(()) } else { line(text) }
     }
 
-    /// Prints what only scripts want: to people, silence means success.
+    /// Prints JSON if it was asked for, and otherwise nothing: to people, silence means success.
     pub(crate) fn confirm(self, json: &impl Serialize) -> Result<()> {
         if self.json { self.result(json, "") } else { Ok(()) }
     }
@@ -46,7 +50,7 @@ pub(crate) fn line(text: impl Display) -> Result<()> {
     still_read(writeln!(io::stdout(), "{text}")).map(drop)
 }
 
-/// Whether anybody still reads standard output. A reader that has seen enough is no failure.
+/// Turns a broken pipe into `false`. A reader that has seen enough is not a failure.
 fn still_read(written: io::Result<()>) -> Result<bool> {
     match written {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
@@ -54,26 +58,27 @@ fn still_read(written: io::Result<()>) -> Result<bool> {
     }
 }
 
-/// The same JSON on one line. Within a string a line break is escaped, so a bare one is only spacing.
+/// Puts JSON on one line. A line break within a string is escaped, so any that is left is only spacing.
 pub(crate) fn single_line(json: &str) -> String {
     json.replace(['\n', '\r'], " ")
 }
 
 pub(crate) fn warn(text: impl Display) {
-    complain("warning", text);
+    notice("warning", text);
 }
 
-pub(crate) fn complain(label: &str, text: impl Display) {
-    let _ = writeln!(io::stderr(), "{label}: {}", visible(&text.to_string()));
+/// Prints `LABEL: TEXT` on standard error.
+pub(crate) fn notice(label: &str, text: impl Display) {
+    let _ = writeln!(io::stderr(), "{label}: {}", escape_controls(&text.to_string()));
 }
 
-/// Keys, names and paths can hold anything, and must not drive the terminal.
-pub(crate) fn visible(text: &str) -> String {
+/// Keys, names and paths can hold control characters, which must not reach the terminal.
+pub(crate) fn escape_controls(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-/// A bar on standard error, if that is a terminal. It leaves no trace.
-pub(crate) fn progress_in(total: Option<u64>, unit: &'static str) -> ProgressBar {
+/// A progress bar on standard error, if that is a terminal. The bar is erased when it finishes.
+pub(crate) fn progress_bar(total: Option<u64>, unit: &'static str) -> ProgressBar {
     let (bar, template) = match total {
         Some(total) => (ProgressBar::new(total), "{bar:40} {human_pos}/{human_len} {msg}, {eta} left"),
         None => (ProgressBar::no_length(), "{spinner} {human_pos} {msg}"),
@@ -84,7 +89,7 @@ pub(crate) fn progress_in(total: Option<u64>, unit: &'static str) -> ProgressBar
 
 /// The rows, with their columns aligned.
 pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|cell| visible(&cell))));
+    let rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|cell| escape_controls(&cell))));
     let widths: [usize; N] = std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
     let aligned = |row: &[String; N]| {
         let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
@@ -93,12 +98,15 @@ pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>)
     Vec::from_iter(rows.iter().map(aligned)).join("\n")
 }
 
-/// The same under a heading.
-pub(crate) fn titled<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+/// Like [`table`], with a first row that names the columns.
+pub(crate) fn table_with_heading<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     table([heading.map(String::from)].into_iter().chain(rows))
 }
 
-/// Such as "1 record" and "2,000 records".
+/// A count with its noun, such as "1 record" and "2,000 records".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }

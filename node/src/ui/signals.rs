@@ -11,7 +11,7 @@ pub(crate) struct Signals {
     interrupt: Signal,
 }
 
-/// It is displayed as the signal's name.
+/// A request to stop. Its text is the signal's name.
 #[derive(Clone, Copy)]
 pub(crate) enum StopSignal {
     Terminate,

@@ -7,17 +7,19 @@ use anyhow::{Result, bail};
 use filbert::Client;
 use filbert_protocol::{BackupOp, Plain, Reply, Request};
 
-use super::{MISFIT, call};
+use super::{UNEXPECTED_REPLY, call};
 
 pub(super) struct Clocks {
-    /// This machine's and each member's, in order.
+    /// The clocks of this machine and of each member, sorted.
     readings: Vec<SystemTime>,
     read: Instant,
 }
 
 impl Clocks {
     pub(super) async fn read(client: &Client) -> Result<Self> {
-        let Reply::Values(clocks) = call(client, Request::Backup(BackupOp::Clocks)).await? else { bail!(MISFIT) };
+        let Reply::Values(clocks) = call(client, Request::Backup(BackupOp::Clocks)).await? else {
+            bail!(UNEXPECTED_REPLY)
+        };
         let members = clocks.iter().filter_map(|clock| {
             let Some(Plain::I64(millis)) = clock.plain() else { return None };
             SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis.try_into().ok()?))
@@ -30,12 +32,12 @@ impl Clocks {
         Self { readings, read: Instant::now() }
     }
 
-    /// The median, or the later of two: for the beginning of a time that must not be overrated.
+    /// The median clock, or the later of the middle two. An age that starts here is never overestimated.
     pub(super) fn late(&self) -> SystemTime {
         self.readings[self.readings.len() / 2] + self.read.elapsed()
     }
 
-    /// The median, or the earlier of two: for the end of such a time.
+    /// The median clock, or the earlier of the middle two. An age that ends here is never overestimated.
     pub(super) fn early(&self) -> SystemTime {
         self.readings[(self.readings.len() - 1) / 2] + self.read.elapsed()
     }

@@ -1,4 +1,6 @@
-//! `filbert backup` and `filbert restore`. The members make and read the pages; this only files them.
+//! `filbert backup`: writes the settings, every partition, every catalog, and then the schemas and indexes to one file.
+//!
+//! The new file replaces an older one only once it is whole, and only if it has no [`shortfall`] beside that one.
 
 use std::{
     path::{Path, PathBuf},
@@ -9,14 +11,14 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use filbert::Client;
 use filbert_protocol::{BackupOp, CatalogOp, Kind, Name, PartitionId, Reply, Request, Structure};
-use serde_json::json;
+use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    MISFIT, again_if_lost, call,
+    UNEXPECTED_REPLY, call,
     clock::Clocks,
     file::{History, Label, Origin, Reader, Writer},
-    settings, shortfall,
+    retry_partition, settings, shortfall,
 };
 use crate::{
     inventory,
@@ -28,7 +30,7 @@ use crate::{
 };
 
 /// How long a keeper gets to fetch the records that it knows it lacks.
-const HEALING: Duration = Duration::from_secs(10);
+const HEAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Flags {
@@ -39,27 +41,34 @@ pub(crate) struct Flags {
     force: bool,
 }
 
+#[derive(Serialize)]
+struct Summary {
+    bytes: u64,
+    catalogs: u64,
+}
+
 pub(crate) async fn run(Flags { file, force }: Flags, client: &Client, output: Output) -> Result<()> {
     let mut signals = Signals::catch()?;
-    // So that the unfinished file is removed.
-    let (bytes, catalogs) = tokio::select! {
+    // A signal drops the work, which removes the unfinished file.
+    let summary = tokio::select! {
         taken = take(client, &file, force) => taken.with_context(|| format!("cannot back up to {}", file.display()))?,
         signal = signals.next() => bail!("stopped by {signal}"),
     };
-    let size = ByteSize(bytes).display().si();
-    let text = format!("wrote {size} to {}: every partition, and {}", file.display(), counted(catalogs, "catalog"));
-    output.result(&json!({ "bytes": bytes, "catalogs": catalogs }), text)
+    let size = ByteSize(summary.bytes).display().si();
+    let text =
+        format!("wrote {size} to {}: every partition, and {}", file.display(), counted(summary.catalogs, "catalog"));
+    output.result(&summary, text)
 }
 
-async fn take(client: &Client, path: &Path, force: bool) -> Result<(u64, u64)> {
+async fn take(client: &Client, path: &Path, force: bool) -> Result<Summary> {
     let mut file = Writer::create(path)?;
     let clocks = Clocks::read(client).await?;
     file.add(&Label::Origin(origin(client, &clocks).await?), &[])?;
-    let progress = output::progress_in(Some(PartitionId::COUNT as u64), "partitions");
+    let progress = output::progress_bar(Some(PartitionId::COUNT as u64), "partitions");
     let catalogs = Vec::from_iter(inventory::structures(client).await?.iter().filter_map(catalog_of));
     for partition in PartitionId::all() {
         let start = file.length;
-        again_if_lost(async || {
+        retry_partition(async || {
             file.cut(start)?;
             add_partition(client, partition, &clocks, &mut file).await
         })
@@ -77,8 +86,10 @@ async fn take(client: &Client, path: &Path, force: bool) -> Result<(u64, u64)> {
         }
         add_catalog(client, name, &mut file).await.with_context(|| format!("catalog `{name}`"))?;
     }
-    // Last, so that no value in the file lacks its schema.
-    let Reply::Values(pages) = call(client, Request::Backup(BackupOp::Definitions)).await? else { bail!(MISFIT) };
+    // The definitions come last, so that no value in the file lacks its schema.
+    let Reply::Values(pages) = call(client, Request::Backup(BackupOp::Definitions)).await? else {
+        bail!(UNEXPECTED_REPLY)
+    };
     pages.iter().try_for_each(|page| file.add(&Label::Definition, page.as_bytes()))?;
     let mut new = file.end()?;
     if let (false, Ok(mut old)) = (force, Reader::open(path))
@@ -86,11 +97,11 @@ async fn take(client: &Client, path: &Path, force: bool) -> Result<(u64, u64)> {
     {
         return Err(Code::Refused.because(format!("{why}; restore that file, name another, or pass --force")));
     }
-    Ok((file.persist()?, catalogs.len() as u64))
+    Ok(Summary { bytes: file.persist()?, catalogs: catalogs.len() as u64 })
 }
 
 async fn origin(client: &Client, clocks: &Clocks) -> Result<Origin> {
-    let Reply::Long(epoch) = call(client, Request::Backup(BackupOp::Epoch)).await? else { bail!(MISFIT) };
+    let Reply::Long(epoch) = call(client, Request::Backup(BackupOp::Epoch)).await? else { bail!(UNEXPECTED_REPLY) };
     let settings = settings::live(client).await?;
     Ok(Origin { history: history(client).await?, taken: clocks.late(), epoch: epoch.try_into()?, settings })
 }
@@ -101,14 +112,15 @@ async fn history(client: &Client) -> Result<History> {
     Ok(History { cluster: status.cluster_id, losses: partitions.losses_accepted, restarts: partitions.restored })
 }
 
+/// Gives the member time to heal, and returns how many records it still lacks. No event reports that, so it polls.
 async fn missing_records(client: &Client, catalog: &Name) -> Result<u64> {
-    let deadline = Instant::now() + HEALING;
+    let deadline = Instant::now() + HEAL_TIMEOUT;
     loop {
         let missing = client.catalog::<()>(catalog).status().await?.missing;
         if missing == 0 || Instant::now() >= deadline {
             return Ok(missing);
         }
-        sleep(HEALING / 100).await;
+        sleep(HEAL_TIMEOUT / 100).await;
     }
 }
 
@@ -127,7 +139,7 @@ async fn add_catalog(client: &Client, name: &Name, file: &mut Writer) -> Result<
         let mut after = None;
         loop {
             let dump = Request::Catalog(name.clone(), CatalogOp::Dump { partition, after });
-            let Reply::Records(mut pages) = call(client, dump).await? else { bail!(MISFIT) };
+            let Reply::Records(mut pages) = call(client, dump).await? else { bail!(UNEXPECTED_REPLY) };
             let Some((last, page)) = pages.pop() else { break };
             file.add(&Label::Catalog { name: name.clone() }, page.as_bytes())?;
             after = Some(last);

@@ -26,12 +26,17 @@ pub(crate) const FORMAT: u32 = 2;
 const START: u64 = 14;
 const FRAME_HEADER: usize = 12;
 
+pub(crate) struct Frame {
+    pub(crate) label: Label,
+    pub(crate) page: Data,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Label {
-    /// The first. It has no page.
+    /// The first frame. It has no page.
     Origin(Origin),
-    /// Its TTLs count from when it was read.
+    /// A page of a partition. The TTLs in it count from `read`.
     Partition {
         number: PartitionId,
         read: SystemTime,
@@ -41,7 +46,7 @@ pub(crate) enum Label {
     },
     /// A schema or an index.
     Definition,
-    /// Shows that the file is whole.
+    /// The last frame, which shows that the file is whole.
     End,
 }
 
@@ -50,23 +55,23 @@ pub(crate) enum Label {
 pub(crate) struct Origin {
     pub(super) history: History,
     pub(super) taken: SystemTime,
-    /// The highest of any partition.
+    /// The highest epoch of any partition.
     pub(super) epoch: u32,
-    /// Those that were set live for the whole cluster.
+    /// The settings that were set live for the whole cluster.
     pub(super) settings: BTreeMap<String, String>,
 }
 
-/// While this stays the same, data goes only because it is removed, expires or is evicted.
+/// What the cluster has been through. While this stays the same, data disappears only by removal, expiry or eviction.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct History {
     pub(super) cluster: Option<String>,
     /// How often a partition has gone on without its data.
     pub(super) losses: u64,
-    /// How often one has come back from disk, without what does not persist.
+    /// How often a partition has come back from disk, without the data that does not persist.
     pub(super) restarts: u64,
 }
 
-/// The file is its owner's alone, and appears under its name only once it is whole and on disk.
+/// Writes a backup. Only its owner can read the file, which appears under its name once it is whole and on disk.
 pub(super) struct Writer {
     file: BufWriter<NamedTempFile>,
     path: PathBuf,
@@ -77,7 +82,7 @@ impl Writer {
     pub(super) fn create(path: &Path) -> Result<Self> {
         ensure!(path.metadata().map_or(true, |old| old.is_file()), "it is not a plain file");
         ensure!(folder_of(path).is_dir(), "there is no such folder");
-        // Or the link would be replaced, and the file that it leads to would go stale.
+        // Follow a symbolic link. Otherwise the link would be replaced, and its target would go stale.
         let path = &path.canonicalize().unwrap_or_else(|_| path.into());
         let mut file = BufWriter::new(NamedTempFile::with_prefix_in(".filbert-backup-", folder_of(path))?);
         file.write_all(MAGIC)?;
@@ -94,7 +99,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Takes back all that was added since it had this length.
+    /// Truncates the file to a length that it had before.
     pub(super) fn cut(&mut self, length: u64) -> Result<()> {
         self.length = self.file.seek(SeekFrom::Start(length))?;
         Ok(self.file.get_ref().as_file().set_len(length)?)
@@ -107,7 +112,7 @@ impl Writer {
         Reader::new(self.file.get_ref().reopen()?)
     }
 
-    /// Gives a file that has ended its name, and returns its length.
+    /// Syncs the finished file, renames it into place, and returns its length.
     pub(super) fn persist(self) -> Result<u64> {
         let file = self.file.into_inner().map_err(|error| error.into_error())?;
         file.as_file().sync_all()?;
@@ -134,7 +139,8 @@ impl Reader {
 
 impl<R: Read + Seek> Reader<R> {
     pub(crate) fn new(file: R) -> Result<Self> {
-        let (mut file, mut header) = (BufReader::new(file), Vec::new());
+        let mut file = BufReader::new(file);
+        let mut header = Vec::new();
         file.by_ref().take(START).read_to_end(&mut header)?;
         let format = header.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes);
         match format.context("it is not a backup of Filbert")? {
@@ -148,19 +154,22 @@ impl<R: Read + Seek> Reader<R> {
         Ok(())
     }
 
-    pub(crate) fn next(&mut self) -> Result<(Label, Data)> {
-        let (mut length, mut checksum, mut body) = ([0; 4], [0; 8], Vec::new());
+    pub(crate) fn next(&mut self) -> Result<Frame> {
+        let mut length = [0; 4];
+        let mut checksum = [0; 8];
+        let mut body = Vec::new();
         match self.file.read_exact(&mut length).and_then(|()| self.file.read_exact(&mut checksum)) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!("it is cut short at byte {}", self.offset),
             result => result?,
         }
-        // A length that is damaged must not have a large file read into memory.
+        // The cap keeps a damaged length from reading a large file into memory.
         self.file.by_ref().take(u32::from_le_bytes(length).min(64 << 20).into()).read_to_end(&mut body)?;
         let is_sound = xxh3_64_with_seed(&body, self.offset) == u64::from_le_bytes(checksum);
         let end_of_label = body.iter().position(|&byte| byte == b'\n').filter(|_| is_sound);
         let end_of_label =
             end_of_label.with_context(|| format!("it is damaged or cut short after byte {}", self.offset))?;
         self.offset += (FRAME_HEADER + body.len()) as u64;
-        Ok((serde_json::from_slice(&body[..end_of_label])?, Data::from_bytes(&body[end_of_label + 1..])))
+        let label = serde_json::from_slice(&body[..end_of_label])?;
+        Ok(Frame { label, page: Data::from_bytes(&body[end_of_label + 1..]) })
     }
 }

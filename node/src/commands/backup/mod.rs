@@ -1,4 +1,7 @@
-//! `filbert backup` and `filbert restore`. The members make and read the pages; this only files them.
+//! `filbert backup` and `filbert restore`.
+//!
+//! The members encode and decode the data, in opaque *pages*. [`create`] fetches the pages into a [`file`](mod@file),
+//! and [`restore`] sends them back. Both go one partition at a time, while the cluster keeps serving.
 
 mod clock;
 pub(crate) mod create;
@@ -11,15 +14,16 @@ use anyhow::Result;
 use filbert::{Client, ErrorKind};
 use filbert_protocol::{Reply, Request};
 
-/// How often a partition is begun again, because it moved or a reply was lost.
+/// How many times a partition is tried. It is begun again if it moves or a reply is lost.
 const ATTEMPTS: usize = 5;
-const MISFIT: &str = "the member's reply does not fit the request";
+const UNEXPECTED_REPLY: &str = "the member's reply does not fit the request";
 
 async fn call(client: &Client, request: Request) -> Result<Reply> {
     Ok(client.backend().call(request).await?)
 }
 
-async fn again_if_lost(mut partition: impl AsyncFnMut() -> Result<()>) -> Result<()> {
+/// Backs up or restores one partition, and begins again if the partition moved or a reply was lost.
+async fn retry_partition(mut partition: impl AsyncFnMut() -> Result<()>) -> Result<()> {
     let is_lost = |error: &filbert::Error| matches!(error.kind(), ErrorKind::IllegalState | ErrorKind::OutcomeUnknown);
     for _ in 1..ATTEMPTS {
         match partition().await {

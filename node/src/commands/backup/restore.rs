@@ -1,3 +1,8 @@
+//! `filbert restore`: checks a whole backup, and then loads it into a cluster of any size.
+//!
+//! Each partition is replaced, and each catalog is merged. Epochs are raised first, so that new fencing tokens are
+//! above all that the old cluster gave out. A restore that fails can be run again.
+
 use std::{
     collections::BTreeMap,
     path::PathBuf,
@@ -10,10 +15,10 @@ use filbert_protocol::{BackupOp, CatalogOp, Name, PartitionId, Reply, Request};
 use serde::Serialize;
 
 use super::{
-    MISFIT, again_if_lost, call,
+    UNEXPECTED_REPLY, call,
     clock::Clocks,
-    file::{Label, Origin, Reader},
-    settings,
+    file::{Frame, Label, Origin, Reader},
+    retry_partition, settings,
 };
 use crate::{
     inventory,
@@ -41,7 +46,7 @@ pub(crate) struct Flags {
 #[derive(Default)]
 struct Contents {
     origin: Option<Origin>,
-    /// When its first page of a partition was read.
+    /// When the backup read its first page of a partition.
     first_read: Option<SystemTime>,
     partitions: BTreeMap<PartitionId, Vec<u64>>,
     definitions: Vec<u64>,
@@ -60,7 +65,7 @@ struct Report {
     restored: bool,
     /// How many of the file's catalog records the cluster has changed or deleted since.
     records_left_out: u64,
-    /// The same for each catalog that has any.
+    /// That count for each catalog in which it is not zero.
     left_out_by_catalog: BTreeMap<Name, u64>,
     settings: settings::Report,
 }
@@ -95,7 +100,7 @@ impl Contents {
         let mut contents = Self::default();
         loop {
             let offset = reader.offset;
-            match reader.next()?.0 {
+            match reader.next()?.label {
                 Label::Origin(origin) => contents.origin = Some(origin),
                 Label::Partition { number, read } => {
                     contents.first_read.get_or_insert(read);
@@ -110,34 +115,34 @@ impl Contents {
 
     /// An epoch that the old cluster has not reached by now, so that fencing tokens pass all of its own.
     fn next_epoch(&self, now: SystemTime) -> u32 {
-        let (epoch, taken) = match &self.origin {
-            Some(origin) => (origin.epoch, Some(origin.taken)),
-            None => (UNKNOWN_EPOCH, self.first_read),
-        };
+        let epoch = self.origin.as_ref().map_or(UNKNOWN_EPOCH, |origin| origin.epoch);
+        let taken = self.origin.as_ref().map(|origin| origin.taken).or(self.first_read);
         let age = taken.and_then(|taken| now.duration_since(taken).ok()).unwrap_or_default();
         epoch.saturating_add(EPOCH_MARGIN).saturating_add(epochs_for(age))
     }
 }
 
-/// It rises with a backup's age, so that a second restore of one file also passes the tokens of the first. It rises
-/// slowly, since there are only eight million epochs.
+/// The margin for a backup's age. It grows, so that a second restore of one file also passes the tokens of the first.
+/// It grows slowly, since there are only eight million epochs.
 fn epochs_for(age: Duration) -> u32 {
-    let (seconds, year) = (age.as_secs(), 365 * 86_400);
+    let seconds = age.as_secs();
+    let year = 365 * 86_400;
     (seconds.min(600) + seconds.min(year) / 60) as u32
 }
 
 impl Restore<'_> {
     async fn run(&mut self, contents: &Contents, plan: &settings::Plan) -> Result<()> {
-        let (client, steps) = (self.client, PartitionId::COUNT + contents.catalogs.len());
-        let progress = output::progress_in(Some(steps as u64), "steps");
-        // First, so that no lock that the restore frees is taken with a low token.
+        let client = self.client;
+        let steps = PartitionId::COUNT + contents.catalogs.len();
+        let progress = output::progress_bar(Some(steps as u64), "steps");
+        // Epochs are raised first, so that no lock that the restore frees is taken with a low token.
         let epoch = contents.next_epoch(self.clocks.late());
         call(client, Request::Backup(BackupOp::RaiseEpochs { epoch })).await?;
         self.report.settings.left_out.clone_from(&plan.left_out);
         self.report.settings.apply(&plan.before_the_data, client).await?;
         self.send(&contents.definitions).await?;
         for partition in PartitionId::all() {
-            again_if_lost(async || match contents.partitions.get(&partition) {
+            retry_partition(async || match contents.partitions.get(&partition) {
                 Some(pages) => self.send(pages).await,
                 None => {
                     let wipe = BackupOp::Write { partition, is_first: true, age: Duration::ZERO, page: None };
@@ -157,22 +162,23 @@ impl Restore<'_> {
     async fn send(&mut self, offsets: &[u64]) -> Result<()> {
         for (index, &offset) in offsets.iter().enumerate() {
             self.reader.seek(offset)?;
-            match self.reader.next()? {
-                (Label::Partition { number, read }, page) => {
+            let Frame { label, page } = self.reader.next()?;
+            match label {
+                Label::Partition { number, read } => {
                     let age = self.clocks.early().duration_since(read).unwrap_or_default();
                     let write = BackupOp::Write { partition: number, is_first: index == 0, age, page: Some(page) };
                     call(self.client, Request::Backup(write)).await?;
                 }
-                (Label::Catalog { name }, page) => {
+                Label::Catalog { name } => {
                     let load = Request::Catalog(name.clone(), CatalogOp::Load { page });
-                    let Reply::Imported(loaded) = call(self.client, load).await? else { bail!(MISFIT) };
+                    let Reply::Imported(loaded) = call(self.client, load).await? else { bail!(UNEXPECTED_REPLY) };
                     if loaded.outdated > 0 {
                         self.report.records_left_out += loaded.outdated;
                         *self.report.left_out_by_catalog.entry(name).or_default() += loaded.outdated;
                     }
                 }
-                (Label::Definition, page) => _ = call(self.client, Request::Backup(BackupOp::Define { page })).await?,
-                (Label::Origin(_) | Label::End, _) => bail!("the file has changed meanwhile"),
+                Label::Definition => _ = call(self.client, Request::Backup(BackupOp::Define { page })).await?,
+                Label::Origin(_) | Label::End => bail!("the file has changed meanwhile"),
             }
         }
         Ok(())
@@ -189,7 +195,7 @@ impl Report {
         let catalogs = self.left_out_by_catalog.iter().map(|(name, &count)| {
             format!("left out {} of catalog `{name}`, changed or deleted since the backup", counted(count, "record"))
         });
-        settings.chain(catalogs).map(|line| format!("\n{}", output::visible(&line))).collect()
+        settings.chain(catalogs).map(|line| format!("\n{}", output::escape_controls(&line))).collect()
     }
 }
 

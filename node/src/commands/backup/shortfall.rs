@@ -7,17 +7,17 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use filbert_protocol::{Kind, Structure};
 
-use super::file::{History, Label, Reader};
+use super::file::{Frame, History, Label, Reader};
 use crate::ui::output::counted;
 
 /// How many items each structure has. A catalog's deleted ids count too.
-type Census = BTreeMap<Structure, u64>;
+type ItemCounts = BTreeMap<Structure, u64>;
 
 /// What has become of the cluster since the older backup.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Since {
     Nothing,
-    /// What persists came back. An older file of format 1, which does not say, counts as this too.
+    /// The cluster restarted, and only what persists came back. A file of format 1 has no history, and counts as this.
     Restart,
     Loss,
 }
@@ -26,13 +26,14 @@ enum Since {
 pub(super) fn find(old: &mut Reader, new: &mut Reader, now: &History) -> Result<Option<String>> {
     let start = old.offset;
     let since = match old.next() {
-        Ok((Label::Origin(origin), _)) => Since::between(&origin.history, now),
+        Ok(Frame { label: Label::Origin(origin), .. }) => Since::between(&origin.history, now),
         _ => Since::Restart,
     };
     old.seek(start)?;
-    // In the usual case it only matters whether each has anything, so little is read.
-    let is_enough = |census: &Census| since == Since::Nothing && !census.is_empty();
-    let (mut before, mut after) = (Census::new(), Census::new());
+    // If nothing has happened, it only matters whether each file has any data, so little is read.
+    let is_enough = |counts: &ItemCounts| since == Since::Nothing && !counts.is_empty();
+    let mut before = ItemCounts::new();
+    let mut after = ItemCounts::new();
     count(new, &mut after, is_enough)?;
     // A damaged file cannot be restored, but what comes before the damage shows what the cluster had.
     let _ = count(old, &mut before, is_enough);
@@ -51,25 +52,26 @@ impl Since {
     }
 }
 
-fn count(file: &mut Reader, census: &mut Census, is_enough: impl Fn(&Census) -> bool) -> Result<()> {
-    while !is_enough(census) {
-        match file.next()? {
-            (Label::Partition { .. }, page) => {
+fn count(file: &mut Reader, counts: &mut ItemCounts, is_enough: impl Fn(&ItemCounts) -> bool) -> Result<()> {
+    while !is_enough(counts) {
+        let Frame { label, page } = file.next()?;
+        match label {
+            Label::Partition { .. } => {
                 for (structure, items) in filbert::items_in_page(&page)? {
-                    *census.entry(structure).or_default() += items;
+                    *counts.entry(structure).or_default() += items;
                 }
             }
-            (Label::Catalog { name }, page) => {
-                *census.entry(Structure { kind: Kind::Catalog, name }).or_default() += filbert::ids_in_page(&page)?;
+            Label::Catalog { name } => {
+                *counts.entry(Structure { kind: Kind::Catalog, name }).or_default() += filbert::ids_in_page(&page)?;
             }
-            (Label::Origin(_) | Label::Definition, _) => {}
-            (Label::End, _) => break,
+            Label::Origin(_) | Label::Definition => {}
+            Label::End => break,
         }
     }
     Ok(())
 }
 
-fn compare(before: &Census, after: &Census, since: Since) -> Option<String> {
+fn compare(before: &ItemCounts, after: &ItemCounts, since: Since) -> Option<String> {
     if after.is_empty() && !before.is_empty() {
         return Some("the cluster is empty, and the file that is there has data".into());
     }
@@ -91,18 +93,18 @@ fn compare(before: &Census, after: &Census, since: Since) -> Option<String> {
 
 #[test]
 fn the_more_a_cluster_has_been_through_the_less_may_be_missing() {
-    let census = |carts: u64, jobs: u64, users: u64| {
+    let counts = |carts: u64, jobs: u64, users: u64| {
         let all = [(Kind::Map, "carts", carts), (Kind::Queue, "jobs", jobs), (Kind::Set, "users", users)];
         let present = all.into_iter().filter(|&(.., items)| items > 0);
-        Census::from_iter(present.map(|(kind, name, items)| (Structure { kind, name: name.into() }, items)))
+        ItemCounts::from_iter(present.map(|(kind, name, items)| (Structure { kind, name: name.into() }, items)))
     };
-    let is_refused = |after: Census| {
-        [Since::Nothing, Since::Restart, Since::Loss].map(|since| compare(&census(90, 9, 1), &after, since).is_some())
+    let is_refused = |after: ItemCounts| {
+        [Since::Nothing, Since::Restart, Since::Loss].map(|since| compare(&counts(90, 9, 1), &after, since).is_some())
     };
-    assert_eq!(is_refused(census(90, 0, 5)), [false, false, false]);
-    assert_eq!(is_refused(census(60, 9, 1)), [false, false, true]);
-    assert_eq!(is_refused(census(3, 9, 1)), [false, true, true]);
-    assert_eq!(is_refused(census(900, 9, 0)), [false, true, true]);
-    assert_eq!(is_refused(census(0, 0, 0)), [true, true, true]);
-    assert_eq!(compare(&Census::new(), &Census::new(), Since::Loss), None);
+    assert_eq!(is_refused(counts(90, 0, 5)), [false, false, false]);
+    assert_eq!(is_refused(counts(60, 9, 1)), [false, false, true]);
+    assert_eq!(is_refused(counts(3, 9, 1)), [false, true, true]);
+    assert_eq!(is_refused(counts(900, 9, 0)), [false, true, true]);
+    assert_eq!(is_refused(counts(0, 0, 0)), [true, true, true]);
+    assert_eq!(compare(&ItemCounts::new(), &ItemCounts::new(), Since::Loss), None);
 }

@@ -1,4 +1,4 @@
-//! The writes that lost to one which had not seen them.
+//! `filbert catalog conflicts` and `resolve`. A conflict is a write that lost to another which had not seen it.
 
 use anyhow::{Context, Result, ensure};
 use filbert::{Catalog, Conflict, Keep, Receipt};
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     datum::Json,
-    ui::output::{Output, counted, single_line, table, titled},
+    ui::output::{Output, counted, single_line, table, table_with_heading},
 };
 
 /// How much of a record a list shows.
@@ -44,7 +44,7 @@ pub(super) async fn list(catalog: &Catalog<Json>, output: Output) -> Result<()> 
         let excerpt = text.char_indices().nth(EXCERPT_CHARS).map(|(end, _)| format!("{}...", &text[..end]));
         [shown.id.clone(), shown.key.clone(), shown.origin(), excerpt.unwrap_or(text)]
     };
-    let rows = titled(["ID", "KEY", "WRITTEN", "RECORD THAT LOST"], conflicts.iter().map(row));
+    let rows = table_with_heading(["ID", "KEY", "WRITTEN", "RECORD THAT LOST"], conflicts.iter().map(row));
     output.result(&conflicts, if conflicts.is_empty() { "no conflicts" } else { &rows })
 }
 
@@ -61,7 +61,7 @@ pub(super) async fn show(catalog: &Catalog<Json>, id: &str, output: Output) -> R
 pub(super) async fn resolve(catalog: &Catalog<Json>, id: &str, take: Option<String>, output: Output) -> Result<()> {
     let mut conflicts: Vec<_> = catalog.conflicts_of(id).try_collect().await?;
     ensure!(!conflicts.is_empty(), "`{id}` has no conflicts");
-    // The one that is taken goes first, so that a failure on the way cannot have dismissed it.
+    // The chosen conflict is resolved first, so that a failure part of the way through cannot have dismissed it.
     if let Some(key) = &take {
         let place = conflicts.iter().position(|conflict| conflict.key == *key);
         conflicts.swap(0, place.with_context(|| format!("`{id}` has no conflict with the key `{key}`"))?);

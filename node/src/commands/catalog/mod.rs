@@ -1,4 +1,6 @@
-//! `filbert catalog`.
+//! `filbert catalog`: reads and writes the connected member's copy of a catalog.
+//!
+//! These commands work on a member that is cut off. A write prints a receipt, which says whether others have it yet.
 
 mod conflicts;
 mod name;
@@ -12,13 +14,13 @@ use futures_util::StreamExt;
 use serde_json::{json, value::to_raw_value};
 
 use crate::{
-    commands::{events::Following, operands::given_or_piped},
+    commands::{events::StreamFlags, operands::argument_or_stdin},
     datum::{Datum, Json},
-    records::{self, Reading, Record, Stored, Versioning, export},
+    records::{self, InputFlags, Names, Record, Stored, VersionFlags, export},
     ui::{
         consent::Consent,
         failure::Code,
-        output::{Output, table, titled},
+        output::{Output, table, table_with_heading},
     },
 };
 
@@ -42,9 +44,9 @@ pub(crate) enum Command {
     Import {
         name: String,
         #[command(flatten)]
-        reading: Reading,
+        input_flags: InputFlags,
         #[command(flatten)]
-        versioning: Versioning,
+        version_flags: VersionFlags,
     },
     /// Write every record, sorted by id
     Export {
@@ -56,7 +58,7 @@ pub(crate) enum Command {
     Watch {
         name: String,
         #[command(flatten)]
-        following: Following,
+        stream_flags: StreamFlags,
     },
     /// Print the names of the catalogs
     #[command(alias = "ls")]
@@ -96,7 +98,7 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
     name::check(&command, client).await?;
     match command {
         Command::Put { name, id, record } => {
-            let record = given_or_piped(record.as_deref())?;
+            let record = argument_or_stdin(record.as_deref())?;
             let record = serde_json::from_str::<Json>(&record).or_else(|_| to_raw_value(&record))?;
             print(catalog(&name).put(&id, &record).await?)
         }
@@ -105,25 +107,25 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
             output.plain(catalog(&name).get(&id).await?.ok_or_else(absent)?)
         }
         Command::Remove { name, id } => print(catalog(&name).remove(&id).await?),
-        Command::Import { name, reading, versioning } => {
-            records::import(reading, versioning, |batch| put(client.catalog(&name), batch), output).await
+        Command::Import { name, input_flags, version_flags } => {
+            records::import(input_flags, version_flags, |batch| put(client.catalog(&name), batch), output).await
         }
         Command::Export { name, flags } => {
             let with_json_id = |(id, record): (String, Data)| Ok((to_raw_value(&id)?, record));
             let records = client.catalog::<Data>(&name).iter().map(|entry| with_json_id(entry?));
-            export::run(flags, ["id", "record"], records, output).await
+            export::run(flags, Names::CATALOG, records, output).await
         }
-        Command::Watch { name, following } => {
-            following.watch(&name, client.catalog::<Datum>(&name).watch().await?, output).await
+        Command::Watch { name, stream_flags } => {
+            stream_flags.watch(&name, client.catalog::<Datum>(&name).watch().await?, output).await
         }
         Command::List => {
             let names = client.catalogs().await?;
-            output.result(&names, titled(["NAME"], names.iter().map(|name| [name.clone()])))
+            output.result(&names, table_with_heading(["NAME"], names.iter().map(|name| [name.clone()])))
         }
         Command::Keepers { name } => {
             let keepers = catalog(&name).keepers().await?;
             let heading = ["MEMBER", "ADDRESS", "STATE", "RECORDS", "MISSING", "HEALED", "HEAL PUTS", "CONFLICTS"];
-            output.result(&keepers, titled(heading, keepers.iter().map(keeper_row)))
+            output.result(&keepers, table_with_heading(heading, keepers.iter().map(keeper_row)))
         }
         Command::Conflicts { name, id: None } => conflicts::list(&catalog(&name), output).await,
         Command::Conflicts { name, id: Some(id) } => conflicts::show(&catalog(&name), &id, output).await,
@@ -148,6 +150,7 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
     }
 }
 
+/// Stores one batch of an import.
 pub(crate) async fn put(catalog: Catalog<Data>, batch: Vec<Record>) -> Result<Stored> {
     let count = batch.len() as u64;
     let Imported { receipt, outdated, unchanged, .. } = if batch.iter().all(|record| record.version.is_none()) {
@@ -168,8 +171,9 @@ fn keeper_row(KeeperStatus { id, address, status, .. }: &KeeperStatus) -> [Strin
         Some(_) => "merging",
     };
     let counts = status.as_ref().map(|it| [it.records, it.missing, it.healed, it.heal_puts, it.conflicts]);
-    let [a, b, c, d, e] = counts.map_or(["-"; 5].map(String::from), |counts| counts.map(|count| count.to_string()));
-    [id.to_string(), address.clone(), state.into(), a, b, c, d, e]
+    let [records, missing, healed, heal_puts, conflicts] =
+        counts.map_or(["-"; 5].map(String::from), |counts| counts.map(|count| count.to_string()));
+    [id.to_string(), address.clone(), state.into(), records, missing, healed, heal_puts, conflicts]
 }
 
 fn describe(status: &CatalogStatus) -> String {

@@ -6,15 +6,15 @@ use filbert::Client;
 use super::Command;
 use crate::{
     datum::Json,
-    ui::{failure::Code, output::complain},
+    ui::{failure::Code, output::notice},
 };
 
 /// What a command does about a catalog that its member does not know.
 enum IfUnknown {
     Fail,
-    /// A member that is cut off may just not have heard of it.
+    /// Fails only on a connected member. One that is cut off may just not have heard of the catalog.
     FailIfConnected,
-    /// It may be about to be written.
+    /// Only warns, since the catalog may be about to be written.
     Warn,
 }
 
@@ -33,7 +33,8 @@ pub(super) async fn check(command: &Command, client: &Client) -> Result<()> {
         | Command::Verify { name }
         | Command::Purge { name, .. } => (name, IfUnknown::Fail),
     };
-    // The list is quicker than a status, but a user may have no right to it, and it waits for a member to join.
+    // The list of catalogs is quicker than a catalog's status. But the user may not be allowed to read it, and on a
+    // member that has not joined it would wait.
     let known = match client.status().await {
         Ok(status) if status.connected => client.catalogs().await?,
         _ => Vec::new(),
@@ -42,7 +43,8 @@ pub(super) async fn check(command: &Command, client: &Client) -> Result<()> {
         return Ok(());
     }
     let status = client.catalog::<Json>(name).status().await?;
-    // A member that has yet to join cannot tell, and refuses the command itself if that matters.
+    // A member that has not joined yet cannot tell whether the catalog exists. It refuses the command itself if that
+    // matters.
     if !status.unknown || status.filling {
         return Ok(());
     }
@@ -51,7 +53,7 @@ pub(super) async fn check(command: &Command, client: &Client) -> Result<()> {
         None => format!("this member knows no catalog `{name}`"),
     };
     match if_unknown {
-        IfUnknown::Warn => complain("warning", message),
+        IfUnknown::Warn => notice("warning", message),
         IfUnknown::FailIfConnected if !status.converged => {}
         IfUnknown::Fail | IfUnknown::FailIfConnected => return Err(Code::NotFound.because(message)),
     }

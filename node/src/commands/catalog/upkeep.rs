@@ -1,4 +1,4 @@
-//! Passes over a whole catalog.
+//! `filbert catalog verify` and `purge`, which each pass over a whole catalog.
 
 use std::time::Duration;
 
@@ -13,21 +13,25 @@ use crate::{
 };
 
 /// How long `verify` waits for the next damaged record to be healed.
-const HEAL_PATIENCE: Duration = Duration::from_secs(5);
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+const HEAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// Clients get no event when a damaged record is healed, so the status is polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Fails if any record is still damaged at the end.
 pub(super) async fn verify(catalog: &Catalog<Json>, output: Output) -> Result<()> {
     let found = catalog.verify().await?;
-    let (mut unhealed, mut progressed) = (found.damaged.len() as u64, Instant::now());
-    while unhealed > 0 && progressed.elapsed() < HEAL_PATIENCE {
-        sleep(LOOK_EVERY).await;
+    let mut unhealed = found.damaged.len() as u64;
+    let mut progressed = Instant::now();
+    while unhealed > 0 && progressed.elapsed() < HEAL_TIMEOUT {
+        sleep(POLL_INTERVAL).await;
         let damaged = catalog.status().await?.damaged;
         if damaged < unhealed {
-            (unhealed, progressed) = (damaged, Instant::now());
+            unhealed = damaged;
+            progressed = Instant::now();
         }
     }
-    let (damaged, checked) = (found.damaged.len() as u64, counted(found.records, "record"));
+    let damaged = found.damaged.len() as u64;
+    let checked = counted(found.records, "record");
     let mut text: String = found.damaged.iter().map(|id| format!("damaged: {id}\n")).collect();
     text += &match damaged {
         0 => format!("checked {checked}; none is damaged"),

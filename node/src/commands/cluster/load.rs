@@ -1,4 +1,4 @@
-//! `filbert top` and `filbert rebalance`.
+//! `filbert top` and `filbert rebalance`: show where the load is, and ask the leader to move hot partitions.
 
 use std::cmp::Reverse;
 
@@ -9,7 +9,7 @@ use filbert_protocol::{AdminOp, PartitionId, Reply, Request};
 use indicatif::HumanCount;
 use serde_json::json;
 
-use crate::ui::output::{Output, counted, titled};
+use crate::ui::output::{Output, counted, table_with_heading};
 
 const FIGURES: [&str; 5] = ["OPS/S", "IN/S", "OUT/S", "SUBSCRIBERS", "MEMORY"];
 
@@ -41,7 +41,7 @@ pub(crate) async fn top(TopFlags { limit }: TopFlags, client: &Client, output: O
         [id.to_string(), address.clone(), a, b, c, d, e, connections.to_string()]
     };
     let [a, b, c, d, e] = FIGURES;
-    let mut text = titled(["MEMBER", "ADDRESS", a, b, c, d, e, "CONNECTIONS"], members.iter().map(row));
+    let mut text = table_with_heading(["MEMBER", "ADDRESS", a, b, c, d, e, "CONNECTIONS"], members.iter().map(row));
 
     let mut hot = Vec::from_iter(members.iter().flat_map(|member| member.hot.iter().map(move |hot| (member.id, hot))));
     hot.sort_by_key(|(_, (_, load))| Reverse(load.operations));
@@ -52,7 +52,7 @@ pub(crate) async fn top(TopFlags { limit }: TopFlags, client: &Client, output: O
     text += &match hot.is_empty() {
         true if members.is_empty() => "\n\nno member has reported; is `load.metering` on?".into(),
         true => "\n\nno partition is above `load.min-rate` or `load.min-throughput`".into(),
-        false => format!("\n\n{}", titled(["PARTITION", "PRIMARY", a, b, c, d, e], rows)),
+        false => format!("\n\n{}", table_with_heading(["PARTITION", "PRIMARY", a, b, c, d, e], rows)),
     };
     output.result(&json!({ "members": members }), text)
 }
@@ -73,7 +73,7 @@ pub(crate) async fn rebalance(flags: RebalanceFlags, client: &Client, output: Ou
             if it.is_swap { "swap" } else { "copy" }.into(),
         ]
     };
-    let rows = titled(["PARTITION", "FROM", "TO", "BY"], moves.iter().map(row));
+    let rows = table_with_heading(["PARTITION", "FROM", "TO", "BY"], moves.iter().map(row));
     let text = match (counted(moves.len() as u64, "partition"), flags.dry_run) {
         _ if moves.is_empty() && flags.to.is_some() => "that member is its primary already".into(),
         _ if moves.is_empty() => "nothing to move: the load is even, or no hot partition would help".into(),

@@ -14,7 +14,7 @@ use crate::{
     target::Target,
     ui::{
         consent::Consent,
-        output::{Output, counted, titled},
+        output::{Output, counted, table_with_heading},
     },
 };
 
@@ -85,7 +85,7 @@ pub(crate) async fn status(client: &Client, output: Output) -> Result<()> {
 
 pub(crate) async fn member(command: MemberCommand, mut target: Target, output: Output) -> Result<()> {
     if let MemberCommand::CanStop(flags) = &command {
-        // The member may only just have been started.
+        // The member may still be starting, so the connection gets as long as `--wait` allows.
         target.timeout = target.timeout.or(Some(flags.wait).filter(|wait| !wait.is_zero()));
     }
     let client = &target.connect().await?;
@@ -124,7 +124,7 @@ fn members(status: &Status) -> String {
     let heading = ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "RELEASE", "PRIMARIES", "BACKUPS", "PENDING"];
     let live = status.members.iter().map(|member| row(member, if member.leaving { "leaving" } else { "live" }));
     let absent = status.absent.iter().map(|member| row(member, if member.awaited { "awaited" } else { "absent" }));
-    titled(heading, live.chain(absent))
+    table_with_heading(heading, live.chain(absent))
 }
 
 fn row(member: &MemberStatus, state: &str) -> [String; 10] {

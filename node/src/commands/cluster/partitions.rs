@@ -1,4 +1,4 @@
-//! `filbert partition`.
+//! `filbert partition`: shows which members hold each partition, and its load.
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -9,7 +9,7 @@ use filbert_protocol::PartitionId;
 use crate::{
     commands::operands::Key,
     inventory::{self, Partition},
-    ui::output::{Output, titled},
+    ui::output::{Output, table_with_heading},
 };
 
 #[derive(Debug, Subcommand)]
@@ -65,5 +65,8 @@ fn table(partitions: &[Partition]) -> String {
             load.map_or("-".into(), |load| ByteSize(load.memory).display().si().to_string()),
         ]
     };
-    titled(["PARTITION", "STATE", "PRIMARY", "BACKUPS", "PENDING", "OPS/S", "MEMORY"], partitions.iter().map(row))
+    table_with_heading(
+        ["PARTITION", "STATE", "PRIMARY", "BACKUPS", "PENDING", "OPS/S", "MEMORY"],
+        partitions.iter().map(row),
+    )
 }

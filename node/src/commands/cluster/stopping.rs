@@ -1,4 +1,6 @@
-//! `filbert member can-stop`. It asks what a crash would cost, which is never less than leaving in good order does.
+//! `filbert member can-stop`: whether a member can stop now with nothing lost.
+//!
+//! It judges by what a crash would cost, since an orderly departure never costs more.
 
 use std::time::Duration;
 
@@ -12,7 +14,8 @@ use crate::ui::{
     output::{Output, counted},
 };
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// Clients get no event when a cluster becomes safe, so `--wait` polls.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Flags {
@@ -25,11 +28,11 @@ pub(crate) struct Flags {
 
 pub(super) async fn run(Flags { id, wait }: Flags, client: &Client, output: Output) -> Result<()> {
     let began = Instant::now();
-    let (member, reasons) = loop {
-        match look(id, client).await {
-            Ok((member, reasons)) if reasons.is_empty() || began.elapsed() >= wait => break (member, reasons),
+    let Assessment { member, reasons } = loop {
+        match assess(id, client).await {
+            Ok(found) if found.reasons.is_empty() || began.elapsed() >= wait => break found,
             Err(error) if error.kind() != ErrorKind::Unavailable || began.elapsed() >= wait => return Err(error.into()),
-            _ => sleep(LOOK_EVERY).await,
+            _ => sleep(POLL_INTERVAL).await,
         }
     };
     output.confirm(&json!({ "member": member, "can_stop": reasons.is_empty(), "reasons": reasons }))?;
@@ -40,12 +43,17 @@ pub(super) async fn run(Flags { id, wait }: Flags, client: &Client, output: Outp
     output.say(format_args!("yes: member {member} can stop now"))
 }
 
-/// The member, and why it cannot stop.
-async fn look(id: Option<MemberId>, client: &Client) -> filbert::Result<(MemberId, Vec<String>)> {
+struct Assessment {
+    member: MemberId,
+    /// Why the member cannot stop. It can if there are none.
+    reasons: Vec<String>,
+}
+
+async fn assess(id: Option<MemberId>, client: &Client) -> filbert::Result<Assessment> {
     let status = client.status().await?;
     let member = id.unwrap_or(status.member);
     if status.connected && status.members.iter().all(|live| live.id != member) {
-        return Ok((member, vec!["it is not in the cluster".into()]));
+        return Ok(Assessment { member, reasons: vec!["it is not in the cluster".into()] });
     }
     let mut reasons = objections(member, &status, &client.partitions().await?);
     for name in client.catalogs().await? {
@@ -54,12 +62,12 @@ async fn look(id: Option<MemberId>, client: &Client) -> filbert::Result<(MemberI
         let is_whole = |keeper: &KeeperStatus| keeper.status.as_ref().is_some_and(|status| !status.filling);
         if !keepers.iter().any(|keeper| keeper.id != member && is_whole(keeper)) {
             reasons.push(format!("no other member has the whole of catalog `{name}`"));
-        // What nobody has is no reason to stay.
+        // Records that no reachable member has are no reason to keep this member running.
         } else if !own.is_some_and(|own| own.converged || !own.unreachable.is_empty()) {
             reasons.push(format!("it may have records of catalog `{name}` that no other has"));
         }
     }
-    Ok((member, reasons))
+    Ok(Assessment { member, reasons })
 }
 
 fn objections(member: MemberId, status: &Status, table: &[PartitionStatus]) -> Vec<String> {

@@ -6,18 +6,18 @@ use anyhow::{Context, Result};
 use filbert::Catalog;
 use futures_util::future::try_join_all;
 
-use super::{ledger::Ledger, records};
+use super::{expected::Expected, records};
 use crate::datum::Json;
 
-/// The ids that change in all, unless the catalog is too small for that.
+/// How many ids change in all, unless the catalog is too small for that.
 const IDS: usize = 1000;
 
 /// The writes of both sides, in the order in which they are made.
 pub(super) struct Plan {
-    /// The majority's, and the cut-off member's.
+    /// The changes of the majority, and of the member that is cut off.
     pub(super) sides: [Changes; 2],
-    /// Made after those, each to an id that the other side has changed. These must win.
-    pub(super) replies: [Changes; 2],
+    /// Each side's later changes to ids that the other side has changed. These must win.
+    pub(super) overwrites: [Changes; 2],
 }
 
 #[derive(Default)]
@@ -28,14 +28,14 @@ pub(super) struct Changes {
 }
 
 impl Plan {
-    pub(super) fn new(ledger: &Ledger) -> Self {
+    pub(super) fn new(expected: &Expected) -> Self {
         let mut rng = fastrand::Rng::with_seed(0);
-        let total = IDS.min(ledger.records() as usize / 2);
+        let total = IDS.min(expected.records() as usize / 2);
         let share = |percent: usize| (total * percent / 100).max(1);
-        let mut old = Vec::from_iter(ledger.ids());
+        let mut old = Vec::from_iter(expected.ids());
         rng.shuffle(&mut old);
         let mut old = old.into_iter().cloned();
-        let mut new = (ledger.records()..).map(records::generate).filter(|(id, _)| !ledger.contains(id));
+        let mut new = (expected.records()..).map(records::generate).filter(|(id, _)| !expected.contains(id));
 
         let mut side = || Changes {
             added: new.by_ref().take(share(20)).collect(),
@@ -44,35 +44,35 @@ impl Plan {
         };
         let sides = [side(), side()];
         // An update over an update, an update over a delete, and a delete over an update.
-        let reply = |to: &Changes| Changes {
+        let overwrite = |to: &Changes| Changes {
             added: Vec::new(),
             updated: to.updated.iter().take(2).chain(to.deleted.iter().take(1)).cloned().collect(),
             deleted: to.updated.iter().skip(2).take(2).cloned().collect(),
         };
-        Self { replies: [reply(&sides[1]), reply(&sides[0])], sides }
+        Self { overwrites: [overwrite(&sides[1]), overwrite(&sides[0])], sides }
     }
 
     /// Each changed id ends up missing or stale on one side, even if both changed it.
     pub(super) fn distinct_ids(&self) -> u64 {
-        BTreeSet::from_iter(self.sides.iter().chain(&self.replies).flat_map(Changes::ids)).len() as u64
+        BTreeSet::from_iter(self.sides.iter().chain(&self.overwrites).flat_map(Changes::ids)).len() as u64
     }
 
     pub(super) fn contested_ids(&self) -> u64 {
-        self.replies.iter().flat_map(Changes::ids).count() as u64
+        self.overwrites.iter().flat_map(Changes::ids).count() as u64
     }
 }
 
 impl Changes {
-    /// Makes the changes through one member, and notes them.
-    pub(super) async fn make(&self, catalog: &Catalog<Json>, editor: &str, ledger: &mut Ledger) -> Result<()> {
+    /// Makes the changes through one member, and notes them in `expected`.
+    pub(super) async fn make(&self, catalog: &Catalog<Json>, editor: &str, expected: &mut Expected) -> Result<()> {
         let mut written = self.added.clone();
         for id in &self.updated {
             let record = catalog.get(id).await?.with_context(|| format!("{editor} lost `{id}`"))?;
             written.push((id.clone(), records::revise(&record, editor)?));
         }
-        written.iter().for_each(|(id, record)| ledger.note(id, Some(record)));
+        written.iter().for_each(|(id, record)| expected.note(id, Some(record)));
         catalog.put_all(written).await?;
-        self.deleted.iter().for_each(|id| ledger.note(id, None));
+        self.deleted.iter().for_each(|id| expected.note(id, None));
         try_join_all(self.deleted.iter().map(|id| catalog.remove(id))).await?;
         Ok(())
     }

@@ -1,15 +1,15 @@
 //! `filbert demo`: a real cluster that splits, merges, and heals only what is missing.
 //!
-//! Three members run in this process and talk over TCP on loopback ([`trio`], [`network`]). Both
-//! sides of a split make [`changes`], which the demo notes in a [`ledger`] of its own. So the verdict
-//! at the end does not rest on what the members say of themselves.
+//! Three members run in this process and talk over TCP on loopback ([`cluster`], [`network`]). Both sides of a split
+//! make [`changes`], from which the demo works out the [`expected`] records by itself. So the verdict at the end does
+//! not rest on what the members say of themselves.
 
 mod changes;
-mod ledger;
+mod cluster;
+mod expected;
 mod network;
 mod records;
 mod summary;
-mod trio;
 
 use std::{
     path::PathBuf,
@@ -18,14 +18,14 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use changes::Plan;
+use cluster::{Cluster, wait_for};
+use expected::Expected;
 use filbert::{CatalogStatus, Grid};
-use ledger::Ledger;
 use summary::{Summary, size};
-use trio::{Trio, wait_for};
 
 use crate::{
     commands::catalog,
-    records::{Fields, Input, Reading, Record, Versioning, store},
+    records::{Fields, Input, InputFlags, Record, VersionFlags, store},
     ui::{
         output::{Output, counted},
         signals::Signals,
@@ -49,66 +49,72 @@ pub(crate) struct Flags {
     records: u64,
 }
 
-/// The records to load, and how many there are.
-type Load = (Box<dyn Iterator<Item = Result<Record>> + Send>, u64);
+struct Dataset {
+    records: Box<dyn Iterator<Item = Result<Record>> + Send>,
+    count: u64,
+}
 
 pub(crate) async fn run(flags: Flags, output: Output) -> Result<()> {
-    let input: Load = match flags.input {
+    let input = match flags.input {
         Some(path) => {
-            let reading =
-                Reading { path, fields: Fields { id: flags.id_field, ..Fields::default() }, ..Reading::default() };
-            let input = Input::open(reading, Versioning::default())?;
+            let input_flags = InputFlags {
+                path,
+                fields: Fields { id: flags.id_field, ..Fields::default() },
+                ..InputFlags::default()
+            };
+            let input = Input::open(input_flags, VersionFlags::default())?;
             // The demo edits and compares records as JSON.
             let records = input.records()?.map(|record| Ok(Record { original: None, ..record? }));
-            (Box::new(records), input.findings.records)
+            Dataset { records: Box::new(records), count: input.findings.records }
         }
         None => {
             let generated = (0..flags.records).map(records::generate);
-            (
-                Box::new(generated.map(|(id, json)| Ok(Record { id, json, original: None, version: None }))),
-                flags.records,
-            )
+            let records = generated.map(|(id, json)| Ok(Record { id, json, original: None, version: None }));
+            Dataset { records: Box::new(records), count: flags.records }
         }
     };
-    // In this order, so that the directory is removed on a signal too, and after the members stop.
+    // These are dropped in reverse order, so the directory is removed after the members stop, even on a signal.
     let mut signals = Signals::catch()?;
     let directory = tempfile::tempdir().context("cannot make a temporary directory")?;
-    let demo = Demo { trio: Trio::start(directory.path()).await?, ledger: Ledger::default(), output };
+    let demo = Demo { cluster: Cluster::start(directory.path()).await?, expected: Expected::default(), output };
     tokio::select! {
-        verdict = demo.play(input) => verdict,
+        verdict = demo.run(input) => verdict,
         signal = signals.next() => Err(anyhow!("stopped by {signal}")),
     }
 }
 
 struct Demo {
-    trio: Trio,
-    ledger: Ledger,
+    cluster: Cluster,
+    expected: Expected,
     output: Output,
 }
 
 impl Demo {
-    async fn play(mut self, input: Load) -> Result<()> {
-        let addresses = Vec::from_iter(self.trio.members.iter().map(Grid::address)).join(", ");
+    async fn run(mut self, input: Dataset) -> Result<()> {
+        let addresses = Vec::from_iter(self.cluster.members.iter().map(Grid::address)).join(", ");
         self.output.say(format_args!("Starting three members at {addresses}."))?;
-        wait_for("the cluster to form", async || self.trio.are_settled(3).await).await?;
+        wait_for("the cluster to form", async || self.cluster.are_settled(3).await).await?;
         self.load(input).await?;
         let plan = self.split().await?;
-        let (missing_ids, conflicts) = (plan.distinct_ids(), plan.contested_ids());
+        let missing_ids = plan.distinct_ids();
+        let conflicts = plan.contested_ids();
 
-        let (before, bytes_before) = (self.trio.catalog_statuses().await?, self.trio.switch.bytes());
+        let before = self.cluster.catalog_statuses().await?;
+        let bytes_before = self.cluster.switch.bytes();
         let heal_seconds = self.heal(&before).await?.as_secs_f64();
-        let heal_bytes = self.trio.switch.bytes() - bytes_before;
-        let compared = self.ledger.compare(&mut self.trio.catalogs().map(|catalog| catalog.iter())).await;
-        // Counted last, so that a put that came late cannot be left out.
-        let after = self.trio.catalog_statuses().await?;
+        let heal_bytes = self.cluster.switch.bytes() - bytes_before;
+        let compared = self.expected.compare(&mut self.cluster.catalogs().map(|catalog| catalog.iter())).await;
+        // The puts are counted last, so that a late one cannot be left out.
+        let after = self.cluster.catalog_statuses().await?;
         let heal_puts = puts(&after) - puts(&before);
 
-        let (records, identical) = (self.ledger.records(), compared.is_ok());
+        let records = self.expected.records();
+        let identical = compared.is_ok();
         if identical {
             let each = counted(records, "record");
             self.output.say(format_args!("Compared the three stores: the same {each} in each, all as expected."))?;
         }
-        let (rebroadcast_puts, rebroadcast_bytes) = (records, self.ledger.bytes());
+
         let summary = Summary {
             records,
             missing_ids,
@@ -116,8 +122,8 @@ impl Demo {
             heal_puts,
             heal_bytes,
             heal_seconds,
-            rebroadcast_puts,
-            rebroadcast_bytes,
+            rebroadcast_puts: records,
+            rebroadcast_bytes: self.expected.bytes(),
             identical,
         };
         self.output.result(&summary, &summary)?;
@@ -130,37 +136,42 @@ impl Demo {
         Ok(())
     }
 
-    async fn load(&mut self, (entries, total): Load) -> Result<()> {
-        let (began, first) = (Instant::now(), self.trio.members[0].catalog(trio::CATALOG));
+    async fn load(&mut self, input: Dataset) -> Result<()> {
+        let began = Instant::now();
+        let first = self.cluster.members[0].catalog(cluster::CATALOG);
         let put = |batch: Vec<Record>| {
-            batch.iter().for_each(|record| self.ledger.note(&record.id, Some(&record.json)));
+            batch.iter().for_each(|record| self.expected.note(&record.id, Some(&record.json)));
             catalog::put(first.clone(), batch)
         };
-        store(entries, total, put).await?;
-        let records = self.ledger.records();
+        store(input.records, input.count, put).await?;
+        let records = self.expected.records();
         ensure!(records > 0, "the input has no records");
         let loaded = async || {
-            let complete = self.trio.catalog_statuses().await?.iter().all(|catalog| catalog.records == records);
-            Ok(complete && self.trio.are_settled(3).await?)
+            let complete = self.cluster.catalog_statuses().await?.iter().all(|catalog| catalog.records == records);
+            Ok(complete && self.cluster.are_settled(3).await?)
         };
         wait_for("every member to have every record", loaded).await?;
-        let (records, bytes, seconds) = (counted(records, "record"), size(self.ledger.bytes()), began.elapsed());
+        let records = counted(records, "record");
+        let bytes = size(self.expected.bytes());
+        let seconds = began.elapsed();
         self.output.say(format_args!("Loaded {records} ({bytes}) onto each in {:.1} s.", seconds.as_secs_f64()))
     }
 
-    /// Returns what the two sides changed.
+    /// Cuts one member off, changes the catalog on both sides, and returns those changes.
     async fn split(&mut self) -> Result<Plan> {
-        self.trio.switch.cut();
-        wait_for("both sides to notice the cut", async || self.trio.are_merged(2).await).await?;
+        self.cluster.switch.cut();
+        wait_for("both sides to notice the cut", async || self.cluster.are_merged(2).await).await?;
         self.output.say("Cut the links to member 3. Its session has expired, and both sides go on writing:")?;
 
-        let (plan, [majority, _, alone]) = (Plan::new(&self.ledger), self.trio.catalogs());
-        for [ours, theirs] in [&plan.sides, &plan.replies] {
-            ours.make(&majority, "member 1", &mut self.ledger).await?;
-            theirs.make(&alone, "member 3", &mut self.ledger).await?;
+        let plan = Plan::new(&self.expected);
+        let [majority, _, alone] = self.cluster.catalogs();
+        for [ours, theirs] in [&plan.sides, &plan.overwrites] {
+            ours.make(&majority, "member 1", &mut self.expected).await?;
+            theirs.make(&alone, "member 3", &mut self.expected).await?;
         }
-        wait_for("members 1 and 2 to settle", async || self.trio.are_settled(2).await).await?;
-        let ([ours, theirs], contested) = (&plan.sides, counted(plan.contested_ids(), "id"));
+        wait_for("members 1 and 2 to settle", async || self.cluster.are_settled(2).await).await?;
+        let [ours, theirs] = &plan.sides;
+        let contested = counted(plan.contested_ids(), "id");
         self.output.say(format_args!("  members 1 and 2  {ours}\n  member 3         {theirs}"))?;
         self.output.say(format_args!(
             "  both sides       {contested} of those again; the later wins, and the other is kept"
@@ -171,15 +182,20 @@ impl Demo {
     /// Returns how long it took from the reconnection until all three had converged.
     async fn heal(&self, before: &[CatalogStatus]) -> Result<Duration> {
         self.output.say("Reconnected. Members 1/2/3 are merging:")?;
-        self.trio.switch.reconnect();
-        let (began, mut shown, mut next_report) = (Instant::now(), String::new(), Duration::ZERO);
+        self.cluster.switch.reconnect();
+        let began = Instant::now();
+        let mut shown = String::new();
+        let mut next_report = Duration::ZERO;
         let healed = async || {
-            let (done, now) = (self.trio.are_merged(3).await?, self.trio.catalog_statuses().await?);
-            let (line, elapsed) = (describe(before, &now), began.elapsed());
+            let done = self.cluster.are_merged(3).await?;
+            let now = self.cluster.catalog_statuses().await?;
+            let line = describe(before, &now);
+            let elapsed = began.elapsed();
             if done || line != shown && elapsed >= next_report {
                 let ending = if done { "  converged" } else { "" };
                 self.output.say(format_args!("  {:5.2} s  {line}{ending}", elapsed.as_secs_f64()))?;
-                (shown, next_report) = (line, elapsed + REPORT_EVERY.max(elapsed / 4));
+                shown = line;
+                next_report = elapsed + REPORT_EVERY.max(elapsed / 4);
             }
             Ok(done)
         };

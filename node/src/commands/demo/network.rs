@@ -19,13 +19,13 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-/// What all the members are plugged into.
+/// The network switch that joins all the members.
 #[derive(Default)]
 pub(super) struct Switch {
     bytes: AtomicU64,
     /// The address of the member that can be cut off.
     remote: OnceLock<String>,
-    /// Cancelled for as long as it is.
+    /// Stays cancelled for as long as that member is cut off.
     cut: Mutex<CancellationToken>,
 }
 
@@ -44,7 +44,7 @@ impl Switch {
         *self.cut.lock() = CancellationToken::new();
     }
 
-    /// All that members have sent each other so far.
+    /// How many bytes the members have sent each other so far.
     pub(super) fn bytes(&self) -> u64 {
         self.bytes.load(Relaxed)
     }
@@ -65,7 +65,8 @@ impl Dialer for Port {
             }
             let watch = || Box::pin(cut.clone().cancelled_owned());
             let socket = Some(Tcp.dial(address).await?);
-            Ok(Box::new(Cable { socket, switch: self.switch.clone(), cut: [watch(), watch()] }) as Box<dyn Socket>)
+            Ok(Box::new(MeteredSocket { socket, switch: self.switch.clone(), cut: [watch(), watch()] })
+                as Box<dyn Socket>)
         })
     }
 }
@@ -86,8 +87,8 @@ impl Network for Port {
     }
 }
 
-struct Cable {
-    /// `None` once it is severed.
+struct MeteredSocket {
+    /// `None` once the connection has been cut.
     socket: Option<Box<dyn Socket>>,
     switch: Arc<Switch>,
     /// One for each [`Direction`], since different tasks may wait to read and to write.
@@ -99,7 +100,7 @@ enum Direction {
     Write,
 }
 
-impl Cable {
+impl MeteredSocket {
     fn intact(&mut self, direction: Direction, context: &mut Context<'_>) -> io::Result<Pin<&mut Box<dyn Socket>>> {
         if self.socket.is_some() && self.cut[direction as usize].as_mut().poll(context).is_ready() {
             self.socket = None;
@@ -108,7 +109,7 @@ impl Cable {
     }
 }
 
-impl AsyncRead for Cable {
+impl AsyncRead for MeteredSocket {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -121,7 +122,7 @@ impl AsyncRead for Cable {
     }
 }
 
-impl AsyncWrite for Cable {
+impl AsyncWrite for MeteredSocket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = self.intact(Direction::Write, context)?.poll_write(context, bytes);
         written.map_ok(|count| {
@@ -148,10 +149,13 @@ mod tests {
     #[tokio::test]
     async fn a_cut_severs_open_connections_and_refuses_new_ones() -> io::Result<()> {
         let switch = Arc::new(Switch::default());
-        let (near, remote) = (switch.port(false), switch.port(true));
+        let near = switch.port(false);
+        let remote = switch.port(true);
         let listeners = (near.listen("127.0.0.1:0").await?, remote.listen("127.0.0.1:0").await?);
-        let (near_address, remote_address) = (listeners.0.address()?.to_string(), listeners.1.address()?.to_string());
-        let (mut dialled, mut accepted) = (near.dial(&remote_address).await?, listeners.1.accept().await?);
+        let near_address = listeners.0.address()?.to_string();
+        let remote_address = listeners.1.address()?.to_string();
+        let mut dialled = near.dial(&remote_address).await?;
+        let mut accepted = listeners.1.accept().await?;
         dialled.write_u32(7).await?;
         accepted.write_u8(8).await?;
         assert_eq!((accepted.read_u32().await?, dialled.read_u8().await?, switch.bytes()), (7, 8, 5));

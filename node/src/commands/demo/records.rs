@@ -38,7 +38,9 @@ const WORDS: [&str; 24] = [
 pub(super) fn generate(number: u64) -> (String, Json) {
     let mut rng = fastrand::Rng::with_seed(number);
     let id = format!("doi:10.5555/{:06x}.{number}", rng.u32(..1 << 24));
-    let (year, size, checksum) = (rng.u16(1980..2026), rng.u32(..), format!("{:032x}", rng.u128(..)));
+    let year = rng.u16(1980..2026);
+    let size = rng.u32(..);
+    let checksum = format!("{:032x}", rng.u128(..));
     let mut words = |count| Vec::from_iter((0..count).map(|_| WORDS[rng.usize(..WORDS.len())]));
     let record = json!({
         "id": id,
@@ -52,7 +54,7 @@ pub(super) fn generate(number: u64) -> (String, Json) {
     (id, to_raw_value(&record).expect("a JSON value can be written"))
 }
 
-/// The record, which is an object with an id, with one more field.
+/// Adds a field to a record, which must be an object with at least one field.
 pub(super) fn revise(record: &RawValue, editor: &str) -> serde_json::Result<Json> {
     RawValue::from_string(record.get().replacen('{', &format!(r#"{{"revised-by":"{editor}","#), 1))
 }

@@ -10,19 +10,19 @@ use crate::ui::output::table;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Summary {
-    /// In the catalog at the end.
+    /// How many records the catalog has at the end.
     pub(super) records: u64,
     /// The distinct ids that some member lacked or held stale, by the demo's own count.
     pub(super) missing_ids: u64,
     /// The writes that lost, and were kept.
     pub(super) conflicts: u64,
-    /// From the reconnection on, as are the bytes and the time.
+    /// This and the next two figures count from the reconnection.
     pub(super) heal_puts: u64,
     /// Everything between the members: comparisons, Raft and heartbeats too.
     pub(super) heal_bytes: u64,
     pub(super) heal_seconds: f64,
     pub(super) rebroadcast_puts: u64,
-    /// Each record once, with no overhead.
+    /// The size of each record once, with no overhead.
     pub(super) rebroadcast_bytes: u64,
     pub(super) identical: bool,
 }

@@ -1,4 +1,4 @@
-//! From the flags, and the environment and the file beneath them, to a member's [`Config`].
+//! The flags of `serve`. The `--config` file is parsed into the same struct.
 
 use std::path::PathBuf;
 
@@ -23,10 +23,10 @@ pub(crate) struct Flags {
     /// How many members the --join names must stand for before they found a cluster
     #[arg(long, value_name = "N", env = "FILBERT_EXPECT")]
     pub(super) expect: Option<usize>,
-    /// The flag is a global one, which the caller fills in.
+    /// Copied from the global flag.
     #[arg(skip)]
     pub(super) cluster_name: Option<String>,
-    /// So are these.
+    /// Copied from the global flags.
     #[arg(skip)]
     pub(super) tls: TlsFiles,
     /// A file with the secret by which members know each other; FILBERT_SECRET can hold it instead

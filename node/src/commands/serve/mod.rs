@@ -1,4 +1,6 @@
-//! `filbert serve`: one member, until it is told to stop.
+//! `filbert serve`: runs one member until it is told to stop.
+//!
+//! The first signal makes the member hand over its data and leave. A second signal stops it at once.
 
 pub(crate) mod file;
 mod flags;
@@ -21,14 +23,14 @@ pub(crate) async fn run(mut flags: Flags, Target { cluster_name, tls, timeout, .
     let Setup { config, http, log_format } = Flags { cluster_name, tls, ..flags }.into_setup()?;
     logging::start(logging::MEMBER, log_format);
     let is_locked = config.is_locked();
-    // The usual soft limit is 1,024 open files, for the sake of programs that use `select`.
+    // Raise the limit on open files. The usual soft limit is 1,024, for the sake of programs that use `select`.
     let files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.or(Some(1 << 16)), maximum: files });
     let http = match http {
         Some(address) => Some(Http::bind(&address, &config).await?),
         None => None,
     };
-    // Before the start, so that no signal finds the member half made.
+    // Signals are caught before the start, so that none kills a member that is half started.
     let mut signals = Signals::catch()?;
     let grid = Grid::start(config.on_current_runtime()).await?;
     http.into_iter().for_each(|http| http.serve(&grid, is_locked));

@@ -7,7 +7,7 @@ use filbert::{Certificates, Config};
 use super::{Flags, file};
 use crate::{target::TlsFiles, ui::logging};
 
-/// All that `serve` is told.
+/// Everything that `serve` needs to start.
 pub(super) struct Setup {
     pub(super) config: Config,
     pub(super) http: Option<String>,
@@ -33,7 +33,7 @@ impl Flags {
         })
     }
 
-    /// Takes from the file what is only of use as a whole.
+    /// Takes from the file the values that cannot be applied layer by layer, wherever the flags do not give them.
     fn inherit(&mut self, file: &mut Self) {
         let TlsFiles { tls_ca, tls_cert, tls_key, tls_peer_name } = &mut self.tls;
         for (own, other) in
@@ -60,7 +60,7 @@ impl Flags {
         Ok(Some(if self.tls_mutual { certificates.mutual() } else { certificates }))
     }
 
-    /// Changes what these flags name, and leaves the rest.
+    /// Sets in `config` what these flags name, and leaves the rest.
     pub(crate) fn apply(self, mut config: Config) -> Result<Config> {
         config = self.secret_file.into_iter().fold(config, Config::secret_file);
         config = self.users.into_iter().fold(config, Config::users_file);

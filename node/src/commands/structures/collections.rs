@@ -9,7 +9,7 @@ use serde_json::json;
 use super::common::{Common, Item, clear, run_common};
 use crate::{
     commands::{
-        events::Following,
+        events::StreamFlags,
         operands::{Key, Value},
     },
     datum::Datum,
@@ -95,7 +95,7 @@ pub(super) async fn set(command: SetCommand, client: &Client, output: Output) ->
             output.confirm(&json!({ "removed": open(&name).remove(&value.datum()?).await? }))
         }
         SetCommand::Contains(Item { name, value }) => output.plain(open(&name).contains(&value.datum()?).await?),
-        SetCommand::List { name } => Following::default().print(open(&name).iter(), output).await,
+        SetCommand::List { name } => StreamFlags::default().print(open(&name).iter(), output).await,
         SetCommand::Common(command) => run_common!(command, "set", open, output),
     }
 }
@@ -115,5 +115,5 @@ pub(super) async fn list(command: ListCommand, client: &Client, output: Output) 
 }
 
 async fn print(items: Vec<Datum>, output: Output) -> Result<()> {
-    Following::default().print(stream::iter(items.into_iter().map(Ok)), output).await
+    StreamFlags::default().print(stream::iter(items.into_iter().map(Ok)), output).await
 }

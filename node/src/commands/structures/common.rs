@@ -5,7 +5,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use crate::{
-    commands::{events::Following, operands::Value},
+    commands::{events::StreamFlags, operands::Value},
     ui::{
         consent::Consent,
         output::{Output, counted},
@@ -21,7 +21,7 @@ pub(crate) enum Common {
     Watch {
         name: String,
         #[command(flatten)]
-        following: Following,
+        stream_flags: StreamFlags,
     },
     /// Remove every item
     Clear {
@@ -38,25 +38,29 @@ pub(crate) struct Item {
     pub(super) value: Value,
 }
 
-/// The handles have these calls alike, but share no trait.
+/// Runs a [`Common`] subcommand. It is a macro because the handles have the same methods, and share no trait.
 macro_rules! run_common {
     ($command:expr, $kind:literal, $open:expr, $output:expr) => {
         match $command {
             Common::Size { name } => $output.plain($open(&name).size().await?),
-            Common::Watch { name, following } => following.watch(&name, $open(&name).watch().await?, $output).await,
+            Common::Watch { name, stream_flags } => {
+                stream_flags.watch(&name, $open(&name).watch().await?, $output).await
+            }
             Common::Clear { name, consent } => {
                 let handle = $open(&name);
-                clear(($kind, &name), (handle.size(), handle.clear()), consent, $output).await
+                clear($kind, &name, handle.size(), handle.clear(), consent, $output).await
             }
         }
     };
 }
 pub(super) use run_common;
 
-/// Empties a structure of any kind, once that is agreed.
+/// Empties a structure of any kind, once the user has agreed.
 pub(super) async fn clear(
-    (kind, name): (&str, &str),
-    (size, clear): (impl Future<Output = filbert::Result<u64>>, impl Future<Output = filbert::Result<()>>),
+    kind: &str,
+    name: &str,
+    size: impl Future<Output = filbert::Result<u64>>,
+    clear: impl Future<Output = filbert::Result<()>>,
     consent: Consent,
     output: Output,
 ) -> Result<()> {

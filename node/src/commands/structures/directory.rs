@@ -1,4 +1,4 @@
-//! `filbert structure`.
+//! `filbert structure`: lists structures of every kind, and destroys them.
 
 use anyhow::{Result, bail};
 use clap::{Subcommand, builder::PossibleValuesParser};
@@ -11,7 +11,7 @@ use crate::{
     ui::{
         consent::Consent,
         failure::Code,
-        output::{Output, titled},
+        output::{Output, table_with_heading},
     },
 };
 
@@ -35,12 +35,12 @@ pub(super) async fn run(command: Command, client: &Client, output: Output) -> Re
         let all = list(client, usize::MAX).await?;
         let row =
             |it: &Listed| [it.kind.into(), it.name.to_string(), it.size.map_or("-".into(), |size| size.to_string())];
-        return output.result(&all, titled(["KIND", "NAME", "SIZE"], all.iter().map(row)));
+        return output.result(&all, table_with_heading(["KIND", "NAME", "SIZE"], all.iter().map(row)));
     };
     let Some(&(_, kind)) = KINDS.iter().find(|(known, _)| *known == word) else { bail!("there is no kind `{word}`") };
     let structure =
         Structure { kind, name: if kind.is_grouped() { Structure::grouped(&name) } else { (&name).into() } };
-    // Those in groups are never listed, nor is a topic that only the SDK has used.
+    // The directory never lists structures in groups, or a reliable topic that only the SDK has used.
     if !kind.is_grouped() && kind != Kind::ReliableTopic && !structures(client).await?.contains(&structure) {
         return Err(Code::NotFound.because(format!("there is no {word} `{name}`")));
     }

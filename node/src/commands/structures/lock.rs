@@ -1,4 +1,7 @@
-//! `filbert lock`.
+//! `filbert lock`: runs a command while holding a lock, and lists and releases locks.
+//!
+//! The command must not outlive the lock. It runs as a [`Job`], whose whole process group is stopped if the lock is
+//! lost.
 
 use std::{ffi::OsString, time::Duration};
 
@@ -16,12 +19,12 @@ use tokio::{
 
 use crate::{
     datum::Datum,
-    inventory::word_for,
-    job::{Helper, Job},
+    inventory::kind_name,
+    job::{Job, OwnProgram},
     ui::{
         consent::Consent,
         failure::{Code, Failure},
-        output::{Output, titled, warn},
+        output::{Output, table_with_heading, warn},
         signals::{Signals, StopSignal},
     },
 };
@@ -75,18 +78,19 @@ struct Shown {
 }
 
 pub(super) async fn run(flags: Flags, client: &Client, output: Output) -> Result<()> {
-    let is_muddled = flags.name.is_some() && flags.command.is_some();
-    ensure!(!is_muddled, Code::Usage.because("a command to run needs `--` before it"));
+    let has_both = flags.name.is_some() && flags.command.is_some();
+    ensure!(!has_both, Code::Usage.because("a command to run needs `--` before it"));
     match flags.command {
         None => hold(&flags.name.unwrap_or_default(), flags.wait, &flags.program, client).await,
         Some(Command::List { name }) => {
             let locks = Vec::from_iter(held(name, client).await?.iter().map(Shown::of));
             let or_dash = |text: Option<String>| text.unwrap_or("-".into());
             let row = |Shown { kind, name, key, token }: &Shown| {
-                let (key, token) = (key.as_ref().map(Datum::to_string), token.map(|token| token.to_string()));
+                let key = key.as_ref().map(Datum::to_string);
+                let token = token.map(|token| token.to_string());
                 [(*kind).into(), name.clone(), or_dash(key), or_dash(token)]
             };
-            output.result(&locks, titled(["KIND", "NAME", "KEY", "TOKEN"], locks.iter().map(row)))
+            output.result(&locks, table_with_heading(["KIND", "NAME", "KEY", "TOKEN"], locks.iter().map(row)))
         }
         Some(Command::Release { name, key, token, consent }) => {
             let what = key.as_ref().map_or_else(|| format!("`{name}`"), |key| format!("the key `{key}` of `{name}`"));
@@ -103,14 +107,15 @@ pub(super) async fn run(flags: Flags, client: &Client, output: Output) -> Result
 }
 
 async fn hold(name: &str, wait: Option<Duration>, words: &[OsString], client: &Client) -> Result<()> {
-    let (helper, lock) = (Helper::find()?, client.lock(name));
+    let own_program = OwnProgram::find()?;
+    let lock = client.lock(name);
     let mut signals = Signals::catch()?;
     let guard = tokio::select! {
         guard = lock.try_lock_for(wait.unwrap_or(Duration::MAX)) => guard?,
         signal = signals.next() => bail!("stopped by {signal} while waiting for `{name}`"),
     };
     let guard = guard.ok_or_else(|| Code::Refused.because(format!("another holds the lock `{name}`")))?;
-    let ended = supervise(&helper, words, &guard, &mut signals).await;
+    let ended = supervise(&own_program, words, &guard, &mut signals).await;
     let lost = || Code::Refused.because(format!("the lock `{name}` was lost while the command ran"));
     let Some(ended) = ended.transpose() else { return Err(lost()) };
     match guard.unlock().await {
@@ -120,23 +125,24 @@ async fn hold(name: &str, wait: Option<Duration>, words: &[OsString], client: &C
     }
     match ended? {
         0 => Ok(()),
-        code => Err(Failure::OfChild(code).into()),
+        code => Err(Failure::ChildExit(code).into()),
     }
 }
 
-/// Runs the command until its whole process group has ended. `None` if the lock was lost, and the group therefore
-/// stopped.
+/// Runs the command until its whole process group has ended, and returns its exit code. Returns `None` if the lock was
+/// lost, in which case the group has been stopped.
 async fn supervise(
-    helper: &Helper,
+    own_program: &OwnProgram,
     words: &[OsString],
     guard: &LockGuard,
     signals: &mut Signals,
 ) -> Result<Option<u8>> {
     let catch = |caught: Signal| signal(SignalKind::from_raw(caught.as_raw()));
-    let (mut hangups, mut quits) = (catch(Signal::HUP)?, catch(Signal::QUIT)?);
+    let mut hangups = catch(Signal::HUP)?;
+    let mut quits = catch(Signal::QUIT)?;
     // If Ctrl-Z suspended this process, the lease would run out while the command went on.
     let _suspensions = catch(Signal::TSTP)?;
-    let mut job = Job::start(helper, words, ("FILBERT_FENCING_TOKEN", &guard.token().to_string()))?;
+    let mut job = Job::start(own_program, words, "FILBERT_FENCING_TOKEN", &guard.token().to_string())?;
     loop {
         tokio::select! {
             code = job.ended() => return code.map(Some),
@@ -177,6 +183,6 @@ impl Shown {
     fn of(HeldLock { structure: Structure { kind, name }, key, token }: &HeldLock) -> Self {
         let key = key.as_ref().map(|key| Datum::shown(&Data::from_bytes(key)));
         let name = if kind.is_grouped() { Structure::given_name(name) } else { name };
-        Self { kind: word_for(*kind), name: name.into(), key, token: *token }
+        Self { kind: kind_name(*kind), name: name.into(), key, token: *token }
     }
 }

@@ -16,15 +16,15 @@ use serde_json::json;
 use super::common::clear;
 use crate::{
     commands::{
-        events::Following,
+        events::StreamFlags,
         operands::{Key, Value},
     },
     datum::{Datum, Json, Type},
-    records::{self, Reading, Record, Stored, Versioning, export},
+    records::{self, InputFlags, Names, Record, Stored, VersionFlags, export},
     ui::{
         consent::Consent,
         failure::Code,
-        output::{Output, titled},
+        output::{Output, table_with_heading},
     },
 };
 
@@ -61,7 +61,7 @@ pub(crate) enum Command {
     List {
         name: String,
         #[command(flatten)]
-        following: Following,
+        stream_flags: StreamFlags,
     },
     /// Print the entries that fit a predicate, such as "age > 30 AND name LIKE 'A%'"
     Query {
@@ -89,13 +89,13 @@ pub(crate) enum Command {
         #[arg(long = "where", value_name = "PREDICATE", conflicts_with = "key")]
         predicate: Option<String>,
         #[command(flatten)]
-        following: Following,
+        stream_flags: StreamFlags,
     },
     /// Store each row of a file; of two with one key, the later wins
     Import {
         name: String,
         #[command(flatten)]
-        reading: Reading,
+        input_flags: InputFlags,
         /// How the keys are stored [default: text]
         #[arg(long, value_name = "TYPE")]
         key_type: Option<Type>,
@@ -142,15 +142,15 @@ pub(super) async fn run(command: Command, client: &Client, output: Output) -> Re
         }
         Command::Remove { name, key } => {
             let removed = match map(&name).remove(&key.datum()?).await {
-                // Only the old value could not be read.
+                // The entry was removed, and only its old value could not be decoded.
                 Err(error) if error.kind() == ErrorKind::Encoding => true,
                 old => old?.is_some(),
             };
             output.confirm(&json!({ "removed": removed }))
         }
         Command::Size { name } => output.plain(map(&name).size().await?),
-        Command::List { name, following } => {
-            following.print(map(&name).iter().map_ok(|(key, value)| Entry { key, value }), output).await
+        Command::List { name, stream_flags } => {
+            stream_flags.print(map(&name).iter().map_ok(|(key, value)| Entry { key, value }), output).await
         }
         Command::Query { name, predicate, count } => query(&map(&name), predicate, count, output).await,
         Command::Index { name, attribute, sorted } => {
@@ -162,19 +162,25 @@ pub(super) async fn run(command: Command, client: &Client, output: Output) -> Re
             }
             output.confirm(&json!({ "indexed": attribute }))
         }
-        Command::Watch { name, key, predicate, following } => {
+        Command::Watch { name, key, predicate, stream_flags } => {
             let events = match (key, predicate) {
                 (Some(key), _) => map(&name).watch_key(&Datum::Text(key)).await?,
                 (_, Some(predicate)) => map(&name).matching(&Predicate::sql(predicate)).watch().await?,
                 (None, None) => map(&name).watch().await?,
             };
-            following.watch(&name, events, output).await
+            stream_flags.watch(&name, events, output).await
         }
-        Command::Import { name, mut reading, key_type } => {
-            (reading.fields.is_for_a_map, reading.fields.key_type) = (true, key_type);
+        Command::Import { name, mut input_flags, key_type } => {
+            input_flags.fields.is_for_a_map = true;
+            input_flags.fields.key_type = key_type;
             let key_type = key_type.unwrap_or_default();
-            records::import(reading, Versioning::default(), |batch| put(client.map(&name), key_type, batch), output)
-                .await
+            records::import(
+                input_flags,
+                VersionFlags::default(),
+                |batch| put(client.map(&name), key_type, batch),
+                output,
+            )
+            .await
         }
         Command::Export { name, flags } => {
             let entries = client.map::<Json, Data>(&name).iter().map(|entry| match entry {
@@ -183,11 +189,11 @@ pub(super) async fn run(command: Command, client: &Client, output: Output) -> Re
                 }
                 entry => Ok(entry?),
             });
-            export::run(flags, ["key", "value"], entries, output).await
+            export::run(flags, Names::MAP, entries, output).await
         }
         Command::Clear { name, consent } => {
             let map = map(&name);
-            clear(("map", &name), (map.size(), map.clear()), consent, output).await
+            clear("map", &name, map.size(), map.clear(), consent, output).await
         }
     }
 }
@@ -200,7 +206,7 @@ async fn query(map: &Map<Datum, Datum>, predicate: String, only_counts: bool, ou
     let mut entries = Vec::from_iter(matching.entries().await?.into_iter().map(|(key, value)| Entry { key, value }));
     entries.sort_by_cached_key(|entry| entry.key.to_string());
     let rows = entries.iter().map(|Entry { key, value }| [key.to_string(), value.to_string()]);
-    output.result(&entries, titled(["KEY", "VALUE"], rows))
+    output.result(&entries, table_with_heading(["KEY", "VALUE"], rows))
 }
 
 async fn put(map: Map<Datum, Data>, key_type: Type, batch: Vec<Record>) -> Result<Stored> {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::common::{Common, Item, clear, run_common};
 use crate::{
-    commands::events::Following,
+    commands::events::StreamFlags,
     datum::Datum,
     ui::{failure::Code, output::Output},
 };
@@ -56,7 +56,7 @@ pub(crate) enum TopicCommand {
         #[arg(long)]
         reliable: bool,
         #[command(flatten)]
-        following: Following,
+        stream_flags: StreamFlags,
     },
 }
 
@@ -71,7 +71,7 @@ pub(crate) enum RingCommand {
         #[arg(long, value_name = "N")]
         from: Option<i64>,
         #[command(flatten)]
-        following: Following,
+        stream_flags: StreamFlags,
     },
     /// Set how many items it holds
     Capacity { name: String, items: u32 },
@@ -105,11 +105,11 @@ pub(super) async fn topic(command: TopicCommand, client: &Client, output: Output
             }
             output.confirm(&json!({ "published": true }))
         }
-        TopicCommand::Subscribe { name, reliable: true, following } => {
-            following.follow(&name, client.reliable_topic::<Datum>(&name).subscribe().await?, output).await
+        TopicCommand::Subscribe { name, reliable: true, stream_flags } => {
+            stream_flags.follow(&name, client.reliable_topic::<Datum>(&name).subscribe().await?, output).await
         }
-        TopicCommand::Subscribe { name, reliable: false, following } => {
-            following.follow(&name, client.topic::<Datum>(&name).subscribe().await?, output).await
+        TopicCommand::Subscribe { name, reliable: false, stream_flags } => {
+            stream_flags.follow(&name, client.topic::<Datum>(&name).subscribe().await?, output).await
         }
     }
 }
@@ -118,9 +118,9 @@ pub(super) async fn ringbuffer(command: RingCommand, client: &Client, output: Ou
     let open = |name: &str| client.ringbuffer::<Datum>(name);
     match command {
         RingCommand::Add(Item { name, value }) => output.plain(open(&name).add(&value.datum()?).await?),
-        RingCommand::Follow { name, from, following } => {
+        RingCommand::Follow { name, from, stream_flags } => {
             let from = if let Some(from) = from { from } else { open(&name).head().await? };
-            following.follow(&name, open(&name).follow(from), output).await
+            stream_flags.follow(&name, open(&name).follow(from), output).await
         }
         RingCommand::Capacity { name, items } => {
             open(&name).set_capacity(items).await?;

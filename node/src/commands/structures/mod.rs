@@ -1,4 +1,6 @@
-//! The commands for each kind of structure.
+//! The commands for each kind of structure. Most are one call of the SDK.
+//!
+//! A command that may run for long connects to every member, so that it outlasts the one that `--connect` names.
 
 mod collections;
 mod common;

@@ -1,4 +1,7 @@
-//! How a table's cells are written.
+//! Cuts a table's text into rows of cells, by its separator and its use of quotes.
+//!
+//! The `csv` crate does the parsing, and accepts anything. This module adds the checks that keep a stray quote from
+//! swallowing rows.
 
 use std::io::{self, Read, Take};
 
@@ -7,31 +10,37 @@ use csv::{ByteRecord, ReaderBuilder};
 
 use crate::records::{
     MAX_ROW_BYTES,
-    text::{Sifted, Text, plain_line_end},
+    text::{ByteFilter, Text, plain_line_end},
     too_long,
 };
 
-/// Read after the input. If it turns up within a cell, a quote was never closed.
+/// A marker that is appended to the input. If it turns up within a cell, a quote was never closed.
 const END: &[u8] = b"\n\0end";
 const ADVICE: &str = "if quotes are plain text in this file, say --no-quotes";
 
 /// A table's rows, as cells.
-pub(super) struct Cells(csv::Reader<Take<Box<dyn Read + Send>>>);
+pub(super) struct RowReader(csv::Reader<Take<Box<dyn Read + Send>>>);
+
+pub(super) struct RawRow {
+    /// The line on which the row begins.
+    pub(super) line: u64,
+    pub(super) cells: ByteRecord,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
     pub(super) separator: u8,
     pub(super) has_quotes: bool,
-    /// As in `a, "b, c"`.
+    /// Whether spaces follow each separator, as in `a, "b, c"`.
     pub(super) is_spaced: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Within {
+enum State {
     Start,
     Bare,
     Quotes,
-    /// It closes the cell, unless another follows.
+    /// Just after a quote within quotes. That quote closes the cell, unless a second one follows.
     AfterQuote,
 }
 
@@ -42,33 +51,35 @@ impl Dialect {
     }
 
     /// The rows after the first `skipped`.
-    pub(super) fn cells(self, text: &Text, skipped: usize) -> Result<Cells> {
+    pub(super) fn cells(self, text: &Text, skipped: usize) -> Result<RowReader> {
         let input: Box<dyn Read + Send> = Box::new(self.checked(text.read()?).chain(END));
-        let mut cells = Cells(self.reader(input.take(0)));
+        let mut cells = RowReader(self.reader(input.take(0)));
         (0..skipped).try_for_each(|_| cells.read().map(drop))?;
         Ok(cells)
     }
 
-    /// Drops the spacing, makes the line ends outside quotes plain, and refuses text after a closing quote. The parser would make something of that, and
-    /// two stray quotes would swallow the rows between them.
+    /// Drops the spaces after separators, normalises line ends outside quotes, and refuses text after a closing quote.
+    /// The parser would accept such text, and two stray quotes would then swallow the rows between them.
     fn checked<R: Read>(self, input: R) -> impl Read + use<R> {
-        let (mut within, mut line, mut opened) = (Within::Start, 1_u64, 1);
+        let mut state = State::Start;
+        let mut line = 1_u64;
+        let mut opened = 1;
         let mut before = 0;
-        Sifted(input, move |byte| {
+        ByteFilter::new(input, move |byte| {
             let plain = plain_line_end(std::mem::replace(&mut before, byte), byte);
-            let Some(byte) = (if within == Within::Quotes { Some(byte) } else { plain }) else { return Ok(None) };
+            let Some(byte) = (if state == State::Quotes { Some(byte) } else { plain }) else { return Ok(None) };
             let is_end = byte == self.separator || byte == b'\n';
-            within = match (within, byte) {
-                (Within::Quotes, b'"') => Within::AfterQuote,
-                (Within::Quotes, _) | (Within::AfterQuote, b'"') => Within::Quotes,
-                _ if is_end => Within::Start,
-                (Within::Start, b' ') if self.is_spaced => return Ok(None),
-                (Within::Start, b'"') if self.has_quotes => {
+            state = match (state, byte) {
+                (State::Quotes, b'"') => State::AfterQuote,
+                (State::Quotes, _) | (State::AfterQuote, b'"') => State::Quotes,
+                _ if is_end => State::Start,
+                (State::Start, b' ') if self.is_spaced => return Ok(None),
+                (State::Start, b'"') if self.has_quotes => {
                     opened = line;
-                    Within::Quotes
+                    State::Quotes
                 }
-                (Within::Start | Within::Bare, _) => Within::Bare,
-                (Within::AfterQuote, _) => {
+                (State::Start | State::Bare, _) => State::Bare,
+                (State::AfterQuote, _) => {
                     return Err(io::Error::other(format!(
                         "line {opened}: a cell goes on after its closing quote; {ADVICE}"
                     )));
@@ -80,9 +91,8 @@ impl Dialect {
     }
 }
 
-impl Cells {
-    /// The next row, with the line on which it begins.
-    pub(super) fn read(&mut self) -> Result<Option<(u64, ByteRecord)>> {
+impl RowReader {
+    pub(super) fn read(&mut self) -> Result<Option<RawRow>> {
         let mut cells = ByteRecord::new();
         self.0.get_mut().set_limit(MAX_ROW_BYTES as u64);
         let is_read = self.0.read_byte_record(&mut cells)?;
@@ -90,11 +100,12 @@ impl Cells {
             return Ok(None);
         }
         let breaks = cells.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-        let (is_cut, is_open) = (self.0.get_ref().limit() == 0, cells.as_slice().ends_with(END));
+        let is_cut = self.0.get_ref().limit() == 0;
+        let is_open = cells.as_slice().ends_with(END);
         let line = self.0.position().line().saturating_sub(breaks + u64::from(!is_cut && !is_open));
         ensure!(!is_cut, "line {line}: {}; is a quote left open?", too_long());
         ensure!(!is_open, "line {line}: a quote is never closed; {ADVICE}");
-        Ok(Some((line, cells)))
+        Ok(Some(RawRow { line, cells }))
     }
 }
 

@@ -1,7 +1,8 @@
 //! Keeps a spreadsheet from running an exported cell as a formula, in a way that an import can undo exactly.
 //!
 //! The usual guard is an apostrophe. But people's own cells begin with apostrophes too, so ours is followed by a
-//! zero-width space. An import also takes a guarded cell at its word: it is no total, no stray quote and no stray space.
+//! zero-width space. An import also reads a guarded cell as plain text: never as a number, a total, a stray quote or a
+//! stray space.
 
 use std::borrow::Cow;
 
@@ -26,7 +27,7 @@ pub(super) fn guarded(cell: &str, separator: u8) -> String {
 }
 
 /// Guards the start of a cell that [`guarded`] has written, unless that is guarded already.
-pub(super) fn insist(written: &mut String) {
+pub(super) fn force(written: &mut String) {
     if !written.starts_with(GUARD) {
         written.insert_str(0, GUARD);
     }

@@ -12,5 +12,5 @@ mod numbers;
 mod reader;
 mod writer;
 
-pub(crate) use reader::Table;
-pub(crate) use writer::Sheet;
+pub(crate) use reader::TableReader;
+pub(crate) use writer::TableWriter;

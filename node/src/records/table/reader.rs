@@ -8,23 +8,23 @@ use csv::ByteRecord;
 use serde_json::value::RawValue;
 
 use super::{
-    dialect::{Cells, Dialect, looks_like_rows},
+    dialect::{Dialect, RawRow, RowReader, looks_like_rows},
     footer::{self, Footer},
     guard::{GUARD, trimmed, unguarded},
     header::{self, Header},
-    numbers::{self, Tally},
+    numbers::{self, ColumnStats, Example},
 };
 use crate::{
     datum::Json,
     records::{
-        Place, Reading, Row, Rows,
+        InputFlags, Location, Row, Rows,
         text::{Text, utf8},
     },
 };
 
 /// How to read one table.
 #[derive(Clone)]
-pub(crate) struct Table {
+pub(crate) struct TableReader {
     dialect: Dialect,
     title_rows: usize,
     header: Header,
@@ -35,31 +35,32 @@ pub(crate) struct Table {
 
 #[derive(Clone, Default)]
 struct Survey {
-    /// For each column. There are none if all is to be text.
-    tallies: Vec<Tally>,
+    /// What was seen in each column. Empty with `--all-text`.
+    stats: Vec<ColumnStats>,
     last_ordinary_line: Option<u64>,
     first_short_line: Option<u64>,
-    /// The quoted cells of several lines that cannot be rows.
+    /// How many quoted cells of several lines cannot be rows of the table.
     plain_paragraphs: u64,
-    /// Those that can, with the line of the first.
+    /// How many such cells could be rows between two stray quotes.
     doubtful_paragraphs: u64,
     first_doubtful_line: Option<u64>,
-    /// One of those begins with a quote that is alone in its cell.
+    /// Whether one of the doubtful cells begins with a quote that stands alone, as a ditto mark does.
     has_ditto_marks: bool,
 }
 
-impl Table {
-    /// `head` is the start of the text. What the user should know is added to `warnings`.
+impl TableReader {
+    /// Surveys a table. `head` is the start of the text. What the user should know is added to `warnings`.
     pub(in crate::records) fn open(
         text: &Text,
         head: &str,
-        reading: &Reading,
+        flags: &InputFlags,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let (dialect, title_rows) = header::find(head, reading)?;
-        let mut table = Self::surveyed(text, dialect, title_rows, reading)?;
-        if let Some(line) = table.survey.stray_quote().filter(|_| !reading.quotes) {
-            // Tabs and line breaks in just this pattern are never one cell's, but commas may be.
+        let header::Candidate { dialect, before: title_rows, .. } = header::find(head, flags)?;
+        let mut table = Self::surveyed(text, dialect, title_rows, flags)?;
+        if let Some(line) = table.survey.stray_quote().filter(|_| !flags.quotes) {
+            // A real cell never holds tabs and line breaks in the pattern of rows, so that case needs no flag. It may
+            // hold commas so.
             ensure!(
                 dialect.separator == b'\t',
                 "line {line}: a quoted cell holds what look like rows of the table; \
@@ -68,12 +69,12 @@ impl Table {
             warnings.push(format!(
                 "quotes are read as plain text, since the one in line {line} would swallow rows (--quotes lets it)"
             ));
-            table = Self::surveyed(text, Dialect { has_quotes: false, ..dialect }, title_rows, reading)?;
+            table = Self::surveyed(text, Dialect { has_quotes: false, ..dialect }, title_rows, flags)?;
         }
         // Spreadsheets write semicolons where the comma is the decimal sign.
-        if dialect.separator == b';' && !reading.decimal_comma && !reading.decimal_point {
-            let mut columns = table.survey.tallies.iter().enumerate().filter(|&(column, _)| column != table.header.id);
-            if let Some((line, cell)) = columns.find_map(|(_, tally)| tally.unclear_point()) {
+        if dialect.separator == b';' && !flags.decimal_comma && !flags.decimal_point {
+            let mut columns = table.survey.stats.iter().enumerate().filter(|&(column, _)| column != table.header.id);
+            if let Some(Example { line, cell }) = columns.find_map(|(_, stats)| stats.unclear_point()) {
                 bail!(
                     "line {line}: `{cell}` may have a decimal point or thousands; say --decimal-point or --decimal-comma"
                 );
@@ -83,9 +84,9 @@ impl Table {
             format!("line {line} is the first with fewer cells than the header; the missing ones are taken as empty")
         }));
         for field in table.header.fields.iter().filter(|field| field.columns != [table.header.id]) {
-            let surprise = field.columns.iter().find_map(|&column| table.survey.tallies.get(column)?.surprise());
+            let why_text = field.columns.iter().find_map(|&column| table.survey.stats.get(column)?.why_text());
             warnings.extend(
-                surprise.map(|why| format!("{:.60} is stored as text, and compares as text, since {why}", field.name)),
+                why_text.map(|why| format!("{:.60} is stored as text, and compares as text, since {why}", field.name)),
             );
         }
         Ok(table)
@@ -96,25 +97,25 @@ impl Table {
         let table = self.clone();
         Ok(Box::new(std::iter::from_fn(move || {
             let row = table.next_row(&mut cells).transpose()?;
-            Some(row.map(|(line, row)| Row::new(Place::Line(line), table.object(line, &row))))
+            Some(row.map(|RawRow { line, cells }| Row::new(Location::Line(line), table.object(line, &cells))))
         })))
     }
 
-    fn surveyed(text: &Text, dialect: Dialect, title_rows: usize, reading: &Reading) -> Result<Self> {
+    fn surveyed(text: &Text, dialect: Dialect, title_rows: usize, flags: &InputFlags) -> Result<Self> {
         let mut cells = dialect.cells(text, title_rows)?;
-        let (line, names) = cells.read()?.context("it has changed")?;
-        let header = Header::new(names, &reading.fields).with_context(|| Place::Line(line))?;
-        let tallies = vec![Tally::default(); if reading.all_text { 0 } else { header.cells.len() }];
-        let mut survey = Survey { tallies, ..Survey::default() };
+        let RawRow { line, cells: names } = cells.read()?.context("it has changed")?;
+        let header = Header::new(names, &flags.fields).with_context(|| Location::Line(line))?;
+        let stats = vec![ColumnStats::default(); if flags.all_text { 0 } else { header.cells.len() }];
+        let mut survey = Survey { stats, ..Survey::default() };
         let table = Self {
             dialect,
             title_rows,
             header,
-            has_decimal_commas: reading.decimal_comma,
-            keeps_totals: reading.keep_totals,
+            has_decimal_commas: flags.decimal_comma,
+            keeps_totals: flags.keep_totals,
             survey: Survey::default(),
         };
-        while let Some((line, row)) = table.next_row(&mut cells)? {
+        while let Some(RawRow { line, cells: row }) = table.next_row(&mut cells)? {
             survey.note_quotes(&table, line, &row);
             // A bad row is named when the rows are checked.
             if let Ok(row) = table.fitted(&row) {
@@ -124,12 +125,12 @@ impl Table {
         Ok(Self { survey, ..table })
     }
 
-    /// With the line on which it begins.
-    fn next_row(&self, cells: &mut Cells) -> Result<Option<(u64, ByteRecord)>> {
-        while let Some((line, row)) = cells.read()? {
-            let is_blank = row.as_slice().trim_ascii().is_empty();
-            if !is_blank && !self.header.is_repeated_by(&row).with_context(|| Place::Line(line))? {
-                return Ok(Some((line, row)));
+    /// The next row that is neither blank nor the header again.
+    fn next_row(&self, cells: &mut RowReader) -> Result<Option<RawRow>> {
+        while let Some(row) = cells.read()? {
+            let is_blank = row.cells.as_slice().trim_ascii().is_empty();
+            if !is_blank && !self.header.is_repeated_by(&row.cells).with_context(|| Location::Line(row.line))? {
+                return Ok(Some(row));
             }
         }
         Ok(None)
@@ -146,8 +147,8 @@ impl Table {
     }
 
     fn footer(&self, cells: &[&str]) -> Option<Footer> {
-        let is_vouched_for = self.keeps_totals || cells.first().is_some_and(|cell| cell.starts_with(GUARD));
-        if is_vouched_for { None } else { footer::judge(cells, self.header.id) }
+        let is_kept = self.keeps_totals || cells.first().is_some_and(|cell| cell.starts_with(GUARD));
+        if is_kept { None } else { footer::classify(cells, self.header.id) }
     }
 
     fn object(&self, line: u64, row: &ByteRecord) -> Result<Json> {
@@ -159,7 +160,7 @@ impl Table {
         }
         let cell = |column: usize| cells.get(column).copied().unwrap_or_default();
         let mut pairs = Vec::new();
-        for field in self.header.fields.iter().filter(|field| !field.is_spare || !cell(field.columns[0]).is_empty()) {
+        for field in self.header.fields.iter().filter(|field| !field.is_unnamed || !cell(field.columns[0]).is_empty()) {
             let values = field.columns.iter().map(|&column| self.value(column, cell(column)));
             let values = values.collect::<Result<Vec<_>>>()?.join(",");
             let name = &field.name;
@@ -172,7 +173,7 @@ impl Table {
     fn value(&self, column: usize, cell: &str) -> Result<String> {
         let is_id = column == self.header.id;
         let is_guarded = cell.trim_start().starts_with(GUARD);
-        if !is_id && !is_guarded && self.survey.tallies.get(column).is_some_and(Tally::is_numeric) {
+        if !is_id && !is_guarded && self.survey.stats.get(column).is_some_and(ColumnStats::is_numeric) {
             return Ok(numbers::as_json(cell, self.has_decimal_commas).unwrap_or_else(|| "null".into()));
         }
         Ok(serde_json::to_string(&if is_id { trimmed(cell) } else { unguarded(cell) })?)
@@ -180,7 +181,7 @@ impl Table {
 }
 
 impl Survey {
-    fn note_cells(&mut self, table: &Table, line: u64, cells: &[&str]) {
+    fn note_cells(&mut self, table: &TableReader, line: u64, cells: &[&str]) {
         match table.footer(cells) {
             Some(Footer::Anywhere) => return,
             Some(Footer::IfLast) => {}
@@ -189,12 +190,12 @@ impl Survey {
         if cells.len() < table.header.width {
             self.first_short_line.get_or_insert(line);
         }
-        for (tally, cell) in self.tallies.iter_mut().zip(cells) {
-            tally.note(cell, line, table.has_decimal_commas);
+        for (stats, cell) in self.stats.iter_mut().zip(cells) {
+            stats.note(cell, line, table.has_decimal_commas);
         }
     }
 
-    fn note_quotes(&mut self, table: &Table, line: u64, row: &ByteRecord) {
+    fn note_quotes(&mut self, table: &TableReader, line: u64, row: &ByteRecord) {
         let separator = table.dialect.separator;
         for (column, cell) in row.iter().enumerate().filter(|(_, cell)| cell.contains(&b'\n') || cell.contains(&b'\r'))
         {
@@ -208,7 +209,8 @@ impl Survey {
         }
     }
 
-    /// The line of a quote that was not meant to open a cell. Among many real paragraphs, a few look like rows by chance.
+    /// The line of a quote that was not meant to open a cell. Among many real cells of several lines, a few
+    /// look like rows by chance, and are allowed.
     fn stray_quote(&self) -> Option<u64> {
         self.first_doubtful_line
             .filter(|_| self.has_ditto_marks || self.doubtful_paragraphs * 4 > self.plain_paragraphs)

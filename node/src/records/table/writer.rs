@@ -1,4 +1,6 @@
-//! Records as a table. Its columns are known only at the end, so the rows wait on disk.
+//! Writes records as a table, with a column for each field.
+//!
+//! The columns and their types are known only after the last record, so the rows wait in a temporary file.
 
 use std::{
     collections::HashMap,
@@ -16,14 +18,14 @@ use serde_json::value::RawValue;
 
 use super::{dialect::looks_like_rows, footer, guard, numbers};
 use crate::{
-    records::{Names, bare},
+    records::{Names, unquoted},
     ui::output::warn,
 };
 
-/// As many as a spreadsheet has.
+/// As many columns as a spreadsheet has.
 const MAX_COLUMNS: usize = 16_384;
 
-pub(crate) struct Sheet {
+pub(crate) struct TableWriter {
     names: Names,
     /// By the name of the field.
     columns: HashMap<String, Column>,
@@ -56,7 +58,7 @@ struct Cell {
     is_text: bool,
 }
 
-impl Sheet {
+impl TableWriter {
     pub(crate) fn new(names: Names) -> Result<Self> {
         let rows = BufWriter::new(tempfile::tempfile().context("cannot make a temporary file")?);
         Ok(Self { names, columns: HashMap::new(), has_other_ids: false, rows })
@@ -64,14 +66,13 @@ impl Sheet {
 
     /// Adds a row with a cell for each field. A record that is not an object fills one cell.
     pub(crate) fn add(&mut self, id: &RawValue, record: &RawValue) -> Result<()> {
-        let [id_name, record_name] = self.names;
-        let mut row = Row { id: bare(id), cells: HashMap::new() };
+        let mut row = Row { id: unquoted(id), cells: HashMap::new() };
         let fields = serde_json::Deserializer::from_str(record.get()).deserialize_map(InOrder);
-        for (name, value) in fields.unwrap_or_else(|_| vec![(record_name.into(), record)]) {
+        for (name, value) in fields.unwrap_or_else(|_| vec![(self.names.record.into(), record)]) {
             let cell = Cell::of(value);
             let next = self.columns.len();
             ensure!(next <= MAX_COLUMNS, "the records have over {MAX_COLUMNS} different fields, so use another format");
-            self.has_other_ids |= name == id_name && cell.text != row.id;
+            self.has_other_ids |= name == self.names.id && cell.text != row.id;
             let column = self.columns.entry(name).or_insert(Column { number: next, ..Column::default() });
             column.note(&cell);
             row.cells.insert(column.number, cell);
@@ -80,7 +81,7 @@ impl Sheet {
     }
 
     pub(crate) fn write(self, out: impl Write, separator: u8) -> Result<()> {
-        let [given_id_name, _] = self.names;
+        let given_id_name = self.names.id;
         let mut id_name = String::from(given_id_name);
         if self.has_other_ids {
             while self.columns.contains_key(&id_name) {
@@ -105,7 +106,7 @@ impl Sheet {
             let mut row = written(&Vec::from_iter(texts), &id_name, separator, false);
             for (text, (_, column)) in row[1..].iter_mut().zip(&columns) {
                 if column.needs_guard_for_type(cell_in(column)) {
-                    guard::insist(text);
+                    guard::force(text);
                 }
             }
             table.write_record(row).map_err(into_io)?;
@@ -118,7 +119,7 @@ impl Cell {
     fn of(value: &RawValue) -> Self {
         match value.get() {
             "null" => Self::default(),
-            json => Self { text: bare(value), is_text: numbers::as_json(json, false).is_none() },
+            json => Self { text: unquoted(value), is_text: numbers::as_json(json, false).is_none() },
         }
     }
 }
@@ -137,7 +138,7 @@ impl Column {
     }
 }
 
-/// A row's cells, so that no spreadsheet runs one and an import reads each as it is. The id is the first.
+/// Guards a row's cells, so that no spreadsheet runs one and an import reads each as it is. The first is the id.
 fn written(cells: &[&str], id_name: &str, separator: u8, is_header: bool) -> Vec<String> {
     let write = |(column, &cell): (usize, &&str)| {
         // Under another separator the whole line is one cell, so the first may not begin with a sign.
@@ -147,17 +148,17 @@ fn written(cells: &[&str], id_name: &str, separator: u8, is_header: bool) -> Vec
         let mut written = guard::guarded(cell, separator);
         let is_like_the_header = || cells.iter().any(|cell| cell.trim_start_matches('\u{feff}').trim() == id_name);
         let is_id = column == 0 && !is_header;
-        let is_misleading = is_id && (footer::judge(cells, 0).is_some() || is_like_the_header());
+        let is_misleading = is_id && (footer::classify(cells, 0).is_some() || is_like_the_header());
         let would_be_trimmed = (is_id || is_header) && cell.trim() != cell;
         if is_misleading || would_be_trimmed || looks_like_rows(cell.as_bytes(), column, cells.len(), separator) {
-            guard::insist(&mut written);
+            guard::force(&mut written);
         }
         written
     };
     cells.iter().enumerate().map(write).collect()
 }
 
-/// So that a closed pipe is known as one.
+/// Unwraps an I/O error, so that the caller can recognise a closed pipe.
 fn into_io(error: csv::Error) -> io::Error {
     match error.into_kind() {
         csv::ErrorKind::Io(error) => error,

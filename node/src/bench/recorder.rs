@@ -1,3 +1,5 @@
+//! Records the latency of each operation in a histogram, and sums up a run.
+
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
@@ -8,7 +10,7 @@ use serde::Serialize;
 pub struct Measured {
     /// From the first operation's start to the last one's end.
     pub seconds: f64,
-    /// How many ended. A batch is one.
+    /// How many operations ended. A batch counts as one.
     pub operations: u64,
     /// Operations a second.
     pub per_second: f64,
@@ -18,20 +20,20 @@ pub struct Measured {
     pub p99_us: f64,
     /// The 99.9th percentile.
     pub p999_us: f64,
-    /// The longest.
+    /// The longest latency.
     pub max_us: f64,
     /// How many operations ended in each whole second.
     pub each_second: Vec<u64>,
 }
 
 /// The latencies of one run.
-pub(super) struct Tally {
+pub(super) struct Recorder {
     began: Instant,
     nanoseconds: Histogram<u64>,
     each_second: Vec<u64>,
 }
 
-impl Tally {
+impl Recorder {
     pub(super) fn new(began: Instant) -> Self {
         let longest = Duration::from_secs(2 * 86_400).as_nanos() as u64;
         let nanoseconds = Histogram::new_with_max(longest, 3).expect("the bounds are in order");
@@ -48,7 +50,8 @@ impl Tally {
     }
 
     pub(super) fn measured(&self) -> Measured {
-        let (seconds, operations) = (self.began.elapsed().as_secs_f64(), self.nanoseconds.len());
+        let seconds = self.began.elapsed().as_secs_f64();
+        let operations = self.nanoseconds.len();
         let [p50_us, p99_us, p999_us, max_us] =
             [0.5, 0.99, 0.999, 1.0].map(|quantile| self.nanoseconds.value_at_quantile(quantile) as f64 / 1e3);
         let mut each_second = self.each_second.clone();

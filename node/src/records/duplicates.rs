@@ -1,5 +1,7 @@
-//! Finds the ids that an input has more than once. They go to disk by their hash, so that only a
-//! hundredth of them is ever in memory.
+//! Finds the ids that an input has more than once.
+//!
+//! The ids are spread over a hundred temporary files by their hash, and the files are checked one at a time. So only a
+//! hundredth of the ids is ever in memory.
 
 use std::{
     collections::{BTreeMap, HashMap, btree_map::Entry},
@@ -11,29 +13,29 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Within the 256 open files that macOS gives a shell.
+/// Fewer than the 256 open files that macOS allows a shell.
 const FILES: u64 = 100;
 const LISTED: usize = 20;
 
 #[derive(Default)]
-pub(super) struct Seen(BTreeMap<u64, BufWriter<File>>);
+pub(super) struct DuplicateFinder(BTreeMap<u64, BufWriter<File>>);
 
 #[derive(Debug, Default)]
-pub(super) struct Repeats {
+pub(super) struct Duplicates {
     pub(super) count: u64,
-    /// The first few.
-    pub(super) listed: Vec<Repeat>,
+    /// The first few duplicates, in the order of their lines.
+    pub(super) listed: Vec<Duplicate>,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) struct Repeat {
+pub(super) struct Duplicate {
     pub(super) line: u64,
     pub(super) first_line: u64,
     pub(super) id: String,
 }
 
-impl Seen {
-    /// An id has no NUL.
+impl DuplicateFinder {
+    /// Notes an id. Ids never contain NUL, so that byte ends each note.
     pub(super) fn note(&mut self, id: &str, line: u64) -> io::Result<()> {
         let file = match self.0.entry(xxh3_64(id.as_bytes()) % FILES) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -42,10 +44,11 @@ impl Seen {
         write!(file, "{line} {id}\0")
     }
 
-    pub(super) fn repeats(self) -> Result<Repeats> {
-        let mut repeats = Repeats::default();
+    pub(super) fn duplicates(self) -> Result<Duplicates> {
+        let mut duplicates = Duplicates::default();
         for file in self.0.into_values() {
-            let (mut file, mut first_lines) = (file.into_inner()?, HashMap::new());
+            let mut file = file.into_inner()?;
+            let mut first_lines = HashMap::new();
             file.rewind()?;
             for note in BufReader::new(file).split(0) {
                 let note = String::from_utf8(note?)?;
@@ -55,12 +58,12 @@ impl Seen {
                     first_lines.insert(id.to_owned(), line);
                     continue;
                 };
-                let repeat = Repeat { line, first_line, id: id.into() };
-                repeats.count += 1;
-                repeats.listed.insert(repeats.listed.partition_point(|other| *other < repeat), repeat);
-                repeats.listed.truncate(LISTED);
+                let duplicate = Duplicate { line, first_line, id: id.into() };
+                duplicates.count += 1;
+                duplicates.listed.insert(duplicates.listed.partition_point(|other| *other < duplicate), duplicate);
+                duplicates.listed.truncate(LISTED);
             }
         }
-        Ok(repeats)
+        Ok(duplicates)
     }
 }

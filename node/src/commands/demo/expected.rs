@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use crate::datum::Json;
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Expected {
     records: BTreeMap<String, Fingerprint>,
     hasher: RandomState,
 }
@@ -23,8 +23,8 @@ struct Fingerprint {
     bytes: u64,
 }
 
-impl Ledger {
-    /// Notes a write, or with `None` a delete. The last for each id should win.
+impl Expected {
+    /// Notes a write, or with `None` a delete. The last change to each id should win.
     pub(super) fn note(&mut self, id: &str, record: Option<&RawValue>) {
         match record {
             Some(record) => self.records.insert(id.into(), self.fingerprint(record)),
@@ -48,13 +48,12 @@ impl Ledger {
         self.records.values().map(|record| record.bytes).sum()
     }
 
-    /// Walks the stores in step, and fails at the first record that is not the same in all of them
-    /// and here.
+    /// Walks the stores in step, and fails at the first record that is not as expected in every one.
     pub(super) async fn compare(
         &self,
         stores: &mut [impl Stream<Item = filbert::Result<(String, Json)>> + Unpin],
     ) -> Result<()> {
-        for (id, expected) in &self.records {
+        for (id, fingerprint) in &self.records {
             let mut first = None;
             for (store, member) in stores.iter_mut().zip(1..) {
                 let record = match store.try_next().await? {
@@ -62,7 +61,7 @@ impl Ledger {
                     Some((found, _)) if found < *id => bail!("member {member} should not have `{found}`"),
                     _ => bail!("member {member} lacks `{id}`"),
                 };
-                ensure!(self.fingerprint(&record) == *expected, "member {member} has the wrong version of `{id}`");
+                ensure!(self.fingerprint(&record) == *fingerprint, "member {member} has the wrong version of `{id}`");
                 let first = first.get_or_insert_with(|| record.clone());
                 ensure!(first.get() == record.get(), "members 1 and {member} differ on `{id}`");
             }
@@ -88,10 +87,11 @@ mod tests {
 
     async fn verdict(second: &[(&str, &str)]) -> Result<(), String> {
         let entry = |(id, json): &(&str, &str)| (id.to_string(), RawValue::from_string(json.to_string()).unwrap());
-        let (first, mut ledger) = ([("b", "1"), ("d", "2")], Ledger::default());
-        first.iter().map(entry).for_each(|(id, record)| ledger.note(&id, Some(&record)));
+        let first = [("b", "1"), ("d", "2")];
+        let mut expected = Expected::default();
+        first.iter().map(entry).for_each(|(id, record)| expected.note(&id, Some(&record)));
         let mut stores = [&first[..], second].map(|store| stream::iter(store.iter().map(entry).map(Ok)));
-        ledger.compare(&mut stores).await.map_err(|error| error.to_string())
+        expected.compare(&mut stores).await.map_err(|error| error.to_string())
     }
 
     #[tokio::test]

@@ -1,4 +1,4 @@
-//! The demo's three members.
+//! The demo's three members, and the conditions that the demo waits for.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -14,28 +14,29 @@ pub(super) const CATALOG: &str = "records";
 
 /// Far longer than any step takes, even unoptimised on a busy machine.
 const DEADLINE: Duration = Duration::from_secs(120);
-const LOOK_EVERY: Duration = Duration::from_millis(10);
+/// No event reports that a cluster is safe or has converged, so the statuses are polled.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// Dropping it stops the members at once. They have nobody to hand over to.
-pub(super) struct Trio {
-    /// The last is the one that gets cut off.
+/// Dropping the cluster stops its members at once, since they have nobody to hand over to.
+pub(super) struct Cluster {
+    /// The last member is the one that gets cut off.
     pub(super) members: Vec<Grid>,
     pub(super) switch: Arc<Switch>,
 }
 
-impl Trio {
+impl Cluster {
     pub(super) async fn start(directory: &Path) -> Result<Self> {
-        let mut trio = Self { members: Vec::new(), switch: Arc::default() };
+        let mut cluster = Self { members: Vec::new(), switch: Arc::default() };
         for number in 1..=3 {
             let config = Config::new()
                 .listen("127.0.0.1:0")
                 .cluster_name("demo")
-                .join(trio.members.iter().map(Grid::address))
+                .join(cluster.members.iter().map(Grid::address))
                 .data_dir(directory.join(format!("member-{number}")))
-                .seams(Seams { network: Some(trio.switch.port(number == 3)), ..Seams::default() });
-            trio.members.push(Grid::start(config).await?);
+                .seams(Seams { network: Some(cluster.switch.port(number == 3)), ..Seams::default() });
+            cluster.members.push(Grid::start(config).await?);
         }
-        Ok(trio)
+        Ok(cluster)
     }
 
     pub(super) fn catalogs(&self) -> [Catalog<Json>; 3] {
@@ -57,7 +58,7 @@ impl Trio {
         Ok(self.catalog_statuses().await?[..count].iter().all(|catalog| catalog.converged))
     }
 
-    /// Whether, besides, no partition is moving and all three vote, so that two are a quorum.
+    /// Like [`are_merged`](Self::are_merged), and also no partition is moving and each of those members votes.
     pub(super) async fn are_settled(&self, count: usize) -> Result<bool> {
         for member in &self.members[..count] {
             let status = member.status().await?;
@@ -73,7 +74,7 @@ pub(super) async fn wait_for(what: &str, mut done: impl AsyncFnMut() -> Result<b
     let began = Instant::now();
     while !done().await? {
         ensure!(began.elapsed() < DEADLINE, "gave up waiting for {what} after {} s", DEADLINE.as_secs());
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_INTERVAL).await;
     }
     Ok(())
 }

@@ -13,12 +13,12 @@ use super::{SHELL, TTY};
 const STOP_THEN_EXEC: &str = "--internal-stop-then-exec";
 const SEIZE_TERMINAL: &str = "--internal-seize-terminal";
 
-/// This program's file.
+/// The path of this program's executable.
 #[derive(Clone)]
-pub(crate) struct Helper(PathBuf);
+pub(crate) struct OwnProgram(PathBuf);
 
-impl Helper {
-    /// Call it early: the path is lost once an upgrade has replaced the file.
+impl OwnProgram {
+    /// Call this early: the path is lost once an upgrade has replaced the file.
     pub(crate) fn find() -> Result<Self> {
         env::current_exe().map(Self).context("cannot find this program's own file")
     }
@@ -30,8 +30,8 @@ impl Helper {
         command
     }
 
-    /// To take the terminal from the background a process must ignore SIGTTOU. Safe Rust cannot, but a shell can
-    /// pass that on.
+    /// A process that takes the terminal back. To do that from the background it must ignore SIGTTOU. Safe Rust cannot
+    /// arrange that, so a shell ignores the signal and then runs this program.
     pub(super) fn seizing_the_terminal(&self) -> Command {
         let mut command = Command::new(SHELL);
         command.args(["-c", r#"trap '' TTOU; exec "$0" "$1""#]).arg(&self.0).arg(SEIZE_TERMINAL);
@@ -39,7 +39,7 @@ impl Helper {
     }
 }
 
-/// `None` unless this process was started for one of the steps.
+/// Runs the step that this process was started for. Returns `None` if it was started as an ordinary command.
 pub(crate) fn run_if_asked() -> Option<Result<()>> {
     let mut words = env::args_os().skip(1);
     match words.next()?.to_str()? {
