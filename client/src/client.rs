@@ -1,3 +1,5 @@
+//! [`Client`], which makes the typed handles and sends the administrative requests.
+
 use std::{fmt, sync::Arc};
 
 use filbert_protocol::{AdminOp, MemberId, MemberLoad, Move, PartitionStatus, Request, Result, Status, Structure};
@@ -81,8 +83,8 @@ impl Client {
 
     /// The atomic number of this name.
     ///
-    /// Here and in the next four, a name may end in `@group`. A group lives in one partition, so groups
-    /// spread the load.
+    /// The name of an atomic number or value, a fenced lock, a semaphore or a latch may end in `@group`. A group
+    /// lives in one partition, so groups spread the load.
     pub fn atomic_long(&self, name: &str) -> AtomicLong {
         AtomicLong(self.named(&Structure::grouped(name)))
     }
@@ -117,7 +119,7 @@ impl Client {
         Catalog::new(self.named(name))
     }
 
-    /// The names of the catalogs that that member keeps.
+    /// The names of the catalogs that the embedded peer, or the member connected to longest, keeps.
     pub async fn catalogs(&self) -> Result<Vec<String>> {
         let catalogs: Vec<Structure> = self.admin(AdminOp::Catalogs).await?;
         Ok(catalogs.into_iter().map(|catalog| catalog.name.into()).collect())

@@ -88,7 +88,8 @@ impl Field {
 
     /// It is at least `low` and at most `high`.
     pub fn between<T: Serialize>(self, low: T, high: T) -> Predicate {
-        let (low, high) = (self.literal(low), self.literal(high));
+        let low = self.literal(low);
+        let high = self.literal(high);
         Predicate(low.and_then(|low| Ok(Condition::Between(self.0, low, high?))))
     }
 

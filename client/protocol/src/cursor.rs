@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 pub struct Cursor {
     /// The place.
     pub index: u32,
-    /// The size of the table in which Hazelcast counted it, and without which it would begin again.
+    /// The size of the table in which Hazelcast counted it, if Hazelcast made the cursor. Without the
+    /// size, Hazelcast would begin the scan again.
     pub table: i32,
 }
 
@@ -15,7 +16,7 @@ impl Cursor {
     /// Before every key.
     pub const START: Self = Self::at(i32::MAX as u32);
 
-    /// One of Filbert's, which has no table.
+    /// A cursor that Filbert made, which has no table size.
     pub const fn at(index: u32) -> Self {
         Self { index, table: -1 }
     }

@@ -1,3 +1,5 @@
+//! Subscriptions, and the events that they receive. Each event is one committed [`Change`] to one structure.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Data, MemberId, PartitionId, Structure};
@@ -53,7 +55,7 @@ pub enum Change {
     Updated { key: Data, old: Data, value: Data },
     /// An entry was removed.
     Removed { key: Data, old: Data },
-    /// The same, by a call that does not ask for the value. Stock clients' listeners are not told it either.
+    /// An entry was removed by a call that does not ask for its value. Stock clients' listeners do not get the value.
     Deleted { key: Data, old: Data },
     /// An entry's time ran out.
     Expired { key: Data, old: Data },
@@ -65,7 +67,7 @@ pub enum Change {
     AllCleared { count: u32, evicted: bool },
     /// A set, queue or list gained an item.
     ItemAdded { item: Data },
-    /// It lost one.
+    /// A set, queue or list lost an item.
     ItemRemoved { item: Data },
     /// A message was published, at this many milliseconds since 1970.
     Published { message: Data, time: u64 },

@@ -30,7 +30,7 @@ pub struct MemberLoad {
     pub id: MemberId,
     /// Where others reach it.
     pub address: String,
-    /// Of all the partitions that it serves.
+    /// The sum over all the partitions that it serves.
     pub total: Load,
     /// How many connections clients have to it.
     pub connections: u64,
@@ -45,12 +45,12 @@ pub struct MemberLoad {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Move {
-    /// Its number.
+    /// The partition's number.
     pub partition: u16,
-    /// The primary that it has.
+    /// Its primary now.
     pub from: MemberId,
-    /// The one that it gets.
+    /// Its new primary.
     pub to: MemberId,
-    /// Whether that is its backup, so that nothing is copied.
+    /// Whether the new primary is already a backup, so that nothing is copied.
     pub is_swap: bool,
 }

@@ -12,7 +12,7 @@ use crate::{
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reply {
-    /// It is done.
+    /// The operation is done, and has nothing to return.
     Done,
     /// Yes or no.
     Flag(bool),
@@ -121,7 +121,7 @@ pub struct HeldLock {
     pub structure: Structure,
     /// The bytes of that key.
     pub key: Option<Vec<u8>>,
-    /// The holder's. The lock of a key has none.
+    /// The holder's token. The lock of a key has none.
     pub token: Option<FencingToken>,
 }
 
@@ -185,7 +185,7 @@ pub struct StoredConflict {
     pub version: Option<i64>,
     /// Its stamp's time, in microseconds since 1970. Near zero if no clock was read for it.
     pub time: u64,
-    /// `None` was a delete.
+    /// The record that lost, or `None` if the loser was a delete.
     pub record: Option<Data>,
 }
 

@@ -1,3 +1,5 @@
+//! A setting as members report it. The settings themselves are declared in the grid.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

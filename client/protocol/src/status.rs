@@ -1,3 +1,7 @@
+//! The status documents of the cluster, its members, its partitions and its catalogs.
+//!
+//! They reach clients as JSON, and a missing field takes its default, so a newer member can add fields.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -38,9 +42,9 @@ pub struct Status {
     pub journal: Option<JournalStatus>,
     /// The memory of the member that answered.
     pub memory: MemoryStatus,
-    /// Its clients.
+    /// The clients of the member that answered.
     pub clients: ClientCounts,
-    /// The work that it has done.
+    /// The work that the member that answered has done.
     pub traffic: Traffic,
 }
 
@@ -58,7 +62,7 @@ pub struct Traffic {
     /// Bounds in microseconds, each with how many timed requests took no longer. The first request of each
     /// read from a client's connection is timed, unless it asks to wait or has no one partition.
     pub timed_within: Vec<(u64, u64)>,
-    /// How many were timed.
+    /// How many requests were timed.
     pub timed: u64,
     /// How many microseconds they took in all.
     pub timed_micros: u64,
@@ -77,12 +81,12 @@ pub struct MemoryStatus {
     pub evicted: u64,
 }
 
-/// One member's connections from clients. All but the first count from its start.
+/// One member's connections from clients. All counts but `connected` run from the member's start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ClientCounts {
-    /// Those that are open and logged in.
+    /// The connections that are open and logged in.
     pub connected: u64,
     /// The subscribers that were cut off for not reading their events.
     pub cut_off: u64,
@@ -120,7 +124,7 @@ pub struct JournalStatus {
     pub bytes: u64,
     /// How many partitions were found damaged at the start.
     pub damaged: u32,
-    /// How many are still to be written, as after a change of `persistence`.
+    /// How many partitions are still to be written, as after a change of `persistence`.
     pub behind: u32,
     /// Why it takes no new writes, if it does not.
     pub trouble: Option<String>,
@@ -149,9 +153,9 @@ pub struct MemberStatus {
     pub leaving: bool,
     /// How many partitions it serves.
     pub primaries: u32,
-    /// How many it backs up, in sync.
+    /// How many partitions it backs up, in sync.
     pub backups: u32,
-    /// How many are assigned to it and still being copied.
+    /// How many partitions are assigned to it and still being copied.
     pub pending: u32,
     /// How many older copies it came with that are not yet up to date, or dropped.
     pub offered: u32,
@@ -176,7 +180,7 @@ pub struct PartitionCounts {
     pub lost: u32,
     /// How many times since founding a lost partition went on empty, or from an older copy.
     pub losses_accepted: u64,
-    /// How many times one came back from disk, with all its `sync` writes. Structures that do not persist
+    /// How many times a lost partition came back from disk, with all its `sync` writes. Structures that do not persist
     /// then began empty, and `async` ones may have lost their last writes.
     pub restored: u64,
 }
@@ -196,7 +200,7 @@ pub struct CatalogStatus {
     pub damaged: u64,
     /// The ids that it knows it lacks or holds stale.
     pub missing: u64,
-    /// Up to twenty of those.
+    /// Up to twenty of the missing ids.
     pub some_missing: Vec<String>,
     /// The first hundred of the missing ids that no reachable keeper holds.
     pub unreachable: Vec<String>,
@@ -212,7 +216,7 @@ pub struct CatalogStatus {
     pub healed: u64,
     /// The bytes of all its calls to other keepers, with their answers, since it started.
     pub traffic_bytes: u64,
-    /// The part of those that went to finding differences.
+    /// The part of `traffic_bytes` that went to finding differences.
     pub compare_bytes: u64,
     /// The entries of its store that it has read in walks, and not looked up, since it started.
     #[doc(hidden)]

@@ -4,7 +4,7 @@ use std::{marker::PhantomData, ops::Range};
 
 use filbert_protocol::{CounterOp, IdsOp, LongOp, ReferenceOp, Request, Result};
 
-use super::{Named, Tally, decode_optional, handle};
+use super::{CounterValue, Named, decode_optional, handle};
 use crate::{Value, encoding::encode};
 
 /// A linearizable number, which starts at zero and wraps around.
@@ -60,12 +60,12 @@ pub struct Counter(pub(crate) Named);
 impl Counter {
     /// The count.
     pub async fn get(&self) -> Result<i64> {
-        self.0.call(Request::Counter, CounterOp::Get).await.map(|Tally(count)| count)
+        self.0.call(Request::Counter, CounterOp::Get).await.map(|CounterValue(count)| count)
     }
 
     /// Adds to the count, and returns the sum.
     pub async fn add(&self, delta: i64) -> Result<i64> {
-        self.0.call(Request::Counter, CounterOp::Add { delta, before: false }).await.map(|Tally(count)| count)
+        self.0.call(Request::Counter, CounterOp::Add { delta, before: false }).await.map(|CounterValue(count)| count)
     }
 }
 

@@ -1,3 +1,5 @@
+//! The catalog's handle. All its requests go to one member, which answers from its own copy.
+
 use std::{borrow::Borrow, marker::PhantomData};
 
 use filbert_protocol::{
@@ -84,8 +86,8 @@ impl<T: Value> Catalog<T> {
         self.write(changes).await
     }
 
-    /// The same, but a record that this member has already is left alone, and counted. So loading
-    /// a source again undoes no edit or delete that has yet to reach this member.
+    /// Like [`put_all`](Self::put_all), but a record that this member has already is left alone, and counted. So
+    /// loading a source again undoes no edit or delete that has yet to reach this member.
     pub async fn import(&self, records: impl IntoIterator<Item = (String, T)>) -> Result<Imported> {
         let records = records.into_iter().map(|(id, record)| Ok((id, encode::<T>(&record)?)));
         let records = records.collect::<Result<_>>()?;
@@ -146,7 +148,7 @@ impl<T: Value> Catalog<T> {
         self.call(CatalogOp::Status).await
     }
 
-    /// The same for every keeper, absent ones included.
+    /// The [`status`](Self::status) of every keeper, absent ones included.
     pub async fn keepers(&self) -> Result<Vec<KeeperStatus>> {
         self.named.call(Request::Catalog, CatalogOp::Keepers).await
     }
@@ -177,7 +179,8 @@ impl<T: Value> Catalog<T> {
     /// # Errors
     /// [`Invalid`](crate::ErrorKind::Invalid) if it is resolved already.
     pub async fn resolve(&self, conflict: &Conflict<T>, keep: Keep) -> Result<Receipt> {
-        let (id, key) = (conflict.id.clone(), conflict.key.clone());
+        let id = conflict.id.clone();
+        let key = conflict.key.clone();
         self.call(CatalogOp::Resolve { id, key, restore: keep == Keep::Loser }).await
     }
 
@@ -213,7 +216,8 @@ impl<T: Value> Catalog<T> {
     fn conflicts_within(&self, of: Option<String>) -> Iter<Conflict<T>> {
         let catalog = self.clone();
         let page = move |(after_id, after_key)| {
-            let (catalog, of) = (catalog.clone(), of.clone());
+            let catalog = catalog.clone();
+            let of = of.clone();
             async move {
                 let page: Vec<StoredConflict> =
                     catalog.call(CatalogOp::Conflicts { of, after_id, after_key, limit: PAGE }).await?;
@@ -227,7 +231,8 @@ impl<T: Value> Catalog<T> {
         let mut total: Sweep = self.call(step(None)).await?;
         while total.next.is_some() {
             let Sweep { next, count, damaged } = self.call(step(total.next)).await?;
-            (total.next, total.count) = (next, total.count + count);
+            total.next = next;
+            total.count += count;
             total.damaged.extend(damaged);
         }
         Ok(total)

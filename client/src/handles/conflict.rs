@@ -1,3 +1,5 @@
+//! The loser of two concurrent writes to a catalog, as an application sees it.
+
 use std::time::{Duration, SystemTime};
 
 use filbert_protocol::{Result, StoredConflict};

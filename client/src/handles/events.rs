@@ -1,3 +1,5 @@
+//! The typed events of maps and collections, decoded from the protocol's [`Change`]s.
+
 use filbert_protocol::{Change, Result};
 
 use super::streams::foreign_event;

@@ -1,3 +1,5 @@
+//! The count-down latch's handle. A count-down names its round, so that a repeat cannot lower a later count.
+
 use std::time::Duration;
 
 use filbert_protocol::{LatchOp, Request, Result};

@@ -1,3 +1,5 @@
+//! The list's handle. Its indexes are unsigned, where the protocol's are signed.
+
 use std::{borrow::Borrow, marker::PhantomData, ops::Range};
 
 use filbert_protocol::{Kind, ListOp, Request, Result};

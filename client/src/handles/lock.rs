@@ -1,3 +1,8 @@
+//! The leased lock.
+//!
+//! Each attempt to take it runs in a task of its own, which asks, renews the lease and finally releases. A caller
+//! that drops its future or its guard therefore never leaves the lock held.
+
 use std::time::Duration;
 
 use filbert_protocol::{Error, ErrorKind, FencingToken, Holder, LockOp, Request, Result};
@@ -7,16 +12,18 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{FromReply, Named, lease};
+use super::{
+    FromReply, Named,
+    lease::{self, Terms},
+};
 
-/// How long a lock outlives a holder that has died or gone silent.
-const RENEWED_LEASE: Duration = Duration::from_secs(10);
-const RENEW_EVERY: Duration = Duration::from_secs(2);
+/// The lease is how long a lock outlives a holder that has died or gone silent.
+const RENEWED: Terms = Terms { lease: Duration::from_secs(10), renew_every: Duration::from_secs(2) };
 /// The members' own bound on a lease.
 const LONGEST_LEASE: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 // A renewal that waits out a failover of five seconds must not cost the lock.
-const _: () = assert!(RENEW_EVERY.as_secs() + 5 < RENEWED_LEASE.as_secs());
+const _: () = assert!(RENEWED.renew_every.as_secs() + 5 < RENEWED.lease.as_secs());
 
 /// A lock for the whole cluster, with at most one holder whatever fails. It is not reentrant.
 ///
@@ -143,12 +150,12 @@ impl Hold {
     async fn keep(&self, token: FencingToken, since: Instant) {
         match self.lock.fixed_lease {
             Some(lease) => sleep_until(since + lease::sure_for(lease)).await,
-            None => lease::keep(since, (RENEWED_LEASE, RENEW_EVERY), || self.renew(token)).await,
+            None => lease::keep(since, RENEWED, || self.renew(token)).await,
         }
     }
 
     fn lease(&self) -> Duration {
-        self.lock.fixed_lease.unwrap_or(RENEWED_LEASE)
+        self.lock.fixed_lease.unwrap_or(RENEWED.lease)
     }
 
     async fn renew(&self, token: FencingToken) -> Result<bool> {

@@ -1,4 +1,7 @@
 //! The typed handles, written once over [`Backend`].
+//!
+//! A handle is a name and a backend, and keeps no state of its structure. Each method encodes its arguments, sends a
+//! request and decodes the reply, so the same code serves a remote client and an embedded peer.
 
 mod atomics;
 mod catalog;
@@ -36,7 +39,7 @@ pub use multimap::MultiMap;
 pub use queue::Queue;
 pub use reliable_topic::ReliableTopic;
 pub(crate) use replies::FromReply;
-use replies::{Tally, decode_all, decode_entries, decode_optional, decode_present, misfit};
+use replies::{CounterValue, decode_all, decode_entries, decode_optional, decode_present, unexpected_reply};
 pub use ring::Ringbuffer;
 pub use set::Set;
 pub use settings::Settings;
@@ -115,9 +118,11 @@ async fn in_batches<T, R, F: Future<Output = Result<R>>>(
     size: impl Fn(&T) -> usize,
     send: impl Fn(Vec<T>) -> F,
 ) -> Result<Vec<R>> {
-    let (mut items, mut replies) = (items.into_iter().peekable(), Vec::new());
+    let mut items = items.into_iter().peekable();
+    let mut replies = Vec::new();
     while items.peek().is_some() {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while let Some(item) = items.next_if(|item| batch.is_empty() || bytes + size(item) <= BATCH_BYTES) {
             bytes += size(&item);
             batch.push(item);

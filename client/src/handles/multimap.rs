@@ -1,3 +1,5 @@
+//! The multimap's handle.
+
 use std::{borrow::Borrow, marker::PhantomData};
 
 use filbert_protocol::{Kind, MultiMapOp, Request, Result};
@@ -58,7 +60,8 @@ impl<K: Value, V: Value> MultiMap<K, V> {
         K: Borrow<Q>,
         V: Borrow<W>,
     {
-        let (key, value) = (encode::<K>(key)?, encode::<V>(value)?);
+        let key = encode::<K>(key)?;
+        let value = encode::<V>(value)?;
         self.call(MultiMapOp::Remove { key, value, by: self.named.thread() }).await
     }
 

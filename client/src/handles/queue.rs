@@ -1,3 +1,5 @@
+//! The queue's handle. A call that blocks waits on the queue's primary, and does not poll.
+
 use std::{borrow::Borrow, marker::PhantomData, time::Duration};
 
 use filbert_protocol::{FOREVER, Kind, QueueOp, Request, Result};

@@ -1,3 +1,5 @@
+//! The reliable topic's handle: a ringbuffer whose items are wrapped as Hazelcast's clients wrap them.
+
 use std::{borrow::Borrow, marker::PhantomData, time::SystemTime};
 
 use filbert_protocol::{Data, Error, ErrorKind, Request, Result, RingOp};
@@ -27,7 +29,7 @@ const NO_ADDRESS: [u8; 4] = [0; 4];
 /// # Ok(()) }
 /// ```
 pub struct ReliableTopic<T> {
-    /// Of its ringbuffer.
+    /// Names the topic's ringbuffer.
     named: Named,
     types: PhantomData<fn() -> T>,
 }

@@ -1,12 +1,13 @@
-//! From a reply to what its caller expects.
+//! Takes out of a reply the part that its caller expects, and decodes the values in it.
 
-use std::{ops::Range, time::Duration};
+use std::ops::Range;
 
 use filbert_protocol::*;
 
+use super::lease::Terms;
 use crate::{Value, encoding::decode};
 
-pub(super) struct Tally(pub(super) i64);
+pub(super) struct CounterValue(pub(super) i64);
 
 /// The part of a reply that a caller expects.
 pub(crate) trait FromReply: Sized {
@@ -19,7 +20,7 @@ macro_rules! from_reply {
             fn from_reply(reply: Reply) -> Result<Self> {
                 match reply {
                     $pattern => Ok($value),
-                    _ => Err(misfit()),
+                    _ => Err(unexpected_reply()),
                 }
             }
         }
@@ -32,13 +33,13 @@ from_reply! {
     Reply::Count(count) => u64 = count;
     Reply::Int(number) => i32 = number;
     Reply::Long(number) => i64 = number;
-    Reply::Tally(count) => Tally = Tally(count);
+    Reply::Tally(count) => CounterValue = CounterValue(count);
     Reply::Ids(first, count) => Range<i64> = first..first.saturating_add(count.into());
     Reply::Values(values) => Vec<Data> = values;
     Reply::Stretch(items, next) => (Vec<Data>, i64) = (items, next);
     Reply::View(view) => Option<EntryView> = view.map(|view| *view);
     Reply::Found(found) => Found = *found;
-    Reply::Tenancy(id, lease, period) => (TenancyId, (Duration, Duration)) = (id, (lease, period));
+    Reply::Tenancy(id, lease, period) => (TenancyId, Terms) = (id, Terms { lease, renew_every: period });
     Reply::Ownership(hold) => Option<Ownership> = hold;
     Reply::Value(value) => Option<Data> = value;
     Reply::Entries(entries) => Vec<(Data, Data)> = entries;
@@ -60,7 +61,7 @@ from_reply! {
     Reply::Status(status) => Status = *status;
 }
 
-pub(super) fn misfit() -> Error {
+pub(super) fn unexpected_reply() -> Error {
     Error::outcome_unknown("the reply does not fit the request")
 }
 
@@ -69,7 +70,7 @@ pub(super) fn decode_optional<T: Value>(data: Option<Data>) -> Result<Option<T>>
 }
 
 pub(super) fn decode_present<T: Value>(data: Option<Data>) -> Result<T> {
-    decode(&data.ok_or_else(misfit)?)
+    decode(&data.ok_or_else(unexpected_reply)?)
 }
 
 pub(super) fn decode_all<T: Value>(data: Vec<Data>) -> Result<Vec<T>> {

@@ -1,3 +1,5 @@
+//! The ringbuffer's handle, and the stream that follows a ringbuffer, which the reliable topic uses too.
+
 use std::{borrow::Borrow, marker::PhantomData};
 
 use filbert_protocol::{Data, Error, ErrorKind, Request, Result, RingOp};
@@ -73,12 +75,12 @@ impl<T: Value> Ringbuffer<T> {
 
 pub(super) fn follow<T: Value>(ring: &Named, from: i64, read: fn(&Data) -> Result<T>) -> Iter<T> {
     let ring = ring.clone();
-    let stretch = move |from: i64| {
+    let page = move |from: i64| {
         let ring = ring.clone();
         async move {
             let op = RingOp::ReadMany { from, least: 1, most: PAGE, filter: None };
             let (items, next): (Vec<Data>, i64) = match ring.call(Request::Ring, op).await {
-                Ok(stretch) => stretch,
+                Ok(page) => page,
                 Err(error) if error.kind() == ErrorKind::Closed => return Ok((None, Vec::new())),
                 Err(error) => return Ok((Some(from), vec![Err(error)])),
             };
@@ -87,5 +89,5 @@ pub(super) fn follow<T: Value>(ring: &Named, from: i64, read: fn(&Data) -> Resul
             Ok((Some(next), gap.into_iter().chain(items.iter().map(read)).collect()))
         }
     };
-    Iter::paged(from, stretch, |item| item)
+    Iter::paged(from, page, |item| item)
 }

@@ -1,3 +1,5 @@
+//! The set's handle. A large batch goes out in several requests.
+
 use std::{borrow::Borrow, marker::PhantomData};
 
 use filbert_protocol::{Data, Kind, Request, Result, SetOp};

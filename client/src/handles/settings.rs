@@ -1,8 +1,10 @@
+//! The handle through which settings are read and changed while the cluster runs.
+
 use std::{fmt, sync::Arc};
 
 use filbert_protocol::{AdminOp, MemberId, Request, Result, Setting};
 
-use super::{FromReply, misfit};
+use super::{FromReply, unexpected_reply};
 use crate::internal::Backend;
 
 /// The settings of a running cluster, or of one member.
@@ -23,7 +25,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Those of one member, which override the cluster's.
+    /// The settings of one member, which override the cluster's.
     #[must_use]
     pub fn of_member(self, member: MemberId) -> Self {
         Self { member: Some(member), ..self }
@@ -32,10 +34,10 @@ impl Settings {
     /// The value in force on the member, or else on the one that answers. The key may name a structure.
     pub async fn get(&self, key: &str) -> Result<Setting> {
         let mut found: Vec<_> = self.call(AdminOp::Settings { member: self.member, key: Some(key.into()) }).await?;
-        found.pop().ok_or_else(misfit)
+        found.pop().ok_or_else(unexpected_reply)
     }
 
-    /// The same for every setting, and every pattern that has been given one.
+    /// The values in force of every setting, and of every pattern that has been given a value.
     pub async fn list(&self) -> Result<Vec<Setting>> {
         self.call(AdminOp::Settings { member: self.member, key: None }).await
     }

@@ -1,3 +1,5 @@
+//! The two streams that handles return: [`Events`] for changes, and [`Iter`] for contents.
+
 use std::{
     fmt,
     pin::Pin,

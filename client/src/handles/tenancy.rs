@@ -81,7 +81,7 @@ impl FencedGuard {
     }
 }
 
-/// Permits that are shared out across the cluster. A holder's return within 30 seconds of its death.
+/// Permits that are shared out across the cluster. A holder's permits return within 30 seconds of its death.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
@@ -150,17 +150,17 @@ impl Permits {
 
 #[derive(Debug)]
 struct Tenancy {
-    /// Any structure of its group.
+    /// Any structure of the tenancy's group.
     named: Named,
     id: TenancyId,
     lost: CancellationToken,
-    /// Dropped unused, it has the task that renews the tenancy close it.
+    /// If this is dropped without a message, the task that renews the tenancy closes it.
     closing: oneshot::Sender<()>,
 }
 
 impl Tenancy {
-    /// Asks through a new tenancy. One that holds nothing yet does not outlast a restart of the cluster, so the
-    /// rest of the wait may take another.
+    /// Asks through a new tenancy. A tenancy that holds nothing yet does not outlast a restart of the cluster,
+    /// so the rest of the wait may need another tenancy.
     async fn acquire<T, F: Future<Output = Result<T>>>(
         named: &Named,
         wait: Duration,
@@ -180,10 +180,13 @@ impl Tenancy {
     }
 
     async fn open(named: &Named) -> Result<Self> {
-        let (since, op) = (Instant::now(), TenancyOp::Open { client: "filbert-client".into() });
-        let (id, terms): (TenancyId, (Duration, Duration)) = named.call(Request::Tenancy, op).await?;
-        let (lost, (closing, dropped)) = (CancellationToken::new(), oneshot::channel());
-        let (group, lost_when_dropped) = (named.clone(), lost.clone().drop_guard());
+        let since = Instant::now();
+        let op = TenancyOp::Open { client: "filbert-client".into() };
+        let (id, terms): (TenancyId, lease::Terms) = named.call(Request::Tenancy, op).await?;
+        let lost = CancellationToken::new();
+        let (closing, dropped) = oneshot::channel();
+        let group = named.clone();
+        let lost_when_dropped = lost.clone().drop_guard();
         named.backend.spawn(Box::pin(async move {
             let renew = || async {
                 match group.call(Request::Tenancy, TenancyOp::Renew { tenancy: id }).await {
@@ -198,7 +201,7 @@ impl Tenancy {
             };
             drop(lost_when_dropped);
             if !is_closed_by_its_owner {
-                // If this fails, the lease ends it.
+                // If this fails, the tenancy ends when its lease runs out.
                 let _ = group.call::<_, bool>(Request::Tenancy, TenancyOp::Close { tenancy: id }).await;
             }
         }));

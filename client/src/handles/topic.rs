@@ -1,3 +1,5 @@
+//! The topic's handle. Messages are events, and are not stored.
+
 use std::{borrow::Borrow, marker::PhantomData};
 
 use filbert_protocol::{Change, Kind, Request, Result, TopicOp};

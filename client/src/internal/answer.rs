@@ -1,13 +1,17 @@
+//! The future that a backend returns for a request.
+//!
+//! Boxing a future for each call would cost as much as an embedded read. So an [`Answer`] holds the two common cases
+//! inline: a reply that is known already, and a first attempt that a remote client has sent.
+
 use std::{
     mem,
     pin::Pin,
     task::{Context, Poll, ready},
 };
 
-use filbert_protocol::{Reply, Result};
+use filbert_protocol::{Error, PartitionId, Reply, Request, Result, wire::Message};
 use futures_util::future::BoxFuture;
-
-use crate::remote::Sent;
+use tokio::{sync::oneshot, time::Instant};
 
 /// A backend's reply. The usual ways to get one need no boxed future.
 pub struct Answer<'a>(State<'a>);
@@ -18,14 +22,41 @@ enum State<'a> {
     Later(BoxFuture<'a, Result<Reply>>),
 }
 
+/// A remote client's first attempt at a request.
+pub(crate) struct Sent<'a> {
+    pub(crate) sender: &'a dyn Resend,
+    pub(crate) request: Request,
+    pub(crate) partition: Option<PartitionId>,
+    pub(crate) deadline: Instant,
+    pub(crate) reply: PendingReply,
+}
+
+/// Takes over when a first attempt has failed.
+pub(crate) trait Resend: Sync {
+    fn resend(&self, failed: Sent<'_>, error: Error) -> Answer<'_>;
+}
+
+/// The message that answers a request in flight.
+pub(crate) struct PendingReply(pub(crate) oneshot::Receiver<Result<Message>>);
+
+impl Future for PendingReply {
+    type Output = Result<Message>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<Message>> {
+        let dropped = |_| Err(Error::outcome_unknown("the connection was dropped"));
+        Pin::new(&mut self.0).poll(context).map(|reply| reply.unwrap_or_else(dropped))
+    }
+}
+
 impl<'a> Answer<'a> {
-    /// One that is known already.
+    /// An answer that is known already.
     #[inline]
     pub fn now(result: Result<Reply>) -> Self {
         Self(State::Now(result))
     }
 
-    /// One to wait for.
+    /// An answer to wait for.
     pub fn later(result: impl Future<Output = Result<Reply>> + Send + 'a) -> Self {
         Self(State::Later(Box::pin(result)))
     }
@@ -44,13 +75,15 @@ impl Future for Answer<'_> {
             let failed = match &mut self.0 {
                 State::Now(result) => return Poll::Ready(mem::replace(result, Ok(Reply::Done))),
                 State::Later(later) => return later.as_mut().poll(context),
-                State::Sent(sent) => match ready!(sent.poll(context)) {
+                State::Sent(sent) => match ready!(Pin::new(&mut sent.reply).poll(context))
+                    .and_then(|message| message.reply(sent.request.form().reply))
+                {
                     Ok(reply) => return Poll::Ready(Ok(reply)),
                     Err(error) => error,
                 },
             };
             if let State::Sent(sent) = mem::replace(&mut self.0, State::Now(Ok(Reply::Done))) {
-                *self = sent.retry(failed);
+                *self = sent.sender.resend(sent, failed);
             }
         }
     }

@@ -8,6 +8,7 @@ mod retry;
 use std::sync::Arc;
 
 pub use answer::Answer;
+pub(crate) use answer::{PendingReply, Resend, Sent};
 pub use feed::Feed;
 use filbert_protocol::{Request, Result, Subscription};
 use futures_util::future::BoxFuture;

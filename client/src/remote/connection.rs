@@ -13,11 +13,11 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::flights::{Flights, Overdue, Ticket, UNHEEDED};
-use crate::internal::Feed;
+use super::in_flight::{IGNORED, InFlight};
+use crate::internal::{Feed, PendingReply};
 
 const MAX_BACKLOG: usize = 8 << 20;
-/// The pool judges silence, and much sooner.
+/// In effect no limit: the pool closes a silent connection much sooner.
 const LONGEST_SILENCE: Duration = Duration::from_secs(3600);
 /// A reply may hold several values, each as large as a request.
 const MAX_REPLY: usize = 1 << 30;
@@ -25,15 +25,17 @@ const MAX_REPLY: usize = 1 << 30;
 pub(super) struct Connection {
     pub(super) member: Uuid,
     pub(super) address: String,
+    /// Whether the member is Filbert, and so understands the extension messages.
     extensions: bool,
     outbox: Arc<Outbox>,
-    flights: Flights,
+    in_flight: InFlight,
     state: Mutex<State>,
     closed: CancellationToken,
 }
 
 struct State {
     feeds: BTreeMap<Correlation, Arc<Feed>>,
+    /// When the last bytes arrived.
     heard: Instant,
     view: View,
 }
@@ -61,7 +63,7 @@ impl Connection {
         let mut line = Line::new(socket?, outbox.clone());
         outbox.push(|out| {
             out.extend_from_slice(PREAMBLE);
-            Call::Authenticate(credentials).write(out, UNHEEDED);
+            Call::Authenticate(credentials).write(out, IGNORED);
         });
         let welcome = line.message(MAX_MESSAGE, LONGEST_SILENCE).await?.welcome()?;
         let view = View { members: welcome.members, owners: welcome.owners };
@@ -70,41 +72,42 @@ impl Connection {
             address: address.into(),
             extensions: welcome.extensions,
             outbox,
-            flights: Flights::new(),
+            in_flight: InFlight::new(address),
             state: Mutex::new(State { feeds: BTreeMap::new(), heard: Instant::now(), view }),
             closed: CancellationToken::new(),
         };
-        connection.tell(&Call::WatchView);
+        connection.send_and_forget(&Call::WatchView);
         Ok((connection, line.lingering()))
     }
 
-    /// Moves bytes until the connection breaks or is closed. This keeps the callers' deadlines, so
-    /// the connection also closes if it is dropped, even unpolled.
+    /// Moves bytes until the connection breaks or is closed. This future also runs the timer of the callers'
+    /// deadlines, so dropping it closes the connection, even if it was never polled.
     pub(super) fn run<F: Fn()>(self: &Arc<Self>, line: Line, view_changed: F) -> impl Future<Output = ()> + use<F> {
-        let closes = Closes(self.clone());
+        let guard = CloseOnDrop(self.clone());
         async move {
-            let this = &closes.0;
+            let this = &guard.0;
             tokio::select! {
                 biased;
                 Err(error) = this.read(line, view_changed) => tracing::debug!(this.address, %error, "connection lost"),
-                never = this.flights.keep_deadlines() => never,
+                never = this.in_flight.run_timer() => never,
             }
-            drop(closes);
+            drop(guard);
         }
     }
 
     async fn read(&self, mut line: Line, view_changed: impl Fn()) -> Result<()> {
-        let (mut decoder, mut landed) = (Decoder::default(), 0);
+        let mut decoder = Decoder::default();
+        let mut completed = 0;
         loop {
             let Some(message) = decoder.next(&mut line.input, MAX_REPLY)? else {
-                self.flights.make_room(std::mem::take(&mut landed));
+                self.in_flight.release(std::mem::take(&mut completed));
                 line.fill(LONGEST_SILENCE).await.map_err(broken)?;
                 // Bytes count, not messages, so that one long reply does not look like silence.
                 self.state.lock().heard = Instant::now();
                 continue;
             };
             if !message.is_push() {
-                landed += usize::from(self.flights.land(message));
+                completed += usize::from(self.in_flight.complete(message));
                 continue;
             }
             let correlation = message.correlation();
@@ -131,20 +134,25 @@ impl Connection {
         partition: Option<PartitionId>,
         deadline: Instant,
     ) -> Result<Reply> {
-        let partition = self.address(request, partition)?;
-        let mut in_line = InLine { connection: self, request: None };
+        let partition = self.header_partition(request, partition)?;
+        let mut cancel = CancelOnDrop { connection: self, request: None };
         let reply = self.exchange(deadline, |out, correlation| {
-            in_line.request = (self.extensions && !request.wait().is_zero()).then_some(correlation);
+            cancel.request = (self.extensions && !request.wait().is_zero()).then_some(correlation);
             request.write(out, correlation, partition);
         });
         let reply = reply.await?;
-        in_line.request = None;
+        cancel.request = None;
         reply.reply(request.form().reply)
     }
 
-    /// Sends a request if that needs no waiting, and nothing is amiss.
-    pub(super) fn try_request(&self, request: &Request, partition: PartitionId, deadline: Instant) -> Option<Ticket> {
-        let partition = self.address(request, Some(partition)).ok().filter(|_| self.take_room())?;
+    /// Sends a request if that can be done at once. Otherwise the caller takes the slow path, which finds the reason.
+    pub(super) fn try_request(
+        &self,
+        request: &Request,
+        partition: PartitionId,
+        deadline: Instant,
+    ) -> Option<PendingReply> {
+        let partition = self.header_partition(request, Some(partition)).ok().filter(|_| self.try_reserve())?;
         self.send(deadline, |out, correlation| request.write(out, correlation, partition)).ok()
     }
 
@@ -154,22 +162,14 @@ impl Connection {
         deadline: Instant,
         write: impl FnOnce(&mut BytesMut, Correlation),
     ) -> Result<Message> {
-        if !self.take_room() {
-            self.wait_for_room(deadline).await?;
+        if !self.try_reserve() {
+            self.reserve(deadline).await?;
         }
-        self.outcome(self.send(deadline, write)?.await)
-    }
-
-    pub(super) fn outcome(&self, landed: <Ticket as Future>::Output) -> Result<Message> {
-        match landed {
-            Ok(Ok(message)) => Ok(message),
-            Ok(Err(Overdue)) => Err(Error::outcome_unknown(format!("{} did not answer in time", self.address))),
-            Err(_) => Err(Error::outcome_unknown(format!("the connection to {} broke", self.address))),
-        }
+        self.send(deadline, write)?.await
     }
 
     /// The partition to name in the request's header.
-    fn address(&self, request: &Request, partition: Option<PartitionId>) -> Result<Option<PartitionId>> {
+    fn header_partition(&self, request: &Request, partition: Option<PartitionId>) -> Result<Option<PartitionId>> {
         match request {
             _ if self.extensions => Ok(partition),
             _ if request.form().extension => {
@@ -181,10 +181,10 @@ impl Connection {
         }
     }
 
-    /// For a caller that has room.
-    fn send(&self, deadline: Instant, write: impl FnOnce(&mut BytesMut, Correlation)) -> Result<Ticket> {
+    /// Writes a message for a caller that has reserved a slot.
+    fn send(&self, deadline: Instant, write: impl FnOnce(&mut BytesMut, Correlation)) -> Result<PendingReply> {
         let closed = || Error::unavailable(format!("the connection to {} is closed", self.address));
-        let (correlation, ticket) = self.flights.depart(deadline).ok_or_else(closed)?;
+        let (correlation, reply) = self.in_flight.register(deadline).ok_or_else(closed)?;
         let mut size = 0;
         self.outbox.push(|out| {
             let start = out.len();
@@ -195,20 +195,20 @@ impl Connection {
             }
         });
         if size > MAX_MESSAGE {
-            self.flights.cancel(correlation);
+            self.in_flight.cancel(correlation);
             return Err(Error::too_large(size));
         }
-        Ok(ticket)
+        Ok(reply)
     }
 
-    fn take_room(&self) -> bool {
-        self.outbox.backlog() <= MAX_BACKLOG && self.flights.take_seat()
+    fn try_reserve(&self) -> bool {
+        self.outbox.backlog() <= MAX_BACKLOG && self.in_flight.try_reserve()
     }
 
-    async fn wait_for_room(&self, deadline: Instant) -> Result<()> {
+    async fn reserve(&self, deadline: Instant) -> Result<()> {
         let room = async {
             self.outbox.room(MAX_BACKLOG).await;
-            self.flights.wait_for_seat().await
+            self.in_flight.reserve().await
         };
         match timeout_at(deadline, room).await {
             Ok(true) => Ok(()),
@@ -217,8 +217,8 @@ impl Connection {
     }
 
     /// Sends a call whose reply does not matter.
-    pub(super) fn tell(&self, call: &Call) {
-        self.outbox.push(|out| call.write(out, UNHEEDED));
+    pub(super) fn send_and_forget(&self, call: &Call) {
+        self.outbox.push(|out| call.write(out, IGNORED));
     }
 
     pub(super) fn attach(&self, correlation: Correlation, feed: Arc<Feed>) {
@@ -245,13 +245,13 @@ impl Connection {
 
     /// Closes the connection unless a request is in flight.
     pub(super) fn close_if_idle(&self) {
-        if self.flights.close_if_idle() {
+        if self.in_flight.close_if_idle() {
             self.close();
         }
     }
 
     pub(super) fn close(&self) {
-        self.flights.close();
+        self.in_flight.close();
         self.outbox.close();
         self.closed.cancel();
     }
@@ -261,23 +261,23 @@ impl Connection {
     }
 }
 
-/// Takes a request out of its line if its caller gives up, so that it is not handed an item later.
-struct InLine<'a> {
+/// Cancels a waiting request if its caller gives up, so that the request is not handed an item later.
+struct CancelOnDrop<'a> {
     connection: &'a Connection,
     request: Option<Correlation>,
 }
 
-impl Drop for InLine<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(request) = self.request {
-            self.connection.tell(&Call::Cancel(request));
+            self.connection.send_and_forget(&Call::Cancel(request));
         }
     }
 }
 
-struct Closes(Arc<Connection>);
+struct CloseOnDrop(Arc<Connection>);
 
-impl Drop for Closes {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         self.0.close();
     }

@@ -1,25 +1,17 @@
 //! The backend that reaches a cluster over the network.
 //!
-//! A [`Pool`] keeps one [`Connection`] to each member. A request goes to
+//! A [`Pool`] keeps one connection to each member. A request goes to
 //! the owner of its partition; when that fails in a way that allows a retry, the next attempt goes
 //! to another member, which forwards it. So a stale view costs time, and never an error.
 
 mod connection;
-mod flights;
+mod in_flight;
 mod options;
 mod pool;
 mod subscription;
 mod tls;
 
-use std::{
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
-
-use connection::Connection;
-use flights::Ticket;
+use std::{sync::Arc, time::Duration};
 
 use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Route, Subscription};
 use futures_util::future::{BoxFuture, join_all};
@@ -29,7 +21,7 @@ pub use tls::Tls;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::DropGuard;
 
-use crate::internal::{Answer, Backend, Feed, Retry};
+use crate::internal::{Answer, Backend, Feed, Resend, Retry, Sent};
 
 /// Even the last attempt gets this long, since to abandon a write is to lose its outcome.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(2);
@@ -40,42 +32,21 @@ struct Remote {
     _stops_tasks: DropGuard,
 }
 
-/// A request's first attempt.
-pub(crate) struct Sent<'a> {
-    remote: &'a Remote,
-    request: Request,
-    partition: Option<PartitionId>,
-    deadline: Instant,
-    connection: Arc<Connection>,
-    ticket: Ticket,
-}
-
-impl<'a> Sent<'a> {
-    pub(crate) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Reply>> {
-        let landed = Pin::new(&mut self.ticket).poll(context);
-        landed.map(|landed| self.connection.outcome(landed)?.reply(self.request.form().reply))
-    }
-
-    pub(crate) fn retry(self, error: Error) -> Answer<'a> {
-        Answer::later(self.remote.persist(self.request, self.partition, self.deadline, Some(error)))
-    }
-}
-
 impl Remote {
     /// Makes the first attempt at once if it can, and then needs no allocation of its own.
     fn send(&self, request: Request, partition: Option<PartitionId>) -> Answer<'_> {
         let deadline = Instant::now() + self.timeout + request.wait();
         if let Some(owned) = partition.filter(|_| request.wait().is_zero())
             && let Ok(connection) = self.pool.pick(partition, 0)
-            && let Some(ticket) = connection.try_request(&request, owned, deadline)
+            && let Some(reply) = connection.try_request(&request, owned, deadline)
         {
-            return Answer::sent(Sent { remote: self, request, partition, deadline, connection, ticket });
+            return Answer::sent(Sent { sender: self, request, partition, deadline, reply });
         }
-        Answer::later(self.persist(request, partition, deadline, None))
+        Answer::later(self.send_with_retries(request, partition, deadline, None))
     }
 
     /// Tries for as long as that is safe, perhaps after a first attempt has `failed`.
-    async fn persist(
+    async fn send_with_retries(
         &self,
         request: Request,
         partition: Option<PartitionId>,
@@ -87,7 +58,7 @@ impl Remote {
         for attempt in usize::from(failed.is_some()).. {
             if let Some(error) = failed {
                 sleep(retry.after(error)?).await;
-                self.pool.look_further();
+                self.pool.dial_seeds();
             }
             let give_up = deadline.max(Instant::now() + SHORTEST_ATTEMPT.min(self.timeout) + request.wait());
             let result = match if local { self.pool.home() } else { self.pool.pick(partition, attempt) } {
@@ -107,6 +78,12 @@ impl Remote {
         let (gather, parts) = batch.scatter()?;
         let answers = parts.into_iter().map(|(partition, part)| self.send(part, Some(partition)));
         gather.combine(join_all(answers).await)
+    }
+}
+
+impl Resend for Remote {
+    fn resend(&self, failed: Sent<'_>, error: Error) -> Answer<'_> {
+        Answer::later(self.send_with_retries(failed.request, failed.partition, failed.deadline, Some(error)))
     }
 }
 

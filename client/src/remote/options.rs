@@ -1,3 +1,5 @@
+//! The settings of a remote client, and the step that connects it.
+
 use std::{fmt, sync::Arc, time::Duration};
 
 use filbert_io::{Dialer, Tcp, check_address};
@@ -95,7 +97,7 @@ impl Options {
         seeds.iter().try_for_each(|address| check_address(address)).map_err(Error::invalid)?;
         if let Some(tls) = self.tls.take() {
             tls.connector().map_err(|error| Error::invalid(error.to_string()))?;
-            self.dialer = Arc::new(TlsDialer(tls, self.dialer));
+            self.dialer = Arc::new(TlsDialer { tls, inner: self.dialer });
         }
         let timeout = self.timeout;
         let (pool, stops_tasks) = Pool::connect(self, seeds).await?;

@@ -1,4 +1,8 @@
 //! Keeps a connection to each member, and chooses among them.
+//!
+//! The pool starts from the seed addresses, and learns the other members from the views that connections receive. A
+//! background task pings quiet connections, closes silent ones and dials members that have none. Choosing a
+//! connection never waits: if there is none, the request fails as unavailable and its caller retries.
 
 use std::{
     collections::BTreeSet,
@@ -26,26 +30,26 @@ use super::{
     connection::{Connection, View},
 };
 
-const TEND_EVERY: Duration = Duration::from_millis(100);
+const MAINTAIN_EVERY: Duration = Duration::from_millis(100);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// The least time between two dials of one address.
 const REDIAL_AFTER: Duration = Duration::from_millis(250);
 const PING_AFTER: Duration = Duration::from_millis(400);
 /// A client that only listens must still show that it is there.
 const ROUNDS_PER_PING: u64 = 50;
-/// How long a member may be silent while the cluster counts it in, and once it does not.
+/// How long a member may be silent while the view lists it, and once the view does not.
 const SILENCE: Duration = Duration::from_secs(4);
 const SILENCE_IF_UNLISTED: Duration = Duration::from_secs(1);
 
 pub(super) struct Pool {
     options: Options,
     seeds: Vec<String>,
-    /// Random, and so the prefix of all that this client must keep unique.
+    /// The client's id. It is random, so the unique numbers that the client needs count up from it.
     client: Uuid,
-    draws: AtomicU64,
+    ids_drawn: AtomicU64,
     state: Mutex<State>,
-    /// A request failed, so members that the view does not name are worth a dial.
-    troubled: AtomicBool,
+    /// Set when a request fails, since the seeds may then lead to members that the view does not name.
+    should_dial_seeds: AtomicBool,
     runtime: Handle,
     stop: CancellationToken,
 }
@@ -54,13 +58,14 @@ pub(super) struct Pool {
 struct State {
     /// In the order of their opening, so that the first stays the first.
     connections: Vec<Arc<Connection>>,
-    /// Those whose members are not leaving.
+    /// The connections whose members are not leaving.
     usable: Vec<Arc<Connection>>,
     /// By partition, or empty before the first view.
     owners: Vec<Option<Arc<Connection>>>,
     /// The newest of the connections' views, or the last if there is no connection.
     view: View,
     dialling: BTreeSet<String>,
+    /// Counts the round-robin choices.
     turn: usize,
 }
 
@@ -75,9 +80,9 @@ impl Pool {
             options,
             seeds,
             client,
-            draws: AtomicU64::new(0),
+            ids_drawn: AtomicU64::new(0),
             state: Mutex::default(),
-            troubled: AtomicBool::new(false),
+            should_dial_seeds: AtomicBool::new(false),
             runtime: Handle::current(),
             stop: CancellationToken::new(),
         });
@@ -88,12 +93,13 @@ impl Pool {
             }
             sleep(REDIAL_AFTER).await;
         }
-        pool.spawn(pool.clone().tend());
+        pool.spawn(pool.clone().maintain());
         Ok((pool, stops_tasks))
     }
 
     async fn open_first(self: &Arc<Self>) -> Result<()> {
-        let (mut reasons, mut kind) = (Vec::new(), ErrorKind::Denied);
+        let mut reasons = Vec::new();
+        let mut kind = ErrorKind::Denied;
         for seed in &self.seeds {
             let Err(error) = self.open(seed).await else { return Ok(()) };
             if error.kind() != ErrorKind::Denied {
@@ -105,7 +111,8 @@ impl Pool {
     }
 
     async fn open(self: &Arc<Self>, address: &str) -> Result<()> {
-        let (cluster_name, login) = (self.options.cluster_name.clone(), self.options.login.clone());
+        let cluster_name = self.options.cluster_name.clone();
+        let login = self.options.login.clone();
         let credentials = Credentials { cluster_name, client: self.client, extensions: true, login };
         let opening = timeout(DIAL_TIMEOUT, Connection::open(&*self.options.dialer, address, credentials));
         let (connection, line) = opening.await.map_err(|_| Error::unavailable("no answer"))??;
@@ -116,7 +123,8 @@ impl Pool {
         }
         state.connections.push(connection.clone());
         state.reroute();
-        let (pool, rerouted) = (self.clone(), self.clone());
+        let pool = self.clone();
+        let rerouted = self.clone();
         let running = connection.run(line, move || rerouted.state.lock().reroute());
         self.spawn(async move {
             running.await;
@@ -127,13 +135,13 @@ impl Pool {
         Ok(())
     }
 
-    /// Pings the quiet, drops the silent and the leaving, and dials the missing.
-    async fn tend(self: Arc<Self>) {
+    /// Pings quiet connections, closes those to silent or leaving members, and dials missing members.
+    async fn maintain(self: Arc<Self>) {
         for round in 1_u64.. {
             let addresses = {
                 let mut state = self.state.lock();
                 state.check_connections(round.is_multiple_of(ROUNDS_PER_PING));
-                let seeds_too = self.troubled.swap(false, Relaxed) || state.usable.is_empty();
+                let seeds_too = self.should_dial_seeds.swap(false, Relaxed) || state.usable.is_empty();
                 let seeds = self.seeds.iter().filter(|_| seeds_too).cloned();
                 let mut addresses: Vec<String> = seeds.chain(state.unconnected(self.options.route)).collect();
                 addresses.retain(|address| {
@@ -152,11 +160,11 @@ impl Pool {
                     pool.state.lock().dialling.remove(&address);
                 });
             }
-            sleep(TEND_EVERY).await;
+            sleep(MAINTAIN_EVERY).await;
         }
     }
 
-    /// The owner of the partition, and on every other attempt whichever member's turn it is.
+    /// Even attempts go to the partition's owner. Odd ones, and those with no known owner, go round-robin.
     pub(super) fn pick(&self, partition: Option<PartitionId>, attempt: usize) -> Result<Arc<Connection>> {
         let mut state = self.state.lock();
         let owner = partition
@@ -180,7 +188,7 @@ impl Pool {
     /// Waits until the cluster has given up on this connection's member, and there is another.
     pub(super) async fn abandoned(&self, connection: &Connection) {
         loop {
-            sleep(TEND_EVERY * 5).await;
+            sleep(MAINTAIN_EVERY * 5).await;
             let State { view, usable, .. } = &*self.state.lock();
             if !view.lists(connection.member) && usable.iter().any(|open| view.lists(open.member)) {
                 return;
@@ -188,8 +196,8 @@ impl Pool {
         }
     }
 
-    pub(super) fn look_further(&self) {
-        self.troubled.store(true, Relaxed);
+    pub(super) fn dial_seeds(&self) {
+        self.should_dial_seeds.store(true, Relaxed);
     }
 
     pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
@@ -197,11 +205,12 @@ impl Pool {
     }
 
     pub(super) fn unique(&self) -> u128 {
-        self.client.as_u128().wrapping_add(self.draws.fetch_add(1, Relaxed).into())
+        self.client.as_u128().wrapping_add(self.ids_drawn.fetch_add(1, Relaxed).into())
     }
 }
 
 impl State {
+    /// Derives `view`, `usable` and `owners` anew, after a connection or its view has changed.
     fn reroute(&mut self) {
         if let Some(view) = self.connections.iter().map(|open| open.view()).max_by_key(|view| view.owners.version) {
             self.view = view;
@@ -217,11 +226,11 @@ impl State {
 
     fn check_connections(&self, ping_all: bool) {
         for connection in &self.connections {
-            let patience = if self.view.lists(connection.member) { SILENCE } else { SILENCE_IF_UNLISTED };
+            let time_limit = if self.view.lists(connection.member) { SILENCE } else { SILENCE_IF_UNLISTED };
             match connection.silence() {
-                silence if silence > patience => connection.close(),
+                silence if silence > time_limit => connection.close(),
                 _ if connection.is_leaving() => connection.close_if_idle(),
-                silence if silence > PING_AFTER || ping_all => connection.tell(&Call::Ping),
+                silence if silence > PING_AFTER || ping_all => connection.send_and_forget(&Call::Ping),
                 _ => {}
             }
         }

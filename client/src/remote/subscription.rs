@@ -1,4 +1,7 @@
 //! Keeps a subscription alive on one connection after another.
+//!
+//! When its connection ends, the subscription moves to another member. Events in between are lost, so the
+//! subscriber is told of a gap.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,10 +19,10 @@ const ATTEMPT: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// Returns once events flow. The subscription then lasts until the feed ends.
-pub(super) async fn start(pool: &Arc<Pool>, wanted: Subscription, feed: Arc<Feed>, patience: Duration) -> Result<()> {
+pub(super) async fn start(pool: &Arc<Pool>, wanted: Subscription, feed: Arc<Feed>, time_limit: Duration) -> Result<()> {
     let (started, first_result) = oneshot::channel();
     pool.spawn(follow(pool.clone(), wanted, feed, started));
-    match timeout(patience, first_result).await {
+    match timeout(time_limit, first_result).await {
         Ok(Ok(result)) => result,
         _ => Err(Error::unavailable("no member took the subscription in time")),
     }
@@ -45,14 +48,14 @@ async fn follow(pool: Arc<Pool>, wanted: Subscription, feed: Arc<Feed>, started:
                     () = pool.abandoned(&connection), if !is_local => {}
                 }
                 connection.detach(&feed);
-                // Now too, since the next member's events may overtake its reply.
+                // Report the gap now as well, since the next member's events may arrive before its reply.
                 feed.gap();
-                connection.tell(&Call::Unsubscribe(wanted.source.clone(), registration));
+                connection.send_and_forget(&Call::Unsubscribe(wanted.source.clone(), registration));
             }
             Err(error) => {
-                pool.look_further();
-                let passing = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutcomeUnknown);
-                match started.take_if(|_| !passing) {
+                pool.dial_seeds();
+                let may_retry = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutcomeUnknown);
+                match started.take_if(|_| !may_retry) {
                     Some(started) => return drop(started.send(Err(error))),
                     // The attempt may have brought some events before it failed.
                     None if started.is_some() => feed.clear(),

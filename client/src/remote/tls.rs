@@ -1,3 +1,5 @@
+//! A client's TLS settings, and the dialer that applies them to each new connection.
+
 use std::{io, path::PathBuf, sync::Arc};
 
 use filbert_io::{
@@ -20,8 +22,14 @@ use futures_util::future::BoxFuture;
 #[must_use]
 pub struct Tls {
     authorities: PathBuf,
-    identity: Option<(PathBuf, PathBuf)>,
+    identity: Option<IdentityFiles>,
     server_name: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+struct IdentityFiles {
+    certificate: PathBuf,
+    key: PathBuf,
 }
 
 impl Tls {
@@ -32,7 +40,7 @@ impl Tls {
 
     /// Shows a certificate of its own. Without a [`login`](crate::Options::login), its common name is the user.
     pub fn certificate(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        Self { identity: Some((certificate.into(), key.into())), ..self }
+        Self { identity: Some(IdentityFiles { certificate: certificate.into(), key: key.into() }), ..self }
     }
 
     /// The name that every member's certificate must have, in place of the host that is dialled.
@@ -41,18 +49,21 @@ impl Tls {
     }
 
     pub(super) fn connector(&self) -> io::Result<Connector> {
-        let identity = self.identity.as_ref().map(|(certificate, key)| read_identity(certificate, key)).transpose()?;
+        let identity = self.identity.as_ref().map(|files| read_identity(&files.certificate, &files.key)).transpose()?;
         Connector::new(read_roots(&self.authorities)?, identity, self.server_name.as_deref())
     }
 }
 
-pub(super) struct TlsDialer(pub(super) Tls, pub(super) Arc<dyn Dialer>);
+pub(super) struct TlsDialer {
+    pub(super) tls: Tls,
+    pub(super) inner: Arc<dyn Dialer>,
+}
 
 impl Dialer for TlsDialer {
     fn dial<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Socket>>> {
         Box::pin(async move {
-            let socket = self.1.dial(address).await?;
-            self.0.connector()?.connect(address, socket).await
+            let socket = self.inner.dial(address).await?;
+            self.tls.connector()?.connect(address, socket).await
         })
     }
 }

@@ -9,48 +9,21 @@
 //!
 //! This crate is part of `filbert`, and changes with it.
 
+mod error;
 mod filter;
 mod gather;
 mod index;
 mod plan;
 mod read;
+mod row;
 mod scalar;
-mod schemas;
 #[cfg(test)]
 mod tests;
-
-use filbert_protocol::{Data, Error, ErrorKind, Packed};
 
 pub use crate::{
     filter::Filter,
     index::{Index, Probe, check_index},
     plan::{Partial, Plan},
-    schemas::Schemas,
+    read::Schemas,
+    row::Row,
 };
-
-/// An entry, borrowed from where it is stored.
-#[derive(Clone, Copy, Debug)]
-pub struct Row<'a> {
-    /// Its key.
-    pub key: Packed<'a>,
-    /// Its value.
-    pub value: Packed<'a>,
-}
-
-impl<'a> Row<'a> {
-    /// Borrows an entry that is not packed.
-    pub fn new(key: &'a Data, value: &'a Data) -> Self {
-        Self { key: key.packed(), value: value.packed() }
-    }
-}
-
-/// The query is well formed and so is the entry, but they do not go together.
-#[cold]
-fn misfit(message: String) -> Error {
-    Error::new(ErrorKind::Query, message)
-}
-
-/// The start of a client's text, so that an error that quotes it stays short.
-fn excerpt(text: &str) -> &str {
-    &text[..text.floor_char_boundary(120)]
-}

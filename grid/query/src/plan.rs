@@ -1,10 +1,16 @@
-use filbert_protocol::{Data, Error, Found, IndexSpec, PartitionId, Query, Result, Select};
+//! A compiled query, and the steps by which members run it.
+//!
+//! A member calls [`Plan::begin`], and then [`Plan::add`] for each of its rows that [matches](Plan::matches). The
+//! member that was asked [merges](Plan::merge) all the partial results, and [finishes](Plan::finish) the answer.
+
+use filbert_protocol::{Data, Found, IndexSpec, PartitionId, Query, Result, Select};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Filter, Probe, Row, Schemas,
+    error::foreign_partial,
     filter::Rule,
-    gather::{Aggregate, Page, Pager, Projector, Tally},
+    gather::{Accumulator, Aggregate, Page, Pager, Projector},
 };
 
 /// A query that is ready to run.
@@ -33,7 +39,7 @@ enum Gathered {
     Values(Vec<Data>),
     Entries(Vec<(Data, Data)>),
     Projected(Vec<Option<Data>>),
-    Tally(Tally),
+    Accumulator(Accumulator),
     Page(Page),
 }
 
@@ -82,18 +88,18 @@ impl Plan {
         Probe::best(&self.filter.rule, indexes)
     }
 
-    /// What no rows come to.
+    /// The partial result of no rows.
     pub fn begin(&self) -> Partial {
         Partial(match &self.output {
             Output::Keys | Output::Values => Gathered::Values(Vec::new()),
             Output::Entries => Gathered::Entries(Vec::new()),
             Output::Project(_) => Gathered::Projected(Vec::new()),
-            Output::Aggregate(aggregate) => Gathered::Tally(aggregate.begin()),
+            Output::Aggregate(aggregate) => Gathered::Accumulator(aggregate.begin()),
             Output::Page(_) => Gathered::Page(Page::default()),
         })
     }
 
-    /// Takes in a row that matched.
+    /// Adds a row that matched.
     ///
     /// # Errors
     /// The row does not have what is to be aggregated, projected or sorted by.
@@ -105,14 +111,16 @@ impl Plan {
             (Output::Project(projector), Gathered::Projected(results)) => {
                 results.push(projector.apply(Row::new(&key, &value), schemas)?);
             }
-            (Output::Aggregate(aggregate), Gathered::Tally(tally)) => aggregate.add(tally, &key, &value, schemas)?,
+            (Output::Aggregate(aggregate), Gathered::Accumulator(accumulator)) => {
+                aggregate.add(accumulator, &key, &value, schemas)?
+            }
             (Output::Page(pager), Gathered::Page(page)) => pager.add(page, (key, value))?,
-            _ => return Err(stray()),
+            _ => return Err(foreign_partial()),
         }
         Ok(())
     }
 
-    /// Takes in what other rows came to.
+    /// Adds the partial result of other rows.
     ///
     /// # Errors
     /// The two hold values that cannot be compared.
@@ -121,16 +129,16 @@ impl Plan {
             (_, Gathered::Values(values), Gathered::Values(more)) => values.extend(more),
             (_, Gathered::Entries(entries), Gathered::Entries(more)) => entries.extend(more),
             (_, Gathered::Projected(results), Gathered::Projected(more)) => results.extend(more),
-            (Output::Aggregate(aggregate), Gathered::Tally(tally), Gathered::Tally(more)) => {
-                aggregate.merge(tally, more)?;
+            (Output::Aggregate(aggregate), Gathered::Accumulator(accumulator), Gathered::Accumulator(more)) => {
+                aggregate.merge(accumulator, more)?;
             }
             (Output::Page(pager), Gathered::Page(page), Gathered::Page(more)) => pager.merge(page, more)?,
-            _ => return Err(stray()),
+            _ => return Err(foreign_partial()),
         }
         Ok(())
     }
 
-    /// The answer, once every row that matches has been taken in.
+    /// The answer, once every row that matches has been added.
     ///
     /// # Errors
     /// An entry of the result is malformed.
@@ -139,13 +147,11 @@ impl Plan {
             (_, Gathered::Values(values)) => Ok(Found::Values(values)),
             (_, Gathered::Entries(entries)) => Ok(Found::Entries(entries)),
             (_, Gathered::Projected(results)) => Ok(Found::Projected(results)),
-            (Output::Aggregate(aggregate), Gathered::Tally(tally)) => aggregate.finish(tally).map(Found::Aggregate),
+            (Output::Aggregate(aggregate), Gathered::Accumulator(accumulator)) => {
+                aggregate.finish(accumulator).map(Found::Aggregate)
+            }
             (Output::Page(pager), Gathered::Page(page)) => pager.finish(page),
-            _ => Err(stray()),
+            _ => Err(foreign_partial()),
         }
     }
-}
-
-pub(crate) fn stray() -> Error {
-    Error::invalid("a partial result belongs to another query")
 }

@@ -1,10 +1,12 @@
+//! Hazelcast's built-in aggregators, and their serialized form.
+
 use super::{ObjectReader, ObjectWriter};
 use crate::{Data, Error, Result};
 
 /// Folds an attribute of all the matching entries into one result.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Aggregator {
-    /// How.
+    /// Which aggregator it is.
     pub fold: Fold,
     /// The attribute. Without one, it is the whole value.
     pub path: Option<String>,

@@ -1,3 +1,5 @@
+//! Predicates as a tree, and their serialized form, which is that of Hazelcast's predicate classes.
+
 use super::{ObjectReader, ObjectWriter, type_id};
 use crate::{Data, Error, Result};
 
@@ -45,13 +47,14 @@ pub enum Comparison {
 pub enum Syntax {
     /// `%` is any text and `_` any character.
     Like,
-    /// The same, ignoring case.
+    /// As `Like`, ignoring case.
     ILike,
     /// A regular expression.
     Regex,
 }
 
-/// Java's builder travels as the attribute that it was last given, and its conditions. The first counts.
+/// Java's builder travels as the attribute that it was last given, and its conditions. Only the first
+/// condition counts.
 const BUILDER: &str = "com.hazelcast.query.impl.PredicateBuilderImpl";
 const FACTORY: i32 = -20;
 
@@ -86,7 +89,8 @@ impl Condition {
     /// It is malformed, past a limit, or not one of the built-in predicates.
     pub fn from_data(data: &Data) -> Result<Self> {
         if data.size() > Self::MAX_SIZE {
-            let (size, limit) = (data.size(), Self::MAX_SIZE);
+            let size = data.size();
+            let limit = Self::MAX_SIZE;
             return Err(Error::invalid(format!("the predicate has {size} bytes; the limit is {limit}")));
         }
         Self::read(&mut ObjectReader::of(data), 0)
@@ -137,7 +141,9 @@ impl Condition {
             EQUAL => Self::Compare(text()?, Comparison::Equal, reader.object()?),
             NOT_EQUAL => Self::Compare(text()?, Comparison::NotEqual, reader.object()?),
             ORDER => {
-                let (path, value, [or_equal, less]) = (text()?, reader.object()?, reader.array()?);
+                let path = text()?;
+                let value = reader.object()?;
+                let [or_equal, less] = reader.array()?;
                 let comparison = match (less != 0, or_equal != 0) {
                     (true, false) => Comparison::Less,
                     (true, true) => Comparison::AtMost,
@@ -147,7 +153,9 @@ impl Condition {
                 Self::Compare(path, comparison, value)
             }
             BETWEEN => {
-                let (path, high, low) = (text()?, reader.object()?, reader.object()?);
+                let path = text()?;
+                let high = reader.object()?;
+                let low = reader.object()?;
                 Self::Between(path, low, high)
             }
             IN => Self::In(text()?, reader.list(Self::MAX_SIZE, ObjectReader::object)?),
@@ -234,7 +242,8 @@ mod tests {
     use crate::{ErrorKind, Plain};
 
     fn everything() -> Condition {
-        let (one, text) = (Some(Data::from(Plain::I32(1))), Some(Data::from("x")));
+        let one = Some(Data::from(Plain::I32(1)));
+        let text = Some(Data::from("x"));
         let compared = [Equal, NotEqual, Less, AtMost, Greater, AtLeast].map(|c| Compare("a".into(), c, one.clone()));
         let patterns = [Syntax::Like, Syntax::ILike, Syntax::Regex].map(|s| Pattern("a".into(), s, Some("%".into())));
         let rest = vec![

@@ -36,7 +36,7 @@ pub enum Select {
     Keys,
     /// Their values.
     Values,
-    /// Both.
+    /// Their keys and values.
     Entries,
     /// One result, by an encoded [`Aggregator`].
     Aggregate(Data),

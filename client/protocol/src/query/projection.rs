@@ -1,3 +1,5 @@
+//! Hazelcast's built-in projections, and their serialized form.
+
 use super::{ObjectReader, ObjectWriter};
 use crate::{Data, Error, Result};
 

@@ -150,7 +150,8 @@ impl Data {
 
     #[inline]
     fn new(type_id: i32, body: &[u8]) -> Self {
-        let ([a, b, c, d], [e, f, g, h]) = (type_id.to_be_bytes(), (body.len() as u32).to_be_bytes());
+        let [a, b, c, d] = type_id.to_be_bytes();
+        let [e, f, g, h] = (body.len() as u32).to_be_bytes();
         match is_counted(type_id) {
             true => Self::join([0, 0, 0, 0, a, b, c, d, e, f, g, h], body),
             false => Self::join([0, 0, 0, 0, a, b, c, d], body),

@@ -31,7 +31,7 @@ const CANCEL: u32 = 0xC8_10_00;
 pub enum Call {
     /// The first message of every connection.
     Authenticate(Credentials),
-    /// Asks only for an answer. What needs no action reads as this too: partitions are always
+    /// Asks only for an answer. Messages that need no action are read as a ping too: partitions are always
     /// assigned, and a map has no store to flush to.
     Ping,
     /// Asks for the members and their partitions, now and on each change.
@@ -50,7 +50,7 @@ pub enum Call {
     Request(Request),
 }
 
-/// What depends on settings or state in Hazelcast, and on nothing here.
+/// A question whose answer depends on settings or state in Hazelcast, and is a constant in Filbert.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
     /// The id of the group in `name@group`.

@@ -1,10 +1,10 @@
 //! The Java client's `getConfig().add…Config`. A map's indexes and a queue's or ringbuffer's capacity are
-//! taken. A setting that would change what callers see is refused, and one that only tunes Hazelcast is passed.
+//! taken. A setting that would change what callers see is refused, and one that only tunes Hazelcast is ignored.
 
 use super::{
     frame::{BEGIN, END, NULL, Reader},
     param::Decode,
-    unsupported,
+    request::unsupported,
 };
 use crate::{Error, Name, QueryOp, QueueOp, Request, Result, RingOp};
 
@@ -18,7 +18,7 @@ pub(super) fn read(code: u32, name: Result<Name>, reader: &mut Reader<'_>) -> Re
         MAP => map,
         QUEUE => queue,
         RINGBUFFER => ringbuffer,
-        _ => return Err(unsupported::error(code)),
+        _ => return Err(unsupported(code)),
     };
     let name = name?;
     refuse(name.contains('*'), "a pattern")?;
@@ -78,7 +78,7 @@ fn backups(reader: &mut Reader<'_>) -> Result<()> {
     refuse(waited_for.saturating_add(others) > 1, "more backups")
 }
 
-/// Of a group of settings that begins with its own switch.
+/// Reads a group of settings whose first field says whether it is enabled.
 fn is_enabled(reader: &mut Reader<'_>) -> Result<bool> {
     if reader.skip(NULL) { Ok(false) } else { reader.composite(Reader::take) }
 }
@@ -96,10 +96,12 @@ impl Decode for Given {
         if reader.skip(NULL) {
             return Ok(Self(false));
         }
-        let (mut depth, mut frames) = (0_i64, 0);
+        let mut depth = 0_i64;
+        let mut frames = 0;
         while depth > 0 || frames == 0 {
             let flags = reader.frame()?.flags;
-            (depth, frames) = (depth + i64::from(flags & BEGIN != 0) - i64::from(flags & END != 0), frames + 1);
+            depth += i64::from(flags & BEGIN != 0) - i64::from(flags & END != 0);
+            frames += 1;
         }
         Ok(Self(frames != 2))
     }

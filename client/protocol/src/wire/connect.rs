@@ -30,7 +30,7 @@ pub struct Credentials {
     pub client: Uuid,
     /// Whether the client understands extension events.
     pub extensions: bool,
-    /// Without one, the client is who its certificate says, or nobody.
+    /// Without a login, the user is the one that the client's certificate names, if it has one.
     pub login: Option<Login>,
 }
 
@@ -50,7 +50,8 @@ impl fmt::Debug for Login {
 
 impl Encode for Credentials {
     fn fixed(&self, out: &mut BytesMut) {
-        let (all_members, direct_to_leader) = (2_u8, false);
+        let all_members = 2_u8;
+        let direct_to_leader = false;
         ((self.client, SERIALIZATION_VERSION), (all_members, direct_to_leader)).fixed(out);
     }
 
@@ -99,7 +100,9 @@ impl ReplyTo {
         let address = welcome.map(|welcome| Address(welcome.address.clone()));
         let nothing = Welcome::default();
         let welcome = welcome.unwrap_or(&nothing);
-        let (failover, tpc_ports, tpc_token) = (false, None::<&str>, None::<&str>);
+        let failover = false;
+        let tpc_ports = None::<&str>;
+        let tpc_token = None::<&str>;
         let mut pairs = vec![("clusterVersion", "5.7")];
         pairs.extend(welcome.extensions.then_some((EXTENSIONS, "1")));
         self.respond(
@@ -193,7 +196,8 @@ impl Framed for MemberInfo {}
 
 impl Encode for MemberInfo {
     fn frames(&self, writer: &mut Writer<'_>) {
-        let (attributes, other_addresses) = (Vec::<String>::new(), Vec::<String>::new());
+        let attributes = Vec::<String>::new();
+        let other_addresses = Vec::<String>::new();
         let address = Address(self.address.clone());
         writer.composite(&[&address, &self.uuid, &attributes, &self.lite, &MemberVersion, &other_addresses]);
     }

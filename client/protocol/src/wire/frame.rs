@@ -34,8 +34,14 @@ pub struct ReplyTo {
 pub struct Decoder {
     /// The length of the whole frames seen so far, so that a long message is walked only once.
     scanned: usize,
-    /// Of a message that is being dropped: what is left of its present frame, and whether that is the last.
-    dropping: Option<(usize, bool)>,
+    dropping: Option<Dropping>,
+}
+
+/// The current frame of a message that is too long, and is being dropped.
+#[derive(Clone, Copy, Debug)]
+struct Dropping {
+    bytes_left: usize,
+    is_last: bool,
 }
 
 impl Decoder {
@@ -72,21 +78,24 @@ impl Decoder {
         let (_, flags) = frame_header(input)?;
         let mut header = Reader::new(input.get(FRAME_HEADER..).filter(|_| flags & UNFRAGMENTED == UNFRAGMENTED)?, &[]);
         let (code, correlation) = header.take().ok()?;
-        (self.scanned, self.dropping) = (0, Some((0, false)));
+        self.scanned = 0;
+        self.dropping = Some(Dropping { bytes_left: 0, is_last: false });
         Some(ReplyTo { code, correlation: Correlation(correlation) })
     }
 
-    /// Says whether the message has ended.
+    /// Drops what has arrived of an overlong message, and says whether the message has ended.
     #[cold]
     fn drop_rest(&mut self, input: &mut BytesMut) -> Result<bool> {
-        while let Some((left, is_last)) = self.dropping {
-            let dropped = left.min(input.len());
+        while let Some(Dropping { bytes_left, is_last }) = self.dropping {
+            let dropped = bytes_left.min(input.len());
             input.advance(dropped);
             self.dropping = match frame_header(input) {
-                _ if is_last && dropped == left => None,
-                Some((length, flags)) => Some((check_length(length)?, flags & FINAL != 0)),
+                _ if is_last && dropped == bytes_left => None,
+                Some((length, flags)) => {
+                    Some(Dropping { bytes_left: check_length(length)?, is_last: flags & FINAL != 0 })
+                }
                 None => {
-                    self.dropping = Some((left - dropped, is_last));
+                    self.dropping = Some(Dropping { bytes_left: bytes_left - dropped, is_last });
                     return Ok(false);
                 }
             };
@@ -199,7 +208,7 @@ impl<'a> Reader<'a> {
         Ok(Frame { flags, payload })
     }
 
-    /// Passes the next frame if it has this flag.
+    /// Skips the next frame if it has this flag.
     pub(super) fn skip(&mut self, flag: u16) -> bool {
         frame_header(self.frames).is_some_and(|(_, flags)| flags & flag != 0) && self.frame().is_ok()
     }
@@ -222,18 +231,24 @@ impl<'a> Reader<'a> {
         std::iter::from_fn(|| (!packed.fixed.is_empty()).then(|| packed.take())).collect()
     }
 
-    /// Reads a composite that has fixed fields, and passes any fields that `read` does not know.
+    /// Reads a composite that has fixed fields, and skips any fields that `read` does not know.
     pub(super) fn composite<T>(&mut self, read: impl FnOnce(&mut Reader<'a>) -> Result<T>) -> Result<T> {
         self.begin()?;
         let mut inner = Reader::new(self.frame()?.payload, self.frames);
         let value = read(&mut inner)?;
-        let mut depth = 1_usize;
-        while depth > 0 {
-            let flags = inner.frame()?.flags;
-            depth = depth + usize::from(flags & BEGIN != 0) - usize::from(flags & END != 0);
-        }
+        inner.skip_to_end()?;
         self.frames = inner.frames;
         Ok(value)
+    }
+
+    /// Skips the rest of the composite that is being read, with any nested ones.
+    pub(super) fn skip_to_end(&mut self) -> Result<()> {
+        let mut depth = 1_usize;
+        while depth > 0 {
+            let flags = self.frame()?.flags;
+            depth = depth + usize::from(flags & BEGIN != 0) - usize::from(flags & END != 0);
+        }
+        Ok(())
     }
 }
 
@@ -284,7 +299,8 @@ impl<'a> Writer<'a> {
     #[inline]
     pub(super) fn frame(&mut self, flags: u16, payload: &[u8]) {
         self.last_frame = self.out.len();
-        let ([a, b, c, d], [e, f]) = (((FRAME_HEADER + payload.len()) as u32).to_le_bytes(), flags.to_le_bytes());
+        let [a, b, c, d] = ((FRAME_HEADER + payload.len()) as u32).to_le_bytes();
+        let [e, f] = flags.to_le_bytes();
         self.out.extend_from_slice(&[a, b, c, d, e, f]);
         self.out.extend_from_slice(payload);
     }

@@ -8,7 +8,7 @@ use {Param::*, Style::*};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Style {
     Entry,
-    /// Of a replicated map, for which an expiry is an eviction.
+    /// An entry of a replicated map, for which an expiry is an eviction.
     ReplicatedEntry,
     Invalidation,
     Item,
@@ -26,46 +26,58 @@ enum Param {
     LocalOnly,
 }
 
-/// A message that subscribes, the one that undoes it, and the first one's parameters after the name.
-struct Listen(u32, u32, Kind, Style, &'static [Param]);
+/// One way to subscribe.
+struct Listen {
+    /// The type of the message that subscribes.
+    subscribe: u32,
+    unsubscribe: u32,
+    kind: Kind,
+    style: Style,
+    /// The parameters of the subscribing message, after the name.
+    params: &'static [Param],
+}
+
+const fn listen(subscribe: u32, unsubscribe: u32, kind: Kind, style: Style, params: &'static [Param]) -> Listen {
+    Listen { subscribe, unsubscribe, kind, style, params }
+}
 
 const REPLICATED_NEAR_CACHE: u32 = 0x0D_12_00;
 
 /// A subscription is sent by the first row that fits it.
 const LISTENS: [Listen; 18] = [
-    Listen(0x01_19_00, 0x01_1A_00, Kind::Map, Entry, &[Values, Changes, LocalOnly]),
-    Listen(0x01_18_00, 0x01_1A_00, Kind::Map, Entry, &[Key, Values, Changes, LocalOnly]),
-    Listen(0x01_17_00, 0x01_1A_00, Kind::Map, Entry, &[Filter, Values, Changes, LocalOnly]),
-    Listen(0x01_16_00, 0x01_1A_00, Kind::Map, Entry, &[Key, Filter, Values, Changes, LocalOnly]),
-    Listen(0x01_3F_00, 0x01_1A_00, Kind::Map, Invalidation, &[Changes, LocalOnly]),
-    Listen(0x0D_0D_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[LocalOnly]),
-    Listen(0x0D_0C_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Key, LocalOnly]),
-    Listen(0x0D_0B_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Filter, LocalOnly]),
-    Listen(0x0D_0A_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Key, Filter, LocalOnly]),
-    Listen(REPLICATED_NEAR_CACHE, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Values, LocalOnly]),
-    Listen(0x02_0E_00, 0x02_0F_00, Kind::MultiMap, Entry, &[Values, LocalOnly]),
-    Listen(0x02_0D_00, 0x02_0F_00, Kind::MultiMap, Entry, &[Key, Values, LocalOnly]),
-    Listen(0x06_0B_00, 0x06_0C_00, Kind::Set, Item, &[Values, LocalOnly]),
-    Listen(0x03_11_00, 0x03_12_00, Kind::Queue, Item, &[Values, LocalOnly]),
-    Listen(0x05_0B_00, 0x05_0C_00, Kind::List, Item, &[Values, LocalOnly]),
-    Listen(0x04_02_00, 0x04_03_00, Kind::Topic, Message, &[LocalOnly]),
-    Listen(0x00_09_00, 0x00_0A_00, Kind::Set, Directory, &[LocalOnly]),
-    Listen(0xC9_20_00, 0xC9_21_00, Kind::Catalog, Record, &[]),
+    listen(0x01_19_00, 0x01_1A_00, Kind::Map, Entry, &[Values, Changes, LocalOnly]),
+    listen(0x01_18_00, 0x01_1A_00, Kind::Map, Entry, &[Key, Values, Changes, LocalOnly]),
+    listen(0x01_17_00, 0x01_1A_00, Kind::Map, Entry, &[Filter, Values, Changes, LocalOnly]),
+    listen(0x01_16_00, 0x01_1A_00, Kind::Map, Entry, &[Key, Filter, Values, Changes, LocalOnly]),
+    listen(0x01_3F_00, 0x01_1A_00, Kind::Map, Invalidation, &[Changes, LocalOnly]),
+    listen(0x0D_0D_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[LocalOnly]),
+    listen(0x0D_0C_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Key, LocalOnly]),
+    listen(0x0D_0B_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Filter, LocalOnly]),
+    listen(0x0D_0A_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Key, Filter, LocalOnly]),
+    listen(REPLICATED_NEAR_CACHE, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Values, LocalOnly]),
+    listen(0x02_0E_00, 0x02_0F_00, Kind::MultiMap, Entry, &[Values, LocalOnly]),
+    listen(0x02_0D_00, 0x02_0F_00, Kind::MultiMap, Entry, &[Key, Values, LocalOnly]),
+    listen(0x06_0B_00, 0x06_0C_00, Kind::Set, Item, &[Values, LocalOnly]),
+    listen(0x03_11_00, 0x03_12_00, Kind::Queue, Item, &[Values, LocalOnly]),
+    listen(0x05_0B_00, 0x05_0C_00, Kind::List, Item, &[Values, LocalOnly]),
+    listen(0x04_02_00, 0x04_03_00, Kind::Topic, Message, &[LocalOnly]),
+    listen(0x00_09_00, 0x00_0A_00, Kind::Set, Directory, &[LocalOnly]),
+    listen(0xC9_20_00, 0xC9_21_00, Kind::Catalog, Record, &[]),
 ];
 
 /// A message that no member reads, for a subscription that none could serve.
 const UNSERVED: u32 = 0xFF_01_00;
 
 pub(super) fn style(code: u32) -> Option<Style> {
-    LISTENS.iter().find(|listen| listen.0 == code).map(|listen| listen.3)
+    LISTENS.iter().find(|listen| listen.subscribe == code).map(|listen| listen.style)
 }
 
 pub(super) fn write_subscribe(subscription: &Subscription, write: impl FnOnce(u32, &[&dyn Encode])) {
     let Subscription { source, key, filter, changes, values, local_only, .. } = subscription;
-    let fits = |Listen(.., kind, _, params): &&Listen| {
+    let fits = |Listen { kind, params, .. }: &&Listen| {
         (*kind, params.contains(&Key), params.contains(&Filter)) == (source.kind, key.is_some(), filter.is_some())
     };
-    let Some(Listen(code, .., params)) = LISTENS.iter().find(fits) else { return write(UNSERVED, &[]) };
+    let Some(Listen { subscribe: code, params, .. }) = LISTENS.iter().find(fits) else { return write(UNSERVED, &[]) };
     let params = params.iter().map(|param| match param {
         Key => key as &dyn Encode,
         Filter => filter,
@@ -77,16 +89,16 @@ pub(super) fn write_subscribe(subscription: &Subscription, write: impl FnOnce(u3
 }
 
 pub(super) fn unsubscribe_code(kind: Kind) -> u32 {
-    LISTENS.iter().find(|listen| listen.2 == kind).map_or(UNSERVED, |listen| listen.1)
+    LISTENS.iter().find(|listen| listen.kind == kind).map_or(UNSERVED, |listen| listen.unsubscribe)
 }
 
 /// What the message ends a subscription to, if it ends one.
 pub(super) fn read_unsubscribe(code: u32, reader: &mut Reader<'_>) -> Result<Option<Structure>> {
-    LISTENS.iter().find(|listen| listen.1 == code).map(|listen| listen.source(reader)).transpose()
+    LISTENS.iter().find(|listen| listen.unsubscribe == code).map(|listen| listen.source(reader)).transpose()
 }
 
 pub(super) fn read_subscribe(code: u32, reader: &mut Reader<'_>) -> Result<Option<Subscription>> {
-    let Some(listen @ Listen(.., style, params)) = LISTENS.iter().find(|listen| listen.0 == code) else {
+    let Some(listen @ Listen { style, params, .. }) = LISTENS.iter().find(|listen| listen.subscribe == code) else {
         return Ok(None);
     };
     let mut subscription = Subscription::to(listen.source(reader)?);
@@ -100,18 +112,19 @@ pub(super) fn read_subscribe(code: u32, reader: &mut Reader<'_>) -> Result<Optio
         }
     }
     if *style == Invalidation || code == REPLICATED_NEAR_CACHE {
-        (subscription.purpose, subscription.changes) = (Purpose::NearCache, -1);
+        subscription.purpose = Purpose::NearCache;
+        subscription.changes = -1;
     }
     Ok(Some(subscription))
 }
 
 impl Listen {
     fn source(&self, reader: &mut Reader<'_>) -> Result<Structure, Error> {
-        let name = match self.3 {
+        let name = match self.style {
             Directory => Structure::DIRECTORY,
             ReplicatedEntry => Structure::replicated(&reader.take::<Name>()?),
             _ => reader.take()?,
         };
-        Ok(Structure { kind: self.2, name })
+        Ok(Structure { kind: self.kind, name })
     }
 }

@@ -24,7 +24,6 @@ mod shapes;
 mod table;
 #[cfg(test)]
 mod tests;
-mod unsupported;
 
 pub use call::{Call, Fact};
 pub use connect::{Credentials, Login, Welcome};

@@ -17,8 +17,8 @@ const MEMBERS: u32 = WATCH_VIEW + 2;
 const OWNERS: u32 = WATCH_VIEW + 3;
 const GAP: u32 = 0xC8_00_02;
 
-/// Near caches can check numbers, and a series for each partition, to find what they have missed.
-/// Ours are emptied whenever they may have missed anything, so neither ever changes.
+/// Hazelcast gives each invalidation a series and a sequence number, by which a near cache finds what it has missed.
+/// Filbert empties a near cache whenever it may have missed anything, so both are constant.
 pub(super) const SERIES: Uuid = Uuid::from_u128(1);
 const SEQUENCE: i64 = 0;
 
@@ -46,12 +46,12 @@ impl ReplyTo {
         Writer::event(out, OWNERS, self.correlation, None, &[owners]);
     }
 
-    /// Appends word of missed events to `out`.
+    /// Appends a notice of missed events to `out`.
     pub fn push_gap(self, out: &mut BytesMut) {
         Writer::event(out, GAP, self.correlation, None, &[]);
     }
 
-    /// Appends word to a near cache that all it holds may be stale.
+    /// Appends an invalidation of all that a near cache holds.
     pub fn push_flush(self, out: &mut BytesMut, member: crate::MemberId) {
         let partition = PartitionId::of_text("");
         self.push_event(out, &Event { partition, member, change: Change::Cleared { count: 0 } }, false);
@@ -87,8 +87,8 @@ impl ReplyTo {
 }
 
 impl Message {
-    /// Reads an unasked message whose subscription asked for values. `None` is of a kind that can
-    /// be ignored.
+    /// Reads an unasked message whose subscription asked for values. Returns `None` for a kind of
+    /// message that can be ignored.
     ///
     /// # Errors
     /// The message is malformed.

@@ -15,15 +15,11 @@ fn write_unfixed(writer: &mut Writer<'_>, fields: &[&dyn Encode]) {
     writer.frame(END, &[]);
 }
 
-/// Reads such a composite, and passes any fields that come after those of `T`.
+/// Reads such a composite, and skips any fields that come after those of `T`.
 fn read_unfixed<T: Decode>(reader: &mut Reader<'_>) -> Result<T> {
     reader.begin()?;
     let fields = reader.take()?;
-    let mut depth = 1_usize;
-    while depth > 0 {
-        let flags = reader.frame()?.flags;
-        depth = depth + usize::from(flags & BEGIN != 0) - usize::from(flags & END != 0);
-    }
+    reader.skip_to_end()?;
     Ok(fields)
 }
 
@@ -79,7 +75,8 @@ impl Framed for IndexSpec {}
 
 impl Encode for IndexSpec {
     fn frames(&self, writer: &mut Writer<'_>) {
-        let (name, bitmap_options) = (None::<&str>, None::<&str>);
+        let name = None::<&str>;
+        let bitmap_options = None::<&str>;
         let kind = if self.kind == IndexKind::Sorted { SORTED } else { HASH };
         writer.composite(&[&name, &kind, &self.attributes, &bitmap_options]);
     }
@@ -131,10 +128,12 @@ impl Decode for Paging {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         reader.composite(|fields| {
             let given = |data: Option<Data>| data.filter(|data| !data.is_null());
-            let (anchors, predicate, comparator) = (fields.take()?, given(fields.take()?), given(fields.take()?));
+            let anchors = fields.take()?;
+            let predicate = given(fields.take()?);
+            let comparator = given(fields.take()?);
             let (page_size, (page, iteration)) = fields.take()?;
             let one_key = given(fields.take()?);
-            // Only newer clients send a list of keys. A null in its place is passed with the rest.
+            // Only newer clients send a list of keys. A null in its place is skipped with the rest.
             let mut partition_keys = Vec::from_iter(one_key);
             if fields.skip(BEGIN) {
                 while !fields.skip(END) {

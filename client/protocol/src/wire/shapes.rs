@@ -132,7 +132,7 @@ impl Decode for ObjectInfo {
     }
 }
 
-/// A time that is the largest number where there is none.
+/// An optional duration that travels as `i64::MAX` when it is absent.
 pub(super) struct Endless(pub(super) Ttl);
 
 impl Encode for Endless {
@@ -156,8 +156,11 @@ impl Framed for EntryView {}
 impl Encode for EntryView {
     fn frames(&self, writer: &mut Writer<'_>) {
         let Self { key, value, .. } = self;
-        let (cost, version) = ((key.size() + value.size()) as i64, i64::from(self.version));
-        let (created, hits, times) = (UNKEPT, UNKEPT, (UNKEPT, (UNKEPT, UNKEPT)));
+        let cost = (key.size() + value.size()) as i64;
+        let version = i64::from(self.version);
+        let created = UNKEPT;
+        let hits = UNKEPT;
+        let times = (UNKEPT, (UNKEPT, UNKEPT));
         let [expires, ttl, max_idle] = [self.expires, self.ttl, self.max_idle].map(Endless);
         writer.composite(&[key, value, &cost, &created, &expires, &hits, &times, &version, &ttl, &max_idle]);
     }
@@ -166,9 +169,11 @@ impl Encode for EntryView {
 impl Decode for EntryView {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         reader.composite(|fields| {
-            let ((key, value), _cost_and_created, Endless(expires)) =
-                (fields.take()?, fields.fixed::<16>()?, fields.take()?);
-            let (_hits_and_times, version) = (fields.fixed::<32>()?, fields.take::<i64>()? as u32);
+            let (key, value) = fields.take()?;
+            let _cost_and_created = fields.fixed::<16>()?;
+            let Endless(expires) = fields.take()?;
+            let _hits_and_times = fields.fixed::<32>()?;
+            let version = fields.take::<i64>()? as u32;
             let (Endless(ttl), Endless(max_idle)) = fields.take()?;
             Ok(Self { key, value, version, ttl, max_idle, expires })
         })

@@ -80,7 +80,7 @@ macro_rules! messages {
 }
 pub(super) use messages;
 
-/// Passes a fixed parameter, which an older client may have left off.
+/// Skips a fixed parameter, which an older client may have left off.
 pub(super) fn skip<T: Decode>(reader: &mut Reader<'_>, _like: T) {
     let _ = reader.take::<T>();
 }

@@ -1,3 +1,5 @@
+//! The lock on one key of a map. Each guard acts as a thread of its own, with a random id.
+
 use std::{borrow::Borrow, fmt, ops::Deref, time::Duration};
 
 use filbert_protocol::{Data, KeyLockOp, Kind, Reply, Request, Result, Structure};
@@ -36,10 +38,11 @@ impl<K: Value, V: Value> Map<K, V> {
     where
         K: Borrow<Q>,
     {
-        let (key, holder) = (encode::<K>(key)?, self.named.unique().as_u64_pair());
+        let key = encode::<K>(key)?;
+        let holder = self.named.unique().as_u64_pair();
         let named = Named { thread: (holder.0 ^ holder.1) as i64, ..self.named.clone() };
         let op = KeyLockOp::Lock { key: key.clone(), by: named.thread(), lease: Some(lease), wait, reference: 1 };
-        // Made first, so that a grant to a caller who has gone is given back.
+        // The guard is made before the request, so that a grant to a caller who has gone is given back.
         let mut guard = KeyGuard { map: Self::new(named), key: Some(key) };
         let is_granted = bool::from_reply(call(&guard.map.named, op).await?)?;
         guard.key.take_if(|_| !is_granted);
@@ -53,7 +56,7 @@ impl<K: Value, V: Value> Map<K, V> {
 #[must_use = "dropping the guard unlocks"]
 pub struct KeyGuard<K, V> {
     map: Map<K, V>,
-    /// Until it is unlocked.
+    /// `None` once the key is unlocked, or if the lock was not granted.
     key: Option<Data>,
 }
 

@@ -1,3 +1,5 @@
+//! Queries and indexes on a map. The predicates are built in [`crate::query`].
+
 use std::{fmt, marker::PhantomData};
 
 use filbert_protocol::{Data, Found, IndexKind, IndexSpec, Kind, QueryOp, Request, Result, Structure, Subscription};
@@ -5,7 +7,7 @@ use filbert_protocol::{Data, Found, IndexKind, IndexSpec, Kind, QueryOp, Request
 use super::{Map, MapEvent};
 use crate::{
     Events, Value,
-    handles::{Named, decode_all, decode_entries, decode_optional, misfit},
+    handles::{Named, decode_all, decode_entries, decode_optional, unexpected_reply},
     query::{self, Aggregate, Predicate},
 };
 
@@ -28,12 +30,12 @@ impl<K: Value, V: Value> Map<K, V> {
         Matching { named: self.named.clone(), filter: predicate.to_data(), types: PhantomData }
     }
 
-    /// Speeds up queries for an attribute's being equal to something. It lasts until the map is destroyed.
+    /// Speeds up queries that test an attribute for equality. The index lasts until the map is destroyed.
     pub async fn add_hash_index(&self, attribute: &str) -> Result<()> {
         self.add_index(attribute, IndexKind::Hash).await
     }
 
-    /// The same, and for ranges too. It takes more memory.
+    /// Like [`add_hash_index`](Self::add_hash_index), but it speeds up ranges too, and takes more memory.
     pub async fn add_sorted_index(&self, attribute: &str) -> Result<()> {
         self.add_index(attribute, IndexKind::Sorted).await
     }
@@ -57,20 +59,24 @@ pub struct Matching<K, V> {
 impl<K: Value, V: Value> Matching<K, V> {
     /// Their keys, in no useful order.
     pub async fn keys(&self) -> Result<Vec<K>> {
-        let Found::Values(keys) = self.find(|filter| QueryOp::Keys { filter }).await? else { return Err(misfit()) };
+        let Found::Values(keys) = self.find(|filter| QueryOp::Keys { filter }).await? else {
+            return Err(unexpected_reply());
+        };
         decode_all(keys)
     }
 
     /// Their values.
     pub async fn values(&self) -> Result<Vec<V>> {
-        let Found::Values(values) = self.find(|filter| QueryOp::Values { filter }).await? else { return Err(misfit()) };
+        let Found::Values(values) = self.find(|filter| QueryOp::Values { filter }).await? else {
+            return Err(unexpected_reply());
+        };
         decode_all(values)
     }
 
     /// The entries.
     pub async fn entries(&self) -> Result<Vec<(K, V)>> {
         let Found::Entries(found) = self.find(|filter| QueryOp::Entries { filter }).await? else {
-            return Err(misfit());
+            return Err(unexpected_reply());
         };
         decode_entries(found)
     }
@@ -79,16 +85,16 @@ impl<K: Value, V: Value> Matching<K, V> {
     pub async fn project<T: Value>(&self, attribute: &str) -> Result<Vec<Option<T>>> {
         match self.find(|filter| QueryOp::Project { projection: query::projection(attribute), filter }).await? {
             Found::Projected(parts) => parts.into_iter().map(decode_optional).collect(),
-            _ => Err(misfit()),
+            _ => Err(unexpected_reply()),
         }
     }
 
-    /// One value made of them all, where they are.
+    /// Aggregates them on the members, so that only the result travels.
     pub async fn aggregate<R>(&self, aggregate: &Aggregate<R>) -> Result<R> {
         let aggregator = aggregate.to_data()?;
         match self.find(|filter| QueryOp::Aggregate { aggregator, filter }).await? {
             Found::Aggregate(value) => aggregate.read(value),
-            _ => Err(misfit()),
+            _ => Err(unexpected_reply()),
         }
     }
 

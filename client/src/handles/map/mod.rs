@@ -1,3 +1,5 @@
+//! The map's handle. Queries, key locks and writes with options each have a file of their own.
+
 mod key_lock;
 mod matching;
 mod write;
@@ -121,7 +123,9 @@ impl<K: Value, V: Value> Map<K, V> {
         K: Borrow<Q>,
         V: Borrow<W>,
     {
-        let (key, expected, value) = (encode::<K>(key)?, encode::<V>(expected)?, encode::<V>(value)?);
+        let key = encode::<K>(key)?;
+        let expected = encode::<V>(expected)?;
+        let value = encode::<V>(value)?;
         self.call(MapOp::CompareAndSet { key, expected, value, by: self.named.thread() }).await
     }
 

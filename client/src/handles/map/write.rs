@@ -1,3 +1,5 @@
+//! A write to a map that takes a TTL or a max-idle before it is awaited.
+
 use std::{fmt, time::Duration};
 
 use filbert_protocol::{Data, MapOp, Reply, Request, Result, Thread, Ttl};
@@ -40,8 +42,8 @@ impl<T: 'static> IntoFuture for Write<T> {
     type IntoFuture = BoxFuture<'static, Result<T>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let (by, Self { named: Named { backend, name, .. }, entry, ttl, max_idle, op, read }) =
-            (self.named.thread(), self);
+        let by = self.named.thread();
+        let Self { named: Named { backend, name, .. }, entry, ttl, max_idle, op, read } = self;
         Box::pin(async move {
             let (key, value) = entry?;
             read(backend.call(Request::Map(name, op(key, value, by, ttl, max_idle))).await?)

@@ -2,7 +2,7 @@
 
 use filbert_protocol::{Error, Result, type_id::*};
 
-use crate::excerpt;
+use crate::error::excerpt;
 
 /// Whether a value with this type id is an instance of the class or interface `name`.
 pub(super) fn is_instance(type_id: i32, name: &str) -> Result<bool> {

@@ -1,16 +1,16 @@
 //! Predicates, compiled once and then applied to many rows.
 
+mod attribute;
 mod class;
 mod pattern;
 mod sql;
-mod test;
 
 use std::collections::BTreeSet;
 
 use filbert_protocol::{Comparison, Condition, Data, Error, PartitionId, Result};
 
-pub(crate) use self::test::Test;
-use self::{pattern::Pattern, test::Literals};
+pub(crate) use self::attribute::Test;
+use self::{attribute::Literals, pattern::Pattern};
 use crate::{
     Row, Schemas,
     read::{Object, Path},
@@ -36,7 +36,7 @@ pub(crate) enum Rule {
 /// Each part is applied to every row, and each pattern may take a megabyte.
 const MAX_PARTS: usize = 10_000;
 const MAX_PATTERNS: usize = 256;
-/// Each may be converted to every class.
+/// Each value in an `IN` list may be converted to every class.
 const MAX_LISTED: usize = 100_000;
 
 impl Filter {
@@ -146,7 +146,8 @@ impl Compiler {
             Condition::Compare(path, Equal, value) => (path, Test::In(Literals::new(&[value], true)?)),
             Condition::Compare(_, _, None) => return Err(Error::invalid("nothing is less or greater than null")),
             Condition::Compare(path, comparison, value) => {
-                let (less, or_equal) = (matches!(comparison, Less | AtMost), matches!(comparison, AtMost | AtLeast));
+                let less = matches!(comparison, Less | AtMost);
+                let or_equal = matches!(comparison, AtMost | AtLeast);
                 (path, Test::Order { less, or_equal, bound: Literals::new(&[value], false)? })
             }
             Condition::Between(path, low, high) => (path, Test::Between(Literals::new(&[low, high], false)?)),

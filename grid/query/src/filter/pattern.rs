@@ -3,7 +3,7 @@
 use filbert_protocol::{Error, Result, Syntax};
 use regex::{Regex, RegexBuilder};
 
-use crate::excerpt;
+use crate::error::excerpt;
 
 #[derive(Debug)]
 pub(crate) struct Pattern {
@@ -44,7 +44,9 @@ impl Pattern {
 
 /// Also gives the text before the first wildcard. A backslash is special only before a wildcard.
 fn from_like(text: &str) -> (String, String) {
-    let (mut source, mut prefix, mut wild) = (String::new(), String::new(), false);
+    let mut source = String::new();
+    let mut prefix = String::new();
+    let mut wild = false;
     let mut rest = text.chars().peekable();
     while let Some(next) = rest.next() {
         if let '%' | '_' = next {

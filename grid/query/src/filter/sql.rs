@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use filbert_protocol::{Comparison, Condition, Data, Error, Result, Syntax};
 
-use crate::excerpt;
+use crate::error::excerpt;
 
 pub(super) fn parse(text: &str) -> Result<Condition> {
     let mut parser = Parser { rest: text.trim_start() };
@@ -110,7 +110,7 @@ impl<'a> Parser<'a> {
             loop {
                 end += quoted[end..].find('\'').ok_or_else(|| self.expected("a string that ends"))?;
                 if !quoted[end..].starts_with("''") {
-                    self.pass(end + 2);
+                    self.advance(end + 2);
                     return Ok(quoted[..end].replace("''", "'").into());
                 }
                 end += 2;
@@ -120,7 +120,7 @@ impl<'a> Parser<'a> {
         if word.is_empty() || (!in_list && KEYWORDS.iter().any(|keyword| word.eq_ignore_ascii_case(keyword))) {
             return Err(self.expected("a name or a value"));
         }
-        self.pass(word.len());
+        self.advance(word.len());
         Ok(word.into())
     }
 
@@ -129,21 +129,21 @@ impl<'a> Parser<'a> {
         self.rest.split(ends).next().unwrap_or_default()
     }
 
-    /// Passes this word if it comes next.
+    /// Consumes this word if it comes next.
     fn keyword(&mut self, keyword: &str) -> bool {
-        self.word(false).eq_ignore_ascii_case(keyword) && self.pass(keyword.len())
+        self.word(false).eq_ignore_ascii_case(keyword) && self.advance(keyword.len())
     }
 
-    /// Passes this sign if it comes next.
+    /// Consumes this sign if it comes next.
     fn sign(&mut self, sign: &str) -> bool {
-        self.rest.starts_with(sign) && self.pass(sign.len())
+        self.rest.starts_with(sign) && self.advance(sign.len())
     }
 
     fn require(&mut self, sign: &str) -> Result<()> {
         if self.sign(sign) { Ok(()) } else { Err(self.expected(&format!("`{sign}`"))) }
     }
 
-    fn pass(&mut self, length: usize) -> bool {
+    fn advance(&mut self, length: usize) -> bool {
         self.rest = self.rest[length..].trim_start();
         true
     }

@@ -1,3 +1,8 @@
+//! Aggregates. Each member folds its rows into an [`Accumulator`], and one member merges those.
+//!
+//! Ties and duplicates are settled the same way in whatever order the rows come, so that they do not depend on
+//! which member holds which partition.
+
 use std::{cmp::Ordering, collections::BTreeMap, num::NonZero};
 
 use bigdecimal::{BigDecimal, RoundingMode};
@@ -8,8 +13,8 @@ use filbert_protocol::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Row, Schemas, excerpt, misfit,
-    plan::stray,
+    Row, Schemas,
+    error::{excerpt, foreign_partial, type_mismatch},
     read::{Node, Object, Path, write_entry},
     scalar::{Class, Scalar},
 };
@@ -23,13 +28,20 @@ pub(crate) struct Aggregate {
 
 /// What an aggregate keeps of the values so far.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Tally {
-    /// With how many values went into it.
+pub(crate) enum Accumulator {
+    /// The sum, and how many values went into it.
     Sum(Sum, i64),
-    /// The least or greatest value, and its entry if that is wanted.
-    Extreme(Option<(Data, Option<(Data, Data)>)>),
+    Extreme(Option<Extreme>),
     /// Each value, under the form that it shares with equal numbers of other types.
     Distinct(BTreeMap<Data, Data>),
+}
+
+/// The least or greatest value so far.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Extreme {
+    value: Data,
+    /// The entry that has the value, for `MinBy` and `MaxBy`.
+    entry: Option<(Data, Data)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,37 +61,38 @@ impl Aggregate {
         Ok(Self { fold, path: path.as_deref().map_or(Ok(Path::this()), Path::parse)? })
     }
 
-    pub(crate) fn begin(&self) -> Tally {
+    pub(crate) fn begin(&self) -> Accumulator {
         use Fold::*;
         let zero = match self.fold {
-            Min | Max | MinBy | MaxBy => return Tally::Extreme(None),
-            Distinct => return Tally::Distinct(BTreeMap::new()),
+            Min | Max | MinBy | MaxBy => return Accumulator::Extreme(None),
+            Distinct => return Accumulator::Distinct(BTreeMap::new()),
             Count | IntegerSum | IntegerAverage | LongSum | LongAverage | FixedPointSum => Sum::Long(0),
             DoubleSum | DoubleAverage | FloatingPointSum | NumberAverage => Sum::Double(0.0),
             DecimalSum | DecimalAverage | BigIntegerSum | BigIntegerAverage => Sum::big(BigDecimal::default()),
         };
-        Tally::Sum(zero, 0)
+        Accumulator::Sum(zero, 0)
     }
 
-    pub(crate) fn add(&self, tally: &mut Tally, key: &Data, value: &Data, schemas: &Schemas) -> Result<()> {
+    pub(crate) fn add(&self, accumulator: &mut Accumulator, key: &Data, value: &Data, schemas: &Schemas) -> Result<()> {
         let mut take = |node| {
-            match (&mut *tally, node) {
+            match (&mut *accumulator, node) {
                 (_, Node::Absent | Node::Json(_)) => {}
-                (Tally::Sum(_, count), _) if self.fold == Fold::Count => *count += 1,
-                (Tally::Sum(sum, count), node) => {
+                (Accumulator::Sum(_, count), _) if self.fold == Fold::Count => *count += 1,
+                (Accumulator::Sum(sum, count), node) => {
                     sum.add(self.term(&self.path.scalar(node)?.unwrap_or(Scalar::Null))?)?;
                     *count += 1;
                 }
-                (Tally::Distinct(values), node) => {
-                    let (shared, value) =
-                        (if let Node::Scalar(it) = &node { shared(it) } else { None }, node.into_data()?);
+                (Accumulator::Distinct(values), node) => {
+                    let shared = if let Node::Scalar(it) = &node { shared(it) } else { None };
+                    let value = node.into_data()?;
                     keep_distinct(values, shared.unwrap_or_else(|| value.clone()), value);
                 }
-                (Tally::Extreme(best), node) => {
+                (Accumulator::Extreme(best), node) => {
                     let wanted = matches!(self.fold, Fold::MinBy | Fold::MaxBy);
                     let scalar = self.path.scalar(node)?.unwrap_or(Scalar::Null);
                     if self.beats(&scalar, wanted.then_some(key), best)? {
-                        *best = Some((scalar.to_data(), wanted.then(|| (key.clone(), value.clone()))));
+                        let entry = wanted.then(|| (key.clone(), value.clone()));
+                        *best = Some(Extreme { value: scalar.to_data(), entry });
                     }
                 }
             }
@@ -88,54 +101,56 @@ impl Aggregate {
         self.path.any(Row::new(key, value), schemas, &mut take).map(drop)
     }
 
-    pub(crate) fn merge(&self, tally: &mut Tally, other: Tally) -> Result<()> {
-        match (tally, other) {
-            (Tally::Sum(sum, count), Tally::Sum(more, more_count)) => {
+    pub(crate) fn merge(&self, accumulator: &mut Accumulator, other: Accumulator) -> Result<()> {
+        match (accumulator, other) {
+            (Accumulator::Sum(sum, count), Accumulator::Sum(more, more_count)) => {
                 sum.add(more)?;
                 *count = count.wrapping_add(more_count);
             }
-            (Tally::Distinct(values), Tally::Distinct(more)) => {
+            (Accumulator::Distinct(values), Accumulator::Distinct(more)) => {
                 more.into_iter().for_each(|(shared, value)| keep_distinct(values, shared, value));
             }
-            (Tally::Extreme(_), Tally::Extreme(None)) => {}
-            (Tally::Extreme(best), Tally::Extreme(Some((value, entry)))) => {
+            (Accumulator::Extreme(_), Accumulator::Extreme(None)) => {}
+            (Accumulator::Extreme(best), Accumulator::Extreme(Some(Extreme { value, entry }))) => {
                 if self.beats(&Scalar::from_data(&value)?, entry.as_ref().map(|(key, _)| key), best)? {
-                    *best = Some((value, entry));
+                    *best = Some(Extreme { value, entry });
                 }
             }
-            _ => return Err(stray()),
+            _ => return Err(foreign_partial()),
         }
         Ok(())
     }
 
-    pub(crate) fn finish(&self, tally: Tally) -> Result<Option<Data>> {
+    pub(crate) fn finish(&self, accumulator: Accumulator) -> Result<Option<Data>> {
         use Fold::*;
         let average = matches!(
             self.fold,
             IntegerAverage | LongAverage | DoubleAverage | NumberAverage | DecimalAverage | BigIntegerAverage
         );
-        Ok(Some(match tally {
-            Tally::Extreme(None) => return Ok(None),
-            Tally::Extreme(Some((value, None))) => value,
-            Tally::Extreme(Some((_, Some((key, value))))) => write_entry(Row::new(&key, &value))?,
-            Tally::Distinct(values) => {
+        Ok(Some(match accumulator {
+            Accumulator::Extreme(None) => return Ok(None),
+            Accumulator::Extreme(Some(Extreme { value, entry: None })) => value,
+            Accumulator::Extreme(Some(Extreme { entry: Some((key, value)), .. })) => {
+                write_entry(Row::new(&key, &value))?
+            }
+            Accumulator::Distinct(values) => {
                 let mut writer = Aggregator::write_set(values.len());
                 values.values().try_for_each(|value| Node::Whole(Object::of(value.packed())?).write(&mut writer))?;
                 writer.finish()
             }
-            Tally::Sum(_, count) if self.fold == Count => Plain::I64(count).into(),
-            Tally::Sum(_, 0) if average => return Ok(None),
-            Tally::Sum(Sum::Long(sum), count) if average => Plain::F64(sum as f64 / count as f64).into(),
-            Tally::Sum(Sum::Double(sum), count) if average => Plain::F64(sum / count as f64).into(),
-            Tally::Sum(Sum::Big(sum), count) if average => {
+            Accumulator::Sum(_, count) if self.fold == Count => Plain::I64(count).into(),
+            Accumulator::Sum(_, 0) if average => return Ok(None),
+            Accumulator::Sum(Sum::Long(sum), count) if average => Plain::F64(sum as f64 / count as f64).into(),
+            Accumulator::Sum(Sum::Double(sum), count) if average => Plain::F64(sum / count as f64).into(),
+            Accumulator::Sum(Sum::Big(sum), count) if average => {
                 Scalar::Decimal(mean(&decimal(&sum)?, count).into()).to_data()
             }
-            Tally::Sum(Sum::Long(sum), _) => Plain::I64(sum).into(),
-            Tally::Sum(Sum::Double(sum), _) => Plain::F64(sum).into(),
-            Tally::Sum(Sum::Big(sum), _) if self.fold == BigIntegerSum => {
+            Accumulator::Sum(Sum::Long(sum), _) => Plain::I64(sum).into(),
+            Accumulator::Sum(Sum::Double(sum), _) => Plain::F64(sum).into(),
+            Accumulator::Sum(Sum::Big(sum), _) if self.fold == BigIntegerSum => {
                 Scalar::BigInteger(decimal(&sum)?.into()).to_data()
             }
-            Tally::Sum(Sum::Big(sum), _) => sum,
+            Accumulator::Sum(Sum::Big(sum), _) => sum,
         }))
     }
 
@@ -155,29 +170,28 @@ impl Aggregate {
             _ => None,
         };
         term.ok_or_else(|| {
-            let (fold, path) = (self.fold, excerpt(&self.path.text));
+            let fold = self.fold;
+            let path = excerpt(&self.path.text);
             let big = matches!(fold, DecimalSum | DecimalAverage | BigIntegerSum | BigIntegerAverage);
             match value.double() {
                 Some(_) if !big => Error::invalid(format!("{fold:?} cannot hold `{path}` exactly when it is {value}")),
-                _ => misfit(format!("{fold:?} cannot add up `{path}` when it is {}", value.class().name())),
+                _ => type_mismatch(format!("{fold:?} cannot add up `{path}` when it is {}", value.class().name())),
             }
         })
     }
 
-    /// A tie goes the same way whichever row comes first.
-    fn beats(
-        &self,
-        value: &Scalar<'_>,
-        key: Option<&Data>,
-        best: &Option<(Data, Option<(Data, Data)>)>,
-    ) -> Result<bool> {
-        let (Some((best, entry)), false) = (best, value.class() == Class::Null) else {
-            return Ok(value.class() != Class::Null);
-        };
+    /// Whether `value` should replace `best`. A tie goes the same way whichever row comes first.
+    fn beats(&self, value: &Scalar<'_>, key: Option<&Data>, best: &Option<Extreme>) -> Result<bool> {
+        if value.class() == Class::Null {
+            return Ok(false);
+        }
+        let Some(Extreme { value: best, entry }) = best else { return Ok(true) };
         let best = Scalar::from_data(best)?;
         if best.class() != value.class() {
-            let (path, one, other) = (excerpt(&self.path.text), best.class().name(), value.class().name());
-            return Err(misfit(format!("`{path}` is {one} in one entry and {other} in another")));
+            let path = excerpt(&self.path.text);
+            let one = best.class().name();
+            let other = value.class().name();
+            return Err(type_mismatch(format!("`{path}` is {one} in one entry and {other} in another")));
         }
         let order = if matches!(self.fold, Fold::Min | Fold::MinBy) { value.order(&best) } else { best.order(value) };
         let tie = || (key, value.type_id()).cmp(&(entry.as_ref().map(|(key, _)| key), best.type_id()));
@@ -195,21 +209,22 @@ impl Sum {
             (Self::Long(sum), Self::Long(term)) => Self::Long(sum.wrapping_add(term)),
             (Self::Double(sum), Self::Double(term)) => Self::Double(sum + term),
             (Self::Big(sum), Self::Big(term)) => {
-                let (sum, term) = (decimal(sum)?, decimal(&term)?);
+                let sum = decimal(sum)?;
+                let term = decimal(&term)?;
                 let scale = sum.fractional_digit_count().max(term.fractional_digit_count());
                 Self::big((sum + term).with_scale(scale))
             }
-            _ => return Err(stray()),
+            _ => return Err(foreign_partial()),
         };
         Ok(())
     }
 }
 
 fn decimal(data: &Data) -> Result<BigDecimal> {
-    if let Scalar::Decimal(value) = Scalar::from_data(data)? { Ok(*value) } else { Err(stray()) }
+    if let Scalar::Decimal(value) = Scalar::from_data(data)? { Ok(*value) } else { Err(foreign_partial()) }
 }
 
-/// Has as many decimal places as the sum, or as many more as it needs.
+/// The average, which has as many decimal places as the sum, or as many more as it needs.
 fn mean(sum: &BigDecimal, count: i64) -> BigDecimal {
     let count = BigDecimal::from(count);
     let mut mean = sum / &count;

@@ -5,7 +5,7 @@ mod page;
 mod project;
 
 pub(crate) use self::{
-    aggregate::{Aggregate, Tally},
+    aggregate::{Accumulator, Aggregate},
     page::{Page, Pager},
     project::Projector,
 };

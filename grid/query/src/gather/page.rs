@@ -18,18 +18,20 @@ type Entry = (Data, Data);
 pub(crate) struct Pager {
     select: Select,
     anchors: Anchors,
-    /// The first page after the anchor, and the anchor.
-    start: (usize, Option<Entry>),
+    /// The last entry of the nearest known page before the wanted one.
+    anchor: Option<Entry>,
+    /// The number of the page that follows the anchor.
+    first_page: usize,
     page_size: usize,
     /// How many rows there are from the anchor to the end of the page.
     wanted: usize,
 }
 
-/// The first rows after the anchor, and perhaps as many again that are yet to be weeded out.
+/// The first rows after the anchor, and perhaps as many again that are yet to be sorted and dropped.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Page {
     rows: Vec<Entry>,
-    /// Enough rows are known that come no later than this one.
+    /// Rows after this one are not needed, since enough earlier rows are known.
     cutoff: Option<Entry>,
 }
 
@@ -49,11 +51,12 @@ impl Pager {
             return Err(Error::invalid("the anchors are not those of the first pages, in order"));
         }
         let first = page.min(anchors.0.len());
-        let start = (first, anchors.0[..first].last().map(|(_, entry)| entry.clone()));
+        let anchor = anchors.0[..first].last().map(|(_, entry)| entry.clone());
         Ok(Self {
             select: select.clone(),
             anchors,
-            start,
+            anchor,
+            first_page: first,
             page_size,
             wanted: page_size.saturating_mul(page - first + 1),
         })
@@ -63,7 +66,7 @@ impl Pager {
         let rank = self.rank(&row)?;
         let is =
             |side, bound: &Option<Entry>| bound.as_ref().map_or(Ok(true), |it| Ok(rank.order(&self.rank(it)?) == side));
-        if is(Ordering::Less, &page.cutoff)? && is(Ordering::Greater, &self.start.1)? {
+        if is(Ordering::Less, &page.cutoff)? && is(Ordering::Greater, &self.anchor)? {
             page.rows.push(row);
             if page.rows.len() / 2 >= self.wanted {
                 self.trim(page)?;
@@ -79,10 +82,11 @@ impl Pager {
 
     pub(crate) fn finish(&self, mut page: Page) -> Result<Found> {
         self.trim(&mut page)?;
-        let (mut anchors, skipped) = (self.anchors.clone(), self.wanted - self.page_size);
+        let mut anchors = self.anchors.clone();
+        let skipped = self.wanted - self.page_size;
         // A page beyond the end leaves the anchors as they were.
         if skipped <= page.rows.len() {
-            for (rows, number) in page.rows.chunks_exact(self.page_size).zip(self.start.0..) {
+            for (rows, number) in page.rows.chunks_exact(self.page_size).zip(self.first_page..) {
                 let anchor = (number as i32, rows[self.page_size - 1].clone());
                 match anchors.0.get_mut(number) {
                     Some(known) => *known = anchor,

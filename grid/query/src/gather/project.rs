@@ -1,3 +1,5 @@
+//! Projections, which make one result from the attributes of each matching row.
+
 use filbert_protocol::{Data, Error, ObjectWriter, Projection, Result, type_id};
 
 use crate::{

@@ -1,12 +1,10 @@
 //! Indexes, which say where the matches of a query may be.
 //!
-//! An index keeps a hash or a prefix of each value, so it finds too many rows, never too few. It
-//! also gives way where the test of its attribute would fail, so that it does not hide that error.
+//! An index keeps a hash or a prefix of each value, so it finds too many rows, never too few. Where a
+//! predicate would fail on some row, the index asks for a scan instead, so that it does not hide that error.
 
 mod probe;
 mod runs;
-#[cfg(test)]
-mod tests;
 
 use filbert_protocol::{Error, ErrorKind, IndexKind, IndexSpec, Result};
 use smallvec::SmallVec;
@@ -14,25 +12,27 @@ use smallvec::SmallVec;
 pub use self::probe::Probe;
 use self::runs::Runs;
 use crate::{
-    Row, Schemas, excerpt,
+    Row, Schemas,
+    error::excerpt,
     read::{Path, canonical},
     scalar::{Class, Key, Scalar},
 };
 
-/// One index over the rows of one partition, each known by a place that others may share.
+/// One index over the rows of one partition, each known by its place: a hash of its key, which
+/// other rows may share.
 ///
-/// Of several attributes it uses the first.
+/// An index on several attributes uses only the first.
 #[derive(Debug)]
 pub struct Index {
     entries: Entries,
-    /// The classes that have a count.
+    /// The classes of which the index holds any value.
     present: Classes,
     /// The rows whose attribute cannot be read or compared.
     unreadable: Runs<u32>,
     counts: [usize; Class::ALL.len()],
     /// `None` if the attribute is malformed, and then no probe is meant for this index.
     path: Option<Path>,
-    /// Fixed, so that a row reads the same when it goes as when it came.
+    /// These never change, so that a row reads the same at its removal as at its insertion.
     schemas: Schemas,
 }
 
@@ -59,7 +59,7 @@ impl Classes {
 /// As in Hazelcast.
 const MAX_ATTRIBUTES: usize = 255;
 
-/// Checks what a client asked for, and spells its attributes as [`Plan::probe`](crate::Plan::probe) does.
+/// Checks what a client asked for, and spells its attributes as a query plan does.
 ///
 /// # Errors
 /// There are no attributes or too many, or one is malformed or repeated.
@@ -99,7 +99,7 @@ impl Index {
         }
     }
 
-    /// Takes in a row.
+    /// Adds a row.
     ///
     /// # Errors
     /// The row has a schema that is newer than the index. Nothing was changed.
@@ -107,7 +107,7 @@ impl Index {
         self.change(place, row, true)
     }
 
-    /// Forgets a row that was taken in just so.
+    /// Removes a row, which must be exactly as it was inserted.
     ///
     /// # Errors
     /// As for [`insert`](Self::insert).

@@ -28,7 +28,7 @@ pub(super) struct Span {
     pub(super) class: Class,
     pub(super) low: Key,
     pub(super) high: Key,
-    /// If it is a single value.
+    /// The hash of the value, if the span is a single value.
     pub(super) hash: Option<u32>,
 }
 
@@ -38,7 +38,7 @@ const CLOSED_RANGE: usize = 1_000;
 const OPEN_RANGE: usize = 100_000;
 
 impl Probe {
-    /// Of two that are as good, a hash index is faster.
+    /// Chooses the cheapest index. A hash index wins a tie, since it is faster.
     pub(crate) fn best(rule: &Rule, indexes: &[IndexSpec]) -> Option<(usize, Self)> {
         let probes = indexes.iter().enumerate().filter_map(|(at, index)| Some((at, Self::of(rule, index)?)));
         probes.min_by_key(|(at, probe)| (probe.cost, indexes[*at].kind == IndexKind::Sorted))

@@ -1,3 +1,5 @@
+//! The sorted container behind both kinds of index. It stores items in short vectors, like the leaves of a B-tree.
+
 /// A sorted multiset in short runs: nearly as small as one vector, and cheap to change at any size.
 #[derive(Debug)]
 pub(super) struct Runs<T>(Vec<Run<T>>);
@@ -65,7 +67,7 @@ impl<T: Ord + Clone> Runs<T> {
 }
 
 impl Runs<(u32, u32)> {
-    /// The items from this hash on. Hashes are spread evenly, so its size says where to look, and a
+    /// The items from this hash on. Hashes are spread evenly, so its value says where to look, and a
     /// lookup touches a few cache lines where two binary searches would touch ten.
     pub(super) fn near(&self, hash: u32) -> impl Iterator<Item = &(u32, u32)> {
         let (at, guess) = self.guess(hash);
@@ -92,7 +94,9 @@ impl Runs<(u32, u32)> {
 
 /// `partition_point`, searching outward from a guess in steps that double.
 fn gallop<T>(items: &[T], guess: usize, before: impl Fn(&T) -> bool) -> usize {
-    let (mut low, mut high, mut step) = (guess, guess, 1);
+    let mut low = guess;
+    let mut high = guess;
+    let mut step = 1;
     while high < items.len() && before(&items[high]) {
         (low, high, step) = (high + 1, items.len().min(high + step), step * 2);
     }

@@ -11,9 +11,16 @@ use crate::{Schemas, scalar::Scalar};
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
     /// Sorted by name.
-    fields: Vec<(Box<str>, Kind, Place)>,
+    fields: Vec<Field>,
     fixed_size: usize,
     variable_count: usize,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Field {
+    name: Box<str>,
+    kind: Kind,
+    place: Place,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,9 +33,9 @@ enum Place {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Kind {
-    /// Of the field, or of its items. An unknown kind has one that cannot be read.
+    /// The type of the field, or of its items. An unknown kind gets a type that cannot be read.
     type_id: i32,
-    /// Whether the field, or each of its items, is one that cannot be null.
+    /// Whether the field, or each of its items, has a type that cannot be null.
     primitive: bool,
     array: bool,
 }
@@ -64,19 +71,23 @@ impl Layout {
             .map(|(name, kind)| (Box::<str>::from(&**name), Kind::of(*kind)))
             .partition(|(_, kind)| kind.primitive && !kind.array);
         fixed.sort_by_key(|(_, kind)| Reverse(kind.width()));
-        let (mut fields, mut bits, variable_count) = (Vec::new(), 0, variable.len());
+        let mut fields = Vec::new();
+        let mut bits = 0;
+        let variable_count = variable.len();
         for (name, kind) in fixed {
-            fields.push((name, kind, if kind.type_id == BOOL { Place::Bit(bits) } else { Place::Byte(bits / 8) }));
+            let place = if kind.type_id == BOOL { Place::Bit(bits) } else { Place::Byte(bits / 8) };
+            fields.push(Field { name, kind, place });
             bits += (kind.width() * 8).max(1);
         }
-        fields.extend(variable.into_iter().enumerate().map(|(row, (name, kind))| (name, kind, Place::Variable(row))));
-        fields.sort_by(|a, b| a.0.cmp(&b.0));
+        let variable = variable.into_iter().enumerate();
+        fields.extend(variable.map(|(row, (name, kind))| Field { name, kind, place: Place::Variable(row) }));
+        fields.sort_by(|a, b| a.name.cmp(&b.name));
         Self { fields, fixed_size: bits.div_ceil(8), variable_count }
     }
 }
 
 pub(crate) struct Record<'a> {
-    /// All of it, from the schema id on. Its offsets are relative, so it can be copied anywhere.
+    /// The whole record, from the schema id on. Its offsets are relative, so it can be copied anywhere.
     pub(super) bytes: &'a [u8],
     table: Table<'a>,
     layout: &'a Layout,
@@ -93,8 +104,8 @@ impl<'a> Record<'a> {
     }
 
     pub(super) fn field(&self, name: &str) -> Result<Option<Node<'a>>> {
-        let Ok(found) = self.layout.fields.binary_search_by(|field| (*field.0).cmp(name)) else { return Ok(None) };
-        let (_, kind, place) = self.layout.fields[found];
+        let Ok(found) = self.layout.fields.binary_search_by(|field| (*field.name).cmp(name)) else { return Ok(None) };
+        let Field { kind, place, .. } = self.layout.fields[found];
         let bytes = match place {
             Place::Bit(at) => return bit(self.table.data, at).map(Some),
             Place::Byte(at) => Some(self.table.data.get(at..).ok_or_else(malformed)?),
@@ -119,13 +130,14 @@ fn unknown_within(bytes: &[u8], schemas: &Schemas, depth: usize, budget: &mut Bu
     }
     let record = Some(Record::read(bytes, schemas)?).filter(|_| depth < 128).ok_or_else(malformed)?;
     budget.spend(1 + record.layout.fields.len())?;
-    for &(_, kind, place) in record.layout.fields.iter().filter(|(_, kind, _)| kind.type_id == COMPACT) {
+    for &Field { kind, place, .. } in record.layout.fields.iter().filter(|field| field.kind.type_id == COMPACT) {
         let Place::Variable(row) = place else { continue };
         let Some(field) = record.table.get(row)? else { continue };
         let mut inner = vec![Some(field)];
         if kind.array {
             let mut reader = ObjectReader(field);
-            let (size, count) = (reader.count()?, reader.count()?);
+            let size = reader.count()?;
+            let count = reader.count()?;
             let table = Table::read(&mut reader, size, count)?;
             budget.spend(count)?;
             inner = (0..count).map(|row| table.get(row)).collect::<Result<_>>()?;
@@ -183,9 +195,11 @@ fn bit<'a>(bytes: &[u8], at: usize) -> Result<Node<'a>> {
 }
 
 fn list<'a>(kind: Kind, bytes: &'a [u8], schemas: &'a Schemas) -> Result<List<'a>> {
-    let (mut reader, type_id) = (ObjectReader(bytes), kind.type_id);
+    let mut reader = ObjectReader(bytes);
+    let type_id = kind.type_id;
     if !kind.primitive {
-        let (size, count) = (reader.count()?, reader.count()?);
+        let size = reader.count()?;
+        let count = reader.count()?;
         let table = Table::read(&mut reader, size, count)?;
         let items = Box::new((0..count).map(move |row| item(type_id, table.get(row)?, schemas)));
         return Ok(List { typed: if type_id == TEXT { TEXT } else { NULL }, items });

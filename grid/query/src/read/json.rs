@@ -11,7 +11,7 @@ use filbert_protocol::{
 use super::{Node, Step, Visitor};
 use crate::scalar::Scalar;
 
-/// What is missing is null, except `in_any`, where that item just has nothing to show.
+/// Visits what `steps` lead to. A missing part is null, except below an `[any]`, where it is skipped.
 pub(super) fn walk<'a>(mut text: &'a [u8], steps: &[Step], in_any: bool, visit: Visitor<'_, 'a>) -> Result<bool> {
     for (at, step) in steps.iter().enumerate() {
         let next = match step {
@@ -62,13 +62,14 @@ pub(super) fn scalar(text: &[u8]) -> Option<Scalar<'_>> {
     })
 }
 
-/// The value alone.
+/// The value that `text` starts with, without what follows it.
 #[inline]
 pub(super) fn value(text: &[u8]) -> Option<&[u8]> {
     match text.first()? {
         b'"' => Some(string(text)?.0),
         b'{' | b'[' => {
-            let (mut at, mut depth) = (0, 0_usize);
+            let mut at = 0;
+            let mut depth = 0_usize;
             loop {
                 match text.get(at)? {
                     b'"' => at += string(&text[at..])?.0.len() - 1,
@@ -122,7 +123,8 @@ fn after(mark: u8, text: &[u8]) -> Option<&[u8]> {
 fn string(text: &[u8]) -> Option<(&[u8], bool)> {
     /// Most strings end before a vector search would have started.
     const SHORT: usize = 16;
-    let (mut at, mut escaped) = (1, false);
+    let mut at = 1;
+    let mut escaped = false;
     loop {
         let rest = text.get(at..)?;
         at += match rest.iter().take(SHORT).position(|byte| matches!(byte, b'"' | b'\\')) {

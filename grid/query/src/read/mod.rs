@@ -6,18 +6,20 @@ mod compact;
 mod json;
 mod path;
 mod portable;
+mod schemas;
 mod write;
 
 use filbert_protocol::{Error, ErrorKind, ObjectReader, Packed, Result, type_id::*};
 
 use self::path::Step;
+pub use self::schemas::Schemas;
 pub(crate) use self::{
-    compact::{Layout, first_unknown},
     path::{Path, canonical},
     write::write_entry,
 };
 use crate::{
-    Row, Schemas, excerpt, misfit,
+    Row,
+    error::{excerpt, type_mismatch},
     scalar::{Scalar, is_scalar},
 };
 
@@ -70,7 +72,8 @@ impl<'a> Object<'a> {
             return Ok(Self { type_id: -i32::from(header), body });
         }
         let mut reader = ObjectReader(body);
-        let (_partition_hash, type_id) = (reader.int()?, reader.int()?);
+        let _partition_hash = reader.int()?;
+        let type_id = reader.int()?;
         Ok(match is_counted(type_id).then(|| reader.counted()).transpose()? {
             Some(Some(body)) => Self { type_id, body },
             Some(None) => Self { type_id: NULL, body: &[] },
@@ -131,11 +134,11 @@ impl Budget {
     }
 }
 
-/// Is shown each node that a path leads to, and answers whether to stop there.
+/// A callback that gets each node to which a path leads, and returns whether to stop there.
 type Visitor<'v, 'a> = &'v mut dyn FnMut(Node<'a>) -> Result<bool>;
 
 impl Path {
-    /// Whether `visit` said yes to any node. Only a path with `[any]` has other than exactly one.
+    /// Whether `visit` returned true for any node. A path without `[any]` leads to exactly one node.
     #[inline]
     pub(crate) fn any<'a>(&self, row: Row<'a>, schemas: &'a Schemas, visit: Visitor<'_, 'a>) -> Result<bool> {
         let object = self.object(row)?;
@@ -199,10 +202,10 @@ impl Path {
     }
 
     fn missing(&self) -> Error {
-        misfit(format!("`{}` leads into a value that has no such part", excerpt(&self.text)))
+        type_mismatch(format!("`{}` leads into a value that has no such part", excerpt(&self.text)))
     }
 
-    /// The node as something to compare or to add up. `None` is a part of a JSON document that is not.
+    /// The node as something to compare or to add up. `None` for a JSON object or array, which is neither.
     #[inline]
     pub(crate) fn scalar<'a>(&self, node: Node<'a>) -> Result<Option<Scalar<'a>>> {
         match node {
@@ -219,7 +222,7 @@ impl Path {
         match node {
             Node::List(_) => Error::invalid(format!("`{path}` is an array; use `{path}[any]` or `{path}[0]`")),
             Node::Whole(object) if let Some(error) = object.foreign() => error,
-            _ => misfit(format!("`{path}` has parts, and cannot be compared; name one of them")),
+            _ => type_mismatch(format!("`{path}` has parts, and cannot be compared; name one of them")),
         }
     }
 }

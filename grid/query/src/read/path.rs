@@ -1,6 +1,8 @@
+//! Parses the path of an attribute into its steps.
+
 use filbert_protocol::{Error, Result};
 
-use crate::excerpt;
+use crate::error::excerpt;
 
 /// An attribute, such as `this`, `__key.region` or `wheels[any].size`.
 #[derive(Clone, Debug)]

@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Record<'a> {
-    /// Of the outermost record.
+    /// The payload of the outermost record, into which all positions point.
     payload: &'a [u8],
     /// The factory id and the class id.
     ids: [u8; 8],
@@ -34,7 +34,7 @@ fn kind(number: u8) -> Result<(i32, bool)> {
     }
 }
 
-/// These have a null flag before them, and in an array a table of positions.
+/// Whether values of this type have a null flag before them, and in an array a table of positions.
 fn is_indirect(type_id: i32) -> bool {
     !(TEXT..=I8).contains(&type_id)
 }
@@ -62,7 +62,7 @@ impl<'a> Record<'a> {
         self.table().map_or(0, |(count, _)| count)
     }
 
-    /// The next field's name, and a reader at its type. One that was not written has no position.
+    /// The next field's name, and a reader at its type. `None` for a field that was not written.
     fn next_field(self, table: &mut ObjectReader<'a>) -> Result<Option<(&'a [u8], ObjectReader<'a>)>> {
         let position @ 1.. = table.count()? else { return Ok(None) };
         let mut reader = self.at(position)?;
@@ -112,19 +112,19 @@ impl<'a> Record<'a> {
         let bytes = self.at(self.start)?.bytes(end.wrapping_sub(self.start))?;
         let to = writer.int(PORTABLE).bytes(&self.ids).0.len();
         let copy = &mut writer.bytes(bytes).0[to..];
-        Mover { source: self, copy, to, budget: Budget::of(bytes) }.record(self.start, 0)
+        Relocator { source: self, copy, to, budget: Budget::of(bytes) }.record(self.start, 0)
     }
 }
 
 /// Corrects the positions in a copy of `source`, which now starts at `to`.
-struct Mover<'a, 'c> {
+struct Relocator<'a, 'c> {
     source: Record<'a>,
     copy: &'c mut [u8],
     to: usize,
     budget: Budget,
 }
 
-impl<'a> Mover<'a, '_> {
+impl<'a> Relocator<'a, '_> {
     fn record(&mut self, start: usize, depth: usize) -> Result<()> {
         if depth == MAX_DEPTH {
             return Err(malformed());

@@ -29,7 +29,7 @@ impl Node<'_> {
         check_size(writer)
     }
 
-    /// Null has a type id of its own here.
+    /// Serializes the node alone. Null becomes data with the null type id.
     pub(crate) fn into_data(self) -> Result<Data> {
         let mut writer = ObjectWriter(Vec::with_capacity(64));
         self.write(writer.int(0))?;

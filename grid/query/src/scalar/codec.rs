@@ -3,7 +3,7 @@
 use bigdecimal::{BigDecimal, num_bigint::BigInt};
 use filbert_protocol::{Data, Error, ObjectReader, ObjectWriter, Result, type_id::*};
 
-use super::{Class, Moment, Scalar};
+use super::{Class, Scalar, Temporal};
 
 /// Bounds the digits and the exponent of a big number, since arithmetic on one can fill in zeros.
 pub(super) const MAX_DIGITS: usize = 2048;
@@ -41,10 +41,10 @@ impl<'a> Scalar<'a> {
             INSTANT => Self::Instant(i64::from_be_bytes(reader.array()?)),
             BIG_INTEGER => Self::BigInteger(big(reader.counted()?, 0)?),
             DECIMAL => Self::Decimal(big(reader.counted()?, reader.int()?)?),
-            DATE => Self::Moment(Moment::read(Class::Date, reader, short_year)?),
-            TIME => Self::Moment(Moment::read(Class::Time, reader, short_year)?),
-            DATE_TIME => Self::Moment(Moment::read(Class::DateTime, reader, short_year)?),
-            OFFSET_DATE_TIME => Self::Moment(Moment::read(Class::OffsetDateTime, reader, short_year)?),
+            DATE => Self::Temporal(Temporal::read(Class::Date, reader, short_year)?),
+            TIME => Self::Temporal(Temporal::read(Class::Time, reader, short_year)?),
+            DATE_TIME => Self::Temporal(Temporal::read(Class::DateTime, reader, short_year)?),
+            OFFSET_DATE_TIME => Self::Temporal(Temporal::read(Class::OffsetDateTime, reader, short_year)?),
             _ => return Err(Error::invalid(format!("a value with type id {id} cannot be compared"))),
         })
     }
@@ -60,7 +60,7 @@ impl<'a> Scalar<'a> {
             Self::Decimal(_) => DECIMAL,
             Self::Uuid(..) => UUID,
             Self::Instant(_) => INSTANT,
-            Self::Moment(moment) => match moment.class {
+            Self::Temporal(temporal) => match temporal.class {
                 Class::Date => DATE,
                 Class::Time => TIME,
                 Class::DateTime => DATE_TIME,
@@ -90,7 +90,7 @@ impl<'a> Scalar<'a> {
                 writer.counted(&digits.to_signed_bytes_be()).int(scale as i32);
             }
             Self::Uuid(high, low) => _ = writer.bytes(&high.to_be_bytes()).bytes(&low.to_be_bytes()),
-            Self::Moment(moment) => moment.write(writer),
+            Self::Temporal(temporal) => temporal.write(writer),
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use bigdecimal::{BigDecimal, ToPrimitive, num_bigint::BigInt};
 use filbert_protocol::type_id::{F32, F64, I64};
 
-use super::{Class, Moment, Scalar, codec::MAX_DIGITS};
+use super::{Class, Scalar, Temporal, codec::MAX_DIGITS};
 
 impl Scalar<'_> {
     /// Null stays null. A big number also stays as it is for a primitive, and so never equals one.
@@ -27,7 +27,7 @@ impl Scalar<'_> {
             (_, Class::Char) => Char(self.int()? as u16),
             (_, Class::Instant) => Instant(self.long()?),
             (_, Class::Number | Class::Uuid) => return None,
-            (_, _) => Moment(self::Moment::at_millis(class, self.long()?)?),
+            (_, _) => Temporal(self::Temporal::at_millis(class, self.long()?)?),
         })
     }
 
@@ -92,7 +92,7 @@ fn parse(text: &str, class: Class) -> Option<Scalar<'static>> {
             Scalar::Uuid(high as i64, low as i64)
         }
         Class::Date | Class::Time | Class::DateTime | Class::OffsetDateTime => {
-            Scalar::Moment(Moment::parse(class, text)?)
+            Scalar::Temporal(Temporal::parse(class, text)?)
         }
         Class::Null | Class::Text | Class::BigInteger | Class::Instant => return None,
     })
@@ -121,7 +121,7 @@ impl fmt::Display for Scalar<'_> {
             Self::Text(ref text) => text.fmt(f),
             Self::BigInteger(ref value) | Self::Decimal(ref value) => value.write_plain_string(f),
             Self::Uuid(high, low) => uuid::Uuid::from_u64_pair(high as u64, low as u64).fmt(f),
-            Self::Moment(moment) => moment.fmt(f),
+            Self::Temporal(temporal) => temporal.fmt(f),
         }
     }
 }

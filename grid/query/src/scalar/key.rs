@@ -46,7 +46,8 @@ impl Key {
         if whole.sign() == Sign::NoSign {
             return;
         }
-        let (start, digits) = (self.0.len(), whole.magnitude().to_radix_be(10));
+        let start = self.0.len();
+        let digits = whole.magnitude().to_radix_be(10);
         self.signed(digits.len() as i64 - scale);
         self.0.extend(digits.into_iter().chain([0; DECIMAL_DIGITS]).take(DECIMAL_DIGITS));
         if whole.sign() == Sign::Minus {
@@ -68,8 +69,8 @@ impl Scalar<'_> {
             Self::BigInteger(ref value) | Self::Decimal(ref value) => key.decimal(value),
             Self::Uuid(high, low) => _ = key.signed(high).signed(low),
             Self::Instant(millis) => _ = key.signed(millis),
-            Self::Moment(moment) => {
-                let (seconds, nano, _) = moment.rank();
+            Self::Temporal(temporal) => {
+                let (seconds, nano, _) = temporal.rank();
                 key.signed(seconds).0.extend_from_slice(&(nano ^ i32::MIN).to_be_bytes());
             }
         }

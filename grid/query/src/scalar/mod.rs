@@ -3,22 +3,22 @@
 mod codec;
 mod convert;
 mod key;
-mod moment;
+mod temporal;
 
 use std::{borrow::Cow, cmp::Ordering};
 
 use bigdecimal::BigDecimal;
 
-pub(crate) use self::{codec::is_scalar, key::Key, moment::Moment};
+pub(crate) use self::{codec::is_scalar, key::Key, temporal::Temporal};
 
 /// A value with no parts. It keeps its exact type, because results go back in that type.
 #[derive(Clone, Debug)]
 pub(crate) enum Scalar<'a> {
     Null,
     Bool(bool),
-    /// With its type id.
+    /// An integer, with the type id of its width.
     Int(i64, i32),
-    /// With its type id.
+    /// A float, with the type id of its width.
     Float(f64, i32),
     Char(u16),
     Text(Cow<'a, str>),
@@ -27,7 +27,7 @@ pub(crate) enum Scalar<'a> {
     Uuid(i64, i64),
     /// Milliseconds since 1970.
     Instant(i64),
-    Moment(Moment),
+    Temporal(Temporal),
 }
 
 /// Scalars of one class compare with each other. A literal is converted to the attribute's class.
@@ -86,7 +86,7 @@ impl Scalar<'_> {
             Self::Decimal(_) => Class::Decimal,
             Self::Uuid(..) => Class::Uuid,
             Self::Instant(_) => Class::Instant,
-            Self::Moment(moment) => moment.class,
+            Self::Temporal(temporal) => temporal.class,
         }
     }
 
@@ -107,7 +107,7 @@ impl Scalar<'_> {
             (Char(a), Char(b)) => a.cmp(b),
             (BigInteger(a), BigInteger(b)) | (Decimal(a), Decimal(b)) => a.cmp(b),
             (Uuid(a, b), Uuid(c, d)) => (a, b).cmp(&(c, d)),
-            (Moment(a), Moment(b)) => (a.class, a.rank()).cmp(&(b.class, b.rank())),
+            (Temporal(a), Temporal(b)) => (a.class, a.rank()).cmp(&(b.class, b.rank())),
             _ => self.class().cmp(&other.class()),
         }
     }
@@ -124,7 +124,7 @@ impl Scalar<'_> {
             Self::Decimal(value) => Scalar::Decimal(value),
             Self::Uuid(high, low) => Scalar::Uuid(high, low),
             Self::Instant(millis) => Scalar::Instant(millis),
-            Self::Moment(moment) => Scalar::Moment(moment),
+            Self::Temporal(temporal) => Scalar::Temporal(temporal),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Paging, partitions, limits and errors. What predicates mean is in `tests/recorded`.
 
+mod index;
+
 use filbert_protocol::*;
 
-use super::*;
+use crate::{error::excerpt, *};
 
 const fn shared<T: Send + Sync>() {}
 const _: () = shared::<(Plan, Partial, Filter, Index, Probe, Schemas, Row<'_>)>();

@@ -1,13 +1,26 @@
+//! The registry of Compact schemas, each with the layout by which its values are read.
+//!
+//! The cluster's state holds one, and stores it as a plain list of schemas.
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use filbert_protocol::{Data, Error, Result, Schema, SchemaId, type_id};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::read::{Layout, Object, first_unknown};
+use super::{
+    Object,
+    compact::{Layout, first_unknown},
+};
 
 /// The Compact schemas that clients have sent. A clone shares them until one is added.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Schemas(Arc<BTreeMap<SchemaId, Arc<(Schema, Layout)>>>);
+pub struct Schemas(Arc<BTreeMap<SchemaId, Arc<Registered>>>);
+
+#[derive(Debug, PartialEq, Eq)]
+struct Registered {
+    schema: Schema,
+    layout: Layout,
+}
 
 impl Schemas {
     /// Adds a schema, unless its id is taken: stored values rely on the first.
@@ -15,18 +28,18 @@ impl Schemas {
         let id = schema.id();
         if !self.0.contains_key(&id) {
             let layout = Layout::of(&schema);
-            Arc::make_mut(&mut self.0).insert(id, Arc::new((schema, layout)));
+            Arc::make_mut(&mut self.0).insert(id, Arc::new(Registered { schema, layout }));
         }
     }
 
     /// The schema with this id.
     pub fn get(&self, id: SchemaId) -> Option<&Schema> {
-        self.0.get(&id).map(|known| &known.0)
+        self.0.get(&id).map(|known| &known.schema)
     }
 
     /// All of them.
     pub fn iter(&self) -> impl Iterator<Item = &Schema> {
-        self.0.values().map(|known| &known.0)
+        self.0.values().map(|known| &known.schema)
     }
 
     /// The first schema that a value needs, however deep in it, and that is not here.
@@ -47,10 +60,10 @@ impl Schemas {
         self.0.is_empty()
     }
 
-    pub(crate) fn layout(&self, id: SchemaId) -> Result<&Layout> {
+    pub(super) fn layout(&self, id: SchemaId) -> Result<&Layout> {
         // A value may reach this member a moment before its schema does.
         let unknown = || Error::unavailable(format!("this member does not know the Compact schema {} yet", id.0));
-        self.0.get(&id).map(|known| &known.1).ok_or_else(unknown)
+        self.0.get(&id).map(|known| &known.layout).ok_or_else(unknown)
     }
 }
 

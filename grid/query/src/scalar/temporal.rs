@@ -7,9 +7,9 @@ use jiff::{Timestamp, civil, tz::Offset};
 
 use super::Class;
 
-/// What its class does not have is zero.
+/// A date, a time or both. The fields that its class does not have are zero.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Moment {
+pub(crate) struct Temporal {
     pub(super) class: Class,
     year: i32,
     month_day: [u8; 2],
@@ -19,25 +19,26 @@ pub(crate) struct Moment {
     offset: i32,
 }
 
-impl Moment {
+impl Temporal {
     fn zero(class: Class) -> Self {
         Self { class, year: 0, month_day: [0; 2], clock: [0; 3], nano: 0, offset: 0 }
     }
 
     /// Portable has two bytes for the year, and all other formats four.
     pub(super) fn read(class: Class, reader: &mut ObjectReader<'_>, short_year: bool) -> Result<Self> {
-        let mut moment = Self::zero(class);
+        let mut temporal = Self::zero(class);
         if class != Class::Time {
-            moment.year = if short_year { i16::from_be_bytes(reader.array()?).into() } else { reader.int()? };
-            moment.month_day = reader.array()?;
+            temporal.year = if short_year { i16::from_be_bytes(reader.array()?).into() } else { reader.int()? };
+            temporal.month_day = reader.array()?;
         }
         if class != Class::Date {
-            (moment.clock, moment.nano) = (reader.array()?, reader.int()?);
+            temporal.clock = reader.array()?;
+            temporal.nano = reader.int()?;
         }
         if class == Class::OffsetDateTime {
-            moment.offset = reader.int()?;
+            temporal.offset = reader.int()?;
         }
-        Ok(moment)
+        Ok(temporal)
     }
 
     pub(super) fn write(&self, writer: &mut ObjectWriter) {
@@ -75,22 +76,25 @@ impl Moment {
     }
 
     fn of(class: Class, at: civil::DateTime, offset: i32) -> Self {
-        let mut moment = Self { offset, ..Self::zero(class) };
+        let mut temporal = Self { offset, ..Self::zero(class) };
         if class != Class::Time {
-            (moment.year, moment.month_day) = (at.year().into(), [at.month(), at.day()].map(i8::cast_unsigned));
+            temporal.year = at.year().into();
+            temporal.month_day = [at.month(), at.day()].map(i8::cast_unsigned);
         }
         if class != Class::Date {
-            moment.clock = [at.hour(), at.minute(), at.second()].map(i8::cast_unsigned);
-            moment.nano = at.subsec_nanosecond();
+            temporal.clock = [at.hour(), at.minute(), at.second()].map(i8::cast_unsigned);
+            temporal.nano = at.subsec_nanosecond();
         }
-        moment
+        temporal
     }
 
     /// The instant, and then the offset: to Java, one instant in two zones is two values.
     pub(super) fn rank(&self) -> (i64, i32, i32) {
-        let ([month, day], [hour, minute, second]) = (self.month_day.map(i64::from), self.clock.map(i64::from));
+        let [month, day] = self.month_day.map(i64::from);
+        let [hour, minute, second] = self.clock.map(i64::from);
         // Years that start in March have their leap day last.
-        let (year, month) = (i64::from(self.year) - i64::from(month < 3), (month + 9) % 12);
+        let year = i64::from(self.year) - i64::from(month < 3);
+        let month = (month + 9) % 12;
         let leap_days = year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400);
         let days = year * 365 + leap_days + (153 * month + 2) / 5 + day;
         (((days * 24 + hour) * 60 + minute) * 60 + second - i64::from(self.offset), self.nano, self.offset)
@@ -98,7 +102,7 @@ impl Moment {
 }
 
 /// As Java prints it, which is what a string attribute is compared with.
-impl fmt::Display for Moment {
+impl fmt::Display for Temporal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { class, year, month_day: [month, day], clock: [hour, minute, second], nano, offset } = *self;
         if class != Class::Time {
@@ -112,7 +116,8 @@ impl fmt::Display for Moment {
                 _ => write!(f, ":{second:02}.{}", format!("{nano:09}").trim_end_matches("000"))?,
             }
         }
-        let (sign, minutes) = (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs() / 60);
+        let sign = if offset < 0 { '-' } else { '+' };
+        let minutes = offset.unsigned_abs() / 60;
         match class {
             Class::OffsetDateTime if offset == 0 => f.write_str("Z"),
             Class::OffsetDateTime => write!(f, "{sign}{:02}:{:02}", minutes / 60, minutes % 60),

@@ -1,12 +1,16 @@
+//! An index must name every row that a scan would find, and must not hide an error.
+
 use filbert_protocol::{
     Comparison::*,
-    Condition, Data, ObjectWriter, Plain, Query, Select, Syntax,
+    Condition, Data, IndexKind, IndexSpec, ObjectWriter, Plain, Query, Select, Syntax,
     type_id::{JAVA, TEXT},
 };
 use proptest::{prelude::*, sample::select};
 
-use super::*;
-use crate::Plan;
+use crate::{
+    scalar::{Class, Scalar},
+    *,
+};
 
 fn spec(attribute: &str, kind: IndexKind) -> IndexSpec {
     IndexSpec { attributes: vec![attribute.into()], kind }

@@ -1,10 +1,12 @@
+//! The leaves of a predicate: tests of one attribute against literals or a pattern.
+
 use std::sync::OnceLock;
 
 use filbert_protocol::{Data, Error, Result};
 
 use super::pattern::Pattern;
 use crate::{
-    excerpt, misfit,
+    error::{excerpt, type_mismatch},
     read::Path,
     scalar::{Class, Scalar},
 };
@@ -19,7 +21,7 @@ pub(crate) enum Test {
     },
     /// The lower bound, then the upper.
     Between(Literals),
-    /// Equality too.
+    /// Equality is a list of one value.
     In(Literals),
     Fits(Pattern),
 }
@@ -28,6 +30,7 @@ pub(crate) enum Test {
 #[derive(Debug)]
 pub(crate) struct Literals {
     given: Vec<Scalar<'static>>,
+    /// Whether the converted values are sorted, for a binary search.
     sort: bool,
     converted: [OnceLock<Option<Box<[Scalar<'static>]>>>; Class::ALL.len()],
 }
@@ -42,7 +45,7 @@ impl Literals {
         self.given.len()
     }
 
-    /// What an attribute of this class is compared with, unless one of them cannot be converted.
+    /// The literals converted to this class. `None` if any of them cannot be.
     #[inline]
     pub(crate) fn for_class(&self, class: Class) -> Option<&[Scalar<'static>]> {
         let convert = || {
@@ -71,8 +74,10 @@ impl Test {
     #[inline]
     pub(super) fn passes(&self, value: &Scalar<'_>, path: &Path) -> Result<bool> {
         let unlike = |other: Class| {
-            let (path, class, other) = (excerpt(&path.text), value.class().name(), other.name());
-            misfit(format!("`{path}` is {class}, and cannot be compared with {other}"))
+            let path = excerpt(&path.text);
+            let class = value.class().name();
+            let other = other.name();
+            type_mismatch(format!("`{path}` is {class}, and cannot be compared with {other}"))
         };
         // Null is in no order with anything.
         let order = |literal: &Scalar<'_>| match (value.class(), literal.class()) {
