@@ -209,7 +209,7 @@ fn uses(name: Name) -> [Request; 10] {
     [
         Request::Map(name.clone(), put),
         Request::Map(name.clone(), MapOp::Scan { partition, cursor: Cursor::START, limit: 100 }),
-        Request::Queue(name.clone(), QueueOp::Room),
+        Request::Queue(name.clone(), QueueOp::RemainingCapacity),
         Request::Queue(name.clone(), QueueOp::Poll { wait: Duration::ZERO }),
         Request::List(name.clone(), ListOp::Add { item: item.clone() }),
         Request::Ring(name.clone(), RingOp::Tail),

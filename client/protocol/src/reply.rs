@@ -23,7 +23,7 @@ pub enum Reply {
     /// A number, or a sequence.
     Long(i64),
     /// A counter's count.
-    Tally(i64),
+    CounterValue(i64),
     /// The first of some consecutive ids, and how many there are.
     Ids(i64, u32),
     /// A value, if there is one.
@@ -39,7 +39,7 @@ pub enum Reply {
     /// What a query found in some entries of a partition, and where the rest begin.
     ProjectedPage(Option<Cursor>, Vec<Option<Data>>),
     /// Some items of a ringbuffer, and the sequence after them.
-    Stretch(Vec<Data>, i64),
+    RingItems(Vec<Data>, i64),
     /// An entry in full, if there is one.
     View(Option<Box<EntryView>>),
     /// What a query found.
@@ -91,7 +91,7 @@ impl Reply {
     /// Whether this is the reply that a waiting request gets when its wait runs out.
     pub fn is_timed_out_wait(&self) -> bool {
         match self {
-            Self::Stretch(items, _) => items.is_empty(),
+            Self::RingItems(items, _) => items.is_empty(),
             _ => matches!(self, Self::Flag(false) | Self::Value(None) | Self::Token(None)),
         }
     }

@@ -108,7 +108,7 @@ impl<T: Value> Catalog<T> {
         let records = records.collect::<Result<_>>()?;
         let give = |batch: Vec<_>| {
             let (records, versions) = batch.into_iter().unzip();
-            self.call::<Imported>(CatalogOp::Give { records, versions })
+            self.call::<Imported>(CatalogOp::PutVersioned { records, versions })
         };
         let parts =
             in_batches(records, |((id, record), _): &((String, Data), i64)| id.len() + record.size(), give).await?;

@@ -24,7 +24,7 @@ pub struct CountDownLatch(pub(crate) Named);
 impl CountDownLatch {
     /// Gives the latch a count if it is at zero, and returns whether it did.
     pub async fn try_set_count(&self, count: i32) -> Result<bool> {
-        self.0.call(Request::Latch, LatchOp::Arm { count }).await
+        self.0.call(Request::Latch, LatchOp::TrySetCount { count }).await
     }
 
     /// Lowers the count by one, unless it is zero.

@@ -78,7 +78,7 @@ impl<T: Value> Queue<T> {
 
     /// Bounds the queue for all its users. Items that are there stay.
     pub async fn set_capacity(&self, capacity: u32) -> Result<()> {
-        self.call(QueueOp::Bound { capacity }).await
+        self.call(QueueOp::SetCapacity { capacity }).await
     }
 
     /// Removes every item.

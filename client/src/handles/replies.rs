@@ -33,10 +33,10 @@ from_reply! {
     Reply::Count(count) => u64 = count;
     Reply::Int(number) => i32 = number;
     Reply::Long(number) => i64 = number;
-    Reply::Tally(count) => CounterValue = CounterValue(count);
+    Reply::CounterValue(count) => CounterValue = CounterValue(count);
     Reply::Ids(first, count) => Range<i64> = first..first.saturating_add(count.into());
     Reply::Values(values) => Vec<Data> = values;
-    Reply::Stretch(items, next) => (Vec<Data>, i64) = (items, next);
+    Reply::RingItems(items, next) => (Vec<Data>, i64) = (items, next);
     Reply::View(view) => Option<EntryView> = view.map(|view| *view);
     Reply::Found(found) => Found = *found;
     Reply::Tenancy(id, lease, period) => (TenancyId, Terms) = (id, Terms { lease, renew_every: period });

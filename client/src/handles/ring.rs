@@ -65,7 +65,7 @@ impl<T: Value> Ringbuffer<T> {
 
     /// Sets how many items it keeps.
     pub async fn set_capacity(&self, capacity: u32) -> Result<()> {
-        self.call(RingOp::Bound { capacity }).await
+        self.call(RingOp::SetCapacity { capacity }).await
     }
 
     async fn call<R: FromReply>(&self, op: RingOp) -> Result<R> {

@@ -15,7 +15,7 @@ const LIMIT: usize = 4096;
 const SHAPES: &[Shape] = {
     use Shape::*;
     &[
-        Done, Flag, Count, Int, Long, Tally, Ids, Value, Values, Entries, EntryPage, ItemPage, ProjectedPage, Stretch,
+        Done, Flag, Count, Int, Long, CounterValue, Ids, Value, Values, Entries, EntryPage, ItemPage, ProjectedPage, RingItems,
         View, FoundValues, FoundEntries, FoundAggregate, FoundProjected, FoundValuePage, FoundEntryPage, Tenancy,
         Ownership, Structures, Schema, Members, Token, Receipt, Records, Imported, Conflicts, Sweep, CatalogStatus,
         Status, Settings, Load, Moves, Partitions,

@@ -109,7 +109,7 @@ fn a_page_is_at_most_what_is_asked_for_and_what_is_allowed_but_never_empty() -> 
                 let length = match client.backend().call(request.clone()).await? {
                     Reply::EntryPage(_, entries) => entries.len(),
                     Reply::Records(records) => records.len(),
-                    Reply::Stretch(items, _) => items.len(),
+                    Reply::RingItems(items, _) => items.len(),
                     other => panic!("{other:?}"),
                 };
                 assert_eq!(length, expected, "{request:?} within {limit}");

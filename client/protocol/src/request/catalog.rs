@@ -17,7 +17,7 @@ pub enum CatalogOp {
     /// Answers how far this keeper has merged.
     Status,
     /// Stores each record under its own version, unless the store has gone past that.
-    Give { records: Vec<(String, Data)>, versions: Vec<i64> },
+    PutVersioned { records: Vec<(String, Data)>, versions: Vec<i64> },
     /// Answers up to `limit` conflicts of one id or of all, in order. An empty answer is the end.
     Conflicts { of: Option<String>, after_id: Option<String>, after_key: Option<String>, limit: u32 },
     /// Dismisses a conflict, and with `restore` makes its content the id's. Answers a receipt.
@@ -51,7 +51,9 @@ impl CatalogOp {
             Self::Keepers => read.fanning_out(),
             Self::Verify { .. } => read.admin_only(),
             Self::Write { changes } => write.carrying(Payload::Items(changes.len())),
-            Self::Give { records, .. } | Self::Import { records } => write.carrying(Payload::Items(records.len())),
+            Self::PutVersioned { records, .. } | Self::Import { records } => {
+                write.carrying(Payload::Items(records.len()))
+            }
             Self::Resolve { .. } => write,
             Self::Purge { .. } | Self::ResetVersion { .. } => write.admin_only(),
             Self::Load { .. } => write.idempotent().admin_only(),

@@ -30,7 +30,7 @@ pub enum TenancyOp {
     /// Ends it, which frees all that it holds. Answers whether it still lasted.
     Close { tenancy: TenancyId },
     /// Answers a number that no other thread gets.
-    NumberThread,
+    NewThreadId,
 }
 
 /// An operation on a reentrant lock that is held through a tenancy.
@@ -65,7 +65,7 @@ pub enum SemaphoreOp {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LatchOp {
     /// Begins a round unless one is under way, and answers whether it did.
-    Arm { count: i32 },
+    TrySetCount { count: i32 },
     /// Waits up to `wait` for the count to reach zero, and answers whether it did.
     Await { invocation: Uuid, wait: Duration },
     /// Lowers the count of this round, once for each invocation.
@@ -125,7 +125,7 @@ impl TenancyOp {
     pub(super) fn describe<'a>(&self, group: &'a Name) -> Description<'a> {
         let write = Description::write(Route::Name(group)).access(Access::Group(group)).carrying(Payload::Name(group));
         match self {
-            Self::Open { .. } | Self::Renew { .. } | Self::NumberThread => write.idempotent(),
+            Self::Open { .. } | Self::Renew { .. } | Self::NewThreadId => write.idempotent(),
             Self::Close { .. } => write,
         }
     }
@@ -167,7 +167,7 @@ impl LatchOp {
         let read = Description::read(Route::Name(name));
         let write = Description::write(Route::Name(name));
         match self {
-            Self::Arm { .. } => write,
+            Self::TrySetCount { .. } => write,
             Self::CountDown { .. } => write.idempotent(),
             Self::Await { wait, .. } => read.waiting(*wait),
             Self::Count | Self::Round => read,

@@ -28,9 +28,9 @@ pub enum QueueOp {
     /// Takes up to `limit` items, or all if that is negative.
     Drain { limit: i32 },
     /// Answers how many more items fit.
-    Room,
+    RemainingCapacity,
     /// Sets how many items fit. Those that are there stay.
-    Bound { capacity: u32 },
+    SetCapacity { capacity: u32 },
     /// Appends the items if there is room for them all, and otherwise fails.
     AddAll { items: Vec<Data> },
     /// Removes the first such item, and answers whether there was one.
@@ -118,7 +118,7 @@ pub enum RingOp {
     /// Answers how many items it keeps.
     Capacity,
     /// Sets how many items it keeps.
-    Bound { capacity: u32 },
+    SetCapacity { capacity: u32 },
 }
 
 impl TopicOp {
@@ -143,8 +143,9 @@ impl QueueOp {
             Self::AddAll { items } | Self::RemoveAll { items } | Self::RetainAll { items } => {
                 write.carrying(Payload::Items(items.len()))
             }
-            Self::Bound { .. } => write.admin_only(),
-            Self::Peek | Self::Room | Self::Contains { .. } | Self::Items | Self::Size | Self::IsEmpty => read,
+            Self::SetCapacity { .. } => write.admin_only(),
+            Self::Peek | Self::Contains { .. } | Self::Items => read,
+            Self::Size | Self::IsEmpty | Self::RemainingCapacity => read,
             Self::ContainsAll { items } => read.carrying(Payload::Items(items.len())),
         }
     }
@@ -177,7 +178,7 @@ impl RingOp {
         match self {
             Self::Add { .. } => write,
             Self::AddAll { items, .. } => write.carrying(Payload::Items(items.len())),
-            Self::Bound { .. } => write.admin_only(),
+            Self::SetCapacity { .. } => write.admin_only(),
             Self::Read { .. } | Self::ReadMany { least: 1.., .. } => read.waiting(FOREVER),
             Self::ReadMany { least: 0, .. } | Self::Head | Self::Tail | Self::Size | Self::Capacity => read,
         }

@@ -60,7 +60,7 @@ fn queue(name: Name, reader: &mut Reader<'_>) -> Result<Request> {
     refuse(is_enabled(reader)?, "a store")?;
     let _merging: Given = reader.take()?;
     refuse(reader.has_frames() && reader.take::<Given>()?.0, "a priority")?;
-    Ok(Request::Queue(name, QueueOp::Bound { capacity: if capacity == 0 { i32::MAX as u32 } else { capacity } }))
+    Ok(Request::Queue(name, QueueOp::SetCapacity { capacity: if capacity == 0 { i32::MAX as u32 } else { capacity } }))
 }
 
 fn ringbuffer(name: Name, reader: &mut Reader<'_>) -> Result<Request> {
@@ -69,7 +69,7 @@ fn ringbuffer(name: Name, reader: &mut Reader<'_>) -> Result<Request> {
     let (ttl, _format): (i32, Given) = reader.take()?;
     refuse(ttl != 0, "a TTL")?;
     refuse(is_enabled(reader)?, "a store")?;
-    Ok(Request::Ring(name, RingOp::Bound { capacity }))
+    Ok(Request::Ring(name, RingOp::SetCapacity { capacity }))
 }
 
 /// The cluster's own setting holds for every structure, so to ask for more than the default cannot be met.

@@ -140,8 +140,8 @@ messages! { QueueOp:
     0x03_07_00 Peek {} -> Value;
     0x03_0A_00 Drain { limit } -> Values;
     0x03_09_00 Drain { ; limit = -1 } -> Values;
-    0x03_13_00 Room {} -> Count;
-    0xCC_01_00 Bound { capacity } -> Done;
+    0x03_13_00 RemainingCapacity {} -> Count;
+    0xCC_01_00 SetCapacity { capacity } -> Done;
     0x03_10_00 AddAll { items } -> Flag;
     0x03_04_00 Remove { item } -> Flag;
     0x03_0D_00 RemoveAll { items } -> Flag;
@@ -183,13 +183,13 @@ messages! { RingOp:
     0x17_06_00 Add (OVERFLOW) { item } -> Long;
     0x17_08_00 AddAll { items, overflow } -> Long;
     0x17_07_00 Read { sequence } -> Value;
-    0x17_09_00 ReadMany { from, least, most, filter } -> Stretch;
+    0x17_09_00 ReadMany { from, least, most, filter } -> RingItems;
     0x17_03_00 Head {} -> Long;
     0x17_02_00 Tail {} -> Long;
     0x17_01_00 Size {} -> Long;
     0x17_04_00 Capacity {} -> Long;
     0x17_05_00 Capacity {} -> Long;
-    0xCD_01_00 Bound { capacity } -> Done;
+    0xCD_01_00 SetCapacity { capacity } -> Done;
 }
 
 messages! { LockOp:
@@ -201,10 +201,10 @@ messages! { LockOp:
 
 // Hazelcast's messages go on with a vector clock, which ours leave out.
 messages! { CounterOp:
-    0xCE_01_00 Get {} -> Tally;
-    0x1D_01_00 Get {} -> Tally;
-    0xCE_02_00 Add { delta, before } -> Tally;
-    0x1D_02_00 Add { delta, before } -> Tally;
+    0xCE_01_00 Get {} -> CounterValue;
+    0x1D_01_00 Get {} -> CounterValue;
+    0xCE_02_00 Add { delta, before } -> CounterValue;
+    0x1D_02_00 Add { delta, before } -> CounterValue;
 }
 
 messages! { IdsOp:
@@ -244,7 +244,7 @@ messages! { SemaphoreOp:
 
 // Only here does Hazelcast take a negative wait for none.
 messages! { LatchOp:
-    0x0B_01_00 Arm { count } -> Flag;
+    0x0B_01_00 TrySetCount { count } -> Flag;
     0x0B_02_00 Await { invocation, wait } -> Flag;
     0x0B_03_00 CountDown { invocation, round } -> Done;
     0x0B_04_00 Count {} -> Int;
@@ -255,7 +255,7 @@ messages! { TenancyOp:
     0x1F_01_00 Open { client } -> Tenancy;
     0x1F_03_00 Renew { tenancy } -> Done;
     0x1F_02_00 Close { tenancy } -> Flag;
-    0x1F_04_00 NumberThread {} -> Long;
+    0x1F_04_00 NewThreadId {} -> Long;
 }
 
 messages! { DirectoryOp:
@@ -293,7 +293,7 @@ messages! { CatalogOp:
     0xC9_02_00 Write { changes } -> Receipt;
     0xC9_03_00 Scan { after, limit } -> Records;
     0xC9_04_00 Status {} -> CatalogStatus;
-    0xC9_05_00 Give { records, versions } -> Imported;
+    0xC9_05_00 PutVersioned { records, versions } -> Imported;
     0xC9_06_00 Conflicts { of, after_id, after_key, limit } -> Conflicts;
     0xC9_07_00 Resolve { id, key, restore } -> Receipt;
     0xC9_08_00 Verify { cursor } -> Sweep;

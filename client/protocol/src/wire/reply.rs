@@ -25,7 +25,7 @@ pub enum Shape {
     Count,
     Int,
     Long,
-    Tally,
+    CounterValue,
     Ids,
     Value,
     Values,
@@ -33,7 +33,7 @@ pub enum Shape {
     EntryPage,
     ItemPage,
     ProjectedPage,
-    Stretch,
+    RingItems,
     View,
     FoundValues,
     FoundEntries,
@@ -71,10 +71,10 @@ impl ReplyTo {
             Reply::Int(number) => self.respond(out, &[number]),
             Reply::Long(number) => self.respond(out, &[number]),
             // One replica, and no vector clock for the client to keep.
-            Reply::Tally(count) => self.respond(out, &[count, &Packed::<u8>(Vec::new()), &1_i32]),
+            Reply::CounterValue(count) => self.respond(out, &[count, &Packed::<u8>(Vec::new()), &1_i32]),
             Reply::Ids(first, count) => self.respond(out, &[first, &1_i64, count]),
             Reply::ProjectedPage(next, parts) => self.respond(out, &[parts, next]),
-            Reply::Stretch(items, next) => {
+            Reply::RingItems(items, next) => {
                 let sequences = Vec::from_iter(next.saturating_sub(items.len() as i64)..*next);
                 self.respond(out, &[&(items.len() as u32), items, &sequences, next]);
             }
@@ -141,14 +141,14 @@ impl Message {
                 Shape::Count => Reply::Count(reader.take::<u32>()?.into()),
                 Shape::Int => Reply::Int(reader.take()?),
                 Shape::Long => Reply::Long(reader.take()?),
-                Shape::Tally => Reply::Tally(reader.take()?),
+                Shape::CounterValue => Reply::CounterValue(reader.take()?),
                 Shape::Ids => match reader.take()? {
                     (first, (1_i64, count)) => Reply::Ids(first, count),
                     // Hazelcast's are not consecutive, so only the first can be used.
                     (first, _) => Reply::Ids(first, 1),
                 },
                 Shape::ProjectedPage => reader.take().map(|(parts, next)| Reply::ProjectedPage(next, parts))?,
-                Shape::Stretch => reader.take().map(|(_, (items, next)): (u32, _)| Reply::Stretch(items, next))?,
+                Shape::RingItems => reader.take().map(|(_, (items, next)): (u32, _)| Reply::RingItems(items, next))?,
                 Shape::View => Reply::View(reader.take()?),
                 Shape::FoundValues => found(Found::Values(reader.take()?)),
                 Shape::FoundEntries => found(Found::Entries(reader.take()?)),

@@ -411,7 +411,7 @@ fn a_copy_yields_to_requests_only_if_no_backup_is_missing() {
 fn one_take_lets_in_a_waiting_offer_and_skips_a_caller_who_has_gone() {
     let (mut story, wait) = (Story::new(&table(1, 0, &[1], &[])), Duration::from_secs(9));
     let mut ask = |op| story.ask(0, Request::Queue("q".into(), op));
-    ask(QueueOp::Bound { capacity: 1 });
+    ask(QueueOp::SetCapacity { capacity: 1 });
     let [_, gone, mut last] = ["a", "b", "c"].map(|item| ask(QueueOp::Offer { item: item.into(), wait }));
     drop(gone);
     let mut taken = [(); 2].map(|()| ask(QueueOp::Poll { wait }));

@@ -48,10 +48,10 @@ impl Atomics {
     pub(super) fn plan_counter(&self, name: &Name, op: &CounterOp) -> Plan<Effect> {
         let now = self.number(Kind::Counter, name);
         match *op {
-            CounterOp::Get => Plan::read(Reply::Tally(now)),
+            CounterOp::Get => Plan::read(Reply::CounterValue(now)),
             CounterOp::Add { delta, before } => {
                 let sum = now.wrapping_add(delta);
-                store(Reply::Tally(if before { now } else { sum }), sum)
+                store(Reply::CounterValue(if before { now } else { sum }), sum)
             }
         }
     }

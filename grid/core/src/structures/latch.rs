@@ -31,9 +31,9 @@ impl Latches {
         let latch = self.0.get(name).unwrap_or(&unused);
         let left = (latch.from as usize).saturating_sub(latch.counted.len());
         match *op {
-            LatchOp::Arm { .. } if left > 0 => Plan::read(Reply::Flag(false)),
-            LatchOp::Arm { count: ..=0 } => Plan::fail(Error::invalid("a latch's count must be positive")),
-            LatchOp::Arm { count } => Plan::write(
+            LatchOp::TrySetCount { .. } if left > 0 => Plan::read(Reply::Flag(false)),
+            LatchOp::TrySetCount { count: ..=0 } => Plan::fail(Error::invalid("a latch's count must be positive")),
+            LatchOp::TrySetCount { count } => Plan::write(
                 Reply::Flag(true),
                 [Effect::Begin { round: latch.round.wrapping_add(1), from: count as u32 }],
             ),

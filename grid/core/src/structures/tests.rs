@@ -101,11 +101,15 @@ fn any_request(rng: &mut fastrand::Rng, tenancies: &[TenancyId]) -> Request {
         8 => Request::MultiMap(name(), MultiMapOp::RemoveKey { key, by }),
         9 => Request::Set(name(), SetOp::AddAll { items }),
         10 => Request::Queue(name(), QueueOp::AddAll { items }),
-        11 => Request::Queue(name(), rng.choice([QueueOp::Poll { wait }, QueueOp::Bound { capacity: 9 }]).unwrap()),
+        11 => {
+            Request::Queue(name(), rng.choice([QueueOp::Poll { wait }, QueueOp::SetCapacity { capacity: 9 }]).unwrap())
+        }
         12 => Request::List(name(), ListOp::InsertAll { index: small, items }),
         13 => Request::List(name(), ListOp::RemoveAll { items }),
         14 => Request::Ring(name(), RingOp::AddAll { items, overflow: 0 }),
-        15 => Request::Ring(name(), rng.choice([RingOp::Bound { capacity: small as u32 }, RingOp::Tail]).unwrap()),
+        15 => {
+            Request::Ring(name(), rng.choice([RingOp::SetCapacity { capacity: small as u32 }, RingOp::Tail]).unwrap())
+        }
         16 => Request::Counter(name(), CounterOp::Add { delta: i64::MAX, before: true }),
         17 => Request::Ids(name(), IdsOp::Take { count: small as u32 }),
         18 => Request::Long(name(), LongOp::AddAndGet { delta: small.into() }),
@@ -115,7 +119,7 @@ fn any_request(rng: &mut fastrand::Rng, tenancies: &[TenancyId]) -> Request {
         22 => Request::Semaphore(name(), SemaphoreOp::Change { by: tenant, permits: small }),
         23 => Request::Semaphore(name(), SemaphoreOp::Acquire { by: tenant, permits: small, wait_millis: 0 }),
         24 => Request::Semaphore(name(), SemaphoreOp::Release { by: tenant, permits: small }),
-        25 => Request::Latch(name(), LatchOp::Arm { count: small }),
+        25 => Request::Latch(name(), LatchOp::TrySetCount { count: small }),
         26 => Request::Latch(name(), LatchOp::CountDown { invocation: tenant.invocation, round: small }),
         27 => Request::Tenancy(name(), TenancyOp::Close { tenancy: tenant.tenancy }),
         _ => Request::Lock(

@@ -34,7 +34,7 @@ impl Catalogs {
                 let changes = records.into_iter().map(|(id, body)| Change::Import(id.into(), body, wall));
                 Reply::Imported(self.write(&name, changes.collect()).await?)
             }
-            CatalogOp::Give { records, versions } => {
+            CatalogOp::PutVersioned { records, versions } => {
                 check_ids(records.iter().map(|(id, _)| id))?;
                 if records.len() != versions.len() {
                     return Err(Error::invalid("each record needs one version"));

@@ -54,7 +54,7 @@ fn a_role_holds_under_every_name_that_a_structure_has() {
         Request::Set(Structure::DIRECTORY, SetOp::Items),
         Request::Directory(DirectoryOp::Destroy { structure: structure("docs") }),
         Request::Backup(BackupOp::Definitions),
-        Request::Tenancy("@x".into(), TenancyOp::NumberThread),
+        Request::Tenancy("@x".into(), TenancyOp::NewThreadId),
     ] {
         assert_eq!(admit(forbidden.clone()).unwrap_err().kind(), ErrorKind::Forbidden, "{forbidden:?}");
     }

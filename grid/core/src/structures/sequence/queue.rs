@@ -30,12 +30,14 @@ impl Sequence {
                 let count = sums.take(limit).take_while(|&before| before < MAX_DRAIN_BYTES).count();
                 Plan::write(Reply::Values(self.stretch(0..count)), self.removal_of_first(count))
             }
-            QueueOp::Bound { capacity: capacity @ 1..=CAPACITY } => {
+            QueueOp::SetCapacity { capacity: capacity @ 1..=CAPACITY } => {
                 Plan::write(Reply::Done, [Effect::Reframe(Frame { capacity: Some(*capacity), ..self.frame })])
             }
-            QueueOp::Bound { .. } => Plan::fail(Error::invalid(format!("a capacity must be from 1 to {CAPACITY}"))),
+            QueueOp::SetCapacity { .. } => {
+                Plan::fail(Error::invalid(format!("a capacity must be from 1 to {CAPACITY}")))
+            }
             QueueOp::Peek => Plan::read(Reply::Value(first())),
-            QueueOp::Room => Plan::read(Reply::Count(room as u64)),
+            QueueOp::RemainingCapacity => Plan::read(Reply::Count(room as u64)),
             QueueOp::Remove { item } => self.remove(item),
             QueueOp::RemoveAll { items } => self.sift(items, false),
             QueueOp::RetainAll { items } => self.sift(items, true),

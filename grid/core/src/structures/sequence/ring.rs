@@ -17,8 +17,8 @@ impl Sequence {
             RingOp::AddAll { ref items, .. } => {
                 self.push(items, Reply::Long(next + items.len() as i64 - 1), self.frame, capacity)
             }
-            RingOp::Bound { capacity: 0 } => invalid("a ringbuffer must keep at least one item".into()),
-            RingOp::Bound { capacity } => {
+            RingOp::SetCapacity { capacity: 0 } => invalid("a ringbuffer must keep at least one item".into()),
+            RingOp::SetCapacity { capacity } => {
                 self.push(&[], Reply::Done, Frame { head, capacity: Some(capacity) }, capacity)
             }
             RingOp::Read { sequence } if sequence < head => {
@@ -41,7 +41,7 @@ impl Sequence {
                 let end = next.min(first + i64::from(most.min(MAX_READ)));
                 // A reader who is ahead, as after a restart of the cluster, must hear of it at once.
                 if end - first < least.into() && from <= next {
-                    return Plan::blocked(Reply::Stretch(Vec::new(), first));
+                    return Plan::blocked(Reply::RingItems(Vec::new(), first));
                 }
                 let (mut items, mut bytes) = (self.stretch((first - head) as usize..(end - head) as usize), 0);
                 let fitting = items.iter().take_while(|item| {
@@ -50,7 +50,7 @@ impl Sequence {
                 });
                 items.truncate(fitting.count().max(least.max(1) as usize));
                 let end = first + items.len() as i64;
-                Plan::read(Reply::Stretch(items, end))
+                Plan::read(Reply::RingItems(items, end))
             }
             RingOp::Head => number(head),
             RingOp::Tail => number(next - 1),

@@ -91,7 +91,7 @@ impl Tenancies {
                 Plan::write(Reply::Flag(self.lasting(tenancy).is_some()), end)
             }
             // Only a write uses its number up. This one ends a tenancy that never was.
-            TenancyOp::NumberThread => Plan::write(Reply::Long(unique), [Effect::End(TenancyId(unique))]),
+            TenancyOp::NewThreadId => Plan::write(Reply::Long(unique), [Effect::End(TenancyId(unique))]),
         }
     }
 
