@@ -160,6 +160,6 @@ fn persistence_warnings(state: &ClusterState) -> Vec<String> {
         let how = if session.disk == DiskState::Full { "full" } else { "failing" };
         warnings.push(format!("the disk of member {} at {} is {how}", session.id.member, profile.address));
     }
-    warnings.extend(state.overruled_settings());
+    warnings.extend(state.overruled_settings().into_keys());
     warnings
 }

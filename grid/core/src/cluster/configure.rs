@@ -117,10 +117,12 @@ impl ClusterState {
             checked.map_err(|why| format!("at {address}, {why}"))?;
         }
         let sets_a_value = changes.iter().any(|(_, text)| text.is_some());
-        let overruled = &after.overruled_settings() - &self.overruled_settings();
-        let is_in_vain = |why: &String| changes.iter().any(|(key, _)| why.starts_with(&format!("`{key}=")));
-        if let Some(why) = overruled.into_iter().find(is_in_vain).filter(|_| sets_a_value) {
-            return Err(why);
+        let overruled_before = self.overruled_settings();
+        for (warning, key) in after.overruled_settings() {
+            let is_changed = changes.iter().any(|(changed, _)| *changed == key);
+            if sets_a_value && is_changed && !overruled_before.contains_key(&warning) {
+                return Err(warning);
+            }
         }
         let can_hold = |state: &Self| state.sessions().any(|(_, profile)| profile.can_host(&state.policy()));
         if after.policy().is_empty() && after.members.values().any(|member| member.profile.terms.persists()) {

@@ -3,7 +3,7 @@
 //! What stops persisting is removed from every disk, so the cluster remembers its rules. Start flags and the
 //! default only add to them. They are weakened by nothing but a live value for the whole cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use filbert_protocol::{Setting, Source};
 
@@ -76,26 +76,28 @@ impl ClusterState {
         self.members.values().map(|member| &member.profile)
     }
 
-    /// A sentence for each stated setting that is not obeyed, because data would be less safe.
-    pub fn overruled_settings(&self) -> BTreeSet<String> {
+    /// The stated settings that are not obeyed, because data would be less safe. Each is a warning, with its key.
+    pub fn overruled_settings(&self) -> BTreeMap<String, String> {
         let policy = self.policy();
-        let mut overruled = BTreeSet::new();
+        let mut overruled = BTreeMap::new();
         for (_, stated) in self.stated_persistence() {
             for (pattern, asked) in stated.each() {
                 let key = key_for(pattern);
                 let kept = policy.mode_for(pattern);
                 if asked < kept {
-                    overruled.insert(format!(
+                    let warning = format!(
                         "`{key}={asked}` is not in force, since the cluster has `{kept}`; \
                          only `filbert config set '{key}' {asked}` weakens that"
-                    ));
+                    );
+                    overruled.insert(warning, key);
                 }
             }
         }
         if !policy.is_empty() && self.profiles().any(|profile| profile.terms.reset_on_loss) {
-            overruled.insert(format!(
+            let warning = format!(
                 "`on-partition-loss=reset` would throw away what persists; it needs `filbert config set {KEY} none`"
-            ));
+            );
+            overruled.insert(warning, "on-partition-loss".into());
         }
         overruled
     }
@@ -170,7 +172,9 @@ mod tests {
         assert!(state.policy().id() == policy && state.overruled_settings().is_empty());
         restart(&mut state, &[NONE, ("structure.carts.persistence", "none")]);
         assert_eq!(modes(&state), [Sync, Sync, Off]);
-        assert!(state.overruled_settings().first().unwrap().contains("config set 'structure.carts.persistence' none"));
+        assert!(
+            state.overruled_settings().keys().next().unwrap().contains("config set 'structure.carts.persistence' none")
+        );
         restart(&mut state, &[]);
         assert_eq!(modes(&state), [Sync, Sync, Async]);
     }
