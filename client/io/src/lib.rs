@@ -1,7 +1,7 @@
 //! Filbert's connections, and the seams through which a member reaches the world.
 //!
-//! A connection's writers append to its [`Outbox`], and one task reads and writes it through a [`Line`]. That is the
-//! same for clients and members.
+//! A connection's writers append to its [`Outbox`], and one task reads and writes it through a
+//! [`BufferedSocket`]. That is the same for clients and members.
 //!
 //! With the feature `member` there are traits for the network, the disk, the clock and the scheduler. Each has one
 //! real implementation here. A simulation puts its own in `Seams`, and the same member then runs from a seed. Timers
@@ -9,17 +9,17 @@
 //!
 //! This crate is a part of `filbert` and `filbert-client`, and may change in any release.
 
+mod buffered;
 mod cork;
-mod line;
 #[cfg(feature = "member")]
 mod member;
 mod outbox;
 mod socket;
 pub mod tls;
 
+pub use buffered::BufferedSocket;
 pub use cork::corked;
 pub use filbert_protocol::Moment;
-pub use line::Line;
 #[cfg(feature = "member")]
 pub use member::*;
 pub use outbox::Outbox;

@@ -1,3 +1,5 @@
+//! The outgoing bytes of a connection, which many tasks append to and one task writes.
+
 use std::{
     mem,
     pin::pin,
@@ -13,13 +15,13 @@ use crate::cork;
 
 /// The bytes waiting to go out on one connection.
 ///
-/// Any task may append, and the connection's [`Line`](super::Line) writes out all that has gathered,
+/// Any task may append, and the connection's task writes out all that has gathered,
 /// so a busy connection pays one system call for many messages. The owner keeps it bounded, by
 /// waiting for [`room`](Self::room) or by cutting the connection off.
 #[derive(Debug, Default)]
 pub struct Outbox {
     state: Mutex<State>,
-    /// Changed only under the lock.
+    /// The unwritten bytes. It is read without the lock, and changed only under it.
     backlog: AtomicUsize,
     drained: Notify,
 }
@@ -84,8 +86,8 @@ impl Outbox {
         self.state.lock().closed
     }
 
-    /// Puts what has gathered in `taken`, if that is all written. `false` if the outbox is closed.
-    /// `writer` is woken when it closes, and by the next push if there is nothing to write.
+    /// Moves what has gathered into `taken`, if that buffer is empty. Returns `false` if the outbox is closed.
+    /// `writer` is woken when the outbox closes, and by the next push if there is nothing to write.
     pub(super) fn take(&self, taken: &mut BytesMut, writer: &Waker) -> bool {
         let mut state = self.state.lock();
         if state.closed {

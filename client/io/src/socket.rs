@@ -1,4 +1,4 @@
-//! Connections that are dialled.
+//! A connection as a stream of bytes, and the seam through which one is dialled.
 
 use std::io;
 

@@ -14,7 +14,7 @@ use crate::Socket;
 /// A chain of certificates, with its private key.
 pub type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
-/// Named, and not installed, since the process may be another's.
+/// The cryptography to use. It is not installed as the default, since Filbert may be embedded in another's process.
 #[allow(deprecated, reason = "it lacks post-quantum key exchange, but needs nothing but a C compiler")]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
@@ -27,7 +27,7 @@ pub fn read_roots(path: &Path) -> io::Result<Arc<RootCertStore>> {
     Ok(roots.into())
 }
 
-/// From two PEM files, or one that has both.
+/// Reads a certificate chain and its key from two PEM files, or one that has both.
 pub fn read_identity(certificate: &Path, key: &Path) -> io::Result<Identity> {
     let pem = fs::read(key).map_err(|error| about(key, error))?;
     // The parser's own error could quote a line of the key.
@@ -66,7 +66,7 @@ impl Connector {
         Ok(Self { connector: Arc::new(config).into(), name: name.map(server_name).transpose()? })
     }
 
-    /// Fails as [`io::ErrorKind::PermissionDenied`] if TLS itself does.
+    /// Fails as [`io::ErrorKind::PermissionDenied`] if the TLS handshake fails.
     pub async fn connect(&self, address: &str, socket: Box<dyn Socket>) -> io::Result<Box<dyn Socket>> {
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
         let name = self.name.clone().map_or_else(|| server_name(host), Ok)?;
@@ -86,7 +86,7 @@ pub fn server_name(name: &str) -> io::Result<ServerName<'static>> {
     ServerName::try_from(name.to_owned()).map_err(not_a_name)
 }
 
-/// For an [`Identity`] that rustls refuses.
+/// The error for an [`Identity`] that rustls refuses.
 pub fn mismatch(error: rustls::Error) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, format!("the key does not fit the certificate: {error}"))
 }

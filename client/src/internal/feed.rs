@@ -1,3 +1,7 @@
+//! The queue between a backend, which pushes a subscription's events, and the stream that reads them.
+//!
+//! A slow reader must hold up neither the connection nor the partition, so the queue is bounded and never blocks.
+
 use std::{
     collections::VecDeque,
     task::{Context, Poll},
@@ -24,7 +28,7 @@ struct Queue {
     /// `None` is a gap.
     items: VecDeque<Option<Change>>,
     bytes: usize,
-    /// How many events there have ever been.
+    /// How many events have ever been pushed.
     pushed: u64,
 }
 
@@ -71,7 +75,7 @@ impl Feed {
         self.reader.wake();
     }
 
-    /// Waits for the end.
+    /// Waits until either side ends the feed.
     pub async fn ended(&self) {
         self.ended.cancelled().await;
     }

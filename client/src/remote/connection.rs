@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use bytes::BytesMut;
-use filbert_io::{Dialer, Line, Outbox};
+use filbert_io::{BufferedSocket, Dialer, Outbox};
 use filbert_protocol::{
     Error, MemberInfo, Owners, PartitionId, Reply, Request, Result, Versioned,
     wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, Message, PREAMBLE, Push},
@@ -54,18 +54,22 @@ impl View {
 }
 
 impl Connection {
-    pub(super) async fn open(dialer: &dyn Dialer, address: &str, credentials: Credentials) -> Result<(Self, Line)> {
+    pub(super) async fn open(
+        dialer: &dyn Dialer,
+        address: &str,
+        credentials: Credentials,
+    ) -> Result<(Self, BufferedSocket)> {
         let outbox = Arc::<Outbox>::default();
-        let socket = dialer.dial(address).await.map_err(|error| match error.kind() {
+        let dialled = dialer.dial(address).await.map_err(|error| match error.kind() {
             io::ErrorKind::PermissionDenied => Error::new(filbert_protocol::ErrorKind::Denied, error.to_string()),
             _ => broken(error),
         });
-        let mut line = Line::new(socket?, outbox.clone());
+        let mut socket = BufferedSocket::new(dialled?, outbox.clone());
         outbox.push(|out| {
             out.extend_from_slice(PREAMBLE);
             Call::Authenticate(credentials).write(out, IGNORED);
         });
-        let welcome = line.message(MAX_MESSAGE, LONGEST_SILENCE).await?.welcome()?;
+        let welcome = socket.message(MAX_MESSAGE, LONGEST_SILENCE).await?.welcome()?;
         let view = View { members: welcome.members, owners: welcome.owners };
         let connection = Self {
             member: welcome.member,
@@ -77,31 +81,35 @@ impl Connection {
             closed: CancellationToken::new(),
         };
         connection.send_and_forget(&Call::WatchView);
-        Ok((connection, line.lingering()))
+        Ok((connection, socket.lingering()))
     }
 
     /// Moves bytes until the connection breaks or is closed. This future also runs the timer of the callers'
     /// deadlines, so dropping it closes the connection, even if it was never polled.
-    pub(super) fn run<F: Fn()>(self: &Arc<Self>, line: Line, view_changed: F) -> impl Future<Output = ()> + use<F> {
+    pub(super) fn run<F: Fn()>(
+        self: &Arc<Self>,
+        socket: BufferedSocket,
+        view_changed: F,
+    ) -> impl Future<Output = ()> + use<F> {
         let guard = CloseOnDrop(self.clone());
         async move {
             let this = &guard.0;
             tokio::select! {
                 biased;
-                Err(error) = this.read(line, view_changed) => tracing::debug!(this.address, %error, "connection lost"),
+                Err(error) = this.read(socket, view_changed) => tracing::debug!(this.address, %error, "connection lost"),
                 never = this.in_flight.run_timer() => never,
             }
             drop(guard);
         }
     }
 
-    async fn read(&self, mut line: Line, view_changed: impl Fn()) -> Result<()> {
+    async fn read(&self, mut socket: BufferedSocket, view_changed: impl Fn()) -> Result<()> {
         let mut decoder = Decoder::default();
         let mut completed = 0;
         loop {
-            let Some(message) = decoder.next(&mut line.input, MAX_REPLY)? else {
+            let Some(message) = decoder.next(&mut socket.input, MAX_REPLY)? else {
                 self.in_flight.release(std::mem::take(&mut completed));
-                line.fill(LONGEST_SILENCE).await.map_err(broken)?;
+                socket.fill(LONGEST_SILENCE).await.map_err(broken)?;
                 // Bytes count, not messages, so that one long reply does not look like silence.
                 self.state.lock().heard = Instant::now();
                 continue;

@@ -115,7 +115,7 @@ impl Pool {
         let login = self.options.login.clone();
         let credentials = Credentials { cluster_name, client: self.client, extensions: true, login };
         let opening = timeout(DIAL_TIMEOUT, Connection::open(&*self.options.dialer, address, credentials));
-        let (connection, line) = opening.await.map_err(|_| Error::unavailable("no answer"))??;
+        let (connection, socket) = opening.await.map_err(|_| Error::unavailable("no answer"))??;
         let connection = Arc::new(connection);
         let mut state = self.state.lock();
         if state.connections.iter().any(|open| open.member == connection.member) {
@@ -125,7 +125,7 @@ impl Pool {
         state.reroute();
         let pool = self.clone();
         let rerouted = self.clone();
-        let running = connection.run(line, move || rerouted.state.lock().reroute());
+        let running = connection.run(socket, move || rerouted.state.lock().reroute());
         self.spawn(async move {
             running.await;
             let mut state = pool.state.lock();

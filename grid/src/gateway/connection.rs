@@ -13,7 +13,7 @@ use std::{
 };
 
 use filbert_core::replica::Responder;
-use filbert_io::{Host, Line, Outbox};
+use filbert_io::{BufferedSocket, Host, Outbox};
 use filbert_protocol::{
     Error, FOREVER, PartitionId, Purpose, Reply, Request, Result, Subscription,
     wire::{Call, Correlation, Decoder, ReplyTo, write_error},
@@ -102,7 +102,7 @@ impl Connection {
         self.outbox.close();
     }
 
-    async fn read(self: &Arc<Self>, mut line: Line) -> Result<()> {
+    async fn read(self: &Arc<Self>, mut line: BufferedSocket) -> Result<()> {
         let (mut decoder, mut batch) = (Decoder::default(), Vec::new());
         let broken = |error: io::Error| Error::unavailable(error.to_string());
         loop {

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use filbert_io::{Line, Outbox};
+use filbert_io::{BufferedSocket, Outbox};
 use filbert_protocol::{
     Error, ErrorKind, Result,
     wire::{Call, Credentials, Message, Welcome, write_error},
@@ -44,9 +44,9 @@ impl Server {
         arrival: Arrival,
         outbox: &Arc<Outbox>,
         place: Place,
-    ) -> io::Result<(Guest, Line)> {
+    ) -> io::Result<(Guest, BufferedSocket)> {
         let Arrival { socket, certified, is_plain, lacks_tls } = arrival;
-        let mut line = Line::new(socket, outbox.clone());
+        let mut line = BufferedSocket::new(socket, outbox.clone());
         let greeting = place.within(line.message(MAX_GREETING, PATIENCE)).await?.map_err(io::Error::other)?;
         let guest = match lacks_tls {
             true => Err(Refusal::Other(Error::new(ErrorKind::Denied, "this port speaks only TLS"))),

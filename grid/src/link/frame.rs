@@ -4,7 +4,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use filbert_io::{Line, Outbox, Socket};
+use filbert_io::{BufferedSocket, Outbox, Socket};
 use filbert_protocol::codec;
 use serde::Serialize;
 use tokio::time::sleep;
@@ -63,13 +63,13 @@ pub(super) async fn pulse<Never>(outbox: &Outbox) -> Never {
 
 /// The frames that come in on a socket. The outbox is written while they are waited for.
 pub(super) struct Frames {
-    pub(super) line: Line,
+    pub(super) line: BufferedSocket,
     silence: Duration,
 }
 
 impl Frames {
     pub(super) fn new(socket: Box<dyn Socket>, outbox: Arc<Outbox>, lane: Lane) -> Self {
-        Self { line: Line::new(socket, outbox), silence: lane.silence() }
+        Self { line: BufferedSocket::new(socket, outbox), silence: lane.silence() }
     }
 
     /// The next frame's number and body.

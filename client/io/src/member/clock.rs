@@ -1,3 +1,5 @@
+//! The seam for time: a monotonic clock for leases and deadlines, and a wall clock for what users see.
+
 use std::time::{Duration, SystemTime};
 
 use filbert_protocol::Moment;

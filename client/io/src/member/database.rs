@@ -24,7 +24,8 @@ const FORMAT: TableDefinition<u8, u32> = TableDefinition::new("format");
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub file: &'static str,
-    /// A file of an older one is raised to it, so this build must read those as they are.
+    /// The format that this build writes. A file of an older format is only relabelled, so its contents must still be
+    /// readable as they are.
     pub format: u32,
     pub cache_bytes: usize,
     pub if_damaged: IfDamaged,
@@ -33,10 +34,10 @@ pub struct Layout {
 /// What to do with a file in which some page fails its checksum.
 #[derive(Clone, Copy)]
 pub enum IfDamaged {
-    /// With this advice for the operator.
+    /// Do not open it, and give the operator this advice.
     Refuse(&'static str),
-    /// Its values have checksums of their own, and one bad page must not cost all the others. The advice is
-    /// for a file that cannot be opened at all.
+    /// Read what is left: its values have checksums of their own, and one bad page must not cost all the others. The
+    /// advice is for a file that cannot be opened at all.
     Salvage(&'static str),
 }
 
@@ -82,7 +83,7 @@ pub struct File {
     /// `None` keeps everything in memory.
     disk: Option<Arc<dyn Disk>>,
     state: RwLock<State>,
-    /// Whether it is still to be checked, if it is one to salvage. That takes too long to do after every fault.
+    /// Whether a file that is salvaged still needs its check, which takes too long to repeat after every fault.
     needs_check: AtomicBool,
     /// Whether every page was found sound.
     is_intact: AtomicBool,
@@ -126,7 +127,7 @@ impl Database {
         self.on_writer(|file| file.write(write)).await
     }
 
-    /// Runs `job` on the writer, for one that decides there whether to write.
+    /// Runs `job` on the writing thread, for a caller that decides there whether to write.
     pub async fn on_writer<T: Send + 'static>(
         &self,
         job: impl FnOnce(&File) -> Result<T, DiskError> + Send + 'static,
@@ -273,7 +274,7 @@ impl File {
     }
 }
 
-/// As opposed to a disk that fails, and may work again.
+/// Whether the file's contents are damaged, as opposed to a disk that fails now and may work again.
 fn is_damage(error: &redb::DatabaseError) -> bool {
     use std::io::ErrorKind::{InvalidData, UnexpectedEof};
     match error {

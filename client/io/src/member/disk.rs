@@ -1,3 +1,8 @@
+//! The seam for files, and the real data directory.
+//!
+//! A member has redb databases, and plain files for its journal. A simulation replaces both, in order to lose or
+//! damage what was not synced.
+
 use std::{
     fs::{self, File, TryLockError},
     io,
@@ -20,7 +25,7 @@ pub trait Disk: Send + Sync + 'static {
 
 /// All the files of one member.
 pub trait DataDir: Disk {
-    /// Their names.
+    /// The names of the files.
     fn list(&self) -> io::Result<Vec<String>>;
 
     /// Opens a file. If there is none it creates one, which then outlasts a crash.
@@ -32,10 +37,10 @@ pub trait DataDir: Disk {
 
 /// A file that is no database. Until it is synced, any part of a change may be lost.
 pub trait PlainFile: Send {
-    /// In bytes.
+    /// The file's length in bytes.
     fn length(&self) -> io::Result<u64>;
 
-    /// Fills `out`.
+    /// Fills `out` with the bytes at `offset`.
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
 
     /// Writes all of `bytes`.
@@ -82,7 +87,7 @@ impl Disk for Directory {
     }
 
     fn release(&self) {
-        // Not just closed: a child that another thread is forking would keep it locked.
+        // Closing the file is not enough: a child that another thread is forking would keep the lock.
         let _ = self.lock.lock().take().map(|lock| lock.unlock());
     }
 }
@@ -125,7 +130,7 @@ impl PlainFile for File {
         }
         match rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), old, length - old) {
             Err(rustix::io::Errno::OPNOTSUPP) => self.set_len(length),
-            // What it did get would be the last room on the disk, which the control log needs.
+            // Give back a partial allocation, since it is the last room on the disk and the control log needs that.
             Err(error) => self.set_len(old).and(Err(error.into())),
             Ok(()) => Ok(()),
         }

@@ -1,3 +1,7 @@
+//! [`Host`], the one handle through which a member's code reaches the seams and starts tasks.
+//!
+//! Every task belongs to a scope, so that stopping a member, or one connection of it, ends all that it started.
+
 use std::{
     io,
     sync::{
@@ -18,7 +22,7 @@ use tokio_util::{
 use super::{Clock, Network, Scheduler, Seams, Worker, clock::SystemClock};
 use crate::Tcp;
 
-/// Added to the clock, which may have just begun, so that the default moment is long past.
+/// Added to each reading, so that `Moment::default()` is long past even just after a boot.
 const PAST: Duration = Duration::from_secs(20 * 365 * 86_400);
 
 /// The world as one member has it, and the scope of the tasks that it starts there.
@@ -36,7 +40,7 @@ struct World {
     is_seeded: bool,
     boot: u64,
     tasks: TaskTracker,
-    /// Every embedded call reads this, and to read the token takes a lock.
+    /// Mirrors the stop token, because every embedded call reads it and reading the token takes a lock.
     is_stopped: AtomicBool,
 }
 
@@ -70,7 +74,7 @@ impl Host {
         self.world.clock.wall()
     }
 
-    /// Names the machine's boot. Where the system does not, each start counts as one.
+    /// Identifies the machine's boot. If the system cannot, each start of the member counts as a new boot.
     pub fn boot(&self) -> u64 {
         self.world.boot
     }
@@ -79,7 +83,7 @@ impl Host {
         self.world.rng.lock().u64(..)
     }
 
-    /// Unlike [`random`](Self::random), it cannot be worked out from the ids that clients see.
+    /// A random number that, unlike [`random`](Self::random), cannot be worked out from the ids that clients see.
     pub fn secret(&self) -> u64 {
         if self.world.is_seeded { self.random() } else { getrandom::u64().unwrap_or_else(|_| self.random()) }
     }

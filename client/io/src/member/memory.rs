@@ -1,3 +1,5 @@
+//! Finds how much memory the process may use, inside a container or outside one.
+
 use std::{fs, path::Path};
 
 /// The least of the machine's memory and the limits of this process's control groups. `None` outside Linux.
@@ -8,7 +10,8 @@ pub fn memory_available() -> Option<u64> {
 fn available(read: impl Fn(&Path) -> Option<String>) -> Option<u64> {
     let machine = read("/proc/meminfo".as_ref())?;
     let kilobytes: u64 = machine.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
-    let (groups, mut least) = (read("/proc/self/cgroup".as_ref()).unwrap_or_default(), kilobytes << 10);
+    let groups = read("/proc/self/cgroup".as_ref()).unwrap_or_default();
+    let mut least = kilobytes << 10;
     for line in groups.lines() {
         let (root, file, group) = match Vec::from_iter(line.splitn(3, ':'))[..] {
             [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),

@@ -10,7 +10,7 @@ mod memory;
 mod network;
 pub mod private;
 mod scheduler;
-mod turn;
+mod time_slice;
 mod workers;
 
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub use host::Host;
 pub use memory::memory_available;
 pub use network::{Listener, Network, sockets_available};
 pub use scheduler::{Job, Scheduler, Worker};
-pub use turn::Turn;
+pub use time_slice::TimeSlice;
 pub use workers::{Queue, Workers};
 
 /// Replacements for the real world. `None` is the real thing.

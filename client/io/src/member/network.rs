@@ -1,3 +1,5 @@
+//! The seam for listening and for resolving names, and its implementation over TCP.
+
 use std::io;
 
 use futures_util::future::BoxFuture;

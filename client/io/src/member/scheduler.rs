@@ -1,3 +1,5 @@
+//! The seam for tasks and threads. A simulation replaces it, in order to choose their order from its seed.
+
 use std::{io, thread};
 
 use futures_util::future::BoxFuture;

@@ -1,3 +1,5 @@
+//! Threads for blocking work. A task awaits its job, and also waits if the thread's queue is full.
+
 use std::{io, sync::Arc};
 
 use tokio::sync::{Semaphore, oneshot};

@@ -10,7 +10,7 @@ use filbert_core::{
     cluster::Command,
     replica::{Replica, Terms},
 };
-use filbert_io::Turn;
+use filbert_io::TimeSlice;
 use filbert_protocol::PartitionId;
 use tokio::time::{sleep, timeout};
 
@@ -58,7 +58,7 @@ impl Partitions {
             };
             self.memory.limit_to(terms.settings.memory_max);
             // A copy that is dropped takes a while to free.
-            let mut turn = Turn::begin(&self.host);
+            let mut turn = TimeSlice::begin(&self.host);
             for partition in PartitionId::all() {
                 self.drive(partition, |replica, conditions, out| {
                     replica.assign(state.assignment(partition), &terms, conditions, out)
@@ -76,7 +76,7 @@ impl Partitions {
         loop {
             sleep(TICK).await;
             self.read_wall_clock();
-            let mut turn = Turn::begin(&self.host);
+            let mut turn = TimeSlice::begin(&self.host);
             for partition in PartitionId::all().filter(|at| self.replicas[at.index()].lock().is_primary()) {
                 self.drive(partition, Replica::tick);
                 turn.end_if_long().await;
@@ -92,7 +92,7 @@ impl Partitions {
     async fn sweep(self: Arc<Self>) {
         loop {
             sleep(TICK).await;
-            let (mut turn, mut left) = (Turn::begin(&self.host), VecDeque::from_iter(PartitionId::all()));
+            let (mut turn, mut left) = (TimeSlice::begin(&self.host), VecDeque::from_iter(PartitionId::all()));
             while let Some(partition) = left.pop_front() {
                 left.extend(self.drive(partition, Replica::sweep).then_some(partition));
                 turn.end_if_long().await;

@@ -6,7 +6,7 @@ use filbert_core::{
     cluster::DiskState,
     structures::{Effect, PART_BYTES, Parts},
 };
-use filbert_io::Turn;
+use filbert_io::TimeSlice;
 use filbert_protocol::PartitionId;
 use futures_util::FutureExt;
 use tokio::time::timeout;
@@ -66,7 +66,7 @@ impl Partitions {
 
 impl Compactor<'_> {
     async fn live_bytes(&self) -> u64 {
-        let (mut turn, mut bytes) = (Turn::begin(&self.partitions.host), 0);
+        let (mut turn, mut bytes) = (TimeSlice::begin(&self.partitions.host), 0);
         for replica in &self.partitions.replicas {
             bytes += replica.lock().contents.stored_size() as u64;
             turn.end_if_long().await;
@@ -102,7 +102,7 @@ impl Compactor<'_> {
 
     /// A base is begun again if the copy is replaced meanwhile.
     async fn record(&mut self, partition: PartitionId) {
-        let (partitions, mut turn) = (self.partitions, Turn::begin(&self.partitions.host));
+        let (partitions, mut turn) = (self.partitions, TimeSlice::begin(&self.partitions.host));
         loop {
             let ((base, at), effects) =
                 partitions.drive(partition, |replica, conditions, out| replica.contents.begin_base(conditions, out));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use filbert_core::cluster::Epoch;
-use filbert_io::Turn;
+use filbert_io::TimeSlice;
 use filbert_protocol::{
     AdminOp, BackupOp, CatalogOp, Kind, MapOp, MultiMapOp, PartitionId, Reply, Request, Result, Structure, UpkeepOp,
 };
@@ -50,7 +50,7 @@ impl Router {
     }
 
     pub(super) async fn run_parts(&self, parts: Vec<(PartitionId, Request)>, patience: Duration) -> Vec<Result<Reply>> {
-        let (mut turn, mut begun) = (Turn::begin(&self.host), Vec::with_capacity(parts.len()));
+        let (mut turn, mut begun) = (TimeSlice::begin(&self.host), Vec::with_capacity(parts.len()));
         for (partition, part) in parts {
             let first = self.attempt(partition, &part, Duration::ZERO);
             begun.push(self.finish(partition, part, first, (patience.into(), Admission::default())));

@@ -3,7 +3,7 @@
 use std::{slice, time::Duration};
 
 use filbert_core::structures::{Search, Wanted};
-use filbert_io::Turn;
+use filbert_io::TimeSlice;
 use filbert_protocol::{Cursor, Error, ErrorKind, IndexSpec, Name, PartitionId, Query, Reply, Result};
 use filbert_query::{Partial, Plan};
 use futures_channel::oneshot;
@@ -64,7 +64,7 @@ impl Router {
         let probe = best.as_ref().map(|(_, probe)| probe);
         let indexes = &Vec::from_iter(indexes.iter().map(Wanted::new));
         let search = Search { map: &hunt.map, schemas: &state.schemas, indexes, plan, probe };
-        let (mut turn, mut catches) = (Turn::begin(&self.host), Vec::new());
+        let (mut turn, mut catches) = (TimeSlice::begin(&self.host), Vec::new());
         for group in share.chunks(CHECK_EVERY) {
             self.partitions.prefetch_search(group, &search);
             for &partition in group {
@@ -101,7 +101,7 @@ impl Router {
         &self,
         partition: PartitionId,
         search: &Search<'_>,
-        turn: &mut Turn<'_>,
+        turn: &mut TimeSlice<'_>,
     ) -> Result<Catch> {
         let (mut catch, mut next, mut matches) = (Catch::default(), Some(Cursor::START), Vec::new());
         while let Some(cursor) = next {

@@ -1,3 +1,8 @@
+//! A socket with its read and write buffers, driven by one task.
+//!
+//! Reading and writing share the task, so that replies leave in batches and a blocked write never stops reading. The
+//! same task notices when the other side has gone silent.
+
 use std::{
     future::poll_fn,
     io::{self, ErrorKind},
@@ -25,13 +30,13 @@ use crate::{outbox::Outbox, socket::Socket};
 /// A read takes in this much at first, and twice as much each time that it is filled. So an idle connection is small.
 const READ_SIZES: RangeInclusive<usize> = 4 << 10..=128 << 10;
 /// A buffer that has grown past this is given back once it is empty.
-const KEEP: usize = 4 << 20;
+const MAX_KEPT_CAPACITY: usize = 4 << 20;
 
 /// Both directions of a connection, for the one task that serves it.
 ///
 /// That task handles all of [`input`](Self::input) and then calls [`fill`](Self::fill), which first
 /// writes out the outbox. So one read's replies leave in one write, and no task wakes for them.
-pub struct Line {
+pub struct BufferedSocket {
     /// What has been read and not yet handled.
     pub input: BytesMut,
     read_size: usize,
@@ -39,23 +44,23 @@ pub struct Line {
     outbox: Arc<Outbox>,
     /// Taken from the outbox, and not yet written.
     output: BytesMut,
-    /// Set early and put off when it rings, since to set it for every read would cost more.
-    alarm: Pin<Box<Sleep>>,
+    /// Times the silence. It is reset only when it fires too early, since a reset for every read would cost more.
+    timer: Pin<Box<Sleep>>,
+    /// Whether to yield once before each write, and whether that yield has happened.
     lingers: bool,
     has_lingered: bool,
 }
 
-impl Line {
-    /// Starts at a message's first byte.
+impl BufferedSocket {
+    /// The socket's next byte must be the first of a message.
     pub fn new(socket: Box<dyn Socket>, outbox: Arc<Outbox>) -> Self {
-        let (input, output, alarm) = (BytesMut::new(), BytesMut::new(), Box::pin(sleep_until(Instant::now())));
         Self {
-            input,
+            input: BytesMut::new(),
             read_size: *READ_SIZES.start(),
             socket,
             outbox,
-            output,
-            alarm,
+            output: BytesMut::new(),
+            timer: Box::pin(sleep_until(Instant::now())),
             lingers: false,
             has_lingered: false,
         }
@@ -68,18 +73,19 @@ impl Line {
         Self { lingers: true, ..self }
     }
 
-    /// Writes for as long as it takes for more to be read. It fails if that is longer than
-    /// `silence`, or if the outbox is closed.
+    /// Reads more into [`input`](Self::input), and writes out the outbox while it waits. It fails if nothing arrives
+    /// within `silence`, or if the outbox is closed.
     pub async fn fill(&mut self, silence: Duration) -> io::Result<()> {
         if self.input.is_empty() {
             empty(&mut self.input);
-            // Back to the start, which is still in the processor's cache.
+            // Go back to the start of the buffer, which is still in the processor's cache.
             let _ = self.input.try_reclaim(self.read_size);
         }
         if self.input.capacity() - self.input.len() < self.read_size / 2 {
             self.input.reserve(self.read_size);
         }
-        let (deadline, mut has_waited) = (Instant::now() + silence, false);
+        let deadline = Instant::now() + silence;
+        let mut has_waited = false;
         poll_fn(|context| {
             let _ = self.poll_write(context)?;
             match pin!(self.socket.read_buf(&mut self.input)).poll(context)? {
@@ -89,7 +95,7 @@ impl Line {
                 Poll::Ready(_) => Poll::Ready(Ok(())),
                 Poll::Pending => {
                     has_waited = true;
-                    self.poll_alarm(deadline, context)
+                    self.poll_timer(deadline, context)
                         .map(|()| Err(io::Error::new(ErrorKind::TimedOut, "the other side has gone silent")))
                 }
             }
@@ -136,7 +142,7 @@ impl Line {
     fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.lingers && self.output.is_empty() && self.outbox.backlog() > 0 && !mem::take(&mut self.has_lingered) {
             self.has_lingered = true;
-            // Polled once, it has this task woken when the others have run.
+            // Polling a yield once has this task woken after the other ready tasks have run.
             let _ = pin!(yield_now()).poll(context);
             return Poll::Pending;
         }
@@ -145,7 +151,7 @@ impl Line {
                 return Poll::Ready(Err(io::Error::new(ErrorKind::ConnectionAborted, "the connection was given up")));
             }
             if self.output.is_empty() {
-                // TLS keeps back what the system would not take.
+                // TLS buffers what the operating system would not take, so it needs a flush.
                 return Pin::new(&mut self.socket).poll_flush(context);
             }
             match ready!(Pin::new(&mut self.socket).poll_write(context, &self.output))? {
@@ -156,23 +162,24 @@ impl Line {
         }
     }
 
-    fn poll_alarm(&mut self, deadline: Instant, context: &mut Context<'_>) -> Poll<()> {
-        if self.alarm.deadline() > deadline {
-            self.alarm.as_mut().reset(deadline);
+    fn poll_timer(&mut self, deadline: Instant, context: &mut Context<'_>) -> Poll<()> {
+        if self.timer.deadline() > deadline {
+            self.timer.as_mut().reset(deadline);
         }
         loop {
-            ready!(self.alarm.as_mut().poll(context));
-            if self.alarm.deadline() >= deadline {
+            ready!(self.timer.as_mut().poll(context));
+            if self.timer.deadline() >= deadline {
                 return Poll::Ready(());
             }
-            self.alarm.as_mut().reset(deadline);
+            self.timer.as_mut().reset(deadline);
         }
     }
 }
 
+/// Clears a buffer, and frees it if it has grown large.
 fn empty(buffer: &mut BytesMut) {
     buffer.clear();
-    if buffer.try_reclaim(KEEP) {
+    if buffer.try_reclaim(MAX_KEPT_CAPACITY) {
         *buffer = BytesMut::new();
     }
 }
@@ -185,32 +192,33 @@ mod tests {
 
     const SILENCE: Duration = Duration::from_secs(3);
 
-    fn line(buffer: usize) -> (Line, Arc<Outbox>, tokio::io::DuplexStream) {
-        let ((near, far), outbox) = (duplex(buffer), Arc::<Outbox>::default());
-        (Line::new(Box::new(near), outbox.clone()), outbox, far)
+    fn connect(buffer: usize) -> (BufferedSocket, Arc<Outbox>, tokio::io::DuplexStream) {
+        let (near, far) = duplex(buffer);
+        let outbox = Arc::<Outbox>::default();
+        (BufferedSocket::new(Box::new(near), outbox.clone()), outbox, far)
     }
 
     #[tokio::test(start_paused = true)]
     async fn silence_counts_from_the_latest_read() {
-        let (mut line, _, mut far) = line(64);
+        let (mut socket, _, mut far) = connect(64);
         let began = Instant::now();
         let speak = async {
             tokio::time::sleep(SILENCE / 3).await;
             far.write_all(b"x").await
         };
-        tokio::try_join!(line.fill(SILENCE), speak).unwrap();
-        assert_eq!(line.fill(SILENCE).await.unwrap_err().kind(), ErrorKind::TimedOut);
+        tokio::try_join!(socket.fill(SILENCE), speak).unwrap();
+        assert_eq!(socket.fill(SILENCE).await.unwrap_err().kind(), ErrorKind::TimedOut);
         assert_eq!(began.elapsed().as_secs(), 4);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_stuck_write_holds_up_neither_reading_nor_closing() {
-        let (mut line, outbox, mut far) = line(64);
+        let (mut socket, outbox, mut far) = connect(64);
         outbox.push(|out| out.resize(1000, 0));
         far.write_all(b"x").await.unwrap();
-        line.fill(SILENCE).await.unwrap();
-        assert_eq!((&line.input[..], outbox.backlog()), (&b"x"[..], 1000 - 64));
-        let filling = tokio::spawn(async move { line.fill(SILENCE).await });
+        socket.fill(SILENCE).await.unwrap();
+        assert_eq!((&socket.input[..], outbox.backlog()), (&b"x"[..], 1000 - 64));
+        let filling = tokio::spawn(async move { socket.fill(SILENCE).await });
         yield_now().await;
         outbox.close();
         assert_eq!(filling.await.unwrap().unwrap_err().kind(), ErrorKind::ConnectionAborted);
