@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use filbert_core::cluster::{ClusterState, Extent, Start};
+use filbert_core::cluster::{ClusterState, Extent, Start, WithoutParts};
 use filbert_io::{
     Disk, Host,
     database::{Database, DiskError, IfDamaged, Layout, existing},
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{raft, rollback::Checkpoints};
 use crate::link::{ClusterId, Contact};
 
-/// Format 2 has the same tables, but a build of format 1 would replay its log to another state.
+/// Format 2 only adds to the values of format 1, so an older file is read as it is.
 const LAYOUT: Layout = Layout {
     file: ControlFile::NAME,
     format: 2,
@@ -44,7 +44,9 @@ pub(crate) struct Identity {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Founding {
     Afresh,
-    /// A recovery.
+    /// `From`, as a file of format 1 has it.
+    FromFormat1(Box<WithoutParts>),
+    /// A recovery, which begins with the old cluster's state.
     From(Box<ClusterState>),
 }
 

@@ -157,7 +157,12 @@ impl Cluster {
 
     async fn finish_founding(&self, raft: &Raft, founding: Founding) -> io::Result<()> {
         raft.found().await?;
-        if let Founding::From(old) = founding {
+        let recovered = match founding {
+            Founding::Afresh => None,
+            Founding::FromFormat1(old) => Some(Box::new(old.0)),
+            Founding::From(old) => Some(old),
+        };
+        if let Some(old) = recovered {
             while raft.propose(Command::Refound(old.clone())).await.is_err() {
                 sleep(WATCH_EVERY).await;
             }

@@ -1,23 +1,27 @@
 //! What becomes of a partition whose in-sync copies are all gone.
 //!
-//! If nothing persists, it starts again empty once no holder can still have it in memory. Otherwise it
-//! waits for all its holders' disks, and nobody but an operator settles for less. One holder is not enough,
-//! even if every write was synced: its disk may have been put back to a moment ago, and nothing on it shows that.
+//! If nothing persists, the partition starts again empty once no holder can still have it in memory. Otherwise it
+//! waits for the disks of all its holders, and only an operator can settle for less. One holder is not enough even
+//! if every write was synced, because its disk may have been restored from a snapshot, and nothing on it shows that.
+//!
+//! Whenever a newer copy may have been passed over, the writes in question are recorded as
+//! [given up](super::given_up).
 
-use filbert_protocol::MemberId;
+use filbert_protocol::{MemberId, PartitionId};
 
-use super::{Assignment, ClusterState, Fidelity, Holding, SessionId, assignment::Holder};
+use super::{Assignment, ClusterState, Epoch, Fidelity, Holder, Holding, Position, SessionId, given_up::Range};
 use crate::settings::persistence::Policy;
 
-/// How a lost partition can go on, and from whose copy. With none it is empty.
+/// How a lost partition can go on, and from whose copy. Without a copy it starts empty.
 enum Outcome {
-    /// With every acknowledged write to its `sync` structures.
+    /// A holder's sound copy is among those on offer, so no acknowledged `sync` write is missing.
     Restored(Option<SessionId>),
+    /// Acknowledged writes may be missing.
     Accepted(Option<SessionId>),
 }
 
 impl ClusterState {
-    /// Ends what losses it can. `is_gone` says of a holder that its memory is.
+    /// Ends the losses that can be ended now. `is_gone` says whether a holder's memory is known to be gone.
     pub(super) fn end_losses(&mut self, is_gone: impl Fn(&Holder) -> bool) {
         self.decide_losses(|state, row, policy| match row.persists(policy) {
             true if state.speaks_protocol_1() => state.restoration_in_protocol_1(row, policy),
@@ -31,16 +35,13 @@ impl ClusterState {
 
     /// Goes on with the best copies at hand, as the operator asks.
     pub(super) fn accept_losses(&mut self) {
-        self.decide_losses(|_, row, policy| {
-            let best = row.copies_on_offer().filter(|_| row.persists(policy)).max_by_key(|&(_, holding)| holding);
-            Some(Outcome::Accepted(best.map(|(session, _)| session)))
-        });
+        self.decide_losses(|_, row, policy| Some(Outcome::Accepted(row.best_offer().filter(|_| row.persists(policy)))));
     }
 
     /// The holders that a lost partition waits for.
     pub fn absent_holders<'a>(&'a self, row: &'a Assignment) -> impl Iterator<Item = &'a Holder> {
         let may_return = |member: MemberId| self.session_of(member).is_none() && !self.retired.contains(&member);
-        // One without a data directory is gone for good once another member has its address.
+        // A holder without a data directory is gone for good once another member has its address.
         let is_replaced = |holder: &Holder| {
             !self.members.contains_key(&holder.member) && self.sessions().any(|(_, it)| it.address == holder.address)
         };
@@ -53,12 +54,11 @@ impl ClusterState {
             |holder: &Holder| self.members.contains_key(&holder.member) || self.retired.contains(&holder.member);
         let are_all_here = self.members.values().all(|member| member.session.is_some());
         let is_final = are_all_here && !row.holders.iter().any(had_a_disk) && self.absent_holders(row).next().is_none();
-        let best = row.copies_on_offer().max_by_key(|&(_, holding)| holding);
-        is_final.then(|| Outcome::Accepted(best.map(|(session, _)| session)))
+        is_final.then(|| Outcome::Accepted(row.best_offer()))
     }
 
     /// Once every holder is back and one has a sound copy, the newest copy wins, whoever has it. A damaged
-    /// one, or that of a member which is no holder, is still a state that the partition once had.
+    /// copy, or that of a member which is no holder, is still a state that the partition once had.
     fn restoration(&self, row: &Assignment, policy: &Policy) -> Option<Outcome> {
         let has_sound_copy = row.offers.iter().any(|&(session, holding)| row.is_sound_holder(session, holding));
         if !has_sound_copy || self.absent_holders(row).next().is_some() {
@@ -73,11 +73,11 @@ impl ClusterState {
     }
 
     /// Whether the command at hand is from a log of format 1, which must replay to the state that it gave then.
-    fn speaks_protocol_1(&self) -> bool {
+    pub(super) fn speaks_protocol_1(&self) -> bool {
         self.sessions().all(|(_, profile)| profile.abilities.protocols.newest == 1)
     }
 
-    /// Only holders' copies counted, and the first to return would do if all was `sync`.
+    /// In protocol 1 only the holders' copies counted, and the first to return was enough if all was `sync`.
     fn restoration_in_protocol_1(&self, row: &Assignment, policy: &Policy) -> Option<Outcome> {
         let sound = row.offers.iter().filter(|&&(session, holding)| row.is_sound_holder(session, holding));
         let &(session, best) = sound.max_by_key(|&(_, holding)| holding)?;
@@ -87,14 +87,26 @@ impl ClusterState {
     }
 
     fn decide_losses(&mut self, decide: impl Fn(&Self, &mut Assignment, &Policy) -> Option<Outcome>) {
-        let (policy, mut table) = (self.policy(), std::mem::take(&mut self.table));
-        for row in table.iter_mut().filter(|row| row.is_lost()) {
-            let (from, count) = match decide(self, row, &policy) {
-                Some(Outcome::Restored(from)) => (from, &mut self.restorations),
-                Some(Outcome::Accepted(from)) => (from, &mut self.losses_accepted),
+        let policy = self.policy();
+        let mut table = std::mem::take(&mut self.table);
+        for (partition, row) in PartitionId::all().zip(&mut table).filter(|(_, row)| row.is_lost()) {
+            let (from, may_miss_writes) = match decide(self, row, &policy) {
+                Some(Outcome::Restored(from)) => {
+                    self.restorations += 1;
+                    (from, !row.has_every_holders_copy())
+                }
+                Some(Outcome::Accepted(from)) => {
+                    self.losses_accepted += 1;
+                    (from, true)
+                }
                 None => continue,
             };
-            *count += 1;
+            // Snapshots of format 1 have no such record, so a replay of its log must not make one.
+            if may_miss_writes && row.persists(&policy) && !self.speaks_protocol_1() {
+                let kept = from.and_then(|session| row.holding_of(session));
+                let after = kept.map_or(Position::default(), |holding| holding.position);
+                self.given_up.record(partition, Range { after, before: Epoch(row.epoch.0.saturating_add(1)) });
+            }
             row.holders.clear();
             if let Some(session) = from {
                 row.revive(session, self.revision);
@@ -106,12 +118,22 @@ impl ClusterState {
 }
 
 impl Assignment {
+    fn best_offer(&self) -> Option<SessionId> {
+        self.copies_on_offer().max_by_key(|&(_, holding)| holding).map(|(session, _)| session)
+    }
+
     fn is_sound_holder(&self, session: SessionId, holding: Holding) -> bool {
         holding.is_sound_on_disk() && self.holders.iter().any(|holder| holder.member == session.member)
     }
 
+    fn has_every_holders_copy(&self) -> bool {
+        self.holders.iter().all(|holder| {
+            self.offers.iter().any(|(session, holding)| session.member == holder.member && holding.is_sound_on_disk())
+        })
+    }
+
     /// A copy on disk counts even if the setting has been taken away since.
-    pub fn persists(&self, policy: &Policy) -> bool {
+    pub(super) fn persists(&self, policy: &Policy) -> bool {
         !policy.is_empty() || self.copies_on_offer().any(|(_, holding)| holding.fidelity != Fidelity::Exact)
     }
 }

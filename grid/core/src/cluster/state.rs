@@ -13,10 +13,11 @@ use filbert_query::Schemas;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DiskState, Holding, Members, Start,
+    DiskState, Holding, Members, Start, WithoutParts,
     assignment::{Amendment, Assignment, Epoch, Holder},
     balance::Shift,
     configure::{Live, Terms},
+    given_up::GivenUp,
 };
 use crate::{
     features::Abilities,
@@ -88,7 +89,11 @@ pub struct Purge {
     pub horizon: u64,
 }
 
+/// All that the members agree on.
+///
+/// The derived encoding covers the frozen fields only. `encoding.rs` wraps it, and says how to add a field.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct ClusterState {
     pub revision: Revision,
     pub members: BTreeMap<MemberId, Member>,
@@ -112,6 +117,8 @@ pub struct ClusterState {
     pub restorations: u64,
     /// Raft's voters: one set, or two during a change.
     pub voters: Vec<Members>,
+    #[serde(skip)]
+    pub(super) given_up: GivenUp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,8 +159,8 @@ pub enum Command {
         placement: Revision,
         purge: Purge,
     },
-    /// Begins a recovered cluster with what the old one last knew.
-    Refound(Box<ClusterState>),
+    /// `Refound`, as a log of format 1 has it.
+    RefoundInFormat1(Box<WithoutParts>),
     AddSchema(Schema),
     AddIndex(Name, IndexSpec),
     DropIndexes(Name),
@@ -172,6 +179,8 @@ pub enum Command {
     },
     /// Brings every partition up to this epoch, for the fencing tokens of a cluster that is restored from a backup.
     RaiseEpochs(Epoch),
+    /// Begins a recovered cluster with what the old one last knew.
+    Refound(Box<ClusterState>),
 }
 
 impl Profile {
@@ -204,6 +213,7 @@ impl Default for ClusterState {
             losses_accepted: 0,
             restorations: 0,
             voters: Vec::new(),
+            given_up: GivenUp::default(),
         }
     }
 }
@@ -280,6 +290,7 @@ impl ClusterState {
                 self.placement = Some(self.revision);
             }
             Command::AddCatalog(..) | Command::Purge { .. } => {}
+            Command::RefoundInFormat1(old) => self.refound(old.0),
             Command::Refound(old) => self.refound(*old),
             Command::AddSchema(schema) => self.add_schema(schema),
             Command::AddIndex(map, index) => self.add_index(map, index),

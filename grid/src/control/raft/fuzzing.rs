@@ -28,7 +28,7 @@ pub(in crate::control) fn load(state: &mut ClusterState, bytes: &[u8]) {
 }
 
 fn apply(state: &mut ClusterState, entries: impl IntoIterator<Item = Entry>) {
-    let mut snapshot = Snapshot::default();
+    let mut snapshot = <Snapshot>::default();
     std::mem::swap(&mut snapshot.state, state);
     entries.into_iter().for_each(|entry| snapshot.apply(entry));
     *state = snapshot.state;

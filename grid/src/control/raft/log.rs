@@ -33,7 +33,9 @@ pub(super) enum Slot {
     Vote = 0,
     Committed = 1,
     Purged = 2,
-    Snapshot = 3,
+    /// This is only read. It is removed when the next snapshot is stored.
+    SnapshotOfFormat1 = 3,
+    Snapshot = 4,
 }
 
 impl Slot {

@@ -4,7 +4,7 @@
 
 use std::{io, sync::Arc};
 
-use filbert_core::cluster::ClusterState;
+use filbert_core::cluster::{ClusterState, WithoutParts};
 use filbert_io::database::{Database, DiskError, existing};
 use filbert_protocol::PartitionId;
 use futures_util::{Stream, TryStreamExt};
@@ -27,12 +27,12 @@ use crate::link::EntryId;
 
 /// The state, and how much of the log it stands for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Snapshot {
+pub(crate) struct Snapshot<State = ClusterState> {
     applied: Option<EntryId>,
     /// The entry that holds `membership`.
     membership_entry: Option<EntryId>,
     membership: Membership,
-    pub(super) state: ClusterState,
+    pub(super) state: State,
 }
 
 impl Snapshot {
@@ -65,7 +65,12 @@ impl Snapshot {
     }
 
     pub(super) fn stored_in(slots: &impl ReadableTable<u8, &'static [u8]>) -> Result<Option<Self>, DiskError> {
-        Slot::Snapshot.get(slots)
+        match Slot::SnapshotOfFormat1.get::<Snapshot<WithoutParts>>(slots)? {
+            Some(Snapshot { applied, membership_entry, membership, state }) => {
+                Ok(Some(Self { applied, membership_entry, membership, state: state.0 }))
+            }
+            None => Slot::Snapshot.get(slots),
+        }
     }
 
     /// Refuses a table that could not be indexed by partition.
@@ -83,6 +88,7 @@ impl Snapshot {
             if stored.is_some_and(|stored| stored.applied > self.applied) {
                 return Ok(());
             }
+            transaction.open_table(SLOTS)?.remove(Slot::SnapshotOfFormat1 as u8)?;
             Slot::Snapshot.set(transaction, &self)
         };
         writer.write(save).await
@@ -214,7 +220,7 @@ impl RaftSnapshotBuilder<Types> for StateMachine {
 
 #[test]
 fn a_snapshot_that_lacks_a_partition_is_refused() {
-    let mut snapshot = Snapshot::default().checked().unwrap();
+    let mut snapshot = <Snapshot>::default().checked().unwrap();
     snapshot.state.table.pop();
     assert!(snapshot.checked().is_err());
 }

@@ -8,7 +8,7 @@ use filbert_protocol::codec;
 use futures_util::FutureExt;
 use openraft::{
     RaftLogReader, RaftSnapshotBuilder, StorageError, StorageHelper,
-    storage::{IOFlushed, RaftLogStorage},
+    storage::{IOFlushed, RaftLogStorage, RaftStateMachine},
     testing::log::{StoreBuilder, Suite},
     type_config::TypeConfigExt,
 };
@@ -135,10 +135,10 @@ const SNAPSHOT_OF_FORMAT_1: &str = "\
     57010158";
 
 #[tokio::test]
-async fn a_snapshot_of_format_1_is_read() {
+async fn a_snapshot_of_format_1_is_read_until_a_later_one_replaces_it() {
     let digits = |pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap();
     let bytes = Vec::from_iter(SNAPSHOT_OF_FORMAT_1.as_bytes().chunks(2).map(digits));
-    let storage = Storage::empty().await;
+    let mut storage = Storage::empty().await;
     let read = storage.database.write(move |transaction| {
         let mut slots = transaction.open_table(log::SLOTS)?;
         slots.insert(3, &*bytes)?;
@@ -151,4 +151,10 @@ async fn a_snapshot_of_format_1_is_read() {
     assert!(meta.last_membership.get_node(&MemberId(11)).is_some());
     assert_eq!(snapshot.state.revision.0, 12);
     assert_eq!(snapshot.state.voters, [Members::from([MemberId(0x58)])]);
+
+    let mut later = <Snapshot>::default();
+    later.apply(Entry { id: EntryId { term: 5, leader: MemberId(5), index: 7 }, payload: Payload::Blank });
+    let meta = later.meta();
+    storage.machine.install_snapshot(&meta, later).await.unwrap();
+    assert_eq!(storage.machine.get_current_snapshot().await.unwrap().unwrap().meta, meta);
 }

@@ -1,3 +1,5 @@
+use filbert_protocol::codec;
+
 use super::*;
 use crate::{
     cluster::{Epoch, Fidelity, Position, Sequence, placement},
@@ -274,6 +276,65 @@ fn a_copy_that_is_ahead_wins_though_it_is_damaged_or_no_holders() {
     }
 }
 
+/// Whether every partition counts these copies as having writes that it went on without, or else none does.
+fn are_given_up(state: &ClusterState, holdings: &[(PartitionId, Holding)]) -> bool {
+    let count = holdings.iter().filter(|&&(at, holding)| state.has_given_up(at, holding.position)).count();
+    assert!(!holdings.is_empty() && [0, holdings.len()].contains(&count));
+    count > 0
+}
+
+#[test]
+fn writes_are_given_up_whenever_a_holders_copy_may_have_been_passed_over() {
+    let profile = persistent("sync");
+    let mut lost = ClusterState::all(2, profile);
+    let older = lost.holdings(1, 5, Fidelity::Complete);
+    let newer = lost.holdings(2, 6, Fidelity::Complete);
+    let damaged = lost.holdings(2, 4, Fidelity::Damaged);
+    lost.expire(&[1, 2]);
+    lost.start_with(1, 2, profile(1), older.clone());
+    let gives_up_after = |step: &dyn Fn(&mut ClusterState)| {
+        let mut state = lost.clone();
+        step(&mut state);
+        state.settle();
+        assert_eq!(state.lost(), 0);
+        assert!(!are_given_up(&state, &older) && !are_given_up(&state, &state.holdings(1, 9, Fidelity::Exact)));
+        are_given_up(&state, &newer)
+    };
+    assert!(gives_up_after(&|state| state.apply(Command::AcceptLoss, TERM)));
+    assert!(gives_up_after(&|state| state.apply(Command::Retire(MemberId(2)), TERM)));
+    assert!(gives_up_after(&|state| state.start_with(2, 2, profile(2), damaged.clone())));
+    assert!(gives_up_after(&|state| state.start(2, 2, profile(2))));
+    assert!(!gives_up_after(&|state| state.start_with(2, 2, profile(2), older.clone())));
+}
+
+#[test]
+fn a_partition_that_starts_again_empty_gives_up_every_earlier_write_if_it_persists() {
+    for mode in ["async", "none"] {
+        let profile = persistent(mode);
+        let mut state = ClusterState::all(1, profile);
+        let held = state.holdings(1, 1, Fidelity::Partial);
+        state.expire(&[1]);
+        state.start(2, 1, profile(2));
+        state.apply(Command::AcceptLoss, TERM);
+        state.settle();
+        assert_eq!(are_given_up(&state, &held), mode == "async");
+        assert!(!are_given_up(&state, &state.holdings(2, 1, Fidelity::Exact)));
+
+        let mut recovered = ClusterState::default();
+        recovered.apply(codec::decode(&codec::encode(&Command::Refound(state.into()))).unwrap(), TERM);
+        assert_eq!(are_given_up(&recovered, &held), mode == "async");
+    }
+}
+
+#[test]
+fn a_state_is_encoded_as_in_format_1_and_then_a_list_of_its_parts() {
+    let state = ClusterState::of(2);
+    let frozen = codec::encode(&WithoutParts(state.clone()));
+    assert_eq!(codec::encode(&state), [&frozen[..], &[0]].concat());
+    let command = [&[10], &frozen[..]].concat();
+    assert_eq!(codec::decode::<Command>(&command).unwrap(), Command::RefoundInFormat1(WithoutParts(state).into()));
+}
+
 #[test]
 fn a_log_of_format_1_replays_to_the_state_that_it_gave_then() {
     let profile = |member| {
@@ -286,6 +347,7 @@ fn a_log_of_format_1_replays_to_the_state_that_it_gave_then() {
     state.expire(&[1, 2]);
     state.start_with(1, 2, profile(1), held);
     assert_eq!((state.lost(), state.restorations), (0, 271));
+    assert!(state.given_up.is_empty());
 }
 
 #[test]

@@ -1,0 +1,46 @@
+//! How the [`ClusterState`] is stored and sent, in a way that leaves it room to grow.
+//!
+//! bincode has no field tags, so the fields that the state had in format 1 are frozen. After them comes a list of
+//! [`Part`]s, which holds everything that was added since. A part that is empty is left out. So a newer release
+//! reads any older file, and an older member can read a newer one's state until the new part is first used.
+//!
+//! To add to the state, give it a field with `#[serde(skip)]`, add a variant at the end of [`Part`], and list the
+//! variant in [`ClusterState::parts`].
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{ClusterState, given_up::GivenUp};
+
+#[derive(Serialize, Deserialize)]
+enum Part {
+    GivenUp(GivenUp),
+}
+
+/// A state that is encoded with its frozen fields only, as it is in files of format 1.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WithoutParts(#[serde(with = "ClusterState")] pub ClusterState);
+
+impl ClusterState {
+    fn parts(&self) -> Vec<Part> {
+        let given_up = (!self.given_up.is_empty()).then(|| Part::GivenUp(self.given_up.clone()));
+        [given_up].into_iter().flatten().collect()
+    }
+}
+
+impl Serialize for ClusterState {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (WithoutParts(self.clone()), self.parts()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for ClusterState {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (WithoutParts(mut state), parts): (_, Vec<Part>) = Deserialize::deserialize(deserializer)?;
+        for part in parts {
+            match part {
+                Part::GivenUp(given_up) => state.given_up = given_up,
+            }
+        }
+        Ok(state)
+    }
+}
