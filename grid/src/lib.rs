@@ -32,6 +32,8 @@ mod link;
 mod member;
 mod services;
 
+#[doc(hidden)]
+pub use data::catalog::ids_in_page;
 pub use data::store;
 pub use filbert_client::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, ClientCounts, Conflict, CountDownLatch,
@@ -41,13 +43,7 @@ pub use filbert_client::{
     Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Setting, Settings, Source, Status, Tls,
     Topic, Traffic, Value, Verified, Write, connect, query,
 };
-pub use link::security::{Certificates, hash_password};
-pub use member::{Config, Grid, StartError};
-#[doc(hidden)]
-pub use {
-    data::catalog::ids_in_page,
-    filbert_core::{settings::parse_duration, structures::page::items_in_page},
-    filbert_io as env,
-    link::security::Certified,
-    member::Doorway,
-};
+pub use filbert_core::{settings::parse_duration, structures::page::items_in_page};
+pub use filbert_io as env;
+pub use gateway::security::{Certificates, PeerCertificate, hash_password};
+pub use member::{Config, Grid, HttpAccess, StartError};

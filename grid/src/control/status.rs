@@ -93,7 +93,6 @@ impl Cluster {
         }
         warnings.extend(self.misfit());
         warnings.extend(self.rollback_warnings());
-        warnings.extend(self.links.gate.warning());
         if !status.connected && !state.voters.is_empty() {
             warnings.push(self.awaited_voters());
         }

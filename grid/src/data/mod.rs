@@ -4,6 +4,6 @@ pub(crate) mod catalog;
 pub(crate) mod events;
 pub(crate) mod journal;
 pub(crate) mod partition;
-pub(crate) mod route;
+pub(crate) mod router;
 pub mod store;
 pub(crate) mod throttle;

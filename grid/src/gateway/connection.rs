@@ -1,4 +1,4 @@
-//! One client's connection: decode all that a read brought, run each request in place, and let the
+//! One client's connection: decode all that a read brought, run each request in slot, and let the
 //! replies gather in the outbox.
 
 use std::{
@@ -29,117 +29,120 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
 
 use super::{
-    Server,
-    asked::{Asked, PERMITS},
-    door::Arrival,
-    greeting::Guest,
-    listener::{Listener, TOO_SLOW},
-    lobby::Place,
+    Gateway,
+    decoding::{DecodedCall, PERMITS},
+    login::{Accepted, LoggedIn},
+    pending::PendingSlot,
+    subscriber::{Subscriber, TOO_SLOW},
 };
 use crate::{
     data::{
         events::sieved,
         partition::BATCH,
-        route::{Patience, Submitted},
+        router::{Submitted, Timeouts},
     },
     link::admission::Admission,
-    services::load::Lap,
+    services::{Service, traffic::RequestTimer},
 };
 
 /// Clients ping every five seconds.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a request is retried here before the client is told to try, perhaps elsewhere.
-const PATIENCE: Duration = Duration::from_secs(1);
+const RETRY_FOR: Duration = Duration::from_secs(1);
 /// The Go client never asks for a listener twice, so a stock client's waits out a failover.
-const LISTENER_PATIENCE: Duration = Duration::from_secs(30);
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// No request is read while this much is unwritten.
 const CONGESTED: usize = 8 << 20;
 const MAX_SUBSCRIPTIONS: usize = 4096;
 
+/// What is left to do of a request that could not be answered at once.
 type Rest = BoxFuture<'static, Result<Reply>>;
 
 struct Connection {
-    server: Arc<Server>,
+    gateway: Arc<Gateway>,
     /// For tasks that end with the connection.
     scope: Host,
     outbox: Arc<Outbox>,
+    /// Bounds the requests that are unanswered.
     permits: Arc<Semaphore>,
-    /// As many again, for the requests that wait for other callers.
+    /// As many permits again, for the requests that wait for other callers.
     line: Arc<Semaphore>,
-    guest: Guest,
-    /// Each one's tasks stop when it is removed.
+    client: LoggedIn,
+    /// A subscription's tasks stop when it is removed.
     subscriptions: Mutex<BTreeMap<Uuid, DropGuard>>,
     /// The requests that wait for other callers, and may be cancelled.
     waits: Mutex<BTreeMap<Correlation, DropGuard>>,
     watches_view: AtomicBool,
 }
 
-pub(super) async fn serve(server: &Arc<Server>, arrival: Arrival, place: Place) -> io::Result<()> {
+pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: PendingSlot) -> io::Result<()> {
     let outbox = Arc::<Outbox>::default();
-    let (guest, line) = server.greet(arrival, &outbox, place).boxed().await?;
-    let (scope, _stops_tasks) = server.router.host.scope();
+    let (client, socket) = gateway.log_in_client(accepted, &outbox, slot).boxed().await?;
+    let (scope, _stops_tasks) = gateway.host.scope();
     let connection = Arc::new(Connection {
-        server: server.clone(),
+        gateway: gateway.clone(),
         scope,
         outbox,
         permits: Arc::new(Semaphore::new(PERMITS)),
         line: Arc::new(Semaphore::new(PERMITS)),
-        guest,
+        client,
         waits: Mutex::default(),
         subscriptions: Mutex::default(),
         watches_view: AtomicBool::new(false),
     });
     connection.scope.spawn(connection.clone().close_if_revoked());
-    let result = connection.read(line).await;
+    let result = connection.read(socket).await;
     connection.outbox.close();
     result.map_err(io::Error::other)
 }
 
 impl Connection {
     async fn close_if_revoked(self: Arc<Self>) {
-        self.server.router.links.gate.revoked(&self.guest.permit).await;
+        self.gateway.authenticator.revoked(&self.client.principal).await;
         self.outbox.close();
     }
 
-    async fn read(self: &Arc<Self>, mut line: BufferedSocket) -> Result<()> {
-        let (mut decoder, mut batch) = (Decoder::default(), Vec::new());
+    async fn read(self: &Arc<Self>, mut socket: BufferedSocket) -> Result<()> {
+        let mut decoder = Decoder::default();
+        let mut batch = Vec::new();
         let broken = |error: io::Error| Error::unavailable(error.to_string());
         loop {
-            let decoded = Asked::decode(&mut decoder, &mut line.input, self.guest.credentials.client, &mut batch);
-            self.server.router.partitions.prefetch(batch.iter().filter_map(Asked::lookup));
+            let decoded =
+                DecodedCall::decode(&mut decoder, &mut socket.input, self.client.credentials.client, &mut batch);
+            self.gateway.partitions.prefetch(batch.iter().filter_map(DecodedCall::lookup));
             let has_more = batch.len() == BATCH;
-            let mut lap = batch.iter().any(Asked::is_prompt).then(|| self.server.router.odometer.start());
-            for asked in batch.drain(..) {
-                if self.outbox.backlog() > CONGESTED || self.permits.available_permits() < asked.weight {
-                    line.write_until(self.room(asked.weight)).await.map_err(broken)??;
+            let mut timer = batch.iter().any(DecodedCall::is_timed).then(|| self.gateway.traffic.time_request());
+            for call in batch.drain(..) {
+                if self.outbox.backlog() > CONGESTED || self.permits.available_permits() < call.weight {
+                    socket.write_until(self.room(call.weight)).await.map_err(broken)??;
                 }
-                let lap = lap.take_if(|_| asked.is_prompt());
-                self.handle(asked, lap);
+                let timer = timer.take_if(|_| call.is_timed());
+                self.handle(call, timer);
             }
             decoded.inspect_err(|error| tracing::debug!(%error, "closing a client's connection"))?;
             if !has_more {
-                line.fill(IDLE_TIMEOUT).await.map_err(broken)?;
+                socket.fill(IDLE_TIMEOUT).await.map_err(broken)?;
             }
         }
     }
 
-    /// Only this connection's task takes permits, so they will still be there.
+    /// Waits until the outbox has room and `weight` permits are free. Only this task takes permits, so they stay free.
     async fn room(&self, weight: usize) -> Result<()> {
         timeout(IDLE_TIMEOUT, self.outbox.room(CONGESTED)).await.map_err(|_| silent())?;
         let _ = self.permits.acquire_many(weight as u32).await;
         Ok(())
     }
 
-    fn handle(self: &Arc<Self>, Asked { call, to, partition, weight }: Asked, lap: Option<Lap>) {
+    fn handle(self: &Arc<Self>, DecodedCall { call, to, partition, weight }: DecodedCall, timer: Option<RequestTimer>) {
         let reply = |result| answer(&self.outbox, to, &result);
         let call = match call {
             Ok(call) => call,
             Err(error) => return self.refuse(to, error),
         };
         match call {
-            Call::Request(request) => match self.guest.permit.admit(request, &self.server.router.cluster) {
-                Ok(request) => self.run((partition, request), to, weight, lap),
+            Call::Request(request) => match self.client.principal.admit(request, &self.gateway.cluster) {
+                Ok(request) => self.run(partition, request, to, weight, timer),
                 Err(error) => self.refuse(to, error),
             },
             Call::Fact(fact) => self.outbox.push(|out| to.write_fact(out, &fact)),
@@ -167,39 +170,58 @@ impl Connection {
 
     fn run(
         self: &Arc<Self>,
-        (partition, request): (Option<PartitionId>, Request),
+        partition: Option<PartitionId>,
+        request: Request,
         to: ReplyTo,
         weight: usize,
-        lap: Option<Lap>,
+        timer: Option<RequestTimer>,
     ) {
-        let (read, may_be_cancelled) =
-            (request.is_read(), self.guest.credentials.extensions && !request.wait().is_zero());
-        // It ends with this call, unless an asker takes it.
-        let lap = Cell::new(lap);
-        let asker = |_permit| Box::new(Asker { outbox: self.outbox.clone(), to, read, _permit, _lap: lap.take() });
-        let responder = || asker(self.permits.clone().try_acquire_many_owned(weight as u32).ok()) as _;
+        let read = request.is_read();
+        let may_be_cancelled = self.client.credentials.extensions && !request.wait().is_zero();
+        // The timer stops when this call returns, unless a pending reply takes it over.
+        let timer = Cell::new(timer);
+        let pending_reply =
+            |_permit| Box::new(PendingReply { outbox: self.outbox.clone(), to, read, _permit, _timer: timer.take() });
+        let responder = || pending_reply(self.permits.clone().try_acquire_many_owned(weight as u32).ok()) as _;
         let admit = || Admission::new(&self.permits, &self.line, weight as u32);
         // Our SDK asks again until its own timeout. Stock clients expect a write to wait for its key.
-        let patience =
-            Patience { retry: PATIENCE, key: if self.guest.credentials.extensions { PATIENCE } else { FOREVER } };
-        let mut rest = match self.server.router.submit((partition, request), patience, responder, admit) {
+        let timeouts = Timeouts {
+            retry: RETRY_FOR,
+            key_lock: if self.client.credentials.extensions { RETRY_FOR } else { FOREVER },
+        };
+        let submitted = match partition {
+            Some(partition) => self.gateway.router.submit(partition, request, timeouts, responder, admit),
+            None => Submitted::Unfinished(self.call_service(request, admit())),
+        };
+        let mut rest = match submitted {
             Submitted::Done(reply) => return answer(&self.outbox, to, &Ok(reply)),
             Submitted::Underway => return,
             Submitted::Unfinished(rest) => rest,
         };
         // Tasks start in any order, so a request that is forwarded leaves from here, behind the one before it.
         if let Some(result) = partition.and_then(|_| unconstrained(&mut rest).now_or_never()) {
-            return self.conclude(asker(None), result);
+            return self.conclude(pending_reply(None), result);
         }
-        let (connection, asker) = (self.clone(), asker(None));
+        let connection = self.clone();
+        let pending_reply = pending_reply(None);
         let rest = if may_be_cancelled { self.cancellable(to.correlation(), rest) } else { rest };
         // A write to many partitions is not left half done just because its client has gone.
-        let scope = if partition.is_some() || read { &self.scope } else { &self.server.router.host };
-        scope.spawn(async move { connection.conclude(asker, rest.await) });
+        let scope = if partition.is_some() || read { &self.scope } else { &self.gateway.host };
+        scope.spawn(async move { connection.conclude(pending_reply, rest.await) });
     }
 
+    fn call_service(&self, request: Request, admission: Admission) -> Rest {
+        let services = self.gateway.services.clone();
+        Box::pin(async move {
+            let _admission = admission;
+            services.call(request, RETRY_FOR).await
+        })
+    }
+
+    /// Lets a later `Cancel` from the client end the request.
     fn cancellable(self: &Arc<Self>, request: Correlation, rest: Rest) -> Rest {
-        let (connection, cancelled) = (self.clone(), CancellationToken::new());
+        let connection = self.clone();
+        let cancelled = CancellationToken::new();
         self.waits.lock().insert(request, cancelled.clone().drop_guard());
         Box::pin(async move {
             let result = cancelled.run_until_cancelled(rest).await;
@@ -208,25 +230,25 @@ impl Connection {
         })
     }
 
-    fn conclude(&self, asker: Box<Asker>, mut result: Result<Reply>) {
+    fn conclude(&self, pending_reply: Box<PendingReply>, mut result: Result<Reply>) {
         match &mut result {
-            Ok(reply) => self.guest.permit.sift(reply),
-            Err(error) => self.server.router.count_refusal(error),
+            Ok(reply) => self.client.principal.filter_listing(reply),
+            Err(error) => self.gateway.clients.count_refusal(error),
         }
-        asker.respond(result);
+        pending_reply.respond(result);
     }
 
     fn refuse(&self, to: ReplyTo, error: Error) {
-        self.server.router.count_refusal(&error);
+        self.gateway.clients.count_refusal(&error);
         answer(&self.outbox, to, &Err(error));
     }
 
     async fn push_views(self: Arc<Self>, to: ReplyTo) {
-        let mut views = self.server.view.subscribe();
+        let mut views = self.gateway.view.clone();
         loop {
             let view = views.borrow_and_update().clone();
             self.outbox.push(|out| {
-                to.push_members(out, view.members(self.guest.is_plain));
+                to.push_members(out, view.members(self.client.is_plain));
                 to.push_owners(out, &view.owners);
             });
             self.outbox.room(CONGESTED).await;
@@ -239,14 +261,15 @@ impl Connection {
     }
 
     fn subscribe(self: &Arc<Self>, mut wanted: Subscription, to: ReplyTo) {
-        if let Err(error) = self.guest.permit.may_follow(&wanted.source) {
+        if let Err(error) = self.client.principal.may_follow(&wanted.source) {
             return self.refuse(to, error);
         }
-        if !self.guest.credentials.extensions && wanted.purpose == Purpose::Stream {
+        if !self.client.credentials.extensions && wanted.purpose == Purpose::Stream {
             wanted.purpose = Purpose::Listener;
         }
-        let listener = Listener::new(&self.server, (self.outbox.clone(), to), &self.guest.permit, &mut wanted);
-        let sink = match sieved(listener.clone(), &wanted, &self.server.router.cluster) {
+        let subscriber =
+            Subscriber::new(self.gateway.clone(), self.outbox.clone(), to, &self.client.principal, &mut wanted);
+        let sink = match sieved(subscriber.clone(), &wanted, &self.gateway.cluster) {
             Ok(sink) if self.subscriptions.lock().len() < MAX_SUBSCRIPTIONS => sink,
             Ok(_) => {
                 return self.refuse(
@@ -256,12 +279,14 @@ impl Connection {
             }
             Err(error) => return self.refuse(to, error),
         };
-        let (id, connection, (scope, stops)) = (self.new_id(), self.clone(), self.scope.scope());
+        let id = self.new_id();
+        let connection = self.clone();
+        let (scope, stops) = self.scope.scope();
         self.subscriptions.lock().insert(id, stops);
         scope.spawn(async move {
-            let (server, purpose) = (&connection.server, wanted.purpose);
-            let patience = if connection.guest.credentials.extensions { PATIENCE } else { LISTENER_PATIENCE };
-            let _registration = match server.events.subscribe(wanted, sink, patience).await {
+            let purpose = wanted.purpose;
+            let timeout = if connection.client.credentials.extensions { RETRY_FOR } else { SUBSCRIBE_TIMEOUT };
+            let _registration = match connection.gateway.events.subscribe(wanted, sink, timeout).await {
                 Ok(registration) => registration,
                 Err(error) => {
                     connection.refuse(to, error);
@@ -270,7 +295,7 @@ impl Connection {
             };
             connection.outbox.push(|out| to.write_registration(out, id));
             match purpose {
-                Purpose::NearCache => listener.flush_at_failovers(server.clone()).await,
+                Purpose::NearCache => subscriber.flush_at_failovers().await,
                 _ => std::future::pending().await,
             }
         });
@@ -282,15 +307,15 @@ impl Connection {
 }
 
 /// One request that is not yet answered.
-struct Asker {
+struct PendingReply {
     outbox: Arc<Outbox>,
     to: ReplyTo,
     read: bool,
     _permit: Option<OwnedSemaphorePermit>,
-    _lap: Option<Lap>,
+    _timer: Option<RequestTimer>,
 }
 
-impl Responder for Asker {
+impl Responder for PendingReply {
     fn respond(self: Box<Self>, result: Result<Reply>) {
         // Requests that were let in together can have replies of any size. A read can be asked again.
         if self.read && self.outbox.backlog() > TOO_SLOW / 2 {

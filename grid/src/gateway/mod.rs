@@ -1,76 +1,57 @@
-//! Connections from clients, which speak the Hazelcast client protocol.
+//! Where connections come in: ports, logins and roles, and the connections of clients.
+//!
+//! A [`port`] accepts a connection, which counts as [`pending`] until it has shown who it is. A peer is then handed
+//! to the member. A client goes through [`login`], and its [`connection`] speaks the Hazelcast client protocol.
 
-mod asked;
 mod connection;
-pub(crate) mod door;
-mod greeting;
-mod listener;
-pub(crate) mod lobby;
-mod view;
+mod decoding;
+mod login;
+pub(crate) mod pending;
+pub(crate) mod port;
+pub(crate) mod security;
+mod subscriber;
+pub(crate) mod view;
 
 use std::{sync::Arc, time::Duration};
 
-use door::Arrival;
-use lobby::Place;
+use filbert_io::Host;
+use security::Authenticator;
 use tokio::{sync::watch, time::timeout};
 use tokio_util::task::TaskTracker;
 
-use crate::data::{events::Events, route::Router};
+use crate::{
+    control::Cluster,
+    data::{events::Events, partition::Partitions, router::Router},
+    link::Links,
+    services::{Services, clients::Clients, traffic::TrafficStats},
+};
 
 /// How long a leaving member gives its clients to finish and go.
-const FAREWELL: Duration = Duration::from_secs(1);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(crate) struct Server {
-    router: Arc<Router>,
-    events: Arc<Events>,
-    view: watch::Sender<Arc<view::View>>,
-    connections: TaskTracker,
-    /// By the limit on open files.
-    max_connections: usize,
+/// What all of a member's client connections share.
+pub(crate) struct Gateway {
+    pub(crate) host: Host,
+    pub(crate) links: Arc<Links>,
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) partitions: Arc<Partitions>,
+    pub(crate) events: Arc<Events>,
+    pub(crate) router: Arc<Router>,
+    pub(crate) services: Arc<Services>,
+    pub(crate) clients: Clients,
+    pub(crate) traffic: Arc<TrafficStats>,
+    pub(crate) authenticator: Arc<Authenticator>,
+    pub(crate) view: watch::Receiver<Arc<view::View>>,
+    pub(crate) connections: TaskTracker,
+    /// How many connections the limit on open files allows.
+    pub(crate) max_connections: usize,
 }
 
-impl Server {
-    pub(crate) fn start(router: Arc<Router>, events: Arc<Events>, max_connections: usize) -> Arc<Self> {
-        let server = Arc::new(Self {
-            router,
-            events,
-            view: watch::Sender::default(),
-            connections: TaskTracker::new(),
-            max_connections,
-        });
-        server.refresh_view();
-        let (refreshing, mut states) = (server.clone(), server.router.cluster.watch());
-        server.router.host.spawn(async move {
-            loop {
-                refreshing.refresh_view();
-                if states.changed().await.is_err() {
-                    return;
-                }
-            }
-        });
-        server
-    }
-
-    /// Serves a client whose preamble has been read.
-    pub(crate) async fn serve(self: &Arc<Self>, arrival: Arrival, place: Place) -> std::io::Result<()> {
-        self.connections.track_future(connection::serve(self, arrival, place)).await
-    }
-
+impl Gateway {
     /// Waits a little for clients, which by now see that this member is leaving, to close. Closing
     /// on a request in flight would leave its outcome unknown.
-    pub(crate) async fn see_clients_off(&self) {
+    pub(crate) async fn drain(&self) {
         self.connections.close();
-        let _ = timeout(FAREWELL, self.connections.wait()).await;
-    }
-
-    fn refresh_view(&self) {
-        let view = view::View::of(&self.router.cluster, &self.router.links.card());
-        self.view.send_if_modified(|current| {
-            let changed = !current.looks_like(&view);
-            if changed {
-                *current = Arc::new(view);
-            }
-            changed
-        });
+        let _ = timeout(DRAIN_TIMEOUT, self.connections.wait()).await;
     }
 }

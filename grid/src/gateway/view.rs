@@ -1,15 +1,19 @@
 //! The cluster as clients are told of it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use filbert_io::Host;
 use filbert_protocol::{MemberId, MemberInfo, Owners, PartitionId, Versioned};
+use tokio::sync::watch;
 
-use crate::{control::Cluster, link::Card};
+use crate::{
+    control::Cluster,
+    link::{Card, Links},
+};
 
-#[derive(Default)]
-pub(super) struct View {
+pub(crate) struct View {
     members: Versioned<Vec<MemberInfo>>,
-    /// The same, at their ports without TLS where they have those.
+    /// The same members, at their ports without TLS where they have those.
     plain_members: Versioned<Vec<MemberInfo>>,
     pub(super) owners: Versioned<Owners>,
     /// The sum of the partitions' epochs, which rises with each new primary.
@@ -17,7 +21,22 @@ pub(super) struct View {
 }
 
 impl View {
-    pub(super) fn of(cluster: &Cluster, own: &Card) -> Self {
+    /// Keeps a view in step with the cluster's state. It changes only when clients would see a difference.
+    pub(crate) fn publish(host: &Host, cluster: Arc<Cluster>, links: Arc<Links>) -> watch::Receiver<Arc<Self>> {
+        let mut states = cluster.watch();
+        let (sender, receiver) = watch::channel(Arc::new(Self::of(&cluster, &links.card())));
+        host.spawn(async move {
+            while states.changed().await.is_ok() {
+                let view = Self::of(&cluster, &links.card());
+                if !sender.borrow().looks_like(&view) {
+                    sender.send_replace(Arc::new(view));
+                }
+            }
+        });
+        receiver
+    }
+
+    fn of(cluster: &Cluster, own: &Card) -> Self {
         let state = cluster.state();
         let mut owners = BTreeMap::<MemberId, Vec<PartitionId>>::new();
         for (partition, assignment) in PartitionId::all().zip(&state.table) {
@@ -60,7 +79,7 @@ impl View {
         if is_plain { &self.plain_members } else { &self.members }
     }
 
-    pub(super) fn looks_like(&self, other: &Self) -> bool {
+    fn looks_like(&self, other: &Self) -> bool {
         (&self.members.value, &self.plain_members.value, &self.owners.value, self.epochs)
             == (&other.members.value, &other.plain_members.value, &other.owners.value, other.epochs)
     }

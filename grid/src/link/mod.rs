@@ -14,19 +14,17 @@ pub(crate) mod fuzzing;
 mod handshake;
 mod inbound;
 mod outbound;
-pub(crate) mod security;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use filbert_core::cluster::Start;
-use filbert_io::{Host, Socket};
+use filbert_io::{Dialer, Host, Socket};
 use filbert_protocol::{MemberId, Moment, codec};
 pub(crate) use frame::HEADER as FRAME_HEADER;
 pub(crate) use handshake::{Card, Claims, ClusterId, EntryId, Greeting, Hello, PREAMBLE, Refusal, turn_away};
 pub(crate) use inbound::{Caller, Inbound, Pusher};
 use outbound::Link;
 use parking_lot::{Mutex, RwLock};
-use security::Gate;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -40,6 +38,7 @@ pub(crate) enum Lane {
     Forward,
     Events,
     Catalog,
+    Services,
 }
 
 /// What travels on a lane.
@@ -72,7 +71,8 @@ pub(crate) type OnPush = Box<dyn Fn(&[u8]) -> Result<(), codec::Malformed> + Sen
 /// This member's links to the others.
 pub(crate) struct Links {
     host: Host,
-    pub(crate) gate: Arc<Gate>,
+    /// Makes connections on which both sides have proved that they are members.
+    dialer: Arc<dyn Dialer>,
     /// How this member presents itself.
     card: Mutex<Card>,
     pub(crate) claims: Mutex<Claims>,
@@ -86,9 +86,9 @@ pub(crate) struct Links {
 }
 
 impl Links {
-    pub(crate) fn new(host: Host, card: Card, gate: Arc<Gate>, on_push: OnPush) -> Arc<Self> {
+    pub(crate) fn new(host: Host, card: Card, dialer: Arc<dyn Dialer>, on_push: OnPush) -> Arc<Self> {
         let (claims, contacts, links, identity, stranger) = Default::default();
-        Arc::new(Self { host, gate, card: Mutex::new(card), claims, contacts, links, on_push, identity, stranger })
+        Arc::new(Self { host, dialer, card: Mutex::new(card), claims, contacts, links, on_push, identity, stranger })
     }
 
     /// Sends a call and waits for its answer.
@@ -123,7 +123,7 @@ impl Links {
     /// Exchanges cards with whoever is at `address`, of whatever cluster.
     pub(crate) async fn introduce(&self, address: &str) -> Option<Greeting> {
         let hello = self.hello(None);
-        let exchange = async { handshake::greet(&mut self.gate.dial(address).await?, &hello).await };
+        let exchange = async { handshake::greet(&mut self.dialer.dial(address).await?, &hello).await };
         match timeout(handshake::TIMEOUT, exchange).await {
             Ok(Ok(greeting)) => Some(greeting),
             Ok(Err(error)) => {

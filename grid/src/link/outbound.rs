@@ -112,7 +112,7 @@ impl Link {
     async fn dial(&self, links: &Links) -> io::Result<Box<dyn Socket>> {
         let contact = links.contacts.lock().get(&self.to).cloned().ok_or(io::ErrorKind::AddrNotAvailable)?;
         let purpose = Purpose { lane: self.lane, callee: self.to, callee_start: contact.start };
-        let mut socket = links.gate.dial(&contact.address).await?;
+        let mut socket = links.dialer.dial(&contact.address).await?;
         let hello = links.hello(Some(purpose));
         match handshake::greet(&mut socket, &hello).await?.refusal {
             None => Ok(socket),

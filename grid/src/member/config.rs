@@ -1,3 +1,5 @@
+//! What a member is started with.
+
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use filbert_core::{
@@ -11,7 +13,7 @@ use filbert_protocol::Name;
 use crate::{
     Certificates, StartError,
     data::{catalog, store::LocalStore},
-    link::security::{Secret, Security},
+    gateway::security::{CredentialSources, Secret},
 };
 
 /// How a member starts. The default is a cluster of one, in memory, at `127.0.0.1:5701`.
@@ -34,7 +36,7 @@ pub struct Config {
     pub(crate) join: Vec<String>,
     pub(crate) expect: Option<usize>,
     pub(crate) cluster_name: String,
-    pub(crate) security: Security,
+    pub(crate) security: CredentialSources,
     pub(crate) listen_plain: Option<String>,
     pub(crate) is_insecure: bool,
     pub(crate) allows_cleartext_passwords: bool,
@@ -54,7 +56,7 @@ impl Config {
             join: Vec::new(),
             expect: None,
             cluster_name: "dev".into(),
-            security: Security::default(),
+            security: CredentialSources::default(),
             listen_plain: None,
             is_insecure: false,
             allows_cleartext_passwords: false,

@@ -1,3 +1,5 @@
+//! The errors of a start.
+
 use std::{io, path::PathBuf};
 
 /// Why a member could not start.

@@ -1,3 +1,5 @@
+//! The handle through which an application runs a member.
+
 use std::{fmt, ops::Deref, sync::Arc};
 
 use filbert_client::Client;
@@ -49,28 +51,28 @@ impl Grid {
 
     /// This member's id.
     pub fn id(&self) -> MemberId {
-        self.member.router.links.me()
+        self.member.links.me()
     }
 
     /// The `host:port` at which others reach this member.
     pub fn address(&self) -> String {
-        self.member.router.links.card().address
+        self.member.links.card().address
     }
 
     /// The `host:port` at which it serves clients without TLS, if it was given [`Config::listen_plain`].
     pub fn plain_address(&self) -> Option<String> {
-        self.member.router.cluster.plain_address()
+        self.member.cluster.plain_address()
     }
 
     /// This member's metrics in Prometheus's text format, to add to the service's own `/metrics`.
     /// [`status`](Client::status) has the same figures as values.
     pub async fn metrics(&self) -> String {
-        crate::services::metrics::render(&self.member.router).boxed().await
+        crate::services::metrics::render(&self.member.administration).boxed().await
     }
 
     #[doc(hidden)]
-    pub fn doorway(&self) -> crate::Doorway {
-        crate::Doorway(self.member.clone())
+    pub fn http_access(&self) -> crate::HttpAccess {
+        super::HttpAccess(self.member.clone())
     }
 
     /// A client that goes through this member, for code that works with either kind.

@@ -3,22 +3,22 @@
 use filbert_protocol::{Error, ErrorKind, PartitionId, Result};
 
 use super::Member;
-use crate::{control::Copies, data::route::Router};
+use crate::control::Copies;
 
 impl Member {
     /// Hands over what it can, and stops.
     ///
     /// It is an error if the member has the only copy of something, unless that is on disk and the whole
     /// cluster is stopping.
-    pub(crate) async fn leave(&self) -> Result<()> {
-        let Router { host, cluster, partitions, catalogs, .. } = &*self.router;
+    pub(super) async fn leave(&self) -> Result<()> {
+        let Self { host, cluster, partitions, catalogs, .. } = self;
         let handed_over = cluster.hand_over(&**partitions).await;
         let unshared = catalogs.hand_over(self.is_durable()).await;
         let state = cluster.state();
         let anyone_stays = cluster.is_connected(&state)
             && state.sessions().any(|(session, _)| session.id.member != cluster.me() && !session.leaving);
         if handed_over.is_ok() {
-            self.server.see_clients_off().await;
+            self.gateway.drain().await;
             cluster.close_session().await;
         }
         host.stop();

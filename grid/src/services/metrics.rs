@@ -5,13 +5,15 @@ use std::fmt::Display;
 use filbert_protocol::{CatalogStatus, MemberStatus, Status, Traffic};
 use futures_util::future::join_all;
 
-use crate::data::route::Router;
+use super::administration::Administration;
 
-pub(crate) async fn render(router: &Router) -> String {
-    let asked = router.catalogs.names().into_iter().map(|name| async move { router.catalogs.status(&name).await });
-    // One whose store cannot be read counts as not converged.
+pub(crate) async fn render(administration: &Administration) -> String {
+    let catalogs = &administration.catalogs;
+    let asked = catalogs.names().into_iter().map(|name| async move { catalogs.status(&name).await });
+    // A catalog whose store cannot be read counts as not converged.
     let catalogs = Vec::from_iter(join_all(asked).await.into_iter().map(Result::unwrap_or_default));
-    let (status, mut page) = (router.status(), Page::default());
+    let status = administration.status();
+    let mut page = Page::default();
     page.family("build_info", "gauge", "Always 1, with this member's release.");
     page.sample(concat!("build_info{version=\"", env!("CARGO_PKG_VERSION"), "\"}"), 1);
     page.cluster(&status);

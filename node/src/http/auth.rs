@@ -5,7 +5,7 @@ use axum::{
     http::{HeaderMap, request::Parts},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use filbert::{Certified, Client};
+use filbert::{Client, PeerCertificate};
 use filbert_protocol::wire::Login;
 
 use super::{Member, error::ApiError, text};
@@ -17,8 +17,8 @@ impl FromRequestParts<Member> for User {
     type Rejection = ApiError;
 
     async fn from_request_parts(request: &mut Parts, member: &Member) -> Result<Self, ApiError> {
-        let certified = request.extensions.get::<Certified>().cloned().unwrap_or_default();
-        Ok(Self(member.doorway.log_in(basic_login(&request.headers).as_ref(), &certified).await?))
+        let certificate = request.extensions.get::<PeerCertificate>().cloned().unwrap_or_default();
+        Ok(Self(member.http_access.log_in(basic_login(&request.headers).as_ref(), &certificate).await?))
     }
 }
 

@@ -14,7 +14,7 @@ use std::{collections::VecDeque, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result};
 use axum::{Extension, Router, http::HeaderMap};
-use filbert::{Client, Config, Doorway, Grid};
+use filbert::{Client, Config, Grid, HttpAccess};
 use history::History;
 use hyper::server::conn::http1;
 use hyper_util::{
@@ -43,7 +43,7 @@ pub(crate) struct Http {
 /// What the handlers share.
 #[derive(Clone)]
 struct Member {
-    doorway: Doorway,
+    http_access: HttpAccess,
     /// A client with full rights. Use it only for what anyone may know.
     own: Client,
     history: History,
@@ -67,7 +67,7 @@ impl Http {
     /// Serves in the background until the runtime ends. `is_locked` says that every user must log in.
     pub(crate) fn serve(self, grid: &Grid, is_locked: bool) {
         let own_names = (!is_locked).then(|| [self.named, grid.address()]);
-        let doorway = grid.doorway();
+        let http_access = grid.http_access();
         let routes = routes::all(grid, origin::AllowedHosts::new(own_names));
         tokio::spawn(async move {
             let mut open = VecDeque::<AbortHandle>::new();
@@ -78,15 +78,17 @@ impl Http {
                 };
                 open.retain(|connection| !connection.is_finished());
                 open.drain(..open.len().saturating_sub(MAX_CONNECTIONS - 1)).for_each(|oldest| oldest.abort());
-                open.push_back(tokio::spawn(serve_connection(socket, doorway.clone(), routes.clone())).abort_handle());
+                open.push_back(
+                    tokio::spawn(serve_connection(socket, http_access.clone(), routes.clone())).abort_handle(),
+                );
             }
         });
     }
 }
 
-async fn serve_connection(socket: TcpStream, doorway: Doorway, routes: Router) -> Result<()> {
-    let (socket, certified) = timeout(READ_TIMEOUT, doorway.accept(Box::new(socket))).await??;
-    let service = TowerToHyperService::new(routes.layer(Extension(certified)));
+async fn serve_connection(socket: TcpStream, http_access: HttpAccess, routes: Router) -> Result<()> {
+    let (socket, certificate) = timeout(READ_TIMEOUT, http_access.accept(Box::new(socket))).await??;
+    let service = TowerToHyperService::new(routes.layer(Extension(certificate)));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD);
     Ok(builder.serve_connection(TokioIo::new(socket), service).await?)

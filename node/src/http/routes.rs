@@ -65,7 +65,11 @@ pub(super) fn all(grid: &Grid, hosts: AllowedHosts) -> Router {
         .route("/metrics", get(metrics))
         .layer(map_response(origin::add_security_headers))
         .layer(DefaultBodyLimit::max(MAX_BODY))
-        .with_state(Member { doorway: grid.doorway(), own: grid.client(), history: History::start(grid.client()) })
+        .with_state(Member {
+            http_access: grid.http_access(),
+            own: grid.client(),
+            history: History::start(grid.client()),
+        })
 }
 
 async fn ready(State(member): State<Member>) -> (StatusCode, &'static str) {
@@ -84,7 +88,7 @@ fn has_its_voters(Status { members, absent, .. }: &Status) -> bool {
 }
 
 async fn metrics(State(member): State<Member>, _: User) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], member.doorway.metrics().await)
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], member.http_access.metrics().await)
 }
 
 async fn status(User(client): User) -> ApiResult<Status> {

@@ -1,0 +1,71 @@
+//! Decodes a client's messages in batches, and weighs each against the connection's limit.
+
+use bytes::BytesMut;
+use filbert_core::structures::Lookup;
+use filbert_protocol::{
+    Cost, PartitionId, Result,
+    wire::{Call, Decoder, MAX_MESSAGE, ReplyTo},
+};
+use uuid::Uuid;
+
+use crate::data::partition::BATCH;
+
+/// A connection's unanswered requests hold a permit each, and one more for every `PERMIT_BYTES` of
+/// their length. One that goes to every partition holds an eighth of them all, and a query a 256th.
+pub(super) const PERMITS: usize = 1 << 15;
+const PERMIT_BYTES: usize = 4096;
+
+const _: () = assert!(MAX_MESSAGE / PERMIT_BYTES + PERMITS / 8 < PERMITS);
+
+/// A client's message, decoded and not yet handled.
+pub(super) struct DecodedCall {
+    pub(super) call: Result<Call>,
+    pub(super) to: ReplyTo,
+    pub(super) partition: Option<PartitionId>,
+    /// In permits.
+    pub(super) weight: usize,
+}
+
+impl DecodedCall {
+    /// Fills `batch` from the whole messages in `input`. After an error nothing more can be read.
+    pub(super) fn decode(
+        decoder: &mut Decoder,
+        input: &mut BytesMut,
+        client: Uuid,
+        batch: &mut Vec<Self>,
+    ) -> Result<()> {
+        while batch.len() < BATCH {
+            let message = match decoder.next(input, MAX_MESSAGE) {
+                Ok(Some(message)) => message,
+                Ok(None) => break,
+                Err(error) => {
+                    let to = decoder.drop_message(input, MAX_MESSAGE).ok_or_else(|| error.clone())?;
+                    batch.push(Self { call: Err(error), to, partition: None, weight: 1 });
+                    continue;
+                }
+            };
+            let call = message.call(client);
+            let (partition, weight) = match &call {
+                Ok(Call::Request(request)) => match request.describe().cost {
+                    Cost::Small => (request.partition(), 1),
+                    Cost::Query => (None, PERMITS / 256),
+                    Cost::FanOut => (None, PERMITS / 8),
+                },
+                _ => (None, 1),
+            };
+            let weight = weight + message.size() / PERMIT_BYTES;
+            batch.push(Self { call, to: message.reply_to(), partition, weight });
+        }
+        Ok(())
+    }
+
+    /// Whether it is for one partition, and waits for no other caller. Only those go into the histogram.
+    pub(super) fn is_timed(&self) -> bool {
+        self.partition.is_some() && matches!(&self.call, Ok(Call::Request(request)) if request.wait().is_zero())
+    }
+
+    pub(super) fn lookup(&self) -> Option<(PartitionId, Lookup<'_>)> {
+        let Ok(Call::Request(request)) = &self.call else { return None };
+        self.partition.zip(Lookup::of_request(request))
+    }
+}

@@ -1,0 +1,81 @@
+//! Logins and roles for the connections that the `filbert` binary accepts itself.
+
+use std::{io, sync::Arc};
+
+use filbert_client::{
+    Client,
+    internal::{Answer, Backend, Feed},
+};
+use filbert_io::Socket;
+use filbert_protocol::{Error, Request, Result, Subscription, wire::Login};
+use futures_util::future::BoxFuture;
+use tokio::time::sleep;
+
+use super::Member;
+use crate::gateway::{
+    Gateway,
+    security::{PeerCertificate, Principal},
+};
+
+/// Lets the binary's HTTP server use a member's certificates and users. It may change in any release.
+#[derive(Clone)]
+pub struct HttpAccess(pub(super) Arc<Member>);
+
+impl HttpAccess {
+    /// Begins TLS, if the member has it.
+    pub async fn accept(&self, socket: Box<dyn Socket>) -> io::Result<(Box<dyn Socket>, PeerCertificate)> {
+        let authenticator = &self.0.gateway.authenticator;
+        if authenticator.has_tls() {
+            authenticator.accept_tls(socket).await
+        } else {
+            Ok((socket, PeerCertificate::default()))
+        }
+    }
+
+    /// What [`Grid::metrics`](crate::Grid::metrics) gives. It names no structure, so any user may see it.
+    pub async fn metrics(&self) -> String {
+        crate::services::metrics::render(&self.0.administration).await
+    }
+
+    /// A client that can do just what the user may. A refusal comes after `auth.failure-delay`.
+    pub async fn log_in(&self, login: Option<&Login>, certificate: &PeerCertificate) -> Result<Client> {
+        let Gateway { authenticator, clients, cluster, .. } = &*self.0.gateway;
+        let principal = authenticator.log_in(login, certificate).await;
+        if principal.is_err() && login.is_some() {
+            clients.count_failed_login();
+            sleep(cluster.settings().failure_delay).await;
+        }
+        Ok(Client::over(Arc::new(AsUser { member: self.0.clone(), principal: principal? })))
+    }
+}
+
+/// The member as a backend, within one user's roles.
+struct AsUser {
+    member: Arc<Member>,
+    principal: Principal,
+}
+
+impl Backend for AsUser {
+    fn call(&self, request: Request) -> Answer<'_> {
+        let Self { member, principal } = self;
+        Answer::later(async move {
+            let admitted =
+                principal.admit(request, &member.cluster).inspect_err(|it| member.gateway.clients.count_refusal(it));
+            let mut reply = member.call(admitted?).await?;
+            principal.filter_listing(&mut reply);
+            Ok(reply)
+        })
+    }
+
+    fn subscribe(&self, _: Subscription, _: Arc<Feed>) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async { Err(Error::unsupported("there are no subscriptions over HTTP")) })
+    }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        self.member.spawn(task);
+    }
+
+    fn unique(&self) -> u128 {
+        self.member.unique()
+    }
+}

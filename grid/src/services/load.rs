@@ -1,0 +1,56 @@
+//! Measures how busy this member is.
+//!
+//! Each primary has a meter. Once a second the member reads them all and makes a [`Report`], which goes to the
+//! leader's balancer with the next heartbeat, and never into the control log.
+
+use std::sync::Arc;
+
+use filbert_core::{
+    cluster::balance::{Report, WINDOW},
+    memory::Pressure,
+};
+use filbert_io::Host;
+use tokio::time::sleep;
+
+use super::{clients::Clients, traffic::TrafficStats};
+use crate::{
+    control::Cluster,
+    data::{events::Events, partition::Partitions},
+};
+
+pub(crate) struct LoadReporter {
+    pub(crate) host: Host,
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) partitions: Arc<Partitions>,
+    pub(crate) events: Arc<Events>,
+    pub(crate) clients: Clients,
+    pub(crate) traffic: Arc<TrafficStats>,
+}
+
+impl LoadReporter {
+    pub(crate) async fn run(self) {
+        let Self { host, cluster, partitions, events, clients, traffic } = self;
+        loop {
+            let (began, epochs, has_metered) = (host.now(), cluster.state().epochs(), cluster.settings().meters);
+            sleep(WINDOW).await;
+            let (mut loads, subscribers, settings) =
+                (partitions.read_meters(), events.subscribers(), cluster.settings());
+            let millis = (host.now() - began).max(WINDOW).as_millis() as u64;
+            for (partition, load) in &mut loads {
+                traffic.add(load);
+                for count in [&mut load.bytes_in, &mut load.bytes_out, &mut load.operations] {
+                    *count = *count * 1000 / millis;
+                }
+                load.subscribers += subscribers.get(partition).copied().unwrap_or(0);
+            }
+            traffic.set_latest(&loads);
+            if has_metered && settings.meters {
+                let mut report =
+                    Report { epochs, connections: clients.counts().connected, ..Report::of(loads, &settings) };
+                report.total.memory = partitions.memory.status().stored;
+                report.is_full = partitions.memory.pressure() == Pressure::Full;
+                cluster.report(report);
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What a service asks of the same service on another member.
+
+use std::borrow::Cow;
+
+use filbert_protocol::{Error, IndexSpec, Name, PartitionId, Query, Reply, Result};
+use filbert_query::Partial;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::link::{Call, Lane};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum PeerCall<'a> {
+    Search(Cow<'a, QueryRun>, Vec<PartitionId>),
+    /// Asks which of these clients are connected.
+    RollCall(Vec<Uuid>),
+    Ask(Question),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum PeerAnswer {
+    Searched(Box<QueryResult>),
+    Connected(Vec<Uuid>),
+    Reply(Reply),
+}
+
+impl Call for PeerCall<'_> {
+    const LANE: Lane = Lane::Services;
+    type Answer = Result<PeerAnswer>;
+}
+
+/// A query as each primary gets it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct QueryRun {
+    pub(crate) map: Name,
+    pub(crate) indexes: Vec<IndexSpec>,
+    /// With no query, the indexes are only built.
+    pub(crate) query: Option<Query>,
+}
+
+/// One member's part of a query's result.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct QueryResult {
+    pub(crate) found: Option<Partial>,
+    /// The partitions that could not be searched.
+    pub(super) left: Vec<PartitionId>,
+    /// Why one of those could not.
+    pub(super) refusal: Option<Error>,
+}
+
+/// What a survey asks of every member.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Question {
+    Meters,
+    Catalog(Name),
+    Clock,
+}
+
+#[test]
+fn golden_bytes() {
+    crate::golden::check_call::<PeerCall<'static>>("services");
+}

@@ -1,0 +1,48 @@
+//! Hands each call from another member's services to the part that answers it.
+
+use std::{io, sync::Arc};
+
+use filbert_io::Host;
+
+use super::{
+    clients::Clients,
+    messages::{PeerAnswer, PeerCall},
+    queries::Queries,
+    survey::Survey,
+};
+use crate::{
+    data::router::forward::answer,
+    link::{Caller, Inbound},
+};
+
+pub(crate) struct PeerCalls {
+    pub(crate) host: Host,
+    pub(crate) queries: Arc<Queries>,
+    pub(crate) survey: Arc<Survey>,
+    pub(crate) clients: Clients,
+}
+
+impl PeerCalls {
+    /// Serves a link until it breaks, which also ends the searches that came by it.
+    pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
+        let (scope, _stops_tasks) = self.host.scope();
+        link.serve(|call, caller: Caller<PeerCall<'static>>| match call {
+            PeerCall::Search(run, partitions) => {
+                let queries = self.queries.clone();
+                let caller = caller.watched();
+                scope.spawn(async move {
+                    let result = queries.search_for_peer(&run, partitions, || caller.is_gone()).await;
+                    answer(caller, result.map(|result| PeerAnswer::Searched(Box::new(result))));
+                });
+            }
+            PeerCall::Ask(question) => {
+                let survey = self.survey.clone();
+                scope.spawn(async move { answer(caller, survey.answer(question).await.map(PeerAnswer::Reply)) });
+            }
+            PeerCall::RollCall(clients) => {
+                answer(caller, Ok(PeerAnswer::Connected(self.clients.connected_among(clients))))
+            }
+        })
+        .await
+    }
+}

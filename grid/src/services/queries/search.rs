@@ -1,0 +1,117 @@
+//! One member's part in a query. It takes each partition's lock for a short step at a time.
+
+use std::{slice, time::Duration};
+
+use filbert_core::structures::{Search, Wanted};
+use filbert_io::TimeSlice;
+use filbert_protocol::{Cursor, Error, ErrorKind, PartitionId, Reply, Result};
+use filbert_query::{Partial, Plan};
+use futures_channel::oneshot;
+
+use super::Queries;
+use crate::{
+    data::router::confirmed,
+    services::messages::{QueryResult, QueryRun},
+};
+
+/// An index makes most partitions so quick that to look at the clock after each would show.
+const CHECK_EVERY: usize = 16;
+
+/// What one partition gave. It counts once the writes that it saw are committed.
+#[derive(Default)]
+struct Matches {
+    found: Option<Partial>,
+    commits: Vec<oneshot::Receiver<Result<Reply>>>,
+}
+
+impl Queries {
+    pub(in crate::services) async fn search_for_peer(
+        &self,
+        run: &QueryRun,
+        share: Vec<PartitionId>,
+        is_gone: impl Fn() -> bool,
+    ) -> Result<QueryResult> {
+        let plan = run.query.as_ref().map(Plan::compile).transpose()?;
+        self.search(run, plan.as_ref(), share, is_gone).await
+    }
+
+    pub(super) async fn search(
+        &self,
+        run: &QueryRun,
+        plan: Option<&Plan>,
+        share: Vec<PartitionId>,
+        is_gone: impl Fn() -> bool,
+    ) -> Result<QueryResult> {
+        let (state, best) = (self.cluster.state(), plan.and_then(|plan| plan.probe(&run.indexes)));
+        let indexes = match (plan, &best) {
+            (None, _) => &run.indexes[..],
+            (_, Some((at, _))) => slice::from_ref(&run.indexes[*at]),
+            (_, None) => &[],
+        };
+        let probe = best.as_ref().map(|(_, probe)| probe);
+        let indexes = &Vec::from_iter(indexes.iter().map(Wanted::new));
+        let search = Search { map: &run.map, schemas: &state.schemas, indexes, plan, probe };
+        let (mut time_slice, mut outcomes) = (TimeSlice::begin(&self.host), Vec::new());
+        for group in share.chunks(CHECK_EVERY) {
+            self.partitions.prefetch_search(group, &search);
+            for &partition in group {
+                match self.search_partition(partition, &search, &mut time_slice).await {
+                    Err(error) if error.kind() != ErrorKind::Unavailable => return Err(error),
+                    Ok(Matches { found: None, commits }) if commits.is_empty() => {}
+                    outcome => outcomes.push((partition, outcome)),
+                }
+            }
+            if is_gone() {
+                return Err(Error::unavailable("the caller has gone"));
+            }
+            time_slice.end_if_long().await;
+        }
+        let mut result = QueryResult::default();
+        for (partition, outcome) in outcomes {
+            match async { outcome?.committed().await }.await {
+                Err(refusal) => {
+                    result.left.push(partition);
+                    result.refusal = Some(refusal);
+                }
+                Ok(found) => {
+                    if let Some((plan, found)) = plan.zip(found) {
+                        plan.merge(result.found.get_or_insert_with(|| plan.begin()), found, search.schemas)?;
+                        time_slice.end_if_long().await;
+                    }
+                }
+            }
+        }
+        Ok(result)
+    }
+
+    async fn search_partition(
+        &self,
+        partition: PartitionId,
+        search: &Search<'_>,
+        time_slice: &mut TimeSlice<'_>,
+    ) -> Result<Matches> {
+        let (mut outcome, mut next, mut matches) = (Matches::default(), Some(Cursor::START), Vec::new());
+        while let Some(cursor) = next {
+            let (step, commit) =
+                self.partitions.inspect(partition, |state| state.search(search, cursor, &mut matches))?;
+            next = step?;
+            outcome.commits.extend(commit);
+            for (plan, (key, value)) in search.plan.iter().cycle().zip(matches.drain(..)) {
+                plan.add(outcome.found.get_or_insert_with(|| plan.begin()), key, value, search.schemas)?;
+            }
+            if next.is_some() || outcome.found.is_some() || search.probe.is_none() {
+                time_slice.end_if_long().await;
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+impl Matches {
+    async fn committed(self) -> Result<Option<Partial>> {
+        for commit in self.commits {
+            confirmed(commit, Duration::ZERO).await?;
+        }
+        Ok(self.found)
+    }
+}
