@@ -1,14 +1,22 @@
-//! What members of different releases can do together.
+//! Lets members of different releases work together, so that they can be upgraded one at a time.
 //!
-//! Each announces its features, and one is used only while all members have it. That includes those who
-//! are absent, since they may return as they were.
+//! Each member announces the [`Versions`] of the peer protocol that it speaks, and each link uses the newest that
+//! both its ends do. A change that concerns the whole cluster, such as a new command in the control log, is a
+//! feature instead. Members announce features by name, and one is used only while all members have it. That
+//! includes the absent members, since they may return as they were.
 
 use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-/// The versions of the peer protocol that a member speaks. They come first, and the handshake is the same in
-/// all of them.
+/// Every release that speaks one of our versions has these features, so nothing checks for them.
+const REQUIRED: [&str; 2] = ["differences", "persistence"];
+
+/// The features that an older member may lack, and that `features.withheld` can hold back. Code that needs one
+/// must first look for it in [`ClusterState::features`](crate::cluster::ClusterState::features).
+pub(crate) const OPTIONAL: &[&str] = &[];
+
+/// A range of versions of the peer protocol. Its encoding is the same in all of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Versions {
     pub oldest: u16,
@@ -17,7 +25,6 @@ pub struct Versions {
 
 impl Versions {
     pub const OURS: Self = Self { oldest: 2, newest: 2 };
-    pub(crate) const ANY: Self = Self { oldest: 0, newest: u16::MAX };
 
     pub fn shared_with(self, other: Self) -> Option<Self> {
         let shared = Self { oldest: self.oldest.max(other.oldest), newest: self.newest.min(other.newest) };
@@ -32,40 +39,18 @@ impl fmt::Display for Versions {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Feature {
-    /// An older copy is brought up to date by what differs.
-    Differences,
-    Persistence,
-}
-
-/// What a member announces. Features are names, so that an older release can read a newer one's.
+/// What a member announces of its release. Features are names, so that an older release can read a newer one's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Abilities {
+pub struct Capabilities {
     pub release: String,
     pub protocols: Versions,
     pub features: BTreeSet<String>,
 }
 
-impl Feature {
-    pub const ALL: [Self; 2] = [Self::Differences, Self::Persistence];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Differences => "differences",
-            Self::Persistence => "persistence",
-        }
-    }
-}
-
-impl Abilities {
-    pub fn without(withheld: &[Feature]) -> Self {
-        let features = Feature::ALL.into_iter().filter(|feature| !withheld.contains(feature));
-        let features = features.map(|feature| feature.name().into()).collect();
+impl Capabilities {
+    pub(crate) fn without(withheld: &[&str]) -> Self {
+        let features = REQUIRED.iter().chain(OPTIONAL.iter().filter(|feature| !withheld.contains(feature)));
+        let features = features.map(|&feature| feature.into()).collect();
         Self { release: env!("CARGO_PKG_VERSION").into(), protocols: Versions::OURS, features }
-    }
-
-    pub fn has(&self, feature: Feature) -> bool {
-        self.features.contains(feature.name())
     }
 }

@@ -1,116 +1,98 @@
-//! The leader's use of the members' load reports. They are in its memory only, and a new leader has them
-//! again within a second.
+//! Moves partitions by load, on the leader.
+//!
+//! The members' load reports come with their heartbeats, and are kept only in the leader's memory. A new leader has
+//! them all again within a second. The [`Balancer`] decides what to move, and this module proposes that.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use filbert_core::cluster::{
-    Command, SessionId,
+    ClusterState, Command, SessionId,
     balance::{Balancer, Report, Reports, Shift, Survey, WINDOW},
 };
-use filbert_protocol::{Error, MemberId, MemberLoad, Moment, Move, PartitionId, Result, codec};
-use serde::{Deserialize, Serialize};
+use filbert_protocol::Moment;
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::{
-    Cluster,
+    context::Context,
     raft::{NoQuorum, Raft},
-    rpc::{Answer, Call},
+    rpc::{Answer, RebalanceGoal},
 };
 
 /// A member that has not reported for this long has stopped metering.
 const STALE_AFTER: Duration = WINDOW.saturating_mul(3);
-const ASK_TIMEOUT: Duration = Duration::from_secs(3);
 
-#[derive(Default)]
-pub(super) struct Balance {
-    /// This member's latest, until a heartbeat takes it.
-    pub(super) unsent: Option<Report>,
-    heard: BTreeMap<SessionId, (Moment, Report)>,
-    balancer: Balancer,
+pub(super) struct LoadBalancer {
+    context: Arc<Context>,
+    received: Mutex<BTreeMap<SessionId, Received>>,
+    balancer: Mutex<Balancer>,
 }
 
-/// What an operator wants moved.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) enum Wish {
-    Even,
-    Primary(PartitionId, MemberId),
+struct Received {
+    at: Moment,
+    report: Report,
 }
 
-impl Cluster {
-    pub(crate) fn report(&self, report: Report) {
-        self.balance.lock().unsent = Some(report);
+impl LoadBalancer {
+    pub(super) fn new(context: Arc<Context>) -> Arc<Self> {
+        Arc::new(Self { context, received: Mutex::default(), balancer: Mutex::default() })
     }
 
-    pub(super) fn hear_report(&self, session: SessionId, report: Report) {
-        self.balance.lock().heard.insert(session, (self.host.now(), report));
+    pub(super) fn note_report(&self, session: SessionId, report: Report) {
+        self.received.lock().insert(session, Received { at: self.context.host.now(), report });
     }
 
+    /// The latest report of each live session that still sends them.
     pub(super) fn reports(&self) -> Reports {
-        let (state, now, heard) = (self.state(), self.host.now(), &mut self.balance.lock().heard);
-        heard.retain(|&session, (at, _)| state.is_live(session) && now - *at < STALE_AFTER);
-        heard.iter().map(|(&session, (_, report))| (session, report.clone())).collect()
+        let state = self.context.state();
+        let now = self.context.host.now();
+        let mut received = self.received.lock();
+        received.retain(|&session, latest| state.is_live(session) && now - latest.at < STALE_AFTER);
+        received.iter().map(|(&session, latest)| (session, latest.report.clone())).collect()
     }
 
-    pub(super) async fn balance_load(self: Arc<Self>, raft: Raft) {
+    pub(super) async fn run(self: Arc<Self>, raft: Raft) {
         loop {
             sleep(WINDOW).await;
-            let (state, settings, reports) = (self.state(), self.settings(), self.reports());
-            let may_act = settings.balances && raft.standing().leading.is_some();
+            let state = self.context.state();
+            let settings = self.context.settings();
+            let reports = self.reports();
+            let may_act = settings.balances && raft.leading_term().is_ok();
             let survey = Survey::of(&state, &reports).ok().filter(|_| may_act);
-            let shifts = self.balance.lock().balancer.look(survey, &settings, self.host.now());
-            let _ = self.shift(&raft, state.placement, shifts).await;
+            let shifts = self.balancer.lock().decide(survey, &settings, self.context.host.now());
+            let _ = self.shift(&raft, &state, &shifts).await;
         }
     }
 
-    /// On the leader.
-    pub(super) async fn grant(&self, raft: &Raft, wish: Wish, is_dry_run: bool) -> Result<Answer, NoQuorum> {
-        raft.standing().leading.ok_or(NoQuorum)?;
-        let (state, reports) = (self.state(), self.reports());
-        let shifts = match wish {
-            Wish::Even => Survey::of(&state, &reports).map(|survey| survey.plan(self.settings().tolerance, |_| true)),
-            Wish::Primary(partition, member) => Shift::by_hand(&state, partition, member).map(Vec::from_iter),
-        };
-        match shifts {
-            Ok(shifts) if !is_dry_run => {
-                self.shift(raft, state.placement, shifts.clone()).await.map(|()| Answer::Shifts(Ok(shifts)))
-            }
-            shifts => Ok(Answer::Shifts(shifts)),
-        }
-    }
-
-    async fn shift(
+    /// Carries out an operator's request.
+    pub(super) async fn rebalance(
         &self,
         raft: &Raft,
-        placement: Option<filbert_core::cluster::Revision>,
-        shifts: Vec<Shift>,
-    ) -> Result<(), NoQuorum> {
-        let Some(placement) = placement.filter(|_| !shifts.is_empty()) else { return Ok(()) };
-        tracing::info!(partitions = ?Vec::from_iter(shifts.iter().map(|it| it.partition.index())), "moving by load");
-        self.balance.lock().balancer.note(&shifts, self.host.now());
-        raft.propose(Command::Shift { placement, shifts }).await
-    }
-
-    pub(super) async fn load(&self) -> Result<Vec<MemberLoad>> {
-        let Answer::Reports(reports) = self.ask_leader(Call::Reports, ASK_TIMEOUT).await else {
-            return Err(Error::unavailable("the leader, which has the reports, cannot be reached"));
+        goal: RebalanceGoal,
+        is_dry_run: bool,
+    ) -> Result<Answer, NoQuorum> {
+        raft.leading_term()?;
+        let state = self.context.state();
+        let shifts = match goal {
+            RebalanceGoal::EvenLoad => {
+                let tolerance = self.context.settings().tolerance;
+                Survey::of(&state, &self.reports()).map(|survey| survey.plan(tolerance, |_| true))
+            }
+            RebalanceGoal::Primary { partition, member } => {
+                Shift::by_hand(&state, partition, member).map(Vec::from_iter)
+            }
         };
-        let state = self.state();
-        let describe = |(session, report): (SessionId, Report)| {
-            let mut load = MemberLoad::default();
-            (load.id, load.address) = (session.member, state.members.get(&session.member)?.profile.address.clone());
-            (load.total, load.connections) = (report.total, report.connections);
-            load.report_bytes = codec::size(&report) as u64;
-            load.hot = report.hot.into_iter().map(|(partition, load)| (partition.into(), load)).collect();
-            Some(load)
-        };
-        Ok(reports.into_iter().filter_map(describe).collect())
-    }
-
-    pub(super) async fn rebalance(&self, wish: Wish, is_dry_run: bool) -> Result<Vec<Move>> {
-        match self.ask_leader(Call::Rebalance { wish, is_dry_run }, ASK_TIMEOUT).await {
-            Answer::Shifts(shifts) => Ok(shifts?.iter().map(Shift::describe).collect()),
-            Answer::Redirect(_) => Err(Error::unavailable("the cluster has a new leader")),
-            _ => Err(Error::outcome_unknown("the leader did not answer")),
+        if !is_dry_run && let Ok(shifts) = &shifts {
+            self.shift(raft, &state, shifts).await?;
         }
+        Ok(Answer::Shifts(shifts))
+    }
+
+    /// Proposes shifts that were planned from `state`.
+    async fn shift(&self, raft: &Raft, state: &ClusterState, shifts: &[Shift]) -> Result<(), NoQuorum> {
+        let Some(placement) = state.placement.filter(|_| !shifts.is_empty()) else { return Ok(()) };
+        tracing::info!(partitions = ?Vec::from_iter(shifts.iter().map(|it| it.partition.index())), "moving by load");
+        self.balancer.lock().note_moves(shifts, self.context.host.now());
+        raft.propose(Command::Shift { placement, shifts: shifts.to_vec() }).await
     }
 }

@@ -1,4 +1,8 @@
-//! Stores and fetches the Compact schemas and maps' indexes, which are in the control log.
+//! Stores and fetches the Compact schemas and the maps' indexes.
+//!
+//! Every member needs these definitions to read and search any partition, so they are in the cluster's state.
+
+use std::sync::Arc;
 
 use filbert_core::cluster::{
     ClusterState, Command,
@@ -6,18 +10,23 @@ use filbert_core::cluster::{
 };
 use filbert_protocol::{Data, Error, IndexSpec, Name, Reply, Result, Schema, SchemaOp, codec};
 
-use super::Cluster;
+use super::{context::Context, dispatcher::Dispatcher};
 
-/// Of one schema or index.
+/// The largest schema or index.
 const MAX_BYTES: usize = 64 << 10;
 
-impl Cluster {
+pub(crate) struct Definitions {
+    pub(super) context: Arc<Context>,
+    pub(super) dispatcher: Arc<Dispatcher>,
+}
+
+impl Definitions {
     pub(crate) async fn serve_schemas(&self, op: SchemaOp) -> Result<Reply> {
         match op {
             SchemaOp::Store { schema } => {
                 self.store_schema(schema).await?;
-                // A member that has yet to apply it catches up when it is asked for it.
-                Ok(Reply::Members(self.state().members.keys().copied().collect()))
+                // A member that has not applied the schema yet catches up when a client asks for it.
+                Ok(Reply::Members(self.context.state().members.keys().copied().collect()))
             }
             SchemaOp::StoreAll { schemas } => {
                 for schema in schemas {
@@ -26,25 +35,25 @@ impl Cluster {
                 Ok(Reply::Done)
             }
             SchemaOp::Fetch { id } => {
-                if self.state().schemas.get(id).is_none() {
-                    self.propose_repeatable(Command::CatchUp).await?;
+                if self.context.state().schemas.get(id).is_none() {
+                    self.dispatcher.catch_up().await?;
                 }
-                Ok(Reply::Schema(self.state().schemas.get(id).cloned().map(Box::new)))
+                Ok(Reply::Schema(self.context.state().schemas.get(id).cloned().map(Box::new)))
             }
         }
     }
 
     /// The schemas and indexes, as pages of a backup.
-    pub(crate) async fn export_definitions(&self) -> Result<Vec<Data>> {
-        self.propose_repeatable(Command::CatchUp).await?;
-        let state = self.state();
+    pub(crate) async fn export(&self) -> Result<Vec<Data>> {
+        self.dispatcher.catch_up().await?;
+        let state = self.context.state();
         let schemas = state.schemas.iter().cloned().map(Definition::Schema);
         let indexes = state.indexes.iter().flat_map(|(map, indexes)| indexes.iter().map(move |index| (map, index)));
         let indexes = indexes.map(|(map, index)| Definition::Index(map.clone(), index.clone()));
         Ok(schemas.chain(indexes).map(|definition| codec::seal(&definition)).collect())
     }
 
-    pub(crate) async fn import_definition(&self, page: &Data) -> Result<()> {
+    pub(crate) async fn import(&self, page: &Data) -> Result<()> {
         match codec::unseal(page)? {
             Definition::Schema(schema) => self.store_schema(schema).await,
             Definition::Index(map, index) => {
@@ -68,10 +77,10 @@ impl Cluster {
     }
 
     pub(crate) async fn drop_indexes(&self, map: &Name) -> Result<()> {
-        if !self.state().indexes.contains_key(map) {
+        if !self.context.state().indexes.contains_key(map) {
             return Ok(());
         }
-        self.propose_repeatable(Command::DropIndexes(map.clone())).await
+        self.dispatcher.propose_repeatable(Command::DropIndexes(map.clone())).await
     }
 
     async fn define(
@@ -81,13 +90,15 @@ impl Cluster {
         is_full: impl Fn(&ClusterState) -> bool,
         what: &str,
     ) -> Result<()> {
-        if is_defined(&self.state()) {
+        if is_defined(&self.context.state()) {
             return Ok(());
         }
-        if is_full(&self.state()) || codec::size(&command) > MAX_BYTES {
+        if is_full(&self.context.state()) || codec::size(&command) > MAX_BYTES {
             return Err(Error::invalid(format!("a cluster may have 4,096 {what}, of up to 64 KiB each")));
         }
-        self.propose_repeatable(command).await?;
-        is_defined(&self.state()).then_some(()).ok_or_else(|| Error::unavailable("this member is behind the cluster"))
+        self.dispatcher.propose_repeatable(command).await?;
+        is_defined(&self.context.state())
+            .then_some(())
+            .ok_or_else(|| Error::unavailable("this member is behind the cluster"))
     }
 }

@@ -1,12 +1,12 @@
-//! Finding the cluster, or founding it.
+//! Finds the cluster, or founds it.
 //!
-//! While it has no lease, a member introduces itself to every address that it knows. If anyone
-//! there has a cluster, it joins that one. It founds a cluster only if its own address is on the
-//! list, everyone on the list has answered, they all saw the same members there, and it is the
-//! first of them. Two lists that disagree thus found nothing, rather than two clusters. Nor does a
-//! member found one if [`probing`](super::probing) has brought word of a cluster that is not on its list.
+//! While a member has no lease, it introduces itself to every address that it knows. If anyone there has a cluster,
+//! the member joins that cluster. It founds one only if its own address is on the `join` list, everyone on the list
+//! has answered, they all saw the same members there, and it ranks first among them. So two lists that disagree
+//! found no cluster, and never two. Nor does a member found one if [`Probing`] has brought word of a cluster that
+//! is not on its list.
 //!
-//! A member that has moved also asks at its old address. If its id still answers there, it is a clone.
+//! A member that has moved also asks at its old address. If its id still answers there, the member is a clone.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,305 +20,370 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
-use super::{Cluster, identity::Founding, raft::Raft, supervisor::Restart};
-use crate::link::{Card, Claims, ClusterId, Greeting, Hello, Refusal};
+use super::{
+    context::{Context, Restart},
+    dispatcher::Dispatcher,
+    identity::Founding,
+    probing::Probing,
+    raft::Raft,
+    rollback::Rollback,
+    rpc::{Answer, Call},
+    session::OwnSession,
+};
+use crate::link::{Claims, ClusterId, Contact, Greeting, Hello, PeerInfo, Refusal};
 
-const SEARCH_EVERY: Duration = Duration::from_millis(100);
-/// A member with a lease looks now and then for a second cluster at its `join` addresses.
-const PATROL_EVERY: Duration = Duration::from_secs(10);
+const SCAN_EVERY: Duration = Duration::from_millis(100);
+/// A member with a lease looks this often for a second cluster at its `join` addresses.
+const CONNECTED_SCAN_EVERY: Duration = Duration::from_secs(10);
+const WARN_EVERY: Duration = Duration::from_secs(10);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
-const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What the search has found, for other members and for the operator.
-#[derive(Default)]
-pub(super) struct Search {
-    founders: Mutex<Members>,
-    /// Where a second cluster of this name was last met, and when.
-    rival: Mutex<Option<(String, Moment)>>,
+/// Where this member looks for its cluster.
+pub(crate) struct Seeds {
+    /// The `join` list.
+    pub(crate) addresses: Vec<String>,
+    /// How many members the list must resolve to before they found a cluster.
+    pub(crate) expect: Option<usize>,
 }
 
-impl Search {
+pub(super) struct Discovery {
+    context: Arc<Context>,
+    rollback: Arc<Rollback>,
+    dispatcher: Arc<Dispatcher>,
+    pub(super) probing: Arc<Probing>,
+    seeds: Seeds,
+    /// The members with which this one would found a cluster.
+    founders: Mutex<Members>,
+    second_cluster: Mutex<Option<SecondCluster>>,
+}
+
+/// Where and when another cluster of the same name was last met.
+struct SecondCluster {
+    address: String,
+    met: Moment,
+}
+
+/// What came of introducing this member to every address that it knows.
+pub(super) struct Scan {
+    /// The answers from members that have this cluster's name, which may include this member itself.
+    pub(super) greetings: Vec<Greeting>,
+    /// The members found at the `join` addresses.
+    listed: Members,
+    /// The `join` entries that resolve to nothing, or to an address at which no such member answered.
+    silent: Vec<String>,
+}
+
+impl Discovery {
+    pub(super) fn new(
+        context: Arc<Context>,
+        rollback: Arc<Rollback>,
+        dispatcher: Arc<Dispatcher>,
+        seeds: Seeds,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            probing: Probing::new(context.clone()),
+            context,
+            rollback,
+            dispatcher,
+            seeds,
+            founders: Mutex::default(),
+            second_cluster: Mutex::default(),
+        })
+    }
+
     pub(super) fn founders(&self) -> Members {
         self.founders.lock().clone()
     }
 
-    pub(super) fn rival(&self, now: Moment) -> Option<String> {
-        self.rival.lock().clone().filter(|(_, met)| now - *met < PATROL_EVERY * 3).map(|(address, _)| address)
+    /// The address of another cluster of the same name, if one was met lately.
+    pub(super) fn second_cluster(&self) -> Option<String> {
+        let is_recent = |other: &&SecondCluster| self.context.host.now() - other.met < CONNECTED_SCAN_EVERY * 3;
+        self.second_cluster.lock().as_ref().filter(is_recent).map(|other| other.address.clone())
     }
-}
 
-/// One round of introductions.
-pub(super) struct Round {
-    /// From members of this cluster's name, this one included if its address was tried.
-    pub(super) greetings: Vec<Greeting>,
-    /// The members found at the `join` addresses.
-    listed: Members,
-    /// The `join` entries that stand for nobody, or for someone who did not answer to this name.
-    silent: Vec<String>,
-}
-
-impl Cluster {
     /// Answers a peer's hello.
-    pub(crate) fn greet(&self, hello: &Hello) -> Greeting {
-        let (card, state, theirs) = (self.links.card(), self.state(), &hello.card);
-        let standing = self.raft().map(|raft| raft.standing());
-        let log_end = standing.as_ref().and_then(|standing| standing.log_end);
-        let refusal = hello.mismatch(&card).or_else(|| self.objection_to(theirs));
+    pub(super) fn greet(&self, hello: &Hello) -> Greeting {
+        let links = &self.context.links;
+        let info = links.own_info();
+        let theirs = &hello.info;
+        let raft = self.context.raft_status();
+        let refusal = hello.mismatch(&info).or_else(|| self.objection_to(theirs));
         if refusal.is_none() {
-            self.meet(theirs, hello.claims);
+            self.note_member(theirs, hello.claims);
         }
         let their_cluster = hello.claims.committed.and(theirs.cluster);
-        if let Some(cluster) = their_cluster.filter(|_| theirs.cluster_name == card.cluster_name) {
-            match log_end.and(card.cluster) {
-                None => self.probing.note_caller(theirs, self.host.now()),
-                Some(own) if own.lineage != cluster.lineage => self.report_rival(theirs),
+        if let Some(cluster) = their_cluster.filter(|_| theirs.cluster_name == info.cluster_name) {
+            match raft.log_end.and(info.cluster) {
+                None => self.probing.note_caller(theirs),
+                Some(own) if own.lineage != cluster.lineage => self.report_second_cluster(theirs),
                 Some(_) => {}
             }
         }
-        let leader = standing.as_ref().and_then(|standing| standing.leader);
-        let claims = *self.links.claims.lock();
+        let claims = *links.claims.lock();
         Greeting {
             claims,
             refusal,
             finds_journal_short: refusal.is_none() && self.rollback.finds_journal_short(hello),
-            log_end,
-            connected: self.is_connected(&state),
-            leader: leader.and_then(|leader| Some((leader, self.links.contacts().remove(&leader)?.address))),
-            founders: self.search.founders(),
-            card,
+            log_end: raft.log_end,
+            connected: self.context.is_connected(&self.context.state()),
+            leader: raft.leader.and_then(|leader| Some((leader, links.contacts().remove(&leader)?.address))),
+            founders: self.founders(),
+            info,
         }
     }
 
-    /// Why a member of this cluster is not to be taken for who it says it is.
-    fn objection_to(&self, theirs: &Card) -> Option<Refusal> {
-        let (state, own) = (self.state(), self.links.card());
+    /// Why a peer of this cluster must not be taken for the member that it says it is.
+    fn objection_to(&self, theirs: &PeerInfo) -> Option<Refusal> {
+        let links = &self.context.links;
+        let state = self.context.state();
         if state.disowns(theirs.member, theirs.start) {
             return Some(Refusal::Retired);
         }
-        // Without a quorum no session ends, and a member that has moved may be needed for one.
+        // Without a quorum no session ends, and a member that has moved may be needed for the quorum.
         let is_in_session_elsewhere =
-            self.is_connected(&state) && state.has_elsewhere(theirs.member, theirs.start, &theirs.address);
-        // A leader that has moved can renew this member's lease before its log says that the old run has ended.
-        let is_known_there = self.links.contacts().get(&theirs.member).is_some_and(|it| it.address == theirs.address);
-        let has_other_run = is_in_session_elsewhere && !is_known_there;
-        (has_other_run || is_twin(&own, theirs)).then_some(Refusal::RunsElsewhere)
+            self.context.is_connected(&state) && state.has_elsewhere(theirs.member, theirs.start, &theirs.address);
+        // A leader that has moved can renew this member's lease before the log says that its old session has ended.
+        let is_known_there = links.contacts().get(&theirs.member).is_some_and(|it| it.address == theirs.address);
+        let runs_elsewhere = is_in_session_elsewhere && !is_known_there;
+        (runs_elsewhere || are_clones(&links.own_info(), theirs)).then_some(Refusal::RunsElsewhere)
     }
 
-    /// Takes the word of a member of this cluster.
-    fn meet(&self, theirs: &Card, claims: Claims) {
-        if theirs.member == self.me() {
+    /// Takes in what a member of this cluster says of itself.
+    fn note_member(&self, theirs: &PeerInfo, claims: Claims) {
+        if theirs.member == self.context.me() {
             return;
         }
-        self.links.meet(theirs.member, &theirs.address);
-        self.rollback.hear_of_commit(claims.committed);
+        self.context.links.note_address(theirs.member, &theirs.address);
+        self.rollback.note_commit(claims.committed);
         if claims.founds_alone {
             self.probing.watch_founder(theirs);
         }
     }
 
-    pub(super) async fn discover(self: Arc<Self>, raft: Raft) {
-        let (mut searched, mut complained) = (None, self.host.now());
+    pub(super) async fn run(self: Arc<Self>, raft: Raft, session: Arc<OwnSession>) {
+        let mut scanned = None;
+        let mut warned = self.context.host.now();
         loop {
-            let now = self.host.now();
-            let leased = self.lease.is_held(now);
-            if !leased || searched.is_none_or(|searched| now - searched > PATROL_EVERY) {
-                searched = Some(now);
-                let round = self.introduce().await;
-                self.act_on(&round, &raft).await;
-                if self.lease.is_held(self.host.now()) {
-                    complained = now;
-                } else if now - complained > COMPLAIN_EVERY {
-                    complained = now;
-                    tracing::warn!("not connected: {}", self.obstacle(&round, &raft));
+            let now = self.context.host.now();
+            if !self.context.has_lease() || scanned.is_none_or(|scanned| now - scanned > CONNECTED_SCAN_EVERY) {
+                scanned = Some(now);
+                let scan = self.scan().await;
+                self.act_on(&scan, &raft).await;
+                if self.context.has_lease() {
+                    warned = now;
+                } else if now - warned > WARN_EVERY {
+                    warned = now;
+                    let why = session.incompatibility().unwrap_or_else(|| self.why_not_connected(&scan, &raft));
+                    tracing::warn!("not connected: {why}");
                 }
             }
-            sleep(SEARCH_EVERY).await;
+            sleep(SCAN_EVERY).await;
         }
     }
 
-    pub(super) async fn introduce(&self) -> Round {
+    pub(super) async fn scan(&self) -> Scan {
+        let Context { host, links, .. } = &*self.context;
         let resolve = |seed| async move {
-            let addresses = timeout(RESOLVE_TIMEOUT, self.host.network().resolve(seed)).await;
+            let addresses = timeout(RESOLVE_TIMEOUT, host.network().resolve(seed)).await;
             (seed, addresses.ok().and_then(Result::ok).unwrap_or_default())
         };
         let seeds = join_all(self.seeds.addresses.iter().map(String::as_str).map(resolve)).await;
-        let card = self.links.card();
-        let known = self.links.contacts().into_values().map(|contact| contact.address);
-        let mut addresses: BTreeSet<String> = known.filter(|address| *address != card.address).collect();
-        // A member that only joins keeps to its list, whoever once had its address.
-        if !self.search.founders().is_empty() {
-            addresses.extend(self.probing.callers(self.host.now()));
+        let info = links.own_info();
+        let known = links.contacts().into_values().map(|contact| contact.address);
+        let mut addresses: BTreeSet<String> = known.filter(|address| *address != info.address).collect();
+        // A member that would found nothing keeps to its list, even if another cluster once had its address.
+        if !self.founders().is_empty() {
+            addresses.extend(self.probing.callers());
         }
         addresses.extend(seeds.iter().flat_map(|(_, addresses)| addresses).cloned());
 
-        let greetings = join_all(addresses.iter().map(|address| self.links.introduce(address))).await;
+        let greetings = join_all(addresses.iter().map(|address| links.introduce(address))).await;
         let answered =
             addresses.into_iter().zip(greetings).filter_map(|(address, greeting)| Some((address, greeting?)));
         let answered: BTreeMap<_, _> =
-            answered.filter(|(_, other)| other.card.cluster_name == card.cluster_name).collect();
+            answered.filter(|(_, other)| other.info.cluster_name == info.cluster_name).collect();
         let found =
-            |addresses: &[String]| Vec::from_iter(addresses.iter().filter_map(|a| Some(answered.get(a)?.card.member)));
-        // A name may stand for each member twice, in IPv4 and in IPv6.
+            |addresses: &[String]| Vec::from_iter(addresses.iter().filter_map(|a| Some(answered.get(a)?.info.member)));
+        // A name may resolve to each member twice, in IPv4 and in IPv6.
         let all_answer = |addresses: &[String]| {
             let (v6, v4): (Vec<_>, Vec<_>) = addresses.iter().cloned().partition(|address| address.starts_with('['));
             [v6, v4].iter().any(|family| !family.is_empty() && found(family).len() == family.len())
         };
         let watched = seeds.iter().flat_map(|(_, addresses)| {
-            let is_whole = all_answer(addresses);
+            let is_complete = all_answer(addresses);
             let members =
-                addresses.iter().map(|address| (address.clone(), answered.get(address).map(|it| it.card.member)));
-            members.filter(move |(_, member)| member.is_some() || !is_whole)
+                addresses.iter().map(|address| (address.clone(), answered.get(address).map(|it| it.info.member)));
+            members.filter(move |(_, member)| member.is_some() || !is_complete)
         });
         self.probing.watch_listed(watched.collect());
         for greeting in answered.values().filter(|greeting| greeting.refusal.is_none()) {
-            self.rollback
-                .hear_of_commit(greeting.claims.committed.filter(|_| self.links.card().cluster == card.cluster));
+            self.rollback.note_commit(greeting.claims.committed.filter(|_| links.own_info().cluster == info.cluster));
             if greeting.finds_journal_short {
                 self.rollback.learn_that_journal_is_short();
             }
         }
-        Round {
+        let silent = seeds.iter().filter(|(_, addresses)| !all_answer(addresses));
+        Scan {
             listed: seeds.iter().flat_map(|(_, addresses)| found(addresses)).collect(),
-            silent: seeds
-                .iter()
-                .filter(|(_, addresses)| !all_answer(addresses))
-                .map(|(seed, _)| (*seed).into())
-                .collect(),
+            silent: silent.map(|(seed, _)| (*seed).into()).collect(),
             greetings: answered.into_values().collect(),
         }
     }
 
-    /// What a member that has a log must do before it may use it.
-    pub(super) fn verdict(&self, round: &Round) -> Option<Restart> {
-        let own = self.links.card();
+    /// The restart that is needed if the scan shows that this member must not use its log.
+    pub(super) fn required_restart(&self, scan: &Scan) -> Option<Restart> {
+        let links = &self.context.links;
+        let own = links.own_info();
         let own_cluster = own.cluster?;
-        let recovered = round.greetings.iter().filter_map(established).find(|cluster| cluster.succeeds(own_cluster));
-        // Of two processes with one id, the one that serves keeps it, or else the one at the known address.
-        let has_moved = self.links.contacts().get(&own.member).is_some_and(|known| known.address != own.address);
-        let is_clone = round.greetings.iter().any(|other| is_twin(&own, &other.card) && (other.connected || has_moved));
-        let disowned = round.greetings.iter().any(|greeting| greeting.refusal == Some(Refusal::Retired));
-        recovered.map(Restart::Follow).or((disowned || is_clone).then_some(Restart::AsNewMember))
+        let recovered = scan.greetings.iter().filter_map(Greeting::joined_cluster).find(|it| it.succeeds(own_cluster));
+        // Of two processes with one id, the one that serves keeps the id, or else the one at the known address.
+        let has_moved = links.contacts().get(&own.member).is_some_and(|known| known.address != own.address);
+        let is_clone = scan.greetings.iter().any(|it| are_clones(&own, &it.info) && (it.connected || has_moved));
+        let is_retired = scan.greetings.iter().any(|greeting| greeting.refusal == Some(Refusal::Retired));
+        recovered.map(Restart::Follow).or((is_retired || is_clone).then_some(Restart::AsNewMember))
     }
 
-    async fn act_on(&self, round: &Round, raft: &Raft) {
-        if let Some(restart) = self.verdict(round).filter(|_| !self.lease.is_held(self.host.now())) {
-            return self.restarts.request(restart);
+    async fn act_on(&self, scan: &Scan, raft: &Raft) {
+        if let Some(restart) = self.required_restart(scan).filter(|_| !self.context.has_lease()) {
+            return self.context.request_restart(restart);
         }
-        self.recover_forgotten_entries(round).await;
-        // Until a log comes, the choice of cluster is tentative.
+        self.fetch_forgotten_entries(scan).await;
+        // Until this member has a log, it may still change its choice of cluster.
         if raft.has_no_log().await {
-            self.choose_cluster(round).await;
+            self.choose_cluster(scan).await;
         }
-        let own = self.links.card();
-        for greeting in round.greetings.iter().filter(|greeting| greeting.card.member != own.member) {
-            match established(greeting) {
+        let own = self.context.links.own_info();
+        for greeting in scan.greetings.iter().filter(|greeting| greeting.info.member != own.member) {
+            match greeting.joined_cluster() {
                 cluster if cluster == own.cluster => self.learn_from(greeting),
                 Some(cluster) if own.cluster.is_some_and(|own| !own.succeeds(cluster)) => {
-                    self.report_rival(&greeting.card)
+                    self.report_second_cluster(&greeting.info)
                 }
                 _ => {}
             }
         }
     }
 
-    async fn choose_cluster(&self, round: &Round) {
-        let own = self.links.card();
-        let others = || round.greetings.iter().filter(|greeting| greeting.card.member != own.member);
-        let has_been_member = !self.file.identity().contacts.is_empty();
-        // Its copies mean something only in the cluster that gave them their positions.
+    /// If a voter has forgotten committed entries, the others elect a leader that has them. A sole voter has no
+    /// others, so it fetches the state from a learner.
+    async fn fetch_forgotten_entries(&self, scan: &Scan) {
+        let me = self.context.me();
+        let is_sole_voter = self.context.state().voters == [Members::from([me])];
+        if !is_sole_voter || !self.rollback.lacks_committed_entries() || scan.greetings.iter().any(|it| it.connected) {
+            return;
+        }
+        let mut others = scan.greetings.iter().filter(|other| other.refusal.is_none() && other.info.member != me);
+        let required = self.rollback.required_entry();
+        let Some(source) = others.find(|other| other.claims.committed >= required) else { return };
+        let from = source.info.member;
+        if let Answer::CommittedState(state) = self.dispatcher.ask(from, Call::CommittedState, FETCH_TIMEOUT).await {
+            tracing::error!(%from, "the control log lacks committed entries; fetching them");
+            self.context.request_restart(Restart::Adopt(state));
+        }
+    }
+
+    async fn choose_cluster(&self, scan: &Scan) {
+        let Context { host, links, file, .. } = &*self.context;
+        let own = links.own_info();
+        let others = || scan.greetings.iter().filter(|greeting| greeting.info.member != own.member);
+        let has_been_member = !file.identity().contacts.is_empty();
+        // A former member's copies mean something only in the cluster that gave them their positions.
         let may_join =
             |cluster: ClusterId| !has_been_member || own.cluster.is_none_or(|own| own.lineage == cluster.lineage);
         if let Some(greeting) =
-            others().filter(|other| established(other).is_some_and(may_join)).max_by_key(|other| other.connected)
+            others().filter(|other| other.joined_cluster().is_some_and(may_join)).max_by_key(|other| other.connected)
         {
-            let cluster = greeting.card.cluster;
-            if cluster != own.cluster && self.file.change(|identity| identity.cluster = cluster).await.is_ok() {
-                self.links.present(|card| card.cluster = cluster);
+            let cluster = greeting.info.cluster;
+            if cluster != own.cluster && file.change(|identity| identity.cluster = cluster).await.is_ok() {
+                links.set_identity(links.me(), cluster);
             }
             return;
         }
-        // A member that was in a cluster, and has only lost its log, must find that one again.
+        // A member that was in a cluster, and has only lost its log, must find that cluster again.
         if has_been_member {
             return;
         }
-        let founders = self.would_found_with(round, &own);
-        self.search.founders.lock().clone_from(&founders);
-        let now = self.host.now();
-        if !self.probing.has_listened(now) || !self.probing.callers(now).is_empty() {
+        let founders = self.would_found_with(scan, &own);
+        self.founders.lock().clone_from(&founders);
+        if !self.probing.time_to_listen().is_zero() || !self.probing.callers().is_empty() {
             return;
         }
-        let founding = || others().filter(|other| founders.contains(&other.card.member));
-        let rank = |card: &Card| (!card.durable, card.member);
-        if !founders.is_empty() && founding().all(|other| other.founders == founders && rank(&own) < rank(&other.card))
+        let founding = || others().filter(|other| founders.contains(&other.info.member));
+        let rank = |info: &PeerInfo| (!info.durable, info.member);
+        if !founders.is_empty() && founding().all(|other| other.founders == founders && rank(&own) < rank(&other.info))
         {
-            let cluster = ClusterId { lineage: self.host.random(), generation: 0, nonce: 0 };
-            self.restarts.request(Restart::Found(cluster, Founding::Afresh));
+            let cluster = ClusterId { lineage: host.random(), generation: 0, nonce: 0 };
+            self.context.request_restart(Restart::Found(cluster, Founding::Afresh));
         }
     }
 
-    /// Empty unless this member is on its own list, and the list is complete.
-    fn would_found_with(&self, round: &Round, own: &Card) -> Members {
+    /// The members on the `join` list, if this member is among them and all have answered. Otherwise nobody.
+    fn would_found_with(&self, scan: &Scan, own: &PeerInfo) -> Members {
         if self.seeds.addresses.is_empty() {
             return [own.member].into();
         }
-        // Even with enough others, since the one that is silent may have a cluster.
-        let complete = round.silent.is_empty() && round.listed.len() >= self.seeds.expect.unwrap_or(0);
-        if complete && round.listed.contains(&own.member) { round.listed.clone() } else { Members::new() }
+        // A silent address is awaited even if enough others have answered, since it may have a cluster already.
+        let is_complete = scan.silent.is_empty() && scan.listed.len() >= self.seeds.expect.unwrap_or(0);
+        if is_complete && scan.listed.contains(&own.member) { scan.listed.clone() } else { Members::new() }
     }
 
     fn learn_from(&self, greeting: &Greeting) {
-        if greeting.refusal.is_some() || self.objection_to(&greeting.card).is_some() {
+        if greeting.refusal.is_some() || self.objection_to(&greeting.info).is_some() {
             return;
         }
-        self.meet(&greeting.card, greeting.claims);
+        self.note_member(&greeting.info, greeting.claims);
         let Some((leader, address)) = &greeting.leader else { return };
-        self.links.update_contacts(|contacts| {
-            contacts.entry(*leader).or_insert_with(|| crate::link::Contact { address: address.clone(), start: None });
+        self.context.links.update_contacts(|contacts| {
+            contacts.entry(*leader).or_insert_with(|| Contact { address: address.clone(), start: None });
         });
-        // A member with a lease has heard from the leader lately. Others may name one long gone.
-        let alone = self.leader.borrow().is_none();
-        if (greeting.connected || alone) && !self.lease.is_held(self.host.now()) {
-            self.presume_leader(*leader);
+        // A member with a lease has heard from the leader lately. Any other may name a leader that is long gone.
+        let knows_no_leader = self.context.leader.borrow().is_none();
+        if (greeting.connected || knows_no_leader) && !self.context.has_lease() {
+            self.context.presume_leader(*leader);
         }
     }
 
-    fn report_rival(&self, rival: &Card) {
-        let now = self.host.now();
-        let mut known = self.search.rival.lock();
-        if known.as_ref().is_none_or(|(_, met)| now - *met >= PATROL_EVERY) {
-            let Card { cluster_name, address, .. } = rival;
+    fn report_second_cluster(&self, PeerInfo { cluster_name, address, .. }: &PeerInfo) {
+        let now = self.context.host.now();
+        let mut known = self.second_cluster.lock();
+        if known.as_ref().is_none_or(|known| now - known.met >= CONNECTED_SCAN_EVERY) {
             tracing::error!("a second cluster named `{cluster_name}` is running at {address}; the two will not merge");
-            *known = Some((address.clone(), now));
+            *known = Some(SecondCluster { address: address.clone(), met: now });
         }
     }
 
-    /// Why this member is not in a cluster yet, for its log.
-    fn obstacle(&self, round: &Round, raft: &Raft) -> String {
-        let own = self.links.card();
-        if let Some(misfit) = self.misfit() {
-            misfit
-        } else if round.greetings.iter().any(|greeting| greeting.refusal == Some(Refusal::RunsElsewhere)) {
+    fn why_not_connected(&self, scan: &Scan, raft: &Raft) -> String {
+        let own = self.context.links.own_info();
+        if scan.greetings.iter().any(|greeting| greeting.refusal == Some(Refusal::RunsElsewhere)) {
             "another process has its id, and a session; is this a copy of that one's data directory?".into()
-        } else if own.cluster.is_some() || raft.standing().log_end.is_some() {
+        } else if own.cluster.is_some() || raft.status().log_end.is_some() {
             self.awaited_voters()
-        } else if let Some(expect) = self.seeds.expect.filter(|&expect| round.listed.len() < expect) {
-            format!("found {} of the {expect} members expected", round.listed.len())
-        } else if !round.silent.is_empty() {
-            format!("not every member of cluster `{}` answers at {}", own.cluster_name, round.silent.join(", "))
-        } else if round.listed.contains(&own.member) {
+        } else if let Some(expect) = self.seeds.expect.filter(|&expect| scan.listed.len() < expect) {
+            format!("found {} of the {expect} members expected", scan.listed.len())
+        } else if !scan.silent.is_empty() {
+            format!("not every member of cluster `{}` answers at {}", own.cluster_name, scan.silent.join(", "))
+        } else if scan.listed.contains(&own.member) {
             "the members on the join list do not all have the same list".into()
         } else {
             "no member on the join list has a cluster yet".into()
         }
     }
+
+    /// Tells the operator what a member without a quorum is waiting for.
+    pub(super) fn awaited_voters(&self) -> String {
+        let state = self.context.state();
+        let mut contacts = self.context.links.contacts();
+        let address = |voter| contacts.remove(voter).map_or_else(|| voter.to_string(), |contact| contact.address);
+        let voters = Vec::from_iter(state.voters.last().into_iter().flatten().map(address)).join(", ");
+        format!(
+            "it waits for a majority of the voters, last known as [{voters}]; \
+             start them, or if they are gone for good run `filbert cluster recover`"
+        )
+    }
 }
 
 /// Whether two processes have started from copies of one directory.
-fn is_twin(own: &Card, other: &Card) -> bool {
+fn are_clones(own: &PeerInfo, other: &PeerInfo) -> bool {
     other.member == own.member && other.start != own.start
-}
-
-/// The cluster that has taken this member in, if any has.
-pub(super) fn established(greeting: &Greeting) -> Option<ClusterId> {
-    greeting.log_end.and(greeting.card.cluster)
 }

@@ -1,10 +1,11 @@
+//! Entry points for the fuzzers, which feed the control plane's messages and stored values to the state.
+
 use filbert_core::cluster::{ClusterState, Command, definitions::Definition};
 use filbert_protocol::{Data, codec};
 
 use super::{
-    identity::Identity,
+    identity::{Checkpoints, Identity},
     raft::fuzzing::{load, receive, with_every_row},
-    rollback::Checkpoints,
     rpc::{Answer, Call},
 };
 use crate::fuzzing::{decode, decode_each, pieces};
@@ -14,9 +15,7 @@ pub(crate) fn calls(bytes: &[u8]) {
     for call in decode_each(bytes) {
         match call {
             Call::Raft(message) => receive(&mut state, message),
-            Call::Open { member, start, profile, holdings } => {
-                state.apply(Command::Open { member, start, profile: profile.into(), holdings }, 1);
-            }
+            Call::Open(request) => state.apply((*request).into(), 1),
             Call::Propose(Command::Refound(old)) => state.apply(Command::Refound(with_every_row(*old).into()), 1),
             Call::Propose(command) => state.apply(command, 1),
             Call::Heartbeat { .. }
@@ -27,7 +26,7 @@ pub(crate) fn calls(bytes: &[u8]) {
             | Call::CommittedState => {}
         }
     }
-    go_on(state);
+    exercise(state);
 }
 
 pub(crate) fn answer(bytes: &[u8]) {
@@ -42,7 +41,7 @@ pub(crate) fn stored(bytes: &[u8]) {
         decode::<Checkpoints>(piece);
         load(&mut state, piece);
     }
-    go_on(state);
+    exercise(state);
 }
 
 pub(crate) fn definition(page: &Data) {
@@ -53,7 +52,8 @@ pub(crate) fn definition(page: &Data) {
     }
 }
 
-fn go_on(mut state: ClusterState) {
+/// Uses the state as a running member would, which must not panic.
+fn exercise(mut state: ClusterState) {
     state.apply(Command::CatchUp, 1);
     state.members.keys().for_each(|&member| _ = state.settings_of(member));
     _ = (state.hosts().count(), state.protocols(), state.epochs(), state.backups());

@@ -1,4 +1,7 @@
-//! Who this member is, kept in one file with its Raft log so that the two change together.
+//! The control file, which says who this member is.
+//!
+//! Raft's log is in the same file, so a member that takes a new id or joins another cluster changes its identity and
+//! erases its log in one transaction.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,7 +15,7 @@ use parking_lot::Mutex;
 use redb::{ReadableTable, TableDefinition, WriteTransaction};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{raft, rollback::Checkpoints};
+use super::raft;
 use crate::link::{ClusterId, Contact};
 
 /// Format 2 only adds to the values of format 1, so an older file is read as it is.
@@ -35,9 +38,9 @@ pub(crate) struct Identity {
     pub(crate) cluster: Option<ClusterId>,
     /// Set while this member is founding `cluster`, so that a crash cannot leave that half done.
     pub(super) founding: Option<Founding>,
-    /// Where the others were, for a start with no `join`.
+    /// Where the other members were, so that a start needs no `join` list.
     pub(crate) contacts: BTreeMap<MemberId, Contact>,
-    /// The journal has at least this much, or it has been damaged.
+    /// A journal that is shorter than this has been damaged.
     pub(crate) journal: Option<Extent>,
 }
 
@@ -50,19 +53,28 @@ pub(super) enum Founding {
     From(Box<ClusterState>),
 }
 
+/// How far a member's journal had got, and after which start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Checkpoint {
+    pub(super) start: Start,
+    pub(super) extent: Extent,
+}
+
+pub(super) type Checkpoints = BTreeMap<MemberId, Checkpoint>;
+
 pub(crate) struct ControlFile {
     pub(super) database: Database,
     identity: Mutex<Identity>,
     /// What the file had of the other members' journals when it was opened.
     pub(super) checkpoints: Checkpoints,
-    /// One change at a time, so that memory and disk agree.
+    /// Held for the whole of a change, so that memory and disk agree.
     changing: tokio::sync::Mutex<()>,
 }
 
 impl ControlFile {
     pub(crate) const NAME: &str = "control.redb";
 
-    /// Opens the file and counts this start. One of another cluster's is left untouched.
+    /// Opens the file and counts this start. A file that belongs to another cluster is left untouched.
     pub(crate) async fn open(host: &Host, disk: Option<Arc<dyn Disk>>, cluster_name: &str) -> Result<Self, DiskError> {
         let database = Database::open(host, disk, LAYOUT).await?;
         let checkpoints = read(&database, CHECKPOINTS).await?.unwrap_or_default();
@@ -104,7 +116,7 @@ impl ControlFile {
     }
 
     /// Changes the identity and erases the Raft log, as one step.
-    pub(super) async fn begin_anew(&self, change: impl FnOnce(&mut Identity)) -> Result<(), DiskError> {
+    pub(super) async fn change_and_erase_log(&self, change: impl FnOnce(&mut Identity)) -> Result<(), DiskError> {
         self.save(change, raft::erase).await
     }
 
@@ -127,7 +139,7 @@ impl ControlFile {
     }
 }
 
-/// The one value of a table.
+/// Reads the only value of a table.
 async fn read<T: DeserializeOwned + Send + 'static>(
     database: &Database,
     table: TableDefinition<'static, u8, &'static [u8]>,

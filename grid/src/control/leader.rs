@@ -1,47 +1,69 @@
-//! The leader's duties: renewing and expiring sessions, placement, and Raft's own membership.
+//! The leader's duties: it opens, renews and expires sessions, places partitions, and chooses Raft's voters.
+//!
+//! Every member runs these tasks, and they act only while it leads. All that they remember is the [`Grants`] of
+//! the current term, so a new leader can take over from the cluster's state alone.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use filbert_core::cluster::{
-    ClusterState, Command, Holding, Members, Profile, Revision, SessionId, Start, placement, voters,
-};
-use filbert_protocol::{MemberId, PartitionId};
+use filbert_core::cluster::{ClusterState, Command, Members, Revision, SessionId, lease::Grants, placement, voters};
+use filbert_io::Host;
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Cluster,
+    context::Context,
     raft::{NoQuorum, Raft},
-    rpc::Answer,
+    rollback::Rollback,
+    rpc::{Answer, OpenSession},
 };
 
-const CHECK_EVERY: Duration = Duration::from_millis(50);
-/// A check this late means that the leader itself was not running.
+const CHECK_LEASES_EVERY: Duration = Duration::from_millis(50);
+/// The other duties act at once on a new state. This is for deadlines, retries and a change of leader.
+const REVIEW_EVERY: Duration = Duration::from_millis(100);
+/// A check that comes this late shows that the leader itself was not running.
 const STALL: Duration = Duration::from_millis(500);
 
-impl Cluster {
-    pub(super) async fn open_session(
-        &self,
-        raft: &Raft,
-        (member, start): (MemberId, Start),
-        profile: Profile,
-        holdings: Vec<(PartitionId, Holding)>,
-    ) -> Result<Answer, NoQuorum> {
+pub(super) struct Leader {
+    context: Arc<Context>,
+    rollback: Arc<Rollback>,
+    grants: Mutex<Grants>,
+}
+
+impl Leader {
+    pub(super) fn new(context: Arc<Context>, rollback: Arc<Rollback>) -> Arc<Self> {
+        Arc::new(Self { context, rollback, grants: Mutex::default() })
+    }
+
+    pub(super) fn start(self: &Arc<Self>, scope: &Host, raft: &Raft) {
+        scope.spawn(self.clone().expire_sessions(raft.clone()));
+        scope.spawn(self.clone().place_partitions(raft.clone()));
+        scope.spawn(self.clone().give_up_on_absent_members(raft.clone()));
+        scope.spawn(self.clone().repair_membership(raft.clone()));
+    }
+
+    /// Call this when the log has been erased, because terms then begin again.
+    pub(super) fn forget_grants(&self) {
+        *self.grants.lock() = Grants::default();
+    }
+
+    pub(super) async fn open_session(&self, raft: &Raft, request: OpenSession) -> Result<Answer, NoQuorum> {
         raft.confirm().await?;
-        let state = self.state();
-        if let Some(objection) = state.objection_to(&profile) {
+        let OpenSession { member, start, .. } = request;
+        let state = self.context.state();
+        if let Some(objection) = state.objection_to(&request.profile) {
             return Ok(Answer::Refused(objection));
         }
-        if self.rollback.doubts(member, start, &holdings) {
+        if self.rollback.doubts(member, start, &request.holdings) {
             return Ok(Answer::JournalIsShort);
         }
-        // An earlier run's session must first expire: nothing else shows that the run has ended.
-        if state.session_of(member).is_none() && !state.disowns(member, start) && !self.is_refounding() {
-            raft.propose(Command::Open { member, start, profile: profile.into(), holdings }).await?;
+        // No session may open before a recovered cluster has the old one's state.
+        let is_founding = self.context.file.identity().founding.is_some();
+        // The session of an earlier start must expire first, since nothing else shows that its process has ended.
+        if state.session_of(member).is_none() && !state.disowns(member, start) && !is_founding {
+            raft.propose(request.into()).await?;
         }
-        let state = self.state();
-        let session = state.members.get(&member).filter(|known| known.start == start).and_then(|m| m.session.as_ref());
-        let session = session.filter(|session| !self.grants.lock().is_expiring(session.id));
-        Ok(session.map_or(Answer::NotNow, |session| Answer::Opened(session.id)))
+        let session = self.context.state().session_of_start(member, start);
+        Ok(session.filter(|&session| !self.grants.lock().is_expiring(session)).map_or(Answer::NotNow, Answer::Opened))
     }
 
     pub(super) async fn renew_lease(
@@ -50,44 +72,44 @@ impl Cluster {
         session: SessionId,
         applied: Revision,
     ) -> Result<Answer, NoQuorum> {
-        let term = raft.standing().leading.ok_or(NoQuorum)?;
-        let length =
-            self.state().members.get(&session.member).map_or(Duration::ZERO, |member| member.profile.terms.lease);
-        let grantable = {
+        let term = raft.leading_term()?;
+        let length = lease_length(&self.context.state(), session);
+        let may_renew = {
             let mut grants = self.grants.lock();
             if !grants.enter(term) {
                 return Err(NoQuorum);
             }
-            grants.hear(session, length, applied >= session.opened, self.host.now())
+            grants.note_heartbeat(session, length, applied >= session.opened, self.context.host.now())
         };
-        // A deposed leader that did not know it yet would grant a lease that its successor does not
-        // wait for.
+        // Without this, a leader that has been replaced could grant a lease which its successor does not wait for.
         if raft.confirm().await? != term {
             return Err(NoQuorum);
         }
-        Ok(if grantable && self.state().is_live(session) { Answer::Renewed } else { Answer::Expired })
+        Ok(if may_renew && self.context.state().is_live(session) { Answer::Renewed } else { Answer::Expired })
     }
 
-    pub(super) async fn expire_sessions(self: Arc<Self>, raft: Raft) {
+    async fn expire_sessions(self: Arc<Self>, raft: Raft) {
+        let Context { host, .. } = &*self.context;
         loop {
-            let before = self.host.now();
-            sleep(CHECK_EVERY).await;
-            let Some(term) = raft.standing().leading else { continue };
+            let before = host.now();
+            sleep(CHECK_LEASES_EVERY).await;
+            let Ok(term) = raft.leading_term() else { continue };
             {
-                let (mut grants, now) = (self.grants.lock(), self.host.now());
+                let mut grants = self.grants.lock();
+                let now = host.now();
                 if now - before > STALL {
-                    grants.pardon(now);
+                    grants.extend_all(now);
                 }
-                if !grants.enter(term) || !grants.is_expiry_due(&self.state(), now) {
+                if !grants.enter(term) || !grants.is_expiry_due(&self.context.state(), now) {
                     continue;
                 }
             }
-            // Without a quorum nobody could renew, and that is no fault of theirs.
+            // Without a quorum no member could have renewed its lease, so none is expired for that.
             if !matches!(timeout(STALL, raft.confirm()).await, Ok(Ok(confirmed)) if confirmed == term) {
-                self.grants.lock().pardon(self.host.now());
+                self.grants.lock().extend_all(host.now());
                 continue;
             }
-            let sessions = self.grants.lock().condemn(&self.state(), self.host.now());
+            let sessions = self.grants.lock().begin_expiry(&self.context.state(), host.now());
             if !sessions.is_empty() {
                 tracing::warn!(members = ?Vec::from_iter(sessions.iter().map(|s| s.member)), "leases ran out");
                 let _ = raft.propose(Command::Expire { sessions, term }).await;
@@ -95,61 +117,62 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn place_partitions(self: Arc<Self>, raft: Raft) {
-        let mut states = self.watch();
+    async fn place_partitions(self: Arc<Self>, raft: Raft) {
+        let mut states = self.context.state.subscribe();
         loop {
             let state = states.borrow_and_update().clone();
-            if state.placement.is_none() && state.sessions().next().is_some() && raft.standing().leading.is_some() {
+            if state.placement.is_none() && state.sessions().next().is_some() && raft.leading_term().is_ok() {
                 let _ = raft.propose(Command::Place { roster: state.roster, targets: placement::place(&state) }).await;
             }
-            let _ = timeout(CHECK_EVERY * 2, states.changed()).await;
+            let _ = timeout(REVIEW_EVERY, states.changed()).await;
         }
     }
 
-    /// Every member keeps the time, so that a new leader does not begin the delay again.
-    pub(super) async fn give_up_on_absentees(self: Arc<Self>, raft: Raft) {
+    /// Ends each `rebalance.delay`. Every member keeps the time, so that a new leader does not begin the delay again.
+    async fn give_up_on_absent_members(self: Arc<Self>, raft: Raft) {
         let mut deadlines = BTreeMap::new();
         loop {
-            sleep(CHECK_EVERY * 2).await;
-            let (state, now) = (self.state(), self.host.now());
+            sleep(REVIEW_EVERY).await;
+            let state = self.context.state();
+            let now = self.context.host.now();
             let absent = state.members.values().filter(|member| member.session.is_none());
             let awaited =
-                absent.filter_map(|member| Some((member.awaited?, now + member.profile.terms.rebalance_delay)));
+                absent.filter_map(|member| Some((member.awaited?, now + member.profile.config.rebalance_delay)));
             deadlines = awaited.map(|(session, new)| (session, deadlines.remove(&session).unwrap_or(new))).collect();
             let overdue = deadlines.iter().find(|&(_, &deadline)| deadline <= now).map(|(&session, _)| session);
-            if let Some(session) = overdue.filter(|_| raft.standing().leading.is_some()) {
+            if let Some(session) = overdue.filter(|_| raft.leading_term().is_ok()) {
                 let _ = raft.propose(Command::GiveUp(session)).await;
             }
         }
     }
 
-    pub(super) async fn repair_membership(self: Arc<Self>, raft: Raft) {
-        let mut states = self.watch();
+    async fn repair_membership(self: Arc<Self>, raft: Raft) {
+        let mut states = self.context.state.subscribe();
         loop {
             let state = states.borrow_and_update().clone();
-            if raft.standing().leading.is_some() && self.repair_step(&raft, &state).await.is_err() {
-                sleep(CHECK_EVERY).await;
+            if raft.leading_term().is_ok() && self.repair_step(&raft, &state).await.is_err() {
+                sleep(CHECK_LEASES_EVERY).await;
             }
-            let _ = timeout(CHECK_EVERY * 2, states.changed()).await;
+            let _ = timeout(REVIEW_EVERY, states.changed()).await;
         }
     }
 
-    /// Takes one step toward this: the voters are those wanted, every other live member is a
-    /// learner, and the leader is a voter that stays.
+    /// Takes one step toward the goal: the voters are those wanted, every other live member is a learner, and the
+    /// leader is a voter that stays.
     async fn repair_step(&self, raft: &Raft, state: &ClusterState) -> Result<(), NoQuorum> {
-        let (me, nodes) = (self.me(), raft.standing().nodes);
+        let me = self.context.me();
+        let nodes = raft.status().nodes;
         let live: Members = state.sessions().map(|(session, _)| session.id.member).collect();
         if !live.is_subset(&nodes) {
             return raft.add_learners(&live - &nodes).await;
         }
         let wanted = {
-            let (grants, now) = (self.grants.lock(), self.host.now());
-            let length = |session: SessionId| state.members[&session.member].profile.terms.lease;
-            let wanted = voters::wanted(state, Some(me), |session| grants.is_proven(session, length(session), now));
-            // Sessions lag behind the truth. A voter that has just died must not become the only one.
-            let mut sessions = wanted.iter().filter_map(|&voter| state.session_of(voter));
-            if state.voters.len() == 1 && sessions.any(|session| grants.is_silent(session.id, length(session.id), now))
-            {
+            let grants = self.grants.lock();
+            let now = self.context.host.now();
+            let wanted = voters::wanted(state, Some(me), |id| grants.is_proven(id, lease_length(state, id), now));
+            // A session outlasts its member by a lease. A voter that has just died must not become the only one.
+            let mut sessions = wanted.iter().filter_map(|&voter| state.session_of(voter)).map(|session| session.id);
+            if state.voters.len() == 1 && sessions.any(|id| grants.is_silent(id, lease_length(state, id), now)) {
                 return Ok(());
             }
             wanted
@@ -158,9 +181,9 @@ impl Cluster {
             return raft.set_voters(state.voters.last().cloned().ok_or(NoQuorum)?).await;
         };
         if !wanted.contains(&me)
-            && let Some(&heir) = wanted.intersection(voters).find(|voter| live.contains(voter))
+            && let Some(&successor) = wanted.intersection(voters).find(|voter| live.contains(voter))
         {
-            raft.transfer_leadership(heir).await;
+            raft.transfer_leadership(successor).await;
             sleep(STALL).await;
         } else if *voters != wanted {
             tracing::info!(voters = ?wanted, "changing the voters");
@@ -172,4 +195,8 @@ impl Cluster {
         }
         Ok(())
     }
+}
+
+fn lease_length(state: &ClusterState, session: SessionId) -> Duration {
+    state.members.get(&session.member).map_or(Duration::ZERO, |member| member.profile.config.lease)
 }

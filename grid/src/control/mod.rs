@@ -1,22 +1,26 @@
 //! The control plane: who is in the cluster, and which of them holds each partition.
 //!
-//! One Raft group agrees on a small [`ClusterState`]. User data never enters its log. Around it:
+//! One [`raft`] group agrees on a small [`ClusterState`]. User data never enters its log. The rest of the member
+//! holds a [`Cluster`], through which it reads that state and the lease, and proposes commands.
 //!
-//! - [`discovery`] finds a cluster to join, or founds one if [`probing`] has shown none;
-//! - [`rollback`] notices a data directory that has gone back in time;
-//! - [`session`] opens this member's session and keeps its [`Lease`] renewed;
-//! - [`leader`], on whichever member leads, renews and expires the others' sessions, and runs
-//!   placement, the choice of [`voters`] and the [`balance`] of load;
-//! - [`supervisor`] starts all that, and starts it again under a new [`identity`] when it must.
+//! Each part owns its state, and uses only the parts listed before it:
 //!
-//! The rest of the member reads the state and the lease, and proposes commands.
+//! - [`identity`] keeps who this member is on disk, and the [`context`] holds what all parts share.
+//! - [`rollback`] notices a data directory that has gone back in time.
+//! - [`leader`] and [`balance`] do the leader's work, on whichever member leads.
+//! - [`dispatcher`] makes and answers the calls that are defined in [`rpc`].
+//! - [`session`] opens this member's session and renews its lease, and [`checkpoints`] reports on its journal.
+//! - [`discovery`] finds a cluster to join, or founds one if [`probing`] has shown none.
+//! - [`settings`], [`status`], [`definitions`] and [`admin`] serve clients and operators.
+//! - [`supervisor`] runs Raft and the tasks around it, and starts them again when it must.
 
 mod admin;
-mod backup;
 mod balance;
-mod configure;
+mod checkpoints;
+mod context;
 mod definitions;
 mod discovery;
+mod dispatcher;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod identity;
@@ -26,187 +30,191 @@ mod raft;
 mod rollback;
 mod rpc;
 mod session;
+mod settings;
 mod status;
 mod supervisor;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{io, sync::Arc};
 
 use filbert_core::{
-    cluster::{
-        ClusterState, Extent, Holding, Profile, SessionId,
-        lease::{self, Lease},
-        voters,
-    },
-    settings::{Layers, Settings},
+    cluster::{ClusterState, Command, Extent, Profile, SessionId, lease::Lease, voters},
+    settings::Settings,
 };
 use filbert_io::Host;
-use filbert_protocol::{MemberId, PartitionId};
-pub(crate) use identity::ControlFile;
-use parking_lot::{Mutex, RwLock};
-pub(crate) use session::Copies;
-use tokio::{sync::watch, time::sleep};
+use filbert_protocol::{MemberId, Result, Status};
+use tokio::sync::watch;
 
-use crate::link::{Claims, Links};
-
-/// How this member looks for its cluster.
-pub(crate) struct Seeds {
-    pub(crate) addresses: Vec<String>,
-    pub(crate) expect: Option<usize>,
-}
-
-/// Gives the copies that a member of this id can offer.
-pub(crate) type Inventory = Arc<dyn Fn(MemberId) -> Vec<(PartitionId, Holding)> + Send + Sync>;
+use self::{
+    admin::Admin,
+    checkpoints::CheckpointExchange,
+    context::Context,
+    definitions::Definitions,
+    discovery::Discovery,
+    dispatcher::Dispatcher,
+    rollback::Rollback,
+    session::{Inventory, OwnSession},
+    status::StatusReporter,
+    supervisor::Supervisor,
+};
+pub(crate) use self::{discovery::Seeds, identity::ControlFile, session::Copies};
+use crate::link::{Claims, Greeting, Hello, Inbound, Links};
 
 /// This member's part in the control plane.
 pub(crate) struct Cluster {
-    host: Host,
-    links: Arc<Links>,
-    profile: Profile,
-    seeds: Seeds,
-    file: ControlFile,
-    /// `None` while the supervisor is between two runs.
-    raft: RwLock<Option<raft::Raft>>,
-    state: watch::Sender<Arc<ClusterState>>,
-    settings: watch::Sender<Arc<Settings>>,
-    lease: Lease,
-    /// Where heartbeats and proposals go. A guess, corrected by Raft and by other members.
-    leader: watch::Sender<Option<MemberId>>,
-    /// Used only while this member leads.
-    grants: Mutex<lease::Grants>,
-    balance: Mutex<balance::Balance>,
-    search: discovery::Search,
-    probing: probing::Probing,
-    rollback: rollback::Rollback,
-    restarts: supervisor::Restarts,
-    leaving: AtomicBool,
-    /// Why the leader will not open a session for this member.
-    objection: Mutex<Option<String>>,
+    context: Arc<Context>,
+    rollback: Arc<Rollback>,
+    dispatcher: Arc<Dispatcher>,
+    discovery: Arc<Discovery>,
+    pub(crate) session: Arc<OwnSession>,
+    pub(crate) definitions: Definitions,
+    pub(crate) admin: Admin,
 }
 
 impl Cluster {
     pub(crate) fn new(host: Host, links: Arc<Links>, profile: Profile, seeds: Seeds, file: ControlFile) -> Arc<Self> {
         *links.claims.lock() =
             Claims { committed: None, journal: file.identity().journal, founds_alone: seeds.addresses.is_empty() };
+        let context = Context::new(host, links, profile, file);
+        let rollback = Rollback::new(context.clone());
+        let dispatcher = Dispatcher::new(context.clone(), rollback.clone());
+        let discovery = Discovery::new(context.clone(), rollback.clone(), dispatcher.clone(), seeds);
         Arc::new(Self {
-            probing: probing::Probing::new(host.now()),
-            rollback: rollback::Rollback::new(file.checkpoints.clone()),
-            settings: watch::Sender::new(Layers::at_start(&profile.settings).resolve().into()),
-            host,
-            links,
-            profile,
-            seeds,
-            file,
-            raft: RwLock::default(),
-            state: watch::Sender::default(),
-            lease: Lease::default(),
-            leader: watch::Sender::default(),
-            grants: Mutex::default(),
-            balance: Mutex::default(),
-            search: discovery::Search::default(),
-            restarts: supervisor::Restarts::default(),
-            leaving: AtomicBool::new(false),
-            objection: Mutex::default(),
+            session: OwnSession::new(context.clone(), rollback.clone(), dispatcher.clone()),
+            definitions: Definitions { context: context.clone(), dispatcher: dispatcher.clone() },
+            admin: Admin { context: context.clone(), dispatcher: dispatcher.clone(), discovery: discovery.clone() },
+            context,
+            rollback,
+            dispatcher,
+            discovery,
         })
     }
 
-    pub(crate) fn start(self: &Arc<Self>, inventory: Inventory) {
-        self.host.spawn(self.clone().follow_settings());
-        self.host.spawn(self.clone().probe_vacant_addresses());
-        self.host.spawn(self.clone().exchange_checkpoints(inventory.clone()));
-        self.host.spawn(self.clone().supervise(self.with_doubts(inventory)));
+    pub(crate) fn start(&self, inventory: Inventory) {
+        let Self { context, rollback, dispatcher, discovery, session, .. } = self;
+        let checkpoints =
+            CheckpointExchange { context: context.clone(), rollback: rollback.clone(), dispatcher: dispatcher.clone() };
+        let supervisor = Supervisor {
+            context: context.clone(),
+            rollback: rollback.clone(),
+            dispatcher: dispatcher.clone(),
+            session: session.clone(),
+            discovery: discovery.clone(),
+            inventory: inventory.clone(),
+        };
+        context.host.spawn(settings::follow(context.clone()));
+        context.host.spawn(discovery.probing.clone().run());
+        context.host.spawn(checkpoints.run(inventory));
+        context.host.spawn(supervisor.run());
     }
 
-    /// The latest state that this member has applied. It may be behind.
+    /// The latest state that this member has applied. It may be behind the leader's.
     pub(crate) fn state(&self) -> Arc<ClusterState> {
-        self.state.borrow().clone()
+        self.context.state()
     }
 
     pub(crate) fn watch(&self) -> watch::Receiver<Arc<ClusterState>> {
-        self.state.subscribe()
+        self.context.state.subscribe()
+    }
+
+    /// This member's settings as they are now.
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        self.context.settings()
+    }
+
+    pub(crate) fn watch_settings(&self) -> watch::Receiver<Arc<Settings>> {
+        self.context.settings.subscribe()
     }
 
     pub(crate) fn me(&self) -> MemberId {
-        self.links.me()
+        self.context.me()
     }
 
     pub(crate) fn plain_address(&self) -> Option<String> {
-        self.profile.plain_address.clone()
+        self.context.profile.plain_address.clone()
     }
 
     pub(crate) fn lease(&self) -> &Lease {
-        &self.lease
+        &self.context.lease
     }
 
-    /// The session that `state` has for this run of this member.
+    /// The session that `state` has for this start of this member.
     pub(crate) fn session_in(&self, state: &ClusterState) -> Option<SessionId> {
-        let card = self.links.card();
-        state.members.get(&card.member).filter(|member| member.start == card.start)?.session.as_ref().map(|s| s.id)
+        self.context.session_in(state)
     }
 
-    /// Whether this member has a session in `state`, and a lease on it now.
+    /// Whether this member has a session in `state`, and a lease on that session now.
     pub(crate) fn is_connected(&self, state: &ClusterState) -> bool {
-        self.session_in(state).is_some_and(|session| self.lease.covers(session, self.host.now()))
+        self.context.is_connected(state)
     }
 
     pub(crate) fn is_leaving(&self) -> bool {
-        self.leaving.load(Relaxed)
+        self.session.is_leaving()
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        let Self { context, rollback, discovery, session, .. } = self;
+        StatusReporter { context, rollback, discovery, session }.status()
+    }
+
+    /// Commits a command, and waits briefly for this member to apply it.
+    pub(crate) async fn propose(&self, command: Command) -> Result<()> {
+        self.dispatcher.propose(command).await
+    }
+
+    /// Answers a peer's hello.
+    pub(crate) fn greet(&self, hello: &Hello) -> Greeting {
+        self.discovery.greet(hello)
+    }
+
+    /// Answers a peer's calls on the control lane until its link breaks.
+    pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
+        self.dispatcher.clone().serve(link).await
+    }
+
+    /// Waits until this member has a session and a lease, or has stopped.
+    pub(crate) async fn connected(&self) {
+        tokio::select! {
+            biased;
+            () = self.context.until_connected_and(|_| true) => {}
+            () = self.context.host.finished() => {}
+        }
     }
 
     /// Waits until this member serves, and the voters are as good as the live members allow.
     pub(crate) async fn ready(&self) {
-        let started = self.host.now();
-        loop {
-            let state = self.state();
-            // Those who agreed to found the cluster are moments away, unless one has just died.
-            let founders_are_in = state.sessions().count() >= self.search.founders().len()
-                || self.host.now() - started > self.profile.terms.lease * 3;
+        let Context { host, profile, .. } = &*self.context;
+        let started = host.now();
+        let is_ready = |state: &ClusterState| {
+            // The members that agreed to found the cluster are moments away, unless one has just died.
+            let are_founders_in = state.sessions().count() >= self.discovery.founders().len()
+                || host.now() - started > profile.config.lease * 3;
             let serves = |session| state.table.iter().all(|assignment| !assignment.awaits_first_primary(session));
-            if self.is_connected(&state)
-                && self.session_in(&state).is_some_and(serves)
+            self.session_in(state).is_some_and(serves)
                 && state.placement.is_some()
-                && founders_are_in
-                && voters::are_settled(&state)
-            {
-                return;
-            }
-            sleep(Duration::from_millis(10)).await;
-        }
+                && are_founders_in
+                && voters::are_settled(state)
+        };
+        self.context.until_connected_and(is_ready).await;
     }
 
     /// Keeps the journal's extent in the control file. A failing disk is reported elsewhere.
     pub(crate) async fn note_journal(&self, extent: Extent) {
+        let file = &self.context.file;
         // A short journal keeps its old extent until its copies are replaced, so that a restart finds it short too.
-        if self.file.identity().journal != Some(extent) && !self.rollback.is_journal_short() {
-            let _ = self.file.change(|identity| identity.journal = Some(extent)).await;
+        if file.identity().journal != Some(extent) && !self.rollback.is_journal_short() {
+            let _ = file.change(|identity| identity.journal = Some(extent)).await;
         }
     }
 
-    /// Stops Raft, whose tasks are its own.
+    /// Stops Raft, whose tasks do not end with the member's.
     pub(crate) async fn stop(&self) {
-        let raft = self.raft.write().take();
-        if let Some(raft) = raft {
-            raft.shutdown().await;
-        }
+        self.context.stop_raft().await;
     }
 
     /// Stops serving and closes the control file, without waiting for anything.
     pub(crate) fn halt(&self) {
-        self.lease.give_up();
-        self.raft.write().take();
-        self.file.database.close();
-    }
-
-    fn raft(&self) -> Option<raft::Raft> {
-        self.raft.read().clone()
-    }
-
-    fn presume_leader(&self, leader: MemberId) {
-        self.leader.send_if_modified(|presumed| presumed.replace(leader) != Some(leader));
+        self.context.lease.give_up();
+        self.context.raft.write().take();
+        self.context.file.database.close();
     }
 }

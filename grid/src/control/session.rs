@@ -1,69 +1,126 @@
 //! This member's session, from opening it to leaving in good order.
+//!
+//! The member asks the leader for a session, and then sends heartbeats that renew its lease. If the session
+//! expires, the member asks for a new one. To leave, it has its partitions and its vote moved to other members, and
+//! then closes the session.
 
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
-use filbert_core::cluster::{ClusterState, Command, SessionId};
-use filbert_protocol::PartitionId;
+use filbert_core::cluster::{ClusterState, Command, Holding, SessionId, balance::Report};
+use filbert_protocol::{MemberId, PartitionId};
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Cluster, Inventory,
-    rpc::{Answer, Call},
+    context::Context,
+    dispatcher::Dispatcher,
+    rollback::Rollback,
+    rpc::{Answer, Call, OpenSession},
 };
-use crate::link::Card;
+use crate::link::PeerInfo;
 
 /// Several heartbeats in a row can be lost before the lease is.
 const HEARTBEATS_PER_LEASE: u32 = 8;
 const RETRY_AFTER: Duration = Duration::from_millis(50);
-/// How long a leaving member waits for a quorum, and for anything to move.
-const QUORUM_PATIENCE: Duration = Duration::from_secs(3);
-const MOVE_PATIENCE: Duration = Duration::from_secs(30);
+/// How long a leaving member waits for a quorum.
+const QUORUM_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a leaving member waits while no partition moves.
+const PROGRESS_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What a member that leaves must know of its copies.
+/// Lists the copies that this member can offer under the given id.
+pub(crate) type Inventory = Arc<dyn Fn(MemberId) -> Vec<(PartitionId, Holding)> + Send + Sync>;
+
+/// What a leaving member must know of its copies.
 pub(crate) trait Copies: Sync {
-    /// Rises for as long as it is sending any.
+    /// A count that rises while any copy is being sent.
     fn chunks_sent(&self) -> u64;
 
     fn has_data(&self, partition: PartitionId) -> bool;
 }
 
-impl Cluster {
-    pub(super) async fn keep_session(self: Arc<Self>, inventory: Inventory) {
+pub(crate) struct OwnSession {
+    context: Arc<Context>,
+    rollback: Arc<Rollback>,
+    dispatcher: Arc<Dispatcher>,
+    is_leaving: AtomicBool,
+    /// Why the leader will not open a session for this member.
+    objection: Mutex<Option<String>>,
+    /// This member's latest load report, until a heartbeat takes it along.
+    unsent_report: Mutex<Option<Report>>,
+}
+
+impl OwnSession {
+    pub(super) fn new(context: Arc<Context>, rollback: Arc<Rollback>, dispatcher: Arc<Dispatcher>) -> Arc<Self> {
+        Arc::new(Self {
+            context,
+            rollback,
+            dispatcher,
+            is_leaving: AtomicBool::new(false),
+            objection: Mutex::default(),
+            unsent_report: Mutex::default(),
+        })
+    }
+
+    pub(super) fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Relaxed)
+    }
+
+    /// Has the next heartbeat take this report to the leader.
+    pub(crate) fn report_load(&self, report: Report) {
+        *self.unsent_report.lock() = Some(report);
+    }
+
+    /// Why this member's release or credentials keep it out of the cluster, if they do.
+    pub(super) fn incompatibility(&self) -> Option<String> {
+        let refusal = self.objection.lock().as_ref().map(|why| format!("the cluster refuses this member: {why}"));
+        refusal.or_else(|| self.context.links.incompatible_peer())
+    }
+
+    /// Keeps a session open until this member leaves.
+    pub(super) async fn run(self: Arc<Self>, inventory: Inventory) {
+        let Context { links, profile, lease, leader, .. } = &*self.context;
         while !self.is_leaving() {
-            let Card { member, start, .. } = self.links.card();
-            let open = Call::Open { member, start, profile: self.profile.clone(), holdings: inventory(member) };
-            let answer = self.ask_leader(open, self.profile.terms.lease).await;
-            if let Answer::Refused(why) = &answer
-                && self.objection.lock().replace(why.clone()).is_none()
-            {
-                tracing::error!("the cluster refuses this member: {why}");
-            }
-            if let Answer::Opened(session) = answer {
-                self.objection.lock().take();
-                tracing::info!(%member, "session opened");
-                self.heartbeat(session).await;
-                self.lease.give_up();
-                if !self.is_leaving() {
-                    tracing::warn!("this member's session has expired; it will join again");
+            let PeerInfo { member, start, .. } = links.own_info();
+            let mut holdings = inventory(member);
+            self.rollback.mark_damaged(&mut holdings);
+            let request = OpenSession { member, start, profile: profile.clone(), holdings };
+            match self.dispatcher.ask_leader(Call::Open(request.into()), profile.config.lease).await {
+                Answer::Refused(why) if self.objection.lock().replace(why.clone()).is_none() => {
+                    tracing::error!("the cluster refuses this member: {why}");
                 }
+                Answer::Opened(session) => {
+                    self.objection.lock().take();
+                    tracing::info!(%member, "session opened");
+                    self.send_heartbeats(session).await;
+                    lease.give_up();
+                    if !self.is_leaving() {
+                        tracing::warn!("this member's session has expired; it will join again");
+                    }
+                }
+                _ => {}
             }
-            // The leader is soon known at a start, and there is no hurry once it has refused.
-            let _ = timeout(RETRY_AFTER * 2, self.leader.subscribe().changed()).await;
+            // A member that has just started tries again as soon as it learns who leads.
+            let _ = timeout(RETRY_AFTER * 2, leader.subscribe().changed()).await;
         }
     }
 
     /// Renews the lease until the session has ended.
-    async fn heartbeat(&self, session: SessionId) {
-        let length = self.profile.terms.lease;
+    async fn send_heartbeats(&self, session: SessionId) {
+        let length = self.context.profile.config.lease;
         loop {
-            let (asked, applied) = (self.host.now(), self.state().revision);
-            let report = self.balance.lock().unsent.take();
-            match self.ask_leader(Call::Heartbeat { session, applied, report }, length / 2).await {
+            let asked = self.context.host.now();
+            let applied = self.context.state().revision;
+            let report = self.unsent_report.lock().take();
+            match self.dispatcher.ask_leader(Call::Heartbeat { session, applied, report }, length / 2).await {
                 Answer::Renewed => {
-                    self.lease.renew(session, asked, length);
+                    self.context.lease.renew(session, asked, length);
+                    self.context.renewals.send_replace(());
                     sleep(length / HEARTBEATS_PER_LEASE).await;
                 }
                 Answer::Expired => return,
@@ -72,39 +129,43 @@ impl Cluster {
         }
     }
 
-    /// Hands over this member's partitions and vote, or says why it could not. It does not give up on the only
-    /// copy of some data while a member that stays could still take it.
+    /// Hands over this member's partitions and vote, or says why it could not. It never gives up on the only
+    /// copy of some data while a member that stays could still take that copy.
     pub(crate) async fn hand_over(&self, copies: &dyn Copies) -> Result<(), &'static str> {
-        self.leaving.store(true, Relaxed);
-        let mut states = self.watch();
-        let mut connected_at = self.host.now();
+        self.is_leaving.store(true, Relaxed);
+        let mut states = self.context.state.subscribe();
+        let mut connected_at = self.context.host.now();
         let mut progressed_at = connected_at;
-        let (mut fewest_left, mut chunks_sent) = (usize::MAX, copies.chunks_sent());
+        let mut fewest_left = usize::MAX;
+        let mut chunks_sent = copies.chunks_sent();
         loop {
-            let (state, now) = (states.borrow_and_update().clone(), self.host.now());
-            let session = self.session_in(&state).ok_or("it has no session")?;
+            let state = states.borrow_and_update().clone();
+            let now = self.context.host.now();
+            let session = self.context.session_in(&state).ok_or("it has no session")?;
             let held = state.table.iter().filter(|assignment| assignment.seat_of(session).is_some()).count();
-            if held == 0 && !state.is_voter(session.member) && state.placement.is_some() && has_left(&state, session) {
+            let is_placed_elsewhere = is_leaving(&state, session) && state.placement.is_some();
+            if is_placed_elsewhere && held == 0 && !state.is_voter(session.member) {
                 return Ok(());
             }
-            if !has_heirs(&state, session, held) {
+            if !has_successors(&state, session, held) {
                 return Err("no other member can take over");
             }
-            if self.is_connected(&state) {
+            if self.context.is_connected(&state) {
                 connected_at = now;
             }
-            // Other moves count too, since this member's may be waiting behind them.
+            // Other members' moves count as progress too, since this member's may be waiting behind them.
             let left = held + state.table.iter().map(|assignment| assignment.joining.len()).sum::<usize>();
-            if has_left(&state, session) && state.placement.is_some() && left < fewest_left {
-                (fewest_left, progressed_at) = (left, now);
+            if is_placed_elsewhere && left < fewest_left {
+                fewest_left = left;
+                progressed_at = now;
             }
             if std::mem::replace(&mut chunks_sent, copies.chunks_sent()) < chunks_sent {
                 progressed_at = now;
             }
-            if now - connected_at > QUORUM_PATIENCE {
+            if now - connected_at > QUORUM_TIMEOUT {
                 return Err("it cannot reach a quorum");
             }
-            if now - progressed_at > MOVE_PATIENCE {
+            if now - progressed_at > PROGRESS_TIMEOUT {
                 let partitions = self.only_copies(&state).into_iter().filter(|&it| copies.has_data(it)).count();
                 if partitions == 0 {
                     return Err("its partitions have stopped moving");
@@ -116,42 +177,44 @@ impl Cluster {
                 );
                 progressed_at = now;
             }
-            if !has_left(&state, session) {
-                let _ = timeout(RETRY_AFTER * 10, self.propose(Command::Leave(session))).await;
+            if !is_leaving(&state, session) {
+                let _ = timeout(RETRY_AFTER * 10, self.dispatcher.propose(Command::Leave(session))).await;
             }
             let _ = timeout(RETRY_AFTER, states.changed()).await;
         }
     }
 
-    /// The partitions that this member has in sync, and no member that stays.
+    /// The partitions of which this member has an in-sync copy, while no member that stays has one.
     pub(crate) fn only_copies(&self, state: &ClusterState) -> Vec<PartitionId> {
-        let (me, start) = (self.me(), self.links.card().start);
+        let PeerInfo { member: me, start, .. } = self.context.links.own_info();
+        let own_session = self.context.session_in(state);
         let is_only_here = |&partition: &PartitionId| {
             let row = state.assignment(partition);
             let mut sessions = row.in_sync().map(|seat| seat.session);
-            let is_here = sessions.clone().any(|session| Some(session) == self.session_in(state))
+            let is_here = sessions.clone().any(|session| Some(session) == own_session)
                 || row.holders.iter().any(|holder| holder.member == me && holder.start == start);
-            is_here && sessions.all(|session| session.member == me || has_left(state, session))
+            is_here && sessions.all(|session| session.member == me || is_leaving(state, session))
         };
         PartitionId::all().filter(is_only_here).collect()
     }
 
-    /// Ends the session, so that nobody need wait for its lease. Call it after the hand-over.
-    pub(crate) async fn close_session(&self) {
-        let Some(session) = self.session_in(&self.state()) else { return };
-        self.lease.give_up();
+    /// Ends the session, so that nobody need wait for its lease. Call this after the hand-over.
+    pub(crate) async fn close(&self) {
+        let Some(session) = self.context.session_in(&self.context.state()) else { return };
+        self.context.lease.give_up();
         // If this fails, the session expires a moment later.
-        self.ask_leader(Call::Propose(Command::Close(session)), self.profile.terms.lease).await;
+        self.dispatcher.ask_leader(Call::Propose(Command::Close(session)), self.context.profile.config.lease).await;
     }
 }
 
-fn has_left(state: &ClusterState, session: SessionId) -> bool {
+fn is_leaving(state: &ClusterState, session: SessionId) -> bool {
     state.session_of(session.member).is_some_and(|session| session.leaving)
 }
 
-/// Whether anyone stays who could take what the session still has.
-fn has_heirs(state: &ClusterState, leaver: SessionId, partitions: usize) -> bool {
-    let (needs_host, policy) = (partitions > 0 && !state.is_voter(leaver.member), state.policy());
+/// Whether any member stays that could take what the leaving session still has.
+fn has_successors(state: &ClusterState, leaver: SessionId, partitions: usize) -> bool {
+    let needs_host = partitions > 0 && !state.is_voter(leaver.member);
+    let policy = state.policy();
     let mut staying = state.sessions().filter(|(session, _)| session.id != leaver && !session.leaving);
     staying.any(|(_, profile)| !needs_host || profile.can_host(&policy))
 }

@@ -1,62 +1,49 @@
-//! Runs Raft and the tasks around it, and runs them again when the member must begin anew.
+//! Runs Raft and the tasks around it, and starts them again when it must.
+//!
+//! That happens when Raft fails, as on a bad disk, and when another part asks for a [`Restart`]: to found or join
+//! a cluster, or to go on under a new id. A restart replaces the log and changes the identity in one transaction.
 
 use std::{io, sync::Arc, time::Duration};
 
 use filbert_core::cluster::{ClusterState, Command};
 use filbert_protocol::MemberId;
-use parking_lot::Mutex;
-use tokio::{
-    sync::Notify,
-    time::{sleep, timeout},
-};
+use tokio::time::sleep;
 
-use super::{Cluster, Inventory, identity::Founding, raft, raft::Raft};
+use super::{
+    context::{Context, Restart},
+    discovery::Discovery,
+    dispatcher::Dispatcher,
+    identity::Founding,
+    raft::{self, Raft},
+    rollback::Rollback,
+    session::{Inventory, OwnSession},
+};
 use crate::link::{ClusterId, Contact};
 
-const WATCH_EVERY: Duration = Duration::from_millis(20);
+const RETRY_PROPOSAL_AFTER: Duration = Duration::from_millis(250);
 const RETRY_DISK_AFTER: Duration = Duration::from_secs(1);
 
-/// Why the Raft log is to be erased.
-pub(super) enum Restart {
-    /// To found a cluster.
-    Found(ClusterId, Founding),
-    /// To found the successor of this cluster, which has lost its quorum.
-    Recover,
-    /// To join the cluster that was recovered from this one.
-    Follow(ClusterId),
-    /// The cluster has disowned this member's id, or another process has it. Its catalogs and copies carry over.
-    AsNewMember,
-    /// The same, because the cluster has gone on without entries that this member has applied.
-    AfterFork,
-    /// To go on from another member's state, which has committed entries that this only voter has forgotten.
-    Adopt(Box<raft::Snapshot>),
+pub(super) struct Supervisor {
+    pub(super) context: Arc<Context>,
+    pub(super) rollback: Arc<Rollback>,
+    pub(super) dispatcher: Arc<Dispatcher>,
+    pub(super) session: Arc<OwnSession>,
+    pub(super) discovery: Arc<Discovery>,
+    pub(super) inventory: Inventory,
 }
 
-#[derive(Default)]
-pub(super) struct Restarts {
-    requested: Mutex<Option<Restart>>,
-    notify: Notify,
-}
-
-impl Restarts {
-    pub(super) fn request(&self, restart: Restart) {
-        self.requested.lock().get_or_insert(restart);
-        self.notify.notify_one();
-    }
-}
-
-impl Cluster {
-    pub(super) async fn supervise(self: Arc<Self>, inventory: Inventory) {
-        // A directory restored from a backup must find that out before it votes.
-        if self.file.identity().cluster.is_some()
-            && let Some(restart) = self.verdict(&self.introduce().await)
+impl Supervisor {
+    pub(super) async fn run(self) {
+        // A member whose directory was restored from a backup must find that out before it votes.
+        if self.context.file.identity().cluster.is_some()
+            && let Some(restart) = self.discovery.required_restart(&self.discovery.scan().await)
         {
-            self.restarts.request(restart);
+            self.context.request_restart(restart);
         }
         loop {
-            let result = self.run_once(&inventory).await;
-            self.lease.give_up();
-            self.stop().await;
+            let result = self.run_raft().await;
+            self.context.lease.give_up();
+            self.context.stop_raft().await;
             if let Err(error) = result {
                 tracing::error!("the control plane has stopped, and will try again: {error}");
                 sleep(RETRY_DISK_AFTER).await;
@@ -64,94 +51,110 @@ impl Cluster {
         }
     }
 
-    /// Returns when a restart is asked for.
-    async fn run_once(self: &Arc<Self>, inventory: &Inventory) -> io::Result<()> {
-        let restart = self.restarts.requested.lock().take();
-        if let Some(restart) = restart {
-            self.begin_anew(restart).await?;
+    /// Returns when a restart is asked for, or Raft fails.
+    async fn run_raft(&self) -> io::Result<()> {
+        let Context { host, links, file, state, .. } = &*self.context;
+        if let Some(restart) = self.context.restart.send_replace(None) {
+            self.prepare(restart).await?;
         }
-        let raft =
-            Raft::start(self.links.clone(), self.file.database.clone(), self.state.clone(), self.host.random()).await?;
-        *self.raft.write() = Some(raft.clone());
+        let raft = Raft::start(links.me(), links.clone(), file.database.clone(), state.clone(), host.random()).await?;
+        *self.context.raft.write() = Some(raft.clone());
         tokio::select! {
             biased;
             error = raft.failed() => Err(error),
-            result = self.run_with(&raft, inventory) => result,
+            result = self.run_tasks(&raft) => result,
         }
     }
 
-    async fn run_with(self: &Arc<Self>, raft: &Raft, inventory: &Inventory) -> io::Result<()> {
-        if let Some(founding) = self.file.identity().founding {
+    async fn run_tasks(&self, raft: &Raft) -> io::Result<()> {
+        if let Some(founding) = self.context.file.identity().founding {
             self.finish_founding(raft, founding).await?;
         }
-        let (scope, _stops_tasks) = self.host.scope();
-        scope.spawn(self.clone().remember_contacts());
-        scope.spawn(self.clone().discover(raft.clone()));
-        scope.spawn(self.clone().keep_session(inventory.clone()));
-        scope.spawn(self.clone().expire_sessions(raft.clone()));
-        scope.spawn(self.clone().place_partitions(raft.clone()));
-        scope.spawn(self.clone().balance_load(raft.clone()));
-        scope.spawn(self.clone().give_up_on_absentees(raft.clone()));
-        scope.spawn(self.clone().repair_membership(raft.clone()));
-
-        let mut leader = None;
-        while self.restarts.requested.lock().is_none() {
-            let standing = raft.standing();
-            self.links.claims.lock().committed = standing.applied;
-            let lacks_nothing = standing.log_end >= self.rollback.required_entry();
-            raft.allow_campaigns(lacks_nothing && self.probing.has_listened(self.host.now()));
-            if std::mem::replace(&mut leader, standing.leader) != standing.leader {
-                leader.inspect(|&leader| self.presume_leader(leader));
-            }
-            let _ = timeout(WATCH_EVERY, self.restarts.notify.notified()).await;
-        }
+        let (scope, _stops_tasks) = self.context.host.scope();
+        scope.spawn(follow_state(self.context.clone()));
+        scope.spawn(self.discovery.clone().run(raft.clone(), self.session.clone()));
+        scope.spawn(self.session.clone().run(self.inventory.clone()));
+        scope.spawn(self.dispatcher.balancer.clone().run(raft.clone()));
+        self.dispatcher.leader.start(&scope, raft);
+        self.follow_raft(raft).await;
         Ok(())
     }
 
-    async fn begin_anew(self: &Arc<Self>, restart: Restart) -> io::Result<()> {
-        let old = self.file.identity();
+    /// Passes on what Raft knows, and lets it campaign only while that is safe. Returns when a restart is asked for.
+    async fn follow_raft(&self, raft: &Raft) {
+        let mut restart = self.context.restart.subscribe();
+        let mut required_entry = self.rollback.watch_required_entry();
+        let mut leader = None;
+        loop {
+            let status = raft.status();
+            self.context.links.claims.lock().committed = status.applied;
+            let time_to_listen = self.discovery.probing.time_to_listen();
+            raft.allow_campaigns(status.log_end >= *required_entry.borrow_and_update() && time_to_listen.is_zero());
+            if std::mem::replace(&mut leader, status.leader) != status.leader {
+                leader.inspect(|&leader| self.context.presume_leader(leader));
+            }
+            tokio::select! {
+                biased;
+                _ = restart.wait_for(Option::is_some) => return,
+                _ = required_entry.changed() => {}
+                () = raft.until(|now| *now != status) => {}
+                () = sleep(time_to_listen), if !time_to_listen.is_zero() => {}
+            }
+        }
+    }
+
+    /// Makes the changes that a restart needs, while Raft is stopped.
+    async fn prepare(&self, restart: Restart) -> io::Result<()> {
+        let Context { host, links, file, .. } = &*self.context;
+        let old = file.identity();
         let is_fork = matches!(restart, Restart::AfterFork);
-        let (member, cluster, founding) = match restart {
-            Restart::Found(cluster, founding) => (old.member, Some(cluster), Some(founding)),
-            Restart::Adopt(image) => return raft::adopt(&self.file.database, *image).await,
-            Restart::Follow(cluster) => (old.member, Some(cluster), None),
+        let mut member = old.member;
+        let mut cluster = old.cluster;
+        let mut founding = None;
+        match restart {
+            Restart::Adopt(snapshot) => return raft::adopt(&file.database, *snapshot).await,
+            Restart::Found(new, how) => {
+                cluster = Some(new);
+                founding = Some(how);
+            }
+            Restart::Follow(recovered) => cluster = Some(recovered),
             Restart::Recover => {
-                let nonce = self.host.random() as u32;
-                let cluster = old.cluster.map(|old| ClusterId { generation: old.generation + 1, nonce, ..old });
-                (old.member, cluster, Some(Founding::From(Box::new(raft::replay(&self.file.database).await?))))
+                let nonce = host.random() as u32;
+                cluster = cluster.map(|old| ClusterId { generation: old.generation + 1, nonce, ..old });
+                founding = Some(Founding::From(Box::new(raft::replay(&file.database).await?)));
             }
             Restart::AsNewMember => {
-                let member = MemberId(self.host.random());
+                member = MemberId(host.random());
                 tracing::warn!(old = %old.member, new = %member, "removed, cloned or restored from a backup: taking a new id");
-                (member, old.cluster, None)
             }
             Restart::AfterFork => {
-                let member = MemberId(self.host.random());
+                member = MemberId(host.random());
                 tracing::error!(
                     old = %old.member, new = %member,
                     "the cluster has forgotten committed changes, as if a voter's directory was restored: taking a new id"
                 );
-                (member, old.cluster, None)
             }
-        };
-        let contacts = self.links.contacts();
-        let change = self.file.begin_anew(|identity| {
-            (identity.member, identity.cluster, identity.founding, identity.contacts) =
-                (member, cluster, founding, contacts);
+        }
+        let contacts = links.contacts();
+        let change = file.change_and_erase_log(|identity| {
+            identity.member = member;
+            identity.cluster = cluster;
+            identity.founding = founding;
+            identity.contacts = contacts;
         });
         change.await?;
-        self.links.claims.lock().committed = None;
-        self.links.present(|card| (card.member, card.cluster) = (member, cluster));
+        links.claims.lock().committed = None;
+        links.set_identity(member, cluster);
         self.rollback.forget_commits();
         if is_fork {
-            // The cluster's revisions are behind this member's, and would not be published.
-            self.state.send_replace(Arc::default());
+            // The cluster's revisions are behind this member's, and would otherwise never be published.
+            self.context.state.send_replace(Arc::default());
         }
         if member != old.member {
-            self.host.spawn(self.clone().retire_former_id(old.member));
+            host.spawn(retire_former_id(self.context.clone(), self.dispatcher.clone(), old.member));
         }
-        self.leader.send_replace(None);
-        *self.grants.lock() = Default::default();
+        self.context.leader.send_replace(None);
+        self.dispatcher.leader.forget_grants();
         Ok(())
     }
 
@@ -163,65 +166,79 @@ impl Cluster {
             Founding::From(old) => Some(old),
         };
         if let Some(old) = recovered {
+            // A founder that crashed at this point has a log already, so it must be elected again.
+            raft.allow_campaigns(true);
+            raft.until(|status| status.leading_term.is_some()).await;
             while raft.propose(Command::Refound(old.clone())).await.is_err() {
-                sleep(WATCH_EVERY).await;
+                sleep(RETRY_PROPOSAL_AFTER).await;
             }
         }
-        self.file.change(|identity| identity.founding = None).await?;
-        tracing::info!(cluster = self.links.card().cluster.map(|id| id.to_string()), "founded a cluster");
+        self.context.file.change(|identity| identity.founding = None).await?;
+        tracing::info!(cluster = self.context.links.own_info().cluster.map(|id| id.to_string()), "founded a cluster");
         Ok(())
     }
+}
 
-    /// No session may open before a recovered cluster has the old one's state.
-    pub(super) fn is_refounding(&self) -> bool {
-        self.file.identity().founding.is_some()
+/// Removes the id that this member had to give up, if lost partitions wait for that id to return at this address.
+/// The member has returned, and offers what its directory holds under the new id.
+async fn retire_former_id(context: Arc<Context>, dispatcher: Arc<Dispatcher>, former: MemberId) {
+    let is_awaited = |state: &ClusterState| {
+        let mut awaited = state.table.iter().flat_map(|row| state.absent_holders(row));
+        awaited.any(|holder| holder.member == former && holder.address == context.profile.address)
+    };
+    loop {
+        sleep(RETRY_PROPOSAL_AFTER).await;
+        context.until_connected_and(|state| state.retired.contains(&former) || is_awaited(state)).await;
+        if context.state().retired.contains(&former) {
+            return;
+        }
+        let _ = dispatcher.propose(Command::Retire(former)).await;
     }
+}
 
-    /// Keeps the links' contacts in step with the state, and on disk for the next start.
-    async fn remember_contacts(self: Arc<Self>) {
-        let (mut states, mut previous) = (self.watch(), Arc::new(ClusterState::default()));
-        loop {
-            let state = states.borrow_and_update().clone();
-            self.links.update_contacts(|contacts| {
-                contacts.retain(|member, _| {
-                    state.members.contains_key(member) || state.is_voter(*member) || !knew(&previous, *member)
-                });
-                for (&member, known) in &state.members {
-                    // An address heard from the member itself is newer than one from an old log.
-                    let newer = |contact: &Contact| contact.start.is_some_and(|start| known.start.outdates(start));
-                    let address =
-                        contacts.get(&member).filter(|contact| !newer(contact)).map(|contact| &contact.address);
-                    let address = address.unwrap_or(&known.profile.address).clone();
-                    let start =
-                        contacts.get(&member).and_then(|c| c.start).filter(|start| start.count > known.start.count);
-                    contacts.insert(member, Contact { address, start: start.or(Some(known.start)) });
-                }
-            });
-            let contacts = self.links.contacts();
-            if !state.members.is_empty() && contacts != self.file.identity().contacts {
-                // A failing disk stops Raft too, and is reported there.
-                let _ = self.file.change(|identity| identity.contacts = contacts).await;
+/// Keeps the links' contacts in step with the state and on disk, and logs changes that an operator must know of.
+async fn follow_state(context: Arc<Context>) {
+    let mut states = context.state.subscribe();
+    let mut previous = Arc::new(ClusterState::default());
+    loop {
+        let state = states.borrow_and_update().clone();
+        context.links.update_contacts(|contacts| {
+            contacts.retain(|&member, _| knows(&state, member) || !knows(&previous, member));
+            for (&member, known) in &state.members {
+                let contact = contacts.get(&member);
+                // An address that the member itself has given is newer than one from an old log.
+                let is_stale = |contact: &Contact| contact.start.is_some_and(|start| known.start.outdates(start));
+                let address = contact.filter(|it| !is_stale(it)).map_or(&known.profile.address, |it| &it.address);
+                let later_start = contact.and_then(|it| it.start).filter(|start| start.count > known.start.count);
+                contacts.insert(member, Contact { address: address.clone(), start: later_start.or(Some(known.start)) });
             }
-            if state.losses_accepted > previous.losses_accepted && self.session_in(&previous).is_some() {
-                let partitions = state.losses_accepted - previous.losses_accepted;
-                tracing::warn!(
-                    partitions,
-                    "every copy of these partitions was lost; they go on from older copies, or empty"
-                );
-            }
-            let has_session = self.session_in(&state).is_some();
-            if state.persistence != previous.persistence && !previous.policy().is_empty() && has_session {
-                let (before, now) = (&previous.persistence, &state.persistence);
-                tracing::warn!(?before, ?now, "persistence has changed; what no longer persists is removed from disk");
-            }
-            previous = state;
-            if states.changed().await.is_err() {
-                return;
-            }
+        });
+        let contacts = context.links.contacts();
+        if !state.members.is_empty() && contacts != context.file.identity().contacts {
+            // A failing disk stops Raft too, and is reported there.
+            let _ = context.file.change(|identity| identity.contacts = contacts).await;
+        }
+        if state.losses_accepted > previous.losses_accepted && context.session_in(&previous).is_some() {
+            let partitions = state.losses_accepted - previous.losses_accepted;
+            tracing::warn!(
+                partitions,
+                "every copy of these partitions was lost; they go on from older copies, or empty"
+            );
+        }
+        let has_session = context.session_in(&state).is_some();
+        if state.persistence != previous.persistence && !previous.policy().is_empty() && has_session {
+            tracing::warn!(
+                before = ?previous.persistence, now = ?state.persistence,
+                "persistence has changed; what no longer persists is removed from disk"
+            );
+        }
+        previous = state;
+        if states.changed().await.is_err() {
+            return;
         }
     }
 }
 
-fn knew(state: &ClusterState, member: MemberId) -> bool {
+fn knows(state: &ClusterState, member: MemberId) -> bool {
     state.members.contains_key(&member) || state.is_voter(member)
 }

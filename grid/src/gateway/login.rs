@@ -92,10 +92,10 @@ impl Gateway {
         let principal = self.authenticator.log_in(credentials.login.take().as_ref(), certificate).await;
         let principal = principal
             .ok()
-            .filter(|_| credentials.cluster_name == self.links.card().cluster_name)
+            .filter(|_| credentials.cluster_name == self.links.own_info().cluster_name)
             .ok_or(Refusal::Unknown)?;
         // Stock clients need a cluster. Ours can use the catalogs and the status without one.
-        if !credentials.extensions && self.links.card().cluster.is_none() {
+        if !credentials.extensions && self.links.own_info().cluster.is_none() {
             return Err(unavailable("this member has not joined a cluster yet".into()));
         }
         let spare = if principal.is_admin() { FOR_ADMINS } else { 0 };
@@ -110,12 +110,12 @@ impl Gateway {
     }
 
     fn welcome(&self, is_plain: bool) -> Welcome {
-        let card = self.links.card();
+        let info = self.links.own_info();
         let view = self.view.borrow().clone();
         Welcome {
-            member: card.member.into(),
-            address: self.cluster.plain_address().filter(|_| is_plain).unwrap_or(card.address),
-            cluster: card.cluster.map(|cluster| cluster.uuid()).unwrap_or_default(),
+            member: info.member.into(),
+            address: self.cluster.plain_address().filter(|_| is_plain).unwrap_or(info.address),
+            cluster: info.cluster.map(|cluster| cluster.uuid()).unwrap_or_default(),
             members: view.members(is_plain).clone(),
             owners: view.owners.clone(),
             extensions: true,

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::{
     control::Cluster,
-    link::{Card, Links},
+    link::{Links, PeerInfo},
 };
 
 pub(crate) struct View {
@@ -24,10 +24,10 @@ impl View {
     /// Keeps a view in step with the cluster's state. It changes only when clients would see a difference.
     pub(crate) fn publish(host: &Host, cluster: Arc<Cluster>, links: Arc<Links>) -> watch::Receiver<Arc<Self>> {
         let mut states = cluster.watch();
-        let (sender, receiver) = watch::channel(Arc::new(Self::of(&cluster, &links.card())));
+        let (sender, receiver) = watch::channel(Arc::new(Self::of(&cluster, &links.own_info())));
         host.spawn(async move {
             while states.changed().await.is_ok() {
-                let view = Self::of(&cluster, &links.card());
+                let view = Self::of(&cluster, &links.own_info());
                 if !sender.borrow().looks_like(&view) {
                     sender.send_replace(Arc::new(view));
                 }
@@ -36,7 +36,7 @@ impl View {
         receiver
     }
 
-    fn of(cluster: &Cluster, own: &Card) -> Self {
+    fn of(cluster: &Cluster, own: &PeerInfo) -> Self {
         let state = cluster.state();
         let mut owners = BTreeMap::<MemberId, Vec<PartitionId>>::new();
         for (partition, assignment) in PartitionId::all().zip(&state.table) {
@@ -49,7 +49,7 @@ impl View {
         let mut members = Vec::from_iter(listed.into_iter().map(|(session, profile)| MemberInfo {
             uuid: session.id.member.into(),
             address: profile.address.clone(),
-            lite: profile.terms.lite,
+            lite: profile.config.lite,
         }));
         // A member that is not in the cluster still has its catalogs to offer.
         if !cluster.is_leaving() && members.iter().all(|member| MemberId::from(member.uuid) != own.member) {

@@ -1,5 +1,7 @@
-//! A frame is a length, a number and a bincode body. The number pairs an answer with its call.
-//! A caller that gives up sends its number again, with no body.
+//! The frames that follow a link's handshake.
+//!
+//! A frame is a length, a number and a bincode body. The number pairs an answer with its call. A caller that gives
+//! up sends the call's number again, with no body. A frame with neither number nor body is a keepalive.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -11,7 +13,7 @@ use tokio::time::sleep;
 
 use super::Lane;
 
-/// Holds an event with the largest old and new values.
+/// Large enough for an event with the largest old and new values.
 pub(super) const MAX_FRAME: usize = 128 << 20;
 /// A sender that can wait does so while this much is unwritten.
 pub(super) const CONGESTED: usize = 8 << 20;
@@ -22,15 +24,15 @@ pub(super) const OVERFLOWING: usize = 256 << 20;
 pub(super) const UNASKED: u64 = 0;
 
 pub(crate) const HEADER: usize = 12;
-const PULSE_EVERY: Duration = Duration::from_millis(400);
+const KEEPALIVE_EVERY: Duration = Duration::from_millis(400);
 
 impl Lane {
-    /// How long a link may bring nothing, not even a pulse, before it counts as broken.
+    /// How long a link may bring nothing, not even a keepalive, before it counts as broken.
     pub(super) fn silence(self) -> Duration {
         match self {
-            // Short, so that a leader which can send but not receive soon stops sending too.
-            Self::Control => PULSE_EVERY * 3,
-            _ => PULSE_EVERY * 7,
+            // This is short, so that a leader which can send but not receive soon stops sending too.
+            Self::Control => KEEPALIVE_EVERY * 3,
+            _ => KEEPALIVE_EVERY * 7,
         }
     }
 }
@@ -51,17 +53,23 @@ pub(super) fn write(out: &mut BytesMut, number: u64, body: &impl Serialize) -> b
     true
 }
 
-/// Sends an empty frame now and then, to show that we are here.
-pub(super) async fn pulse<Never>(outbox: &Outbox) -> Never {
+/// Sends an empty frame now and then, so that the peer can tell an idle link from a broken one.
+pub(super) async fn send_keepalives<Never>(outbox: &Outbox) -> Never {
     loop {
-        sleep(PULSE_EVERY).await;
+        sleep(KEEPALIVE_EVERY).await;
         if outbox.backlog() == 0 {
             outbox.push(|out| out.put_bytes(0, HEADER));
         }
     }
 }
 
-/// The frames that come in on a socket. The outbox is written while they are waited for.
+#[derive(Debug, PartialEq)]
+pub(super) struct Frame {
+    pub(super) number: u64,
+    pub(super) body: Bytes,
+}
+
+/// Reads frames from a socket, and writes the outbox to that socket while it waits for them.
 pub(super) struct Frames {
     pub(super) line: BufferedSocket,
     silence: Duration,
@@ -72,8 +80,7 @@ impl Frames {
         Self { line: BufferedSocket::new(socket, outbox), silence: lane.silence() }
     }
 
-    /// The next frame's number and body.
-    pub(super) async fn next(&mut self) -> io::Result<(u64, Bytes)> {
+    pub(super) async fn next(&mut self) -> io::Result<Frame> {
         loop {
             match self.buffered()? {
                 Some(frame) => return Ok(frame),
@@ -83,15 +90,17 @@ impl Frames {
     }
 
     /// The next frame, if it has been read whole.
-    pub(super) fn buffered(&mut self) -> io::Result<Option<(u64, Bytes)>> {
+    pub(super) fn buffered(&mut self) -> io::Result<Option<Frame>> {
         take(&mut self.line.input)
     }
 }
 
+/// Takes the first whole frame off the input, and skips keepalives.
 #[inline]
-pub(super) fn take(input: &mut BytesMut) -> io::Result<Option<(u64, Bytes)>> {
+pub(super) fn take(input: &mut BytesMut) -> io::Result<Option<Frame>> {
     while let Some(mut header) = input.get(..HEADER) {
-        let (length, number) = (header.get_u32_le() as usize, header.get_u64_le());
+        let length = header.get_u32_le() as usize;
+        let number = header.get_u64_le();
         if length > MAX_FRAME {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "a frame is too long"));
         }
@@ -99,8 +108,8 @@ pub(super) fn take(input: &mut BytesMut) -> io::Result<Option<(u64, Bytes)>> {
             break;
         }
         input.advance(HEADER);
-        if (length, number) != (0, UNASKED) {
-            return Ok(Some((number, input.split_to(length).freeze())));
+        if length != 0 || number != UNASKED {
+            return Ok(Some(Frame { number, body: input.split_to(length).freeze() }));
         }
     }
     Ok(None)

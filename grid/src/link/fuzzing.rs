@@ -1,3 +1,5 @@
+//! Entry points for the fuzzers, which feed bytes to the frames and the handshake.
+
 use bytes::BytesMut;
 use futures_util::FutureExt;
 
@@ -7,7 +9,8 @@ use crate::fuzzing::decode;
 /// How the stream is cut into reads must make no difference.
 pub(crate) fn frames(bytes: &[u8]) {
     let read = |size: usize| {
-        let (mut input, mut frames) = (BytesMut::new(), Vec::new());
+        let mut input = BytesMut::new();
+        let mut frames = Vec::new();
         for chunk in bytes.chunks(size) {
             input.extend_from_slice(chunk);
             frames.extend(std::iter::from_fn(|| frame::take(&mut input).ok().flatten()));
@@ -23,9 +26,9 @@ pub(crate) fn handshake(bytes: &[u8]) {
 }
 
 pub(crate) fn hello(bytes: &[u8]) {
-    decode::<Hello>(bytes).iter().for_each(|hello| _ = hello.mismatch(&hello.card));
+    decode::<Hello>(bytes).iter().for_each(|hello| _ = hello.mismatch(&hello.info));
 }
 
 pub(crate) fn greeting(bytes: &[u8]) {
-    _ = decode::<Greeting>(bytes).and_then(|greeting| greeting.card.cluster).map(|id| id.to_string());
+    _ = decode::<Greeting>(bytes).and_then(|greeting| greeting.info.cluster).map(|id| id.to_string());
 }

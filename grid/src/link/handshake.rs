@@ -1,4 +1,8 @@
-//! The first exchange on a peer's connection: who dials, who answers, and whether they may talk.
+//! The first exchange on a peer's connection.
+//!
+//! The member that dials sends a [`Hello`], which says who it is and whom it wants. The other answers with a
+//! [`Greeting`], which says who it is and whether it refuses. Each message begins with the [`Versions`] that its
+//! sender speaks, so two members with none in common can tell their operators why, without reading any further.
 
 use std::{collections::BTreeSet, fmt, io, time::Duration};
 
@@ -20,7 +24,7 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(1);
 
 const MAX_LENGTH: usize = 64 << 10;
 
-/// Minted at founding, and carried on with a new generation by each recovery.
+/// Names a cluster. The lineage is drawn at its founding, and each recovery begins a new generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ClusterId {
     pub(crate) lineage: u64,
@@ -47,9 +51,9 @@ impl fmt::Display for ClusterId {
 
 /// What a member says of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Card {
+pub(crate) struct PeerInfo {
     pub(crate) cluster_name: String,
-    /// The cluster that it belongs to, or is trying to join.
+    /// The cluster that the member belongs to, or is trying to join.
     pub(crate) cluster: Option<ClusterId>,
     pub(crate) member: MemberId,
     pub(crate) start: Start,
@@ -57,7 +61,7 @@ pub(crate) struct Card {
     pub(crate) durable: bool,
 }
 
-/// Names an entry of the control log, by the leader that made it and its index. They are in Raft's order.
+/// Names an entry of the control log, by the leader that made it and its index. Ids compare in Raft's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct EntryId {
     pub(crate) term: u64,
@@ -65,25 +69,27 @@ pub(crate) struct EntryId {
     pub(crate) index: u64,
 }
 
-/// What a member says of its past, so that a stale or second copy of it or of its cluster shows.
+/// What a member says of its past, so that others can notice a restored directory or a second cluster.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Claims {
-    /// The last entry of the control log that it knows to be committed.
+    /// The last entry of the control log that the member knows to be committed.
     pub(crate) committed: Option<EntryId>,
     /// How far its journal had got before this start.
     pub(crate) journal: Option<Extent>,
-    /// It has no `join` list, so it would found a cluster if it restarted without its directory.
+    /// The member has no `join` list, so it would found a cluster if it restarted without its directory.
     pub(crate) founds_alone: bool,
 }
 
+/// The first message of the member that dials.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Hello {
-    pub(crate) card: Card,
+    pub(crate) info: PeerInfo,
     pub(crate) claims: Claims,
     /// `None` asks only for the greeting.
     pub(super) purpose: Option<Purpose>,
 }
 
+/// The link that the caller wants.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Purpose {
     pub(super) lane: Lane,
@@ -94,18 +100,18 @@ pub(super) struct Purpose {
 /// The answer to a [`Hello`], with what a member needs in order to find or found its cluster.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Greeting {
-    pub(crate) card: Card,
+    pub(crate) info: PeerInfo,
     pub(crate) claims: Claims,
     pub(crate) refusal: Option<Refusal>,
-    /// It remembers the caller's journal as longer than the caller claims.
+    /// The sender remembers the caller's journal as longer than the caller claims.
     pub(crate) finds_journal_short: bool,
-    /// Where its control log ends. `None` until a cluster has taken it in.
+    /// Where the sender's control log ends. `None` until a cluster has taken the sender in.
     pub(crate) log_end: Option<EntryId>,
-    /// Whether it holds a lease.
+    /// Whether the sender holds a lease.
     pub(crate) connected: bool,
-    /// Whom it takes for the leader, and where that member is.
+    /// Whom the sender takes for the leader, and where that member is.
     pub(crate) leader: Option<(MemberId, String)>,
-    /// Those with whom it would found a cluster.
+    /// The members with which the sender would found a cluster.
     pub(crate) founders: BTreeSet<MemberId>,
 }
 
@@ -117,14 +123,29 @@ pub(crate) enum Refusal {
     OtherMember,
     /// The caller's id was removed, or its directory restored. It must take a new id.
     Retired,
-    /// Another run of the caller's id has a session, at another address. The caller may be a clone of it.
+    /// Another start of the caller's id has a session, at another address. The caller may be a clone of it.
     RunsElsewhere,
 }
 
+/// A message of the handshake, as it was received.
+#[derive(Debug)]
+pub(super) struct Received<T> {
+    pub(super) message: T,
+    /// The newest version that both members speak. Each works out the same, and the link uses it from then on.
+    pub(super) version: u16,
+}
+
+impl Greeting {
+    /// The cluster that has taken the sender in, if any has.
+    pub(crate) fn joined_cluster(&self) -> Option<ClusterId> {
+        self.log_end.and(self.info.cluster)
+    }
+}
+
 impl Hello {
-    /// Why the member with this card should not serve the caller.
-    pub(crate) fn mismatch(&self, own: &Card) -> Option<Refusal> {
-        if self.card.cluster_name != own.cluster_name || own.cluster.is_none() || self.card.cluster != own.cluster {
+    /// Why the member that `own` describes should not serve the caller.
+    pub(crate) fn mismatch(&self, own: &PeerInfo) -> Option<Refusal> {
+        if self.info.cluster_name != own.cluster_name || own.cluster.is_none() || self.info.cluster != own.cluster {
             return Some(Refusal::OtherCluster);
         }
         let Purpose { callee, callee_start, .. } = self.purpose?;
@@ -133,8 +154,11 @@ impl Hello {
     }
 }
 
-/// The dialler's side.
-pub(super) async fn greet(socket: &mut (impl AsyncRead + AsyncWrite + Unpin), hello: &Hello) -> io::Result<Greeting> {
+/// Does the handshake as the member that has dialled.
+pub(super) async fn greet(
+    socket: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    hello: &Hello,
+) -> io::Result<Received<Greeting>> {
     send(socket, PREAMBLE, hello).await?;
     receive(socket).await
 }
@@ -144,7 +168,8 @@ pub(super) async fn send(
     prefix: &[u8],
     value: &impl Serialize,
 ) -> io::Result<()> {
-    let (mut out, body) = (BytesMut::from(prefix), codec::encode(value));
+    let body = codec::encode(value);
+    let mut out = BytesMut::from(prefix);
     out.put_u16_le(Versions::OURS.oldest);
     out.put_u16_le(Versions::OURS.newest);
     out.put_u32_le(body.len() as u32);
@@ -153,7 +178,7 @@ pub(super) async fn send(
     socket.flush().await
 }
 
-/// Tells a peer that has not proved itself just that, and drops its hello unread.
+/// Refuses a peer that has not authenticated, by claiming to speak version 0. Its hello is discarded unread.
 pub(crate) async fn turn_away(mut socket: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
     socket.write_all(&[0; 8]).await?;
     socket.shutdown().await?;
@@ -162,7 +187,7 @@ pub(crate) async fn turn_away(mut socket: impl AsyncRead + AsyncWrite + Unpin) -
 }
 
 /// Fails as [`io::ErrorKind::Unsupported`] if the peer has no version in common with this build.
-pub(super) async fn receive<T: DeserializeOwned>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
+pub(super) async fn receive<T: DeserializeOwned>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<Received<T>> {
     let theirs = Versions { oldest: socket.read_u16_le().await?, newest: socket.read_u16_le().await? };
     let length = socket.read_u32_le().await? as usize;
     if theirs.newest == 0 {
@@ -173,11 +198,11 @@ pub(super) async fn receive<T: DeserializeOwned>(socket: &mut (impl AsyncRead + 
     }
     let mut body = vec![0; length];
     socket.read_exact(&mut body).await?;
-    if theirs.shared_with(Versions::OURS).is_none() {
+    let Some(shared) = theirs.shared_with(Versions::OURS) else {
         let why = format!("speaks protocol {theirs}, and this member {}", Versions::OURS);
         return Err(io::Error::new(io::ErrorKind::Unsupported, why));
-    }
-    Ok(codec::decode(&body)?)
+    };
+    Ok(Received { message: codec::decode(&body)?, version: shared.newest })
 }
 
 #[cfg(test)]
@@ -187,7 +212,9 @@ mod tests {
     #[tokio::test]
     async fn a_newer_peer_is_understood_for_as_long_as_it_still_speaks_our_version() {
         let from = async |oldest, newest| receive::<u8>(&mut &[oldest, 0, newest, 0, 1, 0, 0, 0, 7][..]).await;
-        assert_eq!(from(1, 3).await.unwrap(), 7);
+        let received = from(1, 3).await.unwrap();
+        assert_eq!((received.message, received.version), (7, 2));
+        assert_eq!(from(1, 1).await.unwrap_err().to_string(), "speaks protocol 1, and this member 2");
         assert_eq!(from(3, 4).await.unwrap_err().to_string(), "speaks protocol 3 to 4, and this member 2");
     }
 

@@ -1,4 +1,7 @@
 //! The answering end of a link.
+//!
+//! Calls are handed over in the order in which they came, and may be answered in any order. The link is not read
+//! while too many calls are unanswered, or too many answers unread, which slows the caller down.
 
 use std::{collections::BTreeSet, io, marker::PhantomData, sync::Arc, time::Duration};
 
@@ -12,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Call, Greeting, Hello, Lane,
     admission::Admission,
-    frame::{self, CONGESTED, Frames, OVERFLOWING, UNASKED},
-    handshake,
+    frame::{self, CONGESTED, Frame, Frames, OVERFLOWING, UNASKED},
+    handshake::{self, Received},
 };
 
 /// Unanswered calls hold a permit each, and one more for every `PERMIT_BYTES` of their length.
@@ -29,8 +32,10 @@ pub(crate) struct Inbound {
     socket: Box<dyn Socket>,
     pub(crate) lane: Lane,
     pub(crate) from: MemberId,
-    /// This member is no longer who it was at the handshake. A recovered cluster, for one, must
-    /// not hear the old one's Raft.
+    /// The protocol version that the handshake agreed on.
+    pub(crate) version: u16,
+    /// Cancelled when this member changes its id or cluster. A recovered cluster, for example, must not hear
+    /// the old one's Raft.
     pub(crate) outdated: CancellationToken,
 }
 
@@ -42,23 +47,24 @@ impl Inbound {
     ) -> io::Result<Option<Self>> {
         let hello = timeout(handshake::TIMEOUT, handshake::receive::<Hello>(&mut socket)).await?;
         if hello.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Unsupported) {
-            // Our versions alone, so that the peer can say why it is turned away.
+            // The peer is sent just our versions, so that it can say why it was refused.
             timeout(handshake::TIMEOUT, handshake::send(&mut socket, &[], &())).await??;
         }
-        let hello = hello?;
+        let Received { message: hello, version } = hello?;
         let greeting = greet(&hello);
         timeout(handshake::TIMEOUT, handshake::send(&mut socket, &[], &greeting)).await??;
         let purpose = hello.purpose.filter(|_| greeting.refusal.is_none());
-        Ok(purpose.map(|purpose| Self { socket, lane: purpose.lane, from: hello.card.member, outdated }))
+        Ok(purpose.map(|purpose| Self { socket, lane: purpose.lane, from: hello.info.member, version, outdated }))
     }
 
     /// Hands each call to `handle`, in order, until the link breaks.
     pub(crate) async fn serve<C: Call>(self, mut handle: impl FnMut(C, Caller<C>)) -> io::Result<()> {
-        let [permits, line] = [(); 2].map(|()| Arc::new(Semaphore::new(PERMITS)));
+        let permits = Arc::new(Semaphore::new(PERMITS));
+        let waiter_permits = Arc::new(Semaphore::new(PERMITS));
         let awaited = Arc::<Mutex<BTreeSet<u64>>>::default();
         let read = async |mut frames: Frames, pusher: Pusher| {
             loop {
-                let (number, body) = frames.next().await?;
+                let Frame { number, body } = frames.next().await?;
                 if body.is_empty() {
                     awaited.lock().remove(&number);
                     continue;
@@ -70,7 +76,7 @@ impl Inbound {
                         frames.line.write_until(timeout(STALL, pusher.0.room(CONGESTED))).await??;
                         let _ = frames.line.write_until(permits.acquire_many(weight as u32)).await?;
                     }
-                    admission = Admission::new(&permits, &line, weight as u32);
+                    admission = Admission::new(&permits, &waiter_permits, weight as u32);
                 }
                 let caller = Caller {
                     pusher: pusher.clone(),
@@ -86,7 +92,7 @@ impl Inbound {
         self.run(read).await
     }
 
-    /// For calls that have no answer: hands `handle` those that came together, up to `most` at a time.
+    /// Serves calls that have no answer. `handle` gets those that came together, up to `most` at a time.
     pub(crate) async fn listen<C: Call<Answer = ()>>(
         self,
         most: usize,
@@ -95,9 +101,9 @@ impl Inbound {
         let read = async |mut frames: Frames, _| {
             let mut batch = Vec::with_capacity(most);
             loop {
-                batch.push(codec::decode(&frames.next().await?.1)?);
+                batch.push(codec::decode(&frames.next().await?.body)?);
                 while batch.len() < most
-                    && let Some((_, body)) = frames.buffered()?
+                    && let Some(Frame { body, .. }) = frames.buffered()?
                 {
                     batch.push(codec::decode(&body)?);
                 }
@@ -109,11 +115,12 @@ impl Inbound {
     }
 
     async fn run(self, read: impl AsyncFnOnce(Frames, Pusher) -> io::Result<()>) -> io::Result<()> {
+        tracing::debug!(member = %self.from, lane = ?self.lane, version = self.version, "serving a link");
         let outbox = Arc::<Outbox>::default();
         let result = tokio::select! {
             biased;
             () = self.outdated.cancelled() => Ok(()),
-            never = frame::pulse(&outbox) => never,
+            never = frame::send_keepalives(&outbox) => never,
             result = read(Frames::new(self.socket, outbox.clone(), self.lane), Pusher(outbox.clone())) => result,
         };
         outbox.close();
@@ -137,7 +144,7 @@ impl<C: Call> Caller<C> {
         self.pusher.send(self.number, answer);
     }
 
-    /// For answers whose length has no bound. One that is too long would break the link.
+    /// Sends an answer whose length has no bound, or else `too_long` if that answer would break the link.
     pub(crate) fn answer_or(self, answer: &C::Answer, too_long: impl FnOnce() -> C::Answer) {
         self.pusher
             .0

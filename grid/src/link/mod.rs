@@ -5,6 +5,9 @@
 //! forwarded request or a bulk copy. A link is dialled on first use and again after it breaks.
 //! Messages on one link arrive in order, or not at all.
 //!
+//! A link begins with a [`handshake`], in which its two ends agree on a version of the peer protocol. The caller can
+//! look that up with [`Links::version`], and the member that answers has it in [`Inbound::version`].
+//!
 //! This module moves typed [`Call`]s and knows nothing of what they mean.
 
 pub(crate) mod admission;
@@ -21,7 +24,7 @@ use filbert_core::cluster::Start;
 use filbert_io::{Dialer, Host, Socket};
 use filbert_protocol::{MemberId, Moment, codec};
 pub(crate) use frame::HEADER as FRAME_HEADER;
-pub(crate) use handshake::{Card, Claims, ClusterId, EntryId, Greeting, Hello, PREAMBLE, Refusal, turn_away};
+pub(crate) use handshake::{Claims, ClusterId, EntryId, Greeting, Hello, PREAMBLE, PeerInfo, Refusal, turn_away};
 pub(crate) use inbound::{Caller, Inbound, Pusher};
 use outbound::Link;
 use parking_lot::{Mutex, RwLock};
@@ -41,7 +44,7 @@ pub(crate) enum Lane {
     Services,
 }
 
-/// What travels on a lane.
+/// The message that travels on one lane, and the type of its answer.
 pub(crate) trait Call: Serialize + DeserializeOwned {
     const LANE: Lane;
     type Answer: Serialize + DeserializeOwned;
@@ -53,19 +56,19 @@ pub(crate) enum LinkError {
     /// The member never saw the call.
     #[error("member {0} cannot be reached")]
     Unsent(MemberId),
-    /// It may have.
+    /// The member may have seen the call, and acted on it.
     #[error("member {0} did not answer")]
     Unanswered(MemberId),
 }
 
 /// Where a member is, and which of its starts the cluster knows.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Contact {
     pub(crate) address: String,
     pub(crate) start: Option<Start>,
 }
 
-/// Takes what a called member sends unasked.
+/// Handles a message that a called member pushes back without being asked.
 pub(crate) type OnPush = Box<dyn Fn(&[u8]) -> Result<(), codec::Malformed> + Send + Sync>;
 
 /// This member's links to the others.
@@ -73,22 +76,36 @@ pub(crate) struct Links {
     host: Host,
     /// Makes connections on which both sides have proved that they are members.
     dialer: Arc<dyn Dialer>,
-    /// How this member presents itself.
-    card: Mutex<Card>,
+    /// What this member says of itself in each handshake.
+    info: Mutex<PeerInfo>,
     pub(crate) claims: Mutex<Claims>,
     contacts: Mutex<BTreeMap<MemberId, Contact>>,
     links: RwLock<BTreeMap<(MemberId, Lane), Arc<Link>>>,
     on_push: OnPush,
     /// Cancelled and replaced when this member's id or cluster changes.
     identity: Mutex<CancellationToken>,
-    /// What was last seen of a peer with no protocol or credential in common, and when.
-    stranger: Mutex<Option<(String, Moment)>>,
+    incompatible_peer: Mutex<Option<IncompatiblePeer>>,
+}
+
+/// The last peer that had no protocol version or credential in common with this member.
+struct IncompatiblePeer {
+    description: String,
+    met: Moment,
 }
 
 impl Links {
-    pub(crate) fn new(host: Host, card: Card, dialer: Arc<dyn Dialer>, on_push: OnPush) -> Arc<Self> {
-        let (claims, contacts, links, identity, stranger) = Default::default();
-        Arc::new(Self { host, dialer, card: Mutex::new(card), claims, contacts, links, on_push, identity, stranger })
+    pub(crate) fn new(host: Host, info: PeerInfo, dialer: Arc<dyn Dialer>, on_push: OnPush) -> Arc<Self> {
+        Arc::new(Self {
+            host,
+            dialer,
+            info: Mutex::new(info),
+            claims: Mutex::default(),
+            contacts: Mutex::default(),
+            links: RwLock::default(),
+            on_push,
+            identity: Mutex::default(),
+            incompatible_peer: Mutex::default(),
+        })
     }
 
     /// Sends a call and waits for its answer.
@@ -96,21 +113,27 @@ impl Links {
         self: &Arc<Self>,
         to: MemberId,
         call: &C,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<C::Answer, LinkError> {
-        let answer = self.link(to, C::LANE).call(call, Instant::now() + patience).await?;
+        let answer = self.link(to, C::LANE).call(call, Instant::now() + time_limit).await?;
         codec::decode(&answer).map_err(|error| {
             tracing::warn!(member = %to, %error, "cannot read an answer");
             LinkError::Unanswered(to)
         })
     }
 
-    /// Sends a call that has no answer. It may be lost, with all after it until the link is new.
+    /// Sends a call that has no answer. If the call is lost, so are all later ones until the link is redialled.
     pub(crate) fn tell<C: Call>(self: &Arc<Self>, to: MemberId, call: &C) {
         self.link(to, C::LANE).tell(call);
     }
 
-    /// Answers the hello that follows a peer's preamble. `None` if nothing more is to come.
+    /// The protocol version of the present link to a member, once its handshake is done.
+    #[expect(dead_code, reason = "a message needs this only once there are two versions to choose from")]
+    pub(crate) fn version(&self, to: MemberId, lane: Lane) -> Option<u16> {
+        self.links.read().get(&(to, lane))?.version()
+    }
+
+    /// Answers the hello that follows a peer's preamble. Returns `None` if the peer was refused, or wanted no link.
     pub(crate) async fn accept(
         &self,
         socket: Box<dyn Socket>,
@@ -120,16 +143,17 @@ impl Links {
         Inbound::accept(socket, greet, outdated).await
     }
 
-    /// Exchanges cards with whoever is at `address`, of whatever cluster.
+    /// Does only the handshake with whoever is at `address`, of whatever cluster.
     pub(crate) async fn introduce(&self, address: &str) -> Option<Greeting> {
         let hello = self.hello(None);
         let exchange = async { handshake::greet(&mut self.dialer.dial(address).await?, &hello).await };
         match timeout(handshake::TIMEOUT, exchange).await {
-            Ok(Ok(greeting)) => Some(greeting),
+            Ok(Ok(greeting)) => Some(greeting.message),
             Ok(Err(error)) => {
                 tracing::debug!(address, %error, "no introduction");
                 if matches!(error.kind(), std::io::ErrorKind::Unsupported | std::io::ErrorKind::PermissionDenied) {
-                    *self.stranger.lock() = Some((format!("the peer at {address} {error}"), self.host.now()));
+                    let description = format!("the peer at {address} {error}");
+                    *self.incompatible_peer.lock() = Some(IncompatiblePeer { description, met: self.host.now() });
                 }
                 None
             }
@@ -137,27 +161,28 @@ impl Links {
         }
     }
 
-    pub(crate) fn stranger(&self) -> Option<String> {
-        let is_recent = |(_, met): &(String, Moment)| self.host.now() - *met < Duration::from_secs(30);
-        self.stranger.lock().clone().filter(is_recent).map(|(complaint, _)| complaint)
+    /// Describes a peer that this member has lately been unable to talk to, because of its release or credentials.
+    pub(crate) fn incompatible_peer(&self) -> Option<String> {
+        let is_recent = |peer: &&IncompatiblePeer| self.host.now() - peer.met < Duration::from_secs(30);
+        self.incompatible_peer.lock().as_ref().filter(is_recent).map(|peer| peer.description.clone())
     }
 
-    pub(crate) fn card(&self) -> Card {
-        self.card.lock().clone()
+    pub(crate) fn own_info(&self) -> PeerInfo {
+        self.info.lock().clone()
     }
 
     pub(crate) fn me(&self) -> MemberId {
-        self.card.lock().member
+        self.info.lock().member
     }
 
-    /// Changes how this member presents itself. Links opened under another identity are closed.
-    pub(crate) fn present(&self, change: impl FnOnce(&mut Card)) {
-        let mut card = self.card.lock();
-        let before = (card.member, card.cluster);
-        change(&mut card);
-        let changed = before != (card.member, card.cluster);
-        drop(card);
-        if changed {
+    /// Changes this member's id or cluster, and closes the links that were opened under the old ones.
+    pub(crate) fn set_identity(&self, member: MemberId, cluster: Option<ClusterId>) {
+        let mut info = self.info.lock();
+        let has_changed = info.member != member || info.cluster != cluster;
+        info.member = member;
+        info.cluster = cluster;
+        drop(info);
+        if has_changed {
             self.links.read().values().for_each(|link| link.close());
             std::mem::take(&mut *self.identity.lock()).cancel();
         }
@@ -172,14 +197,12 @@ impl Links {
     }
 
     /// Notes where a member says that it is.
-    pub(crate) fn meet(&self, member: MemberId, address: &str) {
-        let mut contacts = self.contacts.lock();
-        address
-            .clone_into(&mut contacts.entry(member).or_insert(Contact { address: String::new(), start: None }).address);
+    pub(crate) fn note_address(&self, member: MemberId, address: &str) {
+        self.contacts.lock().entry(member).or_default().address = address.into();
     }
 
     fn hello(&self, purpose: Option<handshake::Purpose>) -> Hello {
-        Hello { card: self.card(), claims: *self.claims.lock(), purpose }
+        Hello { info: self.own_info(), claims: *self.claims.lock(), purpose }
     }
 
     fn link(self: &Arc<Self>, to: MemberId, lane: Lane) -> Arc<Link> {
@@ -187,7 +210,8 @@ impl Links {
             return link.clone();
         }
         let dial = || {
-            let (links, link) = (self.clone(), Arc::new(Link::new(to, lane)));
+            let links = self.clone();
+            let link = Arc::new(Link::new(to, lane));
             let running = link.clone();
             self.host.spawn(async move {
                 running.run(&links).await;

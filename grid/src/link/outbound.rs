@@ -1,4 +1,7 @@
 //! The caller's end of a link.
+//!
+//! Each call gets a number, and waits until a frame with that number comes back. When the connection ends, every
+//! waiting call fails, and its error says whether the other member may have seen it.
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
@@ -14,14 +17,14 @@ use tokio::{
 
 use super::{
     Lane, LinkError, Links,
-    frame::{self, CONGESTED, Frames, OVERFLOWING, UNASKED},
+    frame::{self, CONGESTED, Frame, Frames, OVERFLOWING, UNASKED},
     handshake::{self, Purpose},
 };
 
-/// How long calls fail at once after a link has.
+/// After a link has failed, calls fail at once for this long before it is dialled again.
 const REDIAL_AFTER: Duration = Duration::from_millis(50);
 
-/// One connection's life. Calls made while it is dialled wait in its outbox.
+/// One connection. Calls that are made while it is being dialled wait in its outbox.
 pub(super) struct Link {
     to: MemberId,
     lane: Lane,
@@ -33,8 +36,8 @@ pub(super) struct Link {
 struct State {
     last_number: u64,
     waiting: BTreeMap<u64, oneshot::Sender<Bytes>>,
-    /// Until this is set, nothing has left the outbox.
-    established: bool,
+    /// The protocol version that the handshake agreed on. Until it is set, nothing has left the outbox.
+    version: Option<u16>,
     closed: bool,
 }
 
@@ -43,11 +46,15 @@ impl Link {
         Self { to, lane, outbox: Arc::default(), state: Mutex::default() }
     }
 
+    pub(super) fn version(&self) -> Option<u16> {
+        self.state.lock().version
+    }
+
     pub(super) async fn call(&self, call: &impl Serialize, deadline: Instant) -> Result<Bytes, LinkError> {
         let unsent = LinkError::Unsent(self.to);
         timeout_at(deadline, self.outbox.room(CONGESTED)).await.map_err(|_| unsent)?;
         let (waiter, answer) = oneshot::channel();
-        let waiting = {
+        let pending = {
             let mut state = self.state.lock();
             if state.closed {
                 return Err(unsent);
@@ -55,16 +62,16 @@ impl Link {
             state.last_number += 1;
             let number = state.last_number;
             state.waiting.insert(number, waiter);
-            Waiting { link: self, number }
+            PendingCall { link: self, number }
         };
         let mut written = false;
-        self.outbox.push(|out| written = frame::write(out, waiting.number, call));
+        self.outbox.push(|out| written = frame::write(out, pending.number, call));
         if !written {
             return Err(unsent);
         }
         match timeout_at(deadline, answer).await {
             Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(_)) if !self.state.lock().established => Err(unsent),
+            Ok(Err(_)) if self.version().is_none() => Err(unsent),
             _ => Err(LinkError::Unanswered(self.to)),
         }
     }
@@ -85,37 +92,39 @@ impl Link {
     }
 
     pub(super) async fn run(&self, links: &Links) {
-        let closes = Closes(self);
-        if let Err(error) = self.carry(links).await {
+        let guard = CloseOnDrop(self);
+        if let Err(error) = self.dial_and_read(links).await {
             tracing::debug!(member = %self.to, lane = ?self.lane, %error, "link down");
         }
-        drop(closes);
+        drop(guard);
         sleep(REDIAL_AFTER).await;
     }
 
-    async fn carry(&self, links: &Links) -> io::Result<()> {
-        let socket = timeout(handshake::TIMEOUT, self.dial(links)).await??;
+    async fn dial_and_read(&self, links: &Links) -> io::Result<()> {
+        let (socket, version) = timeout(handshake::TIMEOUT, self.dial(links)).await??;
         {
             let mut state = self.state.lock();
             if state.closed {
                 return Ok(());
             }
-            state.established = true;
+            state.version = Some(version);
         }
         tokio::select! {
             biased;
-            never = frame::pulse(&self.outbox) => never,
+            never = frame::send_keepalives(&self.outbox) => never,
             result = corked(self.read(socket, links)) => result,
         }
     }
 
-    async fn dial(&self, links: &Links) -> io::Result<Box<dyn Socket>> {
+    /// Returns the connection and its protocol version.
+    async fn dial(&self, links: &Links) -> io::Result<(Box<dyn Socket>, u16)> {
         let contact = links.contacts.lock().get(&self.to).cloned().ok_or(io::ErrorKind::AddrNotAvailable)?;
         let purpose = Purpose { lane: self.lane, callee: self.to, callee_start: contact.start };
         let mut socket = links.dialer.dial(&contact.address).await?;
         let hello = links.hello(Some(purpose));
-        match handshake::greet(&mut socket, &hello).await?.refusal {
-            None => Ok(socket),
+        let greeting = handshake::greet(&mut socket, &hello).await?;
+        match greeting.message.refusal {
+            None => Ok((socket, greeting.version)),
             Some(refusal) => Err(io::Error::other(format!("refused: {refusal:?}"))),
         }
     }
@@ -123,33 +132,33 @@ impl Link {
     async fn read(&self, socket: Box<dyn Socket>, links: &Links) -> io::Result<()> {
         let mut frames = Frames::new(socket, self.outbox.clone(), self.lane);
         loop {
-            match frames.next().await? {
-                (UNASKED, push) => (links.on_push)(&push)?,
-                (number, answer) => {
-                    let waiter = self.state.lock().waiting.remove(&number);
-                    let _ = waiter.map(|waiter| waiter.send(answer));
-                }
+            let Frame { number, body } = frames.next().await?;
+            if number == UNASKED {
+                (links.on_push)(&body)?;
+            } else {
+                let waiter = self.state.lock().waiting.remove(&number);
+                let _ = waiter.map(|waiter| waiter.send(body));
             }
         }
     }
 }
 
 /// Fails the calls that wait, however the link's task ends.
-struct Closes<'a>(&'a Link);
+struct CloseOnDrop<'a>(&'a Link);
 
-impl Drop for Closes<'_> {
+impl Drop for CloseOnDrop<'_> {
     fn drop(&mut self) {
         self.0.close();
     }
 }
 
 /// Forgets a call whose caller has stopped waiting, and tells the other end.
-struct Waiting<'a> {
+struct PendingCall<'a> {
     link: &'a Link,
     number: u64,
 }
 
-impl Drop for Waiting<'_> {
+impl Drop for PendingCall<'_> {
     fn drop(&mut self) {
         if self.link.state.lock().waiting.remove(&self.number).is_some() {
             self.link.outbox.push(|out| _ = frame::write(out, self.number, &()));

@@ -1,11 +1,11 @@
 //! The member as the backend of the handles in its own process.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use filbert_client::internal::{Answer, Backend, Feed};
 use filbert_protocol::{Error, Event, MapOp, Request, Result, Subscription, codec, wire};
 use futures_util::future::BoxFuture;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::Member;
 use crate::{
@@ -21,12 +21,6 @@ impl Member {
             None => Answer::later(self.services.call(request, self.timeout)),
         }
     }
-
-    async fn connected(&self) {
-        while !self.cluster.status().connected && !self.host.is_stopped() {
-            sleep(Duration::from_millis(10)).await;
-        }
-    }
 }
 
 impl Backend for Member {
@@ -39,7 +33,7 @@ impl Backend for Member {
         match request.check_limits() {
             // A client would retry until the member has a lease, so an embedded caller waits for one.
             Ok(()) if request.describe().needs_leader => Answer::later(async move {
-                let _ = timeout(self.timeout, self.connected()).await;
+                let _ = timeout(self.timeout, self.cluster.connected()).await;
                 self.run(request).await
             }),
             Ok(()) => self.run(request),

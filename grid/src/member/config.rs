@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use filbert_core::{
-    cluster::Terms,
+    cluster::MemberConfig,
     settings,
     settings::{Layer, Layers, Settings},
 };
@@ -216,9 +216,9 @@ impl Config {
             .try_for_each(|address| check_address(address))?;
         self.stores.keys().try_for_each(|name| catalog::check_name(name))?;
         self.resolve().check()?;
-        let terms = Terms::of(Layers::at_start(&self.settings));
-        terms.check()?;
-        if terms.persists() && self.data_dir.is_none() && self.seams.disk.is_none() {
+        let config = MemberConfig::of(Layers::at_start(&self.settings));
+        config.check()?;
+        if config.persists() && self.data_dir.is_none() && self.seams.disk.is_none() {
             return Err("`persistence` needs a data directory".into());
         }
         if self.security.users.is_some() && !self.security.knows_peers() && !self.join.is_empty() {

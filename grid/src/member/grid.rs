@@ -56,7 +56,7 @@ impl Grid {
 
     /// The `host:port` at which others reach this member.
     pub fn address(&self) -> String {
-        self.member.links.card().address
+        self.member.links.own_info().address
     }
 
     /// The `host:port` at which it serves clients without TLS, if it was given [`Config::listen_plain`].

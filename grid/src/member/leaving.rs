@@ -12,14 +12,14 @@ impl Member {
     /// cluster is stopping.
     pub(super) async fn leave(&self) -> Result<()> {
         let Self { host, cluster, partitions, catalogs, .. } = self;
-        let handed_over = cluster.hand_over(&**partitions).await;
+        let handed_over = cluster.session.hand_over(&**partitions).await;
         let unshared = catalogs.hand_over(self.is_durable()).await;
         let state = cluster.state();
         let anyone_stays = cluster.is_connected(&state)
             && state.sessions().any(|(session, _)| session.id.member != cluster.me() && !session.leaving);
         if handed_over.is_ok() {
             self.gateway.drain().await;
-            cluster.close_session().await;
+            cluster.session.close().await;
         }
         host.stop();
         host.finished().await;
@@ -29,7 +29,7 @@ impl Member {
             tracing::error!(%error, "the last `async` writes did not reach the disk");
         }
 
-        let mut only_copies = cluster.only_copies(&state);
+        let mut only_copies = cluster.session.only_copies(&state);
         only_copies.retain(|&partition| partitions.has_data(partition));
         let policy = state.policy();
         let is_lost = |&partition: &PartitionId| {

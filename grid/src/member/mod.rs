@@ -32,7 +32,7 @@ use crate::{
         security::Authenticator,
         view::View,
     },
-    link::{Card, Lane, Links},
+    link::{Lane, Links, PeerInfo},
     services::{
         Services, administration::Administration, backups::Backups, catalogs::CatalogService, clients::Clients,
         directory::Directory, key_locks::KeyLockReaper, load::LoadReporter, peer_calls::PeerCalls, queries::Queries,
@@ -82,7 +82,7 @@ impl Member {
 
         // The links and the control plane.
         let identity = control.identity();
-        let card = Card {
+        let info = PeerInfo {
             cluster_name: identity.cluster_name,
             cluster: identity.cluster,
             member: identity.member,
@@ -91,9 +91,9 @@ impl Member {
             durable: disk.is_some(),
         };
         let plain_address = ports.plain.as_ref().map(|port| port.address.clone());
-        let profile = Profile { plain_address, ..Profile::new(card.address.clone(), card.durable, config.settings) };
+        let profile = Profile { plain_address, ..Profile::new(info.address.clone(), info.durable, config.settings) };
         let events = Arc::new(Events::default());
-        let links = Links::new(host.clone(), card, authenticator.clone(), events.receiver());
+        let links = Links::new(host.clone(), info, authenticator.clone(), events.receiver());
         links.update_contacts(|contacts| *contacts = identity.contacts);
         let seeds = Seeds { addresses: config.join, expect: config.expect };
         let cluster = Cluster::new(host.clone(), links.clone(), profile, seeds, control);
@@ -206,7 +206,7 @@ impl PeerServer for Member {
         Box::pin(async {
             let Some(link) = self.links.accept(socket, |hello| self.cluster.greet(hello)).await? else { return Ok(()) };
             match link.lane {
-                Lane::Control => self.cluster.clone().serve(link).await,
+                Lane::Control => self.cluster.serve(link).await,
                 Lane::Replication => self.partitions.serve_replication(link).await,
                 Lane::Copy => self.partitions.serve_copies(link).await,
                 Lane::Forward => self.router.serve(link).await,

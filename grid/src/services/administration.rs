@@ -34,7 +34,7 @@ impl Service for Administration {
                     let names = self.catalogs.list(retry_for).await?;
                     Ok(Reply::Structures(names.iter().map(|name| Structure::new(Kind::Catalog, name)).collect()))
                 }
-                op => self.cluster.administer(op).await,
+                op => self.cluster.admin.execute(op).await,
             }
         })
     }

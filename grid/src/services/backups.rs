@@ -19,11 +19,13 @@ impl Service for Backups {
         Box::pin(async move {
             let Request::Backup(op) = request else { return Err(misrouted()) };
             match op {
-                BackupOp::Definitions => self.cluster.export_definitions().await.map(Reply::Values),
-                BackupOp::Define { page } => self.cluster.import_definition(&page).await.map(|()| Reply::Done),
-                BackupOp::Settings => self.cluster.export_settings().await.map(Reply::Records),
-                BackupOp::Epoch => Ok(Reply::Long(self.cluster.highest_epoch().await?.0.into())),
-                BackupOp::RaiseEpochs { epoch } => self.cluster.raise_epochs(Epoch(epoch)).await.map(|()| Reply::Done),
+                BackupOp::Definitions => self.cluster.definitions.export().await.map(Reply::Values),
+                BackupOp::Define { page } => self.cluster.definitions.import(&page).await.map(|()| Reply::Done),
+                BackupOp::Settings => self.cluster.admin.export_settings().await.map(Reply::Records),
+                BackupOp::Epoch => Ok(Reply::Long(self.cluster.admin.highest_epoch().await?.0.into())),
+                BackupOp::RaiseEpochs { epoch } => {
+                    self.cluster.admin.raise_epochs(Epoch(epoch)).await.map(|()| Reply::Done)
+                }
                 BackupOp::Clocks => Ok(Reply::Values(self.survey.clocks().await)),
                 BackupOp::Read { .. } | BackupOp::Write { .. } => Err(misrouted()),
             }

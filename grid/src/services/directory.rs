@@ -44,7 +44,7 @@ impl Directory {
                     return Err(Error::missing_feature("destroying a catalog"));
                 }
                 if structure.kind == Kind::Map {
-                    self.cluster.drop_indexes(&structure.name).await?;
+                    self.cluster.definitions.drop_indexes(&structure.name).await?;
                 }
                 destruction(structure)
             }

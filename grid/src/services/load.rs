@@ -49,7 +49,7 @@ impl LoadReporter {
                     Report { epochs, connections: clients.counts().connected, ..Report::of(loads, &settings) };
                 report.total.memory = partitions.memory.status().stored;
                 report.is_full = partitions.memory.pressure() == Pressure::Full;
-                cluster.report(report);
+                cluster.session.report_load(report);
             }
         }
     }

@@ -85,7 +85,7 @@ impl Survey {
         if members.iter().all(|member| member.id != me) {
             let own = members.push_mut(MemberStatus::default());
             own.id = me;
-            own.address = self.links.card().address;
+            own.address = self.links.own_info().address;
         }
         let ask = async |member: MemberStatus| {
             let reply = if member.id == me {

@@ -206,34 +206,24 @@ fn the_journal_stays_in_proportion_to_what_is_live() -> Result<()> {
 }
 
 #[test]
-fn persistence_begins_once_a_rolling_upgrade_has_reached_every_member() -> Result<()> {
-    let settings = [("features.withheld", "persistence,differences"), ("persistence", "none")];
-    let (mut world, all) = (world(7, 3, &settings)?, entries(0..600, "a"));
+fn persistence_is_switched_on_by_a_rolling_restart() -> Result<()> {
+    let mut world = world(7, 3, &[("persistence", "none")])?;
+    let all = entries(0..600, "a");
     put(&mut world, 0, &all)?;
     world.set_load(true);
+    assert_eq!(world.journal_bytes(2), 0);
     for member in 0..3 {
-        assert!(world.status(0).unwrap().features.is_empty() && world.journal_bytes(2) == 0);
         world.ask_to_leave(member);
         world.until("it has left", seconds(20), |world| !world.running().contains(&member))?;
-        world.set(member, "features.withheld", "");
         world.set(member, "persistence", "sync");
         world.start(member);
         world.until_safe()?;
     }
-    assert_eq!(status(&mut world, 0, "all is written", |it| it.warnings.is_empty())?.features.len(), 2);
+    status(&mut world, 0, "all is written", |it| it.warnings.is_empty())?;
     world.finish()?;
     restart_all(&mut world)?;
     assert_holds(&mut world, 0, &all);
-
-    world.crash(2);
-    world.set(2, "features.withheld", "persistence");
-    world.start(2);
-    let is_refused = |status: Status| status.warnings.iter().any(|it| it.contains("lacks the feature `persistence`"));
-    world.until("it is told why it cannot join", seconds(10), |world| world.status(2).is_some_and(is_refused))?;
-    world.crash(2);
-    world.set(2, "features.withheld", "");
-    world.start(2);
-    world.finish().map(drop)
+    Ok(())
 }
 
 #[test]

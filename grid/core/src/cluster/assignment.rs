@@ -23,7 +23,7 @@ pub struct Seat {
     pub since: Revision,
 }
 
-/// A run of a member that had an in-sync copy when the last of them went.
+/// A member, at one of its starts, that had an in-sync copy when the partition was lost.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holder {
     pub member: MemberId,
@@ -36,24 +36,25 @@ pub struct Assignment {
     pub epoch: Epoch,
     /// The epoch in which the partition last began empty. Data from before it is void.
     pub origin: Epoch,
-    /// The epoch in which it last went on from a copy that was not in sync, as one from disk is not.
+    /// The epoch in which the partition last went on from a copy that was not in sync, such as one from disk.
     pub revival: Epoch,
     pub primary: Option<Seat>,
-    /// Each has every acknowledged write.
+    /// The in-sync copies, each of which has every acknowledged write.
     pub backups: Vec<Seat>,
-    /// These are catching up, and are never promoted.
+    /// The copies that are catching up. They are never promoted.
     pub joining: Vec<Seat>,
     /// The backup to which the primary is asked to hand over.
     pub successor: Option<SessionId>,
     /// Who should hold the partition, its primary first.
     pub target: Vec<SessionId>,
-    /// The target that placement gave it, if it has since been moved for its load. It still counts as being there.
+    /// The target that placement chose, if the partition has since been moved for its load. Placement still counts
+    /// the partition as being there.
     pub home: Vec<SessionId>,
-    /// Not empty exactly while the partition is lost.
+    /// The members that last had the partition. It is lost exactly while there are any.
     pub holders: Vec<Holder>,
     /// The copies that live sessions came with. A member keeps its copy for as long as it is listed here.
     pub offers: Vec<(SessionId, Holding)>,
-    /// The members whose places are kept for them, under `rebalance.delay`. It says nothing of their being alive.
+    /// The members whose places are kept for them, under `rebalance.delay`. They may be live or absent.
     pub vacancies: Vec<MemberId>,
 }
 
@@ -66,7 +67,7 @@ pub enum Amendment {
     Evict { epoch: Epoch, seat: Seat },
     /// The primary has stopped serving, for good in this epoch.
     HandOver { epoch: Epoch },
-    /// So has this one, whose disk is failing. It does not stay as a backup.
+    /// The primary has stopped serving because its disk is failing. It does not stay as a backup.
     Resign { epoch: Epoch },
 }
 
@@ -95,12 +96,13 @@ impl Assignment {
         self.offers.iter().copied().filter(|&(_, holding)| !self.is_void(holding))
     }
 
-    /// An empty copy matters only as a holder's word that it has lost nothing.
-    pub fn offer(&mut self, session: SessionId, holding: Holding) {
-        // The copy's epoch is the later one if an older control file has been put back. No epoch may come twice.
+    /// Lists a copy that a session came with. A void copy is listed only while the partition is lost, when it shows
+    /// that a holder's disk is sound.
+    pub(super) fn offer(&mut self, session: SessionId, holding: Holding) {
+        // The copy is ahead of the table if an older control file was restored. No epoch may be used twice.
         if holding.position.epoch > self.epoch {
             self.epoch = holding.position.epoch;
-            self.primary.into_iter().for_each(|primary| self.crown(primary));
+            self.primary.into_iter().for_each(|primary| self.promote(primary));
         }
         if (self.is_lost() || !self.is_void(holding)) && self.holding_of(session).is_none() {
             self.offers.push((session, holding));
@@ -119,11 +121,11 @@ impl Assignment {
     }
 
     /// Takes whichever step toward the target is possible now.
-    pub fn advance(&mut self, now: Revision) {
+    pub(super) fn advance(&mut self, now: Revision) {
         self.successor = None;
         let Some(&first) = self.target.first().filter(|_| !self.is_lost()) else { return };
         if self.primary.is_none() {
-            self.crown(Seat { session: first, since: now });
+            self.promote(Seat { session: first, since: now });
             self.origin = self.epoch;
         }
         self.joining.retain(|seat| self.target.contains(&seat.session));
@@ -158,20 +160,20 @@ impl Assignment {
             // With no successor left the same primary goes on, but it needs a new epoch for that.
             Amendment::HandOver { .. } => match self.backups.iter_mut().find(|b| Some(b.session) == self.successor) {
                 Some(backup) => {
-                    let heir = std::mem::replace(backup, primary);
-                    self.crown(heir);
+                    let successor = std::mem::replace(backup, primary);
+                    self.promote(successor);
                 }
-                None => self.crown(primary),
+                None => self.promote(primary),
             },
             Amendment::Resign { .. } => {
-                let heir = if self.backups.is_empty() { primary } else { self.backups.remove(0) };
-                self.crown(heir);
+                let successor = if self.backups.is_empty() { primary } else { self.backups.remove(0) };
+                self.promote(successor);
             }
         }
     }
 
     /// Takes out sessions that have ended, and promotes a backup if the primary is among them.
-    pub fn unseat(&mut self, ended: &BTreeMap<SessionId, Holder>) {
+    pub(super) fn unseat(&mut self, ended: &BTreeMap<SessionId, Holder>) {
         let holders: Vec<Holder> = self.in_sync().filter_map(|seat| ended.get(&seat.session).cloned()).collect();
         let lives = |session: &SessionId| !ended.contains_key(session);
         if !self.home.iter().chain(&self.target).all(lives) {
@@ -190,24 +192,25 @@ impl Assignment {
             self.holders = holders;
         } else {
             let wanted = self.backups.iter().position(|seat| self.target.first() == Some(&seat.session));
-            let heir = self.backups.remove(wanted.unwrap_or(0));
-            self.crown(heir);
+            let backup = self.backups.remove(wanted.unwrap_or(0));
+            self.promote(backup);
         }
     }
 
-    /// Makes a new session the primary, if it is of a run that holds this lost partition.
-    pub fn restore(&mut self, session: SessionId, start: Start, now: Revision) {
+    /// Makes a new session the primary, if its member is a holder of this lost partition and has not restarted.
+    pub(super) fn restore(&mut self, session: SessionId, start: Start, now: Revision) {
         if self.holders.iter().any(|holder| holder.member == session.member && holder.start == start) {
             self.holders.clear();
-            self.crown(Seat { session, since: now });
+            self.promote(Seat { session, since: now });
             self.target = vec![session];
         }
     }
 
     /// Goes on from the copy that `session` offers, though that was not in sync.
     pub(super) fn revive(&mut self, session: SessionId, now: Revision) {
-        self.crown(Seat { session, since: now });
-        (self.revival, self.target) = (self.epoch, vec![session]);
+        self.promote(Seat { session, since: now });
+        self.revival = self.epoch;
+        self.target = vec![session];
     }
 
     /// Keeps the place of a session that is about to go, and says whether it had one.
@@ -223,7 +226,7 @@ impl Assignment {
         self.epoch.0 = self.epoch.0.saturating_add(1000);
     }
 
-    fn crown(&mut self, primary: Seat) {
+    fn promote(&mut self, primary: Seat) {
         self.epoch.0 = self.epoch.0.saturating_add(1);
         self.primary = Some(primary);
         self.offers.retain(|&(session, _)| session != primary.session);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// One run of a member's process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Start {
-    /// Kept in the data directory, and raised by each start.
+    /// Stored in the data directory, and raised by each start.
     pub count: u64,
     /// Tells apart two starts from copies of one directory.
     pub nonce: u64,
@@ -13,7 +13,7 @@ pub struct Start {
 
 impl Start {
     /// Whether a member that claims `other`, when this start is known, has had its directory put
-    /// back in time. Its votes and its log would be lies.
+    /// back in time. Such a member has forgotten votes and entries that it acknowledged.
     pub fn outdates(self, other: Self) -> bool {
         self != other && self.count >= other.count
     }

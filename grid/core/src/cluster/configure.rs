@@ -1,4 +1,6 @@
-//! Live settings. They are in the control log, so they outlast restarts and reach every joiner.
+//! Live settings, and how a change to them is checked.
+//!
+//! They are in the cluster's state, so they outlast restarts and reach every member that joins.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -7,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ClusterState, Profile, persisting::HAS_DEFAULT};
 use crate::{
-    features::Abilities,
+    features::Capabilities,
     settings::{
         self, Layer, Layers, Settings,
         persistence::{Mode, Rules, Stated},
@@ -22,15 +24,15 @@ pub struct Live {
     pub members: BTreeMap<MemberId, Layer>,
 }
 
-/// Those of a member's settings by which the cluster acts. Every member works them out from the layers.
+/// The settings of one member that the rest of the cluster acts on. Every member works them out from the layers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct MemberConfig {
     pub zone: Option<String>,
     pub lite: bool,
     pub lease: Duration,
     pub backups: u32,
     pub(crate) reset_on_loss: bool,
-    /// What it states, without the default.
+    /// The rules that the member states, without the default.
     pub persistence: Option<Rules>,
     pub rebalance_delay: Duration,
 }
@@ -41,14 +43,14 @@ impl Live {
     }
 }
 
-impl Terms {
+impl MemberConfig {
     pub fn of(layers: Layers<'_>) -> Self {
         let Settings { zone, lite, lease, backups, reset_on_loss, rebalance_delay, .. } = layers.resolve();
         let persistence = layers.state("persistence").then(|| Stated::in_layers(layers).rules(Mode::None));
         Self { zone, lite, lease, backups: backups.most(), reset_on_loss, persistence, rebalance_delay }
     }
 
-    /// Whether it asks in so many words for anything to persist.
+    /// Whether the member explicitly asks for anything to persist.
     pub fn persists(&self) -> bool {
         self.persistence.as_ref().is_some_and(|rules| !rules.are_empty())
     }
@@ -69,8 +71,8 @@ impl Profile {
             address,
             plain_address: None,
             durable,
-            abilities: Abilities::without(&layers.resolve().withheld),
-            terms: Terms::of(layers),
+            capabilities: Capabilities::without(&layers.resolve().withheld),
+            config: MemberConfig::of(layers),
             settings,
         }
     }
@@ -92,8 +94,8 @@ impl ClusterState {
     pub(super) fn apply_settings(&mut self) {
         let mut has_changed = false;
         for (&id, member) in &mut self.members {
-            let terms = Terms::of(self.live.layers(id, &member.profile.settings));
-            has_changed |= std::mem::replace(&mut member.profile.terms, terms) != member.profile.terms;
+            let config = MemberConfig::of(self.live.layers(id, &member.profile.settings));
+            has_changed |= std::mem::replace(&mut member.profile.config, config) != member.profile.config;
         }
         self.update_persistence();
         if has_changed {
@@ -105,15 +107,15 @@ impl ClusterState {
     pub fn changed(&self, member: Option<MemberId>, changes: &[(String, Option<String>)]) -> Result<Live, String> {
         let mut live = Live { version: self.live.version.saturating_add(1), ..self.live.clone() };
         let layer = match member {
-            Some(member) if !self.members.contains_key(&member) => return Err(no_such(member)),
+            Some(member) if !self.members.contains_key(&member) => return Err(no_such_member(member)),
             Some(member) => live.members.entry(member).or_default(),
             None => &mut live.cluster,
         };
         changes.iter().try_for_each(|(key, text)| settings::change(layer, (key, text.as_deref()), true))?;
         let mut after = self.clone();
         after.configure(live.clone());
-        for (&id, Profile { address, terms, .. }) in after.members.iter().map(|(id, member)| (id, &member.profile)) {
-            let checked = after.settings_of(id).iter().try_for_each(Settings::check).and_then(|()| terms.check());
+        for (&id, Profile { address, config, .. }) in after.members.iter().map(|(id, member)| (id, &member.profile)) {
+            let checked = after.settings_of(id).iter().try_for_each(Settings::check).and_then(|()| config.check());
             checked.map_err(|why| format!("at {address}, {why}"))?;
         }
         let sets_a_value = changes.iter().any(|(_, text)| text.is_some());
@@ -125,8 +127,8 @@ impl ClusterState {
             }
         }
         let can_hold = |state: &Self| state.sessions().any(|(_, profile)| profile.can_host(&state.policy()));
-        if after.policy().is_empty() && after.members.values().any(|member| member.profile.terms.persists()) {
-            return Err("`persistence` needs a member with a data directory, and the feature on every member".into());
+        if after.policy().is_empty() && after.members.values().any(|member| member.profile.config.persists()) {
+            return Err("`persistence` needs a member with a data directory".into());
         }
         if can_hold(self) && !can_hold(&after) {
             return Err("that would leave no member that can hold partitions".into());
@@ -135,6 +137,6 @@ impl ClusterState {
     }
 }
 
-pub fn no_such(member: MemberId) -> String {
+pub fn no_such_member(member: MemberId) -> String {
     format!("the cluster has no member {member}")
 }

@@ -1,29 +1,41 @@
 //! Which features and protocol versions the cluster as a whole can use.
 
+use std::collections::BTreeSet;
+
 use super::{ClusterState, Profile};
-use crate::features::{Abilities, Feature, Versions};
+use crate::features::{Capabilities, Versions};
 
 impl ClusterState {
-    pub fn has(&self, feature: Feature) -> bool {
-        self.abilities().all(|abilities| abilities.has(feature))
+    /// The features that this release and all members have.
+    pub fn features(&self) -> BTreeSet<String> {
+        let mut features = Capabilities::without(&[]).features;
+        features.retain(|feature| self.capabilities().all(|member| member.features.contains(feature)));
+        features
     }
 
-    /// Those that all members speak.
+    /// The versions that this release and all members speak.
     pub fn protocols(&self) -> Option<Versions> {
-        self.abilities().try_fold(Versions::ANY, |shared, abilities| shared.shared_with(abilities.protocols))
+        self.capabilities().try_fold(Versions::OURS, |shared, member| shared.shared_with(member.protocols))
     }
 
-    /// Why a member may not join. Most features just fall out of use, but this one has promises to keep.
-    pub fn objection_to(&self, Profile { abilities, .. }: &Profile) -> Option<String> {
-        let mut live = self.sessions().map(|(_, profile)| profile.abilities.protocols);
-        if let Some(other) = live.find(|other| other.shared_with(abilities.protocols).is_none()) {
-            return Some(format!("it speaks protocol {}, and a live member only {other}", abilities.protocols));
-        }
-        let lacks_persistence = !abilities.has(Feature::Persistence) && !self.policy().is_empty();
-        lacks_persistence.then(|| "it lacks the feature `persistence`, which the cluster uses".into())
+    /// Why a member with this profile may not join.
+    pub fn objection_to(&self, Profile { capabilities, .. }: &Profile) -> Option<String> {
+        let mut live = self.sessions().map(|(_, profile)| profile.capabilities.protocols);
+        let other = live.find(|other| other.shared_with(capabilities.protocols).is_none())?;
+        Some(format!("it speaks protocol {}, and a live member only {other}", capabilities.protocols))
     }
 
-    fn abilities(&self) -> impl Iterator<Item = &Abilities> {
-        self.members.values().map(|member| &member.profile.abilities)
+    /// Whether the command at hand is from a log of format 1, which must replay to the state that it gave then.
+    pub(super) fn speaks_protocol_1(&self) -> bool {
+        self.sessions().all(|(_, profile)| profile.capabilities.protocols.newest == 1)
+    }
+
+    /// In protocol 1 a member could withhold `persistence`, and then nothing persisted anywhere.
+    pub(super) fn withholds_persistence(&self) -> bool {
+        self.speaks_protocol_1() && self.capabilities().any(|member| !member.features.contains("persistence"))
+    }
+
+    fn capabilities(&self) -> impl Iterator<Item = &Capabilities> {
+        self.members.values().map(|member| &member.profile.capabilities)
     }
 }

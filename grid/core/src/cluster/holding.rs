@@ -1,11 +1,14 @@
 //! What a member says of its copies, and of the disk that they are on.
+//!
+//! A member that joins offers a [`Holding`] for each partition of which it has a copy. Placement prefers those
+//! members, and a lost partition goes on from the best of the copies.
 
 use filbert_protocol::FencingToken;
 use serde::{Deserialize, Serialize};
 
 use super::Epoch;
 
-/// Counts a partition's writes, on from one epoch to the next.
+/// Counts a partition's writes. The count goes on from one epoch to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Sequence(pub u64);
 
@@ -17,20 +20,20 @@ pub struct Position {
     pub sequence: Sequence,
 }
 
-/// How much of the partition a copy is, from the least to the most.
+/// How much of the partition a copy holds, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fidelity {
-    /// From disk, as far as some damage. It may lack writes that its member acknowledged.
+    /// Read from disk, up to some damage. The copy may lack writes that its member acknowledged.
     Damaged,
-    /// From disk, with every `sync` write that its member acknowledged.
+    /// Read from disk, with every `sync` write that its member acknowledged.
     Partial,
-    /// The same, and every structure was `sync`.
+    /// Read from disk, when every structure was `sync`.
     Complete,
-    /// It has been in memory all along.
+    /// The copy has been in memory all along.
     Exact,
 }
 
-/// The better of two is the greater.
+/// How new a copy is, and how much it holds. The better of two copies compares as the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Holding {
     pub position: Position,
@@ -42,9 +45,9 @@ pub struct Holding {
 pub enum DiskState {
     #[default]
     Sound,
-    /// It has room only for the writes that are under way, or has just failed to take one.
+    /// The disk has room only for the writes that are under way, or has just failed to take one.
     Full,
-    /// It has taken nothing for a while.
+    /// The disk has taken no write for a while.
     Failing,
 }
 
@@ -55,18 +58,18 @@ impl Sequence {
 }
 
 impl Position {
-    /// The epoch goes on rising when a lost partition starts its sequence again, and so does this.
+    /// A token begins with the epoch, so tokens go on rising even if a lost partition starts its sequence again.
     pub fn token(self) -> FencingToken {
         FencingToken(u64::from(self.epoch.0) << 40 | self.sequence.0 & ((1 << 40) - 1))
     }
 }
 
 impl Holding {
-    /// No copy, and no word on whether there was one. An empty copy from disk says that there was not.
+    /// No copy. Unlike an empty copy from disk, this does not show that the member never had one.
     pub const NONE: Self =
         Self { position: Position { epoch: Epoch(0), sequence: Sequence(0) }, fidelity: Fidelity::Exact };
 
-    /// Whether it is from a journal that shows no damage.
+    /// Whether the copy is from a journal that shows no damage.
     pub fn is_sound_on_disk(self) -> bool {
         matches!(self.fidelity, Fidelity::Partial | Fidelity::Complete)
     }

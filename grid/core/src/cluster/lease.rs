@@ -1,4 +1,7 @@
-//! Both ends of a session's lease. The holder's view of it always ends before the leader's.
+//! Both ends of a session's lease.
+//!
+//! A member serves only while its [`Lease`] lasts, and the leader ends a session only once its [`Grants`] show that
+//! the lease has run out. The member's view always ends first, so a partition never has two serving primaries.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -15,21 +18,27 @@ const TRUSTED: f64 = 0.9;
 
 /// For how long this member may serve. Every request reads it, so reading takes no lock.
 #[derive(Default)]
-pub struct Lease(AtomicCell<Option<(SessionId, Moment)>>);
+pub struct Lease(AtomicCell<Option<Renewal>>);
+
+#[derive(Clone, Copy)]
+struct Renewal {
+    session: SessionId,
+    until: Moment,
+}
 
 impl Lease {
     /// Whether nobody else can have been given the session's partitions by `now`.
     pub fn covers(&self, session: SessionId, now: Moment) -> bool {
-        self.0.load().is_some_and(|(leased, until)| leased == session && now < until)
+        self.0.load().is_some_and(|renewal| renewal.session == session && now < renewal.until)
     }
 
     pub fn is_held(&self, now: Moment) -> bool {
-        self.0.load().is_some_and(|(_, until)| now < until)
+        self.0.load().is_some_and(|renewal| now < renewal.until)
     }
 
     /// Counts from when we asked: a slow answer must not stretch the lease past the leader's view.
     pub fn renew(&self, session: SessionId, asked: Moment, length: Duration) {
-        self.0.store(Some((session, asked + length.mul_f64(TRUSTED))));
+        self.0.store(Some(Renewal { session, until: asked + length.mul_f64(TRUSTED) }));
     }
 
     pub fn give_up(&self) {
@@ -45,16 +54,16 @@ pub struct Grants {
 }
 
 struct Grant {
-    /// No lease was asked for later than this, of this leader or an earlier one.
+    /// The session has asked no leader for a lease later than this.
     heard: Moment,
     /// Since when heartbeats have come without a gap.
     steady_since: Option<Moment>,
-    /// Its expiry is proposed, so it is renewed no more.
+    /// The session's expiry has been proposed, so its lease is not renewed again.
     expiring: bool,
 }
 
 impl Grants {
-    /// Forgets what was known in another term. `false` if `term` is already past.
+    /// Forgets what was known in another term. Returns `false` if `term` is already past.
     pub fn enter(&mut self, term: u64) -> bool {
         if term > self.term {
             *self = Self { term, grants: BTreeMap::new() };
@@ -64,7 +73,7 @@ impl Grants {
 
     /// Notes a heartbeat, and says whether it may be granted. A member that has not `caught_up`
     /// with the log does not count as healthy.
-    pub fn hear(&mut self, session: SessionId, length: Duration, caught_up: bool, now: Moment) -> bool {
+    pub fn note_heartbeat(&mut self, session: SessionId, length: Duration, caught_up: bool, now: Moment) -> bool {
         let grant = self.grant(session, now);
         if !caught_up || now - grant.heard > length / 2 {
             grant.steady_since = None;
@@ -79,35 +88,37 @@ impl Grants {
         self.grants.retain(|session, _| state.is_live(*session) || session.opened > state.revision);
         let overdue = state.sessions().filter(|(session, profile)| {
             let grant = self.grant(session.id, now);
-            grant.expiring || now - grant.heard > profile.terms.lease
+            grant.expiring || now - grant.heard > profile.config.lease
         });
         overdue.map(|(session, _)| session.id).collect()
     }
 
-    /// Whether to end the overdue sessions now. While another has fallen silent too, they wait for it, by up to
-    /// a lease. Members that fail together then end together, and all count as holders of what they had.
+    /// Whether to end the overdue sessions now. While another session has fallen silent too, they wait up to a
+    /// lease for it. Members that fail together then end together, and all count as holders of what they had.
     pub fn is_expiry_due(&mut self, state: &ClusterState, now: Moment) -> bool {
         let overdue = self.overdue(state, now);
-        let (mut is_late, mut is_another_silent) = (false, false);
+        let mut is_late = false;
+        let mut is_another_silent = false;
         for (session, profile) in state.sessions() {
             let silence = now - self.grant(session.id, now).heard;
-            is_late |= silence > profile.terms.lease * 2;
-            is_another_silent |= silence > profile.terms.lease / 2 && !overdue.contains(&session.id);
+            is_late |= silence > profile.config.lease * 2;
+            is_another_silent |= silence > profile.config.lease / 2 && !overdue.contains(&session.id);
         }
         !overdue.is_empty() && (is_late || !is_another_silent)
     }
 
     /// Stops renewing the overdue sessions, so that their expiry can be proposed.
-    pub fn condemn(&mut self, state: &ClusterState, now: Moment) -> Vec<SessionId> {
+    pub fn begin_expiry(&mut self, state: &ClusterState, now: Moment) -> Vec<SessionId> {
         let overdue = self.overdue(state, now);
         overdue.iter().for_each(|&session| self.grant(session, now).expiring = true);
         overdue
     }
 
     /// Starts every lease afresh, after a time in which this leader could not have heard anyone.
-    pub fn pardon(&mut self, now: Moment) {
+    pub fn extend_all(&mut self, now: Moment) {
         for grant in self.grants.values_mut() {
-            (grant.heard, grant.steady_since) = (now, None);
+            grant.heard = now;
+            grant.steady_since = None;
         }
     }
 
@@ -126,8 +137,8 @@ impl Grants {
         self.grants.get(&session).is_some_and(steady) && !self.is_silent(session, length, now)
     }
 
-    /// A session not yet heard from may hold a lease that the last leader gave just before this
-    /// one took over, so its time starts now.
+    /// A session not yet heard from may hold a lease that the last leader granted just before
+    /// the change of leader, so its time starts now.
     fn grant(&mut self, session: SessionId, now: Moment) -> &mut Grant {
         match self.grants.entry(session) {
             Entry::Occupied(grant) => grant.into_mut(),
@@ -158,7 +169,7 @@ mod tests {
     #[test]
     fn a_new_leader_waits_out_a_full_lease() {
         let (state, mut grants) = (ClusterState::of(1), Grants::default());
-        grants.hear(state.id(1), LENGTH, true, at(0));
+        grants.note_heartbeat(state.id(1), LENGTH, true, at(0));
         grants.enter(3);
         assert_eq!(grants.overdue(&state, at(9000)), []);
         assert_eq!(grants.overdue(&state, at(11_000)), []);
@@ -168,28 +179,28 @@ mod tests {
     #[test]
     fn members_that_fall_silent_moments_apart_expire_together() {
         let (state, mut grants) = (ClusterState::of(2), Grants::default());
-        grants.hear(state.id(1), LENGTH, true, at(0));
-        grants.hear(state.id(2), LENGTH, true, at(300));
+        grants.note_heartbeat(state.id(1), LENGTH, true, at(0));
+        grants.note_heartbeat(state.id(2), LENGTH, true, at(300));
         assert!(!grants.is_expiry_due(&state, at(2100)));
         assert!(grants.is_expiry_due(&state, at(2400)));
-        grants.hear(state.id(2), LENGTH, true, at(2000));
+        grants.note_heartbeat(state.id(2), LENGTH, true, at(2000));
         assert!(grants.is_expiry_due(&state, at(2400)), "one that is heard again holds nothing up");
     }
 
     #[test]
     fn a_session_whose_expiry_is_proposed_is_not_renewed() {
         let (state, mut grants) = (ClusterState::of(1), Grants::default());
-        assert!(grants.hear(state.id(1), LENGTH, true, at(0)));
-        assert_eq!(grants.condemn(&state, at(3000)), [state.id(1)]);
-        grants.pardon(at(3001));
-        assert!(!grants.hear(state.id(1), LENGTH, true, at(3002)));
+        assert!(grants.note_heartbeat(state.id(1), LENGTH, true, at(0)));
+        assert_eq!(grants.begin_expiry(&state, at(3000)), [state.id(1)]);
+        grants.extend_all(at(3001));
+        assert!(!grants.note_heartbeat(state.id(1), LENGTH, true, at(3002)));
     }
 
     #[test]
     fn only_a_full_lease_without_a_gap_proves_a_member() {
         let (session, mut grants) = (ClusterState::of(1).id(1), Grants::default());
         let proven = [0, 500, 2000, 2500, 3400, 4000].map(|millis| {
-            grants.hear(session, LENGTH, true, at(millis));
+            grants.note_heartbeat(session, LENGTH, true, at(millis));
             grants.is_proven(session, LENGTH, at(millis))
         });
         assert_eq!(proven, [false, false, false, false, false, true]);

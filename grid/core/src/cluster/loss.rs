@@ -72,11 +72,6 @@ impl ClusterState {
         Some(Outcome::Restored(newest.map(|(session, _)| session)))
     }
 
-    /// Whether the command at hand is from a log of format 1, which must replay to the state that it gave then.
-    pub(super) fn speaks_protocol_1(&self) -> bool {
-        self.sessions().all(|(_, profile)| profile.abilities.protocols.newest == 1)
-    }
-
     /// In protocol 1 only the holders' copies counted, and the first to return was enough if all was `sync`.
     fn restoration_in_protocol_1(&self, row: &Assignment, policy: &Policy) -> Option<Outcome> {
         let sound = row.offers.iter().filter(|&&(session, holding)| row.is_sound_holder(session, holding));

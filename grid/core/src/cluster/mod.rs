@@ -23,7 +23,7 @@ use std::collections::BTreeSet;
 
 pub use assignment::{Amendment, Assignment, Epoch, Holder, Seat};
 pub use checkpoint::{Extent, Start};
-pub use configure::Terms;
+pub use configure::MemberConfig;
 pub use encoding::WithoutParts;
 use filbert_protocol::MemberId;
 pub use holding::{DiskState, Fidelity, Holding, Position, Sequence};

@@ -1,19 +1,16 @@
 //! How the cluster decides what persists.
 //!
 //! What stops persisting is removed from every disk, so the cluster remembers its rules. Start flags and the
-//! default only add to them. They are weakened by nothing but a live value for the whole cluster.
+//! default only add to them. Only a live setting for the whole cluster weakens them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use filbert_protocol::{Setting, Source};
 
 use super::{ClusterState, Profile, SessionId};
-use crate::{
-    features::Feature,
-    settings::{
-        Layers,
-        persistence::{KEY, Mode, Policy, Stated, key_for, pattern_in},
-    },
+use crate::settings::{
+    Layers,
+    persistence::{KEY, Mode, Policy, Stated, key_for, pattern_in},
 };
 
 /// Every member adds this to the start settings that it puts in the control log. A log of format 1 lacks it, and
@@ -22,8 +19,8 @@ pub(super) const HAS_DEFAULT: &str = "persistence.has-default";
 
 impl ClusterState {
     pub fn policy(&self) -> Policy {
-        let mut policy = Policy::of(self.persistence.iter().filter(|_| self.has(Feature::Persistence)));
-        let is_asked_for = self.profiles().any(|profile| profile.durable && profile.terms.persists());
+        let mut policy = Policy::of(self.persistence.iter().filter(|_| !self.withholds_persistence()));
+        let is_asked_for = self.profiles().any(|profile| profile.durable && profile.config.persists());
         policy.needs_disks = !policy.is_empty() && (is_asked_for || policy.strongest() == Mode::Sync);
         policy
     }
@@ -56,15 +53,15 @@ impl ClusterState {
         self.persistence = kept;
     }
 
-    /// What a member asks for the names of which it says nothing.
+    /// The mode for the names that a member's settings do not cover.
     fn default_mode(&self, stated: &[Stated]) -> Mode {
         let is_stated = stated.iter().any(|stated| stated.default.is_some());
-        let is_a_cache = self.profiles().any(|profile| profile.terms.reset_on_loss);
-        let has_a_disk = self.profiles().any(|profile| profile.durable && !profile.terms.lite);
+        let is_a_cache = self.profiles().any(|profile| profile.config.reset_on_loss);
+        let has_a_disk = self.profiles().any(|profile| profile.durable && !profile.config.lite);
         if has_a_disk && !is_stated && !is_a_cache { Mode::Async } else { Mode::None }
     }
 
-    /// The members with a data directory that say anything of it, absent ones too.
+    /// What each member with a data directory states about persistence, including the absent members.
     fn stated_persistence(&self) -> impl Iterator<Item = (&Profile, Stated)> {
         let durable = self.members.iter().filter(|(_, member)| member.profile.durable);
         durable
@@ -93,7 +90,7 @@ impl ClusterState {
                 }
             }
         }
-        if !policy.is_empty() && self.profiles().any(|profile| profile.terms.reset_on_loss) {
+        if !policy.is_empty() && self.profiles().any(|profile| profile.config.reset_on_loss) {
             let warning = format!(
                 "`on-partition-loss=reset` would throw away what persists; it needs `filbert config set {KEY} none`"
             );
@@ -102,7 +99,7 @@ impl ClusterState {
         overruled
     }
 
-    /// The keys of the patterns that the cluster remembers. No layer may have them any more.
+    /// The keys of the patterns that the cluster remembers. They need not be in any layer any more.
     pub fn persistence_keys(&self) -> BTreeSet<String> {
         self.persistence.iter().flat_map(|rules| rules.patterns.keys()).map(|pattern| key_for(Some(pattern))).collect()
     }

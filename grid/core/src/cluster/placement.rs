@@ -1,11 +1,14 @@
-//! Where each partition should be: a pure function of the members and the current table.
+//! Decides where each partition should be, as a pure function of the members and the current table.
 //!
-//! It starts from where things are and moves as little as evens them out. No member gets two
-//! copies of a partition, and no zone does while there is another. A member that has come with older
-//! copies gets those, and the places of one that is awaited stay empty. A partition that was moved for its load
-//! is placed as if it had not been, and stays away from home for as long as that home would.
+//! Placement starts from where the copies are, and moves as few as it takes to even them out.
 //!
-//! While anything persists, a partition whose members all lack a data directory gets one more backup that has one.
+//! - No member gets two copies of a partition, and no zone does while there is another zone.
+//! - A member that has come with older copies gets those partitions.
+//! - The places of a member that is awaited stay empty.
+//! - A partition that was moved for its load is placed as if it were still at its home. The move stands as long as
+//!   that home does not change.
+//! - While anything persists, a partition whose members all lack a data directory gets one more backup, on a member
+//!   that has a directory.
 
 use std::cmp::Reverse;
 
@@ -14,13 +17,13 @@ use super::{Assignment, ClusterState, SessionId};
 /// For each partition, the sessions that should hold it, its primary first.
 pub fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
     let (sessions, zones): (Vec<_>, Vec<_>) =
-        state.hosts().map(|(session, profile)| (session, profile.terms.zone.as_deref())).unzip();
+        state.hosts().map(|(session, profile)| (session, profile.config.zone.as_deref())).unzip();
     let is_shifted = |row: &Assignment| {
         !row.home.is_empty() && row.home.iter().chain(&row.target).all(|session| sessions.contains(session))
     };
     let host_of = |session| sessions.iter().position(|&host| host == session);
-    let (most, mut layout) =
-        (state.backups() + 1, Layout { load: vec![0; sessions.len()], zones, ..Layout::default() });
+    let most = state.backups() + 1;
+    let mut layout = Layout { load: vec![0; sessions.len()], zones, ..Layout::default() };
     for assignment in &state.table {
         let vacant = assignment.vacancies.iter().filter(|&&member| state.awaits(member)).count();
         let in_sync = assignment.in_sync().filter_map(|seat| host_of(seat.session)).count();
@@ -30,7 +33,7 @@ pub fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
         layout.keep(Vec::from_iter(home.chain(claims(assignment)).filter_map(host_of)));
     }
     layout.fill();
-    // To even them out without an awaited member would be undone at its return.
+    // Evening out the copies while a member is awaited would only be undone at its return.
     if !state.members.keys().any(|&member| state.awaits(member)) {
         while layout.move_a_copy(true) || layout.move_a_copy(false) {}
     }
@@ -53,7 +56,8 @@ pub fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
 /// Who might keep a partition, the best claim first. A move that is under way goes on, unless its
 /// destination has nothing yet and a member has since come with an older copy.
 fn claims(assignment: &Assignment) -> impl Iterator<Item = SessionId> {
-    let (target, in_sync) = (assignment.target.iter().copied(), assignment.in_sync().map(|seat| seat.session));
+    let target = assignment.target.iter().copied();
+    let in_sync = assignment.in_sync().map(|seat| seat.session);
     let offers = assignment.copies_on_offer().map(|(session, _)| session);
     let with_copies = Vec::from_iter(in_sync.chain(offers.clone()));
     let has_new_offer = offers.clone().any(|session| !assignment.target.contains(&session));
@@ -61,7 +65,7 @@ fn claims(assignment: &Assignment) -> impl Iterator<Item = SessionId> {
     first.into_iter().chain(with_copies).chain(later)
 }
 
-/// Hosts are numbered from zero.
+/// A placement in the making. A host is a session that can hold partitions, and hosts are numbered from zero.
 #[derive(Default)]
 struct Layout<'a> {
     zones: Vec<Option<&'a str>>,
@@ -69,9 +73,9 @@ struct Layout<'a> {
     load: Vec<usize>,
     /// The hosts of each partition.
     rows: Vec<Vec<usize>>,
-    /// How many hosts each should have.
+    /// How many hosts each partition should have.
     copies: Vec<usize>,
-    /// The hosts that have an older copy of each.
+    /// The hosts that have an older copy of each partition.
     offers: Vec<Vec<usize>>,
 }
 
@@ -80,7 +84,7 @@ impl Layout<'_> {
         0..self.load.len()
     }
 
-    /// How many of these hosts are in the zone of `host`. One without a zone is a zone of its own.
+    /// How many of these hosts are in the zone of `host`. A host without a zone is a zone of its own.
     fn crowding(&self, row: &[usize], host: usize) -> usize {
         row.iter()
             .filter(|&&other| other != host && self.zones[other].is_some() && self.zones[other] == self.zones[host])
@@ -96,7 +100,9 @@ impl Layout<'_> {
 
     /// Starts a row with those of its present hosts that the zones allow.
     fn keep(&mut self, present: Vec<usize>) {
-        let (mut row, copies, present) = (Vec::new(), self.copies[self.rows.len()], present.into_iter());
+        let copies = self.copies[self.rows.len()];
+        let present = present.into_iter();
+        let mut row = Vec::new();
         while row.len() < copies {
             let allowed = self.best_additions(&row);
             let Some(host) = present.clone().find(|host| allowed.contains(host)) else { break };
@@ -119,7 +125,7 @@ impl Layout<'_> {
         }
     }
 
-    /// Moves one copy from a host to another with at least two fewer, if the zones allow any such.
+    /// Moves one copy from a host to another with at least two fewer, if the zones allow such a move.
     fn move_a_copy(&mut self, only_if_offered: bool) -> bool {
         let mut by_load = Vec::from_iter(self.hosts());
         by_load.sort_by_key(|&host| self.load[host]);
@@ -131,7 +137,7 @@ impl Layout<'_> {
                 let may_go = !row.contains(&to) && (!only_if_offered || self.offers[partition].contains(&to));
                 (may_go && to_crowding <= self.crowding(row, from)).then_some((partition, place))
             });
-            // A backup moves without a hand-over.
+            // A backup is preferred, since it moves without a hand-over.
             movable.min_by_key(|&(_, place)| Reverse(place)).map(|(partition, place)| (partition, place, from, to))
         });
         let Some((partition, place, from, to)) = found else { return false };
@@ -207,7 +213,7 @@ mod tests {
                 }
                 state.apply(crate::cluster::Command::AcceptLoss, 1);
                 state.settle();
-                let zone = |session: &SessionId| state.members[&session.member].profile.terms.zone.clone().ok_or(*session);
+                let zone = |session: &SessionId| state.members[&session.member].profile.config.zone.clone().ok_or(*session);
                 let all_zones = BTreeSet::from_iter(state.sessions().map(|(session, _)| zone(&session.id))).len();
                 let copies = state.sessions().count().min(usize::from(backups) + 1);
                 for row in &state.table {

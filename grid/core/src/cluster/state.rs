@@ -1,7 +1,9 @@
 //! What the members agree on, and the commands that change it.
 //!
-//! Every member applies every command, so all here must be deterministic. A command says what it
-//! was based on, and does nothing if that has changed: proposing one twice, or late, is harmless.
+//! Every member applies every command, so everything here must be deterministic. A command says what it was based
+//! on, and does nothing if that has changed. So it is harmless to propose a command twice, or late.
+//!
+//! The types here are stored in the control file. A struct is frozen, and an enum grows only at its end.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,11 +18,11 @@ use super::{
     DiskState, Holding, Members, Start, WithoutParts,
     assignment::{Amendment, Assignment, Epoch, Holder},
     balance::Shift,
-    configure::{Live, Terms},
+    configure::{Live, MemberConfig},
     given_up::GivenUp,
 };
 use crate::{
-    features::Abilities,
+    features::Capabilities,
     reconcile::Key,
     settings::{
         Layer,
@@ -35,8 +37,8 @@ pub const MAX_CATALOGS: usize = 256;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Revision(pub u64);
 
-/// One unbroken stay of a member in the cluster. The table names these, and not members, so that a
-/// member which restarts cannot pass its empty memory off as a copy.
+/// One unbroken stay of a member in the cluster. The table names sessions, and not members, so that
+/// the empty memory of a member that has restarted is never taken for a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SessionId {
     pub member: MemberId,
@@ -47,22 +49,22 @@ pub struct SessionId {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Profile {
     pub address: String,
-    /// For clients without TLS.
+    /// The address for clients without TLS.
     pub plain_address: Option<String>,
     pub durable: bool,
-    pub abilities: Abilities,
-    /// What it was started with.
+    pub capabilities: Capabilities,
+    /// The settings that the member was started with.
     pub settings: Layer,
-    pub terms: Terms,
+    pub config: MemberConfig,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub profile: Profile,
     pub start: Start,
-    /// A member without a data directory is forgotten when this ends.
+    /// A member without a data directory is forgotten when its session ends.
     pub session: Option<Session>,
-    /// The session whose places are being kept for its return.
+    /// The last session, while its places are kept for the member's return under `rebalance.delay`.
     pub awaited: Option<SessionId>,
 }
 
@@ -77,13 +79,13 @@ pub struct Session {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charter {
     pub key: Key,
-    /// The latest.
+    /// The latest purge of tombstones.
     pub purge: Purge,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Purge {
-    /// Rises with each. It is taken from the clock, so it goes on rising in a cluster founded anew.
+    /// Rises with each purge. It is taken from the clock, so it goes on rising in a cluster founded anew.
     pub number: u64,
     /// The time of the latest tombstone purged so far.
     pub horizon: u64,
@@ -97,20 +99,21 @@ pub struct Purge {
 pub struct ClusterState {
     pub revision: Revision,
     pub members: BTreeMap<MemberId, Member>,
-    /// Removed by an operator. These ids may not come back.
+    /// The ids that have been removed, and may not come back.
     pub retired: Members,
     /// The revision at which a session last opened, ended or began to leave.
     pub roster: Revision,
-    /// The revision at which the table got its targets, or of a purge since then, unless the roster has changed since.
+    /// The revision at which the table got its targets, or of a later purge. `None` once the roster has changed,
+    /// until the leader has placed the partitions again.
     pub placement: Option<Revision>,
-    /// By partition.
+    /// One row for each partition.
     pub table: Vec<Assignment>,
     pub catalogs: BTreeMap<Name, Charter>,
     pub schemas: Schemas,
-    /// By map.
+    /// Each map's indexes.
     pub indexes: BTreeMap<Name, Vec<IndexSpec>>,
     pub live: Live,
-    /// The rules that members have stated, absent ones too. The last of them outlast their members.
+    /// The rules for what persists. They are remembered even after the members that stated them have gone.
     pub persistence: BTreeSet<Rules>,
     pub losses_accepted: u64,
     /// How often a lost partition came back from disk.
@@ -164,11 +167,11 @@ pub enum Command {
     AddSchema(Schema),
     AddIndex(Name, IndexSpec),
     DropIndexes(Name),
-    /// Changes nothing. Its proposer then has every command that was committed before.
+    /// Changes nothing. A member that has applied this has also applied every earlier command.
     CatchUp,
     /// Stops keeping the places of a session whose member has not returned in time.
     GiveUp(SessionId),
-    /// A session whose disk is failing is given no partitions.
+    /// Reports the state of a session's disk. A session whose disk is failing is given no partitions.
     Disk(SessionId, DiskState),
     /// Replaces the live settings, if these are the next version of them.
     Configure(Live),
@@ -184,9 +187,10 @@ pub enum Command {
 }
 
 impl Profile {
-    /// Any partition may get a persistent structure, so once one is asked for it needs a disk.
+    /// Whether the member may hold partitions. Once persistence is asked for, that takes a disk, since any
+    /// partition may get a structure that persists.
     pub fn can_host(&self, policy: &Policy) -> bool {
-        !self.terms.lite && (self.durable || !policy.needs_disks)
+        !self.config.lite && (self.durable || !policy.needs_disks)
     }
 }
 
@@ -243,6 +247,11 @@ impl ClusterState {
         self.members.get(&member)?.session.as_ref()
     }
 
+    /// The member's session, if it was opened by this start of the member.
+    pub fn session_of_start(&self, member: MemberId, start: Start) -> Option<SessionId> {
+        Some(self.members.get(&member).filter(|known| known.start == start)?.session.as_ref()?.id)
+    }
+
     pub fn is_live(&self, session: SessionId) -> bool {
         self.session_of(session.member).is_some_and(|live| live.id == session)
     }
@@ -251,17 +260,17 @@ impl ClusterState {
         self.voters.iter().any(|voters| voters.contains(&member))
     }
 
-    /// The most that any live member asks for, so that the setting can change in a rolling restart.
+    /// The most backups that any live member asks for, so that the setting can change in a rolling restart.
     pub fn backups(&self) -> usize {
-        self.sessions().map(|(_, profile)| profile.terms.backups as usize).max().unwrap_or(0)
+        self.sessions().map(|(_, profile)| profile.config.backups as usize).max().unwrap_or(0)
     }
 
-    /// Whether the cluster knows a later or rival start of this member, or has removed it.
+    /// Whether the cluster knows a later or different start of this member, or has removed it.
     pub fn disowns(&self, member: MemberId, start: Start) -> bool {
         self.retired.contains(&member) || self.members.get(&member).is_some_and(|known| known.start.outdates(start))
     }
 
-    /// Whether another run of this member has a session at another address.
+    /// Whether another start of this member has a session at another address.
     pub fn has_elsewhere(&self, member: MemberId, start: Start, address: &str) -> bool {
         let is_other = |known: &Member| known.start != start && known.profile.address != address;
         self.members.get(&member).is_some_and(|known| known.session.is_some() && is_other(known))
@@ -312,13 +321,14 @@ impl ClusterState {
         if self.session_of(member).is_some() || self.disowns(member, start) || self.objection_to(&profile).is_some() {
             return;
         }
-        let (id, address) = (SessionId { member, opened: self.revision }, profile.address.clone());
+        let id = SessionId { member, opened: self.revision };
+        let address = profile.address.clone();
         let session = Some(Session { id, leaving: false, disk: DiskState::Sound });
         self.members.insert(member, Member { profile, start, session, awaited: None });
         self.apply_settings();
         holdings.into_iter().for_each(|(partition, holding)| self.table[partition.index()].offer(id, holding));
-        // The same run of a holder still has its copies. A later run, or a new member that has
-        // taken over its address, shows that its memory is gone.
+        // A holder that has not restarted still has its copies in memory. A restart, or a new member at the
+        // holder's address, shows that those copies are gone.
         for assignment in &mut self.table {
             assignment.restore(id, start, self.revision);
         }
@@ -345,7 +355,8 @@ impl ClusterState {
     }
 
     fn keep_places_of(&mut self, session: SessionId) {
-        let expected = |member: &&mut Member| member.profile.durable && !member.profile.terms.rebalance_delay.is_zero();
+        let expected =
+            |member: &&mut Member| member.profile.durable && !member.profile.config.rebalance_delay.is_zero();
         if let Some(member) = self.members.get_mut(&session.member).filter(expected)
             && self.table.iter_mut().map(|row| row.keep_place_of(session)).filter(|&kept| kept).count() > 0
         {
@@ -391,7 +402,8 @@ impl ClusterState {
             return;
         }
         let awaited = Members::from_iter(self.members.keys().copied().filter(|&member| self.awaits(member)));
-        let (copies, hosts) = (self.backups() + 1, Vec::from_iter(self.hosts().map(|(session, _)| session)));
+        let copies = self.backups() + 1;
+        let hosts = Vec::from_iter(self.hosts().map(|(session, _)| session));
         for (assignment, target) in self.table.iter_mut().zip(targets) {
             assignment.vacancies.retain(|member| awaited.contains(member) && target.len() < copies);
             if target != assignment.target || !assignment.home.iter().all(|session| hosts.contains(session)) {
@@ -400,7 +412,7 @@ impl ClusterState {
             assignment.target = target;
         }
         self.placement = Some(self.revision);
-        if self.sessions().next().is_some() && self.sessions().all(|(_, profile)| profile.terms.reset_on_loss) {
+        if self.sessions().next().is_some() && self.sessions().all(|(_, profile)| profile.config.reset_on_loss) {
             self.end_losses(|_| true);
         }
     }
@@ -418,7 +430,7 @@ impl ClusterState {
 
     fn refound(&mut self, old: Self) {
         if self.members.is_empty() && old.table.len() == PartitionId::COUNT {
-            // The old cluster may have got further than any survivor saw. No number may come twice.
+            // The old cluster may have got further than any survivor saw. No revision or epoch may be used twice.
             let revision = Revision(old.revision.0.saturating_add(10_000));
             *self = Self { revision, voters: std::mem::take(&mut self.voters), ..old };
             self.end(&Vec::from_iter(self.sessions().map(|(session, _)| session.id)));

@@ -1,10 +1,13 @@
-//! Which members should vote: one, three or five, durable ones first.
+//! Decides which members should vote in Raft.
+//!
+//! There are one, three or five voters, since an even number survives no more failures than the odd number below it.
+//! Members with a data directory come first, and a voter that is fit keeps its vote.
 
 use filbert_protocol::MemberId;
 
 use super::{ClusterState, Members, SessionId};
 
-/// The voters that the cluster should have. A member that is not one already must be `proven`
+/// The voters that the cluster should have. A member that is not a voter yet must be `proven`
 /// healthy, since a voter that fails at once can take the quorum with it.
 pub fn wanted(state: &ClusterState, leader: Option<MemberId>, proven: impl Fn(SessionId) -> bool) -> Members {
     let current = state.voters.last().cloned().unwrap_or_default();
@@ -22,7 +25,7 @@ pub fn wanted(state: &ClusterState, leader: Option<MemberId>, proven: impl Fn(Se
     match (fit.len(), absent) {
         (0, _) => current,
         // An absent voter keeps its vote while nobody can replace it. It may come back, and after a
-        // restart of them all it may be voting already.
+        // restart of all members it may be voting before it has a session.
         (1 | 2, _) if current.len() > 1 && !current.iter().any(is_departing) => current,
         (2, Some(absent)) => fit.chain([absent]).collect(),
         (1 | 2, _) => fit.take(1).collect(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::{features::Feature, memory::Max};
+use crate::{features, memory::Max};
 
 /// As `humantime` reads it, which would panic on a sum near the largest duration.
 pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
@@ -112,15 +112,18 @@ impl Form for Text {
 }
 
 impl Form for Features {
-    type Value = Vec<Feature>;
+    type Value = Vec<&'static str>;
 
-    fn parse(&self, text: &str) -> Option<Vec<Feature>> {
-        let feature = |name: &str| Feature::ALL.into_iter().find(|feature| feature.name() == name.trim());
+    fn parse(&self, text: &str) -> Option<Self::Value> {
+        let feature = |name: &str| features::OPTIONAL.iter().copied().find(|&feature| feature == name.trim());
         text.split_terminator(',').map(feature).collect()
     }
 
     fn expected(&self) -> String {
-        format!("some of `{}`", Feature::ALL.map(Feature::name).join(","))
+        match features::OPTIONAL {
+            [] => "nothing, since this release has no optional feature".into(),
+            names => format!("some of `{}`", names.join(",")),
+        }
     }
 }
 

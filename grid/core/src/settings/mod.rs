@@ -19,10 +19,7 @@ pub use layers::{Layer, Layers, change, describe};
 pub use pattern::ByName;
 use persistence::Mode;
 
-use crate::{
-    features::Feature,
-    memory::{Eviction, Max},
-};
+use crate::memory::{Eviction, Max};
 
 /// How many items a ringbuffer holds if neither it nor the setting `capacity` says.
 pub(crate) const DEFAULT_RING_CAPACITY: u32 = 10_000;
@@ -124,7 +121,7 @@ settings! {
     /// How many connections from clients this member takes.
     live max_connections: u32 = "connections.max", Count(1, 1_000_000), "10000";
     /// [Features](operations.md#upgrading) that this member does not announce.
-    fixed withheld: Vec<Feature> = "features.withheld", Features, "";
+    fixed withheld: Vec<&'static str> = "features.withheld", Features, "";
     /// The most that a page of results holds, whatever the client asks for. One larger entry still comes.
     live fetch_bytes: u64 = "fetch.max-bytes", Bytes("1B", "64MiB"), "4MiB";
     /// How soon an `async` write goes to disk.

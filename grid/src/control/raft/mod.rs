@@ -21,18 +21,18 @@ use filbert_io::database::Database;
 use filbert_protocol::MemberId;
 pub(super) use log::erase;
 pub(super) use machine::{Snapshot, adopt, replay};
-pub(super) use network::{Answer, Message};
+pub(super) use network::{Answer, Message, Transport};
 use openraft::{
-    ChangeMembers, Config, EmptyNode, ReadPolicy, ServerState, SnapshotPolicy, TokioRuntime,
+    ChangeMembers, Config, EmptyNode, RaftMetrics, ReadPolicy, ServerState, SnapshotPolicy, TokioRuntime,
     async_runtime::WatchReceiver,
 };
 use openraft_rt::deterministic_rng::DeterministicRng;
 use tokio::{sync::watch, time::timeout};
 
 use self::{log::Log, machine::StateMachine, types::entry_id, writer::Writer};
-use crate::link::{EntryId, Links};
+use crate::link::EntryId;
 
-/// How long to wait for a quorum. A leader that has lost it would keep us waiting for ever.
+/// How long to wait for a quorum. A leader that has lost it would otherwise wait for ever.
 const QUORUM_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Runtime = DeterministicRng<TokioRuntime>;
@@ -74,16 +74,28 @@ fn config() -> Config {
 pub(super) struct NoQuorum;
 
 /// What Raft is doing now.
-#[derive(Clone, Debug)]
-pub(super) struct Standing {
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct RaftStatus {
     pub(super) leader: Option<MemberId>,
     /// The term, if this member leads it.
-    pub(super) leading: Option<u64>,
+    pub(super) leading_term: Option<u64>,
     /// The voters and learners.
     pub(super) nodes: Members,
     /// `None` until there is a log.
     pub(super) log_end: Option<EntryId>,
     pub(super) applied: Option<EntryId>,
+}
+
+impl RaftStatus {
+    fn of(metrics: &RaftMetrics<Types>) -> Self {
+        Self {
+            leader: metrics.current_leader,
+            leading_term: (metrics.state == ServerState::Leader).then_some(metrics.current_term),
+            nodes: metrics.membership_config.nodes().map(|(&member, _)| member).collect(),
+            log_end: metrics.log_id_list.last().copied().map(entry_id),
+            applied: metrics.last_applied.map(entry_id),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -96,7 +108,8 @@ pub(super) struct Raft {
 impl Raft {
     /// Starts Raft from what the database holds. Each state that it reaches goes to `publish`.
     pub(super) async fn start(
-        links: Arc<Links>,
+        me: MemberId,
+        transport: impl Transport,
         database: Database,
         publish: watch::Sender<Arc<ClusterState>>,
         seed: u64,
@@ -105,7 +118,7 @@ impl Raft {
         let writer = Writer::start(database.clone());
         let machine = StateMachine::open(database.clone(), writer.clone(), publish).await?;
         let log = Log::open(&database, writer.clone()).await?;
-        let start = openraft::Raft::new(links.me(), config, network::Network(links), log, machine);
+        let start = openraft::Raft::new(me, config, network::Network(transport), log, machine);
         match Runtime::scope(seed, start).await {
             Ok(core) => Ok(Self { core, database, writer }),
             Err(error) => {
@@ -123,22 +136,28 @@ impl Raft {
         self.core.initialize(BTreeMap::from([(*self.core.node_id(), EmptyNode {})])).await.map_err(io::Error::other)
     }
 
-    /// Whether it is certain that there is no log. This asks Raft itself, since what
-    /// [`standing`](Self::standing) says may lag.
+    /// Whether there is certainly no log. This asks Raft itself, since the [`status`](Self::status) may lag.
     pub(super) async fn has_no_log(&self) -> bool {
         let is_empty = self.core.with_raft_state(|state| state.log_ids.last().is_none());
         is_empty.await.unwrap_or(false)
     }
 
-    pub(super) fn standing(&self) -> Standing {
-        let metrics = self.core.metrics();
-        let metrics = metrics.borrow_watched();
-        Standing {
-            leader: metrics.current_leader,
-            leading: (metrics.state == ServerState::Leader).then_some(metrics.current_term),
-            nodes: metrics.membership_config.nodes().map(|(&member, _)| member).collect(),
-            log_end: metrics.log_id_list.last().copied().map(entry_id),
-            applied: metrics.last_applied.map(entry_id),
+    pub(super) fn status(&self) -> RaftStatus {
+        RaftStatus::of(&self.core.metrics().borrow_watched())
+    }
+
+    /// The term that this member leads, as far as it knows.
+    pub(super) fn leading_term(&self) -> Result<u64, NoQuorum> {
+        self.status().leading_term.ok_or(NoQuorum)
+    }
+
+    /// Waits until the status meets a condition. If Raft has stopped, that may be never.
+    pub(super) async fn until(&self, condition: impl Fn(&RaftStatus) -> bool) {
+        let mut metrics = self.core.metrics();
+        while !condition(&RaftStatus::of(&metrics.borrow_and_update())) {
+            if metrics.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
         }
     }
 
@@ -194,7 +213,7 @@ impl Raft {
         self.change(ChangeMembers::RemoveNodes(members)).await
     }
 
-    /// Those who lose their vote stay as learners. It also finishes a change that was cut short.
+    /// Members that lose their vote stay as learners. This also finishes a change that was cut short.
     pub(super) async fn set_voters(&self, voters: Members) -> Result<(), NoQuorum> {
         self.change(ChangeMembers::ReplaceAllVoters(voters)).await
     }

@@ -1,8 +1,6 @@
-//! Raft's messages, which travel on the control lane.
+//! Raft's messages, in our own types.
 //!
 //! [`Peer`] turns openraft's requests into [`Message`]s, and [`Raft::receive`] turns them back on the other member.
-
-use std::{sync::Arc, time::Duration};
 
 use filbert_protocol::MemberId;
 use openraft::{
@@ -21,14 +19,13 @@ use super::{
     Raft, Snapshot, Types,
     types::{Entry, RaftVote, Vote, entry_id, log_id},
 };
-use crate::{
-    control::rpc,
-    link::{EntryId, Links},
-};
+use crate::link::EntryId;
 
-/// openraft suggests one heartbeat, but an append includes the follower's sync. A dead link is found sooner, by
-/// its silence.
-const TIMEOUT: Duration = Duration::from_secs(5);
+/// Carries messages to the other members.
+pub(in crate::control) trait Transport: Clone + Send + Sync + 'static {
+    /// Returns `None` if the member cannot be reached, or does not take the message.
+    fn send(&self, to: MemberId, message: Message) -> impl Future<Output = Option<Answer>> + Send;
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Message {
@@ -156,28 +153,24 @@ impl Raft {
     }
 }
 
-pub(super) struct Network(pub(super) Arc<Links>);
+pub(super) struct Network<T>(pub(super) T);
 
-impl RaftNetworkFactory<Types> for Network {
-    type Network = Peer;
+impl<T: Transport> RaftNetworkFactory<Types> for Network<T> {
+    type Network = Peer<T>;
 
-    async fn new_client(&mut self, member: MemberId, _: &EmptyNode) -> Peer {
-        Peer { links: self.0.clone(), member }
+    async fn new_client(&mut self, member: MemberId, _: &EmptyNode) -> Peer<T> {
+        Peer { transport: self.0.clone(), member }
     }
 }
 
-pub(super) struct Peer {
-    links: Arc<Links>,
+pub(super) struct Peer<T> {
+    transport: T,
     member: MemberId,
 }
 
-impl Peer {
+impl<T: Transport> Peer<T> {
     async fn send(&self, message: Message) -> Result<Answer, Unreachable<Types>> {
-        match self.links.call(self.member, &rpc::Call::Raft(message), TIMEOUT).await {
-            Ok(rpc::Answer::Raft(answer)) => Ok(answer),
-            Ok(_) => Err(Unreachable::from_string("the member did not take the message")),
-            Err(error) => Err(Unreachable::new(&error)),
-        }
+        self.transport.send(self.member, message).await.ok_or_else(|| Unreachable::from_string("no answer"))
     }
 
     async fn ask_for_vote(&self, message: Message) -> Result<VoteResponse<Types>, RPCError<Types>> {
@@ -194,7 +187,7 @@ fn wrong_answer() -> Unreachable<Types> {
     Unreachable::from_string("the answer does not fit the message")
 }
 
-impl RaftNetworkV2<Types> for Peer {
+impl<T: Transport> RaftNetworkV2<Types> for Peer<T> {
     type SnapshotData = Snapshot;
 
     async fn append_entries(

@@ -12,7 +12,6 @@ use std::{
 
 use filbert_core::{
     cluster::Holding,
-    features::Feature,
     reconcile::{Comparison, Difference, Key, Prefix, Request, Step, Symbol},
     replica::{Copy, contents::Reuse, difference::Hashed, message::Chunk},
     structures::{Parts, Snapshot},
@@ -76,7 +75,7 @@ impl Partitions {
     pub(super) async fn send_copy(&self, partition: PartitionId, copy: Copy) -> bool {
         let Copy { seat, position, taken, items, rest, follower_has_some, is_in_sync } = copy;
         let (follower, mut reuse) = (seat.session.member, None);
-        let items: Snapshot = if follower_has_some && self.cluster.state().has(Feature::Differences) {
+        let items: Snapshot = if follower_has_some {
             let ours = Hashed::new(Key([self.host.secret(), self.host.secret()]), items);
             match self.compare(follower, partition, &ours).await {
                 Some(difference) => {

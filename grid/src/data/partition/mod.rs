@@ -95,7 +95,7 @@ impl Partitions {
     ) -> Arc<Self> {
         let mut found = saving.iter().filter_map(Saving::take_found).flatten();
         // Persistence may have been turned on since its last run, and the cluster then waits for its word.
-        let returns_without_journal = links.card().cluster.is_some() && saving.as_ref().is_some_and(|it| it.is_new);
+        let returns_without_journal = links.own_info().cluster.is_some() && saving.as_ref().is_some_and(|it| it.is_new);
         let empty = if returns_without_journal { Contents::never_stored } else { Contents::default };
         let replica = |partition| Mutex::new(Replica::new(partition, found.next().unwrap_or_else(empty)));
         let replicas = Vec::from_iter(PartitionId::all().map(replica));

@@ -43,7 +43,7 @@ impl Service for Queries {
         Box::pin(async move {
             match request {
                 Request::Query(map, op) => self.run(map, op, retry_for).await,
-                Request::Schema(op) => self.cluster.serve_schemas(op).await,
+                Request::Schema(op) => self.cluster.definitions.serve_schemas(op).await,
                 _ => Err(misrouted()),
             }
         })
@@ -81,7 +81,7 @@ impl Queries {
     async fn add_indexes(&self, map: Name, indexes: &[IndexSpec], retry_for: Duration) -> Result<Reply> {
         let indexes = indexes.iter().map(check_index).collect::<Result<Vec<_>>>()?;
         for index in &indexes {
-            self.cluster.add_index(&map, index).await?;
+            self.cluster.definitions.add_index(&map, index).await?;
         }
         self.search_all(&QueryRun { map, indexes, query: None }, None, retry_for).await.map(|_| Reply::Done)
     }

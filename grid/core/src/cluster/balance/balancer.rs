@@ -1,6 +1,6 @@
-//! Which hot partitions to move, and when.
+//! Decides which hot partitions to move, and when.
 //!
-//! Three things keep it from flapping. A member must stay uneven for the whole of `balance.patience`. A move must
+//! Three rules keep partitions from moving back and forth. A member must stay uneven for the whole of `balance.patience`. A move must
 //! narrow the gap between its two members by a margin, so the way back never looks better, and a partition that is
 //! hotter than the gap stays. And a partition that has moved is left alone for `balance.cool-down`.
 
@@ -22,11 +22,22 @@ const BYTES_PER_OPERATION: u64 = 2048;
 
 #[derive(Default)]
 pub struct Balancer {
-    /// The hosts that have been above the mean, or below it, at every look since then.
-    suspects: Option<(Moment, BTreeSet<(SessionId, bool)>)>,
-    /// It has begun to move, and goes on to half the tolerance.
+    imbalance: Option<Imbalance>,
+    /// The balancer has begun to move partitions, and goes on until the load is within half the tolerance.
     is_at_work: bool,
     moved: BTreeMap<PartitionId, Moment>,
+}
+
+/// The hosts that have been too far from the mean, on the same side, in every survey for some time.
+struct Imbalance {
+    since: Moment,
+    hosts: BTreeSet<Outlier>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Outlier {
+    host: SessionId,
+    is_above_mean: bool,
 }
 
 /// Every host's load, all measured under the present table.
@@ -37,19 +48,19 @@ pub struct Survey<'a> {
 }
 
 impl Balancer {
-    /// With no survey, it begins to count again.
-    pub fn look(&mut self, survey: Option<Survey<'_>>, settings: &Settings, now: Moment) -> Vec<Shift> {
-        let suspects = self.suspects.take();
+    /// Returns the moves to make now. Without a survey, the wait for `balance.patience` begins again.
+    pub fn decide(&mut self, survey: Option<Survey<'_>>, settings: &Settings, now: Moment) -> Vec<Shift> {
+        let earlier = self.imbalance.take();
         let Some(survey) = survey else { return Vec::new() };
         let uneven = survey.uneven(if self.is_at_work { settings.tolerance / 2 } else { settings.tolerance });
         if uneven.is_empty() {
             self.is_at_work = false;
             return Vec::new();
         }
-        let still = suspects.map(|(since, hosts)| (since, &hosts & &uneven)).filter(|(_, hosts)| !hosts.is_empty());
-        let (since, hosts) = still.unwrap_or((now, uneven));
-        if now - since < settings.patience {
-            self.suspects = Some((since, hosts));
+        let lasting = earlier.map(|Imbalance { since, hosts }| Imbalance { since, hosts: &hosts & &uneven });
+        let imbalance = lasting.filter(|it| !it.hosts.is_empty()).unwrap_or(Imbalance { since: now, hosts: uneven });
+        if now - imbalance.since < settings.patience {
+            self.imbalance = Some(imbalance);
             return Vec::new();
         }
         self.moved.retain(|_, at| now - *at < settings.cool_down);
@@ -58,7 +69,7 @@ impl Balancer {
         shifts
     }
 
-    pub fn note(&mut self, shifts: &[Shift], now: Moment) {
+    pub fn note_moves(&mut self, shifts: &[Shift], now: Moment) {
         self.moved.extend(shifts.iter().map(|shift| (shift.partition, now)));
     }
 }
@@ -109,11 +120,15 @@ impl<'a> Survey<'a> {
         })
     }
 
-    /// The hosts that are further than this from the mean, and whether above it.
-    fn uneven(&self, percent: u32) -> BTreeSet<(SessionId, bool)> {
+    /// The hosts that are further than this from the mean.
+    fn uneven(&self, percent: u32) -> BTreeSet<Outlier> {
         let mean = self.mean();
         let is_far = |work: u64| u128::from(work.abs_diff(mean)) * 100 > u128::from(mean) * u128::from(percent);
-        self.work.iter().filter(|&(_, &work)| is_far(work)).map(|(&host, &work)| (host, work > mean)).collect()
+        self.work
+            .iter()
+            .filter(|&(_, &work)| is_far(work))
+            .map(|(&host, &work)| Outlier { host, is_above_mean: work > mean })
+            .collect()
     }
 
     fn mean(&self) -> u64 {

@@ -1,3 +1,5 @@
+//! What a member tells the leader of its load: the total, and its few hottest partitions.
+
 use std::cmp::Reverse;
 
 use filbert_protocol::{Load, PartitionId};
@@ -8,12 +10,12 @@ use crate::settings::Settings;
 /// One window of a member's load.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
-    /// The sum of the table's epochs when the window began. If that has changed, some primary has.
+    /// The sum of the table's epochs when the window began. If that has changed, so has some primary.
     pub epochs: u64,
     pub total: Load,
     pub connections: u64,
     pub is_full: bool,
-    /// The hottest first.
+    /// The hottest partitions, hottest first.
     pub hot: Vec<(PartitionId, Load)>,
 }
 

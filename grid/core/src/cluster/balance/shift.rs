@@ -10,7 +10,7 @@ pub struct Shift {
     pub partition: PartitionId,
     pub from: SessionId,
     pub to: SessionId,
-    /// Otherwise `to` gets a copy, and `from` gives up its own.
+    /// Whether `to` is a backup already. Otherwise `to` gets a copy, and `from` gives up its own.
     pub(super) is_swap: bool,
 }
 
@@ -19,7 +19,7 @@ impl Shift {
     /// replace the only one on a disk.
     pub fn new(state: &ClusterState, partition: PartitionId, to: SessionId) -> Option<Self> {
         let (&from, backups) = state.assignment(partition).target.split_first()?;
-        let zone = |session: &SessionId| state.members.get(&session.member)?.profile.terms.zone.as_ref();
+        let zone = |session: &SessionId| state.members.get(&session.member)?.profile.config.zone.as_ref();
         let crowding =
             |host| backups.iter().filter(|backup| zone(backup).is_some() && zone(backup) == zone(host)).count();
         let is_swap = backups.contains(&to);
@@ -36,7 +36,7 @@ impl Shift {
         })
     }
 
-    /// `None` if there is nothing to do.
+    /// The move that an operator asks for, or `None` if `to` is the primary already.
     pub fn by_hand(state: &ClusterState, partition: PartitionId, to: MemberId) -> Result<Option<Self>> {
         let host = state.hosts().map(|(session, _)| session).find(|session| session.member == to);
         let host = host.ok_or_else(|| Error::invalid(format!("{to} is no live member that can hold partitions")))?;
@@ -54,7 +54,9 @@ impl Shift {
 
     pub fn describe(&self) -> Move {
         let mut it = Move::default();
-        (it.partition, it.from, it.to) = (self.partition.into(), self.from.member, self.to.member);
+        it.partition = self.partition.into();
+        it.from = self.from.member;
+        it.to = self.to.member;
         it.is_swap = self.is_swap;
         it
     }
@@ -63,8 +65,8 @@ impl Shift {
 impl ClusterState {
     pub fn shift(&mut self, placement: Revision, shifts: Vec<Shift>) {
         for Shift { partition, from, to, .. } in shifts {
-            let (is_due, row) =
-                (self.placement == Some(placement) && self.is_live(to), &mut self.table[partition.index()]);
+            let is_due = self.placement == Some(placement) && self.is_live(to);
+            let row = &mut self.table[partition.index()];
             if !is_due || row.target.first() != Some(&from) {
                 continue;
             }

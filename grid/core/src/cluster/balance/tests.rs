@@ -42,9 +42,9 @@ impl Story {
                 });
                 reports.insert(host, Report { epochs: self.state.epochs(), ..Report::of(loads.collect(), &settings) });
             }
-            let shifts = self.balancer.look(Survey::of(&self.state, &reports).ok(), &settings, self.now);
+            let shifts = self.balancer.decide(Survey::of(&self.state, &reports).ok(), &settings, self.now);
             if !shifts.is_empty() {
-                self.balancer.note(&shifts, self.now);
+                self.balancer.note_moves(&shifts, self.now);
                 self.state
                     .apply(Command::Shift { placement: self.state.placement.unwrap(), shifts: shifts.clone() }, 1);
                 self.state.settle();

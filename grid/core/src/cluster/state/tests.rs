@@ -3,7 +3,7 @@ use filbert_protocol::codec;
 use super::*;
 use crate::{
     cluster::{Epoch, Fidelity, Position, Sequence, placement},
-    features::{Feature, Versions},
+    features::Versions,
 };
 
 const TERM: u64 = 1;
@@ -339,7 +339,7 @@ fn a_state_is_encoded_as_in_format_1_and_then_a_list_of_its_parts() {
 fn a_log_of_format_1_replays_to_the_state_that_it_gave_then() {
     let profile = |member| {
         let mut profile = persistent("sync")(member);
-        profile.abilities.protocols = Versions { oldest: 1, newest: 1 };
+        profile.capabilities.protocols = Versions { oldest: 1, newest: 1 };
         profile
     };
     let mut state = ClusterState::all(2, profile);
@@ -365,23 +365,24 @@ fn a_copy_from_before_a_reset_is_never_revived() {
 }
 
 #[test]
-fn a_feature_is_used_only_while_all_have_it_and_one_that_is_relied_on_keeps_older_members_out() {
-    let older = |member, lacking| Profile { abilities: Abilities::without(&[lacking]), ..profile(member) };
+fn a_feature_counts_only_while_all_members_have_it_and_a_member_needs_a_protocol_in_common() {
+    let mut older = profile(1);
+    older.capabilities.features.remove("differences");
     let mut state = ClusterState::default();
-    state.start(1, 1, older(1, Feature::Persistence));
-    state.start(2, 1, persistent("sync")(2));
+    state.start(1, 1, older);
+    state.start(2, 1, profile(2));
     state.expire(&[1]);
-    assert!(state.policy().is_empty(), "it may return as it was");
+    assert!(!state.features().contains("differences"), "it may return as it was");
     state.start(1, 2, profile(1));
-    assert!(state.policy().is_total() && state.has(Feature::Differences));
+    assert!(state.features().contains("differences"));
 
-    let mut future = profile(5);
-    future.abilities.protocols = Versions { oldest: 3, newest: 3 };
-    for (member, profile) in [(3, older(3, Feature::Persistence)), (4, older(4, Feature::Differences)), (5, future)] {
-        state.start(member, 1, profile);
+    for (member, oldest) in [(3, 2), (4, 3)] {
+        let mut newer = profile(member);
+        newer.capabilities.protocols = Versions { oldest, newest: 3 };
+        state.start(member, 1, newer);
     }
-    assert_eq!(Vec::from_iter(state.members.keys().map(|member| member.0)), [1, 2, 4]);
-    assert!(!state.has(Feature::Differences));
+    assert_eq!(Vec::from_iter(state.members.keys().map(|member| member.0)), [1, 2, 3]);
+    assert_eq!(state.protocols(), Some(Versions::OURS));
 }
 
 #[test]
