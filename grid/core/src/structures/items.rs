@@ -7,22 +7,26 @@ use filbert_protocol::{Data, Moment, Name, Packed};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    Effect, Structures,
+    Effect, Structure, Structures,
     keyed::{Entry, Keyed},
     map,
     multimap::{self, MultiMaps},
     set,
 };
 
-/// The items as they were at one moment. They are shared with their copy, so to take them costs little.
+/// The items as they were at one moment. They share memory with the live state, so taking them costs little.
 pub struct Items {
     maps: Vec<(Name, Keyed)>,
     sets: Vec<(Name, Keyed)>,
     multimaps: MultiMaps,
 }
 
+/// An entry of a map, an item of a set, or a pair of a multimap.
 #[derive(Clone, Copy)]
-pub struct Item<'a>(&'a Name, Content<'a>);
+pub struct Item<'a> {
+    name: &'a Name,
+    content: Content<'a>,
+}
 
 #[derive(Clone, Copy)]
 enum Content<'a> {
@@ -34,7 +38,8 @@ enum Content<'a> {
 impl Structures {
     pub fn items(&self) -> Items {
         let share = |(name, entries): (&Name, &Keyed)| (name.clone(), entries.clone());
-        let (maps, sets) = (self.maps.entries().map(share).collect(), self.sets.entries().map(share).collect());
+        let maps = self.maps.entries().map(share).collect();
+        let sets = self.sets.entries().map(share).collect();
         Items { maps, sets, multimaps: self.multimaps.clone() }
     }
 
@@ -51,60 +56,75 @@ impl Structures {
 
     /// A copy that has only the items, less those that these effects remove.
     pub(crate) fn items_less(&self, removals: &[Effect]) -> Self {
-        let (maps, sets, multimaps) = (self.maps.share(), self.sets.clone(), self.multimaps.clone());
-        let mut kept = Self { maps, sets, multimaps, ..Self::default() };
+        let mut kept = Self {
+            maps: self.maps.share(),
+            sets: self.sets.clone(),
+            multimaps: self.multimaps.clone(),
+            ..Self::default()
+        };
         removals.iter().for_each(|removal| kept.apply(removal, Moment::default(), None));
         kept.event_counts.clear();
-        kept.reckon_footprint();
+        kept.update_footprint();
         kept
     }
 }
 
 impl Items {
     pub fn iter(&self) -> impl Iterator<Item = Item<'_>> {
-        let maps = self.maps.iter().flat_map(|(name, map)| map.iter().map(|entry| Item(name, Content::Map(entry))));
-        let sets = self.sets.iter().flat_map(|(name, set)| set.iter().map(|entry| Item(name, Content::Set(entry))));
-        let pairs = (self.multimaps.pairs.iter())
-            .flat_map(|(name, pairs)| pairs.iter().map(|(key, value)| Item(name, Content::MultiMap(key, value))));
+        let maps = self
+            .maps
+            .iter()
+            .flat_map(|(name, map)| map.iter().map(|entry| Item { name, content: Content::Map(entry) }));
+        let sets = self
+            .sets
+            .iter()
+            .flat_map(|(name, set)| set.iter().map(|entry| Item { name, content: Content::Set(entry) }));
+        let pairs = (self.multimaps.pairs.iter()).flat_map(|(name, pairs)| {
+            pairs.iter().map(|(key, value)| Item { name, content: Content::MultiMap(key, value) })
+        });
         maps.chain(sets).chain(pairs)
     }
 
-    /// The additions of them all, in runs where they can be. They were taken at `now`.
+    /// The effects that add all the items, in runs where possible. `now` is when the items were taken.
     pub fn into_effects(self, now: Moment) -> impl Iterator<Item = Effect> + Send {
         let maps = self.maps.into_iter().flat_map(move |(name, entries)| {
             let effects = entries.snapshot_in_runs(move |entry| map::Effect::copy_of(entry, now), map::Effect::Load);
             effects.map(move |effect| Effect::Map(name.clone(), effect))
         });
-        let sets = (self.sets.into_iter())
-            .flat_map(move |(name, set)| set.snapshot(move |entry| Item(&name, Content::Set(entry)).addition(now)));
+        let sets = (self.sets.into_iter()).flat_map(move |(name, set)| {
+            set.snapshot(move |entry| Item { name: &name, content: Content::Set(entry) }.addition(now))
+        });
         let pairs = self.multimaps.pairs.into_iter().flat_map(move |(name, pairs)| {
-            pairs.into_iter().map(move |(key, value)| Item(&name, Content::MultiMap(&key, &value)).addition(now))
+            pairs
+                .into_iter()
+                .map(move |(key, value)| Item { name: &name, content: Content::MultiMap(&key, &value) }.addition(now))
         });
         maps.chain(sets).chain(pairs)
     }
 }
 
 impl Item<'_> {
-    /// Equal on two copies exactly if the item is. The seed must be a secret, or a client could choose
+    /// A hash that is the same on two copies if their items are. The seed must be a secret, or a client could choose
     /// values that collide.
     pub fn digest(self, seed: u64) -> [u8; 32] {
         let hash = |packed: Packed<'_>, seed: u64| xxh3_64_with_seed(packed.body, seed ^ u64::from(packed.header));
-        let (kind, key, value, version, timers) = match self.1 {
+        let (kind, key, value, version, timers) = match self.content {
             Content::Map(entry) => (0, entry.row().key, entry.row().value, entry.version(), entry.timers()),
             Content::Set(entry) => (1, entry.row().key, entry.row().value, 0, None),
             Content::MultiMap(key, value) => (2, key.packed(), value.packed(), 0, None),
         };
-        let (key, timers) = (hash(key, xxh3_64_with_seed(self.0.as_bytes(), seed)), timers.map(|it| it.token().0));
+        let key = hash(key, xxh3_64_with_seed(self.name.as_bytes(), seed));
+        let timers = timers.map(|timers| timers.token().0);
         let words = [key, hash(value, key), kind << 32 | u64::from(version), timers.unwrap_or(0)].map(u64::to_le_bytes);
         std::array::from_fn(|at| words[at / 8][at % 8])
     }
 
     pub fn has_timers(self) -> bool {
-        matches!(self.1, Content::Map(entry) if entry.timers().is_some())
+        matches!(self.content, Content::Map(entry) if entry.timers().is_some())
     }
 
     pub(crate) fn addition(self, now: Moment) -> Effect {
-        match (self.0.clone(), self.1) {
+        match (self.name.clone(), self.content) {
             (name, Content::Map(entry)) => Effect::Map(name, map::Effect::copy_of(entry, now)),
             (name, Content::Set(entry)) => Effect::Set(name, set::Effect::Add(entry.key())),
             (name, Content::MultiMap(key, value)) => {
@@ -114,7 +134,7 @@ impl Item<'_> {
     }
 
     pub(crate) fn removal(self) -> Effect {
-        match (self.0.clone(), self.1) {
+        match (self.name.clone(), self.content) {
             (name, Content::Map(entry)) => {
                 Effect::Map(name, map::Effect::Remove { key: entry.key(), cause: map::Cause::Removed })
             }

@@ -1,32 +1,43 @@
 //! The locks on single keys of maps and multimaps. A key need not have an entry to be locked.
+//!
+//! A lock belongs to one thread of one client, which may take it several times over. Stock clients never renew these
+//! locks, so one without a lease lasts until it is released or its client has gone.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
-use filbert_protocol::{Data, Error, ErrorKind, KeyLockOp, Kind, Moment, Name, Reply, Structure, Thread, Ttl};
+use filbert_protocol::{Data, Error, ErrorKind, KeyLockOp, Kind, Moment, Name, Reply, Thread, Ttl};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Plan, footprint};
+use super::{Amount, Effects, Events, Footprint, Plan, Stored, Structure, StructureId, footprint, structure::copied};
+use crate::settings::persistence::{Mode, Policy};
 
 #[derive(Default)]
 pub(super) struct KeyLocks {
-    /// None of these is empty.
-    held: BTreeMap<Structure, Keys>,
-    /// One for each hold that has a lease.
-    deadlines: BTreeSet<(Moment, Structure, Data)>,
-    pub bytes: usize,
+    /// A structure is removed when its last key is freed.
+    held: BTreeMap<StructureId, Keys>,
+    /// Has exactly one row for each lock that has a lease.
+    deadlines: BTreeSet<(Moment, StructureId, Data)>,
+    bytes: usize,
 }
 
-type Keys = BTreeMap<Data, (Hold, Option<Moment>)>;
+type Keys = BTreeMap<Data, KeyLock>;
+
+#[derive(Clone, Copy)]
+pub(super) struct KeyLock {
+    hold: Hold,
+    deadline: Option<Moment>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
     by: Thread,
+    /// How many times the thread has taken the lock.
     depth: u32,
-    /// Of the last request.
+    /// The number that the client gave its last request, by which a repeat is known. Zero is no number.
     reference: i64,
 }
 
@@ -36,8 +47,18 @@ pub enum Effect {
     Free(Data),
 }
 
+impl KeyLock {
+    pub(super) fn client(self) -> Uuid {
+        self.hold.by.client
+    }
+
+    fn time_left(self, now: Moment) -> Ttl {
+        self.deadline.map(|deadline| deadline - now)
+    }
+}
+
 impl Effect {
-    pub fn key(&self) -> &Data {
+    fn key(&self) -> &Data {
         let (Self::Hold(key, ..) | Self::Free(key)) = self;
         key
     }
@@ -45,12 +66,13 @@ impl Effect {
 
 /// The locked keys of one structure.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Held<'a>(Option<&'a Keys>);
+pub(super) struct LockedKeys<'a>(Option<&'a Keys>);
 
-impl<'a> Held<'a> {
+impl<'a> LockedKeys<'a> {
+    /// Whether another thread than this writer holds the key.
     #[inline]
-    pub(super) fn bars(self, key: &Data, writer: &Thread) -> bool {
-        self.get(key).is_some_and(|(hold, _)| hold.by != *writer)
+    pub(super) fn excludes(self, key: &Data, writer: &Thread) -> bool {
+        self.get(key).is_some_and(|lock| lock.hold.by != *writer)
     }
 
     pub(super) fn has(self, key: &Data) -> bool {
@@ -62,35 +84,38 @@ impl<'a> Held<'a> {
     }
 
     #[inline]
-    fn get(self, key: &Data) -> Option<(Hold, Option<Moment>)> {
+    fn get(self, key: &Data) -> Option<KeyLock> {
         self.0?.get(key).copied()
     }
 }
 
 impl KeyLocks {
     #[inline]
-    pub(super) fn of(&self, kind: Kind, name: &Name) -> Held<'_> {
-        Held(if self.held.is_empty() { None } else { self.held.get(&Structure::new(kind, name)) })
+    pub(super) fn of(&self, kind: Kind, name: &Name) -> LockedKeys<'_> {
+        LockedKeys(if self.held.is_empty() { None } else { self.held.get(&StructureId::new(kind, name)) })
     }
 
-    pub(super) fn plan(&self, structure: &Structure, op: &KeyLockOp, now: Moment) -> Plan<Effect> {
-        let (key, held) = (op.key(), Held(self.held.get(structure)).get(op.key()));
+    pub(super) fn plan(&self, structure: &StructureId, op: &KeyLockOp, now: Moment) -> Plan<Effect> {
+        let key = op.key();
+        let held = LockedKeys(self.held.get(structure)).get(key);
         let is_repeat = |hold: Hold, reference: i64| reference != 0 && hold.reference == reference;
         let free = || Effect::Free(key.clone());
         match (op, held) {
-            (KeyLockOp::Lock { by, .. }, Some((hold, _))) if hold.by != *by => Plan::blocked(Reply::Flag(false)),
-            (KeyLockOp::Lock { reference, .. }, Some((hold, _))) if is_repeat(hold, *reference) => {
+            (KeyLockOp::Lock { by, .. }, Some(KeyLock { hold, .. })) if hold.by != *by => {
+                Plan::blocked(Reply::Flag(false))
+            }
+            (KeyLockOp::Lock { reference, .. }, Some(KeyLock { hold, .. })) if is_repeat(hold, *reference) => {
                 Plan::read(Reply::Flag(true))
             }
             (&KeyLockOp::Lock { by, lease, reference, .. }, _) => {
-                let depth = held.map_or(1, |(hold, _)| hold.depth.saturating_add(1));
+                let depth = held.map_or(1, |lock| lock.hold.depth.saturating_add(1));
                 Plan::write(Reply::Flag(true), [Effect::Hold(key.clone(), Hold { by, depth, reference }, lease)])
             }
-            (&KeyLockOp::Unlock { by, reference, .. }, Some((hold, deadline))) if hold.by == by => {
+            (&KeyLockOp::Unlock { by, reference, .. }, Some(lock @ KeyLock { hold, .. })) if hold.by == by => {
                 let shallower = Hold { depth: hold.depth.saturating_sub(1), reference, by };
                 let effect = match shallower.depth {
                     0 => free(),
-                    _ => Effect::Hold(key.clone(), shallower, deadline.map(|deadline| deadline - now)),
+                    _ => Effect::Hold(key.clone(), shallower, lock.time_left(now)),
                 };
                 Plan::write(Reply::Done, (!is_repeat(hold, reference)).then_some(effect))
             }
@@ -102,50 +127,93 @@ impl KeyLocks {
         }
     }
 
-    pub(super) fn apply(&mut self, structure: &Structure, effect: &Effect, now: Moment) {
-        let (keys, key) = (self.held.entry(structure.clone()).or_default(), effect.key());
-        let (old, weight) = (keys.remove(key), footprint::of(key) + footprint::NOTE);
-        self.bytes -= old.map_or(0, |_| weight);
-        if let Some((_, Some(deadline))) = old {
-            self.deadlines.remove(&(deadline, structure.clone(), key.clone()));
+    pub(super) fn all(&self) -> impl Iterator<Item = (&StructureId, &Data, KeyLock)> {
+        self.held.iter().flat_map(|(id, keys)| keys.iter().map(move |(key, lock)| (id, key, *lock)))
+    }
+}
+
+impl Structure for KeyLocks {
+    type Key = StructureId;
+    type Effect = Effect;
+
+    fn apply(&mut self, id: &StructureId, effect: &Effect, now: Moment, _: Events<'_>) {
+        let keys = self.held.entry(id.clone()).or_default();
+        let key = effect.key();
+        let bytes = footprint::of(key) + footprint::ROW;
+        if let Some(old) = keys.remove(key) {
+            self.bytes -= bytes;
+            if let Some(deadline) = old.deadline {
+                self.deadlines.remove(&(deadline, id.clone(), key.clone()));
+            }
         }
-        if let Effect::Hold(_, hold, lease) = effect {
-            let deadline = lease.map(|lease: Duration| now + lease);
-            self.bytes += weight;
-            keys.insert(key.clone(), (*hold, deadline));
-            self.deadlines.extend(deadline.map(|deadline| (deadline, structure.clone(), key.clone())));
+        if let Effect::Hold(_, hold, lease) = *effect {
+            let deadline = lease.map(|lease| now + lease);
+            self.bytes += bytes;
+            keys.insert(key.clone(), KeyLock { hold, deadline });
+            self.deadlines.extend(deadline.map(|deadline| (deadline, id.clone(), key.clone())));
         } else if keys.is_empty() {
-            self.held.remove(structure);
+            self.held.remove(id);
         }
     }
 
-    /// The clients that hold any lock, perhaps several times over.
-    pub(super) fn clients(&self) -> impl Iterator<Item = Uuid> {
-        self.all().map(|(_, _, (hold, _))| hold.by.client)
+    fn snapshot(&self, now: Moment) -> Effects<Self> {
+        copied(
+            self.all().map(|(id, key, lock)| (id.clone(), Effect::Hold(key.clone(), lock.hold, lock.time_left(now)))),
+        )
     }
 
-    /// The effects that free the locks for which `goes` says so.
-    pub(super) fn free(&self, goes: impl Fn(&Structure, Uuid) -> bool) -> impl Iterator<Item = (Structure, Effect)> {
-        let going = self.all().filter(move |(structure, _, (hold, _))| goes(structure, hold.by.client));
-        going.map(|(structure, key, _)| (structure.clone(), Effect::Free(key.clone())))
+    fn backup(&self, _: Moment) -> Effects<Self> {
+        copied([])
     }
 
-    pub(super) fn next_deadline(&self) -> Option<Moment> {
+    fn items_in(_: &StructureId, _: &Effect) -> Option<(Kind, u64)> {
+        None
+    }
+
+    /// Frees the keys of the map or multimap that is being destroyed.
+    fn destroy(&self, id: &StructureId) -> Vec<Effect> {
+        self.of(id.kind, &id.name).keys().cloned().map(Effect::Free).collect()
+    }
+
+    fn stored(&self) -> impl Iterator<Item = Stored<'_>> {
+        std::iter::empty()
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint { structures: 0, bytes: self.bytes }
+    }
+
+    fn effect_size(effect: &Effect) -> usize {
+        effect.key().size()
+    }
+
+    fn creates(&self, _: &StructureId, _: &Effect) -> bool {
+        false
+    }
+
+    fn growth(&self, id: &StructureId, effect: &Effect) -> Amount {
+        match effect {
+            Effect::Hold(key, ..) if !self.of(id.kind, &id.name).has(key) => Amount::bytes(footprint::of(key)),
+            Effect::Hold(..) | Effect::Free(_) => Amount::NONE,
+        }
+    }
+
+    fn mode_in(&self, _: &[super::Effect], id: &StructureId, effect: &Effect, policy: &Policy) -> Option<Mode> {
+        matches!(effect, Effect::Hold(..)).then(|| policy.sync_if_any_persists([&id.name]))
+    }
+
+    fn next_deadline(&self) -> Option<Moment> {
         self.deadlines.first().map(|&(deadline, ..)| deadline)
     }
 
-    pub(super) fn expired(&self, now: Moment) -> impl Iterator<Item = (Structure, Effect)> {
+    fn expired(&self, now: Moment) -> impl Iterator<Item = (StructureId, Effect)> {
         let due = self.deadlines.iter().take_while(move |(deadline, ..)| *deadline <= now);
-        due.map(|(_, structure, key)| (structure.clone(), Effect::Free(key.clone())))
+        due.map(|(_, id, key)| (id.clone(), Effect::Free(key.clone())))
     }
 
-    pub(super) fn snapshot(&self, now: Moment) -> impl Iterator<Item = (Structure, Effect)> {
-        self.all().map(move |(structure, key, (hold, deadline))| {
-            (structure.clone(), Effect::Hold(key.clone(), hold, deadline.map(|deadline| deadline - now)))
-        })
-    }
-
-    pub(super) fn all(&self) -> impl Iterator<Item = (&Structure, &Data, (Hold, Option<Moment>))> {
-        self.held.iter().flat_map(|(structure, keys)| keys.iter().map(move |(key, held)| (structure, key, *held)))
+    fn age(effect: &mut Effect, age: Duration) {
+        if let Effect::Hold(.., Some(lease)) = effect {
+            *lease = lease.saturating_sub(age);
+        }
     }
 }

@@ -1,10 +1,17 @@
+//! Count-down latches.
+//!
+//! Each count that a latch is given begins a round. A count-down names its round and its invocation, so one that is
+//! repeated, or that arrives after its round, changes nothing.
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use filbert_protocol::{Error, LatchOp, Name, Reply};
+use filbert_protocol::{Error, Kind, LatchOp, Moment, Name, Reply};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Plan;
+use super::{
+    Context, Effects, Events, Footprint, KeyLocks, Plan, Planner, Stored, Structure, StructureId, structure::copied,
+};
 
 #[derive(Default)]
 pub(super) struct Latches(BTreeMap<Name, Latch>);
@@ -12,7 +19,7 @@ pub(super) struct Latches(BTreeMap<Name, Latch>);
 #[derive(Default)]
 struct Latch {
     round: i32,
-    /// What the round began with, or zero once it is over.
+    /// The count with which the round began, or zero once the round is over.
     from: u32,
     /// The invocations that have counted down, so that a repeat does not count again.
     counted: BTreeSet<Uuid>,
@@ -25,8 +32,8 @@ pub enum Effect {
     Drop,
 }
 
-impl Latches {
-    pub(super) fn plan(&self, name: &Name, op: &LatchOp) -> Plan<Effect> {
+impl Planner<LatchOp> for Latches {
+    fn plan(&self, name: &Name, op: &LatchOp, _: Context, _: &KeyLocks) -> Plan<Effect> {
         let unused = Latch::default();
         let latch = self.0.get(name).unwrap_or(&unused);
         let left = (latch.from as usize).saturating_sub(latch.counted.len());
@@ -51,8 +58,13 @@ impl Latches {
             LatchOp::Round => Plan::read(Reply::Int(latch.round)),
         }
     }
+}
 
-    pub(super) fn apply(&mut self, name: &Name, effect: &Effect) {
+impl Structure for Latches {
+    type Key = Name;
+    type Effect = Effect;
+
+    fn apply(&mut self, name: &Name, effect: &Effect, _: Moment, _: Events<'_>) {
         match *effect {
             Effect::Begin { round, from } => _ = self.0.insert(name.clone(), Latch { round, from, ..Latch::default() }),
             Effect::CountDown(invocation) => _ = self.0.entry(name.clone()).or_default().counted.insert(invocation),
@@ -60,19 +72,35 @@ impl Latches {
         }
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.0.len()
+    fn snapshot(&self, _: Moment) -> Effects<Self> {
+        copied(self.0.iter().flat_map(|(name, &Latch { round, from, ref counted })| {
+            let count_downs = counted.iter().copied().map(Effect::CountDown);
+            [Effect::Begin { round, from }].into_iter().chain(count_downs).map(|effect| (name.clone(), effect))
+        }))
     }
 
-    pub(super) fn has(&self, name: &Name) -> bool {
-        self.0.contains_key(name)
+    fn items_in(_: &Name, _: &Effect) -> Option<(Kind, u64)> {
+        Some((Kind::Latch, 1))
     }
 
-    pub(super) fn snapshot(&self) -> impl Iterator<Item = (Name, Effect)> {
-        self.0.iter().flat_map(|(name, &Latch { round, from, ref counted })| {
-            let effects =
-                [Effect::Begin { round, from }].into_iter().chain(counted.iter().copied().map(Effect::CountDown));
-            effects.map(|effect| (name.clone(), effect))
-        })
+    fn destroy(&self, _: &StructureId) -> Vec<Effect> {
+        vec![Effect::Drop]
+    }
+
+    /// A latch only coordinates the clients that are there now.
+    fn stored(&self) -> impl Iterator<Item = Stored<'_>> {
+        std::iter::empty()
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint { structures: self.0.len(), bytes: 0 }
+    }
+
+    fn effect_size(_: &Effect) -> usize {
+        0
+    }
+
+    fn creates(&self, name: &Name, effect: &Effect) -> bool {
+        matches!(effect, Effect::Begin { .. }) && !self.0.contains_key(name)
     }
 }

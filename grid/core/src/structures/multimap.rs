@@ -1,39 +1,39 @@
-//! Each value of a key is an entry of its own, so a write costs the same however many the key has.
+//! Multimaps, in which a key has a set of values.
+//!
+//! Each pair of a key and a value is stored on its own, so a write costs the same however many values the key has.
 
 use std::collections::BTreeMap;
 
-use filbert_protocol::{Change, Data, MultiMapOp, Name, Reply};
+use filbert_protocol::{Change, Data, Kind, Moment, MultiMapOp, Name, Reply};
 use imbl::OrdSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Herald, Plan, footprint, key_locks::Held};
+use super::{
+    Amount, Context, Effects, Events, Footprint, KeyLocks, Plan, Planner, Stored, Structure, StructureId, footprint,
+    snapshot::estimate,
+};
 
-/// None is empty.
 #[derive(Clone, Default)]
 pub(super) struct MultiMaps {
+    /// A multimap is removed when it becomes empty.
     pub(super) pairs: BTreeMap<Name, OrdSet<(Data, Data)>>,
-    pub bytes: usize,
+    bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
     Put(Data, Data),
     Remove(Data, Data),
-    Clear { kept: Vec<Data> },
+    /// Removes all but these keys, which are locked.
+    Clear {
+        kept: Vec<Data>,
+    },
 }
 
-impl Effect {
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Put(key, value) | Self::Remove(key, value) => key.size() + value.size(),
-            Self::Clear { kept } => kept.iter().map(Data::size).sum(),
-        }
-    }
-}
-
-impl MultiMaps {
-    pub(super) fn plan(&self, name: &Name, op: &MultiMapOp, locks: Held<'_>) -> Plan<Effect> {
-        if op.guarded().is_some_and(|(key, by)| locks.bars(key, by)) {
+impl Planner<MultiMapOp> for MultiMaps {
+    fn plan(&self, name: &Name, op: &MultiMapOp, _: Context, locks: &KeyLocks) -> Plan<Effect> {
+        let locks = locks.of(Kind::MultiMap, name);
+        if op.guarded().is_some_and(|(key, by)| locks.excludes(key, by)) {
             return Plan::blocked(Reply::KeyIsLocked);
         }
         let empty = OrdSet::new();
@@ -69,30 +69,37 @@ impl MultiMaps {
             }
         }
     }
+}
 
-    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, herald: &mut Herald<'_>) {
+impl Structure for MultiMaps {
+    type Key = Name;
+    type Effect = Effect;
+
+    fn apply(&mut self, name: &Name, effect: &Effect, _: Moment, events: Events<'_>) {
+        let mut events = events.of(Kind::MultiMap, name);
         let pairs = self.pairs.entry(name.clone()).or_default();
         match effect.clone() {
             Effect::Put(key, value) => {
                 if pairs.insert((key.clone(), value.clone())).is_none() {
-                    self.bytes += weight(&key, &value);
-                    herald.tell(|| Change::Added { key, value });
+                    self.bytes += footprint_of(&key, &value);
+                    events.emit(|| Change::Added { key, value });
                 }
             }
             Effect::Remove(key, value) => {
                 if let Some((key, old)) = pairs.remove(&(key, value)) {
-                    self.bytes -= weight(&key, &old);
-                    herald.tell(|| Change::Removed { key, old });
+                    self.bytes -= footprint_of(&key, &old);
+                    events.emit(|| Change::Removed { key, old });
                 }
             }
             Effect::Clear { kept } => {
                 let all = std::mem::take(pairs);
                 pairs
                     .extend(kept.iter().flat_map(|key| values_of(&all, key).map(|value| (key.clone(), value.clone()))));
-                let sum =
-                    |pairs: &OrdSet<(Data, Data)>| pairs.iter().map(|(key, value)| weight(key, value)).sum::<usize>();
+                let sum = |pairs: &OrdSet<(Data, Data)>| {
+                    pairs.iter().map(|(key, value)| footprint_of(key, value)).sum::<usize>()
+                };
                 self.bytes -= sum(&all) - sum(pairs);
-                herald.tell(|| Change::Cleared { count: u32::try_from(all.len() - pairs.len()).unwrap_or(u32::MAX) });
+                events.emit(|| Change::Cleared { count: u32::try_from(all.len() - pairs.len()).unwrap_or(u32::MAX) });
             }
         }
         if pairs.is_empty() {
@@ -100,20 +107,47 @@ impl MultiMaps {
         }
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.pairs.len()
+    /// Everything here travels as [`Items`](super::Items).
+    fn snapshot(&self, _: Moment) -> Effects<Self> {
+        Box::new(std::iter::empty())
     }
 
-    pub(super) fn has(&self, name: &Name) -> bool {
-        self.pairs.contains_key(name)
+    fn items_in(_: &Name, _: &Effect) -> Option<(Kind, u64)> {
+        Some((Kind::MultiMap, 1))
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
-        self.pairs.keys()
+    fn destroy(&self, id: &StructureId) -> Vec<Effect> {
+        Vec::from_iter(self.pairs.contains_key(&id.name).then_some(Effect::Clear { kept: Vec::new() }))
+    }
+
+    fn stored(&self) -> impl Iterator<Item = Stored<'_>> {
+        self.pairs.iter().map(|(name, pairs)| {
+            let bytes = estimate(pairs.iter().map(|(key, value)| key.size() + value.size()));
+            Stored { kind: Kind::MultiMap, name, bytes }
+        })
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint { structures: self.pairs.len(), bytes: self.bytes }
+    }
+
+    fn effect_size(effect: &Effect) -> usize {
+        match effect {
+            Effect::Put(key, value) | Effect::Remove(key, value) => key.size() + value.size(),
+            Effect::Clear { kept } => kept.iter().map(Data::size).sum(),
+        }
+    }
+
+    fn creates(&self, name: &Name, _: &Effect) -> bool {
+        !self.pairs.contains_key(name)
+    }
+
+    fn growth(&self, _: &Name, effect: &Effect) -> Amount {
+        Amount::bytes(if let Effect::Put(..) = effect { Self::effect_size(effect) } else { 0 })
     }
 }
 
-fn weight(key: &Data, value: &Data) -> usize {
+fn footprint_of(key: &Data, value: &Data) -> usize {
     footprint::of(key) + footprint::of(value)
 }
 

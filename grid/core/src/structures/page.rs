@@ -1,41 +1,36 @@
-//! A page of a backup: some effects, which only members can read.
+//! The pages of a backup, and their restoring.
+//!
+//! A page is some effects of one partition's snapshot. The client that takes a backup only stores the pages and hands
+//! them back, and a restore is an ordinary write of their effects.
 
 use std::time::Duration;
 
-use filbert_protocol::{Data, Kind, Name, Reply, Result, Structure, codec};
+use filbert_protocol::{Data, Kind, Moment, Name, Reply, Result, codec};
 
-use super::{Effect, Plan, Structures, atomics::Content, map, sequence, tenancy};
+use super::{Effect, Plan, Structure, StructureId, Structures, atomics::Content};
 
-/// Each restored page ends with an event of this source, which every subscriber is given as a gap. No lock has
-/// events of its own.
-pub const RESTORE: Structure = Structure { kind: Kind::Lock, name: Name::new_inline("\0restore") };
+/// Each restored page ends with an event of this source, which every subscriber is given as a gap. Locks have
+/// no events, so it cannot be mistaken for a user's structure.
+pub const RESTORE: StructureId = StructureId { kind: Kind::Lock, name: Name::new_inline("\0restore") };
 
 pub fn encode(effects: Vec<Effect>) -> Data {
     codec::seal(&effects)
 }
 
-/// The structures that have data in a page, with how many items. One may come several times.
+/// The structures that have data in a page, with how many items. A structure may come several times.
 ///
 /// # Errors
-/// It is no page of a partition, or is of a newer format.
-pub fn items_in_page(page: &Data) -> Result<Vec<(Structure, u64)>> {
-    let items = |effect| match effect {
-        Effect::Map(name, map::Effect::Load(run)) => Some((Kind::Map, name, run.entries().count() as u64)),
-        Effect::Map(name, _) => Some((Kind::Map, name, 1)),
-        Effect::MultiMap(name, _) => Some((Kind::MultiMap, name, 1)),
-        Effect::Set(name, _) if name != Structure::DIRECTORY => Some((Kind::Set, name, 1)),
-        Effect::Sequence(_, sequence::Effect::Reframe(_)) => None,
-        Effect::Sequence(of, _) | Effect::Atomic(of, _) if of.kind != Kind::IdGenerator => Some((of.kind, of.name, 1)),
-        Effect::Latch(name, _) => Some((Kind::Latch, name, 1)),
-        Effect::Tenancy(tenancy::Effect::Semaphore(name, _)) => Some((Kind::Semaphore, name, 1)),
-        _ => None,
+/// The data is not a page of a partition, or is of a newer format.
+pub fn items_in_page(page: &Data) -> Result<Vec<(StructureId, u64)>> {
+    let items = |effect: &Effect| {
+        let (kind, count) = effect.items()?;
+        Some((StructureId::new(kind, effect.name()?), count))
     };
-    let effects = codec::unseal::<Vec<Effect>>(page)?.into_iter();
-    Ok(effects.filter_map(items).map(|(kind, name, count)| (Structure { kind, name }, count)).collect())
+    Ok(codec::unseal::<Vec<Effect>>(page)?.iter().filter_map(items).collect())
 }
 
 impl Structures {
-    /// The first page of a partition replaces what is there, so a restore can begin it again.
+    /// The first page of a partition replaces what is there, so a restore that failed can be run again.
     pub(super) fn plan_restore(&self, page: Option<&Data>, is_first: bool, age: Duration) -> Plan<Effect> {
         let restored = match page.map(codec::unseal::<Vec<Effect>>).transpose() {
             Ok(effects) => effects.unwrap_or_default(),
@@ -44,7 +39,7 @@ impl Structures {
         let mut effects = Vec::new();
         if is_first {
             // An id generator never goes back, so that no id comes twice.
-            let generators = self.atomics.snapshot().filter(|(of, _)| of.kind == Kind::IdGenerator);
+            let generators = self.atomics.snapshot(Moment::default()).filter(|(of, _)| of.kind == Kind::IdGenerator);
             effects.push(Effect::Wipe);
             effects.extend(generators.map(|(of, next)| Effect::Atomic(of, next)));
         }

@@ -1,3 +1,5 @@
+//! What planning an operation takes and gives. A plan changes nothing, so the primary can still refuse it.
+
 use std::time::Duration;
 
 use filbert_protocol::{Error, FencingToken, Moment, Reply, Result};
@@ -9,8 +11,9 @@ use crate::settings::Settings;
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub now: Moment,
+    /// The wall clock, as the time since 1970.
     pub wall: Duration,
-    /// Above every token that this partition has given out.
+    /// A token above every one that this partition has given out.
     pub token: FencingToken,
     pub settings: &'a Settings,
 }
@@ -38,7 +41,7 @@ impl<E> Plan<E> {
         Self { blocked: true, ..Self::read(refusal) }
     }
 
-    /// An error that follows from the state. Like a reply, it waits for that state to be committed.
+    /// An error that follows from the state. Like a reply, it is not sent until that state is committed.
     pub(super) fn fail(error: Error) -> Self {
         Self { reply: Err(error), effects: SmallVec::new(), blocked: false }
     }

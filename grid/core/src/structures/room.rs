@@ -4,32 +4,34 @@
 
 use std::collections::BTreeSet;
 
-use filbert_protocol::{Data, Error, ErrorKind, Kind, Name, Request, Result, Structure};
+use filbert_protocol::{Data, Error, ErrorKind, Kind, Name, Request, Result};
 
 use super::{
-    Context, Effect, Structures, footprint, key_locks, latch, lock,
-    map::{self, Amount, Cause},
-    multimap, sequence, set,
+    Amount, Context, Effect, StructureId, Structures, footprint,
+    map::{self, Cause},
+    set,
 };
 use crate::{
     memory::{Eviction, Pressure},
     settings::Settings,
 };
 
-/// In one partition.
+/// How many structures one partition may hold.
 const MAX_STRUCTURES: usize = 100_000;
-/// How many names one partition has in the directory.
+/// How many names one partition may have in the directory.
 const MAX_LISTED: usize = 1024;
-/// The most that one step evicts of what is not a write's own doing.
+/// The most that one step of the background sweep evicts.
 const STEP: Amount = Amount { entries: 64, bytes: 64 << 10 };
 
 /// The evictions of one step, as they are chosen.
 struct Evictions<'a> {
     structures: &'a Structures,
-    dice: u64,
-    /// Written or evicted in this step.
+    /// Chooses the samples.
+    seed: u64,
+    /// The keys that this step writes or has already evicted, which must not be chosen.
     touched: BTreeSet<(&'a Name, Data)>,
     effects: Vec<Effect>,
+    /// In bytes.
     freed: usize,
 }
 
@@ -57,9 +59,8 @@ impl Structures {
         let evicts = |name: &Name| context.settings.eviction.of(name) != Eviction::None;
         let growth = write.iter().map(|effect| self.growth(effect)).fold(Amount::NONE, std::ops::Add::add);
         if let Some(name) = own.filter(|_| growth != Amount::NONE) {
-            // What a lower limit has left over is the sweep's.
-            let Amount { entries, bytes } = self.maps.excess(name, growth, context.settings);
-            match (Amount { entries: entries.min(growth.entries), bytes: bytes.min(growth.bytes) }) {
+            // A write makes room only for itself. If the limit was lowered, the sweep evicts the rest.
+            match self.maps.excess(name, growth, context.settings).at_most(growth) {
                 Amount::NONE => {}
                 excess if evicts(name) => evictions.take(name, excess),
                 Amount { entries: 0, .. } => return Err(full(format!("map `{name}` is at its `max-bytes`"))),
@@ -81,9 +82,9 @@ impl Structures {
         Ok(evictions.effects)
     }
 
-    /// A page of a backup evicts nothing, and no map's limit refuses it.
+    /// Refuses a page of a backup only if the member is full. A page evicts nothing, and ignores the limits of maps.
     pub(crate) fn check_room_to_restore(&self, page: &[Effect], pressure: Pressure) -> Result<()> {
-        // The first page of a partition may free as much as it takes, and the next ones find out.
+        // The first page of a partition may free as much as it takes, so only the later pages are refused.
         let replaces = matches!(page, [Effect::Wipe, ..]) && self.count() > 0;
         let grows = page.iter().any(|effect| self.growth(effect) != Amount::NONE);
         if pressure == Pressure::Full && grows && !replaces {
@@ -92,16 +93,16 @@ impl Structures {
         Ok(())
     }
 
-    /// One step toward the limits, for a member or a map that is past them.
+    /// The evictions of one step of the sweep, for a member or a map that is past its limit.
     pub(crate) fn overflow(&self, pressure: Pressure, context: Context) -> Vec<Effect> {
         let settings = context.settings;
         if pressure < Pressure::Full && !settings.limits_maps() || !settings.eviction.may_differ_from(Eviction::None) {
             return Vec::new();
         }
-        let (mut evictions, maps) = (Evictions::new(self, &[], context), self.maps.evictable(settings));
+        let mut evictions = Evictions::new(self, &[], context);
+        let maps = self.maps.evictable(settings);
         for &name in &maps {
-            let Amount { entries, bytes } = self.maps.excess(name, Amount::NONE, settings);
-            let step = Amount { entries: entries.min(STEP.entries), bytes: bytes.min(STEP.bytes) };
+            let step = self.maps.excess(name, Amount::NONE, settings).at_most(STEP);
             evictions.take_at_most(name, step, self.maps.len_of(name).saturating_sub(1));
         }
         if pressure == Pressure::Full {
@@ -113,65 +114,41 @@ impl Structures {
     }
 
     fn check_count(&self, write: &[Effect]) -> Result<()> {
-        match write {
-            [Effect::Set(name, set::Effect::Add(_)), ..] if *name == Structure::DIRECTORY => {
-                let too_many = || Error::invalid(format!("a partition may list {MAX_LISTED} structures; destroy some"));
-                (self.sets.len_of(name) < MAX_LISTED).then_some(()).ok_or_else(too_many)
+        if let [Effect::Set(name, set::Effect::Add(_)), ..] = write
+            && *name == StructureId::DIRECTORY
+        {
+            if self.sets.len_of(name) >= MAX_LISTED {
+                return Err(Error::invalid(format!("a partition may list {MAX_LISTED} structures; destroy some")));
             }
-            _ if self.count() >= MAX_STRUCTURES && write.iter().any(|effect| self.is_new(effect)) => {
-                Err(Error::invalid(format!("a partition may hold {MAX_STRUCTURES} structures and locks")))
-            }
-            _ => Ok(()),
+        } else if self.count() >= MAX_STRUCTURES && write.iter().any(|effect| self.creates(effect)) {
+            return Err(Error::invalid(format!("a partition may hold {MAX_STRUCTURES} structures and locks")));
         }
-    }
-
-    /// Whether the effect begins a structure.
-    fn is_new(&self, effect: &Effect) -> bool {
-        match effect {
-            Effect::Map(name, _) => !self.maps.has(name),
-            Effect::MultiMap(name, _) => !self.multimaps.has(name),
-            Effect::Set(name, _) => !self.sets.has(name),
-            Effect::Sequence(_, sequence::Effect::Reframe(_)) => false,
-            Effect::Sequence(structure, _) => !self.sequences.has(structure),
-            Effect::Atomic(structure, Some(_)) => !self.atomics.has(structure),
-            Effect::Latch(name, latch::Effect::Begin { .. }) => !self.latches.has(name),
-            Effect::Lock(name, lock::Effect::Hold { .. }) => !self.locks.has(name),
-            Effect::Tenancy(effect) => self.tenancies.is_new(effect),
-            _ => false,
-        }
+        Ok(())
     }
 
     fn growth(&self, effect: &Effect) -> Amount {
-        let bytes = match effect {
-            Effect::Map(name, effect) => return self.maps.growth(name, effect),
-            // A stock client lists a structure before it reads or removes anything.
-            Effect::Set(name, _) if *name == Structure::DIRECTORY => 0,
-            Effect::Set(_, it @ set::Effect::Add(_)) => it.size(),
-            Effect::MultiMap(_, it @ multimap::Effect::Put(..)) => it.size(),
-            Effect::Sequence(_, it) => it.size(),
-            Effect::KeyLock(of, key_locks::Effect::Hold(key, ..)) if !self.key_locks.of(of.kind, &of.name).has(key) => {
-                footprint::of(key)
-            }
-            Effect::Topic(name, _) if self.event_count(&Structure::new(Kind::Topic, name)) == 0 => footprint::NOTE,
-            Effect::Atomic(_, it) => super::atomics::size(it) + usize::from(self.is_new(effect)) * footprint::STRUCTURE,
-            _ => usize::from(self.is_new(effect)) * footprint::STRUCTURE,
-        };
-        Amount { entries: 0, bytes }
+        // A topic keeps nothing, but its first message adds a count of events.
+        if let Effect::Topic(name, _) = effect
+            && self.event_count(&StructureId::new(Kind::Topic, name)) == 0
+        {
+            return Amount::bytes(footprint::ROW);
+        }
+        self.growth_by_kind(effect)
     }
 }
 
 impl<'a> Evictions<'a> {
     fn new(structures: &'a Structures, write: &'a [Effect], context: Context) -> Self {
-        let written = write.iter().filter_map(|effect| match effect {
-            Effect::Map(name, map::Effect::Put { key, .. }) => Some((name, key.clone())),
-            _ => None,
+        let written = write.iter().filter_map(|effect| {
+            let Effect::Map(name, map::Effect::Put { key, .. }) = effect else { return None };
+            Some((name, key.clone()))
         });
-        Self { structures, dice: context.token.0, touched: written.collect(), effects: Vec::new(), freed: 0 }
+        Self { structures, seed: context.token.0, touched: written.collect(), effects: Vec::new(), freed: 0 }
     }
 
-    /// Goes on until this many bytes are freed in all.
+    /// Evicts from this map until the step has freed this many bytes in all.
     fn free(&mut self, name: &'a Name, bytes: usize) {
-        self.take(name, Amount { entries: 0, bytes: bytes.saturating_sub(self.freed) });
+        self.take(name, Amount::bytes(bytes.saturating_sub(self.freed)));
     }
 
     fn take(&mut self, name: &'a Name, wanted: Amount) {
@@ -180,7 +157,7 @@ impl<'a> Evictions<'a> {
 
     fn take_at_most(&mut self, name: &'a Name, mut wanted: Amount, entries: usize) {
         let locks = self.structures.key_locks.of(Kind::Map, name);
-        let mut victims = self.structures.maps.victims(name, self.dice).take(entries);
+        let mut victims = self.structures.maps.victims(name, self.seed).take(entries);
         while wanted != Amount::NONE
             && let Some(entry) = victims.next()
         {

@@ -1,18 +1,23 @@
+//! Sets, which are spread over all partitions by the hashes of their items.
+//!
+//! An item is stored as a map's key with an empty value. The directory of structures is a set too, under a name that no
+//! user can give.
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use filbert_protocol::{Change, Data, Name, Reply, SetOp};
+use filbert_protocol::{Change, Data, Kind, Moment, Name, Reply, SetOp};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Herald, Plan,
-    keyed::{Entry, Keyed, Marks},
+    Amount, Context, Effects, Events, Footprint, KeyLocks, Plan, Planner, Stored, Structure, StructureId,
+    keyed::{Entry, Keyed, Metadata},
 };
 
-/// No set here is empty. An item is a key with an empty value.
 #[derive(Clone, Default)]
 pub(super) struct Sets {
+    /// A set is removed when it becomes empty.
     sets: BTreeMap<Name, Keyed>,
-    pub bytes: usize,
+    bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,17 +27,8 @@ pub enum Effect {
     Clear,
 }
 
-impl Effect {
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Add(item) | Self::Remove(item) => item.size(),
-            Self::Clear => 0,
-        }
-    }
-}
-
-impl Sets {
-    pub(super) fn plan(&self, name: &Name, op: &SetOp, page_bytes: u64) -> Plan<Effect> {
+impl Planner<SetOp> for Sets {
+    fn plan(&self, name: &Name, op: &SetOp, context: Context, _: &KeyLocks) -> Plan<Effect> {
         static EMPTY: Keyed = Keyed::new();
         let set = self.sets.get(name).unwrap_or(&EMPTY);
         let has = |item: &Data| set.get(item).is_some();
@@ -53,7 +49,7 @@ impl Sets {
             SetOp::Contains { item } => Plan::read(Reply::Flag(has(item))),
             SetOp::ContainsAll { items } => Plan::read(Reply::Flag(items.iter().all(has))),
             SetOp::Scan { cursor, limit, .. } => {
-                let (next, page) = set.page(*cursor, *limit, page_bytes);
+                let (next, page) = set.page(*cursor, *limit, context.settings.fetch_bytes);
                 Plan::read(Reply::ItemPage(next, page.into_iter().map(Entry::key).collect()))
             }
             SetOp::Items => Plan::read(Reply::Values(items().collect())),
@@ -62,22 +58,28 @@ impl Sets {
             SetOp::Clear => Plan::write(Reply::Done, (!set.is_empty()).then_some(Effect::Clear)),
         }
     }
+}
 
-    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, mut herald: Herald<'_>) {
+impl Structure for Sets {
+    type Key = Name;
+    type Effect = Effect;
+
+    fn apply(&mut self, name: &Name, effect: &Effect, _: Moment, events: Events<'_>) {
+        let mut events = events.of(Kind::Set, name);
         let set = self.sets.entry(name.clone()).or_default();
         self.bytes -= set.allocated();
         match effect {
-            Effect::Add(item) if set.insert((item, &Data::from_bytes(&[])), Marks::default(), |_| ()).is_none() => {
-                herald.tell(|| Change::ItemAdded { item: item.clone() });
+            Effect::Add(item) if set.insert(item, &Data::from_bytes(&[]), Metadata::default(), |_| ()).is_none() => {
+                events.emit(|| Change::ItemAdded { item: item.clone() });
             }
             Effect::Remove(item) if set.remove(item, |_| ()).is_some() => {
-                herald.tell(|| Change::ItemRemoved { item: item.clone() });
+                events.emit(|| Change::ItemRemoved { item: item.clone() });
             }
             // A batch named the item twice.
             Effect::Add(_) | Effect::Remove(_) => {}
             Effect::Clear => {
                 let all = std::mem::take(set);
-                herald.tell_each(all.len(), all.iter().map(|entry| Change::ItemRemoved { item: entry.key() }));
+                events.emit_each(all.len(), all.iter().map(|entry| Change::ItemRemoved { item: entry.key() }));
             }
         }
         self.bytes += set.allocated();
@@ -86,20 +88,50 @@ impl Sets {
         }
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.sets.len()
+    /// Everything here travels as [`Items`](super::Items).
+    fn snapshot(&self, _: Moment) -> Effects<Self> {
+        Box::new(std::iter::empty())
     }
 
-    pub(super) fn has(&self, name: &Name) -> bool {
-        self.sets.contains_key(name)
+    fn items_in(name: &Name, _: &Effect) -> Option<(Kind, u64)> {
+        (*name != StructureId::DIRECTORY).then_some((Kind::Set, 1))
     }
 
+    fn destroy(&self, id: &StructureId) -> Vec<Effect> {
+        Vec::from_iter(self.sets.contains_key(&id.name).then_some(Effect::Clear))
+    }
+
+    fn stored(&self) -> impl Iterator<Item = Stored<'_>> {
+        self.entries().map(|(name, set)| Stored { kind: Kind::Set, name, bytes: set.size() })
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint { structures: self.sets.len(), bytes: self.bytes }
+    }
+
+    fn effect_size(effect: &Effect) -> usize {
+        match effect {
+            Effect::Add(item) | Effect::Remove(item) => item.size(),
+            Effect::Clear => 0,
+        }
+    }
+
+    fn creates(&self, name: &Name, _: &Effect) -> bool {
+        !self.sets.contains_key(name)
+    }
+
+    fn growth(&self, name: &Name, effect: &Effect) -> Amount {
+        match effect {
+            // A stock client lists a structure before it reads or removes anything, so a full member must allow that.
+            Effect::Add(item) if *name != StructureId::DIRECTORY => Amount::bytes(item.size()),
+            Effect::Add(_) | Effect::Remove(_) | Effect::Clear => Amount::NONE,
+        }
+    }
+}
+
+impl Sets {
     pub(super) fn len_of(&self, name: &Name) -> usize {
         self.sets.get(name).map_or(0, Keyed::len)
-    }
-
-    pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
-        self.sets.keys()
     }
 
     pub(super) fn items(&self, name: &Name) -> impl Iterator<Item = Data> + use<'_> {

@@ -1,19 +1,19 @@
 use std::time::Duration;
 
-use filbert_protocol::{codec, *};
+use filbert_protocol::{Structure as StructureId, codec, *};
 use filbert_query::{Plan as QueryPlan, Schemas};
 
-use super::*;
+use super::{Context, Effect, Plan, Search, Structures, Uuid, Wanted, page, sequence};
 
 /// One copy, with the clock in the test's hands.
 #[derive(Default)]
-struct Copy {
+struct TestCopy {
     structures: Structures,
     now: Moment,
     writes: u64,
 }
 
-impl Copy {
+impl TestCopy {
     fn plan(&self, request: &Request) -> Plan<Effect> {
         self.structures.plan(
             request,
@@ -78,7 +78,7 @@ fn set(key: i32, value: i32, ttl: Option<u64>, max_idle: Option<u64>) -> Request
 }
 
 fn key_lock(op: KeyLockOp) -> Request {
-    Request::KeyLock(Structure::new(Kind::Map, &name()), op)
+    Request::KeyLock(StructureId::new(Kind::Map, &name()), op)
 }
 
 fn lock_key(key: i32, by: i64, lease: Option<u64>, reference: i64) -> Request {
@@ -132,10 +132,10 @@ fn any_request(rng: &mut fastrand::Rng, tenancies: &[TenancyId]) -> Request {
 #[test]
 fn a_copy_from_a_snapshot_answers_as_the_original_does() {
     for mut rng in (0..30).map(fastrand::Rng::with_seed) {
-        let mut original = Copy::default();
+        let mut original = TestCopy::default();
         let tenancies = Vec::from_iter((0..8).map(|_| original.open_tenancy()));
         (0..150).for_each(|_| _ = original.ask(any_request(&mut rng, &tenancies)));
-        let mut copy = Copy { now: original.now, writes: original.writes - 1, ..Copy::default() };
+        let mut copy = TestCopy { now: original.now, writes: original.writes - 1, ..TestCopy::default() };
         copy.apply(original.structures.snapshot(original.now));
         for step in 0..400 {
             let request = any_request(&mut rng, &tenancies);
@@ -150,8 +150,8 @@ fn a_copy_from_a_snapshot_answers_as_the_original_does() {
 
 #[test]
 fn a_restore_takes_no_id_generator_back() {
-    let take = |copy: &mut Copy| copy.ask(Request::Ids(name(), IdsOp::Take { count: 10 }));
-    let mut copy = Copy::default();
+    let take = |copy: &mut TestCopy| copy.ask(Request::Ids(name(), IdsOp::Take { count: 10 }));
+    let mut copy = TestCopy::default();
     assert_eq!(take(&mut copy), Ok(Reply::Ids(0, 10)));
     let backup = page::encode(copy.structures.backup(copy.now).collect());
     assert_eq!(take(&mut copy), Ok(Reply::Ids(10, 10)));
@@ -165,7 +165,7 @@ fn a_restore_takes_no_id_generator_back() {
 
 #[test]
 fn a_read_puts_off_an_idle_entrys_end_but_not_past_its_ttl() {
-    let (mut copy, get) = (Copy::default(), || Request::Map(name(), MapOp::Get { key: number(1) }));
+    let (mut copy, get) = (TestCopy::default(), || Request::Map(name(), MapOp::Get { key: number(1) }));
     copy.ask(set(1, 1, Some(1), None)).unwrap();
     copy.ask(set(1, 2, Some(7), Some(3))).unwrap();
     copy.ask(set(2, 2, None, Some(3))).unwrap();
@@ -180,8 +180,9 @@ fn a_read_puts_off_an_idle_entrys_end_but_not_past_its_ttl() {
 
 #[test]
 fn a_key_lock_counts_its_holders_requests_once_each_and_bars_the_others() {
-    let (mut copy, unlock) =
-        (Copy::default(), |by, reference| key_lock(KeyLockOp::Unlock { key: number(1), by: thread(by), reference }));
+    let (mut copy, unlock) = (TestCopy::default(), |by, reference| {
+        key_lock(KeyLockOp::Unlock { key: number(1), by: thread(by), reference })
+    });
     copy.ask(set(1, 1, None, None)).unwrap();
     for reference in [1, 1, 0, 0] {
         assert_eq!(copy.ask(lock_key(1, 2, None, reference)), Ok(Reply::Flag(true)));
@@ -199,7 +200,7 @@ fn a_key_lock_counts_its_holders_requests_once_each_and_bars_the_others() {
 
 #[test]
 fn a_tenancy_that_runs_out_frees_what_it_held_and_a_repeat_takes_nothing_twice() {
-    let mut copy = Copy::default();
+    let mut copy = TestCopy::default();
     let (dying, living, wait) = (copy.open_tenancy(), copy.open_tenancy(), Duration::ZERO);
     let lock = |by| Request::FencedLock(name(), FencedLockOp::Lock { by, wait });
     let free = || Request::Semaphore(name(), SemaphoreOp::Available);
@@ -222,7 +223,7 @@ fn a_tenancy_that_runs_out_frees_what_it_held_and_a_repeat_takes_nothing_twice()
 
 #[test]
 fn a_long_list_agrees_with_a_vector() {
-    let (mut rng, mut copy, mut model) = (fastrand::Rng::with_seed(1), Copy::default(), Vec::new());
+    let (mut rng, mut copy, mut model) = (fastrand::Rng::with_seed(1), TestCopy::default(), Vec::new());
     for step in 0..30_000 {
         let (at, item) = (rng.usize(..=model.len()), number(step));
         let op = match rng.u32(..10) {
@@ -237,7 +238,7 @@ fn a_long_list_agrees_with_a_vector() {
 
 #[test]
 fn an_index_that_is_built_among_writes_finds_what_a_scan_finds() {
-    let (mut rng, mut copy, schemas) = (fastrand::Rng::with_seed(2), Copy::default(), Schemas::default());
+    let (mut rng, mut copy, schemas) = (fastrand::Rng::with_seed(2), TestCopy::default(), Schemas::default());
     (0..3000).for_each(|key| _ = copy.ask(set(key, key % 40, None, None)));
     let indexes = [IndexSpec { attributes: vec!["this".into()], kind: IndexKind::Hash }];
     for wanted in 0..40 {
@@ -272,7 +273,7 @@ fn an_index_that_is_built_among_writes_finds_what_a_scan_finds() {
 #[test]
 fn counts_that_come_at_their_limits_go_on_rising() {
     for head in [i64::MIN, i64::MAX] {
-        let (mut copy, ring) = (Copy::default(), Structure::new(Kind::Ringbuffer, &name()));
+        let (mut copy, ring) = (TestCopy::default(), StructureId::new(Kind::Ringbuffer, &name()));
         let frame = codec::decode(&codec::encode(&(head, Some(1_u32)))).unwrap();
         copy.apply([
             Effect::Sequence(ring.clone(), sequence::Effect::Reframe(frame)),

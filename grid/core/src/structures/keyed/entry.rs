@@ -13,7 +13,7 @@ const HAS_TIMERS: u16 = 1 << 15;
 
 /// What an entry has besides its key and value.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::structures) struct Marks {
+pub(in crate::structures) struct Metadata {
     /// `None` asks for the next: zero for a new entry.
     pub version: Option<u32>,
     pub(in crate::structures) timers: Option<Timers>,
@@ -74,8 +74,8 @@ impl<'a> Entry<'a> {
         self.record().version
     }
 
-    pub(in crate::structures) fn marks(self) -> Marks {
-        Marks { version: Some(self.version()), timers: self.timers() }
+    pub(in crate::structures) fn metadata(self) -> Metadata {
+        Metadata { version: Some(self.version()), timers: self.timers() }
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use filbert_protocol::{Data, Packed};
 
 use super::{
     Place, Timers,
-    entry::{Entry, Large, MAX_SMALL, Marks, Record},
+    entry::{Entry, Large, MAX_SMALL, Metadata, Record},
 };
 use crate::structures::{footprint, lookup::Region};
 
@@ -90,13 +90,14 @@ impl Leaf {
     pub(super) fn insert<T>(
         &mut self,
         place: Place,
-        (key, value): (&Data, &Data),
-        marks: Marks,
+        key: &Data,
+        value: &Data,
+        metadata: Metadata,
         look: impl FnOnce(Entry<'_>) -> T,
     ) -> Option<T> {
-        let (packed_key, timers) = (key.packed(), marks.timers.map(Timers::store));
+        let (packed_key, timers) = (key.packed(), metadata.timers.map(Timers::store));
         let found = self.find(place, packed_key);
-        let version = marks.version.unwrap_or_else(|| found.map_or(0, |(_, old)| old.version().wrapping_add(1)));
+        let version = metadata.version.unwrap_or_else(|| found.map_or(0, |(_, old)| old.version().wrapping_add(1)));
         let record = Record { key: packed_key, value: value.packed(), version, timers: timers.as_ref() };
         let large = || Large { key: key.clone(), value: value.clone(), version, timers };
         let (index, seen) = match found {

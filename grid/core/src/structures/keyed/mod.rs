@@ -17,7 +17,7 @@ mod timers;
 
 use std::sync::Arc;
 
-pub(super) use entry::{Entry, Marks};
+pub(super) use entry::{Entry, Metadata};
 use filbert_protocol::{Cursor, Data, Packed};
 use leaf::Leaf;
 pub(crate) use run::Run;
@@ -65,9 +65,9 @@ impl Weight {
 /// The leaves of cleared maps. To free them may return memory to the system, which is slow, so it is
 /// done a little at a time.
 #[derive(Default)]
-pub(super) struct Scrap(Vec<Arc<Leaf>>);
+pub(super) struct Garbage(Vec<Arc<Leaf>>);
 
-impl Scrap {
+impl Garbage {
     const STEP: usize = 2;
 
     pub(super) fn add(&mut self, cleared: Keyed) {
@@ -134,8 +134,9 @@ impl Keyed {
     /// Returns what `look` made of the entry that this one replaced.
     pub(super) fn insert<T>(
         &mut self,
-        (key, value): (&Data, &Data),
-        marks: Marks,
+        key: &Data,
+        value: &Data,
+        metadata: Metadata,
         look: impl FnOnce(Entry<'_>) -> T,
     ) -> Option<T> {
         if self.leaves.is_empty() {
@@ -145,7 +146,7 @@ impl Keyed {
         let place = Place::of(key.packed());
         let at = self.leaf_of(place);
         let (before, leaf) = (Weight::of(&self.leaves[at]), Arc::make_mut(&mut self.leaves[at]));
-        let seen = leaf.insert(place, (key, value), marks, look);
+        let seen = leaf.insert(place, key, value, metadata, look);
         self.len += usize::from(seen.is_none());
         let upper = leaf.split_if_full();
         self.weight.exchange(before, Weight::of(leaf));

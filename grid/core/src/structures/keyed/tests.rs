@@ -4,7 +4,7 @@ use filbert_protocol::{FencingToken, Plain, codec};
 
 use super::*;
 
-type Model = BTreeMap<Data, (Data, Marks)>;
+type Model = BTreeMap<Data, (Data, Metadata)>;
 
 fn key(number: i32) -> Data {
     Plain::I32(number).into()
@@ -12,12 +12,12 @@ fn key(number: i32) -> Data {
 
 fn filled(keys: std::ops::Range<i32>, value: &Data) -> Keyed {
     let mut keyed = Keyed::new();
-    keys.for_each(|number| _ = keyed.insert((&key(number), value), Marks::default(), |_| ()));
+    keys.for_each(|number| _ = keyed.insert(&key(number), value, Metadata::default(), |_| ()));
     keyed
 }
 
-fn read(entry: Entry<'_>) -> (Data, (Data, Marks)) {
-    (entry.key(), (entry.value(), entry.marks()))
+fn read(entry: Entry<'_>) -> (Data, (Data, Metadata)) {
+    (entry.key(), (entry.value(), entry.metadata()))
 }
 
 fn allocated(keyed: &Keyed) -> usize {
@@ -38,9 +38,10 @@ fn agrees_with_a_btree(mut rng: fastrand::Rng, draw_key: impl Fn(&mut fastrand::
                 let length = rng.choice([0, 40, 40, 40, 300, 2020, 2030, 5000]).unwrap();
                 let value = Data::from(Plain::Bytes(&vec![rng.u8(..); length]));
                 let mut time = || rng.bool().then(|| Duration::from_nanos(rng.u64(..1 << 60)));
-                let marks = Marks { timers: Timers::new(time(), time(), FencingToken(7)), version: Some(rng.u32(..)) };
-                let old = keyed.insert((&key, &value), marks, |old| read(old).1);
-                assert_eq!(old, model.insert(key, (value, marks)));
+                let metadata =
+                    Metadata { timers: Timers::new(time(), time(), FencingToken(7)), version: Some(rng.u32(..)) };
+                let old = keyed.insert(&key, &value, metadata, |old| read(old).1);
+                assert_eq!(old, model.insert(key, (value, metadata)));
             } else {
                 assert_eq!(keyed.remove(&key, |old| read(old).1), model.remove(&key));
             }
@@ -75,7 +76,7 @@ fn a_scan_gives_each_lasting_key_once_while_others_come_and_go() {
         seen.extend(page.into_iter().map(Entry::key).filter(|seen| *seen < key(1000)));
         for _ in 0..5 {
             keyed.remove(&key(passing), |_| ());
-            keyed.insert((&key(passing + 1000), &value), Marks::default(), |_| ());
+            keyed.insert(&key(passing + 1000), &value, Metadata::default(), |_| ());
             passing += 1;
         }
     }
@@ -86,17 +87,18 @@ fn a_scan_gives_each_lasting_key_once_while_others_come_and_go() {
 #[test]
 fn a_copy_made_of_runs_and_single_entries_is_equal() {
     let mut keyed = filled(0..5000, &key(0));
-    keyed.insert((&key(1), &Plain::Bytes(&[0; 5000]).into()), Marks::default(), |_| ());
+    keyed.insert(&key(1), &Plain::Bytes(&[0; 5000]).into(), Metadata::default(), |_| ());
     keyed.insert(
-        (&key(2), &key(0)),
-        Marks { version: None, timers: Timers::new(Some(Duration::ZERO), None, FencingToken(7)) },
+        &key(2),
+        &key(0),
+        Metadata { version: None, timers: Timers::new(Some(Duration::ZERO), None, FencingToken(7)) },
         |_| (),
     );
     let (mut copy, mut runs) = (Keyed::new(), 0);
     for piece in keyed.snapshot_in_runs(|entry| Err(read(entry)), Ok) {
         match piece {
             Ok(run) => runs += usize::from(copy.append(&codec::decode(&codec::encode(&run)).unwrap())),
-            Err((key, (value, marks))) => _ = copy.insert((&key, &value), marks, |_| ()),
+            Err((key, (value, metadata))) => _ = copy.insert(&key, &value, metadata, |_| ()),
         }
     }
     assert!(runs >= keyed.leaves.len() - 2 && copy.len() == 5000);

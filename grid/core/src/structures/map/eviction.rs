@@ -1,41 +1,22 @@
-//! A map's own limits, and which of its entries go to make room.
-
-use std::ops::Add;
+//! A map's own limits, and the choice of entries to evict.
+//!
+//! Each partition enforces an equal share of a limit, so no write has to ask the others. As in Redis, the entry to evict is
+//! the least used of a small sample.
 
 use filbert_protocol::{Data, MapOp, Name, PartitionId};
 
-use super::{Effect, Map, Maps};
+use super::{Map, Maps};
 use crate::{
     memory::Eviction,
     settings::Settings,
-    structures::keyed::{Entry, Place},
+    structures::{
+        Amount,
+        keyed::{Entry, Place},
+    },
 };
 
-/// Of this many entries, the least used goes.
+/// How many entries are compared to find one to evict.
 const SAMPLE: usize = 8;
-
-/// Some of a map.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::structures) struct Amount {
-    pub entries: usize,
-    pub bytes: usize,
-}
-
-impl Amount {
-    pub(in crate::structures) const NONE: Self = Self { entries: 0, bytes: 0 };
-
-    pub(in crate::structures) fn less(self, other: Self) -> Self {
-        Self { entries: self.entries.saturating_sub(other.entries), bytes: self.bytes.saturating_sub(other.bytes) }
-    }
-}
-
-impl Add for Amount {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { entries: self.entries + other.entries, bytes: self.bytes + other.bytes }
-    }
-}
 
 impl Settings {
     #[inline]
@@ -61,22 +42,7 @@ impl Maps {
         }
     }
 
-    /// How much larger the effect would make the map.
-    pub(in crate::structures) fn growth(&self, name: &Name, effect: &Effect) -> Amount {
-        match effect {
-            Effect::Put { key, value, .. } => {
-                let old = self.get(name).and_then(|map| map.get(key)).map(Entry::size);
-                Amount {
-                    entries: old.is_none().into(),
-                    bytes: Entry::size_for(key, value).saturating_sub(old.unwrap_or(0)),
-                }
-            }
-            Effect::Load(run) => Amount { entries: run.entries().count(), bytes: run.size() },
-            _ => Amount::NONE,
-        }
-    }
-
-    /// By how much the map would then be past its own limits. It may always have one entry.
+    /// By how much the map would be past its own limits after this growth. A map may always have one entry.
     pub(in crate::structures) fn excess(&self, name: &Name, growth: Amount, settings: &Settings) -> Amount {
         let now = self.get(name).map_or(Amount::NONE, |map| Amount { entries: map.len(), bytes: map.size() });
         Some(now + growth).filter(|then| then.entries > 1).unwrap_or_default().less(settings.share_of(name))
@@ -93,11 +59,12 @@ impl Maps {
         maps.into_iter().map(|(name, _)| name).collect()
     }
 
-    /// Every entry in the order of going: the least used of each sample, and then the others. Neighbours make
+    /// Every entry in the order of eviction: the least used of each sample, and then the others. Neighbours make
     /// a fair sample, since their places are hashes.
-    pub(in crate::structures) fn victims(&self, name: &Name, dice: u64) -> impl Iterator<Item = Entry<'_>> + use<'_> {
+    pub(in crate::structures) fn victims(&self, name: &Name, seed: u64) -> impl Iterator<Item = Entry<'_>> + use<'_> {
         self.maps.get(name).into_iter().flat_map(move |Map { entries, usage, .. }| {
-            let (mut unseen, mut passed_over) = (entries.around(dice), Vec::new());
+            let mut unseen = entries.around(seed);
+            let mut passed_over = Vec::new();
             std::iter::from_fn(move || {
                 let sampled = passed_over.len();
                 passed_over.extend(unseen.by_ref().take(SAMPLE));

@@ -1,31 +1,38 @@
-//! The state of the maps, and the effects on it.
+//! Maps: their state, and the effects on it.
+//!
+//! The entries and their deadlines are replicated. A map's indexes (`search.rs`) and its record of which keys are in use
+//! (`usage.rs`) are only the primary's, and can be rebuilt. `plan.rs` has the operations, and `eviction.rs` the limits.
 
 mod eviction;
 mod plan;
 mod search;
 mod usage;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-pub(super) use eviction::Amount;
-use filbert_protocol::{Change, Data, FencingToken, MapOp, Moment, Name};
+use filbert_protocol::{Change, Data, FencingToken, Kind, MapOp, Moment, Name};
 use search::Indexes;
 pub use search::{Search, Wanted};
 use serde::{Deserialize, Serialize};
 use usage::Usage;
 
 use super::{
-    Herald, footprint,
-    keyed::{Entry, Keyed, Marks, Run, Scrap, Timers},
+    Amount, Effects, Events, Footprint, Stored, Structure, StructureId,
+    events::EventEmitter,
+    footprint,
+    keyed::{Entry, Garbage, Keyed, Metadata, Run, Timers},
 };
 
 #[derive(Default)]
 pub(super) struct Maps {
-    /// No map here is empty.
+    /// A map is removed when it becomes empty.
     maps: BTreeMap<Name, Map>,
-    /// Exactly the entries that have a deadline.
+    /// Has exactly one row for each entry that has a deadline.
     deadlines: BTreeSet<(Moment, Name, Data)>,
-    pub(super) scrap: Scrap,
+    pub(super) garbage: Garbage,
     /// The sum of what the maps' entries take.
     allocated: usize,
 }
@@ -39,14 +46,14 @@ struct Map {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
-    /// With no `version`, the entry gets the next.
+    /// With no `version`, the entry gets the one after its last.
     Put {
         key: Data,
         value: Data,
         version: Option<u32>,
         timers: Option<Box<Timers>>,
     },
-    /// A put of the same value, which is no event.
+    /// Changes only the timers, and gives no event.
     Retime {
         key: Data,
         timers: Option<Box<Timers>>,
@@ -60,10 +67,11 @@ pub enum Effect {
         key: Data,
         cause: Cause,
     },
+    /// Removes all but these keys, which are locked.
     Clear {
         kept: Vec<Data>,
     },
-    /// Many puts, of a whole copy.
+    /// Many puts at once, as part of a snapshot.
     Load(Run),
 }
 
@@ -76,15 +84,6 @@ pub enum Cause {
 }
 
 impl Effect {
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Put { key, value, .. } => key.size() + value.size(),
-            Self::Retime { key, .. } | Self::Touch { key, .. } | Self::Remove { key, .. } => key.size(),
-            Self::Clear { kept } => kept.iter().map(Data::size).sum(),
-            Self::Load(run) => run.size(),
-        }
-    }
-
     pub(super) fn puts(run: &Run) -> impl Iterator<Item = Self> {
         run.entries().map(|entry| Self::copy_of(entry, Moment::default()))
     }
@@ -95,30 +94,110 @@ impl Effect {
     }
 }
 
+impl Structure for Maps {
+    type Key = Name;
+    type Effect = Effect;
+
+    const EXPIRES_LAZILY: bool = true;
+
+    #[inline]
+    fn apply(&mut self, name: &Name, effect: &Effect, now: Moment, events: Events<'_>) {
+        self.change(name, effect, now, &mut events.of(Kind::Map, name));
+    }
+
+    /// Everything here travels as [`Items`](super::Items).
+    fn snapshot(&self, _: Moment) -> Effects<Self> {
+        Box::new(std::iter::empty())
+    }
+
+    fn items_in(_: &Name, effect: &Effect) -> Option<(Kind, u64)> {
+        Some((Kind::Map, if let Effect::Load(run) = effect { run.entries().count() as u64 } else { 1 }))
+    }
+
+    fn destroy(&self, id: &StructureId) -> Vec<Effect> {
+        Vec::from_iter(self.maps.contains_key(&id.name).then_some(Effect::Clear { kept: Vec::new() }))
+    }
+
+    fn stored(&self) -> impl Iterator<Item = Stored<'_>> {
+        self.entries().map(|(name, entries)| Stored { kind: Kind::Map, name, bytes: entries.size() })
+    }
+
+    #[inline]
+    fn footprint(&self) -> Footprint {
+        Footprint { structures: self.maps.len(), bytes: self.allocated + self.deadlines.len() * footprint::ROW }
+    }
+
+    fn effect_size(effect: &Effect) -> usize {
+        match effect {
+            Effect::Put { key, value, .. } => key.size() + value.size(),
+            Effect::Retime { key, .. } | Effect::Touch { key, .. } | Effect::Remove { key, .. } => key.size(),
+            Effect::Clear { kept } => kept.iter().map(Data::size).sum(),
+            Effect::Load(run) => run.size(),
+        }
+    }
+
+    fn creates(&self, name: &Name, _: &Effect) -> bool {
+        !self.maps.contains_key(name)
+    }
+
+    fn growth(&self, name: &Name, effect: &Effect) -> Amount {
+        match effect {
+            Effect::Put { key, value, .. } => {
+                let old = self.get(name).and_then(|map| map.get(key)).map(Entry::size);
+                let bytes = Entry::size_for(key, value).saturating_sub(old.unwrap_or(0));
+                Amount { entries: old.is_none().into(), bytes }
+            }
+            Effect::Load(run) => Amount { entries: run.entries().count(), bytes: run.size() },
+            Effect::Retime { .. } | Effect::Touch { .. } | Effect::Remove { .. } | Effect::Clear { .. } => Amount::NONE,
+        }
+    }
+
+    fn is_renewal(&self, _: &Name, effect: &Effect) -> bool {
+        matches!(effect, Effect::Touch { .. })
+    }
+
+    fn next_deadline(&self) -> Option<Moment> {
+        self.deadlines.first().map(|&(deadline, ..)| deadline)
+    }
+
+    fn expired(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> {
+        let due = self.deadlines.iter().take_while(move |(deadline, ..)| *deadline <= now);
+        due.map(|(_, name, key)| (name.clone(), Effect::Remove { key: key.clone(), cause: Cause::Expired }))
+    }
+
+    fn age(effect: &mut Effect, age: Duration) {
+        if let Effect::Put { timers: Some(timers), .. } = effect {
+            **timers = timers.left(Moment(age));
+        }
+    }
+}
+
 impl Maps {
-    pub(super) fn apply(&mut self, name: &Name, effect: &Effect, now: Moment, herald: &mut Herald<'_>) {
+    fn change(&mut self, name: &Name, effect: &Effect, now: Moment, events: &mut EventEmitter<'_>) {
         match effect {
             Effect::Put { key, value, version, timers } => {
-                let marks = Marks { version: *version, timers: timers.as_ref().map(|timers| timers.started(now)) };
-                let old = self.put(name, (key, value), marks, herald.is_heard());
-                herald.tell(|| match old {
+                let metadata =
+                    Metadata { version: *version, timers: timers.as_ref().map(|timers| timers.started(now)) };
+                let old = self.put(name, key, value, metadata, events.has_subscribers());
+                events.emit(|| match old {
                     Some(old) => Change::Updated { key: key.clone(), old, value: value.clone() },
                     None => Change::Added { key: key.clone(), value: value.clone() },
                 });
             }
             Effect::Retime { key, timers } => {
                 let Some(value) = self.get(name).and_then(|map| map.get(key)).map(Entry::value) else { return };
-                let marks = Marks { version: None, timers: timers.as_ref().map(|timers| timers.started(now)) };
-                self.put(name, (key, &value), marks, false);
+                let metadata = Metadata { version: None, timers: timers.as_ref().map(|timers| timers.started(now)) };
+                self.put(name, key, &value, metadata, false);
             }
             Effect::Touch { key, token } => {
                 let Some(entry) = self.get(name).and_then(|map| map.get(key)) else { return };
-                let marks = Marks { timers: entry.timers().map(|timers| timers.touched(now, *token)), ..entry.marks() };
-                self.put(name, (key, &entry.value()), marks, false);
+                let metadata =
+                    Metadata { timers: entry.timers().map(|timers| timers.touched(now, *token)), ..entry.metadata() };
+                self.put(name, key, &entry.value(), metadata, false);
             }
             Effect::Remove { key, cause } => {
                 let Some(old) = self.remove(name, key) else { return };
-                herald.tell(|| match (cause, key.clone()) {
+                events.emit(|| match (cause, key.clone()) {
                     (Cause::Removed, key) => Change::Removed { key, old },
                     (Cause::Deleted, key) => Change::Deleted { key, old },
                     (Cause::Expired, key) => Change::Expired { key, old },
@@ -130,11 +209,11 @@ impl Maps {
                 self.allocated -= entries.allocated();
                 self.deadlines.retain(|(_, of, _)| of != name);
                 for entry in kept.iter().filter_map(|key| entries.get(key)) {
-                    self.put(name, (&entry.key(), &entry.value()), entry.marks(), false);
+                    self.put(name, &entry.key(), &entry.value(), entry.metadata(), false);
                 }
                 let count = entries.len() - self.get(name).map_or(0, Keyed::len);
-                herald.tell(|| Change::Cleared { count: u32::try_from(count).unwrap_or(u32::MAX) });
-                self.scrap.add(entries);
+                events.emit(|| Change::Cleared { count: u32::try_from(count).unwrap_or(u32::MAX) });
+                self.garbage.add(entries);
             }
             Effect::Load(run) => {
                 let map = self.maps.entry(name.clone()).or_default();
@@ -143,9 +222,9 @@ impl Maps {
                 if map.entries.append(run) {
                     self.allocated += map.entries.allocated() - before;
                     // A subscriber to a map that is being restored gets a gap.
-                    herald.skip();
+                    events.skip();
                 } else {
-                    Effect::puts(run).for_each(|put| self.apply(name, &put, now, herald));
+                    Effect::puts(run).for_each(|put| self.change(name, &put, now, events));
                 }
             }
         }
@@ -156,25 +235,8 @@ impl Maps {
         self.maps.get(name).map(|map| &map.entries)
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.maps.len()
-    }
-
-    pub(super) fn has(&self, name: &Name) -> bool {
-        self.maps.contains_key(name)
-    }
-
-    #[inline]
-    pub(super) fn bytes(&self) -> usize {
-        self.allocated + self.deadlines.len() * footprint::NOTE
-    }
-
-    pub(super) fn names(&self) -> impl Iterator<Item = &Name> {
-        self.maps.keys()
-    }
-
-    /// Returns the old value if it is wanted, since that takes a copy.
-    fn put(&mut self, name: &Name, (key, value): (&Data, &Data), marks: Marks, wants_old: bool) -> Option<Data> {
+    /// Returns the old value only if the caller wants it, since that takes a copy.
+    fn put(&mut self, name: &Name, key: &Data, value: &Data, metadata: Metadata, wants_old: bool) -> Option<Data> {
         let Map { entries, indexes, .. } = match self.maps.get_mut(name) {
             Some(map) => map,
             None => self.maps.entry(name.clone()).or_default(),
@@ -184,10 +246,10 @@ impl Maps {
             (old.deadline(), wants_old.then(|| old.value()))
         };
         let before = entries.allocated();
-        let (old_deadline, old) = entries.insert((key, value), marks, look).unwrap_or_default();
+        let (old_deadline, old) = entries.insert(key, value, metadata, look).unwrap_or_default();
         self.allocated = self.allocated + entries.allocated() - before;
         indexes.insert(key, value);
-        self.move_deadline(name, key, old_deadline, marks.timers.map(Timers::deadline));
+        self.move_deadline(name, key, old_deadline, metadata.timers.map(Timers::deadline));
         old
     }
 
@@ -215,16 +277,7 @@ impl Maps {
         }
     }
 
-    pub(super) fn next_deadline(&self) -> Option<Moment> {
-        self.deadlines.first().map(|&(deadline, ..)| deadline)
-    }
-
-    pub(super) fn expired(&self, now: Moment) -> impl Iterator<Item = (Name, Effect)> {
-        let due = self.deadlines.iter().take_while(move |(deadline, ..)| *deadline <= now);
-        due.map(|(_, name, key)| (name.clone(), Effect::Remove { key: key.clone(), cause: Cause::Expired }))
-    }
-
-    /// Those of the operation's own keys that have run out. `None` if it concerns the whole map.
+    /// The removals of those of an operation's keys that have run out. `None` if the operation concerns the whole map.
     pub(super) fn expired_among(&self, name: &Name, op: &MapOp, now: Moment) -> Option<Vec<Effect>> {
         let deadline = |key: &Data| self.get(name)?.get(key)?.deadline();
         let expire =
@@ -236,7 +289,7 @@ impl Maps {
         })
     }
 
-    /// The entries as they are now.
+    /// Each map with its entries.
     pub(super) fn entries(&self) -> impl Iterator<Item = (&Name, &Keyed)> {
         self.maps.iter().map(|(name, map)| (name, &map.entries))
     }
@@ -248,7 +301,7 @@ impl Maps {
         Self {
             maps: self.entries().map(share).collect(),
             deadlines: self.deadlines.clone(),
-            scrap: Scrap::default(),
+            garbage: Garbage::default(),
             allocated: self.allocated,
         }
     }

@@ -2,24 +2,25 @@
 
 use std::time::Duration;
 
-use filbert_protocol::{Data, EntryView, FencingToken, MapOp, Name, Reply, Ttl};
+use filbert_protocol::{Data, EntryView, FencingToken, Kind, MapOp, Name, Reply, Ttl};
 
 use super::{Cause, Effect, Maps};
 use crate::{
     settings::ByName,
     structures::{
-        Context, Plan,
-        key_locks::Held,
+        Context, KeyLocks, Plan, Planner,
+        key_locks::LockedKeys,
         keyed::{Entry, Keyed, Timers},
     },
 };
 
 static EMPTY: Keyed = Keyed::new();
 
-impl Maps {
-    pub(crate) fn plan(&self, name: &Name, op: &MapOp, locks: Held<'_>, context: Context) -> Plan<Effect> {
+impl Planner<MapOp> for Maps {
+    fn plan(&self, name: &Name, op: &MapOp, context: Context, locks: &KeyLocks) -> Plan<Effect> {
+        let locks = locks.of(Kind::Map, name);
         if let Some((key, by)) = op.guarded()
-            && locks.bars(key, by)
+            && locks.excludes(key, by)
         {
             return match op {
                 MapOp::Evict { .. } => Plan::read(Reply::Flag(false)),
@@ -32,7 +33,7 @@ impl Maps {
         let holding = |key: &Data, value: &Data| map.get(key).filter(|entry| entry.has_value(value));
         let remove = |key: &Data, cause| map.get(key).map(|_| Effect::Remove { key: key.clone(), cause });
         let pair = |entry: Entry<'_>| (entry.key(), entry.value());
-        let (token, settings) = (context.token, context.settings);
+        let Context { token, settings, .. } = context;
         let timers = |ttl: Ttl, max_idle: Ttl| {
             let or_default = |given: Ttl, default: &ByName<Duration>| {
                 given.or_else(|| Some(default.of(name)).filter(|it| !it.is_zero()))
@@ -92,28 +93,28 @@ impl Maps {
             MapOp::ContainsValue { value } => Plan::read(Reply::Flag(map.iter().any(|entry| entry.has_value(value)))),
             MapOp::Size => Plan::read(Reply::Count(map.len() as u64)),
             MapOp::IsEmpty => Plan::read(Reply::Flag(map.is_empty())),
-            MapOp::Clear | MapOp::EvictAll => self.plan_clear(name, locks),
+            MapOp::Clear | MapOp::EvictAll => {
+                let kept = Vec::from_iter(locks.keys().filter(|key| map.get(key).is_some()).cloned());
+                let count = map.len() - kept.len();
+                Plan::write(Reply::Count(count as u64), (count > 0).then_some(Effect::Clear { kept }))
+            }
         }
     }
+}
 
-    /// Answers how many entries go.
-    pub(in crate::structures) fn plan_clear(&self, name: &Name, locks: Held<'_>) -> Plan<Effect> {
-        let map = self.get(name).unwrap_or(&EMPTY);
-        let kept = Vec::from_iter(locks.keys().filter(|key| map.get(key).is_some()).cloned());
-        let count = map.len() - kept.len();
-        Plan::write(Reply::Count(count as u64), (count > 0).then_some(Effect::Clear { kept }))
-    }
-
+impl Maps {
+    /// Removes those of these entries that are unlocked and still have these values.
     pub(in crate::structures) fn plan_removal(
         &self,
         name: &Name,
         entries: &[(Data, Data)],
-        locks: Held<'_>,
+        locks: LockedKeys<'_>,
     ) -> Plan<Effect> {
         let map = self.get(name).unwrap_or(&EMPTY);
-        let goes = |(key, value): &&(Data, Data)| !locks.has(key) && map.get(key).is_some_and(|it| it.has_value(value));
+        let is_removable =
+            |(key, value): &&(Data, Data)| !locks.has(key) && map.get(key).is_some_and(|it| it.has_value(value));
         let remove = |(key, _): &(Data, Data)| Effect::Remove { key: key.clone(), cause: Cause::Removed };
-        Plan::write(Reply::Done, entries.iter().filter(goes).map(remove))
+        Plan::write(Reply::Done, entries.iter().filter(is_removable).map(remove))
     }
 }
 
@@ -121,7 +122,7 @@ fn put(key: &Data, value: &Data, timers: Option<Box<Timers>>) -> Effect {
     Effect::Put { key: key.clone(), value: value.clone(), version: None, timers }
 }
 
-/// To read an entry that has a max-idle is a write, so that a backup which takes over knows of it.
+/// Plans a read. For an entry with a max-idle this is a write, so that a backup that takes over knows of the read.
 #[inline]
 fn reading<'a>(
     entry: Option<Entry<'a>>,

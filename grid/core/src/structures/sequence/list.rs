@@ -1,20 +1,25 @@
-use filbert_protocol::{Data, Error, ErrorKind, ListOp, Reply, Result};
+//! Lists, whose items are addressed by index. The errors and the special indexes are those of Hazelcast.
 
-use super::{Effect, Sequence};
-use crate::structures::Plan;
+use filbert_protocol::{Data, Error, ErrorKind, Kind, ListOp, Name, Reply, Result};
+
+use super::{Effect, Sequence, Sequences};
+use crate::structures::{Context, KeyLocks, Plan, Planner};
+
+impl Planner<ListOp> for Sequences {
+    fn plan(&self, name: &Name, op: &ListOp, _: Context, _: &KeyLocks) -> Plan<Effect> {
+        self.with(Kind::List, name, |list| list.plan_list(op)).unwrap_or_else(Plan::fail)
+    }
+}
 
 impl Sequence {
-    pub(in crate::structures) fn as_list(&self, op: &ListOp) -> Plan<Effect> {
-        self.try_as_list(op).unwrap_or_else(Plan::fail)
-    }
-
-    fn try_as_list(&self, op: &ListOp) -> Result<Plan<Effect>> {
+    fn plan_list(&self, op: &ListOp) -> Result<Plan<Effect>> {
         let size = self.items.len();
         let below = |end: usize, index: i32| {
             let outside = || Error::new(ErrorKind::OutOfRange, format!("index {index} is outside a list of {size}"));
             usize::try_from(index).ok().filter(|&at| at < end).ok_or_else(outside)
         };
-        let (of_item, between_items) = (|index| below(size, index), |index| below(size + 1, index));
+        let of_item = |index| below(size, index);
+        let between_items = |index| below(size + 1, index);
         let item_at = |at: usize| Reply::Value(self.items.get(at).cloned());
         let insert = |at: usize, item: &Data| Effect::Insert { at, item: item.clone() };
         let found = |at: Option<usize>| Plan::read(Reply::Int(at.map_or(-1, |at| at as i32)));
@@ -46,11 +51,11 @@ impl Sequence {
                 if from > to {
                     return Err(Error::invalid(format!("a slice cannot run from {from} back to {to}")));
                 }
-                Plan::read(Reply::Values(self.stretch(from as usize..to as usize)))
+                Plan::read(Reply::Values(self.slice(from as usize..to as usize)))
             }
             ListOp::Remove { ref item } => self.remove(item),
-            ListOp::RemoveAll { ref items } => self.sift(items, false),
-            ListOp::RetainAll { ref items } => self.sift(items, true),
+            ListOp::RemoveAll { ref items } => self.remove_or_retain(items, false),
+            ListOp::RetainAll { ref items } => self.remove_or_retain(items, true),
             ListOp::Contains { ref item } => self.contains_all(std::slice::from_ref(item)),
             ListOp::ContainsAll { ref items } => self.contains_all(items),
             ListOp::Size => Plan::read(Reply::Count(size as u64)),

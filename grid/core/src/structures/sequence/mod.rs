@@ -1,6 +1,6 @@
-//! Queues, lists and ringbuffers: three sets of rules for one state, a run of items.
+//! Queues, lists and ringbuffers: three sets of rules for the same state, a sequence of items.
 //!
-//! The items are in a tree, so a write anywhere is cheap, and a snapshot shares them.
+//! The items are in a persistent tree, so a write anywhere is cheap, and a snapshot shares them without copying.
 
 mod list;
 mod queue;
@@ -8,29 +8,33 @@ mod ring;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use filbert_protocol::{Change, Data, Kind, Name, Reply, Structure};
+use filbert_protocol::{Change, Data, Kind, Moment, Name, Reply};
 use imbl::Vector;
 use serde::{Deserialize, Serialize};
 
-use super::{Herald, MAX_COUNT, Plan, footprint};
+use super::{
+    Amount, Effects, Events, Footprint, MAX_COUNT, Plan, Stored, Structure, StructureId, footprint, snapshot::estimate,
+};
 
-/// None here is as it would be if nobody had used it.
 #[derive(Default)]
 pub(super) struct Sequences {
-    all: BTreeMap<Structure, Sequence>,
-    pub bytes: usize,
+    /// A sequence is removed when it is as good as new: with no items and the default frame.
+    all: BTreeMap<StructureId, Sequence>,
+    bytes: usize,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Sequence {
+struct Sequence {
     items: Vector<Data>,
     frame: Frame,
 }
 
+/// What a sequence has besides its items.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
     /// How many items a ringbuffer has dropped.
     head: i64,
+    /// The bound that a client gave the structure, which overrides the setting `capacity`.
     capacity: Option<u32>,
 }
 
@@ -43,95 +47,107 @@ pub enum Effect {
     Reframe(Frame),
 }
 
-impl Effect {
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Append(item) | Self::Insert { item, .. } | Self::Replace { item, .. } => item.size(),
-            Self::Remove { .. } | Self::Reframe(_) => 0,
-        }
+impl Sequences {
+    /// Calls `read` with the sequence, or with an empty one if there is none.
+    fn with<T>(&self, kind: Kind, name: &Name, read: impl FnOnce(&Sequence) -> T) -> T {
+        read(self.all.get(&StructureId::new(kind, name)).unwrap_or(&Sequence::default()))
     }
 }
 
-impl Sequences {
-    pub(super) fn plan(&self, kind: Kind, name: &Name, plan: impl FnOnce(&Sequence) -> Plan<Effect>) -> Plan<Effect> {
-        plan(self.all.get(&Structure::new(kind, name)).unwrap_or(&Sequence::default()))
-    }
+impl Structure for Sequences {
+    type Key = StructureId;
+    type Effect = Effect;
 
-    pub(super) fn apply(&mut self, structure: &Structure, effect: &Effect, herald: &mut Herald<'_>) {
-        let Sequence { items, frame } = self.all.entry(structure.clone()).or_default();
+    fn apply(&mut self, id: &StructureId, effect: &Effect, _: Moment, events: Events<'_>) {
+        let mut events = events.of(id.kind, &id.name);
+        let Sequence { items, frame } = self.all.entry(id.clone()).or_default();
         let added = |item: &Data| Change::ItemAdded { item: item.clone() };
         match effect {
             Effect::Append(item) => {
                 self.bytes += footprint::of(item);
                 items.push_back(item.clone());
-                herald.tell(|| added(item));
+                events.emit(|| added(item));
             }
             Effect::Insert { at, item } => {
                 self.bytes += footprint::of(item);
                 items.insert((*at).min(items.len()), item.clone());
-                herald.tell(|| added(item));
+                events.emit(|| added(item));
             }
             Effect::Replace { at, item } => {
                 if let Some(old) = items.get_mut(*at).map(|slot| std::mem::replace(slot, item.clone())) {
                     self.bytes = self.bytes + footprint::of(item) - footprint::of(&old);
-                    herald.tell(|| Change::ItemRemoved { item: old });
-                    herald.tell(|| added(item));
+                    events.emit(|| Change::ItemRemoved { item: old });
+                    events.emit(|| added(item));
                 }
             }
             &Effect::Remove { at: 0, count } if count >= items.len() => {
                 let all = std::mem::take(items);
                 self.bytes -= all.iter().map(footprint::of).sum::<usize>();
-                herald.tell_each(all.len(), all.into_iter().map(|item| Change::ItemRemoved { item }));
+                events.emit_each(all.len(), all.into_iter().map(|item| Change::ItemRemoved { item }));
             }
             &Effect::Remove { at, count } => {
                 for _ in 0..count.min(items.len().saturating_sub(at)) {
                     let item = items.remove(at);
                     self.bytes -= footprint::of(&item);
-                    herald.tell(|| Change::ItemRemoved { item });
+                    events.emit(|| Change::ItemRemoved { item });
                 }
             }
             Effect::Reframe(new) => *frame = Frame { head: new.head.clamp(0, MAX_COUNT as i64), ..*new },
         }
         if items.is_empty() && *frame == Frame::default() {
-            self.all.remove(structure);
+            self.all.remove(id);
         }
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.all.len()
-    }
-
-    pub(super) fn has(&self, structure: &Structure) -> bool {
-        self.all.contains_key(structure)
-    }
-
-    /// Those that have items.
-    pub(super) fn structures(&self) -> impl Iterator<Item = &Structure> {
-        self.all.iter().filter(|(_, sequence)| !sequence.items.is_empty()).map(|(structure, _)| structure)
-    }
-
-    pub(super) fn sizes(&self) -> impl Iterator<Item = (&Name, usize)> {
-        self.all.iter().map(|(of, Sequence { items, .. })| (&of.name, super::estimate(items.iter().map(Data::size))))
-    }
-
-    pub(super) fn snapshot(&self) -> impl Iterator<Item = (Structure, Effect)> + use<> {
-        self.all.clone().into_iter().flat_map(|(structure, Sequence { items, frame })| {
+    fn snapshot(&self, _: Moment) -> Effects<Self> {
+        Box::new(self.all.clone().into_iter().flat_map(|(id, Sequence { items, frame })| {
             let effects = items.into_iter().map(Effect::Append).chain([Effect::Reframe(frame)]);
-            effects.map(move |effect| (structure.clone(), effect))
+            effects.map(move |effect| (id.clone(), effect))
+        }))
+    }
+
+    fn items_in(id: &StructureId, effect: &Effect) -> Option<(Kind, u64)> {
+        (!matches!(effect, Effect::Reframe(_))).then_some((id.kind, 1))
+    }
+
+    /// The capacity is configuration, so it outlasts the structure.
+    fn destroy(&self, id: &StructureId) -> Vec<Effect> {
+        self.with(id.kind, &id.name, |sequence| {
+            let reset = Effect::Reframe(Frame { head: 0, ..sequence.frame });
+            sequence.removal_of_first(usize::MAX).into_iter().chain([reset]).collect()
         })
+    }
+
+    fn stored(&self) -> impl Iterator<Item = Stored<'_>> {
+        self.all.iter().filter(|(_, sequence)| !sequence.items.is_empty()).map(|(id, sequence)| Stored {
+            kind: id.kind,
+            name: &id.name,
+            bytes: estimate(sequence.items.iter().map(Data::size)),
+        })
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint { structures: self.all.len(), bytes: self.bytes }
+    }
+
+    fn effect_size(effect: &Effect) -> usize {
+        match effect {
+            Effect::Append(item) | Effect::Insert { item, .. } | Effect::Replace { item, .. } => item.size(),
+            Effect::Remove { .. } | Effect::Reframe(_) => 0,
+        }
+    }
+
+    fn creates(&self, id: &StructureId, effect: &Effect) -> bool {
+        !matches!(effect, Effect::Reframe(_)) && !self.all.contains_key(id)
+    }
+
+    fn growth(&self, _: &StructureId, effect: &Effect) -> Amount {
+        Amount::bytes(Self::effect_size(effect))
     }
 }
 
-// What queues and lists have in common.
+// The operations that queues and lists have in common.
 impl Sequence {
-    /// Its capacity is a setting, and stays.
-    pub(super) fn destroy(&self) -> Plan<Effect> {
-        Plan::write(
-            Reply::Done,
-            self.removal_of_first(usize::MAX).into_iter().chain([Effect::Reframe(Frame { head: 0, ..self.frame })]),
-        )
-    }
-
     fn clear(&self) -> Plan<Effect> {
         Plan::write(Reply::Done, self.removal_of_first(usize::MAX))
     }
@@ -147,7 +163,7 @@ impl Sequence {
     }
 
     /// Removes the items that are among these, or with `keep` those that are not.
-    fn sift(&self, named: &[Data], keep: bool) -> Plan<Effect> {
+    fn remove_or_retain(&self, named: &[Data], keep: bool) -> Plan<Effect> {
         let named = BTreeSet::from_iter(named);
         let going = self.items.iter().enumerate().filter(|(_, item)| named.contains(item) != keep);
         // Each removal moves the later items up.
@@ -163,8 +179,8 @@ impl Sequence {
         ))
     }
 
-    /// For a range that is within the items.
-    fn stretch(&self, range: std::ops::Range<usize>) -> Vec<Data> {
+    /// The range must be within the items.
+    fn slice(&self, range: std::ops::Range<usize>) -> Vec<Data> {
         let mut items = self.items.focus();
         range.map(|at| items.index(at).clone()).collect()
     }

@@ -1,13 +1,29 @@
-use filbert_protocol::{Data, Error, ErrorKind, Reply, RingOp};
+//! Ringbuffers, which number their items from zero and drop the oldest to make room.
+//!
+//! A read removes nothing, so each reader keeps its own place. A reliable topic stores its messages in one.
 
-use super::{Effect, Frame, Sequence};
-use crate::{settings::DEFAULT_RING_CAPACITY, structures::Plan};
+use filbert_protocol::{Data, Error, ErrorKind, Kind, Name, Reply, RingOp};
+
+use super::{Effect, Frame, Sequence, Sequences};
+use crate::{
+    settings::DEFAULT_RING_CAPACITY,
+    structures::{Context, KeyLocks, Plan, Planner},
+};
+
 /// Hazelcast's limit on one read.
 const MAX_READ: u32 = 1000;
 
+impl Planner<RingOp> for Sequences {
+    fn plan(&self, name: &Name, op: &RingOp, context: Context, _: &KeyLocks) -> Plan<Effect> {
+        let setting = Some(context.settings.capacity.of_ringbuffer(name)).filter(|&capacity| capacity > 0);
+        self.with(Kind::Ringbuffer, name, |ring| ring.plan_ring(op, setting, context.settings.fetch_bytes))
+    }
+}
+
 impl Sequence {
-    pub(in crate::structures) fn as_ring(&self, op: &RingOp, setting: Option<u32>, page_bytes: u64) -> Plan<Effect> {
-        let (head, capacity) = (self.frame.head, self.frame.capacity.or(setting).unwrap_or(DEFAULT_RING_CAPACITY));
+    fn plan_ring(&self, op: &RingOp, setting: Option<u32>, page_bytes: u64) -> Plan<Effect> {
+        let head = self.frame.head;
+        let capacity = self.frame.capacity.or(setting).unwrap_or(DEFAULT_RING_CAPACITY);
         let next = head + self.items.len() as i64;
         let number = |number| Plan::read(Reply::Long(number));
         let invalid = |why: String| Plan::fail(Error::invalid(why));
@@ -43,7 +59,8 @@ impl Sequence {
                 if end - first < least.into() && from <= next {
                     return Plan::blocked(Reply::RingItems(Vec::new(), first));
                 }
-                let (mut items, mut bytes) = (self.stretch((first - head) as usize..(end - head) as usize), 0);
+                let mut items = self.slice((first - head) as usize..(end - head) as usize);
+                let mut bytes = 0;
                 let fitting = items.iter().take_while(|item| {
                     bytes += item.size() as u64;
                     bytes <= page_bytes
@@ -63,8 +80,7 @@ impl Sequence {
     fn push(&self, items: &[Data], reply: Reply, frame: Frame, capacity: u32) -> Plan<Effect> {
         let count = (self.items.len() + items.len()).saturating_sub(capacity as usize);
         let frame = Frame { head: frame.head + count as i64, ..frame };
-        let (dropped, moved) = (Effect::Remove { at: 0, count }, Effect::Reframe(frame));
-        let rest = (frame != self.frame).then_some([moved, dropped]).into_iter().flatten();
-        Plan::write(reply, items.iter().cloned().map(Effect::Append).chain(rest))
+        let rest = (frame != self.frame).then_some([Effect::Reframe(frame), Effect::Remove { at: 0, count }]);
+        Plan::write(reply, items.iter().cloned().map(Effect::Append).chain(rest.into_iter().flatten()))
     }
 }
