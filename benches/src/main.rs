@@ -69,7 +69,7 @@ fn run(Args { json, command }: Args) -> Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("warning: this is a debug build, so its figures mean little");
     }
-    let lab = Lab::new(env::current_exe()?);
+    let lab = Lab::exclusive(env::current_exe()?);
     match command {
         Command::Compare(flags) => conclude(&compare::run(flags)?, json),
         Command::Failover(flags) => conclude(&failover::run(Cluster::start(&lab, 3), &flags)?, json),

@@ -16,7 +16,8 @@ use super::{Outcome, Process};
 
 const LOG_LINES_SHOWN: usize = 80;
 
-static LABS_OPEN: Mutex<usize> = Mutex::new(0);
+/// How much of the machine the open labs have, in halves of a core.
+static SHARES_TAKEN: Mutex<usize> = Mutex::new(0);
 static LAB_CLOSED: Condvar = Condvar::new();
 
 /// One test's temporary directory, and its turn on the machine.
@@ -26,6 +27,7 @@ pub struct Lab(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     binary: PathBuf,
+    shares: usize,
     directory: TempDir,
     files: AtomicUsize,
     /// The command line and the log of each process that was started in the background.
@@ -33,16 +35,24 @@ struct Shared {
 }
 
 impl Lab {
-    /// Waits until there are two cores for this test, since a starved member loses its lease. So
-    /// a test must not make two.
-    pub fn new(binary: impl Into<PathBuf>) -> Self {
+    /// For a test that mostly waits. It waits for half a core, so a test must not make two labs.
+    pub fn shared(binary: impl Into<PathBuf>) -> Self {
+        Self::with_shares(binary.into(), 1)
+    }
+
+    /// For a test that loads its members. It waits for two cores, since a starved member loses its lease.
+    pub fn exclusive(binary: impl Into<PathBuf>) -> Self {
+        Self::with_shares(binary.into(), 4)
+    }
+
+    fn with_shares(binary: PathBuf, shares: usize) -> Self {
         let directory = tempfile::tempdir().unwrap();
         fs::create_dir(directory.path().join("tmp")).unwrap();
-        let limit = thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
-        let mut open = LABS_OPEN.lock();
-        LAB_CLOSED.wait_while(&mut open, |open| *open >= limit);
-        *open += 1;
-        Self(Arc::new(Shared { binary: binary.into(), directory, files: AtomicUsize::new(0), logs: Mutex::default() }))
+        let all = thread::available_parallelism().map_or(2, |cores| cores.get().max(2)) * 2;
+        let mut taken = SHARES_TAKEN.lock();
+        LAB_CLOSED.wait_while(&mut taken, |taken| *taken + shares > all);
+        *taken += shares;
+        Self(Arc::new(Shared { binary, shares, directory, files: AtomicUsize::new(0), logs: Mutex::default() }))
     }
 
     /// A path that nothing has yet.
@@ -99,7 +109,7 @@ impl Drop for Shared {
             let lines = Vec::from_iter(log.lines());
             eprintln!("---- filbert {args}\n{}", lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"));
         }
-        *LABS_OPEN.lock() -= 1;
-        LAB_CLOSED.notify_one();
+        *SHARES_TAKEN.lock() -= self.shares;
+        LAB_CLOSED.notify_all();
     }
 }

@@ -9,6 +9,8 @@ mod cluster;
 mod lab;
 mod member;
 mod port;
+pub mod raw;
+mod shortcuts;
 
 use std::{
     fmt::Debug,
@@ -21,6 +23,7 @@ pub use cluster::Cluster;
 pub use lab::Lab;
 pub use member::Member;
 pub use port::Port;
+pub use shortcuts::{PASSWORD, ready, started, with_client, with_options};
 
 /// Only a hang should reach this, even in a debug build on a busy machine.
 pub const DEADLINE: Duration = Duration::from_secs(60);

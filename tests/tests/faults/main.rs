@@ -1,8 +1,12 @@
-//! The promises, kept by real processes that are killed, stopped, split and replaced.
+//! The promises, kept by real processes that are killed, stopped, split, replaced and flooded.
+//!
+//! Each test needs the machine to itself, so `cargo test --workspace` leaves them out. Add `--test faults`.
 
+mod abuse;
 mod discovery;
 mod load;
 mod locks;
+mod memory;
 mod outages;
 mod power;
 mod restarts;
@@ -13,13 +17,13 @@ use std::thread;
 
 use filbert::{Client, Options};
 use filbert_tests::{
-    process::{Cluster, DEADLINE, Lab, Member},
+    process::{Cluster, DEADLINE, Lab, Member, raw, ready, started, with_client, with_options},
     proxy::Proxies,
 };
 use tokio::runtime::{self, Runtime};
 
 fn lab() -> Lab {
-    Lab::new(env!("CARGO_BIN_EXE_filbert-node"))
+    Lab::exclusive(env!("CARGO_BIN_EXE_filbert-node"))
 }
 
 /// Runs a story once for each case, all at the same time, since the stories mostly wait for leases.

@@ -75,7 +75,7 @@ fn a_login_needs_its_password_and_ends_when_its_user_is_changed() {
     fs::write(&people, "[ada").unwrap();
     wait_until("a warning", || status(&member).warnings, |all| all.iter().any(|it| it.contains("old credentials")));
     fs::write(&people, root).unwrap();
-    assert!(ada.next().is_none() && Raw::log_in(&member.address(), Some("ada")).is_err());
+    assert!(ada.receive().is_none() && Raw::log_in(&member.address(), Some("ada")).is_err());
     assert!(!member.process().log().contains(PASSWORD));
 }
 
@@ -103,7 +103,7 @@ fn neither_a_wrong_secret_nor_a_crowd_keeps_an_admin_from_acting() {
     let mut ada = Raw::log_in(&member.address(), Some("ada")).unwrap();
     assert!(Raw::log_in(&member.address(), Some("ada")).is_err() && status(&member).clients.connected == 2);
     fs::write(&secret, "short").and_then(|()| fs::write(&people, root)).unwrap();
-    assert!(ada.next().is_none());
+    assert!(ada.receive().is_none());
     let denying = lab.file("users", "[ada]\nroles = { 'catalog:secret' = 'none' }");
     lab.run(&["serve", "--listen", "127.0.0.1:0", "--users", &denying]).fails_with("would match nothing");
 }

@@ -1,6 +1,5 @@
 //! The `filbert` binary, tested as its users run it.
 
-mod abuse;
 mod backup;
 mod bench;
 mod commands;
@@ -18,10 +17,8 @@ mod leaving;
 mod load;
 mod locks;
 mod logins;
-mod memory;
 mod mistakes;
 mod persistence;
-mod raw;
 mod repair;
 mod roles;
 mod sample;
@@ -31,42 +28,11 @@ mod tls;
 mod verify;
 mod writers;
 
-use filbert_tests::process::{Lab, Member};
+use filbert_tests::process::{Lab, PASSWORD, raw, ready, started, with_client, with_options};
 
 fn lab() -> Lab {
-    Lab::new(env!("CARGO_BIN_EXE_filbert-node"))
+    Lab::shared(env!("CARGO_BIN_EXE_filbert-node"))
 }
-
-/// Does something through the SDK, at this address.
-fn with_client<T>(address: &str, errand: impl AsyncFnOnce(filbert::Client) -> filbert::Result<T>) -> T {
-    with_options(filbert::Options::new(), address, errand).unwrap()
-}
-
-fn with_options<T>(
-    options: filbert::Options,
-    address: &str,
-    errand: impl AsyncFnOnce(filbert::Client) -> filbert::Result<T>,
-) -> filbert::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async { errand(options.connect(address).await?).await })
-}
-
-/// A member that has started with these flags, and may not have joined.
-fn started(lab: &Lab, flags: &[&str]) -> Member {
-    let mut member = Member::new(lab);
-    member.flags = flags.iter().copied().map(String::from).collect();
-    member.start();
-    member
-}
-
-/// The same for a cluster of one, once it is ready.
-fn ready(lab: &Lab, flags: &[&str]) -> Member {
-    let mut member = started(lab, flags);
-    member.wait_ready();
-    member
-}
-
-const PASSWORD: &str = "correct horse";
 
 /// The entries of these users, all with the one password.
 fn users(lab: &Lab, users: &[(&str, &[&str])]) -> String {

@@ -107,12 +107,12 @@ fn nobody_gets_further_than_their_role() {
     for (message, call) in messages.values() {
         let mut stranger = Raw::dial(&lite.address());
         stranger.send(&[&PREAMBLE[..], message].concat());
-        assert_eq!(stranger.next().unwrap().welcome().unwrap_err().kind(), ErrorKind::Denied, "{call:?}");
-        assert!(stranger.next().is_none());
+        assert_eq!(stranger.receive().unwrap().welcome().unwrap_err().kind(), ErrorKind::Denied, "{call:?}");
+        assert!(stranger.receive().is_none());
 
         let is_forbidden = |raw: &mut Raw| {
             raw.send(message);
-            raw.next().unwrap().reply(Shape::Done).is_err_and(|error| error.kind() == ErrorKind::Forbidden)
+            raw.receive().unwrap().reply(Shape::Done).is_err_and(|error| error.kind() == ErrorKind::Forbidden)
         };
         let found = (is_forbidden(&mut reader), is_forbidden(&mut guest));
         match call {

@@ -10,51 +10,55 @@ use filbert_protocol::{
     Reply, Request, Result,
     wire::{Call, Correlation, Credentials, Decoder, Login, Message, PREAMBLE},
 };
-use filbert_tests::process::DEADLINE;
 
-use crate::PASSWORD;
+use super::{DEADLINE, PASSWORD};
 
-pub(crate) struct Raw {
-    pub(crate) socket: TcpStream,
+/// One connection to a member.
+pub struct Raw {
+    /// For what the methods do not cover.
+    pub socket: TcpStream,
     input: BytesMut,
     decoder: Decoder,
 }
 
-pub(crate) fn bytes_of(call: &Call) -> BytesMut {
+/// A call as a client sends it.
+pub fn bytes_of(call: &Call) -> BytesMut {
     let mut out = BytesMut::new();
     call.write(&mut out, Correlation(1));
     out
 }
 
-pub(crate) fn frame(length: usize, flags: u16, payload: &[u8]) -> Vec<u8> {
+/// A frame that claims any length, whatever its payload.
+pub fn frame(length: usize, flags: u16, payload: &[u8]) -> Vec<u8> {
     [&(length as u32 + 6).to_le_bytes()[..], &flags.to_le_bytes(), payload].concat()
 }
 
 impl Raw {
     /// It has sent nothing.
-    pub(crate) fn dial(address: &str) -> Self {
+    pub fn dial(address: &str) -> Self {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_read_timeout(Some(DEADLINE)).unwrap();
         socket.set_nodelay(true).unwrap();
         Self { socket, input: BytesMut::new(), decoder: Decoder::default() }
     }
 
-    pub(crate) fn log_in(address: &str, user: Option<&str>) -> Result<Self> {
+    /// Connects and authenticates.
+    pub fn log_in(address: &str, user: Option<&str>) -> Result<Self> {
         let (mut raw, login) =
             (Self::dial(address), user.map(|user| Login { user: user.into(), password: PASSWORD.into() }));
         let credentials =
             Credentials { cluster_name: "dev".into(), client: Default::default(), extensions: true, login };
         raw.send(&[&PREAMBLE[..], &bytes_of(&Call::Authenticate(credentials))].concat());
-        raw.next().ok_or_else(|| filbert::Error::unavailable("closed"))?.welcome().map(|_| raw)
+        raw.receive().ok_or_else(|| filbert::Error::unavailable("closed"))?.welcome().map(|_| raw)
     }
 
     /// The member may have closed the connection.
-    pub(crate) fn send(&mut self, bytes: &[u8]) {
+    pub fn send(&mut self, bytes: &[u8]) {
         let _ = self.socket.write_all(bytes);
     }
 
     /// The next reply, or `None` once the member has closed the connection.
-    pub(crate) fn next(&mut self) -> Option<Message> {
+    pub fn receive(&mut self) -> Option<Message> {
         loop {
             match self.decoder.next(&mut self.input, usize::MAX).unwrap() {
                 Some(message) if message.is_push() => continue,
@@ -71,9 +75,10 @@ impl Raw {
         }
     }
 
-    pub(crate) fn ask(&mut self, request: Request) -> Result<Reply> {
+    /// Sends a request, and waits for its reply.
+    pub fn ask(&mut self, request: Request) -> Result<Reply> {
         let shape = request.form().reply;
         self.send(&bytes_of(&Call::Request(request)));
-        self.next().expect("the connection was closed").reply(shape)
+        self.receive().expect("the connection was closed").reply(shape)
     }
 }

@@ -73,13 +73,13 @@ fn garbage_half_a_frame_and_a_claim_of_two_gigabytes() {
         half.send(&whole[..whole.len() / 2]);
         is_served();
         half.send(&whole[whole.len() / 2..]);
-        assert_eq!(half.next().unwrap().reply(Shape::Count), Ok(Reply::Count(0)));
+        assert_eq!(half.receive().unwrap().reply(Shape::Count), Ok(Reply::Count(0)));
 
         let (claim, mut stranger) = (frame(2 << 30, 0xE000, &whole[6..22]), Raw::dial(&address));
         stranger.send(&[&PREAMBLE[..], &claim].concat());
-        assert!(stranger.next().is_none());
+        assert!(stranger.receive().is_none());
         half.send(&claim);
-        let refusal = half.next().unwrap().reply(Shape::Done).unwrap_err();
+        let refusal = half.receive().unwrap().reply(Shape::Done).unwrap_err();
         assert_eq!(refusal.to_string(), "a message is longer than the limit of 33554432 bytes");
         // All that it claimed is dropped as it comes, and the connection goes on.
         (0..2048).for_each(|part| half.send(&vec![0; (1 << 20) - if part == 0 { 16 } else { 0 }]));
@@ -117,7 +117,7 @@ fn five_thousand_idle_connections_and_as_many_that_never_log_in() {
         let mut mute = Vec::from_iter((0..5000).map(|_| Raw::dial(&address)));
         is_served();
         assert!(member.status().clients.connected > 5000);
-        assert!(mute.iter_mut().all(|raw| raw.next().is_none()));
+        assert!(mute.iter_mut().all(|raw| raw.receive().is_none()));
         assert_eq!(idle[0].ask(size()), Ok(Reply::Count(0)));
     });
 }
@@ -143,7 +143,7 @@ fn a_subscriber_that_stops_reading_is_cut_off_and_the_others_get_a_whole_gigabyt
     beside_a_bystander(ready(&lab(), &[]), 450, |member, _| {
         let mut deaf = Raw::log_in(&member.address(), None).unwrap();
         deaf.send(&bytes_of(&Call::Subscribe(Subscription::to(Structure::new(Kind::Topic, &"news".into())))));
-        deaf.next().unwrap().registration().unwrap();
+        deaf.receive().unwrap().registration().unwrap();
         with_client(&member.address(), async |client| {
             let topic = client.topic::<Vec<u8>>("news");
             let mut others = [topic.subscribe().await?, topic.subscribe().await?];
@@ -156,7 +156,7 @@ fn a_subscriber_that_stops_reading_is_cut_off_and_the_others_get_a_whole_gigabyt
             }
             Ok(())
         });
-        assert!(deaf.next().is_none());
+        assert!(deaf.receive().is_none());
         assert_eq!(member.status().clients.cut_off, 1);
     });
 }
