@@ -37,7 +37,7 @@ use super::{
 };
 use crate::{
     data::{
-        events::sieved,
+        events::filtered,
         partition::BATCH,
         router::{Submitted, Timeouts},
     },
@@ -269,7 +269,7 @@ impl Connection {
         }
         let subscriber =
             Subscriber::new(self.gateway.clone(), self.outbox.clone(), to, &self.client.principal, &mut wanted);
-        let sink = match sieved(subscriber.clone(), &wanted, &self.gateway.cluster) {
+        let sink = match filtered(subscriber.clone(), &wanted, &self.gateway.cluster) {
             Ok(sink) if self.subscriptions.lock().len() < MAX_SUBSCRIPTIONS => sink,
             Ok(_) => {
                 return self.refuse(

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::Member;
 use crate::{
-    data::events::{Sink, sieved},
+    data::events::{Sink, filtered},
     services::Service,
 };
 
@@ -43,7 +43,7 @@ impl Backend for Member {
 
     fn subscribe(&self, subscription: Subscription, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let sink = sieved(Embedded(feed.clone()), &subscription, &self.cluster)?;
+            let sink = filtered(Embedded(feed.clone()), &subscription, &self.cluster)?;
             let registration = self.events.subscribe(subscription, sink, self.timeout).await?;
             self.host.spawn(async move {
                 feed.ended().await;

@@ -210,7 +210,7 @@ impl PeerServer for Member {
                 Lane::Replication => self.partitions.serve_replication(link).await,
                 Lane::Copy => self.partitions.serve_copies(link).await,
                 Lane::Forward => self.router.serve(link).await,
-                Lane::Events => self.events.serve(link, &self.partitions).await,
+                Lane::Events => self.events.serve(link, &*self.partitions).await,
                 Lane::Catalog => self.catalogs.serve(link).await,
                 Lane::Services => self.peer_calls.serve(link).await,
             }

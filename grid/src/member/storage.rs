@@ -7,7 +7,7 @@ use filbert_io::{DataDir, Directory, Disk, Host};
 use super::{Config, StartError};
 use crate::{
     control::ControlFile,
-    data::{catalog::Stores, journal, partition::Saving, store::RedbFile},
+    data::{catalog::Stores, journal, partition::Persistence, store::RedbFile},
 };
 
 /// Without a data directory, the control file and the stores are in memory.
@@ -15,7 +15,7 @@ pub(super) struct Storage {
     pub(super) disk: Option<Arc<dyn Disk>>,
     pub(super) control: ControlFile,
     pub(super) stores: Stores,
-    pub(super) journal: Option<Saving>,
+    pub(super) journal: Option<Persistence>,
 }
 
 impl Storage {
@@ -40,7 +40,7 @@ impl Storage {
         let Some(directory) = directory else { return Ok(Self { disk, control, stores, journal: None }) };
         let settings = config.resolve();
         let (known, persists) = (control.identity().journal, settings.persists());
-        let journal = Saving::open(host, directory, settings.journal_slack, (known, persists)).await?;
+        let journal = Persistence::open(host, directory, settings.journal_slack, known, persists).await?;
         Ok(Self { disk, control, stores, journal: Some(journal) })
     }
 }

@@ -44,7 +44,7 @@ impl Administration {
     /// The control plane's view of the cluster, with what each part of this member adds to it.
     pub(super) fn status(&self) -> Status {
         let mut status = self.cluster.status();
-        status.memory = self.partitions.memory.status();
+        status.memory = self.partitions.memory().status();
         status.journal = self.partitions.journal_status();
         status.clients = self.clients.counts();
         status.unsupported_calls = self.clients.unsupported_calls();
@@ -54,8 +54,7 @@ impl Administration {
         status.safe &= objections.is_empty();
         status.warnings.extend(self.credentials_warning.borrow().clone());
         status.warnings.extend(objections);
-        status.warnings.extend(self.partitions.throttle_warning());
-        status.warnings.extend(self.partitions.memory_warnings());
+        status.warnings.extend(self.partitions.warnings());
         status.warnings.extend(status.journal.iter().flat_map(journal_warnings));
         status
     }

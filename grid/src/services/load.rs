@@ -47,8 +47,8 @@ impl LoadReporter {
             if has_metered && settings.meters {
                 let mut report =
                     Report { epochs, connections: clients.counts().connected, ..Report::of(loads, &settings) };
-                report.total.memory = partitions.memory.status().stored;
-                report.is_full = partitions.memory.pressure() == Pressure::Full;
+                report.total.memory = partitions.memory().status().stored;
+                report.is_full = partitions.memory().pressure() == Pressure::Full;
                 cluster.session.report_load(report);
             }
         }

@@ -1,13 +1,19 @@
-//! A copy's data, with its trail in the journal. Every change to the one is told to the other.
+//! A copy's data and position, which outlast any one role of its replica.
+//!
+//! The data changes in four ways: a write is applied, the copy is cleared, a whole copy from the primary replaces it,
+//! or it is revived after its partition was lost. Each change is also told to the [`Recorder`], so that the journal
+//! follows.
 
 use std::{sync::Arc, time::Duration};
 
+use filbert_protocol::Moment;
+
 use super::{
-    Conditions, Output, Terms,
+    Conditions, MemberState, Output,
     message::{Chunk, Write},
     record::Base,
+    recorder::{RecordNumber, Recorder},
     timeline::EarlierBoot,
-    trail::{Ticket, Trail},
 };
 use crate::{
     cluster::{DiskState, Epoch, Fidelity, Holding, Position, Sequence},
@@ -17,40 +23,51 @@ use crate::{
 
 pub struct Contents {
     pub structures: Structures,
-    /// Of the last write that it reflects.
+    /// The position of the last write that the structures reflect.
     pub position: Position,
-    /// Only an exact copy is written to.
+    /// A follower applies writes only to an exact copy.
     fidelity: Fidelity,
-    pub trail: Trail,
-    /// Only a copy from disk has one, and only if it has entries with timers.
+    pub recorder: Recorder,
+    /// `Some` only for a copy from disk whose entries have timers that were set before this boot.
     pub earlier_boot: Option<EarlierBoot>,
 }
 
-/// A whole copy on its way. An in-sync backup may be promoted at any time, so what it holds is replaced
-/// only once this is complete.
-pub struct Incoming {
-    pub structures: Structures,
-    pub position: Position,
+/// A whole copy on its way from the primary. An in-sync backup may be promoted at any time, so what it holds is
+/// replaced only once this is complete.
+pub(super) struct IncomingCopy {
+    pub(super) structures: Structures,
+    pub(super) position: Position,
     pub(super) next_chunk: u32,
-    /// `None` if the journal is not getting it as it comes.
-    base: Option<Ticket>,
+    /// The base in which the journal gets each chunk as it comes, if there is one.
+    base: Option<RecordNumber>,
 }
 
-/// Says that a copy starts from the follower's own items, as they were at this holding, less some.
+/// Says that an incoming copy starts from the follower's own items, less some.
 pub struct Reuse {
+    /// What the follower held when the two compared their items.
     pub of: Holding,
     pub removals: Arc<[Effect]>,
 }
 
+/// A base that is being recorded a part at a time.
+#[derive(Clone, Copy)]
+pub struct OpenBase {
+    began: RecordNumber,
+    /// When its snapshot was taken. The timers in its parts count from then.
+    taken: Moment,
+}
+
 impl Default for Contents {
     fn default() -> Self {
-        Self::stored(Structures::default(), (Position::default(), Fidelity::Exact), Some(PolicyId::default()))
+        Self::stored(Structures::default(), Holding::NONE, Some(PolicyId::default()))
     }
 }
 
 impl Contents {
-    pub fn stored(structures: Structures, (position, fidelity): (Position, Fidelity), by: Option<PolicyId>) -> Self {
-        Self { structures, position, fidelity, trail: Trail::new(by), earlier_boot: None }
+    /// A copy that the journal has under the policy `journaled_under`. With `None`, writes cannot be added to it there.
+    pub(super) fn stored(structures: Structures, holding: Holding, journaled_under: Option<PolicyId>) -> Self {
+        let Holding { position, fidelity } = holding;
+        Self { structures, position, fidelity, recorder: Recorder::new(journaled_under), earlier_boot: None }
     }
 
     /// What an empty journal holds. Unlike no copy at all, it says that nothing has been lost.
@@ -66,111 +83,132 @@ impl Contents {
         self.fidelity == Fidelity::Exact
     }
 
-    /// Of the writes up to here, all that must be on disk are.
+    /// Every write up to this one that must be on disk is there.
     #[inline]
-    pub fn saved(&self) -> Sequence {
-        self.trail.holds_back().unwrap_or(self.position.sequence)
+    pub(super) fn saved(&self) -> Sequence {
+        self.recorder.commit_limit().unwrap_or(self.position.sequence)
     }
 
-    pub fn apply(&mut self, write: &Write, conditions: Conditions, out: &mut Vec<Output>) {
+    /// Applies a write that the primary has sent.
+    pub(super) fn apply(&mut self, write: &Write, conditions: Conditions, out: &mut Vec<Output>) {
+        debug_assert!(self.is_exact(), "a write was applied to a copy from disk");
+        debug_assert_eq!(write.position.sequence, self.position.sequence.next(), "a write was skipped or repeated");
         let durable = self.durable_part(&write.effects);
         write.effects.iter().for_each(|effect| self.structures.apply(effect, conditions.now, None));
-        self.position = write.position;
+        let previous = std::mem::replace(&mut self.position, write.position).sequence;
         if let Some(durable) = durable {
-            self.trail.on_write(write.position, durable, conditions, out);
+            self.recorder.on_write(previous, write.position, durable, conditions, out);
         }
     }
 
     /// What the journal gets of a write that is about to be applied.
     #[inline]
     pub(super) fn durable_part(&self, write: &Arc<[Effect]>) -> Option<Durable> {
-        let policy = self.trail.policy();
+        let policy = self.recorder.policy();
         if policy.is_empty() { None } else { self.structures.durable_part(write, policy) }
     }
 
     /// Whether the journal may have deadlines that were set in this boot.
     pub fn has_stored_timers(&self) -> bool {
-        self.is_exact() && !self.trail.policy().is_empty() && self.structures.has_timers()
+        self.is_exact() && !self.recorder.policy().is_empty() && self.structures.has_timers()
     }
 
-    /// Tells the journal of a step of the wall clock, though no write comes.
+    /// Tells the journal of a step of the wall clock, even if no write comes.
     pub(super) fn follow_timeline(&mut self, conditions: Conditions, out: &mut Vec<Output>) {
         if self.has_stored_timers() && conditions.disk == DiskState::Sound {
-            self.trail.note_timeline(conditions.timeline, out);
+            self.recorder.note_timeline(conditions.timeline, out);
         }
     }
 
-    pub fn clear(&mut self, out: &mut Vec<Output>) {
-        (self.structures, self.position, self.fidelity) = (Structures::default(), Position::default(), Fidelity::Exact);
-        self.earlier_boot = None;
-        self.trail.forget_writes();
-        self.trail.set_policy(&Arc::default());
-        self.trail.restart(out);
+    pub(super) fn clear(&mut self, out: &mut Vec<Output>) {
+        self.replace(Structures::default(), Position::default());
+        self.recorder.set_policy(&Arc::default());
+        self.recorder.record_empty(out);
     }
 
-    /// A copy from disk stays there as it is, whatever the policy, until it is replaced or revived.
-    pub fn follow(&mut self, policy: &Arc<Policy>, out: &mut Vec<Output>) {
-        let has_changed = policy.id() != self.trail.policy().id();
-        self.trail.set_policy(policy);
+    fn replace(&mut self, structures: Structures, position: Position) {
+        self.structures = structures;
+        self.position = position;
+        self.fidelity = Fidelity::Exact;
+        self.earlier_boot = None;
+        self.recorder.forget_writes();
+    }
+
+    /// Takes in what persists now. A copy from disk stays there as it is until it is replaced or revived.
+    pub(super) fn follow_policy(&mut self, policy: &Arc<Policy>, out: &mut Vec<Output>) {
+        let has_changed = policy.id() != self.recorder.policy().id();
+        self.recorder.set_policy(policy);
         if has_changed && self.wants_base() {
-            self.fall_behind(out);
+            self.request_base(out);
         }
     }
 
     /// Makes this copy the truth of a partition that was lost. No other copy can pass for its equal, since
     /// its position is now in the new epoch.
-    pub(super) fn revive(&mut self, epoch: Epoch, terms: &Terms, conditions: Conditions, out: &mut Vec<Output>) {
+    pub(super) fn revive(&mut self, epoch: Epoch, member: &MemberState, conditions: Conditions, out: &mut Vec<Output>) {
         if self.is_exact() {
-            // It is stale, and was chosen for what persists. A cache or a lock is better empty than old.
-            let effects = self.persistent_snapshot(terms.policy.clone(), conditions);
+            // The copy is stale, and was chosen for what persists. A cache or a lock is better empty than old.
+            let effects = self.persistent_snapshot(member.policy.clone(), conditions);
             self.structures = Structures::default();
             effects.for_each(|effect| self.structures.apply(&effect, conditions.now, None));
         }
         if let Some(earlier) = self.earlier_boot.take() {
-            let wall = terms.origin.map(|origin| conditions.now.0.saturating_add(Duration::from_millis(origin)));
-            let then = earlier.reading_at(wall);
+            let origin = member.timeline_origin.map(Duration::from_millis);
+            let then = earlier.reading_at(origin.map(|origin| conditions.now.0.saturating_add(origin)));
             self.structures.move_timers(then, conditions.now);
-            self.trail.resume(then, conditions, out);
+            self.recorder.resume(then, conditions, out);
         }
-        let may_be_stale = terms.has_accepted_loss || matches!(self.fidelity, Fidelity::Damaged | Fidelity::Exact);
+        let may_be_stale = member.has_accepted_loss || matches!(self.fidelity, Fidelity::Damaged | Fidelity::Exact);
         self.structures.resume_tenancies(may_be_stale, conditions.now);
-        (self.position.epoch, self.fidelity) = (epoch, Fidelity::Exact);
+        self.position.epoch = epoch;
+        self.fidelity = Fidelity::Exact;
         if self.wants_base() {
-            self.fall_behind(out);
+            self.request_base(out);
         }
     }
 
-    fn fall_behind(&mut self, out: &mut Vec<Output>) {
+    /// The journal lacks some of the copy. An empty copy is recorded at once, and any other by the driver.
+    fn request_base(&mut self, out: &mut Vec<Output>) {
         if self.position == Position::default() {
-            return self.trail.restart(out);
+            return self.recorder.record_empty(out);
         }
-        self.trail.lapse(out);
+        self.recorder.lapse(out);
         out.push(Output::BaseWanted);
     }
 
+    /// Whether the copy must be recorded afresh before the journal can take its writes.
     pub fn wants_base(&self) -> bool {
-        self.is_exact() && !self.trail.is_current()
+        self.is_exact() && !self.recorder.is_current()
     }
 
-    /// Begins to record the copy afresh. The caller hands the effects back a part at a time, with the time that is
-    /// returned here.
-    pub fn begin_base(&mut self, conditions: Conditions, out: &mut Vec<Output>) -> ((Ticket, Duration), Snapshot) {
+    /// Begins to record the copy afresh. The caller hands the snapshot back a part at a time, to
+    /// [`extend_base`](Self::extend_base).
+    pub fn begin_base(&mut self, conditions: Conditions, out: &mut Vec<Output>) -> (OpenBase, Snapshot) {
         let Self { position, fidelity, .. } = *self;
-        let (timeline, at) =
-            self.earlier_boot.map_or((conditions.timeline, conditions.now), |it| (it.timeline, it.last));
-        let (base, effects): (_, Snapshot) = match self.is_exact() {
-            true => {
-                (self.trail.base_at(position, None), self.persistent_snapshot(self.trail.policy().clone(), conditions))
-            }
-            false => {
-                let base = Base { position, fidelity, policy: self.trail.filed(), removals: None };
-                let items = self.structures.items().into_effects(at);
-                (base, Box::new(items.chain(self.structures.all_but_items(conditions.now))))
-            }
+        let timeline = self.earlier_boot.map_or(conditions.timeline, |earlier| earlier.timeline);
+        let taken = self.timer_clock(conditions.now);
+        let (base, effects): (_, Snapshot) = if self.is_exact() {
+            let effects = self.persistent_snapshot(self.recorder.policy().clone(), conditions);
+            (self.recorder.base_at(position, None), effects)
+        } else {
+            let base = Base { position, fidelity, policy: self.recorder.journaled_under(), removals: None };
+            let items = self.structures.items().into_effects(taken);
+            (base, Box::new(items.chain(self.structures.all_but_items(conditions.now))))
         };
-        let base = self.trail.begin_base(base, out);
-        self.trail.note_timeline(timeline, out);
-        ((base, at.0), effects)
+        let began = self.recorder.begin_base(base, out);
+        self.recorder.note_timeline(timeline, out);
+        (OpenBase { began, taken }, effects)
+    }
+
+    /// Records one part. `false` means that the copy has been replaced meanwhile, so the base must be begun again.
+    pub fn extend_base(&mut self, base: OpenBase, part: Vec<Effect>, is_last: bool, out: &mut Vec<Output>) -> bool {
+        self.recorder.extend_base(base.began, part.into(), base.taken, out)
+            && (!is_last || self.recorder.end_base(base.began, out))
+    }
+
+    /// The latest known reading of the clock by which the entries' timers run.
+    fn timer_clock(&self, now: Moment) -> Moment {
+        self.earlier_boot.map_or(now, |earlier| earlier.last)
     }
 
     fn persistent_snapshot(&self, policy: Arc<Policy>, conditions: Conditions) -> Snapshot {
@@ -182,26 +220,31 @@ impl Contents {
 
     /// About how many bytes a base would have.
     pub fn stored_size(&self) -> usize {
-        self.structures.size(|name| !self.is_exact() || self.trail.policy().mode_of(name) != Mode::None)
+        self.structures.size(|name| !self.is_exact() || self.recorder.policy().mode_of(name) != Mode::None)
     }
 
-    /// `None` if what is to be reused has changed.
-    pub fn begin_copy(&mut self, position: Position, reuse: Option<Reuse>, out: &mut Vec<Output>) -> Option<Incoming> {
+    /// `None` if the items that are to be reused have changed since they were compared.
+    pub(super) fn begin_incoming(
+        &mut self,
+        position: Position,
+        reuse: Option<Reuse>,
+        out: &mut Vec<Output>,
+    ) -> Option<IncomingCopy> {
         let removals = match reuse {
             Some(reuse) if reuse.of != self.holding() => return None,
             reuse => reuse.map(|reuse| reuse.removals),
         };
         let structures = removals.as_ref().map(|removals| self.structures.items_less(removals)).unwrap_or_default();
-        let is_recorded = !self.trail.policy().is_empty() && (removals.is_none() || self.trail.is_current());
-        // While it wants a base, its writes are taken to belong to the unfinished one.
+        let is_recorded = !self.recorder.policy().is_empty() && (removals.is_none() || self.recorder.is_current());
+        // While the present copy wants a base, its writes would be taken to belong to the incoming copy's base.
         let is_recorded = is_recorded && !self.wants_base();
-        let base = is_recorded.then(|| self.trail.begin_base(self.trail.base_at(position, removals), out));
-        Some(Incoming { structures, position, next_chunk: 0, base })
+        let base = is_recorded.then(|| self.recorder.begin_base(self.recorder.base_at(position, removals), out));
+        Some(IncomingCopy { structures, position, next_chunk: 0, base })
     }
 
-    pub(super) fn extend_copy(
+    pub(super) fn extend_incoming(
         &mut self,
-        copy: &mut Incoming,
+        copy: &mut IncomingCopy,
         chunk: Chunk,
         conditions: Conditions,
         out: &mut Vec<Output>,
@@ -209,34 +252,23 @@ impl Contents {
         chunk.effects.iter().for_each(|effect| copy.structures.apply(effect, conditions.now, None));
         copy.next_chunk = chunk.index.wrapping_add(1);
         if let Some(base) = copy.base {
-            self.trail.note_timeline(conditions.timeline, out);
-            self.trail.extend_base(base, self.trail.persistent(&chunk.effects.into()), conditions.now.0, out);
+            self.recorder.note_timeline(conditions.timeline, out);
+            self.recorder.extend_base(base, self.recorder.persistent(&chunk.effects.into()), conditions.now, out);
         }
     }
 
-    pub fn install(&mut self, copy: Incoming, out: &mut Vec<Output>) {
-        // A straggler from a copy that was given up would undo later writes.
+    /// Replaces this copy with one that has arrived whole.
+    pub(super) fn install(&mut self, copy: IncomingCopy, out: &mut Vec<Output>) {
+        // A late chunk of a copy that the primary has given up would undo later writes.
         if self.is_exact() && copy.position <= self.position {
             return;
         }
-        (self.structures, self.position, self.fidelity) = (copy.structures, copy.position, Fidelity::Exact);
-        self.earlier_boot = None;
-        self.trail.forget_writes();
-        if !copy.base.is_some_and(|base| self.trail.end_base(base, out)) {
-            self.fall_behind(out);
+        self.replace(copy.structures, copy.position);
+        if !copy.base.is_some_and(|base| self.recorder.end_base(base, out)) {
+            self.request_base(out);
         }
-        if !self.trail.policy().is_empty() {
-            self.trail.wait(Sequence::default(), out);
+        if !self.recorder.policy().is_empty() {
+            self.recorder.wait_for_disk(Sequence::default(), out);
         }
-    }
-
-    /// Says whether the base is still wanted.
-    pub fn extend_base(
-        &mut self,
-        (base, at): (Ticket, Duration),
-        (part, is_last): (Vec<Effect>, bool),
-        out: &mut Vec<Output>,
-    ) -> bool {
-        self.trail.extend_base(base, part.into(), at, out) && (!is_last || self.trail.end_base(base, out))
     }
 }

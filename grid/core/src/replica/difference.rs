@@ -12,8 +12,8 @@ use crate::{
 };
 
 /// A copy's items, hashed for comparing.
-pub struct Hashed {
-    /// Drawn for each copy, and names it.
+pub struct HashedItems {
+    /// Drawn at random for each comparison, which it also names.
     pub key: Key,
     pub items: Items,
     /// In the order of the items.
@@ -21,13 +21,14 @@ pub struct Hashed {
     pub sketch: Sketch,
 }
 
-impl Hashed {
+impl HashedItems {
     pub fn new(key: Key, items: Items) -> Self {
         let seed = key.seed();
         Self::seeded(key, items, |_| seed)
     }
 
-    /// Its entries with timers match none of the primary's, so they are all replaced.
+    /// For a copy whose timers are of an earlier boot. Its entries with timers match none of the primary's, so they are
+    /// all replaced.
     pub fn without_timers(key: Key, items: Items) -> Self {
         let seed = key.seed();
         Self::seeded(key, items, |item| if item.has_timers() { !seed } else { seed })
@@ -38,21 +39,22 @@ impl Hashed {
         Self { key, sketch: Sketch::of(&symbols), items, symbols }
     }
 
-    /// For a difference that is too large for the sketches. `None` if most would travel anyway.
+    /// Compares whole lists, for a difference that is too large for the sketches. `None` if most items would have to be
+    /// sent anyway.
     pub fn difference_from(&self, theirs: Vec<Symbol>) -> Option<Difference> {
         let mut theirs = BTreeSet::from_iter(theirs);
         let ours = Vec::from_iter(self.symbols.iter().copied().filter(|symbol| !theirs.remove(symbol)));
         (ours.len() <= self.symbols.len() * 3 / 4).then(|| Difference { ours, theirs: theirs.into_iter().collect() })
     }
 
-    /// What the primary sends. The items were taken at `now`.
+    /// The effects with which the primary adds the items that the follower lacks. The items were taken at `now`.
     pub fn additions(&self, lacking: Vec<Symbol>, now: Moment) -> Vec<Effect> {
         let lacking = BTreeSet::from_iter(lacking);
         let items = self.items.iter().zip(&self.symbols).filter(|(_, symbol)| lacking.contains(symbol));
         items.map(|(item, _)| item.addition(now)).collect()
     }
 
-    /// What the follower does first.
+    /// The effects with which the follower removes the items that the primary does not have.
     pub fn removals(&self, outdated: Vec<Symbol>) -> Vec<Effect> {
         let outdated = BTreeSet::from_iter(outdated);
         let items = self.items.iter().zip(&self.symbols).filter(|(_, symbol)| outdated.contains(symbol));

@@ -1,11 +1,14 @@
-//! A backup, or a copy that is catching up. The two behave alike; only the table tells them apart.
+//! A backup, or a copy that is catching up. The two behave alike, and only the table tells them apart.
+//!
+//! A follower applies the primary's writes in order, and acknowledges how far it has got. It never asks for anything:
+//! the primary notices from the acknowledgements what is missing, and sends that again or sends a whole copy.
 
 use filbert_protocol::MemberId;
 
 use super::{
     Conditions, Output,
-    contents::{Contents, Incoming, Reuse},
-    message::{Chunk, Message, Probe, Standing, Write},
+    contents::{Contents, IncomingCopy, Reuse},
+    message::{Ack, Chunk, Message, Probe, Write},
 };
 use crate::{
     cluster::{DiskState, Epoch, Position, Seat},
@@ -17,7 +20,7 @@ pub(super) struct Follower {
     pub seat: Seat,
     pub is_in_sync: bool,
     primary: MemberId,
-    incoming: Option<Box<Incoming>>,
+    incoming: Option<Box<IncomingCopy>>,
 }
 
 impl Follower {
@@ -25,8 +28,8 @@ impl Follower {
         Self { epoch, seat, is_in_sync, primary, incoming: None }
     }
 
-    /// Of a copy that is on its way.
-    pub(super) fn footprint(&self) -> usize {
+    /// The memory that a copy on its way takes.
+    pub(super) fn incoming_footprint(&self) -> usize {
         self.incoming.as_ref().map_or(0, |copy| copy.structures.footprint())
     }
 
@@ -41,46 +44,59 @@ impl Follower {
         let next = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
         if write.position == next && contents.is_exact() {
             contents.apply(write, conditions, out);
-            if contents.trail.holds_back().is_none() {
+            // A write that waits for the disk is acknowledged once it is saved.
+            if contents.recorder.commit_limit().is_none() {
                 self.report(contents, None, conditions, out);
             }
         }
     }
 
-    pub(crate) fn report(
+    /// Tells the primary how far this copy has got.
+    pub(super) fn report(
         &self,
         contents: &Contents,
         probe: Option<Probe>,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) {
-        let (position, saved, is_exact) = (contents.position, contents.saved(), contents.is_exact());
-        let disk = if contents.trail.is_idle() { DiskState::Sound } else { conditions.disk };
-        let standing = Standing { position, saved, is_exact, disk, memory: conditions.memory };
-        out.push(Output::Send(self.primary, Message::Holds { epoch: self.epoch, seat: self.seat, standing, probe }));
+        let ack = Ack {
+            epoch: self.epoch,
+            seat: self.seat,
+            position: contents.position,
+            saved: contents.saved(),
+            is_exact: contents.is_exact(),
+            disk: if contents.recorder.is_idle() { DiskState::Sound } else { conditions.disk },
+            memory: conditions.memory,
+            probe,
+        };
+        out.push(Output::Send(self.primary, Message::Ack(ack)));
     }
 
+    /// Says whether the chunk was accepted.
     pub(super) fn on_chunk(
         &mut self,
         contents: &mut Contents,
-        (chunk, reuse): (Chunk, Option<Reuse>),
+        chunk: Chunk,
+        reuse: Option<Reuse>,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> bool {
-        let has_no_room = conditions.disk != DiskState::Sound && !contents.trail.is_idle();
-        if (chunk.position.epoch, chunk.seat) != (self.epoch, self.seat) || has_no_room {
+        let has_no_room = conditions.disk != DiskState::Sound && !contents.recorder.is_idle();
+        if chunk.position.epoch != self.epoch || chunk.seat != self.seat || has_no_room {
             return false;
         }
         if chunk.index == 0 {
-            // One that has begun is finished, or its start would make room for itself again and again.
+            // Only a first chunk is refused for memory. A copy that was dropped halfway would free enough room to begin
+            // again, and so on for ever.
             if conditions.memory == Pressure::Full && !self.is_in_sync {
                 return false;
             }
-            self.incoming = contents.begin_copy(chunk.position, reuse, out).map(Box::new);
+            self.incoming = contents.begin_incoming(chunk.position, reuse, out).map(Box::new);
         }
-        let expected = |copy: &mut Box<Incoming>| (copy.position, copy.next_chunk) == (chunk.position, chunk.index);
-        let (Some(mut copy), is_last) = (self.incoming.take_if(expected), chunk.last) else { return false };
-        contents.extend_copy(&mut copy, chunk, conditions, out);
+        let expected = |copy: &mut Box<IncomingCopy>| copy.position == chunk.position && copy.next_chunk == chunk.index;
+        let Some(mut copy) = self.incoming.take_if(expected) else { return false };
+        let is_last = chunk.last;
+        contents.extend_incoming(&mut copy, chunk, conditions, out);
         if is_last {
             contents.install(*copy, out);
         } else {

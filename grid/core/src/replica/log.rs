@@ -1,21 +1,29 @@
+//! A primary's latest writes, kept so that they can be sent again to a follower that missed them.
+
 use std::collections::VecDeque;
 
 use super::message::Write;
 use crate::cluster::Sequence;
 
-/// A primary's latest writes, kept until no follower can need them again.
 #[derive(Default)]
 pub(super) struct Log {
-    /// With consecutive sequences, each beside its size.
-    writes: VecDeque<(Write, usize)>,
+    /// Their sequences are consecutive.
+    entries: VecDeque<Entry>,
+    bytes: usize,
+}
+
+struct Entry {
+    write: Write,
     bytes: usize,
 }
 
 impl Log {
     pub(super) fn push(&mut self, write: Write) {
-        let size = size_of::<Write>() + write.effects.iter().map(|effect| effect.size()).sum::<usize>();
-        self.bytes += size;
-        self.writes.push_back((write, size));
+        let follows = |last: &Entry| last.write.position.sequence.next() == write.position.sequence;
+        debug_assert!(self.entries.back().is_none_or(follows), "the log has a hole");
+        let bytes = size_of::<Write>() + write.effects.iter().map(|effect| effect.size()).sum::<usize>();
+        self.bytes += bytes;
+        self.entries.push_back(Entry { write, bytes });
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -24,16 +32,16 @@ impl Log {
 
     /// Whether the write after `sequence` is here.
     pub(super) fn continues(&self, sequence: Sequence) -> bool {
-        self.writes.front().is_some_and(|(first, _)| first.position.sequence <= sequence.next())
+        self.entries.front().is_some_and(|first| first.write.position.sequence <= sequence.next())
     }
 
     pub(super) fn after(&self, sequence: Sequence) -> impl Iterator<Item = &Write> {
-        self.writes.iter().map(|(write, _)| write).skip_while(move |write| write.position.sequence <= sequence)
+        self.entries.iter().map(|entry| &entry.write).skip_while(move |write| write.position.sequence <= sequence)
     }
 
     pub(super) fn forget_through(&mut self, sequence: Sequence) {
-        while let Some((_, size)) = self.writes.pop_front_if(|(write, _)| write.position.sequence <= sequence) {
-            self.bytes -= size;
+        while let Some(entry) = self.entries.pop_front_if(|entry| entry.write.position.sequence <= sequence) {
+            self.bytes -= entry.bytes;
         }
     }
 }

@@ -1,4 +1,7 @@
 //! What a primary and its followers say to each other.
+//!
+//! The primary sends each [`Write`], and a follower answers with an [`Ack`]. Either may be lost with its link, so a
+//! primary that hears nothing sends a [`Probe`]. A follower that the log cannot bring up to date gets [`Chunk`]s.
 
 use std::sync::Arc;
 
@@ -17,8 +20,8 @@ pub struct Write {
     pub effects: Arc<[Effect]>,
 }
 
-/// A primary's question, which comes back with its answer. It travels behind the writes, so a
-/// follower that answers with less than was `sent` has lost some.
+/// Asks a follower for an [`Ack`], and comes back in that. It travels behind the writes, so a follower that answers
+/// with less than was `sent` has lost some.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Probe {
     pub sent: Sequence,
@@ -30,25 +33,23 @@ pub struct Probe {
 pub enum Message {
     Write(Write),
     Probe(Epoch, Probe),
-    /// From a follower: it has this much, and takes no older epoch's writes.
-    Holds {
-        epoch: Epoch,
-        seat: Seat,
-        standing: Standing,
-        probe: Option<Probe>,
-    },
+    Ack(Ack),
 }
 
-/// How far a follower has got.
+/// How far a follower has got. It also promises to take no more writes of an older epoch.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Standing {
+pub struct Ack {
+    pub epoch: Epoch,
+    pub seat: Seat,
     pub position: Position,
-    /// Of the writes up to here, all that must be on its disk are.
+    /// Every write up to this one that must be on the follower's disk is there.
     pub saved: Sequence,
     /// If not, the copy came from disk, and no log can bring it up to date.
     pub(super) is_exact: bool,
     pub disk: DiskState,
     pub memory: Pressure,
+    /// The probe that this answers, if any.
+    pub probe: Option<Probe>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,7 +63,7 @@ pub struct Envelope {
 pub struct Chunk {
     pub partition: PartitionId,
     pub seat: Seat,
-    /// Of the whole copy.
+    /// The position of the whole copy.
     pub position: Position,
     pub index: u32,
     pub last: bool,

@@ -1,3 +1,5 @@
+//! Counts the requests that a primary serves, and their bytes, for the load reports that guide balancing.
+
 use filbert_protocol::{Load, MapOp, Reply, Request, Result, codec};
 
 /// Plain counters, since the partition's lock is held anyway.
@@ -12,7 +14,7 @@ impl Meter {
     #[inline]
     pub(crate) fn count(&mut self, request: &Request, reply: &Result<Reply>) {
         self.operations += 1;
-        // The commonest are sized without a walk.
+        // The commonest requests and replies are sized directly, which is quicker than encoding them.
         self.bytes_in += match request {
             Request::Map(_, MapOp::Get { key }) => key.size(),
             Request::Map(_, MapOp::Set { key, value, .. } | MapOp::Put { key, value, .. }) => key.size() + value.size(),
@@ -25,12 +27,12 @@ impl Meter {
         } as u64;
     }
 
-    /// One step of a query.
+    /// Counts one step of a query.
     pub(crate) fn count_search(&mut self) {
         self.operations += 1;
     }
 
-    /// Begins again from zero.
+    /// Returns the counts, and begins again from zero.
     pub(crate) fn read(&mut self) -> Load {
         let mut load = Load::default();
         Self { bytes_in: load.bytes_in, bytes_out: load.bytes_out, operations: load.operations } = std::mem::take(self);

@@ -2,9 +2,18 @@
 //!
 //! A [`Replica`] is a plain state machine. The table, a message, a request or the time goes in, and [`Output`]s come
 //! out. As primary it orders writes, and replies once every in-sync backup has them. As follower it applies what the
-//! primary sends.
+//! primary sends. What persists is also sent to the journal, as if that were one more follower: see [`record`].
 //!
-//! What persists is also told to the journal, as if that were one more follower: see [`record`].
+//! These invariants hold whatever peers, clients and disks send, and each is asserted where it is kept:
+//!
+//! - A primary commits only what it has applied and, where a write must be on disk, saved.
+//! - Replies and events leave in the order of their writes, and never before those are committed.
+//! - A primary writes only in its own epoch, and its log has no holes.
+//! - A follower applies a write only to an exact copy, and only if it is the next in sequence.
+//! - The journal confirms no more records than it was given.
+//!
+//! That epochs only rise is the table's promise. It is not asserted here, because a member whose cluster was put back
+//! to an older state sees them fall, and must then go on.
 
 pub mod contents;
 pub mod difference;
@@ -15,10 +24,10 @@ mod meter;
 mod output;
 mod primary;
 pub mod record;
+mod recorder;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
-mod trail;
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,18 +35,51 @@ use contents::{Contents, Reuse};
 use filbert_protocol::{Error, ErrorKind, Load, MemberId, Moment, PartitionId, Request, Structure};
 use follower::Follower;
 use message::{Chunk, Message};
-pub use output::{Executed, Inspected, Mark, Output, Responder};
+pub use output::{Executed, Inspected, Output, Responder, Watermark};
 use primary::Primary;
 use timeline::Timeline;
 
 use crate::{
-    cluster::{Amendment, Assignment, DiskState, Position, Seat, SessionId},
+    cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, SessionId},
     memory::Pressure,
     settings::{Settings, persistence::Policy},
     structures::{Items, Snapshot, Structures},
 };
 
-/// What is true of the member at one step.
+pub struct Replica {
+    partition: PartitionId,
+    pub contents: Contents,
+    state: State,
+    /// The cluster has no use for this copy, so the next sweep clears it.
+    is_unwanted: bool,
+    session: Option<SessionId>,
+    /// Who serves the partition, or why nobody does.
+    primary: Result<MemberId, NoPrimary>,
+}
+
+/// Each role owns the state that only it needs.
+enum State {
+    Unseated,
+    Follower(Follower),
+    Primary(Primary),
+}
+
+/// What a replica is to its partition, and in which epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Unseated,
+    Joining(Epoch),
+    Backup(Epoch),
+    Primary(Epoch),
+}
+
+#[derive(Clone, Copy)]
+enum NoPrimary {
+    Unassigned,
+    Lost,
+}
+
+/// What is true of the member at one step of a replica.
 #[derive(Clone, Copy)]
 pub struct Conditions {
     pub now: Moment,
@@ -47,8 +89,8 @@ pub struct Conditions {
     pub leased: bool,
     /// Whether the member has no room for more unacknowledged writes.
     pub congested: bool,
-    /// Whether anyone listens to events.
-    pub heard: bool,
+    /// Whether anyone subscribes to any events. If not, events are only counted.
+    pub has_subscribers: bool,
     pub disk: DiskState,
     /// Whether so much is on its way to the disk that every persistent write must wait for it.
     pub disk_lags: bool,
@@ -56,54 +98,35 @@ pub struct Conditions {
 }
 
 /// What the cluster's state says of the member, besides the table.
-#[derive(Default)]
-pub struct Terms {
+#[derive(Clone, Default)]
+pub struct MemberState {
+    /// With no session a replica takes no role, and keeps its copy as it is.
     pub session: Option<SessionId>,
     pub is_leaving: bool,
-    /// The cluster's, and the one that this member's journal follows. With no data directory, that is the empty one.
+    /// What the cluster persists.
     pub policy: Arc<Policy>,
+    /// What this member's journal keeps. That is the cluster's policy, or nothing if there is no data directory.
     pub journal_policy: Arc<Policy>,
     /// Whether a loss has been accepted since the last table, so that a copy which is revived may be stale.
     pub has_accepted_loss: bool,
     /// The earliest that the origin of this member's timeline may be, if a revival needs that and it is known.
-    pub origin: Option<u64>,
+    pub timeline_origin: Option<u64>,
     pub settings: Arc<Settings>,
 }
 
 /// A whole copy to send to a follower.
-pub struct Copy {
+pub struct OutgoingCopy {
     pub seat: Seat,
     pub position: Position,
+    /// When the snapshot was taken. Its timers count from then.
     pub taken: Moment,
     pub items: Items,
+    /// Everything but the items.
     pub rest: Snapshot,
-    /// It has an older copy, of which much may still be right.
-    pub follower_has_some: bool,
-    /// Then writes wait for it.
+    /// The follower has an older copy, of which much may still be right.
+    pub follower_has_data: bool,
+    /// The follower is an in-sync backup, so writes wait until the copy has arrived.
     pub is_in_sync: bool,
-}
-
-pub struct Replica {
-    partition: PartitionId,
-    pub contents: Contents,
-    role: Role,
-    /// The cluster has no use for this copy, and does not count on it.
-    is_unwanted: bool,
-    session: Option<SessionId>,
-    /// Who serves the partition, or why nobody does.
-    primary: Result<MemberId, Vacancy>,
-}
-
-enum Role {
-    Unseated,
-    Follower(Follower),
-    Primary(Primary),
-}
-
-#[derive(Clone, Copy)]
-enum Vacancy {
-    Unassigned,
-    Lost,
 }
 
 impl Replica {
@@ -111,10 +134,10 @@ impl Replica {
         Self {
             partition,
             contents,
-            role: Role::Unseated,
+            state: State::Unseated,
             is_unwanted: false,
             session: None,
-            primary: Err(Vacancy::Unassigned),
+            primary: Err(NoPrimary::Unassigned),
         }
     }
 
@@ -123,80 +146,90 @@ impl Replica {
         self.session
     }
 
-    /// Takes the role that the table gives. Any number of its versions may have been skipped.
-    pub fn assign(&mut self, table: &Assignment, terms: &Terms, conditions: Conditions, out: &mut Vec<Output>) {
-        let vacancy = if table.is_lost() { Vacancy::Lost } else { Vacancy::Unassigned };
-        self.primary = table.primary.map(|primary| primary.session.member).ok_or(vacancy);
-        self.session = terms.session;
-        let seat = terms.session.and_then(|session| table.seat_of(session));
+    pub fn role(&self) -> Role {
+        match &self.state {
+            State::Unseated => Role::Unseated,
+            State::Follower(follower) if follower.is_in_sync => Role::Backup(follower.epoch),
+            State::Follower(follower) => Role::Joining(follower.epoch),
+            State::Primary(primary) => Role::Primary(primary.epoch),
+        }
+    }
+
+    /// Takes the role that the table gives. Any number of the table's versions may have been skipped.
+    pub fn assign(&mut self, table: &Assignment, member: &MemberState, conditions: Conditions, out: &mut Vec<Output>) {
+        let no_primary = if table.is_lost() { NoPrimary::Lost } else { NoPrimary::Unassigned };
+        self.primary = table.primary.map(|primary| primary.session.member).ok_or(no_primary);
+        self.session = member.session;
+        let seat = member.session.and_then(|session| table.seat_of(session));
         // A member that leaves or is cut off keeps its copies, to offer them when it returns.
         let is_offered = |session| table.holding_of(session).is_some();
         self.is_unwanted =
-            !(seat.is_some() || terms.is_leaving || table.is_lost() || terms.session.is_none_or(is_offered));
-        match &mut self.role {
-            Role::Primary(primary) if primary.epoch == table.epoch && seat.is_some() => {
-                self.contents.follow(&terms.journal_policy, out);
-                primary.follow_settings(&mut self.contents, &terms.settings, conditions, out);
+            !(seat.is_some() || member.is_leaving || table.is_lost() || member.session.is_none_or(is_offered));
+        match &mut self.state {
+            State::Primary(primary) if primary.epoch == table.epoch && seat.is_some() => {
+                self.contents.follow_policy(&member.journal_policy, out);
+                primary.follow_settings(&mut self.contents, &member.settings, conditions, out);
                 return primary.follow_table(&self.contents, table, conditions, out);
             }
-            Role::Follower(follower) if follower.epoch == table.epoch && Some(follower.seat) == seat => {
+            State::Follower(follower) if follower.epoch == table.epoch && Some(follower.seat) == seat => {
                 follower.is_in_sync = table.backups.contains(&follower.seat);
-                return self.contents.follow(&terms.journal_policy, out);
+                return self.contents.follow_policy(&member.journal_policy, out);
             }
-            _ => self.abandon(&Error::unavailable("the partition has a new primary"), out),
+            _ => self.fail_pending(&Error::unavailable("the partition has a new primary"), out),
         }
-        self.role = Role::Unseated;
+        self.state = State::Unseated;
         let Some((seat, primary)) = seat.zip(table.primary) else { return };
         if self.contents.position.epoch < table.origin {
             self.contents.clear(out);
         }
-        self.contents.follow(&terms.journal_policy, out);
-        self.role = if seat == primary {
+        self.contents.follow_policy(&member.journal_policy, out);
+        self.state = if seat == primary {
             if self.contents.position.epoch < table.revival {
-                self.contents.revive(table.epoch, terms, conditions, out);
+                self.contents.revive(table.epoch, member, conditions, out);
             }
-            Role::Primary(Primary::take_office(
-                self.partition,
-                &mut self.contents,
-                (table, &terms.settings),
-                conditions,
-                out,
-            ))
+            State::Primary(Primary::new(self.partition, &mut self.contents, table, &member.settings, conditions, out))
         } else {
             let follower = Follower::new(table.epoch, seat, primary.session.member, table.backups.contains(&seat));
             follower.report(&self.contents, None, conditions, out);
-            Role::Follower(follower)
+            State::Follower(follower)
         };
     }
 
-    /// Gives up the role that another member id had. The copy stays on offer: it may be the last.
+    /// Gives up the role that the member had under an earlier id. The copy is kept, since it may be the last.
     pub fn unseat(&mut self, out: &mut Vec<Output>) {
-        self.abandon(&Error::unavailable("this member has a new id"), out);
-        (self.role, self.session) = (Role::Unseated, None);
+        self.fail_pending(&Error::unavailable("this member has a new id"), out);
+        self.state = State::Unseated;
+        self.session = None;
     }
 
+    /// Runs a request, if this is the primary. A request that is blocked waits for up to `wait`. `responder` is called
+    /// only if the reply is not ready at once.
     pub fn execute(
         &mut self,
-        asked: (&Request, Duration),
+        request: &Request,
+        wait: Duration,
         responder: impl FnOnce() -> Box<dyn Responder>,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Executed {
-        match (&mut self.role, self.primary) {
-            (Role::Primary(primary), _) => primary.execute(&mut self.contents, asked, responder, conditions, out),
+        match (&mut self.state, self.primary) {
+            (State::Primary(primary), _) => {
+                primary.execute(&mut self.contents, request, wait, responder, conditions, out)
+            }
             (_, Ok(primary)) => Executed::Elsewhere(primary),
             (_, Err(_)) => Executed::Now(Err(self.refusal(conditions))),
         }
     }
 
+    /// Reads the structures directly, as a query does, if this is the primary.
     pub fn inspect<T>(
         &mut self,
         read: impl FnOnce(&mut Structures) -> T,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Inspected<T> {
-        match &mut self.role {
-            Role::Primary(primary) => primary.inspect(&mut self.contents, read, conditions, out),
+        match &mut self.state {
+            State::Primary(primary) => primary.inspect(&mut self.contents, read, conditions, out),
             _ => Err(self.refusal(conditions)),
         }
     }
@@ -206,7 +239,7 @@ impl Replica {
         let partition = self.partition;
         match self.primary {
             Ok(_) => Error::unavailable(format!("partition {partition} is moving to a new primary")),
-            Err(Vacancy::Lost) if conditions.leased => {
+            Err(NoPrimary::Lost) if conditions.leased => {
                 let message =
                     format!("partition {partition} is lost, or waits for a member's disk; see `filbert status`");
                 Error::new(ErrorKind::PartitionLost, message)
@@ -217,110 +250,114 @@ impl Replica {
         }
     }
 
-    /// A message of another epoch is dropped. If it is the table here that is behind, the sender
-    /// tries again.
+    /// A message of another epoch is dropped. If it is this member's table that is behind, the sender tries again.
     pub fn receive(&mut self, from: MemberId, message: Message, conditions: Conditions, out: &mut Vec<Output>) {
-        match (&mut self.role, message) {
-            (Role::Follower(follower), Message::Write(write)) => {
+        match (&mut self.state, message) {
+            (State::Follower(follower), Message::Write(write)) => {
                 follower.on_write(&mut self.contents, &write, conditions, out);
             }
-            (Role::Follower(follower), Message::Probe(epoch, probe)) if epoch == follower.epoch => {
+            (State::Follower(follower), Message::Probe(epoch, probe)) if epoch == follower.epoch => {
                 follower.report(&self.contents, Some(probe), conditions, out);
             }
-            (Role::Primary(primary), Message::Holds { epoch, seat, standing, probe })
-                if epoch == primary.epoch && seat.session.member == from =>
+            (State::Primary(primary), Message::Ack(ack))
+                if ack.epoch == primary.epoch && ack.seat.session.member == from =>
             {
-                primary.on_holds(&self.contents, (seat, standing, probe), conditions, out);
+                primary.on_ack(&self.contents, &ack, conditions, out);
             }
             _ => {}
         }
     }
 
-    pub fn install(&mut self, chunk: (Chunk, Option<Reuse>), conditions: Conditions, out: &mut Vec<Output>) -> bool {
-        match &mut self.role {
-            Role::Follower(follower) => follower.on_chunk(&mut self.contents, chunk, conditions, out),
+    /// Takes one chunk of a whole copy, and says whether it was accepted.
+    pub fn receive_chunk(
+        &mut self,
+        chunk: Chunk,
+        reuse: Option<Reuse>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> bool {
+        match &mut self.state {
+            State::Follower(follower) => follower.on_chunk(&mut self.contents, chunk, reuse, conditions, out),
             _ => false,
         }
     }
 
-    /// So many more of its records are on disk.
+    /// The journal has synced so many more of this partition's records.
     pub fn on_saved(&mut self, records: u64, conditions: Conditions, out: &mut Vec<Output>) {
-        let before = self.contents.trail.holds_back();
-        self.contents.trail.on_saved(records);
-        match &mut self.role {
-            _ if before == self.contents.trail.holds_back() => {}
-            Role::Primary(primary) => primary.commit(&self.contents, out),
-            Role::Follower(follower) => follower.report(&self.contents, None, conditions, out),
-            Role::Unseated => {}
+        let before = self.contents.recorder.commit_limit();
+        self.contents.recorder.on_saved(records);
+        match &mut self.state {
+            _ if before == self.contents.recorder.commit_limit() => {}
+            State::Primary(primary) => primary.commit(&self.contents, out),
+            State::Follower(follower) => follower.report(&self.contents, None, conditions, out),
+            State::Unseated => {}
         }
     }
 
     pub fn tick(&mut self, conditions: Conditions, out: &mut Vec<Output>) {
-        if let Role::Primary(primary) = &mut self.role {
+        if let State::Primary(primary) = &mut self.state {
             primary.tick(&mut self.contents, conditions, out);
         }
     }
 
-    /// Does a little of the work that a clear or a wave of expiries left. `false` once that is done.
+    /// Does a little of the work that a clear or a wave of expiries left, and says whether there is more.
     pub fn sweep(&mut self, conditions: Conditions, out: &mut Vec<Output>) -> bool {
-        // Only under the lease: a later session may have been opened with this copy on offer.
+        // Without the lease, a later session may already have offered this copy to the cluster.
         if conditions.leased && std::mem::take(&mut self.is_unwanted) {
             self.contents.clear(out);
         }
         self.contents.follow_timeline(conditions, out);
-        let has_scrap = self.contents.structures.free_some();
-        match &mut self.role {
-            Role::Primary(primary) => primary.sweep(&mut self.contents, conditions, out) || has_scrap,
-            _ => has_scrap,
+        let has_more_to_free = self.contents.structures.free_some();
+        match &mut self.state {
+            State::Primary(primary) => primary.sweep(&mut self.contents, conditions, out) || has_more_to_free,
+            _ => has_more_to_free,
         }
     }
 
-    pub fn begin_copy(&mut self, only_in_sync: bool, now: Moment) -> Option<Copy> {
-        let Role::Primary(primary) = &mut self.role else { return None };
-        let (seat, follower_has_some, is_in_sync) = primary.begin_copy(&self.contents, only_in_sync)?;
-        let Contents { structures, position, .. } = &self.contents;
-        let (items, rest) = (structures.items(), structures.all_but_items(now));
-        Some(Copy { seat, position: *position, taken: now, items, rest, follower_has_some, is_in_sync })
+    /// A snapshot for the next follower that needs a whole copy. The caller must [end](Self::end_copy) it.
+    pub fn begin_copy(&mut self, only_in_sync: bool, now: Moment) -> Option<OutgoingCopy> {
+        let State::Primary(primary) = &mut self.state else { return None };
+        primary.begin_copy(&self.contents, only_in_sync, now)
     }
 
+    /// Whether the copy for this seat should pause, to leave the processor to requests.
     pub fn copy_should_yield(&mut self, seat: Seat, conditions: Conditions) -> bool {
-        if let Role::Primary(primary) = &mut self.role { primary.copy_should_yield(seat, conditions) } else { false }
+        if let State::Primary(primary) = &mut self.state { primary.copy_should_yield(seat, conditions) } else { false }
     }
 
+    /// Whether so much log is kept for a slow copy that writes would soon be refused.
     pub fn copy_is_outrun(&self, conditions: Conditions) -> bool {
         self.as_primary().is_some_and(|primary| primary.copy_is_outrun(conditions))
+    }
+
+    /// The copy that was begun for `seat` in `epoch` has arrived, or has been given up.
+    pub fn end_copy(&mut self, seat: Seat, epoch: Epoch, arrived: bool, conditions: Conditions, out: &mut Vec<Output>) {
+        if let State::Primary(primary) = &mut self.state
+            && primary.epoch == epoch
+        {
+            primary.end_copy(&self.contents, seat, arrived, conditions, out);
+        }
     }
 
     pub fn structures(&self) -> &Structures {
         &self.contents.structures
     }
 
-    pub fn end_copy(
-        &mut self,
-        (seat, at): (Seat, Position),
-        done: bool,
-        conditions: Conditions,
-        out: &mut Vec<Output>,
-    ) {
-        if let Role::Primary(primary) = &mut self.role
-            && primary.epoch == at.epoch
-        {
-            primary.end_copy(&self.contents, seat, done, conditions, out);
-        }
-    }
-
+    /// What this replica, as primary, wants changed in the table.
     pub fn amendments(&self, now: Moment) -> impl Iterator<Item = Amendment> {
         self.as_primary().into_iter().flat_map(move |primary| primary.amendments(&self.contents, now))
     }
 
-    pub fn marks(&self, sources: &[Structure]) -> Option<Vec<Mark>> {
+    /// How far each source's events have been published. `None` unless this is the primary, and is sure of them all.
+    pub fn watermarks(&self, sources: &[Structure]) -> Option<Vec<Watermark>> {
         let primary = self.as_primary()?;
-        sources.iter().map(|source| primary.mark(&self.contents, source)).collect()
+        sources.iter().map(|source| primary.watermark(&self.contents, source)).collect()
     }
 
-    pub fn abandon(&mut self, why: &Error, out: &mut Vec<Output>) {
-        if let Role::Primary(primary) = &mut self.role {
-            primary.abandon(why, out);
+    /// Gives an error to every request that still waits for its reply.
+    pub fn fail_pending(&mut self, why: &Error, out: &mut Vec<Output>) {
+        if let State::Primary(primary) = &mut self.state {
+            primary.fail_pending(why, out);
         }
     }
 
@@ -330,18 +367,19 @@ impl Replica {
 
     #[inline]
     pub fn footprint(&self) -> usize {
-        let incoming = if let Role::Follower(follower) = &self.role { follower.footprint() } else { 0 };
+        let incoming = if let State::Follower(follower) = &self.state { follower.incoming_footprint() } else { 0 };
         self.contents.structures.footprint() + incoming
     }
 
-    /// `None` unless it is the primary.
+    /// The load since the last reading. `None` unless this is the primary.
     pub fn read_meter(&mut self) -> Option<Load> {
-        let Role::Primary(primary) = &mut self.role else { return None };
+        let State::Primary(primary) = &mut self.state else { return None };
         let mut load = primary.read_meter();
         load.memory = self.contents.structures.footprint() as u64;
         Some(load)
     }
 
+    /// The followers that last said that their member's memory is full.
     pub fn full_followers(&self) -> impl Iterator<Item = MemberId> {
         self.as_primary().into_iter().flat_map(Primary::full_followers)
     }
@@ -351,6 +389,6 @@ impl Replica {
     }
 
     fn as_primary(&self) -> Option<&Primary> {
-        if let Role::Primary(primary) = &self.role { Some(primary) } else { None }
+        if let State::Primary(primary) = &self.state { Some(primary) } else { None }
     }
 }

@@ -14,7 +14,7 @@ pub trait Responder: Send {
     /// Whether the reply can no longer reach anyone.
     fn is_gone(&self) -> bool;
 
-    /// Asked before the request gets in line.
+    /// Asked before a blocked request is queued. With `false` it is refused instead.
     fn may_wait(&mut self) -> bool {
         true
     }
@@ -33,7 +33,7 @@ impl Responder for oneshot::Sender<Result<Reply>> {
 /// What became of a request.
 #[derive(Debug, PartialEq)]
 pub enum Executed {
-    /// It is done, or refused.
+    /// The request is done, or refused.
     Now(Result<Reply>),
     /// The responder will be told.
     Later,
@@ -49,24 +49,28 @@ pub type Inspected<T> = Result<(T, Option<oneshot::Receiver<Result<Reply>>>)>;
 pub enum Output {
     Send(MemberId, Message),
     Respond(Box<dyn Responder>, Result<Reply>),
-    /// Committed events, numbered since this origin.
+    /// Committed events, with the [origin](Watermark::origin) of their numbers.
     Publish(Epoch, Vec<Numbered>),
-    /// There is a copy to make or an amendment to propose.
-    Chore,
-    /// The copy is for an in-sync backup.
-    Alignment,
+    /// The primary may have an amendment to propose.
+    AmendmentWanted,
+    /// A follower needs a whole copy. If it is in sync, writes wait for that.
+    CopyWanted {
+        is_in_sync: bool,
+    },
+    /// Append this to the journal.
     Record(Record),
-    /// Something waits for what has been recorded.
-    Flush,
-    /// The journal has fallen behind the copy.
+    /// Something waits for the records so far to reach the disk.
+    FlushWanted,
+    /// The journal has fallen behind the copy, which must be recorded afresh.
     BaseWanted,
     /// So many entries have gone to make room.
     Evicted(usize),
 }
 
-/// How many events a structure has given in one partition, since that last began empty.
+/// How many events a structure has given in one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Mark {
+pub struct Watermark {
+    /// The epoch since which they have been counted: that in which the partition last began empty, or was revived.
     pub origin: Epoch,
     pub count: u64,
 }

@@ -1,31 +1,31 @@
 //! The copy that orders a partition's writes.
 //!
-//! A write is applied here at once and sent to the followers. It is *committed* when every counted
-//! follower has it, on disk if it must be, and so has this copy. Until then its reply and events are held, and so is the reply to anything that
-//! may have seen it.
+//! A write is applied here at once, and sent to the followers. It is *committed* when this copy and every follower that
+//! is waited for have it, on disk if it must be. Until then its reply and its events are deferred, and so is the reply
+//! to any request that may have seen it.
 //!
-//! A new primary begins with an empty write. Committing that brings its backups to exactly its own
-//! state, so whatever the last primary left half done is settled before anything is answered.
+//! A new primary begins with an empty write. Committing that brings its backups to exactly its own state, so whatever
+//! the last primary left half done is settled before anything is answered.
 
 mod admit;
-mod backup;
 mod expiry;
 mod exports;
+mod progress;
 mod waiters;
 
 use std::{collections::VecDeque, fmt::Display, sync::Arc, time::Duration};
 
-use backup::{Backup, Stream};
 use exports::Exports;
 use filbert_protocol::{Error, Load, MemberId, Moment, PartitionId, Reply, Request, Result, Structure, UpkeepOp};
 use futures_channel::oneshot;
+use progress::{Phase, Progress};
 use waiters::Waiters;
 
 use super::{
-    Conditions, Executed, Inspected, Mark, Output, Responder,
+    Conditions, Executed, Inspected, OutgoingCopy, Output, Responder, Watermark,
     contents::Contents,
     log::Log,
-    message::{Probe, Standing, Write},
+    message::{Ack, Write},
     meter::Meter,
 };
 use crate::{
@@ -35,75 +35,81 @@ use crate::{
     structures::{EXPIRY_BATCH, Effect, Numbered, Plan, Structures},
 };
 
+/// Writes are refused while the log holds this much.
 const MAX_LOG_BYTES: usize = 32 << 20;
-const MAX_HELD: usize = 16_384;
+/// Requests are refused while so many wait for a commit.
+const MAX_DEFERRED: usize = 16_384;
 
 pub(super) struct Primary {
     partition: PartitionId,
     pub epoch: Epoch,
     settings: Arc<Settings>,
-    /// Since when events have been counted without a break.
-    origin: Epoch,
-    /// Where this copy stood when it took office.
+    /// The epoch since which events have been counted without a break.
+    event_origin: Epoch,
+    /// Where this copy stood when it became the primary.
     inherited: Position,
+    /// It only rises, and is never beyond what this copy has applied and saved.
     committed: Sequence,
     log: Log,
-    backups: Vec<Backup>,
-    /// In the order of `after`.
-    held: VecDeque<Held>,
+    followers: Vec<Progress>,
+    /// In the order of their writes.
+    deferred: VecDeque<Deferred>,
     waiters: Waiters,
-    /// It has been asked to hand over. That is final: its word may be on its way to the leader.
-    stopped: bool,
-    /// It has stopped because its disk is failing.
-    resigns: bool,
+    /// It serves no more in this epoch. That is final, since its hand-over may already be on its way to the leader.
+    is_stopped: bool,
+    /// It has stopped because its disk is failing, and not because it was asked to hand over.
+    is_resigning: bool,
     exports: Exports,
-    /// Whether a request has come since a copy last looked.
-    asked: bool,
+    /// Whether a request has come since [`Self::copy_should_yield`] was last called.
+    has_had_request: bool,
     /// Whether the partition has fewer in-sync copies than it should.
-    is_short: bool,
+    is_under_replicated: bool,
     meter: Meter,
 }
 
-/// What may leave once a write is committed.
-struct Held {
+/// A reply and events that may leave once a write is committed.
+struct Deferred {
+    /// The sequence of that write.
     after: Sequence,
     reply: Option<(Box<dyn Responder>, Result<Reply>)>,
     /// Whether the reply is to a request that changed something.
     wrote: bool,
-    events: Made,
+    events: WriteEvents,
 }
 
-/// A write's events, or `None` if nobody was listening, so that they were only counted.
-type Made = Option<Vec<Numbered>>;
+/// A write's events, or `None` if nobody subscribed, so that they were only counted.
+type WriteEvents = Option<Vec<Numbered>>;
 
 impl Primary {
-    pub(super) fn take_office(
+    /// Begins an epoch with the empty write.
+    pub(super) fn new(
         partition: PartitionId,
         contents: &mut Contents,
-        (assignment, settings): (&Assignment, &Arc<Settings>),
+        table: &Assignment,
+        settings: &Arc<Settings>,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Self {
         let mut primary = Self {
             partition,
-            epoch: assignment.epoch,
+            epoch: table.epoch,
             settings: settings.clone(),
-            origin: assignment.origin.max(assignment.revival),
+            event_origin: table.origin.max(table.revival),
             inherited: contents.position,
             committed: Sequence::default(),
             log: Log::default(),
-            backups: Vec::new(),
-            held: VecDeque::new(),
+            followers: Vec::new(),
+            deferred: VecDeque::new(),
             waiters: Waiters::default(),
-            stopped: false,
-            resigns: false,
+            is_stopped: false,
+            is_resigning: false,
             exports: Exports::default(),
-            asked: false,
-            is_short: false,
+            has_had_request: false,
+            is_under_replicated: false,
             meter: Meter::default(),
         };
         primary.write(contents, [].into(), conditions, out);
-        primary.follow_table(contents, assignment, conditions, out);
+        primary.follow_table(contents, table, conditions, out);
         primary
     }
 
@@ -128,37 +134,38 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) {
-        self.is_short = table.in_sync().count() < table.target.len();
+        self.is_under_replicated = table.in_sync().count() < table.target.len();
         let seats = || table.backups.iter().chain(&table.joining);
-        // Only now does this primary stop waiting for a copy: the table can no longer promote it.
-        self.backups.retain(|backup| seats().any(|seat| *seat == backup.seat));
+        // Only now may this primary stop waiting for a follower, since the table can no longer promote it.
+        self.followers.retain(|follower| seats().any(|seat| *seat == follower.seat));
         for &seat in seats() {
-            let known = self.backups.iter().position(|backup| backup.seat == seat);
+            let known = self.followers.iter().position(|follower| follower.seat == seat);
             let index = known.unwrap_or_else(|| {
-                let mut backup = Backup::new(seat, conditions.now);
-                backup.probe(contents.position, conditions.now, out);
-                self.backups.push(backup);
-                self.backups.len() - 1
+                let mut follower = Progress::new(seat, conditions.now);
+                follower.probe(contents.position, conditions.now, out);
+                self.followers.push(follower);
+                self.followers.len() - 1
             });
-            self.backups[index].in_sync = table.backups.contains(&seat);
+            self.followers[index].is_in_sync = table.backups.contains(&seat);
         }
-        if table.successor.is_some() && !self.stopped {
-            self.stopped = true;
-            self.dismiss_waiters(&self.moving(), out);
+        if table.successor.is_some() && !self.is_stopped {
+            self.is_stopped = true;
+            self.dismiss_waiters(&self.handing_over(), out);
         }
         self.commit(contents, out);
     }
 
-    /// A request that is blocked gets in line for up to `wait`.
+    /// A request that is blocked is queued for up to `wait`.
     pub(super) fn execute(
         &mut self,
         contents: &mut Contents,
-        (request, wait): (&Request, Duration),
+        request: &Request,
+        wait: Duration,
         responder: impl FnOnce() -> Box<dyn Responder>,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Executed {
-        self.asked = true;
+        self.has_had_request = true;
         if contents.structures.has_expired(conditions.now) {
             let effects = contents.structures.expired_before(request, conditions.now);
             self.expire(contents, effects, conditions, out);
@@ -172,26 +179,29 @@ impl Primary {
             self.meter.count(request, &plan.reply);
         }
         if plan.blocked && !wait.is_zero() {
-            return self.enqueue((request, wait), responder, conditions.now, out);
+            return self.enqueue(request, wait, responder, conditions.now, out);
         }
         if let Request::Upkeep(_, UpkeepOp::Destroy { structure }) = request {
             self.dismiss_waiters_of(structure, out);
         }
-        // That a key is locked only tells the router to wait for it, so it need not be committed.
+        // A read is answered at once if all that it saw is committed. `KeyIsLocked` only tells the router to try again
+        // with a wait, so that reply need not wait for a commit either.
         if plan.effects.is_empty()
             && (self.committed == contents.position.sequence || matches!(plan.reply, Ok(Reply::KeyIsLocked)))
         {
             return Executed::Now(plan.reply);
         }
         let unblocks = !self.waiters.is_empty() && !plan.effects.is_empty();
-        if self.backups.is_empty() && !unblocks && contents.trail.is_idle() {
-            // With nobody to wait for, a write is committed as it is applied, and nothing is ever held.
+        if self.followers.is_empty() && !unblocks && contents.recorder.is_idle() {
+            // With nobody to wait for, a write is committed as it is applied, and nothing is ever deferred.
+            debug_assert!(self.deferred.is_empty(), "a reply would overtake earlier ones");
+            debug_assert_eq!(self.committed, contents.position.sequence, "a reply would leave before a commit");
             let events = self.apply(contents, &plan.effects, conditions);
             self.committed = contents.position.sequence;
             self.publish(events, out);
             return Executed::Now(plan.reply);
         }
-        self.carry_out(contents, (request, plan), responder(), conditions, out);
+        self.carry_out(contents, request, plan, responder(), conditions, out);
         if unblocks {
             self.serve_waiters(contents, request.structure(), conditions, out);
         }
@@ -215,16 +225,23 @@ impl Primary {
         let commit = (self.committed < after).then(|| {
             let (responder, commit) = oneshot::channel();
             let reply = Some((Box::new(responder) as _, Ok(Reply::Done)));
-            self.held.push_back(Held { after, reply, wrote: false, events: Some(Vec::new()) });
+            self.defer(Deferred { after, reply, wrote: false, events: Some(Vec::new()) });
             commit
         });
         Ok((read(&mut contents.structures), commit))
     }
 
+    fn defer(&mut self, deferred: Deferred) {
+        debug_assert!(self.deferred.back().is_none_or(|last| last.after <= deferred.after), "replies are out of order");
+        self.deferred.push_back(deferred);
+    }
+
+    /// Writes the plan's effects, and replies once everything so far is committed.
     fn carry_out(
         &mut self,
         contents: &mut Contents,
-        (request, plan): (&Request, Plan<Effect>),
+        request: &Request,
+        plan: Plan<Effect>,
         responder: Box<dyn Responder>,
         conditions: Conditions,
         out: &mut Vec<Output>,
@@ -233,7 +250,7 @@ impl Primary {
         // A lone effect is the usual case, and this way it needs one allocation.
         let effects = || plan.effects.into_inner().map_or_else(|many| many.into_vec().into(), Arc::from);
         let events = if writes { self.write(contents, effects(), conditions, out) } else { Some(Vec::new()) };
-        self.held.push_back(Held {
+        self.defer(Deferred {
             after: contents.position.sequence,
             reply: Some((responder, plan.reply)),
             wrote: writes && !request.is_read(),
@@ -242,190 +259,211 @@ impl Primary {
         self.commit(contents, out);
     }
 
+    /// Applies a write, and sends it to the followers and the journal.
     fn write(
         &mut self,
         contents: &mut Contents,
         effects: Arc<[Effect]>,
         conditions: Conditions,
         out: &mut Vec<Output>,
-    ) -> Made {
+    ) -> WriteEvents {
+        let previous = contents.position.sequence;
         let durable = contents.durable_part(&effects);
         let events = self.apply(contents, &effects, conditions);
         let write = Write { position: contents.position, effects };
-        self.backups.iter_mut().for_each(|backup| backup.send(&write, conditions.now, out));
+        self.followers.iter_mut().for_each(|follower| follower.send(&write, conditions.now, out));
         if let Some(durable) = durable {
-            contents.trail.on_write(write.position, durable, conditions, out);
+            contents.recorder.on_write(previous, write.position, durable, conditions, out);
         }
         self.log.push(write);
         events
     }
 
-    fn apply(&self, contents: &mut Contents, effects: &[Effect], conditions: Conditions) -> Made {
-        let mut events = conditions.heard.then(|| Vec::with_capacity(effects.len()));
+    fn apply(&self, contents: &mut Contents, effects: &[Effect], conditions: Conditions) -> WriteEvents {
+        let mut events = conditions.has_subscribers.then(|| Vec::with_capacity(effects.len()));
         effects.iter().for_each(|effect| contents.structures.apply(effect, conditions.now, events.as_mut()));
         contents.position = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
         events
     }
 
-    fn publish(&self, events: Made, out: &mut Vec<Output>) {
+    fn publish(&self, events: WriteEvents, out: &mut Vec<Output>) {
         if let Some(events) = events.filter(|events| !events.is_empty()) {
-            out.push(Output::Publish(self.origin, events));
+            out.push(Output::Publish(self.event_origin, events));
         }
     }
 
-    /// Lets go of whatever waited for writes that every counted follower now has.
+    /// Commits the writes that every copy which is waited for now has, and releases their replies and events.
     pub(super) fn commit(&mut self, contents: &Contents, out: &mut Vec<Output>) {
-        let (last, saved) = (contents.position.sequence, contents.saved());
-        self.committed = self.committed.max(self.backups.iter().filter_map(Backup::holds_back).fold(saved, Ord::min));
+        let last = contents.position.sequence;
+        let saved = contents.saved();
+        self.committed =
+            self.committed.max(self.followers.iter().filter_map(Progress::commit_limit).fold(saved, Ord::min));
+        debug_assert!(self.committed <= saved && saved <= last, "a write is committed before it is applied and saved");
+        debug_assert_eq!(contents.position.epoch, self.epoch, "the primary's copy is of another epoch");
         let too_few = self.copies() < self.settings.min_copies as usize;
-        while let Some(held) = self.held.pop_front_if(|held| held.after <= self.committed) {
-            self.publish(held.events, out);
-            out.extend(held.reply.map(|(responder, reply)| match held.wrote && too_few {
-                true => {
-                    Output::Respond(responder, Err(Error::outcome_unknown("the write has fewer than `min-copies`")))
-                }
-                false => Output::Respond(responder, reply),
-            }));
+        while let Some(deferred) = self.deferred.pop_front_if(|deferred| deferred.after <= self.committed) {
+            self.publish(deferred.events, out);
+            let Some((responder, mut reply)) = deferred.reply else { continue };
+            if deferred.wrote && too_few {
+                reply = Err(Error::outcome_unknown("the write has fewer than `min-copies`"));
+            }
+            out.push(Output::Respond(responder, reply));
         }
-        self.log.forget_through(self.backups.iter().filter_map(Backup::needs_log_after).fold(saved, Ord::min));
-        if self.stopped && self.committed == last {
-            out.push(Output::Chore);
+        self.log.forget_through(self.followers.iter().filter_map(Progress::needs_log_after).fold(saved, Ord::min));
+        if self.is_stopped && self.committed == last {
+            out.push(Output::AmendmentWanted);
         }
     }
 
-    pub(super) fn on_holds(
-        &mut self,
-        contents: &Contents,
-        (seat, standing, probe): (Seat, Standing, Option<Probe>),
-        conditions: Conditions,
-        out: &mut Vec<Output>,
-    ) {
-        let Some(backup) = self.backups.iter_mut().find(|backup| backup.seat == seat) else { return };
-        let Standing { position, saved, is_exact, disk, memory } = standing;
-        let ours = position == self.inherited || position.epoch == self.epoch && position <= contents.position;
-        let can_follow = is_exact && (position == contents.position || ours && self.log.continues(position.sequence));
-        (backup.disk, backup.memory) = (disk, memory);
-        match backup.stream {
-            Stream::Flowing { .. } if ours && is_exact => {
-                backup.on_acknowledged(standing, probe, &self.log, conditions.now, out)
+    pub(super) fn on_ack(&mut self, contents: &Contents, ack: &Ack, conditions: Conditions, out: &mut Vec<Output>) {
+        let Ack { seat, position, saved, is_exact, disk, memory, .. } = *ack;
+        let Some(follower) = self.followers.iter_mut().find(|follower| follower.seat == seat) else { return };
+        // Whether the follower's copy is a state that this copy has had too.
+        let is_ancestor = position == self.inherited || position.epoch == self.epoch && position <= contents.position;
+        let log_suffices =
+            is_exact && (position == contents.position || is_ancestor && self.log.continues(position.sequence));
+        follower.disk = disk;
+        follower.memory = memory;
+        match follower.phase {
+            Phase::Replicating { .. } if is_ancestor && is_exact => {
+                follower.on_ack(ack, &self.log, conditions.now, out)
             }
-            // It will say more when that has changed.
-            Stream::Probing if saved < position.sequence => {}
-            Stream::Probing if disk != DiskState::Sound && !(backup.in_sync && can_follow) => {}
-            Stream::Probing if memory == Pressure::Full && !backup.in_sync && !can_follow => {}
-            Stream::Probing if can_follow => backup.flow_from(position.sequence, &self.log, conditions.now, out),
-            Stream::Probing => {
-                (backup.stream, backup.has_some) = (Stream::AwaitingCopy, position != Position::default())
+            // A follower that waits for its disk, or has no room, is left until it says otherwise.
+            Phase::Probing if saved < position.sequence => {}
+            Phase::Probing if disk != DiskState::Sound && !(follower.is_in_sync && log_suffices) => {}
+            Phase::Probing if memory == Pressure::Full && !follower.is_in_sync && !log_suffices => {}
+            Phase::Probing if log_suffices => {
+                follower.replicate_from(position.sequence, &self.log, conditions.now, out)
             }
+            Phase::Probing => follower.phase = Phase::AwaitingCopy { has_data: position != Position::default() },
             _ => {}
         }
-        out.extend((backup.in_sync && backup.stream == Stream::AwaitingCopy).then_some(Output::Alignment));
-        if !backup.in_sync || backup.stream == Stream::AwaitingCopy {
-            out.push(Output::Chore);
+        if let Phase::AwaitingCopy { .. } = follower.phase {
+            out.push(Output::CopyWanted { is_in_sync: follower.is_in_sync });
+        } else if !follower.is_in_sync {
+            // The follower may have caught up, and can then be admitted.
+            out.push(Output::AmendmentWanted);
         }
         self.commit(contents, out);
     }
 
-    /// A follower that needs a whole copy, whether it has an older one, and whether it is in sync. The log is
-    /// kept from here on until [`Self::end_copy`].
-    pub(super) fn begin_copy(&mut self, contents: &Contents, only_in_sync: bool) -> Option<(Seat, bool, bool)> {
-        let is_due = |backup: &&mut Backup| backup.stream == Stream::AwaitingCopy && (backup.in_sync || !only_in_sync);
-        let backup = self.backups.iter_mut().find(is_due)?;
-        backup.stream = Stream::Copying { at: contents.position };
-        Some((backup.seat, backup.has_some, backup.in_sync))
+    /// Takes a snapshot for a follower that needs one. The log is kept from here on, until [`Self::end_copy`].
+    pub(super) fn begin_copy(&mut self, contents: &Contents, only_in_sync: bool, now: Moment) -> Option<OutgoingCopy> {
+        self.followers.iter_mut().filter(|follower| follower.is_in_sync || !only_in_sync).find_map(|follower| {
+            let Phase::AwaitingCopy { has_data } = follower.phase else { return None };
+            follower.phase = Phase::Copying { at: contents.position };
+            Some(OutgoingCopy {
+                seat: follower.seat,
+                position: contents.position,
+                taken: now,
+                items: contents.structures.items(),
+                rest: contents.structures.all_but_items(now),
+                follower_has_data: has_data,
+                is_in_sync: follower.is_in_sync,
+            })
+        })
     }
 
-    /// Whether so much log is kept for a slow copy that writes would soon be refused.
     pub(super) fn copy_is_outrun(&self, conditions: Conditions) -> bool {
         self.log.bytes() > if conditions.congested { MAX_LOG_BYTES / 8 } else { MAX_LOG_BYTES / 2 }
     }
 
-    /// Whether the copy for this seat competes with requests, and can wait. One that restores a lost backup
-    /// cannot, nor one for which so much log is kept that writes may soon be refused.
+    /// Whether the copy for this seat competes with requests, and can wait. A copy cannot wait if it replaces a lost
+    /// backup, or if so much log is kept for it that writes may soon be refused.
     pub(super) fn copy_should_yield(&mut self, seat: Seat, conditions: Conditions) -> bool {
-        let is_a_move = !self.is_short && self.backups.iter().any(|backup| backup.seat == seat && !backup.in_sync);
-        std::mem::take(&mut self.asked) && is_a_move && !conditions.congested && self.log.bytes() < MAX_LOG_BYTES / 8
+        let is_a_move = !self.is_under_replicated
+            && self.followers.iter().any(|follower| follower.seat == seat && !follower.is_in_sync);
+        std::mem::take(&mut self.has_had_request)
+            && is_a_move
+            && !conditions.congested
+            && self.log.bytes() < MAX_LOG_BYTES / 8
     }
 
     pub(super) fn end_copy(
         &mut self,
         contents: &Contents,
         seat: Seat,
-        done: bool,
+        arrived: bool,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) {
-        let Some(backup) = self.backups.iter_mut().find(|backup| backup.seat == seat) else { return };
-        match backup.stream {
-            Stream::Copying { at } if done => backup.flow_from(at.sequence, &self.log, conditions.now, out),
-            Stream::Copying { .. } => backup.stream = Stream::Probing,
+        let Some(follower) = self.followers.iter_mut().find(|follower| follower.seat == seat) else { return };
+        match follower.phase {
+            Phase::Copying { at } if arrived => {
+                assert!(at == contents.position || self.log.continues(at.sequence), "the log was not kept for a copy");
+                follower.replicate_from(at.sequence, &self.log, conditions.now, out);
+            }
+            Phase::Copying { .. } => follower.phase = Phase::Probing,
             _ => {}
         }
-        out.push(Output::Chore);
+        out.push(Output::AmendmentWanted);
         self.commit(contents, out);
     }
 
     pub(super) fn tick(&mut self, contents: &mut Contents, conditions: Conditions, out: &mut Vec<Output>) {
         if !conditions.leased {
             // Tell the callers now, so that they can try whoever takes over.
-            self.abandon(&no_lease(), out);
+            self.fail_pending(&no_lease(), out);
         }
-        if conditions.disk == DiskState::Failing && !contents.trail.is_idle() {
-            self.give_way(contents, out);
+        if conditions.disk == DiskState::Failing && !contents.recorder.is_idle() {
+            self.on_failing_disk(contents, out);
         }
         self.exports.expire(conditions.now);
-        // Entries are the sweep's, so that a wave of them takes only one thread.
+        // Only locks and leases expire here. Entries are left to the sweep, so that a wave of them takes one thread.
         let effects = contents.structures.lapsed(conditions.now);
         self.expire(contents, effects, conditions, out);
         if self.waiters.are_due(conditions.now) {
             self.serve_waiters(contents, None, conditions, out);
         }
         let may_evict = self.settings.eviction.may_differ_from(Eviction::None);
-        self.backups.iter_mut().for_each(|backup| backup.tick(contents.position, may_evict, conditions, out));
+        self.followers.iter_mut().for_each(|follower| follower.tick(contents.position, may_evict, conditions, out));
     }
 
-    /// A backup can serve where this copy cannot. With none, whoever waits for the disk is told why.
-    fn give_way(&mut self, contents: &Contents, out: &mut Vec<Output>) {
+    /// Resigns if there is a backup to take over. Otherwise, the requests that wait for the disk are told why.
+    fn on_failing_disk(&mut self, contents: &Contents, out: &mut Vec<Output>) {
         if self.copies() > 1 {
-            (self.stopped, self.resigns) = (true, true);
+            self.is_stopped = true;
+            self.is_resigning = true;
         }
-        if self.resigns || contents.trail.holds_back().is_some() {
-            self.abandon(&self.disk_trouble("its primary"), out);
+        if self.is_resigning || contents.recorder.commit_limit().is_some() {
+            self.fail_pending(&self.disk_trouble("its primary"), out);
         }
     }
 
     /// What this primary wants changed in the table. It says so until the table agrees.
     pub(super) fn amendments(&self, contents: &Contents, now: Moment) -> impl Iterator<Item = Amendment> {
-        let (epoch, last) = (self.epoch, contents.position.sequence);
-        let seats = self.backups.iter().filter_map(move |backup| match backup.seat {
-            seat if backup.is_stalled(last, now) => Some(Amendment::Evict { epoch, seat }),
-            seat if !backup.in_sync && backup.holds_back() >= Some(self.committed) => {
+        let epoch = self.epoch;
+        let last = contents.position.sequence;
+        let seats = self.followers.iter().filter_map(move |follower| match follower.seat {
+            seat if follower.is_stalled(last, now) => Some(Amendment::Evict { epoch, seat }),
+            seat if !follower.is_in_sync && follower.commit_limit() >= Some(self.committed) => {
                 Some(Amendment::Admit { epoch, seat })
             }
             _ => None,
         });
-        let hand_over = (self.stopped && self.committed == last).then_some(Amendment::HandOver { epoch });
-        seats.chain(self.resigns.then_some(Amendment::Resign { epoch }).or(hand_over))
+        let hand_over = (self.is_stopped && self.committed == last).then_some(Amendment::HandOver { epoch });
+        seats.chain(self.is_resigning.then_some(Amendment::Resign { epoch }).or(hand_over))
     }
 
-    /// `None` while an event that is counted may yet be undone, and cannot be told from the rest:
-    /// until the opening write is committed, and any that nobody heard.
-    pub(super) fn mark(&self, contents: &Contents, source: &Structure) -> Option<Mark> {
+    /// How many of the source's events are committed. That is unknown, and this is `None`, until the epoch's first write
+    /// is committed, and while any write whose events were only counted is not.
+    pub(super) fn watermark(&self, contents: &Contents, source: &Structure) -> Option<Watermark> {
         let of_source = |events: &Vec<Numbered>| events.iter().filter(|event| event.source == *source).count();
-        let held = self.held.iter().map(|held| held.events.as_ref().map(of_source)).sum::<Option<usize>>()?;
-        let count = contents.structures.event_count(source) - held as u64;
-        (self.committed > self.inherited.sequence).then_some(Mark { origin: self.origin, count })
+        let unpublished =
+            self.deferred.iter().map(|deferred| deferred.events.as_ref().map(of_source)).sum::<Option<usize>>()?;
+        let count = contents.structures.event_count(source).saturating_sub(unpublished as u64);
+        (self.committed > self.inherited.sequence).then_some(Watermark { origin: self.event_origin, count })
     }
 
-    /// Answers everyone who waits, without their replies. `why` is for those who changed nothing.
-    pub(super) fn abandon(&mut self, why: &Error, out: &mut Vec<Output>) {
+    /// Gives an error to every request that waits: `why` if it changed nothing, and "outcome unknown" if it did.
+    pub(super) fn fail_pending(&mut self, why: &Error, out: &mut Vec<Output>) {
         self.dismiss_waiters(why, out);
-        for held in &mut self.held {
-            let error = match held.wrote {
+        for deferred in &mut self.deferred {
+            let error = match deferred.wrote {
                 true => Error::outcome_unknown(format!("the write was not confirmed, because {why}")),
                 false => why.clone(),
             };
-            out.extend(held.reply.take().map(|(responder, _)| Output::Respond(responder, Err(error))));
+            out.extend(deferred.reply.take().map(|(responder, _)| Output::Respond(responder, Err(error))));
         }
     }
 
@@ -437,18 +475,22 @@ impl Primary {
     }
 
     pub(super) fn full_followers(&self) -> impl Iterator<Item = MemberId> {
-        self.backups.iter().filter(|backup| backup.memory == Pressure::Full).map(|backup| backup.seat.session.member)
+        self.followers
+            .iter()
+            .filter(|follower| follower.memory == Pressure::Full)
+            .map(|follower| follower.seat.session.member)
     }
 
     pub(super) fn unacknowledged_bytes(&self) -> usize {
         self.log.bytes()
     }
 
+    /// How many in-sync copies there are, with this one.
     fn copies(&self) -> usize {
-        1 + self.backups.iter().filter(|backup| backup.in_sync).count()
+        1 + self.followers.iter().filter(|follower| follower.is_in_sync).count()
     }
 
-    fn moving(&self) -> Error {
+    fn handing_over(&self) -> Error {
         Error::unavailable(format!("partition {} is being handed over", self.partition))
     }
 

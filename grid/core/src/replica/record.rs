@@ -1,7 +1,10 @@
-//! What the journal holds of a partition, and how a copy is made of that at a start.
+//! What the journal holds of a partition, and how a member rebuilds its copy from that when it starts.
 //!
-//! The journal is told what a follower is told: whole copies, which here are *bases*, and the writes
-//! that come after them. Only the effects on persistent structures are kept.
+//! The journal is told what a follower is told: whole copies, which here are *bases*, and the writes that come after
+//! them. Only the effects on persistent structures are kept. A base counts only once it has ended, so a crash in the
+//! middle of one leaves the copy before it, with all its writes.
+//!
+//! These types are stored, so their layout is frozen, and [`Record`] grows only at its end.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,7 +17,7 @@ use super::{
     timeline::{EarlierBoot, Timeline},
 };
 use crate::{
-    cluster::{Fidelity, Position},
+    cluster::{Fidelity, Holding, Position},
     settings::persistence::PolicyId,
     structures::{Effect, Structures},
 };
@@ -23,13 +26,13 @@ use crate::{
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Record {
     Write(Write, Duration),
-    /// A base begins, and one that has not ended never will. Writes may come between its parts.
+    /// A base begins. An earlier one that has not ended is given up. Writes may come between its parts.
     Begin(Box<Base>),
     Part(Arc<[Effect]>, Duration),
     End,
     /// The copy has changed in a way that was not recorded. Later writes belong to the next base.
     Lapse,
-    /// The timeline of the records that follow, or a correction of its origin.
+    /// The timeline of the records that replay, or a correction of its origin.
     Timeline(Timeline),
     /// The copy was revived after a reboot, when its own timeline stood at `then` and this one at `now`.
     Resume {
@@ -43,9 +46,9 @@ pub enum Record {
 pub struct Base {
     pub position: Position,
     pub fidelity: Fidelity,
-    /// By which it and the writes after it are chosen. `None` if no writes follow it.
+    /// The policy that chose its effects, and those of the writes after it. `None` if no writes replay it.
     pub policy: Option<PolicyId>,
-    /// If there are any, it starts from the items of the copy before, less these.
+    /// With `Some`, the base starts from the items of the copy before it, less these.
     pub removals: Option<Arc<[Effect]>>,
 }
 
@@ -59,17 +62,25 @@ pub struct Recovery {
 #[derive(Default)]
 struct Recovering {
     whole: Stored,
-    /// A base that has not ended, and the writes since it began.
-    next: Option<(Stored, Vec<(Write, Duration)>)>,
+    next: Option<NextBase>,
+}
+
+/// A base that has not ended yet.
+struct NextBase {
+    copy: Stored,
+    /// The writes since it began, each with its time.
+    writes: Vec<(Write, Duration)>,
 }
 
 struct Stored {
     structures: Structures,
     position: Position,
     fidelity: Fidelity,
+    /// `None` if later writes do not apply to this copy.
     policy: Option<PolicyId>,
-    /// That of its entries' deadlines, and the last reading of it.
+    /// The timeline of its entries' deadlines.
     timeline: Timeline,
+    /// The last reading of that timeline.
     last: Moment,
 }
 
@@ -78,10 +89,12 @@ impl Recovery {
         Self { copies: PartitionId::all().map(|_| Recovering::default()).collect(), now, boot }
     }
 
-    /// The copy stays as it is until the next base. It is then old, but it is not wrong.
+    /// Applies no more writes to the partition's copy until the next base. The copy is then old, but not wrong.
     fn stop(&mut self, partition: PartitionId, fidelity: Fidelity) {
         let Recovering { whole, next } = &mut self.copies[partition.index()];
-        (whole.fidelity, whole.policy, *next) = (whole.fidelity.min(fidelity), None, None);
+        whole.fidelity = whole.fidelity.min(fidelity);
+        whole.policy = None;
+        *next = None;
     }
 
     pub fn into_contents(self) -> impl Iterator<Item = Contents> {
@@ -89,40 +102,39 @@ impl Recovery {
         copies.into_iter().map(move |Recovering { whole, .. }| {
             let Stored { structures, position, fidelity, policy, timeline, last } = whole;
             let is_earlier = structures.has_timers() && (timeline.boot != boot || last > now);
-            let mut contents = Contents::stored(structures, (position, fidelity), policy);
+            let mut contents = Contents::stored(structures, Holding { position, fidelity }, policy);
             contents.earlier_boot = is_earlier.then_some(EarlierBoot { timeline, last });
             contents
         })
     }
-}
 
-impl Recovery {
     /// Takes the next record of a partition.
     pub fn record(&mut self, partition: PartitionId, bytes: &[u8]) -> Result<(), Malformed> {
         let Recovering { whole, next } = &mut self.copies[partition.index()];
         match codec::decode(bytes)? {
             Record::Write(write, at) => {
-                whole.follow(&write, at, self.now);
-                next.iter_mut().for_each(|(_, since)| since.push((write.clone(), at)));
+                whole.replay(&write, at, self.now);
+                next.iter_mut().for_each(|next| next.writes.push((write.clone(), at)));
             }
-            Record::Begin(base) => *next = Some((whole.successor(*base), Vec::new())),
-            Record::Part(effects, at) => next.iter_mut().for_each(|(base, _)| base.apply(&effects, at, self.now)),
+            Record::Begin(base) => *next = Some(NextBase { copy: whole.successor(*base), writes: Vec::new() }),
+            Record::Part(effects, at) => next.iter_mut().for_each(|next| next.copy.apply(&effects, at, self.now)),
             Record::End => {
-                let Some((base, since)) = next.take() else { return Ok(()) };
-                *whole = base;
-                since.iter().for_each(|(write, at)| whole.follow(write, *at, self.now));
+                let Some(NextBase { copy, writes }) = next.take() else { return Ok(()) };
+                *whole = copy;
+                writes.iter().for_each(|(write, at)| whole.replay(write, *at, self.now));
             }
             Record::Lapse => self.stop(partition, Fidelity::Partial),
             Record::Timeline(timeline) => {
-                whole.adopt(timeline);
-                next.iter_mut().for_each(|(base, _)| base.adopt(timeline));
+                whole.adopt_timeline(timeline);
+                next.iter_mut().for_each(|next| next.copy.adopt_timeline(timeline));
             }
             Record::Resume { then, now, timeline } => {
                 *next = None;
                 // After damage, the copy at hand may be an older one than was revived.
                 if whole.policy.is_some() {
                     whole.structures.move_timers(Moment(then), Moment(now));
-                    (whole.timeline, whole.last) = (timeline, Moment(now));
+                    whole.timeline = timeline;
+                    whole.last = Moment(now);
                 }
             }
         }
@@ -137,32 +149,41 @@ impl Recovery {
 
 impl Default for Stored {
     fn default() -> Self {
-        let (structures, position, policy, timeline, last) = Default::default();
-        Self { structures, position, fidelity: Fidelity::Partial, policy: Some(policy), timeline, last }
+        Self {
+            structures: Structures::default(),
+            position: Position::default(),
+            fidelity: Fidelity::Partial,
+            policy: Some(PolicyId::default()),
+            timeline: Timeline::default(),
+            last: Moment::default(),
+        }
     }
 }
 
 impl Stored {
+    /// The state in which a base begins.
     fn successor(&self, Base { position, fidelity, policy, removals }: Base) -> Self {
         let Some(removals) = removals else { return Self { position, fidelity, policy, ..Self::default() } };
         let structures = self.structures.items_less(&removals);
         match self.policy {
             Some(_) => Self { structures, position, fidelity, policy, ..*self },
-            // What it builds on has been damaged since. It mixes two states, and claims only the older.
+            // The copy that the base builds on has been damaged since. The result mixes two states, so it claims
+            // only the older position.
             None => Self { structures, fidelity: Fidelity::Damaged, ..*self },
         }
     }
 
     /// Deadlines of another boot stay on its timeline, until the copy is resumed or replaced.
-    fn adopt(&mut self, timeline: Timeline) {
+    fn adopt_timeline(&mut self, timeline: Timeline) {
         if timeline.boot == self.timeline.boot {
             self.timeline = timeline;
         } else if !self.structures.has_timers() {
-            (self.timeline, self.last) = (timeline, Moment::default());
+            self.timeline = timeline;
+            self.last = Moment::default();
         }
     }
 
-    fn follow(&mut self, write: &Write, at: Duration, now: Moment) {
+    fn replay(&mut self, write: &Write, at: Duration, now: Moment) {
         if self.policy.is_some_and(|policy| policy != PolicyId::default()) && write.position > self.position {
             self.apply(&write.effects, at, now);
             self.position = write.position;

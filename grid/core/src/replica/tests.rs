@@ -108,7 +108,7 @@ impl Story {
             timeline: timeline::Timeline { boot: 1, origin: 0 },
             leased: true,
             congested: false,
-            heard: true,
+            has_subscribers: true,
             disk: DiskState::Sound,
             disk_lags: false,
             memory: Default::default(),
@@ -139,7 +139,7 @@ impl Story {
                 Output::Evicted(_) => {}
                 Output::Publish(_, events) => self.events.extend(events.into_iter().map(|event| event.change)),
                 Output::Record(record) => self.journals[member].0.push(record),
-                Output::Chore | Output::Alignment | Output::Flush | Output::BaseWanted => {}
+                Output::AmendmentWanted | Output::CopyWanted { .. } | Output::FlushWanted | Output::BaseWanted => {}
             }
         }
         result
@@ -147,15 +147,15 @@ impl Story {
 
     fn learn(&mut self, members: &[usize], table: &Assignment) {
         for &member in members {
-            let terms = Terms {
+            let state = MemberState {
                 session: Some(seat(member).session),
                 policy: self.policy.clone(),
                 journal_policy: self.policy.clone(),
                 settings: self.settings.clone().into(),
-                origin: Some(self.conditions.timeline.origin),
-                ..Terms::default()
+                timeline_origin: Some(self.conditions.timeline.origin),
+                ..MemberState::default()
             };
-            self.step(member, |replica, now, out| replica.assign(table, &terms, now, out));
+            self.step(member, |replica, now, out| replica.assign(table, &state, now, out));
         }
     }
 
@@ -163,7 +163,7 @@ impl Story {
         let (responder, pending) = Pending::pair();
         let mut responder = Some(responder);
         let executed = self.step(member, |replica, now, out| {
-            replica.execute((&request, request.wait()), || Box::new(responder.take().unwrap()), now, out)
+            replica.execute(&request, request.wait(), || Box::new(responder.take().unwrap()), now, out)
         });
         if let Executed::Now(result) = executed {
             Box::new(responder.unwrap()).respond(result);
@@ -183,17 +183,17 @@ impl Story {
     }
 
     fn begin_copy(&mut self, primary: usize) -> Chunk {
-        let Copy { seat, position, items, rest, taken, .. } =
+        let OutgoingCopy { seat, position, items, rest, taken, .. } =
             self.replicas[primary].begin_copy(false, self.conditions.now).unwrap();
         let effects = items.into_effects(taken).chain(rest).collect();
         Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects }
     }
 
     fn finish_copy(&mut self, primary: usize, chunk: Chunk) {
-        let which = (chunk.seat, chunk.position);
+        let Chunk { seat, position, .. } = chunk;
         let follower = chunk.seat.session.member.0 as usize;
-        let done = self.step(follower, |replica, now, out| replica.install((chunk, None), now, out));
-        self.step(primary, |replica, now, out| replica.end_copy(which, done, now, out));
+        let done = self.step(follower, |replica, now, out| replica.receive_chunk(chunk, None, now, out));
+        self.step(primary, |replica, now, out| replica.end_copy(seat, position.epoch, done, now, out));
         self.deliver();
     }
 
@@ -223,6 +223,15 @@ fn a_deposed_primary_cannot_get_a_write_past_its_backup() {
     story.learn(&[0], &table(2, 1, &[2], &[]));
     assert_eq!(failure(write), ErrorKind::OutcomeUnknown);
     assert_eq!(story.ask(1, get()).try_recv(), Ok(Ok(Reply::Value(None))));
+}
+
+#[test]
+fn a_replica_tells_its_role_and_epoch() {
+    let mut story = Story::new(&table(1, 0, &[1], &[2]));
+    let roles = |story: &Story| Vec::from_iter(story.replicas.iter().map(Replica::role));
+    assert_eq!(roles(&story), [Role::Primary(Epoch(1)), Role::Backup(Epoch(1)), Role::Joining(Epoch(1))]);
+    story.learn(&[0, 1, 2], &table(2, 1, &[2], &[]));
+    assert_eq!(roles(&story), [Role::Unseated, Role::Primary(Epoch(2)), Role::Backup(Epoch(2))]);
 }
 
 #[test]
@@ -369,10 +378,10 @@ fn a_request_in_a_wave_of_expiries_does_little_of_it_and_never_sees_its_own_key_
 fn a_subscriber_gets_no_starting_point_while_an_unheard_write_may_be_undone() {
     let mut story = Story::new(&table(1, 0, &[1], &[]));
     let source = Structure { kind: filbert_protocol::Kind::Map, name: "m".into() };
-    let count = |story: &Story| story.replicas[0].marks(std::slice::from_ref(&source)).map(|marks| marks[0].count);
-    story.conditions.heard = false;
+    let count = |story: &Story| story.replicas[0].watermarks(std::slice::from_ref(&source)).map(|marks| marks[0].count);
+    story.conditions.has_subscribers = false;
     story.ask(0, put("unheard"));
-    story.conditions.heard = true;
+    story.conditions.has_subscribers = true;
     assert_eq!(count(&story), None);
     story.deliver();
     story.ask(0, put("heard"));

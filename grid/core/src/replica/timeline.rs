@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timeline {
     pub boot: u64,
-    /// The wall time at which it read zero, in milliseconds. It errs on the late side.
+    /// The wall time at which the clock read zero, in milliseconds. It may be a little late, but not early.
     pub origin: u64,
 }
 
@@ -17,12 +17,12 @@ pub struct Timeline {
 #[derive(Clone, Copy, Debug)]
 pub struct EarlierBoot {
     pub timeline: Timeline,
-    /// The last reading of it that the journal has.
+    /// The last reading of that timeline which the journal has.
     pub last: Moment,
 }
 
 impl EarlierBoot {
-    /// What its clock would read at this wall time. If that is unknown, no time has passed.
+    /// What that boot's clock would read at this wall time. If the wall time is unknown, no time is taken to have passed.
     pub(super) fn reading_at(self, wall: Option<Duration>) -> Moment {
         let since_origin = wall.unwrap_or_default().saturating_sub(Duration::from_millis(self.timeline.origin));
         self.last.max(Moment(since_origin))

@@ -1,6 +1,6 @@
 use filbert_protocol::{Kind, Structure};
 
-use super::{Follow, Notice, Progress};
+use super::{Follow, GapDetector, Notice};
 use crate::{
     fuzzing::{decode, decode_each, push_to_client},
     link::Call,
@@ -11,16 +11,16 @@ pub(crate) fn follow(bytes: &[u8]) {
 }
 
 pub(crate) fn marks(bytes: &[u8]) {
-    let (mut progress, source) = (Progress::default(), Structure { kind: Kind::Map, name: "m".into() });
+    let (mut gaps, source) = (GapDetector::default(), Structure { kind: Kind::Map, name: "m".into() });
     for (partition, marks) in decode_each::<<Follow as Call>::Answer>(bytes).flatten() {
-        marks.into_iter().for_each(|mark| _ = progress.on_mark(&source, partition, mark));
+        marks.into_iter().for_each(|mark| _ = gaps.on_watermark(&source, partition, mark));
     }
 }
 
 pub(crate) fn notices(bytes: &[u8]) {
-    let mut progress = Progress::default();
+    let mut gaps = GapDetector::default();
     for Notice { source, mark, event } in decode_each(bytes) {
-        progress.on_event(event.partition, mark);
+        gaps.on_event(event.partition, mark);
         push_to_client(&source, &event);
     }
 }

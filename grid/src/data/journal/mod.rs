@@ -37,7 +37,7 @@ pub(crate) use writer::Written;
 
 pub(crate) struct Journal {
     unwritten: Arc<Unwritten>,
-    /// `None` once it is closed.
+    /// `None` once the journal is closed.
     writer: Arc<Mutex<Option<Writer>>>,
     workers: Workers,
 }
@@ -46,7 +46,7 @@ pub(crate) struct Journal {
 struct Unwritten {
     /// By partition.
     sections: Vec<Mutex<Section>>,
-    /// Of these, and of a batch that is being written.
+    /// The size of the sections, and of any batch that is being written.
     bytes: AtomicUsize,
 }
 
@@ -58,15 +58,17 @@ struct Section {
 }
 
 impl Journal {
-    /// Plays every record to `replay`, and changes nothing on disk. `None` is returned in its place if
-    /// there have never been any files. `reserve` is how much room to keep set aside.
+    /// Plays every record to `replay`, and changes nothing on disk. Returns `replay`, unless there have never been any
+    /// files. The journal is `known` to have got so far, and keeps `reserve` bytes of the disk allocated ahead.
     pub(crate) async fn open<R: Replay + Send + 'static>(
         host: &Host,
         directory: Arc<dyn DataDir>,
-        (known, reserve): (Option<Extent>, u64),
+        known: Option<Extent>,
+        reserve: u64,
         mut replay: R,
     ) -> io::Result<(Self, Option<R>)> {
-        let (workers, salt) = (Workers::new(host)?, host.secret());
+        let workers = Workers::new(host)?;
+        let salt = host.secret();
         let read = workers.reader.run(move || {
             let found = reader::read(&*directory, known, &mut replay)?;
             let replay = (!found.is_empty()).then_some(replay);
@@ -109,7 +111,7 @@ impl Journal {
     /// Removes every segment but the newest.
     pub(crate) async fn remove_older(&self) -> io::Result<()> {
         let (directory, names) = self.on_writer(|writer| Ok(writer.older())).await?;
-        // Not on the writer, since to remove a large file takes a while.
+        // Removing a large file takes a while, so it must not hold up the writer's thread.
         let remove = move || {
             names.iter().try_for_each(|name| match directory.remove(name) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -124,7 +126,7 @@ impl Journal {
         .await
     }
 
-    /// Waits for the batch at hand, and writes no more.
+    /// Waits for any batch that is being written, and writes no more.
     pub(crate) fn close(&self) {
         self.writer.lock().take();
     }

@@ -1,4 +1,7 @@
 //! Reads the journal from its start, and tells a torn tail from damage.
+//!
+//! Reading never stops at damage. Each partition whose records may be missing is told of a gap, and reading goes on
+//! at the next sound batch, where a later base can still make that partition whole.
 
 use std::io;
 
@@ -23,11 +26,11 @@ pub(crate) trait Replay {
 
 /// A segment that is on disk.
 #[derive(Clone, Copy)]
-pub(super) struct Found {
+pub(super) struct Segment {
     pub(super) number: u64,
     /// `None` if nothing may be added to it, as when its header is damaged.
     pub(super) salt: Option<u64>,
-    /// Up to the end of its last batch that is not torn.
+    /// Its length up to the end of its last batch that is not torn.
     pub(super) length: u64,
     /// It is of an older format, so new records need a new segment.
     pub(super) is_outdated: bool,
@@ -37,7 +40,7 @@ pub(super) struct Found {
 pub(crate) fn check_formats(directory: &dyn DataDir) -> io::Result<bool> {
     let numbers = numbers(directory)?;
     for name in numbers.iter().copied().map(segment::name) {
-        Window::of(directory.file(&name)?)?.header().map_err(|error| naming(&name, &error))?;
+        Window::of(directory.file(&name)?)?.header().map_err(|error| with_file_name(&name, &error))?;
     }
     Ok(!numbers.is_empty())
 }
@@ -48,17 +51,23 @@ fn numbers(directory: &dyn DataDir) -> io::Result<Vec<u64>> {
     Ok(numbers)
 }
 
-fn naming(name: &str, error: &io::Error) -> io::Error {
+fn with_file_name(name: &str, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{name}: {error}"))
 }
 
-pub(super) fn read(directory: &dyn DataDir, known: Option<Extent>, replay: &mut impl Replay) -> io::Result<Vec<Found>> {
+/// Plays every segment, and returns them with the oldest first.
+pub(super) fn read(
+    directory: &dyn DataDir,
+    known: Option<Extent>,
+    replay: &mut impl Replay,
+) -> io::Result<Vec<Segment>> {
     let numbers = numbers(directory)?;
-    let mut found = Vec::<Found>::new();
+    let mut found = Vec::<Segment>::new();
     for (index, &number) in numbers.iter().enumerate() {
-        let (name, is_newest) = (segment::name(number), index + 1 == numbers.len());
-        let read = |replay| read_segment(directory.file(&name)?, (number, is_newest), found.last(), replay);
-        found.extend(read(&mut *replay).map_err(|error| naming(&name, &error))?);
+        let name = segment::name(number);
+        let is_newest = index + 1 == numbers.len();
+        let read = |replay| read_segment(directory.file(&name)?, number, is_newest, found.last(), replay);
+        found.extend(read(&mut *replay).map_err(|error| with_file_name(&name, &error))?);
     }
     let Some(Extent { segment, salt, length }) = known else { return Ok(found) };
     if found.iter().any(|found| found.number == segment && found.salt.is_some_and(|own| own != salt)) {
@@ -68,25 +77,27 @@ pub(super) fn read(directory: &dyn DataDir, known: Option<Extent>, replay: &mut 
         gap_in_all(replay);
         // The next segment's header will have this length, so that every later start finds the gap too.
         found.pop_if(|newest| newest.number == segment);
-        found.push(Found { number: segment, salt: None, length, is_outdated: false });
+        found.push(Segment { number: segment, salt: None, length, is_outdated: false });
     }
     Ok(found)
 }
 
 fn read_segment(
     file: Box<dyn PlainFile>,
-    (number, is_newest): (u64, bool),
-    previous: Option<&Found>,
+    number: u64,
+    is_newest: bool,
+    previous: Option<&Segment>,
     replay: &mut impl Replay,
-) -> io::Result<Option<Found>> {
+) -> io::Result<Option<Segment>> {
     let mut file = Window::of(file)?;
     let Some(Header { salt, previous_length }) = file.header()? else {
-        // A segment grows past its header only once that is synced, and an older one goes only later still.
+        // A crash may have come while the newest segment was being made. Nothing is lost then, since a segment grows
+        // only once its header is synced, and the one before it is removed later still.
         if is_newest && file.length <= Header::BYTES as u64 && (number == 1 || previous.is_some()) {
             return Ok(None);
         }
         gap_in_all(replay);
-        return Ok(Some(Found { number, salt: None, length: file.length, is_outdated: false }));
+        return Ok(Some(Segment { number, salt: None, length: file.length, is_outdated: false }));
     };
     if (number - 1, previous_length) != previous.map_or((0, 0), |previous| (previous.number, previous.length)) {
         gap_in_all(replay);
@@ -101,8 +112,8 @@ fn read_segment(
             offset = next;
             continue;
         };
-        let (start, length) =
-            (offset + segment::table_bytes(rows.len()) as u64, rows.iter().map(|row| row.length).sum());
+        let start = offset + segment::table_bytes(rows.len()) as u64;
+        let length = rows.iter().map(|row| row.length).sum();
         let end = start + length as u64;
         let sound = Vec::from_iter(sections(&rows, file.at(start, length)?).map(|(row, bytes)| row.describes(bytes)));
         if sound.contains(&false) && is_newest && file.next_batch(salt, end)?.is_none() {
@@ -116,7 +127,7 @@ fn read_segment(
         }
         offset = end;
     }
-    Ok(Some(Found { number, salt: Some(salt), length: offset, is_outdated }))
+    Ok(Some(Segment { number, salt: Some(salt), length: offset, is_outdated }))
 }
 
 fn gap_in_all(replay: &mut impl Replay) {

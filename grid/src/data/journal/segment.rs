@@ -15,7 +15,7 @@ use filbert_protocol::PartitionId;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 const MAGIC: &[u8; 4] = b"FLBJ";
-/// The second has more kinds of record.
+/// Format 2 differs from format 1 only in having more kinds of record.
 const FORMAT: u32 = 2;
 pub(super) const BATCH_MAGIC: &[u8; 4] = b"BTCH";
 const ROW_BYTES: usize = 14;
@@ -51,7 +51,7 @@ impl Header {
         out
     }
 
-    /// `None` if it is damaged.
+    /// `None` if the header is damaged, and an error if it is of a newer format.
     pub(super) fn decode(bytes: &[u8; Self::BYTES]) -> io::Result<Option<Self>> {
         let Some(mut fields) = bytes.strip_prefix(MAGIC) else { return Ok(None) };
         let format = fields.get_u32_le();
@@ -105,7 +105,8 @@ pub(super) fn decode_table(bytes: &[u8], salt: u64, offset: u64) -> Option<Vec<R
     let mut fields = bytes.strip_prefix(BATCH_MAGIC)?;
     let count = fields.try_get_u32_le().ok()?;
     let read = |_| {
-        let (partition, length) = (fields.try_get_u16_le().ok()?.try_into().ok()?, fields.try_get_u32_le().ok()?);
+        let partition = fields.try_get_u16_le().ok()?.try_into().ok()?;
+        let length = fields.try_get_u32_le().ok()?;
         Some(Row { partition, length: length as usize, checksum: fields.try_get_u64_le().ok()? })
     };
     let rows = (0..count).map(read).collect::<Option<Vec<_>>>()?;

@@ -35,7 +35,7 @@ fn session(path: &Path, batches: &[&str]) -> io::Result<Heard> {
 fn session_after(path: &Path, extent: &mut Option<Extent>, batches: &[&str]) -> io::Result<Heard> {
     tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
         let (host, directory) = (Host::new(Seams::default())?, Arc::new(Directory::lock(path)?));
-        let (journal, heard) = Journal::open(&host, directory.clone(), (*extent, 256), Heard::default()).await?;
+        let (journal, heard) = Journal::open(&host, directory.clone(), *extent, 256, Heard::default()).await?;
         for &batch in batches {
             match batch {
                 "roll" => journal.roll().await?,

@@ -1,4 +1,8 @@
-//! Appends batches to the newest segment. Its calls block.
+//! Appends batches to the newest segment. Its calls block, so it runs on a thread of its own.
+//!
+//! A write that a replica has applied cannot be refused any more. So the writer keeps a *reserve* of disk space
+//! allocated beyond the last batch. When that cannot be topped up the disk counts as full, while the writes under way
+//! still fit.
 
 use std::{
     io,
@@ -11,7 +15,7 @@ use filbert_protocol::PartitionId;
 
 use super::{
     Section, Unwritten,
-    reader::Found,
+    reader::Segment,
     segment,
     segment::{Header, Row},
 };
@@ -19,8 +23,8 @@ use super::{
 pub(super) struct Writer {
     directory: Arc<dyn DataDir>,
     /// The oldest first.
-    segments: Vec<Found>,
-    /// The newest, once it is cut to its length.
+    segments: Vec<Segment>,
+    /// The newest segment's file, once that has been cut to its length.
     file: Option<Box<dyn PlainFile>>,
     /// A batch that could not be written. Later records must not pass it.
     failed: Option<Vec<(PartitionId, Section)>>,
@@ -28,26 +32,26 @@ pub(super) struct Writer {
     buffer: Vec<u8>,
     /// Whether the last batch is an empty one, so that damage to the one before cannot pass for a torn tail.
     is_sealed: bool,
-    /// How much room is set aside in the newest segment, and how much should be.
-    room: u64,
+    /// How much of the reserve is left in the newest segment.
+    reserve_left: u64,
     reserve: u64,
     salt: u64,
 }
 
-/// What a batch took, and what it left.
+/// What a batch held, and the state of the journal after it.
 pub(crate) struct Written {
-    /// How many of each partition's.
+    /// How many records each partition had in the batch.
     pub(crate) records: Vec<(PartitionId, u64)>,
-    /// Why no more room could be set aside. What is left is for the writes that are under way.
+    /// Why the reserve could not be topped up. What is left is for the writes that are under way.
     pub(crate) shortage: Option<io::Error>,
-    /// Of all segments, without the room that is set aside.
+    /// The length of all segments, without the reserve.
     pub(crate) bytes: u64,
     pub(crate) segments: usize,
     pub(crate) extent: Option<Extent>,
 }
 
 impl Writer {
-    pub(super) fn new(directory: Arc<dyn DataDir>, segments: Vec<Found>, reserve: u64, salt: u64) -> Self {
+    pub(super) fn new(directory: Arc<dyn DataDir>, segments: Vec<Segment>, reserve: u64, salt: u64) -> Self {
         Self {
             directory,
             segments,
@@ -55,7 +59,7 @@ impl Writer {
             failed: None,
             buffer: Vec::new(),
             is_sealed: false,
-            room: 0,
+            reserve_left: 0,
             reserve,
             salt,
         }
@@ -73,11 +77,12 @@ impl Writer {
         unwritten.bytes.fetch_sub(batch.iter().map(|(_, section)| section.bytes.len()).sum(), Relaxed);
         Ok(Written {
             records: batch.into_iter().map(|(partition, section)| (partition, section.records)).collect(),
-            shortage: self.set_room_aside().err(),
+            shortage: self.top_up_reserve().err(),
             bytes: self.segments.iter().map(|segment| segment.length).sum(),
             segments: self.segments.len(),
-            extent: (self.segments.last())
-                .and_then(|&Found { number, salt, length, .. }| Some(Extent { segment: number, salt: salt?, length })),
+            extent: (self.segments.last()).and_then(|&Segment { number, salt, length, .. }| {
+                Some(Extent { segment: number, salt: salt?, length })
+            }),
         })
     }
 
@@ -94,7 +99,8 @@ impl Writer {
         file.write(*length, &bytes)?;
         file.sync()?;
         *length += bytes.len() as u64;
-        (self.room, self.is_sealed) = (self.room.saturating_sub(bytes.len() as u64), batch.is_empty());
+        self.reserve_left = self.reserve_left.saturating_sub(bytes.len() as u64);
+        self.is_sealed = batch.is_empty();
         if !batch.is_empty() {
             bytes.clear();
             self.buffer = bytes;
@@ -102,12 +108,12 @@ impl Writer {
         Ok(())
     }
 
-    fn set_room_aside(&mut self) -> io::Result<()> {
-        if self.room < self.reserve / 2 {
+    fn top_up_reserve(&mut self) -> io::Result<()> {
+        if self.reserve_left < self.reserve / 2 {
             let reserve = self.reserve;
             let (file, _, length) = self.open()?;
             file.resize(*length + reserve)?;
-            self.room = reserve;
+            self.reserve_left = reserve;
         }
         Ok(())
     }
@@ -123,7 +129,7 @@ impl Writer {
         let newest = self.segments.last_mut().expect("one was just added");
         let file = match self.file.take() {
             Some(file) => file,
-            // Without its torn tail, and with all that was read from it surely on disk.
+            // This removes a torn tail, and makes sure that all which was read from the file is on disk.
             None => cut(self.directory.file(&segment::name(newest.number))?, newest.length)?,
         };
         Ok((&**self.file.insert(file), newest.salt.unwrap_or_default(), &mut newest.length))
@@ -135,23 +141,26 @@ impl Writer {
         if self.segments.len() > 1 {
             return Ok(());
         }
-        // To open it again cuts off the room that was set aside.
-        (self.file, self.room) = (None, 0);
+        // Opening the file again cuts off its reserve.
+        self.file = None;
+        self.reserve_left = 0;
         self.open()?;
         self.add_segment().inspect_err(|_| {
-            // Its header may be on disk, and the length in that would be wrong after one more batch.
+            // The new header may be on disk already. It states the old segment's length, so that must not grow.
             self.segments.iter_mut().for_each(|segment| segment.salt = None);
         })
     }
 
     fn add_segment(&mut self) -> io::Result<()> {
         let (last, previous_length) = self.segments.last().map_or((0, 0), |last| (last.number, last.length));
-        let (number, salt) = (last.saturating_add(1), self.salt.wrapping_add(last).rotate_left(32));
+        let number = last.saturating_add(1);
+        let salt = self.salt.wrapping_add(last).rotate_left(32);
         let file = self.directory.file(&segment::name(number))?;
         file.write(0, &Header { salt, previous_length }.encode())?;
         file.sync()?;
-        self.segments.push(Found { number, salt: Some(salt), length: Header::BYTES as u64, is_outdated: false });
-        (self.file, self.room) = (Some(file), 0);
+        self.segments.push(Segment { number, salt: Some(salt), length: Header::BYTES as u64, is_outdated: false });
+        self.file = Some(file);
+        self.reserve_left = 0;
         Ok(())
     }
 

@@ -1,4 +1,7 @@
-//! Records copies afresh: one that the journal has fallen behind, and all of them once it is mostly garbage.
+//! Records copies afresh: one that the journal has fallen behind, and all of them once the journal is mostly garbage.
+//!
+//! A compaction begins a new segment, records a base of every partition in it, and then removes the older segments.
+//! Writes go on meanwhile and share its batches, so it adds only a little to each batch.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -11,17 +14,17 @@ use filbert_protocol::PartitionId;
 use futures_util::FutureExt;
 use tokio::time::timeout;
 
-use super::{Partitions, saving::Saving};
+use super::{persistence::Persistence, replicas::Replicas};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// How much a compaction adds to each batch, so that it delays a write by little. Under heavy load it adds
 /// as much as the writes do, or it might never end.
 const BATCH_SHARE: usize = 2 << 20;
 
-/// The journal's size, and that of the data in it. The second is an estimate, and leaves much out.
 #[derive(Clone, Copy, Default)]
 struct Sizes {
     journal: u64,
+    /// An estimate of the data that is still needed. It leaves much out.
     live: u64,
 }
 
@@ -34,31 +37,30 @@ impl Sizes {
 }
 
 struct Compactor<'a> {
-    partitions: &'a Partitions,
-    saving: &'a Saving,
-    /// What it has added to the next batch.
-    added: usize,
-    /// And to this compaction.
+    replicas: &'a Replicas,
+    persistence: &'a Persistence,
+    /// The bytes that it has added to the next batch.
+    in_batch: usize,
+    /// The bytes that it has recorded since this compaction began.
     kept: u64,
 }
 
-impl Partitions {
-    pub(super) async fn keep_compacting(self: Arc<Self>) {
-        let Some(saving) = &self.saving else { return };
-        let (mut compactor, mut last) = (Compactor { partitions: &self, saving, added: 0, kept: 0 }, Sizes::default());
-        loop {
-            let _ = timeout(LOOK_EVERY, saving.base_wanted.notified()).await;
-            compactor.catch_up().await;
-            let usage = saving.usage.lock().clone();
-            if usage.segments < 2 && usage.bytes <= saving.slack || saving.state.load() != DiskState::Sound {
-                continue;
-            }
-            let sizes = Sizes { journal: usage.bytes, live: compactor.live_bytes().await };
-            if usage.segments > 1 || sizes.call_for_compaction(last, saving.slack) {
-                match compactor.compact().await {
-                    Ok(()) => last = Sizes { journal: compactor.kept, ..sizes },
-                    Err(error) => tracing::warn!(%error, "cannot compact the journal"),
-                }
+pub(super) async fn keep_compacting(replicas: Arc<Replicas>, persistence: Arc<Persistence>) {
+    let mut compactor = Compactor { replicas: &replicas, persistence: &persistence, in_batch: 0, kept: 0 };
+    let mut last = Sizes::default();
+    loop {
+        let _ = timeout(LOOK_EVERY, persistence.base_wanted.notified()).await;
+        compactor.record_wanted_bases().await;
+        let usage = persistence.usage();
+        if usage.segments < 2 && usage.bytes <= persistence.slack || persistence.disk_state() != DiskState::Sound {
+            continue;
+        }
+        let sizes = Sizes { journal: usage.bytes, live: compactor.live_bytes().await };
+        // A second segment is what an unfinished compaction leaves.
+        if usage.segments > 1 || sizes.call_for_compaction(last, persistence.slack) {
+            match compactor.compact().await {
+                Ok(()) => last = Sizes { journal: compactor.kept, ..sizes },
+                Err(error) => tracing::warn!(%error, "cannot compact the journal"),
             }
         }
     }
@@ -66,34 +68,35 @@ impl Partitions {
 
 impl Compactor<'_> {
     async fn live_bytes(&self) -> u64 {
-        let (mut turn, mut bytes) = (TimeSlice::begin(&self.partitions.host), 0);
-        for replica in &self.partitions.replicas {
-            bytes += replica.lock().contents.stored_size() as u64;
-            turn.end_if_long().await;
+        let mut slice = TimeSlice::begin(&self.replicas.host);
+        let mut bytes = 0;
+        for partition in PartitionId::all() {
+            bytes += self.replicas.lock(partition).contents.stored_size() as u64;
+            slice.end_if_long().await;
         }
         bytes
     }
 
-    /// Writes may be waiting for these.
-    async fn catch_up(&mut self) {
+    /// Records the copies that the journal has fallen behind. Writes may be waiting for these.
+    async fn record_wanted_bases(&mut self) {
         for partition in PartitionId::all() {
-            if self.partitions.replicas[partition.index()].lock().contents.wants_base() {
-                self.record(partition).await;
+            if self.replicas.lock(partition).contents.wants_base() {
+                self.record_base(partition).await;
             }
         }
     }
 
     async fn compact(&mut self) -> io::Result<()> {
-        let Saving { journal, base_wanted, .. } = self.saving;
+        let Persistence { journal, base_wanted, .. } = self.persistence;
         journal.roll().await?;
         self.kept = 0;
         for partition in PartitionId::all() {
-            self.record(partition).await;
+            self.record_base(partition).await;
             if base_wanted.notified().now_or_never().is_some() {
-                self.catch_up().await;
+                self.record_wanted_bases().await;
             }
         }
-        // One batch may have been under way already.
+        // The first of these may have been under way before the last base was recorded.
         self.wait_for_batches(2).await;
         journal.remove_older().await?;
         self.wait_for_batches(1).await;
@@ -101,23 +104,26 @@ impl Compactor<'_> {
     }
 
     /// A base is begun again if the copy is replaced meanwhile.
-    async fn record(&mut self, partition: PartitionId) {
-        let (partitions, mut turn) = (self.partitions, TimeSlice::begin(&self.partitions.host));
+    async fn record_base(&mut self, partition: PartitionId) {
+        let Self { replicas, persistence, .. } = *self;
+        let mut slice = TimeSlice::begin(&replicas.host);
         loop {
-            let ((base, at), effects) =
-                partitions.drive(partition, |replica, conditions, out| replica.contents.begin_base(conditions, out));
+            let (base, effects) =
+                replicas.drive(partition, |replica, conditions, out| replica.contents.begin_base(conditions, out));
             let mut effects = Parts::of(effects);
             loop {
-                partitions.flush_until(|| self.saving.state.load() == DiskState::Sound).await;
-                let (part, is_last) = (effects.next(PART_BYTES), effects.have_ended());
+                persistence.flush_until(|| persistence.disk_state() == DiskState::Sound).await;
+                let part = effects.next(PART_BYTES);
+                let is_last = effects.have_ended();
                 let bytes = size_of::<Effect>() + part.iter().map(Effect::size).sum::<usize>();
-                let goes_on = partitions
-                    .drive(partition, |replica, _, out| replica.contents.extend_base((base, at), (part, is_last), out));
-                (self.added, self.kept) = (self.added + bytes, self.kept + bytes as u64);
-                if self.added > BATCH_SHARE.max(self.saving.journal.backlog() / 2) {
+                let goes_on =
+                    replicas.drive(partition, |replica, _, out| replica.contents.extend_base(base, part, is_last, out));
+                self.in_batch += bytes;
+                self.kept += bytes as u64;
+                if self.in_batch > BATCH_SHARE.max(persistence.journal.backlog() / 2) {
                     self.wait_for_batches(1).await;
                 }
-                turn.end_if_long().await;
+                slice.end_if_long().await;
                 match goes_on {
                     true if is_last => return,
                     true => {}
@@ -128,10 +134,9 @@ impl Compactor<'_> {
     }
 
     async fn wait_for_batches(&mut self, count: u64) {
-        let flushes = || self.saving.usage.lock().flushes;
-        let enough = flushes() + count;
-        self.partitions.flush_until(|| flushes() >= enough).await;
-        self.added = 0;
+        let enough = self.persistence.usage().flushes + count;
+        self.persistence.flush_until(|| self.persistence.usage().flushes >= enough).await;
+        self.in_batch = 0;
     }
 }
 

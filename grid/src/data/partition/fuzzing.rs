@@ -4,7 +4,7 @@ use filbert_core::{
     cluster::{Assignment, DiskState, Epoch, Revision, Seat, SessionId},
     memory::Pressure,
     replica::{
-        Conditions, Replica, Terms,
+        Conditions, MemberState, Replica,
         contents::Contents,
         message::{Envelope, Message},
         record::Recovery,
@@ -12,7 +12,7 @@ use filbert_core::{
 };
 use filbert_protocol::{MemberId, Moment, PartitionId};
 
-use super::copying::{Answer, Call};
+use super::copy_call::{Answer, Call};
 use crate::{
     data::journal,
     fuzzing::{Partition, answer_with_cells, compare, decode_each, pieces},
@@ -24,7 +24,7 @@ const CONDITIONS: Conditions = Conditions {
     timeline: filbert_core::replica::timeline::Timeline { boot: 1, origin: 0 },
     leased: true,
     congested: false,
-    heard: true,
+    has_subscribers: true,
     disk: DiskState::Sound,
     disk_lags: false,
     memory: Pressure::Low,
@@ -41,7 +41,12 @@ const fn seat(member: u64) -> Seat {
 fn replica(seat: Seat) -> Replica {
     let table = Assignment { epoch: EPOCH, primary: Some(PRIMARY), backups: vec![BACKUP], ..Assignment::default() };
     let mut replica = Replica::new(PartitionId::of_text(""), Contents::default());
-    replica.assign(&table, &Terms { session: Some(seat.session), ..Terms::default() }, CONDITIONS, &mut Vec::new());
+    replica.assign(
+        &table,
+        &MemberState { session: Some(seat.session), ..MemberState::default() },
+        CONDITIONS,
+        &mut Vec::new(),
+    );
     replica
 }
 
@@ -54,7 +59,7 @@ pub(crate) fn envelopes(bytes: &[u8]) {
                 (write.position.epoch, write.position.sequence) = (EPOCH, backup.contents.position.sequence.next());
             }
             Message::Probe(epoch, _) => *epoch = EPOCH,
-            Message::Holds { epoch, seat, .. } => (*epoch, *seat) = (EPOCH, BACKUP),
+            Message::Ack(ack) => (ack.epoch, ack.seat) = (EPOCH, BACKUP),
         }
         primary.receive(BACKUP.session.member, message.clone(), CONDITIONS, out);
         backup.receive(PRIMARY.session.member, message, CONDITIONS, out);
@@ -69,10 +74,10 @@ pub(crate) fn copy_calls(bytes: &[u8]) {
         match call {
             Call::Chunk(mut chunk, _) => {
                 (chunk.position.epoch, chunk.seat, chunk.index) = (EPOCH, BACKUP, chunk.index / 8);
-                backup.install((chunk, None), CONDITIONS, &mut Vec::new());
+                backup.receive_chunk(chunk, None, CONDITIONS, &mut Vec::new());
             }
             Call::Compare(_, _, request) => answer_with_cells([request]),
-            Call::List(_) | Call::Ration(_) | Call::Time => {}
+            Call::List(_) | Call::PassThrottle(_) | Call::Time => {}
         }
     }
     Partition::of(backup.contents.structures).go_on();

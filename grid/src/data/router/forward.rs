@@ -51,7 +51,7 @@ impl Router {
         link.serve(|ForwardedRequest { partition, request, wait }, caller: Caller<ForwardedRequest<'static>>| {
             let mut caller = Some(if wait.is_zero() { caller } else { caller.watched() });
             let take = || Box::new(caller.take().expect("it is taken at most once")) as Box<dyn Responder>;
-            let result = match self.partitions.execute(partition, (&request, wait), take) {
+            let result = match self.partitions.execute(partition, &request, wait, take) {
                 Executed::Later => return,
                 Executed::Now(result) => result,
                 Executed::Elsewhere(_) => {

@@ -90,7 +90,7 @@ impl Router {
         admit: impl FnOnce() -> Admission,
     ) -> Submitted {
         let (first, admission) = match request.wait() {
-            Duration::ZERO => match self.partitions.execute(partition, (&request, Duration::ZERO), responder) {
+            Duration::ZERO => match self.partitions.execute(partition, &request, Duration::ZERO, responder) {
                 Executed::Now(Ok(reply)) if !matches!(reply, Reply::KeyIsLocked) => return Submitted::Done(reply),
                 Executed::Later => return Submitted::Underway,
                 Executed::Now(result) => (Attempt::Done(result), admit()),
@@ -113,7 +113,7 @@ impl Router {
             return Attempt::Done(Err(stopped()));
         }
         let mut reply = None;
-        let executed = self.partitions.execute(partition, (request, wait), || {
+        let executed = self.partitions.execute(partition, request, wait, || {
             let (responder, later) = oneshot::channel();
             reply = Some(later);
             Box::new(responder)

@@ -1,8 +1,10 @@
-//! Whether a request may go ahead. Nothing is changed here, so a refusal means "not applied".
+//! Decides whether a request may go ahead: the lease, the number of copies, and room in the log, in memory and on disk.
+//!
+//! No data is changed here, so a refusal means "not applied".
 
 use filbert_protocol::{BackupOp, Error, Request, Result};
 
-use super::{MAX_HELD, MAX_LOG_BYTES, Primary, backup::Backup, no_lease};
+use super::{MAX_DEFERRED, MAX_LOG_BYTES, Primary, no_lease, progress::Progress};
 use crate::{
     cluster::{DiskState, Position},
     memory::Pressure,
@@ -17,13 +19,13 @@ impl Primary {
         if !conditions.leased {
             return Err(no_lease());
         }
-        if self.stopped {
-            return Err(self.moving());
+        if self.is_stopped {
+            return Err(self.handing_over());
         }
-        if self.held.len() >= MAX_HELD { Err(self.overloaded()) } else { Ok(()) }
+        if self.deferred.len() >= MAX_DEFERRED { Err(self.overloaded()) } else { Ok(()) }
     }
 
-    /// A plan that has effects must be carried out.
+    /// The caller must carry out a plan that has effects, since its evictions have been counted.
     pub(super) fn plan(
         &mut self,
         contents: &Contents,
@@ -33,7 +35,7 @@ impl Primary {
     ) -> Result<Plan<Effect>> {
         self.check_serving(conditions)?;
         if let &Request::Backup(BackupOp::Read { export, page, .. }) = request {
-            return self.exports.read((export, page), &contents.structures, conditions.now).map(Plan::read);
+            return self.exports.read(export, page, &contents.structures, conditions.now).map(Plan::read);
         }
         let context = self.context(contents, conditions);
         let mut plan = contents.structures.plan(request, context);
@@ -41,7 +43,8 @@ impl Primary {
             return Ok(plan);
         }
         if self.copies() < self.settings.min_copies as usize {
-            let (partition, copies) = (self.partition, self.copies());
+            let partition = self.partition;
+            let copies = self.copies();
             return Err(Error::unavailable(format!(
                 "partition {partition} has {copies} copies, fewer than `min-copies`"
             )));
@@ -59,18 +62,18 @@ impl Primary {
         if evicted > 0 {
             plan.effects.insert_many(0, evictions);
         }
-        if !contents.trail.is_idle() && !request.is_read() && !request.describe().may_use_disk_reserve {
-            self.check_disks(contents.trail.mode_of(&plan.effects), conditions)?;
+        if !contents.recorder.is_idle() && !request.is_read() && !request.describe().may_use_disk_reserve {
+            self.check_disks(contents.recorder.mode_of(&plan.effects), conditions)?;
         }
         out.extend((evicted > 0).then_some(Output::Evicted(evicted)));
         Ok(plan)
     }
 
-    /// Of the fullest member that has a copy.
+    /// The memory pressure of the fullest member that has a copy.
     #[inline]
     pub(super) fn pressure(&self, conditions: Conditions) -> Pressure {
-        let followers = self.backups.iter().filter(|backup| backup.holds_back().is_some());
-        followers.map(|backup| backup.memory).fold(conditions.memory, Ord::max)
+        let followers = self.followers.iter().filter(|follower| follower.commit_limit().is_some());
+        followers.map(|follower| follower.memory).fold(conditions.memory, Ord::max)
     }
 
     #[inline]
@@ -79,11 +82,12 @@ impl Primary {
         Context { now: conditions.now, wall: conditions.wall, token: next.token(), settings: &self.settings }
     }
 
+    /// Refuses a persistent write if the disk of any copy that it would wait for has no room.
     pub(super) fn check_disks(&self, mode: Mode, conditions: Conditions) -> Result<()> {
-        let is_full = |backup: &&Backup| backup.disk != DiskState::Sound && backup.holds_back().is_some();
-        match self.backups.iter().find(is_full) {
+        let is_full = |follower: &&Progress| follower.disk != DiskState::Sound && follower.commit_limit().is_some();
+        match self.followers.iter().find(is_full) {
             _ if mode == Mode::None => Ok(()),
-            Some(backup) => Err(self.disk_trouble(format_args!("member {}", backup.seat.session.member))),
+            Some(follower) => Err(self.disk_trouble(format_args!("member {}", follower.seat.session.member))),
             None if conditions.disk == DiskState::Sound => Ok(()),
             None => Err(self.disk_trouble("its primary")),
         }

@@ -1,4 +1,7 @@
-//! The line of requests that wait for another caller's write.
+//! The requests that are blocked until another caller writes, as a take from an empty queue is.
+//!
+//! Each structure has a line of them. After a write to the structure its waiters are planned again, in order. Only the
+//! primary knows of them, so a change of primary fails them, and their callers try again.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -14,10 +17,10 @@ const MAX_WAITERS: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Waiters {
-    /// None is empty, and each is in the order of arrival.
+    /// No line is empty, and each is in the order of arrival.
     lines: BTreeMap<Option<Structure>, VecDeque<Waiter>>,
     len: usize,
-    /// Some were not tried after a write, because one ahead of them was still blocked.
+    /// Some waiters were not tried after a write, because one ahead of them was still blocked.
     has_skipped: bool,
 }
 
@@ -39,7 +42,7 @@ impl Waiters {
         self.len == 0
     }
 
-    /// Whether all should be tried, though nothing has been written.
+    /// Whether all waiters should be tried, even though nothing has been written.
     pub(super) fn are_due(&mut self, now: Moment) -> bool {
         let is_over = |waiter: &Waiter| waiter.deadline <= now || waiter.responder.is_gone();
         std::mem::take(&mut self.has_skipped) || self.lines.values().flatten().any(is_over)
@@ -55,7 +58,8 @@ impl Waiters {
 impl Primary {
     pub(super) fn enqueue(
         &mut self,
-        (request, wait): (&Request, Duration),
+        request: &Request,
+        wait: Duration,
         responder: impl FnOnce() -> Box<dyn Responder>,
         now: Moment,
         out: &mut Vec<Output>,
@@ -84,8 +88,8 @@ impl Primary {
         out.extend(dismissed.into_iter().map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
     }
 
-    /// Tries those who wait for the structure that has `changed`, or everyone. One's write can let in
-    /// another who is ahead of it, as a take does an offer, so it goes round until nobody writes.
+    /// Tries the waiters of the structure that has `changed`, or with `None` all of them. A waiter's write can unblock
+    /// one that is ahead of it, as a take does an offer, so each line is gone through until nobody writes.
     pub(super) fn serve_waiters(
         &mut self,
         contents: &mut Contents,
@@ -97,10 +101,12 @@ impl Primary {
             Some((kind, name)) => vec![Some(Structure::new(kind, name))],
             None => self.waiters.lines.keys().cloned().collect(),
         };
-        // Where all want one thing, to try them all at every write would make a long line cost its square.
+        // Where all waiters want the same thing, the first that stays blocked ends the round. To try them all at every
+        // write would take quadratic time.
         let is_strict = matches!(changed, Some((Kind::Queue | Kind::Lock | Kind::FencedLock, _)));
         for name in lines {
-            let (mut line, mut tried_at) = (self.waiters.take(&name), None);
+            let mut line = self.waiters.take(&name);
+            let mut tried_at = None;
             while tried_at.replace(contents.position) != Some(contents.position) {
                 for _ in 0..line.len() {
                     let waiter = line.pop_front().filter(|waiter| !waiter.responder.is_gone());
@@ -119,7 +125,7 @@ impl Primary {
         }
     }
 
-    /// Gives it back if it must wait on.
+    /// Returns the waiter if it is still blocked.
     fn try_waiter(
         &mut self,
         contents: &mut Contents,
@@ -127,13 +133,14 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Option<Waiter> {
-        // Or each waiter that has died would hold up the line for a whole lease.
+        // The caller may have died while it waited. It gets only a short lease, or it would hold up the line for a
+        // whole one.
         if conditions.now - waiter.since >= LockOp::LONG_WAIT {
             waiter.request.make_provisional();
         }
         match self.plan(contents, &waiter.request, conditions, out) {
             Ok(plan) if plan.blocked && conditions.now < waiter.deadline => return Some(waiter),
-            Ok(plan) => self.carry_out(contents, (&waiter.request, plan), waiter.responder, conditions, out),
+            Ok(plan) => self.carry_out(contents, &waiter.request, plan, waiter.responder, conditions, out),
             Err(refusal) => out.push(Output::Respond(waiter.responder, Err(refusal))),
         }
         None

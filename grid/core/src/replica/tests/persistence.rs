@@ -8,7 +8,7 @@ use crate::{
     reconcile::Key,
     replica::{
         contents::{Contents, Reuse},
-        difference::Hashed,
+        difference::HashedItems,
         record::Recovery,
         timeline::Timeline,
     },
@@ -42,9 +42,9 @@ impl Story {
 
     fn record_afresh(&mut self, member: usize, meanwhile: impl FnOnce(&mut Self)) {
         let (base, effects) = self.step(member, |replica, now, out| replica.contents.begin_base(now, out));
-        let whole = (effects.collect(), true);
+        let whole = effects.collect();
         meanwhile(self);
-        assert!(self.step(member, |replica, _, out| replica.contents.extend_base(base, whole, out)));
+        assert!(self.step(member, |replica, _, out| replica.contents.extend_base(base, whole, true, out)));
     }
 
     /// What the member would find if it lost all that is not synced, and started now.
@@ -295,14 +295,15 @@ fn a_copy_from_disk_never_follows_the_log_and_gets_only_what_differs() {
     }
     story.write(set("m", 2, "renewed", Some(60)));
     let now = story.conditions.now;
-    let Copy { seat, position, items, rest, .. } = story.replicas[0].begin_copy(false, now).unwrap();
-    let [ours, theirs] = [items, story.replicas[1].structures().items()].map(|items| Hashed::new(Key([1, 2]), items));
+    let OutgoingCopy { seat, position, items, rest, .. } = story.replicas[0].begin_copy(false, now).unwrap();
+    let [ours, theirs] =
+        [items, story.replicas[1].structures().items()].map(|items| HashedItems::new(Key([1, 2]), items));
     let difference = ours.difference_from(theirs.symbols.clone()).unwrap();
     assert_eq!((difference.ours.len(), difference.theirs.len()), (2, 2));
     let reuse = Reuse { of: story.replicas[1].contents.holding(), removals: theirs.removals(difference.theirs).into() };
     let effects = ours.additions(difference.ours, now).into_iter().chain(rest).collect();
     let chunk = Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects };
-    assert!(story.step(1, |replica, now, out| replica.install((chunk, Some(reuse)), now, out)));
+    assert!(story.step(1, |replica, now, out| replica.receive_chunk(chunk, Some(reuse), now, out)));
 
     assert_eq!(story.replicas[1].structures().singly(now), story.replicas[0].structures().singly(now));
     assert_eq!(story.values_on_disk(1), ["same", "renewed", "deleted"].map(Data::from));

@@ -1,4 +1,4 @@
-//! How long a copy lay on disk, by which its entries' timers have run on.
+//! The clocks that the replicas read, and how long a copy lay on disk, by which its entries' timers have run on.
 //!
 //! The journal's times are the monotonic clock's. That runs on through a restart of the process, so no wall clock
 //! is needed unless the machine has been rebooted. Then a copy that follows a primary gets its entries with timers
@@ -17,14 +17,10 @@ use filbert_core::replica::timeline::Timeline;
 use filbert_io::Host;
 use filbert_protocol::Moment;
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use tokio::time::sleep;
 
-use super::{
-    Partitions,
-    copying::{Answer, Call},
-};
+use super::copy_call::{Answer, Call};
+use crate::{control::Cluster, link::Links};
 
-const COMPARE_EVERY: Duration = Duration::from_secs(1);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many peers are asked for the time, and how many of the answers are waited for.
 const PEERS_ASKED: usize = 4;
@@ -32,27 +28,13 @@ const ANSWERS_WANTED: usize = 2;
 /// How much too late the recorded origin may be, so that jitter does not have it recorded again and again.
 const ORIGIN_SLACK_MILLIS: u64 = 200;
 
-/// This member's timeline, as it is now.
-pub(super) struct SharedTimeline {
+pub(super) struct Clocks {
+    host: Host,
+    /// The wall clock less the monotonic one, in milliseconds, so that a step of a replica reads only one clock.
+    wall_offset: AtomicU64,
     boot: u64,
+    /// The origin of this member's [`Timeline`]. Unlike `wall_offset`, it is checked against the peers' clocks.
     origin: AtomicU64,
-}
-
-impl SharedTimeline {
-    pub(super) fn new(host: &Host) -> Self {
-        Self { boot: host.boot(), origin: AtomicU64::new(origin(host.wall(), host.now()) + ORIGIN_SLACK_MILLIS / 2) }
-    }
-
-    #[inline]
-    pub(super) fn get(&self) -> Timeline {
-        Timeline { boot: self.boot, origin: self.origin.load(Relaxed) }
-    }
-
-    fn correct(&self, origin: u64) {
-        if !(origin..=origin + ORIGIN_SLACK_MILLIS).contains(&self.origin.load(Relaxed)) {
-            self.origin.store(origin + ORIGIN_SLACK_MILLIS / 2, Relaxed);
-        }
-    }
 }
 
 /// The bounds of a timeline's origin, by one wall clock or by the median of several.
@@ -71,31 +53,49 @@ impl Origin {
 }
 
 fn origin(wall: Duration, now: Moment) -> u64 {
-    // No reading that a peer sends can make a sum overflow.
+    // The bound keeps any reading that a peer sends from making a sum overflow.
     wall.saturating_sub(now.0).as_millis().min(1 << 62) as u64
 }
 
-impl Partitions {
-    /// Keeps the timeline true through steps of the wall clock, while any timer depends on it.
-    pub(super) async fn keep_timeline(self: Arc<Self>) {
-        while self.saving.is_some() {
-            sleep(COMPARE_EVERY).await;
-            let has_timers = self.replicas.iter().any(|replica| replica.lock().contents.has_stored_timers());
-            let origin = if has_timers { self.compare_clocks().await } else { Some(self.own_origin()) };
-            origin.into_iter().for_each(|origin| self.timeline.correct(origin.latest));
+impl Clocks {
+    pub(super) fn new(host: Host) -> Self {
+        let origin = origin(host.wall(), host.now());
+        Self { wall_offset: origin.into(), boot: host.boot(), origin: (origin + ORIGIN_SLACK_MILLIS / 2).into(), host }
+    }
+
+    /// The wall time at `now`, as of the last [`read_wall`](Self::read_wall).
+    #[inline]
+    pub(super) fn wall_at(&self, now: Moment) -> Duration {
+        now.0.saturating_add(Duration::from_millis(self.wall_offset.load(Relaxed)))
+    }
+
+    pub(super) fn read_wall(&self) {
+        self.wall_offset.store(self.own_origin().earliest, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn timeline(&self) -> Timeline {
+        Timeline { boot: self.boot, origin: self.origin.load(Relaxed) }
+    }
+
+    pub(super) fn correct(&self, Origin { latest, .. }: Origin) {
+        if !(latest..=latest + ORIGIN_SLACK_MILLIS).contains(&self.origin.load(Relaxed)) {
+            self.origin.store(latest + ORIGIN_SLACK_MILLIS / 2, Relaxed);
         }
     }
 
+    /// The timeline's origin by the median of this member's wall clock and some peers'.
     /// `None` if there are peers, and none of them answers.
-    pub(super) async fn compare_clocks(&self) -> Option<Origin> {
-        let (state, me) = (self.cluster.state(), self.cluster.me());
+    pub(super) async fn compare(&self, cluster: &Cluster, links: &Arc<Links>) -> Option<Origin> {
+        let state = cluster.state();
+        let me = cluster.me();
         let live = state.sessions().map(|(session, _)| session.id.member);
-        // After a restart of all, some voters are up and have no session yet.
+        // After a restart of the whole cluster, some voters are up and have no session yet.
         let voters = state.voters.last().into_iter().flatten().filter(|&&voter| state.session_of(voter).is_none());
         let peers = Vec::from_iter(live.chain(voters.copied()).filter(|&peer| peer != me).take(PEERS_ASKED));
         let ask = |peer| async move {
             let asked = self.host.now();
-            match self.links.call(peer, &Call::Time, ANSWER_TIMEOUT).await {
+            match links.call(peer, &Call::Time, ANSWER_TIMEOUT).await {
                 Ok(Answer::Time(wall)) => {
                     Some(Origin { earliest: origin(wall, self.host.now()), latest: origin(wall, asked) })
                 }
@@ -115,7 +115,7 @@ impl Partitions {
         (peers.is_empty() || readings.len() > 1).then(|| Origin::median(readings))
     }
 
-    fn own_origin(&self) -> Origin {
+    pub(super) fn own_origin(&self) -> Origin {
         let origin = origin(self.host.wall(), self.host.now());
         Origin { earliest: origin, latest: origin }
     }

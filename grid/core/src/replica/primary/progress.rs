@@ -1,4 +1,8 @@
 //! What a primary knows of one follower.
+//!
+//! A follower begins in [`Phase::Probing`]. Its answer shows whether the log can bring it up to date, or whether it
+//! first needs a whole copy. From then on it is sent every write. If its answers stop it is probed, what it missed is
+//! sent again, and in the end the primary asks to have it evicted.
 
 use std::time::Duration;
 
@@ -10,79 +14,79 @@ use crate::{
     replica::{
         Conditions, Output,
         log::Log,
-        message::{Message, Probe, Standing, Write},
+        message::{Ack, Message, Probe, Write},
     },
 };
 
+/// A follower that owes an answer is probed this often.
 const PROBE_AFTER: Duration = Duration::from_millis(200);
+/// How often an idle follower is asked how full it is, where maps may evict.
 const ASK_ROOM_EVERY: Duration = Duration::from_secs(2);
 /// A follower that has its session but does not answer this primary is given up after this long.
 /// One that has died has lost its session sooner.
 const EVICT_AFTER: Duration = Duration::from_secs(5);
 
-pub(super) struct Backup {
+pub(super) struct Progress {
     pub seat: Seat,
-    /// As the table has it.
-    pub in_sync: bool,
-    pub stream: Stream,
-    /// Whether it held anything when it was found to need a copy.
-    pub(super) has_some: bool,
+    /// Whether the table lists it as a backup.
+    pub is_in_sync: bool,
+    pub phase: Phase,
     pub disk: DiskState,
     pub memory: Pressure,
     /// Since when it has owed an answer without giving one.
     owing_since: Moment,
-    probed: Moment,
+    last_probed: Moment,
     resends: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stream {
+pub(super) enum Phase {
     /// Its position is not known.
     Probing,
     /// The log cannot bring it up to date.
-    AwaitingCopy,
-    Copying {
-        at: Position,
+    AwaitingCopy {
+        /// Whether it has an older copy, to compare with.
+        has_data: bool,
     },
+    /// It is being sent a snapshot that was taken at this position.
+    Copying { at: Position },
     /// It is sent every write. This lasts as long as its seat, so the primary waits for it from
     /// before its admission is proposed until its removal is committed.
-    Flowing {
-        acknowledged: Sequence,
-    },
+    Replicating { acknowledged: Sequence },
 }
 
-impl Backup {
+impl Progress {
     pub(super) fn new(seat: Seat, now: Moment) -> Self {
         Self {
             seat,
-            in_sync: false,
-            stream: Stream::Probing,
-            has_some: false,
+            is_in_sync: false,
+            phase: Phase::Probing,
             disk: DiskState::Sound,
             memory: Pressure::Low,
             owing_since: now,
-            probed: now,
+            last_probed: now,
             resends: 0,
         }
     }
 
-    /// No write after this is committed. `None` if the follower is not waited for.
-    pub(super) fn holds_back(&self) -> Option<Sequence> {
-        match self.stream {
-            Stream::Flowing { acknowledged } => Some(acknowledged),
-            _ => self.in_sync.then(Sequence::default),
+    /// No write after this one may be committed yet. `None` if the follower is not waited for.
+    pub(super) fn commit_limit(&self) -> Option<Sequence> {
+        match self.phase {
+            Phase::Replicating { acknowledged } => Some(acknowledged),
+            _ => self.is_in_sync.then(Sequence::default),
         }
     }
 
+    /// The log must be kept from the write after this one.
     pub(super) fn needs_log_after(&self) -> Option<Sequence> {
-        match self.stream {
-            Stream::Copying { at } => Some(at.sequence),
-            _ => self.holds_back(),
+        match self.phase {
+            Phase::Copying { at } => Some(at.sequence),
+            _ => self.commit_limit(),
         }
     }
 
     pub(super) fn send(&mut self, write: &Write, now: Moment, out: &mut Vec<Output>) {
-        if let Stream::Flowing { acknowledged } = self.stream {
+        if let Phase::Replicating { acknowledged } = self.phase {
             if acknowledged.next() == write.position.sequence {
                 self.owing_since = now;
             }
@@ -90,25 +94,20 @@ impl Backup {
         }
     }
 
-    pub(super) fn flow_from(&mut self, acknowledged: Sequence, log: &Log, now: Moment, out: &mut Vec<Output>) {
-        (self.stream, self.owing_since) = (Stream::Flowing { acknowledged }, now);
+    pub(super) fn replicate_from(&mut self, acknowledged: Sequence, log: &Log, now: Moment, out: &mut Vec<Output>) {
+        self.phase = Phase::Replicating { acknowledged };
+        self.owing_since = now;
         self.resend(acknowledged, log, out);
     }
 
-    pub(super) fn on_acknowledged(
-        &mut self,
-        Standing { position, saved, .. }: Standing,
-        probe: Option<Probe>,
-        log: &Log,
-        now: Moment,
-        out: &mut Vec<Output>,
-    ) {
-        let Stream::Flowing { acknowledged } = &mut self.stream else { return };
-        if saved > *acknowledged {
-            (*acknowledged, self.owing_since) = (saved, now);
+    pub(super) fn on_ack(&mut self, ack: &Ack, log: &Log, now: Moment, out: &mut Vec<Output>) {
+        let Phase::Replicating { acknowledged } = &mut self.phase else { return };
+        if ack.saved > *acknowledged {
+            *acknowledged = ack.saved;
+            self.owing_since = now;
         }
         let acknowledged = *acknowledged;
-        if probe.is_some_and(|probe| probe.resends == self.resends && position.sequence < probe.sent) {
+        if ack.probe.is_some_and(|probe| probe.resends == self.resends && ack.position.sequence < probe.sent) {
             self.resend(acknowledged, log, out);
         }
     }
@@ -119,7 +118,7 @@ impl Backup {
     }
 
     pub(super) fn probe(&mut self, last: Position, now: Moment, out: &mut Vec<Output>) {
-        self.probed = now;
+        self.last_probed = now;
         let probe = Probe { sent: last.sequence, resends: self.resends };
         out.push(Output::Send(self.seat.session.member, Message::Probe(last.epoch, probe)));
     }
@@ -127,30 +126,31 @@ impl Backup {
     pub(super) fn tick(&mut self, last: Position, may_evict: bool, conditions: Conditions, out: &mut Vec<Output>) {
         let now = conditions.now;
         let is_overdue = self.owes(last.sequence) && now - self.owing_since >= PROBE_AFTER;
-        // Nothing else would tell that it has room again.
+        // A full follower gets no writes to answer, so only a probe can show that it has room again.
         let is_full = self.disk != DiskState::Sound || self.memory == Pressure::Full;
-        // Nor that an idle one has become full, and only its primary can evict for it.
-        let is_due = may_evict && now - self.probed >= ASK_ROOM_EVERY;
-        if (is_overdue || is_full) && now - self.probed >= PROBE_AFTER || is_due {
+        // Only a probe shows that an idle follower has become full, and only its primary can evict for it.
+        let is_due = may_evict && now - self.last_probed >= ASK_ROOM_EVERY;
+        if (is_overdue || is_full) && now - self.last_probed >= PROBE_AFTER || is_due {
             self.probe(last, now, out);
         }
-        // While this primary is cut off, or is the one that keeps the follower waiting, the silence
-        // is not the follower's.
+        // Silence does not count against the follower while it owes nothing, or while this primary is cut off.
         if !self.owes(last.sequence) || !conditions.leased && now - self.owing_since > PROBE_AFTER * 2 {
             self.owing_since = now;
         }
     }
 
+    /// Whether it holds up commits for so long that it should be evicted.
     pub(super) fn is_stalled(&self, last: Sequence, now: Moment) -> bool {
         let is_silent = self.owes(last) && now - self.owing_since >= EVICT_AFTER;
-        self.holds_back().is_some() && (is_silent || self.disk == DiskState::Failing)
+        self.commit_limit().is_some() && (is_silent || self.disk == DiskState::Failing)
     }
 
+    /// Whether an answer is due from it.
     fn owes(&self, last: Sequence) -> bool {
-        match self.stream {
-            Stream::Probing => true,
-            Stream::AwaitingCopy | Stream::Copying { .. } => false,
-            Stream::Flowing { acknowledged } => acknowledged < last,
+        match self.phase {
+            Phase::Probing => true,
+            Phase::AwaitingCopy { .. } | Phase::Copying { .. } => false,
+            Phase::Replicating { acknowledged } => acknowledged < last,
         }
     }
 }

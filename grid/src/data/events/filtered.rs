@@ -1,3 +1,5 @@
+//! Applies a subscription's predicate to its events, on the subscriber's own member.
+
 use std::sync::Arc;
 
 use filbert_protocol::{ErrorKind, Event, Result, Subscription};
@@ -7,27 +9,27 @@ use super::Sink;
 use crate::control::Cluster;
 
 /// Passes on the events whose entries a predicate admits: by the new value, or else by the old one.
-struct Sieve {
+struct Filtered {
     filter: Filter,
     cluster: Arc<Cluster>,
     sink: Box<dyn Sink>,
 }
 
 /// The sink, behind the subscription's predicate if it has one.
-pub(crate) fn sieved(
+pub(crate) fn filtered(
     sink: impl Sink + 'static,
     wanted: &Subscription,
     cluster: &Arc<Cluster>,
 ) -> Result<Box<dyn Sink>> {
     Ok(match &wanted.filter {
         Some(filter) => {
-            Box::new(Sieve { filter: Filter::compile(filter)?, cluster: cluster.clone(), sink: Box::new(sink) })
+            Box::new(Filtered { filter: Filter::compile(filter)?, cluster: cluster.clone(), sink: Box::new(sink) })
         }
         None => Box::new(sink),
     })
 }
 
-impl Sink for Sieve {
+impl Sink for Filtered {
     fn event(&self, event: &Event) {
         let [_, value, old] = event.change.parts();
         let Some((key, value)) = event.change.key().zip(value.or(old)) else { return self.sink.event(event) };

@@ -1,0 +1,106 @@
+//! Gives each replica the role that the partition table has for it, and logs the changes.
+//!
+//! One new table may change the roles of all 271 partitions. So each change is logged at debug level, and one line at
+//! info level sums up a table's.
+
+use std::sync::Arc;
+
+use filbert_core::replica::{Conditions, MemberState, Output, Replica, Role};
+use filbert_io::TimeSlice;
+use filbert_protocol::PartitionId;
+
+use super::replicas::Replicas;
+
+pub(super) async fn follow_table(replicas: Arc<Replicas>) {
+    let Replicas { host, cluster, links, clocks, .. } = &*replicas;
+    let mut states = cluster.watch();
+    let mut settings = cluster.watch_settings();
+    let mut losses_accepted = 0;
+    loop {
+        let state = states.borrow_and_update().clone();
+        let session = cluster.session_in(&state);
+        let revives_timers = |partition: PartitionId| {
+            state.assignment(partition).primary.is_some_and(|primary| Some(primary.session) == session)
+                && replicas.lock(partition).contents.earlier_boot.is_some()
+        };
+        let origin = if PartitionId::all().any(revives_timers) { clocks.compare(cluster, links).await } else { None };
+        let policy = Arc::new(state.policy());
+        let member = MemberState {
+            settings: settings.borrow_and_update().clone(),
+            session,
+            is_leaving: state.session_of(cluster.me()).is_some_and(|session| session.leaving),
+            journal_policy: if replicas.persistence.is_some() { policy.clone() } else { Arc::default() },
+            policy,
+            has_accepted_loss: losses_accepted < state.losses_accepted,
+            timeline_origin: origin.map(|origin| origin.earliest),
+        };
+        losses_accepted = state.losses_accepted;
+        replicas.memory.limit_to(member.settings.memory_max);
+        let mut changes = RoleChanges::default();
+        let mut slice = TimeSlice::begin(host);
+        for partition in PartitionId::all() {
+            changes.drive(&replicas, partition, |replica, conditions, out| {
+                replica.assign(state.assignment(partition), &member, conditions, out);
+            });
+            // A copy that is dropped takes a while to free.
+            slice.end_if_long().await;
+        }
+        changes.log_summary();
+        let changed = tokio::select! {
+            biased;
+            changed = states.changed() => changed,
+            changed = settings.changed() => changed,
+        };
+        if changed.is_err() {
+            return;
+        }
+    }
+}
+
+/// Ends every role, because the member has a new id.
+pub(super) fn unseat_all(replicas: &Replicas) {
+    let mut changes = RoleChanges::default();
+    PartitionId::all().for_each(|partition| changes.drive(replicas, partition, |replica, _, out| replica.unseat(out)));
+    changes.log_summary();
+}
+
+/// How many replicas have changed to each role. A new epoch in the same role counts as a change.
+#[derive(Default, PartialEq)]
+struct RoleChanges {
+    primary: usize,
+    backup: usize,
+    joining: usize,
+    unseated: usize,
+}
+
+impl RoleChanges {
+    /// Steps a replica, and notes a change of its role.
+    fn drive(
+        &mut self,
+        replicas: &Replicas,
+        partition: PartitionId,
+        step: impl FnOnce(&mut Replica, Conditions, &mut Vec<Output>),
+    ) {
+        let (old, new) = replicas.drive(partition, |replica, conditions, out| {
+            let old = replica.role();
+            step(replica, conditions, out);
+            (old, replica.role())
+        });
+        if old != new {
+            tracing::debug!(%partition, ?old, ?new, "a replica has changed its role");
+            *match new {
+                Role::Primary(_) => &mut self.primary,
+                Role::Backup(_) => &mut self.backup,
+                Role::Joining(_) => &mut self.joining,
+                Role::Unseated => &mut self.unseated,
+            } += 1;
+        }
+    }
+
+    fn log_summary(self) {
+        if self != Self::default() {
+            let Self { primary, backup, joining, unseated } = self;
+            tracing::info!(primary, backup, joining, unseated, "replicas have taken new roles");
+        }
+    }
+}
