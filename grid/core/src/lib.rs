@@ -8,6 +8,7 @@
 
 #![allow(missing_docs, reason = "what is public here is so only for the member's other crates")]
 
+pub mod backup;
 pub mod cluster;
 pub mod features;
 pub mod memory;

@@ -19,7 +19,7 @@ const BLOCK: usize = 4096;
 pub enum DiskFault {
     /// Nothing more can be written.
     Full,
-    /// The journal can be written, but cannot grow.
+    /// The journal can be written, but cannot grow. Nor can a file of copies that are set aside.
     NoRoom,
     /// Everything fails, after this many more writes. That tears a commit in the middle.
     FailsAfter(u32),
@@ -137,6 +137,13 @@ impl DataDir for Disk {
         Ok(Box::new(Handle { disk: self.clone(), file: name.into(), boot: state.boot }))
     }
 
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let files = &mut self.0.lock().files;
+        let file = files.remove(from).ok_or(io::ErrorKind::NotFound)?;
+        files.insert(to.into(), file);
+        Ok(())
+    }
+
     fn remove(&self, name: &str) -> io::Result<()> {
         self.0.lock().files.remove(name).map(drop).ok_or_else(|| io::ErrorKind::NotFound.into())
     }
@@ -195,7 +202,8 @@ fn spans(offset: u64, length: usize) -> impl Iterator<Item = (u64, std::ops::Ran
 
 impl Handle {
     fn check_room(&self, length: u64) -> io::Result<()> {
-        let has_no_room = self.disk.0.lock().fault == Some(DiskFault::NoRoom) && self.file.starts_with("journal");
+        let has_no_room = self.disk.0.lock().fault == Some(DiskFault::NoRoom)
+            && ["journal", "set-aside"].iter().any(|name| self.file.starts_with(name));
         if has_no_room && length > self.length()? { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 }

@@ -1,9 +1,9 @@
 //! The operator's commands for members that will not return.
 
-use filbert_tests::process::{Cluster, wait_until};
+use filbert_tests::process::{Cluster, Member, wait_until};
 use serde_json::{Value, json};
 
-use crate::lab;
+use crate::{lab, with_client};
 
 #[test]
 fn only_an_absent_member_can_be_removed() {
@@ -38,4 +38,31 @@ fn the_last_survivor_recovers_the_cluster_and_accepts_the_loss() {
     assert_eq!(survivor.run(&["cluster", "accept-loss", "--force"]).success(), "accepted the loss of 0 partitions\n");
     assert_eq!(survivor.run(&["map", "size", "m"]).success(), "0\n");
     assert_eq!(survivor.run(&["catalog", "get", "c", "a"]).success(), "1\n");
+}
+
+#[test]
+fn writes_that_were_given_up_are_set_aside_and_restore_only_into_an_empty_cluster() {
+    let lab = lab();
+    let size = |member: &Member| member.run(&["map", "size", "m"]).success().trim().parse::<u32>().unwrap();
+    let mut cluster = Cluster::start_with(&lab, 3, &["backups=0", "persistence=sync"]);
+    let entries = (0..300_u32).map(|key| (key, key));
+    with_client(&cluster.members[0].address(), async |client| client.map::<u32, u32>("m").put_all(entries).await);
+    cluster.members[2].kill();
+    wait_until("its partitions to be lost", || cluster.members[0].status(), |status| status.partitions.lost > 0);
+    cluster.members[0].run(&["cluster", "accept-loss", "--force"]).success();
+    cluster.start_missing();
+
+    let returned = &cluster.members[2];
+    let warns = || returned.status().warnings.iter().any(|warning| warning.contains("set-aside-1.backup"));
+    wait_until("the warning", warns, |&warns| warns);
+    let file = format!("{}/set-aside-1.backup", returned.data_dir);
+    let kept = size(returned);
+    returned.run(&["restore", "--force", &file]).with_code(7).fails_with("restore it into an empty cluster");
+    let spare = Member::alone(&lab);
+    spare.run(&["restore", "--force", &file]).success();
+    assert!(kept < 300);
+    assert_eq!([size(returned), size(&spare)], [kept, 300 - kept]);
+
+    std::fs::remove_file(file).unwrap();
+    wait_until("the warning to end", warns, |&warns| !warns);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use filbert::{ErrorKind, Status};
-use filbert_tests::sim::{Blueprint, World};
+use filbert_tests::sim::{Blueprint, DiskFault, World};
 use futures_util::TryStreamExt;
 
 use crate::seconds;
@@ -143,6 +143,47 @@ fn a_removed_members_journal_rescues_what_was_lost() -> Result<()> {
     world.errand(0, async |client| client.accept_loss().await)??;
     world.until_safe()?;
     assert_eq!(count(&mut world, 0, "old")?, Ok(KEYS));
+    world.finish().map(drop)
+}
+
+#[test]
+fn a_copy_that_is_ahead_of_the_revived_one_is_set_aside_before_it_is_replaced() -> Result<()> {
+    let warns = |status: &Status, text: &str| status.warnings.iter().any(|warning| warning.contains(text));
+    let mut world = world(10, two_hosts_of_five())?;
+    world.crash(4);
+    until_status(&mut world, 0, "one host is left", |it| it.safe && it.members.len() == 4)?;
+    fill(&mut world, 0, "new")?;
+    world.crash(3);
+    world.start(4);
+    until_status(&mut world, 4, "the stale copies are on offer", |it| it.partitions.lost == 271)?;
+    assert_eq!(world.errand(0, async |client| client.accept_loss().await)?, Ok(271));
+    world.until_safe()?;
+
+    // The newer disk returns, and is full by the time that its member hears what has happened.
+    world.split(&[3]);
+    world.start(3);
+    world.run_for(seconds(2))?;
+    world.heal();
+    world.fail_disk(3, DiskFault::NoRoom);
+    until_status(&mut world, 3, "it has no room for the file", |it| warns(it, "cannot set them aside"))?;
+    world.run_for(seconds(5))?;
+    world.crash(3);
+    world.heal();
+
+    // There is something to set aside only if the full disk's copies were left alone.
+    for _ in 0..2 {
+        world.start(3);
+        world.until_safe()?;
+        world.run_for(seconds(2))?;
+        let status = world.status(3).unwrap();
+        assert!(warns(&status, "set-aside-1.backup") && !warns(&status, "set-aside-2.backup"), "{status:?}");
+        assert_eq!(count(&mut world, 3, "old")?, Ok(KEYS));
+        crash_all(&mut world);
+        [0, 1, 2, 4].into_iter().for_each(|member| world.start(member));
+    }
+    world.start(3);
+    world.until_safe()?;
+    assert!(!warns(&world.status(4).unwrap(), "set-aside"), "an ordinary restart sets nothing aside");
     world.finish().map(drop)
 }
 

@@ -31,6 +31,9 @@ pub trait DataDir: Disk {
     /// Opens a file. If there is none it creates one, which then outlasts a crash.
     fn file(&self, name: &str) -> io::Result<Box<dyn PlainFile>>;
 
+    /// Gives a file another name, in one step that outlasts a crash.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+
     /// Removes a file.
     fn remove(&self, name: &str) -> io::Result<()>;
 }
@@ -101,6 +104,11 @@ impl DataDir for Directory {
         let file = private::file_options().open(self.path.join(name))?;
         File::open(&self.path)?.sync_all()?;
         Ok(Box::new(file))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))?;
+        File::open(&self.path)?.sync_all()
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {

@@ -6,7 +6,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::Moment;
+use filbert_protocol::{Moment, Name};
 
 use super::{
     Conditions, MemberState, Output,
@@ -220,7 +220,21 @@ impl Contents {
 
     /// About how many bytes a base would have.
     pub fn stored_size(&self) -> usize {
-        self.structures.size(|name| !self.is_exact() || self.recorder.policy().mode_of(name) != Mode::None)
+        self.structures.size(|name| self.persists(name))
+    }
+
+    pub fn has_persistent_data(&self) -> bool {
+        self.structures.has_data(|name| self.persists(name))
+    }
+
+    /// All that a copy from disk has is persistent, whatever the policy is now.
+    fn persists(&self, name: &Name) -> bool {
+        !self.is_exact() || self.recorder.policy().mode_of(name) != Mode::None
+    }
+
+    /// The copy as a backup has it. Timers of an earlier boot stand where the journal last saw them.
+    pub fn backup(&self, now: Moment) -> Snapshot {
+        self.structures.backup(self.timer_clock(now))
     }
 
     /// `None` if the items that are to be reused have changed since they were compared.

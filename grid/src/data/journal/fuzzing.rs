@@ -41,6 +41,10 @@ impl DataDir for Segments {
         Ok(Box::new(Bytes(self.0[segment::number(name).expect("it was listed") as usize - 1].clone())))
     }
 
+    fn rename(&self, _: &str, _: &str) -> io::Result<()> {
+        unreachable!("to read changes nothing")
+    }
+
     fn remove(&self, _: &str) -> io::Result<()> {
         unreachable!("to read changes nothing")
     }

@@ -36,6 +36,7 @@ use writer::Writer;
 pub(crate) use writer::Written;
 
 pub(crate) struct Journal {
+    directory: Arc<dyn DataDir>,
     unwritten: Arc<Unwritten>,
     /// `None` once the journal is closed.
     writer: Arc<Mutex<Option<Writer>>>,
@@ -69,15 +70,16 @@ impl Journal {
     ) -> io::Result<(Self, Option<R>)> {
         let workers = Workers::new(host)?;
         let salt = host.secret();
+        let own = directory.clone();
         let read = workers.reader.run(move || {
-            let found = reader::read(&*directory, known, &mut replay)?;
+            let found = reader::read(&*own, known, &mut replay)?;
             let replay = (!found.is_empty()).then_some(replay);
-            io::Result::Ok((Writer::new(directory, found, reserve, salt), replay))
+            io::Result::Ok((Writer::new(own, found, reserve, salt), replay))
         });
         let (writer, replay) = read.await.ok_or_else(closed)??;
         let sections = PartitionId::all().map(|_| Mutex::default()).collect();
         let unwritten = Arc::new(Unwritten { sections, bytes: AtomicUsize::new(0) });
-        Ok((Self { unwritten, writer: Arc::new(Mutex::new(Some(writer))), workers }, replay))
+        Ok((Self { directory, unwritten, writer: Arc::new(Mutex::new(Some(writer))), workers }, replay))
     }
 
     /// The caller bounds the [`backlog`](Self::backlog).
@@ -110,20 +112,29 @@ impl Journal {
 
     /// Removes every segment but the newest.
     pub(crate) async fn remove_older(&self) -> io::Result<()> {
-        let (directory, names) = self.on_writer(|writer| Ok(writer.older())).await?;
+        let names = self.on_writer(|writer| Ok(writer.older())).await?;
         // Removing a large file takes a while, so it must not hold up the writer's thread.
-        let remove = move || {
+        let remove = move |directory: &dyn DataDir| {
             names.iter().try_for_each(|name| match directory.remove(name) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                 result => result,
             })
         };
-        self.workers.reader.run(remove).await.ok_or_else(closed)??;
+        self.in_directory(remove).await?;
         self.on_writer(|writer| {
             writer.forget_older();
             Ok(())
         })
         .await
+    }
+
+    /// Runs slow work on the data directory, on a thread where it holds up no batch.
+    pub(crate) async fn in_directory<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&dyn DataDir) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let directory = self.directory.clone();
+        self.workers.reader.run(move || job(&*directory)).await.ok_or_else(closed)?
     }
 
     /// Waits for any batch that is being written, and writes no more.

@@ -164,9 +164,9 @@ impl Writer {
         Ok(())
     }
 
-    pub(super) fn older(&self) -> (Arc<dyn DataDir>, Vec<String>) {
-        let older = self.segments.iter().rev().skip(1).map(|older| segment::name(older.number));
-        (self.directory.clone(), older.collect())
+    /// The file names of all segments but the newest.
+    pub(super) fn older(&self) -> Vec<String> {
+        self.segments.iter().rev().skip(1).map(|older| segment::name(older.number)).collect()
     }
 
     pub(super) fn forget_older(&mut self) {

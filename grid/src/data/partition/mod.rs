@@ -7,6 +7,7 @@
 //! - [`roles`], which follows the partition table, and [`maintenance`], which supplies the time;
 //! - [`CopySender`] and [`copy_receiver`], for a follower that needs a whole copy;
 //! - [`Persistence`] and [`compaction`], which keep the journal;
+//! - [`SetAside`], which saves a copy whose writes the cluster has gone on without;
 //! - [`clocks`], by which timers run on through a reboot, and [`pressure`], which warns of full members.
 
 mod clocks;
@@ -21,6 +22,7 @@ mod persistence;
 mod pressure;
 mod replicas;
 mod roles;
+mod set_aside;
 
 use std::{collections::BTreeSet, io, sync::Arc, time::Duration};
 
@@ -40,6 +42,7 @@ use filbert_protocol::{Error, JournalStatus, Load, MemberId, PartitionId, Reques
 use parking_lot::Mutex;
 pub(crate) use persistence::Persistence;
 use replicas::Replicas;
+use set_aside::SetAside;
 use smallvec::SmallVec;
 use uuid::Uuid;
 
@@ -58,6 +61,7 @@ pub(crate) const BATCH: usize = 32;
 pub(crate) struct Partitions {
     replicas: Arc<Replicas>,
     sender: Arc<CopySender>,
+    set_aside: Arc<SetAside>,
     throttles: Arc<Throttles>,
     /// The member id under which the replicas have their roles.
     member: Mutex<MemberId>,
@@ -83,13 +87,15 @@ impl Partitions {
             host.spawn(compaction::keep_compacting(replicas.clone(), persistence.clone()));
             host.spawn(maintenance::keep_timeline(replicas.clone()));
         }
-        host.spawn(roles::follow_table(replicas.clone()));
+        let set_aside = Arc::<SetAside>::default();
+        host.spawn(set_aside.clone().keep_saving(replicas.clone()));
+        host.spawn(roles::follow_table(replicas.clone(), set_aside.clone()));
         host.spawn(maintenance::keep_ticking(replicas.clone()));
         host.spawn(maintenance::keep_sweeping(replicas.clone()));
         host.spawn(maintenance::keep_amending(replicas.clone()));
         host.spawn(pressure::keep_warning(replicas.clone()));
         let sender = CopySender::start(replicas.clone(), throttles.clone());
-        Arc::new(Self { replicas, sender, throttles, member })
+        Arc::new(Self { replicas, sender, set_aside, throttles, member })
     }
 
     /// Runs a request on this thread, if this member is the partition's primary. A request that is blocked waits for
@@ -192,7 +198,7 @@ impl Partitions {
 
     /// What the member's status should warn of.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
-        self.sender.warning().into_iter().chain(pressure::warnings(&self.replicas))
+        self.sender.warning().into_iter().chain(pressure::warnings(&self.replicas)).chain(self.set_aside.warnings())
     }
 
     /// `None` if the member has no journal, or has never needed it.

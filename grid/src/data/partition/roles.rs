@@ -9,9 +9,9 @@ use filbert_core::replica::{Conditions, MemberState, Output, Replica, Role};
 use filbert_io::TimeSlice;
 use filbert_protocol::PartitionId;
 
-use super::replicas::Replicas;
+use super::{replicas::Replicas, set_aside::SetAside};
 
-pub(super) async fn follow_table(replicas: Arc<Replicas>) {
+pub(super) async fn follow_table(replicas: Arc<Replicas>, set_aside: Arc<SetAside>) {
     let Replicas { host, cluster, links, clocks, .. } = &*replicas;
     let mut states = cluster.watch();
     let mut settings = cluster.watch_settings();
@@ -34,22 +34,35 @@ pub(super) async fn follow_table(replicas: Arc<Replicas>) {
             has_accepted_loss: losses_accepted < state.losses_accepted,
             timeline_origin: origin.map(|origin| origin.earliest),
         };
-        losses_accepted = state.losses_accepted;
+        // A copy that has yet to be set aside is treated as if the member had no session, which keeps it as it is.
+        let without_session = MemberState { session: None, ..member.clone() };
+        let may_set_aside = session.is_some() && replicas.persistence.is_some();
+        let mut has_withheld = false;
         replicas.memory.limit_to(member.settings.memory_max);
         let mut changes = RoleChanges::default();
         let mut slice = TimeSlice::begin(host);
         for partition in PartitionId::all() {
             changes.drive(&replicas, partition, |replica, conditions, out| {
-                replica.assign(state.assignment(partition), &member, conditions, out);
+                let withholds = may_set_aside && set_aside.is_due(&state, partition, &replica.contents);
+                has_withheld |= withholds;
+                let member = if withholds { &without_session } else { &member };
+                replica.assign(state.assignment(partition), member, conditions, out);
             });
             // A copy that is dropped takes a while to free.
             slice.end_if_long().await;
         }
         changes.log_summary();
+        if has_withheld {
+            set_aside.wanted.notify_one();
+        } else {
+            // A loss stays news until every replica has had its role since.
+            losses_accepted = state.losses_accepted;
+        }
         let changed = tokio::select! {
             biased;
             changed = states.changed() => changed,
             changed = settings.changed() => changed,
+            () = set_aside.done.notified() => Ok(()),
         };
         if changed.is_err() {
             return;

@@ -1,74 +1,24 @@
-//! The file of a backup: checksummed frames, each a line of JSON that labels one page.
-//!
-//! ```text
-//! file:  "FLBBACKUP\n", format u32, frames
-//! frame: length u32, XXH3 of the rest seeded with the frame's offset u64, label, "\n", page
-//! ```
-//!
-//! Format 1 has no [`Origin`], and is otherwise the same.
+//! Writes and reads the file of a backup, whose format is in [`filbert_core::backup`].
 
 use std::{
-    collections::BTreeMap,
     fs::File,
     io::{BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use filbert_protocol::{Data, Name, PartitionId};
-use serde::{Deserialize, Serialize};
+use filbert_core::backup;
+pub(crate) use filbert_core::backup::{FORMAT, History, Label, MAGIC, Origin};
+use filbert_protocol::Data;
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub(crate) const MAGIC: &[u8; 10] = b"FLBBACKUP\n";
-pub(crate) const FORMAT: u32 = 2;
 const START: u64 = 14;
 const FRAME_HEADER: usize = 12;
 
 pub(crate) struct Frame {
     pub(crate) label: Label,
     pub(crate) page: Data,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Label {
-    /// The first frame. It has no page.
-    Origin(Origin),
-    /// A page of a partition. The TTLs in it count from `read`.
-    Partition {
-        number: PartitionId,
-        read: SystemTime,
-    },
-    Catalog {
-        name: Name,
-    },
-    /// A schema or an index.
-    Definition,
-    /// The last frame, which shows that the file is whole.
-    End,
-}
-
-/// The cluster that a backup was taken of, as it was when the backup began.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    pub(super) history: History,
-    pub(super) taken: SystemTime,
-    /// The highest epoch of any partition.
-    pub(super) epoch: u32,
-    /// The settings that were set live for the whole cluster.
-    pub(super) settings: BTreeMap<String, String>,
-}
-
-/// What the cluster has been through. While this stays the same, data disappears only by removal, expiry or eviction.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct History {
-    pub(super) cluster: Option<String>,
-    /// How often a partition has gone on without its data.
-    pub(super) losses: u64,
-    /// How often a partition has come back from disk, without the data that does not persist.
-    pub(super) restarts: u64,
 }
 
 /// Writes a backup. Only its owner can read the file, which appears under its name once it is whole and on disk.
@@ -85,17 +35,14 @@ impl Writer {
         // Follow a symbolic link. Otherwise the link would be replaced, and its target would go stale.
         let path = &path.canonicalize().unwrap_or_else(|_| path.into());
         let mut file = BufWriter::new(NamedTempFile::with_prefix_in(".filbert-backup-", folder_of(path))?);
-        file.write_all(MAGIC)?;
-        file.write_all(&FORMAT.to_le_bytes())?;
+        file.write_all(&backup::header())?;
         Ok(Self { file, path: path.into(), length: START })
     }
 
     pub(super) fn add(&mut self, label: &Label, page: &[u8]) -> Result<()> {
-        let body = [&serde_json::to_vec(label)?, &b"\n"[..], page].concat();
-        let header =
-            [&u32::try_from(body.len())?.to_le_bytes()[..], &xxh3_64_with_seed(&body, self.length).to_le_bytes()];
-        header.into_iter().chain([&body[..]]).try_for_each(|part| self.file.write_all(part))?;
-        self.length += (FRAME_HEADER + body.len()) as u64;
+        let frame = backup::frame(label, page, self.length)?;
+        self.file.write_all(&frame)?;
+        self.length += frame.len() as u64;
         Ok(())
     }
 

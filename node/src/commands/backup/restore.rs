@@ -2,6 +2,8 @@
 //!
 //! Each partition is replaced, and each catalog is merged. Epochs are raised first, so that new fencing tokens are
 //! above all that the old cluster gave out. A restore that fails can be run again.
+//!
+//! A file that a member has set aside has only some partitions, and is loaded only into an empty cluster.
 
 use std::{
     collections::BTreeMap,
@@ -24,6 +26,7 @@ use crate::{
     inventory,
     ui::{
         consent::Consent,
+        failure::Code,
         output::{self, Output, counted},
     },
 };
@@ -46,6 +49,8 @@ pub(crate) struct Flags {
 #[derive(Default)]
 struct Contents {
     origin: Option<Origin>,
+    /// The file has only some partitions, and says nothing of the others.
+    is_partial: bool,
     /// When the backup read its first page of a partition.
     first_read: Option<SystemTime>,
     partitions: BTreeMap<PartitionId, Vec<u64>>,
@@ -74,6 +79,15 @@ pub(crate) async fn run(Flags { file, consent }: Flags, client: &Client, output:
     let read = Reader::open(&file).and_then(|mut reader| Ok((Contents::of(&mut reader)?, reader)));
     let (contents, reader) = read.with_context(|| format!("cannot read {}", file.display()))?;
     let present = inventory::structures(client).await?;
+    if contents.is_partial
+        && let Some(example) = present.first()
+    {
+        return Err(Code::Refused.because(format!(
+            "{} has only the partitions that a member set aside, and this cluster has data, such as {example}; \
+             restore it into an empty cluster, and copy what you need from there",
+            file.display()
+        )));
+    }
     let plan = match &contents.origin {
         Some(origin) => settings::Plan::new(&origin.settings, client).await?,
         None => settings::Plan::default(),
@@ -87,7 +101,11 @@ pub(crate) async fn run(Flags { file, consent }: Flags, client: &Client, output:
         None => format!("{change}load {} into a cluster that is empty now", file.display()),
     })?;
     let mut restore = Restore { client, reader, clocks: Clocks::read(client).await?, report: Report::default() };
-    restore.run(&contents, &plan).await.context("the restore is unfinished, and can be run again with --force")?;
+    let how = if contents.is_partial { "into an empty cluster" } else { "with --force" };
+    restore
+        .run(&contents, &plan)
+        .await
+        .with_context(|| format!("the restore is unfinished, and can be run again {how}"))?;
     let report = Report { restored: true, ..restore.report };
     for (key, why) in &report.settings.left_out {
         output::warn(format_args!("the setting `{key}` is left as it was: {why}"));
@@ -102,6 +120,7 @@ impl Contents {
             let offset = reader.offset;
             match reader.next()?.label {
                 Label::Origin(origin) => contents.origin = Some(origin),
+                Label::Partial => contents.is_partial = true,
                 Label::Partition { number, read } => {
                     contents.first_read.get_or_insert(read);
                     contents.partitions.entry(number).or_default().push(offset);
@@ -144,6 +163,7 @@ impl Restore<'_> {
         for partition in PartitionId::all() {
             retry_partition(async || match contents.partitions.get(&partition) {
                 Some(pages) => self.send(pages).await,
+                None if contents.is_partial => Ok(()),
                 None => {
                     let wipe = BackupOp::Write { partition, is_first: true, age: Duration::ZERO, page: None };
                     call(client, Request::Backup(wipe)).await.map(drop)
@@ -178,7 +198,7 @@ impl Restore<'_> {
                     }
                 }
                 Label::Definition => _ = call(self.client, Request::Backup(BackupOp::Define { page })).await?,
-                Label::Origin(_) | Label::End => bail!("the file has changed meanwhile"),
+                Label::Origin(_) | Label::Partial | Label::End => bail!("the file has changed meanwhile"),
             }
         }
         Ok(())

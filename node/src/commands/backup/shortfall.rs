@@ -64,7 +64,7 @@ fn count(file: &mut Reader, counts: &mut ItemCounts, is_enough: impl Fn(&ItemCou
             Label::Catalog { name } => {
                 *counts.entry(Structure { kind: Kind::Catalog, name }).or_default() += filbert::ids_in_page(&page)?;
             }
-            Label::Origin(_) | Label::Definition => {}
+            Label::Origin(_) | Label::Partial | Label::Definition => {}
             Label::End => break,
         }
     }
