@@ -30,6 +30,8 @@ pub struct Contents {
     pub recorder: Recorder,
     /// `Some` only for a copy from disk whose entries have timers that were set before this boot.
     pub earlier_boot: Option<EarlierBoot>,
+    /// True only for a copy from a disk that was too full to record the reads of its max-idle entries.
+    pub(super) lacks_touches: bool,
 }
 
 /// A whole copy on its way from the primary. An in-sync backup may be promoted at any time, so what it holds is
@@ -67,7 +69,14 @@ impl Contents {
     /// A copy that the journal has under the policy `journaled_under`. With `None`, writes cannot be added to it there.
     pub(super) fn stored(structures: Structures, holding: Holding, journaled_under: Option<PolicyId>) -> Self {
         let Holding { position, fidelity } = holding;
-        Self { structures, position, fidelity, recorder: Recorder::new(journaled_under), earlier_boot: None }
+        Self {
+            structures,
+            position,
+            fidelity,
+            recorder: Recorder::new(journaled_under),
+            earlier_boot: None,
+            lacks_touches: false,
+        }
     }
 
     /// What an empty journal holds. Unlike no copy at all, it says that nothing has been lost.
@@ -131,6 +140,7 @@ impl Contents {
         self.position = position;
         self.fidelity = Fidelity::Exact;
         self.earlier_boot = None;
+        self.lacks_touches = false;
         self.recorder.forget_writes();
     }
 
@@ -161,6 +171,10 @@ impl Contents {
         let may_be_stale = member.has_accepted_loss || matches!(self.fidelity, Fidelity::Damaged | Fidelity::Exact);
         self.structures.resume_tenancies(may_be_stale, conditions.now);
         self.position.epoch = epoch;
+        if std::mem::take(&mut self.lacks_touches) {
+            // The token is of the new epoch, so a follower's entries with the old timers will count as different.
+            self.structures.restart_idle_timers(self.position.token(), conditions.now);
+        }
         self.fidelity = Fidelity::Exact;
         if self.wants_base() {
             self.request_base(out);
@@ -197,6 +211,9 @@ impl Contents {
         };
         let began = self.recorder.begin_base(base, out);
         self.recorder.note_timeline(timeline, out);
+        if self.lacks_touches {
+            self.recorder.note_skipped_touches(out);
+        }
         (OpenBase { began, taken }, effects)
     }
 

@@ -40,6 +40,8 @@ pub enum Record {
         now: Duration,
         timeline: Timeline,
     },
+    /// The disk was full, so reads of max-idle entries went unrecorded. This holds until a base replaces the items.
+    TouchesSkipped,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -82,6 +84,8 @@ struct Stored {
     timeline: Timeline,
     /// The last reading of that timeline.
     last: Moment,
+    /// Some of its max-idle entries may have been read later than it knows.
+    lacks_touches: bool,
 }
 
 impl Recovery {
@@ -100,10 +104,11 @@ impl Recovery {
     pub fn into_contents(self) -> impl Iterator<Item = Contents> {
         let Self { copies, now, boot } = self;
         copies.into_iter().map(move |Recovering { whole, .. }| {
-            let Stored { structures, position, fidelity, policy, timeline, last } = whole;
+            let Stored { structures, position, fidelity, policy, timeline, last, lacks_touches } = whole;
             let is_earlier = structures.has_timers() && (timeline.boot != boot || last > now);
             let mut contents = Contents::stored(structures, Holding { position, fidelity }, policy);
             contents.earlier_boot = is_earlier.then_some(EarlierBoot { timeline, last });
+            contents.lacks_touches = lacks_touches;
             contents
         })
     }
@@ -127,6 +132,10 @@ impl Recovery {
             Record::Timeline(timeline) => {
                 whole.adopt_timeline(timeline);
                 next.iter_mut().for_each(|next| next.copy.adopt_timeline(timeline));
+            }
+            Record::TouchesSkipped => {
+                whole.lacks_touches = true;
+                next.iter_mut().for_each(|next| next.copy.lacks_touches = true);
             }
             Record::Resume { then, now, timeline } => {
                 *next = None;
@@ -156,6 +165,7 @@ impl Default for Stored {
             policy: Some(PolicyId::default()),
             timeline: Timeline::default(),
             last: Moment::default(),
+            lacks_touches: false,
         }
     }
 }

@@ -35,6 +35,8 @@ pub struct Recorder {
     unfinished_base: Option<UnfinishedBase>,
     /// The timeline that was last recorded.
     timeline: Option<Timeline>,
+    /// Whether [`Record::TouchesSkipped`] has been recorded since the last base began.
+    has_skipped_touches: bool,
 }
 
 /// Counts a partition's records since the member started. A base is named by the number of its first record.
@@ -118,6 +120,10 @@ impl Recorder {
     ) {
         // Renewals never stop coming. They would use up the disk's reserve, and then hold up every other write.
         if durable.is_renewal && conditions.disk != DiskState::Sound {
+            // A lease begins again at a restart anyway. An idle timer does not, unless the journal knows of the hole.
+            if durable.effects.iter().any(|effect| matches!(effect, Effect::Map(..))) {
+                self.note_skipped_touches(out);
+            }
             return;
         }
         if self.is_current() || self.unfinished_base.is_some() {
@@ -134,6 +140,12 @@ impl Recorder {
     pub(super) fn note_timeline(&mut self, timeline: Timeline, out: &mut Vec<Output>) {
         if self.timeline.replace(timeline) != Some(timeline) {
             self.record(Record::Timeline(timeline), out);
+        }
+    }
+
+    pub(super) fn note_skipped_touches(&mut self, out: &mut Vec<Output>) {
+        if !std::mem::replace(&mut self.has_skipped_touches, true) {
+            self.record(Record::TouchesSkipped, out);
         }
     }
 
@@ -183,6 +195,7 @@ impl Recorder {
         self.record(Record::Begin(Box::new(base)), out);
         // Each base states its timeline again, since the records before it may be removed.
         self.timeline = None;
+        self.has_skipped_touches = false;
         self.unfinished_base.insert(UnfinishedBase { began: self.recorded, policy }).began
     }
 

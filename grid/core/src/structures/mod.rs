@@ -16,6 +16,7 @@ mod durability;
 mod events;
 mod expiry;
 mod footprint;
+mod idle;
 mod items;
 mod key_locks;
 mod keyed;

@@ -234,6 +234,36 @@ fn a_full_disk_takes_no_lock_from_its_holder_and_gets_nothing_of_those_that_do_n
 }
 
 #[test]
+fn an_idle_timer_begins_again_at_a_revival_only_if_a_full_disk_may_have_missed_a_read() {
+    for (disk, is_compacted) in [(DiskState::Sound, false), (DiskState::Full, false), (DiskState::Full, true)] {
+        let mut story = Story::under(policy(Mode::Sync), &table(1, 0, &[], &[]));
+        let max_idle = Some(Duration::from_secs(60));
+        let set = MapOp::Set { key: Plain::I32(1).into(), value: "read".into(), by: Thread::NONE, ttl: None, max_idle };
+        story.write(Request::Map("m".into(), set));
+        story.conditions.disk = disk;
+        let recorded = story.journals[0].0.len();
+        for _ in 0..3 {
+            story.wait(50);
+            story.write(Request::Map("m".into(), MapOp::Get { key: Plain::I32(1).into() }));
+        }
+        assert_eq!(story.journals[0].0.len() - recorded, if disk == DiskState::Full { 1 } else { 3 });
+        story.conditions.disk = DiskState::Sound;
+        story.wait(50);
+        if is_compacted {
+            story.replicas[0] = Replica::new(PartitionId::of_text("k"), story.on_disk(0));
+            story.journals[0] = Default::default();
+            story.record_afresh(0, |_| {});
+            story.flush(0);
+        }
+        story.revive(2);
+        let is_alive_after = |seconds| {
+            !values(&story.replicas[0].contents, story.conditions.now + Duration::from_secs(seconds)).is_empty()
+        };
+        assert_eq!([9, 59, 60].map(is_alive_after), [true, disk == DiskState::Full, false]);
+    }
+}
+
+#[test]
 fn a_write_to_what_has_just_become_persistent_waits_for_all_of_it() {
     let mut story = Story::new(&table(1, 0, &[], &[]));
     story.write(set("m", 1, "old", None));
