@@ -1,14 +1,15 @@
 //! How much a member stores, against its `memory.max`.
 //!
-//! It is counted, and not read from the system: an embedded member shares its process, and an allocator
-//! gives memory back long after it is freed. The structures do the counting.
+//! The structures count their own memory, and each partition reports its changes here. The system's figure would not
+//! do: an embedded member shares its process, and an allocator gives memory back long after it is freed.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use filbert_protocol::MemoryStatus;
 use serde::{Deserialize, Serialize};
 
-/// The rest is for buffers, the allocator's slack and copies under way.
+/// The share of the available memory that `auto` allows. The rest is for buffers, the allocator's slack and copies
+/// under way.
 const AUTO_PERCENT: u64 = 70;
 
 /// The setting `memory.max`.
@@ -19,7 +20,7 @@ pub enum Max {
     Bytes(u64),
 }
 
-/// Which of a map's entries go at a limit.
+/// Which of a map's entries are evicted at a limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Eviction {
     #[default]
@@ -28,21 +29,25 @@ pub enum Eviction {
     Lfu,
 }
 
+/// How near a member is to its limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Pressure {
     #[default]
     Low,
     /// Within a twentieth of the limit. A write evicts as much as it adds, if it can.
     High,
-    /// At the limit. A write that cannot is refused, and no new copy is taken.
+    /// At the limit. A write that cannot evict enough is refused, and the member takes no new copies of partitions.
     Full,
 }
 
+/// A member's account of its memory, which all its partitions share.
 pub struct Memory {
     stored: AtomicUsize,
-    /// `usize::MAX` is none.
+    /// `usize::MAX` means that there is no limit.
     max: AtomicUsize,
+    /// The limit that [`Max::Auto`] stands for.
     auto: Option<u64>,
+    /// How many entries have been evicted.
     evicted: AtomicU64,
 }
 
@@ -62,6 +67,7 @@ impl Memory {
         self.max.store(bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(usize::MAX), Relaxed);
     }
 
+    /// Records that a partition's footprint has changed.
     #[inline]
     pub fn change(&self, before: usize, after: usize) {
         if before != after {

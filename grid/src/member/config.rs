@@ -170,7 +170,7 @@ impl Config {
     /// # Errors
     /// The key is unknown, or the value does not fit it.
     pub fn set(mut self, key: &str, value: &str) -> Result<Self, StartError> {
-        settings::change(&mut self.settings, (key, Some(value)), false).map_err(StartError::Config)?;
+        settings::change(&mut self.settings, key, Some(value), false).map_err(StartError::Config)?;
         Ok(self)
     }
 

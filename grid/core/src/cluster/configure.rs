@@ -111,7 +111,7 @@ impl ClusterState {
             Some(member) => live.members.entry(member).or_default(),
             None => &mut live.cluster,
         };
-        changes.iter().try_for_each(|(key, text)| settings::change(layer, (key, text.as_deref()), true))?;
+        changes.iter().try_for_each(|(key, text)| settings::change(layer, key, text.as_deref(), true))?;
         let mut after = self.clone();
         after.configure(live.clone());
         for (&id, Profile { address, config, .. }) in after.members.iter().map(|(id, member)| (id, &member.profile)) {

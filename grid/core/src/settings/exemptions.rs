@@ -1,6 +1,8 @@
-//! A setting for a pattern may be what spares a structure from a general limit or lifetime. A member that was
-//! started without it would evict or expire that structure's entries, on every copy. So it takes such settings from
-//! the other members, until none of them has them.
+//! Keeps a member that was started with fewer settings from losing data.
+//!
+//! A setting for a pattern may exempt a structure from a general limit or lifetime. A member that was started without
+//! that setting would evict or expire the structure's entries, on every copy. So a member adopts such exemptions from
+//! the other members, for as long as any of them has them.
 
 use std::time::Duration;
 
@@ -8,7 +10,7 @@ use super::{ByName, DEFAULT_RING_CAPACITY, Settings};
 use crate::memory::Eviction;
 
 impl Settings {
-    /// Takes each of `other`'s values that keeps more data than these do, where these state none.
+    /// Takes each value of `other` that keeps more data than ours, unless our settings state a value of their own.
     pub fn adopt_exemptions(&mut self, other: &Self) {
         self.eviction.adopt(&other.eviction, |eviction| eviction == Eviction::None);
         self.max_entries.adopt(&other.max_entries, |most| (most == 0, most));

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 
 use crate::{features, memory::Max};
 
-/// As `humantime` reads it, which would panic on a sum near the largest duration.
+/// Parses a duration as `humantime` does, but refuses the huge numbers on whose sum that would panic.
 pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
     if text.len() > 255 || text.split(|c: char| !c.is_ascii_digit() && !c.is_whitespace()).any(|it| it.trim().len() > 9)
     {
@@ -15,12 +15,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> 
     humantime::parse_duration(text)
 }
 
+/// How one kind of value is read from text. The numeric forms hold their least and greatest values.
 pub(super) trait Form {
     type Value;
 
     fn parse(&self, text: &str) -> Option<Self::Value>;
 
-    /// Completes "it must be".
+    /// The words that complete "the value must be".
     fn expected(&self) -> String;
 }
 
@@ -29,12 +30,12 @@ pub(super) struct Bytes(pub(super) &'static str, pub(super) &'static str);
 pub(super) struct Time(pub(super) &'static str, pub(super) &'static str);
 pub(super) struct OneOf<T: 'static>(pub(super) &'static [(&'static str, T)]);
 pub(super) struct Switch;
-/// An empty one is none.
+/// Empty text stands for `None`.
 pub(super) struct Text;
 pub(super) struct Features;
 pub(super) struct MemoryMax;
 
-fn within<T: PartialOrd>(text: &str, (least, most): (&str, &str), read: impl Fn(&str) -> Option<T>) -> Option<T> {
+fn within<T: PartialOrd>(text: &str, least: &str, most: &str, read: impl Fn(&str) -> Option<T>) -> Option<T> {
     let range = read(least)?..=read(most)?;
     read(text).filter(|value| range.contains(value))
 }
@@ -55,7 +56,7 @@ impl Form for Bytes {
     type Value = u64;
 
     fn parse(&self, text: &str) -> Option<u64> {
-        within(text, (self.0, self.1), |text| text.parse().ok().map(|size: ByteSize| size.as_u64()))
+        within(text, self.0, self.1, |text| text.parse().ok().map(|size: ByteSize| size.as_u64()))
     }
 
     fn expected(&self) -> String {
@@ -67,7 +68,7 @@ impl Form for Time {
     type Value = Duration;
 
     fn parse(&self, text: &str) -> Option<Duration> {
-        within(text, (self.0, self.1), |text| parse_duration(text).ok())
+        within(text, self.0, self.1, |text| parse_duration(text).ok())
     }
 
     fn expected(&self) -> String {

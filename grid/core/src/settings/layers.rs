@@ -1,16 +1,19 @@
 //! Settings as text, and which of several values wins.
+//!
+//! A value for one member beats one for the cluster, which beats the one that the member was started with. Layers are kept
+//! as text, so that members of different releases can share them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use filbert_protocol::{Setting, Source};
 
-use super::{DECLARATIONS, Declaration, Settings, pattern::RINGBUFFER};
+use super::{DECLARATIONS, Declaration, Key, Settings, pattern::RINGBUFFER};
 
-/// Every member has them all in memory, and each change of them in its log.
+/// A layer is bounded, since every member keeps it in memory and each change to it in the control log.
 const MAX_KEYS: usize = 1024;
 const MAX_KEY_BYTES: usize = 512;
 
-/// By key. A release passes over those that it does not know.
+/// Values by key. A release ignores the keys that it does not know.
 pub type Layer = BTreeMap<String, String>;
 
 /// The layers that apply to one member, from the weakest to the strongest.
@@ -42,7 +45,7 @@ impl<'a> Layers<'a> {
 
     /// Whether any layer has this setting, for any name.
     pub fn state(self, setting: &str) -> bool {
-        self.each().flat_map(|(_, layer)| layer.keys()).any(|key| split(key).1 == setting)
+        self.each().flat_map(|(_, layer)| layer.keys()).any(|key| split(key).setting == setting)
     }
 
     fn find(self, key: &str) -> Option<(Source, &'a String)> {
@@ -50,17 +53,19 @@ impl<'a> Layers<'a> {
     }
 }
 
-/// The pattern, if there is one, and the setting. Both can have dots.
-fn split(key: &str) -> (Option<&str>, &str) {
+/// Both a pattern and a setting can have dots, so this looks for the longest setting with which the key ends.
+fn split(key: &str) -> Key<'_> {
     let patterned = key.strip_prefix("structure.").and_then(|rest| {
-        let fits = |it: &Declaration| Some((Some(rest.strip_suffix(it.key)?.strip_suffix('.')?), it.key));
-        DECLARATIONS.iter().filter_map(fits).min_by_key(|(pattern, _)| pattern.map(str::len))
+        let fits = |it: &Declaration| {
+            Some(Key { pattern: Some(rest.strip_suffix(it.key)?.strip_suffix('.')?), setting: it.key })
+        };
+        DECLARATIONS.iter().filter_map(fits).min_by_key(|key| key.pattern.map(str::len))
     });
-    patterned.unwrap_or((None, key))
+    patterned.unwrap_or(Key { pattern: None, setting: key })
 }
 
 fn declaration(key: &str) -> Result<&'static Declaration, String> {
-    let (pattern, setting) = split(key);
+    let Key { pattern, setting } = split(key);
     match DECLARATIONS.iter().find(|declaration| declaration.key == setting) {
         Some(found) if pattern.is_none() || found.is_by_name => Ok(found),
         Some(_) => Err(format!("`{setting}` is a member's setting, and cannot be set for a structure")),
@@ -83,7 +88,7 @@ fn suggestion(key: &str) -> String {
 }
 
 /// Sets a key, or with `None` unsets it.
-pub fn change(layer: &mut Layer, (key, text): (&str, Option<&str>), is_live: bool) -> Result<(), String> {
+pub fn change(layer: &mut Layer, key: &str, text: Option<&str>, is_live: bool) -> Result<(), String> {
     if key.len() > MAX_KEY_BYTES || layer.len() >= MAX_KEYS && text.is_some() && !layer.contains_key(key) {
         return Err(format!("there may be {MAX_KEYS} settings in a layer, with keys of up to {MAX_KEY_BYTES} bytes"));
     }
@@ -109,13 +114,13 @@ pub fn describe(layers: Layers<'_>, key: Option<&str>) -> Result<Vec<Setting>, S
         );
         return keys.into_iter().map(|key| describe_one(layers, key, key)).collect();
     };
-    let (name, setting) = split(key);
+    let Key { pattern: name, setting } = split(key);
     let winner = name.and_then(|name| deciding_pattern(&layers.resolve(), setting, name));
     let winner = winner.map_or(setting.into(), |pattern| format!("structure.{pattern}.{setting}"));
     describe_one(layers, key, &winner).map(|setting| vec![setting])
 }
 
-/// `ringbuffer:NAME` asks about the ringbuffer of that name.
+/// The pattern that decides a setting for a name. The name `ringbuffer:NAME` asks about a ringbuffer.
 fn deciding_pattern(settings: &Settings, setting: &str, name: &str) -> Option<String> {
     let best = settings.pattern_for(setting, name);
     match name.strip_prefix(RINGBUFFER).filter(|_| setting == "capacity") {
@@ -125,12 +130,16 @@ fn deciding_pattern(settings: &Settings, setting: &str, name: &str) -> Option<St
 }
 
 fn describe_one(layers: Layers<'_>, key: &str, winner: &str) -> Result<Setting, String> {
-    let (declaration, mut setting) = (declaration(key)?, Setting::default());
+    let declaration = declaration(key)?;
+    let mut setting = Setting::default();
     let (source, value) =
         layers.find(winner).map_or((Source::Default, declaration.default), |(source, text)| (source, text));
-    (setting.key, setting.value, setting.source) = (key.into(), value.into(), source);
-    setting.pattern = split(winner).0.map(String::from);
-    (setting.live, setting.about) = (declaration.is_live, declaration.about.trim().into());
+    setting.key = key.into();
+    setting.value = value.into();
+    setting.source = source;
+    setting.pattern = split(winner).pattern.map(String::from);
+    setting.live = declaration.is_live;
+    setting.about = declaration.about.trim().into();
     setting.expected = (declaration.expected)();
     Ok(setting)
 }

@@ -24,6 +24,13 @@ use crate::memory::{Eviction, Max};
 /// How many items a ringbuffer holds if neither it nor the setting `capacity` says.
 pub(crate) const DEFAULT_RING_CAPACITY: u32 = 10_000;
 
+/// A key, taken apart. `structure.PATTERN.SETTING` has a pattern, and a bare setting has none.
+#[derive(Clone, Copy)]
+struct Key<'a> {
+    pattern: Option<&'a str>,
+    setting: &'a str,
+}
+
 /// What is known of a setting besides its value.
 struct Declaration {
     key: &'static str,
@@ -36,7 +43,8 @@ struct Declaration {
     expected: fn() -> String,
 }
 
-/// A row is the field, its key, its form and its default. Those in braces are live, and can also be set for a pattern.
+/// A row has the field, its key, its form and its default. A `live` setting can change while the member runs, and a
+/// `fixed` one is read at the start. The rows in braces are live, and can also be set for a pattern of names.
 macro_rules! settings {
     (
         $(#[doc = $about:literal] $when:ident $field:ident: $type:ty = $key:literal, $form:expr, $default:literal;)*
@@ -82,10 +90,10 @@ macro_rules! settings {
 
         impl Settings {
             /// `None` if there is no such setting, or the text does not fit it.
-            fn set(&mut self, (pattern, key): (Option<&str>, &str), text: &str) -> Option<()> {
-                match (key, pattern) {
+            fn set(&mut self, key: Key<'_>, text: &str) -> Option<()> {
+                match (key.setting, key.pattern) {
                     $(($key, None) => self.$field = $form.parse(text)?,)*
-                    $(($key2, _) => self.$named.set(pattern, $form2.parse(text)?),)*
+                    $(($key2, _) => self.$named.set(key.pattern, $form2.parse(text)?),)*
                     _ => return None,
                 }
                 Some(())
@@ -200,9 +208,10 @@ impl Settings {
         (&self.follower_throttled, self.follower_rate)
     }
 
-    /// What no one value shows to be wrong.
+    /// Finds values that are each valid, but contradict each other.
     pub fn check(&self) -> Result<(), String> {
-        let (least, backups) = (self.min_copies, self.backups.most());
+        let least = self.min_copies;
+        let backups = self.backups.most();
         if least > backups + 1 {
             return Err(format!("`min-copies` is {least}, but {backups} backups never make that many"));
         }
@@ -213,13 +222,13 @@ impl Settings {
         self.persistence.most() != Mode::None
     }
 
-    /// `None` with report leases off.
+    /// How many full reports this member reads at once. `None` if report leases are off, so that there is no limit.
     pub fn max_reports(&self) -> Option<usize> {
         self.report_leases.then_some(self.max_report_leases as usize)
     }
 }
 
-/// The keys, without their patterns.
+/// The key of every setting, without a pattern.
 pub fn keys() -> impl Iterator<Item = &'static str> {
     DECLARATIONS.iter().map(|declaration| declaration.key)
 }

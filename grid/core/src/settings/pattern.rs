@@ -1,4 +1,4 @@
-//! A setting that structures can have values of their own for.
+//! Settings whose value can differ by the name of a structure.
 //!
 //! A structure has several forms of name. `carts@eu` is `carts` with a partition key or a group, and
 //! `replicated:carts` is the replicated map `carts`. The pattern `carts` reaches both, and a pattern that spells out the `@` or
@@ -17,7 +17,7 @@ const REPLICATED: &str = "replicated:";
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ByName<T> {
     pub default: T,
-    /// By name, in which `*` stands for anything.
+    /// By pattern, in which `*` stands for anything.
     pub patterns: BTreeMap<String, T>,
 }
 
@@ -32,7 +32,7 @@ impl<T: Copy + Ord> ByName<T> {
         }
     }
 
-    /// The same for a ringbuffer, whose name does not show its kind.
+    /// The value for a ringbuffer, whose stored name does not show its kind.
     pub(crate) fn of_ringbuffer(&self, name: &str) -> T {
         self.best_of_kind(Some(RINGBUFFER), name).map_or(self.default, |(_, value)| value)
     }
@@ -41,7 +41,7 @@ impl<T: Copy + Ord> ByName<T> {
     pub fn of_whole_name(&self, name: &str) -> T {
         let name = Structure::given_name(name);
         let fitting = self.patterns.iter().filter(|(pattern, _)| matches(pattern, name));
-        let best = fitting.max_by_key(|&(pattern, value)| (pattern == name, spelt_out(pattern), value));
+        let best = fitting.max_by_key(|&(pattern, value)| (pattern == name, literal_length(pattern), value));
         best.map_or(self.default, |(_, &value)| value)
     }
 
@@ -58,13 +58,13 @@ impl<T: Copy + Ord> ByName<T> {
             let of_kind = kind.and_then(|kind| key.strip_prefix(kind));
             let pattern = of_kind.unwrap_or(key);
             let form = if pattern.contains('@') { name } else { base_name };
-            let rank = (of_kind.is_some(), pattern == form, spelt_out(pattern), value);
+            let rank = (of_kind.is_some(), pattern == form, literal_length(pattern), value);
             matches(pattern, form).then_some((rank, key.as_str(), value))
         });
         ranked.max_by_key(|&(rank, ..)| rank).map(|(_, key, value)| (key, value))
     }
 
-    /// Whether some name may have another value than this.
+    /// Whether any name may have a value other than `value`.
     #[inline]
     pub(crate) fn may_differ_from(&self, value: T) -> bool {
         self.default != value || !self.patterns.is_empty()
@@ -86,7 +86,7 @@ impl<T: Copy + Ord> ByName<T> {
     }
 }
 
-fn spelt_out(pattern: &str) -> usize {
+fn literal_length(pattern: &str) -> usize {
     pattern.bytes().filter(|&byte| byte != b'*').count()
 }
 

@@ -1,4 +1,7 @@
 //! Which structures are kept on disk.
+//!
+//! One member's settings give it [`Rules`], a mode for every name. Members may have different rules, so the cluster
+//! follows a [`Policy`] that takes the strongest of them for each name.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,24 +13,24 @@ use serde::{Deserialize, Serialize};
 
 use super::{ByName, Layers};
 
-/// Of the setting.
+/// The key of the setting.
 pub const KEY: &str = "persistence";
 
-/// When a write reaches the disk. They are in the order of their strength.
+/// When a write reaches the disk. The modes are in the order of their strength.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Mode {
     #[default]
     None,
-    /// Soon after it is acknowledged.
+    /// Soon after the write is acknowledged.
     Async,
-    /// Before.
+    /// Before the write is acknowledged.
     Sync,
 }
 
 /// A mode for every name.
 pub type Rules = ByName<Mode>;
 
-/// What some settings say of persistence, without the default.
+/// What some layers of settings say about persistence, without the built-in default.
 #[derive(Default)]
 pub struct Stated {
     pub default: Option<Mode>,
@@ -40,11 +43,11 @@ pub struct Stated {
 pub struct Policy {
     rules: BTreeSet<Rules>,
     id: PolicyId,
-    /// Whether every copy must be on a disk. Under the default, one of each partition's will do.
+    /// Whether every copy must be on a disk. Under the built-in default, one copy of each partition will do.
     pub needs_disks: bool,
 }
 
-/// Tells policies apart, on disk too. The default is that under which nothing is kept.
+/// Identifies a policy, also in the journal. The default is the policy under which nothing is kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PolicyId(u64);
 
@@ -53,7 +56,7 @@ pub(crate) fn key_for(pattern: Option<&str>) -> String {
     pattern.map_or_else(|| KEY.into(), |pattern| format!("structure.{pattern}.{KEY}"))
 }
 
-/// The reverse. `None` if it is another setting's key.
+/// The reverse of [`key_for`]. `None` if the key is another setting's.
 pub(crate) fn pattern_in(key: &str) -> Option<Option<&str>> {
     match key.strip_suffix(KEY)? {
         "" => Some(None),
@@ -103,7 +106,7 @@ impl Rules {
         self.most() == Mode::None
     }
 
-    /// Keeps only rules that add something, since any change to the set has every journal written anew.
+    /// Adds these rules unless the set already covers them, since any change to the set has every journal written anew.
     pub(crate) fn add_to(self, set: &mut BTreeSet<Self>) {
         if !set.iter().any(|kept| kept.cover(&self)) {
             set.retain(|kept| !self.cover(kept));
@@ -111,7 +114,7 @@ impl Rules {
         }
     }
 
-    /// Whether these surely ask at least as much as the others for every name.
+    /// Whether these rules are sure to ask at least as much as the others for every name.
     fn cover(&self, others: &Self) -> bool {
         // Where the others choose one pattern, these choose the same or one that the others lack.
         let only_ours = self.patterns.iter().filter(|(pattern, _)| !others.patterns.contains_key(*pattern));
@@ -147,13 +150,13 @@ impl Policy {
         self.rules.iter().map(|rules| rules.of(name)).max().unwrap_or_default()
     }
 
-    /// That of the names which a pattern stands for, or with `None` of those that have no pattern.
+    /// The mode of the names that a pattern stands for, or with `None` of the names that match no pattern.
     pub(crate) fn mode_for(&self, pattern: Option<&str>) -> Mode {
         let bare = || self.rules.iter().map(|rules| rules.default).max().unwrap_or_default();
         pattern.map_or_else(bare, |pattern| self.mode_of(pattern))
     }
 
-    /// For state that several structures share.
+    /// The strongest mode of any name, for effects that concern all structures.
     pub(crate) fn strongest(&self) -> Mode {
         self.rules.iter().map(Rules::most).max().unwrap_or_default()
     }

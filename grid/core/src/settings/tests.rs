@@ -4,7 +4,7 @@ use super::*;
 
 fn layer(settings: &[(&str, &str)]) -> Layer {
     let mut layer = Layer::new();
-    settings.iter().for_each(|&(key, text)| change(&mut layer, (key, Some(text)), true).unwrap());
+    settings.iter().for_each(|&(key, text)| change(&mut layer, key, Some(text), true).unwrap());
     layer
 }
 
@@ -26,7 +26,7 @@ fn a_name_wins_then_the_member_then_the_cluster_then_the_start() {
 
 #[test]
 fn a_refusal_says_what_would_do() {
-    let refusal = |key, text| change(&mut Layer::new(), (key, text), true).unwrap_err();
+    let refusal = |key, text| change(&mut Layer::new(), key, text, true).unwrap_err();
     for (key, text, why) in [
         ("fetch.max-byte", Some("1"), "did you mean `fetch.max-bytes`?"),
         ("structure.carts.tll", Some("1s"), "did you mean `structure.carts.ttl`?"),

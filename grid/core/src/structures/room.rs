@@ -49,16 +49,16 @@ impl Structures {
     /// The evictions that must come before a write, or why it is refused.
     #[inline]
     pub fn room_for(&self, write: &[Effect], pressure: Pressure, context: Context) -> Result<Vec<Effect>> {
-        let is_plain = matches!(write, [Effect::Map(..), ..]) && self.count() < MAX_STRUCTURES;
-        if is_plain && pressure == Pressure::Low && !context.settings.limits_maps() {
+        let is_map_write = matches!(write, [Effect::Map(..), ..]) && self.count() < MAX_STRUCTURES;
+        if is_map_write && pressure == Pressure::Low && !context.settings.limits_maps() {
             return Ok(Vec::new());
         }
         self.check_count(write)?;
         let mut evictions = Evictions::new(self, write, context);
-        let own = if let [Effect::Map(name, _), ..] = write { Some(name) } else { None };
+        let written_map = if let [Effect::Map(name, _), ..] = write { Some(name) } else { None };
         let evicts = |name: &Name| context.settings.eviction.of(name) != Eviction::None;
         let growth = write.iter().map(|effect| self.growth(effect)).fold(Amount::NONE, std::ops::Add::add);
-        if let Some(name) = own.filter(|_| growth != Amount::NONE) {
+        if let Some(name) = written_map.filter(|_| growth != Amount::NONE) {
             // A write makes room only for itself. If the limit was lowered, the sweep evicts the rest.
             match self.maps.excess(name, growth, context.settings).at_most(growth) {
                 Amount::NONE => {}
@@ -68,15 +68,15 @@ impl Structures {
             }
         }
         if pressure > Pressure::Low && evictions.freed < growth.bytes {
-            let own = own.filter(|name| evicts(name));
-            own.inspect(|name| evictions.free(name, growth.bytes));
+            let written_map = written_map.filter(|name| evicts(name));
+            written_map.inspect(|name| evictions.free(name, growth.bytes));
             if evictions.freed < growth.bytes {
                 self.maps.evictable(context.settings).into_iter().for_each(|name| evictions.free(name, growth.bytes));
             }
             if pressure == Pressure::Full && evictions.freed < growth.bytes {
                 let why = "a member that holds the partition is at its `memory.max`";
                 // The sweep is making room in other partitions.
-                return Err(if own.is_some() { Error::unavailable(why) } else { full(why.into()) });
+                return Err(if written_map.is_some() { Error::unavailable(why) } else { full(why.into()) });
             }
         }
         Ok(evictions.effects)

@@ -1,20 +1,20 @@
-//! An entry in either of its two forms, and the bytes of the small one.
+//! An entry in either of its two forms: a small one is a record among its leaf's bytes, and a large one stands apart.
 
 use filbert_protocol::{Data, Moment, Packed};
 use filbert_query::Row;
 
-use super::timers::{Stored, Timers};
+use super::timers::{StoredTimers, Timers};
 
 /// A larger entry has allocations of its own, which replies and copies can share.
 pub(super) const MAX_SMALL: usize = 2048;
 const HEADER: usize = 10;
-/// In the value's length.
+/// A flag in the stored length of the value.
 const HAS_TIMERS: u16 = 1 << 15;
 
 /// What an entry has besides its key and value.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(in crate::structures) struct Metadata {
-    /// `None` asks for the next: zero for a new entry.
+    /// `None` asks for the next version, which is zero for a new entry.
     pub version: Option<u32>,
     pub(in crate::structures) timers: Option<Timers>,
 }
@@ -30,7 +30,7 @@ pub struct Large {
     pub key: Data,
     pub value: Data,
     pub version: u32,
-    pub(super) timers: Option<Stored>,
+    pub(super) timers: Option<StoredTimers>,
 }
 
 /// Stored as the headers of key and value, their lengths, the version, their bodies, and any timers.
@@ -39,7 +39,7 @@ pub struct Record<'a> {
     pub key: Packed<'a>,
     pub value: Packed<'a>,
     pub version: u32,
-    pub(super) timers: Option<&'a Stored>,
+    pub(super) timers: Option<&'a StoredTimers>,
 }
 
 impl<'a> Entry<'a> {
@@ -88,7 +88,7 @@ impl<'a> Entry<'a> {
         self.record().size()
     }
 
-    /// The size of one without timers.
+    /// The size that an entry without timers would have.
     pub(in crate::structures) fn size_for(key: &Data, value: &Data) -> usize {
         Record { key: key.packed(), value: value.packed(), version: 0, timers: None }.size()
     }
@@ -110,7 +110,8 @@ impl<'a> Record<'a> {
     pub fn read(bytes: &'a [u8]) -> Self {
         let (header, rest) = bytes.split_first_chunk::<HEADER>().expect("a record is whole");
         let [key_header, value_header, a, b, c, d, version @ ..] = *header;
-        let (key_length, value_length) = (u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d]));
+        let key_length = u16::from_le_bytes([a, b]);
+        let value_length = u16::from_le_bytes([c, d]);
         let (key, rest) = rest.split_at(key_length.into());
         let (value, rest) = rest.split_at((value_length & !HAS_TIMERS).into());
         Self {
@@ -121,10 +122,10 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Like [`read`](Self::read), for bytes from a peer, where timers would mean nothing.
-    pub(super) fn read_foreign(bytes: &'a [u8]) -> Option<Self> {
+    /// Like [`read`](Self::read), for bytes from a peer or a file. It refuses timers, which are readings of another clock.
+    pub(super) fn read_checked(bytes: &'a [u8]) -> Option<Self> {
         let &[_, _, a, b, c, d] = bytes.first_chunk()?;
-        // A flag in the value's length makes it too long.
+        // A record with `HAS_TIMERS` set comes out too long here.
         let size = HEADER + usize::from(u16::from_le_bytes([a, b])) + usize::from(u16::from_le_bytes([c, d]));
         (size <= MAX_SMALL.min(bytes.len())).then(|| Self::read(bytes))
     }

@@ -1,4 +1,7 @@
-//! A run of neighbouring entries. The small ones lie end to end in one allocation.
+//! A leaf: up to a few hundred neighbouring entries.
+//!
+//! The small entries lie end to end in one allocation, in the order in which they were written, and a sorted array of
+//! slots points to them. A removal leaves garbage behind, and the leaf is compacted once there is enough of it.
 
 use std::ops::Range;
 
@@ -10,26 +13,33 @@ use super::{
 };
 use crate::structures::{footprint, lookup::Region};
 
-/// These bound the work of any one write, which at worst copies the leaf.
+// These two bound the work of any one write, which at worst copies the leaf.
 const MAX_SLOTS: usize = 256;
 const MAX_BYTES: usize = 48 << 10;
-/// Only keys chosen to share a place can keep a leaf from splitting, and offsets must still fit.
+/// Keys that were chosen to share a place can keep a leaf from splitting. Beyond this size they are stored as large entries.
 pub(super) const MAX_PACKED_BYTES: usize = 4 * MAX_BYTES;
-/// This many slots hold the right one about nineteen times in twenty.
+/// This many slots around an interpolated position include the right one about nineteen times in twenty.
 const GUESS: usize = 24;
 
 #[derive(Clone, Default)]
 pub struct Leaf {
     /// In the order of their places, and then of their keys.
     slots: Vec<Slot>,
-    /// The places of the first and last slots, at hand for a guess.
-    span: (Place, Place),
+    /// Kept here so that a guess need not read the slots.
+    span: Span,
     records: Vec<u8>,
     /// How many bytes of `records` no slot points to.
     garbage: usize,
     large: Vec<Large>,
-    /// The sum of their sizes.
+    /// The sum of the sizes of the large entries.
     large_size: usize,
+}
+
+/// The places of a leaf's first and last entries.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Span {
+    pub first: Place,
+    pub last: Place,
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +71,7 @@ impl Leaf {
 
     /// The key's slot and entry, or else the slot that it would get.
     pub fn find(&self, place: Place, key: Packed<'_>) -> Result<(usize, Entry<'_>), usize> {
-        // All at once, or each step of the search would wait for a cache line of its own.
+        // Load the likely slots all at once, or each step of the search would wait for a cache line of its own.
         self.locate_slots(place).prefetch();
         let first = self.first_from(place);
         let entry =
@@ -82,8 +92,9 @@ impl Leaf {
         if slot.at & LARGE != 0 {
             return Some(Region::of(&self.large[(slot.at & !LARGE) as usize..][..1]));
         }
-        // Its length is part of it, so this takes the average.
-        let (rest, length) = (&self.records[slot.at as usize..], self.records.len() / self.len());
+        // A record's length is stored in the record, so this uses the average length.
+        let rest = &self.records[slot.at as usize..];
+        let length = self.records.len() / self.len();
         Some(Region::of(&rest[..rest.len().min(length)]))
     }
 
@@ -93,41 +104,42 @@ impl Leaf {
         key: &Data,
         value: &Data,
         metadata: Metadata,
-        look: impl FnOnce(Entry<'_>) -> T,
+        inspect: impl FnOnce(Entry<'_>) -> T,
     ) -> Option<T> {
-        let (packed_key, timers) = (key.packed(), metadata.timers.map(Timers::store));
+        let packed_key = key.packed();
+        let timers = metadata.timers.map(Timers::store);
         let found = self.find(place, packed_key);
         let version = metadata.version.unwrap_or_else(|| found.map_or(0, |(_, old)| old.version().wrapping_add(1)));
         let record = Record { key: packed_key, value: value.packed(), version, timers: timers.as_ref() };
         let large = || Large { key: key.clone(), value: value.clone(), version, timers };
         let (index, seen) = match found {
             Ok((index, old @ Entry::Small(_))) if old.size() == record.size() => {
-                let (seen, at) = (look(old), self.slots[index].at as usize);
+                let seen = inspect(old);
+                let at = self.slots[index].at as usize;
                 record.write(&mut self.records[at..][..record.size()]);
                 return Some(seen);
             }
             Ok((index, old @ Entry::Large(_))) if !record.is_small() => {
-                let (seen, at) = (look(old), (self.slots[index].at & !LARGE) as usize);
+                let seen = inspect(old);
+                let at = (self.slots[index].at & !LARGE) as usize;
                 self.large_size = self.large_size + record.size() - old.size();
                 self.large[at] = large();
                 return Some(seen);
             }
             Ok((index, old)) => {
-                let seen = look(old);
+                let seen = inspect(old);
                 self.remove(index);
                 (index, Some(seen))
             }
             Err(index) => (index, None),
         };
-        let at = match record.is_small() && self.records.len() + MAX_SMALL <= MAX_PACKED_BYTES {
-            true => self.append(record),
-            false => self.append_large(large()),
-        };
+        let fits = record.is_small() && self.records.len() + MAX_SMALL <= MAX_PACKED_BYTES;
+        let at = if fits { self.append(record) } else { self.append_large(large()) };
         if self.slots.len() == self.slots.capacity() {
             self.slots.reserve_exact(size_class(self.len() + 1) - self.len());
         }
         self.slots.insert(index, Slot { place, at });
-        self.note_span();
+        self.update_span();
         seen
     }
 
@@ -143,25 +155,24 @@ impl Leaf {
         if self.garbage > self.records.len() / 5 || self.large.len() < self.large.capacity() / 4 {
             *self = self.part(&self.slots, 0);
         }
-        self.note_span();
+        self.update_span();
     }
 
-    /// Gives up the upper part, which begins at the place returned.
+    /// Splits off the upper part of a full leaf, and returns it with the place at which it begins.
     pub(super) fn split_if_full(&mut self) -> Option<(Place, Self)> {
         if self.len() < MAX_SLOTS && self.packed_size() < MAX_BYTES {
             return None;
         }
-        // Anywhere in the middle half. Leaves that split evenly would all grow in step, and leave
+        // The cut is anywhere in the middle half. Leaves that split evenly would all grow in step, and leave
         // the allocator with one half-empty size class after another.
-        let middle = self.len() / 4 + self.span.1.0 as usize % (self.len() / 2);
+        let middle = self.len() / 4 + self.span.last.0 as usize % (self.len() / 2);
         let cut = (middle..self.len()).find(|&cut| self.slots[cut - 1].place < self.slots[cut].place)?;
         let upper = self.part(&self.slots[cut..], 0);
         *self = self.part(&self.slots[..cut], 0);
-        Some((upper.span.0, upper))
+        Some((upper.span.first, upper))
     }
 
-    /// The places of the first and last entries.
-    pub fn span(&self) -> (Place, Place) {
+    pub(super) fn span(&self) -> Span {
         self.span
     }
 
@@ -184,9 +195,11 @@ impl Leaf {
 
     /// `None` unless these are some whole records, in order.
     pub(super) fn unpack(packed: &[u8]) -> Option<Self> {
-        let (mut slots, mut at, mut last) = (Vec::with_capacity(MAX_SLOTS), 0, None);
+        let mut slots = Vec::with_capacity(MAX_SLOTS);
+        let mut at = 0;
+        let mut last = None;
         while at < packed.len().min(MAX_PACKED_BYTES) {
-            let record = Record::read_foreign(&packed[at..])?;
+            let record = Record::read_checked(&packed[at..])?;
             let place = Place::of(record.key);
             if last.replace((place, record.key)) >= last {
                 return None;
@@ -194,14 +207,20 @@ impl Leaf {
             slots.push(Slot { place, at: at as u32 });
             at += record.size();
         }
-        let span = (slots.first()?.place, slots.last()?.place);
-        (at == packed.len()).then(|| Self { slots: roomy(&slots), span, records: roomy(packed), ..Self::default() })
+        let span = Span { first: slots.first()?.place, last: slots.last()?.place };
+        (at == packed.len()).then(|| Self {
+            slots: with_spare_capacity(&slots),
+            span,
+            records: with_spare_capacity(packed),
+            ..Self::default()
+        })
     }
 
     /// The first slot at this place or after it.
     #[inline]
     fn first_from(&self, place: Place) -> usize {
-        let (Range { start, end }, is_before) = (self.guess(place), |slot: &Slot| slot.place < place);
+        let Range { start, end } = self.guess(place);
+        let is_before = |slot: &Slot| slot.place < place;
         match start + self.slots[start..end].partition_point(is_before) {
             point if point == start => self.slots[..start].partition_point(is_before),
             point if point == end => end + self.slots[end..].partition_point(is_before),
@@ -212,7 +231,7 @@ impl Leaf {
     /// The slots among which this place probably is, since places are spread evenly.
     #[inline]
     fn guess(&self, Place(place): Place) -> Range<usize> {
-        let (Place(low), Place(high)) = self.span;
+        let Span { first: Place(low), last: Place(high) } = self.span;
         let middle = u64::from(place.saturating_sub(low)) * self.len() as u64 / u64::from(high - low + 1);
         let end = (middle as usize + GUESS / 2).min(self.len());
         end.saturating_sub(GUESS)..end
@@ -231,7 +250,7 @@ impl Leaf {
         if self.records.capacity() - self.records.len() < size {
             match self.garbage {
                 0 => self.records.reserve_exact(size_class(self.records.len() + size) - self.records.len()),
-                // With some to spare, or each overwrite of a full leaf would copy it.
+                // Compact with some room to spare, or each overwrite of a full leaf would copy it.
                 _ => *self = self.part(&self.slots, size + self.records.len() / 16),
             }
         }
@@ -251,10 +270,9 @@ impl Leaf {
     fn part(&self, slots: &[Slot], spare: usize) -> Self {
         let small = slots.iter().filter(|slot| slot.at & LARGE == 0);
         let bytes = small.map(|&slot| self.entry(slot).size()).sum::<usize>();
-        let (slots_room, records_room) = (size_class(slots.len() + 1), size_class(bytes + spare));
         let mut part = Self {
-            slots: Vec::with_capacity(slots_room),
-            records: Vec::with_capacity(records_room),
+            slots: Vec::with_capacity(size_class(slots.len() + 1)),
+            records: Vec::with_capacity(size_class(bytes + spare)),
             ..Self::default()
         };
         for &slot in slots {
@@ -267,22 +285,25 @@ impl Leaf {
             };
             part.slots.push(Slot { at, ..slot });
         }
-        part.note_span();
+        part.update_span();
         part
     }
 
-    fn note_span(&mut self) {
-        self.span = self.slots.first().zip(self.slots.last()).map_or(self.span, |(low, high)| (low.place, high.place));
+    fn update_span(&mut self) {
+        if let (Some(first), Some(last)) = (self.slots.first(), self.slots.last()) {
+            self.span = Span { first: first.place, last: last.place };
+        }
     }
 
     #[inline]
     pub(super) fn allocated(&self) -> usize {
-        let (slots, large) = (self.slots.capacity() * size_of::<Slot>(), self.large.capacity() * size_of::<Large>());
+        let slots = self.slots.capacity() * size_of::<Slot>();
+        let large = self.large.capacity() * size_of::<Large>();
         size_of::<Self>() + slots + self.records.capacity() + large + footprint::allocated(self.large_size)
     }
 }
 
-fn roomy<T: Copy>(items: &[T]) -> Vec<T> {
+fn with_spare_capacity<T: Copy>(items: &[T]) -> Vec<T> {
     let mut copy = Vec::with_capacity(size_class(items.len()));
     copy.extend_from_slice(items);
     copy

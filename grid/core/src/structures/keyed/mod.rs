@@ -26,28 +26,29 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::lookup::{Depth, Region};
 
-/// With fewer entries in each partition than this, a whole map fits in the processor's cache.
+/// With fewer entries in each partition than this, a whole map fits in the processor's cache, and needs no prefetch.
 const SMALL: usize = 32;
 
 #[derive(Clone, Default)]
 pub(super) struct Keyed {
-    /// None is empty.
+    /// A leaf is removed when it becomes empty.
     leaves: Vec<Arc<Leaf>>,
     /// The place at which each leaf but the first begins.
-    fences: Vec<Place>,
+    separators: Vec<Place>,
     len: usize,
-    /// The sum of the leaves'.
-    weight: Weight,
+    /// The sum over all leaves.
+    sizes: Sizes,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Weight {
-    /// Of the entries.
+struct Sizes {
+    /// The bytes of the entries themselves.
     size: usize,
+    /// The bytes that were allocated for them.
     allocated: usize,
 }
 
-impl Weight {
+impl Sizes {
     const NONE: Self = Self { size: 0, allocated: 0 };
 
     #[inline]
@@ -56,7 +57,7 @@ impl Weight {
     }
 
     #[inline]
-    fn exchange(&mut self, old: Self, new: Self) {
+    fn replace(&mut self, old: Self, new: Self) {
         *self =
             Self { size: self.size + new.size - old.size, allocated: self.allocated + new.allocated - old.allocated };
     }
@@ -74,7 +75,7 @@ impl Garbage {
         self.0.extend(cleared.leaves);
     }
 
-    /// Says whether any is left.
+    /// Frees a few leaves, and says whether any are left.
     pub(super) fn free_some(&mut self) -> bool {
         self.0.truncate(self.0.len().saturating_sub(Self::STEP));
         if self.0.is_empty() {
@@ -84,7 +85,7 @@ impl Garbage {
     }
 }
 
-/// Members must agree on it, or a scan could not move between them.
+/// The hash of a key, by which entries are sorted. All members must compute the same, or a scan could not move between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place(pub u32);
 
@@ -95,7 +96,7 @@ impl From<Cursor> for Place {
 }
 
 impl Place {
-    /// A cursor counts down from here, so it has as many values.
+    /// A cursor counts down from here, so there are as many places as cursors.
     pub(super) const LAST: Self = Self(Cursor::START.index);
 
     #[inline]
@@ -106,7 +107,7 @@ impl Place {
 
 impl Keyed {
     pub(super) const fn new() -> Self {
-        Self { leaves: Vec::new(), fences: Vec::new(), len: 0, weight: Weight::NONE }
+        Self { leaves: Vec::new(), separators: Vec::new(), len: 0, sizes: Sizes::NONE }
     }
 
     pub(super) fn get(&self, key: &Data) -> Option<Entry<'_>> {
@@ -121,7 +122,7 @@ impl Keyed {
         self.leaves.get(self.leaf_of(place)).into_iter().flat_map(move |leaf| leaf.at(place))
     }
 
-    /// Where one part of a lookup lies. `None` if there is no such part, or it is probably at hand.
+    /// Where one part of a lookup lies. `None` if there is no such part, or it is probably in the cache.
     pub(super) fn locate(&self, place: Place, depth: Depth) -> Option<Region> {
         let leaf = self.leaves.get(self.leaf_of(place)).filter(|_| self.len >= SMALL)?;
         match depth {
@@ -131,49 +132,50 @@ impl Keyed {
         }
     }
 
-    /// Returns what `look` made of the entry that this one replaced.
+    /// Calls `inspect` with the entry that is replaced, if there is one, and returns its result.
     pub(super) fn insert<T>(
         &mut self,
         key: &Data,
         value: &Data,
         metadata: Metadata,
-        look: impl FnOnce(Entry<'_>) -> T,
+        inspect: impl FnOnce(Entry<'_>) -> T,
     ) -> Option<T> {
         if self.leaves.is_empty() {
             self.leaves.push(Default::default());
-            self.weight = Weight::of(&self.leaves[0]);
+            self.sizes = Sizes::of(&self.leaves[0]);
         }
         let place = Place::of(key.packed());
         let at = self.leaf_of(place);
-        let (before, leaf) = (Weight::of(&self.leaves[at]), Arc::make_mut(&mut self.leaves[at]));
-        let seen = leaf.insert(place, key, value, metadata, look);
+        let before = Sizes::of(&self.leaves[at]);
+        let leaf = Arc::make_mut(&mut self.leaves[at]);
+        let seen = leaf.insert(place, key, value, metadata, inspect);
         self.len += usize::from(seen.is_none());
         let upper = leaf.split_if_full();
-        self.weight.exchange(before, Weight::of(leaf));
+        self.sizes.replace(before, Sizes::of(leaf));
         if let Some((place, upper)) = upper {
-            self.weight.exchange(Weight::NONE, Weight::of(&upper));
+            self.sizes.replace(Sizes::NONE, Sizes::of(&upper));
             self.leaves.insert(at + 1, Arc::new(upper));
-            self.fences.insert(at, place);
+            self.separators.insert(at, place);
         }
         seen
     }
 
-    /// Returns what `look` made of the entry.
-    pub(super) fn remove<T>(&mut self, key: &Data, look: impl FnOnce(Entry<'_>) -> T) -> Option<T> {
+    /// Calls `inspect` with the entry that is removed, if there is one, and returns its result.
+    pub(super) fn remove<T>(&mut self, key: &Data, inspect: impl FnOnce(Entry<'_>) -> T) -> Option<T> {
         let key = key.packed();
         let place = Place::of(key);
         let at = self.leaf_of(place);
         let leaf = self.leaves.get_mut(at)?;
-        let (slot, seen) = leaf.find(place, key).ok().map(|(slot, entry)| (slot, look(entry)))?;
-        let before = Weight::of(leaf);
+        let (slot, seen) = leaf.find(place, key).ok().map(|(slot, entry)| (slot, inspect(entry)))?;
+        let before = Sizes::of(leaf);
         if leaf.len() > 1 {
             Arc::make_mut(leaf).remove(slot);
-            self.weight.exchange(before, Weight::of(leaf));
+            self.sizes.replace(before, Sizes::of(leaf));
         } else {
-            self.weight.exchange(before, Weight::NONE);
+            self.sizes.replace(before, Sizes::NONE);
             self.leaves.remove(at);
-            // A neighbour takes over its places, if it has one.
-            self.fences.drain(at.saturating_sub(1)..at.max(1).min(self.fences.len()));
+            // If the leaf had a neighbour, that takes over the leaf's places.
+            self.separators.drain(at.saturating_sub(1)..at.max(1).min(self.separators.len()));
         }
         self.len -= 1;
         Some(seen)
@@ -185,23 +187,25 @@ impl Keyed {
 
     /// How many bytes the entries have.
     pub(super) fn size(&self) -> usize {
-        self.weight.size
+        self.sizes.size
     }
 
-    /// How many they take.
+    /// How many bytes are allocated for the entries.
     #[inline]
     pub(super) fn allocated(&self) -> usize {
-        self.weight.allocated
+        self.sizes.allocated
     }
 
-    /// Every entry once, from a random one on and then from the first.
+    /// Every entry once, beginning with a random one and wrapping around.
     ///
-    /// A random place would favour the entries that follow a gap, and evictions there would widen it.
+    /// The start is a random slot. A random place would favour the entries that follow a gap, and evictions there
+    /// would widen the gap.
     pub(super) fn around(&self, seed: u64) -> impl Iterator<Item = (Place, Entry<'_>)> {
-        let (mut rng, leaves) = (fastrand::Rng::with_seed(seed), self.leaves.len().max(1));
-        let throws = std::iter::repeat_with(|| (rng.usize(..leaves), rng.usize(..=2 * self.len / leaves)));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let leaves = self.leaves.len().max(1);
+        let draws = std::iter::repeat_with(|| (rng.usize(..leaves), rng.usize(..=2 * self.len / leaves)));
         let is_a_hit = |&(leaf, slot): &(usize, usize)| self.leaves.get(leaf).is_some_and(|leaf| slot < leaf.len());
-        let (at, slot) = throws.take(32).find(is_a_hit).unwrap_or_default();
+        let (at, slot) = draws.take(32).find(is_a_hit).unwrap_or_default();
         let later = self.leaves.get(at).into_iter().flat_map(move |leaf| leaf.entries_from(slot));
         let others = self.leaves.iter().cycle().skip(at + 1).flat_map(|leaf| leaf.entries());
         later.chain(others).take(self.len)
@@ -235,32 +239,29 @@ impl Keyed {
 
     /// Takes a run as it is, if it comes after every entry here. Says whether it did.
     pub(super) fn append(&mut self, Run(leaf): &Run) -> bool {
-        let (first, _) = leaf.span();
+        let first = leaf.span().first;
         if let Some(last) = self.leaves.last() {
-            if last.span().1 >= first {
+            if last.span().last >= first {
                 return false;
             }
-            self.fences.push(first);
+            self.separators.push(first);
         }
         self.leaves.push(leaf.clone());
         self.len += leaf.len();
-        self.weight.exchange(Weight::NONE, Weight::of(leaf));
+        self.sizes.replace(Sizes::NONE, Sizes::of(leaf));
         true
     }
 
-    /// Up to about `limit` entries from `cursor` on, and where the rest begin. Only one alone exceeds `most_bytes`.
+    /// Up to about `limit` entries from `cursor` on, and where the rest begin. A page exceeds `most_bytes` only
+    /// if its first entry does.
     pub(super) fn page(&self, cursor: Cursor, limit: u32, most_bytes: u64) -> (Option<Cursor>, Vec<Entry<'_>>) {
-        self.page_within(cursor, (limit as usize, most_bytes as usize))
-    }
-
-    pub(super) fn page_within(
-        &self,
-        cursor: Cursor,
-        (limit, most_bytes): (usize, usize),
-    ) -> (Option<Cursor>, Vec<Entry<'_>>) {
+        let limit = limit as usize;
+        let most_bytes = most_bytes as usize;
         let start = Place::from(cursor);
         let entries = self.leaves[self.leaf_of(start)..].iter().flat_map(|leaf| leaf.entries());
-        let (mut page, mut bytes, mut last) = (Vec::new(), 0, None);
+        let mut page = Vec::new();
+        let mut bytes = 0;
+        let mut last = None;
         for (place, entry) in entries.skip_while(|&(place, _)| place < start) {
             // Keys that share a place must share a page, since the cursor cannot point between them.
             if last.is_some_and(|last| last != place) && (page.len() >= limit || bytes + entry.size() > most_bytes) {
@@ -275,6 +276,6 @@ impl Keyed {
 
     #[inline]
     fn leaf_of(&self, place: Place) -> usize {
-        self.fences.partition_point(|&fence| fence <= place)
+        self.separators.partition_point(|&separator| separator <= place)
     }
 }

@@ -1,4 +1,4 @@
-//! A leaf as a copy carries it: whole, so that the receiver neither searches nor splits.
+//! A leaf as it travels in a snapshot: whole, so that the receiver neither searches nor splits.
 
 use std::sync::Arc;
 

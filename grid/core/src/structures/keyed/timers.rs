@@ -1,9 +1,11 @@
+//! The two timers that an entry may have: its time to live, and how long it may go unread.
+
 use std::time::Duration;
 
 use filbert_protocol::{FencingToken, Moment, Ttl};
 use serde::{Deserialize, Serialize};
 
-/// A century. Longer is as good as for ever, and this way the ends fit their numbers.
+/// A timer of more than a century is taken as none, so that every end fits in 64 bits of nanoseconds.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// When an entry expires. In an effect the ends count from when it is applied, and in a copy they are
@@ -12,18 +14,18 @@ const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 pub struct Timers {
     ttl: Timer,
     idle: Timer,
-    /// Of the write that last set them. Copies' clocks differ, so this is what shows that their timers agree.
+    /// The token of the write that last set the timers. The clocks of copies differ, so they compare this instead.
     token: FencingToken,
 }
 
-/// In nanoseconds. One of no length is off.
+/// In nanoseconds. A timer of length zero is off.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Timer {
     length: u64,
     end: u64,
 }
 
-pub(super) type Stored = [u8; 40];
+pub(super) type StoredTimers = [u8; 40];
 
 impl Timers {
     pub fn new(ttl: Ttl, max_idle: Ttl, token: FencingToken) -> Option<Self> {
@@ -66,13 +68,13 @@ impl Timers {
         (self.idle.length > 0).then(|| Duration::from_nanos(self.idle.length))
     }
 
-    pub fn store(self) -> Stored {
+    pub fn store(self) -> StoredTimers {
         let numbers =
             [self.ttl.length, self.ttl.end, self.idle.length, self.idle.end, self.token.0].map(u64::to_le_bytes);
         std::array::from_fn(|at| numbers[at / 8][at % 8])
     }
 
-    pub fn load(stored: &Stored) -> Self {
+    pub fn load(stored: &StoredTimers) -> Self {
         let number = |at: usize| u64::from_le_bytes(stored.as_chunks().0[at]);
         Self {
             ttl: Timer { length: number(0), end: number(1) },

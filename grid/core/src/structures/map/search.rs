@@ -13,8 +13,9 @@ use crate::structures::{
     keyed::{Entry, Keyed, Place},
 };
 
-/// How many entries, or bytes of them, one step reads.
-const STEP: (usize, usize) = (512, 256 << 10);
+// One step ends at either of these.
+const STEP_ENTRIES: u32 = 512;
+const STEP_BYTES: u64 = 256 << 10;
 /// With more candidates than this an index saves too little, and a step would be long.
 const MAX_CANDIDATES: usize = 2048;
 
@@ -22,30 +23,35 @@ const MAX_CANDIDATES: usize = 2048;
 pub struct Search<'a> {
     pub map: &'a Name,
     pub schemas: &'a Schemas,
-    /// Those to build first.
+    /// The indexes to build before searching.
     pub indexes: &'a [Wanted<'a>],
-    /// `None` finds nothing.
+    /// With `None`, the search only builds the indexes.
     pub plan: Option<&'a Plan>,
-    /// For the first of the indexes.
+    /// What to look up in the first of the indexes.
     pub probe: Option<&'a Probe>,
 }
 
-/// An index, with a hash by which to know it. To compare its attributes would cost each partition two cache misses.
-pub struct Wanted<'a>(&'a IndexSpec, u128);
+/// An index that a query wants.
+pub struct Wanted<'a> {
+    spec: &'a IndexSpec,
+    /// A hash of `spec`. Comparing the attributes themselves would cost each partition two cache misses.
+    id: u128,
+}
 
 impl<'a> Wanted<'a> {
     pub fn new(spec: &'a IndexSpec) -> Self {
-        Self(spec, xxh3_128(&codec::encode(spec)))
+        Self { spec, id: xxh3_128(&codec::encode(spec)) }
     }
 }
 
 #[derive(Default)]
-pub(super) struct Indexes(Vec<Growing>);
+pub(super) struct Indexes(Vec<PartialIndex>);
 
-struct Growing {
-    name: u128,
+/// An index, with how far it has been built.
+struct PartialIndex {
+    id: u128,
     index: Index,
-    /// The entries from here on are not in it yet.
+    /// The entries from here on are not in the index yet.
     unbuilt: Option<Cursor>,
 }
 
@@ -66,7 +72,7 @@ impl Maps {
         let Some(plan) = search.plan else { return Ok(None) };
         let (next, entries) = match candidates {
             Some(places) => (None, places.into_iter().flat_map(|place| entries.at(Place(place))).collect()),
-            None => entries.page_within(cursor, STEP),
+            None => entries.page(cursor, STEP_ENTRIES, STEP_BYTES),
         };
         for entry in entries {
             if plan.matches(entry.row(), search.schemas)? {
@@ -78,8 +84,9 @@ impl Maps {
 
     /// Where in its index a search will look first.
     pub(in crate::structures) fn locate_search(&self, search: &Search<'_>) -> Option<Region> {
-        let (&Wanted(_, name), indexes) = (search.indexes.first()?, &self.maps.get(search.map)?.indexes.0);
-        indexes.iter().find(|growing| growing.name == name)?.index.locate(search.probe?).map(Region::of)
+        let id = search.indexes.first()?.id;
+        let indexes = &self.maps.get(search.map)?.indexes.0;
+        indexes.iter().find(|partial| partial.id == id)?.index.locate(search.probe?).map(Region::of)
     }
 }
 
@@ -101,23 +108,29 @@ impl Indexes {
     /// An index that meets a schema newer than itself is dropped, and built again with that schema.
     fn change(&mut self, row: Row<'_>, change: fn(&mut Index, u32, Row<'_>) -> Result<()>) {
         let place = Place::of(row.key);
-        self.0.retain_mut(|Growing { index, unbuilt, .. }| {
+        self.0.retain_mut(|PartialIndex { index, unbuilt, .. }| {
             unbuilt.is_some_and(|cursor| Place::from(cursor) <= place) || change(index, place.0, row).is_ok()
         });
     }
 
-    /// The index if it is whole. Otherwise it grows by a step.
-    fn grow(&mut self, &Wanted(spec, name): &Wanted<'_>, entries: &Keyed, schemas: &Schemas) -> Result<Option<&Index>> {
-        let at = self.0.iter().position(|growing| growing.name == name).unwrap_or_else(|| {
+    /// Returns the index if it is complete, and otherwise builds one more step of it.
+    fn grow(
+        &mut self,
+        &Wanted { spec, id }: &Wanted<'_>,
+        entries: &Keyed,
+        schemas: &Schemas,
+    ) -> Result<Option<&Index>> {
+        let at = self.0.iter().position(|partial| partial.id == id).unwrap_or_else(|| {
             let index = Index::new(spec.clone(), schemas.clone());
-            self.0.push(Growing { name, index, unbuilt: Some(Cursor::START) });
+            self.0.push(PartialIndex { id, index, unbuilt: Some(Cursor::START) });
             self.0.len() - 1
         });
         let Some(cursor) = self.0[at].unbuilt else { return Ok(Some(&self.0[at].index)) };
-        let (growing, page) = (&mut self.0[at], entries.page_within(cursor, STEP));
-        growing.unbuilt = page.0;
+        let partial = &mut self.0[at];
+        let (next, page) = entries.page(cursor, STEP_ENTRIES, STEP_BYTES);
+        partial.unbuilt = next;
         let added =
-            page.1.into_iter().map(Entry::row).try_for_each(|row| growing.index.insert(Place::of(row.key).0, row));
+            page.into_iter().map(Entry::row).try_for_each(|row| partial.index.insert(Place::of(row.key).0, row));
         added.inspect_err(|_| drop(self.0.remove(at))).map(|()| None)
     }
 }

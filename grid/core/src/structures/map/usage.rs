@@ -1,8 +1,8 @@
 //! How recently or how often a map's keys were used.
 //!
-//! Like an index it is the primary's own, so a read stays a read, and a map that never evicts pays nothing.
-//! A key has a cell in one bucket, or is taken as unused: a new one takes the place of the least used there. Keys
-//! never share a cell, since one that shared with a hot key could never be evicted.
+//! Like an index, this table is the primary's own, so a read stays a read, and a map that never evicts pays nothing. It
+//! is a set-associative cache: a key has a cell in one bucket or counts as unused, and a new key takes the cell of the
+//! least used one there. Keys never share a cell, since a key that shared with a hot one could never be evicted.
 
 use crate::{memory::Eviction, structures::keyed::Place};
 
@@ -10,7 +10,7 @@ const TAG_BITS: u32 = 24;
 
 #[derive(Default)]
 pub(super) struct Usage {
-    /// By tag, a power of two of them.
+    /// Chosen by the high bits of a tag. Their number is a power of two.
     buckets: Vec<[Cell; 4]>,
     uses_since_ageing: usize,
 }
@@ -22,11 +22,11 @@ struct Cell {
     used: u8,
 }
 
-/// The start of a place, big-endian.
+/// The high bits of a place, big-endian.
 type Tag = [u8; 3];
 
 impl Usage {
-    /// The entry with the least goes first.
+    /// How much a key is used. The entry with the lowest score is evicted first.
     pub(super) fn of(&self, place: Place) -> u8 {
         let tag = tag_of(place);
         self.buckets.get(self.bucket_of(tag)).into_iter().flatten().find(|it| it.tag == tag).map_or(0, |it| it.used)
