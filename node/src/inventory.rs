@@ -8,29 +8,6 @@ use filbert_protocol::{AdminOp, DirectoryOp, Kind, Name, Reply, Request, Structu
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-/// Each kind of structure, by the name that users see.
-pub(crate) const KINDS: [(&str, Kind); 17] = [
-    ("map", Kind::Map),
-    ("multimap", Kind::MultiMap),
-    ("set", Kind::Set),
-    ("list", Kind::List),
-    ("queue", Kind::Queue),
-    ("topic", Kind::Topic),
-    ("reliable-topic", Kind::ReliableTopic),
-    ("ringbuffer", Kind::Ringbuffer),
-    ("counter", Kind::Counter),
-    ("id-generator", Kind::IdGenerator),
-    ("atomic-long", Kind::Long),
-    ("atomic-reference", Kind::Reference),
-    ("semaphore", Kind::Semaphore),
-    ("latch", Kind::Latch),
-    ("fenced-lock", Kind::FencedLock),
-    ("lock", Kind::Lock),
-    ("catalog", Kind::Catalog),
-];
-/// How many of [`KINDS`] can be destroyed: all but the last two.
-pub(crate) const DESTROYABLE: usize = KINDS.len() - 2;
-
 #[derive(Serialize)]
 pub(crate) struct Listed {
     pub(crate) kind: &'static str,
@@ -68,16 +45,12 @@ pub(crate) async fn list(client: &Client, sized: usize) -> filbert::Result<Vec<L
             Kind::Catalog => Some(client.catalog::<()>(&name).status().await?.records),
             _ => None,
         };
-        Ok(Listed { kind: kind_name(kind), name, size })
+        Ok(Listed { kind: kind.name(), name, size })
     };
     stream::iter(Vec::from_iter(structures(client).await?.into_iter().enumerate().map(describe)))
         .buffered(4)
         .try_collect()
         .await
-}
-
-pub(crate) fn kind_name(kind: Kind) -> &'static str {
-    KINDS.iter().find(|(_, known)| *known == kind).map_or("other", |(word, _)| word)
 }
 
 pub(crate) async fn partitions(client: &Client) -> filbert::Result<Vec<Partition>> {

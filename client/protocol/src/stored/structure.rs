@@ -42,27 +42,50 @@ pub enum Kind {
     Catalog,
 }
 
-/// Hazelcast's name for each kind. The first row is for maps whose names begin with [`REPLICATED`].
-const SERVICES: [(&str, Kind); 18] = [
-    (REPLICATED_SERVICE, Kind::Map),
-    ("hz:impl:mapService", Kind::Map),
-    ("hz:impl:multiMapService", Kind::MultiMap),
-    ("hz:impl:setService", Kind::Set),
-    ("hz:impl:topicService", Kind::Topic),
-    ("hz:impl:queueService", Kind::Queue),
-    ("hz:impl:listService", Kind::List),
-    ("hz:impl:ringbufferService", Kind::Ringbuffer),
-    ("hz:impl:reliableTopicService", Kind::ReliableTopic),
-    ("hz:impl:PNCounterService", Kind::Counter),
-    ("hz:impl:flakeIdGeneratorService", Kind::IdGenerator),
-    ("hz:raft:atomicLongService", Kind::Long),
-    ("hz:raft:atomicRefService", Kind::Reference),
-    ("hz:raft:lockService", Kind::FencedLock),
-    ("hz:raft:semaphoreService", Kind::Semaphore),
-    ("hz:raft:countDownLatchService", Kind::Latch),
-    ("filbert:lock", Kind::Lock),
-    ("filbert:catalog", Kind::Catalog),
-];
+/// A row has a kind, the name that users see, and the name of its service in Hazelcast's protocol.
+macro_rules! names {
+    ($($kind:ident $name:literal $service:literal;)*) => {
+        impl Kind {
+            /// Every kind, in the order in which users see them.
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
+
+            /// The name of the kind on the command line and in the console.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $name,)*
+                }
+            }
+
+            fn service(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $service,)*
+                }
+            }
+        }
+    };
+}
+
+names! {
+    Map "map" "hz:impl:mapService";
+    MultiMap "multimap" "hz:impl:multiMapService";
+    Set "set" "hz:impl:setService";
+    List "list" "hz:impl:listService";
+    Queue "queue" "hz:impl:queueService";
+    Topic "topic" "hz:impl:topicService";
+    ReliableTopic "reliable-topic" "hz:impl:reliableTopicService";
+    Ringbuffer "ringbuffer" "hz:impl:ringbufferService";
+    Counter "counter" "hz:impl:PNCounterService";
+    IdGenerator "id-generator" "hz:impl:flakeIdGeneratorService";
+    Long "atomic-long" "hz:raft:atomicLongService";
+    Reference "atomic-reference" "hz:raft:atomicRefService";
+    Semaphore "semaphore" "hz:raft:semaphoreService";
+    Latch "latch" "hz:raft:countDownLatchService";
+    FencedLock "fenced-lock" "hz:raft:lockService";
+    Lock "lock" "filbert:lock";
+    Catalog "catalog" "filbert:catalog";
+}
+
+/// The service of the maps whose names begin with [`REPLICATED`].
 const REPLICATED_SERVICE: &str = "hz:impl:replicatedMapService";
 
 /// A replicated map is the ordinary map with this prefix to its name.
@@ -147,14 +170,16 @@ impl Structure {
     pub(crate) fn in_hazelcast(&self) -> (&'static str, &str) {
         match self.name.strip_prefix(REPLICATED) {
             Some(name) if self.kind == Kind::Map => (REPLICATED_SERVICE, name),
-            _ => (SERVICES.iter().rfind(|(_, kind)| *kind == self.kind).map_or("", |(service, _)| service), &self.name),
+            _ => (self.kind.service(), &self.name),
         }
     }
 
     pub(crate) fn from_hazelcast(service: &str, name: &str) -> Result<Self> {
-        let known = SERVICES.iter().find(|(known, _)| *known == service);
-        let &(_, kind) = known.ok_or_else(|| Error::missing_feature(service))?;
-        Ok(Self { kind, name: if service == REPLICATED_SERVICE { Self::replicated(name) } else { name.into() } })
+        if service == REPLICATED_SERVICE {
+            return Ok(Self { kind: Kind::Map, name: Self::replicated(name) });
+        }
+        let kind = Kind::ALL.iter().find(|kind| kind.service() == service);
+        Ok(Self { kind: *kind.ok_or_else(|| Error::missing_feature(service))?, name: name.into() })
     }
 }
 

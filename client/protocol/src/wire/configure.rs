@@ -3,8 +3,8 @@
 
 use super::{
     frame::{BEGIN, END, NULL, Reader},
+    messages::unsupported,
     param::Decode,
-    request::unsupported,
 };
 use crate::{Error, Name, QueryOp, QueueOp, Request, Result, RingOp};
 

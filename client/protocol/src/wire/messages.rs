@@ -1,4 +1,4 @@
-//! The message that carries each operation.
+//! The services and messages that carry each operation, and the names of the ones that Filbert lacks.
 
 use super::{
     Shape,
@@ -7,6 +7,37 @@ use super::{
     table::{self, Form, Table, messages},
 };
 use crate::*;
+
+/// Passes to another macro the services of each variant of [`Request`] that is just a name and an operation. A service
+/// is the first byte of a message type. On the wire, a `grouped` name has its group before it.
+macro_rules! with_services {
+    ($then:ident!($($arguments:tt)*)) => {
+        $then!($($arguments)*
+            named {
+                Map = 0x01 | 0x0D | 0xCF,
+                Query = 0x01 | 0x0D | 0xCF,
+                MultiMap = 0x02,
+                Queue = 0x03 | 0xCC,
+                Topic = 0x04,
+                List = 0x05,
+                Set = 0x06 | 0xCB,
+                Ring = 0x17 | 0xCD,
+                Ids = 0x1C,
+                Counter = 0x1D | 0xCE,
+                Catalog = 0xC9,
+                Lock = 0xCA,
+            }
+            grouped {
+                FencedLock = 0x07,
+                Long = 0x09,
+                Reference = 0x0A,
+                Latch = 0x0B,
+                Semaphore = 0x0C,
+            }
+        )
+    };
+}
+pub(super) use with_services;
 
 /// Hazelcast names the thread in reads too.
 const THREAD: i64 = 0;
@@ -315,4 +346,36 @@ messages! { BackupOp:
     0xD0_06_00 Epoch {} -> Long;
     0xD0_07_00 RaiseEpochs { epoch } -> Done;
     0xD0_08_00 Clocks {} -> Values;
+}
+
+const ENTRY_PROCESSORS: &str = "entry processors";
+
+/// Names the feature of Hazelcast to which an unknown message belongs. Nearly all of them run Java on the member.
+pub(super) fn unsupported(code: u32) -> Error {
+    let feature = match (code >> 16, code >> 8 & 0xFF) {
+        (0x00, 0x02) => "custom credentials",
+        (0x00, 0x06 | 0x07) | (0x01, 0x1B | 0x1C) => "partition-lost listeners",
+        (0x00, 0x0D) => "user code deployment",
+        (0x00, 0x11 | 0x12) => "migration listeners",
+        (0x01, 0x14 | 0x15) => "interceptors",
+        (0x01, 0x20 | 0x21) => "map loaders",
+        (0x01, 0x2E..=0x32 | 0x48) => ENTRY_PROCESSORS,
+        (0x01, 0x41 | 0x42) => "event journals",
+        (0x09, 0x01 | 0x02) | (0x0A, 0x01) => "functions on atomic values",
+        (0x08 | 0x18 | 0x1A, _) => "executors",
+        (0x0E..=0x12 | 0x14 | 0x15, _) => "transactions",
+        (0x13, _) => "JCache",
+        (0x16, _) => "query caches",
+        (0x19, _) => "cardinality estimators",
+        (0x1B, _) => "dynamic configuration",
+        (0x20, _) => "Management Center",
+        (0x21, _) => "SQL",
+        (0x22, _) => "CP management",
+        (0x23, _) => "CP maps",
+        (0xFE, _) => "Jet",
+        _ => return Error::missing_feature(format!("message type {code:#08x}")),
+    };
+    // On this error Spring Session falls back to lock, get and set.
+    let kind = if feature == ENTRY_PROCESSORS { ErrorKind::Encoding } else { ErrorKind::Unsupported };
+    Error::missing_feature(feature).with_kind(kind)
 }

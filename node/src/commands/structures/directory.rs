@@ -7,7 +7,7 @@ use filbert_protocol::{DirectoryOp, Kind, Request, Structure};
 use serde_json::json;
 
 use crate::{
-    inventory::{DESTROYABLE, KINDS, Listed, list, structures},
+    inventory::{Listed, list, structures},
     ui::{
         consent::Consent,
         failure::Code,
@@ -22,12 +22,16 @@ pub(crate) enum Command {
     List,
     /// Drop a structure's data, indexes and locks
     Destroy {
-        #[arg(value_parser = PossibleValuesParser::new(KINDS[..DESTROYABLE].iter().map(|&(word, _)| word)))]
+        #[arg(value_parser = PossibleValuesParser::new(destroyable().map(Kind::name)))]
         kind: String,
         name: String,
         #[command(flatten)]
         consent: Consent,
     },
+}
+
+fn destroyable() -> impl Iterator<Item = Kind> {
+    Kind::ALL.iter().copied().filter(|kind| !matches!(kind, Kind::Lock | Kind::Catalog))
 }
 
 pub(super) async fn run(command: Command, client: &Client, output: Output) -> Result<()> {
@@ -37,7 +41,7 @@ pub(super) async fn run(command: Command, client: &Client, output: Output) -> Re
             |it: &Listed| [it.kind.into(), it.name.to_string(), it.size.map_or("-".into(), |size| size.to_string())];
         return output.result(&all, table_with_heading(["KIND", "NAME", "SIZE"], all.iter().map(row)));
     };
-    let Some(&(_, kind)) = KINDS.iter().find(|(known, _)| *known == word) else { bail!("there is no kind `{word}`") };
+    let Some(kind) = destroyable().find(|kind| kind.name() == word) else { bail!("there is no kind `{word}`") };
     let structure =
         Structure { kind, name: if kind.is_grouped() { Structure::grouped(&name) } else { (&name).into() } };
     // The directory never lists structures in groups, or a reliable topic that only the SDK has used.

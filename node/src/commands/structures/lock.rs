@@ -19,7 +19,6 @@ use tokio::{
 
 use crate::{
     datum::Datum,
-    inventory::kind_name,
     job::{Job, OwnProgram},
     ui::{
         consent::Consent,
@@ -183,6 +182,6 @@ impl Shown {
     fn of(HeldLock { structure: Structure { kind, name }, key, token }: &HeldLock) -> Self {
         let key = key.as_ref().map(|key| Datum::shown(&Data::from_bytes(key)));
         let name = if kind.is_grouped() { Structure::given_name(name) } else { name };
-        Self { kind: kind_name(*kind), name: name.into(), key, token: *token }
+        Self { kind: kind.name(), name: name.into(), key, token: *token }
     }
 }
