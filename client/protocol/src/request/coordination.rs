@@ -120,6 +120,15 @@ pub enum IdsOp {
     Take { count: u32 },
 }
 
+/// An operation on a cardinality estimator, which counts distinct items approximately.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum EstimatorOp {
+    /// Adds an item by its hash. Hazelcast's clients send the 64-bit MurmurHash3 of the serialized item.
+    Add { hash: i64 },
+    /// Answers about how many distinct items have been added.
+    Estimate,
+}
+
 impl TenancyOp {
     #[inline(always)]
     pub(super) fn describe<'a>(&self, group: &'a Name) -> Description<'a> {
@@ -213,6 +222,16 @@ impl IdsOp {
         match self {
             // A repeat only wastes the first block of ids.
             Self::Take { .. } => Description::write(Route::Name(name)).idempotent(),
+        }
+    }
+}
+
+impl EstimatorOp {
+    #[inline(always)]
+    pub(super) fn describe<'a>(&self, name: &'a Name) -> Description<'a> {
+        match self {
+            Self::Add { .. } => Description::write(Route::Name(name)),
+            Self::Estimate => Description::read(Route::Name(name)),
         }
     }
 }

@@ -64,6 +64,7 @@ pub enum Request {
     Admin(AdminOp),
     Upkeep(PartitionId, UpkeepOp),
     Backup(BackupOp),
+    Estimator(Name, EstimatorOp),
 }
 
 impl Request {
@@ -95,6 +96,7 @@ impl Request {
             Self::Admin(op) => op.describe(),
             Self::Upkeep(partition, op) => op.describe(*partition),
             Self::Backup(op) => op.describe(),
+            Self::Estimator(name, op) => op.describe(name).on(Kind::Estimator, name),
         }
     }
 

@@ -40,6 +40,8 @@ pub enum Kind {
     Semaphore,
     Latch,
     Catalog,
+    /// A cardinality estimator.
+    Estimator,
 }
 
 /// A row has a kind, the name that users see, and the name of its service in Hazelcast's protocol.
@@ -76,6 +78,7 @@ names! {
     Ringbuffer "ringbuffer" "hz:impl:ringbufferService";
     Counter "counter" "hz:impl:PNCounterService";
     IdGenerator "id-generator" "hz:impl:flakeIdGeneratorService";
+    Estimator "cardinality-estimator" "hz:impl:cardinalityEstimatorService";
     Long "atomic-long" "hz:raft:atomicLongService";
     Reference "atomic-reference" "hz:raft:atomicRefService";
     Semaphore "semaphore" "hz:raft:semaphoreService";

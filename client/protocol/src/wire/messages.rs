@@ -22,6 +22,7 @@ macro_rules! with_services {
                 List = 0x05,
                 Set = 0x06 | 0xCB,
                 Ring = 0x17 | 0xCD,
+                Estimator = 0x19,
                 Ids = 0x1C,
                 Counter = 0x1D | 0xCE,
                 Catalog = 0xC9,
@@ -238,6 +239,11 @@ messages! { CounterOp:
     0x1D_02_00 Add { delta, before } -> CounterValue;
 }
 
+messages! { EstimatorOp:
+    0x19_01_00 Add { hash } -> Done;
+    0x19_02_00 Estimate {} -> Long;
+}
+
 messages! { IdsOp:
     0x1C_01_00 Take { count } -> Ids;
 }
@@ -366,7 +372,6 @@ pub(super) fn unsupported(code: u32) -> Error {
         (0x0E..=0x12 | 0x14 | 0x15, _) => "transactions",
         (0x13, _) => "JCache",
         (0x16, _) => "query caches",
-        (0x19, _) => "cardinality estimators",
         (0x1B, _) => "dynamic configuration",
         (0x20, _) => "Management Center",
         (0x21, _) => "SQL",

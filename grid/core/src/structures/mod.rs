@@ -13,6 +13,7 @@
 mod atomics;
 mod dispatch;
 mod durability;
+mod estimator;
 mod events;
 mod expiry;
 mod footprint;
@@ -80,7 +81,9 @@ dispatch::structures! {
             FencedLock => FencedLock, Semaphore => Semaphore
         }
     }
-    after_the_common_effects {}
+    after_the_common_effects {
+        Estimator(Name, estimator::Effect) in estimators: estimator::Estimators { Estimator => Estimator }
+    }
 }
 
 impl Structures {

@@ -7,14 +7,14 @@ use super::{Context, Effect, Plan, Search, Structures, Uuid, Wanted, page, seque
 
 /// One copy, with the clock in the test's hands.
 #[derive(Default)]
-struct TestCopy {
-    structures: Structures,
+pub(super) struct TestCopy {
+    pub structures: Structures,
     now: Moment,
     writes: u64,
 }
 
 impl TestCopy {
-    fn plan(&self, request: &Request) -> Plan<Effect> {
+    pub(super) fn plan(&self, request: &Request) -> Plan<Effect> {
         self.structures.plan(
             request,
             Context {
@@ -26,13 +26,13 @@ impl TestCopy {
         )
     }
 
-    fn ask(&mut self, request: Request) -> Result<Reply, ErrorKind> {
+    pub(super) fn ask(&mut self, request: Request) -> Result<Reply, ErrorKind> {
         let plan = self.plan(&request);
         self.apply(plan.effects);
         plan.reply.map_err(|error| error.kind())
     }
 
-    fn apply(&mut self, effects: impl IntoIterator<Item = Effect>) {
+    pub(super) fn apply(&mut self, effects: impl IntoIterator<Item = Effect>) {
         self.writes += 1;
         for effect in effects {
             self.structures.apply(&codec::decode(&codec::encode(&effect)).unwrap(), self.now, None);
@@ -56,7 +56,7 @@ impl TestCopy {
     }
 }
 
-fn name() -> Name {
+pub(super) fn name() -> Name {
     "n".into()
 }
 
@@ -91,7 +91,7 @@ fn any_request(rng: &mut fastrand::Rng, tenancies: &[TenancyId]) -> Request {
     let (key, item, by) = (number(rng.i32(0..6)), number(rng.i32(0..6)), thread(rng.i64(1..3)));
     let items = Vec::from_iter((0..rng.usize(..4)).map(|_| number(rng.i32(0..6))));
     let tenant = tenant(*rng.choice(tenancies).unwrap(), rng.u128(..400));
-    match rng.u32(..29) {
+    match rng.u32(..31) {
         0..3 => set(rng.i32(0..6), small, rng.bool().then_some(5), rng.bool().then_some(3)),
         3 => Request::Map(name(), MapOp::Get { key }),
         4 => Request::Map(name(), rng.choice([MapOp::Clear, MapOp::View { key }]).unwrap()),
@@ -122,6 +122,8 @@ fn any_request(rng: &mut fastrand::Rng, tenancies: &[TenancyId]) -> Request {
         25 => Request::Latch(name(), LatchOp::TrySetCount { count: small }),
         26 => Request::Latch(name(), LatchOp::CountDown { invocation: tenant.invocation, round: small }),
         27 => Request::Tenancy(name(), TenancyOp::Close { tenancy: tenant.tenancy }),
+        28 => Request::Estimator(name(), EstimatorOp::Add { hash: rng.i64(..) }),
+        29 => Request::Estimator(name(), EstimatorOp::Estimate),
         _ => Request::Lock(
             name(),
             LockOp::Acquire { holder: Holder(tenant.invocation), lease: Duration::from_secs(2), wait },

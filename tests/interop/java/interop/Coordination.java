@@ -10,6 +10,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.hazelcast.cardinality.CardinalityEstimator;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.cp.IAtomicLong;
 import com.hazelcast.cp.IAtomicReference;
@@ -137,6 +138,16 @@ final class Coordination {
                     .flatMap(generator -> Stream.generate(generator::newId).limit(500))
                     .toList();
             assertThat(ids).doesNotHaveDuplicates().allMatch(id -> id > 0);
+        });
+        scenario("CardinalityEstimator", "counts distinct items until it is destroyed", s -> {
+            CardinalityEstimator visitors = s.client().getCardinalityEstimator(s.name());
+            assertThat(visitors.estimate()).isZero();
+            for (int visit = 0; visit < 2000; visit++) {
+                visitors.add("visitor-" + visit % 1000);
+            }
+            assertThat(s.other().getCardinalityEstimator(s.name()).estimate()).isBetween(970L, 1030L);
+            visitors.destroy();
+            assertThat(s.client().getCardinalityEstimator(s.name()).estimate()).isZero();
         });
         scenario("PNCounter", "arithmetic", s -> {
             PNCounter likes = s.client().getPNCounter(s.name());

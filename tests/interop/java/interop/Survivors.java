@@ -6,6 +6,7 @@ import static interop.Harness.range;
 import static interop.Person.PEOPLE;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.hazelcast.cardinality.CardinalityEstimator;
 import com.hazelcast.collection.ICollection;
 import com.hazelcast.collection.ISet;
 import com.hazelcast.config.IndexType;
@@ -110,6 +111,13 @@ final class Survivors {
                 Stream.generate(generator::newId).limit(150).forEach(issued::add);
                 assertThat(issued).doesNotHaveDuplicates();
             };
+        });
+        all.put("CardinalityEstimator", (client, other, name) -> {
+            CardinalityEstimator visitors = client.getCardinalityEstimator(name);
+            for (int visitor = 0; visitor < 10; visitor++) {
+                visitors.add(visitor);
+            }
+            return () -> assertThat(visitors.estimate()).isEqualTo(10);
         });
         all.put("PNCounter", (client, other, name) -> {
             PNCounter likes = client.getPNCounter(name);

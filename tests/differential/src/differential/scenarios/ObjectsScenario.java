@@ -28,6 +28,7 @@ final class ObjectsScenario extends Scenario<DistributedObject> {
             HazelcastInstance::getReliableTopic,
             HazelcastInstance::getRingbuffer,
             HazelcastInstance::getPNCounter,
+            HazelcastInstance::getCardinalityEstimator,
             HazelcastInstance::getFlakeIdGenerator);
 
     private final String prefix;

@@ -45,6 +45,7 @@ public record Subject(String name, Part part, int cost, Function<Stage, Scenario
                 new Subject("ringbuffer-roomy", DATA, 2, RingbufferScenario::roomy),
                 new Subject("ringbuffer-wrapping", DATA, RingbufferScenario::wrapping),
                 new Subject("pn-counter", DATA, 2, PnCounterScenario::new),
+                new Subject("cardinality-estimator", DATA, 2, EstimatorScenario::new),
                 new Subject("flake-ids", DATA, 8, FlakeIdScenario::new),
                 new Subject("cp-lock", COORDINATION, FencedLockScenario::new),
                 new Subject("cp-long", COORDINATION, 2, AtomicLongScenario::new),
