@@ -1,3 +1,6 @@
+//! The asking side of a reconciliation. It fetches ever more of the other side's cells, subtracts them from its own,
+//! and tries to decode the difference from what is left.
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -11,31 +14,31 @@ const FIRST_CELLS: usize = 8;
 /// One side's search for how another's set differs. The other side remembers nothing, and both
 /// sets may change between steps.
 pub struct Comparison {
-    /// The start of their sketch, as it was at one time.
+    /// The first cells of the other side's sketch, all of one state of its set.
     theirs: Vec<Cell>,
 }
 
 /// Asks for the cells up to `to`. The asker has those before `from`, of a set with this digest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
-    pub from: u32,
-    pub to: u32,
-    pub digest: EntryHash,
+    pub(super) from: u32,
+    pub(super) to: u32,
+    pub(super) digest: EntryHash,
 }
 
-/// Some of a sketch's `size` cells.
+/// The answer to a [`Request`]: the cells from `from` on, of a sketch that has `size` cells in all.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prefix {
-    pub from: u32,
+    pub(super) from: u32,
     pub(super) cells: Vec<Cell>,
-    pub size: u32,
+    pub(super) size: u32,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step {
     Ask(Request),
     Found(Difference),
-    /// Only a report can find it. The larger of the two sets has this many entries.
+    /// Only a report can find the difference. The larger of the two sets has this many entries.
     TooLarge(usize),
 }
 
@@ -53,27 +56,30 @@ impl Request {
 }
 
 impl Comparison {
-    /// It begins by supposing that the sets are equal. If they are, no cell travels.
+    /// Begins by supposing that the sets are equal. If they are, no cell travels.
     pub fn begin(ours: &Sketch) -> (Self, Request) {
         let comparison = Self { theirs: vec![ours.cell(0)] };
         let request = comparison.request(1);
         (comparison, request)
     }
 
+    /// Takes in the other side's answer to the last request.
     pub fn advance(&mut self, ours: &Sketch, prefix: Prefix) -> Step {
-        let (had, size) = (self.theirs.len(), ours.size().min(prefix.size as usize));
+        let had = self.theirs.len();
+        let size = ours.size().min(prefix.size as usize);
         self.theirs.truncate(prefix.from as usize);
         self.theirs.extend(prefix.cells);
         self.theirs.truncate(size);
         let Some(digest) = self.theirs.first() else { return Step::TooLarge(ours.len()) };
         let too_large = Step::TooLarge(ours.len().max(digest.entries_held()));
         let cells = Vec::from_iter(self.theirs.iter().enumerate().map(|(index, &cell)| ours.cell(index).minus(cell)));
-        let (length, differing) = (cells.len(), estimate(&cells));
+        let length = cells.len();
+        let differing = estimate(&cells);
         if let Some(difference) = peel(cells) {
             return Step::Found(difference);
         }
-        let stalled = length <= had && had > 1;
-        if length >= size || stalled || 1.2 * differing > size as f64 {
+        let has_stalled = length <= had && had > 1;
+        if length >= size || has_stalled || 1.2 * differing > size as f64 {
             return too_large;
         }
         let wanted = match length {
@@ -90,11 +96,12 @@ impl Comparison {
 
 /// Reads off each cell that has one entry left, and takes that entry out of its other cells.
 fn peel(mut cells: Vec<Cell>) -> Option<Difference> {
-    let (mut difference, mut candidates) = (Difference::default(), Vec::from_iter(0..cells.len()));
+    let mut difference = Difference::default();
+    let mut candidates = Vec::from_iter(0..cells.len());
     while let Some(index) = candidates.pop() {
         let lone = cells[index];
         let Some(symbol) = lone.lone_symbol() else { continue };
-        // Each entry empties a cell for good. Cells that no set could give might go round for ever.
+        // Each entry empties a cell for good. Without this bound, cells that no real set gives could loop for ever.
         if difference.ours.len() + difference.theirs.len() == cells.len() {
             return None;
         }

@@ -27,13 +27,13 @@ pub use sketch::Sketch;
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Key(pub [u64; 2]);
 
-/// Finds an entry again. It needs no key, so an index by it outlasts a change of key.
+/// The hash of an id, by which its entry is looked up. It takes no key, so an index by it outlasts a change of key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct IdHash(#[serde(with = "whole")] pub u64);
+pub struct IdHash(#[serde(with = "fixed_width")] pub u64);
 
 /// Tells one version of one id from all others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct EntryHash(#[serde(with = "whole")] u64);
+pub struct EntryHash(#[serde(with = "fixed_width")] u64);
 
 /// An entry, as a sketch knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,7 +49,7 @@ impl IdHash {
 }
 
 impl Key {
-    /// For a quicker hash of long content, which is then hashed under the key.
+    /// A secret seed for a quicker hash of long content. That hash is then hashed under the key.
     pub fn seed(self) -> u64 {
         self.symbol(&[], b"seed").entry.0
     }
@@ -68,7 +68,7 @@ impl fmt::Debug for Key {
 }
 
 /// A hash as its eight bytes. As a number of variable length it would take nine.
-mod whole {
+mod fixed_width {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
     pub(super) fn serialize<S: Serializer>(hash: &u64, serializer: S) -> Result<S::Ok, S::Error> {

@@ -20,7 +20,7 @@ impl Slice {
         Self { first: id, last: id }
     }
 
-    /// So many slices of equal width, which cover every hash once.
+    /// `count` slices of equal width, which cover every hash once.
     pub fn cut(count: usize) -> impl Iterator<Item = Self> {
         let start = move |index: usize| ((index as u128) << 64) / count as u128;
         (0..count)
@@ -37,8 +37,10 @@ pub struct Reading<T> {
     pub unknown: Vec<u32>,
 }
 
+/// Compares a report with the reader's own entries of the same slice.
 pub fn read<T>(report: &[EntryHash], own: Vec<(EntryHash, T)>) -> Reading<T> {
-    let (reported, known) = (BTreeSet::from_iter(report), BTreeSet::from_iter(own.iter().map(|&(hash, _)| hash)));
+    let reported = BTreeSet::from_iter(report);
+    let known = BTreeSet::from_iter(own.iter().map(|&(hash, _)| hash));
     Reading {
         unreported: own.into_iter().filter(|(hash, _)| !reported.contains(hash)).map(|(_, entry)| entry).collect(),
         unknown: (0..).zip(report).filter(|(_, hash)| !known.contains(hash)).map(|(place, _)| place).collect(),

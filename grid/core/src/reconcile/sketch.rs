@@ -1,27 +1,30 @@
+//! The sketch of a set. Each entry is added into a few cells that its hash picks, so the sketch is kept current
+//! at little cost. Catalogs store their sketches, so the layouts here are frozen.
+
 use serde::{Deserialize, Serialize};
 
-use super::{EntryHash, IdHash, Prefix, Request, Symbol, whole};
+use super::{EntryHash, IdHash, Prefix, Request, Symbol, fixed_width};
 
 const MIN_CELLS: usize = 64;
-/// So a sketch can find a difference of about a tenth of its set. Above that a report is cheaper.
+/// With this, a sketch can find a difference of about a tenth of its set. Above that a report is cheaper.
 const ENTRIES_PER_CELL: usize = 8;
 
 /// A set in brief. Cell `j` sums about `2 / (j + 2)` of its entries, so cell 0 is its digest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sketch {
-    /// None until the first entry, which reads as `MIN_CELLS` empty ones.
+    /// Empty until the first entry is added. Until then it reads as `MIN_CELLS` empty cells.
     cells: Vec<Cell>,
 }
 
 /// The sum of some entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cell {
-    #[serde(with = "whole")]
+pub(super) struct Cell {
+    #[serde(with = "fixed_width")]
     ids: u64,
-    #[serde(with = "whole")]
+    #[serde(with = "fixed_width")]
     entries: u64,
     checks: [u8; 4],
-    pub count: i32,
+    pub(super) count: i32,
 }
 
 impl Sketch {
@@ -68,16 +71,17 @@ impl Sketch {
         }
     }
 
-    pub fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.cells.len().max(MIN_CELLS)
     }
 
-    pub fn cell(&self, index: usize) -> Cell {
+    pub(super) fn cell(&self, index: usize) -> Cell {
         self.cells.get(index).copied().unwrap_or_default()
     }
 
     fn add(&mut self, symbol: Symbol, count: i32) {
-        let (size, cell) = (self.size(), Cell::of(symbol, count));
+        let size = self.size();
+        let cell = Cell::of(symbol, count);
         self.cells.resize(size, Cell::default());
         places(symbol, size).for_each(|index| self.cells[index].add(cell));
     }
@@ -88,11 +92,11 @@ fn cells_for(entries: usize) -> usize {
 }
 
 impl Cell {
-    pub fn of(Symbol { id, entry }: Symbol, count: i32) -> Self {
+    fn of(Symbol { id, entry }: Symbol, count: i32) -> Self {
         Self { ids: id.0, entries: entry.0, checks: (mix(id.0 ^ mix(entry.0)) as u32).to_le_bytes(), count }
     }
 
-    pub fn add(&mut self, other: Self) {
+    fn add(&mut self, other: Self) {
         self.ids ^= other.ids;
         self.entries ^= other.entries;
         self.checks = (u32::from_le_bytes(self.checks) ^ u32::from_le_bytes(other.checks)).to_le_bytes();
@@ -104,13 +108,13 @@ impl Cell {
         self
     }
 
-    /// Its entry, if it has exactly one.
+    /// The cell's entry, if it has exactly one.
     pub(super) fn lone_symbol(self) -> Option<Symbol> {
         let symbol = Symbol { id: IdHash(self.ids), entry: EntryHash(self.entries) };
         (matches!(self.count, 1 | -1) && self == Self::of(symbol, self.count)).then_some(symbol)
     }
 
-    pub fn digest(self) -> EntryHash {
+    pub(super) fn digest(self) -> EntryHash {
         EntryHash(self.entries)
     }
 
@@ -126,7 +130,8 @@ pub(super) fn places(symbol: Symbol, size: usize) -> impl Iterator<Item = usize>
     let jump = move |&from: &usize| {
         state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         // Only operations that IEEE 754 rounds exactly, so that every machine agrees.
-        let (i, u) = (from as f64, ((mix(state) >> 32) + 1) as f64 / (1_u64 << 32) as f64);
+        let i = from as f64;
+        let u = ((mix(state) >> 32) + 1) as f64 / (1_u64 << 32) as f64;
         Some(((((i + 1.0) * (i + 2.0) / u + 0.25).sqrt() - 1.5).ceil() as usize).max(from + 1))
     };
     std::iter::successors(Some(0), jump).take_while(move |&index| index < size)
