@@ -31,10 +31,10 @@ mod golden;
 mod link;
 mod member;
 mod services;
+pub mod store;
 
 #[doc(hidden)]
-pub use data::catalog::ids_in_page;
-pub use data::store;
+pub use filbert_catalog::ids_in_page;
 pub use filbert_client::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, ClientCounts, Conflict, CountDownLatch,
     Counter, EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported,

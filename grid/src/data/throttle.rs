@@ -1,4 +1,6 @@
 //! Slows what a member sends and receives to catch up, rebalance and heal.
+//!
+//! Each direction has one token bucket, which the copies of partitions and the merges of catalogs share.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,11 +25,12 @@ pub(crate) struct Throttle {
     settings: watch::Receiver<Arc<Settings>>,
     limit: fn(&Settings) -> Limit<'_>,
     /// The lock is fair, so its users go in turn.
-    allowance: Mutex<Allowance>,
+    bucket: Mutex<Bucket>,
 }
 
 #[derive(Default)]
-struct Allowance {
+struct Bucket {
+    /// How many bytes may pass without a wait.
     bytes: f64,
     as_of: Moment,
 }
@@ -35,12 +38,8 @@ struct Allowance {
 impl Throttles {
     pub(crate) fn new(host: Host, settings: watch::Receiver<Arc<Settings>>) -> Self {
         let throttle =
-            |limit| Throttle { host: host.clone(), settings: settings.clone(), limit, allowance: Mutex::default() };
+            |limit| Throttle { host: host.clone(), settings: settings.clone(), limit, bucket: Mutex::default() };
         Self { sending: throttle(Settings::sending), receiving: throttle(Settings::receiving) }
-    }
-
-    pub(crate) fn settings(&self) -> Arc<Settings> {
-        self.sending.settings.borrow().clone()
     }
 }
 
@@ -57,30 +56,30 @@ impl Throttle {
         if read().0 == 0.0 {
             return;
         }
-        let mut allowance = self.allowance.lock().await;
+        let mut bucket = self.bucket.lock().await;
         let (_, mut rate) = read();
-        allowance.grow(rate, self.host.now());
-        allowance.bytes = allowance.bytes.min(rate * BURST.as_secs_f64());
+        bucket.refill(rate, self.host.now());
+        bucket.bytes = bucket.bytes.min(rate * BURST.as_secs_f64());
         let mut changes = self.settings.clone();
         loop {
             changes.mark_unchanged();
             let bytes;
             (bytes, rate) = read();
-            if bytes <= allowance.bytes {
-                allowance.bytes -= bytes;
+            if bytes <= bucket.bytes {
+                bucket.bytes -= bytes;
                 return;
             }
-            let wait = Duration::from_secs_f64((bytes - allowance.bytes) / rate).max(Duration::from_millis(1));
+            let wait = Duration::from_secs_f64((bytes - bucket.bytes) / rate).max(Duration::from_millis(1));
             if let Ok(Err(_closed)) = timeout(wait, changes.changed()).await {
                 return;
             }
-            allowance.grow(rate, self.host.now());
+            bucket.refill(rate, self.host.now());
         }
     }
 }
 
-impl Allowance {
-    fn grow(&mut self, rate: f64, now: Moment) {
+impl Bucket {
+    fn refill(&mut self, rate: f64, now: Moment) {
         self.bytes += rate * (now - std::mem::replace(&mut self.as_of, now)).as_secs_f64();
     }
 }

@@ -8,10 +8,10 @@ mod requests;
 use std::{collections::BTreeSet, fs, path::Path, slice, time::Duration};
 
 use bytes::BytesMut;
+use filbert_catalog::fuzzing as catalog;
+pub(crate) use filbert_catalog::fuzzing::{answer_with_cells, compare};
 use filbert_core::{
     memory::Pressure,
-    reconcile,
-    reconcile::{Comparison, Key, Prefix, Sketch},
     settings::Settings,
     structures::{Context, Effect, Parts, Search, Structures, Wanted},
 };
@@ -26,7 +26,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     control,
-    data::{catalog, events, partition},
+    data::{events, partition},
     gateway::security,
     link,
 };
@@ -52,8 +52,8 @@ pub const PEER: [Named; 18] = [
     ("events-call", events::fuzzing::follow),
     ("events-answer", events::fuzzing::marks),
     ("events-notice", events::fuzzing::notices),
-    ("catalog-call", catalog::fuzzing::call),
-    ("catalog-answer", catalog::fuzzing::answers),
+    ("catalog-call", |bytes| decode(bytes).into_iter().for_each(catalog::call)),
+    ("catalog-answer", |bytes| decode_each(bytes).for_each(catalog::answer)),
 ];
 
 /// What comes from a member's disk.
@@ -61,7 +61,7 @@ pub const FILES: [Named; 5] = [
     ("journal", partition::fuzzing::segment),
     ("journal-record", partition::fuzzing::records),
     ("control", control::fuzzing::stored),
-    ("notes", catalog::fuzzing::notes),
+    ("notes", |bytes| catalog::notes(pieces(bytes))),
     ("users", security::fuzzing::users),
 ];
 
@@ -95,7 +95,7 @@ pub fn definition_page(page: &Data) {
 
 /// Reads a backup's page of a catalog.
 pub fn catalog_page(page: &Data) {
-    catalog::fuzzing::page(page);
+    catalog::page(page);
 }
 
 /// Whatever is read must be written in a form that reads as the same.
@@ -119,21 +119,6 @@ pub fn reply_to(call: &Call) -> ReplyTo {
 
 pub(crate) fn push_to_client(source: &Structure, event: &Event) {
     reply_to(&Call::Subscribe(Subscription::to(source.clone()))).push_event(&mut BytesMut::new(), event, true);
-}
-
-fn sketch() -> Sketch {
-    Sketch::of(&Vec::from_iter((0..9).map(|id| Key([1, 2]).symbol(&[id], &[]))))
-}
-
-pub(crate) fn answer_with_cells(requests: impl IntoIterator<Item = reconcile::Request>) {
-    let ours = sketch();
-    requests.into_iter().for_each(|request| _ = ours.answer(request));
-}
-
-pub(crate) fn compare(prefixes: impl IntoIterator<Item = Prefix>) {
-    let ours = sketch();
-    let (mut comparison, _) = Comparison::begin(&ours);
-    prefixes.into_iter().for_each(|prefix| _ = comparison.advance(&ours, prefix));
 }
 
 /// One partition's structures, whose clock moves a second with each request.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
+use filbert_catalog::store::LocalStore;
 use filbert_core::{
     cluster::MemberConfig,
     settings,
@@ -12,7 +13,6 @@ use filbert_protocol::Name;
 
 use crate::{
     Certificates, StartError,
-    data::{catalog, store::LocalStore},
     gateway::security::{CredentialSources, Secret},
 };
 
@@ -214,7 +214,7 @@ impl Config {
             .chain(&self.listen_plain)
             .chain(&self.join)
             .try_for_each(|address| check_address(address))?;
-        self.stores.keys().try_for_each(|name| catalog::check_name(name))?;
+        self.stores.keys().try_for_each(|name| filbert_catalog::check_name(name))?;
         self.resolve().check()?;
         let config = MemberConfig::of(Layers::at_start(&self.settings));
         config.check()?;

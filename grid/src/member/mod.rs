@@ -24,7 +24,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::{
     control::{Cluster, Seeds},
-    data::{catalog::Catalogs, events::Events, partition::Partitions, router::Router, throttle::Throttles},
+    data::{catalogs::Catalogs, events::Events, partition::Partitions, router::Router, throttle::Throttles},
     gateway::{
         Gateway,
         pending::PendingConnections,

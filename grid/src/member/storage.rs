@@ -2,12 +2,13 @@
 
 use std::{io, sync::Arc};
 
+use filbert_catalog::Stores;
 use filbert_io::{DataDir, Directory, Disk, Host};
 
 use super::{Config, StartError};
 use crate::{
     control::ControlFile,
-    data::{catalog::Stores, journal, partition::Persistence, store::RedbFile},
+    data::{journal, partition::Persistence},
 };
 
 /// Without a data directory, the control file and the stores are in memory.
@@ -58,7 +59,7 @@ fn check_journal(directory: &dyn DataDir) -> io::Result<()> {
 
 /// A member that has been in a cluster has a file for its catalogs. Only other members can fill a new one.
 fn check_catalogs(directory: &dyn DataDir, control: &ControlFile) -> io::Result<()> {
-    let (file, known_members) = (RedbFile::NAME, control.identity().contacts.len());
+    let (file, known_members) = (Stores::FILE, control.identity().contacts.len());
     if known_members == 0 || directory.list()?.iter().any(|name| name == file) {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::{Service, clients::Clients, misrouted, survey::Survey, traffic::TrafficStats};
 use crate::{
     control::Cluster,
-    data::{catalog::Catalogs, partition::Partitions},
+    data::{catalogs::Catalogs, partition::Partitions},
 };
 
 pub(crate) struct Administration {

@@ -6,7 +6,7 @@ use filbert_protocol::{CatalogOp, Reply, Request, Result};
 use futures_util::future::BoxFuture;
 
 use super::{Service, survey::Survey};
-use crate::data::catalog::Catalogs;
+use crate::data::catalogs::Catalogs;
 
 pub(crate) struct CatalogService {
     pub(crate) catalogs: Arc<Catalogs>,

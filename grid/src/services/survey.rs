@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     control::Cluster,
-    data::{catalog::Catalogs, router::Router},
+    data::{catalogs::Catalogs, router::Router},
     link::Links,
 };
 

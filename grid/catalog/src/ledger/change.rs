@@ -1,0 +1,365 @@
+//! What may happen to an id, and the rules by which it does. Each change is decided on the store's
+//! writer, against all that came before it, and takes effect with its conflicts in one commit.
+
+use std::time::Duration;
+
+use filbert_protocol::Data;
+
+use super::{
+    draft::Draft,
+    notes::{Condition, Entry, Form},
+};
+use crate::{
+    conflict,
+    record::{Id, Listing, Record, StampedId, check_id},
+    store::{Result, Row},
+    version::{Version, Writer},
+};
+
+#[derive(Clone)]
+pub(crate) enum Change {
+    /// A user's write, to be stamped with this wall time or later.
+    Write { id: Id, body: Option<Data>, wall: Duration },
+    /// A user's write, unless the id has this content already.
+    Import { id: Id, body: Data, wall: Duration },
+    /// A user's write with the user's own version.
+    Versioned { id: Id, body: Data, own: i64 },
+    /// A user dismisses a conflict, and perhaps writes its content to the id that it lost.
+    Resolve { conflict: Id, restore: bool, wall: Duration },
+    /// A record from a backup, with the version that it had.
+    Restore(Record),
+    /// Another keeper's record.
+    Save(Record),
+    /// Another keeper's record that did not come by way of the owner, so the owner may not have listed it.
+    Fetched(Record),
+    /// Another keeper's version, without its content.
+    Learn(Listing),
+    /// Looks at an id whose content seemed not to fit its entry.
+    Examine(Id),
+    /// Sets aside a record that a purge may have outlived.
+    Doubt(Id),
+    /// Turns a suspect record that no keeper knows into a conflict.
+    Quarantine(Id),
+    /// Drops a tombstone, if it is still this one.
+    Purge(StampedId),
+    /// Takes away a record's own version, if it is still this one.
+    ResetVersion(StampedId),
+}
+
+impl Change {
+    /// The id whose row it may replace.
+    pub(crate) fn id(&self) -> Id {
+        match self {
+            Self::Write { id, .. } | Self::Import { id, .. } | Self::Versioned { id, .. } => id.clone(),
+            Self::Learn(listing) => listing.id.clone(),
+            Self::Restore(record) | Self::Save(record) | Self::Fetched(record) => record.id.clone(),
+            Self::Examine(id) | Self::Doubt(id) | Self::Quarantine(id) => id.clone(),
+            Self::Purge(version) | Self::ResetVersion(version) => version.id.clone(),
+            Self::Resolve { conflict, .. } => conflict::parts(conflict).map_or("", |(id, _)| id).into(),
+        }
+    }
+}
+
+/// What is left to do once changes are committed.
+#[derive(Debug, Default)]
+pub(crate) struct Outcome {
+    /// Users' writes, to be shared.
+    pub(crate) written: Vec<Record>,
+    /// Users' changes that did nothing: older versions, and conflicts that were not there.
+    pub(crate) declined: u64,
+    /// Imported records that the store had already.
+    pub(crate) unchanged: u64,
+    /// Versions that others may lack, though nobody wrote them here. They are to be offered.
+    pub(crate) to_offer: Vec<Listing>,
+    /// Learnt versions whose content must be fetched.
+    pub(crate) lacking: Vec<Listing>,
+    /// Others' versions that the store has now, or has gone past.
+    pub(crate) covered: Vec<Listing>,
+    /// How many of those were deletes that it had missed.
+    pub(crate) deletes_learnt: u64,
+    /// The ids whose content was found to fail its hash.
+    pub(crate) damaged: Vec<Id>,
+}
+
+/// Applies one caller's changes to a draft.
+pub(super) struct Rules<'a, 'b> {
+    pub(super) draft: &'a mut Draft<'b>,
+    pub(super) writer: &'a mut Writer,
+    pub(super) wall: Duration,
+    pub(super) outcome: Outcome,
+}
+
+impl Rules<'_, '_> {
+    pub(super) fn apply(&mut self, change: Change) -> Result<()> {
+        if self.draft.reader.is_user_store {
+            self.adopt(&change.id())?;
+        }
+        match change {
+            Change::Write { id, body, wall } => self.write(id, body, wall),
+            Change::Import { id, body, wall } => self.import(id, body, wall),
+            Change::Versioned { id, body, own } => self.give(id, body, own),
+            Change::Resolve { conflict, restore, wall } => self.resolve(conflict, restore, wall),
+            Change::Restore(record) => self.restore(record),
+            Change::Save(record) => {
+                let Listing { id, version: theirs } = record.listing();
+                self.save(record)?;
+                // If this store is ahead, it says so. The record's writer may have purged what would have told it.
+                let ahead = self.draft.entry(&id)?.filter(|held| held.is_sound() && !theirs.covers(&held.version));
+                self.outcome.to_offer.extend(ahead.map(|held| Listing::new(&id, held.version)));
+                self.outcome.covered.push(Listing { id, version: theirs });
+                Ok(())
+            }
+            Change::Fetched(record) => {
+                self.outcome.to_offer.push(record.listing());
+                self.apply(Change::Save(record))
+            }
+            Change::Learn(listing) => self.learn(listing),
+            Change::Examine(id) => self.examine(id),
+            Change::Doubt(id) => match self.draft.entry(&id)? {
+                Some(entry) if entry.is_sound() => {
+                    self.draft.note(&id, Entry { condition: Condition::Suspect, ..entry })
+                }
+                _ => Ok(()),
+            },
+            Change::Quarantine(id) => self.quarantine(id),
+            Change::Purge(StampedId { id, stamp }) => match self.draft.entry(&id)? {
+                Some(entry) if entry.version.stamp == stamp && stamp.is_tombstone() => {
+                    self.retire_writer_of(&entry.version);
+                    self.draft.forget(&id)
+                }
+                _ => Ok(()),
+            },
+            Change::ResetVersion(StampedId { id, stamp }) => match self.draft.record(&id)? {
+                Some(record) if record.version.stamp == stamp => {
+                    self.draft.put(Record { version: record.version.without_own(), ..record })
+                }
+                _ => Ok(()),
+            },
+        }
+    }
+
+    fn write(&mut self, id: Id, body: Option<Data>, wall: Duration) -> Result<()> {
+        let held = self.draft.entry(&id)?;
+        if held.as_ref().is_some_and(|held| held.condition == Condition::Suspect && !held.version.stamp.is_tombstone())
+        {
+            // The user could not read the suspect record, and so has not chosen to replace it.
+            self.keep_held_as_conflict(&id)?;
+        }
+        let version = Version::written(body.as_ref(), wall, *self.writer, held.as_ref().map(|held| &held.version));
+        self.outcome.written.push(Record { id: id.clone(), version: version.clone(), body: body.clone() });
+        self.draft.put(Record { id, version, body })
+    }
+
+    /// A new stamp on old content would beat every edit and delete that this keeper has not heard of.
+    fn import(&mut self, id: Id, body: Data, wall: Duration) -> Result<()> {
+        let seems_unchanged = |held: Entry| held.is_sound() && held.version.stamp.describes(Some(&body));
+        match self.draft.entry(&id)?.is_some_and(seems_unchanged).then(|| self.draft.record(&id)).transpose()? {
+            Some(Some(held)) => {
+                // The record is shared all the same, so that the receipt holds for it.
+                self.outcome.unchanged += 1;
+                self.outcome.written.push(held);
+                Ok(())
+            }
+            _ => self.write(id, Some(body), wall),
+        }
+    }
+
+    fn give(&mut self, id: Id, body: Data, own: i64) -> Result<()> {
+        let held = self.draft.entry(&id)?.map(|held| held.version);
+        let has_lost_before = match Version::given(&body, Some(own), None) {
+            Some(first) => self.draft.entry(&conflict::id_of_loser(&id, first.stamp))?.is_some(),
+            None => false,
+        };
+        let is_held = |version: &Version| held.as_ref() == Some(version);
+        let version = Version::given(&body, Some(own), held.as_ref());
+        let Some(version) = version.filter(|version| held.is_none() || is_held(version) || !has_lost_before) else {
+            self.outcome.declined += 1;
+            return Ok(());
+        };
+        let record = Record { id, version, body: Some(body) };
+        self.outcome.written.push(record.clone());
+        self.save(record)
+    }
+
+    fn restore(&mut self, record: Record) -> Result<()> {
+        self.outcome.written.push(record.clone());
+        self.save(record.clone())?;
+        let is_held =
+            self.draft.entry(&record.id)?.is_some_and(|it| it.version.stamp.hash == record.version.stamp.hash);
+        self.outcome.declined += u64::from(!is_held && record.body.is_some() && !conflict::is_conflict(&record.id));
+        Ok(())
+    }
+
+    fn resolve(&mut self, conflict: Id, restore: bool, wall: Duration) -> Result<()> {
+        let loser = self.draft.record(&conflict)?.and_then(|record| record.body);
+        let (Some(loser), Some((id, _))) = (loser, conflict::parts(&conflict)) else {
+            self.outcome.declined += 1;
+            return Ok(());
+        };
+        if restore {
+            self.write(id.into(), conflict::content(loser), wall)?;
+        }
+        self.write(conflict, None, wall)
+    }
+
+    fn save(&mut self, record: Record) -> Result<()> {
+        let id = record.id.clone();
+        let Some(held) = self.vouched_entry(&id, &record.version)? else { return self.draft.put(record) };
+        let version = held.version.join(&record.version);
+        if held.version.stamp.hash == record.version.stamp.hash {
+            let rewrites = !held.is_sound() || version.stamp.own != held.version.stamp.own;
+            return if rewrites {
+                self.draft.put(Record { version, ..record })
+            } else {
+                self.draft.note(&id, Entry { version, ..held })
+            };
+        }
+        // A write that arrives too late is kept too, so that a receipt of `shared` holds for it.
+        if version == held.version {
+            return if version.conflicts_with(&record.version) { self.keep_as_conflict(record) } else { Ok(()) };
+        }
+        if held.is_sound()
+            && !conflict::is_conflict(&id)
+            && let Some(version) = held.version.reasserted_over(&version, self.wall)
+        {
+            self.outcome.to_offer.push(Listing::new(&id, version.clone()));
+            self.draft.note(&id, Entry { version, ..held })?;
+            return self.keep_as_conflict(record);
+        }
+        if version.conflicts_with(&held.version) {
+            self.keep_held_as_conflict(&id)?;
+        }
+        if !version.descends_from(&held.version) {
+            self.retire_writer_of(&held.version);
+        }
+        self.draft.put(record)
+    }
+
+    fn learn(&mut self, Listing { id, version }: Listing) -> Result<()> {
+        let held = self.vouched_entry(&id, &version)?;
+        let same_content = held.as_ref().is_some_and(|held| held.version.stamp.hash == version.stamp.hash);
+        let is_newer = held.as_ref().is_none_or(|held| version.stamp > held.version.stamp);
+        match held {
+            // A tombstone has no content, so its version is all that is needed.
+            _ if version.stamp.is_tombstone() && (is_newer || same_content) => {
+                self.outcome.deletes_learnt += u64::from(!same_content);
+                self.save(Record { id: id.clone(), version: version.clone(), body: None })?;
+            }
+            Some(held) if same_content && held.is_sound() && version.stamp.own <= held.version.stamp.own => {
+                self.draft.note(&id, Entry { version: held.version.join(&version), ..held })?;
+            }
+            // The row has the version in it, so it must be written again.
+            Some(_) if same_content && let Some(record) = self.draft.record(&id)? => {
+                self.save(Record { version: version.clone(), ..record })?;
+            }
+            _ if is_newer || same_content => {
+                self.outcome.lacking.push(Listing { id, version });
+                return Ok(());
+            }
+            _ => {}
+        }
+        // This keeper's own version may have been passed over for another, and its history with it.
+        let joint = self.draft.entry(&id)?.filter(|held| same_content && held.version.has_seen_more_than(&version));
+        self.outcome.to_offer.extend(joint.map(|held| Listing::new(&id, held.version)));
+        self.outcome.covered.push(Listing { id, version });
+        Ok(())
+    }
+
+    /// The id's entry, now that another keeper has shown a version of it. That makes a suspect record sound again,
+    /// unless the suspect would beat a version that it has not seen, which may have been written after a purge.
+    fn vouched_entry(&mut self, id: &Id, theirs: &Version) -> Result<Option<Entry>> {
+        let held = self.draft.entry(id)?;
+        let Some(held @ Entry { condition: Condition::Suspect, .. }) = held else { return Ok(held) };
+        let ours = &held.version;
+        // An own version may have been imported again, unchanged, after its delete was purged.
+        let may_replace = ours.descends_from(theirs) && !(ours.stamp.is_tombstone() && ours.stamp.own.is_some());
+        let is_equal = (ours.stamp.own, ours.stamp.hash) == (theirs.stamp.own, theirs.stamp.hash);
+        let is_unrelated = ours.stamp > theirs.stamp && !is_equal && !may_replace;
+        if is_unrelated && !conflict::is_conflict(id) {
+            self.keep_held_as_conflict(id)?;
+            self.quarantine(id.clone())?;
+        } else {
+            self.outcome.to_offer.extend((!theirs.covers(ours)).then(|| Listing::new(id, ours.clone())));
+            self.draft.note(id, Entry { condition: Condition::Sound, ..held })?;
+        }
+        self.draft.entry(id)
+    }
+
+    /// Makes this keeper a new writer if it had a part in a version that is gone. Its next write to the id would
+    /// otherwise pass for that version's descendant, or its ancestor.
+    fn retire_writer_of(&mut self, gone: &Version) {
+        if gone.involves(*self.writer) {
+            *self.writer = self.writer.successor();
+        }
+    }
+
+    /// A row that a service has added to its own store, or has given a higher version, counts as a write.
+    fn adopt(&mut self, id: &Id) -> Result<()> {
+        if check_id(id).is_err() || self.draft.is_rewritten(id) {
+            return Ok(());
+        }
+        let Some(Row { record, version: own }) = self.draft.reader.store.record(id)? else { return Ok(()) };
+        let held = self.draft.entry(id)?;
+        let is_known = |held: &Entry| !held.version.stamp.is_tombstone() && own <= held.version.stamp.own.or(Some(0));
+        if held.as_ref().is_some_and(|held| !held.is_sound() || is_known(held)) {
+            return Ok(());
+        }
+        let form = Form::guess(&record);
+        let body = form.wrap(record);
+        let held = held.map(|held| held.version);
+        let given = Version::given(&body, own, held.as_ref())
+            .filter(|given| held.as_ref().is_none_or(|held| given.stamp.own > held.stamp.own));
+        let version =
+            given.unwrap_or_else(|| Version::written(Some(&body), Duration::ZERO, *self.writer, held.as_ref()));
+        self.outcome.to_offer.push(Listing::new(id, version.clone()));
+        self.draft.note(id, Entry { version, condition: Condition::Sound, form })
+    }
+
+    fn examine(&mut self, id: Id) -> Result<()> {
+        match self.draft.entry(&id)? {
+            Some(held) if self.draft.record(&id)?.is_none() => {
+                self.outcome.damaged.push(id.clone());
+                self.draft.note(&id, Entry { condition: Condition::Damaged, ..held })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn quarantine(&mut self, id: Id) -> Result<()> {
+        match self.draft.entry(&id)? {
+            // No keeper has the id, so the tombstone has nothing left to delete.
+            Some(Entry { condition: Condition::Suspect, version, .. }) if version.stamp.is_tombstone() => {
+                self.retire_writer_of(&version);
+                self.draft.forget(&id)
+            }
+            // The conflict may have been dismissed, but it does no harm to show it again.
+            Some(entry @ Entry { condition: Condition::Suspect, .. }) if conflict::is_conflict(&id) => {
+                self.outcome.to_offer.push(Listing::new(&id, entry.version.clone()));
+                self.draft.note(&id, Entry { condition: Condition::Sound, ..entry })
+            }
+            Some(Entry { condition: Condition::Suspect, version, .. }) => {
+                self.retire_writer_of(&version);
+                self.keep_held_as_conflict(&id)?;
+                self.draft.forget(&id)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn keep_held_as_conflict(&mut self, id: &Id) -> Result<()> {
+        self.draft.record(id)?.map_or(Ok(()), |loser| self.keep_as_conflict(loser))
+    }
+
+    fn keep_as_conflict(&mut self, loser: Record) -> Result<()> {
+        if conflict::is_conflict(&loser.id) {
+            return Ok(());
+        }
+        let kept = conflict::keep(loser);
+        let id = kept.id.clone();
+        let before = self.draft.entry(&id)?;
+        self.save(kept)?;
+        let changed = self.draft.entry(&id)?.filter(|after| Some(after) != before.as_ref());
+        self.outcome.to_offer.extend(changed.map(|entry| Listing { id, version: entry.version }));
+        Ok(())
+    }
+}

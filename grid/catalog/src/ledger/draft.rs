@@ -1,0 +1,144 @@
+//! The changes of one commit, as they build up over what the store holds.
+
+use std::collections::BTreeMap;
+
+use filbert_core::reconcile::Key;
+use filbert_protocol::Data;
+
+use super::{
+    index::Delta,
+    notes::{self, Condition, Entry, Form},
+    reader::Reader,
+};
+use crate::{
+    conflict,
+    record::{Id, Record},
+    store::{Batch, Result, Row},
+};
+
+pub(super) struct Draft<'a> {
+    pub(super) reader: Reader<'a>,
+    slots: BTreeMap<Id, Slot>,
+    events: Vec<ContentChange>,
+}
+
+/// An id whose content changed.
+pub struct ContentChange {
+    pub id: Id,
+    /// `None` if the record was deleted.
+    pub record: Option<Data>,
+    /// Whether the id had a record before.
+    pub had_one: bool,
+}
+
+/// One id's state in the store, and in the draft.
+struct Slot {
+    before: Option<Entry>,
+    after: Option<Entry>,
+    /// New content, or `Some(None)` for none.
+    body: Option<Option<Data>>,
+}
+
+/// A draft, ready to commit.
+#[derive(Default)]
+pub(super) struct Commit {
+    pub(super) batch: Batch,
+    pub(super) deltas: Vec<Delta>,
+    /// What watchers are to be told.
+    pub(super) events: Vec<ContentChange>,
+    /// The ids whose old entries were unreadable. No delta can take those out of their sketches.
+    pub(super) unreadable: Vec<Id>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(reader: Reader<'a>) -> Self {
+        Self { reader, slots: BTreeMap::new(), events: Vec::new() }
+    }
+
+    pub(super) fn entry(&mut self, id: &Id) -> Result<Option<Entry>> {
+        Ok(self.slot(id)?.after.clone())
+    }
+
+    /// `None` if the id has no entry, or its content fails its hash.
+    pub(super) fn record(&mut self, id: &Id) -> Result<Option<Record>> {
+        let reader = self.reader;
+        match self.slot(id)? {
+            Slot { after: None | Some(Entry { condition: Condition::Damaged, .. }), .. } => Ok(None),
+            Slot { after: Some(entry), body: None, .. } => reader.record(id, entry),
+            Slot { after: Some(entry), body: Some(body), .. } => {
+                Ok(Some(Record { id: id.clone(), version: entry.version.clone(), body: body.clone() }))
+            }
+        }
+    }
+
+    /// Whether the store's row is about to be replaced.
+    pub(super) fn is_rewritten(&self, id: &Id) -> bool {
+        self.slots.get(id).is_some_and(|slot| slot.body.is_some())
+    }
+
+    pub(super) fn put(&mut self, Record { id, version, body }: Record) -> Result<()> {
+        let form = body.as_ref().map_or(Form::Opaque, |body| Form::unwrap(body).0);
+        self.replace(&id, Some(Entry { version, condition: Condition::Sound, form }), body)
+    }
+
+    /// Changes an entry, and leaves its content as it is.
+    pub(super) fn note(&mut self, id: &Id, entry: Entry) -> Result<()> {
+        self.slot(id).map(|slot| slot.after = Some(entry))
+    }
+
+    /// Leaves no trace of an id.
+    pub(super) fn forget(&mut self, id: &Id) -> Result<()> {
+        self.replace(id, None, None)
+    }
+
+    pub(super) fn finish(self, key: Key) -> Commit {
+        let mut commit = Commit { events: self.events, ..Commit::default() };
+        for (id, Slot { before, after, body }) in self.slots {
+            let is_unsound = |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| !entry.is_sound());
+            let unreadable = before.as_ref().is_some_and(|entry| *entry == Entry::read(&[]));
+            if before == after && body.is_none() && !unreadable {
+                continue;
+            }
+            let Batch { records, notes } = &mut commit.batch;
+            notes.push((notes::entry_key(&id), after.as_ref().map(notes::seal)));
+            if is_unsound(&before) || is_unsound(&after) {
+                notes.push((notes::key(notes::UNSOUND, &id), is_unsound(&after).then(Vec::new)));
+            }
+            let bare = body.as_ref().map(|body| body.as_ref().map(|body| Form::unwrap(body).1.to_vec()));
+            match bare {
+                Some(bare) if conflict::is_conflict(&id) => notes.push((notes::key(notes::CONFLICTS, &id), bare)),
+                Some(bare) => {
+                    let own = after.as_ref().and_then(|entry| entry.version.stamp.own);
+                    records.push((id.to_string(), bare.map(|bare| Row::new(bare, own))));
+                }
+                None => {}
+            }
+            commit.deltas.extend(before.iter().map(|entry| Delta::new(key, &id, entry, false)));
+            commit.deltas.extend(after.iter().map(|entry| Delta::new(key, &id, entry, true)));
+            commit.unreadable.extend(unreadable.then(|| id.clone()));
+        }
+        commit
+    }
+
+    fn replace(&mut self, id: &Id, entry: Option<Entry>, body: Option<Data>) -> Result<()> {
+        let slot = self.slot(id)?;
+        let content = |entry: &Option<Entry>| entry.as_ref().map_or(0, |entry| entry.version.stamp.hash);
+        let is_event = content(&slot.after) != content(&entry) && !conflict::is_conflict(id);
+        let had_one = content(&slot.after) != 0;
+        slot.after = entry;
+        slot.body = Some(body.clone());
+        self.events.extend(is_event.then(|| ContentChange { id: id.clone(), record: body, had_one }));
+        Ok(())
+    }
+
+    fn slot(&mut self, id: &Id) -> Result<&mut Slot> {
+        use std::collections::btree_map::Entry::{Occupied, Vacant};
+        Ok(match self.slots.entry(id.clone()) {
+            Occupied(slot) => slot.into_mut(),
+            Vacant(place) => {
+                let before = self.reader.entry(id)?;
+                place.insert(Slot { after: before.clone(), before, body: None })
+            }
+        })
+    }
+}

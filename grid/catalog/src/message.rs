@@ -1,0 +1,167 @@
+//! What keepers say to owners, and to each other. Every message is a batch.
+//!
+//! The steps are those of a merge, which the crate's own page lists.
+
+use std::time::Duration;
+
+use filbert_core::reconcile::{
+    EntryHash, IdHash, Prefix, Request,
+    report::{Reading, Slice},
+};
+use filbert_protocol::{Name, PartitionId};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    leases::{Grant, LeaseId},
+    record::{Id, Listing, Record, StampedId},
+};
+
+/// Names one choice of keepers and owners. A keeper answers only the calls that were made under its own view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ViewId(pub u64);
+
+/// One stretch of a keeper's listening to one owner. News can be lost only between two subscriptions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SubscriptionId(pub(crate) u64);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Call {
+    pub catalog: Name,
+    pub(crate) view: ViewId,
+    /// The caller's wall clock.
+    pub(crate) wall: Duration,
+    pub(crate) ask: Ask,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Ask {
+    /// Starts the caller's news afresh. A keeper subscribes before it compares, so that nothing falls in between.
+    Subscribe(SubscriptionId),
+    /// Step 1: asks for a page of what the identifier set has beyond the owner's store.
+    Pending { after: Option<Id> },
+    /// Step 1: asks for cells of the owner's sketches, and perhaps for a lease to send a report.
+    Compare { requests: Vec<(PartitionId, Request)>, lease: bool },
+    /// Step 1: asks for the listings that these hashes stand for.
+    LookUp(Vec<(PartitionId, IdHash)>),
+    /// Step 1, for a large difference: one part of a report. A caller with leases off has no lease.
+    Report { lease: Option<LeaseId>, slices: Vec<ReportedSlice>, last: bool },
+    /// Step 2: the caller holds these versions.
+    Offer(Vec<Listing>),
+    /// Step 3: the caller wants these versions, or newer ones.
+    Want(Vec<StampedId>),
+    /// The caller has offered all that only it holds, and asked for all that it lacks. It says so again when it has
+    /// become whole.
+    Compared { subscription: SubscriptionId, is_whole: bool },
+    /// Step 4: tries the lock of each id. The caller holds the version with that stamp.
+    Claim(Vec<StampedId>),
+    /// Step 4: the records whose locks the caller has won.
+    Put(Vec<Record>),
+    /// Step 5: waits for news, or for the merge's status to differ from `known`. It also says that the caller has
+    /// dealt durably with the first `confirmed` items of news.
+    Poll { subscription: SubscriptionId, confirmed: u64, known: MergeStatus },
+    /// Waits until the caller has confirmed all the news that there is for it now.
+    CatchUp,
+    /// New writes. The owner waits a little for `copies` other keepers to save them.
+    Share { records: Vec<Record>, copies: usize },
+    /// Asks for the version of one id, for a read that missed.
+    Find(Id),
+    /// What was listed or compared no longer holds, so every keeper must compare again.
+    Reset,
+    /// To any keeper: asks for its records of these ids, for a read or write that cannot wait for the merge.
+    Fetch(Vec<Id>),
+    /// To any keeper: if it holds these versions, or newer ones, it is to take part in this purge.
+    Vouch { purge: u64, versions: Vec<StampedId> },
+    /// To any keeper: all keepers have vouched for these versions, so it is to purge them.
+    Purge(Purged, Vec<StampedId>),
+    /// The caller is throttled, and goes on comparing only as its wants are answered.
+    Pace,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Done,
+    /// With the owner's wall clock.
+    Subscribed(Duration),
+    /// In answer to `Ask::Pending`, an empty page is the end.
+    Listed(Vec<Listing>),
+    /// One prefix for each request.
+    Cells(Vec<Prefix>, Option<Grant>),
+    /// One reading for each slice of the report.
+    Read(Vec<Reading<Listing>>),
+    /// The ids whose locks the caller now holds.
+    Won(Vec<Id>),
+    /// How many puts took effect.
+    Taken(usize),
+    News(Vec<News>, MergeStatus),
+    /// Whether the caller has caught up, and every keeper is healed.
+    CaughtUp(bool),
+    /// Whether enough keepers saved every record.
+    Shared(bool),
+    /// One item for each of the first ids, as many as fit. An id that a whole keeper lacks does not exist.
+    Fetched {
+        records: Vec<Option<Record>>,
+        is_whole: bool,
+    },
+    /// The caller does not hold the lease for its report, or sent a bad version. Or the keeper cannot vouch or purge.
+    Refused,
+    /// The callee has another view, or the subscription has lapsed. The caller must compare again.
+    Stale,
+}
+
+/// The hash of every entry that a keeper has in one slice of a partition.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ReportedSlice {
+    pub(crate) partition: PartitionId,
+    pub(crate) slice: Slice,
+    pub(crate) hashes: Vec<EntryHash>,
+}
+
+/// How far the merge at one owner has got, as it concerns one keeper.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MergeStatus {
+    /// All responsive keepers have compared, and the one keeper has heard of all that they offered.
+    pub(crate) is_informed: bool,
+    /// Every keeper has compared, and has all that the owner lists.
+    pub(crate) is_healed: bool,
+    /// How many of the keepers that have compared are whole.
+    pub(crate) whole_keepers: usize,
+}
+
+/// What a purge makes the keepers forget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Purged {
+    Tombstones,
+    OwnVersions,
+}
+
+/// What the topics of the identifier set, the missing set and the record map carry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum News {
+    /// The identifier set has a newer version.
+    Listed(Listing),
+    /// Some keeper wants this version.
+    Missing(StampedId),
+    Record(Record),
+}
+
+impl Ask {
+    /// Whether it serves to find a difference, and not to heal one.
+    pub(crate) fn is_for_comparing(&self) -> bool {
+        use Ask::*;
+        matches!(
+            self,
+            Subscribe(_) | Pending { .. } | Compare { .. } | LookUp(_) | Report { .. } | Offer(_) | Compared { .. }
+        )
+    }
+}
+
+impl News {
+    /// About how much memory it takes.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Listed(Listing { id, version }) => size_of::<Self>() + id.len() + version.size(),
+            Self::Missing(wanted) => size_of::<Self>() + wanted.id.len(),
+            Self::Record(record) => record.size(),
+        }
+    }
+}

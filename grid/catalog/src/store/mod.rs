@@ -1,0 +1,100 @@
+//! Where a keeper's copy of a catalog is: the [`LocalStore`] trait, three stores, and a test for others.
+//!
+//! Users have all of this as `filbert::store`, so it is stable API, and its examples go by that name.
+
+pub mod conformance;
+mod memory;
+mod redb;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+pub(crate) use self::redb::{Integrity, RedbFile};
+#[cfg(feature = "sqlite")]
+pub use self::sqlite::{SqliteStore, SqliteTable};
+pub use self::{memory::MemoryStore, redb::RedbStore};
+
+/// The durable copy of one catalog: two ordered tables that change together.
+///
+/// *Records* are the catalog as its users see it, by id. *Notes* are Filbert's own bytes about them:
+/// stamps, tombstones, conflicts and the cells with which it merges. Both are ordered by the bytes
+/// of their keys.
+///
+/// Calls may block. They come from two threads of the store's own, so a slow store holds up only
+/// its catalog. Commits come one at a time, and a read may run beside one. A store belongs to one
+/// member at a time.
+///
+/// Records that are there before the first commit are adopted.
+pub trait LocalStore: Send + Sync + 'static {
+    /// The record with this id.
+    fn record(&self, id: &str) -> Result<Option<Row>>;
+
+    /// Shows `visit` each record in order, from the id `from` on, for as long as it returns `true`.
+    fn records(&self, from: &str, visit: &mut dyn FnMut(&str, Row) -> bool) -> Result<()>;
+
+    /// The note with this key.
+    fn note(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
+
+    /// Shows `visit` each note in order, from the key `from` on, for as long as it returns `true`.
+    fn notes(&self, from: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<()>;
+
+    /// Makes all the changes or none, and returns once they would survive a crash.
+    fn commit(&self, batch: &Batch) -> Result<()>;
+}
+
+/// A record as a store keeps it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Row {
+    /// JSON and text as UTF-8, bytes as they are, and a bare number in a form of Filbert's. It must
+    /// come back exactly as it went in.
+    pub record: Vec<u8>,
+    /// The user's own version, if the record has one.
+    pub version: Option<i64>,
+}
+
+impl Row {
+    /// A row of these parts.
+    pub fn new(record: impl Into<Vec<u8>>, version: Option<i64>) -> Self {
+        Self { record: record.into(), version }
+    }
+}
+
+/// The changes of one commit. `None` deletes, and no key comes twice.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Batch {
+    /// By id.
+    pub records: Vec<(String, Option<Row>)>,
+    /// By key.
+    pub notes: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+}
+
+/// The result of a call to a store.
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// Why a store could not be read or written.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// Nothing was written.
+    #[error("{0}")]
+    Failed(String),
+    /// A commit may have been made all the same.
+    #[error("{0}")]
+    InDoubt(String),
+}
+
+impl From<StoreError> for filbert_protocol::Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Failed(why) => Self::new(filbert_protocol::ErrorKind::Storage, why),
+            StoreError::InDoubt(why) => Self::outcome_unknown(why),
+        }
+    }
+}
+
+impl std::fmt::Debug for dyn LocalStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("LocalStore")
+    }
+}

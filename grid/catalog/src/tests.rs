@@ -1,0 +1,295 @@
+//! Stories of whole keepers, which reach each other through peers in memory.
+
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{Arc, mpsc},
+    time::Duration,
+};
+
+use filbert_core::reconcile::Key;
+use filbert_io::{DataDir, Directory, Host, Seams};
+use filbert_protocol::{Data, ErrorKind, MemberId, Name, PartitionId, Result};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{oneshot, watch},
+    time::{sleep, timeout},
+};
+
+use crate::{
+    ledger::{Change, ReadResult},
+    record::Record,
+    store::{self, Batch, LocalStore, MemoryStore, Row},
+    *,
+};
+
+/// Ada owns every partition in every story.
+const ADA: MemberId = MemberId(1);
+const BEA: MemberId = MemberId(2);
+const CAL: MemberId = MemberId(3);
+const CATALOG: &str = "c";
+const METADATA: Metadata = Metadata { key: Key([1, 2]), last_purge: Purge { number: 0, horizon: 0 } };
+/// Only a test that fails waits this long.
+const LONG: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Default)]
+struct Network(Arc<Mutex<BTreeMap<MemberId, Arc<Keeper>>>>);
+
+struct MemoryPeers {
+    view: View,
+    network: Network,
+}
+
+impl Peers for MemoryPeers {
+    fn view(&self) -> &View {
+        &self.view
+    }
+
+    fn owner(&self, _: PartitionId) -> MemberId {
+        ADA
+    }
+
+    fn ask<'a>(&'a self, keeper: MemberId, call: &'a Call, limit: Duration) -> BoxFuture<'a, Option<Answer>> {
+        let callee = self.network.0.lock().get(&keeper).cloned();
+        Box::pin(async move { timeout(limit, callee?.answer(self.view.me, call.clone())).await.ok() })
+    }
+
+    fn header_bytes(&self) -> usize {
+        0
+    }
+
+    fn throttle<'a>(&'a self, _: Direction, _: &'a Name, _: usize) -> BoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
+    fn commit_purge<'a>(&'a self, _: &'a Name, _: Purge) -> BoxFuture<'a, Result<()>> {
+        unreachable!("no story purges")
+    }
+}
+
+struct Member {
+    id: MemberId,
+    keeper: Arc<Keeper>,
+    network: Network,
+    /// Stops the tasks of the member's round when it is dropped.
+    round_guard: Option<Box<dyn Send>>,
+}
+
+impl Network {
+    async fn start(
+        &self,
+        id: MemberId,
+        directory: Option<Arc<dyn DataDir>>,
+        store: Option<Arc<dyn LocalStore>>,
+    ) -> Member {
+        let host = Host::new(Seams::default()).unwrap();
+        let user_stores = BTreeMap::from_iter(store.map(|store| (CATALOG.into(), store)));
+        let stores = Stores::open(&host, directory, &user_stores).await.unwrap();
+        let context = Context::new(host, stores, watch::channel(Arc::default()).1);
+        let keeper = Keeper::open(CATALOG.into(), Arc::new(context), Box::new(drop));
+        self.0.lock().insert(id, keeper.clone());
+        Member { id, keeper, network: self.clone(), round_guard: None }
+    }
+
+    async fn start_in(&self, id: MemberId, directory: &Path) -> Member {
+        self.start(id, Some(Arc::new(Directory::lock(directory).unwrap())), None).await
+    }
+}
+
+impl Member {
+    fn begin_round(&mut self, view: u64, keepers: &[MemberId]) {
+        let view = View {
+            id: ViewId(view),
+            me: self.id,
+            keepers: keepers.into(),
+            absent: vec![],
+            durable: vec![],
+            backups: 0,
+        };
+        let (scope, guard) = self.keeper.context.host.scope();
+        self.round_guard = Some(Box::new(guard));
+        begin_round(
+            &self.keeper,
+            Some(Arc::new(MemoryPeers { view, network: self.network.clone() })),
+            METADATA,
+            &scope,
+        );
+    }
+
+    async fn until(&self, condition: impl Fn(&Keeper) -> bool) {
+        timeout(LONG, self.keeper.context.changed.until(|| condition(&self.keeper))).await.unwrap();
+    }
+
+    async fn until_converged(&self, view: u64) {
+        let converge = async {
+            while !self.keeper.status(Some(ViewId(view))).await.unwrap().converged {
+                sleep(Duration::from_millis(5)).await;
+            }
+        };
+        timeout(LONG, converge).await.unwrap();
+    }
+
+    async fn put(&self, id: &str) {
+        let writes = Writes::put(&self.keeper.context, vec![(id.into(), Some("record".into()))]).unwrap();
+        self.keeper.write(writes).await.unwrap();
+    }
+
+    /// Looks in the member's own store, and asks nobody.
+    async fn stored(&self, id: &str) -> Option<Record> {
+        self.keeper.ledger.records(vec![id.into()], 0).await.unwrap().pop().and_then(ReadResult::found)
+    }
+}
+
+/// Has the members begin a round together, and waits until it has settled.
+async fn merge(view: u64, members: &mut [&mut Member]) {
+    let keepers = Vec::from_iter(members.iter().map(|member| member.id));
+    members.iter_mut().for_each(|member| member.begin_round(view, &keepers));
+    for member in members {
+        member.until(|keeper| keeper.has_settled(ViewId(view))).await;
+    }
+}
+
+fn has_compared(keeper: &Keeper) -> bool {
+    keeper.round().is_some_and(|round| round.merges[&ADA].get().has_compared)
+}
+
+/// A store whose next commit of a record can be held back.
+#[derive(Default)]
+struct SlowStore {
+    store: MemoryStore,
+    gate: Mutex<Option<Gate>>,
+}
+
+struct Gate {
+    reached: oneshot::Sender<()>,
+    /// The commit goes on once the sender is dropped.
+    opened: mpsc::Receiver<()>,
+}
+
+impl LocalStore for SlowStore {
+    fn record(&self, id: &str) -> store::Result<Option<Row>> {
+        self.store.record(id)
+    }
+
+    fn records(&self, from: &str, visit: &mut dyn FnMut(&str, Row) -> bool) -> store::Result<()> {
+        self.store.records(from, visit)
+    }
+
+    fn note(&self, key: &[u8]) -> store::Result<Option<Vec<u8>>> {
+        self.store.note(key)
+    }
+
+    fn notes(&self, from: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> store::Result<()> {
+        self.store.notes(from, visit)
+    }
+
+    fn commit(&self, batch: &Batch) -> store::Result<()> {
+        let gate = self.gate.lock().take_if(|_| !batch.records.is_empty());
+        if let Some(Gate { reached, opened }) = gate {
+            reached.send(()).unwrap();
+            let _ = opened.recv();
+        }
+        self.store.commit(batch)
+    }
+}
+
+#[tokio::test]
+async fn a_comparison_waits_for_the_news_that_its_owner_is_still_saving() {
+    let network = Network::default();
+    let store = Arc::new(SlowStore::default());
+    let mut ada = network.start(ADA, None, Some(store.clone())).await;
+    let mut bea = network.start(BEA, None, None).await;
+    let mut cal = network.start(CAL, None, None).await;
+    merge(1, &mut [&mut ada, &mut bea, &mut cal]).await;
+
+    // While Cal is away, Bea writes, and Ada's store is slow to commit that.
+    merge(2, &mut [&mut ada, &mut bea]).await;
+    let (reached, is_committing) = oneshot::channel();
+    let (open_gate, opened) = mpsc::channel();
+    *store.gate.lock() = Some(Gate { reached, opened });
+    bea.put("x").await;
+    is_committing.await.unwrap();
+
+    // Cal returns. If it could compare now it would find no difference, and after the commit neither would Bea.
+    ada.begin_round(3, &[ADA, BEA, CAL]);
+    cal.begin_round(3, &[ADA, BEA, CAL]);
+    let _ = timeout(Duration::from_millis(500), cal.until(has_compared)).await;
+    drop(open_gate);
+    // Commits come in order, so this empty one returns once the record is in the store.
+    ada.keeper.ledger.apply(Vec::new()).await.unwrap();
+    bea.begin_round(3, &[ADA, BEA, CAL]);
+
+    cal.until_converged(3).await;
+    assert!(cal.stored("x").await.is_some(), "Cal has converged without the record");
+}
+
+#[tokio::test]
+async fn news_of_an_old_round_is_not_saved_between_two_comparisons() {
+    let network = Network::default();
+    let mut ada = network.start(ADA, None, None).await;
+    let mut bea = network.start(BEA, None, None).await;
+    let mut cal = network.start(CAL, None, None).await;
+    merge(1, &mut [&mut ada, &mut bea, &mut cal]).await;
+    let old_round = ada.keeper.round().unwrap();
+    begin_round(&bea.keeper, None, METADATA, &bea.keeper.context.host);
+    bea.put("x").await;
+
+    ada.begin_round(2, &[ADA, BEA, CAL]);
+    cal.begin_round(2, &[ADA, BEA, CAL]);
+    cal.until(has_compared).await;
+    // A task of Ada's old round has not seen yet that it is to stop.
+    let late_news = vec![Change::Save(bea.stored("x").await.unwrap())];
+    ada.keeper.save_news(&old_round, late_news).await.unwrap();
+    bea.begin_round(2, &[ADA, BEA, CAL]);
+
+    cal.until_converged(2).await;
+    assert!(cal.stored("x").await.is_some(), "Cal has converged without the record");
+}
+
+/// Ada and Bea both have a record. Ada is stopped, its id is damaged in her file, and she starts again, cut off.
+async fn with_a_damaged_id(network: &Network, directory: &Path) -> [Member; 2] {
+    let first_run = directory.join("first");
+    let mut ada = network.start_in(ADA, &first_run).await;
+    let mut bea = network.start(BEA, None, None).await;
+    merge(1, &mut [&mut ada, &mut bea]).await;
+    ada.put("fragile-id").await;
+    bea.until_converged(1).await;
+    ada.keeper.context.host.stop();
+    ada.keeper.close();
+    ada.keeper.context.close();
+
+    let mut file = std::fs::read(first_run.join(Stores::FILE)).unwrap();
+    while let Some(place) = file.windows(10).position(|bytes| bytes == b"fragile-id") {
+        file[place] = b'F';
+    }
+    std::fs::write(directory.join(Stores::FILE), file).unwrap();
+    [network.start_in(ADA, directory).await, bea]
+}
+
+#[tokio::test]
+async fn an_id_that_damage_has_hidden_is_never_called_absent() {
+    let directory = tempfile::tempdir().unwrap();
+    let [mut ada, mut bea] = with_a_damaged_id(&Network::default(), directory.path()).await;
+    let keeper = ada.keeper.clone();
+    let is_refused = async || {
+        let read = keeper.get("fragile-id", Duration::ZERO).await.map_err(|error| error.kind());
+        read == Err(ErrorKind::Unavailable) && keeper.until_readable(Duration::ZERO).await.is_err()
+    };
+    assert!(is_refused().await, "while the store is being verified");
+    ada.until(|keeper| !keeper.why_not_whole().contains("verifying")).await;
+    assert!(is_refused().await, "until another keeper has been heard");
+
+    merge(2, &mut [&mut ada, &mut bea]).await;
+    assert_eq!(keeper.page(None, 9).await.unwrap(), [("fragile-id".into(), Data::from("record"))]);
+    assert_eq!(keeper.get("never written", LONG).await, Ok(None));
+}
+
+#[tokio::test]
+async fn a_store_that_has_lost_an_id_is_whole_again_if_there_is_no_other_keeper() {
+    let directory = tempfile::tempdir().unwrap();
+    let [mut ada, _] = with_a_damaged_id(&Network::default(), directory.path()).await;
+    ada.begin_round(2, &[ADA]);
+    ada.keeper.until_readable(LONG).await.unwrap();
+    assert_eq!(ada.keeper.count().await, Ok(0));
+}

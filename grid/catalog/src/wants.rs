@@ -1,0 +1,86 @@
+//! The ids that this keeper knows it lacks, or holds an old version of.
+//!
+//! A want outlasts its round, so that a version whose only holder has gone is still reported as missing.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    record::{Id, Listing},
+    version::{Stamp, Version},
+};
+
+#[derive(Default)]
+pub(crate) struct Wants(BTreeMap<Id, Want>);
+
+struct Want {
+    /// All that was ever heard of the id, joined.
+    version: Version,
+    /// The version that the present owner was asked for.
+    asked: Option<Stamp>,
+}
+
+impl Want {
+    fn is_asked(&self) -> bool {
+        self.asked >= Some(self.version.stamp)
+    }
+}
+
+impl Wants {
+    /// Notes that the owner lists this version, and says whether it must be asked for.
+    pub(crate) fn note(&mut self, Listing { id, version }: &Listing) -> bool {
+        let want = self.0.entry(id.clone()).or_insert_with(|| Want { version: version.clone(), asked: None });
+        let is_new = want.asked < Some(version.stamp);
+        want.version = want.version.join(version);
+        want.asked = want.asked.max(Some(version.stamp));
+        is_new
+    }
+
+    /// Adds to a record's version what was heard of the same content from other holders.
+    pub(crate) fn add_known_history(&self, id: &str, version: &mut Version) {
+        if let Some(want) = self.0.get(id).filter(|want| want.version.stamp.hash == version.stamp.hash) {
+            *version = version.join(&want.version);
+        }
+    }
+
+    /// Notes that the store has this version, and says whether that was wanted.
+    pub(crate) fn satisfy(&mut self, id: &str, held: Stamp) -> bool {
+        self.0.get(id).is_some_and(|want| want.version.stamp <= held) && self.0.remove(id).is_some()
+    }
+
+    /// The owner of these ids has forgotten what it was asked.
+    pub(crate) fn mark_unasked(&mut self, of_owner: impl Fn(&str) -> bool) {
+        self.0.iter_mut().filter(|(id, _)| of_owner(id)).for_each(|(_, want)| want.asked = None);
+    }
+
+    pub(crate) fn has(&self, id: &Id) -> bool {
+        self.0.contains_key(id)
+    }
+
+    /// Whether any wanted version is still on its way from a live keeper.
+    pub(crate) fn are_awaited(&self) -> bool {
+        self.0.values().any(Want::is_asked)
+    }
+
+    /// Whether any wanted version is still on its way by one owner.
+    pub(crate) fn are_awaited_from(&self, of_owner: impl Fn(&str) -> bool) -> bool {
+        self.0.iter().any(|(id, want)| want.is_asked() && of_owner(id))
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &Id> {
+        self.0.keys()
+    }
+
+    /// After a comparison, these are the ids of which no live keeper holds the wanted version.
+    pub(crate) fn unlisted(&self) -> impl Iterator<Item = &Id> {
+        self.0.iter().filter(|(_, want)| !want.is_asked()).map(|(id, _)| id)
+    }
+
+    /// Gives up on one owner's [`unlisted`](Self::unlisted) ids, and returns how many there were.
+    pub(crate) fn forget_unlisted(&mut self, of_owner: impl Fn(&str) -> bool) -> usize {
+        self.0.extract_if(.., |id, want| !want.is_asked() && of_owner(id)).count()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+}

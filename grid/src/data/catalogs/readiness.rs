@@ -1,0 +1,111 @@
+//! What the catalogs mean for a member that starts or stops, and for the cluster's being safe.
+
+use std::{sync::Arc, time::Duration};
+
+use filbert_catalog::Keeper;
+use filbert_protocol::Name;
+use futures_util::future::join_all;
+use tokio::time::{sleep, timeout};
+
+use super::Catalogs;
+
+/// How long a member that leaves waits for a merge that has stalled, if it may have what no other member has.
+const STALLED_MERGE_WAIT: Duration = Duration::from_secs(30);
+/// How long it waits for such a merge if the others are sure to have everything.
+const BRIEF_MERGE_WAIT: Duration = Duration::from_secs(2);
+/// How long it waits for a lease.
+const RECONNECT_WAIT: Duration = Duration::from_secs(3);
+/// How often it asks the owners whether the other keepers have caught up.
+const ASK_OWNERS_EVERY: Duration = Duration::from_millis(50);
+const WARN_EVERY: Duration = Duration::from_secs(30);
+
+impl Catalogs {
+    /// Waits until this member has had the whole of each of the cluster's catalogs.
+    pub(crate) async fn until_whole(&self) {
+        let filling = || self.registered().into_iter().find(|keeper| !keeper.is_whole());
+        while timeout(WARN_EVERY, self.context.changed.until(|| filling().is_none())).await.is_err() {
+            filling().inspect(|keeper| tracing::warn!("not ready: {}", keeper.why_not_whole()));
+        }
+    }
+
+    /// Why the cluster is not safe as far as its catalogs go. It is safe once every live keeper of each is whole, and
+    /// has merged with the others since the members last changed.
+    pub(crate) fn objections(&self) -> Vec<String> {
+        let view = self.view(&self.cluster.state());
+        let objection = |keeper: Arc<Keeper>| match view {
+            _ if !keeper.is_whole() => Some(keeper.why_not_whole()),
+            Some(view) if !keeper.has_settled(view) => {
+                Some(format!("catalog `{0}` is merging; see `filbert catalog keepers {0}`", keeper.name))
+            }
+            _ => None,
+        };
+        self.registered().into_iter().filter_map(objection).collect()
+    }
+
+    /// Waits for as long as the other keepers are taking what this member has. Returns the catalogs in which it may
+    /// still have the only copy of something.
+    pub(crate) async fn hand_over(&self, is_durable: bool) -> Vec<Name> {
+        let mut heals = 0;
+        let mut last_progress = self.host.now();
+        loop {
+            let state = self.cluster.state();
+            let view = self.view(&state);
+            let now = self.host.now();
+            let others = Vec::from_iter(state.members.iter().filter(|(id, _)| **id != self.cluster.me()));
+            // Another member that is leaving too can take the records only if it has a disk to keep them on.
+            let has_successor = others.iter().any(|(_, other)| {
+                other.session.as_ref().is_some_and(|session| !session.leaving || other.profile.durable)
+            });
+            let anyone_stays = others.iter().any(|(_, other)| other.session.as_ref().is_some_and(|it| !it.leaving));
+            let keepers = self.all();
+            let mut merging = keepers.clone();
+            if let Some(view) = view.filter(|_| has_successor) {
+                let mut converged = join_all(keepers.iter().map(|keeper| keeper.has_converged(view))).await.into_iter();
+                merging.retain(|_| converged.next() != Some(true));
+            }
+            let mut unshared = Vec::new();
+            for keeper in &merging {
+                let is_safe = if others.is_empty() { is_durable } else { !keeper.may_have_only_copy(is_durable) };
+                if !is_safe && !keeper.is_blank().await {
+                    unshared.push(keeper.name.clone());
+                }
+            }
+
+            let heals_now = keepers.iter().map(|keeper| keeper.heals()).sum();
+            if heals_now > heals {
+                heals = heals_now;
+                last_progress = now;
+            }
+            let max_wait = match (unshared.is_empty(), view.is_some()) {
+                (true, true) if anyone_stays => BRIEF_MERGE_WAIT,
+                (false, true) if has_successor => STALLED_MERGE_WAIT,
+                (false, false) if has_successor => RECONNECT_WAIT,
+                _ => Duration::ZERO,
+            };
+            if merging.is_empty() || now - last_progress >= max_wait {
+                return unshared;
+            }
+            sleep(ASK_OWNERS_EVERY).await;
+        }
+    }
+
+    /// Notes that the member has joined, once it has a store for each of the cluster's catalogs.
+    pub(super) async fn note_first_join(self: Arc<Self>) {
+        if !self.context.has_joined() {
+            self.cluster.connected().await;
+            self.context.changed.until(|| self.registered().iter().all(|keeper| keeper.has_met_the_cluster())).await;
+            self.context.note_join().await;
+        }
+    }
+
+    /// The keepers of the catalogs that the cluster has.
+    fn registered(&self) -> Vec<Arc<Keeper>> {
+        self.cluster.state().catalogs.keys().map(|name| self.open(name)).collect()
+    }
+
+    /// The keepers of the cluster's catalogs, and of those that only this member has so far.
+    pub(super) fn all(&self) -> Vec<Arc<Keeper>> {
+        self.registered();
+        self.keepers.read().values().cloned().collect()
+    }
+}

@@ -1,0 +1,158 @@
+//! Users' operations on a catalog.
+//!
+//! Only a write brings a catalog into being. A read of one that does not exist finds it empty, but only once this
+//! member can know that its cluster has no such catalog.
+
+use std::{sync::Arc, time::Duration};
+
+use filbert_catalog::{Keeper, Writes, check_name};
+use filbert_core::cluster::MAX_CATALOGS;
+use filbert_protocol::{CatalogOp, CatalogStatus, Error, ErrorKind, Imported, Name, Reply, Result, Sweep};
+use tokio::time::timeout;
+
+use super::Catalogs;
+
+impl Catalogs {
+    /// A read that needs the whole catalog waits up to `max_wait` for this member to have it.
+    pub(crate) async fn execute(&self, name: Name, op: CatalogOp, max_wait: Duration) -> Result<Reply> {
+        self.check(&name)?;
+        let write = async |writes: Result<Writes>| self.write(&name, writes?).await;
+        let whole = async || self.whole_keeper(&name, max_wait).await;
+        let current = async || self.current_keeper(&name, max_wait).await;
+        Ok(match op {
+            CatalogOp::Write { changes } => Reply::Receipt(write(Writes::put(&self.context, changes)).await?.receipt),
+            CatalogOp::Import { records } => Reply::Imported(write(Writes::import(&self.context, records)).await?),
+            CatalogOp::PutVersioned { records, versions } => {
+                Reply::Imported(write(Writes::versioned(records, versions)).await?)
+            }
+            CatalogOp::Load { page } => Reply::Imported(write(Writes::load(&page)).await?),
+            CatalogOp::Resolve { id, key, restore } => {
+                let absent = || Error::invalid(format!("`{id}` has no conflict `{key}`; it may have been resolved"));
+                let keeper = whole().await?.ok_or_else(absent)?;
+                Reply::Receipt(keeper.resolve(&id, &key, restore).await?.ok_or_else(absent)?)
+            }
+            CatalogOp::Get { id } => Reply::Value(match self.keeper(&name, max_wait).await? {
+                Some(keeper) => keeper.get(&id, max_wait).await?,
+                None => None,
+            }),
+            CatalogOp::Scan { after, limit } => Reply::Records(match current().await? {
+                Some(keeper) => keeper.page(after, limit.max(2) as usize).await?,
+                None => Vec::new(),
+            }),
+            CatalogOp::Conflicts { of, after_id, after_key, limit } => Reply::Conflicts(match current().await? {
+                Some(keeper) => keeper.conflicts(of, after_id.zip(after_key), limit.max(1) as usize).await?,
+                None => Vec::new(),
+            }),
+            CatalogOp::Versions { partition } => Reply::Records(match whole().await? {
+                Some(keeper) => keeper.versions(partition).await?,
+                None => Vec::new(),
+            }),
+            CatalogOp::Dump { partition, after } => Reply::Records(match current().await? {
+                Some(keeper) => keeper.dump(partition, after).await?.into_iter().collect(),
+                None => Vec::new(),
+            }),
+            CatalogOp::Verify { cursor } => Reply::Sweep(match self.keeper(&name, max_wait).await? {
+                Some(keeper) => keeper.verify(cursor).await?,
+                None => Sweep::default(),
+            }),
+            CatalogOp::Purge { cursor } => Reply::Sweep(match self.keeper(&name, max_wait).await? {
+                Some(keeper) => keeper.purge(cursor).await?,
+                None => Sweep::default(),
+            }),
+            CatalogOp::ResetVersion { id } => Reply::Flag(match whole().await? {
+                Some(keeper) => keeper.reset_version(&id).await?,
+                None => false,
+            }),
+            CatalogOp::Status => Reply::CatalogStatus(Box::new(self.status(&name).await?)),
+            CatalogOp::Keepers => return Err(Error::invalid("one keeper cannot answer for all")),
+        })
+    }
+
+    /// The catalogs that this member knows of.
+    pub(crate) fn names(&self) -> Vec<Name> {
+        self.all().iter().map(|keeper| keeper.name.clone()).collect()
+    }
+
+    /// The catalogs that the cluster has, once this member can know that there are no others.
+    pub(crate) async fn list(&self, max_wait: Duration) -> Result<Vec<Name>> {
+        self.until_informed(max_wait).await.map(|()| self.names())
+    }
+
+    pub(super) async fn len(&self, name: &Name, max_wait: Duration) -> Result<u64> {
+        self.check(name)?;
+        match self.current_keeper(name, max_wait).await? {
+            Some(keeper) => keeper.count().await,
+            None => Ok(0),
+        }
+    }
+
+    pub(crate) async fn status(&self, name: &Name) -> Result<CatalogStatus> {
+        let is_informed = self.is_informed();
+        let view = self.view(&self.cluster.state());
+        if let Some(keeper) = self.known_keeper(name) {
+            return keeper.status(view).await;
+        }
+        let mut status = CatalogStatus::default();
+        status.unknown = true;
+        status.filling = !is_informed;
+        status.converged = view.is_some();
+        Ok(status)
+    }
+
+    async fn write(&self, name: &Name, writes: Writes) -> Result<Imported> {
+        if self.keepers.read().len() >= MAX_CATALOGS && !self.keepers.read().contains_key(name) {
+            return Err(Error::invalid(format!("a cluster may have at most {MAX_CATALOGS} catalogs")));
+        }
+        let keeper = self.open(name);
+        if self.cluster.is_connected(&self.cluster.state()) {
+            keeper.wait_for_first_merge().await;
+        }
+        Ok(keeper.write(writes).await?)
+    }
+
+    fn check(&self, name: &str) -> Result<()> {
+        check_name(name).map_err(Error::invalid)?;
+        self.check_running()
+    }
+
+    fn check_running(&self) -> Result<()> {
+        if self.host.is_stopped() { Err(Error::new(ErrorKind::Closed, "the member has stopped")) } else { Ok(()) }
+    }
+
+    async fn current_keeper(&self, name: &Name, max_wait: Duration) -> Result<Option<Arc<Keeper>>> {
+        let Some(keeper) = self.keeper(name, max_wait).await? else { return Ok(None) };
+        let is_connected = self.cluster.is_connected(&self.cluster.state());
+        keeper.until_current(is_connected, max_wait).await.map(|()| Some(keeper))
+    }
+
+    async fn whole_keeper(&self, name: &Name, max_wait: Duration) -> Result<Option<Arc<Keeper>>> {
+        let Some(keeper) = self.keeper(name, max_wait).await? else { return Ok(None) };
+        keeper.until_readable(max_wait).await.map(|()| Some(keeper))
+    }
+
+    /// `None` if there is no such catalog.
+    async fn keeper(&self, name: &Name, max_wait: Duration) -> Result<Option<Arc<Keeper>>> {
+        if self.known_keeper(name).is_none() {
+            self.until_informed(max_wait).await?;
+        }
+        Ok(self.known_keeper(name))
+    }
+
+    fn known_keeper(&self, name: &Name) -> Option<Arc<Keeper>> {
+        let keeper = self.keepers.read().get(name).cloned();
+        keeper.or_else(|| self.cluster.state().catalogs.contains_key(name).then(|| self.open(name)))
+    }
+
+    /// Whether this member has ever heard which catalogs its cluster has.
+    fn is_informed(&self) -> bool {
+        self.context.has_joined() || self.cluster.is_connected(&self.cluster.state())
+    }
+
+    async fn until_informed(&self, max_wait: Duration) -> Result<()> {
+        if !self.is_informed() && timeout(max_wait, self.cluster.connected()).await.is_err() {
+            return Err(Error::unavailable("this member has not joined its cluster, so it cannot know its catalogs"));
+        }
+        // The wait also ends when the member stops.
+        self.check_running()
+    }
+}
