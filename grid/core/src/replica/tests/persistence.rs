@@ -236,7 +236,7 @@ fn a_full_disk_takes_no_lock_from_its_holder_and_gets_nothing_of_those_that_do_n
 #[test]
 fn an_idle_timer_begins_again_at_a_revival_only_if_a_full_disk_may_have_missed_a_read() {
     for (disk, is_compacted) in [(DiskState::Sound, false), (DiskState::Full, false), (DiskState::Full, true)] {
-        let mut story = Story::under(policy(Mode::Sync), &table(1, 0, &[], &[]));
+        let mut story = Story::under(policy(Mode::Async), &table(1, 0, &[], &[]));
         let max_idle = Some(Duration::from_secs(60));
         let set = MapOp::Set { key: Plain::I32(1).into(), value: "read".into(), by: Thread::NONE, ttl: None, max_idle };
         story.write(Request::Map("m".into(), set));
