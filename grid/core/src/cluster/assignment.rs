@@ -9,7 +9,10 @@ use std::collections::BTreeMap;
 use filbert_protocol::MemberId;
 use serde::{Deserialize, Serialize};
 
-use super::{Holding, Revision, SessionId, Start};
+use super::{Holding, Position, Revision, SessionId, Start};
+
+/// A recovered cluster skips this many epochs, which the old one may have used unseen.
+const EPOCHS_SKIPPED: u32 = 1000;
 
 /// One primary's time in office. It only rises, also across a loss.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -197,13 +200,11 @@ impl Assignment {
         }
     }
 
-    /// Makes a new session the primary, if its member is a holder of this lost partition and has not restarted.
-    pub(super) fn restore(&mut self, session: SessionId, start: Start, now: Revision) {
-        if self.holders.iter().any(|holder| holder.member == session.member && holder.start == start) {
-            self.holders.clear();
-            self.promote(Seat { session, since: now });
-            self.target = vec![session];
-        }
+    /// Goes on from the copy that a holder has had in memory all along.
+    pub(super) fn restore(&mut self, session: SessionId, now: Revision) {
+        self.holders.clear();
+        self.promote(Seat { session, since: now });
+        self.target = vec![session];
     }
 
     /// Goes on from the copy that `session` offers, though that was not in sync.
@@ -223,7 +224,13 @@ impl Assignment {
     }
 
     pub(super) fn skip_epochs(&mut self) {
-        self.epoch.0 = self.epoch.0.saturating_add(1000);
+        self.epoch.0 = self.epoch.0.saturating_add(EPOCHS_SKIPPED);
+    }
+
+    /// Whether the cluster has been recovered since this copy was written. The old cluster may then have gone on
+    /// without the holders that the survivors remember.
+    pub(super) fn was_recovered_since(&self, position: Position) -> bool {
+        position.epoch.0.saturating_add(EPOCHS_SKIPPED) <= self.epoch.0
     }
 
     fn promote(&mut self, primary: Seat) {

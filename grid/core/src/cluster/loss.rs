@@ -9,7 +9,7 @@
 
 use filbert_protocol::{MemberId, PartitionId};
 
-use super::{Assignment, ClusterState, Epoch, Fidelity, Holder, Holding, Position, SessionId, given_up::Range};
+use super::{Assignment, ClusterState, Epoch, Fidelity, Holder, Holding, Position, SessionId, Start, given_up::Range};
 use crate::settings::persistence::Policy;
 
 /// How a lost partition can go on, and from whose copy. Without a copy it starts empty.
@@ -96,11 +96,9 @@ impl ClusterState {
                 }
                 None => continue,
             };
-            // Snapshots of format 1 have no such record, so a replay of its log must not make one.
-            if may_miss_writes && row.persists(&policy) && !self.speaks_protocol_1() {
-                let kept = from.and_then(|session| row.holding_of(session));
-                let after = kept.map_or(Position::default(), |holding| holding.position);
-                self.given_up.record(partition, Range { after, before: Epoch(row.epoch.0.saturating_add(1)) });
+            let kept = row.position_of(from);
+            if may_miss_writes || row.was_recovered_since(kept) {
+                self.give_up_writes(partition, row, kept, &policy);
             }
             row.holders.clear();
             if let Some(session) = from {
@@ -110,9 +108,39 @@ impl ClusterState {
         }
         self.table = table;
     }
+
+    /// Ends the losses of which this session's member is a holder, if it has not restarted since.
+    pub(super) fn restore_from_memory(&mut self, session: SessionId, start: Start) {
+        let policy = self.policy();
+        let mut table = std::mem::take(&mut self.table);
+        let is_this_start = |holder: &Holder| holder.member == session.member && holder.start == start;
+        for (partition, row) in
+            PartitionId::all().zip(&mut table).filter(|(_, row)| row.holders.iter().any(is_this_start))
+        {
+            let kept = row.position_of(Some(session));
+            if row.was_recovered_since(kept) {
+                self.give_up_writes(partition, row, kept, &policy);
+            }
+            row.restore(session, self.revision);
+        }
+        self.table = table;
+    }
+
+    /// Records that a lost partition is about to go on without any writes after `kept`.
+    fn give_up_writes(&mut self, partition: PartitionId, row: &Assignment, kept: Position, policy: &Policy) {
+        // Snapshots of format 1 have no such record, so a replay of its log must not make one.
+        if row.persists(policy) && !self.speaks_protocol_1() {
+            self.given_up.record(partition, Range { after: kept, before: Epoch(row.epoch.0.saturating_add(1)) });
+        }
+    }
 }
 
 impl Assignment {
+    /// The position of the copy that a session offers. With no copy, the partition is empty.
+    fn position_of(&self, session: Option<SessionId>) -> Position {
+        session.and_then(|session| self.holding_of(session)).map_or(Position::default(), |holding| holding.position)
+    }
+
     fn best_offer(&self) -> Option<SessionId> {
         self.copies_on_offer().max_by_key(|&(_, holding)| holding).map(|(session, _)| session)
     }

@@ -329,9 +329,7 @@ impl ClusterState {
         holdings.into_iter().for_each(|(partition, holding)| self.table[partition.index()].offer(id, holding));
         // A holder that has not restarted still has its copies in memory. A restart, or a new member at the
         // holder's address, shows that those copies are gone.
-        for assignment in &mut self.table {
-            assignment.restore(id, start, self.revision);
-        }
+        self.restore_from_memory(id, start);
         self.end_losses(|holder| holder.address == address);
         self.roster_changed();
     }

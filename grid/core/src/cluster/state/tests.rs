@@ -308,6 +308,21 @@ fn writes_are_given_up_whenever_a_holders_copy_may_have_been_passed_over() {
 }
 
 #[test]
+fn a_recovery_gives_up_whatever_the_old_cluster_wrote_after_the_survivors_copy() {
+    let profile = persistent("sync");
+    let old = ClusterState::all(1, profile);
+    for (start, fidelity) in [(1, Fidelity::Exact), (2, Fidelity::Complete)] {
+        let survivors = old.holdings(1, 5, fidelity);
+        let mut state = ClusterState::default();
+        state.apply(Command::Refound(old.clone().into()), TERM);
+        state.start_with(1, start, profile(1), survivors.clone());
+        state.settle();
+        assert_eq!(state.lost(), 0);
+        assert!(are_given_up(&state, &old.holdings(1, 6, Fidelity::Complete)) && !are_given_up(&state, &survivors));
+    }
+}
+
+#[test]
 fn a_partition_that_starts_again_empty_gives_up_every_earlier_write_if_it_persists() {
     for mode in ["async", "none"] {
         let profile = persistent(mode);
