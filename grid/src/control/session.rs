@@ -85,17 +85,23 @@ impl OwnSession {
     /// Keeps a session open until this member leaves.
     pub(super) async fn run(self: Arc<Self>, inventory: Inventory) {
         let Context { links, profile, lease, leader, .. } = &*self.context;
+        // After an upgrade of all members, their old sessions are a reason to refuse until they have expired.
+        let mut complain_at = Some(self.context.host.now() + profile.config.lease * 5);
         while !self.is_leaving() {
             let PeerInfo { member, start, .. } = links.own_info();
             let mut holdings = inventory(member);
             self.rollback.mark_damaged(&mut holdings);
             let request = OpenSession { member, start, profile: profile.clone(), holdings };
             match self.dispatcher.ask_leader(Call::Open(request.into()), profile.config.lease).await {
-                Answer::Refused(why) if self.objection.lock().replace(why.clone()).is_none() => {
-                    tracing::error!("the cluster refuses this member: {why}");
+                Answer::Refused(why) => {
+                    if complain_at.take_if(|at| self.context.host.now() >= *at).is_some() {
+                        tracing::error!("the cluster refuses this member: {why}");
+                    }
+                    *self.objection.lock() = Some(why);
                 }
                 Answer::Opened(session) => {
                     self.objection.lock().take();
+                    complain_at = Some(self.context.host.now());
                     tracing::info!(%member, "session opened");
                     self.send_heartbeats(session).await;
                     lease.give_up();
