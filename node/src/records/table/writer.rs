@@ -119,9 +119,17 @@ impl Cell {
     fn of(value: &RawValue) -> Self {
         match value.get() {
             "null" => Self::default(),
+            // A cell such as `1e5` is read as a code, and `1e+5` as a number.
+            json if let Some(signed) = with_signed_exponent(json) => Self { text: signed, is_text: false },
             json => Self { text: unquoted(value), is_text: numbers::as_json(json, false).is_none() },
         }
     }
+}
+
+/// The same number with a sign on its exponent, if an import would otherwise take it for text.
+fn with_signed_exponent(json: &str) -> Option<String> {
+    let (mantissa, power) = json.split_once(['e', 'E']).filter(|_| numbers::as_json(json, false).is_none())?;
+    numbers::as_json(&format!("{mantissa}e+{power}"), false)
 }
 
 impl Column {
@@ -179,4 +187,11 @@ impl<'a> Visitor<'a> for InOrder {
     fn visit_map<M: MapAccess<'a>>(self, mut object: M) -> Result<Self::Value, M::Error> {
         std::iter::from_fn(|| object.next_entry().transpose()).collect()
     }
+}
+
+#[test]
+fn a_number_with_a_bare_exponent_is_written_so_that_it_stays_a_number() {
+    let cell = |json: &str| Cell::of(&RawValue::from_string(json.into()).unwrap());
+    let cells = ["1e5", "1.5e3", "\"1e5\"", "true"].map(cell).map(|cell| (cell.text, cell.is_text));
+    assert_eq!(cells, [("1e+5", false), ("1.5e3", false), ("1e5", true), ("true", true)].map(|(a, b)| (a.into(), b)));
 }
