@@ -72,7 +72,11 @@ fn calls(bytes: &[u8]) {
                 assert_eq!(sent(|out| call.write(out, Correlation(1))).call(Default::default()), Ok(call));
             }
             Ok(_) => {}
-            Err(error) => assert_eq!(sent(|out| write_error(out, to, &error)).reply(Shape::Done), Err(error)),
+            Err(error) => {
+                let received =
+                    sent(|out| write_error(out, to, &error)).reply(Shape::Done).expect_err("an error was sent");
+                assert_eq!((received.kind(), received.to_string()), (error.kind(), error.to_string()));
+            }
         }
     }
     partition.go_on();

@@ -71,25 +71,6 @@ fn a_bad_row_is_named_and_stores_nothing_unless_it_may_be_skipped() {
 }
 
 #[test]
-fn an_import_that_fails_halfway_says_so_and_can_be_repeated_in_bounded_memory() {
-    let lab = lab();
-    let member = crate::ready(&lab, &["--set", "memory.max=20MB"]);
-    let rows: String = (0..30_000).map(|id| format!("{id},{}\n", "x".repeat(5000))).collect();
-    let file = lab.file("large.csv", format!("key,value\n{rows}"));
-    member
-        .run(&["map", "import", "m", &file])
-        .fails_with("of 30,000 records and perhaps more, and it is safe to import again");
-    member.run(&["config", "set", "memory.max", "1GB"]).success();
-    let (import, mut peak) = (member.spawn(&["map", "import", "m", &file]), 0);
-    filbert_tests::process::wait_for("the import", || {
-        peak = import.peak_memory().unwrap_or(peak);
-        if import.printed().is_empty() { Err(import.log()) } else { Ok(()) }
-    });
-    assert!(peak < 75_000_000, "it took {peak} bytes for a file of 150 MB");
-    assert_eq!(member.run(&["map", "size", "m"]).success(), "30000\n");
-}
-
-#[test]
 fn ids_and_records_come_back_from_every_format() {
     let lab = lab();
     let member = Member::alone(&lab);

@@ -30,6 +30,9 @@ fn split_and_heal(seed: u64) -> Result<Report> {
     let mut world = World::started(seed, Blueprint::of(3, true))?;
     let shared = world.errand(0, async |client| client.catalog("c").put_all(records("before", 500)).await)??;
     ensure!(shared == Receipt::Shared && heal_puts(&mut world, "c", 500)? == 0);
+    // The workload makes a catalog too, which only its maker has at first.
+    world.run_for(seconds(1))?;
+    world.until_safe()?;
 
     cut_off(&mut world, 2)?;
     let majority = world.errand(0, async |client| {
