@@ -49,7 +49,7 @@ impl Throttle {
         let mut settings = self.settings.clone();
         let mut read = || {
             let settings = settings.borrow_and_update().clone();
-            let (is_throttled, rate) = (self.limit)(&settings);
+            let Limit { is_throttled, rate } = (self.limit)(&settings);
             let throttled = load.iter().filter(|(name, _)| is_throttled.of(name.as_ref()));
             (throttled.map(|(_, bytes)| *bytes).sum::<usize>() as f64, rate as f64)
         };

@@ -13,7 +13,7 @@ pub(crate) use filbert_catalog::fuzzing::{answer_with_cells, compare};
 use filbert_core::{
     memory::Pressure,
     settings::Settings,
-    structures::{Context, Effect, Parts, Search, Structures, Wanted},
+    structures::{Context, Effect, Parts, Search, Structures, WantedIndex},
 };
 use filbert_protocol::{
     BackupOp, Cursor, Data, Event, FencingToken, IndexSpec, Kind, ListOp, MapOp, Moment, Name, PartitionId, QueueOp,
@@ -161,7 +161,7 @@ impl Partition {
     pub(crate) fn search(&mut self, map: &Name, indexes: &[IndexSpec], plan: Option<&Plan>) -> Result<()> {
         let (schemas, best) = (&Schemas::default(), plan.and_then(|plan| plan.probe(indexes)));
         let indexes = best.as_ref().map_or(indexes, |(at, _)| slice::from_ref(&indexes[*at]));
-        let indexes = &Vec::from_iter(indexes.iter().map(Wanted::new));
+        let indexes = &Vec::from_iter(indexes.iter().map(WantedIndex::new));
         let search = Search { map, schemas, indexes, plan, probe: best.as_ref().map(|(_, probe)| probe) };
         let (mut next, mut found) = (Some(Cursor::START), Vec::new());
         while let Some(cursor) = next {

@@ -40,7 +40,8 @@ impl Storage {
         let stores = Stores::open(host, directory.clone(), &config.stores).await?;
         let Some(directory) = directory else { return Ok(Self { disk, control, stores, journal: None }) };
         let settings = config.resolve();
-        let (known, persists) = (control.identity().journal, settings.persists());
+        let known = control.identity().journal;
+        let persists = settings.persists();
         let journal = Persistence::open(host, directory, settings.journal_slack, known, persists).await?;
         Ok(Self { disk, control, stores, journal: Some(journal) })
     }
@@ -59,7 +60,8 @@ fn check_journal(directory: &dyn DataDir) -> io::Result<()> {
 
 /// A member that has been in a cluster has a file for its catalogs. Only other members can fill a new one.
 fn check_catalogs(directory: &dyn DataDir, control: &ControlFile) -> io::Result<()> {
-    let (file, known_members) = (Stores::FILE, control.identity().contacts.len());
+    let file = Stores::FILE;
+    let known_members = control.identity().contacts.len();
     if known_members == 0 || directory.list()?.iter().any(|name| name == file) {
         return Ok(());
     }

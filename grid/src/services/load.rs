@@ -31,10 +31,13 @@ impl LoadReporter {
     pub(crate) async fn run(self) {
         let Self { host, cluster, partitions, events, clients, traffic } = self;
         loop {
-            let (began, epochs, has_metered) = (host.now(), cluster.state().epochs(), cluster.settings().meters);
+            let began = host.now();
+            let epochs = cluster.state().epochs();
+            let has_metered = cluster.settings().meters;
             sleep(WINDOW).await;
-            let (mut loads, subscribers, settings) =
-                (partitions.read_meters(), events.subscribers(), cluster.settings());
+            let mut loads = partitions.read_meters();
+            let subscribers = events.subscribers();
+            let settings = cluster.settings();
             let millis = (host.now() - began).max(WINDOW).as_millis() as u64;
             for (partition, load) in &mut loads {
                 traffic.add(load);

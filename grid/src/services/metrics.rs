@@ -76,7 +76,8 @@ impl Page {
         self.add("operations_total", traffic.operations, "The requests served as a primary.");
         self.add("request_bytes_total", traffic.bytes_in, "The bytes of those requests.");
         self.add("reply_bytes_total", traffic.bytes_out, "The bytes of their replies.");
-        let (name, seconds) = ("request_duration_seconds", |micros: u64| micros as f64 / 1e6);
+        let name = "request_duration_seconds";
+        let seconds = |micros: u64| micros as f64 / 1e6;
         self.family(name, "histogram", "From reading a client's request to its reply, for a sample of them.");
         for &(bound, count) in &traffic.timed_within {
             self.sample(format_args!("{name}_bucket{{le=\"{}\"}}", seconds(bound)), count);

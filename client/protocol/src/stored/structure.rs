@@ -44,9 +44,20 @@ pub enum Kind {
     Estimator,
 }
 
-/// A row has a kind, the name that users see, and the name of its service in Hazelcast's protocol.
+/// Which partitions hold a structure.
+#[derive(PartialEq)]
+enum Home {
+    /// All of them, by its keys or items.
+    Spread,
+    /// The one of its name.
+    Named,
+    /// The one of its group.
+    Grouped,
+}
+
+/// A row has a kind, its [`Home`], the name that users see, and the name of its service in Hazelcast's protocol.
 macro_rules! names {
-    ($($kind:ident $name:literal $service:literal;)*) => {
+    ($($kind:ident $home:ident $name:literal $service:literal;)*) => {
         impl Kind {
             /// Every kind, in the order in which users see them.
             pub const ALL: &[Self] = &[$(Self::$kind),*];
@@ -55,6 +66,12 @@ macro_rules! names {
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$kind => $name,)*
+                }
+            }
+
+            fn home(self) -> Home {
+                match self {
+                    $(Self::$kind => Home::$home,)*
                 }
             }
 
@@ -68,24 +85,24 @@ macro_rules! names {
 }
 
 names! {
-    Map "map" "hz:impl:mapService";
-    MultiMap "multimap" "hz:impl:multiMapService";
-    Set "set" "hz:impl:setService";
-    List "list" "hz:impl:listService";
-    Queue "queue" "hz:impl:queueService";
-    Topic "topic" "hz:impl:topicService";
-    ReliableTopic "reliable-topic" "hz:impl:reliableTopicService";
-    Ringbuffer "ringbuffer" "hz:impl:ringbufferService";
-    Counter "counter" "hz:impl:PNCounterService";
-    IdGenerator "id-generator" "hz:impl:flakeIdGeneratorService";
-    Estimator "cardinality-estimator" "hz:impl:cardinalityEstimatorService";
-    Long "atomic-long" "hz:raft:atomicLongService";
-    Reference "atomic-reference" "hz:raft:atomicRefService";
-    Semaphore "semaphore" "hz:raft:semaphoreService";
-    Latch "latch" "hz:raft:countDownLatchService";
-    FencedLock "fenced-lock" "hz:raft:lockService";
-    Lock "lock" "filbert:lock";
-    Catalog "catalog" "filbert:catalog";
+    Map Spread "map" "hz:impl:mapService";
+    MultiMap Spread "multimap" "hz:impl:multiMapService";
+    Set Spread "set" "hz:impl:setService";
+    List Named "list" "hz:impl:listService";
+    Queue Named "queue" "hz:impl:queueService";
+    Topic Named "topic" "hz:impl:topicService";
+    ReliableTopic Named "reliable-topic" "hz:impl:reliableTopicService";
+    Ringbuffer Named "ringbuffer" "hz:impl:ringbufferService";
+    Counter Named "counter" "hz:impl:PNCounterService";
+    IdGenerator Named "id-generator" "hz:impl:flakeIdGeneratorService";
+    Estimator Named "cardinality-estimator" "hz:impl:cardinalityEstimatorService";
+    Long Grouped "atomic-long" "hz:raft:atomicLongService";
+    Reference Grouped "atomic-reference" "hz:raft:atomicRefService";
+    Semaphore Grouped "semaphore" "hz:raft:semaphoreService";
+    Latch Grouped "latch" "hz:raft:countDownLatchService";
+    FencedLock Grouped "fenced-lock" "hz:raft:lockService";
+    Lock Named "lock" "filbert:lock";
+    Catalog Named "catalog" "filbert:catalog";
 }
 
 /// The service of the maps whose names begin with [`REPLICATED`].
@@ -99,12 +116,12 @@ const DEFAULT_GROUP: &str = "default";
 impl Kind {
     /// Whether it is spread over all partitions, and not kept in that of its name.
     pub fn is_spread(self) -> bool {
-        matches!(self, Self::Map | Self::MultiMap | Self::Set)
+        self.home() == Home::Spread
     }
 
     /// Whether its names are `name@group`. Once destroyed, such a structure stays so.
     pub fn is_grouped(self) -> bool {
-        matches!(self, Self::Long | Self::Reference | Self::FencedLock | Self::Semaphore | Self::Latch)
+        self.home() == Home::Grouped
     }
 }
 

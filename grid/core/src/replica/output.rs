@@ -5,7 +5,7 @@ use futures_channel::oneshot;
 use serde::{Deserialize, Serialize};
 
 use super::{message::Message, record::Record};
-use crate::{cluster::Epoch, structures::Numbered};
+use crate::{cluster::Epoch, structures::NumberedEvent};
 
 /// Whoever waits for a reply that is not ready at once.
 pub trait Responder: Send {
@@ -50,7 +50,7 @@ pub enum Output {
     Send(MemberId, Message),
     Respond(Box<dyn Responder>, Result<Reply>),
     /// Committed events, with the [origin](Watermark::origin) of their numbers.
-    Publish(Epoch, Vec<Numbered>),
+    Publish(Epoch, Vec<NumberedEvent>),
     /// The primary may have an amendment to propose.
     AmendmentWanted,
     /// A follower needs a whole copy. If it is in sync, writes wait for that.

@@ -32,7 +32,7 @@ use crate::{
     cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, Sequence},
     memory::{Eviction, Pressure},
     settings::Settings,
-    structures::{EXPIRY_BATCH, Effect, Numbered, Plan, Structures},
+    structures::{EXPIRY_BATCH, Effect, NumberedEvent, Plan, Structures},
 };
 
 /// Writes are refused while the log holds this much.
@@ -78,7 +78,7 @@ struct Deferred {
 }
 
 /// A write's events, or `None` if nobody subscribed, so that they were only counted.
-type WriteEvents = Option<Vec<Numbered>>;
+type WriteEvents = Option<Vec<NumberedEvent>>;
 
 impl Primary {
     /// Begins an epoch with the empty write.
@@ -448,7 +448,7 @@ impl Primary {
     /// How many of the source's events are committed. That is unknown, and this is `None`, until the epoch's first write
     /// is committed, and while any write whose events were only counted is not.
     pub(super) fn watermark(&self, contents: &Contents, source: &Structure) -> Option<Watermark> {
-        let of_source = |events: &Vec<Numbered>| events.iter().filter(|event| event.source == *source).count();
+        let of_source = |events: &Vec<NumberedEvent>| events.iter().filter(|event| event.source == *source).count();
         let unpublished =
             self.deferred.iter().map(|deferred| deferred.events.as_ref().map(of_source)).sum::<Option<usize>>()?;
         let count = contents.structures.event_count(source).saturating_sub(unpublished as u64);

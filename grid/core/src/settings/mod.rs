@@ -196,16 +196,21 @@ settings! {
     }
 }
 
-/// A throttle's switch, with its rate in bytes a second.
-pub type Limit<'a> = (&'a ByName<bool>, u64);
+/// The settings of one throttle.
+#[derive(Clone, Copy)]
+pub struct Limit<'a> {
+    pub is_throttled: &'a ByName<bool>,
+    /// In bytes a second.
+    pub rate: u64,
+}
 
 impl Settings {
     pub fn sending(&self) -> Limit<'_> {
-        (&self.leader_throttled, self.leader_rate)
+        Limit { is_throttled: &self.leader_throttled, rate: self.leader_rate }
     }
 
     pub fn receiving(&self) -> Limit<'_> {
-        (&self.follower_throttled, self.follower_rate)
+        Limit { is_throttled: &self.follower_throttled, rate: self.follower_rate }
     }
 
     /// Finds values that are each valid, but contradict each other.

@@ -80,7 +80,7 @@ macro_rules! methods {
             }
 
             /// Carries out an effect. Its events are added to `events`, or with `None` are only counted.
-            pub fn apply(&mut self, effect: &Effect, now: Moment, events: Option<&mut Vec<Numbered>>) {
+            pub fn apply(&mut self, effect: &Effect, now: Moment, events: Option<&mut Vec<NumberedEvent>>) {
                 let events = Events { counts: &mut self.event_counts, wanted: events };
                 match effect {
                     $(Effect::$variant(key, effect) => Structure::apply(&mut self.$field, key, effect, now, events),)*

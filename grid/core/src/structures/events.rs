@@ -10,7 +10,7 @@ use filbert_protocol::{Change, Kind, Name};
 use super::StructureId;
 
 /// A structure's event, with its number among that structure's events in this partition.
-pub struct Numbered {
+pub struct NumberedEvent {
     pub source: StructureId,
     pub number: u64,
     pub change: Change,
@@ -20,7 +20,7 @@ pub struct Numbered {
 pub(super) struct Events<'a> {
     pub counts: &'a mut BTreeMap<StructureId, u64>,
     /// `None` if the events are only to be counted.
-    pub wanted: Option<&'a mut Vec<Numbered>>,
+    pub wanted: Option<&'a mut Vec<NumberedEvent>>,
 }
 
 /// Numbers and collects the events of one structure.
@@ -61,7 +61,7 @@ impl EventEmitter<'_> {
         let numbers = *count + 1..;
         *count += how_many as u64;
         if let Some(events) = wanted {
-            events.extend(changes.zip(numbers).map(|(change, number)| Numbered {
+            events.extend(changes.zip(numbers).map(|(change, number)| NumberedEvent {
                 source: source.clone(),
                 number,
                 change,

@@ -43,14 +43,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use durability::Durable;
 use events::Events;
-pub use events::Numbered;
+pub use events::NumberedEvent;
 pub use expiry::EXPIRY_BATCH;
 use filbert_protocol::{Cursor, Data, Error, ErrorKind, Moment, Name, Request, Result, Structure as StructureId};
 use footprint::{Amount, Footprint};
 pub use items::{Item, Items};
 use key_locks::KeyLocks;
 pub use lookup::{Depth, Lookup, Region};
-pub use map::{Search, Wanted};
+pub use map::{Search, WantedIndex};
 pub use plan::{Context, Plan};
 use serde::{Deserialize, Serialize};
 pub use snapshot::{PART_BYTES, Parts, Snapshot};

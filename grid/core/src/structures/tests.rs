@@ -3,7 +3,7 @@ use std::time::Duration;
 use filbert_protocol::{Structure as StructureId, codec, *};
 use filbert_query::{Plan as QueryPlan, Schemas};
 
-use super::{Context, Effect, Plan, Search, Structures, Uuid, Wanted, page, sequence};
+use super::{Context, Effect, Plan, Search, Structures, Uuid, WantedIndex, page, sequence};
 
 /// One copy, with the clock in the test's hands.
 #[derive(Default)]
@@ -250,7 +250,7 @@ fn an_index_that_is_built_among_writes_finds_what_a_scan_finds() {
         let by_index = Search {
             map: &name(),
             schemas: &schemas,
-            indexes: &indexes.each_ref().map(Wanted::new),
+            indexes: &indexes.each_ref().map(WantedIndex::new),
             plan: Some(&plan),
             probe: Some(&probe),
         };

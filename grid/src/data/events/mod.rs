@@ -24,7 +24,7 @@ use std::{
 use filbert_core::{
     cluster::Epoch,
     replica::Watermark,
-    structures::{Numbered, page::RESTORE},
+    structures::{NumberedEvent, page::RESTORE},
 };
 use filbert_io::Host;
 use filbert_protocol::{Error, Event, Kind, MemberId, PartitionId, Result, Structure, Subscription, codec};
@@ -155,8 +155,8 @@ impl Events {
     }
 
     /// Called by a primary, under its partition's lock.
-    pub(crate) fn publish(&self, partition: PartitionId, member: MemberId, origin: Epoch, events: Vec<Numbered>) {
-        for Numbered { source, number, change } in events {
+    pub(crate) fn publish(&self, partition: PartitionId, member: MemberId, origin: Epoch, events: Vec<NumberedEvent>) {
+        for NumberedEvent { source, number, change } in events {
             let notice = Notice {
                 source,
                 mark: Watermark { origin, count: number },
@@ -408,7 +408,7 @@ async fn a_restore_empties_a_near_cache_that_listens_to_one_members_partitions()
     let map = Subscription::to(Structure::new(Kind::Map, &"carts".into()));
     let wanted = Subscription { local_only: true, purpose: Purpose::NearCache, ..map };
     let _registration = events.subscribe(wanted, Box::new(NearCache(is_emptied.clone())), ASK_TIMEOUT).await.unwrap();
-    let restore = Numbered { source: RESTORE, number: 1, change: Change::AllCleared { count: 0, evicted: false } };
+    let restore = NumberedEvent { source: RESTORE, number: 1, change: Change::AllCleared { count: 0, evicted: false } };
     events.publish(PartitionId::of_text(""), MemberId(1), Epoch(1), vec![restore]);
     assert!(is_emptied.load(SeqCst));
 }

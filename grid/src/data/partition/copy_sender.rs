@@ -151,8 +151,9 @@ impl CopySender {
         let own = self.replicas.cluster.settings();
         let theirs = self.replicas.cluster.state().settings_of(follower);
         let limits = [own.sending()].into_iter().chain(theirs.iter().map(|theirs| theirs.receiving()));
-        let in_time = |(_, rate): Limit<'_>| (rate as f64 * own.batch_wait.as_secs_f64()) as u64;
-        limits.filter(|(is_on, _)| is_on.most() && !is_in_sync).map(in_time).fold(own.batch_bytes, u64::min) as usize
+        let in_time = |Limit { rate, .. }: Limit<'_>| (rate as f64 * own.batch_wait.as_secs_f64()) as u64;
+        limits.filter(|limit| limit.is_throttled.most() && !is_in_sync).map(in_time).fold(own.batch_bytes, u64::min)
+            as usize
     }
 
     /// Waits until both members' throttles let a chunk go. `false` gives the copy up: the primary keeps its log while a

@@ -91,7 +91,8 @@ impl Queries {
         let indexes = self.cluster.state().indexes.get(&map).cloned();
         let run = QueryRun { map, indexes: indexes.unwrap_or_default(), query: Some(query) };
         let parts = self.search_all(&run, Some(&plan), retry_for).await?;
-        let (mut whole, state) = (plan.begin(), self.cluster.state());
+        let mut whole = plan.begin();
+        let state = self.cluster.state();
         parts.into_iter().try_for_each(|part| plan.merge(&mut whole, part, &state.schemas))?;
         plan.finish(whole, &state.schemas)
     }
@@ -99,9 +100,12 @@ impl Queries {
     /// Has every partition result exactly once, by whoever is its primary at the time.
     async fn search_all(&self, run: &QueryRun, plan: Option<&Plan>, retry_for: Duration) -> Result<Vec<Partial>> {
         let mut left = Vec::from_iter(PartitionId::all().filter(|&at| plan.is_none_or(|plan| plan.admits(at))));
-        let (mut parts, mut retry) = (Vec::new(), None);
+        let mut parts = Vec::new();
+        let mut retry = None;
         while !self.host.is_stopped() {
-            let (state, me, mut shares) = (self.cluster.state(), self.cluster.me(), BTreeMap::<_, Vec<_>>::new());
+            let state = self.cluster.state();
+            let me = self.cluster.me();
+            let mut shares = BTreeMap::<_, Vec<_>>::new();
             for partition in left.drain(..) {
                 // Our own copy says why there is no primary.
                 let primary = state.assignment(partition).primary.map_or(me, |seat| seat.session.member);
@@ -155,8 +159,10 @@ impl Queries {
         query: &Query,
         retry_for: Duration,
     ) -> Result<Reply> {
-        let (plan, mut next) = (Plan::compile(query)?, Some(cursor));
-        let (mut found, mut is_empty) = (plan.begin(), true);
+        let plan = Plan::compile(query)?;
+        let mut next = Some(cursor);
+        let mut found = plan.begin();
+        let mut is_empty = true;
         while let Some(cursor) = next.filter(|_| is_empty) {
             let page = self
                 .router

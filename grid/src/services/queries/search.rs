@@ -2,7 +2,7 @@
 
 use std::{slice, time::Duration};
 
-use filbert_core::structures::{Search, Wanted};
+use filbert_core::structures::{Search, WantedIndex};
 use filbert_io::TimeSlice;
 use filbert_protocol::{Cursor, Error, ErrorKind, PartitionId, Reply, Result};
 use filbert_query::{Partial, Plan};
@@ -42,16 +42,18 @@ impl Queries {
         share: Vec<PartitionId>,
         is_gone: impl Fn() -> bool,
     ) -> Result<QueryResult> {
-        let (state, best) = (self.cluster.state(), plan.and_then(|plan| plan.probe(&run.indexes)));
+        let state = self.cluster.state();
+        let best = plan.and_then(|plan| plan.probe(&run.indexes));
         let indexes = match (plan, &best) {
             (None, _) => &run.indexes[..],
             (_, Some((at, _))) => slice::from_ref(&run.indexes[*at]),
             (_, None) => &[],
         };
         let probe = best.as_ref().map(|(_, probe)| probe);
-        let indexes = &Vec::from_iter(indexes.iter().map(Wanted::new));
+        let indexes = &Vec::from_iter(indexes.iter().map(WantedIndex::new));
         let search = Search { map: &run.map, schemas: &state.schemas, indexes, plan, probe };
-        let (mut time_slice, mut outcomes) = (TimeSlice::begin(&self.host), Vec::new());
+        let mut time_slice = TimeSlice::begin(&self.host);
+        let mut outcomes = Vec::new();
         for group in share.chunks(CHECK_EVERY) {
             self.partitions.prefetch_search(group, &search);
             for &partition in group {
@@ -90,7 +92,9 @@ impl Queries {
         search: &Search<'_>,
         time_slice: &mut TimeSlice<'_>,
     ) -> Result<Matches> {
-        let (mut outcome, mut next, mut matches) = (Matches::default(), Some(Cursor::START), Vec::new());
+        let mut outcome = Matches::default();
+        let mut next = Some(Cursor::START);
+        let mut matches = Vec::new();
         while let Some(cursor) = next {
             let (step, commit) =
                 self.partitions.inspect(partition, |state| state.search(search, cursor, &mut matches))?;

@@ -15,7 +15,7 @@ use std::{
 
 use filbert_protocol::{Change, Data, FencingToken, Kind, MapOp, Moment, Name};
 use search::Indexes;
-pub use search::{Search, Wanted};
+pub use search::{Search, WantedIndex};
 use serde::{Deserialize, Serialize};
 use usage::Usage;
 

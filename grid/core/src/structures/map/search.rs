@@ -24,7 +24,7 @@ pub struct Search<'a> {
     pub map: &'a Name,
     pub schemas: &'a Schemas,
     /// The indexes to build before searching.
-    pub indexes: &'a [Wanted<'a>],
+    pub indexes: &'a [WantedIndex<'a>],
     /// With `None`, the search only builds the indexes.
     pub plan: Option<&'a Plan>,
     /// What to look up in the first of the indexes.
@@ -32,13 +32,13 @@ pub struct Search<'a> {
 }
 
 /// An index that a query wants.
-pub struct Wanted<'a> {
+pub struct WantedIndex<'a> {
     spec: &'a IndexSpec,
     /// A hash of `spec`. Comparing the attributes themselves would cost each partition two cache misses.
     id: u128,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> WantedIndex<'a> {
     pub fn new(spec: &'a IndexSpec) -> Self {
         Self { spec, id: xxh3_128(&codec::encode(spec)) }
     }
@@ -116,7 +116,7 @@ impl Indexes {
     /// Returns the index if it is complete, and otherwise builds one more step of it.
     fn grow(
         &mut self,
-        &Wanted { spec, id }: &Wanted<'_>,
+        &WantedIndex { spec, id }: &WantedIndex<'_>,
         entries: &Keyed,
         schemas: &Schemas,
     ) -> Result<Option<&Index>> {
