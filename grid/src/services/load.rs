@@ -3,7 +3,7 @@
 //! Each primary has a meter. Once a second the member reads them all and makes a [`Report`], which goes to the
 //! leader's balancer with the next heartbeat, and never into the control log.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use filbert_core::{
     cluster::balance::{Report, WINDOW},
@@ -38,11 +38,11 @@ impl LoadReporter {
             let mut loads = partitions.read_meters();
             let subscribers = events.subscribers();
             let settings = cluster.settings();
-            let millis = (host.now() - began).max(WINDOW).as_millis() as u64;
+            let window = (host.now() - began).max(WINDOW);
             for (partition, load) in &mut loads {
                 traffic.add(load);
                 for count in [&mut load.bytes_in, &mut load.bytes_out, &mut load.operations] {
-                    *count = *count * 1000 / millis;
+                    *count = per_second(*count, window);
                 }
                 load.subscribers += subscribers.get(partition).copied().unwrap_or(0);
             }
@@ -56,4 +56,14 @@ impl LoadReporter {
             }
         }
     }
+}
+
+/// Rounds to the nearest. A window is always a little late, so to round down would take one from every partition's count.
+fn per_second(count: u64, window: Duration) -> u64 {
+    (count as f64 / window.as_secs_f64()).round() as u64
+}
+
+#[test]
+fn a_late_window_does_not_halve_a_low_rate() {
+    assert_eq!([1, 2, 1001].map(|count| per_second(count, Duration::from_millis(1001))), [1, 2, 1000]);
 }

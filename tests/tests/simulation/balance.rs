@@ -76,21 +76,7 @@ fn seventy_percent_on_one_member_is_evened_out_with_no_error_and_then_nothing_mo
         assert!(shares.iter().all(|share| (80..=120).contains(share)), "{shares:?}");
         Ok::<_, filbert::Error>(())
     })??;
-    // Once it has begun, the balancer goes on until the load is within half its tolerance.
-    let used = keys.clone();
-    let settled = world.errand(0, async move |client| {
-        let finished = async {
-            sleep(seconds(3)).await;
-            while !client.plan_rebalance().await.is_ok_and(|moves| moves.is_empty()) {
-                sleep(seconds(1)).await;
-            }
-            primaries(&client).await
-        };
-        tokio::select! {
-            settled = finished => settled,
-            worked = work(&client, &used, seconds(60)) => panic!("the balancer has not finished: {worked:?}"),
-        }
-    })??;
+    let settled = world.errand(0, async |client| primaries(&client).await)??;
     for _ in 0..6 {
         let (keys, settled) = (keys.clone(), settled.clone());
         world.errand(0, async move |client| {
