@@ -1,7 +1,7 @@
 //! A copy's data and position, which outlast any one role of its replica.
 //!
 //! The data changes in four ways: a write is applied, the copy is cleared, a whole copy from the primary replaces it,
-//! or it is revived after its partition was lost. Each change is also told to the [`Recorder`], so that the journal
+//! or it is revived after its partition was lost. Each change is also told to the recorder, so that the journal
 //! follows.
 
 use std::{sync::Arc, time::Duration};

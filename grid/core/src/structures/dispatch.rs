@@ -188,7 +188,7 @@ macro_rules! methods {
                 self
             }
 
-            /// When the effect must reach the disk, by its name alone. [`durability`] has the exceptions.
+            /// When the effect must reach the disk, by its name alone. `durability.rs` has the exceptions.
             pub fn mode(&self, policy: &Policy) -> Mode {
                 let persists = match self {
                     $(Self::$variant(..) => <$type>::PERSISTS,)*
