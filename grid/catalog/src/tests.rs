@@ -247,6 +247,26 @@ async fn news_of_an_old_round_is_not_saved_between_two_comparisons() {
     assert!(cal.stored("x").await.is_some(), "Cal has converged without the record");
 }
 
+#[tokio::test]
+async fn a_history_that_one_keeper_heard_in_an_earlier_round_reaches_the_others() {
+    let network = Network::default();
+    let mut ada = network.start(ADA, None, None).await;
+    let mut bea = network.start(BEA, None, None).await;
+    let cal = network.start(CAL, None, None).await;
+    // Bea has heard of Cal's version, and Cal has gone. Ada has written the same content since.
+    cal.put("x").await;
+    cal.put("x").await;
+    let heard = cal.stored("x").await.unwrap().listing();
+    bea.keeper.wants.lock().note(&heard);
+    ada.put("x").await;
+
+    merge(1, &mut [&mut ada, &mut bea]).await;
+    for member in [&bea, &ada] {
+        member.until_converged(1).await;
+        assert!(member.stored("x").await.unwrap().version.covers(&heard.version));
+    }
+}
+
 /// Ada and Bea both have a record. Ada is stopped, its id is damaged in her file, and she starts again, cut off.
 async fn with_a_damaged_id(network: &Network, directory: &Path) -> [Member; 2] {
     let first_run = directory.join("first");

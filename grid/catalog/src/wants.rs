@@ -35,11 +35,10 @@ impl Wants {
         is_new
     }
 
-    /// Adds to a record's version what was heard of the same content from other holders.
-    pub(crate) fn add_known_history(&self, id: &str, version: &mut Version) {
-        if let Some(want) = self.0.get(id).filter(|want| want.version.stamp.hash == version.stamp.hash) {
-            *version = version.join(&want.version);
-        }
+    /// A record's version with what was heard of the same content from other holders, if that adds anything.
+    pub(crate) fn with_known_history(&self, id: &str, version: &Version) -> Option<Version> {
+        let want = self.0.get(id).filter(|want| want.version.stamp.hash == version.stamp.hash)?;
+        Some(version.join(&want.version)).filter(|joint| joint != version)
     }
 
     /// Notes that the store has this version, and says whether that was wanted.

@@ -30,7 +30,7 @@ pub(crate) enum Change {
     Restore(Record),
     /// Another keeper's record.
     Save(Record),
-    /// Another keeper's record that did not come by way of the owner, so the owner may not have listed it.
+    /// Another keeper's record, in a version that did not come by way of the owner and so may not be listed there.
     Fetched(Record),
     /// Another keeper's version, without its content.
     Learn(Listing),

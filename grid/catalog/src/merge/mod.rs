@@ -37,7 +37,7 @@ use crate::{
     message::{Answer, Ask, MergeStatus, News, SubscriptionId},
     metadata::Metadata,
     peers::Peers,
-    record::{Id, Listing},
+    record::{Id, Listing, Record},
     round::{Round, SharedProgress},
     store::StoreError,
 };
@@ -191,9 +191,12 @@ impl Merge {
             match item {
                 News::Listed(listing) if listing.is_acceptable() => changes.push(Change::Learn(listing)),
                 News::Missing(version) => wanted.push(version),
-                News::Record(mut record) if record.is_acceptable() => {
-                    self.keeper.wants.lock().add_known_history(&record.id, &mut record.version);
-                    changes.push(Change::Save(record));
+                News::Record(record) if record.is_acceptable() => {
+                    changes.push(match self.keeper.wants.lock().with_known_history(&record.id, &record.version) {
+                        // The history may have been heard in an earlier round, and then only this keeper knows it.
+                        Some(version) => Change::Fetched(Record { version, ..record }),
+                        None => Change::Save(record),
+                    });
                 }
                 News::Listed(_) | News::Record(_) => has_refused = true,
             }
