@@ -3,6 +3,7 @@
 //! A *watchdog* shell reads a pipe from this process, and kills the group when the pipe closes, as it does even
 //! after SIGKILL. The command starts only once the watchdog knows its group.
 
+mod kin;
 mod orphans;
 mod own_program;
 mod terminal;

@@ -4,11 +4,11 @@ use std::{env, ffi::OsString, fs::File, os::unix::process::CommandExt, path::Pat
 
 use anyhow::{Context, Result};
 use rustix::{
-    process::{Signal, getpgrp, getpid, kill_process},
+    process::{Signal, getpid, kill_process},
     termios::tcsetpgrp,
 };
 
-use super::{SHELL, TTY};
+use super::{SHELL, TTY, kin::own_group};
 
 const STOP_THEN_EXEC: &str = "--internal-stop-then-exec";
 const SEIZE_TERMINAL: &str = "--internal-seize-terminal";
@@ -57,5 +57,5 @@ fn stop_then_exec(mut words: impl Iterator<Item = OsString>) -> Result<()> {
 
 /// Puts this process's group in the foreground. SIGTTOU must be ignored.
 fn seize_terminal() -> Result<()> {
-    Ok(tcsetpgrp(File::open(TTY)?, getpgrp())?)
+    Ok(tcsetpgrp(File::open(TTY)?, own_group().context("this process has no group")?)?)
 }

@@ -7,15 +7,16 @@ use std::{
 
 use anyhow::{Context, Result};
 use rustix::{
-    process::{Pid, Signal, getpgrp, kill_current_process_group},
+    process::{Pid, Signal, kill_current_process_group},
     termios::{tcgetpgrp, tcsetpgrp},
 };
 
-use super::{OwnProgram, TTY};
+use super::{OwnProgram, TTY, kin::own_group};
 
 pub(super) struct Terminal {
     file: File,
     own_program: OwnProgram,
+    own_group: Pid,
     borrower: Option<Pid>,
 }
 
@@ -25,14 +26,15 @@ pub(super) fn is_interactive() -> bool {
 }
 
 impl Terminal {
-    /// Returns `None` if this process has no terminal.
+    /// Returns `None` if this process has no terminal, or no group that it could give the terminal back to.
     pub(super) fn open(own_program: &OwnProgram) -> Option<Self> {
-        File::open(TTY).ok().map(|file| Self { file, own_program: own_program.clone(), borrower: None })
+        let (file, own_group) = (File::open(TTY).ok()?, own_group()?);
+        Some(Self { file, own_program: own_program.clone(), own_group, borrower: None })
     }
 
     /// Puts the group in the foreground. Returns `false` while this process is in the background itself.
     pub(super) fn lend_to(&mut self, group: Pid) -> bool {
-        let is_lent = tcgetpgrp(&self.file) == Ok(getpgrp()) && tcsetpgrp(&self.file, group).is_ok();
+        let is_lent = tcgetpgrp(&self.file) == Ok(self.own_group) && tcsetpgrp(&self.file, group).is_ok();
         if is_lent {
             self.borrower = Some(group);
         }
