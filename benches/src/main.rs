@@ -8,6 +8,7 @@ mod merge;
 mod restart;
 mod runs;
 mod saturate;
+mod sites;
 mod sizes;
 mod tuning;
 
@@ -40,6 +41,8 @@ enum Command {
     Restart(restart::Flags),
     /// Throughput and latency at full load, which must cause no failover
     Saturate(saturate::Flags),
+    /// Catching up over thin, long links that break, and a heal between two clusters
+    Sites(sites::Flags),
     /// How time and memory grow with ten times the size, up to each limit
     Sizes,
     /// Throttles, reports of load, balancing, and what metering costs
@@ -76,6 +79,7 @@ fn run(Args { json, command }: Args) -> Result<()> {
         Command::Merge(flags) => conclude(&merge::run(&lab, &flags)?, json),
         Command::Restart(flags) => conclude(&restart::run(&lab, &flags)?, json),
         Command::Saturate(flags) => conclude(&saturate::run(Cluster::start(&lab, 3), &flags)?, json),
+        Command::Sites(flags) => conclude(&sites::run(&lab, &flags)?, json),
         Command::Sizes => conclude(&sizes::run(&lab)?, json),
         Command::Tuning(flags) => conclude(&tuning::run(&lab, &flags)?, json),
     }

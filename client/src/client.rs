@@ -2,7 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
-use filbert_protocol::{AdminOp, MemberId, MemberLoad, Move, PartitionStatus, Request, Result, Status, Structure};
+use filbert_protocol::{
+    AdminOp, MemberId, MemberLoad, Move, PartitionStatus, Remote, RemoteStatus, Request, Result, Status, Structure,
+};
 
 use crate::{Value, handles::*, internal::Backend};
 
@@ -125,6 +127,34 @@ impl Client {
         Ok(catalogs.into_iter().map(|catalog| catalog.name.into()).collect())
     }
 
+    /// Joins a catalog to the same catalog in another cluster. The remote is stored, and is dialled until it is removed,
+    /// so it need not be within reach now. No quorum is needed.
+    ///
+    /// ```no_run
+    /// # async fn example(client: filbert_client::Client) -> filbert_client::Result<()> {
+    /// use filbert_client::{Remote, RemoteDirection};
+    ///
+    /// let archive = Remote::new("archive", ["archive.example:5701"], "datasets");
+    /// client.add_remote(archive.prefix("doi:10.5063/").direction(RemoteDirection::Pull)).await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// [`Invalid`](crate::ErrorKind::Invalid) if another remote has its name.
+    pub async fn add_remote(&self, remote: Remote) -> Result<()> {
+        self.admin(AdminOp::AddRemote { remote: Box::new(remote) }).await
+    }
+
+    /// Stops dialling a remote, and stops waiting for it in a purge. Returns whether there was one of this name.
+    pub async fn remove_remote(&self, name: &str) -> Result<bool> {
+        self.admin(AdminOp::RemoveRemote { name: name.into() }).await
+    }
+
+    /// The remotes that this cluster dials, and those that dial it.
+    pub async fn remotes(&self) -> Result<Vec<RemoteStatus>> {
+        self.admin(AdminOp::Remotes).await
+    }
+
     /// The settings, most of which can be changed while the cluster runs.
     pub fn settings(&self) -> Settings {
         Settings { backend: self.backend.clone(), member: None }
@@ -162,9 +192,14 @@ impl Client {
         self.admin(AdminOp::AcceptLoss).await
     }
 
-    /// Retires a member that will not return. One with a live session is refused.
+    /// Retires a member, which then stays out until it is [admitted](Self::admit_member). One with a live session is refused.
     pub async fn remove_member(&self, member: MemberId) -> Result<()> {
         self.admin(AdminOp::RemoveMember { member }).await
+    }
+
+    /// Lets a member that was removed join again. It takes a new id, and keeps its catalogs.
+    pub async fn admit_member(&self, member: MemberId) -> Result<()> {
+        self.admin(AdminOp::AdmitMember { member }).await
     }
 
     /// Refounds a cluster that has lost its quorum for good, from the members that remain.

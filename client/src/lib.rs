@@ -36,8 +36,8 @@ pub use client::Client;
 pub use encoding::Value;
 pub use filbert_protocol::{
     CatalogStatus, ClientCounts, Error, ErrorKind, FencingToken, Imported, JournalStatus, KeeperStatus, Load, MemberId,
-    MemberLoad, MemberStatus, MemoryStatus, Move, PartitionCounts, PartitionStatus, Receipt, Result, Setting, Source,
-    Status, Traffic,
+    MemberLoad, MemberStatus, MemoryStatus, Move, PartitionCounts, PartitionStatus, Receipt, Remote, RemoteDirection,
+    RemoteStatus, Result, Setting, Source, Status, Traffic,
 };
 pub use handles::{
     AtomicLong, AtomicReference, Catalog, CatalogEvent, Conflict, CountDownLatch, Counter, EntryView, Events,

@@ -40,8 +40,8 @@ pub use filbert_client::{
     Counter, EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported,
     ItemEvent, Iter, JournalStatus, Keep, KeeperStatus, KeyGuard, List, Load, Lock, LockGuard, Map, MapEvent, Matching,
     MemberId, MemberLoad, MemberStatus, MemoryStatus, Move, MultiMap, Options, PartitionCounts, PartitionStatus,
-    Permits, Queue, Receipt, ReliableTopic, Result, Ringbuffer, Semaphore, Set, Setting, Settings, Source, Status, Tls,
-    Topic, Traffic, Value, Verified, Write, connect, query,
+    Permits, Queue, Receipt, ReliableTopic, Remote, RemoteDirection, RemoteStatus, Result, Ringbuffer, Semaphore, Set,
+    Setting, Settings, Source, Status, Tls, Topic, Traffic, Value, Verified, Write, connect, query,
 };
 pub use filbert_core::{settings::parse_duration, structures::page::items_in_page};
 pub use filbert_io as env;

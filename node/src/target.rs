@@ -99,14 +99,19 @@ impl TlsFiles {
 }
 
 pub(crate) fn password(user: &str, file: Option<&Path>) -> Result<String> {
-    let password = match (file, env::var("FILBERT_PASSWORD")) {
+    password_from(user, file, env::var("FILBERT_PASSWORD").ok(), "--password-file or FILBERT_PASSWORD")
+}
+
+/// The password in the file, or else the one that is given, or else one that is typed.
+pub(crate) fn password_from(user: &str, file: Option<&Path>, given: Option<String>, sources: &str) -> Result<String> {
+    let password = match (file, given) {
         (Some(path), _) => {
             let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
             text.lines().next().unwrap_or_default().into()
         }
-        (None, Ok(password)) => password,
-        (None, Err(_)) => {
-            ensure!(io::stdin().is_terminal(), "`{user}` needs a password: use --password-file or FILBERT_PASSWORD");
+        (None, Some(password)) => password,
+        (None, None) => {
+            ensure!(io::stdin().is_terminal(), "`{user}` needs a password: use {sources}");
             rpassword::prompt_password(format!("Password of {user}: "))?
         }
     };

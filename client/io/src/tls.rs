@@ -22,24 +22,33 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 /// The authorities in a PEM file.
 pub fn read_roots(path: &Path) -> io::Result<Arc<RootCertStore>> {
-    let mut roots = RootCertStore::empty();
-    read_certificates(path)?.into_iter().try_for_each(|root| roots.add(root)).map_err(|error| about(path, error))?;
-    Ok(roots.into())
+    read(path, roots)
 }
 
 /// Reads a certificate chain and its key from two PEM files, or one that has both.
 pub fn read_identity(certificate: &Path, key: &Path) -> io::Result<Identity> {
-    let pem = fs::read(key).map_err(|error| about(key, error))?;
-    // The parser's own error could quote a line of the key.
-    let key =
-        PrivateKeyDer::from_pem_slice(&pem).map_err(|_| about(key, "it has no unencrypted private key in PEM"))?;
-    Ok((read_certificates(certificate)?, key))
+    let key = read(key, private_key)?;
+    Ok((read(certificate, certificates)?, key))
 }
 
-fn read_certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
-    let pem = fs::read(path).map_err(|error| about(path, error))?;
-    let certificates = CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>().ok();
-    certificates.filter(|all| !all.is_empty()).ok_or_else(|| about(path, "it has no certificate in PEM"))
+fn read<T>(path: &Path, parse: fn(&[u8]) -> Result<T, String>) -> io::Result<T> {
+    parse(&fs::read(path).map_err(|error| about(path, error))?).map_err(|why| about(path, why))
+}
+
+fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, String> {
+    let mut roots = RootCertStore::empty();
+    certificates(pem)?.into_iter().try_for_each(|root| roots.add(root)).map_err(|error| error.to_string())?;
+    Ok(roots.into())
+}
+
+fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let certificates = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
+    certificates.filter(|all| !all.is_empty()).ok_or_else(|| "it has no certificate in PEM".into())
+}
+
+/// The parser's own error could quote a line of the key.
+fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, String> {
+    PrivateKeyDer::from_pem_slice(pem).map_err(|_| "it has no unencrypted private key in PEM".into())
 }
 
 /// An error that names its file.
@@ -64,6 +73,13 @@ impl Connector {
             None => trusting.with_no_client_auth(),
         };
         Ok(Self { connector: Arc::new(config).into(), name: name.map(server_name).transpose()? })
+    }
+
+    /// The same from PEM text. The identity has both a certificate chain and its key.
+    pub fn from_pem(authorities: &str, identity: Option<&str>, name: Option<&str>) -> io::Result<Self> {
+        let roots = roots(authorities.as_bytes()).map_err(|why| about(Path::new("the authorities"), why))?;
+        let identity = identity.map(|pem| Ok((certificates(pem.as_bytes())?, private_key(pem.as_bytes())?)));
+        Self::new(roots, identity.transpose().map_err(|why: String| about(Path::new("the certificate"), why))?, name)
     }
 
     /// Fails as [`io::ErrorKind::PermissionDenied`] if the TLS handshake fails.

@@ -20,6 +20,7 @@ mod event;
 mod load;
 mod moment;
 mod query;
+mod remote;
 mod reply;
 mod request;
 mod scatter;
@@ -38,6 +39,7 @@ pub use query::{
     Aggregator, Anchors, Comparison, Condition, Fold, Found, ObjectReader, ObjectWriter, Paging, Projection, Query,
     Select, Syntax, type_id,
 };
+pub use remote::{Remote, RemoteDirection, RemoteStatus};
 pub use reply::*;
 pub use request::*;
 pub use scatter::Gather;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CatalogStatus, Cursor, Data, FencingToken, Found, KeeperStatus, MemberId, MemberLoad, Move, Ownership,
-    PartitionStatus, Schema, Setting, Status, Structure, TenancyId, Ttl,
+    PartitionStatus, RemoteStatus, Schema, Setting, Status, Structure, TenancyId, Ttl,
 };
 
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
@@ -85,6 +85,8 @@ pub enum Reply {
     Keepers(Vec<KeeperStatus>),
     /// Locks that are held.
     Locks(Vec<HeldLock>),
+    /// The remotes of all catalogs.
+    Remotes(Vec<RemoteStatus>),
 }
 
 impl Reply {
@@ -187,6 +189,9 @@ pub struct StoredConflict {
     pub time: u64,
     /// The record that lost, or `None` if the loser was a delete.
     pub record: Option<Data>,
+    /// The name of the member at which it was written.
+    #[serde(default)]
+    pub site: Option<String>,
 }
 
 /// What one step of a pass over a whole catalog did.

@@ -137,6 +137,8 @@ pub struct JournalStatus {
 pub struct MemberStatus {
     /// Its id.
     pub id: MemberId,
+    /// Its name, if it was given one.
+    pub name: Option<String>,
     /// Where others reach it.
     pub address: String,
     /// Its failure zone, if it named one.
@@ -204,8 +206,12 @@ pub struct CatalogStatus {
     pub some_missing: Vec<String>,
     /// The first hundred of the missing ids that no reachable keeper holds.
     pub unreachable: Vec<String>,
-    /// It has finished a merge in its current session, wants nothing, and has shared its writes.
+    /// The writes that it has acknowledged, and that no other keeper or remote is known to have.
+    pub unshared: u64,
+    /// It has merged with every keeper within reach, wants nothing, and has shared its writes.
     pub converged: bool,
+    /// Why it has not converged.
+    pub waiting_for: Option<String>,
     /// It has never had the whole catalog, so its counts may be far too low.
     pub filling: bool,
     /// It knows of no catalog with this name.
@@ -233,6 +239,8 @@ pub struct CatalogStatus {
 pub struct KeeperStatus {
     /// Its member id.
     pub id: MemberId,
+    /// Its member's name, if that has one.
+    pub name: Option<String>,
     /// Where others reach it.
     pub address: String,
     /// `None` if it is absent, or did not answer.

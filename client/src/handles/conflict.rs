@@ -25,6 +25,8 @@ pub struct Conflict<T> {
     pub version: Option<i64>,
     /// When it was written, unless it was adopted or came with its own version.
     pub written: Option<SystemTime>,
+    /// The name of the member at which it was written, if that had one. A record with its own version has none.
+    pub site: Option<String>,
 }
 
 /// Which side of a [`Conflict`] the id is left with.
@@ -38,9 +40,9 @@ pub enum Keep {
 }
 
 impl<T: Value> Conflict<T> {
-    pub(super) fn read(StoredConflict { id, key, version, time, record }: StoredConflict) -> Result<Self> {
+    pub(super) fn read(StoredConflict { id, key, version, time, record, site }: StoredConflict) -> Result<Self> {
         let written = Some(Duration::from_micros(time)).filter(|&time| time >= EARLIEST);
         let written = written.and_then(|time| SystemTime::UNIX_EPOCH.checked_add(time));
-        Ok(Self { id, key, record: decode_optional(record)?, version, written })
+        Ok(Self { id, key, record: decode_optional(record)?, version, written, site })
     }
 }

@@ -52,6 +52,7 @@ from_reply! {
     Reply::Conflicts(conflicts) => Vec<StoredConflict> = conflicts;
     Reply::Sweep(sweep) => Sweep = sweep;
     Reply::CatalogStatus(status) => CatalogStatus = *status;
+    Reply::Remotes(remotes) => Vec<RemoteStatus> = remotes;
     Reply::Keepers(keepers) => Vec<KeeperStatus> = keepers;
     Reply::Structures(structures) => Vec<Structure> = structures;
     Reply::Settings(settings) => Vec<Setting> = settings;

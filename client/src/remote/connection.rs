@@ -6,7 +6,7 @@ use bytes::BytesMut;
 use filbert_io::{BufferedSocket, Dialer, Outbox};
 use filbert_protocol::{
     Error, MemberInfo, Owners, PartitionId, Reply, Request, Result, Versioned,
-    wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, Message, PREAMBLE, Push},
+    wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, Message, PREAMBLE, Push, ReplyTo},
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
@@ -19,6 +19,8 @@ use crate::internal::{Feed, PendingReply};
 const MAX_BACKLOG: usize = 8 << 20;
 /// In effect no limit: the pool closes a silent connection much sooner.
 const LONGEST_SILENCE: Duration = Duration::from_secs(3600);
+/// While a long request is still arriving at the member, no request times out sooner than this.
+const AFTER_UPLOAD: Duration = Duration::from_secs(8);
 /// A reply may hold several values, each as large as a request.
 const MAX_REPLY: usize = 1 << 30;
 
@@ -114,6 +116,10 @@ impl Connection {
                 self.state.lock().heard = Instant::now();
                 continue;
             };
+            if message.correlation() == ReplyTo::RECEIVING.correlation() {
+                self.in_flight.postpone_to(Instant::now() + AFTER_UPLOAD);
+                continue;
+            }
             if !message.is_push() {
                 completed += usize::from(self.in_flight.complete(message));
                 continue;

@@ -98,6 +98,15 @@ impl InFlight {
         self.release(usize::from(self.remove(correlation).is_some()));
     }
 
+    /// Gives every request until at least this deadline.
+    pub(super) fn postpone_to(&self, deadline: Instant) {
+        self.state
+            .lock()
+            .requests
+            .iter_mut()
+            .for_each(|(_, request)| request.deadline = request.deadline.max(deadline));
+    }
+
     /// Fails each request when its deadline passes. This never returns.
     pub(super) async fn run_timer<Never>(&self) -> Never {
         loop {

@@ -56,8 +56,8 @@ pub(crate) fn content(body: Data) -> Option<Data> {
     (body.size() > 0).then_some(body)
 }
 
-pub(crate) fn describe(Record { id, version, body }: Record) -> Option<StoredConflict> {
+pub(crate) fn describe(Record { id, version, body }: Record, site: Option<String>) -> Option<StoredConflict> {
     let (of, key) = parts(&id)?;
     let Stamp { own, time, .. } = version.stamp;
-    Some(StoredConflict { id: of.into(), key: key.into(), version: own, time, record: content(body?) })
+    Some(StoredConflict { id: of.into(), key: key.into(), version: own, time, record: content(body?), site })
 }

@@ -1,8 +1,11 @@
 //! What all the keepers of one member have in common.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::SeqCst},
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
 use filbert_core::settings::Settings;
@@ -11,7 +14,7 @@ use filbert_protocol::MemberId;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use crate::{clock::StampClock, leases::Leases, signal::Signal, stores::Stores};
+use crate::{clock::StampClock, leases::Leases, signal::Signal, stores::Stores, version::Site};
 
 pub struct Context {
     pub(crate) host: Host,
@@ -22,6 +25,7 @@ pub struct Context {
     settings: watch::Receiver<Arc<Settings>>,
     leases: Mutex<Leases>,
     has_joined: AtomicBool,
+    site_names: Mutex<BTreeMap<Site, String>>,
 }
 
 impl Context {
@@ -31,6 +35,7 @@ impl Context {
             has_joined: AtomicBool::new(stores.has_joined),
             stores: Mutex::new(stores),
             changed: Arc::default(),
+            site_names: Mutex::default(),
             settings,
             leases: Mutex::new(Leases::new(None, host.random())),
             host,
@@ -54,6 +59,15 @@ impl Context {
     /// Stops going by the wall clocks of those that are no longer members.
     pub fn retain_clocks(&self, is_member: impl Fn(&MemberId) -> bool) {
         self.clock.retain(is_member);
+    }
+
+    /// Notes the name of a member or of another cluster's site, so that conflicts can show it.
+    pub fn learn_site(&self, name: &str) {
+        self.site_names.lock().entry(Site::named(name)).or_insert_with(|| name.into());
+    }
+
+    pub fn name_of(&self, site: Site) -> Option<String> {
+        self.site_names.lock().get(&site).cloned()
     }
 
     /// Closes the member's own file. Close each [`Keeper`](crate::Keeper) first.

@@ -14,6 +14,7 @@ use crate::{
         index::{Delta, Index, PartitionIndex},
         notes::{self, Entry, Fill, Form, Header},
     },
+    message::pair::{Response, Step},
     message::{Answer, Ask, Call, News},
     record::{Listing, Record},
     version::{Version, Writer},
@@ -27,13 +28,24 @@ pub fn call(call: Call) {
         Ask::Report { slices, .. } => slices.iter().for_each(|slice| _ = report::read::<()>(&slice.hashes, Vec::new())),
         Ask::Offer(listings) => join_in_turn(listings),
         Ask::Put(records) | Ask::Share { records, .. } => join_in_turn(records.into_iter().map(listing)),
+        Ask::Pair(_, step) => pair_step(step),
+        _ => {}
+    }
+}
+
+pub fn pair_step(step: Step) {
+    _ = (step.bodies().count(), step.sites().count());
+    match step {
+        Step::Compare(requests) => answer_with_cells(requests.into_iter().map(|(_, request)| request)),
+        Step::Offer(listings) => join_in_turn(listings),
+        Step::Push(push) => join_in_turn(push.records.into_iter().map(listing)),
         _ => {}
     }
 }
 
 pub fn answer(answer: Answer) {
     match answer {
-        Answer::Cells(prefixes, _) => compare(prefixes),
+        Answer::Cells(prefixes, _) | Answer::Pair(Response::Cells(prefixes)) => compare(prefixes),
         Answer::Listed(listings) => join_in_turn(listings),
         Answer::Fetched { records, .. } => join_in_turn(records.into_iter().flatten().map(listing)),
         Answer::Read(readings) => join_in_turn(readings.into_iter().flat_map(|reading| reading.unreported)),
@@ -53,7 +65,7 @@ pub fn page(page: &Data) {
 
 /// Gives each piece a checksum, and reads it as every kind of note, as a key, and as a record.
 pub fn notes<'a>(pieces: impl Iterator<Item = &'a [u8]>) {
-    let header = Header { key: KEY, purge: 0, born: 0, fill: Fill::New };
+    let header = Header { key: KEY, purge: 0, born: 0, fill: Fill::New, unshared: 0 };
     let partition = PartitionId::of_text("");
     let mut index = Index::empty(header);
     for piece in pieces {

@@ -4,7 +4,8 @@
 //! cut off. It is also the *owner* of some of the catalog's partitions. For those it holds the four parts that tie
 //! the copies together: the identifier set, the record map, the missing set and the `missing-{id}` locks.
 //!
-//! A keeper learns of the others only through [`Peers`]. Each time that they change, the member calls
+//! Keepers that all reach each other form a group, with no quorum, and choose the owners among themselves (`topology`).
+//! A keeper learns of the others only through [`Peers`]. Each time that its group changes, the member calls
 //! [`begin_round`], and the keeper *merges* with each owner:
 //!
 //! 1. they find where the keeper's store and the identifier set differ;
@@ -15,6 +16,8 @@
 //!
 //! So a merge costs one put for each id that differs, however many keepers lack it or hold it.
 //!
+//! Two keepers that share no group, as in two clusters, keep in step as a [`Pair`].
+//!
 //! To read the code from the bottom up, take `version` (which write wins), `ledger` (a keeper's accounts in its
 //! store), `exchange` (an owner's four parts), `owner`, `keeper` and `merge`.
 //!
@@ -23,6 +26,7 @@
 #![allow(missing_docs, reason = "but for `store`, what is public here is so only for the member's other crates")]
 
 mod clock;
+mod comparisons;
 mod conflict;
 mod context;
 mod exchange;
@@ -44,16 +48,25 @@ pub mod store;
 mod stores;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod version;
 mod wants;
 
 pub use context::Context;
-pub use keeper::{Keeper, Writes};
-pub use ledger::{ContentChange, Watcher};
+pub use keeper::{
+    Keeper, Writes,
+    pair::{OpenPair, Pair, Terms, Wire},
+};
+pub use ledger::{ContentChange, Scope, Watcher};
 pub use merge::begin_round;
-pub use message::{Answer, Call, ViewId};
+pub use message::{
+    Answer, Call, Vouch,
+    pair::{Response, Step},
+};
 pub use metadata::{Metadata, Purge};
-pub use peers::{Direction, Peers, View};
+pub use peers::{Direction, Peers, Reach, Roster, View};
 pub use record::{check_name, ids_in_page};
 pub use signal::Signal;
 pub use stores::Stores;
+pub use topology::{Group, Node, Topology, fingerprint};
+pub use version::Site;

@@ -11,13 +11,15 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
-    message::MergeStatus,
+    message::{MergeStatus, ViewId},
     metadata::Metadata,
-    peers::{Peers, View},
+    peers::{Peers, Reach, View},
     signal::Signal,
+    topology::fingerprint,
 };
 
 pub(crate) struct Round {
+    pub(crate) id: ViewId,
     pub(crate) peers: Arc<dyn Peers>,
     pub(crate) metadata: Metadata,
     /// This keeper's merge with each owner.
@@ -25,9 +27,9 @@ pub(crate) struct Round {
     pub(crate) began: Instant,
     /// This keeper has heard of a record that it lacked.
     pub(crate) has_lacked: AtomicBool,
-    /// At some moment of the round, this keeper had all that the others had offered.
+    /// At some moment of the round, this keeper had all that the others of its group had offered.
     pub(crate) has_caught_up: AtomicBool,
-    /// At some moment of the round, every keeper was whole and had all that the others had.
+    /// At some moment of the round, every keeper of the group was whole and had all that the others had.
     pub(crate) has_settled: AtomicBool,
 }
 
@@ -57,6 +59,7 @@ impl Round {
         let progress =
             || SharedProgress { progress: Mutex::default(), changed: changed.clone(), has_work: Notify::new() };
         Self {
+            id: ViewId { group: peers.view().group, metadata: fingerprint(&metadata) },
             merges: PartitionId::all().map(|partition| (peers.owner(partition), progress())).collect(),
             peers,
             metadata,
@@ -69,6 +72,10 @@ impl Round {
 
     pub(crate) fn view(&self) -> &View {
         self.peers.view()
+    }
+
+    pub(crate) fn reach(&self) -> Arc<Reach> {
+        self.peers.reach().borrow().clone()
     }
 
     pub(crate) fn owner_of(&self, id: &str) -> MemberId {

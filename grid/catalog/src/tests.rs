@@ -29,7 +29,8 @@ const ADA: MemberId = MemberId(1);
 const BEA: MemberId = MemberId(2);
 const CAL: MemberId = MemberId(3);
 const CATALOG: &str = "c";
-const METADATA: Metadata = Metadata { key: Key([1, 2]), last_purge: Purge { number: 0, horizon: 0 } };
+const METADATA: Metadata =
+    Metadata { key: Key([1, 2]), last_purge: Purge { number: 0, horizon: 0 }, is_provisional: false };
 /// Only a test that fails waits this long.
 const LONG: Duration = Duration::from_secs(30);
 
@@ -38,6 +39,7 @@ struct Network(Arc<Mutex<BTreeMap<MemberId, Arc<Keeper>>>>);
 
 struct MemoryPeers {
     view: View,
+    reach: watch::Receiver<Arc<Reach>>,
     network: Network,
 }
 
@@ -46,13 +48,21 @@ impl Peers for MemoryPeers {
         &self.view
     }
 
+    fn reach(&self) -> &watch::Receiver<Arc<Reach>> {
+        &self.reach
+    }
+
     fn owner(&self, _: PartitionId) -> MemberId {
         ADA
     }
 
-    fn ask<'a>(&'a self, keeper: MemberId, call: &'a Call, limit: Duration) -> BoxFuture<'a, Option<Answer>> {
+    fn ask<'a>(&'a self, keeper: MemberId, call: &'a Call) -> BoxFuture<'a, Option<Answer>> {
         let callee = self.network.0.lock().get(&keeper).cloned();
-        Box::pin(async move { timeout(limit, callee?.answer(self.view.me, call.clone())).await.ok() })
+        Box::pin(async move { Some(callee?.answer(self.view.me, call.clone()).await) })
+    }
+
+    fn is_responsive(&self, _: MemberId) -> bool {
+        true
     }
 
     fn header_bytes(&self) -> usize {
@@ -63,7 +73,11 @@ impl Peers for MemoryPeers {
         Box::pin(async {})
     }
 
-    fn commit_purge<'a>(&'a self, _: &'a Name, _: Purge) -> BoxFuture<'a, Result<()>> {
+    fn ask_remotes<'a>(&'a self, _: &'a Name, _: &'a Vouch) -> BoxFuture<'a, Result<Vec<bool>>> {
+        unreachable!("no story purges")
+    }
+
+    fn commit_purge<'a>(&'a self, _: &'a Name, _: Roster, _: Purge) -> BoxFuture<'a, Result<()>> {
         unreachable!("no story purges")
     }
 }
@@ -98,20 +112,21 @@ impl Network {
 }
 
 impl Member {
-    fn begin_round(&mut self, view: u64, keepers: &[MemberId]) {
-        let view = View {
-            id: ViewId(view),
-            me: self.id,
-            keepers: keepers.into(),
-            absent: vec![],
-            durable: vec![],
-            backups: 0,
-        };
+    fn begin_round(&mut self, group: u32, keepers: &[MemberId]) {
+        let view = View { group, me: self.id, keepers: keepers.into() };
+        let others = |me| keepers.iter().copied().filter(move |&other| other != me);
+        let nodes = keepers.iter().map(|&id| (id, Node { neighbours: others(id).collect(), ..Node::default() }));
+        let (_, reach) = watch::channel(Arc::new(Reach {
+            topology: Topology::of(self.id, &nodes.collect()),
+            neighbours: others(self.id).collect(),
+            roster: Some(Roster { revision: 0, is_within_reach: true }),
+            ..Reach::default()
+        }));
         let (scope, guard) = self.keeper.context.host.scope();
         self.round_guard = Some(Box::new(guard));
         begin_round(
             &self.keeper,
-            Some(Arc::new(MemoryPeers { view, network: self.network.clone() })),
+            Some(Arc::new(MemoryPeers { view, reach, network: self.network.clone() })),
             METADATA,
             &scope,
         );
@@ -121,9 +136,9 @@ impl Member {
         timeout(LONG, self.keeper.context.changed.until(|| condition(&self.keeper))).await.unwrap();
     }
 
-    async fn until_converged(&self, view: u64) {
+    async fn until_converged(&self) {
         let converge = async {
-            while !self.keeper.status(Some(ViewId(view))).await.unwrap().converged {
+            while !self.keeper.status(true).await.unwrap().converged {
                 sleep(Duration::from_millis(5)).await;
             }
         };
@@ -142,11 +157,11 @@ impl Member {
 }
 
 /// Has the members begin a round together, and waits until it has settled.
-async fn merge(view: u64, members: &mut [&mut Member]) {
+async fn merge(view: u32, members: &mut [&mut Member]) {
     let keepers = Vec::from_iter(members.iter().map(|member| member.id));
     members.iter_mut().for_each(|member| member.begin_round(view, &keepers));
     for member in members {
-        member.until(|keeper| keeper.has_settled(ViewId(view))).await;
+        member.until(|keeper| keeper.has_settled()).await;
     }
 }
 
@@ -220,7 +235,7 @@ async fn a_comparison_waits_for_the_news_that_its_owner_is_still_saving() {
     ada.keeper.ledger.apply(Vec::new()).await.unwrap();
     bea.begin_round(3, &[ADA, BEA, CAL]);
 
-    cal.until_converged(3).await;
+    cal.until_converged().await;
     assert!(cal.stored("x").await.is_some(), "Cal has converged without the record");
 }
 
@@ -243,7 +258,7 @@ async fn news_of_an_old_round_is_not_saved_between_two_comparisons() {
     ada.keeper.save_news(&old_round, late_news).await.unwrap();
     bea.begin_round(2, &[ADA, BEA, CAL]);
 
-    cal.until_converged(2).await;
+    cal.until_converged().await;
     assert!(cal.stored("x").await.is_some(), "Cal has converged without the record");
 }
 
@@ -262,7 +277,7 @@ async fn a_history_that_one_keeper_heard_in_an_earlier_round_reaches_the_others(
 
     merge(1, &mut [&mut ada, &mut bea]).await;
     for member in [&bea, &ada] {
-        member.until_converged(1).await;
+        member.until_converged().await;
         assert!(member.stored("x").await.unwrap().version.covers(&heard.version));
     }
 }
@@ -274,7 +289,7 @@ async fn with_a_damaged_id(network: &Network, directory: &Path) -> [Member; 2] {
     let mut bea = network.start(BEA, None, None).await;
     merge(1, &mut [&mut ada, &mut bea]).await;
     ada.put("fragile-id").await;
-    bea.until_converged(1).await;
+    bea.until_converged().await;
     ada.keeper.context.host.stop();
     ada.keeper.close();
     ada.keeper.context.close();

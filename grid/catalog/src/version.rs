@@ -22,10 +22,25 @@ const MAX_WRITERS: usize = 16;
 
 /// All that is known of a record, apart from its content.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredVersion", into = "StoredVersion")]
 pub(crate) struct Version {
     pub(crate) stamp: Stamp,
     history: History,
+    /// Where it was written, if that member has a name.
+    pub(crate) site: Option<Site>,
 }
+
+/// The frozen layout has no field for the site. So it follows the history as a writer with a count of zero, which no
+/// real writer has.
+#[derive(Serialize, Deserialize)]
+struct StoredVersion {
+    stamp: Stamp,
+    history: History,
+}
+
+/// Stands for a member's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Site(u32);
 
 /// Orders the versions of one id. The highest wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -53,11 +68,16 @@ impl Version {
     pub(crate) fn written(body: Option<&Data>, wall: Duration, writer: Writer, replaced: Option<&Self>) -> Self {
         let time = wall.as_micros() as u64;
         let hash = content_hash(body);
-        let Some(Self { stamp, history }) = replaced else { return Self::first(Stamp { own: None, time, hash }) };
+        let Some(Self { stamp, history, .. }) = replaced else { return Self::first(Stamp { own: None, time, hash }) };
         Self {
             stamp: Stamp { own: stamp.own, time: time.max(stamp.time.saturating_add(1)), hash },
             history: history.then(writer),
+            site: None,
         }
+    }
+
+    pub(crate) fn at(self, site: Option<Site>) -> Self {
+        Self { site, ..self }
     }
 
     /// A record that comes with its own version, or is adopted with none. Its stamp is the same on every
@@ -80,13 +100,14 @@ impl Version {
     /// A history begins with its content and not with a writer. So when two keepers each import a
     /// record and one then edits it, the edit descends from both.
     fn first(stamp: Stamp) -> Self {
-        Self { stamp, history: History(vec![(stamp.author(), 1)]) }
+        Self { stamp, history: History(vec![(stamp.author(), 1)]), site: None }
     }
 
     /// What a keeper that has seen both holds: the higher, and for equal content the joint history.
     pub(crate) fn join(&self, other: &Self) -> Self {
         if (self.stamp.own, self.stamp.hash) == (other.stamp.own, other.stamp.hash) {
-            return Self { stamp: self.stamp.max(other.stamp), history: self.history.union(&other.history) };
+            let (stamp, site) = (self.stamp, self.site).max((other.stamp, other.site));
+            return Self { stamp, history: self.history.union(&other.history), site };
         }
         if self.stamp > other.stamp { self.clone() } else { other.clone() }
     }
@@ -133,12 +154,12 @@ impl Version {
         };
         // If several versions are reasserted, the one that has seen the most stays on top.
         let time = winner.stamp.time.saturating_add(self.history.last_count().max(1));
-        Some(Self { stamp: Stamp { time, ..self.stamp }, history })
+        Some(Self { stamp: Stamp { time, ..self.stamp }, history, site: self.site })
     }
 
     /// This version, as if the record had come with no version of its own.
     pub(crate) fn without_own(&self) -> Self {
-        Self { stamp: Stamp { own: None, ..self.stamp }, history: self.history.clone() }
+        Self { stamp: Stamp { own: None, ..self.stamp }, ..self.clone() }
     }
 
     pub(crate) fn descends_from(&self, other: &Self) -> bool {
@@ -161,7 +182,7 @@ impl Version {
 
     /// This version, with the hash of other content.
     pub(crate) fn with_content(&self, body: &Data) -> Self {
-        Self { stamp: Stamp { hash: content_hash(Some(body)), ..self.stamp }, history: self.history.clone() }
+        Self { stamp: Stamp { hash: content_hash(Some(body)), ..self.stamp }, ..self.clone() }
     }
 
     /// Whether another member's version may be kept or passed on.
@@ -169,8 +190,33 @@ impl Version {
         self.history.0.len() <= MAX_WRITERS && self.stamp.time <= MAX_TIME
     }
 
+    /// Whether another cluster's version may be kept. It must also leave room for this cluster's later writes.
+    pub(crate) fn is_acceptable_from_afar(&self) -> bool {
+        self.is_acceptable() && self.stamp.time <= MAX_TIME / 2 && self.history.0.iter().all(|&(_, count)| count > 0)
+    }
+
     pub(crate) fn size(&self) -> usize {
         size_of::<Self>() + size_of_val(&*self.history.0)
+    }
+}
+
+impl From<Version> for StoredVersion {
+    fn from(Version { stamp, mut history, site }: Version) -> Self {
+        history.0.extend(site.map(|Site(site)| (Writer(site), 0)));
+        Self { stamp, history }
+    }
+}
+
+impl From<StoredVersion> for Version {
+    fn from(StoredVersion { stamp, mut history }: StoredVersion) -> Self {
+        let site = history.0.pop_if(|(_, count)| *count == 0).map(|(Writer(site), _)| Site(site));
+        Self { stamp, history, site }
+    }
+}
+
+impl Site {
+    pub fn named(name: &str) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32)
     }
 }
 
@@ -326,6 +372,17 @@ mod tests {
         assert!(reasserted.covers(&delete));
         assert!(write(BEA, "anew", 99_999, Some(&delete)).conflicts_with(&reasserted));
         assert_eq!([edit.reasserted_over(&delete_at(20), now), base.reasserted_over(&delete, now)], [None, None]);
+    }
+
+    #[test]
+    fn a_site_is_stored_with_its_version_and_is_no_part_of_the_history() {
+        use filbert_protocol::codec;
+        let base = write(ADA, "base", 1, None).at(Some(Site::named("oslo")));
+        assert_eq!(codec::decode::<Version>(&codec::encode(&base)).unwrap(), base);
+        let twin = write(BEA, "base", 2, None).at(Some(Site::named("lima")));
+        assert_eq!([base.join(&twin).site, twin.join(&base).site], [twin.site; 2]);
+        let edit = write(BEA, "edit", 3, Some(&base));
+        assert!(edit.site.is_none() && !edit.conflicts_with(&twin));
     }
 
     #[test]

@@ -38,6 +38,7 @@ impl Admin {
         match op {
             AdminOp::AcceptLoss => self.accept_loss().await.map(Reply::Count),
             AdminOp::RemoveMember { member } => self.remove_member(member).await.map(|()| Reply::Done),
+            AdminOp::AdmitMember { member } => self.admit_member(member).await.map(|()| Reply::Done),
             AdminOp::Settings { member, key } => {
                 settings::describe(&self.context, member, key.as_deref()).map(Reply::Settings)
             }
@@ -52,9 +53,12 @@ impl Admin {
             AdminOp::Move { partition, to, is_dry_run } => {
                 self.rebalance(RebalanceGoal::Primary { partition, member: to }, is_dry_run).await.map(Reply::Moves)
             }
-            AdminOp::Status | AdminOp::Meters | AdminOp::Catalogs => {
-                Err(Error::invalid("the control plane alone does not know that"))
-            }
+            AdminOp::Status
+            | AdminOp::Meters
+            | AdminOp::Catalogs
+            | AdminOp::AddRemote { .. }
+            | AdminOp::RemoveRemote { .. }
+            | AdminOp::Remotes => Err(Error::invalid("the control plane alone does not know that")),
             AdminOp::Recover => self.recover().await.map(|()| Reply::Done),
         }
     }
@@ -102,12 +106,20 @@ impl Admin {
         if !(state.members.contains_key(&member) || state.is_voter(member) || is_holder) {
             return Err(Error::invalid(no_such_member(member)));
         }
-        self.dispatcher.propose(Command::Retire(member)).await?;
+        self.dispatcher.propose(Command::Remove(member)).await?;
         if self.context.state().retired.contains(&member) {
             Ok(())
         } else {
             Err(Error::invalid(format!("member {member} has a live session; stop it first")))
         }
+    }
+
+    async fn admit_member(&self, member: MemberId) -> Result<()> {
+        self.require_quorum()?;
+        if !self.context.state().retired.contains(&member) {
+            return Err(Error::invalid(format!("member {member} has not been removed")));
+        }
+        self.dispatcher.propose_repeatable(Command::Admit(member)).await
     }
 
     async fn configure(

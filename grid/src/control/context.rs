@@ -1,6 +1,6 @@
 //! What all parts of the control plane share: this member's view of the cluster, and its handles to the world.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use filbert_core::{
     cluster::{ClusterState, Profile, SessionId, lease::Lease},
@@ -124,6 +124,16 @@ impl Context {
                 _ = renewals.changed() => {}
             }
         }
+    }
+
+    /// The round trip to the leader, or to the nearest majority of the voters if that is longer.
+    pub(super) fn round_trip(&self) -> Duration {
+        let state = self.state();
+        let to = |member| self.links.round_trip(member).unwrap_or_default();
+        let mut voters = Vec::from_iter(state.voters.last().into_iter().flatten().map(|&voter| to(voter)));
+        voters.sort_unstable();
+        let leader = *self.leader.borrow();
+        voters.get(voters.len() / 2).copied().max(leader.map(to)).unwrap_or_default()
     }
 
     pub(super) fn presume_leader(&self, leader: MemberId) {

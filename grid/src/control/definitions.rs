@@ -8,12 +8,12 @@ use filbert_core::cluster::{
     ClusterState, Command,
     definitions::{Definition, MAX_INDEXES, MAX_SCHEMAS},
 };
-use filbert_protocol::{Data, Error, IndexSpec, Name, Reply, Result, Schema, SchemaOp, codec};
+use filbert_protocol::{Data, Error, IndexSpec, Name, Result, Schema, codec};
 
 use super::{context::Context, dispatcher::Dispatcher};
 
 /// The largest schema or index.
-const MAX_BYTES: usize = 64 << 10;
+pub(crate) const MAX_DEFINITION_BYTES: usize = 64 << 10;
 
 pub(crate) struct Definitions {
     pub(super) context: Arc<Context>,
@@ -21,26 +21,9 @@ pub(crate) struct Definitions {
 }
 
 impl Definitions {
-    pub(crate) async fn serve_schemas(&self, op: SchemaOp) -> Result<Reply> {
-        match op {
-            SchemaOp::Store { schema } => {
-                self.store_schema(schema).await?;
-                // A member that has not applied the schema yet catches up when a client asks for it.
-                Ok(Reply::Members(self.context.state().members.keys().copied().collect()))
-            }
-            SchemaOp::StoreAll { schemas } => {
-                for schema in schemas {
-                    self.store_schema(schema).await?;
-                }
-                Ok(Reply::Done)
-            }
-            SchemaOp::Fetch { id } => {
-                if self.context.state().schemas.get(id).is_none() {
-                    self.dispatcher.catch_up().await?;
-                }
-                Ok(Reply::Schema(self.context.state().schemas.get(id).cloned().map(Box::new)))
-            }
-        }
+    /// Waits until this member has every definition that the cluster had at the call.
+    pub(crate) async fn catch_up(&self) -> Result<()> {
+        self.dispatcher.catch_up().await
     }
 
     /// The schemas and indexes, as pages of a backup.
@@ -63,7 +46,7 @@ impl Definitions {
         }
     }
 
-    async fn store_schema(&self, schema: Schema) -> Result<()> {
+    pub(crate) async fn store_schema(&self, schema: Schema) -> Result<()> {
         let id = schema.id();
         let is_stored = |state: &ClusterState| state.schemas.get(id).is_some();
         let is_full = |state: &ClusterState| state.schemas.len() >= MAX_SCHEMAS;
@@ -93,7 +76,7 @@ impl Definitions {
         if is_defined(&self.context.state()) {
             return Ok(());
         }
-        if is_full(&self.context.state()) || codec::size(&command) > MAX_BYTES {
+        if is_full(&self.context.state()) || codec::size(&command) > MAX_DEFINITION_BYTES {
             return Err(Error::invalid(format!("a cluster may have 4,096 {what}, of up to 64 KiB each")));
         }
         self.dispatcher.propose_repeatable(command).await?;

@@ -10,7 +10,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -56,6 +59,8 @@ pub(super) struct Discovery {
     /// The members with which this one would found a cluster.
     founders: Mutex<Members>,
     second_cluster: Mutex<Option<SecondCluster>>,
+    /// The others have last said that this member was removed.
+    is_removed: AtomicBool,
 }
 
 /// Where and when another cluster of the same name was last met.
@@ -89,6 +94,7 @@ impl Discovery {
             seeds,
             founders: Mutex::default(),
             second_cluster: Mutex::default(),
+            is_removed: AtomicBool::new(false),
         })
     }
 
@@ -137,6 +143,9 @@ impl Discovery {
     fn objection_to(&self, theirs: &PeerInfo) -> Option<Refusal> {
         let links = &self.context.links;
         let state = self.context.state();
+        if state.bars(theirs.member) {
+            return Some(Refusal::Removed);
+        }
         if state.disowns(theirs.member, theirs.start) {
             return Some(Refusal::Retired);
         }
@@ -169,6 +178,7 @@ impl Discovery {
             if !self.context.has_lease() || scanned.is_none_or(|scanned| now - scanned > CONNECTED_SCAN_EVERY) {
                 scanned = Some(now);
                 let scan = self.scan().await;
+                self.is_removed.store(scan.greetings.iter().any(|it| it.refusal == Some(Refusal::Removed)), Relaxed);
                 self.act_on(&scan, &raft).await;
                 if self.context.has_lease() {
                     warned = now;
@@ -178,7 +188,7 @@ impl Discovery {
                     tracing::warn!("not connected: {why}");
                 }
             }
-            sleep(SCAN_EVERY).await;
+            sleep(SCAN_EVERY * if self.is_removed.load(Relaxed) { 10 } else { 1 }).await;
         }
     }
 
@@ -372,6 +382,12 @@ impl Discovery {
 
     /// Tells the operator what a member without a quorum is waiting for.
     pub(super) fn awaited_voters(&self) -> String {
+        if self.is_removed.load(Relaxed) {
+            return format!(
+                "it was removed from the cluster; `filbert member admit {}` lets it in again",
+                self.context.me()
+            );
+        }
         let state = self.context.state();
         let mut contacts = self.context.links.contacts();
         let address = |voter| contacts.remove(voter).map_or_else(|| voter.to_string(), |contact| contact.address);

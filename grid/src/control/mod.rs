@@ -56,7 +56,7 @@ use self::{
     status::StatusReporter,
     supervisor::Supervisor,
 };
-pub(crate) use self::{discovery::Seeds, identity::ControlFile, session::Copies};
+pub(crate) use self::{definitions::MAX_DEFINITION_BYTES, discovery::Seeds, identity::ControlFile, session::Copies};
 use crate::link::{Claims, Greeting, Hello, Inbound, Links};
 
 /// This member's part in the control plane.

@@ -27,6 +27,9 @@ use crate::link::PeerInfo;
 
 /// Several heartbeats in a row can be lost before the lease is.
 const HEARTBEATS_PER_LEASE: u32 = 8;
+/// A renewal takes three round trips at worst, and two renewals must fit well within a lease.
+const ROUND_TRIPS_PER_LEASE: u32 = 12;
+const LONGEST_STRETCH: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// How long a leaving member waits for a quorum.
 const QUORUM_TIMEOUT: Duration = Duration::from_secs(3);
@@ -118,8 +121,17 @@ impl OwnSession {
 
     /// Renews the lease until the session has ended.
     async fn send_heartbeats(&self, session: SessionId) {
-        let length = self.context.profile.config.lease;
+        let mut stretched = None;
         loop {
+            let length = self.lease_length(session);
+            let wanted = (self.context.round_trip() * ROUND_TRIPS_PER_LEASE).min(LONGEST_STRETCH);
+            if wanted > length && stretched.is_none_or(|at| self.context.host.now() - at > length * 2) {
+                stretched = Some(self.context.host.now());
+                let dispatcher = self.dispatcher.clone();
+                self.context
+                    .host
+                    .spawn(async move { drop(dispatcher.propose(Command::Stretch(session, wanted)).await) });
+            }
             let asked = self.context.host.now();
             let applied = self.context.state().revision;
             let report = self.unsent_report.lock().take();
@@ -133,6 +145,13 @@ impl OwnSession {
                 _ => sleep(RETRY_AFTER).await,
             }
         }
+    }
+
+    /// Only a length that is in the cluster's state counts, since a new leader waits out no other.
+    fn lease_length(&self, session: SessionId) -> Duration {
+        let state = self.context.state();
+        let known = state.members.get(&session.member).filter(|_| state.is_live(session));
+        known.map_or(&self.context.profile, |member| &member.profile).config.lease
     }
 
     /// Hands over this member's partitions and vote, or says why it could not. It never gives up on the only
@@ -222,5 +241,6 @@ fn has_successors(state: &ClusterState, leaver: SessionId, partitions: usize) ->
     let needs_host = partitions > 0 && !state.is_voter(leaver.member);
     let policy = state.policy();
     let mut staying = state.sessions().filter(|(session, _)| session.id != leaver && !session.leaving);
-    staying.any(|(_, profile)| !needs_host || profile.can_host(&policy))
+    let needs_voter = state.is_voter(leaver.member);
+    staying.any(|(_, profile)| (!needs_host || profile.can_host(&policy)) && (!needs_voter || profile.may_vote()))
 }

@@ -56,6 +56,7 @@ impl StatusReporter<'_> {
         it.address = self.context.links.contacts().remove(&member).map(|contact| contact.address).unwrap_or_default();
         let Some(known) = state.members.get(&member) else { return it };
         it.address.clone_from(&known.profile.address);
+        it.name = known.profile.name().map(String::from);
         it.zone.clone_from(&known.profile.config.zone);
         it.durable = known.profile.durable;
         it.lite = known.profile.config.lite;

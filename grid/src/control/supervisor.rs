@@ -21,6 +21,7 @@ use super::{
 use crate::link::{ClusterId, Contact};
 
 const RETRY_PROPOSAL_AFTER: Duration = Duration::from_millis(250);
+const CHECK_ROUND_TRIP_EVERY: Duration = Duration::from_secs(1);
 const RETRY_DISK_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Supervisor {
@@ -57,7 +58,10 @@ impl Supervisor {
         if let Some(restart) = self.context.restart.send_replace(None) {
             self.prepare(restart).await?;
         }
-        let raft = Raft::start(links.me(), links.clone(), file.database.clone(), state.clone(), host.random()).await?;
+        let slowdown = raft::slowdown(self.context.round_trip());
+        let raft =
+            Raft::start(links.me(), links.clone(), file.database.clone(), state.clone(), host.random(), slowdown);
+        let raft = raft.await?;
         *self.context.raft.write() = Some(raft.clone());
         tokio::select! {
             biased;
@@ -80,12 +84,13 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Passes on what Raft knows, and lets it campaign only while that is safe. Returns when a restart is asked for.
+    /// Passes on what Raft knows, and lets it campaign only while that is safe. Returns when a restart is asked for, or
+    /// its timing is too quick for the links.
     async fn follow_raft(&self, raft: &Raft) {
         let mut restart = self.context.restart.subscribe();
         let mut required_entry = self.rollback.watch_required_entry();
         let mut leader = None;
-        loop {
+        while raft::slowdown(self.context.round_trip()) <= raft.slowdown {
             let status = raft.status();
             self.context.links.claims.lock().committed = status.applied;
             let time_to_listen = self.discovery.probing.time_to_listen();
@@ -99,8 +104,10 @@ impl Supervisor {
                 _ = required_entry.changed() => {}
                 () = raft.until(|now| *now != status) => {}
                 () = sleep(time_to_listen), if !time_to_listen.is_zero() => {}
+                () = sleep(CHECK_ROUND_TRIP_EVERY) => {}
             }
         }
+        tracing::info!(round_trip = ?self.context.round_trip(), "the voters are far apart; slowing Raft's timing");
     }
 
     /// Makes the changes that a restart needs, while Raft is stopped.

@@ -26,7 +26,13 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     control,
-    data::{events, partition},
+    data::{
+        catalogs::{
+            peers::MemberCall,
+            remotes::message::{Hello, RemoteCall},
+        },
+        events, partition,
+    },
     gateway::security,
     link,
 };
@@ -35,7 +41,7 @@ use crate::{
 pub type Named = (&'static str, fn(&[u8]));
 
 /// What comes from peers. Most have samples of the same name in `grid/golden`.
-pub const PEER: [Named; 18] = [
+pub const PEER: [Named; 21] = [
     ("frames", link::fuzzing::frames),
     ("handshake", link::fuzzing::handshake),
     ("hello", link::fuzzing::hello),
@@ -52,7 +58,18 @@ pub const PEER: [Named; 18] = [
     ("events-call", events::fuzzing::follow),
     ("events-answer", events::fuzzing::marks),
     ("events-notice", events::fuzzing::notices),
-    ("catalog-call", |bytes| decode(bytes).into_iter().for_each(catalog::call)),
+    ("channel", link::fuzzing::pieces),
+    ("remote-hello", |bytes| _ = decode::<Hello>(bytes)),
+    ("remote-call", |bytes| {
+        if let Some(RemoteCall::Step { step, .. }) = decode(bytes) {
+            catalog::pair_step(step)
+        }
+    }),
+    ("catalog-call", |bytes| {
+        if let Some(MemberCall::Keeper(call)) = decode(bytes) {
+            catalog::call(call.into_owned())
+        }
+    }),
     ("catalog-answer", |bytes| decode_each(bytes).for_each(catalog::answer)),
 ];
 

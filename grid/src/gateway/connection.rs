@@ -15,7 +15,7 @@ use std::{
 use filbert_core::replica::Responder;
 use filbert_io::{BufferedSocket, Host, Outbox};
 use filbert_protocol::{
-    Error, FOREVER, PartitionId, Purpose, Reply, Request, Result, Subscription,
+    Error, FOREVER, Family, PartitionId, Purpose, Reply, Request, Result, Subscription,
     wire::{Call, Correlation, Decoder, ReplyTo, write_error},
 };
 use futures_util::{FutureExt, future::BoxFuture};
@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     task::unconstrained,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 use uuid::Uuid;
@@ -52,6 +52,8 @@ const RETRY_FOR: Duration = Duration::from_secs(1);
 /// The Go client never asks for a listener twice, so a stock client's waits out a failover.
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 
+const REASSURE_EVERY: Duration = Duration::from_millis(250);
+
 /// No request is read while this much is unwritten.
 const CONGESTED: usize = 8 << 20;
 const MAX_SUBSCRIPTIONS: usize = 4096;
@@ -74,6 +76,9 @@ struct Connection {
     /// The requests that wait for other callers, and may be cancelled.
     waits: Mutex<BTreeMap<Correlation, DropGuard>>,
     watches_view: AtomicBool,
+    /// Whether the client has used a catalog on this connection, and whether it has used a partition.
+    uses_catalogs: AtomicBool,
+    uses_partitions: AtomicBool,
 }
 
 pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: PendingSlot) -> io::Result<()> {
@@ -90,6 +95,8 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: Pend
         waits: Mutex::default(),
         subscriptions: Mutex::default(),
         watches_view: AtomicBool::new(false),
+        uses_catalogs: AtomicBool::new(false),
+        uses_partitions: AtomicBool::new(false),
     });
     connection.scope.spawn(connection.clone().close_if_revoked());
     let result = connection.read(socket).await;
@@ -107,10 +114,16 @@ impl Connection {
         let mut decoder = Decoder::default();
         let mut batch = Vec::new();
         let broken = |error: io::Error| Error::unavailable(error.to_string());
+        let mut receiving_since = None;
         loop {
             let decoded =
                 DecodedCall::decode(&mut decoder, &mut socket.input, self.client.credentials.client, &mut batch);
             self.gateway.partitions.prefetch(batch.iter().filter_map(DecodedCall::lookup));
+            if batch.is_empty() && !socket.input.is_empty() && self.client.credentials.extensions {
+                self.note_slow_upload(&mut receiving_since);
+            } else {
+                receiving_since = None;
+            }
             let has_more = batch.len() == BATCH;
             let mut timer = batch.iter().any(DecodedCall::is_timed).then(|| self.gateway.traffic.time_request());
             for call in batch.drain(..) {
@@ -124,6 +137,14 @@ impl Connection {
             if !has_more {
                 socket.fill(IDLE_TIMEOUT).await.map_err(broken)?;
             }
+        }
+    }
+
+    /// A client's pings wait behind the long message that it is sending. So it is told that its bytes are arriving.
+    fn note_slow_upload(&self, since: &mut Option<Instant>) {
+        if since.get_or_insert_with(Instant::now).elapsed() >= REASSURE_EVERY {
+            *since = None;
+            answer(&self.outbox, ReplyTo::RECEIVING, &Ok(Reply::Done));
         }
     }
 
@@ -190,8 +211,14 @@ impl Connection {
             key_lock: if self.client.credentials.extensions { RETRY_FOR } else { FOREVER },
         };
         let submitted = match partition {
-            Some(partition) => self.gateway.router.submit(partition, request, timeouts, responder, admit),
-            None => Submitted::Unfinished(self.call_service(request, admit())),
+            Some(partition) => {
+                self.uses_partitions.store(true, Relaxed);
+                self.gateway.router.submit(partition, request, timeouts, responder, admit)
+            }
+            None => {
+                self.uses_catalogs.fetch_or(request.family() == Family::Catalog, Relaxed);
+                Submitted::Unfinished(self.call_service(request, admit()))
+            }
         };
         let mut rest = match submitted {
             Submitted::Done(reply) => return answer(&self.outbox, to, &Ok(reply)),
@@ -247,6 +274,9 @@ impl Connection {
         let mut views = self.gateway.view.clone();
         loop {
             let view = views.borrow_and_update().clone();
+            // A client that uses only partitions is better off with those of their owners that it still reaches.
+            let may_use_catalogs = self.uses_catalogs.load(Relaxed) || !self.uses_partitions.load(Relaxed);
+            let view = view.for_client(may_use_catalogs && !self.client.credentials.extensions);
             self.outbox.push(|out| {
                 to.push_members(out, view.members(self.client.is_plain));
                 to.push_owners(out, &view.owners);

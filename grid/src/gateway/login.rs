@@ -68,7 +68,7 @@ impl Gateway {
             slot.unless_evicted(sleep(self.cluster.settings().failure_delay)).await?;
         }
         outbox.push(|out| match &client {
-            Ok(_) => greeting.reply_to().write_welcome(out, Some(&self.welcome(is_plain))),
+            Ok(client) => greeting.reply_to().write_welcome(out, Some(&self.welcome(client))),
             Err(Refusal::Unknown) => greeting.reply_to().write_welcome(out, None),
             Err(Refusal::Other(error)) => write_error(out, greeting.reply_to(), error),
         });
@@ -109,9 +109,10 @@ impl Gateway {
         Ok(LoggedIn { credentials, principal, is_plain, _connection })
     }
 
-    fn welcome(&self, is_plain: bool) -> Welcome {
+    fn welcome(&self, &LoggedIn { is_plain, ref credentials, .. }: &LoggedIn) -> Welcome {
         let info = self.links.own_info();
         let view = self.view.borrow().clone();
+        let view = view.for_client(!credentials.extensions);
         Welcome {
             member: info.member.into(),
             address: self.cluster.plain_address().filter(|_| is_plain).unwrap_or(info.address),

@@ -2,12 +2,14 @@
 //!
 //! A [`port`] accepts a connection, which counts as [`pending`] until it has shown who it is. A peer is then handed
 //! to the member. A client goes through [`login`], and its [`connection`] speaks the Hazelcast client protocol.
+//! Another cluster logs in as a [`remote`].
 
 mod connection;
 mod decoding;
 mod login;
 pub(crate) mod pending;
 pub(crate) mod port;
+mod remote;
 pub(crate) mod security;
 mod subscriber;
 pub(crate) mod view;
@@ -21,7 +23,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::{
     control::Cluster,
-    data::{events::Events, partition::Partitions, router::Router},
+    data::{catalogs::Catalogs, events::Events, partition::Partitions, router::Router},
     link::Links,
     services::{Services, clients::Clients, traffic::TrafficStats},
 };
@@ -35,6 +37,7 @@ pub(crate) struct Gateway {
     pub(crate) links: Arc<Links>,
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) partitions: Arc<Partitions>,
+    pub(crate) catalogs: Arc<Catalogs>,
     pub(crate) events: Arc<Events>,
     pub(crate) router: Arc<Router>,
     pub(crate) services: Arc<Services>,

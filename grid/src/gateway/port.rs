@@ -1,10 +1,10 @@
-//! Accepts connections, begins TLS, and tells clients from peers by their first bytes.
+//! Accepts connections, begins TLS, and tells clients, peers and remotes apart by their first bytes.
 
 use std::{io, sync::Arc, time::Duration};
 
 use filbert_io::{Listener, Socket, corked};
 use filbert_protocol::wire;
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::FutureExt;
 use tokio::{
     io::{AsyncReadExt, join, split},
     time::{Instant, sleep},
@@ -16,15 +16,13 @@ use super::{
     pending::{PendingConnections, PendingSlot},
     security::{PROOF_PREAMBLE, PeerCertificate, TLS_RECORD},
 };
-use crate::link;
+use crate::{
+    data::catalogs::remotes,
+    link::{self, mesh::PeerServer},
+};
 
 const RETRY_AFTER: Duration = Duration::from_millis(20);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
-
-/// Takes the connections of peers that have proved themselves.
-pub(crate) trait PeerServer: Send + Sync {
-    fn serve_peer(&self, socket: Box<dyn Socket>) -> BoxFuture<'_, io::Result<()>>;
-}
 
 pub(crate) struct Port {
     pub(crate) gateway: Arc<Gateway>,
@@ -75,6 +73,7 @@ impl Port {
             (wire::PREAMBLE, _) => {
                 connections.track_future(connection::serve(&self.gateway, accepted, slot).boxed()).await
             }
+            (remotes::message::PREAMBLE, _) => self.gateway.serve_remote(accepted, slot).boxed().await,
             (link::PREAMBLE, Some(peers)) if is_member => {
                 drop(slot);
                 peers.serve_peer(accepted.socket).await

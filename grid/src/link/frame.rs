@@ -23,7 +23,7 @@ pub(super) const OVERFLOWING: usize = 256 << 20;
 /// The number of a frame that is neither a call nor an answer.
 pub(super) const UNASKED: u64 = 0;
 
-pub(crate) const HEADER: usize = 12;
+pub(super) const HEADER: usize = 12;
 const KEEPALIVE_EVERY: Duration = Duration::from_millis(400);
 
 impl Lane {

@@ -32,3 +32,7 @@ pub(crate) fn hello(bytes: &[u8]) {
 pub(crate) fn greeting(bytes: &[u8]) {
     _ = decode::<Greeting>(bytes).and_then(|greeting| greeting.info.cluster).map(|id| id.to_string());
 }
+
+pub(crate) fn pieces(bytes: &[u8]) {
+    super::channel::fuzz(bytes);
+}

@@ -121,16 +121,18 @@ pub(crate) enum Refusal {
     OtherCluster,
     /// The address now belongs to another member, or to a restored copy of the one that was meant.
     OtherMember,
-    /// The caller's id was removed, or its directory restored. It must take a new id.
+    /// The caller's directory was restored, or it was removed and has been let in again. It must take a new id.
     Retired,
     /// Another start of the caller's id has a session, at another address. The caller may be a clone of it.
     RunsElsewhere,
+    /// An operator has removed the caller, and has not let it in again.
+    Removed,
 }
 
 /// A message of the handshake, as it was received.
 #[derive(Debug)]
-pub(super) struct Received<T> {
-    pub(super) message: T,
+pub(crate) struct Received<T> {
+    pub(crate) message: T,
     /// The newest version that both members speak. Each works out the same, and the link uses it from then on.
     pub(super) version: u16,
 }
@@ -163,7 +165,7 @@ pub(super) async fn greet(
     receive(socket).await
 }
 
-pub(super) async fn send(
+pub(crate) async fn send(
     socket: &mut (impl AsyncWrite + Unpin),
     prefix: &[u8],
     value: &impl Serialize,
@@ -187,7 +189,7 @@ pub(crate) async fn turn_away(mut socket: impl AsyncRead + AsyncWrite + Unpin) -
 }
 
 /// Fails as [`io::ErrorKind::Unsupported`] if the peer has no version in common with this build.
-pub(super) async fn receive<T: DeserializeOwned>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<Received<T>> {
+pub(crate) async fn receive<T: DeserializeOwned>(socket: &mut (impl AsyncRead + Unpin)) -> io::Result<Received<T>> {
     let theirs = Versions { oldest: socket.read_u16_le().await?, newest: socket.read_u16_le().await? };
     let length = socket.read_u32_le().await? as usize;
     if theirs.newest == 0 {

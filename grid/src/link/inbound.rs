@@ -29,7 +29,7 @@ const _: () = assert!(frame::MAX_FRAME / PERMIT_BYTES < PERMITS);
 
 /// A peer's connection that has passed the handshake.
 pub(crate) struct Inbound {
-    socket: Box<dyn Socket>,
+    pub(super) socket: Box<dyn Socket>,
     pub(crate) lane: Lane,
     pub(crate) from: MemberId,
     /// The protocol version that the handshake agreed on.

@@ -8,28 +8,35 @@
 //! A link begins with a [`handshake`], in which its two ends agree on a version of the peer protocol. The caller can
 //! look that up with [`Links::version`], and the member that answers has it in [`Inbound::version`].
 //!
+//! Catalogs have a [`channel`] instead, which serves both ways and outlasts its connections. The [`mesh`] keeps one with
+//! each member, and so also gives a way to [`dial`] one that is behind NAT.
+//!
 //! This module moves typed [`Call`]s and knows nothing of what they mean.
 
 pub(crate) mod admission;
+pub(crate) mod channel;
+mod dial;
 mod frame;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
-mod handshake;
+pub(crate) mod handshake;
 mod inbound;
+pub(crate) mod mesh;
 mod outbound;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use channel::Channel;
+use dial::Dialling;
 use filbert_core::cluster::Start;
 use filbert_io::{Dialer, Host, Socket};
 use filbert_protocol::{MemberId, Moment, codec};
-pub(crate) use frame::HEADER as FRAME_HEADER;
 pub(crate) use handshake::{Claims, ClusterId, EntryId, Greeting, Hello, PREAMBLE, PeerInfo, Refusal, turn_away};
 pub(crate) use inbound::{Caller, Inbound, Pusher};
 use outbound::Link;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tokio::time::{Instant, timeout};
+use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 /// A kind of traffic.
@@ -40,8 +47,11 @@ pub(crate) enum Lane {
     Copy,
     Forward,
     Events,
+    /// For a [`Channel`].
     Catalog,
     Services,
+    /// The member that has dialled will serve the connection, which then begins again with another lane.
+    CallBack,
 }
 
 /// The message that travels on one lane, and the type of its answer.
@@ -81,6 +91,9 @@ pub(crate) struct Links {
     pub(crate) claims: Mutex<Claims>,
     contacts: Mutex<BTreeMap<MemberId, Contact>>,
     links: RwLock<BTreeMap<(MemberId, Lane), Arc<Link>>>,
+    /// The members with which this one has a channel.
+    pub(crate) neighbours: watch::Sender<BTreeMap<MemberId, Arc<Channel>>>,
+    dialling: Mutex<Dialling>,
     on_push: OnPush,
     /// Cancelled and replaced when this member's id or cluster changes.
     identity: Mutex<CancellationToken>,
@@ -102,6 +115,8 @@ impl Links {
             claims: Mutex::default(),
             contacts: Mutex::default(),
             links: RwLock::default(),
+            neighbours: watch::Sender::default(),
+            dialling: Mutex::default(),
             on_push,
             identity: Mutex::default(),
             incompatible_peer: Mutex::default(),
@@ -133,6 +148,15 @@ impl Links {
         self.links.read().get(&(to, lane))?.version()
     }
 
+    pub(crate) fn channel(&self, member: MemberId) -> Option<Arc<Channel>> {
+        self.neighbours.borrow().get(&member).cloned()
+    }
+
+    /// The round trip to a member on an empty link, once that has been measured.
+    pub(crate) fn round_trip(&self, member: MemberId) -> Option<Duration> {
+        self.channel(member)?.round_trip()
+    }
+
     /// Answers the hello that follows a peer's preamble. Returns `None` if the peer was refused, or wanted no link.
     pub(crate) async fn accept(
         &self,
@@ -147,9 +171,9 @@ impl Links {
     pub(crate) async fn introduce(&self, address: &str) -> Option<Greeting> {
         let hello = self.hello(None);
         let exchange = async { handshake::greet(&mut self.dialer.dial(address).await?, &hello).await };
-        match timeout(handshake::TIMEOUT, exchange).await {
-            Ok(Ok(greeting)) => Some(greeting.message),
-            Ok(Err(error)) => {
+        match self.within_time(address, exchange).await {
+            Ok(greeting) => Some(greeting.message),
+            Err(error) => {
                 tracing::debug!(address, %error, "no introduction");
                 if matches!(error.kind(), std::io::ErrorKind::Unsupported | std::io::ErrorKind::PermissionDenied) {
                     let description = format!("the peer at {address} {error}");
@@ -157,7 +181,6 @@ impl Links {
                 }
                 None
             }
-            Err(_) => None,
         }
     }
 

@@ -12,13 +12,12 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::{
     sync::oneshot,
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 
 use super::{
     Lane, LinkError, Links,
     frame::{self, CONGESTED, Frame, Frames, OVERFLOWING, UNASKED},
-    handshake::{self, Purpose},
 };
 
 /// After a link has failed, calls fail at once for this long before it is dialled again.
@@ -101,7 +100,7 @@ impl Link {
     }
 
     async fn dial_and_read(&self, links: &Links) -> io::Result<()> {
-        let (socket, version) = timeout(handshake::TIMEOUT, self.dial(links)).await??;
+        let (socket, version) = Box::pin(links.reach(self.to, self.lane)).await?;
         {
             let mut state = self.state.lock();
             if state.closed {
@@ -113,19 +112,6 @@ impl Link {
             biased;
             never = frame::send_keepalives(&self.outbox) => never,
             result = corked(self.read(socket, links)) => result,
-        }
-    }
-
-    /// Returns the connection and its protocol version.
-    async fn dial(&self, links: &Links) -> io::Result<(Box<dyn Socket>, u16)> {
-        let contact = links.contacts.lock().get(&self.to).cloned().ok_or(io::ErrorKind::AddrNotAvailable)?;
-        let purpose = Purpose { lane: self.lane, callee: self.to, callee_start: contact.start };
-        let mut socket = links.dialer.dial(&contact.address).await?;
-        let hello = links.hello(Some(purpose));
-        let greeting = handshake::greet(&mut socket, &hello).await?;
-        match greeting.message.refusal {
-            None => Ok((socket, greeting.version)),
-            Some(refusal) => Err(io::Error::other(format!("refused: {refusal:?}"))),
         }
     }
 

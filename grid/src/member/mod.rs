@@ -25,14 +25,11 @@ use tokio_util::task::TaskTracker;
 use crate::{
     control::{Cluster, Seeds},
     data::{catalogs::Catalogs, events::Events, partition::Partitions, router::Router, throttle::Throttles},
-    gateway::{
-        Gateway,
-        pending::PendingConnections,
-        port::{PeerServer, Port},
-        security::Authenticator,
-        view::View,
+    gateway::{Gateway, pending::PendingConnections, port::Port, security::Authenticator, view::View},
+    link::{
+        Lane, Links, PeerInfo,
+        mesh::{Mesh, PeerServer},
     },
-    link::{Lane, Links, PeerInfo},
     services::{
         Services, administration::Administration, backups::Backups, catalogs::CatalogService, clients::Clients,
         directory::Directory, key_locks::KeyLockReaper, load::LoadReporter, peer_calls::PeerCalls, queries::Queries,
@@ -53,6 +50,7 @@ macro_rules! wire {
 struct Member {
     host: Host,
     links: Arc<Links>,
+    mesh: Arc<Mesh>,
     cluster: Arc<Cluster>,
     partitions: Arc<Partitions>,
     catalogs: Arc<Catalogs>,
@@ -105,6 +103,7 @@ impl Member {
         let holder = partitions.clone();
         cluster.start(Arc::new(move |me| holder.holdings(me)));
         let catalogs = Catalogs::start(host.clone(), cluster.clone(), links.clone(), events.clone(), stores, throttles);
+        let (mesh, call_backs) = Mesh::new(host.clone(), links.clone(), catalogs.clone());
         host.spawn(events.clone().follow_members(host.clone(), cluster.clone(), links.clone(), partitions.clone()));
         let router = Arc::new(Router::new(host.clone(), links.clone(), cluster.clone(), partitions.clone()));
 
@@ -112,7 +111,7 @@ impl Member {
         let clients = Clients::default();
         let traffic = Arc::<TrafficStats>::default();
         let survey = Arc::new(wire!(Survey { host, links, cluster, router, catalogs, traffic }));
-        let queries = Arc::new(wire!(Queries { host, cluster, partitions, router }));
+        let queries = Arc::new(wire!(Queries { host, cluster, partitions, router, catalogs }));
         let credentials_warning = authenticator.warning();
         let administration = Arc::new(wire!(Administration {
             cluster,
@@ -140,13 +139,14 @@ impl Member {
         let max_pending = MAX_PENDING.min(sockets / 4);
         let max_connections = sockets - max_pending;
         let pending = PendingConnections::new(max_pending);
-        let view = View::publish(&host, cluster.clone(), links.clone());
+        let view = View::publish(&host, cluster.clone(), links.clone(), catalogs.clone());
         let connections = TaskTracker::new();
         let gateway = Arc::new(wire!(Gateway {
             host,
             links,
             cluster,
             partitions,
+            catalogs,
             events,
             router,
             services,
@@ -161,6 +161,7 @@ impl Member {
         let member = Arc::new(Self {
             host,
             links,
+            mesh,
             cluster,
             partitions,
             catalogs,
@@ -173,6 +174,7 @@ impl Member {
             disk,
             timeout,
         });
+        member.host.spawn(member.mesh.clone().run(member.clone(), call_backs));
         let port = |peers| Port { gateway: member.gateway.clone(), pending: pending.clone(), peers };
         member.host.spawn(port(Some(member.clone())).serve(ports.main.listener));
         if let Some(plain) = ports.plain {
@@ -211,7 +213,7 @@ impl PeerServer for Member {
                 Lane::Copy => self.partitions.serve_copies(link).await,
                 Lane::Forward => self.router.serve(link).await,
                 Lane::Events => self.events.serve(link, &*self.partitions).await,
-                Lane::Catalog => self.catalogs.serve(link).await,
+                Lane::Catalog | Lane::CallBack => self.mesh.accept(link).await,
                 Lane::Services => self.peer_calls.serve(link).await,
             }
         })

@@ -34,6 +34,9 @@ impl Service for Administration {
                     let names = self.catalogs.list(retry_for).await?;
                     Ok(Reply::Structures(names.iter().map(|name| Structure::new(Kind::Catalog, name)).collect()))
                 }
+                AdminOp::AddRemote { remote } => self.catalogs.add_remote(*remote).await.map(|()| Reply::Done),
+                AdminOp::RemoveRemote { name } => self.catalogs.remove_remote(&name).await.map(Reply::Flag),
+                AdminOp::Remotes => Ok(Reply::Remotes(self.catalogs.remotes())),
                 op => self.cluster.admin.execute(op).await,
             }
         })
@@ -54,6 +57,7 @@ impl Administration {
         status.safe &= objections.is_empty();
         status.warnings.extend(self.credentials_warning.borrow().clone());
         status.warnings.extend(objections);
+        status.warnings.extend(self.catalogs.warnings());
         status.warnings.extend(self.partitions.warnings());
         status.warnings.extend(status.journal.iter().flat_map(journal_warnings));
         status

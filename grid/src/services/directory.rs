@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use filbert_core::cluster::REGISTRY;
 use filbert_protocol::{
     DirectoryOp, Error, Kind, Name, PartitionId, Reply, Request, Result, SetOp, Structure, UpkeepOp,
 };
@@ -72,7 +73,11 @@ impl Directory {
         }
         let state = self.cluster.state();
         all.extend(
-            state.catalogs.keys().map(|name| Structure { kind: Kind::Map, name: format!("catalog:{name}").into() }),
+            state
+                .catalogs
+                .keys()
+                .filter(|&name| *name != REGISTRY)
+                .map(|name| Structure { kind: Kind::Map, name: format!("catalog:{name}").into() }),
         );
         Ok(Reply::Structures(all.into_iter().collect()))
     }

@@ -52,6 +52,7 @@ impl Survey {
         let keeper = |Response { member, reply }| {
             let mut keeper = KeeperStatus::default();
             keeper.id = member.id;
+            keeper.name = member.name;
             keeper.address = member.address;
             keeper.status = if let Some(Reply::CatalogStatus(status)) = reply { Some(*status) } else { None };
             keeper
@@ -85,6 +86,7 @@ impl Survey {
         if members.iter().all(|member| member.id != me) {
             let own = members.push_mut(MemberStatus::default());
             own.id = me;
+            own.name.clone_from(&self.cluster.settings().name);
             own.address = self.links.own_info().address;
         }
         let ask = async |member: MemberStatus| {

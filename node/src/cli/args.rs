@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, builder::FalseyVa
 use clap_complete::Shell;
 
 use crate::{
-    commands::{backup, bench, catalog, cluster, config, copy, demo, dev, serve, structures, user},
+    commands::{backup, bench, catalog, cluster, config, copy, demo, dev, remote, serve, structures, user},
     target::Target,
 };
 
@@ -26,7 +26,7 @@ pub(crate) struct Args {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Split a cluster of three on this machine, and watch it heal
+    /// Split a cluster on this machine, and watch it heal with no quorum
     Demo(demo::Flags),
     /// Run a cluster of three on this machine, with its console
     Dev(dev::Flags),
@@ -35,11 +35,14 @@ pub(crate) enum Command {
     /// Read and write one member's copy of a catalog, with or without a quorum
     #[command(subcommand)]
     Catalog(catalog::Command),
+    /// Keep a catalog in step with the same catalog in other clusters
+    #[command(subcommand)]
+    Remote(remote::Command),
     #[command(flatten)]
     Structure(structures::Command),
     /// Show the cluster's health
     Status,
-    /// List and retire members, and ask whether one can stop
+    /// List, retire and admit members, and ask whether one can stop
     #[command(subcommand)]
     Member(cluster::MemberCommand),
     /// Show who holds the partitions

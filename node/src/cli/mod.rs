@@ -13,7 +13,7 @@ use args::{Args, Command};
 use tokio::runtime;
 
 use crate::{
-    commands::{backup, bench, catalog, cluster, config, copy, demo, dev, serve, structures, user},
+    commands::{backup, bench, catalog, cluster, config, copy, demo, dev, remote, serve, structures, user},
     job,
     ui::{
         failure::{self, Code},
@@ -68,6 +68,7 @@ async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
         Command::Dev(flags) => dev::run(flags, target, output).await,
         Command::Demo(flags) => demo::run(flags, output).await,
         Command::Catalog(command) => catalog::run(command, &target.connect().await?, output).await,
+        Command::Remote(command) => remote::run(command, &target.connect().await?, output).await,
         Command::Structure(command) => structures::run(command, target, output).await,
         Command::Status => cluster::status(&target.connect().await?, output).await,
         Command::Member(command) => cluster::member(command, target, output).await,

@@ -13,7 +13,7 @@ use crate::ui::{failure::Code, output::warn};
 
 const PREFIX: &str = "FILBERT_";
 /// The variables that stand for no flag and no setting. `filbert lock` sets the last one for its command.
-const OTHERS: [&str; 3] = ["FILBERT_PASSWORD", "FILBERT_SECRET", "FILBERT_FENCING_TOKEN"];
+const OTHERS: [&str; 4] = ["FILBERT_PASSWORD", "FILBERT_REMOTE_PASSWORD", "FILBERT_SECRET", "FILBERT_FENCING_TOKEN"];
 
 #[derive(Debug, PartialEq)]
 enum Class {

@@ -12,6 +12,7 @@ pub(crate) mod demo;
 pub(crate) mod dev;
 mod events;
 mod operands;
+pub(crate) mod remote;
 pub(crate) mod serve;
 pub(crate) mod structures;
 pub(crate) mod user;

@@ -34,12 +34,26 @@ pub struct Role {
     pub lite: bool,
     /// Its zone, if any.
     pub zone: Option<u8>,
+    /// Its cluster, if there are several.
+    pub cluster: Option<usize>,
 }
 
 impl Blueprint {
     /// This many founders with the default settings.
     pub fn of(members: usize, durable: bool) -> Self {
         Self { roles: vec![Role { durable, ..Role::default() }; members], founders: members, ..Self::default() }
+    }
+
+    /// Several durable clusters of these sizes, which all have one name. The workload and its checks know only one
+    /// cluster, so a story of several makes its own.
+    pub fn of_clusters(sizes: &[usize]) -> Self {
+        let role = |cluster| Role { durable: true, cluster: Some(cluster), ..Role::default() };
+        let roles = Vec::from_iter(sizes.iter().enumerate().flat_map(|(cluster, &size)| vec![role(cluster); size]));
+        Self { founders: roles.len(), roles, ..Self::default() }
+    }
+
+    pub(super) fn has_one_cluster(&self) -> bool {
+        self.roles.iter().all(|role| role.cluster.is_none())
     }
 
     /// Whether anything may be written to a journal.

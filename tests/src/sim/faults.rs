@@ -97,6 +97,18 @@ impl World {
         self.sim.set_link_latency(&*self.hosts[one].name, &*self.hosts[other].name, latency);
     }
 
+    /// Makes a member's link carry so many bytes a second, each way.
+    pub fn limit_rate(&mut self, member: usize, rate: u32) {
+        self.tell(format_args!("the link of m{member} carries {rate} B/s"));
+        self.hosts[member].interface.set_rate(Some(rate));
+    }
+
+    /// From now on no other member can dial this one. That is no fault, so a heal leaves it so.
+    pub fn put_behind_nat(&mut self, member: usize) {
+        self.tell(format_args!("m{member} is behind NAT"));
+        self.internet.behind_nat.lock().insert(self.hosts[member].state.lock().address);
+    }
+
     /// Breaks a member's open connections, or with `None` those of the clients.
     pub fn break_connections(&mut self, member: Option<usize>) {
         self.tell(format_args!("break the connections of {member:?}"));
@@ -226,6 +238,7 @@ impl World {
             host.machine.set_paused(false);
             host.machine.set_disk_delay(Duration::ZERO);
             host.disk.set_fault(None);
+            host.interface.set_rate(None);
         }
     }
 }

@@ -79,6 +79,8 @@ impl World {
         let remove = async |client: Client| {
             for absent in client.status().await?.absent {
                 client.remove_member(absent.id).await?;
+                // An old snapshot of its directory may yet be started.
+                client.admit_member(absent.id).await?;
             }
             Ok::<_, filbert::Error>(())
         };

@@ -103,6 +103,9 @@ impl World {
         let Blueprint { roles, founders, settings, by_dns, .. } = &self.blueprint;
         let (name, role) = (format!("m{member}"), roles[member]);
         let config = match by_dns {
+            _ if role.cluster.is_some() => {
+                Config::new().join((0..roles.len()).filter(|&other| roles[other].cluster == role.cluster).map(alias))
+            }
             true => Config::new().join([DNS_NAME]).expect(*founders),
             false => Config::new().join((0..if member < *founders { *founders } else { roles.len() }).map(alias)),
         };
@@ -129,7 +132,7 @@ impl World {
             number: member,
             name: name.clone(),
             role,
-            interface: Interface::new(self.internet.clone()),
+            interface: Interface::of_member(self.internet.clone()),
             disk: Disk::default(),
             machine: Machine::new(self.internet.time.clone(), self.rng.fork()),
             state: Mutex::new(state),
@@ -154,6 +157,11 @@ impl World {
 
     fn addresses(&self, members: impl IntoIterator<Item = usize>) -> String {
         Vec::from_iter(members.into_iter().map(alias)).join(",")
+    }
+
+    /// Where others dial a member.
+    pub fn address(&self, member: usize) -> String {
+        alias(member)
     }
 
     /// Every member, running or not.
@@ -328,7 +336,7 @@ impl World {
 
     pub(super) fn tell(&mut self, event: impl std::fmt::Display) {
         tracing::info!("{event}");
-        self.needs_checks = true;
+        self.needs_checks = self.blueprint.has_one_cluster();
         self.history().set_calm(false);
         self.timeline.push(format!("{:7.3} {event}", self.elapsed().as_secs_f64()));
     }

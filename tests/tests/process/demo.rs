@@ -42,7 +42,7 @@ fn a_malformed_input_is_named_before_anything_starts() {
 fn ctrl_c_leaves_no_files() {
     let lab = lab();
     let mut demo = lab.spawn(&["demo"]);
-    demo.wait_for_line("Starting three members");
+    demo.wait_for_line("Starting six members");
     assert_eq!(leftovers(&lab), 1);
     demo.interrupt();
     let outcome = demo.finish();

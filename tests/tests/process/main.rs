@@ -19,6 +19,7 @@ mod locks;
 mod logins;
 mod mistakes;
 mod persistence;
+mod remotes;
 mod repair;
 mod roles;
 mod sample;

@@ -12,14 +12,14 @@ use crate::{lab, login, ready, started, users, with_options};
 
 const PEER_NAME: &str = "grid.test";
 
-struct Authority {
+pub(crate) struct Authority {
     lab: Lab,
     issuer: CertifiedIssuer<'static, KeyPair>,
-    file: String,
+    pub(crate) file: String,
 }
 
 impl Authority {
-    fn new(lab: &Lab, name: &str) -> Self {
+    pub(crate) fn new(lab: &Lab, name: &str) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, name);
@@ -28,7 +28,7 @@ impl Authority {
     }
 
     /// One file, with the certificate and its key.
-    fn issue(&self, common_name: &str, hosts: &[&str]) -> String {
+    pub(crate) fn issue(&self, common_name: &str, hosts: &[&str]) -> String {
         let (mut params, key) = (
             CertificateParams::new(Vec::from_iter(hosts.iter().map(|it| it.to_string()))).unwrap(),
             KeyPair::generate().unwrap(),
@@ -37,7 +37,7 @@ impl Authority {
         self.lab.file("identity.pem", params.signed_by(&key, &self.issuer).unwrap().pem() + &key.serialize_pem())
     }
 
-    fn flags<'a>(&'a self, identity: &'a str, others: &[&'a str]) -> Vec<&'a str> {
+    pub(crate) fn flags<'a>(&'a self, identity: &'a str, others: &[&'a str]) -> Vec<&'a str> {
         [&["--tls-ca", &self.file, "--tls-cert", identity, "--tls-key", identity], others].concat()
     }
 

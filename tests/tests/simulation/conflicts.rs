@@ -164,7 +164,7 @@ fn a_directory_restored_from_before_a_purge_brings_no_deleted_record_back() -> R
 
     stop(&mut world, 2)?;
     restore(&mut world);
-    world.errand(0, async move |client| client.remove_member(old).await)??;
+    world.errand(0, async move |client| client.remove_member(old).await.and(client.admit_member(old).await))??;
     world.start(2);
     converged(&mut world)?;
     assert_eq!(described(&mut world)?, "kept=old; lost: gone=old");

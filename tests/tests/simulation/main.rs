@@ -14,8 +14,10 @@ mod merge_cost;
 mod moves;
 mod operations;
 mod persistence;
+mod remotes;
 mod seeds;
 mod settings;
+mod sites;
 mod structures;
 mod throttles;
 

@@ -143,7 +143,7 @@ fn recovery_refounds_from_the_survivors_with_what_they_hold() -> Result<()> {
 }
 
 #[test]
-fn a_removed_member_returns_only_under_a_new_id() -> Result<()> {
+fn a_removed_member_stays_out_until_it_is_admitted_and_then_has_a_new_id() -> Result<()> {
     let mut world = World::started(9, Blueprint::of(3, true))?;
     let old = id(&world, 2);
     let remove = async move |client: filbert::Client| client.remove_member(old).await.map_err(|error| error.kind());
@@ -155,6 +155,10 @@ fn a_removed_member_returns_only_under_a_new_id() -> Result<()> {
         world.status(0).is_some_and(|status| status.absent.is_empty())
     })?;
     world.start(2);
+    world.run_for(seconds(10))?;
+    let kept_out = world.status(2).unwrap();
+    assert!(!kept_out.connected && kept_out.warnings.iter().any(|it| it.contains("member admit")), "{kept_out:?}");
+    world.errand(0, async move |client| client.admit_member(old).await)??;
     world.finish()?;
     assert_ne!(id(&world, 2), old);
     Ok(())

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Access, Description, Family, Payload, Route};
-use crate::{Data, FencingToken, MemberId, Name, PartitionId, Schema, SchemaId, Structure};
+use crate::{Data, FencingToken, MemberId, Name, PartitionId, Remote, Schema, SchemaId, Structure};
 
 /// An operation on the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,14 @@ pub enum AdminOp {
     Meters,
     /// Answers the catalogs that this member keeps.
     Catalogs,
+    /// Lets a member that was removed return.
+    AdmitMember { member: MemberId },
+    /// Joins a catalog to the same catalog in another cluster.
+    AddRemote { remote: Box<Remote> },
+    /// Forgets a remote, and answers whether there was one of this name.
+    RemoveRemote { name: String },
+    /// Answers how each remote is doing.
+    Remotes,
 }
 
 /// An operation on the list of the cluster's structures.
@@ -113,7 +121,11 @@ impl AdminOp {
         let write = Description::write(Route::Service(Family::Administration)).admin_only();
         match self {
             Self::Status | Self::Catalogs => read.access(Access::Anyone),
-            Self::Settings { .. } | Self::Partitions => read,
+            Self::Settings { .. } | Self::Partitions | Self::Remotes => read,
+            Self::AdmitMember { .. } => write.idempotent(),
+            // A remote can carry any catalog out of the cluster.
+            Self::AddRemote { .. } => write.idempotent().access(Access::AdminOfAll),
+            Self::RemoveRemote { .. } => write.access(Access::AdminOfAll),
             Self::Meters => read.fanning_out(),
             Self::Load | Self::Rebalance { is_dry_run: true } => read.needing_leader(),
             Self::AcceptLoss | Self::RemoveMember { .. } | Self::Recover | Self::Configure { is_dry_run: true, .. } => {

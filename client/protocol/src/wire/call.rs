@@ -85,6 +85,9 @@ impl Call {
 }
 
 impl ReplyTo {
+    /// An answer to no request, by which a member says that a long message is still arriving. This is an extension.
+    pub const RECEIVING: Self = Self { code: PING, correlation: Correlation(-1) };
+
     /// Appends the answer to `out`.
     pub fn write_fact(self, out: &mut BytesMut, fact: &Fact) {
         match fact {

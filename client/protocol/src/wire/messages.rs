@@ -323,6 +323,10 @@ messages! { AdminOp:
     0xC8_0A_00 Partitions {} -> Partitions;
     0xC8_0B_00 Meters {} -> Load;
     0xC8_0C_00 Catalogs {} -> Structures;
+    0xC8_0D_00 AdmitMember { member } -> Done;
+    0xC8_20_00 AddRemote { remote } -> Done;
+    0xC8_21_00 RemoveRemote { name } -> Flag;
+    0xC8_22_00 Remotes {} -> Remotes;
 }
 
 messages! { CatalogOp:

@@ -11,7 +11,7 @@ use super::{
     param::{Decode, Encode, Framed, Packed},
     shapes::{Endless, ObjectInfo},
 };
-use crate::{Data, Error, Found, Reply, Result, StoredConflict};
+use crate::{Data, Error, Found, Remote, Reply, Result, StoredConflict};
 
 /// Hazelcast's two ways to set an entry with a max-idle have a value in their replies, which is always null.
 const ANSWERED_WITH_NULL: [u32; 2] = [0x01_45_00, 0x01_47_00];
@@ -60,6 +60,7 @@ pub enum Shape {
     Partitions,
     Keepers,
     Locks,
+    Remotes,
 }
 
 impl ReplyTo {
@@ -117,6 +118,7 @@ impl ReplyTo {
             Reply::Partitions(table) => self.respond(out, &[&Json(table)]),
             Reply::Keepers(keepers) => self.respond(out, &[&Json(keepers)]),
             Reply::Locks(locks) => self.respond(out, &[&Json(locks)]),
+            Reply::Remotes(remotes) => self.respond(out, &[&Json(remotes)]),
         }
     }
 
@@ -180,6 +182,7 @@ impl Message {
                 Shape::Partitions => Reply::Partitions(reader.take::<Json<_>>()?.0),
                 Shape::Keepers => Reply::Keepers(reader.take::<Json<_>>()?.0),
                 Shape::Locks => Reply::Locks(reader.take::<Json<_>>()?.0),
+                Shape::Remotes => Reply::Remotes(reader.take::<Json<_>>()?.0),
                 Shape::CatalogStatus => Reply::CatalogStatus(reader.take::<Json<_>>()?.0),
                 Shape::Status => Reply::Status(reader.take::<Json<_>>()?.0),
             })
@@ -214,6 +217,18 @@ impl<T: Serialize> Encode for Json<T> {
 impl<T: DeserializeOwned> Decode for Json<T> {
     fn decode(reader: &mut Reader<'_>) -> Result<Self> {
         serde_json::from_slice(reader.frame()?.payload).map(Self).map_err(|error| Error::invalid(error.to_string()))
+    }
+}
+
+impl Encode for Remote {
+    fn frames(&self, writer: &mut Writer<'_>) {
+        Json(self).frames(writer);
+    }
+}
+
+impl Decode for Remote {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.take().map(|Json(remote)| remote)
     }
 }
 

@@ -6,7 +6,7 @@ use filbert_protocol::Moment;
 
 use crate::message::{News, SubscriptionId};
 
-/// What one poll takes.
+/// The most that one poll takes.
 const BATCH_BYTES: usize = 4 << 20;
 /// Above this, puts and writes wait.
 const CONGESTED_BYTES: usize = 16 << 20;
@@ -74,9 +74,9 @@ impl Inbox {
         self.confirmed != before
     }
 
-    pub(super) fn take(&mut self) -> Vec<News> {
+    pub(super) fn take(&mut self, max_bytes: usize) -> Vec<News> {
         let mut batch = Vec::new();
-        let until = self.bytes.saturating_sub(BATCH_BYTES);
+        let until = self.bytes.saturating_sub(max_bytes.clamp(1, BATCH_BYTES));
         while self.bytes > until
             && let Some(news) = self.news.pop_front()
         {
@@ -92,6 +92,10 @@ impl Inbox {
 
     pub(super) fn is_responsive(&self, now: Moment) -> bool {
         now - self.heard < MAX_SILENCE && (self.has_compared || self.false_starts < MAX_FALSE_STARTS)
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.has_compared && self.confirmed >= self.told
     }
 
     pub(super) fn is_healed(&self) -> bool {

@@ -105,6 +105,8 @@ impl Exchange {
 
     /// Notes that a keeper has called. `false` if it is no keeper in this round.
     pub(crate) fn hear(&mut self, keeper: MemberId, now: Moment) -> bool {
+        // An idle keeper does not call, so its silence counts only from when there is news for it.
+        self.inboxes.values_mut().filter(|inbox| inbox.is_idle()).for_each(|inbox| inbox.heard = now);
         self.inboxes.get_mut(&keeper).map(|inbox| inbox.heard = now).is_some()
     }
 
@@ -157,14 +159,13 @@ impl Exchange {
             && matches!(self.lock(id, &acquire, now), Some(Reply::Token(Some(_))))
     }
 
-    /// The put, the removal from the missing set and the unlock, as one step. A keeper that has
-    /// lost the lock puts nothing.
+    /// The put, the removal from the missing set and the unlock, as one step. The put counts even if its lock has run
+    /// out on the way, since on a thin link each one would.
     pub(crate) fn put(&mut self, keeper: MemberId, record: Record, now: Moment) -> bool {
         let id = record.id.clone();
         let stamp = record.version.stamp;
-        let held =
-            self.lock(&id, &LockOp::Release { holder: holder(keeper), token: None }, now) == Some(Reply::Flag(true));
-        let Some(wanted) = self.missing.wanted(&id).filter(|&wanted| held && wanted <= stamp) else { return false };
+        self.lock(&id, &LockOp::Release { holder: holder(keeper), token: None }, now);
+        let Some(wanted) = self.missing.wanted(&id).filter(|&wanted| wanted <= stamp) else { return false };
         let askers = self.missing.remove(&id).unwrap_or_default();
         // The holder may have written since it offered, and then everyone else is behind.
         let newer = stamp > wanted && self.list(keeper, &id, &record.version).is_some();
@@ -214,14 +215,20 @@ impl Exchange {
         keeper: MemberId,
         subscription: SubscriptionId,
         confirmed: u64,
+        max_bytes: usize,
         now: Moment,
     ) -> Option<Vec<News>> {
         let inbox = self.inboxes.get_mut(&keeper).filter(|inbox| inbox.subscription == Some(subscription))?;
         self.has_changed |= inbox.confirm(confirmed);
         self.announce(now);
-        let news = self.inboxes.get_mut(&keeper)?.take();
+        let news = self.inboxes.get_mut(&keeper)?.take(max_bytes);
         self.has_changed |= !news.is_empty();
         Some(news)
+    }
+
+    /// Whether the merge is over, so that time alone changes nothing.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.missing.is_empty() && self.inboxes.values().all(Inbox::is_healed)
     }
 
     /// Whether more records may be put or shared without outrunning the slowest keeper.
@@ -235,7 +242,7 @@ impl Exchange {
             is_informed: self.inboxes.get(&keeper).is_some_and(Inbox::is_healed)
                 && self.responsive(now).all(|inbox| inbox.has_compared),
             // Silent keepers count here, since they may hold what no other does.
-            is_healed: self.missing.is_empty() && self.inboxes.values().all(Inbox::is_healed),
+            is_healed: self.is_at_rest(),
             whole_keepers: self.inboxes.values().filter(|inbox| inbox.is_whole).count(),
         }
     }

@@ -39,7 +39,7 @@ impl Exchange {
 
     fn news(&mut self, keeper: MemberId, seconds: u64) -> Vec<News> {
         let taken = self.inboxes[&keeper].told;
-        self.poll(keeper, SUBSCRIPTION, taken, at(seconds)).unwrap()
+        self.poll(keeper, SUBSCRIPTION, taken, usize::MAX, at(seconds)).unwrap()
     }
 
     fn claims(&mut self, keeper: MemberId, time: u64, seconds: u64) -> bool {
@@ -64,14 +64,14 @@ fn one_put_serves_every_keeper_that_asks_then_or_later() {
 }
 
 #[test]
-fn a_winner_that_dies_only_delays_the_heal_and_a_late_one_puts_nothing() {
+fn a_winner_that_dies_only_delays_the_heal_and_the_first_put_to_arrive_counts() {
     let mut exchange = Exchange::story(&ALL);
     exchange.news(BEA, 1);
     assert!(exchange.claims(ADA, 1, 1));
     assert_eq!(exchange.news(BEA, 7), missing(1));
     assert!(exchange.claims(BEA, 1, 7));
-    assert!(!exchange.put(ADA, record(1), at(7)));
-    assert!(exchange.put(BEA, record(1), at(7)));
+    assert!(exchange.put(ADA, record(1), at(7)));
+    assert!(!exchange.put(BEA, record(1), at(7)));
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn a_write_counts_only_keepers_that_confirmed_it_on_the_same_subscription() {
     assert_eq!(exchange.confirmations(&watermarks, at(1)), Confirmations { keepers: vec![], may_grow: true });
     exchange.news(BEA, 1);
     exchange.subscribe(CAL, SubscriptionId(2));
-    exchange.poll(CAL, SubscriptionId(2), 9, at(1));
+    exchange.poll(CAL, SubscriptionId(2), 9, usize::MAX, at(1));
     assert_eq!(exchange.confirmations(&watermarks, at(1)), Confirmations { keepers: vec![BEA], may_grow: true });
 }
 

@@ -30,17 +30,19 @@ pub(super) struct Fetched {
 }
 
 impl Fetched {
-    /// Whether an id that is not in `records` is sure not to exist.
-    pub(super) fn is_conclusive(&self) -> bool {
-        self.has_whole_answer && !self.is_incomplete
+    /// Whether an id that is not in `records` is sure not to exist, if all the neighbours were asked.
+    pub(super) fn is_conclusive(&self, round: &Round) -> bool {
+        let reach = round.reach();
+        let has_asked_all = reach.is_direct() && (reach.has_all_live() || round.metadata.is_provisional);
+        has_asked_all && self.has_whole_answer && !self.is_incomplete
     }
 }
 
 impl Keeper {
-    /// Asks all the other keepers at once, and returns as soon as each id has a record. No id may come twice.
-    pub(super) async fn fetch(&self, round: &Round, ids: &[Id]) -> Fetched {
-        let others = round.view().keepers.iter().filter(|&&keeper| keeper != round.view().me);
-        let mut answers = FuturesUnordered::from_iter(others.map(|&keeper| self.fetch_from(round, keeper, ids)));
+    /// Asks these keepers at once, and returns as soon as each id has a record. No id may come twice.
+    pub(super) async fn fetch(&self, round: &Round, keepers: &[MemberId], ids: &[Id]) -> Fetched {
+        let mut answers =
+            FuturesUnordered::from_iter(keepers.iter().map(|&keeper| self.fetch_from(round, keeper, ids)));
         let mut fetched = Fetched::default();
         while fetched.records.len() < ids.len()
             && let Some(answer) = answers.next().await
@@ -58,6 +60,7 @@ impl Keeper {
     }
 
     async fn fetch_from(&self, round: &Round, keeper: MemberId, mut ids: &[Id]) -> Option<Fetched> {
+        round.peers.is_responsive(keeper).then_some(())?;
         let mut fetched = Fetched { has_whole_answer: true, ..Fetched::default() };
         while !ids.is_empty() {
             let answer = timeout(ANSWER_WITHIN, self.ask(round, keeper, Ask::Fetch(ids.to_vec()))).await.ok()??;
@@ -76,7 +79,7 @@ impl Keeper {
 
     /// `None` if this keeper cannot tell what it has.
     pub(super) async fn answer_fetch(&self, view: ViewId, ids: Vec<Id>) -> Option<Answer> {
-        let round = self.round_in(view)?;
+        let round = self.round_under(view)?;
         self.ledger.conform_to(round.metadata).await.ok()?;
         // This comes before the read, since the store may become whole just after it.
         let is_whole = self.is_whole() && !ids.iter().any(|id| self.wants.lock().has(id));

@@ -1,7 +1,7 @@
 //! Whether this keeper's copy can stand for the catalog.
 //!
 //! A new store starts empty, and a miss in it says nothing. It becomes *whole* when it has all that a whole keeper
-//! offered in one round. If no keeper is whole, they all become so once they have merged with nobody absent, since
+//! offered in one round, with every live member within reach. If no keeper is whole, they all become so once they have merged with nobody absent, since
 //! there is then nothing more to be had. The store remembers which it is, so a restart changes nothing.
 
 use std::{
@@ -12,10 +12,10 @@ use std::{
 use filbert_protocol::{Error, MemberId, Result};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Keeper, MAX_WAIT};
+use super::{Keeper, MAX_WAIT, pair};
 use crate::{
     ledger::Fill,
-    message::{MergeStatus, ViewId},
+    message::MergeStatus,
     round::{Progress, Round},
 };
 
@@ -35,9 +35,30 @@ impl Keeper {
         self.ledger.fill().is_some_and(|fill| fill != Fill::New)
     }
 
-    /// Whether at some moment under this view every keeper was whole, and had all that the others had.
-    pub fn has_settled(&self, view: ViewId) -> bool {
-        self.round_in(view).is_some_and(|round| round.has_settled.load(SeqCst))
+    /// Whether the store may begin a catalog that the cluster has not registered.
+    pub fn may_go_ahead(&self) -> bool {
+        self.has_met_the_cluster() || self.context.has_joined() && !self.ledger.is_user_store
+    }
+
+    /// Whether at some moment of this round every keeper of the group was whole and had all that the others had, and
+    /// this one has merged with its partners too.
+    pub fn has_settled(&self) -> bool {
+        let has_merged =
+            |round: &Round| self.pair_progress(round).iter().all(|(_, it)| it.has_received && it.has_delivered);
+        self.round().is_some_and(|round| round.has_settled.load(SeqCst) && has_merged(&round))
+    }
+
+    /// Whether this keeper has had all that it missed, from all that are known to be running.
+    pub(super) fn has_caught_up(&self, round: &Round) -> bool {
+        round.has_caught_up.load(SeqCst)
+            && round.reach().roster.is_none_or(|roster| roster.is_within_reach)
+            && self.pair_progress(round).iter().all(|(_, progress)| progress.has_received)
+    }
+
+    /// Whether this keeper's copy can stand for its cluster's, as it must before it meets a remote. Otherwise it would
+    /// be sent what its own cluster has.
+    pub async fn may_meet_remotes(&self) -> bool {
+        self.is_readable().await == Ok(true) && self.until_current(false, Duration::ZERO).await.is_ok()
     }
 
     /// Whether an id that the store lacks may be called absent.
@@ -109,15 +130,21 @@ impl Keeper {
         let is_healing = || {
             round.has_lacked.load(SeqCst) && round.merges.iter().any(|(&owner, merge)| is_sending(owner, merge.get()))
         };
-        !round.has_caught_up.load(SeqCst) && (now < round.began + MAX_WAIT || is_healing())
+        let is_receiving = || {
+            let is_flowing = |(partner, progress): (MemberId, pair::Progress)| {
+                !progress.has_received && progress.incoming > 0 && round.peers.is_responsive(partner)
+            };
+            self.pair_progress(round).into_iter().any(is_flowing)
+        };
+        let is_in_group_merge = !round.has_caught_up.load(SeqCst) && is_healing();
+        !self.has_caught_up(round) && (now < round.began + MAX_WAIT || is_in_group_merge || is_receiving())
     }
 
     /// If the keeper has no round yet, waits a little for its first merge. The first writes to a new catalog then go
     /// to every keeper directly, and need no healing.
     pub async fn wait_for_first_merge(&self) {
         if self.round().is_none() {
-            let has_settled = || self.round().is_some_and(|round| round.has_settled.load(SeqCst));
-            let _ = timeout(MAX_WAIT, self.context.changed.until(has_settled)).await;
+            let _ = timeout(MAX_WAIT, self.context.changed.until(|| self.has_settled())).await;
         }
     }
 
@@ -125,7 +152,10 @@ impl Keeper {
         let cause = match self.round().as_deref() {
             _ if self.may_hide_ids.load(SeqCst) => "its file is damaged, and it is verifying what is left".into(),
             None => "it has not reached the other members".into(),
-            Some(round) if let Some(absent) = round.view().absent.first().filter(|_| round.is_healed()) => format!(
+            Some(round) if round.reach().roster.is_none() && !round.metadata.is_provisional => {
+                "without a quorum it cannot know that those which it reaches have all of it".into()
+            }
+            Some(round) if let Some(absent) = round.reach().absent.first().filter(|_| round.is_healed()) => format!(
                 "no member that is here has ever had all of it; start member {absent} or, if that is gone for good, `filbert member remove` it"
             ),
             Some(_) => "it is still filling; try again, or ask another member".into(),
@@ -134,13 +164,17 @@ impl Keeper {
     }
 
     /// Whether stopping this keeper could lose records, or take them away from the others.
-    pub fn may_have_only_copy(&self, is_durable: bool) -> bool {
+    pub async fn may_have_only_copy(&self, is_durable: bool) -> bool {
         let is_only_whole = |round: Arc<Round>| {
             let MergeStatus { is_informed, whole_keepers, .. } = round.status();
-            is_informed && whole_keepers == 1 && round.view().keepers.len() > 1
+            let is_delivering = self.pair_progress(&round).iter().any(|(_, progress)| !progress.has_delivered);
+            match round.view().keepers.len() {
+                1 => is_delivering && !round.reach().topology.is_edge(round.view().me),
+                _ => is_informed && whole_keepers == 1,
+            }
         };
         !(is_durable || self.is_on_a_disk.load(SeqCst))
-            || self.has_local_writes.load(SeqCst)
+            || self.ledger.unshared().await.is_ok_and(|writes| writes > 0)
             || self.is_whole() && self.round().is_some_and(is_only_whole)
     }
 
@@ -159,19 +193,33 @@ impl Keeper {
             Some(round.status()).filter(|status| status.is_informed && !wants.are_awaited())
         };
         let Some(status) = status else { return };
-        let view = round.view();
+        let reach = round.reach();
         round.has_caught_up.store(true, SeqCst);
-        if status.is_healed && status.whole_keepers == view.keepers.len() && !round.has_settled.swap(true, SeqCst) {
-            self.has_local_writes.fetch_and(view.keepers.len() == 1, SeqCst);
-            self.is_on_a_disk.store(view.has_durable_keeper(), SeqCst);
+        let has_settled = status.is_healed && status.whole_keepers == round.view().keepers.len();
+        if has_settled && !round.has_settled.swap(true, SeqCst) {
+            self.is_on_a_disk.store(reach.has_durable_keeper(), SeqCst);
         }
         self.context.changed.notify();
-        let has_all = status.whole_keepers > 0 || status.is_healed && view.absent.is_empty();
-        if has_all && may_become_whole {
-            if let Err(error) = self.ledger.become_whole().await {
-                tracing::warn!(catalog = %self.name, %error, "cannot note that the catalog is whole");
-            }
-            round.merges.values().for_each(|merge| merge.has_work.notify_one());
+        // A whole keeper that is cut off may be far behind, so its word is taken only if all the live ones are here.
+        let has_whole = status.whole_keepers > 0 && (reach.has_all_live() || round.metadata.is_provisional);
+        let has_all = has_whole || status.is_healed && reach.has_everyone();
+        // Where there are other groups, a wave decides.
+        if has_all && may_become_whole && reach.topology.pairs.is_empty() {
+            self.become_whole(round).await;
+        }
+    }
+
+    pub(super) async fn become_whole(&self, round: &Round) {
+        if let Err(error) = self.ledger.become_whole().await {
+            tracing::warn!(catalog = %self.name, %error, "cannot note that the catalog is whole");
+        }
+        round.merges.values().for_each(|merge| merge.has_work.notify_one());
+    }
+
+    /// Call this once every keeper has merged, and none is absent.
+    pub(crate) fn give_up_unlisted(&self, among: impl Fn(&str) -> bool) {
+        if let ids @ 1.. = self.wants.lock().forget_unlisted(among) {
+            tracing::error!(catalog = %self.name, ids, "versions are lost: no keeper has a sound copy of them");
         }
     }
 }

@@ -2,16 +2,21 @@
 //!
 //! Users [`read`] and [`write`](mod@write) the copy whether or not the member is cut off. A new copy is [`filling`]
 //! at first, and must [`fetch`] what it is asked for. A keeper can also [`verify`] its store, and take part in a
-//! [`purge`].
+//! [`purge`]. It reaches its own group through the owners, and other groups through its [`partners`], with each of
+//! which it forms a [`pair`].
 
 mod carry_over;
 mod fetch;
 mod filling;
 mod in_flight;
+pub(crate) mod pair;
+mod partners;
 mod purge;
 mod read;
+mod share;
 mod status;
 mod verify;
+mod wave;
 mod write;
 
 use std::{
@@ -25,15 +30,17 @@ use std::{
 use filbert_core::reconcile::Key;
 use filbert_protocol::{MemberId, Name};
 use in_flight::InFlight;
+use pair::Pair;
 use parking_lot::{Mutex, RwLock};
 use status::Counters;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 pub use write::Writes;
 
 use crate::{
     context::Context,
     ledger::{Ledger, Watcher},
     message::{Answer, Ask, Call, ViewId},
+    metadata::Purge,
     owner::Owner,
     round::{Round, SharedProgress},
     signal::Signal,
@@ -41,8 +48,6 @@ use crate::{
     wants::Wants,
 };
 
-/// Longer than an owner makes any call wait.
-const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a read waits for its record to be healed, and a write for an owner that is getting ready.
 const MAX_WAIT: Duration = Duration::from_secs(2);
 /// The pause before asking again of a keeper that was not ready. No keeper says when it has become so.
@@ -57,6 +62,10 @@ pub struct Keeper {
     owner: Owner,
     /// `None` while this member is cut off.
     round: RwLock<Option<Arc<Round>>>,
+    /// That of the latest metadata, which outlasts its round.
+    last_purge: Mutex<Purge>,
+    /// With members of other groups, and with remotes.
+    pub(crate) pairs: Mutex<Vec<Arc<Pair>>>,
     pub(crate) wants: Mutex<Wants>,
     write_slots: Arc<Semaphore>,
     /// Every change to the store, until it has been passed on or left to the next comparison.
@@ -71,8 +80,11 @@ pub struct Keeper {
     is_registered: AtomicBool,
     /// The store's file was found damaged, and its records are not all verified yet. An id may be hidden by the damage.
     may_hide_ids: AtomicBool,
-    /// A write has been acknowledged that no other keeper is known to have.
-    has_local_writes: AtomicBool,
+    /// Notified when a write is acknowledged that no other keeper is known to have.
+    has_unshared: Notify,
+    settling: tokio::sync::Mutex<()>,
+    /// The last thing that held up a merge, for the status.
+    last_trouble: Mutex<Option<String>>,
     /// When the keepers last settled, one of them had a data directory.
     is_on_a_disk: AtomicBool,
     pub(crate) counters: Counters,
@@ -91,6 +103,8 @@ impl Keeper {
             context,
             ledger,
             round: RwLock::default(),
+            last_purge: Mutex::default(),
+            pairs: Mutex::default(),
             wants: Mutex::default(),
             write_slots: Arc::new(Semaphore::new(MAX_WRITES_IN_FLIGHT)),
             changing: InFlight::default(),
@@ -99,7 +113,9 @@ impl Keeper {
             saved: Signal::default(),
             is_registered: AtomicBool::new(false),
             may_hide_ids: AtomicBool::new(integrity == Integrity::Damaged),
-            has_local_writes: AtomicBool::new(false),
+            has_unshared: Notify::new(),
+            settling: tokio::sync::Mutex::default(),
+            last_trouble: Mutex::default(),
             is_on_a_disk: AtomicBool::new(false),
             counters: Counters::default(),
         });
@@ -109,12 +125,14 @@ impl Keeper {
         if integrity != Integrity::Intact {
             keeper.context.host.spawn(keeper.clone().verify_all());
         }
+        keeper.context.host.spawn(keeper.clone().count_down_unshared());
         keeper
     }
 
     /// Lets go of the store. Later calls fail.
     pub fn close(&self) {
         self.ledger.close();
+        self.pairs.lock().clear();
     }
 
     /// The key under which the store's entries are hashed. This loads the store, if nothing else has.
@@ -122,24 +140,35 @@ impl Keeper {
         self.ledger.index(None, |index| index.header.key).await
     }
 
-    /// Answers another member's keeper.
-    pub async fn answer(&self, from: MemberId, call: Call) -> Answer {
-        self.context.clock.hear(from, call.wall);
-        self.dispatch(from, call.view, call.ask).await
+    pub fn last_purge(&self) -> Purge {
+        *self.last_purge.lock()
     }
 
-    /// Asks any keeper of the round, this member's included.
+    /// Answers another member's keeper.
+    pub async fn answer(self: &Arc<Self>, from: MemberId, call: Call) -> Answer {
+        self.context.clock.hear(from, call.wall);
+        let Call { view, ask, .. } = call;
+        let answer = match ask {
+            Ask::Relay(wave) => self.answer_relay(view, wave).await,
+            Ask::OpenPair(id) => self.accept_pair(from, view, id).await,
+            Ask::Pair(id, step) => self.answer_partner(from, id, step).await,
+            ask => Some(self.dispatch(from, view, ask).await),
+        };
+        answer.unwrap_or(Answer::Stale)
+    }
+
+    /// Asks any neighbour, or this member itself.
     pub(crate) async fn ask(&self, round: &Round, keeper: MemberId, ask: Ask) -> Option<Answer> {
-        let view = round.view();
-        if keeper == view.me {
-            return Some(self.dispatch(keeper, view.id, ask).await);
+        if keeper == round.view().me {
+            return Some(self.dispatch(keeper, round.id, ask).await);
         }
-        let call = Call { catalog: self.name.clone(), view: view.id, wall: self.context.host.wall(), ask };
-        let answer = round.peers.ask(keeper, &call, CALL_TIMEOUT).await;
+        let call = Call { catalog: self.name.clone(), view: round.id, wall: self.context.host.wall(), ask };
+        let answer = round.peers.ask(keeper, &call).await;
         self.counters.count_traffic(&call, answer.as_ref(), round.peers.header_bytes());
         answer
     }
 
+    /// Answers the calls that a keeper may also make to itself.
     async fn dispatch(&self, from: MemberId, view: ViewId, ask: Ask) -> Answer {
         if let Ask::Pending { after: None } = ask {
             // The caller is about to compare its store with this member's.
@@ -147,16 +176,19 @@ impl Keeper {
         }
         match ask {
             Ask::Fetch(ids) => self.answer_fetch(view, ids).await.unwrap_or(Answer::Stale),
-            Ask::Vouch { purge, versions } => self.vouch(view, purge, versions).await,
+            Ask::Vouch(vouch) => self.vouch(view, vouch).await,
             Ask::Purge(what, versions) => self.forget(view, what, versions).await,
             ask => self.owner.answer(from, view, ask).await,
         }
     }
 
-    pub(crate) fn enter_round(&self, round: Option<Arc<Round>>) {
+    pub(crate) fn enter_round(&self, round: Option<Arc<Round>>, last_purge: Purge) {
         self.is_registered.store(true, SeqCst);
+        *self.last_purge.lock() = last_purge;
+        self.last_trouble.lock().take();
         self.owner.enter_round(round.clone());
         *self.round.write() = round;
+        self.end_pairs(|_| true);
         self.context.changed.notify();
     }
 
@@ -164,13 +196,18 @@ impl Keeper {
         self.round.read().clone()
     }
 
-    /// The present round, if it is under this view.
-    fn round_in(&self, view: ViewId) -> Option<Arc<Round>> {
-        self.round().filter(|round| round.view().id == view)
+    fn is_in(&self, round: &Arc<Round>) -> bool {
+        self.round().is_some_and(|current| Arc::ptr_eq(&current, round))
     }
 
-    /// The store has changed in a way that no owner has heard of. With no round, the next one's merge finds that.
+    /// The present round, if it has the same metadata as a caller's view. The group may be another.
+    fn round_under(&self, view: ViewId) -> Option<Arc<Round>> {
+        self.round().filter(|round| round.id.metadata == view.metadata)
+    }
+
+    /// The store has changed in a way that nobody has heard of. With no round, the next one's merge finds that.
     fn compare_again(&self) {
         self.round().iter().flat_map(|round| round.merges.values()).for_each(SharedProgress::compare_again);
+        self.pairs.lock().clone().iter().for_each(|pair| pair.compare_again());
     }
 }

@@ -1,6 +1,7 @@
 //! Drops tombstones, once no older version of their ids is left anywhere to come back.
 //!
-//! 1. Every keeper *vouches* that it holds the tombstones, and notes that it takes part. An absent one cannot.
+//! 1. Every keeper *vouches* that it holds the tombstones, and notes that it takes part. An absent one cannot. Each
+//!    remote vouches too, and a tombstone that one of them still needs is kept.
 //! 2. The purge is committed to the catalog's metadata. That begins a new round, which ends every call and empties
 //!    every inbox in which an older version might still be on its way. It also tells any store that turns up later,
 //!    restored or removed, that it has missed a purge.
@@ -18,8 +19,9 @@ use tokio::time::{sleep, timeout};
 use super::{Keeper, MAX_WAIT, RETRY_AFTER};
 use crate::{
     ledger::{Change, Class, Entry},
-    message::{Answer, Ask, Purged, ViewId},
+    message::{Answer, Ask, Purged, ViewId, Vouch},
     metadata::Purge,
+    peers::Reach,
     record::{Id, StampedId, check_id},
     round::Round,
     store,
@@ -30,6 +32,7 @@ use crate::{
 const TOMBSTONES_PER_STEP: usize = 8192;
 const ENTRIES_PER_STEP: usize = 500_000;
 const CONVERGE_WITHIN: Duration = Duration::from_secs(3);
+const ANSWER_WITHIN: Duration = Duration::from_secs(5);
 const QUARANTINED_PER_COMMIT: usize = 256;
 
 impl Keeper {
@@ -39,10 +42,9 @@ impl Keeper {
         let first = first.map_err(|_| Error::invalid("the cursor is not one that was given"))?;
         let round = self.converged_round(|_| true).await?;
         let (tombstones, next) = self.tombstones_from(first).await?;
-        let sweep =
-            Sweep { next: next.map(|next| next.to_string()), count: tombstones.len() as u64, ..Sweep::default() };
+        let mut sweep = Sweep { next: next.map(|next| next.to_string()), ..Sweep::default() };
         if !tombstones.is_empty() {
-            self.forget_everywhere(&round, Purged::Tombstones, tombstones).await?;
+            sweep.count = self.forget_everywhere(&round, Purged::Tombstones, tombstones).await? as u64;
         }
         Ok(sweep)
     }
@@ -60,7 +62,10 @@ impl Keeper {
         let round = self.converged_round(|_| true).await?;
         let Some(mistaken) = stamp().await? else { return Ok(false) };
         let versions = vec![StampedId { id: id.clone(), stamp: mistaken }];
-        self.forget_everywhere(&round, Purged::OwnVersions, versions).await?;
+        if self.forget_everywhere(&round, Purged::OwnVersions, versions).await? == 0 {
+            let advice = "remove the remote, reset the version in both clusters, and add it again";
+            return Err(Error::invalid(format!("a remote has this version, and would send it back; {advice}")));
+        }
         self.converged_round(|_| true).await?;
         match stamp().await? {
             Some(stamp) if stamp.own >= mistaken.own => {
@@ -70,26 +75,39 @@ impl Keeper {
         }
     }
 
-    async fn forget_everywhere(&self, round: &Round, what: Purged, versions: Vec<StampedId>) -> Result<()> {
+    /// Returns how many of the versions it has purged. The rest are needed by some remote.
+    async fn forget_everywhere(&self, round: &Round, what: Purged, versions: Vec<StampedId>) -> Result<usize> {
         let last = round.metadata.last_purge;
+        let reach = round.reach();
+        let roster = reach.roster.filter(|_| reach.has_everyone()).ok_or_else(not_converged)?;
+        if !reach.is_direct() {
+            return Err(Error::invalid("this member has no link to some of the others; ask one that reaches them all"));
+        }
         // In a cluster that was founded anew, the store knows of a later purge than the metadata does.
         let last_number = last.number.max(self.ledger.last_purge().await?);
         let number = (self.context.clock.now().as_micros() as u64).max(last_number + 1);
-        self.ask_all(round, "has not merged", Ask::Vouch { purge: number, versions: versions.clone() }).await?;
+        let mut vouch = Vouch { purge: number, what, versions };
+        let mut granted = round.peers.ask_remotes(&self.name, &vouch).await?.into_iter();
+        vouch.versions.retain(|_| granted.next() == Some(true));
+        let versions = vouch.versions.clone();
+        if versions.is_empty() {
+            return Ok(0);
+        }
+        self.ask_all(round, &reach, "has not merged", Ask::Vouch(vouch)).await?;
 
         let deletes = versions.iter().filter(|_| what == Purged::Tombstones).map(|version| version.stamp.time);
         let purge = Purge { number, horizon: deletes.fold(last.horizon, u64::max) };
-        let committed = round.peers.commit_purge(&self.name, purge).await;
+        let committed = round.peers.commit_purge(&self.name, roster, purge).await;
         committed.map_err(|error| Error::unavailable(error.to_string()))?;
 
-        let follows = |next: &Round| next.metadata.last_purge == purge && next.view().keepers == round.view().keepers;
-        let next = self.converged_round(follows).await?;
-        self.ask_all(&next, "could not write to its store", Ask::Purge(what, versions)).await
+        let next = self.converged_round(|next| next.metadata.last_purge == purge).await?;
+        let count = versions.len();
+        self.ask_all(&next, &reach, "could not write to its store", Ask::Purge(what, versions)).await.map(|()| count)
     }
 
-    pub(super) async fn vouch(&self, view: ViewId, purge: u64, versions: Vec<StampedId>) -> Answer {
+    pub(super) async fn vouch(&self, view: ViewId, Vouch { purge, versions, .. }: Vouch) -> Answer {
         let vouch = async {
-            self.ledger.conform_to(self.round_in(view)?.metadata).await.ok()?;
+            self.ledger.conform_to(self.round_under(view)?.metadata).await.ok()?;
             let entries = self.ledger.entries(versions.iter().map(|it| it.id.clone()).collect()).await.ok()?;
             let has = |entry: &Option<Entry>, stamp| entry.as_ref().is_some_and(|entry| entry.version.stamp >= stamp);
             entries.iter().zip(&versions).all(|(entry, version)| has(entry, version.stamp)).then_some(())?;
@@ -101,7 +119,7 @@ impl Keeper {
     }
 
     pub(super) async fn forget(&self, view: ViewId, what: Purged, versions: Vec<StampedId>) -> Answer {
-        if self.round_in(view).is_none() {
+        if self.round_under(view).is_none() {
             return Answer::Stale;
         }
         // The last round's news may still be on its way to the store.
@@ -115,27 +133,22 @@ impl Keeper {
 
     /// Waits for a round that `fits`, in which all keepers are present and have converged.
     async fn converged_round(&self, fits: impl Fn(&Round) -> bool) -> Result<Arc<Round>> {
-        let is_decided = |round: &Arc<Round>| fits(round) && (round.is_healed() || !round.view().absent.is_empty());
         let wait = async {
             loop {
-                let changed = self.context.changed.listen();
-                let Some(round) = self.round().filter(is_decided) else {
-                    changed.await;
-                    continue;
-                };
-                if let Some(absent) = round.view().absent.first() {
-                    return Err(Error::invalid(format!(
-                        "member {absent} is absent and may lack a tombstone; start it, or `filbert member remove` it"
-                    )));
-                }
-                if self.has_converged(round.view().id).await {
-                    return Ok(round);
+                if let Some(round) = self.round().filter(|round| fits(round) && round.reach().has_all_live()) {
+                    if let Some(absent) = round.reach().absent.first() {
+                        return Err(Error::invalid(format!(
+                            "member {absent} is absent and may lack a tombstone; start it, or `filbert member remove` it"
+                        )));
+                    }
+                    if self.has_converged().await && self.is_in(&round) {
+                        return Ok(round);
+                    }
                 }
                 sleep(RETRY_AFTER).await;
             }
         };
-        let too_late = |_| Error::unavailable("this needs every keeper to be connected, and to have merged");
-        timeout(CONVERGE_WITHIN, wait).await.map_err(too_late)?
+        timeout(CONVERGE_WITHIN, wait).await.map_err(|_| not_converged())?
     }
 
     /// The tombstones of one step, and the partition at which the next step begins.
@@ -156,9 +169,10 @@ impl Keeper {
     }
 
     /// Fails unless every keeper does as it is asked. `refusal` says what it means if one refuses.
-    async fn ask_all(&self, round: &Round, refusal: &str, ask: Ask) -> Result<()> {
-        let keepers = &round.view().keepers;
-        let answers = join_all(keepers.iter().map(|&keeper| self.ask(round, keeper, ask.clone()))).await;
+    async fn ask_all(&self, round: &Round, reach: &Reach, refusal: &str, ask: Ask) -> Result<()> {
+        let keepers = Vec::from_iter(reach.topology.keepers());
+        let answer = async |&keeper| timeout(ANSWER_WITHIN, self.ask(round, keeper, ask.clone())).await.ok()?;
+        let answers = join_all(keepers.iter().map(&answer)).await;
         match keepers.iter().zip(answers).find(|(_, answer)| !matches!(answer, Some(Answer::Done))) {
             Some((keeper, Some(Answer::Refused))) => Err(Error::unavailable(format!("member {keeper} {refusal}"))),
             Some((keeper, _)) => Err(Error::unavailable(format!("member {keeper} did not take part in the purge"))),
@@ -171,13 +185,19 @@ impl Keeper {
     pub(crate) async fn quarantine_suspects(self: Arc<Self>, round: Arc<Round>) {
         let catalog = &self.name;
         loop {
+            let reach = round.reach();
             match self.ledger.index(Some(round.metadata), |index| index.count(Class::Suspect)).await {
                 Ok(0) => return,
                 Ok(_) if !round.is_healed() => self.context.changed.until(|| round.is_healed()).await,
-                Ok(_) if !self.has_converged(round.view().id).await => sleep(RETRY_AFTER * 5).await,
-                Ok(_) if let Some(absent) = round.view().absent.first() => {
+                Ok(_) if !reach.has_all_live() || !self.has_converged().await || round.reach() != reach => {
+                    sleep(RETRY_AFTER * 5).await;
+                }
+                Ok(_) if let Some(absent) = reach.absent.first() => {
                     let advice = "start that member or, if it is this one's old id, `filbert member remove` it";
-                    return tracing::warn!(%catalog, %absent, "the store missed a purge, and an absent member may have records that it has set aside; {advice}");
+                    tracing::warn!(%catalog, %absent, "the store missed a purge, and an absent member may have records that it has set aside; {advice}");
+                    if round.peers.reach().clone().wait_for(|now| now.absent != reach.absent).await.is_err() {
+                        return;
+                    }
                 }
                 Ok(_) if self.quarantine().await.is_ok() => {
                     return tracing::warn!(%catalog, "the store missed a purge; what only it had is kept as conflicts");
@@ -196,4 +216,8 @@ impl Keeper {
             self.save(ids.into_iter().map(Change::Quarantine).collect()).await?;
         }
     }
+}
+
+fn not_converged() -> Error {
+    Error::unavailable("this needs every keeper to be connected, and to have merged")
 }

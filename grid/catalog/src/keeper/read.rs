@@ -1,10 +1,6 @@
 //! Reads are local. A read that misses asks the other keepers, and a read that meets damage waits for it to be healed.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, atomic::Ordering::SeqCst},
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use filbert_core::reconcile::report::Slice;
 use filbert_protocol::{Data, Error, ErrorKind, PartitionId, Result, StoredConflict, codec};
@@ -62,7 +58,11 @@ impl Keeper {
             let ids = self.ledger.conflicts(conflict::prefix(of.as_deref()), from, limit).await?;
             let results = self.ledger.records(ids.clone(), self.context.settings().fetch_bytes as usize).await?;
             after = results.len().checked_sub(1).map(|last| ids[last].clone());
-            let page = Vec::from_iter(self.healed(results).await?.into_iter().filter_map(conflict::describe));
+            let describe = |record: Record| {
+                let site = record.version.site.and_then(|site| self.context.name_of(site));
+                conflict::describe(record, site)
+            };
+            let page = Vec::from_iter(self.healed(results).await?.into_iter().filter_map(describe));
             if !page.is_empty() || after.is_none() {
                 return Ok(page);
             }
@@ -123,7 +123,7 @@ impl Keeper {
             let saved = self.saved.listen();
             let is_readable = self.is_readable().await?;
             let round = self.round();
-            let has_caught_up = round.as_ref().is_some_and(|round| round.has_caught_up.load(SeqCst));
+            let has_caught_up = round.as_ref().is_some_and(|round| self.has_caught_up(round));
             let mut exists = self.wants.lock().has(&id);
 
             let failure = match self.read(vec![id.clone()], 0).await?.pop() {
@@ -138,8 +138,12 @@ impl Keeper {
                     if let Some(round) = &round {
                         let is_current = is_readable && has_caught_up;
                         exists = exists || is_current && self.is_listed(round, &id).await;
-                        if exists || !is_current {
-                            let mut fetched = self.fetch(round, std::slice::from_ref(&id)).await;
+                        let reach = round.reach();
+                        // No owner here knows what the other groups have, so a child asks its parent.
+                        let parent = reach.topology.parent_of(round.view().me);
+                        let keepers = if exists || !is_current { &reach.neighbours[..] } else { parent.as_slice() };
+                        if !keepers.is_empty() {
+                            let mut fetched = self.fetch(round, keepers, std::slice::from_ref(&id)).await;
                             if let Some(record) = fetched.records.remove(&id) {
                                 // The record is saved so that an edit descends from it. If the store is failing,
                                 // the reader still gets it.
@@ -148,7 +152,7 @@ impl Keeper {
                                     Ok(Some(_)) | Err(_) => return Ok(Some(record)),
                                 }
                             }
-                            is_conclusive |= fetched.is_conclusive();
+                            is_conclusive |= fetched.is_conclusive(round);
                         }
                     }
                     match (exists, is_conclusive) {

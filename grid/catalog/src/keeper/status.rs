@@ -3,15 +3,12 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use filbert_protocol::{CatalogStatus, Error, Result, codec};
-use futures_util::future::join_all;
-use tokio::time::timeout;
 
-use super::{Keeper, MAX_WAIT};
+use super::Keeper;
 use crate::{
     conflict,
     ledger::Class,
-    message::{Answer, Ask, Call, News, ViewId},
-    round::Round,
+    message::{Answer, Call, News},
 };
 
 const MAX_UNREACHABLE_LISTED: usize = 100;
@@ -21,7 +18,7 @@ const MAX_MISSING_LISTED: usize = 20;
 #[derive(Default)]
 pub(crate) struct Counters {
     pub(crate) heal_puts: AtomicU64,
-    pub(super) healed: AtomicU64,
+    pub(crate) healed: AtomicU64,
     traffic_bytes: AtomicU64,
     compare_bytes: AtomicU64,
 }
@@ -42,23 +39,6 @@ impl Counters {
 }
 
 impl Keeper {
-    /// Whether the merge under this view is over for every keeper. This keeper has then also passed on each write
-    /// that had begun here, and saved each that had reached an owner, at the time of the call.
-    pub async fn has_converged(&self, view: ViewId) -> bool {
-        let Some(round) = self.round_in(view) else { return false };
-        let twice = async {
-            // Saving one owner's news can make a conflict, which is then news at another.
-            round.is_healed() && self.catch_up(&round).await && self.catch_up(&round).await
-        };
-        timeout(MAX_WAIT * 2, twice).await == Ok(true)
-    }
-
-    async fn catch_up(&self, round: &Round) -> bool {
-        self.changing.drain().await;
-        let answers = join_all(round.merges.keys().map(|&owner| self.ask(round, owner, Ask::CatchUp))).await;
-        round.is_healed() && answers.iter().all(|answer| matches!(answer, Some(Answer::CaughtUp(true))))
-    }
-
     /// How many records this keeper has sent or taken to heal. It rises for as long as a merge gets anywhere.
     pub fn heals(&self) -> u64 {
         self.counters.heal_puts.load(SeqCst) + self.counters.healed.load(SeqCst)
@@ -78,12 +58,9 @@ impl Keeper {
         self.ledger.index(None, |index| classes.map(|class| index.count(class))).await == Ok([0; 4])
     }
 
-    /// `view` is the member's latest, or `None` if it is cut off. The keeper's round may lag behind that.
-    pub async fn status(&self, view: Option<ViewId>) -> Result<CatalogStatus> {
-        let has_converged = match view {
-            Some(view) => self.has_converged(view).await,
-            None => false,
-        };
+    /// `is_current` says that the keeper's round does not lag behind what the member knows of the others.
+    pub async fn status(&self, is_current: bool) -> Result<CatalogStatus> {
+        let has_converged = is_current && self.has_converged().await;
         let mut status = CatalogStatus::default();
         let classes = [Class::Record, Class::Tombstone, Class::Conflict, Class::Damaged, Class::Suspect];
         let suspect;
@@ -104,8 +81,14 @@ impl Keeper {
         status.unreachable.sort_unstable();
         status.unreachable.dedup();
         status.unreachable.truncate(MAX_UNREACHABLE_LISTED);
+        if let Some(round) = self.round() {
+            let awaited = self.pair_progress(&round).into_iter().filter(|(_, progress)| !progress.has_received);
+            status.missing += awaited.map(|(_, progress)| progress.incoming).sum::<u64>();
+        }
+        status.unshared = if has_converged { self.settle_unshared().await } else { self.ledger.unshared().await }?;
         status.filling = !self.is_readable().await?;
         status.converged = has_converged && status.missing == 0 && !status.filling;
+        status.waiting_for = (!status.converged).then(|| self.why_not_converged(&status));
         status.heal_puts = self.counters.heal_puts.load(SeqCst);
         status.healed = self.counters.healed.load(SeqCst);
         status.traffic_bytes = self.counters.traffic_bytes.load(SeqCst);
@@ -113,5 +96,35 @@ impl Keeper {
         status.ids_walked = self.ledger.walked();
         status.peak_reports = self.context.leases().peak as u64;
         Ok(status)
+    }
+
+    fn why_not_converged(&self, status: &CatalogStatus) -> String {
+        let Some(round) = self.round() else { return "it reaches no other member".into() };
+        let reach = round.reach();
+        let trouble = self.last_trouble.lock().as_ref().map(|why| format!("; the last trouble: {why}"));
+        let trouble = trouble.unwrap_or_default();
+        if let Some(silent) = reach.neighbours.iter().find(|&&keeper| !round.peers.is_responsive(keeper)) {
+            return format!("member {silent} has fallen silent");
+        }
+        for (partner, progress) in self.pair_progress(&round) {
+            match progress {
+                _ if progress.incoming > 0 => {
+                    return format!("{} ids are on their way from member {partner}", progress.incoming);
+                }
+                _ if progress.outgoing > 0 => {
+                    return format!("{} ids are on their way to member {partner}", progress.outgoing);
+                }
+                _ if !progress.has_compared => return format!("it has not compared with member {partner}{trouble}"),
+                _ => {}
+            }
+        }
+        match round.merges.iter().find(|(_, merge)| !merge.get().has_compared) {
+            Some((owner, _)) => format!("it has not compared with member {owner}{trouble}"),
+            None if !status.unreachable.is_empty() => "no keeper within reach has some of the ids that it lacks".into(),
+            None if status.missing > 0 => format!("{} ids are on their way{trouble}", status.missing),
+            None if reach.roster.is_some() && !reach.has_all_live() => "a live member is out of its reach".into(),
+            None if status.filling => self.why_not_whole(),
+            None => "another keeper is still merging; see `filbert catalog keepers`".into(),
+        }
     }
 }

@@ -5,32 +5,45 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    pin::pin,
     sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
 };
 
 use filbert_protocol::{Data, Error, Imported, Receipt, codec};
-use futures_util::future::join_all;
 use tokio::{
     sync::oneshot,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
-use super::{Keeper, MAX_WAIT, RETRY_AFTER, in_flight::InFlightGuard};
+use super::{Keeper, MAX_WAIT, RETRY_AFTER, in_flight::InFlightGuard, pair::Pair};
 use crate::{
     conflict,
     context::Context,
-    ledger::{Change, Outcome},
+    ledger::{Change, Changed, Outcome},
     message::{Answer, Ask},
-    record::{Id, Record, check_id},
+    record::{Id, Listing, Record, check_id},
     round::Round,
     store::{Result, StoreError},
 };
 
+/// How long a write waits for its copies. After that it is acknowledged as local, and goes on being sent.
+const RECEIPT_WITHIN: Duration = Duration::from_secs(5);
 /// A store that refuses more of one batch than this is taken to be failing.
 const MAX_REFUSED: usize = 64;
 
 /// A batch of a user's writes that has passed its checks. They need no keeper, so a bad write makes no catalog.
 pub struct Writes(Vec<Change>);
+
+/// What came of the changes that a pair brought.
+pub(crate) struct Taken {
+    /// The versions whose content is still needed.
+    pub(crate) lacking: Vec<Listing>,
+    /// How many records were new here, though this keeper had not asked for them.
+    pub(crate) unwanted_news: u64,
+    /// How many keepers that count as copies have saved the records, this one included.
+    pub(crate) copies: usize,
+}
 
 impl Writes {
     /// `None` deletes.
@@ -78,18 +91,81 @@ impl Keeper {
     pub async fn write(self: &Arc<Self>, Writes(changes): Writes) -> Result<Imported> {
         let keeper = self.clone();
         let slot = self.write_slots.clone().acquire_owned().await;
-        let write = self.run_to_completion(async move {
-            let _slot = slot;
-            let outcome = keeper.commit_and_offer(keeper.with_replaced_records(changes).await).await?;
-            let receipt = keeper.share(outcome.written).await;
-            if receipt == Receipt::Local {
-                keeper.has_local_writes.store(true, SeqCst);
-            }
-            let mut imported = Imported::new(receipt, outcome.declined);
-            imported.unchanged = outcome.unchanged;
-            Ok(imported)
+        let (acknowledge, acknowledged) = oneshot::channel();
+        let changing = self.changing.begin();
+        self.context.host.spawn(async move {
+            keeper.store_and_share(changes, |result| drop(acknowledge.send(result))).await;
+            drop((changing, slot));
         });
-        write.await
+        acknowledged.await.unwrap_or_else(|_| Err(stopped()))
+    }
+
+    async fn store_and_share(&self, changes: Vec<Change>, acknowledge: impl FnOnce(Result<Imported>)) {
+        let mut changes = self.with_replaced_records(changes).await;
+        let route = self.route();
+        // Where it is plain that nobody else will have the writes, counting them needs no second commit.
+        let is_counted = !route.leads_anywhere && route.receipt(0) == Receipt::Local;
+        changes.extend(is_counted.then_some(Change::CountUnshared));
+        let mut outcome = match self.commit(changes, &route.pairs).await {
+            Ok(outcome) => outcome,
+            Err(error) => return acknowledge(Err(error)),
+        };
+        let written = std::mem::take(&mut outcome.written);
+        let new_writes = written.len() as u64 - outcome.unchanged;
+        let mut imported = Imported::new(Receipt::Shared, outcome.declined);
+        imported.unchanged = outcome.unchanged;
+
+        let mut sharing = pin!(async {
+            self.offer(outcome).await;
+            if written.is_empty() { None } else { Some(self.share(written, &route).await) }
+        });
+        let shared = timeout(RECEIPT_WITHIN, &mut sharing).await;
+        let saved = shared.as_ref().map_or(Some(0), |saved| *saved);
+        imported.receipt = saved.map_or(Receipt::Shared, |saved| route.receipt(saved));
+        if imported.receipt == Receipt::Local && saved == Some(0) {
+            if !is_counted {
+                // The writes stand even if their count cannot be stored.
+                let _ = self.ledger.apply(vec![Change::AddUnshared(new_writes as i64)]).await;
+            }
+            self.has_unshared.notify_one();
+        }
+        acknowledge(Ok(imported));
+        if shared.is_err() {
+            sharing.await;
+        }
+    }
+
+    /// Stores what a pair has brought, and passes it on to the group. `records` are those that are in the changes.
+    pub(crate) async fn take_from(
+        self: &Arc<Self>,
+        pair: &Arc<Pair>,
+        changes: Vec<Change>,
+        mut records: Vec<Record>,
+        copies: usize,
+    ) -> Result<Taken> {
+        let keeper = self.clone();
+        let source = [pair.clone()];
+        let take = self.run_to_completion(async move {
+            // A purge ends its cluster's pairs, and then waits for the changes that have begun.
+            if source[0].has_ended() {
+                return Err(StoreError::Failed("the pair has ended".into()));
+            }
+            let wanted =
+                BTreeSet::from_iter(records.iter().map(|it| it.id.clone()).filter(|id| keeper.wants.lock().has(id)));
+            let mut outcome = keeper.commit_what_fits(changes, &source).await?;
+            let mut changed = BTreeSet::from_iter(outcome.changed.drain(..).map(|changed| changed.id));
+            let saved = BTreeSet::from_iter(outcome.covered.iter().map(|listing| listing.id.clone()));
+            records.retain(|it| saved.contains(&it.id) && (changed.remove(&it.id) || copies > 0));
+            // The rest came without content, so the group is offered their versions.
+            outcome.to_offer.extend(outcome.covered.drain(..).filter(|listing| changed.contains(&listing.id)));
+            let lacking = keeper.offer(outcome).await.lacking;
+
+            let unwanted_news = records.iter().filter(|record| !wanted.contains(&record.id)).count() as u64;
+            let own = keeper.round().map_or(0, |round| usize::from(round.reach().counts_as_a_copy(round.view().me)));
+            let others = keeper.share_in_group(records, copies.saturating_sub(own)).await;
+            Ok(Taken { lacking, unwanted_news, copies: others.saturating_add(own).min(copies) })
+        });
+        take.await
     }
 
     /// Dismisses a conflict, and with `restore` writes its content to the id. `None` if there is no such conflict.
@@ -108,7 +184,7 @@ impl Keeper {
         let deadline = Instant::now() + MAX_WAIT;
         let mut records = BTreeMap::new();
         while let Some(round) = self.round().filter(|_| records.len() < ids.len() && Instant::now() < deadline) {
-            let fetched = self.fetch(&round, &ids).await;
+            let fetched = self.fetch(&round, &round.reach().neighbours, &ids).await;
             records.extend(fetched.records);
             if !fetched.is_incomplete {
                 break;
@@ -127,7 +203,7 @@ impl Keeper {
     ) -> Result<Option<Outcome>> {
         // Before the check, so that a comparison of the next round either waits for the news or follows its refusal.
         let saving = self.saving.begin();
-        if self.round().is_none_or(|current| !Arc::ptr_eq(&current, round)) {
+        if !self.is_in(round) {
             return Ok(None);
         }
         self.save_guarded(Some(saving), changes).await.map(Some)
@@ -150,26 +226,31 @@ impl Keeper {
     async fn save_guarded(self: &Arc<Self>, saving: Option<InFlightGuard>, changes: Vec<Change>) -> Result<Outcome> {
         let keeper = self.clone();
         let save = self.run_to_completion(async move {
-            let for_retry = (keeper.ledger.is_user_store && changes.len() > 1).then(|| changes.clone());
-            let outcome = keeper.commit(changes).await;
-            if let (Err(StoreError::Failed(_)), Some(changes)) = (&outcome, for_retry) {
-                keeper.commit_one_by_one(changes).await;
-            }
+            let outcome = keeper.commit_what_fits(changes, &[]).await;
             drop(saving);
             Ok(keeper.offer(outcome?).await)
         });
         save.await
     }
 
-    /// One record that a service's table will not take must not keep out all that came with it.
-    async fn commit_one_by_one(&self, changes: Vec<Change>) {
+    /// One record that a service's table will not take must not keep out all that came with it. The result is still that
+    /// of the whole batch.
+    async fn commit_what_fits(&self, changes: Vec<Change>, informed: &[Arc<Pair>]) -> Result<Outcome> {
+        let for_retry = (self.ledger.is_user_store && changes.len() > 1).then(|| changes.clone());
+        let outcome = self.commit(changes, informed).await;
         let mut refused = 0;
-        for change in changes {
-            refused += usize::from(self.commit_and_offer(vec![change]).await.is_err());
-            if refused > MAX_REFUSED {
-                return;
+        for change in for_retry.filter(|_| matches!(outcome, Err(StoreError::Failed(_)))).into_iter().flatten() {
+            match self.commit(vec![change], informed).await {
+                Ok(mut saved) => {
+                    // What a pair has brought is news to the group.
+                    saved.to_offer.extend(saved.covered.drain(..).filter(|_| !informed.is_empty()));
+                    self.offer(saved).await;
+                }
+                Err(_) if refused == MAX_REFUSED => break,
+                Err(_) => refused += 1,
             }
         }
+        outcome
     }
 
     /// Runs a change in a task of its own. Once it is stored the owners must hear of it, even if its caller has gone.
@@ -184,19 +265,30 @@ impl Keeper {
             drop(changing);
             let _ = done.send(result);
         });
-        result.await.unwrap_or_else(|_| Err(StoreError::InDoubt("the member stopped during the write".into())))
+        result.await.unwrap_or_else(|_| Err(stopped()))
     }
 
-    async fn commit_and_offer(&self, changes: Vec<Change>) -> Result<Outcome> {
-        Ok(self.offer(self.commit(changes).await?).await)
-    }
-
-    async fn commit(&self, changes: Vec<Change>) -> Result<Outcome> {
+    /// The `informed` pairs have sent these records, or are about to be sent them. All others queue what has changed.
+    async fn commit(&self, changes: Vec<Change>, informed: &[Arc<Pair>]) -> Result<Outcome> {
         let outcome = self.ledger.apply(changes).await.inspect_err(|error| {
+            *self.last_trouble.lock() = Some(format!("its store is failing: {error}"));
             if !matches!(error, StoreError::Failed(_)) {
                 self.compare_again();
             }
         })?;
+        let pairs = self.pairs.lock().clone();
+        for pair in pairs {
+            if informed.iter().any(|other| Arc::ptr_eq(other, &pair)) {
+                // What this keeper has made of the records, such as a conflict, is news to that pair too.
+                let made_here = outcome.to_offer.iter().map(|it| Changed { id: it.id.clone(), has_new_content: false });
+                pair.note_changes(Vec::from_iter(made_here).iter());
+            } else {
+                pair.note_changes(outcome.changed.iter());
+            }
+            if !outcome.damaged.is_empty() {
+                pair.compare_again();
+            }
+        }
         self.owner.note_stored(&outcome.covered);
         {
             let mut wants = self.wants.lock();
@@ -223,36 +315,8 @@ impl Keeper {
         }
         outcome
     }
+}
 
-    async fn share(&self, records: Vec<Record>) -> Receipt {
-        // Of several writes to one id, only the last need travel.
-        let last = BTreeMap::from_iter(records.into_iter().map(|record| (record.id.clone(), record)));
-        let mut records = Vec::from_iter(last.into_values());
-        let mut receipt = Receipt::Shared;
-        let deadline = Instant::now() + MAX_WAIT;
-        while !records.is_empty() {
-            let Some(round) = self.round() else { return Receipt::Local };
-            let by_owner = round.by_owner(std::mem::take(&mut records), |record| &record.id);
-            let copies = round.view().copies_needed();
-            let shares = by_owner
-                .iter()
-                .map(|(&owner, records)| self.ask(&round, owner, Ask::Share { records: records.clone(), copies }));
-            let answers = join_all(shares).await;
-            for ((owner, sent), answer) in by_owner.into_iter().zip(answers) {
-                match answer {
-                    Some(Answer::Shared(true)) => {}
-                    Some(Answer::Shared(false)) => receipt = Receipt::Local,
-                    Some(Answer::Stale) if Instant::now() < deadline => records.extend(sent),
-                    _ => {
-                        round.merges[&owner].compare_again();
-                        receipt = Receipt::Local;
-                    }
-                }
-            }
-            if !records.is_empty() {
-                sleep(RETRY_AFTER).await;
-            }
-        }
-        receipt
-    }
+fn stopped() -> StoreError {
+    StoreError::InDoubt("the member stopped during the write".into())
 }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use filbert_core::reconcile::{Key, report::Slice};
+use filbert_core::reconcile::report::Slice;
 use filbert_protocol::PartitionId;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -16,12 +16,13 @@ use super::{
     index::{Index, PartitionIndex, header_notes},
     notes::{self, Entry, Fill, Header},
     reader::{Page, Reader},
+    scope::{Scope, sketch_of},
 };
 use crate::{
     metadata::Metadata,
     record::Id,
     store::{Batch, LocalStore, Result, StoreError},
-    version::{Version, Writer},
+    version::{Site, Version, Writer},
 };
 
 const ADOPTED_PER_COMMIT: usize = 4096;
@@ -36,6 +37,7 @@ pub(super) struct BlockingLedger {
     pub(super) index: Mutex<Option<Index>>,
     pub(super) walked: AtomicU64,
     pub(super) writer: Mutex<Writer>,
+    pub(super) site: Option<Site>,
     /// The header for a store that has none yet.
     pub(super) fresh: Header,
     pub(super) watcher: Watcher,
@@ -54,7 +56,10 @@ impl BlockingLedger {
         }
         let stored = self.store.note(notes::HEADER)?;
         let fill = Fill::read(self.store.note(notes::FILL)?);
-        let header = stored.as_deref().map(read_header).transpose()?.flatten().map(|header| Header { fill, ..header });
+        // A count that cannot be read is not taken for none.
+        let unshared = self.store.note(notes::UNSHARED)?.map_or(0, |note| notes::unseal(&note).unwrap_or(1));
+        let header = stored.as_deref().map(read_header).transpose()?.flatten();
+        let header = header.map(|header| Header { fill, unshared, ..header });
         let fresh = header.unwrap_or(if stored.is_some() { Header { born: 0, ..self.fresh } } else { self.fresh });
         let (index, is_intact) = Index::load(self.reader(), fresh)?;
         *self.index.lock() = Some(index);
@@ -69,16 +74,21 @@ impl BlockingLedger {
 
     /// Applies groups of changes in one commit.
     pub(super) fn apply(&self, groups: Vec<Vec<Change>>) -> Result<Vec<Outcome>> {
-        let header = self.index()?.header;
+        let mut header = self.index()?.header;
         let line = self.index()?.next_line();
-        let (mut commit, outcomes) = self.draft(groups, header.key)?;
-        if commit.deltas.is_empty() {
+        let (mut commit, outcomes) = self.draft(groups, &mut header)?;
+        if commit.deltas.is_empty() && header == self.index()?.header {
             return Ok(outcomes);
         }
         commit.batch.notes.push((line.clone(), Some(notes::seal(&commit.deltas))));
         commit.batch.notes.extend(header_notes(header));
         self.commit(&commit.batch)?;
-        self.index()?.apply(line, &commit.deltas);
+        {
+            let mut index = self.index()?;
+            index.header = header;
+            index.apply(line, &commit.deltas);
+            index.scopes.apply(&commit.transitions);
+        }
         (self.watcher)(Some(commit.events));
 
         let mut remade = self.index()?.crowded();
@@ -152,16 +162,22 @@ impl BlockingLedger {
         self.checkpoint(Header { fill, ..header }, vec![partition]).map(|()| lost)
     }
 
+    /// Walks a partition for the sketches of a scope. No commit can come in between, since this is the writer's job.
+    pub(super) fn sketch(&self, scope: &Arc<Scope>, partition: PartitionId) -> Result<()> {
+        let sketch = sketch_of(scope, &self.reader().walk(partition, Slice::ALL)?);
+        self.index().map(|mut index| index.scopes.insert(scope, partition, sketch))
+    }
+
     /// Gives entries to the records that a store came with. The header is written last, so an
     /// adoption that is cut short starts again.
-    fn adopt(&self, header: Header) -> Result<()> {
+    fn adopt(&self, mut header: Header) -> Result<()> {
         let mut from = Some(String::new());
         let mut has_records = false;
         while let Some(start) = from {
             let Page { items: ids, next } = self.reader().record_ids(&start, ADOPTED_PER_COMMIT)?;
             from = next;
             has_records |= !ids.is_empty();
-            let (commit, _) = self.draft(vec![ids.into_iter().map(Change::Examine).collect()], header.key)?;
+            let (commit, _) = self.draft(vec![ids.into_iter().map(Change::Examine).collect()], &mut header)?;
             if !commit.deltas.is_empty() {
                 self.commit(&commit.batch)?;
             }
@@ -169,17 +185,19 @@ impl BlockingLedger {
         if has_records { self.checkpoint(header, PartitionId::all().collect()) } else { Ok(()) }
     }
 
-    fn draft(&self, groups: Vec<Vec<Change>>, key: Key) -> Result<(Commit, Vec<Outcome>)> {
+    fn draft(&self, groups: Vec<Vec<Change>>, header: &mut Header) -> Result<(Commit, Vec<Outcome>)> {
         let mut draft = Draft::new(self.reader());
         let mut outcomes = Vec::new();
         let wall = (self.wall)();
         for changes in groups {
             let writer = &mut self.writer.lock();
-            let mut rules = Rules { draft: &mut draft, writer, wall, outcome: Outcome::default() };
+            let unshared = &mut header.unshared;
+            let mut rules =
+                Rules { draft: &mut draft, writer, site: self.site, wall, unshared, outcome: Outcome::default() };
             changes.into_iter().try_for_each(|change| rules.apply(change))?;
-            outcomes.push(rules.outcome);
+            outcomes.push(Outcome { changed: std::mem::take(&mut rules.draft.changed), ..rules.outcome });
         }
-        Ok((draft.finish(key), outcomes))
+        Ok((draft.finish(header.key), outcomes))
     }
 
     /// Replaces the journal by a checkpoint, with these partitions' cells made anew.

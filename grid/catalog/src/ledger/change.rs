@@ -6,14 +6,14 @@ use std::time::Duration;
 use filbert_protocol::Data;
 
 use super::{
-    draft::Draft,
+    draft::{Changed, Draft},
     notes::{Condition, Entry, Form},
 };
 use crate::{
     conflict,
     record::{Id, Listing, Record, StampedId, check_id},
     store::{Result, Row},
-    version::{Version, Writer},
+    version::{Site, Version, Writer},
 };
 
 #[derive(Clone)]
@@ -44,10 +44,16 @@ pub(crate) enum Change {
     Purge(StampedId),
     /// Takes away a record's own version, if it is still this one.
     ResetVersion(StampedId),
+    /// The record of a remote that has missed a purge up to this horizon, and so may have been deleted.
+    Doubtful { record: Record, horizon: u64 },
+    /// Counts the writes that came before it in its group as unshared.
+    CountUnshared,
+    /// Adds to the count of unshared writes, or takes from it.
+    AddUnshared(i64),
 }
 
 impl Change {
-    /// The id whose row it may replace.
+    /// The id whose row it may replace. It is empty if there is none.
     pub(crate) fn id(&self) -> Id {
         match self {
             Self::Write { id, .. } | Self::Import { id, .. } | Self::Versioned { id, .. } => id.clone(),
@@ -55,6 +61,8 @@ impl Change {
             Self::Restore(record) | Self::Save(record) | Self::Fetched(record) => record.id.clone(),
             Self::Examine(id) | Self::Doubt(id) | Self::Quarantine(id) => id.clone(),
             Self::Purge(version) | Self::ResetVersion(version) => version.id.clone(),
+            Self::Doubtful { record, .. } => record.id.clone(),
+            Self::CountUnshared | Self::AddUnshared(_) => "".into(),
             Self::Resolve { conflict, .. } => conflict::parts(conflict).map_or("", |(id, _)| id).into(),
         }
     }
@@ -79,13 +87,17 @@ pub(crate) struct Outcome {
     pub(crate) deletes_learnt: u64,
     /// The ids whose content was found to fail its hash.
     pub(crate) damaged: Vec<Id>,
+    /// Every id that has a new version, however that came about.
+    pub(crate) changed: Vec<Changed>,
 }
 
 /// Applies one caller's changes to a draft.
 pub(super) struct Rules<'a, 'b> {
     pub(super) draft: &'a mut Draft<'b>,
     pub(super) writer: &'a mut Writer,
+    pub(super) site: Option<Site>,
     pub(super) wall: Duration,
+    pub(super) unshared: &'a mut u64,
     pub(super) outcome: Outcome,
 }
 
@@ -135,7 +147,30 @@ impl Rules<'_, '_> {
                 }
                 _ => Ok(()),
             },
+            Change::Doubtful { record, horizon } => self.doubt(record, horizon),
+            Change::CountUnshared => {
+                let writes = self.outcome.written.len() as u64 - self.outcome.unchanged;
+                self.apply(Change::AddUnshared(writes as i64))
+            }
+            Change::AddUnshared(writes) => {
+                *self.unshared = self.unshared.saturating_add_signed(writes);
+                Ok(())
+            }
         }
+    }
+
+    /// A record that may have been deleted and purged is deleted again, on the remote too. But it may also be a write
+    /// that was never shared, so it is kept as a conflict.
+    fn doubt(&mut self, record: Record, horizon: u64) -> Result<()> {
+        let Listing { id, version } = record.listing();
+        let is_old = version.stamp.own.is_some() || version.stamp.time <= horizon;
+        if !is_old || record.body.is_none() || conflict::is_conflict(&id) || self.draft.entry(&id)?.is_some() {
+            return self.apply(Change::Save(record));
+        }
+        self.keep_as_conflict(record)?;
+        let version = Version::written(None, self.wall, *self.writer, Some(&version)).at(self.site);
+        self.outcome.to_offer.push(Listing::new(&id, version.clone()));
+        self.draft.put(Record { id, version, body: None })
     }
 
     fn write(&mut self, id: Id, body: Option<Data>, wall: Duration) -> Result<()> {
@@ -146,6 +181,7 @@ impl Rules<'_, '_> {
             self.keep_held_as_conflict(&id)?;
         }
         let version = Version::written(body.as_ref(), wall, *self.writer, held.as_ref().map(|held| &held.version));
+        let version = version.at(self.site);
         self.outcome.written.push(Record { id: id.clone(), version: version.clone(), body: body.clone() });
         self.draft.put(Record { id, version, body })
     }

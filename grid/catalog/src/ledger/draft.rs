@@ -20,6 +20,23 @@ pub(super) struct Draft<'a> {
     pub(super) reader: Reader<'a>,
     slots: BTreeMap<Id, Slot>,
     events: Vec<ContentChange>,
+    /// The ids that have got a new sound entry, since this was last taken.
+    pub(super) changed: Vec<Changed>,
+}
+
+/// An id that other keepers should hear of.
+#[derive(Debug)]
+pub(crate) struct Changed {
+    pub(crate) id: Id,
+    /// Otherwise only its version is new.
+    pub(crate) has_new_content: bool,
+}
+
+/// What one commit does to one id's entry.
+pub(super) struct Transition {
+    pub(super) id: Id,
+    pub(super) before: Option<Entry>,
+    pub(super) after: Option<Entry>,
 }
 
 /// An id whose content changed.
@@ -44,6 +61,7 @@ struct Slot {
 pub(super) struct Commit {
     pub(super) batch: Batch,
     pub(super) deltas: Vec<Delta>,
+    pub(super) transitions: Vec<Transition>,
     /// What watchers are to be told.
     pub(super) events: Vec<ContentChange>,
     /// The ids whose old entries were unreadable. No delta can take those out of their sketches.
@@ -52,7 +70,7 @@ pub(super) struct Commit {
 
 impl<'a> Draft<'a> {
     pub(super) fn new(reader: Reader<'a>) -> Self {
-        Self { reader, slots: BTreeMap::new(), events: Vec::new() }
+        Self { reader, slots: BTreeMap::new(), events: Vec::new(), changed: Vec::new() }
     }
 
     pub(super) fn entry(&mut self, id: &Id) -> Result<Option<Entry>> {
@@ -83,7 +101,11 @@ impl<'a> Draft<'a> {
 
     /// Changes an entry, and leaves its content as it is.
     pub(super) fn note(&mut self, id: &Id, entry: Entry) -> Result<()> {
-        self.slot(id).map(|slot| slot.after = Some(entry))
+        let slot = self.slot(id)?;
+        let is_news = entry.is_sound() && slot.after.as_ref() != Some(&entry);
+        slot.after = Some(entry);
+        self.changed.extend(is_news.then(|| Changed { id: id.clone(), has_new_content: false }));
+        Ok(())
     }
 
     /// Leaves no trace of an id.
@@ -116,6 +138,7 @@ impl<'a> Draft<'a> {
             commit.deltas.extend(before.iter().map(|entry| Delta::new(key, &id, entry, false)));
             commit.deltas.extend(after.iter().map(|entry| Delta::new(key, &id, entry, true)));
             commit.unreadable.extend(unreadable.then(|| id.clone()));
+            commit.transitions.push(Transition { id, before, after });
         }
         commit
     }
@@ -125,8 +148,10 @@ impl<'a> Draft<'a> {
         let content = |entry: &Option<Entry>| entry.as_ref().map_or(0, |entry| entry.version.stamp.hash);
         let is_event = content(&slot.after) != content(&entry) && !conflict::is_conflict(id);
         let had_one = content(&slot.after) != 0;
+        let is_news = entry.is_some() && slot.after != entry;
         slot.after = entry;
         slot.body = Some(body.clone());
+        self.changed.extend(is_news.then(|| Changed { id: id.clone(), has_new_content: true }));
         self.events.extend(is_event.then(|| ContentChange { id: id.clone(), record: body, had_one }));
         Ok(())
     }

@@ -13,8 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     notes::{self, Condition, Entry, Header},
     reader::Reader,
+    scope::Scopes,
 };
 use crate::{
+    comparisons::Sketches,
     conflict,
     store::{Batch, Result},
     version::Version,
@@ -32,6 +34,7 @@ pub(crate) struct Index {
     /// The partitions that have changed since the last checkpoint.
     dirty: BTreeSet<PartitionId>,
     journal: Journal,
+    pub(super) scopes: Scopes,
 }
 
 /// What has been written since the last checkpoint.
@@ -75,7 +78,7 @@ pub(crate) fn symbol(key: Key, id: &str, version: &Version) -> Symbol {
 impl Index {
     pub(crate) fn empty(header: Header) -> Self {
         let parts = vec![PartitionIndex::default(); PartitionId::COUNT];
-        Self { header, parts, dirty: BTreeSet::new(), journal: Journal::default() }
+        Self { header, parts, dirty: BTreeSet::new(), journal: Journal::default(), scopes: Scopes::default() }
     }
 
     /// Also says whether every note was readable. If one was not, every partition's index must be made anew.
@@ -97,10 +100,6 @@ impl Index {
             in_journal
         })?;
         Ok((index, is_intact))
-    }
-
-    pub(crate) fn sketch(&self, partition: PartitionId) -> &Sketch {
-        &self.parts[partition.index()].sketch
     }
 
     pub(crate) fn count(&self, class: Class) -> u64 {
@@ -162,16 +161,26 @@ impl Index {
 
     /// Takes in a checkpoint that is now committed.
     pub(crate) fn checkpointed(&mut self, header: Header, replaced: Vec<(PartitionId, PartitionIndex)>) {
-        replaced.into_iter().for_each(|(partition, part)| self.parts[partition.index()] = part);
+        for (partition, part) in replaced {
+            self.parts[partition.index()] = part;
+            self.scopes.forget(partition);
+        }
         self.header = header;
         self.dirty.clear();
         self.journal = Journal::default();
     }
 }
 
-pub(crate) fn header_notes(header: Header) -> [(Vec<u8>, Option<Vec<u8>>); 2] {
+impl Sketches for Index {
+    fn sketch(&self, partition: PartitionId) -> &Sketch {
+        &self.parts[partition.index()].sketch
+    }
+}
+
+pub(crate) fn header_notes(header: Header) -> [(Vec<u8>, Option<Vec<u8>>); 3] {
     let sealed = [&notes::FORMAT.to_le_bytes()[..], &notes::seal(&header)].concat();
-    [(notes::HEADER.into(), Some(sealed)), (notes::FILL.into(), header.fill.note())]
+    let unshared = (header.unshared > 0).then(|| notes::seal(&header.unshared));
+    [(notes::HEADER.into(), Some(sealed)), (notes::FILL.into(), header.fill.note()), (notes::UNSHARED.into(), unshared)]
 }
 
 impl PartitionIndex {

@@ -13,6 +13,7 @@ mod draft;
 pub(crate) mod index;
 pub(crate) mod notes;
 mod reader;
+mod scope;
 #[cfg(test)]
 mod tests;
 
@@ -28,6 +29,7 @@ use std::{
 use blocking::BlockingLedger;
 pub use blocking::Watcher;
 pub(crate) use change::{Change, Outcome};
+pub(crate) use draft::Changed;
 pub use draft::ContentChange;
 use filbert_core::reconcile::{IdHash, Key, report::Slice};
 use filbert_io::{Queue, Workers};
@@ -38,16 +40,18 @@ pub(crate) use notes::{Condition, Entry, Fill};
 use parking_lot::{Mutex, RwLock};
 pub(crate) use reader::{Page, ReadResult};
 use reader::{Reader, listings};
+pub use scope::Scope;
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
+    comparisons::Sketches,
     context::Context,
     metadata::Metadata,
     record::{Id, Listing},
     signal::Signal,
     store::{Result, StoreError},
     stores::StoreHandle,
-    version::Writer,
+    version::{Site, Writer},
 };
 
 /// How many groups of changes may wait for one commit.
@@ -87,7 +91,7 @@ impl Ledger {
         let clock = context.clock.clone();
         let writer = Mutex::new(Writer(host.random() as u32));
         let key = Key([host.secret(), host.secret()]);
-        let fresh = Header { key, purge: 0, born: clock.now().as_micros() as u64, fill: Fill::New };
+        let fresh = Header { key, purge: 0, born: clock.now().as_micros() as u64, fill: Fill::New, unshared: 0 };
         let wall = Box::new(move || clock.now());
         let ledger = BlockingLedger {
             store,
@@ -95,6 +99,7 @@ impl Ledger {
             index: Mutex::default(),
             walked: 0.into(),
             writer,
+            site: context.settings().name.as_deref().map(Site::named),
             fresh,
             watcher,
             wall,
@@ -144,6 +149,27 @@ impl Ledger {
         }
     }
 
+    /// Looks at the sketches of a scope. If it is not the store's own, the first look walks every entry.
+    pub(crate) async fn sketches<T>(&self, scope: &Arc<Scope>, look: impl FnOnce(&dyn Sketches) -> T) -> Result<T> {
+        loop {
+            let mut unwalked = None;
+            if self.shared.opened.load(SeqCst)
+                && let Some(ledger) = self.shared.ledger.try_read()
+                && let Some(mut index) = ledger.as_ref().and_then(|ledger| ledger.index().ok())
+            {
+                if index.header.key == scope.key && scope.prefixes.is_empty() {
+                    return Ok(look(&*index));
+                }
+                match index.scopes.get(scope) {
+                    Ok(sketches) => return Ok(look(sketches)),
+                    Err(partition) => unwalked = Some(partition),
+                }
+            }
+            let scope = scope.clone();
+            self.write(move |ledger| unwalked.map_or(Ok(()), |partition| ledger.sketch(&scope, partition))).await?;
+        }
+    }
+
     /// Brings the store under the catalog's key, and makes up for any purge that it has missed.
     pub(crate) async fn conform_to(&self, metadata: Metadata) -> Result<()> {
         self.index(Some(metadata), |_| ()).await
@@ -157,6 +183,11 @@ impl Ledger {
     /// `None` while the store is not loaded.
     pub(crate) fn fill(&self) -> Option<Fill> {
         Some(self.shared.ledger.try_read()?.as_ref()?.index().ok()?.header.fill)
+    }
+
+    /// How many acknowledged writes no other keeper is known to have.
+    pub(crate) async fn unshared(&self) -> Result<u64> {
+        self.index(None, |index| index.header.unshared).await
     }
 
     pub(crate) async fn become_whole(&self) -> Result<()> {

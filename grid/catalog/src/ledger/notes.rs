@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `h` | the [`Header`] |
 //! | `f` | the store's [`Fill`], until it is whole |
+//! | `w` | how many writes no other keeper is known to have, if any |
 //! | `e` partition, id hash, id | the id's [`Entry`] |
 //! | `u` id | nothing: the entry is not sound |
 //! | `x` id | the content of a conflict |
@@ -24,6 +25,7 @@ pub(crate) const FORMAT: u32 = 1;
 /// Holds the format, and then the header.
 pub(crate) const HEADER: &[u8] = b"h";
 pub(crate) const FILL: &[u8] = b"f";
+pub(crate) const UNSHARED: &[u8] = b"w";
 pub(crate) const UNSOUND: &[u8] = b"u";
 pub(crate) const CONFLICTS: &[u8] = b"x";
 pub(crate) const JOURNAL: &[u8] = b"j";
@@ -39,6 +41,9 @@ pub(crate) struct Header {
     /// This is stored in a note of its own, in the same commit as the header.
     #[serde(skip)]
     pub(crate) fill: Fill,
+    /// How many acknowledged writes no other keeper is known to have. It has a note of its own too.
+    #[serde(skip)]
+    pub(crate) unshared: u64,
 }
 
 /// Whether a store can stand for the whole catalog.

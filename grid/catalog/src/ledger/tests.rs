@@ -14,9 +14,20 @@ const KEY: Key = Key([1, 2]);
 
 fn open(store: &MemoryStore, writer: u32) -> BlockingLedger {
     let (store, index, watcher) = (Arc::new(store.clone()), Mutex::default(), Box::new(drop));
-    let (writer, fresh) = (Mutex::new(Writer(writer)), Header { key: KEY, purge: 0, born: 1, fill: Fill::New });
+    let (writer, fresh) =
+        (Mutex::new(Writer(writer)), Header { key: KEY, purge: 0, born: 1, fill: Fill::New, unshared: 0 });
     let wall = Box::new(|| Duration::from_secs(100));
-    let ledger = BlockingLedger { store, is_user_store: true, index, walked: 0.into(), writer, fresh, watcher, wall };
+    let ledger = BlockingLedger {
+        store,
+        is_user_store: true,
+        index,
+        walked: 0.into(),
+        writer,
+        site: None,
+        fresh,
+        watcher,
+        wall,
+    };
     ledger.load().unwrap();
     ledger
 }
@@ -54,7 +65,7 @@ impl BlockingLedger {
 
     fn conflicts(&self) -> Vec<Option<Data>> {
         let ids = self.reader().ids(notes::CONFLICTS, "", "", 99).unwrap();
-        ids.iter().map(|id| conflict::describe(self.read(id).unwrap()).unwrap().record).collect()
+        ids.iter().map(|id| conflict::describe(self.read(id).unwrap(), None).unwrap().record).collect()
     }
 
     fn count(&self, class: Class) -> u64 {
@@ -132,7 +143,7 @@ fn the_cells_stay_current_through_growth_checkpoints_and_a_restart_that_walks_no
     assert_eq!(restarted.count(Class::Record) + restarted.count(Class::Tombstone), 9600);
     assert!(ledger.has_the_entries_of(&ledger) && restarted.has_the_entries_of(&ledger));
 
-    restarted.conform_to(Metadata { key: Key([3, 4]), last_purge: Purge::default() }).unwrap();
+    restarted.conform_to(Metadata { key: Key([3, 4]), last_purge: Purge::default(), is_provisional: false }).unwrap();
     assert!(open(&store, 3).has_the_entries_of(&ledger));
 }
 
@@ -206,7 +217,9 @@ fn a_store_that_missed_a_purge_offers_only_what_is_newer_or_still_known() {
         stale.write("purged", Some("deleted since"), 1);
         stale.write("new", Some("written since"), 9);
         stale.give("made anew", "deleted too", 5);
-        stale.conform_to(Metadata { key, last_purge: Purge { number: 2, horizon: 5_000_000 } }).unwrap();
+        stale
+            .conform_to(Metadata { key, last_purge: Purge { number: 2, horizon: 5_000_000 }, is_provisional: false })
+            .unwrap();
         assert_eq!((stale.count(Class::Record), stale.count(Class::Suspect)), (1, 3));
         assert_eq!(stale.learn(&known).lacking, []);
         assert_eq!(stale.learn(&current.give("made anew", "anew", 1).written[0]).lacking.len(), 1);
@@ -220,14 +233,16 @@ fn a_store_that_missed_a_purge_offers_only_what_is_newer_or_still_known() {
 fn a_store_first_used_after_a_purge_has_missed_none() {
     let [newcomer, _] = pair();
     newcomer.give("x", "imported", 5);
-    newcomer.conform_to(Metadata { key: Key([3, 4]), last_purge: Purge { number: 1, horizon: 1 } }).unwrap();
+    newcomer
+        .conform_to(Metadata { key: Key([3, 4]), last_purge: Purge { number: 1, horizon: 1 }, is_provisional: false })
+        .unwrap();
     assert_eq!(newcomer.count(Class::Record), 1);
 }
 
 #[test]
 fn a_store_is_whole_if_it_began_the_catalog_and_otherwise_remembers_that_it_is_not() {
     let fill = |store: &MemoryStore| open(store, 9).index().unwrap().header.fill;
-    let metadata = |key, number| Metadata { key, last_purge: Purge { number, horizon: 1 } };
+    let metadata = |key, number| Metadata { key, last_purge: Purge { number, horizon: 1 }, is_provisional: false };
     let (founder, joiner) = (MemoryStore::new(), MemoryStore::new());
     open(&joiner, 2).write("x", Some("written alone"), 1);
     assert_eq!([fill(&founder), fill(&joiner)], [Fill::New; 2]);
@@ -248,7 +263,9 @@ fn a_purged_delete_that_comes_back_beats_no_later_write() {
     let [stale, current] = pair();
     stale.give("x", "imported", 5);
     ["x", "y", "z"].into_iter().for_each(|id| drop(stale.write(id, None, 50)));
-    stale.conform_to(Metadata { key: KEY, last_purge: Purge { number: 2, horizon: 50_000_000 } }).unwrap();
+    stale
+        .conform_to(Metadata { key: KEY, last_purge: Purge { number: 2, horizon: 50_000_000 }, is_provisional: false })
+        .unwrap();
     let later = [current.give("x", "imported", 5).written.remove(0), current.write("y", Some("slow clock"), 9)];
     later.iter().for_each(|record| drop(stale.save(record)));
     stale.change([Change::Quarantine("z".into())]);

@@ -3,40 +3,22 @@
 //! All of the owner's partitions are compared at once, by their sketches. A partition whose difference is too large
 //! for that is sent as a report, under a lease from the owner.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use filbert_core::reconcile::{Comparison, Difference, Request, Step, Symbol, report::Slice};
+use filbert_core::reconcile::{Difference, Symbol};
 use filbert_protocol::PartitionId;
 use tokio::time::sleep;
 
 use super::{IDS_PER_CALL, Interrupted, Merge};
 use crate::{
+    comparisons::Comparisons,
     leases::{Grant, LeaseId},
     ledger::symbol,
     message::{Answer, Ask, ReportedSlice},
     record::Listing,
 };
 
-/// About how many entries one part of a report covers, on the side that has more.
-const ENTRIES_PER_PART: usize = 8192;
 const ASK_FOR_A_LEASE_EVERY: Duration = Duration::from_millis(25);
-
-/// A partition whose comparison needs more of the owner's cells.
-struct OpenComparison {
-    partition: PartitionId,
-    comparison: Comparison,
-    request: Request,
-}
-
-/// A slice that is yet to be reported.
-struct UnreportedSlice {
-    partition: PartitionId,
-    slice: Slice,
-    estimated_entries: usize,
-}
 
 impl Merge {
     pub(super) async fn compare(&self) -> Result<(), Interrupted> {
@@ -59,41 +41,24 @@ impl Merge {
     async fn compare_stores(&self) -> Result<(), Interrupted> {
         let ledger = &self.keeper.ledger;
         let metadata = Some(self.round.metadata);
-        let begin = ledger.index(metadata, |index| {
-            let begin = |partition| {
-                let (comparison, request) = Comparison::begin(index.sketch(partition));
-                OpenComparison { partition, comparison, request }
-            };
-            Vec::from_iter(self.round.partitions_of(self.owner).map(begin))
-        });
-        let mut open = begin.await?;
-        let mut unreported = VecDeque::new();
+        let partitions = self.round.partitions_of(self.owner);
+        let mut comparisons = ledger.index(metadata, |index| Comparisons::begin(partitions, index)).await?;
         let uses_leases = self.keeper.context.leases().are_on();
-        while !open.is_empty() || !unreported.is_empty() {
-            let requests = open.iter().map(|open| (open.partition, open.request)).collect();
-            let lease = uses_leases && !unreported.is_empty();
+        while comparisons.are_open() || comparisons.need_a_report() {
+            let requests = comparisons.requests();
+            let lease = uses_leases && comparisons.need_a_report();
             let (prefixes, grant) =
                 ask!(self, Ask::Compare { requests, lease }, Answer::Cells(prefixes, grant) => (prefixes, grant));
-            if prefixes.len() != open.len() {
-                return Err(Interrupted);
-            }
-            let mut found = Vec::new();
-            let advance = ledger.index(metadata, |index| {
-                for (mut asked, prefix) in std::mem::take(&mut open).into_iter().zip(prefixes) {
-                    match asked.comparison.advance(index.sketch(asked.partition), prefix) {
-                        Step::Ask(request) => open.push(OpenComparison { request, ..asked }),
-                        Step::Found(difference) => found.push((asked.partition, difference)),
-                        Step::TooLarge(entries) => unreported.extend(slices(asked.partition, entries)),
-                    }
-                }
-            });
-            advance.await?;
+            let found =
+                ledger.index(metadata, |index| comparisons.advance(prefixes, index)).await?.ok_or(Interrupted)?;
             match grant {
-                Some(Grant::Granted(lease)) => self.report(Some(lease), &mut unreported).await?,
-                Some(Grant::AskAgain) if open.is_empty() && found.is_empty() => sleep(ASK_FOR_A_LEASE_EVERY).await,
+                Some(Grant::Granted(lease)) => self.report(Some(lease), &mut comparisons).await?,
+                Some(Grant::AskAgain) if !comparisons.are_open() && found.is_empty() => {
+                    sleep(ASK_FOR_A_LEASE_EVERY).await
+                }
                 Some(Grant::AskAgain) => {}
                 None if uses_leases => {}
-                Some(Grant::NotNeeded) | None => self.report(None, &mut unreported).await?,
+                Some(Grant::NotNeeded) | None => self.report(None, &mut comparisons).await?,
             }
             self.look_up(found).await?;
         }
@@ -122,33 +87,25 @@ impl Merge {
         Ok(())
     }
 
-    /// Sends a report in parts. If the lease is lost on the way, the rest stays in `unreported`.
-    async fn report(
-        &self,
-        lease: Option<LeaseId>,
-        unreported: &mut VecDeque<UnreportedSlice>,
-    ) -> Result<(), Interrupted> {
-        while !unreported.is_empty() {
+    /// Sends a report in parts. If the lease is lost on the way, the rest stays to be reported.
+    async fn report(&self, lease: Option<LeaseId>, comparisons: &mut Comparisons) -> Result<(), Interrupted> {
+        while comparisons.need_a_report() {
+            let (part, last) = comparisons.next_part();
             let mut slices = Vec::new();
             let mut listed = Vec::new();
-            let mut entries = 0;
-            for &UnreportedSlice { partition, slice, estimated_entries } in unreported.iter() {
-                entries += estimated_entries;
-                if entries > ENTRIES_PER_PART && !slices.is_empty() {
-                    break;
-                }
+            for (partition, slice) in part {
                 let listings = self.keeper.ledger.walk(partition, slice).await?;
                 let hashes = listings.iter().map(|it| symbol(self.round.metadata.key, &it.id, &it.version).entry);
                 slices.push(ReportedSlice { partition, slice, hashes: hashes.collect() });
                 listed.push(listings);
             }
-            let part = Ask::Report { lease, last: slices.len() == unreported.len(), slices };
+            let part = Ask::Report { lease, last, slices };
             let readings = match self.keeper.ask(&self.round, self.owner, part).await {
                 Some(Answer::Read(readings)) if readings.len() == listed.len() => readings,
                 Some(Answer::Refused) if lease.is_some() => break,
                 _ => return Err(Interrupted),
             };
-            unreported.drain(..listed.len());
+            comparisons.note_reported(listed.len());
             let mut ours = Vec::new();
             let mut theirs = Vec::new();
             for (listings, reading) in listed.iter().zip(readings) {
@@ -169,9 +126,4 @@ impl Merge {
         }
         self.learn(theirs).await
     }
-}
-
-fn slices(partition: PartitionId, entries: usize) -> impl Iterator<Item = UnreportedSlice> {
-    let count = entries.div_ceil(ENTRIES_PER_PART).max(1);
-    Slice::cut(count).map(move |slice| UnreportedSlice { partition, slice, estimated_entries: entries / count })
 }

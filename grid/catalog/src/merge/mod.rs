@@ -19,6 +19,7 @@ mod supply;
 
 use std::{
     convert::Infallible,
+    ops::RangeInclusive,
     sync::{Arc, atomic::Ordering::SeqCst},
     time::Duration,
 };
@@ -34,7 +35,7 @@ use tokio::{
 use crate::{
     keeper::Keeper,
     ledger::Change,
-    message::{Answer, Ask, MergeStatus, News, SubscriptionId},
+    message::{Answer, Ask, MergeStatus, News, Poll, SubscriptionId},
     metadata::Metadata,
     peers::Peers,
     record::{Id, Listing, Record},
@@ -43,10 +44,14 @@ use crate::{
 };
 
 /// A comparison this often catches whatever nothing else did.
-const COMPARE_EVERY: Duration = Duration::from_secs(60);
+const COMPARE_EVERY: Duration = Duration::from_secs(600);
 /// The pause before a merge starts again doubles from the first to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// A batch of news grows while it takes less than half of `BATCH_TIME`, and shrinks when it takes more than twice that.
+const BATCH_BYTES: RangeInclusive<usize> = 128 << 10..=4 << 20;
+const BATCH_TIME: Duration = Duration::from_secs(1);
 
 const IDS_PER_CALL: usize = 4096;
 /// Announcements beyond this are dropped. The owner makes them again.
@@ -57,11 +62,13 @@ const QUEUED_ANNOUNCEMENTS: usize = 64;
 /// The round's tasks run in `scope`, which the caller stops when the round is over.
 pub fn begin_round(keeper: &Arc<Keeper>, peers: Option<Arc<dyn Peers>>, metadata: Metadata, scope: &Host) {
     let round = peers.map(|peers| Arc::new(Round::new(peers, metadata, &keeper.context.changed)));
-    keeper.enter_round(round.clone());
+    keeper.enter_round(round.clone(), metadata.last_purge);
     let Some(round) = round else { return };
     for &owner in round.merges.keys() {
         scope.spawn(Merge { keeper: keeper.clone(), round: round.clone(), owner }.run());
     }
+    scope.spawn(keeper.clone().keep_pairs(round.clone()));
+    scope.spawn(keeper.clone().follow_reach(round.clone()));
     scope.spawn(keeper.clone().quarantine_suspects(round));
 }
 
@@ -166,19 +173,24 @@ impl Merge {
         subscription: SubscriptionId,
         announce: &mpsc::Sender<Announcement>,
     ) -> Result<Infallible, Interrupted> {
-        let mut confirmed = 0;
-        let mut known = MergeStatus::default();
+        let known = MergeStatus::default();
+        let mut poll = Poll { subscription, confirmed: 0, known, max_bytes: *BATCH_BYTES.start(), is_idle: false };
         loop {
-            let poll = Ask::Poll { subscription, confirmed, known };
-            let (news, status) = ask!(self, poll, Answer::News(news, status) => (news, status));
-            confirmed += news.len() as u64;
-            known = status;
+            let asked = Instant::now();
+            let (news, status) = ask!(self, Ask::Poll(poll), Answer::News(news, status) => (news, status));
+            poll.confirmed += news.len() as u64;
+            poll.known = status;
+            if news.iter().map(News::size).sum::<usize>() >= poll.max_bytes {
+                poll.max_bytes = next_batch_bytes(poll.max_bytes, asked.elapsed());
+            }
             self.take(news, announce).await?;
             if status.is_healed && self.progress().get().has_compared {
                 self.settle_wants().await?;
             }
             self.progress().update(|progress| progress.reported = status);
             self.keeper.note_progress(&self.round).await;
+            poll.is_idle =
+                self.round.has_settled.load(SeqCst) && self.keeper.is_whole() && self.keeper.wants.lock().len() == 0;
         }
     }
 
@@ -232,7 +244,7 @@ impl Merge {
     /// Once the owner has nothing more to send, a want that is left was overtaken by a write here,
     /// or is of a version that no live keeper holds.
     async fn settle_wants(&self) -> Result<(), Interrupted> {
-        let Keeper { ledger, name, wants, .. } = &*self.keeper;
+        let Keeper { ledger, wants, .. } = &*self.keeper;
         let left: Vec<Id> = wants.lock().ids().filter(|id| self.owns(id)).take(IDS_PER_CALL).cloned().collect();
         if left.is_empty() {
             return Ok(());
@@ -242,10 +254,11 @@ impl Merge {
         for (id, entry) in left.iter().zip(entries) {
             entry.filter(|entry| entry.is_sound()).map(|entry| wants.satisfy(id, entry.version.stamp));
         }
-        if self.round.view().absent.is_empty()
-            && let ids @ 1.. = wants.forget_unlisted(|id| self.owns(id))
-        {
-            tracing::error!(catalog = %name, ids, "versions are lost: no keeper has a sound copy of them");
+        drop(wants);
+        let reach = self.round.reach();
+        // Where there are other groups, only a wave can tell that none of them has the version.
+        if reach.has_everyone() && reach.topology.pairs.is_empty() {
+            self.keeper.give_up_unlisted(|id| self.owns(id));
         }
         Ok(())
     }
@@ -261,5 +274,13 @@ impl Merge {
 
     fn progress(&self) -> &SharedProgress {
         &self.round.merges[&self.owner]
+    }
+}
+
+fn next_batch_bytes(bytes: usize, took: Duration) -> usize {
+    match took {
+        _ if took < BATCH_TIME / 2 => (bytes * 2).min(*BATCH_BYTES.end()),
+        _ if took > BATCH_TIME * 2 => (bytes / 2).max(*BATCH_BYTES.start()),
+        _ => bytes,
     }
 }

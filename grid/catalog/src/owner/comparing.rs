@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::CallHandler;
 use crate::{
+    comparisons::Sketches,
     leases::{LeaseId, Reporter},
     ledger::symbol,
     message::{Answer, ReportedSlice},

@@ -15,12 +15,13 @@ use crate::{
     context::Context,
     exchange::Exchange,
     ledger::Ledger,
-    message::{Answer, Ask, MergeStatus, SubscriptionId, ViewId},
+    message::{Answer, Ask, MergeStatus, Poll, ViewId},
     record::{Listing, Record},
     round::Round,
     signal::Signal,
 };
 
+/// A keeper that is still merging looks at its own state this often.
 const POLL_WAIT: Duration = Duration::from_secs(1);
 /// How long a put or a write waits for room, and a write for its copies.
 const MAX_WAIT: Duration = Duration::from_millis(1500);
@@ -53,7 +54,7 @@ impl Owner {
         if let Some(round) = &round {
             let view = round.view();
             let mut exchange = Exchange::new(view.me, &view.keepers, self.context.host.now());
-            if !view.absent.is_empty() {
+            if !round.reach().absent.is_empty() {
                 exchange.await_stragglers();
             }
             if let Some(previous) = state.exchange.take() {
@@ -74,7 +75,7 @@ impl Owner {
     }
 
     pub(crate) async fn answer(&self, keeper: MemberId, view: ViewId, ask: Ask) -> Answer {
-        let round = self.state.lock().round.clone().filter(|round| round.view().id == view);
+        let round = self.state.lock().round.clone().filter(|round| round.id == view);
         let Some(round) = round else { return Answer::Stale };
         CallHandler { owner: self, keeper, round }.answer(ask).await.unwrap_or(Answer::Stale)
     }
@@ -124,7 +125,7 @@ impl CallHandler<'_> {
                     Answer::Taken(records.into_iter().map(|it| usize::from(exchange.put(keeper, it, now))).sum())
                 })
             }
-            Ask::Poll { subscription, confirmed, known } => self.poll(subscription, confirmed, known).await,
+            Ask::Poll(poll) => self.poll(poll).await,
             Ask::CatchUp => self.catch_up().await.map(Answer::CaughtUp),
             Ask::Share { records, copies } if records.iter().all(Record::is_acceptable) => {
                 self.share(records, copies).await.map(Answer::Shared)
@@ -138,13 +139,13 @@ impl CallHandler<'_> {
                 Answer::Done
             }),
             // The keeper answers these itself.
-            Ask::Fetch(_) | Ask::Vouch { .. } | Ask::Purge(..) => None,
+            Ask::Fetch(_) | Ask::Vouch(_) | Ask::Purge(..) | Ask::Relay(_) | Ask::OpenPair(_) | Ask::Pair(..) => None,
         }
     }
 
-    async fn poll(&self, subscription: SubscriptionId, confirmed: u64, known: MergeStatus) -> Option<Answer> {
-        let news = self.until(POLL_WAIT, |exchange, now, is_last_try| {
-            let Some(news) = exchange.poll(self.keeper, subscription, confirmed, now) else {
+    async fn poll(&self, Poll { subscription, confirmed, known, max_bytes, is_idle }: Poll) -> Option<Answer> {
+        let news = self.until((!is_idle).then_some(POLL_WAIT), |exchange, now, is_last_try| {
+            let Some(news) = exchange.poll(self.keeper, subscription, confirmed, max_bytes, now) else {
                 return Some(Answer::Stale);
             };
             let status = self.status(exchange, now);
@@ -153,24 +154,25 @@ impl CallHandler<'_> {
         news.await
     }
 
-    async fn catch_up(&self) -> Option<bool> {
+    async fn catch_up(&self) -> Option<MergeStatus> {
         let watermarks = self.step(|exchange, _| exchange.watermarks(|other| other == self.keeper))?;
-        let caught_up = self.until(MAX_WAIT, |exchange, now, is_last_try| {
+        let caught_up = self.until(Some(MAX_WAIT), |exchange, now, is_last_try| {
             let confirmations = exchange.confirmations(&watermarks, now);
-            (!confirmations.may_grow || is_last_try)
-                .then(|| !confirmations.keepers.is_empty() && self.status(exchange, now).is_healed)
+            (!confirmations.may_grow || is_last_try).then(|| {
+                if confirmations.keepers.is_empty() { MergeStatus::default() } else { self.status(exchange, now) }
+            })
         });
         caught_up.await
     }
 
-    async fn share(&self, records: Vec<Record>, copies: usize) -> Option<bool> {
+    async fn share(&self, records: Vec<Record>, copies: usize) -> Option<usize> {
         self.wait_for_room().await?;
         let watermarks = self.step(|exchange, _| exchange.share(self.keeper, records))?;
-        let saved = self.until(MAX_WAIT, |exchange, now, is_last_try| {
+        let reach = self.round.reach();
+        let saved = self.until(Some(MAX_WAIT), |exchange, now, is_last_try| {
             let confirmations = exchange.confirmations(&watermarks, now);
-            let saved = confirmations.keepers.iter().filter(|&&keeper| self.round.view().counts_as_a_copy(keeper));
-            let is_enough = saved.count() >= copies;
-            (is_enough || !confirmations.may_grow || is_last_try).then_some(is_enough)
+            let saved = confirmations.keepers.iter().filter(|&&keeper| reach.counts_as_a_copy(keeper)).count();
+            (saved >= copies || !confirmations.may_grow || is_last_try).then_some(saved)
         });
         saved.await
     }
@@ -182,7 +184,8 @@ impl CallHandler<'_> {
     }
 
     async fn wait_for_room(&self) -> Option<()> {
-        self.until(MAX_WAIT, |exchange, now, is_last_try| (is_last_try || exchange.has_room(now)).then_some(())).await
+        self.until(Some(MAX_WAIT), |exchange, now, is_last_try| (is_last_try || exchange.has_room(now)).then_some(()))
+            .await
     }
 
     /// Runs `step` on the exchange, and wakes the parked calls if that has changed it.
@@ -202,16 +205,19 @@ impl CallHandler<'_> {
     /// `max_wait` is over, and it must then have one.
     async fn until<T>(
         &self,
-        max_wait: Duration,
+        max_wait: Option<Duration>,
         mut attempt: impl FnMut(&mut Exchange, Moment, bool) -> Option<T>,
     ) -> Option<T> {
-        let deadline = Instant::now() + max_wait;
+        let deadline = max_wait.map(|max_wait| Instant::now() + max_wait);
         loop {
             let changed = self.owner.changed.listen();
-            if let Some(result) = self.step(|exchange, now| attempt(exchange, now, Instant::now() >= deadline))? {
-                return Some(result);
+            let is_last_try = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            match self.step(|exchange, now| (attempt(exchange, now, is_last_try), exchange.is_at_rest()))? {
+                (Some(result), _) => return Some(result),
+                // So an idle catalog costs nothing, however many keepers it has.
+                (None, true) if deadline.is_none() => changed.await,
+                (None, _) => _ = timeout(RECHECK_EVERY, changed).await,
             }
-            let _ = timeout(RECHECK_EVERY, changed).await;
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use filbert_protocol::MemberId;
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterState, Profile, persisting::HAS_DEFAULT};
+use super::{ClusterState, Profile, SessionId, persisting::HAS_DEFAULT};
 use crate::{
     features::Capabilities,
     settings::{
@@ -76,6 +76,14 @@ impl Profile {
             settings,
         }
     }
+
+    pub fn name(&self) -> Option<&str> {
+        self.settings.get("name").map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    pub fn may_vote(&self) -> bool {
+        !self.settings.contains_key("voter") || Layers::at_start(&self.settings).resolve().voter
+    }
 }
 
 impl ClusterState {
@@ -88,6 +96,18 @@ impl ClusterState {
             live.members.retain(|member, layer| self.members.contains_key(member) && !layer.is_empty());
             self.live = live;
             self.apply_settings();
+        }
+    }
+
+    /// It lasts as long as the session, since the next one comes with its own profile.
+    pub(super) fn stretch(&mut self, session: SessionId, lease: Duration) {
+        let lease = lease.min(Duration::from_secs(300));
+        if self.is_live(session)
+            && let Some(member) = self.members.get_mut(&session.member).filter(|it| it.profile.config.lease < lease)
+        {
+            let profile = &mut member.profile;
+            profile.settings.insert("session.lease".into(), format!("{}ms", lease.as_millis() + 1));
+            profile.config.lease = Layers::at_start(&profile.settings).resolve().lease;
         }
     }
 

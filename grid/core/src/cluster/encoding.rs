@@ -7,6 +7,9 @@
 //! To add to the state, give it a field with `#[serde(skip)]`, add a variant at the end of [`Part`], and list the
 //! variant in [`ClusterState::parts`].
 
+use std::collections::BTreeMap;
+
+use filbert_protocol::MemberId;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{ClusterState, given_up::GivenUp};
@@ -14,6 +17,7 @@ use super::{ClusterState, given_up::GivenUp};
 #[derive(Serialize, Deserialize)]
 enum Part {
     GivenUp(GivenUp),
+    Barred(BTreeMap<MemberId, bool>),
 }
 
 /// A state that is encoded with its frozen fields only, as it is in files of format 1.
@@ -23,7 +27,8 @@ pub struct WithoutParts(#[serde(with = "ClusterState")] pub ClusterState);
 impl ClusterState {
     fn parts(&self) -> Vec<Part> {
         let given_up = (!self.given_up.is_empty()).then(|| Part::GivenUp(self.given_up.clone()));
-        [given_up].into_iter().flatten().collect()
+        let barred = (!self.barred.is_empty()).then(|| Part::Barred(self.barred.clone()));
+        [given_up, barred].into_iter().flatten().collect()
     }
 }
 
@@ -39,6 +44,7 @@ impl<'de> Deserialize<'de> for ClusterState {
         for part in parts {
             match part {
                 Part::GivenUp(given_up) => state.given_up = given_up,
+                Part::Barred(barred) => state.barred = barred,
             }
         }
         Ok(state)

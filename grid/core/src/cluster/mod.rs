@@ -27,6 +27,8 @@ pub use configure::MemberConfig;
 pub use encoding::WithoutParts;
 use filbert_protocol::MemberId;
 pub use holding::{DiskState, Fidelity, Holding, Position, Sequence};
-pub use state::{Charter, ClusterState, Command, MAX_CATALOGS, Member, Profile, Purge, Revision, Session, SessionId};
+pub use state::{
+    Charter, ClusterState, Command, MAX_CATALOGS, Member, Profile, Purge, REGISTRY, Revision, Session, SessionId,
+};
 
 pub type Members = BTreeSet<MemberId>;

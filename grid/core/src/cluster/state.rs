@@ -8,6 +8,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    time::Duration,
 };
 
 use filbert_protocol::{IndexSpec, MemberId, Name, PartitionId, Schema};
@@ -32,6 +33,9 @@ use crate::{
 
 /// Each catalog costs every keeper a few tasks, and every owner a cache.
 pub const MAX_CATALOGS: usize = 256;
+
+/// The catalog in which members keep what they know of remotes. No user's catalog has an empty name.
+pub const REGISTRY: Name = Name::new_static("");
 
 /// Counts the commands applied to the state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -122,6 +126,9 @@ pub struct ClusterState {
     pub voters: Vec<Members>,
     #[serde(skip)]
     pub(super) given_up: GivenUp,
+    /// The members that an operator has removed and not let in again, each with whether lost partitions had waited for it.
+    #[serde(skip)]
+    pub(super) barred: BTreeMap<MemberId, bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,7 +163,7 @@ pub enum Command {
     Retire(MemberId),
     /// Makes every member a keeper of this catalog.
     AddCatalog(Name, Key),
-    /// Begins a new round of every catalog, if the keepers are still those who vouched for the purge.
+    /// Begins a new round of the catalog, if the keepers are still those who vouched for the purge.
     Purge {
         catalog: Name,
         placement: Revision,
@@ -184,6 +191,12 @@ pub enum Command {
     RaiseEpochs(Epoch),
     /// Begins a recovered cluster with what the old one last knew.
     Refound(Box<ClusterState>),
+    /// Retires a member, and keeps it from returning under a new id.
+    Remove(MemberId),
+    /// Lets a member that was removed return under a new id.
+    Admit(MemberId),
+    /// Makes a session's lease longer, for a member that is far from the others.
+    Stretch(SessionId, Duration),
 }
 
 impl Profile {
@@ -218,6 +231,7 @@ impl Default for ClusterState {
             restorations: 0,
             voters: Vec::new(),
             given_up: GivenUp::default(),
+            barred: BTreeMap::new(),
         }
     }
 }
@@ -270,6 +284,15 @@ impl ClusterState {
         self.retired.contains(&member) || self.members.get(&member).is_some_and(|known| known.start.outdates(start))
     }
 
+    /// Whether a member that was removed must stay out. One that may have the last copy of a lost partition need not.
+    pub fn bars(&self, member: MemberId) -> bool {
+        self.barred.get(&member).is_some_and(|&was_holder| !(was_holder && self.table.iter().any(Assignment::is_lost)))
+    }
+
+    pub fn has_room_for(&self, catalog: &Name) -> bool {
+        *catalog == REGISTRY || self.catalogs.keys().filter(|&name| *name != REGISTRY).count() < MAX_CATALOGS
+    }
+
     /// Whether another start of this member has a session at another address.
     pub fn has_elsewhere(&self, member: MemberId, start: Start, address: &str) -> bool {
         let is_other = |known: &Member| known.start != start && known.profile.address != address;
@@ -291,7 +314,10 @@ impl ClusterState {
             }
             Command::AcceptLoss => self.accept_losses(),
             Command::Retire(member) => self.retire(member),
-            Command::AddCatalog(name, key) if self.catalogs.len() < MAX_CATALOGS => {
+            Command::Remove(member) => self.remove(member),
+            Command::Admit(member) => _ = self.barred.remove(&member),
+            Command::Stretch(session, lease) => self.stretch(session, lease),
+            Command::AddCatalog(name, key) if self.has_room_for(&name) => {
                 self.catalogs.entry(name).or_insert(Charter { key, purge: Purge::default() });
             }
             Command::Purge { catalog, placement, purge } if self.placement == Some(placement) => {
@@ -423,6 +449,14 @@ impl ClusterState {
             self.apply_settings();
             self.end_losses(|holder| holder.member == member);
             self.roster_changed();
+        }
+    }
+
+    fn remove(&mut self, member: MemberId) {
+        if self.session_of(member).is_none() {
+            let is_holder = self.table.iter().flat_map(|row| &row.holders).any(|holder| holder.member == member);
+            self.barred.entry(member).or_insert(is_holder);
+            self.retire(member);
         }
     }
 

@@ -1,7 +1,8 @@
 //! Decides which members should vote in Raft.
 //!
 //! There are one, three or five voters, since an even number survives no more failures than the odd number below it.
-//! Members with a data directory come first, and a voter that is fit keeps its vote.
+//! Members with a data directory come first, and a voter that is fit keeps its vote. Lite members, which may be at
+//! the edge, vote only to make up three, and one with `voter = false` never does.
 
 use filbert_protocol::MemberId;
 
@@ -11,15 +12,21 @@ use super::{ClusterState, Members, SessionId};
 /// healthy, since a voter that fails at once can take the quorum with it.
 pub fn wanted(state: &ClusterState, leader: Option<MemberId>, proven: impl Fn(SessionId) -> bool) -> Members {
     let current = state.voters.last().cloned().unwrap_or_default();
-    let staying = state.sessions().filter(|(session, _)| !session.leaving);
+    let staying = state.sessions().filter(|(session, profile)| !session.leaving && profile.may_vote());
     let mut fit: Vec<_> = staying
         .filter(|(session, _)| current.contains(&session.id.member) || proven(session.id))
-        .map(|(session, profile)| (session.id.member, profile.durable))
+        .map(|(session, profile)| (session.id.member, profile))
         .collect();
-    fit.sort_by_key(|&(member, durable)| (!durable, !current.contains(&member), Some(member) != leader));
+    fit.sort_by_key(|&(member, it)| (it.config.lite, !it.durable, !current.contains(&member), Some(member) != leader));
+    // Those that are away count too, or lite members would take the votes in each rolling restart.
+    let full = state.members.values().filter(|it| it.profile.may_vote() && !it.profile.config.lite).count();
+    let fit_and_full = fit.iter().filter(|(_, profile)| !profile.config.lite).count();
+    fit.truncate(if fit_and_full == 0 { 3 } else { fit_and_full + 3_usize.saturating_sub(full) });
     let fit = fit.iter().map(|&(member, _)| member);
     let is_departing = |voter: &MemberId| {
-        state.retired.contains(voter) || state.session_of(*voter).is_some_and(|session| session.leaving)
+        state.retired.contains(voter)
+            || state.session_of(*voter).is_some_and(|session| session.leaving)
+            || state.members.get(voter).is_some_and(|member| !member.profile.may_vote())
     };
     let absent = current.iter().copied().find(|voter| state.session_of(*voter).is_none() && !is_departing(voter));
     match (fit.len(), absent) {
@@ -85,6 +92,24 @@ mod tests {
         let mut state = cluster(3, &[1, 2, 3]);
         state.apply(Command::Leave(state.id(1)), 1);
         assert_eq!(chosen(&state), [2]);
+    }
+
+    #[test]
+    fn lite_members_vote_only_to_make_up_three_and_others_may_decline() {
+        let with = |key: &str, value: &str, number| {
+            Profile::new(profile(number).address, true, [(key.into(), value.into())].into())
+        };
+        let mut state = cluster(2, &[1]);
+        state.start(3, 1, with("voter", "off", 3));
+        assert_eq!(chosen(&state), [1]);
+        (4..8).for_each(|number| state.start(number, 1, with("lite", "true", number)));
+        assert_eq!(chosen(&state), [1, 2, 4]);
+        state.voters = vec![[1, 2, 4].map(MemberId).into()];
+        state.start(8, 1, profile(8));
+        assert_eq!(chosen(&state), [1, 2, 8]);
+        state.voters = vec![[1, 2, 8].map(MemberId).into()];
+        state.expire(&[2]);
+        assert_eq!(chosen(&state), [1, 2, 8], "a member that is restarting is waited for");
     }
 
     #[test]

@@ -136,7 +136,7 @@ settings! {
     live flush_interval: Duration = "journal.flush-interval", Time("1ms", "1m"), "100ms";
     /// The room that the journal sets aside, and the garbage that it keeps at any size.
     fixed journal_slack: u64 = "journal.slack", Bytes("4KiB", "64GiB"), "64MiB";
-    /// A lite member holds no partitions. It still keeps catalogs, and may vote.
+    /// A lite member holds no partitions. It keeps catalogs as an [edge](sites.md#edges), and votes only to make up three voters.
     fixed lite: bool = "lite", Switch, "false";
     /// Whether this member meters its partitions. Nothing is balanced while a member that holds some does not.
     live meters: bool = "load.metering", Switch, "true";
@@ -154,6 +154,8 @@ settings! {
     live report_leases: bool = "merge.report-leases", Switch, "true";
     /// This member's partitions refuse writes while they have fewer in-sync copies.
     live min_copies: u32 = "min-copies", Count(1, 4), "1";
+    /// What status and conflicts call this member. `--name` sets it too.
+    fixed name: Option<String> = "name", Text, "";
     /// `reset`, if every live member says so, restarts a lost partition empty at once. It is for a cache: `persistence` is then `none`.
     live reset_on_loss: bool = "on-partition-loss", OneOf(&[("wait", false), ("reset", true)]), "wait";
     /// How long the others wait for this member before they make its copies anew. It needs a data directory.
@@ -166,10 +168,12 @@ settings! {
     live follower_rate: u64 = "replication.follower.throttled.rate", Bytes("1KB", "100GB"), "10MB";
     /// How many it sends.
     live leader_rate: u64 = "replication.leader.throttled.rate", Bytes("1KB", "100GB"), "10MB";
-    /// How long this member may be silent before the others take over. A shorter one would lapse in every election.
+    /// How long this member may be silent before the others take over. A shorter one would lapse in every election. It grows to twelve round trips.
     fixed lease: Duration = "session.lease", Time("1s", "10m"), "2s";
     /// How long an operation through an embedded peer keeps trying.
     fixed timeout: Duration = "timeout", Time("0s", "24h"), "10s";
+    /// With `false` this member does not vote, and keeps catalogs as an [edge](sites.md#edges).
+    fixed voter: bool = "voter", Switch, "true";
     /// Copies of a partition go to different zones where they can.
     live zone: Option<String> = "zone", Text, "";
     {

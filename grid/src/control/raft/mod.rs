@@ -46,13 +46,19 @@ openraft::declare_raft_types!(
         AsyncRuntime = Runtime,
 );
 
-fn config() -> Config {
+/// By how much Raft's timing must be slowed for this round trip. A confirmation takes two, within one election timeout.
+pub(super) fn slowdown(round_trip: Duration) -> u32 {
+    (round_trip.as_millis() as u32).div_ceil(300).clamp(1, 8)
+}
+
+fn config(slowdown: u32) -> Config {
+    let slowdown = u64::from(slowdown);
     Config {
         // A follower campaigns after 1.25 to 1.5 s of silence. With the lease that a new leader
         // must wait out, that keeps a failover under five seconds.
-        heartbeat_interval: 150,
-        election_timeout_min: 500,
-        election_timeout_max: 750,
+        heartbeat_interval: 150 * slowdown,
+        election_timeout_min: 500 * slowdown,
+        election_timeout_max: 750 * slowdown,
         install_snapshot_timeout: 10_000,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(256),
         max_in_snapshot_log_to_keep: 64,
@@ -103,6 +109,7 @@ pub(super) struct Raft {
     core: openraft::Raft<Types, StateMachine>,
     database: Database,
     writer: Writer,
+    pub(super) slowdown: u32,
 }
 
 impl Raft {
@@ -113,14 +120,15 @@ impl Raft {
         database: Database,
         publish: watch::Sender<Arc<ClusterState>>,
         seed: u64,
+        slowdown: u32,
     ) -> io::Result<Self> {
-        let config = Arc::new(config().validate().map_err(io::Error::other)?);
+        let config = Arc::new(config(slowdown).validate().map_err(io::Error::other)?);
         let writer = Writer::start(database.clone());
         let machine = StateMachine::open(database.clone(), writer.clone(), publish).await?;
         let log = Log::open(&database, writer.clone()).await?;
         let start = openraft::Raft::new(me, config, network::Network(transport), log, machine);
         match Runtime::scope(seed, start).await {
-            Ok(core) => Ok(Self { core, database, writer }),
+            Ok(core) => Ok(Self { core, database, writer, slowdown }),
             Err(error) => {
                 writer.close().await;
                 Err(io::Error::other(error))
@@ -195,14 +203,14 @@ impl Raft {
     /// Confirms with a quorum that this member leads, waits until it has applied all that was
     /// committed, and returns its term. This trusts no clock.
     pub(super) async fn confirm(&self) -> Result<u64, NoQuorum> {
-        within_time(self.core.ensure_linearizable(ReadPolicy::ReadIndex))
+        self.within_time(self.core.ensure_linearizable(ReadPolicy::ReadIndex))
             .await
             .map(|read| read.committed_leader_id().term)
     }
 
     /// Commits a command and applies it here.
     pub(super) async fn propose(&self, command: Command) -> Result<(), NoQuorum> {
-        within_time(self.core.client_write(command)).await.map(drop)
+        self.within_time(self.core.client_write(command)).await.map(drop)
     }
 
     pub(super) async fn add_learners(&self, members: Members) -> Result<(), NoQuorum> {
@@ -231,14 +239,17 @@ impl Raft {
     }
 
     async fn change(&self, change: ChangeMembers<MemberId, EmptyNode>) -> Result<(), NoQuorum> {
-        within_time(self.core.change_membership(change, true)).await.map(drop)
+        self.within_time(self.core.change_membership(change, true)).await.map(drop)
     }
-}
 
-async fn within_time<T, E: std::fmt::Display>(call: impl Future<Output = Result<T, E>>) -> Result<T, NoQuorum> {
-    let result = timeout(QUORUM_TIMEOUT, call).await.map_err(|_| NoQuorum)?;
-    result.map_err(|error| {
-        tracing::debug!(%error, "raft refused");
-        NoQuorum
-    })
+    async fn within_time<T, E: std::fmt::Display>(
+        &self,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, NoQuorum> {
+        let result = timeout(QUORUM_TIMEOUT * self.slowdown, call).await.map_err(|_| NoQuorum)?;
+        result.map_err(|error| {
+            tracing::debug!(%error, "raft refused");
+            NoQuorum
+        })
+    }
 }

@@ -1,38 +1,36 @@
 //! Ties this member's keepers of catalogs, from `filbert-catalog`, to the cluster.
 //!
-//! It opens a keeper for each catalog, tells the cluster of any that only this member has, and begins a new round
-//! whenever the placement changes. The keepers' calls go over the links ([`peers`]). Users' requests come in by
-//! [`serve`] and [`as_map`].
+//! It opens a keeper for each catalog, and tells the cluster of any that only this member has. The members [`gossip`] about
+//! whom they reach, and [`regroup`] by that. The keepers' calls go over the channels ([`peers`]), and other clusters join
+//! in as [`remotes`]. Users' requests come in by [`serve`] and [`as_map`].
 
 mod as_map;
-mod peers;
+mod gossip;
+pub(crate) mod peers;
 mod readiness;
+mod registry;
+mod regroup;
+pub(crate) mod remotes;
 mod serve;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use filbert_catalog::{
-    Answer, Call, ContentChange, Context, Keeper, Metadata, Purge, Stores, ViewId, Watcher, begin_round,
-};
-use filbert_core::cluster::{ClusterState, Command, MAX_CATALOGS};
+use filbert_catalog::{ContentChange, Context, Keeper, Metadata, Purge, Reach, Stores, Watcher};
+use filbert_core::cluster::{ClusterState, Command, REGISTRY};
 use filbert_io::Host;
-use filbert_protocol::{Change, Event, Kind, Name, PartitionId, Structure};
-use parking_lot::RwLock;
-use tokio::time::sleep;
+use filbert_protocol::{Change, Event, Kind, Name, PartitionId, Result, Structure};
+use gossip::{Gossip, RemoteState};
+use parking_lot::{Mutex, RwLock};
+use registry::Registry;
+use regroup::Regrouper;
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep, timeout},
+};
 
 use super::{events::Events, throttle::Throttles};
-use crate::{
-    control::Cluster,
-    link::{Inbound, Links},
-};
+use crate::{control::Cluster, link::Links};
 
-/// A lease lapses without an event, so it is looked at this often.
-const CHECK_LEASE_EVERY: Duration = Duration::from_millis(50);
 const REGISTER_AGAIN_AFTER: Duration = Duration::from_millis(200);
 
 pub(crate) struct Catalogs {
@@ -42,8 +40,40 @@ pub(crate) struct Catalogs {
     events: Arc<Events>,
     throttles: Arc<Throttles>,
     context: Arc<Context>,
-    /// One for each catalog that has a store here, or that the cluster has.
+    /// One for each catalog that has a store here, or that another member has.
     keepers: RwLock<BTreeMap<Name, Arc<Keeper>>>,
+
+    gossip: Arc<Mutex<Gossip>>,
+    /// Notified when there is something to gossip about.
+    has_news: Arc<Notify>,
+    surroundings: RwLock<Surroundings>,
+
+    registry: watch::Sender<Arc<Registry>>,
+    registry_changed: Arc<Notify>,
+    reading_registry: tokio::sync::Mutex<()>,
+    /// With other clusters, by the id of the other side's stream.
+    sessions: Mutex<BTreeMap<u64, Arc<remotes::Session>>>,
+    remote_states: Mutex<BTreeMap<String, RemoteState>>,
+}
+
+/// What the keepers have last been told of the other members.
+struct Surroundings {
+    reach: Arc<Reach>,
+    /// When its topology was taken up.
+    since: Instant,
+    /// Stands for that topology and the catalogs.
+    to_settle: u32,
+    /// The links have changed, and a new topology is about to be taken up.
+    is_regrouping: bool,
+}
+
+/// Makes a catalog known that only this member has, so that all begin to keep it.
+struct Announcer {
+    keeper: Arc<Keeper>,
+    cluster: Arc<Cluster>,
+    gossip: Arc<Mutex<Gossip>>,
+    has_news: Arc<Notify>,
+    links: Arc<Links>,
 }
 
 impl Catalogs {
@@ -57,21 +87,31 @@ impl Catalogs {
     ) -> Arc<Self> {
         let names = stores.names();
         let context = Arc::new(Context::new(host.clone(), stores, cluster.watch_settings()));
-        let catalogs = Arc::new(Self { host, cluster, links, events, throttles, context, keepers: RwLock::default() });
+        let surroundings =
+            Surroundings { reach: Arc::default(), since: Instant::now(), to_settle: 0, is_regrouping: true };
+        let catalogs = Arc::new(Self {
+            host,
+            cluster,
+            links,
+            events,
+            throttles,
+            context,
+            keepers: RwLock::default(),
+            gossip: Arc::default(),
+            has_news: Arc::default(),
+            surroundings: RwLock::new(surroundings),
+            registry: watch::Sender::default(),
+            registry_changed: Arc::default(),
+            reading_registry: tokio::sync::Mutex::default(),
+            sessions: Mutex::default(),
+            remote_states: Mutex::default(),
+        });
         names.iter().for_each(|name| drop(catalogs.open(name)));
-        catalogs.host.spawn(catalogs.clone().follow_cluster());
+        catalogs.host.spawn(Regrouper::run(catalogs.clone()));
         catalogs.host.spawn(catalogs.clone().note_first_join());
+        catalogs.host.spawn(catalogs.clone().follow_registry());
+        catalogs.host.spawn(catalogs.clone().follow_remotes());
         catalogs
-    }
-
-    /// Answers other keepers.
-    pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
-        let from = link.from;
-        link.serve(|call: Call, caller| match self.keepers.read().get(&call.catalog).cloned() {
-            Some(keeper) => self.host.spawn(async move { caller.answer(&keeper.answer(from, call).await) }),
-            None => caller.answer(&Answer::Stale),
-        })
-        .await
     }
 
     pub(crate) fn close_stores(&self) {
@@ -83,14 +123,26 @@ impl Catalogs {
     fn open(&self, name: &Name) -> Arc<Keeper> {
         let open = || {
             let keeper = Keeper::open(name.clone(), self.context.clone(), self.watcher(name));
-            self.host.spawn(register(keeper.clone(), self.cluster.clone()));
+            let announcer = Announcer {
+                keeper: keeper.clone(),
+                cluster: self.cluster.clone(),
+                gossip: self.gossip.clone(),
+                has_news: self.has_news.clone(),
+                links: self.links.clone(),
+            };
+            self.host.spawn(announcer.run());
             keeper
         };
-        self.keepers.write().entry(name.clone()).or_insert_with(open).clone()
+        let known = self.keepers.read().get(name).cloned();
+        known.unwrap_or_else(|| self.keepers.write().entry(name.clone()).or_insert_with(open).clone())
     }
 
     /// Passes the changes of a keeper's store on to this member's subscribers.
     fn watcher(&self, name: &Name) -> Watcher {
+        if *name == REGISTRY {
+            let changed = self.registry_changed.clone();
+            return Box::new(move |_| changed.notify_one());
+        }
         let events = self.events.clone();
         let links = self.links.clone();
         let source = Structure { kind: Kind::Catalog, name: name.clone() };
@@ -105,64 +157,71 @@ impl Catalogs {
         })
     }
 
-    /// Each placement is one view of the keepers. `None` while this member is cut off.
-    fn view(&self, state: &ClusterState) -> Option<ViewId> {
-        state.placement.filter(|_| self.cluster.is_connected(state)).map(|placement| ViewId(placement.0))
+    fn reach(&self) -> Arc<Reach> {
+        self.surroundings.read().reach.clone()
     }
 
-    /// Begins a new round for every catalog when the placement changes, or the lease comes or goes.
-    async fn follow_cluster(self: Arc<Self>) {
-        let mut states = self.cluster.watch();
-        let mut current = None;
-        let mut begun = BTreeSet::new();
-        let (mut scope, mut _stops_tasks) = self.host.scope();
-        loop {
-            let state = states.borrow_and_update().clone();
-            // Read before the view, so that a lease which comes in between ends the wait below at once.
-            let is_connected = self.cluster.is_connected(&state);
-            let view = self.view(&state);
-            if std::mem::replace(&mut current, view) != view {
-                (scope, _stops_tasks) = self.host.scope();
-                begun.clear();
-                self.context.retain_clocks(|member| state.members.contains_key(member));
-            }
-            for (name, agreed) in state.catalogs.iter().filter(|&(name, _)| begun.insert(name.clone())) {
-                let last_purge = Purge { number: agreed.purge.number, horizon: agreed.purge.horizon };
-                let peers = view.and_then(|view| self.peers(&state, view));
-                begin_round(&self.open(name), peers, Metadata { key: agreed.key, last_purge }, &scope);
-            }
-            tokio::select! {
-                biased;
-                // Some waits are for all the catalogs that the cluster has.
-                Ok(()) = states.changed() => self.context.changed.notify(),
-                () = self.cluster.connected(), if !is_connected => {}
-                () = sleep(CHECK_LEASE_EVERY), if is_connected || view.is_some() => {}
-            }
-        }
+    /// Whether the keepers' rounds have caught up with the channels and with this state.
+    fn is_current(&self, state: &ClusterState) -> bool {
+        let Surroundings { reach, is_regrouping, .. } = &*self.surroundings.read();
+        let roster = self.cluster.is_connected(state).then_some(state.roster.0);
+        !is_regrouping && reach.roster.map(|roster| roster.revision) == roster
+    }
+
+    /// Whether any member of the cluster has a data directory.
+    fn has_a_disk(&self) -> bool {
+        !self.reach().durable.is_empty()
     }
 }
 
-/// Tells the cluster of a catalog that only this member knows, so that all begin to keep it. The store's key goes
-/// with the name, so that the first keeper need not hash its entries anew.
-async fn register(keeper: Arc<Keeper>, cluster: Arc<Cluster>) {
-    let mut states = cluster.watch();
-    // This loads the store now, so that it is ready by the time that the member has joined.
-    let _ =
-        keeper.key().await.inspect_err(|error| tracing::error!(catalog = %keeper.name, %error, "cannot load a store"));
-    loop {
-        let state = states.borrow_and_update().clone();
-        if state.catalogs.contains_key(&keeper.name) || state.catalogs.len() >= MAX_CATALOGS {
-            // The task stays, because a recovery may begin from a state that lacks the catalog.
-            if states.changed().await.is_err() {
-                return;
-            }
-        } else if !cluster.is_connected(&state) {
-            cluster.connected().await;
-        } else {
-            let add = async { cluster.propose(Command::AddCatalog(keeper.name.clone(), keeper.key().await?)).await };
-            if add.await.is_err() {
+impl Announcer {
+    /// With a quorum it registers the catalog. Without one it tells the members within reach, provisionally.
+    async fn run(self) {
+        let Self { keeper, cluster, .. } = &self;
+        let mut states = cluster.watch();
+        // This loads the store now, so that it is ready by the time that the member has joined.
+        let _ = keeper
+            .key()
+            .await
+            .inspect_err(|error| tracing::error!(catalog = %keeper.name, %error, "cannot load a store"));
+        loop {
+            let state = states.borrow_and_update().clone();
+            if state.catalogs.contains_key(&keeper.name) {
+                // The task stays, because a recovery may begin from a state that lacks the catalog.
+                if states.changed().await.is_err() {
+                    return;
+                }
+            } else if !cluster.is_connected(&state) {
+                let _ = self.go_ahead().await;
+                let _ = timeout(REGISTER_AGAIN_AFTER, cluster.connected()).await;
+            } else if !state.has_room_for(&keeper.name) || self.register().await.is_err() {
                 sleep(REGISTER_AGAIN_AFTER).await;
             }
         }
+    }
+
+    /// The key goes with the name, so that those who have the catalog need not hash their entries anew.
+    async fn register(&self) -> Result<()> {
+        let own = self.keeper.key().await?;
+        let key = self.gossip.lock().catalogs.get(&self.keeper.name).map_or(own, |metadata| metadata.key);
+        self.cluster.propose(Command::AddCatalog(self.keeper.name.clone(), key)).await
+    }
+
+    async fn go_ahead(&self) -> Result<()> {
+        let key = self.keeper.key().await?;
+        let neighbours = Vec::from_iter(self.links.neighbours.borrow().keys().copied());
+        let mut gossip = self.gossip.lock();
+        // A neighbour's first word has the catalogs that it knows, and this one may be among them.
+        let has_heard =
+            |member| gossip.presences.get(member).is_some_and(|it| it.node.neighbours.contains(&self.links.me()));
+        if self.keeper.may_go_ahead()
+            && !gossip.catalogs.contains_key(&self.keeper.name)
+            && neighbours.iter().any(has_heard)
+        {
+            gossip
+                .learn(self.keeper.name.clone(), Metadata { key, last_purge: Purge::default(), is_provisional: true });
+            self.has_news.notify_one();
+        }
+        Ok(())
     }
 }

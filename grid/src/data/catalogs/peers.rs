@@ -1,91 +1,129 @@
-//! The keepers of a catalog as the cluster's state has them: every member with a session, reached over the links.
+//! Carries the keepers' calls over the channels, in both directions.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc};
 
-use filbert_catalog::{Answer, Call, Direction, Peers, Purge, View, ViewId};
-use filbert_core::cluster::{self, Assignment, ClusterState, Command, Revision};
-use filbert_protocol::{MemberId, Name, PartitionId, Result};
+use bytes::Bytes;
+use filbert_catalog::{Answer, Call, Direction, Group, Peers, Purge, Reach, Roster, View, Vouch};
+use filbert_core::cluster::{self, Command};
+use filbert_protocol::{Error, MemberId, Name, PartitionId, Result, codec};
 use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use super::Catalogs;
-use crate::{
-    control::Cluster,
-    data::throttle::Throttles,
-    link::{self, FRAME_HEADER, Lane, Links},
+use crate::link::{
+    channel::{self, Responder},
+    mesh::Recipient,
 };
 
-struct ClusterPeers {
+#[derive(Serialize, Deserialize)]
+pub(crate) enum MemberCall<'a> {
+    /// A keeper's [`Answer`] follows.
+    Keeper(Cow<'a, Call>),
+    /// Has the remotes that the callee speaks to vouch for a purge. Their answers follow, by name.
+    Remotes(Name, Cow<'a, Vouch>),
+}
+
+struct GroupPeers {
+    catalogs: Arc<Catalogs>,
     view: View,
+    reach: watch::Receiver<Arc<Reach>>,
     /// By partition.
     owners: Vec<MemberId>,
-    cluster: Arc<Cluster>,
-    links: Arc<Links>,
-    throttles: Arc<Throttles>,
 }
 
 impl Catalogs {
-    /// `None` while the partitions have nowhere to be.
-    pub(super) fn peers(&self, state: &ClusterState, id: ViewId) -> Option<Arc<dyn Peers>> {
-        // A catalog has nothing to copy, so the owner is where the partition is headed, even before it has moved.
-        // A shift for load leaves the home as it was, and so changes no owner.
-        let owner = |assignment: &Assignment| Some(assignment.home.first().or(assignment.target.first())?.member);
-        let members = || state.members.keys().copied();
-        let view = View {
-            id,
-            me: self.cluster.me(),
-            keepers: state.sessions().map(|(session, _)| session.id.member).collect(),
-            absent: members().filter(|&member| state.session_of(member).is_none()).collect(),
-            durable: members().filter(|member| state.members[member].profile.durable).collect(),
-            backups: state.backups(),
+    pub(super) fn peers(self: &Arc<Self>, group: &Group, reach: watch::Receiver<Arc<Reach>>) -> Arc<dyn Peers> {
+        let view = View { group: group.id, me: self.links.me(), keepers: group.keepers.clone() };
+        Arc::new(GroupPeers { catalogs: self.clone(), view, reach, owners: group.owners() })
+    }
+
+    pub(super) async fn throttle(&self, direction: Direction, catalog: &Name, bytes: usize) {
+        let throttle = match direction {
+            Direction::Sending => &self.throttles.sending,
+            Direction::Receiving => &self.throttles.receiving,
         };
-        Some(Arc::new(ClusterPeers {
-            view,
-            owners: state.table.iter().map(owner).collect::<Option<_>>()?,
-            cluster: self.cluster.clone(),
-            links: self.links.clone(),
-            throttles: self.throttles.clone(),
-        }))
+        throttle.pass(&[(catalog, bytes)]).await;
     }
 }
 
-impl Peers for ClusterPeers {
+impl Recipient for Catalogs {
+    fn call(self: Arc<Self>, from: MemberId, call: Bytes, responder: Responder) {
+        match codec::decode(&call) {
+            Ok(MemberCall::Keeper(call)) => match self.keepers.read().get(&call.catalog).cloned() {
+                Some(keeper) => {
+                    self.host.spawn(async move { responder.answer(&keeper.answer(from, call.into_owned()).await) });
+                }
+                None => responder.answer(&Answer::Stale),
+            },
+            Ok(MemberCall::Remotes(catalog, vouch)) => {
+                let catalogs = self.clone();
+                self.host.spawn(async move { responder.answer(&catalogs.ask_own_remotes(&catalog, &vouch).await) });
+            }
+            Err(error) => tracing::warn!(member = %from, %error, "cannot read a call"),
+        }
+    }
+
+    fn notice(&self, from: MemberId, notice: Bytes) {
+        match codec::decode(&notice).map(|rumour| self.gossip.lock().hear(self.links.me(), from, rumour)) {
+            Ok(true) => self.has_news.notify_one(),
+            Ok(false) => {}
+            Err(error) => tracing::warn!(member = %from, %error, "cannot read a rumour"),
+        }
+    }
+}
+
+impl Peers for GroupPeers {
     fn view(&self) -> &View {
         &self.view
+    }
+
+    fn reach(&self) -> &watch::Receiver<Arc<Reach>> {
+        &self.reach
     }
 
     fn owner(&self, partition: PartitionId) -> MemberId {
         self.owners[partition.index()]
     }
 
-    fn ask<'a>(&'a self, keeper: MemberId, call: &'a Call, timeout: Duration) -> BoxFuture<'a, Option<Answer>> {
-        Box::pin(async move { self.links.call(keeper, call, timeout).await.ok() })
+    fn ask<'a>(&'a self, keeper: MemberId, call: &'a Call) -> BoxFuture<'a, Option<Answer>> {
+        Box::pin(
+            async move { self.catalogs.links.channel(keeper)?.call(&MemberCall::Keeper(Cow::Borrowed(call))).await },
+        )
+    }
+
+    fn is_responsive(&self, keeper: MemberId) -> bool {
+        self.catalogs.links.channel(keeper).is_some_and(|channel| channel.is_responsive())
     }
 
     fn header_bytes(&self) -> usize {
-        FRAME_HEADER
+        channel::HEADER
     }
 
     fn throttle<'a>(&'a self, direction: Direction, catalog: &'a Name, bytes: usize) -> BoxFuture<'a, ()> {
-        let throttle = match direction {
-            Direction::Sending => &self.throttles.sending,
-            Direction::Receiving => &self.throttles.receiving,
-        };
-        Box::pin(async move { throttle.pass(&[(catalog, bytes)]).await })
+        Box::pin(self.catalogs.throttle(direction, catalog, bytes))
     }
 
-    fn commit_purge<'a>(&'a self, catalog: &'a Name, Purge { number, horizon }: Purge) -> BoxFuture<'a, Result<()>> {
-        let placement = Revision(self.view.id.0);
-        let purge = cluster::Purge { number, horizon };
-        Box::pin(self.cluster.propose(Command::Purge { catalog: catalog.clone(), placement, purge }))
+    fn ask_remotes<'a>(&'a self, catalog: &'a Name, vouch: &'a Vouch) -> BoxFuture<'a, Result<Vec<bool>>> {
+        Box::pin(self.catalogs.ask_remotes(catalog, vouch))
     }
-}
 
-impl link::Call for Call {
-    const LANE: Lane = Lane::Catalog;
-    type Answer = Answer;
+    fn commit_purge<'a>(&'a self, catalog: &'a Name, roster: Roster, purge: Purge) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let cluster = &self.catalogs.cluster;
+            let state = cluster.state();
+            // The command counts only under this placement, and any change of the roster ends that.
+            let placement = state.placement.filter(|_| state.roster.0 == roster.revision);
+            let placement = placement.ok_or_else(|| Error::unavailable("the members have changed meanwhile"))?;
+            let purge = cluster::Purge { number: purge.number, horizon: purge.horizon };
+            cluster.propose(Command::Purge { catalog: catalog.clone(), placement, purge }).await
+        })
+    }
 }
 
 #[test]
 fn golden_bytes() {
-    crate::golden::check_call::<Call>("catalog");
+    crate::golden::check::<MemberCall<'static>>("catalog-call");
+    crate::golden::check::<Answer>("catalog-answer");
+    crate::golden::check::<super::gossip::Rumour>("catalog-rumour");
 }

@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use filbert_catalog::Keeper;
-use filbert_protocol::Name;
+use filbert_core::cluster::{ClusterState, REGISTRY};
+use filbert_protocol::{Name, RemoteStatus};
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
@@ -17,6 +18,8 @@ const BRIEF_MERGE_WAIT: Duration = Duration::from_secs(2);
 const RECONNECT_WAIT: Duration = Duration::from_secs(3);
 /// How often it asks the owners whether the other keepers have caught up.
 const ASK_OWNERS_EVERY: Duration = Duration::from_millis(50);
+/// A link that has not come by then is broken.
+const LINKS_WITHIN: Duration = Duration::from_secs(2);
 const WARN_EVERY: Duration = Duration::from_secs(30);
 
 impl Catalogs {
@@ -31,15 +34,49 @@ impl Catalogs {
     /// Why the cluster is not safe as far as its catalogs go. It is safe once every live keeper of each is whole, and
     /// has merged with the others since the members last changed.
     pub(crate) fn objections(&self) -> Vec<String> {
-        let view = self.view(&self.cluster.state());
-        let objection = |keeper: Arc<Keeper>| match view {
-            _ if !keeper.is_whole() => Some(keeper.why_not_whole()),
-            Some(view) if !keeper.has_settled(view) => {
+        let state = self.cluster.state();
+        let is_connected = self.cluster.is_connected(&state);
+        let is_current =
+            self.is_current(&state) && self.reach().has_all_live() && self.have_other_groups_settled(&state);
+        let objection = |keeper: Arc<Keeper>| {
+            let is_whole = keeper.is_whole();
+            if is_whole && (!is_connected || is_current && keeper.has_settled()) {
+                None
+            } else if keeper.name == REGISTRY {
+                Some("the members are merging what they know of remotes, schemas and names".into())
+            } else if is_whole {
                 Some(format!("catalog `{0}` is merging; see `filbert catalog keepers {0}`", keeper.name))
+            } else {
+                Some(keeper.why_not_whole())
             }
-            _ => None,
         };
         self.registered().into_iter().filter_map(objection).collect()
+    }
+
+    /// What an operator should know of the links, though the catalogs get by.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let since = self.surroundings.read().since;
+        let topology = &self.reach().topology;
+        let contacts = self.links.contacts();
+        let address = |member| contacts.get(&member).map_or_else(|| member.to_string(), |it| it.address.clone());
+        let detours =
+            topology.pairs.iter().filter(|pair| !topology.is_edge(pair.child) && since.elapsed() > LINKS_WITHIN);
+        let detours = detours.map(|pair| {
+            let [child, parent] = [pair.child, pair.parent].map(address);
+            format!("{child} has no link to some of the members; its catalogs go by way of {parent}")
+        });
+        let trouble = |it: RemoteStatus| Some(format!("remote `{}` is not in step: {}", it.name, it.trouble?));
+        detours.chain(self.remotes().into_iter().filter(|it| !it.incoming).filter_map(trouble)).collect()
+    }
+
+    fn have_other_groups_settled(&self, state: &ClusterState) -> bool {
+        let to_settle = self.surroundings.read().to_settle;
+        let reach = self.reach();
+        let own = reach.topology.group_of(self.links.me());
+        let live = state.sessions().map(|(session, _)| session.id.member);
+        let gossip = self.gossip.lock();
+        let mut others = live.filter(|&member| reach.topology.group_of(member) != own);
+        others.all(|member| gossip.presences.get(&member).is_some_and(|it| it.settled == Some(to_settle)))
     }
 
     /// Waits for as long as the other keepers are taking what this member has. Returns the catalogs in which it may
@@ -49,7 +86,7 @@ impl Catalogs {
         let mut last_progress = self.host.now();
         loop {
             let state = self.cluster.state();
-            let view = self.view(&state);
+            let has_company = self.cluster.is_connected(&state) || !self.reach().neighbours.is_empty();
             let now = self.host.now();
             let others = Vec::from_iter(state.members.iter().filter(|(id, _)| **id != self.cluster.me()));
             // Another member that is leaving too can take the records only if it has a disk to keep them on.
@@ -59,14 +96,14 @@ impl Catalogs {
             let anyone_stays = others.iter().any(|(_, other)| other.session.as_ref().is_some_and(|it| !it.leaving));
             let keepers = self.all();
             let mut merging = keepers.clone();
-            if let Some(view) = view.filter(|_| has_successor) {
-                let mut converged = join_all(keepers.iter().map(|keeper| keeper.has_converged(view))).await.into_iter();
+            if has_company && has_successor {
+                let mut converged = join_all(keepers.iter().map(|keeper| keeper.has_converged())).await.into_iter();
                 merging.retain(|_| converged.next() != Some(true));
             }
             let mut unshared = Vec::new();
             for keeper in &merging {
-                let is_safe = if others.is_empty() { is_durable } else { !keeper.may_have_only_copy(is_durable) };
-                if !is_safe && !keeper.is_blank().await {
+                let is_safe = if others.is_empty() { is_durable } else { !keeper.may_have_only_copy(is_durable).await };
+                if !is_safe && keeper.name != REGISTRY && !keeper.is_blank().await {
                     unshared.push(keeper.name.clone());
                 }
             }
@@ -76,7 +113,7 @@ impl Catalogs {
                 heals = heals_now;
                 last_progress = now;
             }
-            let max_wait = match (unshared.is_empty(), view.is_some()) {
+            let max_wait = match (unshared.is_empty(), has_company) {
                 (true, true) if anyone_stays => BRIEF_MERGE_WAIT,
                 (false, true) if has_successor => STALLED_MERGE_WAIT,
                 (false, false) if has_successor => RECONNECT_WAIT,

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use filbert_catalog::{Keeper, Writes, check_name};
-use filbert_core::cluster::MAX_CATALOGS;
+use filbert_core::cluster::{MAX_CATALOGS, REGISTRY};
 use filbert_protocol::{CatalogOp, CatalogStatus, Error, ErrorKind, Imported, Name, Reply, Result, Sweep};
 use tokio::time::timeout;
 
@@ -70,7 +70,7 @@ impl Catalogs {
 
     /// The catalogs that this member knows of.
     pub(crate) fn names(&self) -> Vec<Name> {
-        self.all().iter().map(|keeper| keeper.name.clone()).collect()
+        self.all().iter().map(|keeper| keeper.name.clone()).filter(|name| *name != REGISTRY).collect()
     }
 
     /// The catalogs that the cluster has, once this member can know that there are no others.
@@ -88,29 +88,42 @@ impl Catalogs {
 
     pub(crate) async fn status(&self, name: &Name) -> Result<CatalogStatus> {
         let is_informed = self.is_informed();
-        let view = self.view(&self.cluster.state());
+        let state = self.cluster.state();
         if let Some(keeper) = self.known_keeper(name) {
-            return keeper.status(view).await;
+            return keeper.status(self.is_current(&state)).await;
         }
         let mut status = CatalogStatus::default();
         status.unknown = true;
         status.filling = !is_informed;
-        status.converged = view.is_some();
+        status.converged = self.cluster.is_connected(&state);
         Ok(status)
     }
 
-    async fn write(&self, name: &Name, writes: Writes) -> Result<Imported> {
-        if self.keepers.read().len() >= MAX_CATALOGS && !self.keepers.read().contains_key(name) {
-            return Err(Error::invalid(format!("a cluster may have at most {MAX_CATALOGS} catalogs")));
-        }
-        let keeper = self.open(name);
-        if self.cluster.is_connected(&self.cluster.state()) {
-            keeper.wait_for_first_merge().await;
-        }
+    pub(super) async fn write(&self, name: &Name, writes: Writes) -> Result<Imported> {
+        let keeper = self.create(name)?;
+        self.wait_for_first_merge(&keeper).await;
         Ok(keeper.write(writes).await?)
     }
 
-    fn check(&self, name: &str) -> Result<()> {
+    /// The catalog's keeper. If there is none, this makes the catalog.
+    pub(super) fn create(&self, name: &Name) -> Result<Arc<Keeper>> {
+        if let Some(keeper) = self.known_keeper(name) {
+            return Ok(keeper);
+        }
+        if *name != REGISTRY && self.names().len() >= MAX_CATALOGS {
+            return Err(Error::invalid(format!("a cluster may have at most {MAX_CATALOGS} catalogs")));
+        }
+        Ok(self.open(name))
+    }
+
+    pub(super) async fn wait_for_first_merge(&self, keeper: &Keeper) {
+        let has_company = self.context.has_joined() && !self.reach().neighbours.is_empty();
+        if has_company || self.cluster.is_connected(&self.cluster.state()) {
+            keeper.wait_for_first_merge().await;
+        }
+    }
+
+    pub(super) fn check(&self, name: &str) -> Result<()> {
         check_name(name).map_err(Error::invalid)?;
         self.check_running()
     }
@@ -138,7 +151,7 @@ impl Catalogs {
         Ok(self.known_keeper(name))
     }
 
-    fn known_keeper(&self, name: &Name) -> Option<Arc<Keeper>> {
+    pub(super) fn known_keeper(&self, name: &Name) -> Option<Arc<Keeper>> {
         let keeper = self.keepers.read().get(name).cloned();
         keeper.or_else(|| self.cluster.state().catalogs.contains_key(name).then(|| self.open(name)))
     }

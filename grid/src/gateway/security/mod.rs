@@ -24,9 +24,14 @@ use filbert_protocol::{Error, ErrorKind, Result, wire::Login};
 use futures_util::future::BoxFuture;
 pub(crate) use principal::Principal;
 pub(crate) use proof::PREAMBLE as PROOF_PREAMBLE;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 pub use users::hash_password;
 
+/// A host that is down is then soon tried again.
+const CONNECT_WITHIN: Duration = Duration::from_secs(1);
 const RELOAD_EVERY: Duration = Duration::from_secs(1);
 /// The first byte of a TLS connection, and of no other.
 pub(crate) const TLS_RECORD: u8 = 0x16;
@@ -130,7 +135,7 @@ impl Dialer for Authenticator {
     fn dial<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<Box<dyn Socket>>> {
         Box::pin(async move {
             let credentials = self.credentials();
-            let mut socket = self.host.network().dial(address).await?;
+            let mut socket = timeout(CONNECT_WITHIN, self.host.network().dial(address)).await??;
             if let Some(tls) = &credentials.tls {
                 socket = tls.connector.connect(address, socket).await?;
             }

@@ -51,6 +51,10 @@ impl Principal {
         }
     }
 
+    pub(crate) fn need_for_catalog(&self, role: Role, catalog: &str) -> Result<()> {
+        self.0.as_ref().map_or(Ok(()), |account| account.need(role, Kind::Catalog, catalog))
+    }
+
     /// Takes out of a listing what the user may not know of.
     pub(crate) fn filter_listing(&self, reply: &mut Reply) {
         match reply {

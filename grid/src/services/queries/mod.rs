@@ -36,6 +36,7 @@ pub(crate) struct Queries {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) partitions: Arc<Partitions>,
     pub(crate) router: Arc<Router>,
+    pub(crate) catalogs: Arc<crate::data::catalogs::Catalogs>,
 }
 
 impl Service for Queries {
@@ -43,7 +44,7 @@ impl Service for Queries {
         Box::pin(async move {
             match request {
                 Request::Query(map, op) => self.run(map, op, retry_for).await,
-                Request::Schema(op) => self.cluster.definitions.serve_schemas(op).await,
+                Request::Schema(op) => self.catalogs.serve_schemas(op).await,
                 _ => Err(misrouted()),
             }
         })

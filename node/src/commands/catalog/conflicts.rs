@@ -24,16 +24,19 @@ struct Shown {
     record: Option<Json>,
     version: Option<i64>,
     written: Option<String>,
+    site: Option<String>,
 }
 
 impl Shown {
-    fn new(Conflict { id, key, record, version, written, .. }: Conflict<Json>) -> Self {
+    fn new(Conflict { id, key, record, version, written, site, .. }: Conflict<Json>) -> Self {
         let written = written.and_then(|time| Timestamp::try_from(time).ok()).map(|time| format!("{time:.0}"));
-        Self { id, key, deleted: record.is_none(), record, version, written }
+        Self { id, key, deleted: record.is_none(), record, version, written, site }
     }
 
     fn origin(&self) -> String {
-        self.written.clone().or(self.version.map(|version| format!("version {version}"))).unwrap_or("adopted".into())
+        let when = self.written.clone().or(self.version.map(|version| format!("version {version}")));
+        let site = self.site.as_ref().map(|site| format!(" at {site}"));
+        when.unwrap_or("adopted".into()) + &site.unwrap_or_default()
     }
 }
 

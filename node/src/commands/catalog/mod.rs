@@ -124,7 +124,8 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
         }
         Command::Keepers { name } => {
             let keepers = catalog(&name).keepers().await?;
-            let heading = ["MEMBER", "ADDRESS", "STATE", "RECORDS", "MISSING", "HEALED", "HEAL PUTS", "CONFLICTS"];
+            let heading =
+                ["MEMBER", "ADDRESS", "STATE", "RECORDS", "MISSING", "HEALED", "HEAL PUTS", "CONFLICTS", "NAME"];
             output.result(&keepers, table_with_heading(heading, keepers.iter().map(keeper_row)))
         }
         Command::Conflicts { name, id: None } => conflicts::list(&catalog(&name), output).await,
@@ -163,7 +164,7 @@ pub(crate) async fn put(catalog: Catalog<Data>, batch: Vec<Record>) -> Result<St
     Ok(Stored { imported: count - outdated, outdated, unchanged, receipt: (count > outdated).then_some(receipt) })
 }
 
-fn keeper_row(KeeperStatus { id, address, status, .. }: &KeeperStatus) -> [String; 8] {
+fn keeper_row(KeeperStatus { id, name, address, status, .. }: &KeeperStatus) -> [String; 9] {
     let state = match status {
         None => "absent",
         Some(CatalogStatus { converged: true, .. }) => "converged",
@@ -173,7 +174,17 @@ fn keeper_row(KeeperStatus { id, address, status, .. }: &KeeperStatus) -> [Strin
     let counts = status.as_ref().map(|it| [it.records, it.missing, it.healed, it.heal_puts, it.conflicts]);
     let [records, missing, healed, heal_puts, conflicts] =
         counts.map_or(["-"; 5].map(String::from), |counts| counts.map(|count| count.to_string()));
-    [id.to_string(), address.clone(), state.into(), records, missing, healed, heal_puts, conflicts]
+    [
+        id.to_string(),
+        address.clone(),
+        state.into(),
+        records,
+        missing,
+        healed,
+        heal_puts,
+        conflicts,
+        name.as_deref().unwrap_or("-").into(),
+    ]
 }
 
 fn describe(status: &CatalogStatus) -> String {
@@ -183,11 +194,13 @@ fn describe(status: &CatalogStatus) -> String {
         ("conflicts", status.conflicts),
         ("damaged", status.damaged),
         ("missing", status.missing),
+        ("unshared", status.unshared),
         ("healed", status.healed),
         ("heal puts", status.heal_puts),
     ];
     let mut rows = Vec::from(counts.map(|(label, count)| [label.into(), count.to_string()]));
     rows.push(["converged".into(), if status.converged { "yes" } else { "no" }.into()]);
+    rows.extend(status.waiting_for.iter().map(|why| ["because".into(), why.clone()]));
     rows.extend(status.filling.then(|| ["filling".into(), "this member has never had the whole catalog".into()]));
     rows.extend(status.unreachable.iter().map(|id| ["unreachable".into(), id.clone()]));
     table(rows)

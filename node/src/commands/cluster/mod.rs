@@ -23,13 +23,15 @@ pub(crate) enum MemberCommand {
     /// List the members, absent ones included
     #[command(alias = "ls")]
     List,
-    /// Retire a member that will not return
+    /// Retire a member, which then stays out until it is admitted
     #[command(alias = "rm")]
     Remove {
         id: MemberId,
         #[command(flatten)]
         consent: Consent,
     },
+    /// Let a member that was removed join again, under a new id
+    Admit { id: MemberId },
     /// Say whether a member can be stopped now, even abruptly, with nothing lost and the rest still serving
     CanStop(stopping::Flags),
 }
@@ -95,8 +97,12 @@ pub(crate) async fn member(command: MemberCommand, mut target: Target, output: O
             output.result(&json!({ "members": status.members, "absent": status.absent }), members(&status))
         }
         MemberCommand::CanStop(flags) => stopping::run(flags, client, output).await,
+        MemberCommand::Admit { id } => {
+            client.admit_member(id).await?;
+            output.result(&json!({ "admitted": id }), format_args!("member {id} may join again"))
+        }
         MemberCommand::Remove { id, consent } => {
-            consent.ask(format_args!("retire member {id} for good; if it starts again, it drops its journal"))?;
+            consent.ask(format_args!("retire member {id}, and keep it out until it is admitted again"))?;
             client.remove_member(id).await?;
             output.result(&json!({ "removed": id }), format_args!("removed member {id}"))
         }
@@ -121,13 +127,14 @@ pub(crate) async fn repair(command: RepairCommand, client: &Client, output: Outp
 }
 
 fn members(status: &Status) -> String {
-    let heading = ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "RELEASE", "PRIMARIES", "BACKUPS", "PENDING"];
+    let heading =
+        ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "RELEASE", "PRIMARIES", "BACKUPS", "PENDING", "NAME"];
     let live = status.members.iter().map(|member| row(member, if member.leaving { "leaving" } else { "live" }));
     let absent = status.absent.iter().map(|member| row(member, if member.awaited { "awaited" } else { "absent" }));
     table_with_heading(heading, live.chain(absent))
 }
 
-fn row(member: &MemberStatus, state: &str) -> [String; 10] {
+fn row(member: &MemberStatus, state: &str) -> [String; 11] {
     let role = match member {
         MemberStatus { leader: true, .. } => "leader",
         MemberStatus { voter: true, .. } => "voter",
@@ -144,5 +151,6 @@ fn row(member: &MemberStatus, state: &str) -> [String; 10] {
         member.primaries.to_string(),
         member.backups.to_string(),
         member.pending.to_string(),
+        member.name.as_deref().unwrap_or("-").into(),
     ]
 }

@@ -1,6 +1,6 @@
-//! `filbert demo`: a real cluster that splits, merges, and heals only what is missing.
+//! `filbert demo`: a real cluster that loses its quorum, splits, merges, and heals only what is missing.
 //!
-//! Three members run in this process and talk over TCP on loopback ([`cluster`], [`network`]). Both sides of a split
+//! The members run in this process and talk over TCP on loopback ([`cluster`], [`network`]). Both sides of a split
 //! make [`changes`], from which the demo works out the [`expected`] records by itself. So the verdict at the end does
 //! not rest on what the members say of themselves.
 
@@ -91,9 +91,10 @@ struct Demo {
 
 impl Demo {
     async fn run(mut self, input: Dataset) -> Result<()> {
+        self.output.say("Starting six members, of which five vote.")?;
+        self.cluster.lose_quorum().await?;
         let addresses = Vec::from_iter(self.cluster.members.iter().map(Grid::address)).join(", ");
-        self.output.say(format_args!("Starting three members at {addresses}."))?;
-        wait_for("the cluster to form", async || self.cluster.are_settled(3).await).await?;
+        self.output.say(format_args!("Stopped three of the voters. The sites at {addresses} go on with no quorum."))?;
         self.load(input).await?;
         let plan = self.split().await?;
         let missing_ids = plan.distinct_ids();
@@ -127,6 +128,7 @@ impl Demo {
             identical,
         };
         self.output.result(&summary, &summary)?;
+        ensure!(!self.cluster.has_quorum().await?, "the cluster had a quorum after all");
         compared.context("the stores do not match")?;
         ensure!(
             after.iter().all(|status| status.conflicts == conflicts),
@@ -148,7 +150,7 @@ impl Demo {
         ensure!(records > 0, "the input has no records");
         let loaded = async || {
             let complete = self.cluster.catalog_statuses().await?.iter().all(|catalog| catalog.records == records);
-            Ok(complete && self.cluster.are_settled(3).await?)
+            Ok(complete && self.cluster.are_merged(3).await?)
         };
         wait_for("every member to have every record", loaded).await?;
         let records = counted(records, "record");
@@ -161,7 +163,7 @@ impl Demo {
     async fn split(&mut self) -> Result<Plan> {
         self.cluster.switch.cut();
         wait_for("both sides to notice the cut", async || self.cluster.are_merged(2).await).await?;
-        self.output.say("Cut the links to member 3. Its session has expired, and both sides go on writing:")?;
+        self.output.say("Cut the links to member 3. Both sides go on writing:")?;
 
         let plan = Plan::new(&self.expected);
         let [majority, _, alone] = self.cluster.catalogs();
@@ -169,7 +171,7 @@ impl Demo {
             ours.make(&majority, "member 1", &mut self.expected).await?;
             theirs.make(&alone, "member 3", &mut self.expected).await?;
         }
-        wait_for("members 1 and 2 to settle", async || self.cluster.are_settled(2).await).await?;
+        wait_for("members 1 and 2 to settle", async || self.cluster.are_merged(2).await).await?;
         let [ours, theirs] = &plan.sides;
         let contested = counted(plan.contested_ids(), "id");
         self.output.say(format_args!("  members 1 and 2  {ours}\n  member 3         {theirs}"))?;

@@ -11,6 +11,9 @@ pub(crate) struct Flags {
     /// Where to serve clients and peers [default: 127.0.0.1:5701]
     #[arg(long, value_name = "ADDR", env = "FILBERT_LISTEN")]
     pub(super) listen: Option<String>,
+    /// What status and conflicts call this member
+    #[arg(long)]
+    pub(super) name: Option<String>,
     /// Where others reach this member, if not where it listens
     #[arg(long, value_name = "ADDR", env = "FILBERT_ADVERTISE")]
     pub(super) advertise: Option<String>,

@@ -71,6 +71,9 @@ impl Flags {
         if self.allow_cleartext_passwords {
             config = config.allow_cleartext_passwords();
         }
+        if let Some(name) = self.name {
+            config = config.set("name", &name)?;
+        }
         if let Some(address) = self.listen {
             config = config.listen(address);
         }

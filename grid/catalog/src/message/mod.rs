@@ -2,6 +2,8 @@
 //!
 //! The steps are those of a merge, which the crate's own page lists.
 
+pub(crate) mod pair;
+
 use std::time::Duration;
 
 use filbert_core::reconcile::{
@@ -9,6 +11,7 @@ use filbert_core::reconcile::{
     report::{Reading, Slice},
 };
 use filbert_protocol::{Name, PartitionId};
+use pair::{PairId, Response, Step};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -16,9 +19,13 @@ use crate::{
     record::{Id, Listing, Record, StampedId},
 };
 
-/// Names one choice of keepers and owners. A keeper answers only the calls that were made under its own view.
+/// Names one choice of keepers and owners. An owner answers only the calls that were made under its own view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ViewId(pub u64);
+pub(crate) struct ViewId {
+    pub(crate) group: u32,
+    /// A call between two groups needs only this to be the same.
+    pub(crate) metadata: u32,
+}
 
 /// One stretch of a keeper's listening to one owner. News can be lost only between two subscriptions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,9 +63,8 @@ pub(crate) enum Ask {
     Claim(Vec<StampedId>),
     /// Step 4: the records whose locks the caller has won.
     Put(Vec<Record>),
-    /// Step 5: waits for news, or for the merge's status to differ from `known`. It also says that the caller has
-    /// dealt durably with the first `confirmed` items of news.
-    Poll { subscription: SubscriptionId, confirmed: u64, known: MergeStatus },
+    /// Step 5: waits for news.
+    Poll(Poll),
     /// Waits until the caller has confirmed all the news that there is for it now.
     CatchUp,
     /// New writes. The owner waits a little for `copies` other keepers to save them.
@@ -70,11 +76,54 @@ pub(crate) enum Ask {
     /// To any keeper: asks for its records of these ids, for a read or write that cannot wait for the merge.
     Fetch(Vec<Id>),
     /// To any keeper: if it holds these versions, or newer ones, it is to take part in this purge.
-    Vouch { purge: u64, versions: Vec<StampedId> },
+    Vouch(Vouch),
     /// To any keeper: all keepers have vouched for these versions, so it is to purge them.
     Purge(Purged, Vec<StampedId>),
     /// The caller is throttled, and goes on comparing only as its wants are answered.
     Pace,
+    /// To a keeper of the caller's group: passes a wave on to its partners.
+    Relay(Wave),
+    /// To the caller's parent: begins a pair.
+    OpenPair(PairId),
+    /// To the caller's partner.
+    Pair(PairId, Step),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Poll {
+    pub(crate) subscription: SubscriptionId,
+    /// How many items of news the caller has dealt with durably.
+    pub(crate) confirmed: u64,
+    /// The poll is also answered when the merge's status differs from this.
+    pub(crate) known: MergeStatus,
+    /// About how much news the caller's link carries in a second.
+    pub(crate) max_bytes: usize,
+    /// The caller has nothing left to do, so the poll may wait for ever.
+    pub(crate) is_idle: bool,
+}
+
+/// Asks whether these versions may be purged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vouch {
+    /// The number that the purge will have.
+    pub purge: u64,
+    pub(crate) what: Purged,
+    pub(crate) versions: Vec<StampedId>,
+}
+
+/// Passes through every group of a topology, and comes back once all that it found has reached its origin.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Wave {
+    pub(crate) topology: u32,
+    pub(crate) goal: Goal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Goal {
+    /// The origin has all that the others had.
+    Gather,
+    /// Every keeper has also merged, and has what the origin had.
+    Converge,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -93,10 +142,10 @@ pub enum Answer {
     /// How many puts took effect.
     Taken(usize),
     News(Vec<News>, MergeStatus),
-    /// Whether the caller has caught up, and every keeper is healed.
-    CaughtUp(bool),
-    /// Whether enough keepers saved every record.
-    Shared(bool),
+    /// The merge's status, once the caller has caught up.
+    CaughtUp(MergeStatus),
+    /// How many other keepers that count as copies have saved every record.
+    Shared(usize),
     /// One item for each of the first ids, as many as fit. An id that a whole keeper lacks does not exist.
     Fetched {
         records: Vec<Option<Record>>,
@@ -106,6 +155,9 @@ pub enum Answer {
     Refused,
     /// The callee has another view, or the subscription has lapsed. The caller must compare again.
     Stale,
+    /// The wave has come back. It says whether it met a whole keeper.
+    Relayed(bool),
+    Pair(Response),
 }
 
 /// The hash of every entry that a keeper has in one slice of a partition.
@@ -151,7 +203,14 @@ impl Ask {
         matches!(
             self,
             Subscribe(_) | Pending { .. } | Compare { .. } | LookUp(_) | Report { .. } | Offer(_) | Compared { .. }
-        )
+        ) || matches!(self, Pair(_, Step::Compare(_) | Step::Report(_) | Step::Want(_) | Step::Offer(_)))
+    }
+}
+
+impl Vouch {
+    /// The answer where nobody objects.
+    pub fn granted(&self) -> Vec<bool> {
+        vec![true; self.versions.len()]
     }
 }
 
