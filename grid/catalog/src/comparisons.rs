@@ -3,8 +3,10 @@
 
 use std::collections::VecDeque;
 
-use filbert_core::reconcile::{Comparison, Difference, Prefix, Request, Sketch, Step, report::Slice};
+use filbert_core::reconcile::{Comparison, Difference, IdHash, Prefix, Request, Sketch, Step, report::Slice};
 use filbert_protocol::PartitionId;
+
+use crate::message::Position;
 
 /// About how many entries one part of a report covers, on the side that has more.
 const ENTRIES_PER_PART: usize = 8192;
@@ -67,7 +69,14 @@ impl Comparisons {
                 Step::TooLarge(entries) => self.unreported.extend(slices(asked.partition, entries)),
             }
         }
+        self.unreported.make_contiguous().sort_by_key(UnreportedSlice::start);
         Some(found)
+    }
+
+    /// All below this has been compared. `None` if everything has.
+    pub(crate) fn frontier(&self) -> Option<Position> {
+        let open = self.open.iter().map(|open| Position { partition: open.partition, hash: IdHash(0) });
+        open.chain(self.unreported.front().map(UnreportedSlice::start)).min()
     }
 
     pub(crate) fn need_a_report(&self) -> bool {
@@ -90,6 +99,12 @@ impl Comparisons {
 
     pub(crate) fn note_reported(&mut self, slices: usize) {
         self.unreported.drain(..slices);
+    }
+}
+
+impl UnreportedSlice {
+    fn start(&self) -> Position {
+        Position { partition: self.partition, hash: self.slice.first }
     }
 }
 

@@ -42,6 +42,7 @@ mod owner;
 mod peers;
 mod record;
 mod round;
+mod seal;
 mod signal;
 #[warn(missing_docs)]
 pub mod store;

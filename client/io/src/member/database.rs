@@ -184,6 +184,14 @@ impl File {
         self.run(|database| commit(database, write))
     }
 
+    /// A write that can also read the file as it was before.
+    pub fn update<T>(
+        &self,
+        update: impl FnOnce(&ReadTransaction, &mut WriteTransaction) -> Result<T, DiskError>,
+    ) -> Result<T, DiskError> {
+        self.run(|database| commit(database, |transaction| update(&database.begin_read()?, transaction)))
+    }
+
     /// Waits for the job at hand, and closes the file. Later jobs fail.
     pub fn close(&self) {
         self.state.write().replace(State::Closed);

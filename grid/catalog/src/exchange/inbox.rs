@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use filbert_protocol::Moment;
 
-use crate::message::{News, SubscriptionId};
+use crate::message::{News, Position, SubscriptionId};
 
 /// The most that one poll takes.
 const BATCH_BYTES: usize = 4 << 20;
@@ -30,6 +30,8 @@ pub(super) struct Inbox {
     pub(super) is_whole: bool,
     /// The keeper will not finish comparing until its wants are answered, so puts do not wait for that.
     pub(super) is_pacing: bool,
+    /// While it compares: it has offered and asked for all that is below this.
+    pub(super) frontier: Option<Position>,
     false_starts: u8,
     news: VecDeque<News>,
     bytes: usize,
@@ -99,6 +101,10 @@ impl Inbox {
     }
 
     pub(super) fn is_healed(&self) -> bool {
-        self.has_compared && self.confirmed >= self.healed_at
+        self.has_compared && self.has_taken_its_heals()
+    }
+
+    pub(super) fn has_taken_its_heals(&self) -> bool {
+        self.confirmed >= self.healed_at
     }
 }

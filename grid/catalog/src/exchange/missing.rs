@@ -5,12 +5,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::{Bound, RangeBounds},
     time::Duration,
 };
 
 use filbert_protocol::{MemberId, Moment};
 
 use crate::{
+    message::Position,
     record::{Id, StampedId},
     version::Stamp,
 };
@@ -22,7 +24,9 @@ const ANNOUNCE_AGAIN_AFTER: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct MissingSet {
     wants: BTreeMap<Id, MissingId>,
-    /// Each want is in one of these two, by the moment since which it has been there.
+    /// Those that have not been announced yet.
+    fresh: BTreeSet<(Position, Id)>,
+    /// Each of the others is in one of these two, by when it was last announced.
     waiting: BTreeSet<(Moment, Id)>,
     announced: BTreeSet<(Moment, Id)>,
 }
@@ -46,8 +50,7 @@ pub(super) struct Announced {
 impl MissingSet {
     pub(super) fn add(&mut self, id: Id, stamp: Stamp, asker: MemberId) {
         let want = self.wants.entry(id.clone()).or_insert_with(|| {
-            // It goes ahead of any ids that have already had a turn.
-            self.waiting.insert((Moment::default(), id));
+            self.fresh.insert((Position::of(&id), id));
             MissingId::default()
         });
         want.stamp = want.stamp.max(stamp);
@@ -60,8 +63,7 @@ impl MissingSet {
     pub(super) fn remove(&mut self, id: &Id) -> Option<Vec<MemberId>> {
         let want = self.wants.remove(id)?;
         let key = (want.since, id.clone());
-        self.waiting.remove(&key);
-        self.announced.remove(&key);
+        _ = self.announced.remove(&key) || self.waiting.remove(&key) || self.fresh.remove(&(Position::of(id), key.1));
         Some(want.askers)
     }
 
@@ -84,19 +86,32 @@ impl MissingSet {
         self.wants.is_empty()
     }
 
-    /// The ids whose turn it is to be announced.
-    pub(super) fn announce(&mut self, now: Moment) -> Vec<Announced> {
+    pub(super) fn len(&self) -> usize {
+        self.wants.len()
+    }
+
+    /// Whether any id has been announced, or could be with this limit.
+    pub(super) fn has_any_within(&self, limit: Bound<Position>) -> bool {
+        self.wants.len() > self.fresh.len() || self.has_fresh_within(limit)
+    }
+
+    /// The ids whose turn it is to be announced. Fresh ones go first, up to the limit.
+    pub(super) fn announce(&mut self, limit: Bound<Position>, now: Moment) -> Vec<Announced> {
         while self.announced.first().is_some_and(|(since, _)| now - *since >= ANNOUNCE_AGAIN_AFTER) {
             self.waiting.extend(self.announced.pop_first());
         }
         // Filling each gap as it opens would grind the batches down to single ids.
         let room = WINDOW.saturating_sub(self.announced.len());
-        let count = if room >= self.waiting.len().min(WINDOW / 2) { room } else { 0 };
-        std::iter::from_fn(|| self.announce_next(now)).take(count).collect()
+        let count = if room >= (self.fresh.len() + self.waiting.len()).min(WINDOW / 2) { room } else { 0 };
+        std::iter::from_fn(|| self.announce_next(limit, now)).take(count).collect()
     }
 
-    fn announce_next(&mut self, now: Moment) -> Option<Announced> {
-        let (_, id) = self.waiting.pop_first()?;
+    fn has_fresh_within(&self, limit: Bound<Position>) -> bool {
+        self.fresh.first().is_some_and(|(position, _)| (Bound::Unbounded, limit).contains(position))
+    }
+
+    fn announce_next(&mut self, limit: Bound<Position>, now: Moment) -> Option<Announced> {
+        let id = if self.has_fresh_within(limit) { self.fresh.pop_first()?.1 } else { self.waiting.pop_first()?.1 };
         let want = self.wants.get_mut(&id)?;
         want.since = now;
         self.announced.insert((now, id.clone()));

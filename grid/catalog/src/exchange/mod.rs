@@ -12,7 +12,11 @@ mod records;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    ops::Bound::{self, Excluded, Unbounded},
+    time::Duration,
+};
 
 use filbert_core::structures::lock::Locks;
 use filbert_protocol::{FencingToken, Holder, LockOp, MemberId, Moment, Name, Reply};
@@ -22,7 +26,7 @@ use pending::Pending;
 use records::RecordMap;
 
 use crate::{
-    message::{MergeStatus, News, SubscriptionId},
+    message::{MergeStatus, News, Position, SubscriptionId},
     record::{Id, Listing, Record},
     version::{Stamp, Version},
 };
@@ -33,6 +37,10 @@ const LOCK_LEASE: Duration = Duration::from_secs(5);
 const SUBSCRIBE_GRACE: Duration = Duration::from_secs(1);
 /// How long puts wait for keepers that have no session yet.
 const STRAGGLER_GRACE: Duration = Duration::from_secs(1);
+
+/// With this many ids to heal, reports wait. They go on all the same if no record has been put for `STALLED_AFTER`.
+const MAX_BACKLOG: usize = 16_384;
+const STALLED_AFTER: Duration = Duration::from_secs(10);
 
 pub(crate) struct Exchange {
     owner: MemberId,
@@ -45,6 +53,8 @@ pub(crate) struct Exchange {
     opened: Moment,
     /// Nothing is announced before this.
     quiet_until: Moment,
+    /// When a record was last put, or a report got further.
+    last_progress: Moment,
     /// Something has changed that a waiting call may care about.
     pub(crate) has_changed: bool,
 }
@@ -77,6 +87,7 @@ impl Exchange {
             inboxes: keepers.iter().map(|&keeper| (keeper, Inbox::new(now))).collect(),
             opened: now,
             quiet_until: now,
+            last_progress: now,
             has_changed: true,
         }
     }
@@ -131,6 +142,30 @@ impl Exchange {
         self.has_changed = true;
     }
 
+    /// Notes how far a keeper's comparison has got, and says whether that is news.
+    pub(crate) fn reach(&mut self, keeper: MemberId, frontier: Position, now: Moment) -> bool {
+        let is_news = self.inboxes.get_mut(&keeper).is_some_and(|it| it.frontier.replace(frontier) != Some(frontier));
+        if is_news {
+            self.last_progress = now;
+            self.has_changed = true;
+        }
+        is_news
+    }
+
+    /// Whether a keeper may send more of its report. Beyond the backlog only the one that holds up the puts may.
+    pub(crate) fn may_go_on(&self, keeper: MemberId, now: Moment) -> bool {
+        let holds_up_puts = || {
+            let own = self.inboxes.get(&keeper).and_then(|inbox| inbox.frontier);
+            let Some(Excluded(frontier)) = self.compared_by_all(now) else { return false };
+            own <= Some(frontier)
+                && !self.missing.has_any_within(Excluded(frontier))
+                && self.responsive(now).all(Inbox::has_taken_its_heals)
+        };
+        self.missing.len().max(self.pending.len()) < MAX_BACKLOG
+            || now - self.last_progress >= STALLED_AFTER
+            || holds_up_puts()
+    }
+
     /// Lists a version that a keeper holds, and tells those to whom it may be news.
     pub(crate) fn offer(&mut self, keeper: MemberId, Listing { id, version }: Listing) {
         if let Some(listed) = self.list(keeper, &id, &version) {
@@ -167,6 +202,7 @@ impl Exchange {
         self.lock(&id, &LockOp::Release { holder: holder(keeper), token: None }, now);
         let Some(wanted) = self.missing.wanted(&id).filter(|&wanted| wanted <= stamp) else { return false };
         let askers = self.missing.remove(&id).unwrap_or_default();
+        self.last_progress = now;
         // The holder may have written since it offered, and then everyone else is behind.
         let newer = stamp > wanted && self.list(keeper, &id, &record.version).is_some();
         self.records.insert(record.clone());
@@ -249,17 +285,22 @@ impl Exchange {
 
     /// Publishes wanted ids, as fast as they are answered, and again if they are not.
     fn announce(&mut self, now: Moment) {
-        // Until all have offered what they hold, a newer version may turn up and need a second put.
-        let all_have_offered = self.responsive(now).all(|inbox| inbox.has_compared || inbox.is_pacing);
-        if now < self.quiet_until || !all_have_offered || !self.has_room(now) {
+        let Some(compared) = self.compared_by_all(now).filter(|_| now >= self.quiet_until && self.has_room(now)) else {
             return;
-        }
+        };
         for (name, free) in Vec::from_iter(self.locks.expired(now)) {
             self.locks.apply(&name, &free, now);
         }
-        for Announced { wanted, spared } in self.missing.announce(now) {
+        for Announced { wanted, spared } in self.missing.announce(compared, now) {
             self.tell(|keeper| !spared.contains(&keeper), &News::Missing(wanted), false);
         }
+    }
+
+    /// Where the ids end that every keeper has compared, if there are any. For the others a newer version or another
+    /// asker may yet turn up, and need a second put.
+    fn compared_by_all(&self, now: Moment) -> Option<Bound<Position>> {
+        let comparing = self.responsive(now).filter(|inbox| !inbox.has_compared && !inbox.is_pacing);
+        comparing.map(|inbox| inbox.frontier).min().map_or(Some(Unbounded), |frontier| frontier.map(Excluded))
     }
 
     /// Puts a version that `holder` has in the identifier set. Returns what is listed, if that may

@@ -19,6 +19,10 @@ impl Pending {
         self.0.get(id)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Lists a version. If that changes anything, returns what is listed now.
     pub(super) fn raise(&mut self, id: &Id, version: &Version) -> Option<Version> {
         let joined = self.0.get(id).map_or_else(|| version.clone(), |listed| listed.join(version));

@@ -151,10 +151,10 @@ fn a_version_is_pending_until_the_owners_store_has_it() {
 fn a_long_list_is_announced_in_large_batches() {
     let mut missing = MissingSet::default();
     (0..10_000).for_each(|number| missing.add(number.to_string().into(), Stamp::default(), CAL));
-    let first = missing.announce(at(1));
+    let first = missing.announce(Unbounded, at(1));
     let mut answer = |ids: &[Announced]| {
         ids.iter().for_each(|announced| drop(missing.remove(&announced.wanted.id)));
-        missing.announce(at(1)).len()
+        missing.announce(Unbounded, at(1)).len()
     };
     assert_eq!([first.len(), answer(&first[..2000]), answer(&first[2000..2100])], [4096, 0, 2100]);
 }
@@ -164,4 +164,23 @@ fn puts_wait_a_moment_for_a_member_that_is_absent() {
     let mut exchange = Exchange::story(&ALL);
     exchange.await_stragglers();
     assert_eq!([exchange.news(ADA, 0), exchange.news(ADA, 1)], [vec![], missing(1)]);
+}
+
+#[test]
+fn a_large_merge_is_healed_as_far_as_all_have_compared_and_only_the_hindmost_goes_on() {
+    let mut exchange = Exchange::story(&[ADA, BEA]);
+    let mut ids = Vec::from_iter((0..MAX_BACKLOG * 2).map(|number| Id::from(number.to_string())));
+    ids.sort_by_key(|id| Position::of(id));
+    ids.iter().for_each(|id| exchange.want(CAL, id.clone(), record(1).version.stamp));
+    exchange.reach(CAL, Position::of(&ids[MAX_BACKLOG]), at(1));
+    assert!(exchange.news(BEA, 1).is_empty() && !exchange.may_go_on(CAL, at(1)), "Dot may want the same");
+
+    exchange.reach(DOT, Position::of(&ids[1]), at(1));
+    let first = Record { id: ids[0].clone(), ..record(1) };
+    assert_eq!(exchange.news(BEA, 1), [News::Missing(first.listing().into())]);
+    assert!(!exchange.may_go_on(DOT, at(1)));
+    assert!(exchange.put(BEA, first, at(1)));
+    exchange.news(CAL, 1);
+    assert!(exchange.may_go_on(DOT, at(1)) && !exchange.may_go_on(CAL, at(1)));
+    assert!(exchange.may_go_on(CAL, at(11)), "a heal that has stalled holds up no report");
 }

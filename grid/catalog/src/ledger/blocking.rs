@@ -157,7 +157,7 @@ impl BlockingLedger {
         if self.index()?.has(partition, &part) {
             return Ok(0);
         }
-        let lost = self.index()?.entries_in(partition).saturating_sub(part.entries());
+        let lost = self.index()?.lost_in(partition, &part);
         let fill = if lost > 0 && header.fill == Fill::Whole { Fill::Filling } else { header.fill };
         self.checkpoint(Header { fill, ..header }, vec![partition]).map(|()| lost)
     }
@@ -186,7 +186,8 @@ impl BlockingLedger {
     }
 
     fn draft(&self, groups: Vec<Vec<Change>>, header: &mut Header) -> Result<(Commit, Vec<Outcome>)> {
-        let mut draft = Draft::new(self.reader());
+        let ids = groups.iter().flatten().map(Change::id).filter(|id| !id.is_empty());
+        let mut draft = Draft::new(self.reader(), ids.collect())?;
         let mut outcomes = Vec::new();
         let wall = (self.wall)();
         for changes in groups {

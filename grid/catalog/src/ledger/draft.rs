@@ -69,8 +69,12 @@ pub(super) struct Commit {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(reader: Reader<'a>) -> Self {
-        Self { reader, slots: BTreeMap::new(), events: Vec::new(), changed: Vec::new() }
+    /// Reads the entries of these ids in one call. Any other is read when it is needed.
+    pub(super) fn new(reader: Reader<'a>, ids: Vec<Id>) -> Result<Self> {
+        let entries = reader.entries_of(&ids)?;
+        let slot = |before: Option<Entry>| Slot { after: before.clone(), before, body: None };
+        let slots = ids.into_iter().zip(entries.into_iter().map(slot)).collect();
+        Ok(Self { reader, slots, events: Vec::new(), changed: Vec::new() })
     }
 
     pub(super) fn entry(&mut self, id: &Id) -> Result<Option<Entry>> {

@@ -110,8 +110,11 @@ impl Index {
         self.parts[partition.index()].counts[class as usize]
     }
 
-    pub(crate) fn entries_in(&self, partition: PartitionId) -> u64 {
-        self.parts[partition.index()].entries()
+    /// How many of a partition's entries a walk has not found. An older tombstone may show in the place of one.
+    pub(crate) fn lost_in(&self, partition: PartitionId, found: &PartitionIndex) -> u64 {
+        let uncovered =
+            found.counts[Class::Tombstone as usize].saturating_sub(self.count_in(partition, Class::Tombstone));
+        self.parts[partition.index()].entries().saturating_sub(found.entries()).saturating_add(uncovered)
     }
 
     /// The key of the journal's next line.

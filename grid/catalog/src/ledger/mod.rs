@@ -195,7 +195,7 @@ impl Ledger {
     }
 
     pub(crate) async fn entries(&self, ids: Vec<Id>) -> Result<Vec<Option<Entry>>> {
-        self.read(move |reader| ids.iter().map(|id| reader.entry(id)).collect()).await
+        self.read(move |reader| reader.entries_of(&ids)).await
     }
 
     /// Reads the first of these ids, up to about `max_bytes`.

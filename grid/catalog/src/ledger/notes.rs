@@ -14,10 +14,10 @@
 //! Every type that is stored here is frozen, since bincode has no field tags.
 
 use filbert_core::reconcile::{IdHash, Key};
-use filbert_protocol::{Data, PartitionId, Plain, codec};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use xxhash_rust::xxh3::xxh3_64;
+use filbert_protocol::{Data, PartitionId, Plain};
+use serde::{Deserialize, Serialize};
 
+pub(crate) use crate::seal::{seal, unseal};
 use crate::{record::Id, version::Version};
 
 pub(crate) const FORMAT: u32 = 1;
@@ -162,15 +162,4 @@ pub(crate) fn checkpoint_key(partition: PartitionId) -> Vec<u8> {
 
 pub(crate) fn journal_key(number: u32) -> Vec<u8> {
     [JOURNAL, &number.to_be_bytes()].concat()
-}
-
-/// A note with a checksum. A flipped bit in a stamp could otherwise beat every honest version.
-pub(crate) fn seal(value: &impl Serialize) -> Vec<u8> {
-    let note = codec::encode(value);
-    [&(xxh3_64(&note) as u32).to_le_bytes(), &note[..]].concat()
-}
-
-pub(crate) fn unseal<T: DeserializeOwned>(sealed: &[u8]) -> Option<T> {
-    let (checksum, note) = sealed.split_first_chunk()?;
-    codec::decode(note).ok().filter(|_| u32::from_le_bytes(*checksum) == xxh3_64(note) as u32)
 }

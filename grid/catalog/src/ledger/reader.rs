@@ -9,8 +9,11 @@ use super::notes::{self, Condition, Entry};
 use crate::{
     conflict,
     record::{Id, Listing, Record, check_id},
-    store::{LocalStore, Result},
+    store::{LocalStore, Result, StoreError},
 };
+
+/// Records are read in steps of so many, since it is not known ahead how many will fit.
+const IDS_PER_READ: usize = 128;
 
 /// What a store gives for an id.
 pub(crate) enum ReadResult {
@@ -58,6 +61,14 @@ impl Reader<'_> {
         Ok(self.store.note(&notes::entry_key(id))?.map(|note| Entry::read(&note)))
     }
 
+    pub(super) fn entries_of<'a>(self, ids: impl IntoIterator<Item = &'a Id>) -> Result<Vec<Option<Entry>>> {
+        let keys = Vec::from_iter(ids.into_iter().map(|id| notes::entry_key(id)));
+        let found = Some(self.store.notes_by_key(&keys)?).filter(|found| found.len() == keys.len());
+        let found =
+            found.ok_or_else(|| StoreError::Failed("`notes_by_key` did not give one result for each key".into()))?;
+        Ok(found.iter().map(|note| note.as_deref().map(Entry::read)).collect())
+    }
+
     /// The entry's record, unless its content fails its hash.
     pub(super) fn record(self, id: &Id, entry: &Entry) -> Result<Option<Record>> {
         let bare = match entry.version.stamp.is_tombstone() {
@@ -72,19 +83,39 @@ impl Reader<'_> {
     pub(super) fn records(self, ids: &[Id], max_bytes: usize) -> Result<Vec<ReadResult>> {
         let mut found = Vec::new();
         let mut bytes = 0;
-        for id in ids {
-            let entry = self.entry(id)?;
-            let result = match self.may_be_untracked(id, entry.as_ref()) && self.store.record(id)?.is_some() {
-                true => ReadResult::Mismatch(id.clone()),
-                false => classify(id, entry, |entry| self.record(id, entry))?,
-            };
-            bytes += result.size();
-            found.push(result);
-            if bytes >= max_bytes {
-                break;
+        while found.len() < ids.len() {
+            let ids = &ids[found.len()..ids.len().min(found.len() + IDS_PER_READ)];
+            let rows = self.rows(ids, max_bytes - bytes)?;
+            let entries = self.entries_of(&ids[..rows.len()])?;
+            for ((id, row), entry) in ids.iter().zip(rows).zip(entries) {
+                let result = match row {
+                    Some(_) if self.may_be_untracked(id, entry.as_ref()) => ReadResult::Mismatch(id.clone()),
+                    Some(row) if entry.as_ref().is_some_and(|entry| !entry.version.stamp.is_tombstone()) => {
+                        classify(id, entry, |entry| Ok(checked(id, entry, Some(entry.form.wrap(row)))))?
+                    }
+                    _ => classify(id, entry, |entry| self.record(id, entry))?,
+                };
+                bytes += result.size();
+                found.push(result);
+                if bytes >= max_bytes {
+                    return Ok(found);
+                }
             }
         }
         Ok(found)
+    }
+
+    /// The rows of the first of these ids, and of one at least. A conflict has none, and no store is asked for its id.
+    fn rows(self, ids: &[Id], max_bytes: usize) -> Result<Vec<Option<Vec<u8>>>> {
+        let ids = Vec::from_iter(ids.iter().take_while(|id| !conflict::is_conflict(id)).map(|id| &**id));
+        let mut rows = Vec::new();
+        let mut bytes = 0;
+        self.store.records_by_id(&ids, &mut |row| {
+            bytes += rows.push_mut(row.map(|row| row.record)).as_ref().map_or(0, Vec::len);
+            bytes < max_bytes
+        })?;
+        rows.resize(rows.len().min(ids.len()).max(1), None);
+        Ok(rows)
     }
 
     /// The records from the id `from` on, and the damaged ids among them.
@@ -112,11 +143,12 @@ impl Reader<'_> {
         })?;
         rows.sort_by(|(one, _), (other, _)| one.cmp(other));
         rows.dedup_by(|(one, _), (other, _)| one == other);
-        let read = |(id, bare): (Id, _)| match self.entry(&id)? {
+        let entries = self.entries_of(rows.iter().map(|(id, _)| id))?;
+        let read = |((id, bare), entry): ((Id, _), Option<Entry>)| match entry {
             entry if self.may_be_untracked(&id, entry.as_ref()) => Ok(ReadResult::Mismatch(id)),
             entry => classify(&id, entry, |entry| Ok(checked(&id, entry, Some(entry.form.wrap(bare))))),
         };
-        Ok(Page { items: rows.into_iter().map(read).collect::<Result<_>>()?, next })
+        Ok(Page { items: rows.into_iter().zip(entries).map(read).collect::<Result<_>>()?, next })
     }
 
     /// Whether a row with this id, if there is one, was added by the service whose store this is.

@@ -19,6 +19,8 @@ use crate::{
 };
 
 const ASK_FOR_A_LEASE_EVERY: Duration = Duration::from_millis(25);
+/// A part of a report that has found so many ids may have to be healed before the next is sent.
+const MANY_FOUND: usize = 1024;
 
 impl Merge {
     pub(super) async fn compare(&self) -> Result<(), Interrupted> {
@@ -51,16 +53,16 @@ impl Merge {
                 ask!(self, Ask::Compare { requests, lease }, Answer::Cells(prefixes, grant) => (prefixes, grant));
             let found =
                 ledger.index(metadata, |index| comparisons.advance(prefixes, index)).await?.ok_or(Interrupted)?;
+            let has_found = !found.is_empty();
+            // This comes before the report, which tells the owner how far the comparison has got.
+            self.look_up(found).await?;
             match grant {
                 Some(Grant::Granted(lease)) => self.report(Some(lease), &mut comparisons).await?,
-                Some(Grant::AskAgain) if !comparisons.are_open() && found.is_empty() => {
-                    sleep(ASK_FOR_A_LEASE_EVERY).await
-                }
+                Some(Grant::AskAgain) if !comparisons.are_open() && !has_found => sleep(ASK_FOR_A_LEASE_EVERY).await,
                 Some(Grant::AskAgain) => {}
                 None if uses_leases => {}
                 Some(Grant::NotNeeded) | None => self.report(None, &mut comparisons).await?,
             }
-            self.look_up(found).await?;
         }
         Ok(())
     }
@@ -112,9 +114,27 @@ impl Merge {
                 ours.extend(reading.unknown.iter().filter_map(|&place| listings.get(place as usize).cloned()));
                 theirs.extend(reading.unreported);
             }
+            let has_found_many = ours.len() + theirs.len() >= MANY_FOUND;
             self.offer_and_learn(ours, theirs).await?;
+            if has_found_many && self.rest(comparisons).await? {
+                break;
+            }
         }
         Ok(())
+    }
+
+    /// Waits while the owner has too much to heal, so that no keeper's memory follows the size of the difference. Says
+    /// whether it had to wait, which ends its lease.
+    async fn rest(&self, comparisons: &Comparisons) -> Result<bool, Interrupted> {
+        let Some(frontier) = comparisons.frontier() else { return Ok(false) };
+        let mut has_waited = false;
+        loop {
+            match self.keeper.ask(&self.round, self.owner, Ask::Rest(frontier)).await {
+                Some(Answer::Done) => return Ok(has_waited),
+                Some(Answer::Refused) => has_waited = true,
+                _ => return Err(Interrupted),
+            }
+        }
     }
 
     /// Of the listings that only one side has, each side takes those that are news to it.

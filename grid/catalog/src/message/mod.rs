@@ -81,6 +81,8 @@ pub(crate) enum Ask {
     Purge(Purged, Vec<StampedId>),
     /// The caller is throttled, and goes on comparing only as its wants are answered.
     Pace,
+    /// The caller has compared all below this position, and waits if the owner has too much to heal already.
+    Rest(Position),
     /// To a keeper of the caller's group: passes a wave on to its partners.
     Relay(Wave),
     /// To the caller's parent: begins a pair.
@@ -196,6 +198,13 @@ pub enum News {
     Record(Record),
 }
 
+/// An id's place in the order in which keepers report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) partition: PartitionId,
+    pub(crate) hash: IdHash,
+}
+
 impl Ask {
     /// Whether it serves to find a difference, and not to heal one.
     pub(crate) fn is_for_comparing(&self) -> bool {
@@ -204,6 +213,12 @@ impl Ask {
             self,
             Subscribe(_) | Pending { .. } | Compare { .. } | LookUp(_) | Report { .. } | Offer(_) | Compared { .. }
         ) || matches!(self, Pair(_, Step::Compare(_) | Step::Report(_) | Step::Want(_) | Step::Offer(_)))
+    }
+}
+
+impl Position {
+    pub(crate) fn of(id: &str) -> Self {
+        Self { partition: PartitionId::of_text(id), hash: IdHash::of(id.as_bytes()) }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     context::Context,
     exchange::Exchange,
     ledger::Ledger,
-    message::{Answer, Ask, MergeStatus, Poll, ViewId},
+    message::{Answer, Ask, MergeStatus, Poll, Position, ViewId},
     record::{Listing, Record},
     round::Round,
     signal::Signal,
@@ -132,6 +132,7 @@ impl CallHandler<'_> {
             }
             Ask::Offer(_) | Ask::Share { .. } => Some(Answer::Refused),
             Ask::Pace => self.step(|exchange, _| exchange.pace(keeper)).map(|()| Answer::Done),
+            Ask::Rest(frontier) => self.rest(frontier).await,
             Ask::Reset => self.step(|exchange, now| {
                 // Under the exchange's lock, so that the merge never looks healed in between.
                 self.round.own_merge().inspect(|own| own.update(|progress| progress.must_compare_again = false));
@@ -152,6 +153,20 @@ impl CallHandler<'_> {
             (is_last_try || !news.is_empty() || status != known).then_some(Answer::News(news, status))
         });
         news.await
+    }
+
+    /// The first refusal comes at once, and frees the keeper's lease for another, which it may be waiting for.
+    async fn rest(&self, frontier: Position) -> Option<Answer> {
+        let is_first_call = self.step(|exchange, now| exchange.reach(self.keeper, frontier, now))?;
+        let max_wait = if is_first_call { Duration::ZERO } else { MAX_WAIT };
+        let may_go_on = self.until(Some(max_wait), |exchange, now, is_last_try| {
+            Some(exchange.may_go_on(self.keeper, now)).filter(|&may_go_on| may_go_on || is_last_try)
+        });
+        if may_go_on.await? {
+            return Some(Answer::Done);
+        }
+        self.owner.context.leases().release(|reporter| *reporter == self.reporter());
+        Some(Answer::Refused)
     }
 
     async fn catch_up(&self) -> Option<MergeStatus> {

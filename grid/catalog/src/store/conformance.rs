@@ -93,7 +93,14 @@ impl<S: LocalStore> Trial<S> {
                 require(seen == following(&self.notes, &from.into(), limit), format!("notes({shown:.40})"))?;
             }
         }
-        Ok(())
+        let ids = Vec::from_iter(self.records.keys().rev().map(String::as_str));
+        for limit in [2, usize::MAX] {
+            let mut seen = Vec::new();
+            self.store.records_by_id(&ids, &mut |row| take(&mut seen, row, limit))?;
+            require(seen.iter().eq(self.records.values().rev().take(limit)), "records_by_id".into())?;
+        }
+        let notes = self.store.notes_by_key(&Vec::from_iter(self.notes.keys().rev().cloned()))?;
+        require(notes.iter().eq(self.notes.values().rev()), "notes_by_key".into())
     }
 }
 

@@ -31,11 +31,27 @@ pub trait LocalStore: Send + Sync + 'static {
     /// Shows `visit` each record in order, from the id `from` on, for as long as it returns `true`.
     fn records(&self, from: &str, visit: &mut dyn FnMut(&str, Row) -> bool) -> Result<()>;
 
+    /// Shows `visit` the record of each of these ids in turn, for as long as it returns `true`. A store for which many
+    /// calls cost more than one should replace the default.
+    fn records_by_id(&self, ids: &[&str], visit: &mut dyn FnMut(Option<Row>) -> bool) -> Result<()> {
+        for id in ids {
+            if !visit(self.record(id)?) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// The note with this key.
     fn note(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
     /// Shows `visit` each note in order, from the key `from` on, for as long as it returns `true`.
     fn notes(&self, from: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<()>;
+
+    /// The note of each of these keys, in their order. Every commit is preceded by one such call.
+    fn notes_by_key(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        keys.iter().map(|key| self.note(key)).collect()
+    }
 
     /// Makes all the changes or none, and returns once they would survive a crash.
     fn commit(&self, batch: &Batch) -> Result<()>;

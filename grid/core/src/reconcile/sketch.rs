@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{EntryHash, IdHash, Prefix, Request, Symbol, fixed_width};
 
 const MIN_CELLS: usize = 64;
+/// A sketch is in memory, so it stops growing here. A catalog's sketches then find a difference of some 400,000 ids.
+const MAX_CELLS: usize = 2048;
 /// With this, a sketch can find a difference of about a tenth of its set. Above that a report is cheaper.
 const ENTRIES_PER_CELL: usize = 8;
 
@@ -88,7 +90,7 @@ impl Sketch {
 }
 
 fn cells_for(entries: usize) -> usize {
-    entries.div_ceil(ENTRIES_PER_CELL).next_power_of_two().max(MIN_CELLS)
+    entries.div_ceil(ENTRIES_PER_CELL).next_power_of_two().clamp(MIN_CELLS, MAX_CELLS)
 }
 
 impl Cell {

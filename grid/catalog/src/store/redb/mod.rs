@@ -1,4 +1,15 @@
-//! The default store: one redb file for all of a member's catalogs, with two tables for each.
+//! The default store: one redb file for all of a member's catalogs, with a [`tree`] for the records of each, and one for its
+//! notes.
+
+mod block;
+mod filter;
+mod manifest;
+mod merged;
+mod run;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod tree;
 
 use std::{
     collections::BTreeSet,
@@ -9,17 +20,19 @@ use std::{
 
 use filbert_io::{
     DataDir, Disk,
-    database::{DiskError, File, IfDamaged, Layout, existing},
+    database::{DiskError, File, IfDamaged, Layout},
     private,
 };
 use filbert_protocol::Name;
-use redb::{ReadOnlyTable, ReadableTable, TableDefinition, TableHandle};
+use redb::TableHandle;
+use snapshot::Snapshot;
+use tree::Tree;
 
 use super::{Batch, LocalStore, Result, Row, StoreError};
 
 const LAYOUT: Layout = Layout {
     file: RedbFile::NAME,
-    format: 1,
+    format: 2,
     cache_bytes: 32 << 20,
     if_damaged: IfDamaged::Salvage("move it away, and the other keepers will fill a new one"),
 };
@@ -28,16 +41,32 @@ const MAX_CHECKED_BYTES: u64 = 512 << 20;
 const RECORDS: &str = "records/";
 const NOTES: &str = "notes/";
 
+/// A block and redb's header fill four pages.
+const SIZES: Sizes = Sizes { block: (16 << 10) - 64, segment: 512 << 10, large_commit: 32, head: 1024, fanout: 8 };
+
 type Raw = &'static [u8];
+
+/// The proportions of a tree. None is a part of the format.
+#[derive(Clone, Copy)]
+struct Sizes {
+    /// In bytes.
+    block: usize,
+    segment: u64,
+    /// A commit of so many keys becomes a run, and so does a head of so many.
+    large_commit: usize,
+    head: u64,
+    /// How many runs of one tier are merged into one of the next.
+    fanout: usize,
+}
 
 /// A store in a [redb](https://www.redb.org) file. Members use one by default.
 pub struct RedbStore {
     file: Arc<File>,
-    records: String,
-    notes: String,
+    records: Tree,
+    notes: Tree,
 }
 
-/// A file with two tables for each catalog.
+/// A file with two trees for each catalog.
 #[derive(Clone)]
 pub(crate) struct RedbFile {
     file: Arc<File>,
@@ -93,16 +122,16 @@ impl RedbFile {
     }
 
     pub(crate) fn store(&self, catalog: &str) -> RedbStore {
-        RedbStore {
-            file: self.file.clone(),
-            records: format!("{RECORDS}{catalog}"),
-            notes: format!("{NOTES}{catalog}"),
-        }
+        self.store_of(format!("{RECORDS}{catalog}"), format!("{NOTES}{catalog}"))
     }
 
     /// A store for notes on the member itself.
     pub(crate) fn member_notes(&self) -> RedbStore {
-        RedbStore { file: self.file.clone(), records: "member/records".into(), notes: "member/notes".into() }
+        self.store_of("member/records".into(), "member/notes".into())
+    }
+
+    fn store_of(&self, records: String, notes: String) -> RedbStore {
+        RedbStore { file: self.file.clone(), records: Tree::new(records, SIZES), notes: Tree::new(notes, SIZES) }
     }
 
     pub(crate) fn close(&self) {
@@ -117,68 +146,53 @@ impl RedbStore {
         file.names().map(|_| file.store(""))
     }
 
-    /// A table that was never written reads as empty.
-    fn read<T: Default>(
-        &self,
-        table: &str,
-        read: impl FnOnce(ReadOnlyTable<Raw, Raw>) -> Result<T, DiskError>,
-    ) -> Result<T> {
-        let read = self.file.read(|transaction| {
-            existing(transaction.open_table(TableDefinition::new(table)))?.map_or_else(|| Ok(T::default()), read)
-        });
-        read.map_err(store_error)
+    fn read<T>(&self, tree: &Tree, read: impl FnOnce(Snapshot) -> Result<T, DiskError>) -> Result<T> {
+        self.file.read(|transaction| read(tree.snapshot(transaction)?)).map_err(store_error)
+    }
+}
+
+impl LocalStore for RedbStore {
+    fn record(&self, id: &str) -> Result<Option<Row>> {
+        self.read(&self.records, |records| records.get(id.as_bytes(), decode))
     }
 
-    fn scan(&self, table: &str, from: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> bool) -> Result<()> {
-        self.read(table, |table| {
-            for entry in table.range(from..)? {
-                let (key, value) = entry?;
-                if !visit(key.value(), value.value()) {
+    fn records(&self, from: &str, visit: &mut dyn FnMut(&str, Row) -> bool) -> Result<()> {
+        let visit = |id: &[u8], value: &[u8]| visit(&String::from_utf8_lossy(id), decode(value));
+        self.read(&self.records, |records| records.scan(from.as_bytes(), visit))
+    }
+
+    fn records_by_id(&self, ids: &[&str], visit: &mut dyn FnMut(Option<Row>) -> bool) -> Result<()> {
+        self.read(&self.records, |records| {
+            for id in ids {
+                if !visit(records.get(id.as_bytes(), decode)?) {
                     break;
                 }
             }
             Ok(())
         })
     }
-}
-
-impl LocalStore for RedbStore {
-    fn record(&self, id: &str) -> Result<Option<Row>> {
-        self.read(&self.records, |table| Ok(table.get(id.as_bytes())?.map(|value| decode(value.value()))))
-    }
-
-    fn records(&self, from: &str, visit: &mut dyn FnMut(&str, Row) -> bool) -> Result<()> {
-        self.scan(&self.records, from.as_bytes(), |id, value| visit(&String::from_utf8_lossy(id), decode(value)))
-    }
 
     fn note(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.read(&self.notes, |table| Ok(table.get(key)?.map(|note| note.value().into())))
+        self.read(&self.notes, |notes| notes.get(key, <[u8]>::to_vec))
     }
 
     fn notes(&self, from: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<()> {
-        self.scan(&self.notes, from, visit)
+        self.read(&self.notes, |notes| notes.scan(from, visit))
+    }
+
+    fn notes_by_key(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        self.read(&self.notes, |notes| keys.iter().map(|key| notes.get(key, <[u8]>::to_vec)).collect())
     }
 
     fn commit(&self, batch: &Batch) -> Result<()> {
-        let commit = self.file.write(|transaction| {
+        let rows = Vec::from_iter(batch.records.iter().map(|(id, row)| (id.as_bytes(), row.as_ref().map(encode))));
+        let records = rows.iter().map(|(id, row)| (*id, row.as_deref())).collect();
+        let notes = batch.notes.iter().map(|(key, note)| (&key[..], note.as_deref())).collect();
+        let commit = self.file.update(|before, transaction| {
             // Without this, a start after a crash would check the whole file, and refuse it for one damaged record.
             transaction.set_quick_repair(true);
-            let open = |table| transaction.open_table(TableDefinition::<Raw, Raw>::new(table));
-            let mut records = open(&self.records)?;
-            let mut notes = open(&self.notes)?;
-            for (id, row) in &batch.records {
-                match row {
-                    Some(row) => records.insert(id.as_bytes(), &*encode(row))?,
-                    None => records.remove(id.as_bytes())?,
-                };
-            }
-            for (key, note) in &batch.notes {
-                match note {
-                    Some(note) => notes.insert(&**key, &**note)?,
-                    None => notes.remove(&**key)?,
-                };
-            }
-            Ok(())
+            self.records.write(&self.records.snapshot(before)?, transaction, records)?;
+            self.notes.write(&self.notes.snapshot(before)?, transaction, notes)
         });
         commit.map_err(store_error)
     }
@@ -224,15 +238,4 @@ impl fmt::Debug for RedbStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RedbStore").finish_non_exhaustive()
     }
-}
-
-#[cfg(test)]
-#[test]
-fn it_conforms() {
-    let directory = tempfile::tempdir().unwrap();
-    super::conformance::check(|| RedbStore::open(directory.path().join("catalog.redb"))).unwrap();
-    assert_eq!(
-        std::os::unix::fs::MetadataExt::mode(&directory.path().join("catalog.redb").metadata().unwrap()) & 0o777,
-        0o600
-    );
 }
