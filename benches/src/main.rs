@@ -4,10 +4,12 @@
 
 mod compare;
 mod failover;
+mod keepers;
 mod merge;
 mod restart;
 mod runs;
 mod saturate;
+mod scale;
 mod sites;
 mod sizes;
 mod tuning;
@@ -41,6 +43,8 @@ enum Command {
     Restart(restart::Flags),
     /// Throughput and latency at full load, which must cause no failover
     Saturate(saturate::Flags),
+    /// How fast a large catalog is loaded and filled, and what it takes on disk and in memory
+    Scale(scale::Flags),
     /// Catching up over thin, long links that break, and a heal between two clusters
     Sites(sites::Flags),
     /// How time and memory grow with ten times the size, up to each limit
@@ -79,6 +83,7 @@ fn run(Args { json, command }: Args) -> Result<()> {
         Command::Merge(flags) => conclude(&merge::run(&lab, &flags)?, json),
         Command::Restart(flags) => conclude(&restart::run(&lab, &flags)?, json),
         Command::Saturate(flags) => conclude(&saturate::run(Cluster::start(&lab, 3), &flags)?, json),
+        Command::Scale(flags) => conclude(&scale::run(&lab, &flags)?, json),
         Command::Sites(flags) => conclude(&sites::run(&lab, &flags)?, json),
         Command::Sizes => conclude(&sizes::run(&lab)?, json),
         Command::Tuning(flags) => conclude(&tuning::run(&lab, &flags)?, json),

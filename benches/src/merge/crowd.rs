@@ -7,7 +7,8 @@ use anyhow::Result;
 use filbert_tests::process::Lab;
 use tokio::runtime::Runtime;
 
-use super::{keepers::Keepers, report::Crowd};
+use super::report::Crowd;
+use crate::keepers::Keepers;
 
 const KEEPERS: usize = 12;
 pub(super) const LIMIT: u64 = 2;

@@ -4,9 +4,7 @@
 //! restarted, so that no record is left in a record map and each one that differs needs its put.
 
 mod crowd;
-mod keepers;
 mod plot;
-mod records;
 mod report;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Instant};
@@ -15,9 +13,10 @@ use anyhow::{Result, ensure};
 use filbert::CatalogStatus;
 use filbert_tests::process::Lab;
 use futures_util::{StreamExt, TryStreamExt};
-use keepers::Keepers;
 use report::{Cost, Costs, Memory, Mix, Rejoin, Size};
 use tokio::runtime::Runtime;
+
+use crate::keepers::{Keepers, records};
 
 /// The difference that is timed against a promise, and so is measured several times.
 const TIMED: u64 = 1000;

@@ -5,8 +5,9 @@ use bytesize::ByteSize;
 use filbert::CatalogStatus;
 use serde::Serialize;
 
-use super::{TIMED, crowd, records::RECORD_BYTES};
+use super::{TIMED, crowd};
 use crate::Report;
+use crate::keepers::records::RECORD_BYTES;
 
 #[derive(Default, Serialize)]
 pub(crate) struct Costs {

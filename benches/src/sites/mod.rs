@@ -1,10 +1,12 @@
 //! Catalogs over wide-area links: catching up, a heal between two clusters, and what an idle link carries.
 
+mod couchdb;
 mod link;
 
 use std::{
     fmt,
     ops::Range,
+    path::PathBuf,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
@@ -34,12 +36,16 @@ pub(crate) struct Flags {
     /// How many records the two clusters have in common; 0 leaves the heal out
     #[arg(long, default_value_t = 1_000_000)]
     records: u64,
+    /// Also heal beside CouchDB, whose `bin` and `etc` are in this directory
+    #[arg(long, value_name = "DIR")]
+    couchdb: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
 pub(crate) struct Report {
     catch_ups: Vec<CatchUp>,
     heal: Option<Heal>,
+    beside_couchdb: Option<couchdb::Heals>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -62,7 +68,9 @@ struct Heal {
 }
 
 pub(crate) fn run(lab: &Lab, flags: &Flags) -> Result<Report> {
-    Runtime::new()?.block_on(async {
+    let runtime = Runtime::new()?;
+    let beside_couchdb = flags.couchdb.as_ref().map(|it| couchdb::run(lab, &runtime, it)).transpose()?;
+    runtime.block_on(async {
         let mut rows = Vec::new();
         for is_edge in [false, true].into_iter().filter(|_| flags.seconds > 0) {
             for (megabits, is_cut) in [(2.0, false), (2.0, true), (10.0, false), (10.0, true)] {
@@ -73,7 +81,7 @@ pub(crate) fn run(lab: &Lab, flags: &Flags) -> Result<Report> {
         rows.iter_mut().for_each(|sites| sites.behind.start());
         let catch_ups = futures_util::future::try_join_all(rows.into_iter().map(Sites::catch_up)).await?;
         let heal = if flags.records > 0 { Some(heal(lab, flags.records).await?) } else { None };
-        Ok(Report { catch_ups, heal })
+        Ok(Report { catch_ups, heal, beside_couchdb })
     })
 }
 
@@ -183,10 +191,14 @@ async fn write(client: &Client, numbers: Range<u64>, bytes: usize) -> Result<()>
     let catalog = client.catalog::<Vec<u8>>(CATALOG);
     let record = |number| {
         let mut rng = fastrand::Rng::with_seed(number);
-        (format!("doi:10.5/{:015x}", rng.u64(..1 << 60)), (0..bytes).map(|_| rng.u8(..)).collect())
+        (id(number), (0..bytes).map(|_| rng.u8(..)).collect())
     };
     let batches = stream::iter(numbers.map(record)).chunks(900_000 / (bytes + ID_BYTES));
     Ok(batches.map(|batch| catalog.put_all(batch)).buffered(4).try_for_each(async |_| Ok(())).await?)
+}
+
+fn id(number: u64) -> String {
+    format!("doi:10.5/{:015x}", fastrand::Rng::with_seed(!number).u64(..1 << 60))
 }
 
 async fn until_it_has(client: &Client, records: u64) -> Result<()> {
@@ -214,7 +226,7 @@ impl fmt::Display for Report {
             writeln!(f, "from the first dial until both have all: {round_trips:.1} round trips (target 10)")?;
             writeln!(f, "idle: {idle_bytes_a_second:.0} bytes a second (target 100)")?;
         }
-        Ok(())
+        self.beside_couchdb.iter().try_for_each(|heals| heals.fmt(f))
     }
 }
 

@@ -45,6 +45,11 @@ impl Lab {
         Self::with_shares(binary.into(), 4)
     }
 
+    /// A lab for another build of `filbert`, which takes turns with this one and so waits for no core.
+    pub fn beside(&self, binary: impl Into<PathBuf>) -> Self {
+        Self::with_shares(binary.into(), 0)
+    }
+
     fn with_shares(binary: PathBuf, shares: usize) -> Self {
         let directory = tempfile::tempdir().unwrap();
         fs::create_dir(directory.path().join("tmp")).unwrap();

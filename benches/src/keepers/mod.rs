@@ -1,5 +1,7 @@
 //! Real members that keep one catalog, each with a client of its own.
 
+pub(crate) mod records;
+
 use std::{
     fs,
     os::unix::fs::MetadataExt,
@@ -13,41 +15,42 @@ use filbert_tests::process::{Lab, Member};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::runtime::Runtime;
 
-use super::records::{self, BATCH, IN_FLIGHT};
+use self::records::{BATCH, IN_FLIGHT, RECORD_BYTES};
 
 const CATALOG: &str = "measured";
-const DEADLINE: Duration = Duration::from_secs(900);
+const DEADLINE: Duration = Duration::from_secs(1800);
 
-pub(super) struct Keepers<'a> {
-    pub(super) runtime: &'a Runtime,
+pub(crate) struct Keepers<'a> {
+    pub(crate) runtime: &'a Runtime,
     lab: Lab,
     /// Each with a client while it is up.
     members: Vec<(Member, Option<Client>)>,
     /// How many records each has once they have converged.
-    pub(super) records: u64,
+    pub(crate) records: u64,
+    pub(crate) record_bytes: u64,
     flags: Vec<String>,
 }
 
 impl<'a> Keepers<'a> {
-    pub(super) fn start(lab: &Lab, runtime: &'a Runtime, size: usize) -> Result<Self> {
+    pub(crate) fn start(lab: &Lab, runtime: &'a Runtime, size: usize) -> Result<Self> {
         let mut keepers = Self::new(lab, runtime, size, &[]);
         keepers.launch(0..size)?;
         keepers.converge().map(|_| keepers)
     }
 
     /// Founders that have not started.
-    pub(super) fn new(lab: &Lab, runtime: &'a Runtime, size: usize, flags: &[&str]) -> Self {
+    pub(crate) fn new(lab: &Lab, runtime: &'a Runtime, size: usize, flags: &[&str]) -> Self {
         let members = Vec::from_iter((0..size).map(|_| (Member::new(lab), None)));
         let join = Vec::from_iter(members.iter().map(|(member, _)| member.address())).join(",");
         let flags = ["--join", &join].iter().chain(flags).map(|flag| flag.to_string()).collect();
-        Self { runtime, lab: lab.clone(), members, records: 0, flags }
+        Self { runtime, lab: lab.clone(), members, records: 0, record_bytes: RECORD_BYTES, flags }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.members.len()
     }
 
-    pub(super) fn grow_to(&mut self, size: usize) -> Result<()> {
+    pub(crate) fn grow_to(&mut self, size: usize) -> Result<()> {
         let had = self.len();
         self.members.resize_with(size, || (Member::new(&self.lab), None));
         self.launch(had..size)?;
@@ -55,7 +58,7 @@ impl<'a> Keepers<'a> {
     }
 
     /// Starts keepers, and does not wait for them to join.
-    pub(super) fn launch(&mut self, keepers: impl IntoIterator<Item = usize>) -> Result<()> {
+    pub(crate) fn launch(&mut self, keepers: impl IntoIterator<Item = usize>) -> Result<()> {
         for keeper in keepers {
             let (member, client) = &mut self.members[keeper];
             member.flags.clone_from(&self.flags);
@@ -66,7 +69,7 @@ impl<'a> Keepers<'a> {
         Ok(())
     }
 
-    pub(super) fn stop(&mut self, keepers: impl IntoIterator<Item = usize>) {
+    pub(crate) fn stop(&mut self, keepers: impl IntoIterator<Item = usize>) {
         for keeper in keepers {
             let (member, client) = &mut self.members[keeper];
             *client = None;
@@ -74,44 +77,48 @@ impl<'a> Keepers<'a> {
         }
     }
 
-    pub(super) fn kill_all(&mut self) {
+    pub(crate) fn kill_all(&mut self) {
         self.members.iter_mut().for_each(|(member, _)| member.process().kill());
         self.members.iter_mut().for_each(|(member, client)| drop((member.finish(), client.take())));
     }
 
     /// Stops a keeper, and leaves it an empty directory.
-    pub(super) fn wipe(&mut self, keeper: usize) -> Result<()> {
+    pub(crate) fn wipe(&mut self, keeper: usize) -> Result<()> {
         let id = self.runtime.block_on(self.client(keeper).status())?.member;
         self.stop([keeper]);
         fs::remove_dir_all(&self.members[keeper].0.data_dir)?;
         Ok(self.runtime.block_on(self.client(0).remove_member(id))?)
     }
 
-    pub(super) fn catalog(&self, keeper: usize) -> Catalog<String> {
+    pub(crate) fn catalog(&self, keeper: usize) -> Catalog<String> {
         self.client(keeper).catalog(CATALOG)
     }
 
-    pub(super) fn write(&self, keeper: usize, numbers: impl Iterator<Item = u64>, edition: u64) -> Result<()> {
-        let (catalog, records) = (self.catalog(keeper), numbers.map(|n| (records::id(n), records::record(n, edition))));
+    pub(crate) fn write(&self, keeper: usize, numbers: impl Iterator<Item = u64>, edition: u64) -> Result<()> {
+        let catalog = self.catalog(keeper);
+        let records = numbers.map(|number| (records::id(number), records::record(number, edition, self.record_bytes)));
         let puts = stream::iter(records).chunks(BATCH).map(|batch| catalog.put_all(batch)).buffered(IN_FLIGHT);
         Ok(self.runtime.block_on(puts.try_for_each(async |_| Ok(())))?)
     }
 
     /// Checks that the last keeper has this edition of these records.
-    pub(super) fn check(&self, numbers: impl Iterator<Item = u64>, edition: u64) -> Result<()> {
+    pub(crate) fn check(&self, numbers: impl Iterator<Item = u64>, edition: u64) -> Result<()> {
         for number in numbers {
             let found = self.runtime.block_on(self.catalog(self.len() - 1).get(&records::id(number)))?;
-            ensure!(found == Some(records::record(number, edition)), "record {number} is stale after a merge");
+            ensure!(
+                found == Some(records::record(number, edition, self.record_bytes)),
+                "record {number} is stale after a merge"
+            );
         }
         Ok(())
     }
 
-    pub(super) fn await_session(&self, keeper: usize) -> Result<()> {
+    pub(crate) fn await_session(&self, keeper: usize) -> Result<()> {
         wait("a session", || Ok(self.runtime.block_on(self.client(keeper).status())?.connected.then_some(())))
     }
 
     /// Waits until all that are up are one cluster and have every record, and returns their statuses.
-    pub(super) fn converge(&self) -> Result<Vec<CatalogStatus>> {
+    pub(crate) fn converge(&self) -> Result<Vec<CatalogStatus>> {
         let clients = Vec::from_iter(self.members.iter().filter_map(|(_, client)| client.as_ref()));
         let converged = async |client: &Client| {
             let joined = client.status().await?.members.len() == clients.len();
@@ -123,15 +130,24 @@ impl<'a> Keepers<'a> {
         Ok(statuses.collect::<Result<Vec<_>>>()?.into_iter().rev().collect())
     }
 
-    pub(super) fn bytes_on_disk(&self, keeper: usize) -> Result<u64> {
+    pub(crate) fn bytes_on_disk(&self, keeper: usize) -> Result<u64> {
         Ok(fs::metadata(format!("{}/catalogs.redb", self.members[keeper].0.data_dir))?.blocks() * 512)
     }
 
     /// The most that its process has had resident. This needs Linux.
-    pub(super) fn peak_memory(&mut self, keeper: usize) -> Result<u64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.members[keeper].0.process().id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.context("the system does not say")?.trim().parse::<u64>()? * 1024)
+    pub(crate) fn peak_memory(&mut self, keeper: usize) -> Result<u64> {
+        Ok(self.figure(keeper, "status", "VmHWM:")? * 1024)
+    }
+
+    /// What its process has written to disk. This needs Linux too.
+    pub(crate) fn bytes_written(&mut self, keeper: usize) -> Result<u64> {
+        self.figure(keeper, "io", "write_bytes:")
+    }
+
+    fn figure(&mut self, keeper: usize, file: &str, label: &str) -> Result<u64> {
+        let figures = fs::read_to_string(format!("/proc/{}/{file}", self.members[keeper].0.process().id()))?;
+        let figure = figures.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next());
+        Ok(figure.context("the system does not say")?.parse()?)
     }
 
     fn client(&self, keeper: usize) -> &Client {
