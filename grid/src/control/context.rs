@@ -129,11 +129,14 @@ impl Context {
     /// The round trip to the leader, or to the nearest majority of the voters if that is longer.
     pub(super) fn round_trip(&self) -> Duration {
         let state = self.state();
-        let to = |member| self.links.round_trip(member).unwrap_or_default();
-        let mut voters = Vec::from_iter(state.voters.last().into_iter().flatten().map(|&voter| to(voter)));
-        voters.sort_unstable();
-        let leader = *self.leader.borrow();
-        voters.get(voters.len() / 2).copied().max(leader.map(to)).unwrap_or_default()
+        let me = self.me();
+        let to = |member| if member == me { Some(Duration::ZERO) } else { self.links.round_trip(member) };
+        let voters = Vec::from_iter(state.voters.last().into_iter().flatten().copied());
+        // A voter that is out of reach is no part of any majority.
+        let mut reached = Vec::from_iter(voters.iter().copied().filter_map(to));
+        reached.sort_unstable();
+        let majority = reached.get(voters.len() / 2).or(reached.last()).copied();
+        majority.max(self.leader.borrow().and_then(to)).unwrap_or_default()
     }
 
     pub(super) fn presume_leader(&self, leader: MemberId) {

@@ -105,8 +105,8 @@ impl Leader {
                 }
             }
             // Without a quorum no member could have renewed its lease, so none is expired for that.
-            if !matches!(timeout(STALL + self.context.round_trip() * 3, raft.confirm()).await, Ok(Ok(confirmed)) if confirmed == term)
-            {
+            let confirmed = timeout(STALL + self.context.round_trip() * 3, raft.confirm()).await;
+            if !matches!(confirmed, Ok(Ok(confirmed)) if confirmed == term) {
                 self.grants.lock().extend_all(host.now());
                 continue;
             }

@@ -121,6 +121,12 @@ impl Cluster {
         self.context.settings()
     }
 
+    /// The settings as they will be, once this member has taken up every change that was made before the call.
+    pub(crate) async fn latest_settings(&self) -> filbert_protocol::Result<Settings> {
+        self.definitions.catch_up().await?;
+        Ok(settings::resolve(&self.context, &self.state()))
+    }
+
     pub(crate) fn watch_settings(&self) -> watch::Receiver<Arc<Settings>> {
         self.context.settings.subscribe()
     }

@@ -19,13 +19,9 @@ pub(super) async fn follow(context: Arc<Context>) {
     let mut resolved_from = None;
     loop {
         let state = states.borrow_and_update().clone();
-        let me = context.me();
-        let inputs = Some((me, state.roster, state.live.clone()));
+        let inputs = Some((context.me(), state.roster, state.live.clone()));
         if inputs != resolved_from {
-            let mut settings = stated(&context, &state);
-            let others = state.members.keys().filter(|&&id| id != me);
-            others.filter_map(|&id| state.settings_of(id)).for_each(|other| settings.adopt_exemptions(&other));
-            let settings = Arc::new(settings);
+            let settings = Arc::new(resolve(&context, &state));
             context.settings.send_if_modified(|old| std::mem::replace(old, settings) != *old);
             resolved_from = inputs;
         }
@@ -33,6 +29,13 @@ pub(super) async fn follow(context: Arc<Context>) {
             return;
         }
     }
+}
+
+pub(super) fn resolve(context: &Context, state: &ClusterState) -> Settings {
+    let mut settings = stated(context, state);
+    let others = state.members.keys().filter(|&&id| id != context.me());
+    others.filter_map(|&id| state.settings_of(id)).for_each(|other| settings.adopt_exemptions(&other));
+    settings
 }
 
 /// This member's settings, without the exemptions that it adopts from other members.

@@ -37,6 +37,11 @@ impl Service for Administration {
                 AdminOp::AddRemote { remote } => self.catalogs.add_remote(*remote).await.map(|()| Reply::Done),
                 AdminOp::RemoveRemote { name } => self.catalogs.remove_remote(&name).await.map(Reply::Flag),
                 AdminOp::Remotes => Ok(Reply::Remotes(self.catalogs.remotes())),
+                op @ AdminOp::Configure { is_dry_run: false, .. } => {
+                    let reply = self.cluster.admin.execute(op).await?;
+                    self.survey.spread_settings().await;
+                    Ok(reply)
+                }
                 op => self.cluster.admin.execute(op).await,
             }
         })

@@ -54,6 +54,8 @@ pub(crate) enum Question {
     Meters,
     Catalog(Name),
     Clock,
+    /// It is answered once the latest settings are in force.
+    Settings,
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     control::Cluster,
-    data::{catalogs::Catalogs, router::Router},
+    data::{catalogs::Catalogs, partition::Partitions, router::Router},
     link::Links,
 };
 
@@ -23,6 +23,7 @@ pub(crate) struct Survey {
     pub(crate) host: Host,
     pub(crate) links: Arc<Links>,
     pub(crate) cluster: Arc<Cluster>,
+    pub(crate) partitions: Arc<Partitions>,
     pub(crate) router: Arc<Router>,
     pub(crate) catalogs: Arc<Catalogs>,
     pub(crate) traffic: Arc<TrafficStats>,
@@ -69,11 +70,18 @@ impl Survey {
         self.ask_each(Question::Clock).await.into_iter().filter_map(reading).collect()
     }
 
+    /// Waits until a change of the settings is in force on each member that answers. What follows it, such as a restore's
+    /// data, must not meet the old limits.
+    pub(super) async fn spread_settings(&self) {
+        self.ask_each(Question::Settings).await;
+    }
+
     /// This member's own answer.
     pub(super) async fn answer(&self, question: Question) -> Result<Reply> {
         match question {
             Question::Meters => Ok(Reply::Load(vec![self.traffic.latest()])),
             Question::Clock => Ok(Reply::Long(self.host.wall().as_millis() as i64)),
+            Question::Settings => self.partitions.take_up_settings().await.map(|()| Reply::Done),
             Question::Catalog(name) => self.catalogs.execute(name, CatalogOp::Status, Duration::ZERO).await,
         }
     }

@@ -44,6 +44,7 @@ pub(crate) use persistence::Persistence;
 use replicas::Replicas;
 use set_aside::SetAside;
 use smallvec::SmallVec;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{
@@ -57,6 +58,7 @@ use crate::{
 
 /// How many requests or writes to [`prefetch`](Partitions::prefetch) for at once.
 pub(crate) const BATCH: usize = 32;
+const SETTINGS_WITHIN: Duration = Duration::from_secs(1);
 
 pub(crate) struct Partitions {
     replicas: Arc<Replicas>,
@@ -190,6 +192,15 @@ impl Partitions {
     /// Takes the whole copies that another member sends, until its link ends.
     pub(crate) async fn serve_copies(&self, link: Inbound) -> io::Result<()> {
         copy_receiver::serve(&self.replicas, &self.throttles, link).await
+    }
+
+    /// Waits until every change of the settings that was made before the call holds for every replica.
+    pub(crate) async fn take_up_settings(&self) -> filbert_protocol::Result<()> {
+        let latest = self.replicas.cluster.latest_settings().await?;
+        let mut given = self.replicas.settings.subscribe();
+        // A later change may overtake these, and then they never come.
+        let _ = timeout(SETTINGS_WITHIN, given.wait_for(|given| given.as_deref() == Some(&latest))).await;
+        Ok(())
     }
 
     pub(crate) fn memory(&self) -> &Memory {

@@ -12,12 +12,13 @@ use filbert_core::{
     cluster::DiskState,
     memory::Memory,
     replica::{Conditions, Output, Replica, contents::Contents, message::Envelope},
+    settings::Settings,
     structures::Region,
 };
 use filbert_io::Host;
 use filbert_protocol::PartitionId;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::{clocks::Clocks, persistence::Persistence};
 use crate::{
@@ -49,6 +50,8 @@ pub(super) struct Replicas {
     pub(super) copy_wanted: Notify,
     pub(super) in_sync_copy_wanted: Notify,
     pub(super) amendment_wanted: Notify,
+    /// Those that every replica has been given.
+    pub(super) settings: watch::Sender<Option<Arc<Settings>>>,
 }
 
 impl Replicas {
@@ -80,6 +83,7 @@ impl Replicas {
             unacknowledged_bytes: AtomicUsize::new(0),
             copy_wanted: Notify::new(),
             in_sync_copy_wanted: Notify::new(),
+            settings: watch::Sender::default(),
             amendment_wanted: Notify::new(),
         }
     }

@@ -52,6 +52,7 @@ pub(super) async fn follow_table(replicas: Arc<Replicas>, set_aside: Arc<SetAsid
             slice.end_if_long().await;
         }
         changes.log_summary();
+        replicas.settings.send_replace(Some(member.settings));
         if has_withheld {
             set_aside.wanted.notify_one();
         } else {
