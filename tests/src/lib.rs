@@ -19,3 +19,7 @@ struct Queries;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/stores.md")]
 struct Stores;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sites.md")]
+struct Sites;

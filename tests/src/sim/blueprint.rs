@@ -32,6 +32,9 @@ pub struct Role {
     /// It holds no partitions.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lite: bool,
+    /// It may not vote.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub abstains: bool,
     /// Its zone, if any.
     pub zone: Option<u8>,
     /// Its cluster, if there are several.
@@ -42,6 +45,16 @@ impl Blueprint {
     /// This many founders with the default settings.
     pub fn of(members: usize, durable: bool) -> Self {
         Self { roles: vec![Role { durable, ..Role::default() }; members], founders: members, ..Self::default() }
+    }
+
+    /// Five durable founders, of which these two hold every partition and the others vote. So a quorum outlives both.
+    pub fn with_two_hosts(hosts: [usize; 2]) -> Self {
+        let mut blueprint = Self::of(5, true);
+        for (member, role) in blueprint.roles.iter_mut().enumerate() {
+            role.abstains = hosts.contains(&member);
+            role.lite = !role.abstains;
+        }
+        blueprint
     }
 
     /// Several durable clusters of these sizes, which all have one name. The workload and its checks know only one

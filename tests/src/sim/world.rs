@@ -109,8 +109,11 @@ impl World {
             true => Config::new().join([DNS_NAME]).expect(*founders),
             false => Config::new().join((0..if member < *founders { *founders } else { roles.len() }).map(alias)),
         };
-        let own =
-            [("lite", role.lite.to_string()), ("zone", role.zone.map(|zone| zone.to_string()).unwrap_or_default())];
+        let own = [
+            ("lite", role.lite.to_string()),
+            ("voter", (!role.abstains).to_string()),
+            ("zone", role.zone.map(|zone| zone.to_string()).unwrap_or_default()),
+        ];
         let is_possible = |(key, _): &&(&str, _)| role.durable || !key.ends_with("persistence");
         let settings = settings.iter().filter(is_possible).chain(&own);
         let settings = settings.map(|(key, value)| (key.to_string(), value.clone())).collect();

@@ -21,8 +21,8 @@ fn status_and_member_list() {
     assert_eq!(listed, json!({ "members": status["members"], "absent": [] }));
 
     let table = format!(
-        "ID                ADDRESS          STATE  ROLE    DURABLE  ZONE  RELEASE  PRIMARIES  BACKUPS  PENDING\n\
-         {id}  {address}  live   leader  yes      -     {:7}  271        0        0\n",
+        "ID                ADDRESS          STATE  ROLE    DURABLE  ZONE  RELEASE  PRIMARIES  BACKUPS  PENDING  NAME\n\
+         {id}  {address}  live   leader  yes      -     {:7}  271        0        0        -\n",
         env!("CARGO_PKG_VERSION")
     );
     assert_eq!(member.run(&["member", "list"]).success(), table);
@@ -82,7 +82,7 @@ fn catalog_commands() {
     let status = || catalog(&["status", "c", "--json"]).json::<Value>();
     let status = wait_until("convergence", status, |status| status["converged"] == true);
     assert_eq!([&status["records"], &status["missing"], &status["heal_puts"]], [2, 0, 0]);
-    let text = "records     2\ntombstones  1\nconflicts   0\ndamaged     0\nmissing     0\nhealed      0\nheal puts   0\nconverged   yes\n";
+    let text = "records     2\ntombstones  1\nconflicts   0\ndamaged     0\nmissing     0\nunshared    4\nhealed      0\nheal puts   0\nconverged   yes\n";
     assert_eq!(catalog(&["status", "c"]).success(), text);
 }
 

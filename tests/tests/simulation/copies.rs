@@ -21,13 +21,6 @@ fn world(seed: u64, mut blueprint: Blueprint) -> Result<World> {
     Ok(world)
 }
 
-/// Members 0 to 2 are lite, and the other two hold every partition. So a quorum outlives both.
-fn two_hosts_of_five() -> Blueprint {
-    let mut blueprint = Blueprint::of(5, true);
-    blueprint.roles[..3].iter_mut().for_each(|role| role.lite = true);
-    blueprint
-}
-
 fn fill(world: &mut World, member: usize, value: &'static str) -> Result<()> {
     let entries = (0..KEYS).map(move |key| (key, value.to_owned()));
     Ok(world.errand(member, async move |client| client.map::<u32, String>(MAP).put_all(entries).await)??)
@@ -72,7 +65,7 @@ fn a_snapshot_from_the_latest_run_does_not_win_by_coming_first() -> Result<()> {
 
 #[test]
 fn nor_does_it_if_the_other_holder_died_a_moment_sooner() -> Result<()> {
-    let mut world = world(2, two_hosts_of_five())?;
+    let mut world = world(2, Blueprint::with_two_hosts([3, 4]))?;
     let restore = world.back_up(3);
     fill(&mut world, 0, "new")?;
     world.crash(4);
@@ -90,7 +83,7 @@ fn nor_does_it_if_the_other_holder_died_a_moment_sooner() -> Result<()> {
 
 #[test]
 fn the_others_remember_that_the_only_holders_journal_was_longer() -> Result<()> {
-    let mut world = world(3, two_hosts_of_five())?;
+    let mut world = world(3, Blueprint::with_two_hosts([3, 4]))?;
     let restore = world.back_up(3);
     fill(&mut world, 0, "new")?;
     world.crash(4);
@@ -133,7 +126,7 @@ fn a_directory_from_an_earlier_run_is_not_waited_for_under_its_old_id() -> Resul
 
 #[test]
 fn a_removed_members_journal_rescues_what_was_lost() -> Result<()> {
-    let mut world = world(5, two_hosts_of_five())?;
+    let mut world = world(5, Blueprint::with_two_hosts([3, 4]))?;
     let removed = world.status(3).unwrap().member;
     (3..5).for_each(|member| world.crash(member));
     until_status(&mut world, 0, "all is lost", |it| it.partitions.lost == 271)?;
@@ -149,7 +142,7 @@ fn a_removed_members_journal_rescues_what_was_lost() -> Result<()> {
 #[test]
 fn a_copy_that_is_ahead_of_the_revived_one_is_set_aside_before_it_is_replaced() -> Result<()> {
     let warns = |status: &Status, text: &str| status.warnings.iter().any(|warning| warning.contains(text));
-    let mut world = world(10, two_hosts_of_five())?;
+    let mut world = world(10, Blueprint::with_two_hosts([3, 4]))?;
     world.crash(4);
     until_status(&mut world, 0, "one host is left", |it| it.safe && it.members.len() == 4)?;
     fill(&mut world, 0, "new")?;

@@ -14,23 +14,20 @@ fn lose_the_only_holder(stale: bool) -> Result<filbert::Result<Option<String>>> 
     let mut world = keepers(1, 5)?;
     put(&mut world, 0, "other", "record")?;
     let leader = world.leader().unwrap();
-    let [holder, asker, laggard] = [1, 2, 3].map(|offset| (leader + offset) % 5);
-    stop(&mut world, asker)?;
-    fill(&mut world, leader, 0..if stale { 50 } else { 0 }, 's', 1)?;
+    let [holder, asker] = [1, 2].map(|offset| (leader + offset) % 5);
+    fill(&mut world, leader, 0..if stale { 1000 } else { 0 }, 's', 1)?;
     converged(&mut world)?;
     stop(&mut world, holder)?;
     world.split(&[holder]);
+    // It offers all its ids at once, and then takes a minute over their puts.
+    world.set(holder, "replication.leader.throttled", "true");
+    world.set(holder, "replication.leader.throttled.rate", "1KB");
     world.start(holder);
-    fill(&mut world, holder, 0..50, 'n', 1)?;
-    // As an owner, it announces nothing for ten seconds while a keeper has not compared with it.
+    fill(&mut world, holder, 0..1000, 'n', 1)?;
     world.heal();
-    world.cut(holder, laggard);
-    world.until("the holder is back", seconds(10), |world| world.status(holder).is_some_and(|s| s.connected))?;
-    world.start(asker);
-    world.until("the asker is back", seconds(10), |world| world.status(asker).is_some_and(|s| s.connected))?;
-    world.run_for(seconds(2))?;
+    status_when(&mut world, asker, |status| status.healed > 0)?;
     world.crash(holder);
-    world.heal();
+    world.forget(holder, "replication.leader.throttled");
 
     let listed = status_when(&mut world, asker, |s| s.missing > 0 && s.missing == s.unreachable.len() as u64)?;
     assert!(!listed.converged);

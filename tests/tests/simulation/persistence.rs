@@ -16,9 +16,7 @@ const VALUE_BYTES: usize = 1000;
 type Entries = BTreeMap<u32, String>;
 
 fn world(seed: u64, members: usize, settings: &[(&'static str, &str)]) -> Result<World> {
-    let mut blueprint = Blueprint::of(members, true);
-    // Of five, three only vote, so that the two that hold the data can both be away.
-    blueprint.roles.iter_mut().rev().skip(2).for_each(|role| role.lite = members == 5);
+    let mut blueprint = if members == 5 { Blueprint::with_two_hosts([3, 4]) } else { Blueprint::of(members, true) };
     blueprint.settings = vec![("journal.slack", "64KiB".into())];
     blueprint.settings.extend(settings.iter().map(|&(key, value)| (key, value.into())));
     let mut world = World::started(seed, blueprint)?;
@@ -276,8 +274,7 @@ fn members_without_a_directory_hold_partitions_and_take_nothing_off_the_disks() 
 
 #[test]
 fn a_disk_that_members_without_one_went_on_from_comes_back_as_a_reported_loss() -> Result<()> {
-    let mut blueprint = Blueprint::of(5, true);
-    blueprint.roles.iter_mut().take(3).for_each(|role| role.lite = true);
+    let mut blueprint = Blueprint::with_two_hosts([3, 4]);
     blueprint.roles[4].durable = false;
     blueprint.settings = vec![("journal.slack", "64KiB".into())];
     let (mut world, old) = (World::started(11, blueprint)?, entries(0..600, "old"));

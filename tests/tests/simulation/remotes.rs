@@ -57,23 +57,29 @@ impl Federation {
 
     /// Waits until every remote is in step and every keeper has converged, twice running.
     fn settle(&mut self) -> Result<()> {
-        let mut calm = 0;
-        let mut last = Vec::new();
-        for _ in 0..90 {
-            self.world.run_for(seconds(1))?;
-            last.clear();
-            for member in self.world.running() {
-                let status = on(&mut self.world, member, async |catalog| catalog.status().await)?;
-                last.extend((!status.converged).then(|| format!("m{member}: {:?}", status.waiting_for)));
-                let remotes = self.remotes(member)?.into_iter().filter(|remote| !remote.in_step);
-                last.extend(remotes.map(|remote| format!("m{member}: {remote:?}")));
+        let wait = async |client: filbert::Client| {
+            let mut troubles = Vec::new();
+            for waited in 0..60 {
+                let remotes = client.remotes().await?.into_iter().filter(|remote| !remote.in_step);
+                troubles = remotes.map(|remote| format!("{remote:?}")).collect();
+                troubles.extend(client.catalog::<String>("c").status().await?.waiting_for);
+                if troubles.is_empty() {
+                    return Ok(waited);
+                }
+                tokio::time::sleep(seconds(1)).await;
             }
-            calm = if last.is_empty() { calm + 1 } else { 0 };
+            anyhow::bail!("it never settled: {troubles:?}")
+        };
+        let mut calm = 0;
+        for _ in 0..10 {
+            self.world.run_for(seconds(1))?;
+            let waits = self.world.running().into_iter().map(|member| self.world.errand(member, wait)?);
+            calm = if waits.sum::<Result<u32>>()? == 0 { calm + 1 } else { 0 };
             if calm == 2 {
                 return Ok(());
             }
         }
-        anyhow::bail!("never settled: {last:#?}")
+        anyhow::bail!("the clusters keep falling out of step")
     }
 
     /// A cluster's records and conflicts, which must be the same on all its members that run.

@@ -261,3 +261,13 @@ fn idle_catalogs_cost_no_traffic() -> Result<()> {
     assert!(with < without * 11 / 10, "{with} bytes, against {without}");
     Ok(())
 }
+
+#[test]
+fn a_slow_upload_is_not_taken_for_a_dead_connection() -> Result<()> {
+    let mut world = keepers(11, 1)?;
+    world.limit_rate(0, 100_000);
+    fill_with_noise(&mut world, 0, 1, 800_000)?;
+    world.heal();
+    assert_eq!(converged(&mut world)?[0].records, 1);
+    Ok(())
+}

@@ -69,7 +69,7 @@ fn any_roles(rng: &mut Rng) -> Vec<Role> {
         durable: rng.f64() < durability,
         lite: member >= 3 && rng.u32(..5) == 0,
         zone: member.checked_rem(zones),
-        cluster: None,
+        ..Role::default()
     };
     (0..size).map(role).collect()
 }
