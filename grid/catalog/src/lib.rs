@@ -56,7 +56,7 @@ mod wants;
 pub use context::Context;
 pub use keeper::{
     Keeper, Writes,
-    pair::{OpenPair, Pair, Terms, Wire},
+    pair::{Doubts, OpenPair, Pair, Terms, Wire},
 };
 pub use ledger::{ContentChange, Scope, Watcher};
 pub use merge::begin_round;

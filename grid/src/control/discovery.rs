@@ -60,7 +60,7 @@ pub(super) struct Discovery {
     founders: Mutex<Members>,
     second_cluster: Mutex<Option<SecondCluster>>,
     /// The others have last said that this member was removed.
-    is_removed: AtomicBool,
+    pub(super) is_removed: AtomicBool,
 }
 
 /// Where and when another cluster of the same name was last met.
@@ -178,7 +178,10 @@ impl Discovery {
             if !self.context.has_lease() || scanned.is_none_or(|scanned| now - scanned > CONNECTED_SCAN_EVERY) {
                 scanned = Some(now);
                 let scan = self.scan().await;
-                self.is_removed.store(scan.greetings.iter().any(|it| it.refusal == Some(Refusal::Removed)), Relaxed);
+                if !scan.greetings.is_empty() {
+                    self.is_removed
+                        .store(scan.greetings.iter().any(|it| it.refusal == Some(Refusal::Removed)), Relaxed);
+                }
                 self.act_on(&scan, &raft).await;
                 if self.context.has_lease() {
                     warned = now;

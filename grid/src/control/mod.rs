@@ -34,7 +34,10 @@ mod settings;
 mod status;
 mod supervisor;
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use filbert_core::{
     cluster::{ClusterState, Command, Extent, Profile, SessionId, lease::Lease, voters},
@@ -125,6 +128,11 @@ impl Cluster {
     pub(crate) async fn latest_settings(&self) -> filbert_protocol::Result<Settings> {
         self.definitions.catch_up().await?;
         Ok(settings::resolve(&self.context, &self.state()))
+    }
+
+    /// Whether the others have said that this member was removed, and have not let it in since.
+    pub(crate) fn is_removed(&self) -> bool {
+        self.discovery.is_removed.load(Relaxed) && !self.is_connected(&self.state())
     }
 
     pub(crate) fn watch_settings(&self) -> watch::Receiver<Arc<Settings>> {

@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use filbert_core::cluster::{ClusterState, Command, Holding, SessionId, balance::Report};
+use filbert_core::cluster::{ClusterState, Command, Holding, SessionId, balance::Report, voters};
 use filbert_protocol::{MemberId, PartitionId};
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
@@ -242,5 +242,9 @@ fn has_successors(state: &ClusterState, leaver: SessionId, partitions: usize) ->
     let policy = state.policy();
     let mut staying = state.sessions().filter(|(session, _)| session.id != leaver && !session.leaving);
     let needs_voter = state.is_voter(leaver.member);
-    staying.any(|(_, profile)| (!needs_host || profile.can_host(&policy)) && (!needs_voter || profile.may_vote()))
+    let lite_may_vote = voters::votes_for_lite_members(state) > 0;
+    staying.any(|(_, profile)| {
+        let may_get_a_vote = profile.may_vote() && (lite_may_vote || !profile.config.lite);
+        (!needs_host || profile.can_host(&policy)) && (!needs_voter || may_get_a_vote)
+    })
 }

@@ -110,7 +110,7 @@ impl Member {
         // The services.
         let clients = Clients::default();
         let traffic = Arc::<TrafficStats>::default();
-        let survey = Arc::new(wire!(Survey { host, links, cluster, partitions, router, catalogs, traffic }));
+        let survey = Arc::new(wire!(Survey { host, links, cluster, partitions, catalogs, traffic }));
         let queries = Arc::new(wire!(Queries { host, cluster, partitions, router, catalogs }));
         let credentials_warning = authenticator.warning();
         let administration = Arc::new(wire!(Administration {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     control::Cluster,
-    data::{catalogs::Catalogs, partition::Partitions, router::Router},
+    data::{catalogs::Catalogs, partition::Partitions},
     link::Links,
 };
 
@@ -24,7 +24,6 @@ pub(crate) struct Survey {
     pub(crate) links: Arc<Links>,
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) partitions: Arc<Partitions>,
-    pub(crate) router: Arc<Router>,
     pub(crate) catalogs: Arc<Catalogs>,
     pub(crate) traffic: Arc<TrafficStats>,
 }
@@ -100,9 +99,11 @@ impl Survey {
         let ask = async |member: MemberStatus| {
             let reply = if member.id == me {
                 self.answer(question.clone()).await.ok()
-            } else if status.members.iter().any(|live| live.id == member.id) {
-                let answer = self.router.ask(member.id, &PeerCall::Ask(question.clone()), ANSWER_TIMEOUT).await;
-                if let Ok(PeerAnswer::Reply(reply)) = answer { Some(reply) } else { None }
+            } else if status.connected && status.members.iter().any(|live| live.id == member.id)
+                || self.links.channel(member.id).is_some()
+            {
+                let answer = self.links.call(member.id, &PeerCall::Ask(question.clone()), ANSWER_TIMEOUT).await;
+                if let Ok(Ok(PeerAnswer::Reply(reply))) = answer { Some(reply) } else { None }
             } else {
                 None
             };

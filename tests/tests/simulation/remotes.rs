@@ -212,6 +212,33 @@ fn a_purge_waits_for_every_remote_and_one_that_was_removed_brings_nothing_back()
 }
 
 #[test]
+fn nor_does_one_that_came_back_meanwhile_on_narrower_terms() -> Result<()> {
+    let terms: [fn(Remote) -> Remote; 2] = [|it| it.prefix("a/"), |it| it.direction(RemoteDirection::Push)];
+    for (narrow, is_back_first) in terms.into_iter().zip([true, false]) {
+        let mut it = Federation::start(6, &[1, 1])?;
+        ["a/kept", "b/gone"].into_iter().try_for_each(|id| it.put(0, id, "old"))?;
+        it.link(0, 1, |remote| remote)?;
+        for is_narrow in [is_back_first, !is_back_first] {
+            it.world.run_for(seconds(5))?;
+            it.unlink(0)?;
+            if is_narrow {
+                it.link(0, 1, narrow)?;
+                it.world.run_for(seconds(5))?;
+            }
+            if it.described(0)?.contains("b/gone") {
+                it.remove(0, "b/gone")?;
+                assert_eq!(it.purge(0)?, Ok(1));
+            }
+        }
+        it.unlink(0)?;
+        it.link(0, 1, |remote| remote)?;
+        it.settle()?;
+        assert_eq!([it.described(0)?, it.described(1)?], ["a/kept=old (b/gone=old)"; 2]);
+    }
+    Ok(())
+}
+
+#[test]
 fn nor_does_one_whose_disk_goes_back_to_before_a_purge() -> Result<()> {
     let mut it = Federation::start(4, &[1, 1])?;
     ["kept", "gone"].into_iter().try_for_each(|id| it.put(0, id, "old"))?;
@@ -229,6 +256,15 @@ fn nor_does_one_whose_disk_goes_back_to_before_a_purge() -> Result<()> {
     it.settle()?;
     assert_eq!([it.described(0)?, it.described(1)?], ["kept=old (gone=old)"; 2]);
     Ok(())
+}
+
+#[test]
+fn a_side_whose_offers_are_all_declined_still_comes_into_step() -> Result<()> {
+    let mut it = Federation::start(7, &[1, 1])?;
+    (0..2).try_for_each(|member| crate::keepers::fill(&mut it.world, member, 0..900, 'a', 1))?;
+    it.put(0, "extra", "record")?;
+    it.link(0, 1, |remote| remote)?;
+    it.settle()
 }
 
 #[test]

@@ -189,6 +189,8 @@ impl Keeper {
         self.owner.enter_round(round.clone());
         *self.round.write() = round;
         self.end_pairs(|_| true);
+        let remotes = self.pairs.lock().clone();
+        remotes.iter().for_each(|pair| pair.end_if_left_out());
         self.context.changed.notify();
     }
 

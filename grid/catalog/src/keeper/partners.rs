@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Keeper,
-    pair::{OpenPair, Pair, Progress, Terms, Wire},
+    pair::{Doubts, OpenPair, Pair, Progress, Terms, Wire},
 };
 use crate::{
     ledger::Scope,
@@ -103,8 +103,15 @@ impl Keeper {
         conformed.inspect_err(|error| *self.last_trouble.lock() = Some(error.to_string())).ok()?;
         self.end_pairs(|other| other == partner);
         let scope = Arc::new(Scope { key: round.metadata.key, prefixes: Vec::new() });
-        let terms =
-            Terms { scope, sends: true, receives: true, begins, partner: Some(partner), has_missed_a_purge: false };
+        let terms = Terms {
+            scope,
+            sends: true,
+            receives: true,
+            begins,
+            partner: Some(partner),
+            purge: 0,
+            doubts: Doubts::default(),
+        };
         let wire = PartnerWire { keeper: self.clone(), round: round.clone(), partner, pair: id };
         // The check comes second, so that a round which ends just now either ends the pair or is seen to be over.
         Some(Pair::open_as(id, self, terms, wire)).filter(|_| self.is_in(round))

@@ -63,7 +63,7 @@ impl Keeper {
         let Some(mistaken) = stamp().await? else { return Ok(false) };
         let versions = vec![StampedId { id: id.clone(), stamp: mistaken }];
         if self.forget_everywhere(&round, Purged::OwnVersions, versions).await? == 0 {
-            let advice = "remove the remote, reset the version in both clusters, and add it again";
+            let advice = "remove the remote and reset the version, in both clusters, and add it again";
             return Err(Error::invalid(format!("a remote has this version, and would send it back; {advice}")));
         }
         self.converged_round(|_| true).await?;
@@ -133,6 +133,9 @@ impl Keeper {
 
     /// Waits for a round that `fits`, in which all keepers are present and have converged.
     async fn converged_round(&self, fits: impl Fn(&Round) -> bool) -> Result<Arc<Round>> {
+        if self.round().is_none_or(|round| round.reach().roster.is_none()) {
+            return Err(Error::unavailable("this needs every member, and this one has no quorum"));
+        }
         let wait = async {
             loop {
                 if let Some(round) = self.round().filter(|round| fits(round) && round.reach().has_all_live()) {

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     leases::{Grant, LeaseId},
+    ledger::Scope,
     record::{Id, Listing, Record, StampedId},
 };
 
@@ -223,6 +224,17 @@ impl Position {
 }
 
 impl Vouch {
+    /// Says for each version whether a scope has its id.
+    pub fn within(&self, scope: &Scope) -> Vec<bool> {
+        self.versions.iter().map(|version| scope.contains(&version.id)).collect()
+    }
+
+    /// The same purge, of only those versions that are chosen.
+    pub fn only(&self, chosen: &[bool]) -> Self {
+        let versions = self.versions.iter().zip(chosen).filter(|(_, is_chosen)| **is_chosen);
+        Self { versions: versions.map(|(version, _)| version.clone()).collect(), ..*self }
+    }
+
     /// The answer where nobody objects.
     pub fn granted(&self) -> Vec<bool> {
         vec![true; self.versions.len()]

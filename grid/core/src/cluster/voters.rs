@@ -18,10 +18,8 @@ pub fn wanted(state: &ClusterState, leader: Option<MemberId>, proven: impl Fn(Se
         .map(|(session, profile)| (session.id.member, profile))
         .collect();
     fit.sort_by_key(|&(member, it)| (it.config.lite, !it.durable, !current.contains(&member), Some(member) != leader));
-    // Those that are away count too, or lite members would take the votes in each rolling restart.
-    let full = state.members.values().filter(|it| it.profile.may_vote() && !it.profile.config.lite).count();
     let fit_and_full = fit.iter().filter(|(_, profile)| !profile.config.lite).count();
-    fit.truncate(if fit_and_full == 0 { 3 } else { fit_and_full + 3_usize.saturating_sub(full) });
+    fit.truncate(fit_and_full + votes_for_lite_members(state));
     let fit = fit.iter().map(|&(member, _)| member);
     let is_departing = |voter: &MemberId| {
         state.retired.contains(voter)
@@ -39,6 +37,11 @@ pub fn wanted(state: &ClusterState, leader: Option<MemberId>, proven: impl Fn(Se
         (3 | 4, _) => fit.take(3).collect(),
         _ => fit.take(5).collect(),
     }
+}
+
+/// Members that are away count too, or lite members would take the votes whenever those restart.
+pub fn votes_for_lite_members(state: &ClusterState) -> usize {
+    3_usize.saturating_sub(state.members.values().filter(|it| it.profile.may_vote() && !it.profile.config.lite).count())
 }
 
 /// Whether the voters are as good as the live members allow.
@@ -110,6 +113,8 @@ mod tests {
         state.voters = vec![[1, 2, 8].map(MemberId).into()];
         state.expire(&[2]);
         assert_eq!(chosen(&state), [1, 2, 8], "a member that is restarting is waited for");
+        state.expire(&[1, 8]);
+        assert_eq!(chosen(&state), [1, 2, 8], "and so are all of them");
     }
 
     #[test]

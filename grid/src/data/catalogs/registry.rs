@@ -14,6 +14,7 @@ use filbert_core::cluster::{REGISTRY, definitions::MAX_SCHEMAS};
 use filbert_protocol::{Data, Error, Plain, Remote, RemoteDirection, Reply, Result, Schema, SchemaId, SchemaOp, codec};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Catalogs;
 use crate::control::MAX_DEFINITION_BYTES;
@@ -51,10 +52,29 @@ pub(super) struct Acquaintance {
     pub(super) is_incoming: bool,
     /// A purge need not wait for it: it was removed, or has no data directory.
     pub(super) is_excused: bool,
-    /// It has nothing that was deleted by this purge of ours, or an earlier one.
-    pub(super) clear_of: u64,
+    pub(super) purges: Purges,
+}
+
+/// What is known of the two clusters' purges, as far as an acquaintance's prefixes go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Purges {
+    /// Our last purge at the time when the standing was noted.
+    pub(super) ours: u64,
+    pub(super) standing: Standing,
     /// The last of its purges that this cluster has vouched for.
     pub(super) vouched: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Standing {
+    /// The two had exchanged nothing under these prefixes.
+    #[default]
+    New,
+    /// This cluster had seen all of its records, so it had none that was deleted.
+    Cleared,
+    /// It had missed a purge.
+    Behind,
 }
 
 /// This member's copy, as it was last read.
@@ -71,7 +91,15 @@ impl Entry {
     pub(super) fn id(&self) -> String {
         match self {
             Self::Remote(remote) => format!("remote/{}", remote.name),
-            Self::Acquaintance(it) => format!("acquaintance/{:x}/{:?}/{:?}", it.lineage, it.catalog, it.name),
+            Self::Acquaintance(it) => {
+                format!(
+                    "acquaintance/{:x}/{:?}/{:?}/{:x}",
+                    it.lineage,
+                    it.catalog,
+                    it.name,
+                    xxh3_64(&codec::encode(&it.prefixes))
+                )
+            }
             Self::InStep { name, .. } => format!("in-step/{name}"),
             Self::Schema(schema) => format!("schema/{:x}", schema.id().0),
             Self::Site(name) => format!("site/{name:?}"),

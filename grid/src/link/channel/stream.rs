@@ -26,6 +26,8 @@ use crate::link::frame::{Frame, MAX_FRAME};
 const PIECE_BYTES: usize = 32 << 10;
 /// A shorter piece is neither compressed nor acknowledged by itself.
 const SMALL_PIECE: usize = 512;
+/// About the memory that a message takes in the queue, even if it is empty.
+const QUEUED_OVERHEAD: usize = 256;
 /// The limits on the messages of which only some pieces have arrived.
 const MAX_PARTIAL_BYTES: usize = MAX_FRAME * 2;
 const MAX_PARTIAL_MESSAGES: usize = 4096;
@@ -261,14 +263,14 @@ impl Stream {
     }
 
     fn put_back(&mut self, order: u64, message: Queued) {
-        self.queued_bytes += message.rest.len();
+        self.queued_bytes += QUEUED_OVERHEAD + message.rest.len();
         self.by_length.insert((message.rest.len(), order));
         self.queued.insert(order, message);
     }
 
     fn remove(&mut self, order: u64) -> Option<Queued> {
         let message = self.queued.remove(&order)?;
-        self.queued_bytes -= message.rest.len();
+        self.queued_bytes -= QUEUED_OVERHEAD + message.rest.len();
         self.by_length.remove(&(message.rest.len(), order));
         Some(message)
     }
@@ -290,7 +292,8 @@ fn deflate(plain: &[u8]) -> Option<Bytes> {
 
 fn inflate(deflated: &[u8]) -> io::Result<Bytes> {
     let mut plain = Vec::new();
-    DeflateDecoder::new(deflated).take(PIECE_BYTES as u64 + 1).read_to_end(&mut plain)?;
+    let mut decoder = DeflateDecoder::new(deflated).take(PIECE_BYTES as u64 + 1);
+    decoder.read_to_end(&mut plain).map_err(|_| invalid("a piece cannot be inflated"))?;
     if plain.len() > PIECE_BYTES { Err(invalid("a piece is too long")) } else { Ok(plain.into()) }
 }
 

@@ -57,8 +57,18 @@ pub struct Terms {
     pub begins: bool,
     /// The other keeper, if it is a member of this cluster.
     pub partner: Option<MemberId>,
-    /// The other keeper is a remote that has missed a purge, so its old records may be ones that were deleted.
-    pub has_missed_a_purge: bool,
+    /// For a remote, the last purge at the time of these terms. A later one ends the pair, unless the remote takes part.
+    pub purge: u64,
+    pub doubts: Doubts,
+}
+
+/// The ids of which a remote may hold records that were deleted, and whose tombstones are gone.
+#[derive(Default)]
+pub struct Doubts {
+    /// It has had the ids of these scopes, and has missed a purge since.
+    pub missed: Vec<Scope>,
+    /// It has made up for that in these.
+    pub cleared: Vec<Scope>,
 }
 
 /// One side of a pair.
@@ -79,6 +89,10 @@ struct State {
     /// The store has changed in a way that the queue does not have.
     must_compare: bool,
     is_comparing: bool,
+    /// The other side was last told that more is to come.
+    owes_count: bool,
+    /// The last purge that a remote has taken part in.
+    purge: u64,
     progress: Progress,
     ended: Option<String>,
 }
@@ -129,20 +143,23 @@ impl Pair {
         let pair = Arc::new(Self {
             id,
             keeper: keeper.clone(),
-            state: Mutex::new(State { must_compare: terms.begins, ..State::default() }),
+            state: Mutex::new(State { must_compare: terms.begins, purge: terms.purge, ..State::default() }),
             terms,
             wire: Box::new(wire),
             changed: Signal::default(),
             direct: Arc::new(Semaphore::new(send::DIRECT_BYTES)),
         });
         keeper.pairs.lock().push(pair.clone());
+        pair.end_if_left_out();
         OpenPair(pair)
     }
 
     /// Keeps the two stores in step, and returns why it can no longer.
     pub async fn run(&self) -> String {
         let hold = async { Err::<Infallible, _>(Ended::from(self.ask(Step::Hold).await?)) };
-        let work = async { tokio::try_join!(biased; hold, self.keep_comparing(), self.keep_sending(), self.deliver()) };
+        let work = async {
+            tokio::try_join!(biased; hold, self.keep_comparing(), self.keep_sending(), self.keep_count(), self.deliver())
+        };
         tokio::select! {
             biased;
             why = self.ended() => why,
@@ -156,6 +173,19 @@ impl Pair {
     pub(crate) fn end(&self, why: &str) {
         self.update(|state| _ = state.ended.get_or_insert_with(|| why.into()));
         self.keeper.pairs.lock().retain(|pair| !std::ptr::eq(&**pair, self));
+    }
+
+    /// Notes that the remote has vouched for a purge.
+    pub fn note_vouched(&self, purge: u64) {
+        self.state.lock().purge = purge;
+    }
+
+    /// A purge that went on without a remote may have dropped tombstones that were still to be sent to it.
+    pub(crate) fn end_if_left_out(&self) {
+        let last_purge = self.keeper.last_purge().number;
+        if self.terms.partner.is_none() && self.state.lock().purge < last_purge {
+            self.end("a purge has gone on without it");
+        }
     }
 
     async fn ended(&self) -> String {
@@ -259,7 +289,18 @@ impl Pair {
     }
 }
 
+impl Doubts {
+    fn cover(&self, id: &str) -> bool {
+        self.missed.iter().any(|scope| scope.contains(id)) && !self.cleared.iter().any(|scope| scope.contains(id))
+    }
+}
+
 impl State {
+    /// How many ids are still to be sent, besides those of one batch. What a comparison has yet to find counts as one.
+    fn left(&self, in_batch: usize) -> u64 {
+        (self.queue.len() - in_batch).max(usize::from(self.must_compare || self.is_comparing)) as u64
+    }
+
     /// Whether the two queues have everything that differs, as far as this side goes.
     fn is_accurate(&self) -> bool {
         self.progress.has_compared && !self.must_compare && !self.is_comparing

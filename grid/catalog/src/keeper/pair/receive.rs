@@ -92,8 +92,11 @@ impl Pair {
         let purged = self.purged(records.iter().map(|it| (&it.id, it.version.stamp)).collect()).await?;
         records.retain(|record| !purged.contains(&record.id));
         let horizon = self.keeper.last_purge().horizon;
-        let is_doubtful = self.terms.has_missed_a_purge && !self.progress().has_received;
-        let change = |record| if is_doubtful { Change::Doubtful { record, horizon } } else { Change::Save(record) };
+        let is_first_merge = !self.progress().has_received;
+        let change = |record: Record| match is_first_merge && self.terms.doubts.cover(&record.id) {
+            true => Change::Doubtful { record, horizon },
+            false => Change::Save(record),
+        };
         let changes = records.iter().cloned().map(change).collect();
         let taken = self.keeper.take_from(self, changes, records, copies).await?;
         self.keeper.counters.healed.fetch_add(if is_healing { taken.unwanted_news } else { 0 }, SeqCst);
@@ -137,6 +140,13 @@ impl Pair {
     /// one, and does not still need this one. `None` if this cluster has not converged.
     pub async fn vouch(&self, Vouch { what, versions, .. }: &Vouch) -> Option<Vec<bool>> {
         let entries = self.keeper.ledger.entries(versions.iter().map(|it| it.id.clone()).collect()).await.ok()?;
+        // A side that takes nothing never hears that it has lost, so a conflict that was dismissed would be made again.
+        let contested = versions.iter().filter(|it| !self.terms.receives && conflict::is_conflict(&it.id));
+        let contested = Vec::from_iter(contested.map(|it| Id::from(conflict::user_id(&it.id))));
+        let held = self.keeper.ledger.entries(contested.clone()).await.ok()?;
+        let losers =
+            contested.iter().zip(held).filter_map(|(id, held)| Some(conflict::id_of_loser(id, held?.version.stamp)));
+        let losers = BTreeSet::from_iter(losers);
         // After the entries were read: every keeper here then has them, and no older version is still on its way out.
         if !(self.keeper.is_whole() && self.keeper.has_converged().await && self.flush().await) {
             return None;
@@ -144,6 +154,7 @@ impl Pair {
         let horizon = self.keeper.last_purge().horizon;
         let allows = |id: &str, stamp: Stamp, held: Option<Entry>| match (what, held) {
             _ if !self.terms.scope.contains(id) => true,
+            _ if losers.contains(id) => false,
             (Purged::Tombstones, Some(held)) => held.version.stamp >= stamp,
             (Purged::Tombstones, None) => !self.terms.receives || stamp.time <= horizon,
             (Purged::OwnVersions, held) => !self.terms.sends || held.is_none_or(|it| it.version.stamp.own < stamp.own),

@@ -9,7 +9,7 @@ use std::{
 use futures_util::future::try_join_all;
 
 use super::{
-    Ended, Pair, Response, Step,
+    Ended, Pair, Response, State, Step,
     queue::{Item, Lane},
 };
 use crate::{
@@ -89,7 +89,7 @@ impl Pair {
                     None => state.queue.finish(&item),
                 }
             }
-            (state.queue.len() - sent.len()) as u64
+            state.left(sent.len())
         });
         if sent.is_empty() {
             return Ok(());
@@ -102,11 +102,17 @@ impl Pair {
         self.ask_to_save(Push { records, copies: 0, is_healing, left }).await?;
         self.keeper.counters.heal_puts.fetch_add(puts as u64, SeqCst);
         self.finish(&sent);
-        // The other side goes by the last count that it has heard, and batches may arrive in any order.
-        if left > 0 && self.progress().outgoing == 0 {
+        Ok(())
+    }
+
+    /// Tells the other side when nothing is left, since it goes by the last count that it has heard.
+    pub(super) async fn keep_count(&self) -> Result<Infallible, Ended> {
+        loop {
+            let is_due = |state: &State| state.owes_count && state.left(0) == 0;
+            self.changed.until(|| is_due(&self.state.lock())).await;
+            self.state.lock().owes_count = false;
             self.ask_to_save(Push { records: Vec::new(), copies: 0, is_healing: false, left: 0 }).await?;
         }
-        Ok(())
     }
 
     /// Pushes new writes past the queue, and returns how many keepers have saved them. If too many are on their way
@@ -118,12 +124,15 @@ impl Pair {
             self.note_changes(changes.iter());
             return 0;
         };
-        let push = Push { records, copies, is_healing: false, left: self.progress().outgoing };
+        let push = Push { records, copies, is_healing: false, left: self.state.lock().left(0) };
         self.ask_to_save(push).await.inspect_err(|Ended(why)| self.end(why)).unwrap_or(0)
     }
 
     async fn ask_to_save(&self, push: Push) -> Result<usize, Ended> {
-        match self.ask(Step::Push(push)).await? {
+        let has_more = push.left > 0;
+        let response = self.ask(Step::Push(push)).await?;
+        self.update(|state| state.owes_count |= has_more);
+        match response {
             Response::Saved(copies) => Ok(copies),
             other => Err(other.into()),
         }

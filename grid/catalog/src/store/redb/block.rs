@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use xxhash_rust::xxh3::xxh3_64;
+use super::filter::KeyHash;
 
 pub(super) const MAX_KEY_BYTES: usize = u16::MAX as usize;
 const HEADER_BYTES: usize = 8;
@@ -29,7 +29,7 @@ pub(super) fn size((key, value): Entry<'_>) -> usize {
 
 pub(super) fn append(block: &mut Vec<u8>, (key, value): Entry<'_>) {
     let value_length = value.map_or(DELETED, |value| value.len() as u32);
-    block.extend(check(key, value_length).to_le_bytes());
+    block.extend(check(KeyHash::of(key), value_length).to_le_bytes());
     block.extend((key.len() as u16).to_le_bytes());
     block.extend(value_length.to_le_bytes());
     block.extend(key);
@@ -59,7 +59,12 @@ impl Place {
     }
 
     pub(super) fn is_sound(&self, block: &[u8]) -> bool {
-        self.check == check(self.key(block), self.value_length)
+        self.check == check(KeyHash::of(self.key(block)), self.value_length)
+    }
+
+    /// Whether it is the sound entry of this key. The check rules out nearly all others, without a look at their keys.
+    pub(super) fn is_of(&self, key: &[u8], hash: KeyHash, block: &[u8]) -> bool {
+        self.check == check(hash, self.value_length) && self.key(block) == key
     }
 
     pub(super) fn end(&self) -> usize {
@@ -67,6 +72,6 @@ impl Place {
     }
 }
 
-fn check(key: &[u8], value_length: u32) -> u16 {
-    xxh3_64(key) as u16 ^ value_length as u16 ^ (value_length >> 16) as u16
+fn check(key: KeyHash, value_length: u32) -> u16 {
+    key.0 as u16 ^ value_length as u16 ^ (value_length >> 16) as u16
 }

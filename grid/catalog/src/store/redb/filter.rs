@@ -37,7 +37,8 @@ impl Filter {
     }
 
     pub(super) fn may_contain(&self, key: KeyHash) -> bool {
-        let has_bits = |bucket: &[u32; 8]| bucket.iter().zip(key.bits()).all(|(word, bit)| word & bit != 0);
+        let has_bits =
+            |bucket: &[u32; 8]| bucket.iter().zip(key.bits()).fold(0, |unset, (word, bit)| unset | bit & !word) == 0;
         self.0.get(key.bucket(self.0.len())).is_none_or(has_bits)
     }
 }

@@ -3,10 +3,10 @@
 //! It is cut into *segments*, and those into [`block`]s. Each segment has a summary, which is kept in memory. So a search
 //! of a run reads one block, and usually none if the key is not there.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use filbert_io::database::DiskError;
-use redb::{AccessGuard, ReadOnlyTable, ReadableTable, Table};
+use redb::{AccessGuard, OwnedAccessGuard, ReadOnlyTable, ReadableTable, Table};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -54,6 +54,10 @@ struct Bound {
     block: u32,
     key: Box<[u8]>,
 }
+
+/// The block of each run that was last searched, with its address. Keys often come in order.
+#[derive(Default)]
+pub(super) struct LastRead(BTreeMap<u64, (u128, Option<OwnedAccessGuard<Raw>>)>);
 
 /// Gathers a summary, from the keys of its segment in order.
 #[derive(Default)]
@@ -121,15 +125,21 @@ impl Run {
     pub(super) fn find<T>(
         &self,
         shelf: &Shelf,
+        last_read: &mut LastRead,
         key: &[u8],
         hash: KeyHash,
         found: impl FnOnce(Entry<'_>) -> T,
     ) -> Result<Option<T>, DiskError> {
         let segment = self.segments.get(self.segment_of(key)).filter(|it| it.summary.filter.may_contain(hash));
         let Some(Segment { number, summary }) = segment else { return Ok(None) };
-        let block = shelf.get(address(self.extent.run, *number, summary.blocks[summary.block_of(key)].block))?;
-        let block = block.as_ref().map_or(&[][..], AccessGuard::value);
-        let place = block::places(block, 0).find(|place| place.key(block) == key && place.is_sound(block));
+        let address = address(self.extent.run, *number, summary.blocks[summary.block_of(key)].block);
+        let (read, block) = last_read.0.entry(self.extent.run).or_default();
+        if *read != address {
+            *block = shelf.get_owned(address)?;
+            *read = address;
+        }
+        let block = block.as_ref().map_or(&[][..], OwnedAccessGuard::value);
+        let place = block::places(block, 0).find(|place| place.is_of(key, hash, block));
         Ok(place.map(|place| found(place.entry(block))))
     }
 
@@ -155,7 +165,7 @@ impl Run {
     }
 
     fn segment_of(&self, key: &[u8]) -> usize {
-        self.segments.partition_point(|segment| &*segment.summary.blocks[0].key <= key).saturating_sub(1)
+        self.segments.get(1..).unwrap_or_default().partition_point(|segment| &*segment.summary.blocks[0].key <= key)
     }
 }
 
@@ -174,7 +184,7 @@ impl Summary {
     }
 
     fn block_of(&self, key: &[u8]) -> usize {
-        self.blocks.partition_point(|bound| &*bound.key <= key).saturating_sub(1)
+        self.blocks[1..].partition_point(|bound| &*bound.key <= key)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads a tree as one commit left it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use filbert_io::database::DiskError;
 use redb::{AccessGuard, ReadOnlyTable, ReadableTable, ReadableTableMetadata};
@@ -11,7 +11,7 @@ use super::{
     filter::KeyHash,
     manifest::{Compaction, Manifest},
     merged::{Cursor, Merged},
-    run::{Extent, Run, Shelf},
+    run::{Extent, LastRead, Run, Shelf},
 };
 use crate::seal::unseal;
 
@@ -21,6 +21,7 @@ pub(super) struct Snapshot {
     pub(super) deleted: Option<ReadOnlyTable<Raw, Raw>>,
     pub(super) blocks: Option<Shelf>,
     pub(super) runs: Arc<Runs>,
+    pub(super) last_read: RefCell<LastRead>,
 }
 
 /// A manifest, with the summaries of all its runs.
@@ -38,16 +39,15 @@ struct HeadCursor<'a> {
 }
 
 impl Runs {
-    /// Reads only the summaries that `self` lacks.
-    pub(super) fn updated(&self, sealed: &[u8], summaries: &Shelf, blocks: &Shelf) -> Result<Self, DiskError> {
-        let damaged = || DiskError::Failed("it is damaged: a catalog's list of its runs cannot be read".into());
-        let manifest: Manifest = unseal(sealed).ok_or_else(damaged)?;
+    /// Reads only the summaries that `self` lacks. `None` if the manifest is damaged.
+    pub(super) fn updated(&self, sealed: &[u8], summaries: &Shelf, blocks: &Shelf) -> Result<Option<Self>, DiskError> {
+        let Some(manifest) = unseal::<Manifest>(sealed) else { return Ok(None) };
         let load = |extent: &Extent| match self.by_number.get(&extent.run) {
             Some(run) if run.extent == *extent => Ok((extent.run, run.clone())),
             earlier => Ok((extent.run, Run::load(extent, earlier.map(Arc::as_ref), summaries, blocks)?.into())),
         };
         let by_number = manifest.extents().map(load).collect::<Result<_, DiskError>>()?;
-        Ok(Self { sealed: sealed.into(), manifest, by_number })
+        Ok(Some(Self { sealed: sealed.into(), manifest, by_number }))
     }
 
     pub(super) fn get(&self, extent: &Extent) -> &Run {
@@ -118,10 +118,11 @@ impl Snapshot {
     fn find_in_runs<T>(&self, key: &[u8], found: impl Fn(Entry<'_>) -> T) -> Result<Option<T>, DiskError> {
         let Some(blocks) = &self.blocks else { return Ok(None) };
         let hash = KeyHash::of(key);
+        let last_read = &mut self.last_read.borrow_mut();
         for layer in &self.runs.manifest.layers {
             let unmerged = layer.compaction.as_ref().filter(|compaction| key >= &*compaction.reached);
             for extent in unmerged.map_or(std::slice::from_ref(&layer.output), |compaction| &compaction.inputs) {
-                if let found @ Some(_) = self.runs.get(extent).find(blocks, key, hash, &found)? {
+                if let found @ Some(_) = self.runs.get(extent).find(blocks, last_read, key, hash, &found)? {
                     return Ok(found);
                 }
             }

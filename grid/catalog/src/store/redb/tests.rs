@@ -120,11 +120,11 @@ fn runs_stay_few_and_what_was_replaced_or_deleted_is_freed() {
 }
 
 #[test]
-fn a_damaged_summary_costs_nothing_and_a_damaged_key_costs_only_its_entry() {
+fn a_damaged_summary_or_manifest_costs_nothing_and_a_damaged_key_costs_only_its_entry() {
     let mut trial = Trial::new(TINY);
     trial.load(100..400, Some(b"value"));
     let keys = Vec::from_iter(trial.model.keys().cloned());
-    trial.rot("summaries:t", |address, summary| summary[5] ^= u8::from(address != u128::MAX));
+    trial.rot("summaries:t", |address, summary| summary[5] ^= u8::from(address != tree::MANIFESTS[1]));
     trial.check(&keys);
 
     trial.rot("blocks:t", |_, block| {

@@ -7,7 +7,7 @@
 //! All of that is rows of one redb transaction. So there is no log to replay and no thread to wait for, and the simulator
 //! runs it as it is. A file of format 1 is a tree whose head is large, and is emptied bit by bit.
 
-use std::sync::Arc;
+use std::{cell::RefCell, sync::Arc};
 
 use filbert_io::database::{DiskError, existing};
 use parking_lot::Mutex;
@@ -24,8 +24,8 @@ use super::{
 };
 use crate::seal::seal;
 
-/// The manifest's address among the summaries.
-const MANIFEST: u128 = u128::MAX;
+/// The manifest's addresses among the summaries. Nothing else could make up for damage to it, so it has two copies.
+pub(super) const MANIFESTS: [u128; 2] = [u128::MAX - 1, u128::MAX];
 /// How many bytes are merged for each that is added or replaced. It must exceed the number of tiers.
 const MERGED_PER_BYTE: u64 = 10;
 /// The garbage is reckoned from one key in so many.
@@ -54,17 +54,32 @@ impl Tree {
     pub(super) fn snapshot(&self, transaction: &ReadTransaction) -> Result<Snapshot, DiskError> {
         let head = existing(transaction.open_table(TableDefinition::new(&self.head)))?;
         let Some(blocks) = existing(transaction.open_table(TableDefinition::new(&self.blocks)))? else {
-            return Ok(Snapshot { head, deleted: None, blocks: None, runs: Arc::default() });
+            return Ok(Snapshot {
+                head,
+                deleted: None,
+                blocks: None,
+                runs: Arc::default(),
+                last_read: RefCell::default(),
+            });
         };
         let deleted = existing(transaction.open_table(TableDefinition::new(&self.deleted)))?;
         let summaries = transaction.open_table(TableDefinition::<u128, Raw>::new(&self.summaries))?;
-        let stored = summaries.get(MANIFEST)?;
-        let sealed = stored.as_ref().map_or(&[][..], |sealed| sealed.value());
         let mut runs = self.runs.lock();
-        if runs.sealed != sealed || sealed.is_empty() {
-            *runs = runs.updated(sealed, &summaries, &blocks)?.into();
+        for address in MANIFESTS {
+            let Some(sealed) = summaries.get(address)?.filter(|sealed| !sealed.value().is_empty()) else { continue };
+            if runs.sealed != sealed.value() {
+                let Some(updated) = runs.updated(sealed.value(), &summaries, &blocks)? else { continue };
+                *runs = updated.into();
+            }
+            return Ok(Snapshot {
+                head,
+                deleted,
+                blocks: Some(blocks),
+                runs: runs.clone(),
+                last_read: RefCell::default(),
+            });
         }
-        Ok(Snapshot { head, deleted, blocks: Some(blocks), runs: runs.clone() })
+        Err(DiskError::Failed("it is damaged: a catalog's list of its runs cannot be read".into()))
     }
 
     /// `before` is what the transaction began from. No key may come twice.
@@ -162,7 +177,10 @@ impl Tree {
         let budget = (written + garbage).min(self.sizes.segment * 16) * MERGED_PER_BYTE;
         self.compact(before, &mut shelves, &mut manifest, budget)?;
         manifest.plan(self.sizes.fanout);
-        shelves.summaries.insert(MANIFEST, &*seal(&manifest))?;
+        let sealed = seal(&manifest);
+        for address in MANIFESTS {
+            shelves.summaries.insert(address, &*sealed)?;
+        }
         Ok(())
     }
 

@@ -11,7 +11,10 @@ use super::{
     session::{LIMITS, Meeting},
 };
 use crate::{
-    data::catalogs::{Catalogs, registry::Acquaintance},
+    data::catalogs::{
+        Catalogs,
+        registry::{Acquaintance, Purges},
+    },
     link::{
         channel::{Channel, Resume},
         handshake,
@@ -31,7 +34,7 @@ impl Catalogs {
             lineage: own.cluster.map_or(0, |cluster| cluster.lineage),
             is_durable: self.has_a_disk(),
             key: session.key,
-            vouched: session.acquaintance.vouched,
+            vouched: session.acquaintance.purges.vouched,
             resume,
         };
         handshake::send(&mut socket, &[], &Greeting::Ok(welcome)).await?;
@@ -54,13 +57,12 @@ impl Catalogs {
             direction: direction.reversed(),
             is_incoming: true,
             is_excused: !is_durable,
-            clear_of: 0,
-            vouched: 0,
+            purges: Purges::default(),
         };
         // The login was checked for what is proposed now, so the session must be for just that.
         let known = self.sessions.lock().get(&resume.own).cloned();
         match known {
-            Some(known) if Acquaintance { clear_of: 0, vouched: 0, ..known.acquaintance.clone() } == acquaintance => {
+            Some(known) if Acquaintance { purges: Purges::default(), ..known.acquaintance.clone() } == acquaintance => {
                 return Ok(known);
             }
             None if resume.peer.is_none() => {}

@@ -33,7 +33,7 @@ pub(crate) struct Proposal {
     pub(super) is_durable: bool,
     /// What the caller calls this remote.
     pub(super) name: String,
-    /// By a cluster's lineage, the last of its purges of this catalog that the caller has vouched for.
+    /// By a cluster's lineage, the last of its purges of this catalog that the caller has vouched for, under these prefixes.
     pub(super) vouched: BTreeMap<u64, u64>,
 }
 

@@ -4,8 +4,9 @@
 //! takes the connection as it would a client's, with a login and roles ([`listener`]). From then on the two are equals,
 //! and keep a [`session`].
 //!
-//! Each side remembers the other as an *acquaintance*, since a purge must wait for every cluster that has a copy.
+//! Each side remembers the other as an [`acquaintance`], since a purge must wait for every cluster that has a copy.
 
+mod acquaintance;
 mod listener;
 pub(crate) mod message;
 mod session;
@@ -63,6 +64,10 @@ impl Catalogs {
         if definition.is_none() && excused.is_empty() {
             return Ok(false);
         }
+        if definition.is_none() && self.is_connected_to(name) {
+            let advice = "remove it in the cluster that dials, or take away its user";
+            return Err(Error::invalid(format!("remote `{name}` is connected, and would go on; first {advice}")));
+        }
         let in_step = Entry::InStep { name: name.into(), at: 0 }.id();
         self.register(excused, definition.into_iter().chain([in_step]).collect()).await.map(|()| true)
     }
@@ -80,7 +85,10 @@ impl Catalogs {
             status.direction = remote.direction;
         }
         let is_current = |it: &&Acquaintance| !it.is_excused || !self.states_of(&it.name).is_empty();
-        for acquaintance in registry.acquaintances.iter().filter(|it| it.is_incoming).filter(is_current) {
+        let mut incoming = Vec::from_iter(registry.acquaintances.iter().filter(|it| it.is_incoming).filter(is_current));
+        incoming.sort_by_key(|&it| (&it.name, it.is_excused));
+        incoming.dedup_by_key(|&mut it| &it.name);
+        for acquaintance in incoming {
             let status = listed.push_mut(RemoteStatus::default());
             status.name.clone_from(&acquaintance.name);
             status.catalog.clone_from(&acquaintance.catalog);
@@ -112,6 +120,10 @@ impl Catalogs {
         let gossip = self.gossip.lock();
         let state = |member| Some((member, gossip.presences.get(&member)?.remotes.get(name)?.clone()));
         reach.topology.keepers().filter_map(state).collect()
+    }
+
+    fn is_connected_to(&self, name: &str) -> bool {
+        self.states_of(name).values().any(|state| !matches!(state, RemoteState::Unreachable(_)))
     }
 
     fn note_remote(&self, name: &str, state: Option<RemoteState>) {
@@ -148,11 +160,10 @@ impl Catalogs {
 
         let is_silent = |it: &&&Acquaintance| !it.is_excused && answers.iter().all(|(name, _)| *name != it.name);
         if let Some(Acquaintance { name, .. }) = known.iter().find(is_silent) {
-            let is_connected = self.states_of(name).values().any(|it| !matches!(it, RemoteState::Unreachable(_)));
-            return Err(match is_connected {
+            return Err(match self.is_connected_to(name) {
                 true => Error::unavailable(format!("remote `{name}` has not merged")),
                 false => Error::invalid(format!(
-                    "remote `{name}` is out of reach and may lack a tombstone; connect it, or `filbert remote remove` it"
+                    "remote `{name}` is out of reach, and may hold older versions; connect it, or `filbert remote remove` it"
                 )),
             });
         }

@@ -15,7 +15,7 @@ use crate::{
     data::catalogs::{
         Catalogs,
         gossip::RemoteState,
-        registry::{Acquaintance, Entry},
+        registry::{Acquaintance, Entry, Purges, Standing},
     },
     link::channel::{Channel, Connection, Incoming, Limits, Responder},
 };
@@ -23,6 +23,7 @@ use crate::{
 /// Keepalives are rare, so that an idle link carries next to nothing.
 pub(super) const LIMITS: Limits =
     Limits { keepalive_every: Duration::from_secs(6), patience: Duration::from_secs(30), calls: 128 };
+const REMOVED: &str = "a member that was removed does not speak for its cluster";
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// How often the time at which a remote was in step is stored, while it stays so.
 const NOTE_EVERY: Duration = Duration::from_secs(600);
@@ -33,8 +34,8 @@ pub(crate) struct Session {
     pub(super) key: Key,
     pub(super) channel: Arc<Channel>,
     pair: Arc<Pair>,
-    /// Our last purge, if the other cluster has missed it.
-    missed_purge: Option<u64>,
+    /// Our last purge at the start of the session.
+    last_purge: u64,
 }
 
 /// Ends its session when it is dropped.
@@ -46,7 +47,7 @@ pub(super) struct OpenSession {
 
 /// What the two sides have told each other.
 pub(super) struct Meeting {
-    /// Its `clear_of` and `vouched` are filled in here.
+    /// Its `purges` are filled in here.
     pub(super) acquaintance: Acquaintance,
     /// The id of the other side's stream.
     pub(super) id: u64,
@@ -66,6 +67,9 @@ struct RemoteWire {
 impl Catalogs {
     /// Fails unless this member's copies can stand for its cluster's.
     pub(super) async fn keeper_for_remote(&self, catalog: &Name) -> Result<Arc<Keeper>> {
+        if self.cluster.is_removed() {
+            return Err(Error::unavailable(REMOVED));
+        }
         let keeper = self.create(catalog)?;
         for keeper in self.known_keeper(&REGISTRY).iter().chain([&keeper]) {
             self.wait_for_first_merge(keeper).await;
@@ -85,27 +89,16 @@ impl Catalogs {
     ) -> Result<OpenSession> {
         let registry = self.read_registry().await?;
         let last_purge = keeper.last_purge().number;
-        let known = || registry.acquaintances.iter().filter(|it| it.is_same_copy(&acquaintance));
-        // A cluster that we have never met has had nothing from us.
-        let clear_of = known().map(|it| it.clear_of).max().unwrap_or(last_purge);
-        let vouched = known().map(|it| it.vouched).max().unwrap_or(0);
-        if known().next().is_none() && registry.acquaintances.len() >= MAX_REMOTES * 4 {
-            return Err(Error::invalid("this cluster has met as many others as it can remember"));
-        }
-        acquaintance = Acquaintance { clear_of, vouched, ..acquaintance };
-        if !registry.acquaintances.contains(&acquaintance) {
-            self.register(vec![Entry::Acquaintance(acquaintance.clone())], Vec::new()).await?;
-        }
-
-        let last_purge = keeper.last_purge().number;
-        let missed_purge = (clear_of.max(has_vouched_for) < last_purge).then_some(last_purge);
+        let doubts = acquaintance.recall(&registry.acquaintances, last_purge, has_vouched_for, key);
+        self.remember(&acquaintance, &registry.acquaintances).await?;
         let terms = Terms {
             scope: Arc::new(Scope { key, prefixes: acquaintance.prefixes.clone() }),
             sends: acquaintance.direction != RemoteDirection::Pull,
             receives: acquaintance.direction != RemoteDirection::Push,
             begins: !acquaintance.is_incoming,
             partner: None,
-            has_missed_a_purge: missed_purge.is_some(),
+            purge: last_purge,
+            doubts,
         };
         let wire = RemoteWire {
             catalogs: self.clone(),
@@ -115,25 +108,24 @@ impl Catalogs {
             sent_sites: Mutex::default(),
         };
         let pair = Pair::open(keeper, terms, wire);
-        let session = Arc::new(Session {
-            catalogs: self.clone(),
-            acquaintance,
-            key,
-            channel,
-            pair: pair.0.clone(),
-            missed_purge,
-        });
-        let mut sessions = self.sessions.lock();
-        let replaced = sessions.values().filter(|old| old.acquaintance.name == session.acquaintance.name);
-        replaced.for_each(|old| old.channel.close());
-        sessions.insert(id, session.clone());
+        let session =
+            Arc::new(Session { catalogs: self.clone(), acquaintance, key, channel, pair: pair.0.clone(), last_purge });
+        self.sessions.lock().insert(id, session.clone());
         Ok(OpenSession { session, id, _pair: pair })
     }
-}
 
-impl Acquaintance {
-    pub(super) fn is_same_copy(&self, other: &Self) -> bool {
-        self.lineage == other.lineage && self.catalog == other.catalog
+    /// No purge waits any longer for those that had its name before. At the limit, one of the excused is forgotten.
+    async fn remember(&self, acquaintance: &Acquaintance, known: &[Acquaintance]) -> Result<()> {
+        let mut forgotten = Vec::new();
+        if known.len() >= MAX_REMOTES * 4 && !known.iter().any(|it| it.is(acquaintance)) {
+            let oldest = known.iter().filter(|it| it.is_excused).min_by_key(|it| it.purges.ours);
+            let oldest = oldest.ok_or_else(|| Error::invalid("this cluster has as many remotes as it can remember"))?;
+            forgotten.push(Entry::Acquaintance(oldest.clone()).id());
+            forgotten.push(Entry::InStep { name: oldest.name.clone(), at: 0 }.id());
+        }
+        let replaced = known.iter().filter(|it| it.name == acquaintance.name && !it.is(acquaintance));
+        let entries = replaced.map(|it| Acquaintance { is_excused: true, ..it.clone() }).chain([acquaintance.clone()]);
+        self.register(entries.filter(|it| !known.contains(it)).map(Entry::Acquaintance).collect(), forgotten).await
     }
 }
 
@@ -153,7 +145,7 @@ impl Session {
             biased;
             () = self.channel.watch() => "the link was lost".into(),
             why = self.pair.run() => why,
-            never = self.report() => never,
+            why = self.report() => why.into(),
         }
     }
 
@@ -169,9 +161,15 @@ impl Session {
         connection.carry(socket, handle).await
     }
 
+    /// The remote hears only of the ids that it shares.
     pub(super) async fn ask_to_vouch(&self, vouch: &Vouch) -> Option<Vec<bool>> {
         (self.channel.is_connected() && self.pair.is_ready_to_purge().await).then_some(())?;
-        self.channel.call(&RemoteCall::Vouch(Cow::Borrowed(vouch))).await?
+        let scope = Scope { key: self.key, prefixes: self.acquaintance.prefixes.clone() };
+        let is_shared = vouch.within(&scope);
+        let call = RemoteCall::Vouch(Cow::Owned(vouch.only(&is_shared)));
+        let mut granted = self.channel.call::<Option<Vec<bool>>>(&call).await??.into_iter();
+        self.pair.note_vouched(vouch.purge);
+        Some(is_shared.into_iter().map(|is_shared| !is_shared || granted.next() == Some(true)).collect())
     }
 
     async fn answer(self: Arc<Self>, call: RemoteCall<'static>, responder: Responder) {
@@ -194,13 +192,23 @@ impl Session {
         }
     }
 
-    /// Keeps the other members told how the remote is doing, and stores when it was last in step.
-    async fn report<Never>(&self) -> Never {
+    /// Keeps the other members told how the remote is doing, and stores when it was last in step. Returns why the
+    /// session should end, if it should.
+    async fn report(&self) -> &'static str {
         let name = &self.acquaintance.name;
-        let mut missed_purge = self.missed_purge;
+        let receives = self.acquaintance.direction != RemoteDirection::Push;
+        let mut must_clear = receives && self.acquaintance.purges.standing != Standing::Cleared;
         let mut last_in_step = None;
         let mut stored: Option<(Instant, u64)> = None;
         loop {
+            if self.catalogs.cluster.is_removed() {
+                return REMOVED;
+            }
+            // Both sides of a split may be speaking for their cluster, so only a session that is broken gives way.
+            let has_taken_over = |other: &Arc<Self>| other.acquaintance.name == *name && other.channel.is_responsive();
+            if !self.channel.is_responsive() && self.catalogs.sessions.lock().values().any(has_taken_over) {
+                return "another session has taken over";
+            }
             let state = match self.channel.is_responsive() {
                 true if self.pair.is_in_step() => RemoteState::InStep,
                 true => RemoteState::Merging,
@@ -217,20 +225,20 @@ impl Session {
                 stored = Some((Instant::now(), at));
                 let _ = self.catalogs.register(vec![Entry::InStep { name: name.clone(), at }], Vec::new()).await;
             }
-            if let Some(purge) = missed_purge.filter(|_| last_in_step.is_some())
-                && self.amend(|it| it.clear_of = it.clear_of.max(purge)).await.is_ok()
-            {
-                missed_purge = None;
+            if must_clear && last_in_step.is_some() {
+                let clear =
+                    |it: &mut Purges| *it = Purges { ours: self.last_purge, standing: Standing::Cleared, ..*it };
+                must_clear = self.amend(clear).await.is_err();
             }
             sleep(LOOK_EVERY).await;
         }
     }
 
-    async fn amend(&self, change: impl FnOnce(&mut Acquaintance)) -> Result<()> {
+    async fn amend(&self, change: impl FnOnce(&mut Purges)) -> Result<()> {
         let registry = self.catalogs.registry();
-        let is_ours = |it: &&Acquaintance| it.is_same_copy(&self.acquaintance) && it.name == self.acquaintance.name;
-        let mut acquaintance = registry.acquaintances.iter().find(is_ours).unwrap_or(&self.acquaintance).clone();
-        change(&mut acquaintance);
+        let stored = registry.acquaintances.iter().find(|it| it.is(&self.acquaintance));
+        let mut acquaintance = stored.unwrap_or(&self.acquaintance).clone();
+        change(&mut acquaintance.purges);
         self.catalogs.register(vec![Entry::Acquaintance(acquaintance)], Vec::new()).await
     }
 }

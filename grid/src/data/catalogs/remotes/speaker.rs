@@ -17,7 +17,11 @@ use super::{
     session::{LIMITS, Meeting},
 };
 use crate::{
-    data::catalogs::{Catalogs, gossip::RemoteState, registry::Acquaintance},
+    data::catalogs::{
+        Catalogs,
+        gossip::RemoteState,
+        registry::{Acquaintance, Purges},
+    },
     link::{
         channel::{Channel, Connection},
         handshake,
@@ -125,8 +129,7 @@ impl Speaker {
                 direction: remote.direction,
                 is_incoming: false,
                 is_excused: !is_durable,
-                clear_of: 0,
-                vouched: 0,
+                purges: Purges::default(),
             };
             let meeting = Meeting { acquaintance, id: resume.own, key, has_vouched_for: vouched };
             let open = catalogs.open_session(&keeper, channel, meeting).await?;
@@ -201,9 +204,10 @@ impl Speaker {
         let cluster = self.catalogs.links.own_info().cluster;
         let cluster = cluster.ok_or_else(|| Error::unavailable("this member has not joined a cluster yet"))?;
         let mut vouched = BTreeMap::<u64, u64>::new();
-        for known in self.catalogs.registry().acquaintances.iter().filter(|it| it.catalog == catalog && it.vouched > 0)
-        {
-            vouched.entry(known.lineage).and_modify(|last| *last = known.vouched.max(*last)).or_insert(known.vouched);
+        let registry = self.catalogs.registry();
+        for known in registry.acquaintances.iter().filter(|it| it.catalog == catalog && it.prefixes == prefixes) {
+            let last = vouched.entry(known.lineage).or_default();
+            *last = known.purges.vouched.max(*last);
         }
         Ok(Proposal { catalog, prefixes, direction, cluster, is_durable: self.catalogs.has_a_disk(), name, vouched })
     }
