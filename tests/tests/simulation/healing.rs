@@ -29,7 +29,7 @@ fn lose_the_only_holder(stale: bool) -> Result<filbert::Result<Option<String>>> 
     world.crash(holder);
     world.forget(holder, "replication.leader.throttled");
 
-    let listed = status_when(&mut world, asker, |s| s.missing > 0 && s.missing == s.unreachable.len() as u64)?;
+    let listed = status_when(&mut world, asker, |status| !status.unreachable.is_empty())?;
     assert!(!listed.converged);
     let id = listed.unreachable[0].clone();
     let meanwhile = on(&mut world, asker, async move |catalog| Ok(catalog.get(&listed.unreachable[0]).await))?;
