@@ -35,7 +35,7 @@ pub(super) struct ScopedSketches {
 
 impl Scope {
     /// A conflict goes with the id that it is about.
-    pub(crate) fn contains(&self, id: &str) -> bool {
+    pub fn contains(&self, id: &str) -> bool {
         self.prefixes.is_empty() || self.prefixes.iter().any(|prefix| conflict::user_id(id).starts_with(prefix))
     }
 

@@ -16,7 +16,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     leases::{Grant, LeaseId},
-    ledger::Scope,
     record::{Id, Listing, Record, StampedId},
 };
 
@@ -224,9 +223,8 @@ impl Position {
 }
 
 impl Vouch {
-    /// Says for each version whether a scope has its id.
-    pub fn within(&self, scope: &Scope) -> Vec<bool> {
-        self.versions.iter().map(|version| scope.contains(&version.id)).collect()
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.versions.iter().map(|version| &*version.id)
     }
 
     /// The same purge, of only those versions that are chosen.

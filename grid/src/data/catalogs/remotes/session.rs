@@ -165,7 +165,7 @@ impl Session {
     pub(super) async fn ask_to_vouch(&self, vouch: &Vouch) -> Option<Vec<bool>> {
         (self.channel.is_connected() && self.pair.is_ready_to_purge().await).then_some(())?;
         let scope = Scope { key: self.key, prefixes: self.acquaintance.prefixes.clone() };
-        let is_shared = vouch.within(&scope);
+        let is_shared = Vec::from_iter(vouch.ids().map(|id| scope.contains(id)));
         let call = RemoteCall::Vouch(Cow::Owned(vouch.only(&is_shared)));
         let mut granted = self.channel.call::<Option<Vec<bool>>>(&call).await??.into_iter();
         self.pair.note_vouched(vouch.purge);
