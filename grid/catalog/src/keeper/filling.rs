@@ -56,9 +56,9 @@ impl Keeper {
     }
 
     /// Whether this keeper's copy can stand for its cluster's, as it must before it meets a remote. Otherwise it would
-    /// be sent what its own cluster has.
+    /// be sent what its own cluster has. It waits a little, since even a new catalog's first merge takes a moment.
     pub async fn may_meet_remotes(&self) -> bool {
-        self.is_readable().await == Ok(true) && self.until_current(false, Duration::ZERO).await.is_ok()
+        self.until_current(false, MAX_WAIT).await.is_ok()
     }
 
     /// Whether an id that the store lacks may be called absent.
