@@ -178,12 +178,15 @@ impl Merge {
         loop {
             let asked = Instant::now();
             let (news, status) = ask!(self, Ask::Poll(poll), Answer::News(news, status) => (news, status));
-            poll.confirmed += news.len() as u64;
+            let count = news.len() as u64;
             poll.known = status;
             if news.iter().map(News::size).sum::<usize>() >= poll.max_bytes {
                 poll.max_bytes = next_batch_bytes(poll.max_bytes, asked.elapsed());
             }
-            self.take(news, announce).await?;
+            if self.take(news, announce).await.is_err() {
+                return self.take_the_rest(poll, announce).await;
+            }
+            poll.confirmed += count;
             if status.is_healed && self.progress().get().has_compared {
                 self.settle_wants().await?;
             }
@@ -192,6 +195,25 @@ impl Merge {
             poll.is_idle =
                 self.round.has_settled.load(SeqCst) && self.keeper.is_whole() && self.keeper.wants.lock().len() == 0;
         }
+    }
+
+    /// A service's table may refuse one record each time that it comes. If that cut every comparison short, the ids
+    /// behind it would never be asked for. So this takes news until the comparison is over, and confirms none of it.
+    async fn take_the_rest(
+        &self,
+        poll: Poll,
+        announce: &mpsc::Sender<Announcement>,
+    ) -> Result<Infallible, Interrupted> {
+        let mut poll = Poll { is_idle: false, ..poll };
+        let mut is_over = !self.keeper.ledger.is_user_store;
+        self.progress().update(|progress| progress.reported = MergeStatus::default());
+        while !is_over {
+            is_over = self.progress().get().has_compared;
+            let news;
+            (news, poll.known) = ask!(self, Ask::Poll(poll), Answer::News(news, status) => (news, status));
+            let _ = self.take(news, announce).await;
+        }
+        Err(Interrupted)
     }
 
     /// Step 5, and whatever else the news calls for.
