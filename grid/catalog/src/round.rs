@@ -3,7 +3,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64},
+    },
 };
 
 use filbert_protocol::{MemberId, PartitionId};
@@ -25,6 +28,8 @@ pub(crate) struct Round {
     /// This keeper's merge with each owner.
     pub(crate) merges: BTreeMap<MemberId, SharedProgress>,
     pub(crate) began: Instant,
+    /// How many ids a bootstrap has yet to bring.
+    pub(crate) left_to_copy: AtomicU64,
     /// This keeper has heard of a record that it lacked.
     pub(crate) has_lacked: AtomicBool,
     /// At some moment of the round, this keeper had all that the others of its group had offered.
@@ -64,6 +69,7 @@ impl Round {
             peers,
             metadata,
             began: Instant::now(),
+            left_to_copy: AtomicU64::new(0),
             has_lacked: AtomicBool::new(false),
             has_caught_up: AtomicBool::new(false),
             has_settled: AtomicBool::new(false),

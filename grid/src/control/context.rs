@@ -139,6 +139,13 @@ impl Context {
         majority.max(self.leader.borrow().and_then(to)).unwrap_or_default()
     }
 
+    /// The round trip to the farthest voter, if all have been measured. It does not depend on who leads.
+    pub(super) fn longest_round_trip(&self) -> Option<Duration> {
+        let state = self.state();
+        let mut others = state.voters.last()?.iter().filter(|&&voter| voter != self.me());
+        others.try_fold(Duration::ZERO, |longest, &voter| Some(longest.max(self.links.round_trip(voter)?)))
+    }
+
     pub(super) fn presume_leader(&self, leader: MemberId) {
         self.leader.send_if_modified(|presumed| presumed.replace(leader) != Some(leader));
     }

@@ -85,12 +85,12 @@ impl Supervisor {
     }
 
     /// Passes on what Raft knows, and lets it campaign only while that is safe. Returns when a restart is asked for, or
-    /// its timing is too quick for the links.
+    /// its timing does not suit the links.
     async fn follow_raft(&self, raft: &Raft) {
         let mut restart = self.context.restart.subscribe();
         let mut required_entry = self.rollback.watch_required_entry();
         let mut leader = None;
-        while raft::slowdown(self.context.round_trip()) <= raft.slowdown {
+        while self.suits_the_links(raft.slowdown) {
             let status = raft.status();
             self.context.links.claims.lock().committed = status.applied;
             let time_to_listen = self.discovery.probing.time_to_listen();
@@ -107,7 +107,13 @@ impl Supervisor {
                 () = sleep(CHECK_ROUND_TRIP_EVERY) => {}
             }
         }
-        tracing::info!(round_trip = ?self.context.round_trip(), "the voters are far apart; slowing Raft's timing");
+        tracing::info!(round_trip = ?self.context.round_trip(), "fitting Raft's timing to the distance of the voters");
+    }
+
+    /// Only a round trip that is well below the limit quickens the timing again, since each change restarts Raft.
+    fn suits_the_links(&self, slowdown: u32) -> bool {
+        let is_too_slow = self.context.longest_round_trip().is_some_and(|it| raft::slowdown(it * 3 / 2) < slowdown);
+        raft::slowdown(self.context.round_trip()) <= slowdown && !is_too_slow
     }
 
     /// Makes the changes that a restart needs, while Raft is stopped.

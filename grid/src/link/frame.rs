@@ -6,10 +6,9 @@
 use std::{io, sync::Arc, time::Duration};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use filbert_io::{BufferedSocket, Outbox, Socket};
+use filbert_io::{BufferedSocket, Host, Outbox, Socket};
 use filbert_protocol::codec;
 use serde::Serialize;
-use tokio::time::sleep;
 
 use super::Lane;
 
@@ -24,16 +23,16 @@ pub(super) const OVERFLOWING: usize = 256 << 20;
 pub(super) const UNASKED: u64 = 0;
 
 pub(super) const HEADER: usize = 12;
-const KEEPALIVE_EVERY: Duration = Duration::from_millis(400);
 
 impl Lane {
+    /// The control lane's is short, so that a leader which can send but not receive soon stops sending too.
+    fn keepalive_every(self) -> Duration {
+        Duration::from_millis(if self == Self::Control { 400 } else { 800 })
+    }
+
     /// How long a link may bring nothing, not even a keepalive, before it counts as broken.
     pub(super) fn silence(self) -> Duration {
-        match self {
-            // This is short, so that a leader which can send but not receive soon stops sending too.
-            Self::Control => KEEPALIVE_EVERY * 3,
-            _ => KEEPALIVE_EVERY * 7,
-        }
+        Duration::from_millis(if self == Self::Control { 1200 } else { 2800 })
     }
 }
 
@@ -54,9 +53,9 @@ pub(super) fn write(out: &mut BytesMut, number: u64, body: &impl Serialize) -> b
 }
 
 /// Sends an empty frame now and then, so that the peer can tell an idle link from a broken one.
-pub(super) async fn send_keepalives<Never>(outbox: &Outbox) -> Never {
+pub(super) async fn send_keepalives<Never>(host: &Host, outbox: &Outbox, lane: Lane) -> Never {
     loop {
-        sleep(KEEPALIVE_EVERY).await;
+        host.tick(lane.keepalive_every()).await;
         if outbox.backlog() == 0 {
             outbox.push(|out| out.put_bytes(0, HEADER));
         }

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, io, marker::PhantomData, sync::Arc, time::Duration};
 
-use filbert_io::{Outbox, Socket};
+use filbert_io::{Host, Outbox, Socket};
 use filbert_protocol::{MemberId, codec};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -29,6 +29,7 @@ const _: () = assert!(frame::MAX_FRAME / PERMIT_BYTES < PERMITS);
 
 /// A peer's connection that has passed the handshake.
 pub(crate) struct Inbound {
+    host: Host,
     pub(super) socket: Box<dyn Socket>,
     pub(crate) lane: Lane,
     pub(crate) from: MemberId,
@@ -41,6 +42,7 @@ pub(crate) struct Inbound {
 
 impl Inbound {
     pub(super) async fn accept(
+        host: Host,
         mut socket: Box<dyn Socket>,
         greet: impl FnOnce(&Hello) -> Greeting,
         outdated: CancellationToken,
@@ -54,7 +56,7 @@ impl Inbound {
         let greeting = greet(&hello);
         timeout(handshake::TIMEOUT, handshake::send(&mut socket, &[], &greeting)).await??;
         let purpose = hello.purpose.filter(|_| greeting.refusal.is_none());
-        Ok(purpose.map(|purpose| Self { socket, lane: purpose.lane, from: hello.info.member, version, outdated }))
+        Ok(purpose.map(|purpose| Self { host, socket, lane: purpose.lane, from: hello.info.member, version, outdated }))
     }
 
     /// Hands each call to `handle`, in order, until the link breaks.
@@ -120,7 +122,7 @@ impl Inbound {
         let result = tokio::select! {
             biased;
             () = self.outdated.cancelled() => Ok(()),
-            never = frame::send_keepalives(&outbox) => never,
+            never = frame::send_keepalives(&self.host, &outbox, self.lane) => never,
             result = read(Frames::new(self.socket, outbox.clone(), self.lane), Pusher(outbox.clone())) => result,
         };
         outbox.close();

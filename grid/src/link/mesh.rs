@@ -22,7 +22,8 @@ use super::{
     handshake,
 };
 
-const LIMITS: Limits = Limits { keepalive_every: Duration::from_millis(500), patience: PATIENCE, calls: 1 << 16 };
+const LIMITS: Limits =
+    Limits { keepalive_every: Duration::from_millis(500), patience: PATIENCE, calls: 1 << 16, sets_timing: true };
 /// How long a member may be silent before its channel closes.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 const LOOK_FOR_CONTACTS_EVERY: Duration = Duration::from_millis(100);
@@ -75,9 +76,13 @@ impl Mesh {
             let contacts = Vec::from_iter(self.links.contacts.lock().keys().copied());
             let others = contacts.into_iter().filter(|&member| member != own.member && own.cluster.is_some());
             others.for_each(|member| drop(self.tender(member)));
-            if let Ok(Some(member)) = timeout(LOOK_FOR_CONTACTS_EVERY, asked.recv()).await {
-                let call_back = call_back(self.links.clone(), server.clone(), member);
-                self.host.spawn(async move { drop(corked(call_back).await) });
+            tokio::select! {
+                biased;
+                Some(member) = asked.recv() => {
+                    let call_back = call_back(self.links.clone(), server.clone(), member);
+                    self.host.spawn(async move { drop(corked(call_back).await) });
+                }
+                () = self.host.tick(LOOK_FOR_CONTACTS_EVERY) => {}
             }
         }
     }

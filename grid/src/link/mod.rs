@@ -164,7 +164,7 @@ impl Links {
         greet: impl FnOnce(&Hello) -> Greeting,
     ) -> std::io::Result<Option<Inbound>> {
         let outdated = self.identity.lock().clone();
-        Inbound::accept(socket, greet, outdated).await
+        Inbound::accept(self.host.clone(), socket, greet, outdated).await
     }
 
     /// Does only the handshake with whoever is at `address`, of whatever cluster.

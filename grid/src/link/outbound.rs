@@ -110,7 +110,7 @@ impl Link {
         }
         tokio::select! {
             biased;
-            never = frame::send_keepalives(&self.outbox) => never,
+            never = frame::send_keepalives(&links.host, &self.outbox, self.lane) => never,
             result = corked(self.read(socket, links)) => result,
         }
     }

@@ -47,6 +47,8 @@ pub enum Step {
     Hold(usize, usize),
     HoldClients(usize),
     Delay { one: usize, other: usize, millis: u64 },
+    LimitRate { member: usize, rate: u32 },
+    PutBehindNat(usize),
     BreakConnections(usize),
     BreakClientsConnections,
 
@@ -135,6 +137,8 @@ impl Teller {
             Step::Hold(one, other) => world.hold(one, other),
             Step::HoldClients(member) => world.hold_clients(member),
             Step::Delay { one, other, millis } => world.delay(one, other, Duration::from_millis(millis)),
+            Step::LimitRate { member, rate } => world.limit_rate(member, rate),
+            Step::PutBehindNat(member) => world.put_behind_nat(member),
             Step::BreakConnections(member) => world.break_connections(Some(member)),
             Step::BreakClientsConnections => world.break_connections(None),
             Step::FailDisk { member, fault } => world.fail_disk(member, fault),

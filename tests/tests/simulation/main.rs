@@ -1,6 +1,7 @@
 //! Real members and the real SDK in a simulated world. Every test ends by checking all promises.
 
 mod balance;
+mod bootstrap;
 mod catalogs;
 mod conflicts;
 mod control;

@@ -199,6 +199,20 @@ fn members_far_apart_keep_their_leases() -> Result<()> {
 }
 
 #[test]
+fn a_slow_start_does_not_slow_elections_for_good() -> Result<()> {
+    let mut world = World::new(8, Blueprint::of(3, true));
+    [(0, 1), (0, 2), (1, 2)].into_iter().for_each(|(one, other)| world.delay(one, other, seconds(1) / 3));
+    world.start_all();
+    world.run_for(seconds(8))?;
+    world.heal();
+    world.run_for(seconds(10))?;
+    world.until_safe()?;
+    world.crash(world.leader().unwrap());
+    let leads = |world: &mut World| world.leader().is_some_and(|leader| world.running().contains(&leader));
+    world.until("another leads", seconds(3), leads)
+}
+
+#[test]
 fn unshared_writes_are_counted_across_restarts_and_conflicts_name_their_site() -> Result<()> {
     let mut world = World::new(8, Blueprint::of(3, true));
     world.set(2, "name", "field-station");

@@ -70,6 +70,13 @@ impl Host {
         self.world.clock.now() + PAST
     }
 
+    /// Sleeps until the clock is next at a multiple of `period`. All that is periodic then shares its wake-ups, which
+    /// are most of what an idle member costs.
+    pub async fn tick(&self, period: Duration) {
+        let past = Duration::from_nanos((self.now().0.as_nanos() % period.as_nanos()) as u64);
+        tokio::time::sleep(period - past).await;
+    }
+
     pub fn wall(&self) -> Duration {
         self.world.clock.wall()
     }

@@ -28,7 +28,7 @@ pub(super) struct Inbox {
     pub(super) has_compared: bool,
     /// The keeper had the whole catalog when it last reported.
     pub(super) is_whole: bool,
-    /// The keeper will not finish comparing until its wants are answered, so puts do not wait for that.
+    /// The keeper will not finish comparing soon, or not until its wants are answered. So puts do not wait for that.
     pub(super) is_pacing: bool,
     /// While it compares: it has offered and asked for all that is below this.
     pub(super) frontier: Option<Position>,

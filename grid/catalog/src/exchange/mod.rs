@@ -136,7 +136,7 @@ impl Exchange {
         Some(())
     }
 
-    /// Notes that a keeper is throttled, so that puts no longer wait for its comparison to end.
+    /// From now on, puts do not wait for this keeper's comparison to end.
     pub(crate) fn pace(&mut self, keeper: MemberId) {
         self.inboxes.entry(keeper).and_modify(|inbox| inbox.is_pacing = true);
         self.has_changed = true;
@@ -274,12 +274,14 @@ impl Exchange {
     }
 
     pub(crate) fn status(&self, keeper: MemberId, now: Moment) -> MergeStatus {
+        let is_informed = self.inboxes.get(&keeper).is_some_and(Inbox::is_healed)
+            && self.responsive(now).all(|inbox| inbox.has_compared);
+        let whole = self.inboxes.values().filter(|inbox| inbox.is_whole && is_informed).count();
         MergeStatus {
-            is_informed: self.inboxes.get(&keeper).is_some_and(Inbox::is_healed)
-                && self.responsive(now).all(|inbox| inbox.has_compared),
+            is_informed,
             // Silent keepers count here, since they may hold what no other does.
             is_healed: self.is_at_rest(),
-            whole_keepers: self.inboxes.values().filter(|inbox| inbox.is_whole).count(),
+            whole_keepers: if whole == self.inboxes.len() { whole } else { whole.min(2) },
         }
     }
 

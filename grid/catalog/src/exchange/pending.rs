@@ -2,7 +2,7 @@
 //!
 //! The identifier set is that store's entries with these on top, so it takes memory only for what differs.
 
-use std::{collections::BTreeMap, ops::Bound};
+use indexmap::{IndexMap, map::Entry};
 
 use crate::{
     record::{Id, Listing},
@@ -12,7 +12,7 @@ use crate::{
 const PAGE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub(crate) struct Pending(BTreeMap<Id, Version>);
+pub(crate) struct Pending(IndexMap<Id, Version>);
 
 impl Pending {
     pub(crate) fn get(&self, id: &str) -> Option<&Version> {
@@ -25,21 +25,27 @@ impl Pending {
 
     /// Lists a version. If that changes anything, returns what is listed now.
     pub(super) fn raise(&mut self, id: &Id, version: &Version) -> Option<Version> {
-        let joined = self.0.get(id).map_or_else(|| version.clone(), |listed| listed.join(version));
-        (self.0.insert(id.clone(), joined.clone()).as_ref() != Some(&joined)).then_some(joined)
+        match self.0.entry(id.clone()) {
+            Entry::Vacant(place) => Some(place.insert(version.clone()).clone()),
+            Entry::Occupied(mut listed) => {
+                let joined = listed.get().join(version);
+                (listed.insert(joined.clone()) != joined).then_some(joined)
+            }
+        }
     }
 
     /// Notes that the owner's store has this version.
     pub(crate) fn note_stored(&mut self, id: &str, stored: &Version) {
         if self.0.get(id).is_some_and(|listed| stored.covers(listed)) {
-            self.0.remove(id);
+            self.0.swap_remove(id);
         }
     }
 
     pub(crate) fn page(&self, after: Option<Id>) -> Vec<Listing> {
-        let range = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        let mut rest = Vec::from_iter(self.0.iter().filter(|(id, _)| Some(*id) > after.as_ref()));
+        rest.sort_unstable_by_key(|&(id, _)| id);
         let mut bytes = 0;
-        let page = self.0.range(range).take_while(|(id, version)| {
+        let page = rest.into_iter().take_while(|(id, version)| {
             bytes += id.len() + version.size();
             bytes <= PAGE_BYTES
         });

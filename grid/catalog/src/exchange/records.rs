@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
+
 use crate::record::{Id, Record};
 
 const MAX_BYTES: usize = 16 << 20;
@@ -12,7 +14,7 @@ const MAX_BYTES: usize = 16 << 20;
 #[derive(Default)]
 pub(super) struct RecordMap {
     /// Each with its key in `by_age`.
-    records: BTreeMap<Id, (Record, u64)>,
+    records: IndexMap<Id, (Record, u64)>,
     by_age: BTreeMap<u64, Id>,
     bytes: usize,
 }
@@ -43,7 +45,7 @@ impl RecordMap {
     }
 
     fn remove(&mut self, id: &str) {
-        if let Some((record, age)) = self.records.remove(id) {
+        if let Some((record, age)) = self.records.swap_remove(id) {
             self.bytes -= record.size();
             self.by_age.remove(&age);
         }

@@ -1,10 +1,11 @@
 //! This member's copy of one catalog.
 //!
 //! Users [`read`] and [`write`](mod@write) the copy whether or not the member is cut off. A new copy is [`filling`]
-//! at first, and must [`fetch`] what it is asked for. A keeper can also [`verify`] its store, and take part in a
-//! [`purge`]. It reaches its own group through the owners, and other groups through its [`partners`], with each of
-//! which it forms a [`pair`].
+//! at first, perhaps by a [`bootstrap`], and must [`fetch`] what it is asked for. A keeper can also [`verify`] its
+//! store, and take part in a [`purge`]. It reaches its own group through the owners, and other groups through its
+//! [`partners`], with each of which it forms a [`pair`].
 
+mod bootstrap;
 mod carry_over;
 mod fetch;
 mod filling;
@@ -150,6 +151,8 @@ impl Keeper {
         let Call { view, ask, .. } = call;
         let answer = match ask {
             Ask::Relay(wave) => self.answer_relay(view, wave).await,
+            Ask::Census => self.answer_census(view).await,
+            Ask::Copy(partition, first) => self.answer_copy(view, partition, first).await,
             Ask::OpenPair(id) => self.accept_pair(from, view, id).await,
             Ask::Pair(id, step) => self.answer_partner(from, id, step).await,
             ask => Some(self.dispatch(from, view, ask).await),

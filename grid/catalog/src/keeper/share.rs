@@ -3,10 +3,11 @@
 //! Within the group a record goes by way of its owner. If the group is too small for a receipt of `shared`, as an edge's
 //! is, a write is also pushed straight to this keeper's partners.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use filbert_protocol::Receipt;
 use futures_util::future::join_all;
+use indexmap::IndexMap;
 use tokio::time::{Instant, sleep};
 
 use super::{Keeper, MAX_WAIT, RETRY_AFTER, pair::Pair};
@@ -55,7 +56,7 @@ impl Keeper {
     /// Returns how many other keepers have saved all of the records.
     pub(super) async fn share(&self, records: Vec<Record>, route: &Route) -> usize {
         // Of several writes to one id, only the last need travel.
-        let last = BTreeMap::from_iter(records.into_iter().map(|record| (record.id.clone(), record)));
+        let last = IndexMap::<_, _>::from_iter(records.into_iter().map(|record| (record.id.clone(), record)));
         let records = Vec::from_iter(last.into_values());
         let pushes =
             join_all(route.pairs.iter().map(|pair| pair.clone().push_now(records.clone(), route.beyond_group)));

@@ -84,6 +84,7 @@ impl Keeper {
         if let Some(round) = self.round() {
             let awaited = self.pair_progress(&round).into_iter().filter(|(_, progress)| !progress.has_received);
             status.missing += awaited.map(|(_, progress)| progress.incoming).sum::<u64>();
+            status.missing += round.left_to_copy.load(SeqCst);
         }
         status.unshared = if has_converged { self.settle_unshared().await } else { self.ledger.unshared().await }?;
         status.filling = !self.is_readable().await?;
@@ -105,6 +106,9 @@ impl Keeper {
         let trouble = trouble.unwrap_or_default();
         if let Some(silent) = reach.neighbours.iter().find(|&&keeper| !round.peers.is_responsive(keeper)) {
             return format!("member {silent} has fallen silent");
+        }
+        if let ids @ 1.. = round.left_to_copy.load(SeqCst) {
+            return format!("it is copying {ids} more ids from the other keepers");
         }
         for (partner, progress) in self.pair_progress(&round) {
             match progress {

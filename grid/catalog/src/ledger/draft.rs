@@ -1,9 +1,8 @@
 //! The changes of one commit, as they build up over what the store holds.
 
-use std::collections::BTreeMap;
-
 use filbert_core::reconcile::Key;
 use filbert_protocol::Data;
+use indexmap::IndexMap;
 
 use super::{
     index::Delta,
@@ -18,7 +17,7 @@ use crate::{
 
 pub(super) struct Draft<'a> {
     pub(super) reader: Reader<'a>,
-    slots: BTreeMap<Id, Slot>,
+    slots: IndexMap<Id, Slot>,
     events: Vec<ContentChange>,
     /// The ids that have got a new sound entry, since this was last taken.
     pub(super) changed: Vec<Changed>,
@@ -161,7 +160,7 @@ impl<'a> Draft<'a> {
     }
 
     fn slot(&mut self, id: &Id) -> Result<&mut Slot> {
-        use std::collections::btree_map::Entry::{Occupied, Vacant};
+        use indexmap::map::Entry::{Occupied, Vacant};
         Ok(match self.slots.entry(id.clone()) {
             Occupied(slot) => slot.into_mut(),
             Vacant(place) => {

@@ -110,6 +110,10 @@ impl Index {
         self.parts[partition.index()].counts[class as usize]
     }
 
+    pub(crate) fn entries_in(&self, partition: PartitionId) -> u64 {
+        self.parts[partition.index()].entries()
+    }
+
     /// How many of a partition's entries a walk has not found. An older tombstone may show in the place of one.
     pub(crate) fn lost_in(&self, partition: PartitionId, found: &PartitionIndex) -> u64 {
         let uncovered =

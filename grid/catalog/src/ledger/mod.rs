@@ -47,7 +47,7 @@ use crate::{
     comparisons::Sketches,
     context::Context,
     metadata::Metadata,
-    record::{Id, Listing},
+    record::{Id, Listing, Record},
     signal::Signal,
     store::{Result, StoreError},
     stores::StoreHandle,
@@ -243,6 +243,16 @@ impl Ledger {
     /// Every listing of a slice, in the order of the id hashes.
     pub(crate) async fn walk(&self, partition: PartitionId, slice: Slice) -> Result<Vec<Listing>> {
         self.read(move |reader| reader.walk(partition, slice).map(listings)).await
+    }
+
+    /// See [`Reader::copy`].
+    pub(crate) async fn copy(
+        &self,
+        partition: PartitionId,
+        slice: Slice,
+        max_bytes: usize,
+    ) -> Result<(Vec<Record>, Option<IdHash>)> {
+        self.read(move |reader| reader.copy(partition, slice, max_bytes)).await
     }
 
     /// See [`BlockingLedger::audit`].

@@ -14,6 +14,7 @@ use crate::{
 
 /// Records are read in steps of so many, since it is not known ahead how many will fit.
 const IDS_PER_READ: usize = 128;
+const IDS_PER_COPY: usize = 4096;
 
 /// What a store gives for an id.
 pub(crate) enum ReadResult {
@@ -182,14 +183,45 @@ impl Reader<'_> {
 
     /// The sound entries with this id hash: nearly always one at most.
     pub(super) fn look_up(self, partition: PartitionId, hash: IdHash) -> Result<Vec<Listing>> {
-        self.entries(partition, Slice::only(hash)).map(listings)
+        self.entries(partition, Slice::only(hash), usize::MAX).map(listings)
     }
 
     pub(super) fn walk(self, partition: PartitionId, slice: Slice) -> Result<Vec<(Id, Entry)>> {
-        self.entries(partition, slice).inspect(|entries| _ = self.walked.fetch_add(entries.len() as u64, Relaxed))
+        let entries = self.entries(partition, slice, usize::MAX)?;
+        self.walked.fetch_add(entries.len() as u64, Relaxed);
+        Ok(entries)
     }
 
-    fn entries(self, partition: PartitionId, slice: Slice) -> Result<Vec<(Id, Entry)>> {
+    /// The first records and tombstones of a slice, up to about `max_bytes`, and the id hash from which to go on. A record
+    /// that is damaged, or is being written just now, is left out.
+    pub(super) fn copy(
+        self,
+        partition: PartitionId,
+        slice: Slice,
+        max_bytes: usize,
+    ) -> Result<(Vec<Record>, Option<IdHash>)> {
+        let entries = self.entries(partition, slice, IDS_PER_COPY)?;
+        let ids = Vec::from_iter(entries.iter().map(|(id, _)| id.clone()));
+        let mut records = Vec::new();
+        let (mut read, mut bytes) = (0, 0);
+        while read < ids.len() && bytes < max_bytes {
+            let rows = self.rows(&ids[read..], max_bytes - bytes)?;
+            for ((id, entry), row) in entries[read..].iter().zip(rows) {
+                let record = match row {
+                    _ if !entry.is_sound() => None,
+                    Some(row) => checked(id, entry, Some(entry.form.wrap(row))),
+                    None => self.record(id, entry)?,
+                };
+                read += 1;
+                bytes += record.as_ref().map_or(0, Record::size);
+                records.extend(record);
+            }
+        }
+        let last = ids[..read].last().filter(|_| read < ids.len() || read == IDS_PER_COPY);
+        Ok((records, last.and_then(|id| IdHash::of(id.as_bytes()).0.checked_add(1)).map(IdHash)))
+    }
+
+    fn entries(self, partition: PartitionId, slice: Slice, limit: usize) -> Result<Vec<(Id, Entry)>> {
         let mut entries = Vec::new();
         self.store.notes(&notes::entries_from(partition, slice.first), &mut |key, note| {
             let within = notes::entry_of(partition, key).filter(|&(hash, _)| hash <= slice.last);
@@ -198,7 +230,7 @@ impl Reader<'_> {
             if hash == IdHash::of(id.as_bytes()) {
                 entries.push((id, Entry::read(note)));
             }
-            true
+            entries.len() < limit
         })?;
         Ok(entries)
     }

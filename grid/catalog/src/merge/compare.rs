@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use filbert_core::reconcile::{Difference, Symbol};
 use filbert_protocol::PartitionId;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{IDS_PER_CALL, Interrupted, Merge};
 use crate::{
@@ -18,13 +18,18 @@ use crate::{
     record::Listing,
 };
 
+/// A bootstrap comes before the comparison, and may take minutes.
+const HOLD_UP_PUTS_FOR: Duration = Duration::from_secs(2);
 const ASK_FOR_A_LEASE_EVERY: Duration = Duration::from_millis(25);
 /// A part of a report that has found so many ids may have to be healed before the next is sent.
 const MANY_FOUND: usize = 1024;
 
 impl Merge {
     pub(super) async fn compare(&self) -> Result<(), Interrupted> {
-        self.keeper.finish_saving().await;
+        if timeout(HOLD_UP_PUTS_FOR, self.keeper.finish_saving()).await.is_err() {
+            ask!(self, Ask::Pace, Answer::Done => ());
+            self.keeper.finish_saving().await;
+        }
         // In this order, because a version stops being pending only once the owner's store has it.
         self.learn_pending().await?;
         if self.is_with_itself() { Ok(()) } else { self.compare_stores().await }

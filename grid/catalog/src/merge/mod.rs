@@ -62,8 +62,10 @@ const QUEUED_ANNOUNCEMENTS: usize = 64;
 /// The round's tasks run in `scope`, which the caller stops when the round is over.
 pub fn begin_round(keeper: &Arc<Keeper>, peers: Option<Arc<dyn Peers>>, metadata: Metadata, scope: &Host) {
     let round = peers.map(|peers| Arc::new(Round::new(peers, metadata, &keeper.context.changed)));
+    let bootstrap = round.clone().map(|round| keeper.bootstrap(round));
     keeper.enter_round(round.clone(), metadata.last_purge);
-    let Some(round) = round else { return };
+    let Some((round, bootstrap)) = round.zip(bootstrap) else { return };
+    scope.spawn(bootstrap);
     for &owner in round.merges.keys() {
         scope.spawn(Merge { keeper: keeper.clone(), round: round.clone(), owner }.run());
     }

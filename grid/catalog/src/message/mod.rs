@@ -79,7 +79,7 @@ pub(crate) enum Ask {
     Vouch(Vouch),
     /// To any keeper: all keepers have vouched for these versions, so it is to purge them.
     Purge(Purged, Vec<StampedId>),
-    /// The caller is throttled, and goes on comparing only as its wants are answered.
+    /// The caller's comparison will take long, as when it is throttled, so puts must not wait for it.
     Pace,
     /// The caller has compared all below this position, and waits if the owner has too much to heal already.
     Rest(Position),
@@ -89,6 +89,10 @@ pub(crate) enum Ask {
     OpenPair(PairId),
     /// To the caller's partner.
     Pair(PairId, Step),
+    /// To any keeper: asks how many ids it has in each partition, if it is whole.
+    Census,
+    /// To any keeper: asks for the records of a partition from this id hash on, for a bootstrap.
+    Copy(PartitionId, IdHash),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -160,6 +164,9 @@ pub enum Answer {
     /// The wave has come back. It says whether it met a whole keeper.
     Relayed(bool),
     Pair(Response),
+    Census(Vec<u32>),
+    /// With the id hash from which to go on, if there are more.
+    Copied(Vec<Record>, Option<IdHash>),
 }
 
 /// The hash of every entry that a keeper has in one slice of a partition.
@@ -177,7 +184,8 @@ pub struct MergeStatus {
     pub(crate) is_informed: bool,
     /// Every keeper has compared, and has all that the owner lists.
     pub(crate) is_healed: bool,
-    /// How many of the keepers that have compared are whole.
+    /// How many keepers are whole, once this one is informed. Each change is a message to every keeper, so any number
+    /// between one and all reads as two.
     pub(crate) whole_keepers: usize,
 }
 

@@ -141,6 +141,7 @@ impl CallHandler<'_> {
             }),
             // The keeper answers these itself.
             Ask::Fetch(_) | Ask::Vouch(_) | Ask::Purge(..) | Ask::Relay(_) | Ask::OpenPair(_) | Ask::Pair(..) => None,
+            Ask::Census | Ask::Copy(..) => None,
         }
     }
 

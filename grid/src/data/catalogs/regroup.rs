@@ -12,10 +12,7 @@ use std::{
 use filbert_catalog::{Metadata, Node, Peers, Purge, Reach, Roster, Topology, begin_round, fingerprint};
 use filbert_core::cluster::ClusterState;
 use filbert_protocol::{MemberId, Name};
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
+use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::DropGuard;
 
 use super::{
@@ -83,7 +80,7 @@ impl Regrouper {
             this.step(&state, is_connected, &neighbours);
             let has_work = async {
                 loop {
-                    sleep(LOOK_EVERY * if this.next.is_some() { 1 } else { 2 }).await;
+                    catalogs.host.tick(LOOK_EVERY * if this.next.is_some() { 1 } else { 2 }).await;
                     if this.next.is_some() || cluster.is_connected(&state) != is_connected || this.has_just_settled() {
                         return;
                     }

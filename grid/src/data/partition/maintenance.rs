@@ -17,7 +17,7 @@ const COMPARE_CLOCKS_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) async fn keep_ticking(replicas: Arc<Replicas>) {
     loop {
-        sleep(TICK).await;
+        replicas.host.tick(TICK).await;
         replicas.clocks.read_wall();
         let mut slice = TimeSlice::begin(&replicas.host);
         for partition in PartitionId::all().filter(|&partition| replicas.lock(partition).is_primary()) {
@@ -30,7 +30,7 @@ pub(super) async fn keep_ticking(replicas: Arc<Replicas>) {
 /// Works off clears, waves of expiries and what is past a limit, a little from each partition in turn.
 pub(super) async fn keep_sweeping(replicas: Arc<Replicas>) {
     loop {
-        sleep(TICK).await;
+        replicas.host.tick(TICK).await;
         let mut slice = TimeSlice::begin(&replicas.host);
         let mut left = VecDeque::from_iter(PartitionId::all());
         while let Some(partition) = left.pop_front() {

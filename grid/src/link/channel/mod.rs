@@ -42,6 +42,8 @@ pub(crate) struct Limits {
     pub(crate) patience: Duration,
     /// How many calls the other side may have unanswered.
     pub(crate) calls: usize,
+    /// Leases and elections go by its round trip, which is therefore worth some idle traffic to get right.
+    pub(crate) sets_timing: bool,
 }
 
 pub(crate) struct Channel {
@@ -257,7 +259,7 @@ impl Connection {
         let keep_alive = async {
             loop {
                 sleep(keepalive_every).await;
-                self.channel.change(|state| state.stream.owes_ack = true);
+                self.channel.change(|state| state.stream.keep_alive(state.limits.sets_timing));
             }
         };
         let error: io::Error = tokio::select! {

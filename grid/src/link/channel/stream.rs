@@ -180,6 +180,15 @@ impl Stream {
         self.received + 1
     }
 
+    /// The first round trips may have been those of a member that was busy starting. So a link that looks long is
+    /// measured again, with each of its first keepalives.
+    pub(super) fn keep_alive(&mut self, may_measure: bool) {
+        self.owes_ack = true;
+        if may_measure && self.window.may_be_shorter() && self.is_unmeasured() {
+            self.queue(MessageId { kind: Kind::Ping, number: 0 }, Bytes::new());
+        }
+    }
+
     /// The next piece to write, if the window has room for one.
     pub(super) fn next_piece(&mut self, now: Instant) -> Option<Piece> {
         if self.written == self.unacknowledged.len() {

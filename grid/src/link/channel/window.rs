@@ -13,6 +13,7 @@ const BYTES: RangeInclusive<usize> = 64 << 10..=16 << 20;
 const TARGET_DELAY: Duration = Duration::from_millis(100);
 /// One round trip could be a pause of either member. The least of so many is taken to be the link's.
 pub(super) const SAMPLES_NEEDED: u32 = 3;
+const SAMPLES_IF_LONG: u32 = 32;
 /// A link counts as slow if it is this long, or for `SLOW_FOR` after it was last full.
 const LONG: Duration = Duration::from_millis(30);
 const SLOW_FOR: Duration = Duration::from_secs(30);
@@ -55,6 +56,10 @@ impl Window {
 
     pub(super) fn round_trip(&self) -> Option<Duration> {
         (self.samples >= SAMPLES_NEEDED).then_some(self.least_round_trip)
+    }
+
+    pub(super) fn may_be_shorter(&self) -> bool {
+        self.samples < SAMPLES_IF_LONG && self.round_trip() > Some(LONG)
     }
 
     /// Whether the link's time is dearer than the processor's, so that compression pays.

@@ -68,6 +68,7 @@ fn any_roles(rng: &mut Rng) -> Vec<Role> {
     let role = |member: u8| Role {
         durable: rng.f64() < durability,
         lite: member >= 3 && rng.u32(..5) == 0,
+        abstains: member >= 3 && rng.u32(..5) == 0,
         zone: member.checked_rem(zones),
         ..Role::default()
     };

@@ -116,7 +116,7 @@ impl Nemesis {
         let (member, members) = (self.victim(), self.world().members());
         let (is_durable, rng) = (self.is_durable(member), &mut self.rng);
         let (other, others) = (rng.usize(members.clone()), members.clone().filter(|&other| other != member));
-        let steps = match rng.u32(..15) {
+        let steps = match rng.u32(..16) {
             0 | 1 => vec![Step::Pause(member)],
             2 | 3 => vec![Step::Split(vec![member])],
             4 => vec![Step::Split(members.filter(|_| rng.bool()).collect())],
@@ -136,6 +136,7 @@ impl Nemesis {
                 vec![Step::FailDisk { member, fault: pick(rng, faults) }]
             }
             13 if is_durable => vec![Step::SlowDisk { member, millis: pick(rng, [30, 150, 800]) }],
+            14 => vec![Step::LimitRate { member, rate: pick(rng, [30_000, 250_000]) }],
             _ if rng.u32(..4) == 0 => vec![Step::BreakClientsConnections],
             _ => vec![Step::BreakConnections(member)],
         };

@@ -16,7 +16,7 @@ use std::ops::Range;
 use anyhow::Result;
 use themes::Theme;
 
-use super::{Report, Step, Story, World, story::Teller};
+use super::{Report, Role, Step, Story, World, story::Teller};
 
 /// Runs the story of this seed, and checks every promise.
 pub fn run(seed: u64) -> Result<Report> {
@@ -44,6 +44,10 @@ struct Nemesis {
 
 impl Nemesis {
     fn tell_story(&mut self, theme: Option<Theme>, wild: bool) -> Result<()> {
+        let is_edge = |role: &Role| role.lite && role.abstains;
+        if let Some(edge) = self.world().blueprint.roles.iter().position(is_edge) {
+            self.play(Step::PutBehindNat(edge))?;
+        }
         for member in 0..self.world().blueprint.founders {
             self.play(Step::Start(member))?;
             self.wait(0..300)?;

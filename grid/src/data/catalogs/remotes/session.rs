@@ -21,8 +21,12 @@ use crate::{
 };
 
 /// Keepalives are rare, so that an idle link carries next to nothing.
-pub(super) const LIMITS: Limits =
-    Limits { keepalive_every: Duration::from_secs(6), patience: Duration::from_secs(30), calls: 128 };
+pub(super) const LIMITS: Limits = Limits {
+    keepalive_every: Duration::from_secs(6),
+    patience: Duration::from_secs(30),
+    calls: 128,
+    sets_timing: false,
+};
 const REMOVED: &str = "a member that was removed does not speak for its cluster";
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// How often the time at which a remote was in step is stored, while it stays so.
