@@ -12,6 +12,7 @@ mod saturate;
 mod scale;
 mod sites;
 mod sizes;
+mod storm;
 mod tuning;
 
 use std::{env, fmt::Display, process::ExitCode};
@@ -49,6 +50,8 @@ enum Command {
     Sites(sites::Flags),
     /// How time and memory grow with ten times the size, up to each limit
     Sizes,
+    /// Kills, pauses and splits, none of which may reach a caller
+    Storm(storm::Flags),
     /// Throttles, reports of load, balancing, and what metering costs
     Tuning(tuning::Flags),
 }
@@ -86,6 +89,7 @@ fn run(Args { json, command }: Args) -> Result<()> {
         Command::Scale(flags) => conclude(&scale::run(&lab, &flags)?, json),
         Command::Sites(flags) => conclude(&sites::run(&lab, &flags)?, json),
         Command::Sizes => conclude(&sizes::run(&lab)?, json),
+        Command::Storm(flags) => conclude(&storm::run(&lab, &flags)?, json),
         Command::Tuning(flags) => conclude(&tuning::run(&lab, &flags)?, json),
     }
 }

@@ -63,6 +63,8 @@ enum Group {
     Stalls,
     /// Whether memory that deletes free is used again
     Reuse,
+    /// A member is killed or goes silent, beside Hazelcast
+    Failover,
     /// A fourth member joins with 1 GB stored, beside Hazelcast
     Join,
 }

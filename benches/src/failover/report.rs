@@ -5,8 +5,6 @@ use serde::Serialize;
 
 use crate::Report;
 
-const PROMISED_SECONDS: f64 = 5.0;
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Fault {
@@ -64,8 +62,17 @@ impl Report for Outages {
     fn verdict(&self) -> Result<()> {
         // To come back empty is quick, and is not a failover.
         ensure!(self.losses_accepted == 0, "{} partitions were lost", self.losses_accepted);
-        let longest = self.samples.iter().map(|sample| sample.seconds).fold(0.0, f64::max);
-        ensure!(longest <= PROMISED_SECONDS, "service was away for {longest:.2} s, which is over {PROMISED_SECONDS} s");
+        for Row { fault, role, max_seconds, .. } in &self.summary {
+            let promised = match (fault, role) {
+                (Fault::Crash, Role::Follower) => 1.0,
+                (Fault::Crash, Role::Leader) => 1.5,
+                (Fault::Silence, _) => 2.5,
+            };
+            ensure!(
+                *max_seconds <= promised,
+                "{fault} of a {role} took {max_seconds:.2} s, which is over {promised} s"
+            );
+        }
         Ok(())
     }
 }

@@ -11,9 +11,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
-    /// The whole message, or only the name of the feature if `is_missing_feature` is set.
     text: String,
-    is_missing_feature: bool,
+    detail: Detail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Detail {
+    None,
+    /// The text is only the name of the feature.
+    MissingFeature,
+    /// No further attempt can find out what became of the write.
+    Unknowable,
 }
 
 /// What a failure means for the caller.
@@ -66,7 +74,7 @@ pub enum ErrorKind {
 impl Error {
     /// An error with a message for people.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, text: message.into(), is_missing_feature: false }
+        Self { kind, text: message.into(), detail: Detail::None }
     }
 
     /// What the failure means for the caller.
@@ -98,6 +106,17 @@ impl Error {
         Self::new(ErrorKind::OutcomeUnknown, message)
     }
 
+    /// An unknown outcome that a repeat of the write with its ticket would not make known.
+    #[doc(hidden)]
+    pub fn unknowable(message: impl Into<String>) -> Self {
+        Self { detail: Detail::Unknowable, ..Self::outcome_unknown(message) }
+    }
+
+    #[doc(hidden)]
+    pub fn is_unknowable(&self) -> bool {
+        self.detail == Detail::Unknowable
+    }
+
     #[doc(hidden)]
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
@@ -111,13 +130,13 @@ impl Error {
     /// Refuses a feature of Hazelcast that Filbert lacks. Members count these refusals by feature.
     #[doc(hidden)]
     pub fn missing_feature(feature: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Unsupported, text: feature.into(), is_missing_feature: true }
+        Self { kind: ErrorKind::Unsupported, text: feature.into(), detail: Detail::MissingFeature }
     }
 
     /// The feature that was given to [`missing_feature`](Self::missing_feature). Clients get only the message.
     #[doc(hidden)]
     pub fn feature(&self) -> Option<&str> {
-        self.is_missing_feature.then_some(&self.text)
+        (self.detail == Detail::MissingFeature).then_some(&self.text)
     }
 
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {

@@ -27,6 +27,7 @@ mod scatter;
 mod setting;
 mod status;
 mod stored;
+mod ticket;
 mod view;
 pub mod wire;
 
@@ -49,4 +50,5 @@ pub use status::{
     PartitionStatus, Status, Traffic,
 };
 pub use stored::*;
-pub use view::{MemberInfo, Owners, Versioned};
+pub use ticket::{CallerId, Serial, Ticket};
+pub use view::{MemberInfo, Owners, VERSIONS_PER_REVISION, Versioned};

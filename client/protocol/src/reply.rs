@@ -90,6 +90,16 @@ pub enum Reply {
 }
 
 impl Reply {
+    /// About how many bytes of user data the reply to a write holds.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Value(Some(value)) => value.size(),
+            Self::Values(values) => values.iter().map(|value| size_of::<Data>() + value.size()).sum(),
+            Self::Entries(entries) => entries.iter().map(|(key, value)| key.size() + value.size()).sum(),
+            _ => 0,
+        }
+    }
+
     /// Whether this is the reply that a waiting request gets when its wait runs out.
     pub fn is_timed_out_wait(&self) -> bool {
         match self {

@@ -13,9 +13,12 @@ use filbert_protocol::{Error, PartitionId, Reply, Request, Result, wire::Message
 use futures_util::future::BoxFuture;
 use tokio::{sync::oneshot, time::Instant};
 
+use super::{Sequencer, Turn};
+
 /// A backend's reply. The usual ways to get one need no boxed future.
 pub struct Answer<'a>(State<'a>);
 
+#[expect(clippy::large_enum_variant, reason = "the large one is what a box would be too dear for")]
 enum State<'a> {
     Now(Result<Reply>),
     Sent(Sent<'a>),
@@ -27,13 +30,14 @@ pub(crate) struct Sent<'a> {
     pub(crate) sender: &'a dyn Resend,
     pub(crate) request: Request,
     pub(crate) partition: Option<PartitionId>,
+    pub(crate) turn: Option<Turn<&'a Sequencer>>,
     pub(crate) deadline: Instant,
     pub(crate) reply: PendingReply,
 }
 
 /// Takes over when a first attempt has failed.
 pub(crate) trait Resend: Sync {
-    fn resend(&self, failed: Sent<'_>, error: Error) -> Answer<'_>;
+    fn resend<'a>(&'a self, failed: Sent<'a>, error: Error) -> Answer<'a>;
 }
 
 /// The message that answers a request in flight.
@@ -78,7 +82,10 @@ impl Future for Answer<'_> {
                 State::Sent(sent) => match ready!(Pin::new(&mut sent.reply).poll(context))
                     .and_then(|message| message.reply(sent.request.form().reply))
                 {
-                    Ok(reply) => return Poll::Ready(Ok(reply)),
+                    Ok(reply) => {
+                        sent.turn = None;
+                        return Poll::Ready(Ok(reply));
+                    }
                     Err(error) => error,
                 },
             };

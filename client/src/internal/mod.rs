@@ -4,6 +4,7 @@
 mod answer;
 mod feed;
 mod retry;
+mod sequencer;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ pub use feed::Feed;
 use filbert_protocol::{Request, Result, Subscription};
 use futures_util::future::BoxFuture;
 pub use retry::Retry;
+pub use sequencer::{Sequencer, Turn};
 
 /// What the handles need of a remote client or an embedded peer.
 pub trait Backend: Send + Sync + 'static {

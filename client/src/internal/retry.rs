@@ -14,6 +14,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub struct Retry {
     policy: RetryPolicy,
+    /// Every attempt has the same ticket, so the partition gives them all one answer.
+    has_ticket: bool,
     /// Some attempt's outcome is unknown, so no later failure may claim that nothing was applied.
     in_doubt: bool,
     deadline: Instant,
@@ -26,14 +28,24 @@ impl Retry {
         Self { policy: request.describe().retry, ..Self::reading(deadline) }
     }
 
+    /// The rules for a write that has a ticket.
+    pub fn with_ticket(deadline: Instant) -> Self {
+        Self { policy: RetryPolicy::Idempotent, has_ticket: true, ..Self::reading(deadline) }
+    }
+
     /// The rules for any read.
     pub fn reading(deadline: Instant) -> Self {
-        Self { policy: RetryPolicy::Read, in_doubt: false, deadline, pause: FIRST_PAUSE }
+        Self { policy: RetryPolicy::Read, has_ticket: false, in_doubt: false, deadline, pause: FIRST_PAUSE }
     }
 
     /// Allows retries until a later deadline.
     pub fn extend(&mut self, deadline: Instant) {
         self.deadline = self.deadline.max(deadline);
+    }
+
+    /// Whether an attempt may have been applied.
+    pub fn is_in_doubt(&self) -> bool {
+        self.in_doubt
     }
 
     /// How long to pause before the next attempt, or else the error to give the caller.
@@ -50,7 +62,11 @@ impl Retry {
 
     /// The error to give the caller, if the last attempt failed with this one.
     pub fn conclude(&self, error: Error) -> Error {
+        use ErrorKind::{Full, IllegalState, NotHolder, OutOfRange, Overwritten, TenancyEnded};
+        // Only a partition gives these errors, and it keeps them as it keeps replies.
+        let is_kept = matches!(error.kind(), Full | IllegalState | NotHolder | OutOfRange | Overwritten | TenancyEnded);
         match (self.in_doubt, error.kind() == ErrorKind::OutcomeUnknown) {
+            _ if self.has_ticket && is_kept => error,
             (true, false) => Error::outcome_unknown(format!("an attempt may have been applied, and then {error}")),
             (false, true) => Error::unavailable(error.to_string()),
             _ => error,

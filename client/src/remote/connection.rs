@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 use bytes::BytesMut;
 use filbert_io::{BufferedSocket, Dialer, Outbox};
 use filbert_protocol::{
-    Error, MemberInfo, Owners, PartitionId, Reply, Request, Result, Versioned,
-    wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, Message, PREAMBLE, Push, ReplyTo},
+    Error, MemberInfo, Owners, PartitionId, Reply, Request, Result, Ticket, Versioned,
+    wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, Message, PREAMBLE, Push, ReplyTo, Welcome},
 };
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
@@ -29,6 +29,7 @@ pub(super) struct Connection {
     pub(super) address: String,
     /// Whether the member is Filbert, and so understands the extension messages.
     extensions: bool,
+    pub(super) takes_tickets: bool,
     outbox: Arc<Outbox>,
     in_flight: InFlight,
     state: Mutex<State>,
@@ -76,7 +77,8 @@ impl Connection {
         let connection = Self {
             member: welcome.member,
             address: address.into(),
-            extensions: welcome.extensions,
+            extensions: welcome.extensions > 0,
+            takes_tickets: welcome.extensions >= Welcome::TICKETS,
             outbox,
             in_flight: InFlight::new(address),
             state: Mutex::new(State { feeds: BTreeMap::new(), heard: Instant::now(), view }),
@@ -146,12 +148,17 @@ impl Connection {
         &self,
         request: &Request,
         partition: Option<PartitionId>,
+        ticket: Option<Ticket>,
         deadline: Instant,
     ) -> Result<Reply> {
+        if ticket.is_some() && !self.takes_tickets {
+            return Err(Error::unavailable(format!("{} is of an older release than the other members", self.address)));
+        }
         let partition = self.header_partition(request, partition)?;
         let mut cancel = CancelOnDrop { connection: self, request: None };
         let reply = self.exchange(deadline, |out, correlation| {
             cancel.request = (self.extensions && !request.wait().is_zero()).then_some(correlation);
+            ticket.inspect(|ticket| ticket.write(out));
             request.write(out, correlation, partition);
         });
         let reply = reply.await?;
@@ -164,10 +171,16 @@ impl Connection {
         &self,
         request: &Request,
         partition: PartitionId,
+        ticket: Option<Ticket>,
         deadline: Instant,
     ) -> Option<PendingReply> {
-        let partition = self.header_partition(request, Some(partition)).ok().filter(|_| self.try_reserve())?;
-        self.send(deadline, |out, correlation| request.write(out, correlation, partition)).ok()
+        let partition = self.header_partition(request, Some(partition)).ok();
+        let partition = partition.filter(|_| (ticket.is_none() || self.takes_tickets) && self.try_reserve())?;
+        let write = |out: &mut BytesMut, correlation| {
+            ticket.inspect(|ticket| ticket.write(out));
+            request.write(out, correlation, partition);
+        };
+        self.send(deadline, write).ok()
     }
 
     /// Sends a message and waits for its reply. `Unavailable` means that it was never sent.

@@ -2,7 +2,8 @@
 //!
 //! A [`Pool`] keeps one connection to each member. A request goes to
 //! the owner of its partition; when that fails in a way that allows a retry, the next attempt goes
-//! to another member, which forwards it. So a stale view costs time, and never an error.
+//! to another member, which forwards it. So a stale view costs time, and never an error. A write has a ticket from the
+//! [`Sequencer`], so it may be sent again even if an attempt may have been applied.
 
 mod connection;
 mod in_flight;
@@ -13,21 +14,22 @@ mod tls;
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Route, Subscription};
-use futures_util::future::{BoxFuture, join_all};
+use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Route, Subscription, Ticket};
+use futures_util::future::{BoxFuture, FutureExt, join_all};
 pub use options::Options;
 use pool::Pool;
 pub use tls::Tls;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::DropGuard;
 
-use crate::internal::{Answer, Backend, Feed, Resend, Retry, Sent};
+use crate::internal::{Answer, Backend, Feed, Resend, Retry, Sent, Sequencer, Turn};
 
 /// Even the last attempt gets this long, since to abandon a write is to lose its outcome.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(2);
 
 struct Remote {
     pool: Arc<Pool>,
+    sequencer: Sequencer,
     timeout: Duration,
     _stops_tasks: DropGuard,
 }
@@ -36,13 +38,15 @@ impl Remote {
     /// Makes the first attempt at once if it can, and then needs no allocation of its own.
     fn send(&self, request: Request, partition: Option<PartitionId>) -> Answer<'_> {
         let deadline = Instant::now() + self.timeout + request.wait();
+        let mut turn = Turn::take(|| &self.sequencer, partition, &request).filter(|_| self.pool.takes_tickets());
         if let Some(owned) = partition.filter(|_| request.wait().is_zero())
             && let Ok(connection) = self.pool.pick(partition, 0)
-            && let Some(reply) = connection.try_request(&request, owned, deadline)
+            && let ticket @ (None | Some(Some(_))) = turn.as_mut().map(|turn| turn.try_ticket(self.pool.revision()))
+            && let Some(reply) = connection.try_request(&request, owned, ticket.flatten(), deadline)
         {
-            return Answer::sent(Sent { sender: self, request, partition, deadline, reply });
+            return Answer::sent(Sent { sender: self, request, partition, turn, deadline, reply });
         }
-        Answer::later(self.send_with_retries(request, partition, deadline, None))
+        Answer::later(self.send_with_retries(request, partition, turn, deadline, None))
     }
 
     /// Tries for as long as that is safe, perhaps after a first attempt has `failed`.
@@ -50,27 +54,48 @@ impl Remote {
         &self,
         request: Request,
         partition: Option<PartitionId>,
+        mut turn: Option<Turn<&Sequencer>>,
         deadline: Instant,
         mut failed: Option<Error>,
     ) -> Result<Reply> {
-        let mut retry = Retry::new(&request, deadline);
-        let local = request.is_local();
-        for attempt in usize::from(failed.is_some()).. {
+        let mut retry = if turn.is_some() { Retry::with_ticket(deadline) } else { Retry::new(&request, deadline) };
+        let mut attempt = 0;
+        loop {
             if let Some(error) = failed {
-                sleep(retry.after(error)?).await;
+                let was_overtaking = match &mut turn {
+                    Some(turn) => turn.pause_after(error, &mut retry).await?,
+                    None => sleep(retry.after(error)?).map(|()| false).await,
+                };
+                attempt = if was_overtaking { 0 } else { attempt + 1 };
                 self.pool.dial_seeds();
             }
-            let give_up = deadline.max(Instant::now() + SHORTEST_ATTEMPT.min(self.timeout) + request.wait());
-            let result = match if local { self.pool.home() } else { self.pool.pick(partition, attempt) } {
-                Ok(connection) => connection.request(&request, partition, give_up).await,
-                Err(error) => Err(error),
+            let result = match &mut turn {
+                Some(turn) => {
+                    let ticket = turn.ticket(|| self.pool.revision(), deadline).await;
+                    let ticket = ticket.map_err(|error| retry.conclude(error))?;
+                    let sent = self.attempt(&request, partition, Some(ticket), attempt, deadline);
+                    if request.wait().is_zero() { sent.await } else { turn.outlast(sent).await }
+                }
+                None => self.attempt(&request, partition, None, attempt, deadline).await,
             };
             match result {
                 Ok(reply) => return Ok(reply),
                 Err(error) => failed = Some(error),
             }
         }
-        unreachable!("the deadline ends the attempts")
+    }
+
+    async fn attempt(
+        &self,
+        request: &Request,
+        partition: Option<PartitionId>,
+        ticket: Option<Ticket>,
+        attempt: usize,
+        deadline: Instant,
+    ) -> Result<Reply> {
+        let give_up = deadline.max(Instant::now() + SHORTEST_ATTEMPT.min(self.timeout) + request.wait());
+        let connection = if request.is_local() { self.pool.home() } else { self.pool.pick(partition, attempt) };
+        connection?.request(request, partition, ticket, give_up).await
     }
 
     /// Sends each partition its part of a batch.
@@ -82,8 +107,9 @@ impl Remote {
 }
 
 impl Resend for Remote {
-    fn resend(&self, failed: Sent<'_>, error: Error) -> Answer<'_> {
-        Answer::later(self.send_with_retries(failed.request, failed.partition, failed.deadline, Some(error)))
+    fn resend<'a>(&'a self, failed: Sent<'a>, error: Error) -> Answer<'a> {
+        let Sent { request, partition, turn, deadline, .. } = failed;
+        Answer::later(self.send_with_retries(request, partition, turn, deadline, Some(error)))
     }
 }
 

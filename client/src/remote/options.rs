@@ -6,7 +6,7 @@ use filbert_io::{Dialer, Tcp, check_address};
 use filbert_protocol::{Error, Result, wire::Login};
 
 use super::{Pool, Remote, Tls, tls::TlsDialer};
-use crate::Client;
+use crate::{Client, internal::Sequencer};
 
 /// Longer than anyone waits, and short enough to add to the clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
@@ -101,7 +101,8 @@ impl Options {
         }
         let timeout = self.timeout;
         let (pool, stops_tasks) = Pool::connect(self, seeds).await?;
-        Ok(Client::over(Arc::new(Remote { pool, timeout, _stops_tasks: stops_tasks })))
+        let sequencer = Sequencer::new(pool.caller());
+        Ok(Client::over(Arc::new(Remote { pool, sequencer, timeout, _stops_tasks: stops_tasks })))
     }
 }
 

@@ -14,7 +14,7 @@ use std::{
 };
 
 use filbert_protocol::{
-    Error, ErrorKind, PartitionId, Result,
+    CallerId, Error, ErrorKind, PartitionId, Result,
     wire::{Call, Credentials},
 };
 use parking_lot::Mutex;
@@ -48,6 +48,9 @@ pub(super) struct Pool {
     client: Uuid,
     ids_drawn: AtomicU64,
     state: Mutex<State>,
+    /// The revision of the view, and whether the member that was last connected to takes tickets.
+    revision: AtomicU64,
+    takes_tickets: AtomicBool,
     /// Set when a request fails, since the seeds may then lead to members that the view does not name.
     should_dial_seeds: AtomicBool,
     runtime: Handle,
@@ -82,6 +85,8 @@ impl Pool {
             client,
             ids_drawn: AtomicU64::new(0),
             state: Mutex::default(),
+            revision: AtomicU64::new(0),
+            takes_tickets: AtomicBool::new(false),
             should_dial_seeds: AtomicBool::new(false),
             runtime: Handle::current(),
             stop: CancellationToken::new(),
@@ -122,17 +127,36 @@ impl Pool {
             return Ok(());
         }
         state.connections.push(connection.clone());
-        state.reroute();
+        self.takes_tickets.store(connection.takes_tickets, Relaxed);
+        self.reroute(&mut state);
         let pool = self.clone();
         let rerouted = self.clone();
-        let running = connection.run(socket, move || rerouted.state.lock().reroute());
+        let running = connection.run(socket, move || rerouted.reroute(&mut rerouted.state.lock()));
         self.spawn(async move {
             running.await;
             let mut state = pool.state.lock();
             state.connections.retain(|open| !Arc::ptr_eq(open, &connection));
-            state.reroute();
+            pool.reroute(&mut state);
         });
         Ok(())
+    }
+
+    fn reroute(&self, state: &mut State) {
+        state.reroute();
+        self.revision.store(state.view.owners.revision(), Relaxed);
+    }
+
+    pub(super) fn revision(&self) -> u64 {
+        self.revision.load(Relaxed)
+    }
+
+    pub(super) fn takes_tickets(&self) -> bool {
+        self.takes_tickets.load(Relaxed)
+    }
+
+    pub(super) fn caller(&self) -> CallerId {
+        let (high, low) = self.options.seed.map_or_else(Uuid::new_v4, |_| self.client).as_u64_pair();
+        CallerId(high ^ low)
     }
 
     /// Pings quiet connections, closes those to silent or leaving members, and dials missing members.

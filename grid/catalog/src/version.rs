@@ -12,6 +12,7 @@ use std::{
 
 use filbert_protocol::Data;
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 use crate::clock::MAX_SKEW;
 
@@ -61,7 +62,7 @@ pub(crate) struct Writer(pub(crate) u32);
 /// A version vector: for each writer, the count of its last write that this version has seen.
 /// Each write counts one above all before it, so the lowest are the oldest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-struct History(Vec<(Writer, u64)>);
+struct History(SmallVec<[(Writer, u64); 2]>);
 
 impl Version {
     /// A write that the clock orders.
@@ -100,7 +101,7 @@ impl Version {
     /// A history begins with its content and not with a writer. So when two keepers each import a
     /// record and one then edits it, the edit descends from both.
     fn first(stamp: Stamp) -> Self {
-        Self { stamp, history: History(vec![(stamp.author(), 1)]), site: None }
+        Self { stamp, history: History(smallvec![(stamp.author(), 1)]), site: None }
     }
 
     /// What a keeper that has seen both holds: the higher, and for equal content the joint history.
@@ -209,7 +210,8 @@ impl From<Version> for StoredVersion {
 
 impl From<StoredVersion> for Version {
     fn from(StoredVersion { stamp, mut history }: StoredVersion) -> Self {
-        let site = history.0.pop_if(|(_, count)| *count == 0).map(|(Writer(site), _)| Site(site));
+        let site = history.0.last().filter(|(_, count)| *count == 0).map(|&(Writer(site), _)| Site(site));
+        history.0.truncate(history.0.len() - usize::from(site.is_some()));
         Self { stamp, history, site }
     }
 }
@@ -251,7 +253,7 @@ impl History {
 
     /// This history, followed by one more write.
     fn then(&self, writer: Writer) -> Self {
-        self.union(&Self(vec![(writer, self.last_count().saturating_add(1))]))
+        self.union(&Self(smallvec![(writer, self.last_count().saturating_add(1))]))
     }
 
     /// Whether the history may have forgotten a writer.
@@ -269,7 +271,7 @@ impl History {
         counts.dedup_by_key(|(writer, _)| *writer);
         counts.sort_unstable_by_key(|&(writer, count)| (Reverse(count), writer));
         counts.truncate(MAX_WRITERS);
-        Self(counts)
+        Self(counts.into())
     }
 }
 

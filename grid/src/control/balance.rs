@@ -57,7 +57,7 @@ impl LoadBalancer {
             let state = self.context.state();
             let settings = self.context.settings();
             let reports = self.reports();
-            let may_act = settings.balances && raft.leading_term().is_ok();
+            let may_act = settings.balances && state.broken_links.is_empty() && raft.leading_term().is_ok();
             let survey = Survey::of(&state, &reports).ok().filter(|_| may_act);
             let shifts = self.balancer.lock().decide(survey, &settings, self.context.host.now());
             let _ = self.shift(&raft, &state, &shifts).await;

@@ -109,8 +109,14 @@ impl Dispatcher {
                 }
                 Ok(Answer::NotNow)
             }
+            Call::IsGone(leader) => Ok(self
+                .context
+                .links
+                .gone_since(leader)
+                .map_or(Answer::NotNow, |_| Answer::Gone(raft.status().log_end))),
             Call::Open(request) => self.leader.open_session(&raft, *request).await,
-            Call::Heartbeat { session, applied, report } => {
+            Call::Heartbeat { session, applied, report, unreached } => {
+                self.leader.note_unreached(session, unreached);
                 if let Some(report) = report {
                     self.balancer.note_report(session, report);
                 }

@@ -19,6 +19,7 @@ pub(crate) fn calls(bytes: &[u8]) {
             Call::Propose(Command::Refound(old)) => state.apply(Command::Refound(with_every_row(*old).into()), 1),
             Call::Propose(command) => state.apply(command, 1),
             Call::Heartbeat { .. }
+            | Call::IsGone(_)
             | Call::Refound
             | Call::Reports
             | Call::Rebalance { .. }

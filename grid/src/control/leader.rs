@@ -5,7 +5,9 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use filbert_core::cluster::{ClusterState, Command, Members, Revision, SessionId, lease::Grants, placement, voters};
+use filbert_core::cluster::{
+    BrokenLinks, ClusterState, Command, Members, Revision, SessionId, lease::Grants, placement, voters,
+};
 use filbert_io::Host;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
@@ -27,16 +29,19 @@ pub(super) struct Leader {
     context: Arc<Context>,
     rollback: Arc<Rollback>,
     grants: Mutex<Grants>,
+    /// Whom each session said, in its last heartbeat, that it cannot reach.
+    unreached: Mutex<BTreeMap<SessionId, Vec<SessionId>>>,
 }
 
 impl Leader {
     pub(super) fn new(context: Arc<Context>, rollback: Arc<Rollback>) -> Arc<Self> {
-        Arc::new(Self { context, rollback, grants: Mutex::default() })
+        Arc::new(Self { context, rollback, grants: Mutex::default(), unreached: Mutex::default() })
     }
 
     pub(super) fn start(self: &Arc<Self>, scope: &Host, raft: &Raft) {
         scope.spawn(self.clone().expire_sessions(raft.clone()));
         scope.spawn(self.clone().place_partitions(raft.clone()));
+        scope.spawn(self.clone().follow_links(raft.clone()));
         scope.spawn(self.clone().give_up_on_absent_members(raft.clone()));
         scope.spawn(self.clone().repair_membership(raft.clone()));
     }
@@ -58,7 +63,14 @@ impl Leader {
         }
         // No session may open before a recovered cluster has the old one's state.
         let is_founding = self.context.file.identity().founding.is_some();
-        // The session of an earlier start must expire first, since nothing else shows that its process has ended.
+        // The session of an earlier start must expire or be deposed first, since nothing shows for sure that its process
+        // has ended. But if that was the only member, it was its own leader, and never had to ask this one for a lease.
+        let is_alone = member == self.context.me() && state.members.len() == 1 && state.voters == [[member].into()];
+        let earlier = state.session_of(member).filter(|_| is_alone && state.session_of_start(member, start).is_none());
+        if let Some(earlier) = earlier.filter(|_| !state.disowns(member, start) && !is_founding) {
+            raft.propose(Command::Close(earlier.id)).await?;
+        }
+        let state = self.context.state();
         if state.session_of(member).is_none() && !state.disowns(member, start) && !is_founding {
             raft.propose(request.into()).await?;
         }
@@ -89,10 +101,11 @@ impl Leader {
     }
 
     async fn expire_sessions(self: Arc<Self>, raft: Raft) {
-        let Context { host, .. } = &*self.context;
+        let Context { host, links, .. } = &*self.context;
+        let is_gone = |member| links.gone_since(member).is_some();
         loop {
             let before = host.now();
-            sleep(CHECK_LEASES_EVERY).await;
+            host.tick(CHECK_LEASES_EVERY).await;
             let Ok(term) = raft.leading_term() else { continue };
             {
                 let mut grants = self.grants.lock();
@@ -100,7 +113,10 @@ impl Leader {
                 if now - before > STALL {
                     grants.extend_all(now);
                 }
-                if !grants.enter(term) || !grants.is_expiry_due(&self.context.state(), now) {
+                let state = self.context.state();
+                if !grants.enter(term)
+                    || !grants.is_expiry_due(&state, now) && grants.deposable(&state, now, is_gone).is_empty()
+                {
                     continue;
                 }
             }
@@ -110,12 +126,59 @@ impl Leader {
                 self.grants.lock().extend_all(host.now());
                 continue;
             }
-            let sessions = self.grants.lock().begin_expiry(&self.context.state(), host.now());
-            if !sessions.is_empty() {
-                tracing::warn!(members = ?Vec::from_iter(sessions.iter().map(|s| s.member)), "leases ran out");
-                let _ = raft.propose(Command::Expire { sessions, term }).await;
+            let command = {
+                let (mut grants, state, now) = (self.grants.lock(), self.context.state(), host.now());
+                let members = |sessions: &[SessionId]| Vec::from_iter(sessions.iter().map(|session| session.member));
+                if grants.is_expiry_due(&state, now) {
+                    let sessions = grants.begin_expiry(&state, now);
+                    tracing::warn!(members = ?members(&sessions), "leases ran out");
+                    Command::Expire { sessions, term }
+                } else {
+                    let sessions = grants.deposable(&state, now, is_gone);
+                    if sessions.is_empty() {
+                        continue;
+                    }
+                    grants.begin_deposing(&sessions, now);
+                    tracing::warn!(members = ?members(&sessions), "members seem to be gone; their backups take over");
+                    Command::Depose { sessions, term }
+                }
+            };
+            let _ = raft.propose(command).await;
+        }
+    }
+
+    pub(super) fn note_unreached(&self, session: SessionId, unreached: Vec<SessionId>) {
+        if self.context.state().is_live(session) {
+            self.unreached.lock().insert(session, unreached);
+        }
+    }
+
+    /// Tells the cluster which links are broken, so that partitions are placed round them.
+    async fn follow_links(self: Arc<Self>, raft: Raft) {
+        loop {
+            self.context.host.tick(REVIEW_EVERY).await;
+            let state = self.context.state();
+            let is_leader = raft.leading_term().is_ok();
+            self.unreached.lock().retain(|&session, _| is_leader && state.is_live(session));
+            if is_leader && let Some(broken) = self.broken_links(&state).filter(|broken| *broken != state.broken_links)
+            {
+                let _ = raft.propose(Command::Sever(broken)).await;
             }
         }
+    }
+
+    /// `None` while some member has not been heard from lately, since that may be gone altogether.
+    fn broken_links(&self, state: &ClusterState) -> Option<BrokenLinks> {
+        let now = self.context.host.now();
+        let (grants, unreached) = (self.grants.lock(), self.unreached.lock());
+        let hosts = Vec::from_iter(state.sessions().filter(|(_, it)| !it.config.lite).map(|(session, _)| session.id));
+        let mut broken = BrokenLinks::new();
+        for &one in &hosts {
+            let is_there = !grants.is_silent(one, lease_length(state, one) / 2, now);
+            let others = unreached.get(&one).filter(|_| is_there)?.iter().filter(|other| hosts.contains(other));
+            broken.extend(others.map(|&other| (one.min(other), one.max(other))));
+        }
+        Some(broken)
     }
 
     async fn place_partitions(self: Arc<Self>, raft: Raft) {
@@ -163,6 +226,14 @@ impl Leader {
     async fn repair_step(&self, raft: &Raft, state: &ClusterState) -> Result<(), NoQuorum> {
         let me = self.context.me();
         let nodes = raft.status().nodes;
+        let is_other_voter =
+            |member: &_| *member != me && state.is_voter(*member) && self.context.links.channel(*member).is_some();
+        if raft.is_disk_hung()
+            && let Some(successor) = state.members.keys().copied().find(is_other_voter)
+        {
+            raft.transfer_leadership(successor).await;
+            return Err(NoQuorum);
+        }
         let live: Members = state.sessions().map(|(session, _)| session.id.member).collect();
         if !live.is_subset(&nodes) {
             return raft.add_learners(&live - &nodes).await;

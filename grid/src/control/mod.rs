@@ -10,6 +10,7 @@
 //! - [`leader`] and [`balance`] do the leader's work, on whichever member leads.
 //! - [`dispatcher`] makes and answers the calls that are defined in [`rpc`].
 //! - [`session`] opens this member's session and renews its lease, and [`checkpoints`] reports on its journal.
+//! - [`succession`] replaces a leader whose process has ended.
 //! - [`discovery`] finds a cluster to join, or founds one if [`probing`] has shown none.
 //! - [`settings`], [`status`], [`definitions`] and [`admin`] serve clients and operators.
 //! - [`supervisor`] runs Raft and the tasks around it, and starts them again when it must.
@@ -32,6 +33,7 @@ mod rpc;
 mod session;
 mod settings;
 mod status;
+mod succession;
 mod supervisor;
 
 use std::{

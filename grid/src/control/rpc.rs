@@ -10,7 +10,7 @@ use filbert_protocol::{MemberId, PartitionId, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{identity::Checkpoint, raft};
-use crate::link::{self, Lane, Links};
+use crate::link::{self, EntryId, Lane, Links};
 
 /// openraft suggests one heartbeat, but an append includes the follower's sync. A dead link is found sooner, by
 /// its silence.
@@ -28,6 +28,8 @@ pub(super) enum Call {
         applied: Revision,
         /// The caller's load, if it has measured that since its last heartbeat.
         report: Option<Report>,
+        /// The live members that it has been unable to reach for a while.
+        unreached: Vec<SessionId>,
     },
     /// Asks the leader to commit a command.
     Propose(Command),
@@ -44,6 +46,8 @@ pub(super) enum Call {
     Checkpoint(MemberId, Checkpoint),
     /// Asks for the state at the latest commit, which the caller has forgotten although it is the sole voter.
     CommittedState,
+    /// Asks a voter whether this leader seems gone to it too.
+    IsGone(MemberId),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -83,6 +87,8 @@ pub(super) enum Answer {
     /// The caller's journal was once longer, so the caller must offer its copies as damaged.
     JournalIsShort,
     CommittedState(Box<raft::Snapshot>),
+    /// It does, and the voter's log ends here.
+    Gone(Option<EntryId>),
 }
 
 impl link::Call for Call {

@@ -5,6 +5,7 @@
 //! then closes the session.
 
 use std::{
+    collections::BTreeMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -13,7 +14,7 @@ use std::{
 };
 
 use filbert_core::cluster::{ClusterState, Command, Holding, SessionId, balance::Report, voters};
-use filbert_protocol::{MemberId, PartitionId};
+use filbert_protocol::{MemberId, Moment, PartitionId};
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
@@ -31,6 +32,8 @@ const HEARTBEATS_PER_LEASE: u32 = 8;
 const ROUND_TRIPS_PER_LEASE: u32 = 12;
 const LONGEST_STRETCH: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_millis(50);
+/// A link counts as broken once there has been no channel for this long.
+const UNREACHED_AFTER: Duration = Duration::from_millis(750);
 /// How long a leaving member waits for a quorum.
 const QUORUM_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a leaving member waits while no partition moves.
@@ -91,6 +94,7 @@ impl OwnSession {
         // After an upgrade of all members, their old sessions are a reason to refuse until they have expired.
         let mut complain_at = Some(self.context.host.now() + profile.config.lease * 5);
         while !self.is_leaving() {
+            self.wait_out_hung_disk().await;
             let PeerInfo { member, start, .. } = links.own_info();
             let mut holdings = inventory(member);
             self.rollback.mark_damaged(&mut holdings);
@@ -122,7 +126,9 @@ impl OwnSession {
     /// Renews the lease until the session has ended.
     async fn send_heartbeats(&self, session: SessionId) {
         let mut stretched = None;
+        let mut missed_since = BTreeMap::new();
         loop {
+            self.wait_out_hung_disk().await;
             let length = self.lease_length(session);
             let wanted = (self.context.round_trip() * ROUND_TRIPS_PER_LEASE).min(LONGEST_STRETCH);
             if wanted > length && stretched.is_none_or(|at| self.context.host.now() - at > length * 2) {
@@ -135,16 +141,43 @@ impl OwnSession {
             let asked = self.context.host.now();
             let applied = self.context.state().revision;
             let report = self.unsent_report.lock().take();
-            match self.dispatcher.ask_leader(Call::Heartbeat { session, applied, report }, length / 2).await {
+            let unreached = self.unreached(&mut missed_since);
+            match self.dispatcher.ask_leader(Call::Heartbeat { session, applied, report, unreached }, length / 2).await
+            {
                 Answer::Renewed => {
                     self.context.lease.renew(session, asked, length);
                     self.context.renewals.send_replace(());
-                    sleep(length / HEARTBEATS_PER_LEASE).await;
+                    sleep((asked + length / HEARTBEATS_PER_LEASE - self.context.host.now()).max(RETRY_AFTER)).await;
                 }
                 Answer::Expired => return,
                 _ => sleep(RETRY_AFTER).await,
             }
         }
+    }
+
+    /// A member whose disk hangs cannot follow the partition table, and would hold up all that it has a part in. So it
+    /// lets its session end.
+    async fn wait_out_hung_disk(&self) {
+        let is_hung =
+            || self.context.raft().is_some_and(|raft| raft.is_disk_hung()) && self.context.state().members.len() > 1;
+        if is_hung() {
+            tracing::error!("the disk hangs; this member stays out of the cluster until it works again");
+            while is_hung() {
+                sleep(RETRY_AFTER).await;
+            }
+        }
+    }
+
+    /// The live members with which this member has had no channel for a while.
+    fn unreached(&self, missed_since: &mut BTreeMap<SessionId, Moment>) -> Vec<SessionId> {
+        let Context { host, links, .. } = &*self.context;
+        let state = self.context.state();
+        let now = host.now();
+        let others = state.sessions().map(|(session, _)| session.id).filter(|it| it.member != links.me());
+        let missed = others.filter(|other| links.channel(other.member).is_none());
+        *missed_since = missed.map(|other| (other, missed_since.get(&other).copied().unwrap_or(now))).collect();
+        let patience = UNREACHED_AFTER + self.context.round_trip() * ROUND_TRIPS_PER_LEASE;
+        missed_since.iter().filter(|&(_, &since)| now - since >= patience).map(|(&other, _)| other).collect()
     }
 
     /// Only a length that is in the cluster's state counts, since a new leader waits out no other.

@@ -3,12 +3,15 @@
 //! A member's status is not stored. It is worked out from the member's session and the partition table, so it
 //! cannot disagree with them or outlive the session.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
-use filbert_core::cluster::{Assignment, ClusterState, DiskState, Members, Seat, voters};
+use filbert_core::cluster::{Assignment, ClusterState, DiskState, Members, Seat, SessionId, voters};
 use filbert_protocol::{MemberId, MemberStatus, PartitionId, PartitionStatus, Status};
 
 use super::{context::Context, discovery::Discovery, rollback::Rollback, session::OwnSession, settings};
+
+/// About as long as a candidate waits for a vote.
+const SLOW_DISK: Duration = Duration::from_millis(500);
 
 pub(super) struct StatusReporter<'a> {
     pub(super) context: &'a Context,
@@ -92,6 +95,14 @@ impl StatusReporter<'_> {
         }
         if let live @ (1 | 2) = status.members.len() {
             warnings.push(format!("automatic failover needs three members, and this cluster has {live}"));
+        }
+        let address = |session: SessionId| state.members.get(&session.member).map_or("", |it| &it.profile.address);
+        for &(one, other) in &state.broken_links {
+            let [one, other] = [one, other].map(address);
+            warnings.push(format!("{one} and {other} cannot reach each other; partitions are placed round that link"));
+        }
+        if let Some(delay) = self.context.raft().map(|raft| raft.disk_delay()).filter(|&delay| delay > SLOW_DISK) {
+            warnings.push(format!("this member's disk takes {delay:.1?} to sync, which slows elections and failovers"));
         }
         warnings.extend(loss_warnings(state));
         warnings.extend(persistence_warnings(state));

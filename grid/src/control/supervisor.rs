@@ -17,12 +17,18 @@ use super::{
     raft::{self, Raft},
     rollback::Rollback,
     session::{Inventory, OwnSession},
+    succession,
 };
-use crate::link::{ClusterId, Contact};
+use crate::link::{ClusterId, Contact, Lane};
 
 const RETRY_PROPOSAL_AFTER: Duration = Duration::from_millis(250);
 const CHECK_ROUND_TRIP_EVERY: Duration = Duration::from_secs(1);
 const RETRY_DISK_AFTER: Duration = Duration::from_secs(1);
+
+/// So many terms with no leader show that votes take longer than Raft waits for them, as on a slow disk.
+const FAILED_ELECTIONS: u64 = 3;
+/// A follower keeps the timing that such an election has needed for this long.
+const KEEP_SLOWDOWN_FOR: Duration = Duration::from_secs(600);
 
 pub(super) struct Supervisor {
     pub(super) context: Arc<Context>,
@@ -41,24 +47,32 @@ impl Supervisor {
         {
             self.context.request_restart(restart);
         }
+        let mut least_slowdown = 1;
         loop {
-            let result = self.run_raft().await;
-            self.context.lease.give_up();
+            let result = self.run_raft(least_slowdown).await;
+            // A change of timing alone takes nothing from the lease.
+            if result.is_err() || self.context.restart.borrow().is_some() {
+                self.context.lease.give_up();
+            }
             self.context.stop_raft().await;
-            if let Err(error) = result {
-                tracing::error!("the control plane has stopped, and will try again: {error}");
-                sleep(RETRY_DISK_AFTER).await;
+            match result {
+                Ok(needed) => least_slowdown = needed,
+                Err(error) => {
+                    tracing::error!("the control plane has stopped, and will try again: {error}");
+                    sleep(RETRY_DISK_AFTER).await;
+                }
             }
         }
     }
 
-    /// Returns when a restart is asked for, or Raft fails.
-    async fn run_raft(&self) -> io::Result<()> {
+    /// Returns when a restart is asked for, or Raft fails. The result is the least slowdown for the next run.
+    async fn run_raft(&self, least_slowdown: u32) -> io::Result<u32> {
         let Context { host, links, file, state, .. } = &*self.context;
         if let Some(restart) = self.context.restart.send_replace(None) {
+            self.context.lease.give_up();
             self.prepare(restart).await?;
         }
-        let slowdown = raft::slowdown(self.context.round_trip());
+        let slowdown = raft::slowdown(self.context.round_trip()).max(least_slowdown);
         let raft =
             Raft::start(links.me(), links.clone(), file.database.clone(), state.clone(), host.random(), slowdown);
         let raft = raft.await?;
@@ -66,11 +80,11 @@ impl Supervisor {
         tokio::select! {
             biased;
             error = raft.failed() => Err(error),
-            result = self.run_tasks(&raft) => result,
+            result = self.run_tasks(&raft, least_slowdown) => result,
         }
     }
 
-    async fn run_tasks(&self, raft: &Raft) -> io::Result<()> {
+    async fn run_tasks(&self, raft: &Raft, least_slowdown: u32) -> io::Result<u32> {
         if let Some(founding) = self.context.file.identity().founding {
             self.finish_founding(raft, founding).await?;
         }
@@ -80,18 +94,34 @@ impl Supervisor {
         scope.spawn(self.session.clone().run(self.inventory.clone()));
         scope.spawn(self.dispatcher.balancer.clone().run(raft.clone()));
         self.dispatcher.leader.start(&scope, raft);
-        self.follow_raft(raft).await;
-        Ok(())
+        scope.spawn(succession::run(self.context.clone(), self.dispatcher.clone(), raft.clone()));
+        Ok(self.follow_raft(raft, least_slowdown).await)
     }
 
     /// Passes on what Raft knows, and lets it campaign only while that is safe. Returns when a restart is asked for, or
-    /// its timing does not suit the links.
-    async fn follow_raft(&self, raft: &Raft) {
+    /// its timing must change, with the least slowdown from then on.
+    async fn follow_raft(&self, raft: &Raft, least_slowdown: u32) -> u32 {
         let mut restart = self.context.restart.subscribe();
         let mut required_entry = self.rollback.watch_required_entry();
         let mut leader = None;
-        while self.suits_the_links(raft.slowdown) {
+        let mut last_led_term = None;
+        let began = self.context.host.now();
+        while self.suits_the_links(raft.slowdown, least_slowdown) {
             let status = raft.status();
+            last_led_term =
+                last_led_term.filter(|_| status.leader.is_none()).or(Some(status.term).filter(|&it| it > 0));
+            if last_led_term.is_some_and(|led| status.term > led + FAILED_ELECTIONS)
+                && raft.slowdown < raft::MAX_SLOWDOWN
+            {
+                tracing::warn!(
+                    "no election succeeds in time, as if a voter's disk were slow; waiting longer for votes"
+                );
+                return raft::MAX_SLOWDOWN.min(raft.slowdown * 2);
+            }
+            let is_settled = status.leader.is_some() && status.leading_term.is_none();
+            if least_slowdown > 1 && is_settled && self.context.host.now() - began > KEEP_SLOWDOWN_FOR {
+                return 1;
+            }
             self.context.links.claims.lock().committed = status.applied;
             let time_to_listen = self.discovery.probing.time_to_listen();
             raft.allow_campaigns(status.log_end >= *required_entry.borrow_and_update() && time_to_listen.is_zero());
@@ -100,7 +130,7 @@ impl Supervisor {
             }
             tokio::select! {
                 biased;
-                _ = restart.wait_for(Option::is_some) => return,
+                _ = restart.wait_for(Option::is_some) => return least_slowdown,
                 _ = required_entry.changed() => {}
                 () = raft.until(|now| *now != status) => {}
                 () = sleep(time_to_listen), if !time_to_listen.is_zero() => {}
@@ -108,11 +138,13 @@ impl Supervisor {
             }
         }
         tracing::info!(round_trip = ?self.context.round_trip(), "fitting Raft's timing to the distance of the voters");
+        least_slowdown
     }
 
     /// Only a round trip that is well below the limit quickens the timing again, since each change restarts Raft.
-    fn suits_the_links(&self, slowdown: u32) -> bool {
-        let is_too_slow = self.context.longest_round_trip().is_some_and(|it| raft::slowdown(it * 3 / 2) < slowdown);
+    fn suits_the_links(&self, slowdown: u32, least: u32) -> bool {
+        let enough = self.context.longest_round_trip().map(|it| raft::slowdown(it * 3 / 2).max(least));
+        let is_too_slow = enough.is_some_and(|enough| enough < slowdown);
         raft::slowdown(self.context.round_trip()) <= slowdown && !is_too_slow
     }
 
@@ -230,6 +262,11 @@ async fn follow_state(context: Arc<Context>) {
         if !state.members.is_empty() && contacts != context.file.identity().contacts {
             // A failing disk stops Raft too, and is reported there.
             let _ = context.file.change(|identity| identity.contacts = contacts).await;
+        }
+        // A member that has gone silent would hold up what was forwarded to it until its link timed out.
+        for (ended, _) in previous.sessions().filter(|(session, _)| !state.is_live(session.id)) {
+            context.links.hang_up(ended.id.member, Lane::Forward);
+            context.links.hang_up(ended.id.member, Lane::Services);
         }
         if state.losses_accepted > previous.losses_accepted && context.session_in(&previous).is_some() {
             let partitions = state.losses_accepted - previous.losses_accepted;

@@ -15,7 +15,7 @@ use std::{
 use filbert_core::replica::Responder;
 use filbert_io::{BufferedSocket, Host, Outbox};
 use filbert_protocol::{
-    Error, FOREVER, Family, PartitionId, Purpose, Reply, Request, Result, Subscription,
+    Error, FOREVER, Family, PartitionId, Purpose, Reply, Request, Result, Subscription, Ticket,
     wire::{Call, Correlation, Decoder, ReplyTo, write_error},
 };
 use futures_util::{FutureExt, future::BoxFuture};
@@ -30,6 +30,8 @@ use uuid::Uuid;
 
 use super::{
     Gateway,
+    arrivals::Arrivals,
+    catalog_writes::CatalogWrites,
     decoding::{DecodedCall, PERMITS},
     login::{Accepted, LoggedIn},
     pending::PendingSlot,
@@ -37,9 +39,9 @@ use super::{
 };
 use crate::{
     data::{
-        events::filtered,
+        events::{ListenerId, filtered},
         partition::BATCH,
-        router::{Submitted, Timeouts},
+        router::{Numbering, Submitted, Timeouts},
     },
     link::admission::Admission,
     services::{Service, traffic::RequestTimer},
@@ -49,8 +51,10 @@ use crate::{
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a request is retried here before the client is told to try, perhaps elsewhere.
 const RETRY_FOR: Duration = Duration::from_secs(1);
-/// The Go client never asks for a listener twice, so a stock client's waits out a failover.
-const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A stock client would send its writes again in any order, and not at all if they are in doubt. So they wait here.
+const RETRY_WRITES_FOR: Duration = Duration::from_secs(15);
+/// Stock clients do not ask for a listener twice. So one is accepted after this long, even if some partitions are down.
+const ACCEPT_LISTENER_AFTER: Duration = Duration::from_secs(3);
 
 const REASSURE_EVERY: Duration = Duration::from_millis(250);
 
@@ -75,6 +79,7 @@ struct Connection {
     subscriptions: Mutex<BTreeMap<Uuid, DropGuard>>,
     /// The requests that wait for other callers, and may be cancelled.
     waits: Mutex<BTreeMap<Correlation, DropGuard>>,
+    catalog_writes: CatalogWrites,
     watches_view: AtomicBool,
     /// Whether the client has used a catalog on this connection, and whether it has used a partition.
     uses_catalogs: AtomicBool,
@@ -94,6 +99,7 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: Pend
         client,
         waits: Mutex::default(),
         subscriptions: Mutex::default(),
+        catalog_writes: CatalogWrites::default(),
         watches_view: AtomicBool::new(false),
         uses_catalogs: AtomicBool::new(false),
         uses_partitions: AtomicBool::new(false),
@@ -115,6 +121,7 @@ impl Connection {
         let mut batch = Vec::new();
         let broken = |error: io::Error| Error::unavailable(error.to_string());
         let mut receiving_since = None;
+        let mut arrivals = (!self.client.credentials.extensions).then(|| Arrivals::new(&self.gateway));
         loop {
             let decoded =
                 DecodedCall::decode(&mut decoder, &mut socket.input, self.client.credentials.client, &mut batch);
@@ -125,10 +132,17 @@ impl Connection {
                 receiving_since = None;
             }
             let has_more = batch.len() == BATCH;
+            arrivals.iter_mut().for_each(Arrivals::refresh);
+            if batch.len() > 1 || self.permits.available_permits() < PERMITS && !batch.is_empty() {
+                self.client.connection.writes.are_pipelined.store(true, Relaxed);
+            }
             let mut timer = batch.iter().any(DecodedCall::is_timed).then(|| self.gateway.traffic.time_request());
             for call in batch.drain(..) {
                 if self.outbox.backlog() > CONGESTED || self.permits.available_permits() < call.weight {
                     socket.write_until(self.room(call.weight)).await.map_err(broken)??;
+                }
+                if let Some((arrivals, partition)) = arrivals.as_mut().zip(call.written_partition()) {
+                    arrivals.hold(partition, &self.gateway, &self.client);
                 }
                 let timer = timer.take_if(|_| call.is_timed());
                 self.handle(call, timer);
@@ -155,7 +169,8 @@ impl Connection {
         Ok(())
     }
 
-    fn handle(self: &Arc<Self>, DecodedCall { call, to, partition, weight }: DecodedCall, timer: Option<RequestTimer>) {
+    fn handle(self: &Arc<Self>, call: DecodedCall, timer: Option<RequestTimer>) {
+        let DecodedCall { call, to, partition, ticket, weight } = call;
         let reply = |result| answer(&self.outbox, to, &result);
         let call = match call {
             Ok(call) => call,
@@ -163,7 +178,7 @@ impl Connection {
         };
         match call {
             Call::Request(request) => match self.client.principal.admit(request, &self.gateway.cluster) {
-                Ok(request) => self.run(partition, request, to, weight, timer),
+                Ok(request) => self.run(partition, request, ticket, to, weight, timer),
                 Err(error) => self.refuse(to, error),
             },
             Call::Fact(fact) => self.outbox.push(|out| to.write_fact(out, &fact)),
@@ -193,6 +208,7 @@ impl Connection {
         self: &Arc<Self>,
         partition: Option<PartitionId>,
         request: Request,
+        ticket: Option<Ticket>,
         to: ReplyTo,
         weight: usize,
         timer: Option<RequestTimer>,
@@ -205,19 +221,24 @@ impl Connection {
             |_permit| Box::new(PendingReply { outbox: self.outbox.clone(), to, read, _permit, _timer: timer.take() });
         let responder = || pending_reply(self.permits.clone().try_acquire_many_owned(weight as u32).ok()) as _;
         let admit = || Admission::new(&self.permits, &self.line, weight as u32);
+        let is_stock = !self.client.credentials.extensions;
         // Our SDK asks again until its own timeout. Stock clients expect a write to wait for its key.
         let timeouts = Timeouts {
-            retry: RETRY_FOR,
-            key_lock: if self.client.credentials.extensions { RETRY_FOR } else { FOREVER },
+            retry: if is_stock && !read { RETRY_WRITES_FOR } else { RETRY_FOR },
+            retry_if_unfit: RETRY_FOR,
+            key_lock: if is_stock { FOREVER } else { RETRY_FOR },
         };
+        let ticket = ticket.filter(|_| !read);
         let submitted = match partition {
             Some(partition) => {
                 self.uses_partitions.store(true, Relaxed);
-                self.gateway.router.submit(partition, request, timeouts, responder, admit)
+                let own = Numbering::Member(&self.client.connection.writes.sequencer);
+                let numbering = ticket.as_ref().map_or(own, Numbering::Client);
+                self.gateway.router.submit(partition, request, numbering, timeouts, responder, admit)
             }
             None => {
                 self.uses_catalogs.fetch_or(request.family() == Family::Catalog, Relaxed);
-                Submitted::Unfinished(self.call_service(request, admit()))
+                Submitted::Unfinished(self.call_service(request, ticket, admit()))
             }
         };
         let mut rest = match submitted {
@@ -237,11 +258,19 @@ impl Connection {
         scope.spawn(async move { connection.conclude(pending_reply, rest.await) });
     }
 
-    fn call_service(&self, request: Request, admission: Admission) -> Rest {
-        let services = self.gateway.services.clone();
+    fn call_service(&self, request: Request, ticket: Option<Ticket>, admission: Admission) -> Rest {
+        let gateway = self.gateway.clone();
+        let version = gateway.view.borrow().owners.version;
+        let place = self.catalog_writes.join(&request, version);
         Box::pin(async move {
             let _admission = admission;
-            services.call(request, RETRY_FOR).await
+            if let Some(place) = &place {
+                place.until_next(&gateway.catalogs).await;
+            }
+            match request.family() {
+                Family::Data => gateway.router.scatter(request, ticket, RETRY_FOR).await,
+                _ => gateway.services.call(request, RETRY_FOR).await,
+            }
         })
     }
 
@@ -272,11 +301,17 @@ impl Connection {
 
     async fn push_views(self: Arc<Self>, to: ReplyTo) {
         let mut views = self.gateway.view.clone();
+        let is_stock = !self.client.credentials.extensions;
+        let mut was_cut_off = views.borrow().is_cut_off;
         loop {
             let view = views.borrow_and_update().clone();
             // A client that uses only partitions is better off with those of their owners that it still reaches.
             let may_use_catalogs = self.uses_catalogs.load(Relaxed) || !self.uses_partitions.load(Relaxed);
-            let view = view.for_client(may_use_catalogs && !self.client.credentials.extensions);
+            let is_newly_cut_off = !std::mem::replace(&mut was_cut_off, view.is_cut_off) && view.is_cut_off;
+            if is_stock && is_newly_cut_off && !(may_use_catalogs && view.is_stranded()) {
+                return self.let_go().await;
+            }
+            let view = if is_stock { view.for_stock_client(may_use_catalogs) } else { &view };
             self.outbox.push(|out| {
                 to.push_members(out, view.members(self.client.is_plain));
                 to.push_owners(out, &view.owners);
@@ -290,6 +325,16 @@ impl Connection {
         }
     }
 
+    /// A stock client hears of the cluster from one member, and asks another only when that connection closes. So it
+    /// is closed, if possible at a moment when no request is unanswered.
+    async fn let_go(&self) {
+        let deadline = Instant::now() + RETRY_FOR * 2;
+        while (self.permits.available_permits() < PERMITS || self.outbox.backlog() > 0) && Instant::now() < deadline {
+            sleep(Duration::from_millis(2)).await;
+        }
+        self.outbox.close();
+    }
+
     fn subscribe(self: &Arc<Self>, mut wanted: Subscription, to: ReplyTo) {
         if let Err(error) = self.client.principal.may_follow(&wanted.source) {
             return self.refuse(to, error);
@@ -297,6 +342,8 @@ impl Connection {
         if !self.client.credentials.extensions && wanted.purpose == Purpose::Stream {
             wanted.purpose = Purpose::Listener;
         }
+        let is_stock = !self.client.credentials.extensions;
+        let listener = (is_stock && wanted.local_only).then(|| ListenerId::of(self.client.credentials.client, &wanted));
         let subscriber =
             Subscriber::new(self.gateway.clone(), self.outbox.clone(), to, &self.client.principal, &mut wanted);
         let sink = match filtered(subscriber.clone(), &wanted, &self.gateway.cluster) {
@@ -315,8 +362,12 @@ impl Connection {
         self.subscriptions.lock().insert(id, stops);
         scope.spawn(async move {
             let purpose = wanted.purpose;
-            let timeout = if connection.client.credentials.extensions { RETRY_FOR } else { SUBSCRIBE_TIMEOUT };
-            let _registration = match connection.gateway.events.subscribe(wanted, sink, timeout).await {
+            let events = &connection.gateway.events;
+            let registration = match is_stock {
+                true => events.listen(wanted, listener, sink, ACCEPT_LISTENER_AFTER).await,
+                false => events.subscribe(wanted, sink, RETRY_FOR).await,
+            };
+            let _registration = match registration {
                 Ok(registration) => registration,
                 Err(error) => {
                     connection.refuse(to, error);

@@ -3,7 +3,7 @@
 use bytes::BytesMut;
 use filbert_core::structures::Lookup;
 use filbert_protocol::{
-    Cost, PartitionId, Result,
+    Cost, PartitionId, Result, Ticket,
     wire::{Call, Decoder, MAX_MESSAGE, ReplyTo},
 };
 use uuid::Uuid;
@@ -22,6 +22,7 @@ pub(super) struct DecodedCall {
     pub(super) call: Result<Call>,
     pub(super) to: ReplyTo,
     pub(super) partition: Option<PartitionId>,
+    pub(super) ticket: Option<Ticket>,
     /// In permits.
     pub(super) weight: usize,
 }
@@ -40,7 +41,7 @@ impl DecodedCall {
                 Ok(None) => break,
                 Err(error) => {
                     let to = decoder.drop_message(input, MAX_MESSAGE).ok_or_else(|| error.clone())?;
-                    batch.push(Self { call: Err(error), to, partition: None, weight: 1 });
+                    batch.push(Self { call: Err(error), to, partition: None, ticket: None, weight: 1 });
                     continue;
                 }
             };
@@ -54,7 +55,7 @@ impl DecodedCall {
                 _ => (None, 1),
             };
             let weight = weight + message.size() / PERMIT_BYTES;
-            batch.push(Self { call, to: message.reply_to(), partition, weight });
+            batch.push(Self { call, to: message.reply_to(), partition, ticket: message.ticket(), weight });
         }
         Ok(())
     }
@@ -62,6 +63,10 @@ impl DecodedCall {
     /// Whether it is for one partition, and waits for no other caller. Only those go into the histogram.
     pub(super) fn is_timed(&self) -> bool {
         self.partition.is_some() && matches!(&self.call, Ok(Call::Request(request)) if request.wait().is_zero())
+    }
+
+    pub(super) fn written_partition(&self) -> Option<PartitionId> {
+        self.partition.filter(|_| matches!(&self.call, Ok(Call::Request(request)) if !request.is_read()))
     }
 
     pub(super) fn lookup(&self) -> Option<(PartitionId, Lookup<'_>)> {

@@ -4,7 +4,7 @@ use std::{io, sync::Arc, time::Duration};
 
 use filbert_io::{BufferedSocket, Outbox, Socket};
 use filbert_protocol::{
-    Error, ErrorKind, Result,
+    CallerId, Error, ErrorKind, Result,
     wire::{Call, Credentials, Message, Welcome, write_error},
 };
 use tokio::time::{sleep, timeout};
@@ -38,7 +38,7 @@ pub(super) struct LoggedIn {
     pub(super) principal: Principal,
     /// It came by the plain port, and so is told the other members' plain ports.
     pub(super) is_plain: bool,
-    _connection: ConnectionGuard,
+    pub(super) connection: ConnectionGuard,
 }
 
 /// Why a client is turned away.
@@ -105,21 +105,22 @@ impl Gateway {
                 "this member has {most} connections, as many as `connections.max` and its open files allow"
             ))
         };
-        let _connection = self.clients.connect(credentials.client, most).ok_or_else(full)?;
-        Ok(LoggedIn { credentials, principal, is_plain, _connection })
+        let connection =
+            self.clients.connect(credentials.client, CallerId(self.host.secret()), most).ok_or_else(full)?;
+        Ok(LoggedIn { credentials, principal, is_plain, connection })
     }
 
     fn welcome(&self, &LoggedIn { is_plain, ref credentials, .. }: &LoggedIn) -> Welcome {
         let info = self.links.own_info();
         let view = self.view.borrow().clone();
-        let view = view.for_client(!credentials.extensions);
+        let view = if credentials.extensions { &view } else { view.for_stock_client(true) };
         Welcome {
             member: info.member.into(),
             address: self.cluster.plain_address().filter(|_| is_plain).unwrap_or(info.address),
             cluster: info.cluster.map(|cluster| cluster.uuid()).unwrap_or_default(),
             members: view.members(is_plain).clone(),
             owners: view.owners.clone(),
-            extensions: true,
+            extensions: Welcome::TICKETS,
         }
     }
 }

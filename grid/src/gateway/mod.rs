@@ -4,6 +4,8 @@
 //! to the member. A client goes through [`login`], and its [`connection`] speaks the Hazelcast client protocol.
 //! Another cluster logs in as a [`remote`].
 
+mod arrivals;
+mod catalog_writes;
 mod connection;
 mod decoding;
 mod login;

@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use filbert_protocol::{Error, ErrorKind, RemoteDirection, Result, Role, wire::Login};
+use filbert_protocol::{CallerId, Error, ErrorKind, RemoteDirection, Result, Role, wire::Login};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
@@ -34,7 +34,8 @@ impl Gateway {
         };
         let most = self.max_connections.min(self.cluster.settings().max_connections as usize);
         let admitted = principal.and_then(|principal| {
-            let connection = self.clients.connect(Uuid::from_u64_pair(self.host.random(), 0), most);
+            let connection =
+                self.clients.connect(Uuid::from_u64_pair(self.host.random(), 0), CallerId(self.host.secret()), most);
             Ok((principal, connection.ok_or_else(|| Error::unavailable("it has as many connections as it allows"))?))
         });
         let (principal, _connection) = match admitted {

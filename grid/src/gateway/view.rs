@@ -1,6 +1,9 @@
 //! The cluster as clients are told of it.
 //!
-//! A stock client sends each key to the owner of its partition, even a catalog's key, which any member would take. At a
+//! A stock client connects to a new member only within a second or so. Until then it would send that member's writes to
+//! any other, each by another way. So *its* view leaves partitions with their former owners while their new one is new.
+//!
+//! It also sends each key to the owner of its partition, even a catalog's key, which any member would take. At a
 //! site that is cut off, most of its catalog writes would go to members that it cannot reach. So a member that has lost
 //! its lease also has a *stranded* view, with only the members that it reaches, and itself in place of the rest.
 
@@ -10,26 +13,24 @@ use std::{
     time::Duration,
 };
 
+use filbert_core::cluster::{ClusterState, SessionId};
 use filbert_io::Host;
-use filbert_protocol::{MemberId, MemberInfo, Owners, PartitionId, Versioned};
+use filbert_protocol::{MemberId, MemberInfo, Owners, PartitionId, VERSIONS_PER_REVISION, Versioned};
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
 };
 
-use crate::{
-    control::Cluster,
-    data::catalogs::Catalogs,
-    link::{Links, PeerInfo},
-};
+use crate::{control::Cluster, data::catalogs::Catalogs, link::Links};
 
 /// An election takes less than this.
 const STRANDED_AFTER: Duration = Duration::from_secs(2);
+/// By then a stock client has connected to a new member, and by then it goes by a new table.
+const NEW_FOR: Duration = Duration::from_millis(2500);
+const ARRIVING_FOR: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
-/// Clients take only a higher version, and the state has no new revisions while there is no quorum. So each revision has
-/// several versions.
-const VERSIONS_PER_REVISION: u64 = 16;
 
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct View {
     members: Versioned<Vec<MemberInfo>>,
     /// The same members, at their ports without TLS where they have those.
@@ -37,11 +38,29 @@ pub(crate) struct View {
     pub(super) owners: Versioned<Owners>,
     /// The sum of the partitions' epochs, which rises with each new primary.
     pub(super) epochs: u64,
+    /// The partitions that are coming to this member or have just come, with the member that stock clients had for each.
+    pub(super) arrivals: BTreeMap<PartitionId, MemberId>,
+    /// This member has no lease, and reaches no quorum.
+    pub(super) is_cut_off: bool,
+    for_stock: Option<Box<View>>,
     stranded: Option<Box<View>>,
 }
 
+/// Keeps a view in step with the cluster's state.
+struct Publisher {
+    cluster: Arc<Cluster>,
+    links: Arc<Links>,
+    catalogs: Arc<Catalogs>,
+    last_connected: Instant,
+    /// When each live session was first seen here.
+    first_seen: BTreeMap<SessionId, Instant>,
+    /// By partition: the last member other than this one that stock clients were given, and until when.
+    given: Vec<Option<(MemberId, Instant)>>,
+    stock_owners: Vec<Option<MemberId>>,
+}
+
 impl View {
-    /// Keeps a view in step with the cluster's state. It changes only when clients would see a difference.
+    /// The view changes only when clients would see a difference.
     pub(crate) fn publish(
         host: &Host,
         cluster: Arc<Cluster>,
@@ -49,77 +68,150 @@ impl View {
         catalogs: Arc<Catalogs>,
     ) -> watch::Receiver<Arc<Self>> {
         let mut states = cluster.watch();
-        let (sender, receiver) = watch::channel(Arc::new(Self::of(&cluster, &links.own_info(), 0)));
+        let mut publisher = Publisher {
+            cluster,
+            links,
+            catalogs,
+            last_connected: Instant::now(),
+            first_seen: BTreeMap::new(),
+            given: vec![None; PartitionId::COUNT],
+            stock_owners: vec![None; PartitionId::COUNT],
+        };
+        let state = states.borrow_and_update().clone();
+        let mut last = publisher.view(&state);
+        let mut version = Versioned::<()>::version_of(state.revision.0);
+        let (sender, receiver) = watch::channel(Arc::new(last.clone().at(version)));
         host.spawn(async move {
-            let mut connected = Instant::now();
-            let mut reached = None;
-            let mut changes = 0;
+            let mut changed = Instant::now();
             loop {
-                let has_new_state = timeout(LOOK_EVERY, states.changed()).await.is_ok();
-                if has_new_state {
-                    changes = 0;
-                }
-                if cluster.is_connected(&cluster.state()) {
-                    connected = Instant::now();
-                }
-                // The last version is kept for the way back.
-                let may_strand = connected.elapsed() > STRANDED_AFTER && changes < VERSIONS_PER_REVISION - 2;
-                let reaches = (may_strand && !catalogs.names().is_empty())
-                    .then(|| BTreeSet::from_iter(links.neighbours.borrow().keys().copied().chain([links.me()])));
-                if reaches != reached {
-                    changes += 1;
-                    reached = reaches;
-                } else if !has_new_state {
+                if timeout(LOOK_EVERY, states.changed()).await.is_ok() {
+                    changed = Instant::now();
+                } else if changed.elapsed() > (NEW_FOR + ARRIVING_FOR) * 2
+                    && !last.is_cut_off
+                    && publisher.is_connected()
+                {
                     continue;
                 }
-                let mut view = Self::of(&cluster, &links.own_info(), changes);
-                view.stranded = reached.as_ref().map(|reached| Box::new(view.within(reached, links.me())));
-                if !sender.borrow().looks_like(&view) {
-                    sender.send_replace(Arc::new(view));
+                let state = states.borrow_and_update().clone();
+                let first = Versioned::<()>::version_of(state.revision.0);
+                let last_version = first + VERSIONS_PER_REVISION - 1;
+                let mut view = publisher.view(&state);
+                // The last version is kept for the way back.
+                view.stranded = view.stranded.filter(|_| version + 1 < last_version);
+                if view != last {
+                    if view != (Self { arrivals: view.arrivals.clone(), ..last }) {
+                        version = (version + 1).clamp(first, last_version);
+                    }
+                    changed = Instant::now();
+                    last = view;
+                    sender.send_replace(Arc::new(last.clone().at(version)));
                 }
             }
         });
         receiver
     }
 
-    /// The view for a stock client that may be using catalogs, or for any other.
-    pub(super) fn for_client(&self, routes_catalogs: bool) -> &Self {
-        self.stranded.as_deref().filter(|_| routes_catalogs).unwrap_or(self)
+    pub(super) fn for_stock_client(&self, routes_catalogs: bool) -> &Self {
+        self.stranded.as_deref().filter(|_| routes_catalogs).or(self.for_stock.as_deref()).unwrap_or(self)
     }
 
-    fn within(&self, reached: &BTreeSet<MemberId>, me: MemberId) -> Self {
+    pub(super) fn is_stranded(&self) -> bool {
+        self.stranded.is_some()
+    }
+
+    pub(super) fn members(&self, is_plain: bool) -> &Versioned<Vec<MemberInfo>> {
+        if is_plain { &self.plain_members } else { &self.members }
+    }
+
+    fn at(mut self, version: u64) -> Self {
+        let version = i32::try_from(version).unwrap_or(i32::MAX);
+        [self.members.version, self.plain_members.version, self.owners.version] = [version; 3];
+        let at = |view: Box<Self>| Box::new(view.at(version as u64));
+        Self { for_stock: self.for_stock.map(at), stranded: self.stranded.map(at), ..self }
+    }
+
+    fn within(&self, reached: &BTreeSet<MemberId>, owners: &[Option<MemberId>], me: MemberId) -> Self {
         let narrow = |members: &Versioned<Vec<MemberInfo>>| {
             let kept = members.value.iter().filter(|member| reached.contains(&member.uuid.into()));
             let kept =
                 kept.map(|member| MemberInfo { lite: member.lite && me != member.uuid.into(), ..member.clone() });
-            Versioned { version: members.version, value: kept.collect() }
+            unversioned(kept.collect())
         };
-        let mut owner_of = vec![me; PartitionId::COUNT];
-        for (member, partitions) in self.owners.value.iter().filter(|&&(member, _)| reached.contains(&member.into())) {
-            partitions.iter().for_each(|partition| owner_of[partition.index()] = (*member).into());
-        }
-        let mut owners = BTreeMap::<_, Vec<PartitionId>>::new();
-        PartitionId::all()
-            .zip(owner_of)
-            .for_each(|(partition, owner)| owners.entry(owner.into()).or_default().push(partition));
+        let owners = owners.iter().map(|owner| owner.filter(|owner| reached.contains(owner)).or(Some(me)));
         Self {
             members: narrow(&self.members),
             plain_members: narrow(&self.plain_members),
-            owners: Versioned { version: self.owners.version, value: owners.into_iter().collect() },
-            epochs: self.epochs,
-            stranded: None,
+            owners: table(owners),
+            ..Self::default()
+        }
+    }
+}
+
+impl Publisher {
+    fn is_connected(&mut self) -> bool {
+        let is_connected = self.cluster.is_connected(&self.cluster.state());
+        if is_connected {
+            self.last_connected = Instant::now();
+        }
+        is_connected
+    }
+
+    /// Its versions are still to be set.
+    fn view(&mut self, state: &ClusterState) -> View {
+        let me = self.links.me();
+        let primaries = Vec::from_iter(state.table.iter().map(|row| row.primary.map(|seat| seat.session.member)));
+        let mut view = self.listing(state, &primaries);
+        self.follow_owners(state, &view.members.value);
+
+        // The .NET client takes the size of a table for the number of partitions. Any member can say that one is down.
+        let listed = Vec::from_iter(view.members.value.iter().map(|member| MemberId::from(member.uuid)));
+        let stand_in = listed.iter().copied().find(|&member| member == me).or(listed.first().copied());
+        let whole = table(self.stock_owners.iter().map(|owner| owner.or(stand_in)));
+        view.for_stock = Some(Box::new(View { owners: whole, ..view.clone() }));
+
+        let is_coming = |partition: PartitionId| {
+            let wanted = state.assignment(partition).target.first().map(|session| session.member);
+            [wanted, primaries[partition.index()]].contains(&Some(me))
+        };
+        let arrivals = PartitionId::all().zip(&self.given).filter_map(|(partition, &given)| {
+            let (former, _) =
+                given.filter(|(former, until)| listed.contains(former) && until.elapsed() < ARRIVING_FOR)?;
+            is_coming(partition).then_some((partition, former))
+        });
+        view.arrivals = arrivals.collect();
+
+        if !self.is_connected() && self.last_connected.elapsed() > STRANDED_AFTER {
+            let reached = BTreeSet::from_iter(self.links.neighbours.borrow().keys().copied().chain([me]));
+            view.is_cut_off = state.voters.iter().any(|all| all.intersection(&reached).count() * 2 <= all.len());
+            if !self.catalogs.names().is_empty() {
+                view.stranded = Some(Box::new(view.within(&reached, &self.stock_owners, me)));
+            }
+        }
+        view
+    }
+
+    fn follow_owners(&mut self, state: &ClusterState, listed: &[MemberInfo]) {
+        let now = Instant::now();
+        let me = self.links.me();
+        let first_seen = |id| (id, self.first_seen.get(&id).copied().unwrap_or(now));
+        self.first_seen = state.sessions().map(|(session, _)| first_seen(session.id)).collect();
+        let is_listed = |member: &MemberId| listed.iter().any(|it| MemberId::from(it.uuid) == *member);
+        let is_new = |session| self.first_seen.get(&session).is_none_or(|&seen| now - seen < NEW_FOR);
+        for ((row, owner), given) in state.table.iter().zip(&mut self.stock_owners).zip(&mut self.given) {
+            if let Some(other) = owner.filter(|&owner| owner != me) {
+                *given = Some((other, now));
+            }
+            let former = owner.filter(is_listed).filter(|_| row.primary.is_some_and(|seat| is_new(seat.session)));
+            *owner = former.or(row.primary.map(|seat| seat.session.member));
         }
     }
 
-    fn of(cluster: &Cluster, own: &PeerInfo, changes: u64) -> Self {
-        let state = cluster.state();
-        let mut owners = BTreeMap::<MemberId, Vec<PartitionId>>::new();
-        for (partition, assignment) in PartitionId::all().zip(&state.table) {
-            assignment.primary.iter().for_each(|seat| owners.entry(seat.session.member).or_default().push(partition));
-        }
+    fn listing(&self, state: &ClusterState, primaries: &[Option<MemberId>]) -> View {
+        let own = self.links.own_info();
         // A leaving member drops out once it serves nothing, so that clients go before it does.
-        let mut listed: Vec<_> =
-            state.sessions().filter(|(s, _)| !s.leaving || owners.contains_key(&s.id.member)).collect();
+        let mut listed = Vec::from_iter(state.sessions().filter(|(session, profile)| {
+            !profile.is_witness() && (!session.leaving || primaries.contains(&Some(session.id.member)))
+        }));
         listed.sort_by_key(|(session, _)| session.id.opened);
         let mut members = Vec::from_iter(listed.into_iter().map(|(session, profile)| MemberInfo {
             uuid: session.id.member.into(),
@@ -127,38 +219,35 @@ impl View {
             lite: profile.config.lite,
         }));
         // A member that is not in the cluster still has its catalogs to offer.
-        if !cluster.is_leaving() && members.iter().all(|member| MemberId::from(member.uuid) != own.member) {
+        if !self.cluster.is_leaving() && members.iter().all(|member| MemberId::from(member.uuid) != own.member) {
             members.push(MemberInfo { uuid: own.member.into(), address: own.address.clone(), lite: true });
         }
         let plain = |member: &MemberInfo| {
             let address = match MemberId::from(member.uuid) {
-                id if id == own.member => cluster.plain_address(),
+                id if id == own.member => self.cluster.plain_address(),
                 id => state.members.get(&id).and_then(|known| known.profile.plain_address.clone()),
             };
             MemberInfo { address: address.unwrap_or_else(|| member.address.clone()), ..member.clone() }
         };
-        // Clients start from zero.
-        let version =
-            i32::try_from((state.revision.0 + 1).saturating_mul(VERSIONS_PER_REVISION) + changes).unwrap_or(i32::MAX);
-        let owners = owners.into_iter().map(|(member, partitions)| (member.into(), partitions)).collect();
-        let epochs = state.epochs();
-        let plain_members = Versioned { version, value: members.iter().map(plain).collect() };
-        Self {
-            plain_members,
-            members: Versioned { version, value: members },
-            owners: Versioned { version, value: owners },
-            epochs,
-            stranded: None,
+        View {
+            plain_members: unversioned(members.iter().map(plain).collect()),
+            members: unversioned(members),
+            owners: table(primaries.iter().copied()),
+            epochs: state.epochs(),
+            ..View::default()
         }
     }
+}
 
-    pub(super) fn members(&self, is_plain: bool) -> &Versioned<Vec<MemberInfo>> {
-        if is_plain { &self.plain_members } else { &self.members }
+/// From the owner of each partition in turn.
+fn table(owners: impl Iterator<Item = Option<MemberId>>) -> Versioned<Owners> {
+    let mut table = BTreeMap::<MemberId, Vec<PartitionId>>::new();
+    for (partition, owner) in PartitionId::all().zip(owners) {
+        owner.into_iter().for_each(|owner| table.entry(owner).or_default().push(partition));
     }
+    unversioned(table.into_iter().map(|(member, partitions)| (member.into(), partitions)).collect())
+}
 
-    fn looks_like(&self, other: &Self) -> bool {
-        (&self.members.value, &self.plain_members.value, &self.owners.value, self.epochs)
-            == (&other.members.value, &other.plain_members.value, &other.owners.value, other.epochs)
-            && self.stranded.as_ref().map(|it| &it.members.value) == other.stranded.as_ref().map(|it| &it.members.value)
-    }
+fn unversioned<T>(value: T) -> Versioned<T> {
+    Versioned { version: 0, value }
 }

@@ -190,10 +190,6 @@ impl Pusher {
         self.0.is_closed()
     }
 
-    pub(crate) fn is_same_link(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-
     fn send(&self, number: u64, body: &impl Serialize) {
         let mut overflowing = false;
         self.0.push(|out| overflowing = !frame::write(out, number, body) || out.len() > OVERFLOWING);

@@ -123,9 +123,13 @@ impl Mesh {
                 () = channel.watch() => {}
             }
             channel.close();
-            self.links.neighbours.send_if_modified(|neighbours| neighbours.remove(&member).is_some());
+            if self.links.channel(member).is_some() {
+                self.links.lost.lock().insert(member, self.host.now());
+                self.links.neighbours.send_modify(|neighbours| _ = neighbours.remove(&member));
+            }
             sleep(FIRST_PAUSE).await;
         }
+        self.links.lost.lock().remove(&member);
         self.tended.lock().remove(&member);
     }
 

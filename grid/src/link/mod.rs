@@ -93,6 +93,8 @@ pub(crate) struct Links {
     links: RwLock<BTreeMap<(MemberId, Lane), Arc<Link>>>,
     /// The members with which this one has a channel.
     pub(crate) neighbours: watch::Sender<BTreeMap<MemberId, Arc<Channel>>>,
+    /// When each member's last channel closed.
+    lost: Mutex<BTreeMap<MemberId, Moment>>,
     dialling: Mutex<Dialling>,
     on_push: OnPush,
     /// Cancelled and replaced when this member's id or cluster changes.
@@ -116,6 +118,7 @@ impl Links {
             contacts: Mutex::default(),
             links: RwLock::default(),
             neighbours: watch::Sender::default(),
+            lost: Mutex::default(),
             dialling: Mutex::default(),
             on_push,
             identity: Mutex::default(),
@@ -150,6 +153,18 @@ impl Links {
 
     pub(crate) fn channel(&self, member: MemberId) -> Option<Arc<Channel>> {
         self.neighbours.borrow().get(&member).cloned()
+    }
+
+    /// Since when a member seems to be gone: its process has ended, or it has long been silent. That is only a guess. It
+    /// stands for a while even if the member is back, since that may be a new start.
+    pub(crate) fn gone_since(&self, member: MemberId) -> Option<Moment> {
+        let lost = self.lost.lock().get(&member).copied();
+        lost.filter(|&lost| self.channel(member).is_none() || self.host.now() - lost < mesh::PATIENCE)
+    }
+
+    /// Fails the calls on one lane to a member, whose answers are no longer worth waiting for.
+    pub(crate) fn hang_up(&self, member: MemberId, lane: Lane) {
+        self.links.read().get(&(member, lane)).inspect(|link| link.close());
     }
 
     /// The round trip to a member on an empty link, once that has been measured.

@@ -1,22 +1,33 @@
 //! The clients that are connected to this member, and counts of what it has refused them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use filbert_protocol::{ClientCounts, Error, ErrorKind};
+use filbert_client::internal::Sequencer;
+use filbert_protocol::{CallerId, ClientCounts, Error, ErrorKind, PartitionId};
 use parking_lot::Mutex;
+use tokio::time::sleep;
 use uuid::Uuid;
 
 /// There are only so many missing features, but a client can send any number of unknown message types.
 const MAX_FEATURES_COUNTED: usize = 64;
 const MAX_FEATURE_NAME: usize = 100;
+/// A client may put a write on its connection to one member this much after a later write to another.
+const SEND_SKEW: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Default)]
 pub(crate) struct Clients(Arc<Mutex<Registry>>);
 
 #[derive(Default)]
 struct Registry {
-    /// How many connections each client has.
-    connections: BTreeMap<Uuid, usize>,
+    /// A client has several here only until its broken ones are noticed.
+    connections: BTreeMap<Uuid, Vec<Arc<Writes>>>,
     counts: ClientCounts,
     /// How often each missing feature was asked for.
     unsupported_calls: BTreeMap<String, u64>,
@@ -26,17 +37,39 @@ struct Registry {
 pub(crate) struct ConnectionGuard {
     clients: Clients,
     client: Uuid,
+    pub(crate) writes: Arc<Writes>,
+}
+
+/// The writes of one connection that this member numbers.
+pub(crate) struct Writes {
+    pub(crate) sequencer: Arc<Sequencer>,
+    /// The client has sent several requests at once, and so may have more on their way.
+    pub(crate) are_pipelined: AtomicBool,
 }
 
 impl Clients {
     /// Counts a new connection, unless the member has `limit` of them already.
-    pub(crate) fn connect(&self, client: Uuid, limit: usize) -> Option<ConnectionGuard> {
+    pub(crate) fn connect(&self, client: Uuid, caller: CallerId, limit: usize) -> Option<ConnectionGuard> {
         let Registry { connections, counts, .. } = &mut *self.0.lock();
         (counts.connected < limit as u64).then(|| {
             counts.connected += 1;
-            *connections.entry(client).or_default() += 1;
-            ConnectionGuard { clients: self.clone(), client }
+            let writes = Arc::new(Writes { sequencer: Sequencer::new(caller).into(), are_pipelined: false.into() });
+            connections.entry(client).or_default().push(writes.clone());
+            ConnectionGuard { clients: self.clone(), client, writes }
         })
+    }
+
+    /// Waits until the writes to a partition that a client has sent to this member have been answered.
+    pub(super) async fn drain(&self, client: Uuid, partition: PartitionId) {
+        let connections = self.0.lock().connections.get(&client).cloned();
+        for writes in connections.into_iter().flatten() {
+            // This lets the connection read what has come.
+            sleep(Duration::from_millis(1)).await;
+            if writes.are_pipelined.load(Relaxed) {
+                sleep(SEND_SKEW).await;
+            }
+            writes.sequencer.drain(partition).await;
+        }
     }
 
     pub(crate) fn count_failed_login(&self) {
@@ -78,7 +111,9 @@ impl Drop for ConnectionGuard {
     fn drop(&mut self) {
         let Registry { connections, counts, .. } = &mut *self.clients.0.lock();
         counts.connected -= 1;
-        if *connections.entry(self.client).and_modify(|count| *count -= 1).or_default() == 0 {
+        let own = connections.entry(self.client).or_default();
+        own.retain(|writes| !Arc::ptr_eq(writes, &self.writes));
+        if own.is_empty() {
             connections.remove(&self.client);
         }
     }

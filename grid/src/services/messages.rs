@@ -15,6 +15,8 @@ pub(crate) enum PeerCall<'a> {
     /// Asks which of these clients are connected.
     RollCall(Vec<Uuid>),
     Ask(Question),
+    /// It is answered once all that this client has sent for this partition has been.
+    Drain(Uuid, PartitionId),
 }
 
 #[derive(Serialize, Deserialize)]

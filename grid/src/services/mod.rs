@@ -56,7 +56,7 @@ impl Service for Services {
 
 impl Service for Router {
     fn call(&self, request: Request, retry_for: Duration) -> BoxFuture<'_, Result<Reply>> {
-        Box::pin(self.scatter(request, retry_for))
+        Box::pin(self.scatter(request, None, retry_for))
     }
 }
 

@@ -1,8 +1,10 @@
 //! Hands each call from another member's services to the part that answers it.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Duration};
 
 use filbert_io::Host;
+use filbert_protocol::Reply;
+use tokio::time::timeout;
 
 use super::{
     clients::Clients,
@@ -14,6 +16,9 @@ use crate::{
     data::router::forward::answer,
     link::{Caller, Inbound},
 };
+
+/// A write that takes longer than this waits for a locked key, or for a fault to end.
+pub(crate) const DRAIN_WITHIN: Duration = Duration::from_secs(2);
 
 pub(crate) struct PeerCalls {
     pub(crate) host: Host,
@@ -38,6 +43,13 @@ impl PeerCalls {
             PeerCall::Ask(question) => {
                 let survey = self.survey.clone();
                 scope.spawn(async move { answer(caller, survey.answer(question).await.map(PeerAnswer::Reply)) });
+            }
+            PeerCall::Drain(client, partition) => {
+                let clients = self.clients.clone();
+                scope.spawn(async move {
+                    let _ = timeout(DRAIN_WITHIN, clients.drain(client, partition)).await;
+                    answer(caller, Ok(PeerAnswer::Reply(Reply::Done)));
+                });
             }
             PeerCall::RollCall(clients) => {
                 answer(caller, Ok(PeerAnswer::Connected(self.clients.connected_among(clients))))

@@ -57,7 +57,9 @@ impl Survey {
             keeper.status = if let Some(Reply::CatalogStatus(status)) = reply { Some(*status) } else { None };
             keeper
         };
-        self.ask_each(Question::Catalog(catalog)).await.into_iter().map(keeper).collect()
+        let state = self.cluster.state();
+        let keeps = |it: &Response| state.members.get(&it.member.id).is_none_or(|known| !known.profile.is_witness());
+        self.ask_each(Question::Catalog(catalog)).await.into_iter().filter(keeps).map(keeper).collect()
     }
 
     /// The wall clock of each member that answers, in milliseconds.

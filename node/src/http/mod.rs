@@ -10,7 +10,12 @@ mod history;
 mod origin;
 mod routes;
 
-use std::{collections::VecDeque, net::SocketAddr, time::Duration};
+use std::{
+    collections::VecDeque,
+    net::SocketAddr,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use axum::{Extension, Router, http::HeaderMap};
@@ -46,6 +51,8 @@ struct Member {
     http_access: HttpAccess,
     /// A client with full rights. Use it only for what anyone may know.
     own: Client,
+    /// Whether the cluster has been safe since this member started.
+    was_ready: Arc<AtomicBool>,
     history: History,
 }
 

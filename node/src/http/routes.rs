@@ -1,6 +1,9 @@
 //! What each path answers. `docs/console.md` lists them.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use axum::{
     Json, Router,
@@ -68,13 +71,19 @@ pub(super) fn all(grid: &Grid, hosts: AllowedHosts) -> Router {
         .with_state(Member {
             http_access: grid.http_access(),
             own: grid.client(),
+            was_ready: Arc::default(),
             history: History::start(grid.client()),
         })
 }
 
+/// A rollout is held by the member that returns, which is not ready until the cluster is safe again. The others stay
+/// ready meanwhile, or they would be taken out of service too.
 async fn ready(State(member): State<Member>) -> (StatusCode, &'static str) {
     let why_not = match member.own.status().await {
-        Ok(status) if status.safe && has_its_voters(&status) => return (StatusCode::OK, "ready\n"),
+        Ok(status) if status.safe && has_its_voters(&status) || status.connected && member.was_ready.load(Relaxed) => {
+            member.was_ready.store(true, Relaxed);
+            return (StatusCode::OK, "ready\n");
+        }
         Ok(Status { connected: true, .. }) => "the cluster's copies, catalogs or voters are not yet in place\n",
         _ => "this member is not in a cluster\n",
     };

@@ -168,6 +168,11 @@ impl Log {
         self.accesses.iter().filter(|call| matches!(call.outcome, Outcome::Done(..))).count()
     }
 
+    /// Whether a loss or a restore may have undone any write.
+    pub fn has_losses(&self) -> bool {
+        !self.losses.is_empty()
+    }
+
     /// How many gaps subscribers were told of.
     pub fn gaps(&self) -> usize {
         self.streams.iter().flat_map(|stream| &stream.heard).filter(|(_, heard)| *heard == Heard::Gap).count()

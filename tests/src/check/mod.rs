@@ -9,6 +9,7 @@ pub mod inventory;
 mod locks;
 mod objects;
 mod registers;
+mod tally;
 #[cfg(test)]
 mod tests;
 pub mod workload;
@@ -19,6 +20,7 @@ use anyhow::{Result, bail};
 pub use catalog::{CatalogCopy, CatalogHistory, CatalogWrite, Loser, check_catalog, check_equal, check_merge_cost};
 pub use history::{Harm, History, Log, Time};
 use porcupine_rs::{CheckResult, Model, Operation};
+pub use tally::{Failure, Tally};
 
 /// Checks the structures and events of a finished run.
 pub fn check(log: &Log) -> Result<()> {

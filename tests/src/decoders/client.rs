@@ -159,7 +159,7 @@ fn sound_replies() -> Vec<Vec<u8>> {
             value: vec![MemberInfo { uuid: member.into(), address: "a:1".into(), lite: false }],
         },
         owners: Versioned { version: 1, value: vec![(member.into(), PartitionId::all().take(3).collect())] },
-        extensions: true,
+        extensions: Welcome::TICKETS,
         ..Welcome::default()
     };
     let replies = golden_replies().into_iter().chain([Reply::Status(Box::default())]);

@@ -11,6 +11,7 @@ mod member;
 mod port;
 pub mod raw;
 mod shortcuts;
+mod storm;
 
 use std::{
     fmt::Debug,
@@ -24,6 +25,7 @@ pub use lab::Lab;
 pub use member::Member;
 pub use port::Port;
 pub use shortcuts::{PASSWORD, ready, started, with_client, with_options};
+pub use storm::storm;
 
 /// Only a hang should reach this, even in a debug build on a busy machine.
 pub const DEADLINE: Duration = Duration::from_secs(60);

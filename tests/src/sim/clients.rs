@@ -20,7 +20,7 @@ use super::{
     stores::Stores,
 };
 use crate::check::{
-    Harm, History, Time,
+    Harm, History, Tally, Time,
     workload::{self, Feature, Worker},
 };
 
@@ -28,6 +28,7 @@ use crate::check::{
 #[derive(Clone)]
 pub(super) struct Load {
     pub(super) history: History,
+    pub(super) tally: Tally,
     pub(super) deeds: Arc<Mutex<Deeds>>,
     pub(super) features: Arc<[Feature]>,
     pub(super) inventory: Arc<Mutex<InventoryLog>>,
@@ -78,6 +79,7 @@ impl Load {
         let deeds = Deeds { may_purge: blueprint.purges, ..Deeds::default() };
         Self {
             history,
+            tally: Tally::default(),
             deeds: Arc::new(deeds.into()),
             features: blueprint.features.as_slice().into(),
             inventory: Arc::default(),
@@ -143,6 +145,15 @@ impl Load {
         }
     }
 
+    async fn keep_tally(&self, client: &Client, caller: u32) {
+        while self.features.contains(&Feature::Tally) {
+            sleep(Duration::from_millis(30)).await;
+            if let Some(_busy) = self.begin() {
+                self.tally.round(client, caller).await;
+            }
+        }
+    }
+
     async fn operate(&self, client: Client, seed: u64) {
         let (mut worker, mut rng) = (
             Worker::new(client, self.history.clone(), seed).with(self.features.clone()),
@@ -163,7 +174,7 @@ pub(super) async fn connect(interface: &Interface, addresses: &str, route: bool,
     options.connect_timeout(Duration::MAX).connect(addresses).await.expect("it never gives up")
 }
 
-/// A host with one SDK client, two callers and a subscriber.
+/// A host with one SDK client, a few callers and a subscriber.
 pub(super) async fn run(client: Client, load: Load, seed: u64) -> turmoil::Result {
     let listen = async {
         loop {
@@ -175,6 +186,6 @@ pub(super) async fn run(client: Client, load: Load, seed: u64) -> turmoil::Resul
     };
     let [first, second] = [seed, seed.rotate_left(32)].map(|seed| load.clone().work(client.clone(), seed));
     let inventory = inventory::run(None, client.clone(), load.clone(), seed.rotate_left(16));
-    futures_util::future::join4(listen, first, second, inventory).await;
+    futures_util::future::join5(listen, first, second, inventory, load.keep_tally(&client, seed as u32)).await;
     Ok(())
 }

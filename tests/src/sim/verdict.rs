@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use filbert::CatalogStatus;
+use filbert::{CatalogStatus, ErrorKind};
 
 use super::{
     World,
@@ -16,10 +16,13 @@ use super::{
     stores::{Store, Stores},
 };
 use crate::check::{
-    self, CatalogCopy, CatalogHistory, CatalogWrite,
+    self, CatalogCopy, CatalogHistory, CatalogWrite, Failure, Tally,
     inventory::{Inventory, Read},
     workload::{self, Feature, Worker},
 };
+
+/// The default, less the longest pause between two attempts.
+const SDK_TIMEOUT: Duration = Duration::from_secs(9);
 
 /// What a clean run did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,11 +90,34 @@ impl World {
 
         let log = self.history().log().clone();
         check::check(&log)?;
+        if self.blueprint.features.contains(&Feature::Tally) && !log.has_losses() && !self.has_restored() {
+            self.check_tally(member)?;
+        }
         check::check_catalog(&self.catalog_history(), &copies)?;
         let mut trace = DefaultHasher::new();
         (self.internet.trace.load(Relaxed), &log).hash(&mut trace);
         let losses = self.load.losses.lock().accepted;
         Ok(Report { trace: trace.finish(), elapsed: self.elapsed(), answered: log.answered(), losses })
+    }
+
+    /// Copies that come back from disk have forgotten their replies.
+    fn has_restored(&self) -> bool {
+        self.load.losses.lock().restored > 0
+    }
+
+    fn check_tally(&mut self, member: usize) -> Result<()> {
+        let tally = self.load.tally.clone();
+        let is_hasty = |it: &Failure| {
+            matches!(it.error.kind(), ErrorKind::OutcomeUnknown | ErrorKind::Unavailable) && it.waited < SDK_TIMEOUT
+        };
+        let hasty = tally.failures().into_iter().find(is_hasty);
+        ensure!(hasty.is_none(), "a fault reached a caller before its timeout: {hasty:?}");
+        self.errand(member, async move |client| tally.check(&client).await)?
+    }
+
+    /// What the callers of [`Feature::Tally`] have been told.
+    pub fn tally(&self) -> &Tally {
+        &self.load.tally
     }
 
     fn check_inventory(&mut self) -> Result<()> {

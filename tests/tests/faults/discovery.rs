@@ -8,14 +8,14 @@ use std::{
 
 use filbert_tests::process::Member;
 
-use crate::{behind_proxies, lab};
+use crate::lab;
 
 /// Several leases, so a member that would give up and found a cluster alone has time to.
 const EMPTY_FOR: Duration = Duration::from_secs(10);
 
 #[test]
 fn members_that_find_nobody_at_first_make_one_cluster() {
-    let (mut cluster, proxies) = behind_proxies(&lab());
+    let (mut cluster, proxies) = Cluster::behind_proxies(&lab());
     cluster.members.iter_mut().for_each(Member::start);
     let began = Instant::now();
     while began.elapsed() < EMPTY_FOR {

@@ -7,6 +7,7 @@ mod discovery;
 mod load;
 mod locks;
 mod memory;
+mod once;
 mod outages;
 mod power;
 mod restarts;
@@ -16,10 +17,7 @@ mod scribes;
 use std::thread;
 
 use filbert::{Client, Options};
-use filbert_tests::{
-    process::{Cluster, DEADLINE, Lab, Member, raw, ready, started, with_client, with_options},
-    proxy::Proxies,
-};
+use filbert_tests::process::{Cluster, DEADLINE, Lab, Member, raw, ready, started, with_client, with_options};
 use tokio::runtime::{self, Runtime};
 
 fn lab() -> Lab {
@@ -51,22 +49,4 @@ fn in_time<T>(runtime: &Runtime, what: &str, future: impl IntoFuture<Output = T>
 /// A client that talks to this address and to no other, whatever becomes of it.
 fn pinned(runtime: &Runtime, address: &str) -> Client {
     runtime.block_on(Options::new().route_to_owners(false).connect(address)).unwrap()
-}
-
-/// Three members that have not started, and reach each other only through proxies that are not open.
-fn behind_proxies(lab: &Lab) -> (Cluster, Proxies) {
-    let mut members = Vec::from_iter((0..3).map(|_| Member::new(lab)));
-    let proxies = Proxies::new(members.iter().map(Member::address));
-    for (index, member) in members.iter_mut().enumerate() {
-        member.flags = vec!["--advertise".into(), proxies.address(index), "--join".into(), proxies.addresses()];
-    }
-    (Cluster { members }, proxies)
-}
-
-/// A safe cluster of three that can be split.
-fn splittable(lab: &Lab) -> (Cluster, Proxies) {
-    let (mut cluster, proxies) = behind_proxies(lab);
-    (0..3).for_each(|member| proxies.open(member));
-    cluster.start_missing();
-    (cluster, proxies)
 }

@@ -3,7 +3,7 @@
 use filbert::Status;
 use filbert_tests::process::{Cluster, Lab, wait_until};
 
-use crate::{load::Load, pinned, runtime, scribes::Scribes, side_by_side, splittable};
+use crate::{load::Load, pinned, runtime, scribes::Scribes, side_by_side};
 
 #[derive(Clone, Copy, Debug)]
 enum Victim {
@@ -32,7 +32,7 @@ fn a_member_stopped_past_its_lease_breaks_no_promise() {
 #[test]
 fn a_member_split_from_the_others_breaks_no_promise() {
     side_by_side(VICTIMS, |lab: &Lab, victim| {
-        let (cluster, proxies) = splittable(lab);
+        let (cluster, proxies) = Cluster::splittable(lab);
         let heal = |cluster: &mut Cluster, member: usize| {
             assert!(!cluster.members[member].status().connected, "it claims a lease that the others have ended");
             proxies.heal();

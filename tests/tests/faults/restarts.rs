@@ -8,7 +8,7 @@ use futures_util::{TryStreamExt, future::join_all};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
-use crate::{lab, pinned, runtime, side_by_side, splittable};
+use crate::{lab, pinned, runtime, side_by_side};
 
 const NAME: &str = "kept";
 
@@ -16,7 +16,7 @@ type Records = BTreeMap<String, String>;
 
 #[test]
 fn a_full_restart_in_which_two_members_cannot_meet_discards_nothing() {
-    let ((mut cluster, proxies), runtime) = (splittable(&lab()), runtime());
+    let ((mut cluster, proxies), runtime) = (Cluster::splittable(&lab()), runtime());
     let mut all = batch("common", 100);
     runtime.block_on(copy(&runtime, &cluster.members[0]).put_all(all.clone())).unwrap();
     wait_for_exports(&runtime, &cluster, &all);

@@ -1,6 +1,5 @@
 //! Members die, stall and leave under a client that keeps writing.
 
-use filbert::ErrorKind;
 use filbert_tests::process::{Cluster, wait_until};
 
 use crate::{lab, writers::Writers};
@@ -19,8 +18,7 @@ fn killing_each_member_in_turn_loses_no_acknowledged_write() {
         cluster.start_missing();
     }
     writers.assert_watch_works();
-    let errors = writers.finish();
-    assert!(errors.iter().all(|error| error.kind() == ErrorKind::OutcomeUnknown), "{errors:?}");
+    assert_eq!(writers.finish(), []);
 }
 
 #[test]
@@ -36,8 +34,7 @@ fn a_stalled_leader_is_replaced_and_then_rejoins() {
     cluster.members[leader].process().resume();
     cluster.wait_safe();
     writers.assert_watch_works();
-    let errors = writers.finish();
-    assert!(errors.iter().all(|error| error.kind() == ErrorKind::OutcomeUnknown), "{errors:?}");
+    assert_eq!(writers.finish(), []);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod catalogs;
 mod conflicts;
 mod control;
 mod copies;
+mod failover;
 mod filling;
 mod founding;
 mod healing;

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod embedded;
+mod failover;
 mod java;
 mod join;
 mod olric;
@@ -53,6 +54,7 @@ pub(super) fn measure(bench: &Bench, groups: &[Group], table: &mut Table) -> Res
             Group::Start => start::measure(bench, table),
             Group::Stalls => stalls::measure(bench, table),
             Group::Reuse => reuse::measure(bench, table),
+            Group::Failover => failover::measure(bench, table),
             Group::Join => join::measure(bench, table),
         }?;
     }

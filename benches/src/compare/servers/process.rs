@@ -50,10 +50,14 @@ impl Process {
         self.line(prefix)
     }
 
+    pub(crate) fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
     /// Ends its input, or else sends SIGTERM, and waits for it to exit.
     pub(crate) fn finish(mut self, by_signal: bool) -> Result<()> {
         if by_signal {
-            kill_process(Pid::from_child(&self.child), Signal::TERM)?;
+            self.signal(Signal::TERM)?;
         }
         drop(self.child.stdin.take());
         super::wait("a member to leave", || Ok(self.child.try_wait()?.is_some()))

@@ -89,8 +89,13 @@ pub struct Welcome {
     pub members: Versioned<Vec<MemberInfo>>,
     /// Their partitions.
     pub owners: Versioned<Owners>,
-    /// Whether the member understands extension messages.
-    pub extensions: bool,
+    /// The version of the extensions that the member understands. Hazelcast's is zero.
+    pub extensions: u8,
+}
+
+impl Welcome {
+    /// The version of the extensions from which a write may come with a [`Ticket`](crate::Ticket).
+    pub const TICKETS: u8 = 2;
 }
 
 impl ReplyTo {
@@ -104,7 +109,8 @@ impl ReplyTo {
         let tpc_ports = None::<&str>;
         let tpc_token = None::<&str>;
         let mut pairs = vec![("clusterVersion", "5.7")];
-        pairs.extend(welcome.extensions.then_some((EXTENSIONS, "1")));
+        let extensions = welcome.extensions.to_string();
+        pairs.extend((welcome.extensions > 0).then_some((EXTENSIONS, &*extensions)));
         self.respond(
             out,
             &[
@@ -149,7 +155,8 @@ impl Message {
         {
             (welcome.members, welcome.owners) = reader.take()?;
             let pairs: Vec<(String, String)> = if reader.has_frames() { reader.take()? } else { Vec::new() };
-            welcome.extensions = pairs.iter().any(|(key, _)| key == EXTENSIONS);
+            welcome.extensions =
+                pairs.iter().find(|(key, _)| key == EXTENSIONS).map_or(0, |(_, it)| it.parse().unwrap_or(1));
         }
         Ok(welcome)
     }

@@ -37,6 +37,9 @@ const KINDS: [(ErrorKind, i32, &str); 18] = [
 /// The other codes by which a member says that it applied nothing.
 const NOT_APPLIED: [i32; 9] = [8, 19, 20, 33, 39, 47, 50, 53, 62];
 
+/// Only a write that came with a ticket is given this code, which is an extension.
+const UNKNOWABLE: i32 = 1080;
+
 impl Error {
     #[doc(hidden)]
     pub fn too_large(size: usize) -> Self {
@@ -47,6 +50,7 @@ impl Error {
 /// Appends an error reply to `out`.
 pub fn write_error(out: &mut BytesMut, to: ReplyTo, error: &Error) {
     let (_, code, class) = *KINDS.iter().find(|(kind, ..)| *kind == error.kind()).unwrap_or(&KINDS[0]);
+    let code = if error.is_unknowable() { UNKNOWABLE } else { code };
     let holder = ErrorHolder { code, class: class.into(), message: Some(error.to_string()) };
     Writer::response(out, CODE, to.correlation, &[&vec![holder]]);
 }
@@ -55,6 +59,9 @@ pub(super) fn read_error(reader: &mut Reader<'_>) -> Error {
     let Some(holder) = reader.take::<Vec<ErrorHolder>>().ok().and_then(|causes| causes.into_iter().next()) else {
         return Error::outcome_unknown("the member's error is malformed");
     };
+    if holder.code == UNKNOWABLE {
+        return Error::unknowable(holder.message.unwrap_or(holder.class));
+    }
     let kind = match KINDS.iter().find(|(_, code, _)| *code == holder.code) {
         _ if NOT_APPLIED.contains(&holder.code) => ErrorKind::Unavailable,
         Some((kind, ..)) => *kind,

@@ -1,10 +1,10 @@
 //! Frames, and the messages made of them. All framing is little-endian.
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 use uuid::Uuid;
 
 use super::param::{Decode, Encode};
-use crate::{Error, PartitionId, Result};
+use crate::{CallerId, Error, PartitionId, Result, Serial, Ticket};
 
 /// The largest request that a member takes.
 pub const MAX_MESSAGE: usize = 32 << 20;
@@ -17,6 +17,10 @@ pub(super) const BEGIN: u16 = 0x1000;
 pub(super) const END: u16 = 0x0800;
 pub(super) const NULL: u16 = 0x0400;
 const EVENT: u16 = 0x0200;
+/// The flags of a frame that comes before a request, and has its ticket. This is an extension.
+const TICKET: u16 = 0x0001;
+/// Such a frame has the caller, the serial, that of the write before, the slots in use and the revision.
+const TICKET_BYTES: usize = 8 + 10 + 10 + 2 + 8;
 
 /// Pairs a reply, or a stream of events, with the request that asked for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -121,11 +125,15 @@ pub struct Message {
     pub(super) code: u32,
     correlation: Correlation,
     event: bool,
+    /// Where its first frame begins, behind any ticket.
+    start: u8,
 }
 
 impl Message {
     fn new(bytes: Bytes) -> Result<Self> {
-        let mut frames = Reader::new(&[], &bytes);
+        let has_ticket = frame_header(&bytes) == Some((FRAME_HEADER + TICKET_BYTES, TICKET));
+        let start = if has_ticket { FRAME_HEADER + TICKET_BYTES } else { 0 };
+        let mut frames = Reader::new(&[], &bytes[start..]);
         let first = frames.frame()?;
         if first.flags & UNFRAGMENTED != UNFRAGMENTED {
             return Err(Error::unsupported("fragmented messages are not supported"));
@@ -134,7 +142,22 @@ impl Message {
         let code = u32::from_le_bytes(header.fixed()?);
         let correlation = Correlation(header.take()?);
         let event = first.flags & EVENT != 0;
-        Ok(Self { bytes, code, correlation, event })
+        Ok(Self { bytes, code, correlation, event, start: start as u8 })
+    }
+
+    /// The ticket that came before this request, if any.
+    #[inline]
+    pub fn ticket(&self) -> Option<Ticket> {
+        let mut fields = self.bytes.get(FRAME_HEADER..usize::from(self.start))?;
+        let caller = CallerId(fields.get_u64_le());
+        let [serial, after] = [(); 2].map(|()| Serial { slot: fields.get_u16_le(), number: fields.get_u64_le() });
+        Some(Ticket {
+            caller,
+            serial,
+            after: Some(after).filter(|after| after.number > 0),
+            slots_in_use: fields.get_u16_le(),
+            in_doubt_since: fields.get_u64_le().checked_sub(1),
+        })
     }
 
     /// The request that this message is, or belongs to.
@@ -159,7 +182,7 @@ impl Message {
 
     /// Reads on from the end of the correlation id.
     pub(super) fn reader(&self) -> Result<Reader<'_>> {
-        let mut reader = Reader::new(&[], &self.bytes);
+        let mut reader = Reader::new(&[], &self.bytes[usize::from(self.start)..]);
         reader.fixed = reader.frame()?.payload;
         reader.fixed::<12>()?;
         Ok(reader)
@@ -323,6 +346,23 @@ impl<'a> Writer<'a> {
 
 fn header_partition(partition: Option<PartitionId>) -> i32 {
     partition.map_or(-1, |partition| partition.index() as i32)
+}
+
+impl Ticket {
+    /// Appends the ticket to `out`. Its request must follow.
+    #[inline]
+    pub fn write(&self, out: &mut BytesMut) {
+        let mut bytes = [0; TICKET_BYTES];
+        let mut fields = &mut bytes[..];
+        fields.put_u64_le(self.caller.0);
+        for Serial { slot, number } in [self.serial, self.after.unwrap_or(Serial { slot: 0, number: 0 })] {
+            fields.put_u16_le(slot);
+            fields.put_u64_le(number);
+        }
+        fields.put_u16_le(self.slots_in_use);
+        fields.put_u64_le(self.in_doubt_since.map_or(0, |revision| revision.saturating_add(1)));
+        Writer { last_frame: 0, out }.frame(TICKET, &bytes);
+    }
 }
 
 impl ReplyTo {

@@ -156,7 +156,7 @@ fn a_welcome_carries_the_view() {
         cluster: Uuid::from_u128(9),
         members: Versioned { version: 3, value: vec![MemberInfo { uuid, address: "host:1".into(), lite: true }] },
         owners: Versioned { version: 4, value: vec![(uuid, PartitionId::all().collect())] },
-        extensions: true,
+        extensions: Welcome::TICKETS,
     };
     let to = sent(&Call::Ping).reply_to();
     assert_eq!(message(|out| to.write_welcome(out, Some(&welcome))).welcome(), Ok(welcome));

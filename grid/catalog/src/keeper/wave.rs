@@ -8,9 +8,9 @@ use std::{sync::Arc, time::Duration};
 
 use filbert_protocol::MemberId;
 use futures_util::future::join_all;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use super::{Keeper, MAX_WAIT};
+use super::{Keeper, MAX_WAIT, RETRY_AFTER};
 use crate::{
     ledger::Fill,
     message::{Answer, Ask, Goal, MergeStatus, ViewId, Wave},
@@ -31,6 +31,18 @@ impl Keeper {
         let reach = round.reach();
         let reaches_enough = if reach.roster.is_some() { reach.has_all_live() } else { !reach.neighbours.is_empty() };
         reaches_enough && self.start_wave(&round, Goal::Converge).await.is_some()
+    }
+
+    /// Waits for the news that the group has for this keeper, but never for long.
+    pub async fn catch_up_briefly(&self) {
+        let catch_up = async {
+            while let Some(round) = self.round().filter(|round| round.view().keepers.len() > 1)
+                && self.catch_up(&round, Goal::Gather).await.is_none()
+            {
+                sleep(RETRY_AFTER).await;
+            }
+        };
+        let _ = timeout(MAX_WAIT / 2, catch_up).await;
     }
 
     /// Returns whether the wave met a whole keeper, or `None` if it did not get through.

@@ -26,6 +26,7 @@ use crate::{
 };
 
 const ADOPTED_PER_COMMIT: usize = 4096;
+const REMADE_PER_COMMIT: u64 = 65_536;
 
 /// Told of each change of content, in the order of the commits. `None` is a commit that is in doubt.
 pub type Watcher = Box<dyn Fn(Option<Vec<super::ContentChange>>) + Send + Sync>;
@@ -91,16 +92,32 @@ impl BlockingLedger {
         }
         (self.watcher)(Some(commit.events));
 
-        let mut remade = self.index()?.crowded();
-        let is_due = self.index()?.is_checkpoint_due();
-        remade.extend(commit.unreadable.iter().map(|id| PartitionId::of_text(id)));
-        if (is_due || !remade.is_empty())
-            && let Err(error) = self.checkpoint(header, remade)
+        let remade = Vec::from_iter(commit.unreadable.iter().map(|id| PartitionId::of_text(id)));
+        let is_due = self.index()?.is_checkpoint_due() || !remade.is_empty();
+        if let Err(error) =
+            self.grow_sketches().and_then(|()| if is_due { self.checkpoint(header, remade) } else { Ok(()) })
         {
             // The changes stand, and the next commit tries again.
             tracing::warn!(%error, "cannot write a catalog's checkpoint");
         }
         Ok(outcomes)
+    }
+
+    /// Gives more cells to the partitions that have outgrown theirs. The store gets those with the next checkpoint, and
+    /// has a smaller sketch of the same entries until then.
+    fn grow_sketches(&self) -> Result<()> {
+        let key = self.index()?.header.key;
+        let crowded = self.index()?.crowded();
+        let mut walked = 0;
+        for partition in crowded {
+            let (_, part) = PartitionIndex::make(self.reader(), key, partition)?;
+            walked += part.entries();
+            self.index()?.replace(partition, part);
+            if walked >= REMADE_PER_COMMIT {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Brings the store under the catalog's key, and makes up for any purge that it has missed.

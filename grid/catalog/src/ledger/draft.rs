@@ -118,6 +118,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn finish(self, key: Key) -> Commit {
         let mut commit = Commit { events: self.events, ..Commit::default() };
+        commit.transitions.reserve(self.slots.len());
         for (id, Slot { before, after, body }) in self.slots {
             let is_unsound = |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| !entry.is_sound());
             let unreadable = before.as_ref().is_some_and(|entry| *entry == Entry::read(&[]));

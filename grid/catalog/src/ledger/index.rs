@@ -128,9 +128,11 @@ impl Index {
 
     /// Takes in a line that is now in the journal.
     pub(crate) fn apply(&mut self, line: Vec<u8>, deltas: &[Delta]) {
-        for delta in deltas {
-            self.parts[delta.partition.index()].apply(delta);
-            self.dirty.insert(delta.partition);
+        for deltas in deltas.chunk_by(|one, other| one.partition == other.partition) {
+            let part = &mut self.parts[deltas[0].partition.index()];
+            part.sketch.reserve(deltas.len());
+            deltas.iter().for_each(|delta| part.apply(delta));
+            self.dirty.insert(deltas[0].partition);
         }
         self.journal.lines.push(line);
         self.journal.deltas += deltas.len();
@@ -166,12 +168,14 @@ impl Index {
         Batch { records: Vec::new(), notes }
     }
 
+    pub(super) fn replace(&mut self, partition: PartitionId, part: PartitionIndex) {
+        self.parts[partition.index()] = part;
+        self.scopes.forget(partition);
+    }
+
     /// Takes in a checkpoint that is now committed.
     pub(crate) fn checkpointed(&mut self, header: Header, replaced: Vec<(PartitionId, PartitionIndex)>) {
-        for (partition, part) in replaced {
-            self.parts[partition.index()] = part;
-            self.scopes.forget(partition);
-        }
+        replaced.into_iter().for_each(|(partition, part)| self.replace(partition, part));
         self.header = header;
         self.dirty.clear();
         self.journal = Journal::default();

@@ -139,7 +139,8 @@ impl Form {
 }
 
 pub(crate) fn entry_key(id: &str) -> Vec<u8> {
-    [&entries_from(PartitionId::of_text(id), IdHash::of(id.as_bytes())), id.as_bytes()].concat()
+    let partition = u16::from(PartitionId::of_text(id)).to_be_bytes();
+    [&b"e"[..], &partition, &IdHash::of(id.as_bytes()).0.to_be_bytes(), id.as_bytes()].concat()
 }
 
 pub(crate) fn entries_from(partition: PartitionId, hash: IdHash) -> Vec<u8> {

@@ -45,9 +45,17 @@ impl Live {
 
 impl MemberConfig {
     pub fn of(layers: Layers<'_>) -> Self {
-        let Settings { zone, lite, lease, backups, reset_on_loss, rebalance_delay, .. } = layers.resolve();
+        let Settings { zone, lite, witness, lease, backups, reset_on_loss, rebalance_delay, .. } = layers.resolve();
         let persistence = layers.state("persistence").then(|| Stated::in_layers(layers).rules(Mode::None));
-        Self { zone, lite, lease, backups: backups.most(), reset_on_loss, persistence, rebalance_delay }
+        Self {
+            zone,
+            lite: lite || witness,
+            lease,
+            backups: backups.most(),
+            reset_on_loss,
+            persistence,
+            rebalance_delay,
+        }
     }
 
     /// Whether the member explicitly asks for anything to persist.
@@ -79,6 +87,10 @@ impl Profile {
 
     pub fn name(&self) -> Option<&str> {
         self.settings.get("name").map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    pub fn is_witness(&self) -> bool {
+        self.config.lite && self.settings.contains_key("witness") && Layers::at_start(&self.settings).resolve().witness
     }
 
     pub fn may_vote(&self) -> bool {

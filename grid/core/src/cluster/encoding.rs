@@ -12,12 +12,13 @@ use std::collections::BTreeMap;
 use filbert_protocol::MemberId;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{ClusterState, given_up::GivenUp};
+use super::{BrokenLinks, ClusterState, given_up::GivenUp};
 
 #[derive(Serialize, Deserialize)]
 enum Part {
     GivenUp(GivenUp),
     Barred(BTreeMap<MemberId, bool>),
+    BrokenLinks(BrokenLinks),
 }
 
 /// A state that is encoded with its frozen fields only, as it is in files of format 1.
@@ -28,7 +29,8 @@ impl ClusterState {
     fn parts(&self) -> Vec<Part> {
         let given_up = (!self.given_up.is_empty()).then(|| Part::GivenUp(self.given_up.clone()));
         let barred = (!self.barred.is_empty()).then(|| Part::Barred(self.barred.clone()));
-        [given_up, barred].into_iter().flatten().collect()
+        let broken = (!self.broken_links.is_empty()).then(|| Part::BrokenLinks(self.broken_links.clone()));
+        [given_up, barred, broken].into_iter().flatten().collect()
     }
 }
 
@@ -45,6 +47,7 @@ impl<'de> Deserialize<'de> for ClusterState {
             match part {
                 Part::GivenUp(given_up) => state.given_up = given_up,
                 Part::Barred(barred) => state.barred = barred,
+                Part::BrokenLinks(links) => state.broken_links = links,
             }
         }
         Ok(state)

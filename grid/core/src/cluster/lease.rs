@@ -2,6 +2,10 @@
 //!
 //! A member serves only while its [`Lease`] lasts, and the leader ends a session only once its [`Grants`] show that
 //! the lease has run out. The member's view always ends first, so a partition never has two serving primaries.
+//!
+//! The first part of each lease is the *read lease*. After it, a primary answers nothing that its backups have not
+//! confirmed, and one that has been promoted confirms nothing. So a member whose connections have closed can be *deposed*
+//! as soon as its read lease is over. If it turns out to be alive, it has answered nothing wrongly.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -9,12 +13,30 @@ use std::{
 };
 
 use crossbeam_utils::atomic::AtomicCell;
-use filbert_protocol::Moment;
+use filbert_protocol::{MemberId, Moment};
 
 use super::{ClusterState, SessionId};
 
 /// The share of a lease that its holder trusts. The rest allows for clocks that drift apart.
 const TRUSTED: f64 = 0.9;
+
+/// What a lease has left after its read lease, if that leaves the read lease this share of it.
+const AFTER_READS: Duration = Duration::from_millis(1400);
+const LEAST_FOR_READS: f64 = 0.3;
+
+/// What a session may do at some moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cover {
+    None,
+    /// Only what its backups confirm.
+    Confirmed,
+    /// It may also read alone.
+    Reads,
+}
+
+fn read_lease(length: Duration) -> Duration {
+    length.saturating_sub(AFTER_READS).max(length.mul_f64(LEAST_FOR_READS))
+}
 
 /// For how long this member may serve. Every request reads it, so reading takes no lock.
 #[derive(Default)]
@@ -23,13 +45,23 @@ pub struct Lease(AtomicCell<Option<Renewal>>);
 #[derive(Clone, Copy)]
 struct Renewal {
     session: SessionId,
+    reads_until: Moment,
     until: Moment,
 }
 
 impl Lease {
-    /// Whether nobody else can have been given the session's partitions by `now`.
+    /// Whether the session cannot have expired by `now`.
     pub fn covers(&self, session: SessionId, now: Moment) -> bool {
-        self.0.load().is_some_and(|renewal| renewal.session == session && now < renewal.until)
+        self.cover(session, now) != Cover::None
+    }
+
+    #[inline]
+    pub fn cover(&self, session: SessionId, now: Moment) -> Cover {
+        match self.0.load().filter(|renewal| renewal.session == session) {
+            Some(renewal) if now < renewal.reads_until => Cover::Reads,
+            Some(renewal) if now < renewal.until => Cover::Confirmed,
+            _ => Cover::None,
+        }
     }
 
     pub fn is_held(&self, now: Moment) -> bool {
@@ -38,7 +70,8 @@ impl Lease {
 
     /// Counts from when we asked: a slow answer must not stretch the lease past the leader's view.
     pub fn renew(&self, session: SessionId, asked: Moment, length: Duration) {
-        self.0.store(Some(Renewal { session, until: asked + length.mul_f64(TRUSTED) }));
+        let [reads_until, until] = [read_lease(length), length].map(|length| asked + length.mul_f64(TRUSTED));
+        self.0.store(Some(Renewal { session, reads_until, until }));
     }
 
     pub fn give_up(&self) {
@@ -60,6 +93,8 @@ struct Grant {
     steady_since: Option<Moment>,
     /// The session's expiry has been proposed, so its lease is not renewed again.
     expiring: bool,
+    /// The same goes for a session that is being deposed. If that comes to nothing, it expires in the usual time.
+    is_being_deposed: bool,
 }
 
 impl Grants {
@@ -80,7 +115,7 @@ impl Grants {
         }
         grant.steady_since.get_or_insert(now);
         grant.heard = now;
-        !grant.expiring
+        !grant.expiring && !grant.is_being_deposed
     }
 
     /// The sessions whose leases have surely run out.
@@ -114,6 +149,25 @@ impl Grants {
         overdue
     }
 
+    /// The sessions to depose now. They are all whose read leases have run out, if those are just the members that seem
+    /// `gone`, and each of their partitions has a backup to take over.
+    pub fn deposable(&mut self, state: &ClusterState, now: Moment, gone: impl Fn(MemberId) -> bool) -> Vec<SessionId> {
+        let mut lapsed = Vec::new();
+        for (session, profile) in state.sessions() {
+            let has_lapsed = now - self.grant(session.id, now).heard > read_lease(profile.config.lease);
+            if has_lapsed != gone(session.id.member) {
+                return Vec::new();
+            }
+            lapsed.extend(has_lapsed.then_some(session.id));
+        }
+        if state.can_fence(&lapsed) { lapsed } else { Vec::new() }
+    }
+
+    /// Stops renewing these sessions, so that it can be proposed to depose them.
+    pub fn begin_deposing(&mut self, sessions: &[SessionId], now: Moment) {
+        sessions.iter().for_each(|&session| self.grant(session, now).is_being_deposed = true);
+    }
+
     /// Starts every lease afresh, after a time in which this leader could not have heard anyone.
     pub fn extend_all(&mut self, now: Moment) {
         for grant in self.grants.values_mut() {
@@ -123,7 +177,7 @@ impl Grants {
     }
 
     pub fn is_expiring(&self, session: SessionId) -> bool {
-        self.grants.get(&session).is_some_and(|grant| grant.expiring)
+        self.grants.get(&session).is_some_and(|grant| grant.expiring || grant.is_being_deposed)
     }
 
     /// Whether the session has missed a few heartbeats, though its lease may not have run out.
@@ -142,7 +196,9 @@ impl Grants {
     fn grant(&mut self, session: SessionId, now: Moment) -> &mut Grant {
         match self.grants.entry(session) {
             Entry::Occupied(grant) => grant.into_mut(),
-            Entry::Vacant(place) => place.insert(Grant { heard: now, steady_since: None, expiring: false }),
+            Entry::Vacant(place) => {
+                place.insert(Grant { heard: now, steady_since: None, expiring: false, is_being_deposed: false })
+            }
         }
     }
 }
@@ -164,6 +220,28 @@ mod tests {
         assert!(lease.covers(state.id(1), at(2799)));
         assert!(!lease.covers(state.id(1), at(2800)));
         assert!(!lease.covers(state.id(2), at(1000)));
+    }
+
+    #[test]
+    fn a_member_that_seems_gone_is_deposed_once_it_no_longer_reads_alone() {
+        let (state, lease, mut grants) = (ClusterState::of(3), Lease::default(), Grants::default());
+        let gone = |member| member == MemberId(1);
+        lease.renew(state.id(1), at(0), LENGTH);
+        grants.note_heartbeat(state.id(1), LENGTH, true, at(0));
+        (2..=3).for_each(|other| _ = grants.note_heartbeat(state.id(other), LENGTH, true, at(500)));
+        assert_eq!([539, 540].map(|millis| lease.cover(state.id(1), at(millis))), [Cover::Reads, Cover::Confirmed]);
+        assert_eq!(grants.deposable(&state, at(600), gone), []);
+        assert_eq!(grants.deposable(&state, at(601), |_| false), [], "it may only be slow");
+        assert_eq!(grants.deposable(&state, at(601), gone), [state.id(1)]);
+        assert_eq!(
+            grants.deposable(&state, at(1101), |member| member != MemberId(3)),
+            [],
+            "some copies are all theirs"
+        );
+
+        grants.begin_deposing(&[state.id(1)], at(601));
+        assert!(!grants.note_heartbeat(state.id(1), LENGTH, true, at(700)));
+        assert_eq!(grants.overdue(&state, at(2000)), [], "its whole lease must still run out");
     }
 
     #[test]

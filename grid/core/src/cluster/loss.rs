@@ -48,6 +48,17 @@ impl ClusterState {
         row.holders.iter().filter(move |holder| may_return(holder.member) && !is_replaced(holder))
     }
 
+    /// The lost partitions that come back from disk by themselves, once some members have returned.
+    pub fn awaited_partitions(&self) -> impl Iterator<Item = PartitionId> {
+        let policy = self.policy();
+        let is_awaited = move |row: &Assignment| {
+            row.is_lost()
+                && row.persists(&policy)
+                && self.absent_holders(row).any(|it| self.members.contains_key(&it.member))
+        };
+        PartitionId::all().filter(move |&partition| is_awaited(self.assignment(partition)))
+    }
+
     /// If no holder had a data directory and all are gone, the newest copy on any disk is all that there will be.
     fn fallback_to_disk(&self, row: &Assignment) -> Option<Outcome> {
         let had_a_disk =

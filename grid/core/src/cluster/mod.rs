@@ -28,7 +28,8 @@ pub use encoding::WithoutParts;
 use filbert_protocol::MemberId;
 pub use holding::{DiskState, Fidelity, Holding, Position, Sequence};
 pub use state::{
-    Charter, ClusterState, Command, MAX_CATALOGS, Member, Profile, Purge, REGISTRY, Revision, Session, SessionId,
+    BrokenLinks, Charter, ClusterState, Command, MAX_CATALOGS, Member, Profile, Purge, REGISTRY, Revision, Session,
+    SessionId,
 };
 
 pub type Members = BTreeSet<MemberId>;

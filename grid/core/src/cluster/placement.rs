@@ -4,6 +4,7 @@
 //!
 //! - No member gets two copies of a partition, and no zone does while there is another zone.
 //! - A member that has come with older copies gets those partitions.
+//! - Members that cannot reach each other share no partition, if there is any other way.
 //! - The places of a member that is awaited stay empty.
 //! - A partition that was moved for its load is placed as if it were still at its home. The move stands as long as
 //!   that home does not change.
@@ -19,7 +20,9 @@ pub fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
     let (sessions, zones): (Vec<_>, Vec<_>) =
         state.hosts().map(|(session, profile)| (session, profile.config.zone.as_deref())).unzip();
     let is_shifted = |row: &Assignment| {
-        !row.home.is_empty() && row.home.iter().chain(&row.target).all(|session| sessions.contains(session))
+        state.broken_links.is_empty()
+            && !row.home.is_empty()
+            && row.home.iter().chain(&row.target).all(|session| sessions.contains(session))
     };
     let host_of = |session| sessions.iter().position(|&host| host == session);
     let most = state.backups() + 1;
@@ -38,6 +41,11 @@ pub fn place(state: &ClusterState) -> Vec<Vec<SessionId>> {
         while layout.move_a_copy(true) || layout.move_a_copy(false) {}
     }
     layout.even_out_primaries();
+    let broken = Vec::from_iter(state.broken_links.iter().filter_map(|&(one, other)| host_of(one).zip(host_of(other))));
+    for (partition, row) in state.table.iter().enumerate().filter(|_| !broken.is_empty()) {
+        let are_linked = |one, other| !broken.contains(&(one, other)) && !broken.contains(&(other, one));
+        layout.go_round_broken_links(partition, row.primary.and_then(|seat| host_of(seat.session)), are_linked);
+    }
     let persists = !state.policy().is_empty();
     let with_disks = Vec::from_iter(sessions.iter().copied().filter(|&session| persists && state.has_disk(session)));
     let target = |(partition, (hosts, row)): (usize, (&Vec<usize>, &Assignment))| {
@@ -147,6 +155,35 @@ impl Layout<'_> {
         true
     }
 
+    /// The present primary must fill the new copies, so it stays, with hosts that all reach each other. If there are
+    /// too few of those, a host that reaches all the others leads.
+    fn go_round_broken_links(
+        &mut self,
+        partition: usize,
+        primary: Option<usize>,
+        are_linked: impl Fn(usize, usize) -> bool,
+    ) {
+        let row = self.rows[partition].clone();
+        let reaches_all = |host: usize, others: &[usize]| others.iter().all(|&other| are_linked(host, other));
+        if row.iter().chain(&primary).all(|&host| reaches_all(host, &row)) {
+            return;
+        }
+        let mut linked = vec![primary.unwrap_or(row[0])];
+        while linked.len() < row.len()
+            && let Some(host) = (self.hosts().filter(|host| !linked.contains(host) && reaches_all(*host, &linked)))
+                .min_by_key(|&host| (self.crowding(&linked, host), !row.contains(&host), self.load[host]))
+        {
+            linked.push(host);
+        }
+        if linked.len() == row.len() {
+            row.iter().for_each(|&host| self.load[host] -= 1);
+            linked.iter().for_each(|&host| self.load[host] += 1);
+            self.rows[partition] = linked;
+        } else if let Some(hub) = row.iter().position(|&host| reaches_all(host, &row)) {
+            self.rows[partition].swap(0, hub);
+        }
+    }
+
     /// Swaps primaries with their backups, which copies nothing, until no swap helps.
     fn even_out_primaries(&mut self) {
         let mut led = vec![0_usize; self.load.len()];
@@ -191,6 +228,22 @@ mod tests {
             assert!(new.target.iter().all(|session| old.target.contains(session) || *session == state.id(4)));
         }
         assert!(spread(&state, |row, session| row.target.contains(&session)) <= 1);
+    }
+
+    #[test]
+    fn no_primary_has_a_backup_behind_a_broken_link() {
+        for backups in ["1", "2"] {
+            let mut state = ClusterState::default();
+            (1..=3).for_each(|member| state.start(member, 1, started_with(member, &[("backups", backups)])));
+            state.settle();
+            let apart = [state.id(1), state.id(2)];
+            state.apply(crate::cluster::Command::Sever([apart.into()].into()), 1);
+            state.settle();
+            for Assignment { target, .. } in &state.table {
+                assert_eq!(target.len(), state.backups() + 1);
+                assert!(!apart.contains(&target[0]) || target[1..].iter().all(|backup| !apart.contains(backup)));
+            }
+        }
     }
 
     proptest! {

@@ -129,7 +129,12 @@ pub struct ClusterState {
     /// The members that an operator has removed and not let in again, each with whether lost partitions had waited for it.
     #[serde(skip)]
     pub(super) barred: BTreeMap<MemberId, bool>,
+    #[serde(skip)]
+    pub broken_links: BrokenLinks,
 }
+
+/// Pairs of sessions that cannot reach each other, the lower first.
+pub type BrokenLinks = BTreeSet<(SessionId, SessionId)>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
@@ -197,6 +202,13 @@ pub enum Command {
     Admit(MemberId),
     /// Makes a session's lease longer, for a member that is far from the others.
     Stretch(SessionId, Duration),
+    /// Like `Expire`, but only their read leases have run out. So it counts only if backups can fence them off.
+    Depose {
+        sessions: Vec<SessionId>,
+        term: u64,
+    },
+    /// Says which live members cannot reach each other.
+    Sever(BrokenLinks),
 }
 
 impl Profile {
@@ -232,6 +244,7 @@ impl Default for ClusterState {
             voters: Vec::new(),
             given_up: GivenUp::default(),
             barred: BTreeMap::new(),
+            broken_links: BrokenLinks::new(),
         }
     }
 }
@@ -279,6 +292,17 @@ impl ClusterState {
         self.sessions().map(|(_, profile)| profile.config.backups as usize).max().unwrap_or(0)
     }
 
+    /// The members that keep catalogs, which is all but the witnesses.
+    pub fn keepers(&self) -> impl Iterator<Item = (MemberId, &Member)> {
+        self.members.iter().filter(|(_, member)| !member.profile.is_witness()).map(|(&id, member)| (id, member))
+    }
+
+    /// Whether every partition that these sessions lead has a backup on some other.
+    pub fn can_fence(&self, sessions: &[SessionId]) -> bool {
+        let mut led = self.table.iter().filter(|row| row.primary.is_some_and(|seat| sessions.contains(&seat.session)));
+        led.all(|row| row.backups.iter().any(|seat| !sessions.contains(&seat.session)))
+    }
+
     /// Whether the cluster knows a later or different start of this member, or has removed it.
     pub fn disowns(&self, member: MemberId, start: Start) -> bool {
         self.retired.contains(&member) || self.members.get(&member).is_some_and(|known| known.start.outdates(start))
@@ -308,7 +332,14 @@ impl ClusterState {
             Command::Close(session) => self.end(&[session]),
             Command::Expire { sessions, term: seen_in } if seen_in == term => self.end(&sessions),
             Command::Place { roster, targets } if roster == self.roster => self.place(targets),
-            Command::Expire { .. } | Command::Place { .. } => {}
+            Command::Depose { sessions, term: seen_in } if seen_in == term && self.can_fence(&sessions) => {
+                self.end(&sessions);
+            }
+            Command::Expire { .. } | Command::Depose { .. } | Command::Place { .. } => {}
+            Command::Sever(links) => {
+                self.broken_links = links;
+                self.roster_changed();
+            }
             Command::Amend(amendments) => {
                 amendments.into_iter().for_each(|(partition, change)| self.table[partition.index()].amend(change));
             }
@@ -417,6 +448,7 @@ impl ClusterState {
         }
         if !ended.is_empty() {
             self.table.iter_mut().for_each(|assignment| assignment.unseat(&ended));
+            self.broken_links.retain(|(one, other)| !ended.contains_key(one) && !ended.contains_key(other));
             self.roster_changed();
         }
     }

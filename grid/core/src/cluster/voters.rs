@@ -2,7 +2,7 @@
 //!
 //! There are one, three or five voters, since an even number survives no more failures than the odd number below it.
 //! Members with a data directory come first, and a voter that is fit keeps its vote. Lite members, which may be at
-//! the edge, vote only to make up three, and one with `voter = false` never does.
+//! the edge, vote only to make up three, witnesses before the rest, and one with `voter = false` never does.
 
 use filbert_protocol::MemberId;
 
@@ -17,7 +17,9 @@ pub fn wanted(state: &ClusterState, leader: Option<MemberId>, proven: impl Fn(Se
         .filter(|(session, _)| current.contains(&session.id.member) || proven(session.id))
         .map(|(session, profile)| (session.id.member, profile))
         .collect();
-    fit.sort_by_key(|&(member, it)| (it.config.lite, !it.durable, !current.contains(&member), Some(member) != leader));
+    fit.sort_by_key(|&(member, it)| {
+        (it.config.lite, !it.is_witness(), !it.durable, !current.contains(&member), Some(member) != leader)
+    });
     let fit_and_full = fit.iter().filter(|(_, profile)| !profile.config.lite).count();
     fit.truncate(fit_and_full + votes_for_lite_members(state));
     let fit = fit.iter().map(|&(member, _)| member);

@@ -37,6 +37,13 @@ impl Sketch {
         sketch
     }
 
+    /// Makes room for so many entries, if it has never had any. Later on, a sketch can only be made anew.
+    pub fn reserve(&mut self, entries: usize) {
+        if self.cells.is_empty() {
+            self.cells = vec![Cell::default(); cells_for(entries)];
+        }
+    }
+
     pub fn insert(&mut self, symbol: Symbol) {
         self.add(symbol, 1);
     }
@@ -132,9 +139,12 @@ pub(super) fn places(symbol: Symbol, size: usize) -> impl Iterator<Item = usize>
     let jump = move |&from: &usize| {
         state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         // Only operations that IEEE 754 rounds exactly, so that every machine agrees.
-        let i = from as f64;
+        let i = from as i64 as f64;
         let u = ((mix(state) >> 32) + 1) as f64 / (1_u64 << 32) as f64;
-        Some(((((i + 1.0) * (i + 2.0) / u + 0.25).sqrt() - 1.5).ceil() as usize).max(from + 1))
+        let to = ((i + 1.0) * (i + 2.0) / u + 0.25).sqrt() - 1.5;
+        // On most processors `ceil` is a call, and costs as much as all the rest.
+        let floor = to as i64;
+        Some((floor as usize + usize::from((floor as f64) < to)).max(from + 1))
     };
     std::iter::successors(Some(0), jump).take_while(move |&index| index < size)
 }

@@ -4,7 +4,7 @@
 //! or it is revived after its partition was lost. Each change is also told to the recorder, so that the journal
 //! follows.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use filbert_protocol::{Moment, Name};
 
@@ -13,18 +13,22 @@ use super::{
     message::{Chunk, Write},
     record::Base,
     recorder::{RecordNumber, Recorder},
+    replies::Replies,
     timeline::EarlierBoot,
 };
 use crate::{
     cluster::{DiskState, Epoch, Fidelity, Holding, Position, Sequence},
     settings::persistence::{Mode, Policy, PolicyId},
-    structures::{Durable, Effect, Snapshot, Structures},
+    structures::{Durable, Effect, NumberedEvent, Snapshot, Structures},
 };
 
 pub struct Contents {
     pub structures: Structures,
     /// The position of the last write that the structures reflect.
     pub position: Position,
+    pub replies: Replies,
+    /// The events of applied writes that no primary is known to have published. If this copy takes over, it does.
+    pub(super) unpublished: VecDeque<(Sequence, Vec<NumberedEvent>)>,
     /// A follower applies writes only to an exact copy.
     fidelity: Fidelity,
     pub recorder: Recorder,
@@ -72,6 +76,8 @@ impl Contents {
         Self {
             structures,
             position,
+            replies: Replies::default(),
+            unpublished: VecDeque::new(),
             fidelity,
             recorder: Recorder::new(journaled_under),
             earlier_boot: None,
@@ -103,11 +109,22 @@ impl Contents {
         debug_assert!(self.is_exact(), "a write was applied to a copy from disk");
         debug_assert_eq!(write.position.sequence, self.position.sequence.next(), "a write was skipped or repeated");
         let durable = self.durable_part(&write.effects);
-        write.effects.iter().for_each(|effect| self.structures.apply(effect, conditions.now, None));
+        let mut events = conditions.has_subscribers.then(Vec::new);
+        write.effects.iter().for_each(|effect| self.structures.apply(effect, conditions.now, events.as_mut()));
+        self.note_published(write.published);
+        self.unpublished.extend(events.filter(|events| !events.is_empty()).map(|it| (write.position.sequence, it)));
+        if let Some(completion) = &write.completion {
+            self.replies.insert(completion.clone(), conditions.replies_crowd);
+        }
         let previous = std::mem::replace(&mut self.position, write.position).sequence;
         if let Some(durable) = durable {
             self.recorder.on_write(previous, write.position, durable, conditions, out);
         }
+    }
+
+    #[inline]
+    pub(super) fn note_published(&mut self, published: Sequence) {
+        while self.unpublished.pop_front_if(|(sequence, _)| *sequence <= published).is_some() {}
     }
 
     /// What the journal gets of a write that is about to be applied.
@@ -138,6 +155,8 @@ impl Contents {
     fn replace(&mut self, structures: Structures, position: Position) {
         self.structures = structures;
         self.position = position;
+        self.replies = Replies::default();
+        self.unpublished.clear();
         self.fidelity = Fidelity::Exact;
         self.earlier_boot = None;
         self.lacks_touches = false;
@@ -171,6 +190,7 @@ impl Contents {
         let may_be_stale = member.has_accepted_loss || matches!(self.fidelity, Fidelity::Damaged | Fidelity::Exact);
         self.structures.resume_tenancies(may_be_stale, conditions.now);
         self.position.epoch = epoch;
+        self.unpublished.clear();
         if std::mem::take(&mut self.lacks_touches) {
             // The token is of the new epoch, so a follower's entries with the old timers will count as different.
             self.structures.restart_idle_timers(self.position.token(), conditions.now);
@@ -289,12 +309,13 @@ impl Contents {
     }
 
     /// Replaces this copy with one that has arrived whole.
-    pub(super) fn install(&mut self, copy: IncomingCopy, out: &mut Vec<Output>) {
+    pub(super) fn install(&mut self, copy: IncomingCopy, replies: Replies, out: &mut Vec<Output>) {
         // A late chunk of a copy that the primary has given up would undo later writes.
         if self.is_exact() && copy.position <= self.position {
             return;
         }
         self.replace(copy.structures, copy.position);
+        self.replies = replies;
         if !copy.base.is_some_and(|base| self.recorder.end_base(base, out)) {
             self.request_base(out);
         }

@@ -19,7 +19,7 @@ pub(super) struct Follower {
     pub epoch: Epoch,
     pub seat: Seat,
     pub is_in_sync: bool,
-    primary: MemberId,
+    pub primary: MemberId,
     incoming: Option<Box<IncomingCopy>>,
 }
 
@@ -76,7 +76,7 @@ impl Follower {
     pub(super) fn on_chunk(
         &mut self,
         contents: &mut Contents,
-        chunk: Chunk,
+        mut chunk: Chunk,
         reuse: Option<Reuse>,
         conditions: Conditions,
         out: &mut Vec<Output>,
@@ -95,10 +95,10 @@ impl Follower {
         }
         let expected = |copy: &mut Box<IncomingCopy>| copy.position == chunk.position && copy.next_chunk == chunk.index;
         let Some(mut copy) = self.incoming.take_if(expected) else { return false };
-        let is_last = chunk.last;
+        let replies = chunk.replies.take();
         contents.extend_incoming(&mut copy, chunk, conditions, out);
-        if is_last {
-            contents.install(*copy, out);
+        if let Some(replies) = replies {
+            contents.install(*copy, *replies, out);
         } else {
             self.incoming = Some(copy);
         }

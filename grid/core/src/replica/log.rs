@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::message::Write;
+use super::{message::Write, replies::Completion};
 use crate::cluster::Sequence;
 
 #[derive(Default)]
@@ -22,6 +22,7 @@ impl Log {
         let follows = |last: &Entry| last.write.position.sequence.next() == write.position.sequence;
         debug_assert!(self.entries.back().is_none_or(follows), "the log has a hole");
         let bytes = size_of::<Write>() + write.effects.iter().map(|effect| effect.size()).sum::<usize>();
+        let bytes = bytes + write.completion.as_ref().map_or(0, Completion::size);
         self.bytes += bytes;
         self.entries.push_back(Entry { write, bytes });
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use filbert_protocol::PartitionId;
 use serde::{Deserialize, Serialize};
 
+use super::replies::{Completion, Replies};
 use crate::{
     cluster::{DiskState, Epoch, Position, Seat, Sequence},
     memory::Pressure,
@@ -18,6 +19,10 @@ use crate::{
 pub struct Write {
     pub position: Position,
     pub effects: Arc<[Effect]>,
+    /// The reply, if the request had a ticket.
+    pub completion: Option<Completion>,
+    /// The primary has published the events of the writes up to this one.
+    pub published: Sequence,
 }
 
 /// Asks a follower for an [`Ack`], and comes back in that. It travels behind the writes, so a follower that answers
@@ -34,6 +39,8 @@ pub enum Message {
     Write(Write),
     Probe(Epoch, Probe),
     Ack(Ack),
+    /// Says what the next write would: the events up to this position have been published.
+    Published(Position),
 }
 
 /// How far a follower has got. It also promises to take no more writes of an older epoch.
@@ -66,6 +73,7 @@ pub struct Chunk {
     /// The position of the whole copy.
     pub position: Position,
     pub index: u32,
-    pub last: bool,
     pub effects: Vec<Effect>,
+    /// The last chunk has these, and no other.
+    pub replies: Option<Box<Replies>>,
 }

@@ -4,11 +4,12 @@
 //! out. As primary it orders writes, and replies once every in-sync backup has them. As follower it applies what the
 //! primary sends. What persists is also sent to the journal, as if that were one more follower: see [`record`].
 //!
-//! These invariants hold whatever peers, clients and disks send, and each is asserted where it is kept:
+//! These invariants hold whatever peers, clients and disks send, and most are asserted where they are kept:
 //!
 //! - A primary commits only what it has applied and, where a write must be on disk, saved.
 //! - Replies and events leave in the order of their writes, and never before those are committed.
 //! - A primary writes only in its own epoch, and its log has no holes.
+//! - A write with a ticket is applied once, and after the one that it names.
 //! - A follower applies a write only to an exact copy, and only if it is the next in sequence.
 //! - The journal confirms no more records than it was given.
 //!
@@ -25,18 +26,20 @@ mod output;
 mod primary;
 pub mod record;
 mod recorder;
+pub mod replies;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use contents::{Contents, Reuse};
-use filbert_protocol::{Error, ErrorKind, Load, MemberId, Moment, PartitionId, Request, Structure};
+use filbert_protocol::{Error, ErrorKind, Load, MemberId, Moment, PartitionId, Request, Structure, Ticket};
 use follower::Follower;
 use message::{Chunk, Message};
 pub use output::{Executed, Inspected, Output, Responder, Watermark};
-use primary::Primary;
+use primary::{Asked, Primary};
+use replies::Replies;
 use timeline::Timeline;
 
 use crate::{
@@ -58,6 +61,7 @@ pub struct Replica {
 }
 
 /// Each role owns the state that only it needs.
+#[expect(clippy::large_enum_variant, reason = "there are 271, and a box would cost each request a cache miss")]
 enum State {
     Unseated,
     Follower(Follower),
@@ -76,6 +80,8 @@ pub enum Role {
 #[derive(Clone, Copy)]
 enum NoPrimary {
     Unassigned,
+    /// Its holders have it on their disks, and are away.
+    Awaited,
     Lost,
 }
 
@@ -87,6 +93,10 @@ pub struct Conditions {
     pub timeline: Timeline,
     /// Whether the replica's session has a lease at `now`.
     pub leased: bool,
+    /// Whether it has a [read lease](crate::cluster::lease) too. Without that a backup may have been promoted.
+    pub has_read_lease: bool,
+    /// Whether the [`Replies`] of all the member's partitions hold too much.
+    pub replies_crowd: bool,
     /// Whether the member has no room for more unacknowledged writes.
     pub congested: bool,
     /// Whether anyone subscribes to any events. If not, events are only counted.
@@ -103,6 +113,8 @@ pub struct MemberState {
     /// With no session a replica takes no role, and keeps its copy as it is.
     pub session: Option<SessionId>,
     pub is_leaving: bool,
+    /// The lost partitions that only wait for members with disks.
+    pub awaited: BTreeSet<PartitionId>,
     /// What the cluster persists.
     pub policy: Arc<Policy>,
     /// What this member's journal keeps. That is the cluster's policy, or nothing if there is no data directory.
@@ -123,6 +135,7 @@ pub struct OutgoingCopy {
     pub items: Items,
     /// Everything but the items.
     pub rest: Snapshot,
+    pub replies: Replies,
     /// The follower has an older copy, of which much may still be right.
     pub follower_has_data: bool,
     /// The follower is an in-sync backup, so writes wait until the copy has arrived.
@@ -157,7 +170,11 @@ impl Replica {
 
     /// Takes the role that the table gives. Any number of the table's versions may have been skipped.
     pub fn assign(&mut self, table: &Assignment, member: &MemberState, conditions: Conditions, out: &mut Vec<Output>) {
-        let no_primary = if table.is_lost() { NoPrimary::Lost } else { NoPrimary::Unassigned };
+        let no_primary = match table.is_lost() {
+            true if member.awaited.contains(&self.partition) => NoPrimary::Awaited,
+            true => NoPrimary::Lost,
+            false => NoPrimary::Unassigned,
+        };
         self.primary = table.primary.map(|primary| primary.session.member).ok_or(no_primary);
         self.session = member.session;
         let seat = member.session.and_then(|session| table.seat_of(session));
@@ -177,15 +194,26 @@ impl Replica {
             }
             _ => self.fail_pending(&Error::unavailable("the partition has a new primary"), out),
         }
-        self.state = State::Unseated;
+        match std::mem::replace(&mut self.state, State::Unseated) {
+            State::Primary(primary) => self.contents.unpublished.extend(primary.into_unpublished()),
+            // A primary that stays in sync has handed over, which it does only once all is published.
+            State::Follower(follower) if table.backups.iter().any(|it| it.session.member == follower.primary) => {
+                self.contents.unpublished.clear();
+            }
+            State::Follower(_) | State::Unseated => {}
+        }
         let Some((seat, primary)) = seat.zip(table.primary) else { return };
         if self.contents.position.epoch < table.origin {
             self.contents.clear(out);
+            if table.origin > Epoch(1) {
+                self.contents.replies.restart_at(primary.since);
+            }
         }
         self.contents.follow_policy(&member.journal_policy, out);
         self.state = if seat == primary {
             if self.contents.position.epoch < table.revival {
                 self.contents.revive(table.epoch, member, conditions, out);
+                self.contents.replies.restart_at(primary.since);
             }
             State::Primary(Primary::new(self.partition, &mut self.contents, table, &member.settings, conditions, out))
         } else {
@@ -207,6 +235,7 @@ impl Replica {
     pub fn execute(
         &mut self,
         request: &Request,
+        ticket: Option<&Ticket>,
         wait: Duration,
         responder: impl FnOnce() -> Box<dyn Responder>,
         conditions: Conditions,
@@ -214,7 +243,7 @@ impl Replica {
     ) -> Executed {
         match (&mut self.state, self.primary) {
             (State::Primary(primary), _) => {
-                primary.execute(&mut self.contents, request, wait, responder, conditions, out)
+                primary.execute(&mut self.contents, Asked { request, ticket, wait }, responder, conditions, out)
             }
             (_, Ok(primary)) => Executed::Elsewhere(primary),
             (_, Err(_)) => Executed::Now(Err(self.refusal(conditions))),
@@ -240,9 +269,10 @@ impl Replica {
         match self.primary {
             Ok(_) => Error::unavailable(format!("partition {partition} is moving to a new primary")),
             Err(NoPrimary::Lost) if conditions.leased => {
-                let message =
-                    format!("partition {partition} is lost, or waits for a member's disk; see `filbert status`");
-                Error::new(ErrorKind::PartitionLost, message)
+                Error::new(ErrorKind::PartitionLost, format!("partition {partition} is lost; see `filbert status`"))
+            }
+            Err(NoPrimary::Awaited) if conditions.leased => {
+                Error::unavailable(format!("partition {partition} waits for a member's disk; see `filbert status`"))
             }
             Err(_) => Error::unavailable(format!(
                 "partition {partition} has no primary; this member may not have joined a cluster"
@@ -258,6 +288,9 @@ impl Replica {
             }
             (State::Follower(follower), Message::Probe(epoch, probe)) if epoch == follower.epoch => {
                 follower.report(&self.contents, Some(probe), conditions, out);
+            }
+            (State::Follower(follower), Message::Published(position)) if position.epoch == follower.epoch => {
+                self.contents.note_published(position.sequence);
             }
             (State::Primary(primary), Message::Ack(ack))
                 if ack.epoch == primary.epoch && ack.seat.session.member == from =>
@@ -307,6 +340,7 @@ impl Replica {
             self.contents.clear(out);
         }
         self.contents.follow_timeline(conditions, out);
+        self.contents.replies.sweep(conditions.now, conditions.replies_crowd);
         let has_more_to_free = self.contents.structures.free_some();
         match &mut self.state {
             State::Primary(primary) => primary.sweep(&mut self.contents, conditions, out) || has_more_to_free,

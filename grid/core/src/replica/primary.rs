@@ -5,34 +5,37 @@
 //! to any request that may have seen it.
 //!
 //! A new primary begins with an empty write. Committing that brings its backups to exactly its own state, so whatever
-//! the last primary left half done is settled before anything is answered.
+//! the last primary left half done is settled before anything is answered. It then publishes the events that the last
+//! one may not have.
 
 mod admit;
 mod expiry;
 mod exports;
 mod progress;
+mod requests;
 mod waiters;
 
-use std::{collections::VecDeque, fmt::Display, sync::Arc, time::Duration};
+use std::{collections::VecDeque, fmt::Display, sync::Arc};
 
 use exports::Exports;
-use filbert_protocol::{Error, Load, MemberId, Moment, PartitionId, Reply, Request, Result, Structure, UpkeepOp};
-use futures_channel::oneshot;
+use filbert_protocol::{Error, Load, MemberId, Moment, PartitionId, Reply, Result, Structure};
 use progress::{Phase, Progress};
+pub(super) use requests::Asked;
 use waiters::Waiters;
 
 use super::{
-    Conditions, Executed, Inspected, OutgoingCopy, Output, Responder, Watermark,
+    Conditions, OutgoingCopy, Output, Responder, Watermark,
     contents::Contents,
     log::Log,
-    message::{Ack, Write},
+    message::{Ack, Message, Write},
     meter::Meter,
+    replies::Completion,
 };
 use crate::{
     cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, Sequence},
     memory::{Eviction, Pressure},
     settings::Settings,
-    structures::{EXPIRY_BATCH, Effect, NumberedEvent, Plan, Structures},
+    structures::{Effect, NumberedEvent},
 };
 
 /// Writes are refused while the log holds this much.
@@ -50,6 +53,8 @@ pub(super) struct Primary {
     inherited: Position,
     /// It only rises, and is never beyond what this copy has applied and saved.
     committed: Sequence,
+    /// What was committed when the followers were last told so in a message of its own.
+    told_published: Sequence,
     log: Log,
     followers: Vec<Progress>,
     /// In the order of their writes.
@@ -97,6 +102,7 @@ impl Primary {
             event_origin: table.origin.max(table.revival),
             inherited: contents.position,
             committed: Sequence::default(),
+            told_published: Sequence::default(),
             log: Log::default(),
             followers: Vec::new(),
             deferred: VecDeque::new(),
@@ -108,7 +114,14 @@ impl Primary {
             is_under_replicated: false,
             meter: Meter::default(),
         };
-        primary.write(contents, [].into(), conditions, out);
+        primary.write(contents, [].into(), None, conditions, out);
+        let held_back = Vec::from_iter(contents.unpublished.drain(..).flat_map(|(_, events)| events));
+        primary.defer(Deferred {
+            after: contents.position.sequence,
+            reply: None,
+            wrote: false,
+            events: Some(held_back),
+        });
         primary.follow_table(contents, table, conditions, out);
         primary
     }
@@ -155,108 +168,9 @@ impl Primary {
         self.commit(contents, out);
     }
 
-    /// A request that is blocked is queued for up to `wait`.
-    pub(super) fn execute(
-        &mut self,
-        contents: &mut Contents,
-        request: &Request,
-        wait: Duration,
-        responder: impl FnOnce() -> Box<dyn Responder>,
-        conditions: Conditions,
-        out: &mut Vec<Output>,
-    ) -> Executed {
-        self.has_had_request = true;
-        if contents.structures.has_expired(conditions.now) {
-            let effects = contents.structures.expired_before(request, conditions.now);
-            self.expire(contents, effects, conditions, out);
-        }
-        contents.structures.note_use(request, &self.settings);
-        let plan = match self.plan(contents, request, conditions, out) {
-            Ok(plan) => plan,
-            Err(refusal) => return Executed::Now(Err(refusal)),
-        };
-        if self.settings.meters {
-            self.meter.count(request, &plan.reply);
-        }
-        if plan.blocked && !wait.is_zero() {
-            return self.enqueue(request, wait, responder, conditions.now, out);
-        }
-        if let Request::Upkeep(_, UpkeepOp::Destroy { structure }) = request {
-            self.dismiss_waiters_of(structure, out);
-        }
-        // A read is answered at once if all that it saw is committed. `KeyIsLocked` only tells the router to try again
-        // with a wait, so that reply need not wait for a commit either.
-        if plan.effects.is_empty()
-            && (self.committed == contents.position.sequence || matches!(plan.reply, Ok(Reply::KeyIsLocked)))
-        {
-            return Executed::Now(plan.reply);
-        }
-        let unblocks = !self.waiters.is_empty() && !plan.effects.is_empty();
-        if self.followers.is_empty() && !unblocks && contents.recorder.is_idle() {
-            // With nobody to wait for, a write is committed as it is applied, and nothing is ever deferred.
-            debug_assert!(self.deferred.is_empty(), "a reply would overtake earlier ones");
-            debug_assert_eq!(self.committed, contents.position.sequence, "a reply would leave before a commit");
-            let events = self.apply(contents, &plan.effects, conditions);
-            self.committed = contents.position.sequence;
-            self.publish(events, out);
-            return Executed::Now(plan.reply);
-        }
-        self.carry_out(contents, request, plan, responder(), conditions, out);
-        if unblocks {
-            self.serve_waiters(contents, request.structure(), conditions, out);
-        }
-        Executed::Later
-    }
-
-    pub(super) fn inspect<T>(
-        &mut self,
-        contents: &mut Contents,
-        read: impl FnOnce(&mut Structures) -> T,
-        conditions: Conditions,
-        out: &mut Vec<Output>,
-    ) -> Inspected<T> {
-        if contents.structures.has_expired(conditions.now) {
-            let effects = contents.structures.expired(conditions.now, EXPIRY_BATCH);
-            self.expire(contents, effects, conditions, out);
-        }
-        self.check_serving(conditions)?;
-        self.meter.count_search();
-        let after = contents.position.sequence;
-        let commit = (self.committed < after).then(|| {
-            let (responder, commit) = oneshot::channel();
-            let reply = Some((Box::new(responder) as _, Ok(Reply::Done)));
-            self.defer(Deferred { after, reply, wrote: false, events: Some(Vec::new()) });
-            commit
-        });
-        Ok((read(&mut contents.structures), commit))
-    }
-
     fn defer(&mut self, deferred: Deferred) {
         debug_assert!(self.deferred.back().is_none_or(|last| last.after <= deferred.after), "replies are out of order");
         self.deferred.push_back(deferred);
-    }
-
-    /// Writes the plan's effects, and replies once everything so far is committed.
-    fn carry_out(
-        &mut self,
-        contents: &mut Contents,
-        request: &Request,
-        plan: Plan<Effect>,
-        responder: Box<dyn Responder>,
-        conditions: Conditions,
-        out: &mut Vec<Output>,
-    ) {
-        let writes = !plan.effects.is_empty();
-        // A lone effect is the usual case, and this way it needs one allocation.
-        let effects = || plan.effects.into_inner().map_or_else(|many| many.into_vec().into(), Arc::from);
-        let events = if writes { self.write(contents, effects(), conditions, out) } else { Some(Vec::new()) };
-        self.defer(Deferred {
-            after: contents.position.sequence,
-            reply: Some((responder, plan.reply)),
-            wrote: writes && !request.is_read(),
-            events,
-        });
-        self.commit(contents, out);
     }
 
     /// Applies a write, and sends it to the followers and the journal.
@@ -264,13 +178,14 @@ impl Primary {
         &mut self,
         contents: &mut Contents,
         effects: Arc<[Effect]>,
+        completion: Option<Completion>,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> WriteEvents {
         let previous = contents.position.sequence;
         let durable = contents.durable_part(&effects);
-        let events = self.apply(contents, &effects, conditions);
-        let write = Write { position: contents.position, effects };
+        let events = self.apply(contents, &effects, completion.clone(), conditions);
+        let write = Write { position: contents.position, effects, completion, published: self.committed };
         self.followers.iter_mut().for_each(|follower| follower.send(&write, conditions.now, out));
         if let Some(durable) = durable {
             contents.recorder.on_write(previous, write.position, durable, conditions, out);
@@ -279,7 +194,16 @@ impl Primary {
         events
     }
 
-    fn apply(&self, contents: &mut Contents, effects: &[Effect], conditions: Conditions) -> WriteEvents {
+    fn apply(
+        &self,
+        contents: &mut Contents,
+        effects: &[Effect],
+        completion: Option<Completion>,
+        conditions: Conditions,
+    ) -> WriteEvents {
+        if let Some(completion) = completion {
+            contents.replies.insert(completion, conditions.replies_crowd);
+        }
         let mut events = conditions.has_subscribers.then(|| Vec::with_capacity(effects.len()));
         effects.iter().for_each(|effect| contents.structures.apply(effect, conditions.now, events.as_mut()));
         contents.position = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
@@ -358,6 +282,7 @@ impl Primary {
                 taken: now,
                 items: contents.structures.items(),
                 rest: contents.structures.all_but_items(now),
+                replies: contents.replies.clone(),
                 follower_has_data: has_data,
                 is_in_sync: follower.is_in_sync,
             })
@@ -409,6 +334,10 @@ impl Primary {
             self.on_failing_disk(contents, out);
         }
         self.exports.expire(conditions.now);
+        if conditions.has_subscribers && std::mem::replace(&mut self.told_published, self.committed) < self.committed {
+            let published = Message::Published(Position { epoch: self.epoch, sequence: self.committed });
+            out.extend(self.followers.iter().map(|it| Output::Send(it.seat.session.member, published.clone())));
+        }
         // Only locks and leases expire here. Entries are left to the sweep, so that a wave of them takes one thread.
         let effects = contents.structures.lapsed(conditions.now);
         self.expire(contents, effects, conditions, out);
@@ -465,6 +394,11 @@ impl Primary {
             };
             out.extend(deferred.reply.take().map(|(responder, _)| Output::Respond(responder, Err(error))));
         }
+    }
+
+    /// The events of the writes that were not committed in this epoch.
+    pub(super) fn into_unpublished(self) -> impl Iterator<Item = (Sequence, Vec<NumberedEvent>)> {
+        self.deferred.into_iter().filter_map(|it| Some((it.after, it.events.filter(|events| !events.is_empty())?)))
     }
 
     /// What has been metered since the last reading, with the requests that wait as its subscribers.

@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     contents::Contents,
-    message::Write,
     timeline::{EarlierBoot, Timeline},
 };
 use crate::{
@@ -21,6 +20,13 @@ use crate::{
     settings::persistence::PolicyId,
     structures::{Effect, Structures},
 };
+
+/// What persists of one write.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Write {
+    pub position: Position,
+    pub effects: Arc<[Effect]>,
+}
 
 /// Times are readings of the copy's [`Timeline`].
 #[derive(Debug, Serialize, Deserialize)]

@@ -12,8 +12,7 @@ use filbert_protocol::Moment;
 
 use super::{
     Conditions, Output,
-    message::Write,
-    record::{Base, Record},
+    record::{Base, Record, Write},
     timeline::Timeline,
 };
 use crate::{

@@ -1,6 +1,7 @@
 //! Stories of one partition on three members, with the network and the clock in the test's hands.
 
 mod memory;
+mod once;
 mod persistence;
 
 use std::{collections::VecDeque, sync::Mutex, time::Duration};
@@ -107,6 +108,8 @@ impl Story {
             wall: Duration::ZERO,
             timeline: timeline::Timeline { boot: 1, origin: 0 },
             leased: true,
+            has_read_lease: true,
+            replies_crowd: false,
             congested: false,
             has_subscribers: true,
             disk: DiskState::Sound,
@@ -160,10 +163,14 @@ impl Story {
     }
 
     fn ask(&mut self, member: usize, request: Request) -> Pending {
+        self.ask_with(member, request, None)
+    }
+
+    fn ask_with(&mut self, member: usize, request: Request, ticket: Option<Ticket>) -> Pending {
         let (responder, pending) = Pending::pair();
         let mut responder = Some(responder);
         let executed = self.step(member, |replica, now, out| {
-            replica.execute(&request, request.wait(), || Box::new(responder.take().unwrap()), now, out)
+            replica.execute(&request, ticket.as_ref(), request.wait(), || Box::new(responder.take().unwrap()), now, out)
         });
         if let Executed::Now(result) = executed {
             Box::new(responder.unwrap()).respond(result);
@@ -183,10 +190,10 @@ impl Story {
     }
 
     fn begin_copy(&mut self, primary: usize) -> Chunk {
-        let OutgoingCopy { seat, position, items, rest, taken, .. } =
+        let OutgoingCopy { seat, position, items, rest, replies, taken, .. } =
             self.replicas[primary].begin_copy(false, self.conditions.now).unwrap();
         let effects = items.into_effects(taken).chain(rest).collect();
-        Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects }
+        Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, effects, replies: Some(replies.into()) }
     }
 
     fn finish_copy(&mut self, primary: usize, chunk: Chunk) {

@@ -174,6 +174,8 @@ settings! {
     fixed timeout: Duration = "timeout", Time("0s", "24h"), "10s";
     /// With `false` this member does not vote, and keeps catalogs as an [edge](sites.md#edges).
     fixed voter: bool = "voter", Switch, "true";
+    /// A [witness](operations.md#two-members-and-a-witness) only votes. It holds no partitions and no catalogs.
+    fixed witness: bool = "witness", Switch, "false";
     /// Copies of a partition go to different zones where they can.
     live zone: Option<String> = "zone", Text, "";
     {
@@ -219,6 +221,9 @@ impl Settings {
 
     /// Finds values that are each valid, but contradict each other.
     pub fn check(&self) -> Result<(), String> {
+        if self.witness && !self.voter {
+            return Err("a witness only votes, so it cannot have `voter = false`".into());
+        }
         let least = self.min_copies;
         let backups = self.backups.most();
         if least > backups + 1 {

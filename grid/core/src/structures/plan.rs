@@ -42,7 +42,7 @@ impl<E> Plan<E> {
     }
 
     /// An error that follows from the state. Like a reply, it is not sent until that state is committed.
-    pub(super) fn fail(error: Error) -> Self {
+    pub(crate) fn fail(error: Error) -> Self {
         Self { reply: Err(error), effects: SmallVec::new(), blocked: false }
     }
 

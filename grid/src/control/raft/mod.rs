@@ -14,7 +14,15 @@ mod tests;
 mod types;
 mod writer;
 
-use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use filbert_core::cluster::{ClusterState, Command, Members};
 use filbert_io::database::Database;
@@ -24,7 +32,7 @@ pub(super) use machine::{Snapshot, adopt, replay};
 pub(super) use network::{Answer, Message, Transport};
 use openraft::{
     ChangeMembers, Config, EmptyNode, RaftMetrics, ReadPolicy, ServerState, SnapshotPolicy, TokioRuntime,
-    async_runtime::WatchReceiver,
+    async_runtime::WatchReceiver, raft::TransferLeaderRequest,
 };
 use openraft_rt::deterministic_rng::DeterministicRng;
 use tokio::{sync::watch, time::timeout};
@@ -34,6 +42,9 @@ use crate::link::EntryId;
 
 /// How long to wait for a quorum. A leader that has lost it would otherwise wait for ever.
 const QUORUM_TIMEOUT: Duration = Duration::from_secs(2);
+
+const HUNG_AFTER: Duration = Duration::from_secs(4);
+pub(super) const MAX_SLOWDOWN: u32 = 8;
 
 type Runtime = DeterministicRng<TokioRuntime>;
 
@@ -48,14 +59,14 @@ openraft::declare_raft_types!(
 
 /// By how much Raft's timing must be slowed for this round trip. A confirmation takes two, within one election timeout.
 pub(super) fn slowdown(round_trip: Duration) -> u32 {
-    (round_trip.as_millis() as u32).div_ceil(300).clamp(1, 8)
+    (round_trip.as_millis() as u32).div_ceil(300).clamp(1, MAX_SLOWDOWN)
 }
 
 fn config(slowdown: u32) -> Config {
     let slowdown = u64::from(slowdown);
     Config {
-        // A follower campaigns after 1.25 to 1.5 s of silence. With the lease that a new leader
-        // must wait out, that keeps a failover under five seconds.
+        // A follower campaigns after 1.25 to 1.5 s of silence. The new leader must then wait out a read lease, and so
+        // deposes a leader that has gone silent about as soon as it would a follower.
         heartbeat_interval: 150 * slowdown,
         election_timeout_min: 500 * slowdown,
         election_timeout_max: 750 * slowdown,
@@ -82,6 +93,7 @@ pub(super) struct NoQuorum;
 /// What Raft is doing now.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct RaftStatus {
+    pub(super) term: u64,
     pub(super) leader: Option<MemberId>,
     /// The term, if this member leads it.
     pub(super) leading_term: Option<u64>,
@@ -95,6 +107,7 @@ pub(super) struct RaftStatus {
 impl RaftStatus {
     fn of(metrics: &RaftMetrics<Types>) -> Self {
         Self {
+            term: metrics.current_term,
             leader: metrics.current_leader,
             leading_term: (metrics.state == ServerState::Leader).then_some(metrics.current_term),
             nodes: metrics.membership_config.nodes().map(|(&member, _)| member).collect(),
@@ -110,6 +123,7 @@ pub(super) struct Raft {
     database: Database,
     writer: Writer,
     pub(super) slowdown: u32,
+    may_campaign: Arc<AtomicBool>,
 }
 
 impl Raft {
@@ -128,7 +142,7 @@ impl Raft {
         let log = Log::open(&database, writer.clone()).await?;
         let start = openraft::Raft::new(me, config, network::Network(transport), log, machine);
         match Runtime::scope(seed, start).await {
-            Ok(core) => Ok(Self { core, database, writer, slowdown }),
+            Ok(core) => Ok(Self { core, database, writer, slowdown, may_campaign: Arc::default() }),
             Err(error) => {
                 writer.close().await;
                 Err(io::Error::other(error))
@@ -197,7 +211,27 @@ impl Raft {
     }
 
     pub(super) fn allow_campaigns(&self, is_allowed: bool) {
+        self.may_campaign.store(is_allowed, Relaxed);
         self.core.runtime_config().elect(is_allowed);
+    }
+
+    /// Campaigns as if this leader had handed over, so that the voters do not wait for its silence to last.
+    pub(super) async fn succeed(&self, leader: MemberId) {
+        let vote = self.core.with_raft_state(|state| *state.vote_ref()).await.ok();
+        if let Some(vote) = vote.filter(|vote| vote.leader_id.node_id == leader && self.may_campaign.load(Relaxed)) {
+            let _ =
+                self.core.handle_transfer_leader(TransferLeaderRequest::new(vote, *self.core.node_id(), None)).await;
+        }
+    }
+
+    /// How long the control file's present commit has taken so far, or else the quicker of its last two.
+    pub(super) fn disk_delay(&self) -> Duration {
+        self.writer.delay()
+    }
+
+    /// Whether one commit has been under way for so long that this member cannot follow the cluster.
+    pub(super) fn is_disk_hung(&self) -> bool {
+        self.writer.present_commit() > HUNG_AFTER
     }
 
     /// Confirms with a quorum that this member leads, waits until it has applied all that was

@@ -7,12 +7,16 @@
 //! After a write has failed, no later one is attempted, because that would leave a hole in the log. Raft must then
 //! be started again from what the file holds.
 
-use std::io;
+use std::{io, sync::Arc, time::Duration};
 
 use filbert_io::database::{Database, DiskError};
 use openraft::{storage::IOFlushed, type_config::TypeConfigExt};
+use parking_lot::Mutex;
 use redb::{Durability, WriteTransaction};
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::Types;
@@ -36,6 +40,15 @@ pub(super) struct Writer {
     /// Holds the first error. The channel closes when the writer's task ends.
     outcome: watch::Receiver<Result<(), DiskError>>,
     closing: CancellationToken,
+    pace: Arc<Mutex<Pace>>,
+}
+
+#[derive(Default)]
+struct Pace {
+    /// When the commit that is under way began.
+    began: Option<Instant>,
+    /// How long the last two that were synced took.
+    last: [Duration; 2],
 }
 
 impl Writer {
@@ -44,8 +57,18 @@ impl Writer {
         let (report, outcome) = watch::channel(Ok(()));
         let closing = CancellationToken::new();
         // Like Raft's own tasks, this one must outlast the member's, which stop before Raft is shut down.
-        tokio::spawn(run(database, writes, report, closing.clone()));
-        Self { queue, outcome, closing }
+        let pace = Arc::<Mutex<Pace>>::default();
+        tokio::spawn(run(database, writes, report, closing.clone(), pace.clone()));
+        Self { queue, outcome, closing, pace }
+    }
+
+    pub(super) fn present_commit(&self) -> Duration {
+        self.pace.lock().began.map(|began| began.elapsed()).unwrap_or_default()
+    }
+
+    pub(super) fn delay(&self) -> Duration {
+        let [one, other] = self.pace.lock().last;
+        one.min(other).max(self.present_commit())
     }
 
     /// Queues a change, and tells `done` when it has been synced.
@@ -96,6 +119,7 @@ async fn run(
     mut writes: mpsc::Receiver<Write>,
     report: watch::Sender<Result<(), DiskError>>,
     closing: CancellationToken,
+    pace: Arc<Mutex<Pace>>,
 ) {
     let mut outcome = Ok(());
     loop {
@@ -116,7 +140,10 @@ async fn run(
                 }
                 changes.into_iter().try_for_each(|change| change(transaction))
             });
+            let began = *pace.lock().began.insert(Instant::now());
             outcome = commit.await.inspect_err(|error| _ = report.send(Err(error.clone())));
+            let mut pace = pace.lock();
+            *pace = Pace { began: None, last: if needs_sync { [pace.last[1], began.elapsed()] } else { pace.last } };
         }
         for done in callbacks {
             done.io_completed(outcome.clone().map_err(io::Error::from));

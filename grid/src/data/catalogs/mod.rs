@@ -106,12 +106,20 @@ impl Catalogs {
             sessions: Mutex::default(),
             remote_states: Mutex::default(),
         });
+        if catalogs.is_witness() {
+            return catalogs;
+        }
         names.iter().for_each(|name| drop(catalogs.open(name)));
         catalogs.host.spawn(Regrouper::run(catalogs.clone()));
         catalogs.host.spawn(catalogs.clone().note_first_join());
         catalogs.host.spawn(catalogs.clone().follow_registry());
         catalogs.host.spawn(catalogs.clone().follow_remotes());
         catalogs
+    }
+
+    /// A witness has no keepers, and to the others it is none.
+    fn is_witness(&self) -> bool {
+        self.cluster.settings().witness
     }
 
     pub(crate) fn close_stores(&self) {

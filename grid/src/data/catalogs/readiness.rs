@@ -73,7 +73,7 @@ impl Catalogs {
         let to_settle = self.surroundings.read().to_settle;
         let reach = self.reach();
         let own = reach.topology.group_of(self.links.me());
-        let live = state.sessions().map(|(session, _)| session.id.member);
+        let live = state.keepers().filter(|(_, it)| it.session.is_some()).map(|(member, _)| member);
         let gossip = self.gossip.lock();
         let mut others = live.filter(|&member| reach.topology.group_of(member) != own);
         others.all(|member| gossip.presences.get(&member).is_some_and(|it| it.settled == Some(to_settle)))
@@ -88,7 +88,7 @@ impl Catalogs {
             let state = self.cluster.state();
             let has_company = self.cluster.is_connected(&state) || !self.reach().neighbours.is_empty();
             let now = self.host.now();
-            let others = Vec::from_iter(state.members.iter().filter(|(id, _)| **id != self.cluster.me()));
+            let others = Vec::from_iter(state.keepers().filter(|&(id, _)| id != self.cluster.me()));
             // Another member that is leaving too can take the records only if it has a disk to keep them on.
             let has_successor = others.iter().any(|(_, other)| {
                 other.session.as_ref().is_some_and(|session| !session.leaving || other.profile.durable)
@@ -137,7 +137,7 @@ impl Catalogs {
 
     /// The keepers of the catalogs that the cluster has.
     fn registered(&self) -> Vec<Arc<Keeper>> {
-        self.cluster.state().catalogs.keys().map(|name| self.open(name)).collect()
+        self.cluster.state().catalogs.keys().filter_map(|name| self.known_keeper(name)).collect()
     }
 
     /// The keepers of the cluster's catalogs, and of those that only this member has so far.

@@ -195,17 +195,16 @@ impl Regrouper {
     fn reach(&self, state: &ClusterState, is_connected: bool, neighbours: &BTreeMap<MemberId, Arc<Channel>>) -> Reach {
         let keepers = BTreeSet::from_iter(self.topology.keepers());
         let gossip = self.catalogs.gossip.lock();
-        let mut durable =
-            BTreeSet::from_iter(state.members.iter().filter(|(_, it)| it.profile.durable).map(|(&id, _)| id));
+        let mut durable = BTreeSet::from_iter(state.keepers().filter(|(_, it)| it.profile.durable).map(|(id, _)| id));
         durable.extend(keepers.iter().filter(|id| gossip.presences.get(id).is_some_and(|it| it.is_durable)));
         let roster = Roster {
             revision: state.roster.0,
-            is_within_reach: state.sessions().all(|(session, _)| keepers.contains(&session.id.member)),
+            is_within_reach: state.keepers().all(|(id, it)| it.session.is_none() || keepers.contains(&id)),
         };
         Reach {
             topology: self.topology.clone(),
             neighbours: neighbours.keys().copied().filter(|member| keepers.contains(member)).collect(),
-            absent: state.members.keys().copied().filter(|member| !keepers.contains(member)).collect(),
+            absent: state.keepers().map(|(id, _)| id).filter(|member| !keepers.contains(member)).collect(),
             durable: durable.into_iter().collect(),
             backups: state.backups().max(self.catalogs.cluster.settings().backups.most() as usize),
             roster: is_connected.then_some(roster),

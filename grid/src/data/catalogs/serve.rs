@@ -75,6 +75,9 @@ impl Catalogs {
 
     /// The catalogs that the cluster has, once this member can know that there are no others.
     pub(crate) async fn list(&self, max_wait: Duration) -> Result<Vec<Name>> {
+        if self.is_witness() {
+            return Ok(self.cluster.state().catalogs.keys().filter(|&name| *name != REGISTRY).cloned().collect());
+        }
         self.until_informed(max_wait).await.map(|()| self.names())
     }
 
@@ -105,11 +108,19 @@ impl Catalogs {
         Ok(keeper.write(writes).await?)
     }
 
+    /// Lets this member's keeper hear of what a client may just have written at another.
+    pub(crate) async fn catch_up_for_a_writer(&self, name: &Name) {
+        if let Some(keeper) = self.known_keeper(name) {
+            keeper.catch_up_briefly().await;
+        }
+    }
+
     /// The catalog's keeper. If there is none, this makes the catalog.
     pub(super) fn create(&self, name: &Name) -> Result<Arc<Keeper>> {
         if let Some(keeper) = self.known_keeper(name) {
             return Ok(keeper);
         }
+        self.check_running()?;
         if *name != REGISTRY && self.names().len() >= MAX_CATALOGS {
             return Err(Error::invalid(format!("a cluster may have at most {MAX_CATALOGS} catalogs")));
         }
@@ -129,6 +140,9 @@ impl Catalogs {
     }
 
     fn check_running(&self) -> Result<()> {
+        if self.is_witness() {
+            return Err(Error::unsupported("this member is a witness, and keeps no catalogs; ask another"));
+        }
         if self.host.is_stopped() { Err(Error::new(ErrorKind::Closed, "the member has stopped")) } else { Ok(()) }
     }
 
@@ -153,7 +167,9 @@ impl Catalogs {
 
     pub(super) fn known_keeper(&self, name: &Name) -> Option<Arc<Keeper>> {
         let keeper = self.keepers.read().get(name).cloned();
-        keeper.or_else(|| self.cluster.state().catalogs.contains_key(name).then(|| self.open(name)))
+        keeper.or_else(|| {
+            (self.cluster.state().catalogs.contains_key(name) && !self.is_witness()).then(|| self.open(name))
+        })
     }
 
     /// Whether this member has ever heard which catalogs its cluster has.

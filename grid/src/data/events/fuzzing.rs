@@ -19,7 +19,7 @@ pub(crate) fn marks(bytes: &[u8]) {
 
 pub(crate) fn notices(bytes: &[u8]) {
     let mut gaps = GapDetector::default();
-    for Notice { source, mark, event } in decode_each(bytes) {
+    for Notice { source, mark, event, .. } in decode_each(bytes) {
         gaps.on_event(event.partition, mark);
         push_to_client(&source, &event);
     }

@@ -9,7 +9,7 @@ use filbert_protocol::{PartitionId, Structure};
 #[derive(Default)]
 pub(super) struct GapDetector(BTreeMap<PartitionId, Watermark>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Arrival {
     /// An event that is not new came late, and was already reported as a gap.
     pub(super) is_new: bool,

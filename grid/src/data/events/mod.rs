@@ -5,8 +5,12 @@
 //! twice a second. Each answer says how far the events have got. So a number that skips, or an
 //! answer that is ahead of what came, is a gap, whatever caused it: a broken link, a failover, or
 //! a lost partition. A restore is a gap for every subscriber, and is announced as one.
+//!
+//! A stock client adds each listener at every member, for that member's own events. Where it has not, as at a member
+//! that is new or that it cannot reach, another member [stands in](followers).
 
 mod filtered;
+mod followers;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod gaps;
@@ -29,6 +33,8 @@ use filbert_core::{
 use filbert_io::Host;
 use filbert_protocol::{Error, Event, Kind, MemberId, PartitionId, Result, Structure, Subscription, codec};
 pub(crate) use filtered::filtered;
+use followers::Followers;
+pub(crate) use followers::ListenerId;
 use gaps::GapDetector;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
@@ -39,7 +45,7 @@ use tokio::{
 
 use crate::{
     control::Cluster,
-    link::{Call, Inbound, Lane, Links, OnPush, Pusher},
+    link::{Call, Inbound, Lane, Links, OnPush},
 };
 
 const ASK_EVERY: Duration = Duration::from_millis(500);
@@ -70,6 +76,8 @@ struct Follow {
     sources: Vec<Structure>,
     /// How many subscribers each source has.
     subscribers: Vec<u32>,
+    /// The caller's listeners that hear only of its own events, unless the callee lacks them.
+    listeners: Vec<(Structure, Vec<ListenerId>)>,
 }
 
 impl Call for Follow {
@@ -84,31 +92,31 @@ struct Notice {
     source: Structure,
     mark: Watermark,
     event: Event,
+    /// The listeners for which the receiver is to stand in.
+    listeners: Vec<ListenerId>,
 }
 
 #[derive(Default)]
 pub(crate) struct Events {
-    /// The other members that want this member's events.
-    peers: RwLock<BTreeMap<Structure, Vec<Peer>>>,
-    /// This member's own subscribers.
-    audiences: RwLock<BTreeMap<Structure, Mutex<Audience>>>,
+    /// This member's own subscribers. Where both locks are needed, this one is taken first.
+    audiences: RwLock<Audiences>,
+    followers: RwLock<Followers>,
+    /// For each live member, the count of subscriptions when it last answered, or failed to.
+    followed: Mutex<BTreeMap<MemberId, u64>>,
     /// Counts subscriptions, which names them and wakes the tasks that ask for their events.
     subscriptions: watch::Sender<u64>,
     /// Wakes the new subscriptions that wait for a starting point in every partition.
     watermarks_came: Notify,
-    /// Whether `peers` and `audiences` have anyone in them. Each is set under its own lock.
-    has_peers: AtomicBool,
+    /// Whether `followers` and `audiences` have anyone in them. Each is set under its own lock.
+    has_followers: AtomicBool,
     has_audiences: AtomicBool,
 }
 
-/// Another member that has subscribers to a structure.
-struct Peer {
-    pusher: Pusher,
-    subscribers: u32,
-}
+type Audiences = BTreeMap<Structure, Mutex<Audience>>;
 
 struct Subscriber {
     wants: Subscription,
+    listener: Option<ListenerId>,
     sink: Box<dyn Sink>,
 }
 
@@ -124,6 +132,10 @@ impl Audience {
     fn cluster_wide(&self) -> impl Iterator<Item = &dyn Sink> {
         self.subscribers.values().filter(|Subscriber { wants, .. }| !wants.local_only).map(|it| &*it.sink)
     }
+
+    fn listeners(&self) -> impl Iterator<Item = ListenerId> {
+        self.subscribers.values().filter_map(|it| it.listener)
+    }
 }
 
 /// Ends a subscription when dropped.
@@ -136,7 +148,7 @@ pub(crate) struct Registration {
 impl Events {
     /// Whether an event could reach anyone. If not, it is only counted.
     pub(crate) fn have_subscribers(&self) -> bool {
-        self.has_peers.load(SeqCst) || self.has_audiences.load(SeqCst)
+        self.has_followers.load(SeqCst) || self.has_audiences.load(SeqCst)
     }
 
     /// How many subscribers, here and elsewhere, follow the structures that live whole in each partition.
@@ -148,48 +160,20 @@ impl Events {
             }
         };
         self.audiences.read().iter().for_each(|(source, own)| add(source, own.lock().subscribers.len() as u64));
-        for (source, peers) in self.peers.read().iter() {
-            add(source, peers.iter().map(|peer| u64::from(peer.subscribers)).sum());
-        }
+        self.followers.read().subscribers().for_each(|(source, subscribers)| add(source, subscribers));
         counts
     }
 
     /// Called by a primary, under its partition's lock.
     pub(crate) fn publish(&self, partition: PartitionId, member: MemberId, origin: Epoch, events: Vec<NumberedEvent>) {
-        for NumberedEvent { source, number, change } in events {
-            let notice = Notice {
-                source,
-                mark: Watermark { origin, count: number },
-                event: Event { partition, member, change },
-            };
-            self.push(&notice);
-            self.deliver(&notice, true);
-        }
-    }
-
-    /// Sends an event to the members that want it. A restore goes once to each member that wants any.
-    fn push(&self, notice: &Notice) {
-        let peers = self.peers.read();
-        if notice.source != RESTORE {
-            return peers.get(&notice.source).into_iter().flatten().for_each(|peer| peer.pusher.push(notice));
-        }
-        let mut told = Vec::<&Pusher>::new();
-        for Peer { pusher, .. } in peers.values().flatten() {
-            if !told.iter().any(|other| other.is_same_link(pusher)) {
-                pusher.push(notice);
-                told.push(pusher);
-            }
-        }
-    }
-
-    /// Gives a gap to every subscriber that hears of this partition, which has been restored from a backup.
-    fn deliver_restore(&self, partition: PartitionId, local: bool) {
+        // Both are held throughout, so that each listener is served either here or by one stand-in.
         let audiences = self.audiences.read();
-        let is_touched = |source: &Structure| source.kind != Kind::Catalog && gaps::spans(source, partition);
-        for (_, audience) in audiences.iter().filter(|(source, _)| is_touched(source)) {
-            let audience = audience.lock();
-            let hearing = audience.subscribers.values().filter(|Subscriber { wants, .. }| local || !wants.local_only);
-            hearing.for_each(|it| it.sink.gap());
+        let followers = self.followers.read();
+        for NumberedEvent { source, number, change } in events {
+            let mark = Watermark { origin, count: number };
+            let mut notice = Notice { source, mark, event: Event { partition, member, change }, listeners: Vec::new() };
+            followers.push(&mut notice);
+            deliver(&audiences, &notice, true);
         }
     }
 
@@ -209,100 +193,100 @@ impl Events {
     /// The handler for the events that other members send.
     pub(crate) fn receiver(self: &Arc<Self>) -> OnPush {
         let events = self.clone();
-        Box::new(move |bytes| codec::decode(bytes).map(|notice| events.deliver(&notice, false)))
-    }
-
-    /// Gives an event to this member's subscribers. It is `local` if this member's own primary made it.
-    fn deliver(&self, Notice { source, mark, event }: &Notice, local: bool) {
-        if *source == RESTORE {
-            return self.deliver_restore(event.partition, local);
-        }
-        let audiences = self.audiences.read();
-        let Some(mut audience) = audiences.get(source).map(Mutex::lock) else { return };
-        let arrival = audience.gaps.on_event(event.partition, *mark);
-        if arrival.after_gap {
-            audience.cluster_wide().for_each(Sink::gap);
-        }
-        for Subscriber { wants, sink } in audience.subscribers.values() {
-            if (if wants.local_only { local } else { arrival.is_new }) && wants.admits(&event.change) {
-                sink.event(event);
-            }
-        }
+        Box::new(move |bytes| codec::decode(bytes).map(|notice| deliver(&events.audiences.read(), &notice, false)))
     }
 
     /// Returns once no later write can go unreported, and fails if that takes longer than `limit`.
     pub(crate) async fn subscribe(
         self: &Arc<Self>,
-        mut subscription: Subscription,
+        subscription: Subscription,
         sink: Box<dyn Sink>,
         limit: Duration,
     ) -> Result<Registration> {
-        filbert_protocol::check_name(&subscription.source.name)?;
-        subscription.local_only |= subscription.source.kind == Kind::Catalog;
-        let source = subscription.source.clone();
-        let local_only = subscription.local_only;
-        let id = {
-            let mut audiences = self.audiences.write();
-            if audiences.len() >= MAX_SOURCES && !audiences.contains_key(&source) {
-                return Err(Error::invalid(format!(
-                    "a member's subscribers may follow at most {MAX_SOURCES} structures"
-                )));
+        let registration = self.register(subscription, None, sink)?;
+        let name = &registration.source.name;
+        let late = |_| Error::unavailable(format!("not every partition of `{name}` can be reached"));
+        timeout(limit, self.until_begun(&registration)).await.map_err(late)?;
+        Ok(registration)
+    }
+
+    /// For a stock client, which cannot be told of gaps. So after `limit` this returns all the same.
+    pub(crate) async fn listen(
+        self: &Arc<Self>,
+        subscription: Subscription,
+        listener: Option<ListenerId>,
+        sink: Box<dyn Sink>,
+        limit: Duration,
+    ) -> Result<Registration> {
+        let registration = self.register(subscription, listener, sink)?;
+        let _ = timeout(limit, self.until_begun(&registration)).await;
+        Ok(registration)
+    }
+
+    fn register(
+        self: &Arc<Self>,
+        mut wants: Subscription,
+        listener: Option<ListenerId>,
+        sink: Box<dyn Sink>,
+    ) -> Result<Registration> {
+        filbert_protocol::check_name(&wants.source.name)?;
+        let source = wants.source.clone();
+        wants.local_only |= source.kind == Kind::Catalog;
+        let listener = listener.filter(|_| source.kind != Kind::Catalog);
+        let mut audiences = self.audiences.write();
+        if audiences.len() >= MAX_SOURCES && !audiences.contains_key(&source) {
+            return Err(Error::invalid(format!("a member's subscribers may follow at most {MAX_SOURCES} structures")));
+        }
+        let id = *self.subscriptions.borrow();
+        self.subscriptions.send_replace(id + 1);
+        let audience = audiences.entry(source.clone()).or_default().get_mut();
+        audience.subscribers.insert(id, Subscriber { wants, listener, sink });
+        self.has_audiences.store(true, SeqCst);
+        self.followers.write().choose_stand_ins(&source, audience.listeners());
+        Ok(Registration { events: Arc::downgrade(self), source, id })
+    }
+
+    async fn until_begun(&self, Registration { source, id, .. }: &Registration) {
+        let has_begun = || {
+            let audiences = self.audiences.read();
+            let Some(audience) = audiences.get(source).map(Mutex::lock) else { return true };
+            match audience.subscribers.get(id) {
+                Some(Subscriber { listener: Some(_), .. }) => self.followed.lock().values().all(|count| count > id),
+                Some(Subscriber { wants, .. }) => wants.local_only || audience.gaps.has_begun(source),
+                None => true,
             }
-            let id = *self.subscriptions.borrow();
-            self.subscriptions.send_replace(id + 1);
-            audiences
-                .entry(source.clone())
-                .or_default()
-                .get_mut()
-                .subscribers
-                .insert(id, Subscriber { wants: subscription, sink });
-            self.has_audiences.store(true, SeqCst);
-            id
         };
-        let registration = Registration { events: Arc::downgrade(self), source: source.clone(), id };
-        let begun =
-            || self.audiences.read().get(&source).is_some_and(|audience| audience.lock().gaps.has_begun(&source));
-        let begin = async {
-            loop {
-                let watermarks_came = self.watermarks_came.notified();
-                if local_only || begun() {
-                    return;
-                }
-                watermarks_came.await;
+        loop {
+            let watermarks_came = self.watermarks_came.notified();
+            if has_begun() {
+                return;
             }
-        };
-        let late = |_| Error::unavailable(format!("not every partition of `{}` can be reached", source.name));
-        timeout(limit, begin).await.map(|()| registration).map_err(late)
+            watermarks_came.await;
+        }
     }
 
     /// Answers another member's requests for events.
     pub(crate) async fn serve(&self, link: Inbound, primaries: &impl Watermarks) -> io::Result<()> {
-        let result = link.serve(|Follow { sources, subscribers }, caller| {
-            self.set_followed(Some(caller.pusher()), sources.iter().zip(subscribers));
+        let member = link.from;
+        let result = link.serve(|follow: Follow, caller| {
+            self.change_followers(|followers| followers.replace(member, caller.pusher(), &follow));
             // The watermarks are read only now, so that every event after them is sent.
-            caller.answer(&primaries.watermarks(&sources));
+            caller.answer(&primaries.watermarks(&follow.sources));
         });
         let result = result.await;
-        self.set_followed(None, std::iter::empty());
+        self.change_followers(Followers::forget_closed);
         result
     }
 
-    /// Replaces what the member on `link` wants, and forgets the links that have closed.
-    fn set_followed<'a>(&self, link: Option<&Pusher>, sources: impl Iterator<Item = (&'a Structure, u32)>) {
-        let mut peers = self.peers.write();
-        for pushers in peers.values_mut() {
-            pushers.retain(|Peer { pusher, .. }| {
-                !pusher.is_closed() && link.is_none_or(|link| !link.is_same_link(pusher))
-            });
+    fn change_followers(&self, change: impl FnOnce(&mut Followers)) {
+        let audiences = self.audiences.read();
+        let mut followers = self.followers.write();
+        change(&mut followers);
+        for source in followers.sources() {
+            let own = audiences.get(&source).map(Mutex::lock);
+            followers.choose_stand_ins(&source, own.iter().flat_map(|own| own.listeners()));
         }
-        for (source, subscribers) in sources {
-            peers
-                .entry(source.clone())
-                .or_default()
-                .extend(link.map(|link| Peer { pusher: link.clone(), subscribers }));
-        }
-        peers.retain(|_, pushers| !pushers.is_empty());
-        self.has_peers.store(!peers.is_empty(), SeqCst);
+        self.has_followers.store(!followers.is_empty(), SeqCst);
     }
 
     /// Keeps one task following each member.
@@ -318,8 +302,11 @@ impl Events {
         loop {
             let state = states.borrow_and_update().clone();
             tasks.retain(|session, _| state.is_live(*session));
+            self.followed.lock().retain(|&member, _| state.session_of(member).is_some());
+            self.watermarks_came.notify_waiters();
             for (session, _) in state.sessions() {
                 tasks.entry(session.id).or_insert_with(|| {
+                    self.followed.lock().insert(session.id.member, 0);
                     let (scope, stops) = host.scope();
                     scope.spawn(self.clone().follow(session.id.member, links.clone(), primaries.clone()));
                     stops
@@ -335,7 +322,9 @@ impl Events {
     async fn follow(self: Arc<Self>, member: MemberId, links: Arc<Links>, primaries: Arc<impl Watermarks>) {
         let mut subscriptions = self.subscriptions.subscribe();
         let mut following = false;
+        let mut was_answered = true;
         loop {
+            let count = *subscriptions.borrow_and_update();
             let mut follow = Follow::default();
             let mut begun = true;
             for (source, audience) in self.audiences.read().iter() {
@@ -345,17 +334,31 @@ impl Events {
                     follow.subscribers.push(subscribers as u32);
                     begun &= audience.gaps.has_begun(source);
                 }
+                let listeners = Some(Vec::from_iter(audience.listeners())).filter(|it| !it.is_empty());
+                follow.listeners.extend(listeners.map(|listeners| (source.clone(), listeners)));
             }
+            let wants_any = !(follow.sources.is_empty() && follow.listeners.is_empty());
             // After the last subscription has ended, one more call tells the member to stop sending.
-            if std::mem::replace(&mut following, !follow.sources.is_empty()) || following {
+            if std::mem::replace(&mut following, wants_any) || following {
                 let answer = match member == links.me() {
                     true => Ok(primaries.watermarks(&follow.sources)),
                     false => links.call(member, &follow, ASK_TIMEOUT).await,
                 };
                 begun &= answer.is_ok();
+                if !std::mem::replace(&mut was_answered, answer.is_ok()) && was_answered {
+                    self.tell_listeners_of_gap();
+                }
+                self.followed.lock().entry(member).and_modify(|followed| *followed = count);
                 self.on_watermarks(&follow.sources, &answer.unwrap_or_default());
             }
             let _ = timeout(if begun { ASK_EVERY } else { ASK_EVERY / 10 }, subscriptions.changed()).await;
+        }
+    }
+
+    /// A link has been down, and this member may have been standing in for a near cache.
+    fn tell_listeners_of_gap(&self) {
+        for audience in self.audiences.read().values().map(Mutex::lock) {
+            audience.subscribers.values().filter(|it| it.listener.is_some()).for_each(|it| it.sink.gap());
         }
     }
 
@@ -372,12 +375,43 @@ impl Events {
     }
 }
 
+/// Gives an event to this member's subscribers. It is `local` if this member's own primary made it.
+fn deliver(audiences: &Audiences, Notice { source, mark, event, listeners }: &Notice, local: bool) {
+    if *source == RESTORE {
+        return deliver_restore(audiences, event.partition, local);
+    }
+    let Some(mut audience) = audiences.get(source).map(Mutex::lock) else { return };
+    let is_followed = audience.cluster_wide().next().is_some();
+    let arrival = if is_followed { audience.gaps.on_event(event.partition, *mark) } else { Default::default() };
+    if arrival.after_gap {
+        audience.cluster_wide().for_each(Sink::gap);
+    }
+    for Subscriber { wants, listener, sink } in audience.subscribers.values() {
+        let is_stood_in_for = || listener.is_some_and(|id| listeners.binary_search(&id).is_ok());
+        let is_due = if wants.local_only { local || is_stood_in_for() } else { arrival.is_new };
+        if is_due && wants.admits(&event.change) {
+            sink.event(event);
+        }
+    }
+}
+
+/// Gives a gap to every subscriber that may hear of this partition, which has been restored from a backup.
+fn deliver_restore(audiences: &Audiences, partition: PartitionId, local: bool) {
+    let is_touched = |source: &Structure| source.kind != Kind::Catalog && gaps::spans(source, partition);
+    for (_, audience) in audiences.iter().filter(|(source, _)| is_touched(source)) {
+        let audience = audience.lock();
+        let hearing = audience.subscribers.values().filter(|it| local || !it.wants.local_only || it.listener.is_some());
+        hearing.for_each(|it| it.sink.gap());
+    }
+}
+
 impl Drop for Registration {
     fn drop(&mut self) {
         let Some(events) = self.events.upgrade() else { return };
         let mut audiences = events.audiences.write();
         let Some(audience) = audiences.get_mut(&self.source).map(Mutex::get_mut) else { return };
         audience.subscribers.remove(&self.id);
+        events.followers.write().choose_stand_ins(&self.source, audience.listeners());
         if audience.cluster_wide().next().is_none() {
             audience.gaps = GapDetector::default();
         }

@@ -48,7 +48,7 @@ pub(super) async fn serve(replicas: &Arc<Replicas>, throttles: &Arc<Throttles>, 
             }
             Call::List(key) => receiver.find(key).map(|own| Answer::Listed(own.hashed.symbols.clone())),
             Call::Chunk(chunk, compared) => {
-                let Chunk { partition, last, .. } = chunk;
+                let (partition, last) = (chunk.partition, chunk.replies.is_some());
                 let is_accepted = receiver.on_chunk(chunk, compared);
                 if is_accepted
                     && let Some(persistence) = &replicas.persistence

@@ -90,7 +90,8 @@ impl CopySender {
     /// Says whether the whole copy has arrived.
     async fn send(&self, partition: PartitionId, copy: OutgoingCopy) -> bool {
         let Replicas { host, links, .. } = &*self.replicas;
-        let OutgoingCopy { seat, position, taken, items, rest, follower_has_data, is_in_sync } = copy;
+        let OutgoingCopy { seat, position, taken, items, rest, replies, follower_has_data, is_in_sync } = copy;
+        let mut replies = Some(Box::new(replies));
         let follower = seat.session.member;
         let mut compared = None;
         let items: Snapshot = if follower_has_data {
@@ -114,7 +115,8 @@ impl CopySender {
             let began = host.now();
             let last = left.have_ended();
             let effects = effects.into_iter().map(|effect| effect.aged(began - taken)).collect();
-            let chunk = Call::Chunk(Chunk { partition, seat, position, index, last, effects }, compared.take());
+            let replies = replies.take_if(|_| last);
+            let chunk = Call::Chunk(Chunk { partition, seat, position, index, effects, replies }, compared.take());
             if !matches!(links.call(follower, &chunk, CALL_TIMEOUT).await, Ok(Answer::Accepted(true))) {
                 break;
             }

@@ -23,6 +23,8 @@ const CONDITIONS: Conditions = Conditions {
     wall: Duration::from_secs(60),
     timeline: filbert_core::replica::timeline::Timeline { boot: 1, origin: 0 },
     leased: true,
+    has_read_lease: true,
+    replies_crowd: false,
     congested: false,
     has_subscribers: true,
     disk: DiskState::Sound,
@@ -58,6 +60,7 @@ pub(crate) fn envelopes(bytes: &[u8]) {
             Message::Write(write) => {
                 (write.position.epoch, write.position.sequence) = (EPOCH, backup.contents.position.sequence.next());
             }
+            Message::Published(position) => position.epoch = EPOCH,
             Message::Probe(epoch, _) => *epoch = EPOCH,
             Message::Ack(ack) => (ack.epoch, ack.seat) = (EPOCH, BACKUP),
         }

@@ -24,7 +24,12 @@ mod replicas;
 mod roles;
 mod set_aside;
 
-use std::{collections::BTreeSet, io, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    io,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use copy_sender::CopySender;
 use filbert_core::{
@@ -38,7 +43,7 @@ use filbert_core::{
     structures::{Depth, Lookup, Region, Search, Structures},
 };
 use filbert_io::Host;
-use filbert_protocol::{Error, JournalStatus, Load, MemberId, PartitionId, Request, Structure};
+use filbert_protocol::{Error, JournalStatus, Load, MemberId, PartitionId, Request, Structure, Ticket};
 use parking_lot::Mutex;
 pub(crate) use persistence::Persistence;
 use replicas::Replicas;
@@ -106,11 +111,18 @@ impl Partitions {
         &self,
         partition: PartitionId,
         request: &Request,
+        ticket: Option<&Ticket>,
         wait: Duration,
         responder: impl FnOnce() -> Box<dyn Responder>,
     ) -> Executed {
-        self.replicas
-            .drive(partition, |replica, conditions, out| replica.execute(request, wait, responder, conditions, out))
+        self.replicas.drive(partition, |replica, conditions, out| {
+            replica.execute(request, ticket, wait, responder, conditions, out)
+        })
+    }
+
+    /// The latest revision of the cluster's state that this member is known to have applied.
+    pub(crate) fn revision(&self) -> u64 {
+        self.replicas.revision.load(Relaxed)
     }
 
     /// Reads a partition that this member leads. `read` may change only what is not replicated.

@@ -5,11 +5,11 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
 use filbert_core::{
-    cluster::DiskState,
+    cluster::{DiskState, lease::Cover},
     memory::Memory,
     replica::{Conditions, Output, Replica, contents::Contents, message::Envelope},
     settings::Settings,
@@ -30,6 +30,9 @@ use crate::{
 /// New writes are refused while the unacknowledged ones of all partitions hold this much.
 const MAX_UNACKNOWLEDGED_BYTES: usize = 128 << 20;
 
+/// Large replies are no longer kept for repeats while those of all partitions hold this much.
+const MAX_REPLY_BYTES: usize = 32 << 20;
+
 impl Call for Envelope {
     const LANE: Lane = Lane::Replication;
     type Answer = ();
@@ -47,6 +50,9 @@ pub(super) struct Replicas {
     pub(super) memory: Memory,
     pub(super) clocks: Clocks,
     unacknowledged_bytes: AtomicUsize,
+    reply_bytes: AtomicUsize,
+    /// Of the state that the replicas are being given, or have been.
+    pub(super) revision: AtomicU64,
     pub(super) copy_wanted: Notify,
     pub(super) in_sync_copy_wanted: Notify,
     pub(super) amendment_wanted: Notify,
@@ -81,6 +87,8 @@ impl Replicas {
             persistence: persistence.map(Arc::new),
             memory: Memory::new(footprint, filbert_io::memory_available()),
             unacknowledged_bytes: AtomicUsize::new(0),
+            reply_bytes: AtomicUsize::new(0),
+            revision: AtomicU64::new(0),
             copy_wanted: Notify::new(),
             in_sync_copy_wanted: Notify::new(),
             settings: watch::Sender::default(),
@@ -121,11 +129,14 @@ impl Replicas {
         // paused in between. The lease therefore needs no second check after a read.
         let now = self.host.now();
         let persistence = self.persistence.as_deref();
+        let cover = replica.session().map_or(Cover::None, |session| self.cluster.lease().cover(session, now));
         let conditions = Conditions {
             now,
             wall: self.clocks.wall_at(now),
             timeline: self.clocks.timeline(),
-            leased: replica.session().is_some_and(|session| self.cluster.lease().covers(session, now)),
+            leased: cover != Cover::None,
+            has_read_lease: cover == Cover::Reads,
+            replies_crowd: self.reply_bytes.load(Relaxed) > MAX_REPLY_BYTES,
             congested: self.unacknowledged_bytes.load(Relaxed) > MAX_UNACKNOWLEDGED_BYTES,
             has_subscribers: self.events.have_subscribers(),
             disk: persistence.map_or(DiskState::Sound, Persistence::disk_state),
@@ -133,13 +144,13 @@ impl Replicas {
             memory: self.memory.pressure(),
         };
         let unacknowledged = replica.unacknowledged_bytes();
+        let reply_bytes = replica.contents.replies.bytes();
         let footprint = replica.footprint();
         let mut out = Vec::new();
         let result = step(&mut replica, conditions, &mut out);
         self.memory.change(footprint, replica.footprint());
-        if replica.unacknowledged_bytes() != unacknowledged {
-            self.unacknowledged_bytes.fetch_add(replica.unacknowledged_bytes().wrapping_sub(unacknowledged), Relaxed);
-        }
+        adjust(&self.unacknowledged_bytes, unacknowledged, replica.unacknowledged_bytes());
+        adjust(&self.reply_bytes, reply_bytes, replica.contents.replies.bytes());
         for output in out {
             match output {
                 Output::Send(to, message) => self.links.tell(to, &Envelope { partition, message }),
@@ -163,5 +174,13 @@ impl Replicas {
             }
         }
         result
+    }
+}
+
+/// Keeps a sum over all replicas in step with one of them.
+#[inline]
+fn adjust(sum: &AtomicUsize, before: usize, after: usize) {
+    if after != before {
+        sum.fetch_add(after.wrapping_sub(before), Relaxed);
     }
 }

@@ -3,7 +3,7 @@
 //! One new table may change the roles of all 271 partitions. So each change is logged at debug level, and one line at
 //! info level sums up a table's.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use filbert_core::replica::{Conditions, MemberState, Output, Replica, Role};
 use filbert_io::TimeSlice;
@@ -18,6 +18,7 @@ pub(super) async fn follow_table(replicas: Arc<Replicas>, set_aside: Arc<SetAsid
     let mut losses_accepted = 0;
     loop {
         let state = states.borrow_and_update().clone();
+        replicas.revision.store(state.revision.0, Relaxed);
         let session = cluster.session_in(&state);
         let revives_timers = |partition: PartitionId| {
             state.assignment(partition).primary.is_some_and(|primary| Some(primary.session) == session)
@@ -29,6 +30,7 @@ pub(super) async fn follow_table(replicas: Arc<Replicas>, set_aside: Arc<SetAsid
             settings: settings.borrow_and_update().clone(),
             session,
             is_leaving: state.session_of(cluster.me()).is_some_and(|session| session.leaving),
+            awaited: state.awaited_partitions().collect(),
             journal_policy: if replicas.persistence.is_some() { policy.clone() } else { Arc::default() },
             policy,
             has_accepted_loss: losses_accepted < state.losses_accepted,

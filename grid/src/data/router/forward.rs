@@ -3,7 +3,7 @@
 use std::{borrow::Cow, io, time::Duration};
 
 use filbert_core::replica::{Executed, Responder};
-use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result};
+use filbert_protocol::{Error, MemberId, PartitionId, Reply, Request, Result, Ticket};
 use serde::{Deserialize, Serialize};
 
 use super::Router;
@@ -14,6 +14,7 @@ use crate::link::{Call, Caller, Inbound, Lane, LinkError};
 pub(crate) struct ForwardedRequest<'a> {
     pub(super) partition: PartitionId,
     pub(crate) request: Cow<'a, Request>,
+    pub(crate) ticket: Option<Ticket>,
     /// How much longer it may wait for other callers.
     pub(super) wait: Duration,
 }
@@ -48,20 +49,22 @@ impl Router {
 
     /// Runs the requests that another member forwards, until the link breaks.
     pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
-        link.serve(|ForwardedRequest { partition, request, wait }, caller: Caller<ForwardedRequest<'static>>| {
-            let mut caller = Some(if wait.is_zero() { caller } else { caller.watched() });
-            let take = || Box::new(caller.take().expect("it is taken at most once")) as Box<dyn Responder>;
-            let result = match self.partitions.execute(partition, &request, wait, take) {
-                Executed::Later => return,
-                Executed::Now(result) => result,
-                Executed::Elsewhere(_) => {
-                    Err(Error::unavailable(format!("partition {partition} is moving to a new primary")))
+        link.serve(
+            |ForwardedRequest { partition, request, ticket, wait }, caller: Caller<ForwardedRequest<'static>>| {
+                let mut caller = Some(if wait.is_zero() { caller } else { caller.watched() });
+                let take = || Box::new(caller.take().expect("it is taken at most once")) as Box<dyn Responder>;
+                let result = match self.partitions.execute(partition, &request, ticket.as_ref(), wait, take) {
+                    Executed::Later => return,
+                    Executed::Now(result) => result,
+                    Executed::Elsewhere(_) => {
+                        Err(Error::unavailable(format!("partition {partition} is moving to a new primary")))
+                    }
+                };
+                if let Some(caller) = caller {
+                    answer(caller, result);
                 }
-            };
-            if let Some(caller) = caller {
-                answer(caller, result);
-            }
-        })
+            },
+        )
         .await
     }
 }

@@ -43,6 +43,8 @@ pub enum Feature {
     Inventory,
     /// Edits of catalog records that each raise the record's own version. Only the simulator has them.
     SerialVersions,
+    /// Callers that keep a [`Tally`](super::Tally), beside the others. Only the simulator starts them.
+    Tally,
 }
 
 /// One caller, with one operation in flight.
@@ -72,7 +74,7 @@ impl Worker {
             Some(Feature::Limits) => self.use_a_limit().await,
             Some(Feature::Bulk) => self.use_a_batch().await,
             Some(Feature::SecondMap | Feature::LargeValues) => self.use_the_second_map().await,
-            Some(Feature::Inventory | Feature::SerialVersions) | None => self.use_the_core().await,
+            Some(Feature::Inventory | Feature::SerialVersions | Feature::Tally) | None => self.use_the_core().await,
         }
     }
 

@@ -42,7 +42,7 @@ const RECORDS: &str = "records/";
 const NOTES: &str = "notes/";
 
 /// A block and redb's header fill four pages.
-const SIZES: Sizes = Sizes { block: (16 << 10) - 64, segment: 512 << 10, large_commit: 32, head: 1024, fanout: 8 };
+const SIZES: Sizes = Sizes { block: (16 << 10) - 64, segment: 512 << 10, large_commit: 32, head: 1024, fanout: 12 };
 
 type Raw = &'static [u8];
 

@@ -43,7 +43,7 @@ impl Primary {
             return false;
         }
         let may_unblock = effects.iter().any(|effect| !matches!(effect, Effect::Map(..)));
-        let events = self.write(contents, effects.into(), conditions, out);
+        let events = self.write(contents, effects.into(), None, conditions, out);
         self.defer(Deferred { after: contents.position.sequence, reply: None, wrote: true, events });
         self.commit(contents, out);
         if may_unblock {

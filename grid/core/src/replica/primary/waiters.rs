@@ -3,14 +3,11 @@
 //! Each structure has a line of them. After a write to the structure its waiters are planned again, in order. Only the
 //! primary knows of them, so a change of primary fails them, and their callers try again.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use filbert_protocol::{Error, ErrorKind, Kind, LockOp, Moment, Name, Request, Structure};
+use filbert_protocol::{CallerId, Error, ErrorKind, Kind, LockOp, Moment, Name, Request, Serial, Structure, Ticket};
 
-use super::Primary;
+use super::{Asked, Primary};
 use crate::replica::{Conditions, Executed, Output, Responder, contents::Contents};
 
 const MAX_WAITERS: usize = 16_384;
@@ -20,6 +17,8 @@ pub(super) struct Waiters {
     /// No line is empty, and each is in the order of arrival.
     lines: BTreeMap<Option<Structure>, VecDeque<Waiter>>,
     len: usize,
+    /// Those that have tickets.
+    serials: BTreeSet<(CallerId, Serial)>,
     /// Some waiters were not tried after a write, because one ahead of them was still blocked.
     has_skipped: bool,
 }
@@ -27,6 +26,7 @@ pub(super) struct Waiters {
 /// A request that waits for another caller, as for a lock or an item.
 struct Waiter {
     request: Request,
+    ticket: Option<Ticket>,
     responder: Box<dyn Responder>,
     since: Moment,
     deadline: Moment,
@@ -40,6 +40,14 @@ impl Waiters {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    pub(super) fn have(&self, caller: CallerId, serial: Serial) -> bool {
+        self.serials.contains(&(caller, serial))
+    }
+
+    fn forget(&mut self, waiter: &Waiter) {
+        waiter.ticket.inspect(|ticket| _ = self.serials.remove(&(ticket.caller, ticket.serial)));
     }
 
     /// Whether all waiters should be tried, even though nothing has been written.
@@ -58,8 +66,7 @@ impl Waiters {
 impl Primary {
     pub(super) fn enqueue(
         &mut self,
-        request: &Request,
-        wait: Duration,
+        Asked { request, ticket, wait }: Asked<'_>,
         responder: impl FnOnce() -> Box<dyn Responder>,
         now: Moment,
         out: &mut Vec<Output>,
@@ -69,11 +76,14 @@ impl Primary {
             let line = self.waiters.lines.entry(request.structure().map(|(kind, name)| Structure::new(kind, name)));
             line.or_default().push_back(Waiter {
                 request: request.clone(),
+                // A write to a locked key stays behind the one before it. Other waiters are served as they came.
+                ticket: ticket.map(|&it| Ticket { after: it.after.filter(|_| request.wait().is_zero()), ..it }),
                 responder,
                 since: now,
                 deadline: now + wait,
             });
             self.waiters.len += 1;
+            self.waiters.serials.extend(ticket.map(|ticket| (ticket.caller, ticket.serial)));
         } else {
             out.push(Output::Respond(responder, Err(self.overloaded())));
         }
@@ -84,6 +94,7 @@ impl Primary {
     pub(super) fn dismiss_waiters_of(&mut self, destroyed: &Structure, out: &mut Vec<Output>) {
         let Structure { kind: Kind::Queue | Kind::Ringbuffer, .. } = destroyed else { return };
         let dismissed = self.waiters.take(&Some(destroyed.clone()));
+        dismissed.iter().for_each(|waiter| self.waiters.forget(waiter));
         let why = Error::new(ErrorKind::Destroyed, format!("{destroyed} has been destroyed"));
         out.extend(dismissed.into_iter().map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
     }
@@ -109,8 +120,7 @@ impl Primary {
             let mut tried_at = None;
             while tried_at.replace(contents.position) != Some(contents.position) {
                 for _ in 0..line.len() {
-                    let waiter = line.pop_front().filter(|waiter| !waiter.responder.is_gone());
-                    match waiter.and_then(|waiter| self.try_waiter(contents, waiter, conditions, out)) {
+                    match line.pop_front().and_then(|waiter| self.try_waiter(contents, waiter, conditions, out)) {
                         Some(blocked) if is_strict => {
                             self.waiters.has_skipped |= !line.is_empty();
                             line.push_front(blocked);
@@ -133,14 +143,23 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Option<Waiter> {
+        if waiter.responder.is_gone() {
+            self.waiters.forget(&waiter);
+            return None;
+        }
         // The caller may have died while it waited. It gets only a short lease, or it would hold up the line for a
         // whole one.
         if conditions.now - waiter.since >= LockOp::LONG_WAIT {
             waiter.request.make_provisional();
         }
-        match self.plan(contents, &waiter.request, conditions, out) {
-            Ok(plan) if plan.blocked && conditions.now < waiter.deadline => return Some(waiter),
-            Ok(plan) => self.carry_out(contents, &waiter.request, plan, waiter.responder, conditions, out),
+        let ticket = waiter.ticket;
+        let planned = self.plan_once(contents, &waiter.request, ticket.as_ref(), conditions, out);
+        if planned.as_ref().is_ok_and(|(plan, _)| plan.blocked) && conditions.now < waiter.deadline {
+            return Some(waiter);
+        }
+        self.waiters.forget(&waiter);
+        match planned {
+            Ok(planned) => self.carry_out(contents, &waiter.request, planned, waiter.responder, conditions, out),
             Err(refusal) => out.push(Output::Respond(waiter.responder, Err(refusal))),
         }
         None

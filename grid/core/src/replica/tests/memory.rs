@@ -25,8 +25,9 @@ impl Story {
 
     fn call(&mut self, request: &Request) -> Result<Reply> {
         let (responder, mut pending) = Pending::pair();
-        let executed = self
-            .step(0, |replica, now, out| replica.execute(request, Duration::ZERO, || Box::new(responder), now, out));
+        let executed = self.step(0, |replica, now, out| {
+            replica.execute(request, None, Duration::ZERO, || Box::new(responder), now, out)
+        });
         self.deliver();
         if let Executed::Now(result) = executed { result } else { pending.try_recv().unwrap() }
     }

@@ -332,7 +332,14 @@ fn a_copy_from_disk_never_follows_the_log_and_gets_only_what_differs() {
     assert_eq!((difference.ours.len(), difference.theirs.len()), (2, 2));
     let reuse = Reuse { of: story.replicas[1].contents.holding(), removals: theirs.removals(difference.theirs).into() };
     let effects = ours.additions(difference.ours, now).into_iter().chain(rest).collect();
-    let chunk = Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, last: true, effects };
+    let chunk = Chunk {
+        partition: PartitionId::of_text("k"),
+        seat,
+        position,
+        index: 0,
+        effects,
+        replies: Some(Box::default()),
+    };
     assert!(story.step(1, |replica, now, out| replica.receive_chunk(chunk, Some(reuse), now, out)));
 
     assert_eq!(story.replicas[1].structures().singly(now), story.replicas[0].structures().singly(now));

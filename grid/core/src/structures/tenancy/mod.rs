@@ -25,8 +25,8 @@ use crate::settings::persistence::{Mode, Policy};
 /// How long a lock or permit outlives a holder that has died. Hazelcast's is a minute.
 const LEASE: Duration = Duration::from_secs(30);
 const RENEW_EVERY: Duration = Duration::from_secs(5);
-/// How many of its latest requests a tenancy can repeat without harm.
-const RECEIPTS: usize = 256;
+/// How many of its latest requests a tenancy can repeat without harm. No connection has more unanswered.
+const RECEIPTS: usize = 1 << 15;
 
 #[derive(Default)]
 pub(super) struct Tenancies {
@@ -42,7 +42,9 @@ struct Tenancy {
     deadline: Moment,
     locks: BTreeSet<Name>,
     permits: BTreeMap<Name, i32>,
-    receipts: VecDeque<(Uuid, StoredReply)>,
+    receipts: BTreeMap<Uuid, StoredReply>,
+    /// Their invocations, the oldest first.
+    invocations: VecDeque<Uuid>,
     /// The tenancy has ended, but its client may not know that yet. So it keeps what it holds until its deadline.
     is_revoked: bool,
 }
@@ -132,7 +134,7 @@ impl Tenancies {
     /// Plans a tenant's request, unless its tenancy is over or it is a repeat.
     fn once(&self, by: Tenant, plan: impl FnOnce(&Tenancy) -> Plan<Effect>) -> Plan<Effect> {
         let Some(tenancy) = self.live(by.tenancy) else { return Plan::fail(ended(by.tenancy)) };
-        if let Some((_, reply)) = tenancy.receipts.iter().rfind(|(invocation, _)| *invocation == by.invocation) {
+        if let Some(reply) = tenancy.receipts.get(&by.invocation) {
             return Plan::read(reply.reply());
         }
         let mut plan = plan(tenancy);
@@ -169,9 +171,11 @@ impl Structure for Tenancies {
                     self.semaphores.entry(name).and_modify(|it| it.free = it.free.saturating_add(held));
                 }
             }
-            Effect::Receipt(id, invocation, reply) => self.change(*id, |Tenancy { receipts, .. }| {
-                receipts.drain(..receipts.len().saturating_sub(RECEIPTS - 1));
-                receipts.push_back((*invocation, *reply));
+            Effect::Receipt(id, invocation, reply) => self.change(*id, |Tenancy { receipts, invocations, .. }| {
+                invocations.extend(receipts.insert(*invocation, *reply).is_none().then_some(*invocation));
+                if invocations.len() > RECEIPTS {
+                    invocations.pop_front().map(|oldest| receipts.remove(&oldest));
+                }
             }),
             Effect::Lock(name, hold) => {
                 if let Some(old) = self.locks.remove(name) {
@@ -192,11 +196,11 @@ impl Structure for Tenancies {
 
     fn snapshot(&self, now: Moment) -> Effects<Self> {
         let mut effects = Vec::new();
-        for (&id, Tenancy { deadline, permits, receipts, is_revoked, .. }) in &self.tenancies {
+        for (&id, Tenancy { deadline, permits, receipts, invocations, is_revoked, .. }) in &self.tenancies {
             effects.push(Effect::Lease(id, *deadline - now));
             effects.extend(is_revoked.then_some(Effect::Revoke(id)));
             effects.extend(permits.iter().map(|(name, held)| Effect::Permits(id, name.clone(), *held)));
-            effects.extend(receipts.iter().map(|(of, reply)| Effect::Receipt(id, *of, *reply)));
+            effects.extend(invocations.iter().map(|of| Effect::Receipt(id, *of, receipts[of])));
         }
         effects.extend(self.locks.iter().map(|(name, hold)| Effect::Lock(name.clone(), Some(*hold))));
         effects.extend(self.semaphores.iter().map(|(name, it)| Effect::Semaphore(name.clone(), Some(*it))));

@@ -1,0 +1,320 @@
+//! Gives one caller's writes their [`Ticket`]s, and keeps their attempts in order.
+//!
+//! The unfinished writes to each partition stand in a line. A write is sent only while the one before it, to the same
+//! structure, is on its way too. Its ticket names that one, and the primary refuses a write that has overtaken it. So
+//! writes are pipelined, and after a failure they are all sent again in their first order.
+
+use std::{
+    collections::VecDeque,
+    future::poll_fn,
+    ops::Deref,
+    pin::pin,
+    sync::OnceLock,
+    task::{Poll, Waker},
+    time::{Duration, SystemTime},
+};
+
+use filbert_protocol::{CallerId, Error, ErrorKind, Family, Name, PartitionId, Request, Result, Serial, Ticket};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::Retry;
+
+/// A write that may have been applied is sent again for this long. Partitions keep its reply for twice that at least.
+const REPEAT_FOR: Duration = Duration::from_secs(30);
+/// A primary that has not answered in this time has the write among its waiters, and has not applied it.
+const UNANSWERED_FOR: Duration = Duration::from_secs(12);
+/// The line of the writes that span partitions.
+const SPREAD: usize = PartitionId::COUNT;
+
+/// One caller's unfinished writes.
+pub struct Sequencer {
+    caller: CallerId,
+    /// Most connections of stock clients never need these.
+    lines: OnceLock<Box<[Mutex<Line>]>>,
+}
+
+#[derive(Default)]
+struct Line {
+    /// By their order.
+    writes: VecDeque<Write>,
+    last_order: u64,
+    last_number: u64,
+    /// How many slots have been given out since the line was last empty, and which of those are free again.
+    slots: u16,
+    free_slots: Vec<u16>,
+    /// How many of the writes have a waker.
+    sleepers: usize,
+    /// Those that wait for a free slot.
+    starved: Vec<Waker>,
+}
+
+struct Write {
+    order: u64,
+    lane: Lane,
+    /// It may wait for other callers.
+    waits: bool,
+    /// `None` until it has a slot.
+    serial: Option<Serial>,
+    attempts: u32,
+    is_on_its_way: bool,
+    waker: Option<Waker>,
+}
+
+/// What a write is ordered with.
+#[derive(PartialEq)]
+enum Lane {
+    Unordered,
+    Structure(Name),
+    /// It is no write, and holds up all that come after it.
+    Barrier,
+}
+
+/// One write's place in its line, until this is dropped.
+pub struct Turn<S: Deref<Target = Sequencer>> {
+    sequencer: S,
+    line: usize,
+    order: u64,
+    /// The order and the attempts of the write that the last attempt followed.
+    followed: Option<(u64, u32)>,
+    /// When the last attempt was sent or, if one is in doubt, that one. With the revision that was known then.
+    sent: Option<(Stopwatch, u64)>,
+    is_in_doubt: bool,
+}
+
+/// Also counts the time for which the machine was suspended.
+#[derive(Clone, Copy)]
+struct Stopwatch(Instant, SystemTime);
+
+impl Sequencer {
+    /// Nobody else may have this id, or be able to guess it.
+    pub fn new(caller: CallerId) -> Self {
+        Self { caller, lines: OnceLock::new() }
+    }
+
+    /// Whether no write to the partition is unfinished.
+    #[inline]
+    pub fn is_idle(&self, partition: PartitionId) -> bool {
+        self.lines.get().is_none_or(|lines| lines[partition.index()].lock().writes.is_empty())
+    }
+
+    /// Waits for the writes to a partition that have begun by now, except those that wait for other callers.
+    pub async fn drain(&self, partition: PartitionId) {
+        let last = self.line(partition.index()).last_order;
+        while self.line(partition.index()).writes.iter().any(|write| write.order <= last && !write.waits) {
+            sleep(Duration::from_millis(1)).await;
+        }
+    }
+
+    fn line(&self, index: usize) -> MutexGuard<'_, Line> {
+        self.lines.get_or_init(|| (0..=SPREAD).map(|_| Mutex::default()).collect())[index].lock()
+    }
+}
+
+impl<S: Deref<Target = Sequencer>> Turn<S> {
+    /// `None` unless the request is a write that the partitions serve.
+    #[inline]
+    pub fn take(sequencer: impl FnOnce() -> S, partition: Option<PartitionId>, request: &Request) -> Option<Self> {
+        if request.is_read() || request.family() != Family::Data {
+            return None;
+        }
+        let description = request.describe();
+        let lane = match description.structure {
+            // A lock must be renewed or given back even while other writes are refused.
+            Some((_, name)) if partition.is_some() && !description.may_use_disk_reserve => {
+                Lane::Structure(name.clone())
+            }
+            _ => Lane::Unordered,
+        };
+        let line = partition.map_or(SPREAD, PartitionId::index);
+        Some(Self::join(sequencer(), line, lane, !description.wait.is_zero()))
+    }
+
+    /// Holds up every later write to the partition.
+    pub fn barrier(sequencer: S, partition: PartitionId) -> Self {
+        Self::join(sequencer, partition.index(), Lane::Barrier, true)
+    }
+
+    fn join(sequencer: S, index: usize, lane: Lane, waits: bool) -> Self {
+        let mut line = sequencer.line(index);
+        line.last_order += 1;
+        let order = line.last_order;
+        line.writes.push_back(Write {
+            order,
+            lane,
+            waits,
+            serial: None,
+            attempts: 0,
+            is_on_its_way: false,
+            waker: None,
+        });
+        drop(line);
+        Self { sequencer, line: index, order, followed: None, sent: None, is_in_doubt: false }
+    }
+
+    /// The ticket for an attempt that is made now, if one may be. `revision` is the latest that the caller knows of.
+    pub fn try_ticket(&mut self, revision: u64) -> Option<Ticket> {
+        self.poll_ticket(revision, None)
+    }
+
+    /// Waits until an attempt may be made.
+    ///
+    /// # Errors
+    /// The deadline came first, or the write has been in doubt for too long.
+    pub async fn ticket(&mut self, revision: impl Fn() -> u64, deadline: Instant) -> Result<Ticket> {
+        let ready = poll_fn(|task| self.poll_ticket(revision(), Some(task.waker())).map_or(Poll::Pending, Poll::Ready));
+        let ticket = timeout_at(deadline, ready).await;
+        if self.is_in_doubt && self.sent.is_some_and(|(sent, _)| sent.elapsed() > REPEAT_FOR) {
+            return Err(Error::unavailable(format!("the cluster did not say within {REPEAT_FOR:?} whether it was")));
+        }
+        ticket.map_err(|_| Error::unavailable("an earlier write to the same structure has not got through"))
+    }
+
+    fn poll_ticket(&mut self, revision: u64, waker: Option<&Waker>) -> Option<Ticket> {
+        let line = &mut *self.sequencer.line(self.line);
+        let place = line.place_of(self.order);
+        let before = line.before(place).map(|write| (write.is_on_its_way, write.serial, (write.order, write.attempts)));
+        if before.is_some_and(|(is_on_its_way, ..)| !is_on_its_way) {
+            waker.inspect(|waker| line.park(place, waker));
+            return None;
+        }
+        let Some(serial) = line.serial_of(place) else {
+            line.starved.extend(waker.cloned());
+            return None;
+        };
+        line.writes[place].attempts += 1;
+        line.writes[place].is_on_its_way = true;
+        line.wake_after(place);
+        self.followed = before.map(|(.., attempt)| attempt);
+        if !self.is_in_doubt {
+            self.sent = Some((Stopwatch::start(), revision));
+        }
+        let caller = self.sequencer.caller;
+        Some(Ticket {
+            caller: if self.line == SPREAD { caller.sibling() } else { caller },
+            serial,
+            after: before.and_then(|(_, serial, _)| serial),
+            slots_in_use: line.slots,
+            in_doubt_since: self.sent.filter(|_| self.is_in_doubt).map(|(_, revision)| revision),
+        })
+    }
+
+    /// Awaits an attempt that may wait for other callers. Such a wait does not count as time in doubt.
+    pub async fn outlast<T>(&mut self, attempt: impl Future<Output = T>) -> T {
+        let mut attempt = pin!(attempt);
+        loop {
+            let began = Stopwatch::start();
+            if let Ok(result) = timeout(UNANSWERED_FOR, &mut attempt).await {
+                return result;
+            }
+            // While this process stood still, anything may have happened.
+            if began.elapsed() > UNANSWERED_FOR * 2 {
+                return attempt.await;
+            }
+            self.sent = self.sent.map(|(_, revision)| (Stopwatch::start(), revision));
+        }
+    }
+
+    /// Waits until it is time for the next attempt. Says whether the write before this one has moved on meanwhile, so
+    /// that the last attempt probably failed only for that one's sake.
+    ///
+    /// # Errors
+    /// There is to be no next attempt, and the caller is to be told this.
+    pub async fn pause_after(&mut self, error: Error, retry: &mut Retry) -> Result<bool> {
+        {
+            let mut line = self.sequencer.line(self.line);
+            let place = line.place_of(self.order);
+            line.writes[place].is_on_its_way = false;
+        }
+        if error.is_unknowable() {
+            return Err(Error::outcome_unknown(error.to_string()));
+        }
+        self.is_in_doubt |= error.kind() == ErrorKind::OutcomeUnknown;
+        let pause = retry.after(error)?;
+        let moved_on = poll_fn(|task| {
+            let mut line = self.sequencer.line(self.line);
+            let place = line.place_of(self.order);
+            let before = line.before(place).map(|write| (write.order, write.attempts));
+            if self.followed.is_some_and(|followed| before != Some(followed)) {
+                return Poll::Ready(());
+            }
+            line.park(place, task.waker());
+            Poll::Pending
+        });
+        Ok(timeout(pause, moved_on).await.is_ok())
+    }
+}
+
+impl<S: Deref<Target = Sequencer>> Drop for Turn<S> {
+    fn drop(&mut self) {
+        let line = &mut *self.sequencer.line(self.line);
+        let place = line.place_of(self.order);
+        line.wake(place);
+        line.wake_after(place);
+        if line.writes[place].lane == Lane::Barrier {
+            (place..line.writes.len()).for_each(|later| line.wake(later));
+        }
+        line.starved.drain(..).for_each(Waker::wake);
+        line.free_slots.extend(line.writes.remove(place).and_then(|write| write.serial).map(|serial| serial.slot));
+        if line.writes.is_empty() {
+            line.slots = 0;
+            line.free_slots.clear();
+        }
+    }
+}
+
+impl Line {
+    fn place_of(&self, order: u64) -> usize {
+        self.writes.partition_point(|write| write.order < order)
+    }
+
+    /// The write that this one must follow.
+    fn before(&self, place: usize) -> Option<&Write> {
+        let lane = Some(&self.writes[place].lane).filter(|&lane| *lane != Lane::Unordered)?;
+        self.writes.range(..place).rfind(|write| write.lane == *lane || write.lane == Lane::Barrier)
+    }
+
+    /// `None` if the write has no slot yet, and none is free.
+    fn serial_of(&mut self, place: usize) -> Option<Serial> {
+        if self.writes[place].serial.is_none() {
+            let slot = self.free_slots.pop().or((self.slots < Ticket::MAX_SLOTS).then_some(self.slots))?;
+            self.slots = self.slots.max(slot + 1);
+            self.last_number += 1;
+            self.writes[place].serial = Some(Serial { slot, number: self.last_number });
+        }
+        self.writes[place].serial
+    }
+
+    fn park(&mut self, place: usize, waker: &Waker) {
+        self.sleepers += usize::from(self.writes[place].waker.replace(waker.clone()).is_none());
+    }
+
+    fn wake_after(&mut self, place: usize) {
+        let follows = |&later: &usize| self.writes[later].lane == self.writes[place].lane;
+        if self.sleepers > 0
+            && let Some(next) = (place + 1..self.writes.len()).find(follows)
+        {
+            self.wake(next);
+        }
+    }
+
+    fn wake(&mut self, place: usize) {
+        if let Some(waker) = self.writes[place].waker.take() {
+            self.sleepers -= 1;
+            waker.wake();
+        }
+    }
+}
+
+impl Stopwatch {
+    fn start() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    fn elapsed(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests;
