@@ -26,10 +26,11 @@ pub struct Ticket {
     pub caller: CallerId,
     /// The same for every attempt.
     pub serial: Serial,
-    /// The caller's last unfinished write to the same structure. The primary must have seen that one first.
-    pub after: Option<Serial>,
-    /// The caller needs no earlier reply from this slot on.
-    pub slots_in_use: u16,
+    /// The caller's last unfinished writes to the same structure, and to the same key. The primary must have seen those.
+    /// The second matters because a write that waits for its key's lock lets those to other keys pass.
+    pub after: [Option<Serial>; 2],
+    /// The caller has finished with all its writes up to this number, and needs none of their replies.
+    pub finished: u64,
     /// Set if an earlier attempt may have been applied. It is the revision of the cluster that the caller knew then.
     pub in_doubt_since: Option<u64>,
 }

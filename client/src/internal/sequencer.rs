@@ -14,7 +14,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use filbert_protocol::{CallerId, Error, ErrorKind, Family, Name, PartitionId, Request, Result, Serial, Ticket};
+use filbert_protocol::{
+    CallerId, Data, Error, ErrorKind, Family, Name, PartitionId, QueueOp, Request, Result, Serial, Ticket,
+};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -51,14 +53,25 @@ struct Line {
 
 struct Write {
     order: u64,
+    /// Its number, and that of every later write, will be above this.
+    numbered_above: u64,
     lane: Lane,
-    /// It may wait for other callers.
-    waits: bool,
+    key: Option<Data>,
+    manner: Manner,
+    was_refused: bool,
     /// `None` until it has a slot.
     serial: Option<Serial>,
     attempts: u32,
     is_on_its_way: bool,
     waker: Option<Waker>,
+}
+
+#[derive(Clone, Copy)]
+struct Manner {
+    /// It may wait for other callers.
+    waits: bool,
+    /// It adds an item to a queue.
+    offers: bool,
 }
 
 /// What a write is ordered with.
@@ -101,7 +114,7 @@ impl Sequencer {
     /// Waits for the writes to a partition that have begun by now, except those that wait for other callers.
     pub async fn drain(&self, partition: PartitionId) {
         let last = self.line(partition.index()).last_order;
-        while self.line(partition.index()).writes.iter().any(|write| write.order <= last && !write.waits) {
+        while self.line(partition.index()).writes.iter().any(|write| write.order <= last && !write.manner.waits) {
             sleep(Duration::from_millis(1)).await;
         }
     }
@@ -119,30 +132,35 @@ impl<S: Deref<Target = Sequencer>> Turn<S> {
             return None;
         }
         let description = request.describe();
+        let key = description.payload.key().cloned();
         let lane = match description.structure {
-            // A lock must be renewed or given back even while other writes are refused.
-            Some((_, name)) if partition.is_some() && !description.may_use_disk_reserve => {
+            // A lock must be renewed or given back even while other writes are refused. But a key's lock guards those.
+            Some((_, name)) if partition.is_some() && (!description.may_use_disk_reserve || key.is_some()) => {
                 Lane::Structure(name.clone())
             }
             _ => Lane::Unordered,
         };
         let line = partition.map_or(SPREAD, PartitionId::index);
-        Some(Self::join(sequencer(), line, lane, !description.wait.is_zero()))
+        let offers = matches!(request, Request::Queue(_, QueueOp::Offer { .. }));
+        Some(Self::join(sequencer(), line, lane, key, Manner { waits: !description.wait.is_zero(), offers }))
     }
 
     /// Holds up every later write to the partition.
     pub fn barrier(sequencer: S, partition: PartitionId) -> Self {
-        Self::join(sequencer, partition.index(), Lane::Barrier, true)
+        Self::join(sequencer, partition.index(), Lane::Barrier, None, Manner { waits: true, offers: false })
     }
 
-    fn join(sequencer: S, index: usize, lane: Lane, waits: bool) -> Self {
+    fn join(sequencer: S, index: usize, lane: Lane, key: Option<Data>, manner: Manner) -> Self {
         let mut line = sequencer.line(index);
         line.last_order += 1;
-        let order = line.last_order;
+        let (order, numbered_above) = (line.last_order, line.last_number);
         line.writes.push_back(Write {
             order,
+            numbered_above,
             lane,
-            waits,
+            key,
+            manner,
+            was_refused: false,
             serial: None,
             attempts: 0,
             is_on_its_way: false,
@@ -193,8 +211,8 @@ impl<S: Deref<Target = Sequencer>> Turn<S> {
         Some(Ticket {
             caller: if self.line == SPREAD { caller.sibling() } else { caller },
             serial,
-            after: before.and_then(|(_, serial, _)| serial),
-            slots_in_use: line.slots,
+            after: [before.and_then(|(_, serial, _)| serial), line.before_on_key(place).and_then(|write| write.serial)],
+            finished: line.writes[0].numbered_above,
             in_doubt_since: self.sent.filter(|_| self.is_in_doubt).map(|(_, revision)| revision),
         })
     }
@@ -225,6 +243,9 @@ impl<S: Deref<Target = Sequencer>> Turn<S> {
             let mut line = self.sequencer.line(self.line);
             let place = line.place_of(self.order);
             line.writes[place].is_on_its_way = false;
+            if !std::mem::replace(&mut line.writes[place].was_refused, true) && line.writes[place].yields() {
+                line.wake_all_after(place);
+            }
         }
         if error.is_unknowable() {
             return Err(Error::outcome_unknown(error.to_string()));
@@ -252,7 +273,7 @@ impl<S: Deref<Target = Sequencer>> Drop for Turn<S> {
         line.wake(place);
         line.wake_after(place);
         if line.writes[place].lane == Lane::Barrier {
-            (place..line.writes.len()).for_each(|later| line.wake(later));
+            line.wake_all_after(place);
         }
         line.starved.drain(..).for_each(Waker::wake);
         line.free_slots.extend(line.writes.remove(place).and_then(|write| write.serial).map(|serial| serial.slot));
@@ -270,8 +291,18 @@ impl Line {
 
     /// The write that this one must follow.
     fn before(&self, place: usize) -> Option<&Write> {
-        let lane = Some(&self.writes[place].lane).filter(|&lane| *lane != Lane::Unordered)?;
-        self.writes.range(..place).rfind(|write| write.lane == *lane || write.lane == Lane::Barrier)
+        let own = Some(&self.writes[place]).filter(|own| own.lane != Lane::Unordered)?;
+        let holds_up = |write: &Write| !write.yields() || write.manner.offers && own.manner.offers;
+        self.writes
+            .range(..place)
+            .rfind(|write| write.lane == own.lane && holds_up(write) || write.lane == Lane::Barrier)
+    }
+
+    /// The last write to the same key before this one.
+    fn before_on_key(&self, place: usize) -> Option<&Write> {
+        let Write { lane, key, .. } = &self.writes[place];
+        key.as_ref()?;
+        self.writes.range(..place).rfind(|write| write.key == *key && write.lane == *lane && !write.yields())
     }
 
     /// `None` if the write has no slot yet, and none is free.
@@ -289,13 +320,23 @@ impl Line {
         self.sleepers += usize::from(self.writes[place].waker.replace(waker.clone()).is_none());
     }
 
+    /// Wakes the writes that may have this one before them.
     fn wake_after(&mut self, place: usize) {
-        let follows = |&later: &usize| self.writes[later].lane == self.writes[place].lane;
-        if self.sleepers > 0
-            && let Some(next) = (place + 1..self.writes.len()).find(follows)
-        {
-            self.wake(next);
+        for later in place + 1..self.writes.len() {
+            if self.sleepers == 0 {
+                return;
+            }
+            if self.writes[later].lane == self.writes[place].lane {
+                self.wake(later);
+                if !self.writes[later].yields() {
+                    return;
+                }
+            }
         }
+    }
+
+    fn wake_all_after(&mut self, place: usize) {
+        (place + 1..self.writes.len()).for_each(|later| self.wake(later));
     }
 
     fn wake(&mut self, place: usize) {
@@ -303,6 +344,14 @@ impl Line {
             self.sleepers -= 1;
             waker.wake();
         }
+    }
+}
+
+impl Write {
+    /// A write that waits may have been refused for want of room to wait in, and a later one may be what it waits for.
+    /// So it lets those pass. Only offers keep their order among themselves.
+    fn yields(&self) -> bool {
+        self.manner.waits && self.was_refused
     }
 }
 

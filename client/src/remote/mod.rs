@@ -14,7 +14,7 @@ mod tls;
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, PartitionId, Reply, Request, Result, Route, Subscription, Ticket};
+use filbert_protocol::{Error, ErrorKind, PartitionId, Reply, Request, Result, Route, Subscription, Ticket};
 use futures_util::future::{BoxFuture, FutureExt, join_all};
 pub use options::Options;
 use pool::Pool;
@@ -95,7 +95,16 @@ impl Remote {
     ) -> Result<Reply> {
         let give_up = deadline.max(Instant::now() + SHORTEST_ATTEMPT.min(self.timeout) + request.wait());
         let connection = if request.is_local() { self.pool.home() } else { self.pool.pick(partition, attempt) };
-        connection?.request(request, partition, ticket, give_up).await
+        let connection = connection?;
+        let is_refusal =
+            |error: &Error| matches!(request, Request::Catalog(..)) && error.kind() == ErrorKind::Unsupported;
+        match connection.request(request, partition, ticket, give_up).await {
+            // A witness keeps no catalogs.
+            Err(error) if is_refusal(&error) && self.pool.move_home_from(&connection) => {
+                Err(Error::unavailable(error.to_string()))
+            }
+            result => result,
+        }
     }
 
     /// Sends each partition its part of a batch.

@@ -209,6 +209,18 @@ impl Pool {
         self.state.lock().usable.first().cloned().ok_or_else(disconnected)
     }
 
+    /// If this connection's member is lite, makes it the last to be chosen as the home. Says whether the client may have
+    /// a better one.
+    pub(super) fn move_home_from(&self, home: &Arc<Connection>) -> bool {
+        let mut state = self.state.lock();
+        if state.view.members.value.iter().any(|member| member.uuid == home.member && !member.lite) {
+            return false;
+        }
+        state.connections.sort_by_key(|open| Arc::ptr_eq(open, home));
+        self.reroute(&mut state);
+        self.options.route
+    }
+
     /// Waits until the cluster has given up on this connection's member, and there is another.
     pub(super) async fn abandoned(&self, connection: &Connection) {
         loop {

@@ -97,7 +97,8 @@ impl Leader {
         if raft.confirm().await? != term {
             return Err(NoQuorum);
         }
-        Ok(if may_renew && self.context.state().is_live(session) { Answer::Renewed } else { Answer::Expired })
+        let state = self.context.state();
+        Ok(if may_renew && state.is_live(session) { Answer::Renewed(state.revision) } else { Answer::Expired })
     }
 
     async fn expire_sessions(self: Arc<Self>, raft: Raft) {

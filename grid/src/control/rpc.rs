@@ -70,7 +70,8 @@ pub(super) enum RebalanceGoal {
 pub(super) enum Answer {
     Raft(raft::Answer),
     Opened(SessionId),
-    Renewed,
+    /// With the leader's revision.
+    Renewed(Revision),
     /// The session has ended, or is about to.
     Expired,
     /// The command was committed at or before this revision.

@@ -128,7 +128,6 @@ impl OwnSession {
         let mut stretched = None;
         let mut missed_since = BTreeMap::new();
         loop {
-            self.wait_out_hung_disk().await;
             let length = self.lease_length(session);
             let wanted = (self.context.round_trip() * ROUND_TRIPS_PER_LEASE).min(LONGEST_STRETCH);
             if wanted > length && stretched.is_none_or(|at| self.context.host.now() - at > length * 2) {
@@ -144,7 +143,11 @@ impl OwnSession {
             let unreached = self.unreached(&mut missed_since);
             match self.dispatcher.ask_leader(Call::Heartbeat { session, applied, report, unreached }, length / 2).await
             {
-                Answer::Renewed => {
+                Answer::Renewed(revision) => {
+                    // Only if the cluster commits without this member can it also end its session.
+                    if revision > self.context.state().revision && self.wait_out_hung_disk().await {
+                        continue;
+                    }
                     self.context.lease.renew(session, asked, length);
                     self.context.renewals.send_replace(());
                     sleep((asked + length / HEARTBEATS_PER_LEASE - self.context.host.now()).max(RETRY_AFTER)).await;
@@ -156,16 +159,17 @@ impl OwnSession {
     }
 
     /// A member whose disk hangs cannot follow the partition table, and would hold up all that it has a part in. So it
-    /// lets its session end.
-    async fn wait_out_hung_disk(&self) {
-        let is_hung =
-            || self.context.raft().is_some_and(|raft| raft.is_disk_hung()) && self.context.state().members.len() > 1;
-        if is_hung() {
-            tracing::error!("the disk hangs; this member stays out of the cluster until it works again");
-            while is_hung() {
-                sleep(RETRY_AFTER).await;
-            }
+    /// lets its session end. Says whether the disk hung.
+    async fn wait_out_hung_disk(&self) -> bool {
+        let is_hung = || self.context.raft().is_some_and(|raft| raft.is_disk_hung());
+        if !is_hung() {
+            return false;
         }
+        tracing::error!("the disk hangs; this member stays out of the cluster until it works again");
+        while is_hung() {
+            sleep(RETRY_AFTER).await;
+        }
+        true
     }
 
     /// The live members with which this member has had no channel for a while.

@@ -110,13 +110,15 @@ impl Supervisor {
             let status = raft.status();
             last_led_term =
                 last_led_term.filter(|_| status.leader.is_none()).or(Some(status.term).filter(|&it| it > 0));
-            if last_led_term.is_some_and(|led| status.term > led + FAILED_ELECTIONS)
-                && raft.slowdown < raft::MAX_SLOWDOWN
-            {
+            let failures = last_led_term.map_or(0, |led| status.term.saturating_sub(led + 1));
+            let for_disk = if failures > 0 { raft::slowdown_for_disk(raft.disk_delay()) } else { 1 };
+            let for_others = if failures >= FAILED_ELECTIONS { raft.slowdown * 2 } else { 1 };
+            let needed = for_disk.max(for_others).min(raft::MAX_SLOWDOWN);
+            if needed > raft.slowdown {
                 tracing::warn!(
                     "no election succeeds in time, as if a voter's disk were slow; waiting longer for votes"
                 );
-                return raft::MAX_SLOWDOWN.min(raft.slowdown * 2);
+                return needed;
             }
             let is_settled = status.leader.is_some() && status.leading_term.is_none();
             if least_slowdown > 1 && is_settled && self.context.host.now() - began > KEEP_SLOWDOWN_FOR {
@@ -143,9 +145,10 @@ impl Supervisor {
 
     /// Only a round trip that is well below the limit quickens the timing again, since each change restarts Raft.
     fn suits_the_links(&self, slowdown: u32, least: u32) -> bool {
-        let enough = self.context.longest_round_trip().map(|it| raft::slowdown(it * 3 / 2).max(least));
+        let round_trip = self.context.round_trip();
+        let enough = self.context.longest_round_trip().map(|it| raft::slowdown(it.max(round_trip) * 3 / 2).max(least));
         let is_too_slow = enough.is_some_and(|enough| enough < slowdown);
-        raft::slowdown(self.context.round_trip()) <= slowdown && !is_too_slow
+        raft::slowdown(round_trip) <= slowdown && !is_too_slow
     }
 
     /// Makes the changes that a restart needs, while Raft is stopped.

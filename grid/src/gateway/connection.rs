@@ -56,6 +56,9 @@ const RETRY_WRITES_FOR: Duration = Duration::from_secs(15);
 /// Stock clients do not ask for a listener twice. So one is accepted after this long, even if some partitions are down.
 const ACCEPT_LISTENER_AFTER: Duration = Duration::from_secs(3);
 
+/// A write that comes after such a silence may have been held up for longer than its reply is kept. Our SDK pings.
+const STALE_AFTER: Duration = Duration::from_secs(25);
+
 const REASSURE_EVERY: Duration = Duration::from_millis(250);
 
 /// No request is read while this much is unwritten.
@@ -121,10 +124,14 @@ impl Connection {
         let mut batch = Vec::new();
         let broken = |error: io::Error| Error::unavailable(error.to_string());
         let mut receiving_since = None;
+        let (mut last_read, mut is_stale) = (Instant::now(), false);
         let mut arrivals = (!self.client.credentials.extensions).then(|| Arrivals::new(&self.gateway));
         loop {
             let decoded =
                 DecodedCall::decode(&mut decoder, &mut socket.input, self.client.credentials.client, &mut batch);
+            if is_stale && batch.iter().any(|call| call.ticket.is_some()) {
+                return Err(silent());
+            }
             self.gateway.partitions.prefetch(batch.iter().filter_map(DecodedCall::lookup));
             if batch.is_empty() && !socket.input.is_empty() && self.client.credentials.extensions {
                 self.note_slow_upload(&mut receiving_since);
@@ -150,6 +157,10 @@ impl Connection {
             decoded.inspect_err(|error| tracing::debug!(%error, "closing a client's connection"))?;
             if !has_more {
                 socket.fill(IDLE_TIMEOUT).await.map_err(broken)?;
+                if self.client.credentials.extensions {
+                    let now = Instant::now();
+                    is_stale = now - std::mem::replace(&mut last_read, now) > STALE_AFTER;
+                }
             }
         }
     }
@@ -238,7 +249,7 @@ impl Connection {
             }
             None => {
                 self.uses_catalogs.fetch_or(request.family() == Family::Catalog, Relaxed);
-                Submitted::Unfinished(self.call_service(request, ticket, admit()))
+                Submitted::Unfinished(self.call_service(request, ticket, timeouts.retry, admit()))
             }
         };
         let mut rest = match submitted {
@@ -258,7 +269,13 @@ impl Connection {
         scope.spawn(async move { connection.conclude(pending_reply, rest.await) });
     }
 
-    fn call_service(&self, request: Request, ticket: Option<Ticket>, admission: Admission) -> Rest {
+    fn call_service(
+        &self,
+        request: Request,
+        ticket: Option<Ticket>,
+        retry_for: Duration,
+        admission: Admission,
+    ) -> Rest {
         let gateway = self.gateway.clone();
         let version = gateway.view.borrow().owners.version;
         let place = self.catalog_writes.join(&request, version);
@@ -268,7 +285,7 @@ impl Connection {
                 place.until_next(&gateway.catalogs).await;
             }
             match request.family() {
-                Family::Data => gateway.router.scatter(request, ticket, RETRY_FOR).await,
+                Family::Data => gateway.router.scatter(request, ticket, retry_for).await,
                 _ => gateway.services.call(request, RETRY_FOR).await,
             }
         })

@@ -50,7 +50,7 @@ impl World {
     pub fn import(&mut self, member: usize, records: u32) {
         self.tell(format_args!("import {records} records through m{member}"));
         let load = self.load.clone();
-        self.begin_errand(member, async move |client| {
+        self.begin_errand(member, false, async move |client| {
             let (_busy, catalog) = (load.begin(), client.catalog(INVENTORY));
             for _ in 0..records.div_ceil(IMPORT_BATCH) {
                 let ids = load.inventory.lock().unused_ids(IMPORT_BATCH);

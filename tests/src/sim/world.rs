@@ -312,18 +312,36 @@ impl World {
 
     /// Runs an operator's command, from a new client of one member.
     pub fn errand<T: 'static>(&mut self, member: usize, errand: impl AsyncFnOnce(Client) -> T + 'static) -> Result<T> {
+        self.run_errand(member, false, errand)
+    }
+
+    /// The same, from a client that goes on to reach the other members too.
+    pub fn routed_errand<T: 'static>(
+        &mut self,
+        member: usize,
+        errand: impl AsyncFnOnce(Client) -> T + 'static,
+    ) -> Result<T> {
+        self.run_errand(member, true, errand)
+    }
+
+    fn run_errand<T: 'static>(
+        &mut self,
+        member: usize,
+        routes: bool,
+        errand: impl AsyncFnOnce(Client) -> T + 'static,
+    ) -> Result<T> {
         let result = std::rc::Rc::new(std::cell::RefCell::new(None));
         let outcome = result.clone();
-        self.begin_errand(member, async move |client| _ = outcome.replace(Some(errand(client).await)));
+        self.begin_errand(member, routes, async move |client| _ = outcome.replace(Some(errand(client).await)));
         self.until("the errand is done", Duration::from_secs(120), |_| result.borrow().is_some())?;
         Ok(result.take().expect("it is done"))
     }
 
-    pub(super) fn begin_errand(&mut self, member: usize, errand: impl AsyncFnOnce(Client) + 'static) {
+    pub(super) fn begin_errand(&mut self, member: usize, routes: bool, errand: impl AsyncFnOnce(Client) + 'static) {
         let (interface, address, seed) = (Interface::new(self.internet.clone()), alias(member), self.rng.u64(..));
         self.errands += 1;
         self.sim.client(self.last_errand(), async move {
-            errand(clients::connect(&interface, &address, false, seed).await).await;
+            errand(clients::connect(&interface, &address, routes, seed).await).await;
             // A host stops with its main task, and the errand may have left others running.
             while tokio::runtime::Handle::current().metrics().num_alive_tasks() > 0 {
                 tokio::time::sleep(Duration::from_millis(100)).await;

@@ -63,7 +63,7 @@ fn a_member_is_ready_only_once_copies_and_voters_are_in_place() {
 
     members[2].kill();
     wait_until("two that are safe", || members[0].status(), |status| status.safe && status.members.len() == 2);
-    assert_eq!(get(&http[0], "/health/ready").0, 503);
+    assert_eq!(get(&http[0], "/health/ready").0, 200, "a member that stays is ready while another restarts");
 }
 
 #[test]

@@ -39,6 +39,8 @@ fn split_and_heal(seed: u64) -> Result<Report> {
         client.catalog::<u64>("c").remove("before-0").await?;
         client.catalog("c").put_all(records("majority", 40)).await
     })??;
+    // Until its links have timed out, it would forward a write and not know the outcome.
+    world.run_for(seconds(3))?;
     let (minority, map_write) = world.errand(2, async |client| {
         let receipt =
             client.catalog("c").put_all([records("minority", 30), vec![("before-1".into(), 99)]].concat()).await;

@@ -55,7 +55,7 @@ fn a_snapshot_from_the_latest_run_does_not_win_by_coming_first() -> Result<()> {
     restore(&mut world);
     (0..2).for_each(|member| world.start(member));
     until_status(&mut world, 1, "two are back", |it| it.partitions.restored > 0 && it.members.len() == 2)?;
-    assert_eq!(count(&mut world, 0, "new")?, Err(ErrorKind::PartitionLost));
+    assert_eq!(count(&mut world, 0, "new")?, Err(ErrorKind::Unavailable));
     world.start(2);
     world.until_safe()?;
     assert_eq!(count(&mut world, 0, "new")?, Ok(KEYS));

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use filbert::ErrorKind;
+use filbert_protocol::PartitionId;
 use filbert_tests::{
     check::workload::Feature,
     sim::{Blueprint, World},
 };
 use futures_util::{TryStreamExt, future::try_join_all};
+use tokio::time::sleep;
 
 use crate::{
     keepers::{get, keepers, on, put},
@@ -137,9 +139,12 @@ fn two_members_and_a_witness_fail_over_and_the_witness_holds_nothing() -> Result
     assert_eq!((own.voter, own.primaries, own.backups), (true, 0, 0));
     let refusal = world.errand(WITNESS, async |client| client.catalog::<String>("c").get("id").await)?.unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::Unsupported);
+    // A client that began at the witness moves on.
+    world.routed_errand(WITNESS, async |client| client.catalog::<String>("c").put("other", "").await)??;
     // The checks at the end ask each running member for its catalogs.
-    world.ask_to_leave(WITNESS);
-    world.until("it has left", seconds(30), |world| world.running().len() == 2)
+    crate::keepers::stop(&mut world, WITNESS)?;
+    assert_eq!(world.finish()?.losses, 0);
+    Ok(())
 }
 
 #[test]
@@ -183,4 +188,40 @@ fn writes_to_a_catalog_that_are_sent_together_are_applied_in_order() -> Result<(
     on(&mut world, 0, async move |catalog| try_join_all(texts.iter().map(|text| catalog.put("id", text))).await)?;
     assert_eq!(get(&mut world, 0, "id")?.as_deref(), Some("24"));
     Ok(())
+}
+
+#[test]
+fn writes_that_wait_for_a_keys_lock_stay_in_order_while_others_pass_them() -> Result<()> {
+    let mut world = keepers(10, 3)?;
+    let last = world.errand(0, async |client| {
+        let map = client.map::<String, u32>("m");
+        let beside = |other: &String| PartitionId::of_text(other) == PartitionId::of_text("k");
+        let other = (0_u32..).map(|number| number.to_string()).find(beside).unwrap();
+        let guard = map.lock_key("k", seconds(10), seconds(1)).await?.unwrap();
+        let later = async {
+            sleep(Duration::from_millis(500)).await;
+            tokio::try_join!(biased; map.set(&other, &2).into_future(), map.set("k", &3).into_future())
+        };
+        // The first write has just been sent again by then.
+        let unlock = async {
+            sleep(Duration::from_millis(1300)).await;
+            guard.unlock().await
+        };
+        tokio::try_join!(biased; map.set("k", &1).into_future(), later, unlock)?;
+        map.get("k").await
+    })??;
+    assert_eq!(last, Some(3));
+    Ok(())
+}
+
+#[test]
+fn a_distant_leader_that_gives_up_its_vote_is_succeeded() -> Result<()> {
+    let mut world = World::new(11, Blueprint { founders: 1, ..Blueprint::of(2, true) });
+    world.set(0, "lite", "true");
+    world.delay(0, 1, Duration::from_millis(200));
+    world.start(0);
+    world.run_for(seconds(2))?;
+    world.start(1);
+    world.run_for(seconds(30))?;
+    world.until("the new voter leads", seconds(20), |world| world.leader() == Some(1))
 }

@@ -129,7 +129,7 @@ fn a_stale_copy_does_not_serve_while_the_newer_one_is_away() -> Result<()> {
     status(&mut world, 3, "its old copies are on offer", |it| it.members.len() == 4 && it.partitions.lost > 0)?;
     world.run_for(seconds(5))?;
     let size = world.errand(3, async |client| client.map::<u32, String>(MAP).size().await)?;
-    assert_eq!(size.unwrap_err().kind(), ErrorKind::PartitionLost);
+    assert_eq!(size.unwrap_err().kind(), ErrorKind::Unavailable);
     world.start(4);
     world.until_safe()?;
     assert_holds(&mut world, 3, &entries(0..600, "new"));

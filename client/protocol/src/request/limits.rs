@@ -29,8 +29,9 @@ pub enum Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
+    /// The key, if there is exactly one.
     #[inline(always)]
-    pub(super) fn key(self) -> Option<&'a Data> {
+    pub fn key(self) -> Option<&'a Data> {
         if let Self::Key(key) = self { Some(key) } else { None }
     }
 

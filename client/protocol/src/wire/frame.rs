@@ -20,7 +20,7 @@ const EVENT: u16 = 0x0200;
 /// The flags of a frame that comes before a request, and has its ticket. This is an extension.
 const TICKET: u16 = 0x0001;
 /// Such a frame has the caller, the serial, that of the write before, the slots in use and the revision.
-const TICKET_BYTES: usize = 8 + 10 + 10 + 2 + 8;
+const TICKET_BYTES: usize = 8 + 3 * 10 + 8 + 8;
 
 /// Pairs a reply, or a stream of events, with the request that asked for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -150,12 +150,12 @@ impl Message {
     pub fn ticket(&self) -> Option<Ticket> {
         let mut fields = self.bytes.get(FRAME_HEADER..usize::from(self.start))?;
         let caller = CallerId(fields.get_u64_le());
-        let [serial, after] = [(); 2].map(|()| Serial { slot: fields.get_u16_le(), number: fields.get_u64_le() });
+        let [serial, after @ ..] = [(); 3].map(|()| Serial { slot: fields.get_u16_le(), number: fields.get_u64_le() });
         Some(Ticket {
             caller,
             serial,
-            after: Some(after).filter(|after| after.number > 0),
-            slots_in_use: fields.get_u16_le(),
+            after: after.map(|after| (after.number > 0).then_some(after)),
+            finished: fields.get_u64_le(),
             in_doubt_since: fields.get_u64_le().checked_sub(1),
         })
     }
@@ -355,11 +355,12 @@ impl Ticket {
         let mut bytes = [0; TICKET_BYTES];
         let mut fields = &mut bytes[..];
         fields.put_u64_le(self.caller.0);
-        for Serial { slot, number } in [self.serial, self.after.unwrap_or(Serial { slot: 0, number: 0 })] {
+        for serial in [Some(self.serial), self.after[0], self.after[1]] {
+            let Serial { slot, number } = serial.unwrap_or(Serial { slot: 0, number: 0 });
             fields.put_u16_le(slot);
             fields.put_u64_le(number);
         }
-        fields.put_u16_le(self.slots_in_use);
+        fields.put_u64_le(self.finished);
         fields.put_u64_le(self.in_doubt_since.map_or(0, |revision| revision.saturating_add(1)));
         Writer { last_frame: 0, out }.frame(TICKET, &bytes);
     }

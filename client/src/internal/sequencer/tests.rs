@@ -21,13 +21,13 @@ async fn a_write_follows_the_last_one_to_its_structure_and_is_held_while_that_is
     let [mut first, mut other, mut second] = ["a", "b", "a"].map(|name| turn(&sequencer, name));
     assert_eq!(second.try_ticket(0), None);
     let sent = first.try_ticket(0).unwrap();
-    assert_eq!(other.try_ticket(0).unwrap().after, None);
-    assert_eq!(second.try_ticket(0).unwrap().after, Some(sent.serial));
+    assert_eq!(other.try_ticket(0).unwrap().after[0], None);
+    assert_eq!(second.try_ticket(0).unwrap().after[0], Some(sent.serial));
 
     assert_eq!(first.pause_after(Error::unavailable("moving"), &mut retry()).await, Ok(false));
     assert_eq!(second.try_ticket(0), None);
     drop(first);
-    assert_eq!(second.try_ticket(0).unwrap().after, None);
+    assert_eq!(second.try_ticket(0).unwrap().after[0], None);
     let reused = turn(&sequencer, "c").try_ticket(0).unwrap().serial;
     assert!(reused.slot == sent.serial.slot && reused.number > sent.serial.number);
 }

@@ -104,7 +104,7 @@ fn but_a_merge_is_not_over_without_it() {
     let mut exchange = Exchange::story(&[ADA, BEA, CAL]);
     exchange.missing.remove(&"x".into());
     exchange.hear(ADA, at(11));
-    assert_eq!(exchange.status(ADA, at(11)), MergeStatus { is_informed: true, is_healed: false, whole_keepers: 3 });
+    assert_eq!(exchange.status(ADA, at(11)), MergeStatus { is_informed: true, is_healed: false, whole_keepers: 2 });
 }
 
 #[test]

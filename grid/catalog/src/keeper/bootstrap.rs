@@ -13,9 +13,9 @@ use std::{
 use filbert_core::reconcile::{IdHash, report::Slice};
 use filbert_protocol::{MemberId, PartitionId};
 use futures_util::{StreamExt, future::join_all, stream};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::{Keeper, RETRY_AFTER};
+use super::{Keeper, RETRY_AFTER, in_flight::InFlightGuard};
 use crate::{
     comparisons::Sketches,
     ledger::Change,
@@ -30,28 +30,43 @@ const MIN_IDS: u64 = 8192;
 const EMPTY_RATIO: u64 = 32;
 const PAGE_BYTES: usize = 1 << 20;
 const PAGES_IN_FLIGHT: usize = 6;
-/// Comparisons with this keeper wait for it to decide.
+/// How long another keeper has to enter the round. Comparisons with this keeper wait for that.
 const DECIDE_WITHIN: Duration = Duration::from_millis(1500);
 
 impl Keeper {
-    /// Comparisons wait from this call until the future is dropped, so call it before the round begins.
+    /// Comparisons wait from this call on, so call it before the round begins. Other keepers' wait only until the
+    /// partitions that this one owns are copied.
     pub(crate) fn bootstrap(self: &Arc<Self>, round: Arc<Round>) -> impl Future<Output = ()> + use<> {
         let keeper = self.clone();
-        let saving = (!self.is_whole()).then(|| self.saving.begin());
+        let guards = (!self.is_whole()).then(|| (self.saving.begin(), self.bootstrapping.begin()));
         async move {
-            if let Some(_saving) = saving {
-                Box::pin(keeper.copy_empty_partitions(&round)).await;
+            if let Some((saving, _bootstrapping)) = guards {
+                Box::pin(keeper.copy_empty_partitions(&round, saving)).await;
                 round.left_to_copy.store(0, SeqCst);
             }
         }
     }
 
-    async fn copy_empty_partitions(self: &Arc<Self>, round: &Arc<Round>) -> Option<()> {
-        let others = Vec::from_iter(round.view().keepers.iter().copied().filter(|&other| other != round.view().me));
-        let empty = timeout(DECIDE_WITHIN, self.plan_bootstrap(round, &others)).await.ok()??;
+    pub(crate) async fn finish_bootstrap(&self) {
+        self.bootstrapping.drain().await;
+    }
+
+    async fn copy_empty_partitions(self: &Arc<Self>, round: &Arc<Round>, saving: InFlightGuard) -> Option<()> {
+        let me = round.view().me;
+        let others = Vec::from_iter(round.view().keepers.iter().copied().filter(|&other| other != me));
+        let empty = self.plan_bootstrap(round, &others).await?;
         round.has_lacked.store(true, SeqCst);
-        let copies = stream::iter(empty).map(|it| self.copy_partition(round, others[it.index() % others.len()], it));
-        copies.buffer_unordered(PAGES_IN_FLIGHT).all(async |copied| copied.is_some()).await.then_some(())
+        let copy = async |partitions: Vec<PartitionId>| {
+            let copy = |partition: PartitionId| {
+                self.copy_partition(round, others[partition.index() % others.len()], partition)
+            };
+            let copies = stream::iter(partitions).map(copy).buffer_unordered(PAGES_IN_FLIGHT);
+            copies.all(async |copied| copied.is_some()).await.then_some(())
+        };
+        let (own, rest) = empty.into_iter().partition(|&partition| round.peers.owner(partition) == me);
+        copy(own).await?;
+        drop(saving);
+        copy(rest).await
     }
 
     /// The partitions to copy, unless they are small or another keeper is filling too.
@@ -76,10 +91,11 @@ impl Keeper {
 
     /// How many ids another keeper has in each partition, if it is whole.
     async fn census_of(&self, round: &Round, keeper: MemberId) -> Option<Vec<u32>> {
+        let deadline = Instant::now() + DECIDE_WITHIN;
         loop {
             match self.ask(round, keeper, Ask::Census).await? {
                 Answer::Census(ids) => return Some(ids),
-                Answer::Stale => sleep(RETRY_AFTER).await,
+                Answer::Stale if Instant::now() < deadline => sleep(RETRY_AFTER).await,
                 _ => return None,
             }
         }

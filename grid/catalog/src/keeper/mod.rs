@@ -73,6 +73,7 @@ pub struct Keeper {
     changing: InFlight,
     /// What other keepers have sent, until it is in the store.
     saving: InFlight,
+    bootstrapping: InFlight,
     /// Work that may show the store to lack records. The store does not become whole while there is any.
     completing: InFlight,
     /// Notified after each commit.
@@ -110,6 +111,7 @@ impl Keeper {
             write_slots: Arc::new(Semaphore::new(MAX_WRITES_IN_FLIGHT)),
             changing: InFlight::default(),
             saving: InFlight::default(),
+            bootstrapping: InFlight::default(),
             completing: InFlight::default(),
             saved: Signal::default(),
             is_registered: AtomicBool::new(false),

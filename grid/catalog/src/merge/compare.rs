@@ -26,10 +26,11 @@ const MANY_FOUND: usize = 1024;
 
 impl Merge {
     pub(super) async fn compare(&self) -> Result<(), Interrupted> {
-        if timeout(HOLD_UP_PUTS_FOR, self.keeper.finish_saving()).await.is_err() {
+        if timeout(HOLD_UP_PUTS_FOR, self.keeper.finish_bootstrap()).await.is_err() {
             ask!(self, Ask::Pace, Answer::Done => ());
-            self.keeper.finish_saving().await;
+            self.keeper.finish_bootstrap().await;
         }
+        self.keeper.finish_saving().await;
         // In this order, because a version stops being pending only once the owner's store has it.
         self.learn_pending().await?;
         if self.is_with_itself() { Ok(()) } else { self.compare_stores().await }

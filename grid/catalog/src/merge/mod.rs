@@ -259,8 +259,9 @@ impl Merge {
         if changes.is_empty() {
             return Ok(Vec::new());
         }
-        let mut lacking = self.keeper.save_news(&self.round, changes).await?.ok_or(Interrupted)?.lacking;
-        self.round.has_lacked.fetch_or(!lacking.is_empty(), SeqCst);
+        let saved = self.keeper.save_news(&self.round, changes).await?.ok_or(Interrupted)?;
+        let mut lacking = saved.lacking;
+        self.round.has_lacked.fetch_or(!lacking.is_empty() || saved.deletes_learnt > 0, SeqCst);
         lacking.retain(|listing| self.keeper.wants.lock().note(listing));
         Ok(lacking)
     }

@@ -39,16 +39,18 @@ struct Contents {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Caller {
+    /// Sorted. Those that are known to be finished are dropped now and then.
     slots: Vec<Slot>,
-    /// No slot from this one on has a reply.
-    used: u16,
+    /// The highest [`Ticket::finished`], and what that was when slots were last dropped.
+    finished: u64,
+    dropped_at: u64,
     idle: u8,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Slot {
-    number: u64,
-    /// `None` once it has been acknowledged, or dropped for its size.
+    serial: Serial,
+    /// `None` once it has been dropped for its size.
     reply: Option<Result<Reply>>,
 }
 
@@ -57,14 +59,14 @@ struct Slot {
 pub struct Completion {
     caller: CallerId,
     serial: Serial,
-    slots_in_use: u16,
+    finished: u64,
     reply: Result<Reply>,
 }
 
 impl Completion {
     #[inline]
-    pub(super) fn new(&Ticket { caller, serial, slots_in_use, .. }: &Ticket, reply: &Result<Reply>) -> Self {
-        Self { caller, serial, slots_in_use, reply: reply.clone() }
+    pub(super) fn new(&Ticket { caller, serial, finished, .. }: &Ticket, reply: &Result<Reply>) -> Self {
+        Self { caller, serial, finished, reply: reply.clone() }
     }
 
     pub(super) fn size(&self) -> usize {
@@ -77,8 +79,8 @@ impl Replies {
     #[inline]
     pub(super) fn find(&self, &Ticket { caller, serial, in_doubt_since, .. }: &Ticket) -> Option<Result<Reply>> {
         match self.slot(caller, serial) {
-            Some(Slot { number, reply: Some(reply) }) if *number == serial.number => Some(reply.clone()),
-            Some(slot) if slot.number >= serial.number => Some(Err(Error::unknowable("its reply is no longer kept"))),
+            Some(Slot { serial: kept, reply: Some(reply) }) if *kept == serial => Some(reply.clone()),
+            _ if self.has(caller, serial) => Some(Err(Error::unknowable("its reply is no longer kept"))),
             _ if in_doubt_since.is_some_and(|since| Revision(since) < self.contents.complete_since) => {
                 Some(Err(Error::unknowable("the write was under way when every copy of its partition went down")))
             }
@@ -86,10 +88,12 @@ impl Replies {
         }
     }
 
-    /// Whether this write, or a later one in its slot, has been answered.
+    /// Whether this write has been answered, or its caller has finished with it.
     #[inline]
     pub(super) fn has(&self, caller: CallerId, serial: Serial) -> bool {
-        self.slot(caller, serial).is_some_and(|slot| slot.number >= serial.number)
+        self.contents.callers.get(&caller).is_some_and(|caller| {
+            caller.finished >= serial.number || caller.slot(serial).is_some_and(|it| it.serial.number >= serial.number)
+        })
     }
 
     #[inline]
@@ -104,26 +108,28 @@ impl Replies {
         if is_crowded && size > SMALL_REPLY {
             self.drop_large();
         }
-        let Completion { caller, serial, slots_in_use, reply } = completion;
+        let Completion { caller, serial, finished, reply } = completion;
         let caller = self.contents.callers.entry(caller).or_default();
-        let place = usize::from(serial.slot);
-        if caller.slots.len() <= place {
-            self.slots += place + 1 - caller.slots.len();
-            caller.slots.resize_with(place + 1, Slot::default);
+        let slot = Slot { serial, reply: Some(reply) };
+        self.bytes += size;
+        match caller.place_of(serial) {
+            Ok(place) => self.bytes -= std::mem::replace(&mut caller.slots[place], slot).size(),
+            Err(place) => {
+                caller.slots.insert(place, slot);
+                self.slots += 1;
+            }
         }
-        let replaced = std::mem::replace(&mut caller.slots[place], Slot { number: serial.number, reply: Some(reply) });
-        self.bytes = self.bytes + size - replaced.size();
         caller.idle = 0;
 
-        let in_use = slots_in_use.max(serial.slot.saturating_add(1));
-        let unused = in_use..std::mem::replace(&mut caller.used, in_use);
-        for (place, slot) in unused.zip(caller.slots.iter_mut().skip(in_use.into())) {
-            if slot.number < serial.number {
+        // Seldom enough that a caller with many slots pays no more for each write.
+        caller.finished = caller.finished.max(finished.min(serial.number.saturating_sub(1)));
+        if caller.finished.saturating_sub(caller.dropped_at) >= caller.slots.len() as u64 && caller.slots.len() > 1 {
+            caller.dropped_at = caller.finished;
+            for slot in caller.slots.extract_if(.., |slot| slot.serial.number <= caller.finished) {
                 self.bytes -= slot.size();
-                slot.reply = None;
-            } else {
-                caller.used = place + 1;
+                self.slots -= 1;
             }
+            caller.slots.shrink_to(caller.slots.len() * 4);
         }
     }
 
@@ -153,7 +159,7 @@ impl Replies {
 
     #[inline]
     fn slot(&self, caller: CallerId, serial: Serial) -> Option<&Slot> {
-        self.contents.callers.get(&caller)?.slots.get(usize::from(serial.slot))
+        self.contents.callers.get(&caller)?.slot(serial)
     }
 
     fn drop_large(&mut self) {
@@ -164,6 +170,18 @@ impl Replies {
                 slot.reply = None;
             }
         }
+    }
+}
+
+impl Caller {
+    #[inline]
+    fn place_of(&self, serial: Serial) -> Result<usize, usize> {
+        self.slots.binary_search_by_key(&serial.slot, |slot| slot.serial.slot)
+    }
+
+    #[inline]
+    fn slot(&self, serial: Serial) -> Option<&Slot> {
+        self.place_of(serial).ok().map(|place| &self.slots[place])
     }
 }
 

@@ -62,6 +62,11 @@ pub(super) fn slowdown(round_trip: Duration) -> u32 {
     (round_trip.as_millis() as u32).div_ceil(300).clamp(1, MAX_SLOWDOWN)
 }
 
+/// The same for a disk that takes this long to sync. A vote takes two syncs, and must end before another candidate's begins.
+pub(super) fn slowdown_for_disk(sync: Duration) -> u32 {
+    (sync.as_millis() / 100).min(MAX_SLOWDOWN.into()) as u32
+}
+
 fn config(slowdown: u32) -> Config {
     let slowdown = u64::from(slowdown);
     Config {

@@ -35,9 +35,16 @@ impl Router {
         if let Reply::Count(count @ 1..) = reply {
             let partition = PartitionId::of_name(&structure.name);
             let announce = UpkeepOp::Announce { structure, count: u32::try_from(count).unwrap_or(u32::MAX), evicted };
-            // The clear is done, and to report a failure here would have it done again.
             let ticket = ticket.map(|ticket| Ticket { caller: ticket.caller.sibling(), ..ticket });
-            self.run_numbered_parts(vec![(partition, Request::Upkeep(partition, announce))], ticket, retry_for).await;
+            let announce = vec![(partition, Request::Upkeep(partition, announce))];
+            let announced = self.run_numbered_parts(announce, ticket, retry_for).await.pop();
+            // The clear is done. A repeat with a ticket only announces it, but one without would do it again.
+            if let Some(Err(error)) = announced.filter(|_| ticket.is_some())
+                && may_pass(&error)
+                && !error.is_unknowable()
+            {
+                return Err(Error::outcome_unknown(error.to_string()));
+            }
         }
         Ok(Reply::Done)
     }

@@ -131,7 +131,7 @@ impl Primary {
             return Ok((reply.map_or_else(Plan::fail, Plan::read), Memo::Repeat));
         }
         let has_come = |serial| contents.replies.has(ticket.caller, serial) || self.waiters.have(ticket.caller, serial);
-        if !ticket.after.is_none_or(has_come) {
+        if !ticket.after.into_iter().flatten().all(has_come) {
             return Err(Error::unavailable("an earlier write of the same caller has not arrived"));
         }
         if !contents.replies.has_room_for(ticket) {

@@ -77,7 +77,8 @@ impl Primary {
             line.or_default().push_back(Waiter {
                 request: request.clone(),
                 // A write to a locked key stays behind the one before it. Other waiters are served as they came.
-                ticket: ticket.map(|&it| Ticket { after: it.after.filter(|_| request.wait().is_zero()), ..it }),
+                ticket: ticket
+                    .map(|&it| Ticket { after: if request.wait().is_zero() { it.after } else { [None; 2] }, ..it }),
                 responder,
                 since: now,
                 deadline: now + wait,

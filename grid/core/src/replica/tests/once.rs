@@ -13,7 +13,7 @@ fn counted(count: i64) -> Result<Result<Reply>, &'static str> {
 }
 
 fn ticket(slot: u16, number: u64) -> Ticket {
-    Ticket { caller: CallerId(7), serial: Serial { slot, number }, after: None, slots_in_use: 9, in_doubt_since: None }
+    Ticket { caller: CallerId(7), serial: Serial { slot, number }, after: [None; 2], finished: 0, in_doubt_since: None }
 }
 
 fn repeated(ticket: Ticket) -> Option<Ticket> {
@@ -80,7 +80,7 @@ fn a_write_that_changed_nothing_changes_nothing_when_it_is_repeated_after_later_
 #[test]
 fn a_write_that_has_overtaken_another_is_refused_unless_that_one_is_waiting() {
     let mut story = Story::new(&table(1, 0, &[], &[]));
-    let second = Ticket { after: Some(ticket(0, 1).serial), ..ticket(1, 2) };
+    let second = Ticket { after: [Some(ticket(0, 1).serial), None], ..ticket(1, 2) };
     assert_eq!(failure(story.ask_with(0, add(), Some(second))), ErrorKind::Unavailable);
     story.ask(0, acquire(1, 0));
     let waiting = story.ask_with(0, acquire(2, 9), Some(ticket(0, 1)));
@@ -112,17 +112,19 @@ fn replies_are_dropped_when_acknowledged_when_old_and_when_large_ones_crowd_the_
     };
     (0..4).for_each(|slot| drop(story.ask_with(0, swap(), Some(ticket(slot, u64::from(slot) + 1)))));
     assert_eq!(kept(&story), 3);
-    story.ask_with(0, swap(), Some(Ticket { slots_in_use: 2, ..ticket(0, 5) }));
+    story.ask_with(0, swap(), Some(Ticket { finished: 4, ..ticket(0, 5) }));
+    story.ask_with(0, swap(), Some(Ticket { finished: 4, ..ticket(19_999, 6) }));
     assert_eq!(kept(&story), 2);
+    assert!(story.answer_to(0, swap(), Some(ticket(2, 3))).unwrap().unwrap_err().is_unknowable(), "it came late");
     [0, 3600, 20, 20].into_iter().for_each(|seconds| sweep(&mut story, seconds));
     assert_eq!(kept(&story), 2, "a pause counts as one aging");
     sweep(&mut story, 20);
     assert_eq!(kept(&story), 0);
 
-    story.ask_with(0, swap(), Some(ticket(0, 6)));
+    story.ask_with(0, swap(), Some(ticket(0, 7)));
     story.conditions.replies_crowd = true;
     sweep(&mut story, 0);
-    assert!(story.answer_to(0, swap(), repeated(ticket(0, 6))).unwrap().unwrap_err().is_unknowable());
+    assert!(story.answer_to(0, swap(), repeated(ticket(0, 7))).unwrap().unwrap_err().is_unknowable());
 }
 
 #[test]
