@@ -227,11 +227,7 @@ impl Leader {
     async fn repair_step(&self, raft: &Raft, state: &ClusterState) -> Result<(), NoQuorum> {
         let me = self.context.me();
         let nodes = raft.status().nodes;
-        let is_other_voter =
-            |member: &_| *member != me && state.is_voter(*member) && self.context.links.channel(*member).is_some();
-        if raft.is_disk_hung()
-            && let Some(successor) = state.members.keys().copied().find(is_other_voter)
-        {
+        if let Some(successor) = raft.relief().into_iter().find(|&member| member != me && state.is_voter(member)) {
             raft.transfer_leadership(successor).await;
             return Err(NoQuorum);
         }

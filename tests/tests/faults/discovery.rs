@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use filbert_tests::process::Member;
+use filbert_tests::process::{Cluster, Member};
 
 use crate::lab;
 

@@ -17,7 +17,7 @@ mod scribes;
 use std::thread;
 
 use filbert::{Client, Options};
-use filbert_tests::process::{Cluster, DEADLINE, Lab, Member, raw, ready, started, with_client, with_options};
+use filbert_tests::process::{DEADLINE, Lab, raw, ready, started, with_client, with_options};
 use tokio::runtime::{self, Runtime};
 
 fn lab() -> Lab {

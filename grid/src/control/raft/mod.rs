@@ -239,6 +239,17 @@ impl Raft {
         self.writer.present_commit() > HUNG_AFTER
     }
 
+    /// If this leader's disk hangs, the members whose disks have taken all of its log. It waits longer than a follower,
+    /// since an election on disks that are all slow would stop more than it frees.
+    pub(super) fn relief(&self) -> Members {
+        if self.writer.present_commit() <= HUNG_AFTER * 2 {
+            return Members::new();
+        }
+        let metrics = self.core.metrics().borrow_watched().clone();
+        let has_all = |(_, matched): &(_, Option<_>)| matched.as_ref() == metrics.log_id_list.last();
+        metrics.replication.clone().into_iter().flatten().filter(has_all).map(|(member, _)| member).collect()
+    }
+
     /// Confirms with a quorum that this member leads, waits until it has applied all that was
     /// committed, and returns its term. This trusts no clock.
     pub(super) async fn confirm(&self) -> Result<u64, NoQuorum> {
