@@ -96,8 +96,32 @@ class TestFailover:
         eventually(lambda: len(story.single.cluster_service.get_members()), 2)
         story.single_echo.hears_again()
 
+    def test_writes_keep_their_order_and_events_through_a_join(self, story: Story, inbox: Inbox) -> None:
+        rising, keys = story.client.get_map("rising"), range(60)
+        rising.add_entry_listener(True, **inbox.on_entries("added", "updated")).result()
+        with ThreadPoolExecutor() as pool:
+            joining = pool.submit(ask, "revive")
+            for first in itertools.takewhile(lambda _: not joining.done(), itertools.count(step=5)):
+                writes = list(itertools.product(range(first, first + 5), keys))
+                for sent in [rising.set(key, number) for number, key in writes]:
+                    sent.result()
+                assert rising.get_all(keys).result() == dict.fromkeys(keys, first + 4)
+                assert sorted((number, key) for _, key, _, number in inbox.take(len(writes))) == writes
+            joining.result()
+
+    def test_writes_keep_their_order_behind_a_lock(self, story: Story) -> None:
+        holder, writer = story.client.get_map("locked").blocking(), story.single.get_map("locked")
+        for key in range(12):
+            holder.lock(key)
+        writes = [writer.set(key, number) for number in range(10) for key in range(12)]
+        writer.size().result()
+        for key in range(12):
+            holder.unlock(key)
+        for sent in writes:
+            sent.result()
+        assert holder.get_all(range(12)) == dict.fromkeys(range(12), 9)
+
     def test_a_membership_listener_hears_the_return(self, story: Story) -> None:
-        ask("revive")
         assert story.membership.take(1) == [("added", VICTIM_PORT)]
 
     def test_state_and_listeners_survive_the_moves_back(self, story: Story) -> None:
