@@ -96,7 +96,7 @@ class TestFailover:
         eventually(lambda: len(story.single.cluster_service.get_members()), 2)
         story.single_echo.hears_again()
 
-    def test_writes_keep_their_order_and_events_through_a_join(self, story: Story, inbox: Inbox) -> None:
+    def test_order_and_events_outlast_a_join(self, story: Story, inbox: Inbox) -> None:
         rising, keys = story.client.get_map("rising"), range(60)
         rising.add_entry_listener(True, **inbox.on_entries("added", "updated")).result()
         with ThreadPoolExecutor() as pool:
@@ -106,7 +106,8 @@ class TestFailover:
                 for sent in [rising.set(key, number) for number, key in writes]:
                     sent.result()
                 assert rising.get_all(keys).result() == dict.fromkeys(keys, first + 4)
-                assert sorted((number, key) for _, key, _, number in inbox.take(len(writes))) == writes
+                heard = inbox.take(len(writes))
+                assert sorted((number, key) for _, key, _, number in heard) == writes
             joining.result()
 
     def test_writes_keep_their_order_behind_a_lock(self, story: Story) -> None:
