@@ -6,7 +6,7 @@ mod lookout;
 mod report;
 
 use std::{
-    thread::available_parallelism,
+    thread::{self, available_parallelism},
     time::{Duration, Instant},
 };
 
@@ -29,6 +29,9 @@ pub(crate) struct Flags {
     /// How many operations are in flight at once
     #[arg(long, default_value_t = 512, value_parser = clap::value_parser!(u32).range(1..))]
     callers: u32,
+    /// Run a busy loop on every core besides
+    #[arg(long)]
+    busy: bool,
 }
 
 fn minutes(text: &str) -> Result<Duration, &'static str> {
@@ -41,6 +44,10 @@ pub(crate) fn run(mut cluster: Cluster, flags: &Flags) -> Result<Saturation> {
     let client = runtime.block_on(filbert::connect(cluster.addresses()))?;
     let (began, cpu_before) = (Instant::now(), cpu::used());
     let end = began + flags.minutes;
+    let cores = available_parallelism()?.get();
+    for _ in 0..if flags.busy { cores } else { 0 } {
+        thread::spawn(move || while Instant::now() < end {});
+    }
     let (tally, sightings) = runtime.block_on(async {
         let mut lookouts = Vec::new();
         for member in &cluster.members {
@@ -63,7 +70,6 @@ pub(crate) fn run(mut cluster: Cluster, flags: &Flags) -> Result<Saturation> {
     cluster.members.iter_mut().for_each(|member| member.process().kill());
     let logs: String = cluster.members.iter_mut().map(|member| member.finish().stderr).collect();
     let expiries = logs.lines().filter(|line| EXPIRY_LINES.iter().any(|expiry| line.contains(expiry)));
-    let cores = available_parallelism()?.get();
     let cpu = cpu::used().zip(cpu_before).map(|(after, before)| (after - before).as_secs_f64());
     let milliseconds = |quantile| tally.microseconds.value_at_quantile(quantile) as f64 / 1e3;
     Ok(Saturation {

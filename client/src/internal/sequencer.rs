@@ -14,11 +14,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use filbert_protocol::{
-    CallerId, Data, Error, ErrorKind, Family, Name, PartitionId, QueueOp, Request, Result, Serial, Ticket,
-};
+use crossbeam_utils::CachePadded;
+use filbert_protocol::{CallerId, Error, ErrorKind, Family, PartitionId, QueueOp, Request, Result, Serial, Ticket};
 use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Retry;
 
@@ -33,7 +34,7 @@ const SPREAD: usize = PartitionId::COUNT;
 pub struct Sequencer {
     caller: CallerId,
     /// Most connections of stock clients never need these.
-    lines: OnceLock<Box<[Mutex<Line>]>>,
+    lines: OnceLock<Box<[CachePadded<Mutex<Line>>]>>,
 }
 
 #[derive(Default)]
@@ -44,7 +45,7 @@ struct Line {
     last_number: u64,
     /// How many slots have been given out since the line was last empty, and which of those are free again.
     slots: u16,
-    free_slots: Vec<u16>,
+    free_slots: SmallVec<[u16; 8]>,
     /// How many of the writes have a waker.
     sleepers: usize,
     /// Those that wait for a free slot.
@@ -56,7 +57,7 @@ struct Write {
     /// Its number, and that of every later write, will be above this.
     numbered_above: u64,
     lane: Lane,
-    key: Option<Data>,
+    key: Option<Fingerprint>,
     manner: Manner,
     was_refused: bool,
     /// `None` until it has a slot.
@@ -78,10 +79,14 @@ struct Manner {
 #[derive(PartialEq)]
 enum Lane {
     Unordered,
-    Structure(Name),
+    Structure(Fingerprint),
     /// It is no write, and holds up all that come after it.
     Barrier,
 }
+
+/// Stands for a name or a key. Were two alike, their writes would only be kept in order with each other.
+#[derive(PartialEq)]
+struct Fingerprint([u8; 6]);
 
 /// One write's place in its line, until this is dropped.
 pub struct Turn<S: Deref<Target = Sequencer>> {
@@ -120,7 +125,7 @@ impl Sequencer {
     }
 
     fn line(&self, index: usize) -> MutexGuard<'_, Line> {
-        self.lines.get_or_init(|| (0..=SPREAD).map(|_| Mutex::default()).collect())[index].lock()
+        self.lines.get_or_init(|| (0..=SPREAD).map(|_| CachePadded::default()).collect())[index].lock()
     }
 }
 
@@ -132,11 +137,11 @@ impl<S: Deref<Target = Sequencer>> Turn<S> {
             return None;
         }
         let description = request.describe();
-        let key = description.payload.key().cloned();
+        let key = description.payload.key().map(|key| Fingerprint::of(key.as_bytes()));
         let lane = match description.structure {
             // A lock must be renewed or given back even while other writes are refused. But a key's lock guards those.
             Some((_, name)) if partition.is_some() && (!description.may_use_disk_reserve || key.is_some()) => {
-                Lane::Structure(name.clone())
+                Lane::Structure(Fingerprint::of(name.as_bytes()))
             }
             _ => Lane::Unordered,
         };
@@ -150,7 +155,7 @@ impl<S: Deref<Target = Sequencer>> Turn<S> {
         Self::join(sequencer, partition.index(), Lane::Barrier, None, Manner { waits: true, offers: false })
     }
 
-    fn join(sequencer: S, index: usize, lane: Lane, key: Option<Data>, manner: Manner) -> Self {
+    fn join(sequencer: S, index: usize, lane: Lane, key: Option<Fingerprint>, manner: Manner) -> Self {
         let mut line = sequencer.line(index);
         line.last_order += 1;
         let (order, numbered_above) = (line.last_order, line.last_number);
@@ -278,6 +283,8 @@ impl<S: Deref<Target = Sequencer>> Drop for Turn<S> {
         line.starved.drain(..).for_each(Waker::wake);
         line.free_slots.extend(line.writes.remove(place).and_then(|write| write.serial).map(|serial| serial.slot));
         if line.writes.is_empty() {
+            // This goes back to the start of the buffer, which is the part that the processor has cached.
+            line.writes.clear();
             line.slots = 0;
             line.free_slots.clear();
         }
@@ -352,6 +359,14 @@ impl Write {
     /// So it lets those pass. Only offers keep their order among themselves.
     fn yields(&self) -> bool {
         self.manner.waits && self.was_refused
+    }
+}
+
+impl Fingerprint {
+    #[inline]
+    fn of(bytes: &[u8]) -> Self {
+        let [hash @ .., _, _] = xxh3_64(bytes).to_le_bytes();
+        Self(hash)
     }
 }
 

@@ -132,7 +132,7 @@ impl Connection {
             if is_stale && batch.iter().any(|call| call.ticket.is_some()) {
                 return Err(silent());
             }
-            self.gateway.partitions.prefetch(batch.iter().filter_map(DecodedCall::lookup));
+            self.gateway.partitions.prefetch(batch.iter().filter_map(DecodedCall::visit));
             if batch.is_empty() && !socket.input.is_empty() && self.client.credentials.extensions {
                 self.note_slow_upload(&mut receiving_since);
             } else {

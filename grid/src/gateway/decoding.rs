@@ -1,7 +1,7 @@
 //! Decodes a client's messages in batches, and weighs each against the connection's limit.
 
 use bytes::BytesMut;
-use filbert_core::structures::Lookup;
+use filbert_core::replica::Visit;
 use filbert_protocol::{
     Cost, PartitionId, Result, Ticket,
     wire::{Call, Decoder, MAX_MESSAGE, ReplyTo},
@@ -69,8 +69,8 @@ impl DecodedCall {
         self.partition.filter(|_| matches!(&self.call, Ok(Call::Request(request)) if !request.is_read()))
     }
 
-    pub(super) fn lookup(&self) -> Option<(PartitionId, Lookup<'_>)> {
+    pub(super) fn visit(&self) -> Option<(PartitionId, Visit<'_>)> {
         let Ok(Call::Request(request)) = &self.call else { return None };
-        self.partition.zip(Lookup::of_request(request))
+        Some((self.partition?, Visit::of_request(request, self.ticket.as_ref())))
     }
 }

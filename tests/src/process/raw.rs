@@ -8,7 +8,7 @@ use std::{
 use bytes::BytesMut;
 use filbert_protocol::{
     Reply, Request, Result,
-    wire::{Call, Correlation, Credentials, Decoder, Login, Message, PREAMBLE},
+    wire::{Call, Correlation, Credentials, Decoder, Login, Message, PREAMBLE, Push},
 };
 
 use super::{DEADLINE, PASSWORD};
@@ -44,10 +44,17 @@ impl Raw {
 
     /// Connects and authenticates.
     pub fn log_in(address: &str, user: Option<&str>) -> Result<Self> {
-        let (mut raw, login) =
-            (Self::dial(address), user.map(|user| Login { user: user.into(), password: PASSWORD.into() }));
-        let credentials =
-            Credentials { cluster_name: "dev".into(), client: Default::default(), extensions: true, login };
+        Self::log_in_with(address, user.map(|user| Login { user: user.into(), password: PASSWORD.into() }), true)
+    }
+
+    /// The same, as one of Hazelcast's own clients.
+    pub fn stock(address: &str) -> Self {
+        Self::log_in_with(address, None, false).unwrap()
+    }
+
+    fn log_in_with(address: &str, login: Option<Login>, extensions: bool) -> Result<Self> {
+        let mut raw = Self::dial(address);
+        let credentials = Credentials { cluster_name: "dev".into(), client: Default::default(), extensions, login };
         raw.send(&[&PREAMBLE[..], &bytes_of(&Call::Authenticate(credentials))].concat());
         raw.receive().ok_or_else(|| filbert::Error::unavailable("closed"))?.welcome().map(|_| raw)
     }
@@ -59,11 +66,18 @@ impl Raw {
 
     /// The next reply, or `None` once the member has closed the connection.
     pub fn receive(&mut self) -> Option<Message> {
+        std::iter::from_fn(|| self.next_message()).find(|message| !message.is_push())
+    }
+
+    /// The next view or event, likewise.
+    pub fn next_push(&mut self) -> Option<Push> {
+        std::iter::from_fn(|| self.next_message()).filter(Message::is_push).find_map(|message| message.push().unwrap())
+    }
+
+    fn next_message(&mut self) -> Option<Message> {
         loop {
-            match self.decoder.next(&mut self.input, usize::MAX).unwrap() {
-                Some(message) if message.is_push() => continue,
-                Some(message) => return Some(message),
-                None => {}
+            if let Some(message) = self.decoder.next(&mut self.input, usize::MAX).unwrap() {
+                return Some(message);
             }
             let mut buffer = [0; 16 << 10];
             match self.socket.read(&mut buffer) {

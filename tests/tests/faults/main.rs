@@ -13,6 +13,7 @@ mod power;
 mod restarts;
 mod rolling;
 mod scribes;
+mod stock;
 
 use std::thread;
 

@@ -105,7 +105,7 @@ impl Contents {
     }
 
     /// Applies a write that the primary has sent.
-    pub(super) fn apply(&mut self, write: &Write, conditions: Conditions, out: &mut Vec<Output>) {
+    pub(super) fn apply(&mut self, write: Write, conditions: Conditions, out: &mut Vec<Output>) {
         debug_assert!(self.is_exact(), "a write was applied to a copy from disk");
         debug_assert_eq!(write.position.sequence, self.position.sequence.next(), "a write was skipped or repeated");
         let durable = self.durable_part(&write.effects);
@@ -113,8 +113,8 @@ impl Contents {
         write.effects.iter().for_each(|effect| self.structures.apply(effect, conditions.now, events.as_mut()));
         self.note_published(write.published);
         self.unpublished.extend(events.filter(|events| !events.is_empty()).map(|it| (write.position.sequence, it)));
-        if let Some(completion) = &write.completion {
-            self.replies.insert(completion.clone(), conditions.replies_crowd);
+        if let Some(completion) = write.completion {
+            self.replies.insert(completion, conditions.replies_crowd);
         }
         let previous = std::mem::replace(&mut self.position, write.position).sequence;
         if let Some(durable) = durable {

@@ -36,7 +36,7 @@ impl Follower {
     pub(super) fn on_write(
         &self,
         contents: &mut Contents,
-        write: &Write,
+        write: Write,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{message::Write, replies::Completion};
-use crate::cluster::Sequence;
+use crate::{cluster::Sequence, structures::Region};
 
 #[derive(Default)]
 pub(super) struct Log {
@@ -44,5 +44,24 @@ impl Log {
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.write.position.sequence <= sequence) {
             self.bytes -= entry.bytes;
         }
+        rewind(&mut self.entries);
+    }
+
+    #[inline]
+    pub(super) fn first(&self) -> Option<&Write> {
+        self.entries.front().map(|entry| &entry.write)
+    }
+
+    #[inline]
+    pub(super) fn locate_end(&self) -> Region {
+        Region::behind(&self.entries)
+    }
+}
+
+/// An empty queue goes back to the start of its buffer. A short one then stays in a few lines of the cache.
+#[inline]
+pub(super) fn rewind<T>(queue: &mut VecDeque<T>) {
+    if queue.is_empty() {
+        queue.clear();
     }
 }

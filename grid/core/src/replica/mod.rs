@@ -30,6 +30,7 @@ pub mod replies;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
+mod visit;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -41,6 +42,7 @@ pub use output::{Executed, Inspected, Output, Responder, Watermark};
 use primary::{Asked, Primary};
 use replies::Replies;
 use timeline::Timeline;
+pub use visit::Visit;
 
 use crate::{
     cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, SessionId},
@@ -284,7 +286,7 @@ impl Replica {
     pub fn receive(&mut self, from: MemberId, message: Message, conditions: Conditions, out: &mut Vec<Output>) {
         match (&mut self.state, message) {
             (State::Follower(follower), Message::Write(write)) => {
-                follower.on_write(&mut self.contents, &write, conditions, out);
+                follower.on_write(&mut self.contents, write, conditions, out);
             }
             (State::Follower(follower), Message::Probe(epoch, probe)) if epoch == follower.epoch => {
                 follower.report(&self.contents, Some(probe), conditions, out);

@@ -26,16 +26,17 @@ use waiters::Waiters;
 use super::{
     Conditions, OutgoingCopy, Output, Responder, Watermark,
     contents::Contents,
-    log::Log,
+    log::{Log, rewind},
     message::{Ack, Message, Write},
     meter::Meter,
     replies::Completion,
+    visit::End,
 };
 use crate::{
     cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, Sequence},
     memory::{Eviction, Pressure},
     settings::Settings,
-    structures::{Effect, NumberedEvent},
+    structures::{Depth, Effect, NumberedEvent, Region},
 };
 
 /// Writes are refused while the log holds this much.
@@ -233,6 +234,7 @@ impl Primary {
             }
             out.push(Output::Respond(responder, reply));
         }
+        rewind(&mut self.deferred);
         self.log.forget_through(self.followers.iter().filter_map(Progress::needs_log_after).fold(saved, Ord::min));
         if self.is_stopped && self.committed == last {
             out.push(Output::AmendmentWanted);
@@ -417,6 +419,28 @@ impl Primary {
 
     pub(super) fn unacknowledged_bytes(&self) -> usize {
         self.log.bytes()
+    }
+
+    /// Adds what a step at this end of the queues will touch, and says whether there is more at the next depth.
+    #[inline]
+    pub(super) fn locate(&self, end: End, depth: Depth, regions: &mut impl Extend<Region>) -> bool {
+        match (end, depth) {
+            (End::Back, _) => {
+                regions.extend([Region::of(&self.followers), self.log.locate_end(), Region::behind(&self.deferred)]);
+            }
+            (End::Front, Depth::Leaf) => {
+                let fronts = [self.log.first().map(Region::whole), self.deferred.front().map(Region::whole)];
+                regions.extend(fronts.into_iter().flatten().chain([Region::of(&self.followers)]));
+                return true;
+            }
+            (End::Front, _) => {
+                regions.extend(self.log.first().map(|write| Region::shared(&write.effects)));
+                if let Some(Deferred { reply: Some((responder, Ok(reply))), .. }) = self.deferred.front() {
+                    regions.extend(Region::of_reply(reply).into_iter().chain([Region::whole(&**responder)]));
+                }
+            }
+        }
+        false
     }
 
     /// How many in-sync copies there are, with this one.

@@ -4,12 +4,15 @@
 //! the partition, but is not kept on disk. Each copy forgets callers by its own clock, long after they have stopped
 //! repeating.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use filbert_protocol::{CallerId, Error, Moment, Reply, Result, Serial, Ticket};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::Revision;
+use crate::{
+    cluster::Revision,
+    structures::{Depth, Region},
+};
 
 /// A caller is forgotten when it has been idle through so many agings. A pause of this member counts as only one.
 const MAX_IDLE: u8 = 4;
@@ -19,6 +22,8 @@ const MAX_SLOTS: usize = 1 << 17;
 /// What the replies may hold of user data while the member has too much of that, and what any one may hold.
 const SHARE_BYTES: usize = 64 << 10;
 const SMALL_REPLY: usize = 256;
+/// A caller's finished slots are dropped once in so many of its writes, at most.
+const DROP_EVERY: u64 = 32;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "Contents", into = "Contents")]
@@ -32,13 +37,15 @@ pub struct Replies {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Contents {
-    callers: BTreeMap<CallerId, Caller>,
+    /// Sorted by id.
+    callers: Vec<Caller>,
     /// The partition was lost before this revision, and the replies of that time with it.
     complete_since: Revision,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Caller {
+    id: CallerId,
     /// Sorted. Those that are known to be finished are dropped now and then.
     slots: Vec<Slot>,
     /// The highest [`Ticket::finished`], and what that was when slots were last dropped.
@@ -57,8 +64,8 @@ struct Slot {
 /// The reply to one write, as it goes to the followers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Completion {
-    caller: CallerId,
-    serial: Serial,
+    pub(super) caller: CallerId,
+    pub(super) serial: Serial,
     finished: u64,
     reply: Result<Reply>,
 }
@@ -78,9 +85,10 @@ impl Replies {
     /// What to answer instead of running the write, if it may have run before.
     #[inline]
     pub(super) fn find(&self, &Ticket { caller, serial, in_doubt_since, .. }: &Ticket) -> Option<Result<Reply>> {
-        match self.slot(caller, serial) {
+        let caller = self.caller(caller);
+        match caller.and_then(|caller| caller.slot(serial)) {
             Some(Slot { serial: kept, reply: Some(reply) }) if *kept == serial => Some(reply.clone()),
-            _ if self.has(caller, serial) => Some(Err(Error::unknowable("its reply is no longer kept"))),
+            _ if caller.is_some_and(|it| it.has(serial)) => Some(Err(Error::unknowable("its reply is no longer kept"))),
             _ if in_doubt_since.is_some_and(|since| Revision(since) < self.contents.complete_since) => {
                 Some(Err(Error::unknowable("the write was under way when every copy of its partition went down")))
             }
@@ -91,9 +99,7 @@ impl Replies {
     /// Whether this write has been answered, or its caller has finished with it.
     #[inline]
     pub(super) fn has(&self, caller: CallerId, serial: Serial) -> bool {
-        self.contents.callers.get(&caller).is_some_and(|caller| {
-            caller.finished >= serial.number || caller.slot(serial).is_some_and(|it| it.serial.number >= serial.number)
-        })
+        self.caller(caller).is_some_and(|caller| caller.has(serial))
     }
 
     #[inline]
@@ -109,7 +115,12 @@ impl Replies {
             self.drop_large();
         }
         let Completion { caller, serial, finished, reply } = completion;
-        let caller = self.contents.callers.entry(caller).or_default();
+        let place = self.place_of(caller).unwrap_or_else(|place| {
+            let new = Caller { id: caller, slots: Vec::with_capacity(1), finished: 0, dropped_at: 0, idle: 0 };
+            self.contents.callers.insert(place, new);
+            place
+        });
+        let caller = &mut self.contents.callers[place];
         let slot = Slot { serial, reply: Some(reply) };
         self.bytes += size;
         match caller.place_of(serial) {
@@ -121,9 +132,10 @@ impl Replies {
         }
         caller.idle = 0;
 
-        // Seldom enough that a caller with many slots pays no more for each write.
+        // Seldom enough that a caller with many slots pays no more for each write. A few are soon used again.
         caller.finished = caller.finished.max(finished.min(serial.number.saturating_sub(1)));
-        if caller.finished.saturating_sub(caller.dropped_at) >= caller.slots.len() as u64 && caller.slots.len() > 1 {
+        let slots = caller.slots.len() as u64;
+        if slots > 1 && caller.finished.saturating_sub(caller.dropped_at) >= slots.max(DROP_EVERY) {
             caller.dropped_at = caller.finished;
             for slot in caller.slots.extract_if(.., |slot| slot.serial.number <= caller.finished) {
                 self.bytes -= slot.size();
@@ -140,15 +152,16 @@ impl Replies {
         }
         if now - *self.aged.get_or_insert(now) >= AGE_EVERY {
             let mut contents = std::mem::take(&mut self.contents);
-            contents.callers.values_mut().for_each(|caller| caller.idle = caller.idle.saturating_add(1));
-            contents.callers.retain(|_, caller| caller.idle < MAX_IDLE);
+            contents.callers.iter_mut().for_each(|caller| caller.idle = caller.idle.saturating_add(1));
+            contents.callers.retain(|caller| caller.idle < MAX_IDLE);
+            contents.callers.shrink_to_fit();
             *self = Self { aged: Some(now), ..contents.into() };
         }
     }
 
     /// Notes that the partition has gone on without the replies from before this revision.
     pub(super) fn restart_at(&mut self, revision: Revision) {
-        *self = Contents { callers: BTreeMap::new(), complete_since: revision }.into();
+        *self = Contents { callers: Vec::new(), complete_since: revision }.into();
     }
 
     /// How much user data the replies hold.
@@ -157,14 +170,34 @@ impl Replies {
         self.bytes
     }
 
+    /// What keeping a reply in this slot will touch: the callers, the caller's slots, and the reply that is replaced.
+    #[inline]
+    pub(super) fn locate(&self, caller: CallerId, serial: Serial, depth: Depth) -> Option<Region> {
+        match depth {
+            Depth::Leaf => Some(Region::of(&self.contents.callers)),
+            Depth::Slots => Some(Region::of(&self.caller(caller)?.slots)),
+            Depth::Record => Region::of_reply(self.slot(caller, serial)?.reply.as_ref()?.as_ref().ok()?),
+        }
+    }
+
+    #[inline]
+    fn place_of(&self, caller: CallerId) -> Result<usize, usize> {
+        self.contents.callers.binary_search_by_key(&caller, |caller| caller.id)
+    }
+
+    #[inline]
+    fn caller(&self, caller: CallerId) -> Option<&Caller> {
+        self.place_of(caller).ok().map(|place| &self.contents.callers[place])
+    }
+
     #[inline]
     fn slot(&self, caller: CallerId, serial: Serial) -> Option<&Slot> {
-        self.contents.callers.get(&caller)?.slot(serial)
+        self.caller(caller)?.slot(serial)
     }
 
     fn drop_large(&mut self) {
         if self.bytes > SHARE_BYTES {
-            let slots = self.contents.callers.values_mut().flat_map(|caller| &mut caller.slots);
+            let slots = self.contents.callers.iter_mut().flat_map(|caller| &mut caller.slots);
             for slot in slots.filter(|slot| slot.size() > SMALL_REPLY) {
                 self.bytes -= slot.size();
                 slot.reply = None;
@@ -174,6 +207,11 @@ impl Replies {
 }
 
 impl Caller {
+    #[inline]
+    fn has(&self, serial: Serial) -> bool {
+        self.finished >= serial.number || self.slot(serial).is_some_and(|slot| slot.serial.number >= serial.number)
+    }
+
     #[inline]
     fn place_of(&self, serial: Serial) -> Result<usize, usize> {
         self.slots.binary_search_by_key(&serial.slot, |slot| slot.serial.slot)
@@ -194,7 +232,7 @@ impl Slot {
 
 impl From<Contents> for Replies {
     fn from(contents: Contents) -> Self {
-        let slots = || contents.callers.values().flat_map(|caller| &caller.slots);
+        let slots = || contents.callers.iter().flat_map(|caller| &caller.slots);
         Self { slots: slots().count(), bytes: slots().map(Slot::size).sum(), aged: None, contents }
     }
 }

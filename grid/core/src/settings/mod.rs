@@ -11,7 +11,7 @@ pub mod persistence;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 pub use forms::parse_duration;
 use forms::{Bytes, Count, Features, Form, MemoryMax, OneOf, Switch, Text, Time};
@@ -78,13 +78,14 @@ macro_rules! settings {
 
         impl Default for Settings {
             fn default() -> Self {
-                Self {
+                static PARSED: LazyLock<Settings> = LazyLock::new(|| Settings {
                     $($field: $form.parse($default).expect("a default fits its form"),)*
                     $($named: ByName {
                         default: $form2.parse($default2).expect("a default fits its form"),
                         patterns: BTreeMap::new(),
                     },)*
-                }
+                });
+                PARSED.clone()
             }
         }
 

@@ -2,7 +2,9 @@
 //!
 //! These are only hints. If the map changes in between, the wrong memory is loaded, and that is all.
 
-use filbert_protocol::{Data, MapOp, Name, Request};
+use std::collections::VecDeque;
+
+use filbert_protocol::{Data, MapOp, Name, Reply, Request};
 
 use super::{Effect, Structures, keyed::Place, map};
 
@@ -63,6 +65,34 @@ impl<'a> Lookup<'a> {
 impl Region {
     pub fn of<T>(items: &[T]) -> Self {
         Self { start: items.as_ptr().cast(), size: size_of_val(items).min(MAX_REGION) }
+    }
+
+    /// What an `Arc` points to, with the counts before it.
+    #[inline]
+    pub fn shared<T>(items: &[T]) -> Self {
+        const COUNTS: usize = 2 * size_of::<usize>();
+        let Self { start, size } = Self::of(items);
+        Self { start: start.wrapping_sub(COUNTS), size: size + COUNTS }
+    }
+
+    /// One item, whose fields are not read in order.
+    #[inline]
+    pub fn whole<T: ?Sized>(item: &T) -> Self {
+        Self { start: std::ptr::from_ref(item).cast(), size: size_of_val(item) }
+    }
+
+    /// Where the next item will probably be put.
+    #[inline]
+    pub fn behind<T>(queue: &VecDeque<T>) -> Self {
+        let (front, back) = queue.as_slices();
+        let last = if back.is_empty() { front } else { back };
+        Self { start: last.as_ptr_range().end.cast(), size: size_of::<T>() }
+    }
+
+    /// The value in a reply.
+    #[inline]
+    pub fn of_reply(reply: &Reply) -> Option<Self> {
+        if let Reply::Value(Some(value)) = reply { Some(Self::shared(value.as_bytes())) } else { None }
     }
 
     /// Starts the load, and does not wait for it.

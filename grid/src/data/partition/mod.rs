@@ -35,12 +35,9 @@ use copy_sender::CopySender;
 use filbert_core::{
     cluster::Holding,
     memory::Memory,
-    replica::{
-        Executed, Inspected, Responder, Watermark,
-        message::{Envelope, Message},
-    },
+    replica::{Executed, Inspected, Responder, Visit, Watermark, message::Envelope},
     settings::persistence::{Mode, Policy},
-    structures::{Depth, Lookup, Region, Search, Structures},
+    structures::{Depth, Region, Search, Structures},
 };
 use filbert_io::Host;
 use filbert_protocol::{Error, JournalStatus, Load, MemberId, PartitionId, Request, Structure, Ticket};
@@ -155,23 +152,21 @@ impl Partitions {
         self.replicas.lock(partition).structures().has_data(|name| policy.mode_of(name) == Mode::None)
     }
 
-    /// Loads what these lookups will read into the processor's cache. In a large map each of them
-    /// would wait for three misses, one after another; this way they all wait together.
-    pub(crate) fn prefetch<'a>(&self, lookups: impl Iterator<Item = (PartitionId, Lookup<'a>)>) {
-        let mut lookups = SmallVec::<[_; BATCH]>::from_iter(lookups);
-        if lookups.len() < 3 {
+    /// Loads what these steps will touch into the processor's cache. Each of them would wait for several misses, one
+    /// after another; this way they all wait together.
+    pub(crate) fn prefetch<'a>(&self, visits: impl Iterator<Item = (PartitionId, Visit<'a>)>) {
+        let mut visits = SmallVec::<[_; BATCH]>::from_iter(visits);
+        if visits.len() < 3 {
             return;
         }
-        lookups.iter().for_each(|&(partition, _)| self.replicas.prefetch(partition));
+        visits.iter().for_each(|&(partition, _)| self.replicas.prefetch(partition));
+        let mut regions = SmallVec::<[Region; BATCH * 5]>::new();
         for depth in [Depth::Leaf, Depth::Slots, Depth::Record] {
-            let mut regions = SmallVec::<[Region; BATCH]>::new();
-            lookups.retain(|&mut (partition, lookup)| {
-                let replica = self.replicas.try_lock(partition);
-                let region = replica.and_then(|replica| lookup.locate(replica.structures(), depth));
-                region.map(|region| regions.push(region)).is_some()
+            visits.retain(|(partition, visit)| {
+                self.replicas.try_lock(*partition).is_some_and(|replica| visit.locate(&replica, depth, &mut regions))
             });
             // The loads begin only now, since taking a lock would wait for any load before it.
-            regions.into_iter().for_each(Region::prefetch);
+            regions.drain(..).for_each(Region::prefetch);
         }
     }
 
@@ -188,11 +183,7 @@ impl Partitions {
     pub(crate) async fn serve_replication(&self, link: Inbound) -> io::Result<()> {
         let from = link.from;
         link.listen(BATCH, |batch: &mut Vec<Envelope>| {
-            batch.iter().for_each(|envelope| self.replicas.prefetch(envelope.partition));
-            self.prefetch(batch.iter().filter_map(|Envelope { partition, message }| match message {
-                Message::Write(write) => Some((*partition, Lookup::of_effect(write.effects.first()?)?)),
-                _ => None,
-            }));
+            self.prefetch(batch.iter().map(|envelope| (envelope.partition, Visit::of_message(&envelope.message))));
             for Envelope { partition, message } in batch.drain(..) {
                 self.replicas
                     .drive(partition, |replica, conditions, out| replica.receive(from, message, conditions, out));

@@ -115,7 +115,7 @@ impl Replicas {
     /// Loads a replica's lock and fields into the processor's cache.
     #[inline]
     pub(super) fn prefetch(&self, partition: PartitionId) {
-        Region::of(&self.replicas[partition.index()..][..1]).prefetch();
+        Region::whole(&self.replicas[partition.index()]).prefetch();
     }
 
     /// Steps one replica. Its outputs leave under its lock, which is what keeps them in order.
