@@ -40,6 +40,8 @@ enum Command {
     Failover(failover::Flags),
     /// What a merge costs, beside a rebroadcast and a walk of the whole id list
     Merge(merge::Flags),
+    /// The rate, and a quiet client's latency, at ten and a hundred times the load that saturates a cluster
+    Overload(saturate::overload::Flags),
     /// What persistence costs, and what it saves a member that restarts
     Restart(restart::Flags),
     /// Throughput and latency at full load, which must cause no failover
@@ -84,6 +86,7 @@ fn run(Args { json, command }: Args) -> Result<()> {
         Command::Compare(flags) => conclude(&compare::run(flags)?, json),
         Command::Failover(flags) => conclude(&failover::run(Cluster::start(&lab, 3), &flags)?, json),
         Command::Merge(flags) => conclude(&merge::run(&lab, &flags)?, json),
+        Command::Overload(flags) => conclude(&saturate::overload::run(&Cluster::start(&lab, 3), &flags)?, json),
         Command::Restart(flags) => conclude(&restart::run(&lab, &flags)?, json),
         Command::Saturate(flags) => conclude(&saturate::run(Cluster::start(&lab, 3), &flags)?, json),
         Command::Scale(flags) => conclude(&scale::run(&lab, &flags)?, json),

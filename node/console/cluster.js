@@ -97,6 +97,6 @@ function chartCards(samples, { max }) {
       "Latency at this member",
       ...chart(samples, { p50_micros: "median within", p99_micros: "99% within" }, micros),
     ),
-    card("Memory of this member", ...chart(samples, { memory: max ? `stored, of ${bytes(max)}:` : "stored" }, bytes)),
+    card("Memory of this member", ...chart(samples, { memory: max ? `in use, of ${bytes(max)}:` : "in use" }, bytes)),
   ];
 }

@@ -48,7 +48,7 @@ groups:
         annotations:
           summary: "A member is absent. Start it, or `filbert member remove` it."
       - alert: FilbertMemoryNearlyFull
-        expr: filbert_memory_stored_bytes / filbert_memory_max_bytes > 0.9 and rate(filbert_evictions_total[10m]) == 0
+        expr: (filbert_memory_stored_bytes + filbert_memory_overhead_bytes) / filbert_memory_max_bytes > 0.9 and rate(filbert_evictions_total[10m]) == 0
         for: 10m
         labels: { severity: warning }
         annotations:

@@ -3,6 +3,7 @@
 mod caller;
 mod cpu;
 mod lookout;
+pub(crate) mod overload;
 mod report;
 
 use std::{

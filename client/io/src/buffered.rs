@@ -31,6 +31,8 @@ use crate::{outbox::Outbox, socket::Socket};
 const READ_SIZES: RangeInclusive<usize> = 4 << 10..=128 << 10;
 /// A buffer that has grown past this is given back once it is empty.
 const MAX_KEPT_CAPACITY: usize = 4 << 20;
+/// The same while memory is short. A read then takes in half as much.
+const SMALL_CAPACITY: usize = 16 << 10;
 
 /// Both directions of a connection, for the one task that serves it.
 ///
@@ -76,8 +78,11 @@ impl BufferedSocket {
     /// Reads more into [`input`](Self::input), and writes out the outbox while it waits. It fails if nothing arrives
     /// within `silence`, or if the outbox is closed.
     pub async fn fill(&mut self, silence: Duration) -> io::Result<()> {
+        if self.outbox.must_save_memory() {
+            self.read_size = self.read_size.min(SMALL_CAPACITY / 2);
+        }
         if self.input.is_empty() {
-            empty(&mut self.input);
+            empty(&mut self.input, &self.outbox);
             // Go back to the start of the buffer, which is still in the processor's cache.
             let _ = self.input.try_reclaim(self.read_size);
         }
@@ -147,7 +152,7 @@ impl BufferedSocket {
             return Poll::Pending;
         }
         loop {
-            if !self.outbox.take(&mut self.output, context.waker()) {
+            if !self.outbox.take(&mut self.output, self.input.capacity(), context.waker()) {
                 return Poll::Ready(Err(io::Error::new(ErrorKind::ConnectionAborted, "the connection was given up")));
             }
             if self.output.is_empty() {
@@ -157,7 +162,7 @@ impl BufferedSocket {
             match ready!(Pin::new(&mut self.socket).poll_write(context, &self.output))? {
                 0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
                 written if written < self.output.len() => self.output.advance(written),
-                _ => empty(&mut self.output),
+                _ => empty(&mut self.output, &self.outbox),
             }
         }
     }
@@ -177,9 +182,9 @@ impl BufferedSocket {
 }
 
 /// Clears a buffer, and frees it if it has grown large.
-fn empty(buffer: &mut BytesMut) {
+fn empty(buffer: &mut BytesMut, outbox: &Outbox) {
     buffer.clear();
-    if buffer.try_reclaim(MAX_KEPT_CAPACITY) {
+    if buffer.try_reclaim(if outbox.must_save_memory() { SMALL_CAPACITY } else { MAX_KEPT_CAPACITY }) {
         *buffer = BytesMut::new();
     }
 }

@@ -9,6 +9,7 @@
 //!
 //! This crate is a part of `filbert` and `filbert-client`, and may change in any release.
 
+mod budget;
 mod buffered;
 mod cork;
 #[cfg(feature = "member")]
@@ -17,10 +18,11 @@ mod outbox;
 mod socket;
 pub mod tls;
 
+pub use budget::{Budget, Charge};
 pub use buffered::BufferedSocket;
 pub use cork::corked;
 pub use filbert_protocol::Moment;
 #[cfg(feature = "member")]
 pub use member::*;
-pub use outbox::Outbox;
+pub use outbox::{Outbox, Unencoded};
 pub use socket::{Dialer, Socket, Tcp, check_address};

@@ -90,12 +90,25 @@ pub enum Reply {
 }
 
 impl Reply {
-    /// About how many bytes of user data the reply to a write holds.
+    /// About how many bytes of user data it holds.
+    #[inline]
     pub fn size(&self) -> usize {
+        let of_values = |values: &[Data]| values.iter().map(Data::size_in_list).sum();
+        let of_entries = |all: &[(Data, Data)]| all.iter().map(|it| it.0.size_in_list() + it.1.size_in_list()).sum();
+        let of_parts = |parts: &[Option<Data>]| parts.iter().flatten().map(Data::size_in_list).sum();
         match self {
             Self::Value(Some(value)) => value.size(),
-            Self::Values(values) => values.iter().map(|value| size_of::<Data>() + value.size()).sum(),
-            Self::Entries(entries) => entries.iter().map(|(key, value)| key.size() + value.size()).sum(),
+            Self::Values(values) | Self::ItemPage(_, values) | Self::RingItems(values, _) => of_values(values),
+            Self::Entries(entries) | Self::EntryPage(_, entries) => of_entries(entries),
+            Self::ProjectedPage(_, parts) => of_parts(parts),
+            Self::Records(records) => records.iter().map(|(id, record)| id.len() + record.size_in_list()).sum(),
+            Self::View(Some(view)) => view.value.size(),
+            Self::Found(found) => match &**found {
+                Found::Values(values) | Found::ValuePage(values, _) => of_values(values),
+                Found::Entries(entries) | Found::EntryPage(entries, _) => of_entries(entries),
+                Found::Projected(parts) => of_parts(parts),
+                Found::Aggregate(value) => value.as_ref().map_or(0, Data::size),
+            },
             _ => 0,
         }
     }

@@ -75,6 +75,8 @@ pub struct Traffic {
 pub struct MemoryStatus {
     /// In bytes, as counted against `memory.max`.
     pub stored: u64,
+    /// What counts against it besides: catalogs in memory, and what the process takes beyond its allowance for buffers.
+    pub overhead: u64,
     /// Its `memory.max`, if it has one.
     pub max: Option<u64>,
     /// How many entries it has evicted to make room since it started.
@@ -88,7 +90,7 @@ pub struct MemoryStatus {
 pub struct ClientCounts {
     /// The connections that are open and logged in.
     pub connected: u64,
-    /// The subscribers that were cut off for not reading their events.
+    /// The clients that were cut off for not reading their events or replies.
     pub cut_off: u64,
     /// The logins that were refused.
     pub failed_logins: u64,

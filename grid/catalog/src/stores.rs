@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use filbert_io::{DataDir, Host, Workers};
+use filbert_io::{Budget, DataDir, Host, Workers};
 use filbert_protocol::Name;
 
 use crate::store::{Batch, Integrity, LocalStore, MemoryStore, RedbFile, Result, StoreError};
@@ -19,6 +19,8 @@ use crate::store::{Batch, Integrity, LocalStore, MemoryStore, RedbFile, Result, 
 const JOINED: &[u8] = b"joined";
 
 pub struct Stores {
+    /// Adds up the stores that are in memory for want of a data directory.
+    pub memory: Arc<Budget>,
     /// `None` without a data directory.
     file: Option<RedbFile>,
     /// The catalogs that were in the file at the start.
@@ -60,7 +62,7 @@ impl Stores {
             Ok((name.clone(), StoreHandle { store: store.clone(), workers, is_user_store: true, integrity }))
         };
         let user_stores = user_stores.iter().map(with_workers).collect::<io::Result<_>>()?;
-        Ok(Self { file, in_file, workers, user_stores, has_joined })
+        Ok(Self { file, in_file, workers, user_stores, has_joined, memory: Budget::new(usize::MAX) })
     }
 
     /// The catalogs that have a store at the start.
@@ -81,7 +83,7 @@ impl Stores {
     fn default_store(&self, catalog: &str) -> StoreHandle {
         let store: Arc<dyn LocalStore> = match &self.file {
             Some(file) => Arc::new(file.store(catalog)),
-            None => Arc::new(MemoryStore::new()),
+            None => Arc::new(MemoryStore::with_charge(self.memory.charge(0))),
         };
         let old_file = self.file.as_ref().filter(|_| self.in_file.contains(catalog));
         let integrity = old_file.map_or(Integrity::Intact, RedbFile::integrity);

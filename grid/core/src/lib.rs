@@ -8,10 +8,12 @@
 
 #![allow(missing_docs, reason = "what is public here is so only for the member's other crates")]
 
+pub mod amount;
 pub mod backup;
 pub mod cluster;
 pub mod features;
 pub mod memory;
+pub mod quota;
 pub mod reconcile;
 pub mod replica;
 pub mod settings;

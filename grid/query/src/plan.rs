@@ -43,6 +43,18 @@ enum Gathered {
     Page(Page),
 }
 
+impl Partial {
+    /// About how much memory the rows take. It is zero for a result that does not grow with their number.
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Gathered::Values(values) => values.iter().map(Data::size_in_list).sum(),
+            Gathered::Entries(all) => all.iter().map(|(key, value)| key.size_in_list() + value.size_in_list()).sum(),
+            Gathered::Projected(parts) => parts.iter().flatten().map(Data::size_in_list).sum(),
+            Gathered::Accumulator(_) | Gathered::Page(_) => 0,
+        }
+    }
+}
+
 impl Plan {
     /// Compiles a query.
     ///

@@ -15,7 +15,12 @@ use super::{context::Context, dispatcher::Dispatcher};
 /// The largest schema or index.
 pub(crate) const MAX_DEFINITION_BYTES: usize = 64 << 10;
 
+/// Of all together. The cluster's state goes to a new member as one message, on the link that carries its heartbeats.
+const MAX_TOTAL_BYTES: usize = 16 << 20;
+
 pub(crate) struct Definitions {
+    /// Held while one is being added, so that this member's cannot pass the limit together.
+    pub(super) turn: tokio::sync::Mutex<()>,
     pub(super) context: Arc<Context>,
     pub(super) dispatcher: Arc<Dispatcher>,
 }
@@ -76,8 +81,15 @@ impl Definitions {
         if is_defined(&self.context.state()) {
             return Ok(());
         }
-        if is_full(&self.context.state()) || codec::size(&command) > MAX_DEFINITION_BYTES {
+        let _turn = self.turn.lock().await;
+        let state = self.context.state();
+        let size = codec::size(&command);
+        if is_defined(&state) {
+            return Ok(());
+        } else if is_full(&state) || size > MAX_DEFINITION_BYTES {
             return Err(Error::invalid(format!("a cluster may have 4,096 {what}, of up to 64 KiB each")));
+        } else if size + codec::size(&(&state.schemas, &state.indexes)) > MAX_TOTAL_BYTES {
+            return Err(Error::invalid("a cluster's schemas and indexes may have 16 MiB together"));
         }
         self.dispatcher.propose_repeatable(command).await?;
         is_defined(&self.context.state())

@@ -18,7 +18,7 @@ use std::{
 };
 
 use filbert_core::cluster::Members;
-use filbert_protocol::Moment;
+use filbert_protocol::{MemberId, Moment};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
@@ -395,6 +395,12 @@ impl Discovery {
         let mut contacts = self.context.links.contacts();
         let address = |voter| contacts.remove(voter).map_or_else(|| voter.to_string(), |contact| contact.address);
         let voters = Vec::from_iter(state.voters.last().into_iter().flatten().map(address)).join(", ");
+        let reached = |voter: &&MemberId| **voter == self.context.me() || self.context.links.channel(**voter).is_some();
+        if state.voters.last().is_some_and(|all| all.iter().filter(reached).count() * 2 > all.len()) {
+            return format!(
+                "it waits for a majority of the voters, [{voters}], which it reaches but which has yet to answer"
+            );
+        }
         format!(
             "it waits for a majority of the voters, last known as [{voters}]; \
              start them, or if they are gone for good run `filbert cluster recover`"

@@ -1,7 +1,8 @@
 //! The control plane: who is in the cluster, and which of them holds each partition.
 //!
 //! One [`raft`] group agrees on a small [`ClusterState`]. User data never enters its log. The rest of the member
-//! holds a [`Cluster`], through which it reads that state and the lease, and proposes commands.
+//! holds a [`Cluster`], through which it reads that state and the lease, and proposes commands. Its tasks and links
+//! have a thread of their own, so that no load costs a lease.
 //!
 //! Each part owns its state, and uses only the parts listed before it:
 //!
@@ -36,10 +37,7 @@ mod status;
 mod succession;
 mod supervisor;
 
-use std::{
-    io,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use filbert_core::{
     cluster::{ClusterState, Command, Extent, Profile, SessionId, lease::Lease, voters},
@@ -79,13 +77,17 @@ impl Cluster {
     pub(crate) fn new(host: Host, links: Arc<Links>, profile: Profile, seeds: Seeds, file: ControlFile) -> Arc<Self> {
         *links.claims.lock() =
             Claims { committed: None, journal: file.identity().journal, founds_alone: seeds.addresses.is_empty() };
-        let context = Context::new(host, links, profile, file);
+        let context = Context::new(host.for_control(), links, profile, file);
         let rollback = Rollback::new(context.clone());
         let dispatcher = Dispatcher::new(context.clone(), rollback.clone());
         let discovery = Discovery::new(context.clone(), rollback.clone(), dispatcher.clone(), seeds);
         Arc::new(Self {
             session: OwnSession::new(context.clone(), rollback.clone(), dispatcher.clone()),
-            definitions: Definitions { context: context.clone(), dispatcher: dispatcher.clone() },
+            definitions: Definitions {
+                context: context.clone(),
+                dispatcher: dispatcher.clone(),
+                turn: Default::default(),
+            },
             admin: Admin { context: context.clone(), dispatcher: dispatcher.clone(), discovery: discovery.clone() },
             context,
             rollback,
@@ -182,9 +184,12 @@ impl Cluster {
         self.discovery.greet(hello)
     }
 
-    /// Answers a peer's calls on the control lane until its link breaks.
-    pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
-        self.dispatcher.clone().serve(link).await
+    /// Has the control plane's thread answer a peer's calls, until its link breaks.
+    pub(crate) fn serve(&self, link: Inbound) {
+        let serving = self.dispatcher.clone().serve(link);
+        self.context.host.spawn(async move {
+            let _ = serving.await.inspect_err(|error| tracing::debug!(%error, "a control link ended"));
+        });
     }
 
     /// Waits until this member has a session and a lease, or has stopped.

@@ -39,6 +39,9 @@ const QUORUM_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a leaving member waits while no partition moves.
 const PROGRESS_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A member whose partitions have stood still for this long is not merely busy.
+const STUCK_AFTER: Duration = Duration::from_secs(10);
+
 /// Lists the copies that this member can offer under the given id.
 pub(crate) type Inventory = Arc<dyn Fn(MemberId) -> Vec<(PartitionId, Holding)> + Send + Sync>;
 
@@ -59,11 +62,14 @@ pub(crate) struct OwnSession {
     objection: Mutex<Option<String>>,
     /// This member's latest load report, until a heartbeat takes it along.
     unsent_report: Mutex<Option<Report>>,
+    /// When the threads that serve requests last got round to all partitions.
+    progressed: Mutex<Moment>,
 }
 
 impl OwnSession {
     pub(super) fn new(context: Arc<Context>, rollback: Arc<Rollback>, dispatcher: Arc<Dispatcher>) -> Arc<Self> {
         Arc::new(Self {
+            progressed: context.host.now().into(),
             context,
             rollback,
             dispatcher,
@@ -75,6 +81,11 @@ impl OwnSession {
 
     pub(super) fn is_leaving(&self) -> bool {
         self.is_leaving.load(Relaxed)
+    }
+
+    /// Heartbeats have a thread of their own, and go on only while this is called now and then.
+    pub(crate) fn note_progress(&self) {
+        *self.progressed.lock() = self.context.host.now();
     }
 
     /// Has the next heartbeat take this report to the leader.
@@ -95,6 +106,7 @@ impl OwnSession {
         let mut complain_at = Some(self.context.host.now() + profile.config.lease * 5);
         while !self.is_leaving() {
             self.wait_out_hung_disk().await;
+            self.wait_for_progress().await;
             let PeerInfo { member, start, .. } = links.own_info();
             let mut holdings = inventory(member);
             self.rollback.mark_damaged(&mut holdings);
@@ -128,6 +140,7 @@ impl OwnSession {
         let mut stretched = None;
         let mut missed_since = BTreeMap::new();
         loop {
+            self.wait_for_progress().await;
             let length = self.lease_length(session);
             let wanted = (self.context.round_trip() * ROUND_TRIPS_PER_LEASE).min(LONGEST_STRETCH);
             if wanted > length && stretched.is_none_or(|at| self.context.host.now() - at > length * 2) {
@@ -170,6 +183,13 @@ impl OwnSession {
             sleep(RETRY_AFTER).await;
         }
         true
+    }
+
+    /// So does a member whose partitions are stuck.
+    async fn wait_for_progress(&self) {
+        while self.context.host.now() - *self.progressed.lock() > STUCK_AFTER {
+            sleep(RETRY_AFTER).await;
+        }
     }
 
     /// The live members with which this member has had no channel for a while.

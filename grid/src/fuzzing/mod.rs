@@ -11,6 +11,7 @@ use bytes::BytesMut;
 use filbert_catalog::fuzzing as catalog;
 pub(crate) use filbert_catalog::fuzzing::{answer_with_cells, compare};
 use filbert_core::{
+    amount::Amount,
     memory::Pressure,
     settings::Settings,
     structures::{Context, Effect, Parts, Search, Structures, WantedIndex},
@@ -155,12 +156,12 @@ impl Partition {
     pub fn execute(&mut self, request: &Request) -> Result<Reply> {
         self.now = self.now + Duration::from_secs(1);
         self.apply(&self.structures.expired_before(request, self.now));
-        self.structures.note_use(request, &self.settings);
+        self.structures.note_use(request, &self.settings, self.now);
         let token = FencingToken(self.now.0.as_secs());
         let context = Context { now: self.now, wall: WALL, token, settings: &self.settings };
         let plan = self.structures.plan(request, context);
         // What it would have answered with no room.
-        let _ = self.structures.room_for(&plan.effects, Pressure::Full, context);
+        let _ = self.structures.room_for(&plan.effects, Amount::bytes(1), Pressure::Full, context);
         self.apply(&plan.effects);
         plan.reply
     }
@@ -179,7 +180,8 @@ impl Partition {
         let (schemas, best) = (&Schemas::default(), plan.and_then(|plan| plan.probe(indexes)));
         let indexes = best.as_ref().map_or(indexes, |(at, _)| slice::from_ref(&indexes[*at]));
         let indexes = &Vec::from_iter(indexes.iter().map(WantedIndex::new));
-        let search = Search { map, schemas, indexes, plan, probe: best.as_ref().map(|(_, probe)| probe) };
+        let search =
+            Search { map, schemas, indexes, plan, probe: best.as_ref().map(|(_, probe)| probe), has_room: &|| true };
         let (mut next, mut found) = (Some(Cursor::START), Vec::new());
         while let Some(cursor) = next {
             next = self.structures.search(&search, cursor, &mut found)?;

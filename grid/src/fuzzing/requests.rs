@@ -46,7 +46,7 @@ pub(super) fn replies(bytes: &[u8]) {
 pub(super) fn service_calls(bytes: &[u8]) {
     let mut partition = Partition::default();
     for piece in pieces(bytes) {
-        if let Some(PeerCall::Search(run, _)) = decode(piece) {
+        if let Some(PeerCall::Search(run, ..)) = decode(piece) {
             let QueryRun { map, indexes, query } = &*run;
             let plan = query.as_ref().map(Plan::compile).transpose();
             _ = plan.and_then(|plan| partition.search(map, indexes, plan.as_ref()));

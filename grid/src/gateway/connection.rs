@@ -1,4 +1,4 @@
-//! One client's connection: decode all that a read brought, run each request in slot, and let the
+//! One client's connection: decode all that a read brought, run each request in place, and let the
 //! replies gather in the outbox.
 
 use std::{
@@ -13,15 +13,15 @@ use std::{
 };
 
 use filbert_core::replica::Responder;
-use filbert_io::{BufferedSocket, Host, Outbox};
+use filbert_io::{BufferedSocket, Host};
 use filbert_protocol::{
-    Error, FOREVER, Family, PartitionId, Purpose, Reply, Request, Result, Subscription, Ticket,
-    wire::{Call, Correlation, Decoder, ReplyTo, write_error},
+    Error, FOREVER, Family, Merge, PartitionId, Purpose, Reply, Request, Result, Route, Subscription, Ticket,
+    wire::{Call, Correlation, Decoder, ReplyTo},
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::Semaphore,
     task::unconstrained,
     time::{Instant, sleep, timeout},
 };
@@ -33,9 +33,11 @@ use super::{
     arrivals::Arrivals,
     catalog_writes::CatalogWrites,
     decoding::{DecodedCall, PERMITS},
+    intake::{IDLE_TIMEOUT, Intake},
     login::{Accepted, LoggedIn},
     pending::PendingSlot,
-    subscriber::{Subscriber, TOO_SLOW},
+    replies::{PendingReply, Replies},
+    subscriber::Subscriber,
 };
 use crate::{
     data::{
@@ -44,11 +46,9 @@ use crate::{
         router::{Numbering, Submitted, Timeouts},
     },
     link::admission::Admission,
-    services::{Service, traffic::RequestTimer},
+    services::{Service, buffers::Reader, traffic::RequestTimer},
 };
 
-/// Clients ping every five seconds.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a request is retried here before the client is told to try, perhaps elsewhere.
 const RETRY_FOR: Duration = Duration::from_secs(1);
 /// A stock client would send its writes again in any order, and not at all if they are in doubt. So they wait here.
@@ -56,13 +56,6 @@ const RETRY_WRITES_FOR: Duration = Duration::from_secs(15);
 /// Stock clients do not ask for a listener twice. So one is accepted after this long, even if some partitions are down.
 const ACCEPT_LISTENER_AFTER: Duration = Duration::from_secs(3);
 
-/// A write that comes after such a silence may have been held up for longer than its reply is kept. Our SDK pings.
-const STALE_AFTER: Duration = Duration::from_secs(25);
-
-const REASSURE_EVERY: Duration = Duration::from_millis(250);
-
-/// No request is read while this much is unwritten.
-const CONGESTED: usize = 8 << 20;
 const MAX_SUBSCRIPTIONS: usize = 4096;
 
 /// What is left to do of a request that could not be answered at once.
@@ -72,7 +65,8 @@ struct Connection {
     gateway: Arc<Gateway>,
     /// For tasks that end with the connection.
     scope: Host,
-    outbox: Arc<Outbox>,
+    replies: Arc<Replies>,
+    reader: Arc<Reader>,
     /// Bounds the requests that are unanswered.
     permits: Arc<Semaphore>,
     /// As many permits again, for the requests that wait for other callers.
@@ -90,13 +84,15 @@ struct Connection {
 }
 
 pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: PendingSlot) -> io::Result<()> {
-    let outbox = Arc::<Outbox>::default();
-    let (client, socket) = gateway.log_in_client(accepted, &outbox, slot).boxed().await?;
+    let replies = Arc::new(Replies::new(&gateway.buffers.calls));
+    let (client, socket) = gateway.log_in_client(accepted, &replies.outbox, slot).boxed().await?;
+    let enrolment = gateway.buffers.enrol(replies.outbox.clone());
     let (scope, _stops_tasks) = gateway.host.scope();
     let connection = Arc::new(Connection {
         gateway: gateway.clone(),
         scope,
-        outbox,
+        replies,
+        reader: enrolment.reader.clone(),
         permits: Arc::new(Semaphore::new(PERMITS)),
         line: Arc::new(Semaphore::new(PERMITS)),
         client,
@@ -108,45 +104,34 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: Pend
         uses_partitions: AtomicBool::new(false),
     });
     connection.scope.spawn(connection.clone().close_if_revoked());
-    let result = connection.read(socket).await;
-    connection.outbox.close();
-    result.map_err(io::Error::other)
+    connection.read(socket).await
 }
 
 impl Connection {
     async fn close_if_revoked(self: Arc<Self>) {
         self.gateway.authenticator.revoked(&self.client.principal).await;
-        self.outbox.close();
+        self.replies.outbox.close();
     }
 
-    async fn read(self: &Arc<Self>, mut socket: BufferedSocket) -> Result<()> {
-        let mut decoder = Decoder::default();
-        let mut batch = Vec::new();
-        let broken = |error: io::Error| Error::unavailable(error.to_string());
-        let mut receiving_since = None;
-        let (mut last_read, mut is_stale) = (Instant::now(), false);
+    async fn read(self: &Arc<Self>, mut socket: BufferedSocket) -> io::Result<()> {
+        let (mut decoder, mut batch) = (Decoder::default(), Vec::new());
+        let mut intake = Intake::new(&self.gateway, self.client.credentials.extensions);
         let mut arrivals = (!self.client.credentials.extensions).then(|| Arrivals::new(&self.gateway));
         loop {
             let decoded =
                 DecodedCall::decode(&mut decoder, &mut socket.input, self.client.credentials.client, &mut batch);
-            if is_stale && batch.iter().any(|call| call.ticket.is_some()) {
-                return Err(silent());
-            }
-            self.gateway.partitions.prefetch(batch.iter().filter_map(DecodedCall::visit));
-            if batch.is_empty() && !socket.input.is_empty() && self.client.credentials.extensions {
-                self.note_slow_upload(&mut receiving_since);
-            } else {
-                receiving_since = None;
-            }
-            let has_more = batch.len() == BATCH;
-            arrivals.iter_mut().for_each(Arrivals::refresh);
-            if batch.len() > 1 || self.permits.available_permits() < PERMITS && !batch.is_empty() {
+            let is_idle = self.permits.available_permits() == PERMITS;
+            if batch.len() > 1 || !is_idle && !batch.is_empty() {
                 self.client.connection.writes.are_pipelined.store(true, Relaxed);
             }
+            intake.admit(&batch, is_idle, &mut socket).await?;
+            self.gateway.partitions.prefetch(batch.iter().filter_map(DecodedCall::visit));
+            let has_more = batch.len() == BATCH;
+            arrivals.iter_mut().for_each(Arrivals::refresh);
             let mut timer = batch.iter().any(DecodedCall::is_timed).then(|| self.gateway.traffic.time_request());
             for call in batch.drain(..) {
-                if self.outbox.backlog() > CONGESTED || self.permits.available_permits() < call.weight {
-                    socket.write_until(self.room(call.weight)).await.map_err(broken)??;
+                if self.replies.are_congested() || self.permits.available_permits() < call.weight {
+                    socket.write_until(self.room(call.weight)).await??;
                 }
                 if let Some((arrivals, partition)) = arrivals.as_mut().zip(call.written_partition()) {
                     arrivals.hold(partition, &self.gateway, &self.client);
@@ -154,51 +139,39 @@ impl Connection {
                 let timer = timer.take_if(|_| call.is_timed());
                 self.handle(call, timer);
             }
-            decoded.inspect_err(|error| tracing::debug!(%error, "closing a client's connection"))?;
+            decoded.map_err(io::Error::other)?;
             if !has_more {
-                socket.fill(IDLE_TIMEOUT).await.map_err(broken)?;
-                if self.client.credentials.extensions {
-                    let now = Instant::now();
-                    is_stale = now - std::mem::replace(&mut last_read, now) > STALE_AFTER;
-                }
+                intake.read(&mut socket, &self.replies).await?;
             }
         }
     }
 
-    /// A client's pings wait behind the long message that it is sending. So it is told that its bytes are arriving.
-    fn note_slow_upload(&self, since: &mut Option<Instant>) {
-        if since.get_or_insert_with(Instant::now).elapsed() >= REASSURE_EVERY {
-            *since = None;
-            answer(&self.outbox, ReplyTo::RECEIVING, &Ok(Reply::Done));
-        }
-    }
-
     /// Waits until the outbox has room and `weight` permits are free. Only this task takes permits, so they stay free.
-    async fn room(&self, weight: usize) -> Result<()> {
-        timeout(IDLE_TIMEOUT, self.outbox.room(CONGESTED)).await.map_err(|_| silent())?;
+    async fn room(&self, weight: usize) -> io::Result<()> {
+        timeout(IDLE_TIMEOUT, self.replies.room()).await?;
         let _ = self.permits.acquire_many(weight as u32).await;
         Ok(())
     }
 
     fn handle(self: &Arc<Self>, call: DecodedCall, timer: Option<RequestTimer>) {
-        let DecodedCall { call, to, partition, ticket, weight } = call;
-        let reply = |result| answer(&self.outbox, to, &result);
+        let DecodedCall { call, to, partition, ticket, weight, load } = call;
+        let reply = |result| self.replies.send(to, result);
         let call = match call {
             Ok(call) => call,
             Err(error) => return self.refuse(to, error),
         };
         match call {
             Call::Request(request) => match self.client.principal.admit(request, &self.gateway.cluster) {
-                Ok(request) => self.run(partition, request, ticket, to, weight, timer),
+                Ok(request) => self.run(partition, request, ticket, to, [weight, load], timer),
                 Err(error) => self.refuse(to, error),
             },
-            Call::Fact(fact) => self.outbox.push(|out| to.write_fact(out, &fact)),
+            Call::Fact(fact) => self.replies.outbox.push(|out| to.write_fact(out, &fact)),
             Call::Cancel(request) => {
                 drop(self.waits.lock().remove(&request));
                 reply(Ok(Reply::Done));
             }
             Call::Ping => reply(Ok(Reply::Done)),
-            Call::WatchBackups => self.outbox.push(|out| to.write_registration(out, self.new_id())),
+            Call::WatchBackups => self.replies.outbox.push(|out| to.write_registration(out, self.new_id())),
             Call::WatchView if self.watches_view.swap(true, Relaxed) => {
                 reply(Err(Error::invalid("this connection is already sent the view")));
             }
@@ -221,17 +194,19 @@ impl Connection {
         request: Request,
         ticket: Option<Ticket>,
         to: ReplyTo,
-        weight: usize,
+        [weight, load]: [usize; 2],
         timer: Option<RequestTimer>,
     ) {
         let read = request.is_read();
         let may_be_cancelled = self.client.credentials.extensions && !request.wait().is_zero();
         // The timer stops when this call returns, unless a pending reply takes it over.
         let timer = Cell::new(timer);
-        let pending_reply =
-            |_permit| Box::new(PendingReply { outbox: self.outbox.clone(), to, read, _permit, _timer: timer.take() });
-        let responder = || pending_reply(self.permits.clone().try_acquire_many_owned(weight as u32).ok()) as _;
-        let admit = || Admission::new(&self.permits, &self.line, weight as u32);
+        let pending_reply = |_share| {
+            Box::new(PendingReply { replies: self.replies.clone(), to, is_read: read, _share, _timer: timer.take() })
+        };
+        let permit = || self.permits.clone().try_acquire_many_owned(weight as u32).ok();
+        let responder = || pending_reply(Some((permit(), self.gateway.crowd.count(load)))) as _;
+        let admit = || Admission::new(&self.permits, &self.line, weight as u32).with(self.gateway.crowd.count(load));
         let is_stock = !self.client.credentials.extensions;
         // Our SDK asks again until its own timeout. Stock clients expect a write to wait for its key.
         let timeouts = Timeouts {
@@ -253,7 +228,7 @@ impl Connection {
             }
         };
         let mut rest = match submitted {
-            Submitted::Done(reply) => return answer(&self.outbox, to, &Ok(reply)),
+            Submitted::Done(reply) => return self.replies.send(to, Ok(reply)),
             Submitted::Underway => return,
             Submitted::Unfinished(rest) => rest,
         };
@@ -284,6 +259,8 @@ impl Connection {
             if let Some(place) = &place {
                 place.until_next(&gateway.catalogs).await;
             }
+            let reads_all = matches!(request.describe().route, Route::EveryPartition(Merge::Values | Merge::Entries));
+            let _turn = if reads_all { Some(gateway.buffers.long_result().await) } else { None };
             match request.family() {
                 Family::Data => gateway.router.scatter(request, ticket, retry_for).await,
                 _ => gateway.services.call(request, RETRY_FOR).await,
@@ -313,7 +290,7 @@ impl Connection {
 
     fn refuse(&self, to: ReplyTo, error: Error) {
         self.gateway.clients.count_refusal(&error);
-        answer(&self.outbox, to, &Err(error));
+        self.replies.send(to, Err(error));
     }
 
     async fn push_views(self: Arc<Self>, to: ReplyTo) {
@@ -329,11 +306,11 @@ impl Connection {
                 return self.let_go().await;
             }
             let view = if is_stock { view.for_stock_client(may_use_catalogs) } else { &view };
-            self.outbox.push(|out| {
+            self.replies.outbox.push(|out| {
                 to.push_members(out, view.members(self.client.is_plain));
                 to.push_owners(out, &view.owners);
             });
-            self.outbox.room(CONGESTED).await;
+            self.replies.room().await;
             // A rebalance changes the view many times a second.
             sleep(Duration::from_millis(5)).await;
             if views.changed().await.is_err() {
@@ -346,10 +323,12 @@ impl Connection {
     /// is closed, if possible at a moment when no request is unanswered.
     async fn let_go(&self) {
         let deadline = Instant::now() + RETRY_FOR * 2;
-        while (self.permits.available_permits() < PERMITS || self.outbox.backlog() > 0) && Instant::now() < deadline {
+        while (self.permits.available_permits() < PERMITS || self.replies.outbox.backlog() > 0)
+            && Instant::now() < deadline
+        {
             sleep(Duration::from_millis(2)).await;
         }
-        self.outbox.close();
+        self.replies.outbox.close();
     }
 
     fn subscribe(self: &Arc<Self>, mut wanted: Subscription, to: ReplyTo) {
@@ -362,7 +341,7 @@ impl Connection {
         let is_stock = !self.client.credentials.extensions;
         let listener = (is_stock && wanted.local_only).then(|| ListenerId::of(self.client.credentials.client, &wanted));
         let subscriber =
-            Subscriber::new(self.gateway.clone(), self.outbox.clone(), to, &self.client.principal, &mut wanted);
+            Subscriber::new(self.gateway.clone(), self.reader.clone(), to, &self.client.principal, &mut wanted);
         let sink = match filtered(subscriber.clone(), &wanted, &self.gateway.cluster) {
             Ok(sink) if self.subscriptions.lock().len() < MAX_SUBSCRIPTIONS => sink,
             Ok(_) => {
@@ -391,7 +370,7 @@ impl Connection {
                     return drop(connection.subscriptions.lock().remove(&id));
                 }
             };
-            connection.outbox.push(|out| to.write_registration(out, id));
+            connection.replies.outbox.push(|out| to.write_registration(out, id));
             match purpose {
                 Purpose::NearCache => subscriber.flush_at_failovers().await,
                 _ => std::future::pending().await,
@@ -402,38 +381,4 @@ impl Connection {
     fn new_id(&self) -> Uuid {
         Uuid::from_u64_pair(self.scope.random(), self.scope.random())
     }
-}
-
-/// One request that is not yet answered.
-struct PendingReply {
-    outbox: Arc<Outbox>,
-    to: ReplyTo,
-    read: bool,
-    _permit: Option<OwnedSemaphorePermit>,
-    _timer: Option<RequestTimer>,
-}
-
-impl Responder for PendingReply {
-    fn respond(self: Box<Self>, result: Result<Reply>) {
-        // Requests that were let in together can have replies of any size. A read can be asked again.
-        if self.read && self.outbox.backlog() > TOO_SLOW / 2 {
-            return answer(&self.outbox, self.to, &Err(Error::unavailable("too many replies are waiting to be read")));
-        }
-        answer(&self.outbox, self.to, &result);
-    }
-
-    fn is_gone(&self) -> bool {
-        self.outbox.is_closed()
-    }
-}
-
-fn answer(outbox: &Outbox, to: ReplyTo, result: &Result<Reply>) {
-    outbox.push(|out| match result {
-        Ok(reply) => to.write(out, reply),
-        Err(error) => write_error(out, to, error),
-    });
-}
-
-fn silent() -> Error {
-    Error::unavailable("the client has gone silent")
 }

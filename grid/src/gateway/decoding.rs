@@ -25,6 +25,8 @@ pub(super) struct DecodedCall {
     pub(super) ticket: Option<Ticket>,
     /// In permits.
     pub(super) weight: usize,
+    /// What it counts for in the member's [crowd](super::crowd). Queries take turns of their own.
+    pub(super) load: usize,
 }
 
 impl DecodedCall {
@@ -41,21 +43,21 @@ impl DecodedCall {
                 Ok(None) => break,
                 Err(error) => {
                     let to = decoder.drop_message(input, MAX_MESSAGE).ok_or_else(|| error.clone())?;
-                    batch.push(Self { call: Err(error), to, partition: None, ticket: None, weight: 1 });
+                    batch.push(Self { call: Err(error), to, partition: None, ticket: None, weight: 1, load: 1 });
                     continue;
                 }
             };
             let call = message.call(client);
-            let (partition, weight) = match &call {
+            let (partition, weight, load) = match &call {
                 Ok(Call::Request(request)) => match request.describe().cost {
-                    Cost::Small => (request.partition(), 1),
-                    Cost::Query => (None, PERMITS / 256),
-                    Cost::FanOut => (None, PERMITS / 8),
+                    Cost::Small => (request.partition(), 1, 1),
+                    Cost::Query => (None, PERMITS / 256, 0),
+                    Cost::FanOut => (None, PERMITS / 8, 128),
                 },
-                _ => (None, 1),
+                _ => (None, 1, 1),
             };
-            let weight = weight + message.size() / PERMIT_BYTES;
-            batch.push(Self { call, to: message.reply_to(), partition, ticket: message.ticket(), weight });
+            let [weight, load] = [weight, load].map(|it| it + message.size() / PERMIT_BYTES);
+            batch.push(Self { call, to: message.reply_to(), partition, ticket: message.ticket(), weight, load });
         }
         Ok(())
     }

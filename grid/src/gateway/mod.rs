@@ -2,16 +2,19 @@
 //!
 //! A [`port`] accepts a connection, which counts as [`pending`] until it has shown who it is. A peer is then handed
 //! to the member. A client goes through [`login`], and its [`connection`] speaks the Hazelcast client protocol.
-//! Another cluster logs in as a [`remote`].
+//! Its [`intake`] takes turns with the rest of the [`crowd`]. Another cluster logs in as a [`remote`].
 
 mod arrivals;
 mod catalog_writes;
 mod connection;
+pub(crate) mod crowd;
 mod decoding;
+mod intake;
 mod login;
 pub(crate) mod pending;
 pub(crate) mod port;
 mod remote;
+mod replies;
 pub(crate) mod security;
 mod subscriber;
 pub(crate) mod view;
@@ -27,7 +30,7 @@ use crate::{
     control::Cluster,
     data::{catalogs::Catalogs, events::Events, partition::Partitions, router::Router},
     link::Links,
-    services::{Services, clients::Clients, traffic::TrafficStats},
+    services::{Services, buffers::Buffers, clients::Clients, traffic::TrafficStats},
 };
 
 /// How long a leaving member gives its clients to finish and go.
@@ -48,6 +51,8 @@ pub(crate) struct Gateway {
     pub(crate) authenticator: Arc<Authenticator>,
     pub(crate) view: watch::Receiver<Arc<view::View>>,
     pub(crate) connections: TaskTracker,
+    pub(crate) crowd: Arc<crowd::Crowd>,
+    pub(crate) buffers: Arc<Buffers>,
     /// How many connections the limit on open files allows.
     pub(crate) max_connections: usize,
 }

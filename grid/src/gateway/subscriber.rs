@@ -1,19 +1,27 @@
 //! One subscription of one client.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use filbert_io::Outbox;
+use bytes::BytesMut;
+use filbert_io::{Charge, Unencoded};
 use filbert_protocol::{Change, Error, Event, Kind, Purpose, Structure, Subscription, wire::ReplyTo};
 
 use super::{Gateway, security::Principal};
-use crate::data::events::Sink;
+use crate::{
+    data::events::{Delivery, KeptEvent, Sink},
+    services::buffers::Reader,
+};
 
-/// Events cannot wait, so a subscriber this far behind is cut off.
-pub(super) const TOO_SLOW: usize = 128 << 20;
+/// A subscriber this far behind is cut off, however much memory there is.
+const TOO_SLOW: usize = 128 << 20;
+/// An event that would leave more than this unwritten is not copied for each subscriber.
+const BEHIND: usize = 32 << 10;
+/// What one subscriber's place in line for such an event takes.
+const PLACE_BYTES: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct Subscriber {
-    outbox: Arc<Outbox>,
+    reader: Arc<Reader>,
     to: ReplyTo,
     gateway: Arc<Gateway>,
     /// Set only for the directory, whose events name structures that the user may not know of.
@@ -28,7 +36,7 @@ impl Subscriber {
     /// A subscription to a map that stands for a catalog becomes one to the catalog.
     pub(super) fn new(
         gateway: Arc<Gateway>,
-        outbox: Arc<Outbox>,
+        reader: Arc<Reader>,
         to: ReplyTo,
         principal: &Principal,
         wanted: &mut Subscription,
@@ -40,7 +48,7 @@ impl Subscriber {
         }
         let Subscription { values, purpose, .. } = *wanted;
         let principal = (wanted.source.name == Structure::DIRECTORY).then(|| principal.clone());
-        Self { outbox, to, gateway, principal, values, purpose, only_as_primary }
+        Self { reader, to, gateway, principal, values, purpose, only_as_primary }
     }
 
     /// Empties a near cache now, and again whenever a partition gets a new primary. The old one may
@@ -64,22 +72,67 @@ impl Subscriber {
             || self.gateway.cluster.state().assignment(*partition).primary.is_none_or(|it| it.session.member == *member)
     }
 
-    fn push(&self, write: impl FnOnce(&mut bytes::BytesMut)) {
-        if self.outbox.backlog() > TOO_SLOW {
-            tracing::warn!("cutting off a subscriber that does not keep up");
-            self.gateway.clients.count_slow_subscriber();
-            return self.outbox.close();
+    fn push(&self, write: impl FnOnce(&mut BytesMut)) {
+        let (unread, calls) = (self.reader.outbox.backlog(), &self.gateway.buffers.calls);
+        if unread > TOO_SLOW || unread > calls.limit() / 4 && calls.used() > calls.limit() * 2 {
+            return self.gateway.buffers.cut_off(&self.reader);
         }
-        self.outbox.push(write);
+        self.reader.outbox.push(write);
+    }
+
+    fn defer(&self, event: &Delivery<'_>, values: bool) {
+        let (buffers, reader) = (&self.gateway.buffers, self.reader.clone());
+        if reader.events.load(Relaxed) > TOO_SLOW {
+            return buffers.cut_off(&reader);
+        }
+        // One that has all earlier events is no reason to cut off another, however large this one is.
+        if reader.events.load(Relaxed) > 0 {
+            buffers.make_room_for_events();
+        }
+        let (kept, _place) = (event.keep(&buffers.events), buffers.events.charge(PLACE_BYTES));
+        reader.events.fetch_add(kept.charge.amount(), Relaxed);
+        self.reader.outbox.defer(Box::new(DeferredEvent { kept, to: self.to, values, reader, _place }));
+    }
+}
+
+/// An event that one subscriber is still to be sent.
+struct DeferredEvent {
+    kept: Arc<KeptEvent>,
+    to: ReplyTo,
+    values: bool,
+    reader: Arc<Reader>,
+    _place: Charge,
+}
+
+impl Unencoded for DeferredEvent {
+    fn size(&self) -> usize {
+        self.kept.charge.amount()
+    }
+
+    fn encode(&mut self, out: &mut BytesMut, _: usize) -> bool {
+        self.to.push_event(out, &self.kept.event, self.values);
+        true
+    }
+}
+
+impl Drop for DeferredEvent {
+    fn drop(&mut self) {
+        self.reader.events.fetch_sub(self.size(), Relaxed);
     }
 }
 
 impl Sink for Subscriber {
-    fn event(&self, event: &Event) {
+    fn event(&self, event: &Delivery<'_>) {
         if self.wants(event) && self.principal.as_ref().is_none_or(|principal| principal.sees_listed(&event.change)) {
             // Spring Session tells a renamed session from a removed one by this.
             let is_withheld = self.purpose == Purpose::Listener && matches!(event.change, Change::Deleted { .. });
-            self.push(|out| self.to.push_event(out, event, self.values && !is_withheld));
+            let values = self.values && !is_withheld;
+            // One without its values is smaller encoded than kept.
+            if values && self.reader.outbox.backlog() + event.size() > BEHIND {
+                self.defer(event, values);
+            } else {
+                self.push(|out| self.to.push_event(out, event, values));
+            }
         }
     }
 
@@ -92,7 +145,7 @@ impl Sink for Subscriber {
     }
 
     /// A stock client cannot hear of a gap, so it gets the event.
-    fn untested(&self, event: &Event) {
+    fn untested(&self, event: &Delivery<'_>) {
         let what = "a listener's predicate on values that it cannot be tested on";
         self.gateway.clients.count_refusal(&Error::missing_feature(what));
         if self.purpose == Purpose::Listener { self.event(event) } else { self.gap() }

@@ -251,7 +251,8 @@ impl Links {
             let links = self.clone();
             let link = Arc::new(Link::new(to, lane));
             let running = link.clone();
-            self.host.spawn(async move {
+            let host = if lane == Lane::Control { self.host.for_control() } else { self.host.clone() };
+            host.spawn(async move {
                 running.run(&links).await;
                 links.links.write().remove(&(to, lane));
             });

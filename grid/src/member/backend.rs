@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use filbert_client::internal::{Answer, Backend, Feed};
-use filbert_protocol::{Error, Event, MapOp, Request, Result, Subscription, codec, wire};
+use filbert_protocol::{Error, MapOp, Request, Result, Subscription, codec, wire};
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
 
 use super::Member;
 use crate::{
-    data::events::{Sink, filtered},
+    data::events::{Delivery, Sink, filtered},
     services::Service,
 };
 
@@ -66,7 +66,7 @@ impl Backend for Member {
 struct Embedded(Arc<Feed>);
 
 impl Sink for Embedded {
-    fn event(&self, event: &Event) {
+    fn event(&self, event: &Delivery<'_>) {
         self.0.push(event.change.clone());
     }
 

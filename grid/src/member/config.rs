@@ -43,6 +43,7 @@ pub struct Config {
     pub(crate) settings: Layer,
     pub(crate) stores: BTreeMap<Name, Arc<dyn LocalStore>>,
     pub(crate) own_threads: bool,
+    pub(crate) owns_process: bool,
     pub(crate) seams: Seams,
 }
 
@@ -63,6 +64,7 @@ impl Config {
             settings: Layer::new(),
             stores: BTreeMap::new(),
             own_threads: true,
+            owns_process: false,
             seams: Seams::default(),
         }
     }
@@ -162,6 +164,11 @@ impl Config {
     /// own, so that a busy application cannot cost it its session.
     pub fn on_current_runtime(self) -> Self {
         Self { own_threads: false, ..self }
+    }
+
+    /// Says that the process does little else, so that `memory.max` is held against all the memory that it takes.
+    pub fn owning_the_process(self) -> Self {
+        Self { owns_process: true, ..self }
     }
 
     /// Gives a setting its value from the start, as `filbert serve --set KEY=VALUE` does. `docs/settings.md`

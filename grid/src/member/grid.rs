@@ -1,6 +1,6 @@
 //! The handle through which an application runs a member.
 
-use std::{fmt, ops::Deref, sync::Arc};
+use std::{fmt, io, ops::Deref, sync::Arc};
 
 use filbert_client::Client;
 use filbert_protocol::MemberId;
@@ -20,23 +20,18 @@ pub struct Grid {
     _threads: Threads,
 }
 
-/// The member's own runtime, if it has one.
-struct Threads(Option<Runtime>);
+/// The member's own runtimes, if it has any: one for requests, and then one for the control plane.
+struct Threads(Vec<Runtime>);
 
 impl Grid {
     /// Opens the port and the data directory, and begins to look for the cluster.
     ///
     /// It does not wait to join, since catalogs work without a cluster. Other operations wait up
     /// to their timeout for one; [`ready`](Self::ready) waits for as long as it takes.
-    pub async fn start(config: Config) -> Result<Self, StartError> {
-        let build = || {
-            // At least two, so that one long task does not hold up the heartbeats.
-            let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
-            runtime::Builder::new_multi_thread().worker_threads(threads).thread_name("filbert").enable_all().build()
-        };
-        let threads = Threads(config.own_threads.then(build).transpose().map_err(StartError::System)?);
+    pub async fn start(mut config: Config) -> Result<Self, StartError> {
+        let threads = Threads::start(&mut config).map_err(StartError::System)?;
         let start = Member::start(config).boxed();
-        let member = match &threads.0 {
+        let member = match threads.0.first() {
             Some(runtime) => runtime.spawn(start).await.map_err(|error| StartError::System(error.into()))??,
             None => start.await?,
         };
@@ -114,12 +109,26 @@ impl Drop for Grid {
     }
 }
 
+impl Threads {
+    fn start(config: &mut Config) -> io::Result<Self> {
+        let mut threads = Self(Vec::new());
+        if config.own_threads {
+            // At least two, so that one long step does not hold up every request.
+            let cores = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+            for (name, count) in [("filbert", cores), ("filbert-control", 1)] {
+                let mut runtime = runtime::Builder::new_multi_thread();
+                threads.0.push(runtime.worker_threads(count).thread_name(name).enable_all().build()?);
+            }
+            config.seams.control_scheduler = Some(Arc::new(threads.0[1].handle().clone()));
+        }
+        Ok(threads)
+    }
+}
+
 impl Drop for Threads {
     fn drop(&mut self) {
         // A plain drop would block, which is not allowed within another runtime.
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
+        self.0.drain(..).for_each(Runtime::shutdown_background);
     }
 }
 

@@ -24,16 +24,32 @@ use tokio_util::task::TaskTracker;
 
 use crate::{
     control::{Cluster, Seeds},
-    data::{catalogs::Catalogs, events::Events, partition::Partitions, router::Router, throttle::Throttles},
-    gateway::{Gateway, pending::PendingConnections, port::Port, security::Authenticator, view::View},
+    data::{
+        catalogs::Catalogs,
+        events::Events,
+        partition::{OtherMemory, Partitions},
+        router::Router,
+        throttle::Throttles,
+    },
+    gateway::{Gateway, crowd::Crowd, pending::PendingConnections, port::Port, security::Authenticator, view::View},
     link::{
         Lane, Links, PeerInfo,
         mesh::{Mesh, PeerServer},
     },
     services::{
-        Services, administration::Administration, backups::Backups, catalogs::CatalogService, clients::Clients,
-        directory::Directory, key_locks::KeyLockReaper, load::LoadReporter, peer_calls::PeerCalls, queries::Queries,
-        survey::Survey, traffic::TrafficStats,
+        Services,
+        administration::Administration,
+        backups::Backups,
+        buffers::Buffers,
+        catalogs::CatalogService,
+        clients::Clients,
+        directory::Directory,
+        key_locks::KeyLockReaper,
+        load::LoadReporter,
+        peer_calls::PeerCalls,
+        queries::{Queries, QueryLanes},
+        survey::Survey,
+        traffic::TrafficStats,
     },
 };
 
@@ -98,8 +114,16 @@ impl Member {
 
         // The data plane.
         let throttles = Arc::new(Throttles::new(host.clone(), cluster.watch_settings()));
-        let partitions =
-            Partitions::start(host.clone(), cluster.clone(), links.clone(), events.clone(), journal, throttles.clone());
+        let other_memory = OtherMemory { catalogs: stores.memory.clone(), owns_process: config.owns_process };
+        let partitions = Partitions::start(
+            host.clone(),
+            cluster.clone(),
+            links.clone(),
+            events.clone(),
+            journal,
+            throttles.clone(),
+            other_memory,
+        );
         let holder = partitions.clone();
         cluster.start(Arc::new(move |me| holder.holdings(me)));
         let catalogs = Catalogs::start(host.clone(), cluster.clone(), links.clone(), events.clone(), stores, throttles);
@@ -111,7 +135,9 @@ impl Member {
         let clients = Clients::default();
         let traffic = Arc::<TrafficStats>::default();
         let survey = Arc::new(wire!(Survey { host, links, cluster, partitions, catalogs, traffic }));
-        let queries = Arc::new(wire!(Queries { host, cluster, partitions, router, catalogs }));
+        let buffers = Buffers::start(&host, partitions.clone(), clients.clone());
+        let lanes = Arc::new(QueryLanes::new(&host));
+        let queries = Arc::new(wire!(Queries { host, cluster, partitions, router, catalogs, buffers, lanes }));
         let credentials_warning = authenticator.warning();
         let administration = Arc::new(wire!(Administration {
             cluster,
@@ -141,6 +167,7 @@ impl Member {
         let pending = PendingConnections::new(max_pending);
         let view = View::publish(&host, cluster.clone(), links.clone(), catalogs.clone());
         let connections = TaskTracker::new();
+        let crowd = Arc::new(Crowd::new(&host));
         let gateway = Arc::new(wire!(Gateway {
             host,
             links,
@@ -155,6 +182,8 @@ impl Member {
             authenticator,
             view,
             connections,
+            crowd,
+            buffers,
             max_connections
         }));
 
@@ -208,7 +237,10 @@ impl PeerServer for Member {
         Box::pin(async {
             let Some(link) = self.links.accept(socket, |hello| self.cluster.greet(hello)).await? else { return Ok(()) };
             match link.lane {
-                Lane::Control => self.cluster.serve(link).await,
+                Lane::Control => {
+                    self.cluster.serve(link);
+                    Ok(())
+                }
                 Lane::Replication => self.partitions.serve_replication(link).await,
                 Lane::Copy => self.partitions.serve_copies(link).await,
                 Lane::Forward => self.router.serve(link).await,

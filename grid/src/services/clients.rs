@@ -76,7 +76,8 @@ impl Clients {
         self.0.lock().counts.failed_logins += 1;
     }
 
-    pub(crate) fn count_slow_subscriber(&self) {
+    pub(crate) fn count_cut_off(&self) {
+        tracing::warn!("cutting off a client that does not read what it is sent");
         self.0.lock().counts.cut_off += 1;
     }
 

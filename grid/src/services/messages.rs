@@ -11,7 +11,7 @@ use crate::link::{Call, Lane};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum PeerCall<'a> {
-    Search(Cow<'a, QueryRun>, Vec<PartitionId>),
+    Search(Cow<'a, QueryRun>, Vec<PartitionId>, Portion),
     /// Asks which of these clients are connected.
     RollCall(Vec<Uuid>),
     Ask(Question),
@@ -40,13 +40,22 @@ pub(crate) struct QueryRun {
     pub(crate) query: Option<Query>,
 }
 
+/// How much one search may bring. It leaves the other partitions for the next.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Portion {
+    /// Little, since any number of queries begin with this.
+    Taste,
+    /// Some megabytes, and at least one partition.
+    Page,
+}
+
 /// One member's part of a query's result.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct QueryResult {
     pub(crate) found: Option<Partial>,
-    /// The partitions that could not be searched.
+    /// The partitions that have not been searched.
     pub(super) left: Vec<PartitionId>,
-    /// Why one of those could not.
+    /// Why one of those could not be.
     pub(super) refusal: Option<Error>,
 }
 

@@ -58,6 +58,7 @@ impl Page {
             self.sample(format_args!("copies{{role=\"{role}\"}}"), copies);
         }
         self.add("memory_stored_bytes", memory.stored, "What counts against memory.max.");
+        self.add("memory_overhead_bytes", memory.overhead, "What counts against memory.max besides what is stored.");
         memory.max.into_iter().for_each(|max| self.add("memory_max_bytes", max, "The setting memory.max."));
         self.add("evictions_total", memory.evicted, "The entries evicted to make room.");
         if let Some(journal) = journal {
@@ -65,7 +66,7 @@ impl Page {
             self.add("journal_failing", u8::from(journal.trouble.is_some()), "Whether that takes no new writes.");
         }
         self.add("client_connections", clients.connected, "The connections that have logged in.");
-        self.add("subscribers_cut_off_total", clients.cut_off, "The subscribers cut off for not reading.");
+        self.add("subscribers_cut_off_total", clients.cut_off, "The clients cut off for not reading.");
         self.add("failed_logins_total", clients.failed_logins, "The logins that were refused.");
         self.add("forbidden_requests_total", clients.forbidden, "The requests that roles did not allow.");
         let unsupported: u64 = status.unsupported_calls.values().sum();

@@ -5,6 +5,7 @@
 
 pub(crate) mod administration;
 pub(crate) mod backups;
+pub(crate) mod buffers;
 pub(crate) mod catalogs;
 pub(crate) mod clients;
 pub(crate) mod directory;

@@ -32,11 +32,11 @@ impl PeerCalls {
     pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
         let (scope, _stops_tasks) = self.host.scope();
         link.serve(|call, caller: Caller<PeerCall<'static>>| match call {
-            PeerCall::Search(run, partitions) => {
+            PeerCall::Search(run, partitions, portion) => {
                 let queries = self.queries.clone();
                 let caller = caller.watched();
                 scope.spawn(async move {
-                    let result = queries.search_for_peer(&run, partitions, || caller.is_gone()).await;
+                    let result = queries.search_for_peer(&run, partitions, portion, || caller.is_gone()).await;
                     answer(caller, result.map(|result| PeerAnswer::Searched(Box::new(result))));
                 });
             }

@@ -41,11 +41,11 @@ fn run(args: Args) -> Result<()> {
     variables::check(matches!(args.command, Command::Serve(_)))?;
     let mut builder = runtime::Builder::new_multi_thread();
     match args.command {
-        Command::Serve(_) | Command::Dev(_) => {
+        Command::Dev(_) => {
             // At least two threads, so that one long task does not hold up the heartbeats.
             builder.worker_threads(std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)));
         }
-        Command::Bench(_) | Command::Demo(_) => builder = runtime::Builder::new_current_thread(),
+        Command::Serve(_) | Command::Bench(_) | Command::Demo(_) => builder = runtime::Builder::new_current_thread(),
         // A worker thread keeps the connection alive while the command blocks on a terminal or a pipe.
         _ => _ = builder.worker_threads(1),
     }

@@ -54,7 +54,7 @@ impl History {
                 cluster_operations: loads.map(|all| all.iter().map(|member| member.total.operations).sum()),
                 p50_micros: quantile(&before, &status.traffic, 50),
                 p99_micros: quantile(&before, &status.traffic, 99),
-                memory: status.memory.stored,
+                memory: status.memory.stored + status.memory.overhead,
             };
             before = status.traffic;
             self.add(sample);

@@ -64,7 +64,7 @@ pub(super) enum Deed {
     Admit(Value, Value),
     /// The number, if it was there. It goes.
     Remove(Value),
-    /// As much of the row as there is room for, with its last number, sorted. The rest goes.
+    /// Some of the row, and no more than there is room for, sorted. The rest goes.
     Survivors(Value),
 }
 
@@ -106,8 +106,7 @@ impl Model for Row {
             Deed::Survivors(room) => {
                 let seen = seen.as_ref().unwrap_or(row);
                 let survivors = Vec::from_iter(row.iter().copied().filter(|number| seen.contains(number)));
-                let is_full = survivors.len() == row.len().min(room as usize);
-                return (is_full && survivors.len() == seen.len() && survivors.last() == row.last(), survivors);
+                return (survivors.len() == seen.len() && seen.len() <= room as usize, survivors);
             }
         };
         (seen.as_ref().is_none_or(|seen| *seen == due), after)

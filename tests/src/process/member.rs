@@ -8,7 +8,7 @@ pub struct Member {
     /// `None` while it is down.
     process: Option<Process>,
     port: Port,
-    /// Its `--data-dir`.
+    /// Its `--data-dir`, unless this is empty.
     pub data_dir: String,
     /// The further flags of each start.
     pub flags: Vec<String>,
@@ -38,7 +38,8 @@ impl Member {
     pub fn start(&mut self) {
         assert!(!self.is_up(), "it has started already");
         let address = self.address();
-        let mut args = vec!["serve", "--listen", &address, "--data-dir", &self.data_dir];
+        let mut args = vec!["serve", "--listen", &address];
+        args.extend(["--data-dir", &self.data_dir].into_iter().filter(|_| !self.data_dir.is_empty()));
         args.extend(self.flags.iter().map(String::as_str));
         // Whatever else the developer wants to see, the line that is waited for must be there.
         let filter = std::env::var("RUST_LOG").map(|filter| format!("{filter},filbert_node=info"));

@@ -53,6 +53,8 @@ pub(super) struct Examination {
 pub(super) struct Losses {
     pub(super) accepted: u64,
     pub(super) restored: u64,
+    /// Whether any partition has been lost, even if its holder came back with it.
+    pub(super) any_reported: bool,
     /// What a restart from disk may do, and whether an accepted loss may go on from an older copy.
     restoration: Option<Harm>,
     persists: bool,
@@ -119,6 +121,7 @@ impl Load {
 
     pub(super) fn notice_losses(&self, status: &Status) {
         let mut losses = self.losses.lock();
+        losses.any_reported |= status.partitions.lost > 0;
         if status.partitions.losses_accepted > losses.accepted {
             losses.accepted = status.partitions.losses_accepted;
             self.history.loss(losses.not_before, if losses.persists { Harm::Reverts } else { Harm::Empties });

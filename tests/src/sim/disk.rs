@@ -47,6 +47,8 @@ pub(super) struct Backup(BTreeMap<String, File>);
 struct State {
     files: BTreeMap<String, File>,
     fault: Option<DiskFault>,
+    /// The most that the files of the journal may have together.
+    capacity: Option<u64>,
     /// Raised by a crash, so that the dead process cannot close its files in good order.
     boot: u64,
 }
@@ -61,6 +63,19 @@ static EMPTY_DATABASE: LazyLock<File> = LazyLock::new(|| {
     drop(Database::builder().create_with_backend(Handle { disk: disk.clone(), file: String::new(), boot: 0 }).unwrap());
     disk.0.lock().files.remove("").unwrap()
 });
+
+impl State {
+    fn journal_bytes(&self) -> u64 {
+        self.files.iter().filter(|(name, _)| name.starts_with("journal")).map(|(_, it)| it.written.length).sum()
+    }
+
+    fn free_space(&self) -> u64 {
+        match self.fault {
+            Some(DiskFault::Full | DiskFault::NoRoom) => 0,
+            _ => self.capacity.map_or(u64::MAX, |capacity| capacity.saturating_sub(self.journal_bytes())),
+        }
+    }
+}
 
 impl Disk {
     pub(super) fn set_fault(&self, fault: Option<DiskFault>) {
@@ -97,13 +112,11 @@ impl Disk {
 
     /// The length of all the files of the journal.
     pub(super) fn journal_bytes(&self) -> u64 {
-        self.0
-            .lock()
-            .files
-            .iter()
-            .filter(|(name, _)| name.starts_with("journal"))
-            .map(|(_, it)| it.written.length)
-            .sum()
+        self.0.lock().journal_bytes()
+    }
+
+    pub(super) fn set_capacity(&self, capacity: Option<u64>) {
+        self.0.lock().capacity = capacity;
     }
 
     pub(super) fn back_up(&self) -> Backup {
@@ -146,6 +159,10 @@ impl DataDir for Disk {
 
     fn remove(&self, name: &str) -> io::Result<()> {
         self.0.lock().files.remove(name).map(drop).ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+
+    fn free_space(&self) -> io::Result<u64> {
+        Ok(self.0.lock().free_space())
     }
 }
 
@@ -202,9 +219,9 @@ fn spans(offset: u64, length: usize) -> impl Iterator<Item = (u64, std::ops::Ran
 
 impl Handle {
     fn check_room(&self, length: u64) -> io::Result<()> {
-        let has_no_room = self.disk.0.lock().fault == Some(DiskFault::NoRoom)
-            && ["journal", "set-aside"].iter().any(|name| self.file.starts_with(name));
-        if has_no_room && length > self.length()? { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
+        let is_bounded = ["journal", "set-aside"].iter().any(|name| self.file.starts_with(name));
+        let has_no_room = is_bounded && length.saturating_sub(self.length()?) > self.disk.0.lock().free_space();
+        if has_no_room { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 }
 

@@ -28,6 +28,8 @@ pub(super) struct Deeds {
     /// Whether they purge, and whether one has tried to.
     pub(super) may_purge: bool,
     pub(super) purged: bool,
+    /// One that has failed may have dropped tombstones on only some keepers, until their next merge.
+    pub(super) unfinished_purges: usize,
 }
 
 /// A write, with where it was promised to last.
@@ -138,7 +140,9 @@ impl Service {
 
     async fn purge(&self) {
         self.load.deeds.lock().purged = true;
-        let _ = self.catalog.purge().await;
+        self.load.deeds.lock().unfinished_purges += 1;
+        let purged = self.catalog.purge().await;
+        self.load.deeds.lock().unfinished_purges -= usize::from(purged.is_ok());
     }
 }
 

@@ -106,6 +106,7 @@ impl Host {
             disk: self.role.durable.then(|| Arc::new(self.disk.clone()) as _),
             clock: Some(Arc::new(self.machine.clone())),
             scheduler: Some(Arc::new(self.machine.clone())),
+            control_scheduler: None,
             seed: Some(state.rng.u64(..)),
         };
         let address = state.address;

@@ -15,6 +15,7 @@ mod member;
 mod nemesis;
 mod net;
 mod operator;
+mod room;
 mod stores;
 mod story;
 mod verdict;

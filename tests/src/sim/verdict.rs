@@ -1,6 +1,7 @@
 //! The end of every run: let the cluster settle, read everything, and check the promises.
 
 use std::{
+    collections::BTreeSet,
     hash::{DefaultHasher, Hash, Hasher},
     sync::atomic::Ordering::Relaxed,
     time::Duration,
@@ -75,7 +76,14 @@ impl World {
             // A keeper that missed a purge makes its conflicts only after the others have converged.
             examination = self.examine(CATALOG)?;
         }
-        let Examination { statuses, copies } = examination;
+        let Examination { statuses, mut copies } = examination;
+        if self.load.deeds.lock().unfinished_purges > 0 {
+            let is_everywhere = |id: &String| copies.iter().all(|copy| copy.versions.contains_key(id));
+            let uneven = BTreeSet::from_iter(
+                copies.iter().flat_map(|it| it.versions.keys()).filter(|id| !is_everywhere(id)).cloned(),
+            );
+            copies.iter_mut().for_each(|copy| copy.versions.retain(|id, _| !uneven.contains(id)));
+        }
         let limit = self.blueprint.setting("merge.max-report-leases");
         let is_within = |status: &CatalogStatus| limit.is_none_or(|limit| status.peak_reports <= limit.into());
         ensure!(statuses.iter().all(is_within), "too many reports: {statuses:?}");
@@ -107,8 +115,12 @@ impl World {
 
     fn check_tally(&mut self, member: usize) -> Result<()> {
         let tally = self.load.tally.clone();
-        let is_hasty = |it: &Failure| {
-            matches!(it.error.kind(), ErrorKind::OutcomeUnknown | ErrorKind::Unavailable) && it.waited < SDK_TIMEOUT
+        let any_loss_reported = self.load.losses.lock().any_reported;
+        let is_hasty = |Failure { error, waited }: &Failure| {
+            let tells_of_a_loss = any_loss_reported && error.to_string().contains("is lost");
+            matches!(error.kind(), ErrorKind::OutcomeUnknown | ErrorKind::Unavailable)
+                && *waited < SDK_TIMEOUT
+                && !tells_of_a_loss
         };
         let hasty = tally.failures().into_iter().find(is_hasty);
         ensure!(hasty.is_none(), "a fault reached a caller before its timeout: {hasty:?}");

@@ -4,6 +4,7 @@
 
 mod abuse;
 mod discovery;
+mod doors;
 mod load;
 mod locks;
 mod memory;

@@ -32,7 +32,7 @@ fn listening(member: &Member) -> Raw {
 fn assert_hears_every_key(listener: &mut Raw, cluster: &Cluster) {
     const KEYS: usize = 60;
     with_client(&cluster.addresses(), async |client| client.map("m").put_all((0..KEYS as u32).map(|n| (n, n))).await);
-    let key = |push| if let Push::Event(event) = push { event.change.key().cloned() } else { None };
+    let key = |push| if let Push::Event(event) = push { event.change.key() } else { None };
     let heard = BTreeSet::from_iter(iter::from_fn(|| listener.next_push()).filter_map(key).take(KEYS));
     assert_eq!(heard.len(), KEYS);
 }

@@ -39,7 +39,12 @@ fn two_newcomers_share_their_puts() -> Result<()> {
     world.start_all();
     converged(&mut world)?;
     crash_all(&mut world);
-    [3, 4].into_iter().for_each(|member| world.wipe(member));
+    // They must know of each other before either meets a keeper that has the records, or it would copy those alone.
+    for member in [3, 4] {
+        world.wipe(member);
+        world.start(member);
+    }
+    world.run_for(seconds(2))?;
     start_all(&mut world);
     let statuses = converged(&mut world)?;
     assert!(statuses.iter().all(|status| status.records == u64::from(RECORDS)), "{statuses:?}");

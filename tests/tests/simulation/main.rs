@@ -12,6 +12,7 @@ mod founding;
 mod healing;
 mod keepers;
 mod leaving;
+mod limits;
 mod merge_cost;
 mod moves;
 mod operations;

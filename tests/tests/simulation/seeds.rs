@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use filbert_tests::sim::{self, Story};
 
-/// The first eight have a theme each.
+/// The first nine have a theme each.
 #[test]
 fn the_first_seeds_keep_every_promise() -> Result<()> {
     (0..12).try_for_each(|seed| sim::run(seed).map(drop))

@@ -130,6 +130,7 @@ fn a_maps_limit_can_be_set_and_lowered() -> Result<()> {
         assert_eq!((map.set(&5000, &0).await.unwrap_err().kind(), map.size().await?), (ErrorKind::Full, 5000));
         set(&client, "structure.small.eviction", "lfu").await?;
         map.set(&5000, &0).await?;
+        tokio::time::sleep(seconds(1)).await;
         assert_eq!((map.get(&5000).await?, map.size().await?), (Some(0), 542));
         Ok(())
     })?

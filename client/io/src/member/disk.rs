@@ -36,6 +36,9 @@ pub trait DataDir: Disk {
 
     /// Removes a file.
     fn remove(&self, name: &str) -> io::Result<()>;
+
+    /// By how many bytes the files can grow.
+    fn free_space(&self) -> io::Result<u64>;
 }
 
 /// A file that is no database. Until it is synced, any part of a change may be lost.
@@ -113,6 +116,12 @@ impl DataDir for Directory {
 
     fn remove(&self, name: &str) -> io::Result<()> {
         fs::remove_file(self.path.join(name))
+    }
+
+    fn free_space(&self) -> io::Result<u64> {
+        let volume = rustix::fs::statvfs(&self.path)?;
+        // A file system that does not know its size has no blocks at all.
+        Ok(if volume.f_blocks == 0 { u64::MAX } else { volume.f_bavail.saturating_mul(volume.f_frsize) })
     }
 }
 

@@ -30,12 +30,14 @@ const PAST: Duration = Duration::from_secs(20 * 365 * 86_400);
 pub struct Host {
     world: Arc<World>,
     stop: CancellationToken,
+    is_for_control: bool,
 }
 
 struct World {
     network: Arc<dyn Network>,
     clock: Arc<dyn Clock>,
     scheduler: Arc<dyn Scheduler>,
+    control_scheduler: Arc<dyn Scheduler>,
     rng: Mutex<fastrand::Rng>,
     is_seeded: bool,
     boot: u64,
@@ -49,17 +51,30 @@ impl Host {
     pub fn new(seams: Seams) -> io::Result<Self> {
         let seed = seams.seed.map_or_else(getrandom::u64, Ok).map_err(|error| io::Error::other(error.to_string()))?;
         let clock = seams.clock.unwrap_or_else(|| Arc::new(SystemClock));
+        let scheduler = seams.scheduler.unwrap_or_else(|| Arc::new(Handle::current()));
         let world = World {
             network: seams.network.unwrap_or_else(|| Arc::new(Tcp)),
             boot: clock.boot().unwrap_or_else(|| xxhash_rust::xxh3::xxh3_64(&seed.to_le_bytes())),
             clock,
-            scheduler: seams.scheduler.unwrap_or_else(|| Arc::new(Handle::current())),
+            control_scheduler: seams.control_scheduler.unwrap_or_else(|| scheduler.clone()),
+            scheduler,
             rng: Mutex::new(fastrand::Rng::with_seed(seed)),
             is_seeded: seams.seed.is_some(),
             tasks: TaskTracker::new(),
             is_stopped: AtomicBool::new(false),
         };
-        Ok(Self { world: Arc::new(world), stop: CancellationToken::new() })
+        Ok(Self { world: Arc::new(world), stop: CancellationToken::new(), is_for_control: false })
+    }
+
+    /// The same scope, with tasks that run where no request can hold them up.
+    #[must_use]
+    pub fn for_control(&self) -> Self {
+        Self { is_for_control: true, ..self.clone() }
+    }
+
+    /// How many threads serve requests.
+    pub fn threads(&self) -> usize {
+        self.world.scheduler.threads()
     }
 
     pub fn network(&self) -> &dyn Network {
@@ -107,7 +122,8 @@ impl Host {
     /// Each future that wraps another keeps two copies of it, so a task is boxed before it is wrapped.
     fn spawn_boxed(&self, task: futures_util::future::BoxFuture<'static, ()>) {
         let task = self.world.tasks.track_future(self.stop.clone().run_until_cancelled_owned(task));
-        self.world.scheduler.spawn(Box::pin(async move {
+        let scheduler = if self.is_for_control { &self.world.control_scheduler } else { &self.world.scheduler };
+        scheduler.spawn(Box::pin(async move {
             task.await;
         }));
     }
@@ -115,7 +131,7 @@ impl Host {
     /// A scope within this one, whose tasks stop when the guard is dropped.
     pub fn scope(&self) -> (Self, DropGuard) {
         let stop = self.stop.child_token();
-        (Self { world: self.world.clone(), stop: stop.clone() }, stop.drop_guard())
+        (Self { world: self.world.clone(), stop: stop.clone(), ..*self }, stop.drop_guard())
     }
 
     pub fn stop_on_drop(&self) -> DropGuard {

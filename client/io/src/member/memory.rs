@@ -7,6 +7,13 @@ pub fn memory_available() -> Option<u64> {
     available(|path| fs::read_to_string(path).ok())
 }
 
+/// How much memory the process has in use, without the pages of files, which the system can take back. `None` outside Linux.
+pub fn memory_resident() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kilobytes: u64 = status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kilobytes << 10)
+}
+
 fn available(read: impl Fn(&Path) -> Option<String>) -> Option<u64> {
     let machine = read("/proc/meminfo".as_ref())?;
     let kilobytes: u64 = machine.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;

@@ -9,6 +9,7 @@ mod host;
 mod memory;
 mod network;
 pub mod private;
+mod roaming;
 mod scheduler;
 mod time_slice;
 mod workers;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 pub use clock::Clock;
 pub use disk::{DataDir, Directory, Disk, PlainFile};
 pub use host::Host;
-pub use memory::memory_available;
+pub use memory::{memory_available, memory_resident};
 pub use network::{Listener, Network, sockets_available};
 pub use scheduler::{Job, Scheduler, Worker};
 pub use time_slice::TimeSlice;
@@ -35,6 +36,8 @@ pub struct Seams {
     pub clock: Option<Arc<dyn Clock>>,
     /// Tasks and threads.
     pub scheduler: Option<Arc<dyn Scheduler>>,
+    /// The tasks of the control plane, if they are to run apart from the rest.
+    pub control_scheduler: Option<Arc<dyn Scheduler>>,
     /// Randomness.
     pub seed: Option<u64>,
 }

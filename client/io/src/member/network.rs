@@ -5,6 +5,7 @@ use std::io;
 use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 
+use super::roaming::Roaming;
 use crate::{Dialer, Socket, Tcp};
 
 /// Connections in both directions, and names.
@@ -52,7 +53,7 @@ impl Listener for TcpListener {
         Box::pin(async move {
             let (stream, _) = TcpListener::accept(self).await?;
             stream.set_nodelay(true)?;
-            Ok(Box::new(stream) as Box<dyn Socket>)
+            Ok(Box::new(Roaming::new(stream)) as Box<dyn Socket>)
         })
     }
 

@@ -13,6 +13,11 @@ pub trait Scheduler: Send + Sync + 'static {
     /// Runs a task.
     fn spawn(&self, task: BoxFuture<'static, ()>);
 
+    /// How many tasks can run at once.
+    fn threads(&self) -> usize {
+        1
+    }
+
     /// A worker that is never given more than `capacity` jobs at once.
     fn worker(&self, name: &str, capacity: usize) -> io::Result<Box<dyn Worker>>;
 }
@@ -26,6 +31,10 @@ pub trait Worker: Send + Sync {
 impl Scheduler for Handle {
     fn spawn(&self, task: BoxFuture<'static, ()>) {
         Handle::spawn(self, task);
+    }
+
+    fn threads(&self) -> usize {
+        self.metrics().num_workers()
     }
 
     fn worker(&self, name: &str, capacity: usize) -> io::Result<Box<dyn Worker>> {

@@ -106,6 +106,8 @@ pub enum MultiMapOp {
     Remove { key: Data, value: Data, by: Thread },
     /// Removes the key's values, and answers them.
     RemoveKey { key: Data, by: Thread },
+    /// The same, with no answer.
+    DeleteKey { key: Data, by: Thread },
     /// Answers whether the key has any value.
     ContainsKey { key: Data },
     /// Answers whether the key has this value.
@@ -163,6 +165,21 @@ impl MapOp {
         self.describe().payload.key()
     }
 
+    /// That key, or the first of a batch.
+    #[inline]
+    pub fn first_key(&self) -> Option<&Data> {
+        match self.describe().payload {
+            Payload::Keys(keys) => keys.first(),
+            Payload::Entries(entries) => entries.first().map(|(key, _)| key),
+            Payload::Key(key) => Some(key),
+            Payload::None
+            | Payload::MultiEntries(_)
+            | Payload::Structures(_)
+            | Payload::Items(_)
+            | Payload::Name(_) => None,
+        }
+    }
+
     /// The key and its writer, if another thread's lock on the key holds the operation up.
     #[inline]
     pub fn guarded(&self) -> Option<(&Data, &Thread)> {
@@ -199,9 +216,10 @@ impl MultiMapOp {
             Self::Get { key } | Self::Count { key } | Self::ContainsKey { key } | Self::ContainsEntry { key, .. } => {
                 Description::read(Route::Key(key))
             }
-            Self::Put { key, by, .. } | Self::Remove { key, by, .. } | Self::RemoveKey { key, by } => {
-                Description::write(Route::Key(key)).carrying(Payload::Key(key)).by(by)
-            }
+            Self::Put { key, by, .. }
+            | Self::Remove { key, by, .. }
+            | Self::RemoveKey { key, by }
+            | Self::DeleteKey { key, by } => Description::write(Route::Key(key)).carrying(Payload::Key(key)).by(by),
             Self::PutAll { entries } => {
                 Description::write(Route::Batch(Merge::Done)).carrying(Payload::MultiEntries(entries))
             }

@@ -132,6 +132,12 @@ impl Data {
         })
     }
 
+    /// About how much memory it takes as one of many.
+    #[inline]
+    pub fn size_in_list(&self) -> usize {
+        size_of::<Self>() + self.size()
+    }
+
     #[inline]
     pub(crate) fn partition_hash(&self) -> i32 {
         let of_payload = || murmur3::murmur3_32_of_slice(self.payload(), HASH_SEED) as i32;

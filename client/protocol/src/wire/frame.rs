@@ -10,6 +10,8 @@ use crate::{CallerId, Error, PartitionId, Result, Serial, Ticket};
 pub const MAX_MESSAGE: usize = 32 << 20;
 
 const FRAME_HEADER: usize = 6;
+/// A member replies only once the backups have the write, so the client awaits none of them.
+const BACKUP_ACKS: u8 = 0;
 
 const UNFRAGMENTED: u16 = 0xC000;
 const FINAL: u16 = 0x2000;
@@ -19,7 +21,7 @@ pub(super) const NULL: u16 = 0x0400;
 const EVENT: u16 = 0x0200;
 /// The flags of a frame that comes before a request, and has its ticket. This is an extension.
 const TICKET: u16 = 0x0001;
-/// Such a frame has the caller, the serial, that of the write before, the slots in use and the revision.
+/// Such a frame has the fields of a [`Ticket`], in their order.
 const TICKET_BYTES: usize = 8 + 3 * 10 + 8 + 8;
 
 /// Pairs a reply, or a stream of events, with the request that asked for it.
@@ -307,13 +309,29 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn response(out: &'a mut BytesMut, code: u32, correlation: Correlation, params: &[&dyn Encode]) {
-        // A member replies only once the backups have the write, so the client awaits none of them.
-        let backup_acks = 0_u8;
-        Self::message(out, 0, &[&code, &correlation.0, &backup_acks], params);
+        Self::message(out, 0, &[&code, &correlation.0, &BACKUP_ACKS], params);
+    }
+
+    pub(super) fn onto(out: &'a mut BytesMut) -> Self {
+        Self { last_frame: out.len(), out }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.out.len()
+    }
+
+    /// Writes what comes before the items of a response that is one list.
+    pub(super) fn begin_list_response(&mut self, to: ReplyTo) {
+        self.fixed_frame(UNFRAGMENTED, [&to.code.wrapping_add(1) as &dyn Encode, &to.correlation.0, &BACKUP_ACKS]);
+        self.frame(BEGIN, &[]);
+    }
+
+    pub(super) fn end_list_response(&mut self) {
+        self.frame(END | FINAL, &[]);
     }
 
     fn message(out: &'a mut BytesMut, flags: u16, header: &[&dyn Encode], params: &[&dyn Encode]) {
-        let mut writer = Self { last_frame: out.len(), out };
+        let mut writer = Self::onto(out);
         writer.fixed_frame(UNFRAGMENTED | flags, header.iter().chain(params).copied());
         params.iter().for_each(|param| param.frames(&mut writer));
         writer.out[writer.last_frame + 5] |= FINAL.to_le_bytes()[1];
@@ -362,7 +380,7 @@ impl Ticket {
         }
         fields.put_u64_le(self.finished);
         fields.put_u64_le(self.in_doubt_since.map_or(0, |revision| revision.saturating_add(1)));
-        Writer { last_frame: 0, out }.frame(TICKET, &bytes);
+        Writer::onto(out).frame(TICKET, &bytes);
     }
 }
 

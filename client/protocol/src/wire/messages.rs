@@ -119,7 +119,7 @@ messages! { MultiMapOp:
     0x02_0C_00 Count (THREAD) { key } -> Count;
     0x02_15_00 Remove { key, value, by } -> Flag;
     0x02_03_00 RemoveKey { key, by } -> Values;
-    0x02_16_00 RemoveKey { key, by } -> Done;
+    0x02_16_00 DeleteKey { key, by } -> Done;
     0x02_07_00 ContainsKey (THREAD) { key } -> Flag;
     0x02_09_00 ContainsEntry (THREAD) { key, value } -> Flag;
     0x02_08_00 ContainsValue { value } -> Flag;

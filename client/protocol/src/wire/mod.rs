@@ -21,6 +21,7 @@ mod query;
 mod reply;
 mod request;
 mod shapes;
+mod stream;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ pub use error::write_error;
 pub use frame::{Correlation, Decoder, MAX_MESSAGE, Message, ReplyTo};
 pub use push::Push;
 pub use reply::Shape;
+pub use stream::ReplyStream;
 pub use table::Form;
 
 /// The first bytes of a client's connection.

@@ -7,9 +7,13 @@ use std::{
     sync::Arc,
 };
 
+use filbert_io::Charge;
 use parking_lot::RwLock;
 
 use super::{Batch, LocalStore, Result, Row};
+
+/// What a row costs besides its key and its value.
+const ROW_BYTES: usize = 128;
 
 /// A store that lasts as long as its process. Its clones share their contents.
 #[derive(Clone, Default)]
@@ -19,12 +23,18 @@ pub struct MemoryStore(Arc<RwLock<Tables>>);
 struct Tables {
     records: BTreeMap<String, Row>,
     notes: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// For the memory that they take.
+    charge: Option<Charge>,
 }
 
 impl MemoryStore {
     /// An empty store.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub(crate) fn with_charge(charge: Charge) -> Self {
+        Self(Arc::new(Tables { charge: Some(charge), ..Tables::default() }.into()))
     }
 }
 
@@ -48,20 +58,29 @@ impl LocalStore for MemoryStore {
     }
 
     fn commit(&self, batch: &Batch) -> Result<()> {
-        let mut tables = self.0.write();
-        change(&mut tables.records, &batch.records);
-        change(&mut tables.notes, &batch.notes);
+        let Tables { records, notes, charge } = &mut *self.0.write();
+        let growth = change(records, &batch.records, |id, row| id.len() + row.record.len())
+            + change(notes, &batch.notes, |key, note| key.len() + note.len());
+        charge.iter_mut().for_each(|charge| charge.set(charge.amount().saturating_add_signed(growth)));
         Ok(())
     }
 }
 
-fn change<K: Clone + Ord, V: Clone>(table: &mut BTreeMap<K, V>, changes: &[(K, Option<V>)]) {
-    for (key, value) in changes {
-        match value {
+/// Returns by how many bytes the table has grown.
+fn change<K: Clone + Ord, V: Clone>(
+    table: &mut BTreeMap<K, V>,
+    changes: &[(K, Option<V>)],
+    size: impl Fn(&K, &V) -> usize,
+) -> isize {
+    let apply = |(key, new): &(K, Option<V>)| {
+        let old = match new {
             Some(value) => table.insert(key.clone(), value.clone()),
             None => table.remove(key),
         };
-    }
+        let cost = |value: &Option<V>| value.as_ref().map_or(0, |value| ROW_BYTES + size(key, value)).cast_signed();
+        cost(new) - cost(&old)
+    };
+    changes.iter().map(apply).sum()
 }
 
 impl fmt::Debug for MemoryStore {

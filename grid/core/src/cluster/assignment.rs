@@ -70,7 +70,7 @@ pub enum Amendment {
     Evict { epoch: Epoch, seat: Seat },
     /// The primary has stopped serving, for good in this epoch.
     HandOver { epoch: Epoch },
-    /// The primary has stopped serving because its disk is failing. It does not stay as a backup.
+    /// The primary has stopped serving because its disk is failing or it must leave. It does not stay as a backup.
     Resign { epoch: Epoch },
 }
 

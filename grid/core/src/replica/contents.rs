@@ -44,6 +44,8 @@ pub(super) struct IncomingCopy {
     pub(super) structures: Structures,
     pub(super) position: Position,
     pub(super) next_chunk: u32,
+    /// By how much it will be larger than the present copy. The member counts that from the start.
+    pub(super) reserved: usize,
     /// The base in which the journal gets each chunk as it comes, if there is one.
     base: Option<RecordNumber>,
 }
@@ -277,7 +279,7 @@ impl Contents {
     /// `None` if the items that are to be reused have changed since they were compared.
     pub(super) fn begin_incoming(
         &mut self,
-        position: Position,
+        &Chunk { position, footprint, .. }: &Chunk,
         reuse: Option<Reuse>,
         out: &mut Vec<Output>,
     ) -> Option<IncomingCopy> {
@@ -290,7 +292,9 @@ impl Contents {
         // While the present copy wants a base, its writes would be taken to belong to the incoming copy's base.
         let is_recorded = is_recorded && !self.wants_base();
         let base = is_recorded.then(|| self.recorder.begin_base(self.recorder.base_at(position, removals), out));
-        Some(IncomingCopy { structures, position, next_chunk: 0, base })
+        // No copy is so large, and the sum of all must not overflow.
+        let reserved = footprint.min(usize::MAX >> 16).saturating_sub(self.structures.footprint());
+        Some(IncomingCopy { structures, position, next_chunk: 0, reserved, base })
     }
 
     pub(super) fn extend_incoming(

@@ -39,12 +39,16 @@ impl HashedItems {
         Self { key, sketch: Sketch::of(&symbols), items, symbols }
     }
 
-    /// Compares whole lists, for a difference that is too large for the sketches. `None` if most items would have to be
-    /// sent anyway.
-    pub fn difference_from(&self, theirs: Vec<Symbol>) -> Option<Difference> {
+    /// Compares whole lists, for a difference that is too large for the sketches.
+    pub fn difference_from(&self, theirs: Vec<Symbol>) -> Difference {
         let mut theirs = BTreeSet::from_iter(theirs);
         let ours = Vec::from_iter(self.symbols.iter().copied().filter(|symbol| !theirs.remove(symbol)));
-        (ours.len() <= self.symbols.len() * 3 / 4).then(|| Difference { ours, theirs: theirs.into_iter().collect() })
+        Difference { ours, theirs: theirs.into_iter().collect() }
+    }
+
+    /// Whether the follower has enough of the items that it pays to leave those out.
+    pub fn is_worth_using(&self, difference: &Difference) -> bool {
+        difference.ours.len() <= self.symbols.len() * 3 / 4
     }
 
     /// The effects with which the primary adds the items that the follower lacks. The items were taken at `now`.

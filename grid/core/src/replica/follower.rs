@@ -10,10 +10,10 @@ use super::{
     contents::{Contents, IncomingCopy, Reuse},
     message::{Ack, Chunk, Message, Probe, Write},
 };
-use crate::{
-    cluster::{DiskState, Epoch, Position, Seat},
-    memory::Pressure,
-};
+use crate::cluster::{DiskState, Epoch, Position, Seat};
+
+/// A copy that is next to empty. Even a full member takes one, since it may be what frees its memory or its disk.
+const SMALL_COPY: usize = 16 << 10;
 
 pub(super) struct Follower {
     pub epoch: Epoch,
@@ -28,9 +28,19 @@ impl Follower {
         Self { epoch, seat, is_in_sync, primary, incoming: None }
     }
 
-    /// The memory that a copy on its way takes.
+    /// The memory that a copy on its way takes, or is about to add.
     pub(super) fn incoming_footprint(&self) -> usize {
-        self.incoming.as_ref().map_or(0, |copy| copy.structures.footprint())
+        self.incoming.as_ref().map_or(0, |copy| copy.reserved.max(copy.structures.footprint()))
+    }
+
+    /// A whole copy must be smaller than this. It replaces the present one, so that counts as room.
+    fn room(contents: &Contents, conditions: Conditions) -> usize {
+        let own = contents.structures.footprint();
+        match conditions.disk {
+            DiskState::Full if !contents.recorder.is_idle() => SMALL_COPY.min(own / 2),
+            DiskState::Failing if !contents.recorder.is_idle() => 0,
+            _ => conditions.room_for_copies.saturating_add(own + own / 8 + SMALL_COPY),
+        }
     }
 
     pub(super) fn on_write(
@@ -67,6 +77,7 @@ impl Follower {
             is_exact: contents.is_exact(),
             disk: if contents.recorder.is_idle() { DiskState::Sound } else { conditions.disk },
             memory: conditions.memory,
+            room: if self.is_in_sync { 0 } else { Self::room(contents, conditions) },
             probe,
         };
         out.push(Output::Send(self.primary, Message::Ack(ack)));
@@ -81,17 +92,16 @@ impl Follower {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> bool {
-        let has_no_room = conditions.disk != DiskState::Sound && !contents.recorder.is_idle();
+        let is_disk_sound = conditions.disk == DiskState::Sound || contents.recorder.is_idle();
+        // Only a first chunk is refused for memory. A copy that was dropped halfway would free enough room to begin again, and
+        // so on for ever.
+        let needs_room = !is_disk_sound || chunk.index == 0 && !self.is_in_sync;
+        let has_no_room = needs_room && chunk.footprint >= Self::room(contents, conditions);
         if chunk.position.epoch != self.epoch || chunk.seat != self.seat || has_no_room {
             return false;
         }
         if chunk.index == 0 {
-            // Only a first chunk is refused for memory. A copy that was dropped halfway would free enough room to begin
-            // again, and so on for ever.
-            if conditions.memory == Pressure::Full && !self.is_in_sync {
-                return false;
-            }
-            self.incoming = contents.begin_incoming(chunk.position, reuse, out).map(Box::new);
+            self.incoming = contents.begin_incoming(&chunk, reuse, out).map(Box::new);
         }
         let expected = |copy: &mut Box<IncomingCopy>| copy.position == chunk.position && copy.next_chunk == chunk.index;
         let Some(mut copy) = self.incoming.take_if(expected) else { return false };

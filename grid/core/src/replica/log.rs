@@ -9,12 +9,15 @@ use crate::{cluster::Sequence, structures::Region};
 pub(super) struct Log {
     /// Their sequences are consecutive.
     entries: VecDeque<Entry>,
-    bytes: usize,
+    /// The sizes of all writes that have ever been pushed, and of those that have been forgotten.
+    pushed: u64,
+    forgotten: u64,
 }
 
 struct Entry {
     write: Write,
-    bytes: usize,
+    /// The sizes of all writes up to this one.
+    end: u64,
 }
 
 impl Log {
@@ -22,13 +25,22 @@ impl Log {
         let follows = |last: &Entry| last.write.position.sequence.next() == write.position.sequence;
         debug_assert!(self.entries.back().is_none_or(follows), "the log has a hole");
         let bytes = size_of::<Write>() + write.effects.iter().map(|effect| effect.size()).sum::<usize>();
-        let bytes = bytes + write.completion.as_ref().map_or(0, Completion::size);
-        self.bytes += bytes;
-        self.entries.push_back(Entry { write, bytes });
+        self.pushed += (bytes + write.completion.as_ref().map_or(0, Completion::size)) as u64;
+        self.entries.push_back(Entry { write, end: self.pushed });
     }
 
+    #[inline]
     pub(super) fn bytes(&self) -> usize {
-        self.bytes
+        (self.pushed - self.forgotten) as usize
+    }
+
+    /// The size of the writes up to this one.
+    pub(super) fn bytes_through(&self, sequence: Sequence) -> usize {
+        self.count_through(sequence).checked_sub(1).map_or(0, |last| (self.entries[last].end - self.forgotten) as usize)
+    }
+
+    fn count_through(&self, sequence: Sequence) -> usize {
+        self.entries.partition_point(|entry| entry.write.position.sequence <= sequence)
     }
 
     /// Whether the write after `sequence` is here.
@@ -37,12 +49,12 @@ impl Log {
     }
 
     pub(super) fn after(&self, sequence: Sequence) -> impl Iterator<Item = &Write> {
-        self.entries.iter().map(|entry| &entry.write).skip_while(move |write| write.position.sequence <= sequence)
+        self.entries.range(self.count_through(sequence)..).map(|entry| &entry.write)
     }
 
     pub(super) fn forget_through(&mut self, sequence: Sequence) {
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.write.position.sequence <= sequence) {
-            self.bytes -= entry.bytes;
+            self.forgotten = entry.end;
         }
         rewind(&mut self.entries);
     }
@@ -63,5 +75,6 @@ impl Log {
 pub(super) fn rewind<T>(queue: &mut VecDeque<T>) {
     if queue.is_empty() {
         queue.clear();
+        queue.shrink_to(256);
     }
 }

@@ -55,6 +55,8 @@ pub struct Ack {
     pub(super) is_exact: bool,
     pub disk: DiskState,
     pub memory: Pressure,
+    /// It takes a whole copy only if that has a smaller footprint than this. An in-sync backup says nothing here.
+    pub room: usize,
     /// The probe that this answers, if any.
     pub probe: Option<Probe>,
 }
@@ -72,6 +74,8 @@ pub struct Chunk {
     pub seat: Seat,
     /// The position of the whole copy.
     pub position: Position,
+    /// What the whole copy takes on the primary.
+    pub footprint: usize,
     pub index: u32,
     pub effects: Vec<Effect>,
     /// The last chunk has these, and no other.

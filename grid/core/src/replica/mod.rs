@@ -35,7 +35,7 @@ mod visit;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use contents::{Contents, Reuse};
-use filbert_protocol::{Error, ErrorKind, Load, MemberId, Moment, PartitionId, Request, Structure, Ticket};
+use filbert_protocol::{Error, ErrorKind, Load, MemberId, Moment, Name, PartitionId, Request, Structure, Ticket};
 use follower::Follower;
 use message::{Chunk, Message};
 pub use output::{Executed, Inspected, Output, Responder, Watermark};
@@ -45,8 +45,10 @@ use timeline::Timeline;
 pub use visit::Visit;
 
 use crate::{
+    amount::Amount,
     cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, SessionId},
     memory::Pressure,
+    quota::Quotas,
     settings::{Settings, persistence::Policy},
     structures::{Items, Snapshot, Structures},
 };
@@ -107,6 +109,8 @@ pub struct Conditions {
     /// Whether so much is on its way to the disk that every persistent write must wait for it.
     pub disk_lags: bool,
     pub memory: Pressure,
+    /// How many bytes new copies of partitions may add to the member.
+    pub room_for_copies: usize,
 }
 
 /// What the cluster's state says of the member, besides the table.
@@ -114,7 +118,8 @@ pub struct Conditions {
 pub struct MemberState {
     /// With no session a replica takes no role, and keeps its copy as it is.
     pub session: Option<SessionId>,
-    pub is_leaving: bool,
+    /// The sessions that are leaving, perhaps with this one.
+    pub leavers: Vec<SessionId>,
     /// The lost partitions that only wait for members with disks.
     pub awaited: BTreeSet<PartitionId>,
     /// What the cluster persists.
@@ -126,12 +131,14 @@ pub struct MemberState {
     /// The earliest that the origin of this member's timeline may be, if a revival needs that and it is known.
     pub timeline_origin: Option<u64>,
     pub settings: Arc<Settings>,
+    pub quotas: Arc<Quotas>,
 }
 
 /// A whole copy to send to a follower.
 pub struct OutgoingCopy {
     pub seat: Seat,
     pub position: Position,
+    pub footprint: usize,
     /// When the snapshot was taken. Its timers count from then.
     pub taken: Moment,
     pub items: Items,
@@ -182,13 +189,13 @@ impl Replica {
         let seat = member.session.and_then(|session| table.seat_of(session));
         // A member that leaves or is cut off keeps its copies, to offer them when it returns.
         let is_offered = |session| table.holding_of(session).is_some();
-        self.is_unwanted =
-            !(seat.is_some() || member.is_leaving || table.is_lost() || member.session.is_none_or(is_offered));
+        let keeps_it = |session| is_offered(session) || member.leavers.contains(&session);
+        self.is_unwanted = !(seat.is_some() || table.is_lost() || member.session.is_none_or(keeps_it));
         match &mut self.state {
             State::Primary(primary) if primary.epoch == table.epoch && seat.is_some() => {
                 self.contents.follow_policy(&member.journal_policy, out);
                 primary.follow_settings(&mut self.contents, &member.settings, conditions, out);
-                return primary.follow_table(&self.contents, table, conditions, out);
+                return primary.follow_table(&self.contents, table, &member.leavers, conditions, out);
             }
             State::Follower(follower) if follower.epoch == table.epoch && Some(follower.seat) == seat => {
                 follower.is_in_sync = table.backups.contains(&follower.seat);
@@ -217,7 +224,7 @@ impl Replica {
                 self.contents.revive(table.epoch, member, conditions, out);
                 self.contents.replies.restart_at(primary.since);
             }
-            State::Primary(Primary::new(self.partition, &mut self.contents, table, &member.settings, conditions, out))
+            State::Primary(Primary::new(self.partition, &mut self.contents, table, member, conditions, out))
         } else {
             let follower = Follower::new(table.epoch, seat, primary.session.member, table.backups.contains(&seat));
             follower.report(&self.contents, None, conditions, out);
@@ -350,6 +357,24 @@ impl Replica {
         }
     }
 
+    /// Evicts up to about so much of a map, if this is the primary, and returns how much that was.
+    pub fn trim(&mut self, map: &Name, amount: Amount, conditions: Conditions, out: &mut Vec<Output>) -> Amount {
+        let State::Primary(primary) = &mut self.state else { return Amount::NONE };
+        primary.trim(&mut self.contents, map, amount, conditions, out)
+    }
+
+    /// Frees the counts of events that are not needed. `followed` gives the structures that have subscribers anywhere.
+    pub fn forget_event_counts(
+        &mut self,
+        followed: impl FnOnce() -> Vec<Structure>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) {
+        if let State::Primary(primary) = &mut self.state {
+            primary.forget_event_counts(&mut self.contents, followed, conditions, out);
+        }
+    }
+
     /// A snapshot for the next follower that needs a whole copy. The caller must [end](Self::end_copy) it.
     pub fn begin_copy(&mut self, only_in_sync: bool, now: Moment) -> Option<OutgoingCopy> {
         let State::Primary(primary) = &mut self.state else { return None };
@@ -363,7 +388,7 @@ impl Replica {
 
     /// Whether so much log is kept for a slow copy that writes would soon be refused.
     pub fn copy_is_outrun(&self, conditions: Conditions) -> bool {
-        self.as_primary().is_some_and(|primary| primary.copy_is_outrun(conditions))
+        self.as_primary().is_some_and(|primary| primary.copy_is_outrun(&self.contents, conditions))
     }
 
     /// The copy that was begun for `seat` in `epoch` has arrived, or has been given up.
@@ -415,7 +440,7 @@ impl Replica {
         Some(load)
     }
 
-    /// The followers that last said that their member's memory is full.
+    /// The followers that last said that their member's memory is full, or has no room for their copy.
     pub fn full_followers(&self) -> impl Iterator<Item = MemberId> {
         self.as_primary().into_iter().flat_map(Primary::full_followers)
     }

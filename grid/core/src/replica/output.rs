@@ -63,6 +63,8 @@ pub enum Output {
     FlushWanted,
     /// The journal has fallen behind the copy, which must be recorded afresh.
     BaseWanted,
+    /// A map is at this member's quota, so some is to be borrowed or evicted.
+    RoomWanted,
     /// So many entries have gone to make room.
     Evicted(usize),
 }

@@ -11,6 +11,7 @@
 mod admit;
 mod expiry;
 mod exports;
+mod limits;
 mod progress;
 mod requests;
 mod waiters;
@@ -19,12 +20,13 @@ use std::{collections::VecDeque, fmt::Display, sync::Arc};
 
 use exports::Exports;
 use filbert_protocol::{Error, Load, MemberId, Moment, PartitionId, Reply, Result, Structure};
+use limits::MapLimits;
 use progress::{Phase, Progress};
 pub(super) use requests::Asked;
 use waiters::Waiters;
 
 use super::{
-    Conditions, OutgoingCopy, Output, Responder, Watermark,
+    Conditions, MemberState, OutgoingCopy, Output, Responder, Watermark,
     contents::Contents,
     log::{Log, rewind},
     message::{Ack, Message, Write},
@@ -33,13 +35,13 @@ use super::{
     visit::End,
 };
 use crate::{
-    cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, Sequence},
+    cluster::{Amendment, Assignment, DiskState, Epoch, Position, Seat, Sequence, SessionId},
     memory::{Eviction, Pressure},
     settings::Settings,
     structures::{Depth, Effect, NumberedEvent, Region},
 };
 
-/// Writes are refused while the log holds this much.
+/// Writes are refused while the log holds this much. For a follower that is catching up it [may hold more](Primary::max_log).
 const MAX_LOG_BYTES: usize = 32 << 20;
 /// Requests are refused while so many wait for a commit.
 const MAX_DEFERRED: usize = 16_384;
@@ -57,6 +59,8 @@ pub(super) struct Primary {
     /// What was committed when the followers were last told so in a message of its own.
     told_published: Sequence,
     log: Log,
+    /// How much of the log is committed, and is kept only for followers that are catching up.
+    committed_bytes: usize,
     followers: Vec<Progress>,
     /// In the order of their writes.
     deferred: VecDeque<Deferred>,
@@ -65,6 +69,13 @@ pub(super) struct Primary {
     is_stopped: bool,
     /// It has stopped because its disk is failing, and not because it was asked to hand over.
     is_resigning: bool,
+    /// Its member is leaving the cluster.
+    is_leaving: bool,
+    /// It has stopped in order to leave, though the member that was to take its copy has no room.
+    leaves_early: bool,
+    limits: MapLimits,
+    /// How many counts of events it kept when it last forgot the others.
+    event_counts_kept: usize,
     exports: Exports,
     /// Whether a request has come since [`Self::copy_should_yield`] was last called.
     has_had_request: bool,
@@ -92,29 +103,35 @@ impl Primary {
         partition: PartitionId,
         contents: &mut Contents,
         table: &Assignment,
-        settings: &Arc<Settings>,
+        member: &MemberState,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Self {
         let mut primary = Self {
             partition,
             epoch: table.epoch,
-            settings: settings.clone(),
+            settings: member.settings.clone(),
             event_origin: table.origin.max(table.revival),
             inherited: contents.position,
             committed: Sequence::default(),
             told_published: Sequence::default(),
             log: Log::default(),
+            committed_bytes: 0,
             followers: Vec::new(),
             deferred: VecDeque::new(),
             waiters: Waiters::default(),
             is_stopped: false,
             is_resigning: false,
+            is_leaving: false,
+            leaves_early: false,
+            limits: MapLimits::new(member.quotas.clone()),
+            event_counts_kept: 0,
             exports: Exports::default(),
             has_had_request: false,
             is_under_replicated: false,
             meter: Meter::default(),
         };
+        primary.limits.recount_all(&contents.structures, &member.settings);
         primary.write(contents, [].into(), None, conditions, out);
         let held_back = Vec::from_iter(contents.unpublished.drain(..).flat_map(|(_, events)| events));
         primary.defer(Deferred {
@@ -123,7 +140,7 @@ impl Primary {
             wrote: false,
             events: Some(held_back),
         });
-        primary.follow_table(contents, table, conditions, out);
+        primary.follow_table(contents, table, &member.leavers, conditions, out);
         primary
     }
 
@@ -135,6 +152,7 @@ impl Primary {
         out: &mut Vec<Output>,
     ) {
         if !Arc::ptr_eq(&std::mem::replace(&mut self.settings, settings.clone()), settings) {
+            self.limits.recount_all(&contents.structures, settings);
             // A queue may have more room now.
             self.serve_waiters(contents, None, conditions, out);
         }
@@ -145,9 +163,11 @@ impl Primary {
         &mut self,
         contents: &Contents,
         table: &Assignment,
+        leavers: &[SessionId],
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) {
+        self.is_leaving = table.primary.is_some_and(|seat| leavers.contains(&seat.session));
         self.is_under_replicated = table.in_sync().count() < table.target.len();
         let seats = || table.backups.iter().chain(&table.joining);
         // Only now may this primary stop waiting for a follower, since the table can no longer promote it.
@@ -161,6 +181,7 @@ impl Primary {
                 self.followers.len() - 1
             });
             self.followers[index].is_in_sync = table.backups.contains(&seat);
+            self.followers[index].is_leaving = leavers.contains(&seat.session);
         }
         if table.successor.is_some() && !self.is_stopped {
             self.is_stopped = true;
@@ -196,7 +217,7 @@ impl Primary {
     }
 
     fn apply(
-        &self,
+        &mut self,
         contents: &mut Contents,
         effects: &[Effect],
         completion: Option<Completion>,
@@ -207,6 +228,9 @@ impl Primary {
         }
         let mut events = conditions.has_subscribers.then(|| Vec::with_capacity(effects.len()));
         effects.iter().for_each(|effect| contents.structures.apply(effect, conditions.now, events.as_mut()));
+        if self.settings.limits_maps() {
+            self.limits.recount(effects, &contents.structures, &self.settings);
+        }
         contents.position = Position { epoch: self.epoch, sequence: contents.position.sequence.next() };
         events
     }
@@ -235,7 +259,9 @@ impl Primary {
             out.push(Output::Respond(responder, reply));
         }
         rewind(&mut self.deferred);
-        self.log.forget_through(self.followers.iter().filter_map(Progress::needs_log_after).fold(saved, Ord::min));
+        let needed_after = self.followers.iter().filter_map(Progress::needs_log_after).fold(saved, Ord::min);
+        self.log.forget_through(needed_after);
+        self.committed_bytes = if needed_after < self.committed { self.log.bytes_through(self.committed) } else { 0 };
         if self.is_stopped && self.committed == last {
             out.push(Output::AmendmentWanted);
         }
@@ -250,14 +276,16 @@ impl Primary {
             is_exact && (position == contents.position || is_ancestor && self.log.continues(position.sequence));
         follower.disk = disk;
         follower.memory = memory;
+        let needs_room = !follower.is_in_sync && !log_suffices && follower.phase == Phase::Probing;
+        let lacks_room = needs_room && contents.structures.footprint() >= ack.room;
+        follower.lacks_room_since = lacks_room.then(|| follower.lacks_room_since.unwrap_or(conditions.now));
         match follower.phase {
-            Phase::Replicating { .. } if is_ancestor && is_exact => {
+            Phase::CatchingUp { .. } | Phase::Replicating { .. } if is_ancestor && is_exact => {
                 follower.on_ack(ack, &self.log, conditions.now, out)
             }
             // A follower that waits for its disk, or has no room, is left until it says otherwise.
-            Phase::Probing if saved < position.sequence => {}
-            Phase::Probing if disk != DiskState::Sound && !(follower.is_in_sync && log_suffices) => {}
-            Phase::Probing if memory == Pressure::Full && !follower.is_in_sync && !log_suffices => {}
+            Phase::Probing if saved < position.sequence || lacks_room => {}
+            Phase::Probing if disk != DiskState::Sound && !(needs_room || follower.is_in_sync && log_suffices) => {}
             Phase::Probing if log_suffices => {
                 follower.replicate_from(position.sequence, &self.log, conditions.now, out)
             }
@@ -281,6 +309,7 @@ impl Primary {
             Some(OutgoingCopy {
                 seat: follower.seat,
                 position: contents.position,
+                footprint: contents.structures.footprint(),
                 taken: now,
                 items: contents.structures.items(),
                 rest: contents.structures.all_but_items(now),
@@ -291,8 +320,13 @@ impl Primary {
         })
     }
 
-    pub(super) fn copy_is_outrun(&self, conditions: Conditions) -> bool {
-        self.log.bytes() > if conditions.congested { MAX_LOG_BYTES / 8 } else { MAX_LOG_BYTES / 2 }
+    /// A large partition takes long to copy, and must take writes meanwhile. Its log mostly shares their data with it.
+    fn max_log(contents: &Contents, conditions: Conditions) -> usize {
+        MAX_LOG_BYTES + if conditions.memory == Pressure::Low { contents.structures.footprint() / 2 } else { 0 }
+    }
+
+    pub(super) fn copy_is_outrun(&self, contents: &Contents, conditions: Conditions) -> bool {
+        self.log.bytes() > Self::max_log(contents, conditions) / 2
     }
 
     /// Whether the copy for this seat competes with requests, and can wait. A copy cannot wait if it replaces a lost
@@ -335,6 +369,10 @@ impl Primary {
         if conditions.disk == DiskState::Failing && !contents.recorder.is_idle() {
             self.on_failing_disk(contents, out);
         }
+        if self.is_leaving && !self.is_stopped && self.may_let_leavers_go(conditions.now) {
+            (self.is_stopped, self.leaves_early) = (true, true);
+            self.dismiss_waiters(&self.handing_over(), out);
+        }
         self.exports.expire(conditions.now);
         if conditions.has_subscribers && std::mem::replace(&mut self.told_published, self.committed) < self.committed {
             let published = Message::Published(Position { epoch: self.epoch, sequence: self.committed });
@@ -348,6 +386,12 @@ impl Primary {
         }
         let may_evict = self.settings.eviction.may_differ_from(Eviction::None);
         self.followers.iter_mut().for_each(|follower| follower.tick(contents.position, may_evict, conditions, out));
+    }
+
+    /// Whether the copies of leaving members wait for room that is not coming, while a member that stays has one.
+    fn may_let_leavers_go(&self, now: Moment) -> bool {
+        let one_stays = !self.is_leaving || self.followers.iter().any(|it| it.is_in_sync && !it.is_leaving);
+        one_stays && self.followers.iter().any(|follower| follower.has_long_lacked_room(now))
     }
 
     /// Resigns if there is a backup to take over. Otherwise, the requests that wait for the disk are told why.
@@ -367,12 +411,14 @@ impl Primary {
         let last = contents.position.sequence;
         let seats = self.followers.iter().filter_map(move |follower| match follower.seat {
             seat if follower.is_stalled(last, now) => Some(Amendment::Evict { epoch, seat }),
+            seat if follower.is_leaving && self.may_let_leavers_go(now) => Some(Amendment::Evict { epoch, seat }),
             seat if !follower.is_in_sync && follower.commit_limit() >= Some(self.committed) => {
                 Some(Amendment::Admit { epoch, seat })
             }
             _ => None,
         });
-        let hand_over = (self.is_stopped && self.committed == last).then_some(Amendment::HandOver { epoch });
+        let hand_over = if self.leaves_early { Amendment::Resign { epoch } } else { Amendment::HandOver { epoch } };
+        let hand_over = (self.is_stopped && self.committed == last).then_some(hand_over);
         seats.chain(self.is_resigning.then_some(Amendment::Resign { epoch }).or(hand_over))
     }
 
@@ -413,12 +459,13 @@ impl Primary {
     pub(super) fn full_followers(&self) -> impl Iterator<Item = MemberId> {
         self.followers
             .iter()
-            .filter(|follower| follower.memory == Pressure::Full)
+            .filter(|it| it.memory == Pressure::Full || it.lacks_room_since.is_some() && it.disk == DiskState::Sound)
             .map(|follower| follower.seat.session.member)
     }
 
+    #[inline]
     pub(super) fn unacknowledged_bytes(&self) -> usize {
-        self.log.bytes()
+        self.log.bytes() - self.committed_bytes
     }
 
     /// Adds what a step at this end of the queues will touch, and says whether there is more at the next depth.

@@ -22,6 +22,8 @@ const MAX_SLOTS: usize = 1 << 17;
 /// What the replies may hold of user data while the member has too much of that, and what any one may hold.
 const SHARE_BYTES: usize = 64 << 10;
 const SMALL_REPLY: usize = 256;
+/// The largest value fits. A longer reply would hold up all other writes on its way to the followers.
+const MAX_REPLY: usize = 2 * filbert_protocol::wire::MAX_MESSAGE;
 /// A caller's finished slots are dropped once in so many of its writes, at most.
 const DROP_EVERY: u64 = 32;
 
@@ -67,17 +69,19 @@ pub struct Completion {
     pub(super) caller: CallerId,
     pub(super) serial: Serial,
     finished: u64,
-    reply: Result<Reply>,
+    /// `None` if it is too large to keep.
+    reply: Option<Result<Reply>>,
 }
 
 impl Completion {
     #[inline]
     pub(super) fn new(&Ticket { caller, serial, finished, .. }: &Ticket, reply: &Result<Reply>) -> Self {
-        Self { caller, serial, finished, reply: reply.clone() }
+        let is_too_large = reply.as_ref().is_ok_and(|reply| reply.size() > MAX_REPLY);
+        Self { caller, serial, finished, reply: (!is_too_large).then(|| reply.clone()) }
     }
 
     pub(super) fn size(&self) -> usize {
-        self.reply.as_ref().map_or(0, Reply::size)
+        if let Some(Ok(reply)) = &self.reply { reply.size() } else { 0 }
     }
 }
 
@@ -121,7 +125,7 @@ impl Replies {
             place
         });
         let caller = &mut self.contents.callers[place];
-        let slot = Slot { serial, reply: Some(reply) };
+        let slot = Slot { serial, reply };
         self.bytes += size;
         match caller.place_of(serial) {
             Ok(place) => self.bytes -= std::mem::replace(&mut caller.slots[place], slot).size(),

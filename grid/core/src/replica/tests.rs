@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::{record::Record, *};
 use crate::{
     cluster::{Amendment, Assignment, Epoch, Revision, Seat, SessionId},
+    quota::Division,
     settings::{Settings, persistence::Policy},
 };
 
@@ -22,6 +23,7 @@ struct Story {
     conditions: Conditions,
     policy: Arc<Policy>,
     settings: Settings,
+    quotas: [Arc<Quotas>; 3],
     /// What each member has recorded, and how many of those are on its disk.
     journals: [(Vec<Record>, usize); 3],
 }
@@ -115,6 +117,7 @@ impl Story {
             disk: DiskState::Sound,
             disk_lags: false,
             memory: Default::default(),
+            room_for_copies: usize::MAX,
         };
         let replicas = (0..3).map(|_| Replica::new(PartitionId::of_text("k"), Default::default())).collect();
         let (in_flight, events, journals) = Default::default();
@@ -125,6 +128,7 @@ impl Story {
             conditions,
             policy: policy.into(),
             settings: Settings::default(),
+            quotas: Default::default(),
             journals,
         };
         story.learn(&[0, 1, 2], table);
@@ -139,7 +143,7 @@ impl Story {
             match output {
                 Output::Send(to, message) => self.in_flight.push_back((member, to.0 as usize, message)),
                 Output::Respond(responder, result) => responder.respond(result),
-                Output::Evicted(_) => {}
+                Output::Evicted(_) | Output::RoomWanted => {}
                 Output::Publish(_, events) => self.events.extend(events.into_iter().map(|event| event.change)),
                 Output::Record(record) => self.journals[member].0.push(record),
                 Output::AmendmentWanted | Output::CopyWanted { .. } | Output::FlushWanted | Output::BaseWanted => {}
@@ -155,10 +159,13 @@ impl Story {
                 policy: self.policy.clone(),
                 journal_policy: self.policy.clone(),
                 settings: self.settings.clone().into(),
+                quotas: self.quotas[member].clone(),
                 timeline_origin: Some(self.conditions.timeline.origin),
                 ..MemberState::default()
             };
             self.step(member, |replica, now, out| replica.assign(table, &state, now, out));
+            let primaries = Vec::from_iter(table.primary.map(|seat| seat.session.member));
+            state.quotas.follow(Division::among(&primaries, MemberId(member as u64), 0, 0), state.settings);
         }
     }
 
@@ -190,10 +197,18 @@ impl Story {
     }
 
     fn begin_copy(&mut self, primary: usize) -> Chunk {
-        let OutgoingCopy { seat, position, items, rest, replies, taken, .. } =
+        let OutgoingCopy { seat, position, footprint, items, rest, replies, taken, .. } =
             self.replicas[primary].begin_copy(false, self.conditions.now).unwrap();
         let effects = items.into_effects(taken).chain(rest).collect();
-        Chunk { partition: PartitionId::of_text("k"), seat, position, index: 0, effects, replies: Some(replies.into()) }
+        Chunk {
+            partition: PartitionId::of_text("k"),
+            seat,
+            position,
+            footprint,
+            index: 0,
+            effects,
+            replies: Some(replies.into()),
+        }
     }
 
     fn finish_copy(&mut self, primary: usize, chunk: Chunk) {

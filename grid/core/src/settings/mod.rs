@@ -147,7 +147,7 @@ settings! {
     live min_throughput: u64 = "load.min-throughput", Bytes("0B", "100GB"), "1MB";
     /// How many of its hot partitions this member reports.
     live top_k: u32 = "load.top-k", Count(0, 271), "10";
-    /// The most that this member [stores](limits.md#memory). `auto` is 70% of its container's limit, or of the machine's memory.
+    /// The most [memory](limits.md#memory) that this member's data takes. `auto` is 70% of its container's limit, or of the machine's memory.
     live memory_max: Max = "memory.max", MemoryMax, "auto";
     /// How many full reports of a catalog this member reads at once.
     live max_report_leases: u32 = "merge.max-report-leases", Count(1, 1000), "4";
@@ -186,9 +186,9 @@ settings! {
         capacity: u32 = "capacity", Count(0, i32::MAX as u32), "0";
         /// Which entries a map [gives up](limits.md#memory) at a limit: the least recently or least often used. With `none`, the write is refused.
         eviction: Eviction = "eviction", EVICTIONS, "none";
-        /// The most that a map's keys and values take, a 271st in each partition. 0B is no limit.
+        /// The most that a map's keys and values take in the whole cluster. 0B is no limit.
         max_bytes: u64 = "max-bytes", Bytes("0B", "1PB"), "0B";
-        /// The most entries that a map has, a 271st in each partition, rounded up. 0 is no limit.
+        /// The most entries that a map has in the whole cluster. 0 is no limit.
         max_entries: u32 = "max-entries", Count(0, u32::MAX), "0";
         /// How long a map's entry lives unread, unless its write says otherwise. 0s is for ever.
         max_idle: Duration = "max-idle", Time("0s", "100years"), "0s";

@@ -52,7 +52,7 @@ macro_rules! methods {
             $($field: $type,)*
             tombstones: BTreeSet<StructureId>,
             /// These are the same on every copy, so that the numbering of events survives a change of primary.
-            event_counts: BTreeMap<StructureId, u64>,
+            event_counts: EventCounts,
             /// In bytes, as of the last effect.
             footprint: usize,
         }
@@ -88,7 +88,7 @@ macro_rules! methods {
                     &Effect::AllCleared { ref structure, count, evicted } => {
                         events.of(structure.kind, &structure.name).emit(|| Change::AllCleared { count, evicted });
                     }
-                    Effect::EventCount(id, count) => _ = self.event_counts.insert(id.clone(), MAX_COUNT.min(*count)),
+                    Effect::EventCount(id, count) => self.event_counts.set(id, MAX_COUNT.min(*count)),
                     Effect::Wipe => self.wipe(),
                 }
                 self.update_footprint();
@@ -146,7 +146,7 @@ macro_rules! methods {
                 }
             }
 
-            fn growth_by_kind(&self, effect: &Effect) -> Amount {
+            fn growth(&self, effect: &Effect) -> Amount {
                 match effect {
                     $(Effect::$variant(key, effect) => self.$field.growth(key, effect),)*
                     common_effect!() => Amount::NONE,
@@ -207,6 +207,14 @@ macro_rules! methods {
                         Some(&id.name)
                     }
                     Self::Wipe => None,
+                }
+            }
+
+            /// Whether the effect only takes data away.
+            pub fn is_removal(&self) -> bool {
+                match self {
+                    $(Self::$variant(_, effect) => <$type>::is_removal(effect),)*
+                    common_effect!() => false,
                 }
             }
 

@@ -223,7 +223,10 @@ mod tests {
         let settings = &Default::default();
         let context = Context { now: Moment::default(), wall: Duration::ZERO, token: FencingToken(1), settings };
         let refusal = |copy: TestCopy| {
-            copy.structures.room_for(&copy.plan(&add(0)).effects, Pressure::Full, context).err().map(|it| it.kind())
+            copy.structures
+                .room_for(&copy.plan(&add(0)).effects, Amount::NONE, Pressure::Full, context)
+                .err()
+                .map(|it| it.kind())
         };
         assert_eq!((refusal(filled(0)), refusal(filled(1))), (Some(ErrorKind::Full), None));
     }

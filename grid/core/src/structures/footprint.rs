@@ -11,6 +11,9 @@ pub(super) const STRUCTURE: usize = 384;
 /// The cost of a small row in a table, such as an event count or a deadline.
 pub(super) const ROW: usize = 128;
 
+/// What a snapshot takes for each item, besides the item and the name of its structure.
+pub(super) const STORED_ITEM: usize = 12;
+
 /// What some structures take.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Footprint {
@@ -20,26 +23,19 @@ pub(super) struct Footprint {
     pub bytes: usize,
 }
 
-/// A quantity of data, in the two units that limits have. Only maps count entries.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Amount {
-    pub entries: usize,
-    pub bytes: usize,
-}
-
 /// A size with what an allocator adds to it, on average.
 #[inline]
 pub(super) fn allocated(bytes: usize) -> usize {
     bytes + bytes / 8
 }
 
-/// The cost of one item in a tree.
-pub(super) fn of(data: &Data) -> usize {
-    2 * size_of::<Data>() + allocated(data.size())
+/// The cost of so many items in a tree, which have so many bytes together.
+pub(super) fn of_items(count: usize, bytes: usize) -> usize {
+    count * 2 * size_of::<Data>() + allocated(bytes)
 }
 
 impl Structures {
-    /// In bytes, without the indexes.
+    /// In bytes.
     #[inline]
     pub fn footprint(&self) -> usize {
         self.footprint
@@ -64,29 +60,5 @@ impl Add for Footprint {
     #[inline]
     fn add(self, other: Self) -> Self {
         Self { structures: self.structures + other.structures, bytes: self.bytes + other.bytes }
-    }
-}
-
-impl Amount {
-    pub(super) const NONE: Self = Self::bytes(0);
-
-    pub(super) const fn bytes(bytes: usize) -> Self {
-        Self { entries: 0, bytes }
-    }
-
-    pub(super) fn less(self, other: Self) -> Self {
-        Self { entries: self.entries.saturating_sub(other.entries), bytes: self.bytes.saturating_sub(other.bytes) }
-    }
-
-    pub(super) fn at_most(self, other: Self) -> Self {
-        Self { entries: self.entries.min(other.entries), bytes: self.bytes.min(other.bytes) }
-    }
-}
-
-impl Add for Amount {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { entries: self.entries + other.entries, bytes: self.bytes + other.bytes }
     }
 }

@@ -1,16 +1,16 @@
 //! The part of the state in which two copies can be compared piece by piece.
 //!
 //! The entries of maps and the items of sets and multimaps have no order, and each can be added or
-//! removed alone. All else is small or ordered, and is copied whole.
+//! removed alone. The items of sequences are compared in [blocks](super::SequenceItems). All else is small, and is copied whole.
 
 use filbert_protocol::{Data, Moment, Name, Packed};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    Effect, Structure, Structures,
+    Effect, SequenceItems, Structure, Structures,
     keyed::{Entry, Keyed},
     map,
-    multimap::{self, MultiMaps},
+    multimap::{self, MultiMap, MultiMaps},
     set,
 };
 
@@ -19,6 +19,8 @@ pub struct Items {
     maps: Vec<(Name, Keyed)>,
     sets: Vec<(Name, Keyed)>,
     multimaps: MultiMaps,
+    /// [`iter`](Self::iter) leaves these out.
+    pub sequences: SequenceItems,
 }
 
 /// An entry of a map, an item of a set, or a pair of a multimap.
@@ -40,7 +42,7 @@ impl Structures {
         let share = |(name, entries): (&Name, &Keyed)| (name.clone(), entries.clone());
         let maps = self.maps.entries().map(share).collect();
         let sets = self.sets.entries().map(share).collect();
-        Items { maps, sets, multimaps: self.multimaps.clone() }
+        Items { maps, sets, multimaps: self.multimaps.clone(), sequences: self.sequences.items() }
     }
 
     pub fn has_timers(&self) -> bool {
@@ -54,16 +56,17 @@ impl Structures {
         }
     }
 
-    /// A copy that has only the items, less those that these effects remove.
+    /// A copy that has only the items, less those that these effects remove. It has a sequence only if they name it.
     pub(crate) fn items_less(&self, removals: &[Effect]) -> Self {
         let mut kept = Self {
             maps: self.maps.share(),
             sets: self.sets.clone(),
             multimaps: self.multimaps.clone(),
+            sequences: self.sequences.share(removals),
             ..Self::default()
         };
         removals.iter().for_each(|removal| kept.apply(removal, Moment::default(), None));
-        kept.event_counts.clear();
+        kept.event_counts = Default::default();
         kept.update_footprint();
         kept
     }
@@ -79,7 +82,7 @@ impl Items {
             .sets
             .iter()
             .flat_map(|(name, set)| set.iter().map(|entry| Item { name, content: Content::Set(entry) }));
-        let pairs = (self.multimaps.pairs.iter()).flat_map(|(name, pairs)| {
+        let pairs = (self.multimaps.all.iter()).flat_map(|(name, MultiMap { pairs, .. })| {
             pairs.iter().map(|(key, value)| Item { name, content: Content::MultiMap(key, value) })
         });
         maps.chain(sets).chain(pairs)
@@ -94,12 +97,12 @@ impl Items {
         let sets = (self.sets.into_iter()).flat_map(move |(name, set)| {
             set.snapshot(move |entry| Item { name: &name, content: Content::Set(entry) }.addition(now))
         });
-        let pairs = self.multimaps.pairs.into_iter().flat_map(move |(name, pairs)| {
+        let pairs = self.multimaps.all.into_iter().flat_map(move |(name, MultiMap { pairs, .. })| {
             pairs
                 .into_iter()
                 .map(move |(key, value)| Item { name: &name, content: Content::MultiMap(&key, &value) }.addition(now))
         });
-        maps.chain(sets).chain(pairs)
+        maps.chain(sets).chain(pairs).chain(self.sequences.into_effects())
     }
 }
 

@@ -139,7 +139,7 @@ impl Structure for KeyLocks {
     fn apply(&mut self, id: &StructureId, effect: &Effect, now: Moment, _: Events<'_>) {
         let keys = self.held.entry(id.clone()).or_default();
         let key = effect.key();
-        let bytes = footprint::of(key) + footprint::ROW;
+        let bytes = footprint::of_items(1, key.size()) + footprint::ROW;
         if let Some(old) = keys.remove(key) {
             self.bytes -= bytes;
             if let Some(deadline) = old.deadline {
@@ -193,7 +193,9 @@ impl Structure for KeyLocks {
 
     fn growth(&self, id: &StructureId, effect: &Effect) -> Amount {
         match effect {
-            Effect::Hold(key, ..) if !self.of(id.kind, &id.name).has(key) => Amount::bytes(footprint::of(key)),
+            Effect::Hold(key, ..) if !self.of(id.kind, &id.name).has(key) => {
+                Amount::bytes(footprint::of_items(1, key.size()))
+            }
             Effect::Hold(..) | Effect::Free(_) => Amount::NONE,
         }
     }

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use filbert_protocol::{Data, MapOp, Name, Reply, Request};
+use filbert_protocol::{Data, Name, Reply, Request};
 
 use super::{Effect, Structures, keyed::Place, map};
 
@@ -37,12 +37,7 @@ pub struct Region {
 impl<'a> Lookup<'a> {
     pub fn of_request(request: &'a Request) -> Option<Self> {
         let Request::Map(name, op) = request else { return None };
-        let key = match op {
-            MapOp::GetAll { keys } => keys.first(),
-            MapOp::PutAll { entries } => entries.first().map(|(key, _)| key),
-            op => op.key(),
-        };
-        Some(Self::new(name, key?))
+        Some(Self::new(name, op.first_key()?))
     }
 
     pub fn of_effect(effect: &'a Effect) -> Option<Self> {

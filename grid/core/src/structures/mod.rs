@@ -39,23 +39,26 @@ mod tests;
 mod topic;
 mod upkeep;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 pub use durability::Durable;
-use events::Events;
 pub use events::NumberedEvent;
+use events::{EventCounts, Events};
 pub use expiry::EXPIRY_BATCH;
 use filbert_protocol::{Cursor, Data, Error, ErrorKind, Moment, Name, Request, Result, Structure as StructureId};
-use footprint::{Amount, Footprint};
+use footprint::Footprint;
 pub use items::{Item, Items};
 use key_locks::KeyLocks;
 pub use lookup::{Depth, Lookup, Region};
 pub use map::{Search, WantedIndex};
 pub use plan::{Context, Plan};
+pub use sequence::{Block, Retained, SequenceItems};
 use serde::{Deserialize, Serialize};
 pub use snapshot::{PART_BYTES, Parts, Snapshot};
 use structure::{Effects, Planner, Stored, Structure};
 use uuid::Uuid;
+
+use crate::amount::Amount;
 
 /// No count gets this high by counting. A higher one from a peer or a file is cut to this, so that it has room to rise.
 const MAX_COUNT: u64 = 1 << 62;
@@ -105,8 +108,7 @@ impl Structures {
 
     /// Empties the partition. Every subscriber then finds one event missing, which it reports as a gap.
     fn wipe(&mut self) {
-        let event_counts = std::mem::take(&mut self.event_counts).into_iter().map(|(id, count)| (id, count + 1));
-        *self = Self { event_counts: event_counts.collect(), ..Self::default() };
+        *self = Self { event_counts: self.event_counts.skipping_one(), ..Self::default() };
     }
 
     /// Takes one step of a query: adds some matches to `found`, and returns where the next step begins.
@@ -116,7 +118,9 @@ impl Structures {
         cursor: Cursor,
         found: &mut Vec<(Data, Data)>,
     ) -> Result<Option<Cursor>> {
-        self.maps.search(search, cursor, found)
+        let next = self.maps.search(search, cursor, found);
+        self.update_footprint();
+        next
     }
 
     /// The memory that a search will read first, for a prefetch.
@@ -132,10 +136,5 @@ impl Structures {
     /// Frees a little of the memory of cleared maps, and says whether there is more.
     pub(crate) fn free_some(&mut self) -> bool {
         self.maps.garbage.free_some()
-    }
-
-    /// How many events a structure has had in this partition.
-    pub(crate) fn event_count(&self, source: &StructureId) -> u64 {
-        self.event_counts.get(source).copied().unwrap_or(0)
     }
 }

@@ -10,14 +10,21 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Amount, Context, Effects, Events, Footprint, KeyLocks, Plan, Planner, Stored, Structure, StructureId, footprint,
-    snapshot::estimate,
 };
 
 #[derive(Clone, Default)]
 pub(super) struct MultiMaps {
     /// A multimap is removed when it becomes empty.
-    pub(super) pairs: BTreeMap<Name, OrdSet<(Data, Data)>>,
+    pub(super) all: BTreeMap<Name, MultiMap>,
+    /// The sum of their footprints.
     bytes: usize,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct MultiMap {
+    pub(super) pairs: OrdSet<(Data, Data)>,
+    /// The bytes of all pairs.
+    size: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +35,8 @@ pub enum Effect {
     Clear {
         kept: Vec<Data>,
     },
+    /// Removes all of a key's values.
+    RemoveKey(Data),
 }
 
 impl Planner<MultiMapOp> for MultiMaps {
@@ -37,10 +46,11 @@ impl Planner<MultiMapOp> for MultiMaps {
             return Plan::blocked(Reply::KeyIsLocked);
         }
         let empty = OrdSet::new();
-        let pairs = self.pairs.get(name).unwrap_or(&empty);
+        let pairs = self.all.get(name).map_or(&empty, |multimap| &multimap.pairs);
         let has = |key: &Data, value: &Data| pairs.contains(&(key.clone(), value.clone()));
         let put = |key: &Data, value: &Data| (!has(key, value)).then(|| Effect::Put(key.clone(), value.clone()));
         let remove = |key: &Data, value: &Data| Effect::Remove(key.clone(), value.clone());
+        let remove_key = |key: &Data| values_of(pairs, key).next().map(|_| Effect::RemoveKey(key.clone()));
         let answer_whether = |effect: Option<Effect>| Plan::write(Reply::Flag(effect.is_some()), effect);
         let values = |key| Reply::Values(values_of(pairs, key).cloned().collect());
         match op {
@@ -50,9 +60,8 @@ impl Planner<MultiMapOp> for MultiMaps {
                 Plan::write(Reply::Done, puts)
             }
             MultiMapOp::Remove { key, value, .. } => answer_whether(has(key, value).then(|| remove(key, value))),
-            MultiMapOp::RemoveKey { key, .. } => {
-                Plan::write(values(key), values_of(pairs, key).map(|value| remove(key, value)))
-            }
+            MultiMapOp::RemoveKey { key, .. } => Plan::write(values(key), remove_key(key)),
+            MultiMapOp::DeleteKey { key, .. } => Plan::write(Reply::Done, remove_key(key)),
             MultiMapOp::Get { key } => Plan::read(values(key)),
             MultiMapOp::Count { key } => Plan::read(Reply::Count(values_of(pairs, key).count() as u64)),
             MultiMapOp::ContainsKey { key } => Plan::read(Reply::Flag(values_of(pairs, key).next().is_some())),
@@ -77,33 +86,34 @@ impl Structure for MultiMaps {
 
     fn apply(&mut self, name: &Name, effect: &Effect, _: Moment, events: Events<'_>) {
         let mut events = events.of(Kind::MultiMap, name);
-        let pairs = self.pairs.entry(name.clone()).or_default();
+        let multimap = self.all.entry(name.clone()).or_default();
+        self.bytes -= multimap.footprint();
+        let mut remove = |multimap: &mut MultiMap, pair| {
+            multimap.remove(&pair).into_iter().for_each(|(key, old)| events.emit(|| Change::Removed { key, old }));
+        };
         match effect.clone() {
             Effect::Put(key, value) => {
-                if pairs.insert((key.clone(), value.clone())).is_none() {
-                    self.bytes += footprint_of(&key, &value);
+                if multimap.insert(key.clone(), value.clone()) {
                     events.emit(|| Change::Added { key, value });
                 }
             }
-            Effect::Remove(key, value) => {
-                if let Some((key, old)) = pairs.remove(&(key, value)) {
-                    self.bytes -= footprint_of(&key, &old);
-                    events.emit(|| Change::Removed { key, old });
-                }
+            Effect::Remove(key, value) => remove(multimap, (key, value)),
+            Effect::RemoveKey(key) => {
+                let values = Vec::from_iter(values_of(&multimap.pairs, &key).cloned());
+                values.into_iter().for_each(|value| remove(multimap, (key.clone(), value)));
             }
             Effect::Clear { kept } => {
-                let all = std::mem::take(pairs);
-                pairs
-                    .extend(kept.iter().flat_map(|key| values_of(&all, key).map(|value| (key.clone(), value.clone()))));
-                let sum = |pairs: &OrdSet<(Data, Data)>| {
-                    pairs.iter().map(|(key, value)| footprint_of(key, value)).sum::<usize>()
-                };
-                self.bytes -= sum(&all) - sum(pairs);
-                events.emit(|| Change::Cleared { count: u32::try_from(all.len() - pairs.len()).unwrap_or(u32::MAX) });
+                let all = std::mem::take(multimap).pairs;
+                for key in &kept {
+                    values_of(&all, key).for_each(|value| _ = multimap.insert(key.clone(), value.clone()));
+                }
+                let count = u32::try_from(all.len() - multimap.pairs.len()).unwrap_or(u32::MAX);
+                events.emit(|| Change::Cleared { count });
             }
         }
-        if pairs.is_empty() {
-            self.pairs.remove(name);
+        self.bytes += multimap.footprint();
+        if multimap.pairs.is_empty() {
+            self.all.remove(name);
         }
     }
 
@@ -117,29 +127,34 @@ impl Structure for MultiMaps {
     }
 
     fn destroy(&self, id: &StructureId) -> Vec<Effect> {
-        Vec::from_iter(self.pairs.contains_key(&id.name).then_some(Effect::Clear { kept: Vec::new() }))
+        Vec::from_iter(self.all.contains_key(&id.name).then_some(Effect::Clear { kept: Vec::new() }))
     }
 
     fn stored(&self) -> impl Iterator<Item = Stored<'_>> {
-        self.pairs.iter().map(|(name, pairs)| {
-            let bytes = estimate(pairs.iter().map(|(key, value)| key.size() + value.size()));
+        self.all.iter().map(|(name, MultiMap { pairs, size })| {
+            let bytes = size + pairs.len() * (name.len() + footprint::STORED_ITEM);
             Stored { kind: Kind::MultiMap, name, bytes }
         })
     }
 
     fn footprint(&self) -> Footprint {
-        Footprint { structures: self.pairs.len(), bytes: self.bytes }
+        Footprint { structures: self.all.len(), bytes: self.bytes }
     }
 
     fn effect_size(effect: &Effect) -> usize {
         match effect {
             Effect::Put(key, value) | Effect::Remove(key, value) => key.size() + value.size(),
             Effect::Clear { kept } => kept.iter().map(Data::size).sum(),
+            Effect::RemoveKey(key) => key.size(),
         }
     }
 
+    fn is_removal(effect: &Effect) -> bool {
+        !matches!(effect, Effect::Put(..))
+    }
+
     fn creates(&self, name: &Name, _: &Effect) -> bool {
-        !self.pairs.contains_key(name)
+        !self.all.contains_key(name)
     }
 
     fn growth(&self, _: &Name, effect: &Effect) -> Amount {
@@ -147,8 +162,22 @@ impl Structure for MultiMaps {
     }
 }
 
-fn footprint_of(key: &Data, value: &Data) -> usize {
-    footprint::of(key) + footprint::of(value)
+impl MultiMap {
+    /// Says whether the pair is new.
+    fn insert(&mut self, key: Data, value: Data) -> bool {
+        let size = key.size() + value.size();
+        let is_new = self.pairs.insert((key, value)).is_none();
+        self.size += if is_new { size } else { 0 };
+        is_new
+    }
+
+    fn remove(&mut self, pair: &(Data, Data)) -> Option<(Data, Data)> {
+        self.pairs.remove(pair).inspect(|(key, value)| self.size -= key.size() + value.size())
+    }
+
+    fn footprint(&self) -> usize {
+        footprint::of_items(self.pairs.len() * 2, self.size)
+    }
 }
 
 fn keys_of(pairs: &OrdSet<(Data, Data)>) -> impl Iterator<Item = &Data> {

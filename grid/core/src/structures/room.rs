@@ -4,15 +4,16 @@
 
 use std::collections::BTreeSet;
 
-use filbert_protocol::{Data, Error, ErrorKind, Kind, Name, Request, Result};
+use filbert_protocol::{Data, Error, ErrorKind, Kind, Moment, Name, Request, Result};
 
 use super::{
-    Amount, Context, Effect, StructureId, Structures, footprint,
+    Amount, Context, Effect, StructureId, Structures,
     map::{self, Cause},
     set,
 };
 use crate::{
     memory::{Eviction, Pressure},
+    quota::Part,
     settings::Settings,
 };
 
@@ -38,45 +39,61 @@ struct Evictions<'a> {
 impl Structures {
     /// Remembers that the request's keys were used, if their map evicts by that.
     #[inline]
-    pub fn note_use(&mut self, request: &Request, settings: &Settings) {
+    pub fn note_use(&mut self, request: &Request, settings: &Settings, now: Moment) {
         if let Request::Map(name, op) = request
             && let eviction @ (Eviction::Lru | Eviction::Lfu) = settings.eviction.of(name)
         {
-            self.maps.note_use(name, op, eviction);
+            self.maps.note_use(name, op, eviction, now);
         }
     }
 
-    /// The evictions that must come before a write, or why it is refused.
+    /// This partition's part of a map.
+    pub fn part_of(&self, map: &Name) -> Part {
+        self.maps.part(map)
+    }
+
+    pub(crate) fn map_names(&self) -> impl Iterator<Item = &Name> {
+        self.maps.entries().map(|(name, _)| name)
+    }
+
+    /// How much a write would add.
+    pub(crate) fn growth_by(&self, write: &[Effect]) -> Amount {
+        write.iter().map(|effect| self.growth(effect)).sum()
+    }
+
+    /// The evictions that must come before a write, or why it is refused. The write takes its map past the map's own limits
+    /// by `excess`, which is evicted in any case.
     #[inline]
-    pub fn room_for(&self, write: &[Effect], pressure: Pressure, context: Context) -> Result<Vec<Effect>> {
+    pub fn room_for(
+        &self,
+        write: &[Effect],
+        excess: Amount,
+        pressure: Pressure,
+        context: Context,
+    ) -> Result<Vec<Effect>> {
         let is_map_write = matches!(write, [Effect::Map(..), ..]) && self.count() < MAX_STRUCTURES;
-        if is_map_write && pressure == Pressure::Low && !context.settings.limits_maps() {
+        if is_map_write && pressure == Pressure::Low && excess == Amount::NONE {
             return Ok(Vec::new());
         }
         self.check_count(write)?;
         let mut evictions = Evictions::new(self, write, context);
         let written_map = if let [Effect::Map(name, _), ..] = write { Some(name) } else { None };
         let evicts = |name: &Name| context.settings.eviction.of(name) != Eviction::None;
-        let growth = write.iter().map(|effect| self.growth(effect)).fold(Amount::NONE, std::ops::Add::add);
-        if let Some(name) = written_map.filter(|_| growth != Amount::NONE) {
-            // A write makes room only for itself. If the limit was lowered, the sweep evicts the rest.
-            match self.maps.excess(name, growth, context.settings).at_most(growth) {
-                Amount::NONE => {}
-                excess if evicts(name) => evictions.take(name, excess),
-                Amount { entries: 0, .. } => return Err(full(format!("map `{name}` is at its `max-bytes`"))),
-                _ => return Err(full(format!("map `{name}` is at its `max-entries`"))),
-            }
-        }
+        let growth = self.growth_by(write);
+        written_map.filter(|_| excess != Amount::NONE).inspect(|name| evictions.take(name, excess));
         if pressure > Pressure::Low && evictions.freed < growth.bytes {
-            let written_map = written_map.filter(|name| evicts(name));
-            written_map.inspect(|name| evictions.free(name, growth.bytes));
+            let why = "a member that holds the partition is at its `memory.max`";
+            let cache = written_map.filter(|name| evicts(name));
+            // A cache is full only if its evictions have not given memory back yet. The sweep is making room.
+            if pressure == Pressure::Full && cache.is_some() {
+                return Err(Error::unavailable(why));
+            }
+            cache.inspect(|name| evictions.free(name, growth.bytes));
             if evictions.freed < growth.bytes {
                 self.maps.evictable(context.settings).into_iter().for_each(|name| evictions.free(name, growth.bytes));
             }
             if pressure == Pressure::Full && evictions.freed < growth.bytes {
-                let why = "a member that holds the partition is at its `memory.max`";
-                // The sweep is making room in other partitions.
-                return Err(if written_map.is_some() { Error::unavailable(why) } else { full(why.into()) });
+                return Err(full(why.into()));
             }
         }
         Ok(evictions.effects)
@@ -93,23 +110,22 @@ impl Structures {
         Ok(())
     }
 
-    /// The evictions of one step of the sweep, for a member or a map that is past its limit.
+    /// The evictions of one step of the sweep, for a member that is past its limit.
     pub(crate) fn overflow(&self, pressure: Pressure, context: Context) -> Vec<Effect> {
-        let settings = context.settings;
-        if pressure < Pressure::Full && !settings.limits_maps() || !settings.eviction.may_differ_from(Eviction::None) {
+        if pressure < Pressure::Full || !context.settings.eviction.may_differ_from(Eviction::None) {
             return Vec::new();
         }
         let mut evictions = Evictions::new(self, &[], context);
-        let maps = self.maps.evictable(settings);
-        for &name in &maps {
-            let step = self.maps.excess(name, Amount::NONE, settings).at_most(STEP);
-            evictions.take_at_most(name, step, self.maps.len_of(name).saturating_sub(1));
-        }
-        if pressure == Pressure::Full {
-            // A little from each partition in turn, so that none is emptied for the others.
-            let wanted = (self.footprint() / 64).clamp(1, STEP.bytes);
-            maps.into_iter().for_each(|name| evictions.free(name, wanted));
-        }
+        // A little from each partition in turn, so that none is emptied for the others.
+        let wanted = (self.footprint() / 64).clamp(1, STEP.bytes);
+        self.maps.evictable(context.settings).into_iter().for_each(|name| evictions.free(name, wanted));
+        evictions.effects
+    }
+
+    /// The evictions of one step toward taking so much from a map.
+    pub(crate) fn trimming(&self, map: &Name, amount: Amount, context: Context) -> Vec<Effect> {
+        let mut evictions = Evictions::new(self, &[], context);
+        evictions.take(map, amount.at_most(STEP));
         evictions.effects
     }
 
@@ -124,16 +140,6 @@ impl Structures {
             return Err(Error::invalid(format!("a partition may hold {MAX_STRUCTURES} structures and locks")));
         }
         Ok(())
-    }
-
-    fn growth(&self, effect: &Effect) -> Amount {
-        // A topic keeps nothing, but its first message adds a count of events.
-        if let Effect::Topic(name, _) = effect
-            && self.event_count(&StructureId::new(Kind::Topic, name)) == 0
-        {
-            return Amount::bytes(footprint::ROW);
-        }
-        self.growth_by_kind(effect)
     }
 }
 
@@ -151,13 +157,9 @@ impl<'a> Evictions<'a> {
         self.take(name, Amount::bytes(bytes.saturating_sub(self.freed)));
     }
 
-    fn take(&mut self, name: &'a Name, wanted: Amount) {
-        self.take_at_most(name, wanted, usize::MAX);
-    }
-
-    fn take_at_most(&mut self, name: &'a Name, mut wanted: Amount, entries: usize) {
+    fn take(&mut self, name: &'a Name, mut wanted: Amount) {
         let locks = self.structures.key_locks.of(Kind::Map, name);
-        let mut victims = self.structures.maps.victims(name, self.seed).take(entries);
+        let mut victims = self.structures.maps.victims(name, self.seed);
         while wanted != Amount::NONE
             && let Some(entry) = victims.next()
         {

@@ -102,7 +102,8 @@ impl Structure for Sets {
     }
 
     fn stored(&self) -> impl Iterator<Item = Stored<'_>> {
-        self.entries().map(|(name, set)| Stored { kind: Kind::Set, name, bytes: set.size() })
+        let bytes = |name: &Name, set: &Keyed| set.size() + set.len() * (name.len() + super::footprint::STORED_ITEM);
+        self.entries().map(move |(name, set)| Stored { kind: Kind::Set, name, bytes: bytes(name, set) })
     }
 
     fn footprint(&self) -> Footprint {
@@ -114,6 +115,10 @@ impl Structure for Sets {
             Effect::Add(item) | Effect::Remove(item) => item.size(),
             Effect::Clear => 0,
         }
+    }
+
+    fn is_removal(effect: &Effect) -> bool {
+        !matches!(effect, Effect::Add(_))
     }
 
     fn creates(&self, name: &Name, _: &Effect) -> bool {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use filbert_protocol::{Moment, Name};
+use filbert_protocol::{Moment, Name, codec};
 
 use super::{Effect, StructureId, Structures, map};
 
@@ -24,7 +24,7 @@ impl Structures {
     /// The rest of a snapshot, after its [`Items`](super::Items).
     pub(crate) fn all_but_items(&self, now: Moment) -> Snapshot {
         // The counts of events come last, since the other effects add to them.
-        let counts = self.event_counts.clone().into_iter().map(|(id, count)| Effect::EventCount(id, count));
+        let counts = self.event_counts.clone().into_effects();
         Box::new(self.snapshot_of_each(now).chain(self.tombstone_effects()).chain(counts))
     }
 
@@ -45,6 +45,13 @@ impl Structures {
     /// About how many bytes are stored under the names that `includes` accepts.
     pub fn size(&self, includes: impl Fn(&Name) -> bool) -> usize {
         self.stored().filter(|stored| includes(stored.name)).map(|stored| stored.bytes).sum()
+    }
+}
+
+impl Effect {
+    /// About how many bytes it has once it is encoded.
+    pub fn stored_size(&self) -> usize {
+        if self.size() > 4096 { self.size() } else { codec::size(self) }
     }
 }
 
@@ -87,17 +94,11 @@ impl Parts {
     }
 }
 
-/// The sum of some sizes, judged by the first few.
-pub(super) fn estimate(sizes: impl ExactSizeIterator<Item = usize>) -> usize {
-    let count = sizes.len();
-    let sampled = count.clamp(1, 8);
-    sizes.take(sampled).sum::<usize>() * count / sampled
-}
-
 #[cfg(test)]
 impl Structures {
     /// A snapshot with each item on its own. Equal copies may cut their runs differently.
     pub(crate) fn singly(&self, now: Moment) -> Vec<Effect> {
-        self.items().iter().map(|item| item.addition(now)).chain(self.all_but_items(now)).collect()
+        let (items, sequences) = (self.items(), self.items().sequences.into_effects());
+        items.iter().map(|item| item.addition(now)).chain(sequences).chain(self.all_but_items(now)).collect()
     }
 }

@@ -75,6 +75,11 @@ pub(super) trait Structure: Default {
         false
     }
 
+    /// Whether the effect only takes data away. A full disk takes such a write, since that is how it is emptied.
+    fn is_removal(_effect: &Self::Effect) -> bool {
+        false
+    }
+
     /// The earliest deadline. A structure that has deadlines implements this and the next two methods.
     fn next_deadline(&self) -> Option<Moment> {
         None
@@ -107,7 +112,7 @@ pub(super) fn copied<T: Send + 'static>(effects: impl IntoIterator<Item = T>) ->
 pub(super) struct Stored<'a> {
     pub kind: Kind,
     pub name: &'a Name,
-    /// About how large the data is.
+    /// About how large the data is in a snapshot.
     pub bytes: usize,
 }
 

@@ -248,6 +248,7 @@ fn an_index_that_is_built_among_writes_finds_what_a_scan_finds() {
         let plan = QueryPlan::compile(&Query { filter, select: Select::Keys, paging: None }).unwrap();
         let (_, probe) = plan.probe(&indexes).unwrap();
         let by_index = Search {
+            has_room: &|| true,
             map: &name(),
             schemas: &schemas,
             indexes: &indexes.each_ref().map(WantedIndex::new),

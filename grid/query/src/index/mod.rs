@@ -145,6 +145,16 @@ impl Index {
         Ok(())
     }
 
+    /// About how much memory it takes.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        let entries = match &self.entries {
+            Entries::Hash(runs) => runs.footprint(),
+            Entries::Sorted(runs) => runs.footprint(),
+        };
+        size_of::<Self>() + entries + self.unreadable.footprint()
+    }
+
     /// The memory that [`candidates`](Self::candidates) will probably read first, for the caller to load ahead.
     pub fn locate(&self, probe: &Probe) -> Option<&[impl Sized]> {
         let Entries::Hash(runs) = &self.entries else { return None };

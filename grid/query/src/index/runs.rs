@@ -54,6 +54,15 @@ impl<T: Ord + Clone> Runs<T> {
         }
     }
 
+    /// A run has room for [`RUN`] items soon after it is split.
+    #[inline]
+    pub(super) fn footprint(&self) -> usize {
+        match &self.0[..] {
+            [only] => only.items.capacity() * size_of::<T>(),
+            runs => runs.len() * (size_of::<Run<T>>() + RUN * size_of::<T>()),
+        }
+    }
+
     /// The items from the first that is not `before` on.
     pub(super) fn from(&self, before: impl Fn(&T) -> bool) -> impl Iterator<Item = &T> {
         let at = self.0.partition_point(|run| before(&run.last));

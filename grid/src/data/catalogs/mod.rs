@@ -17,7 +17,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use filbert_catalog::{ContentChange, Context, Keeper, Metadata, Purge, Reach, Stores, Watcher};
 use filbert_core::cluster::{ClusterState, Command, REGISTRY};
-use filbert_io::Host;
+use filbert_io::{Budget, Host};
 use filbert_protocol::{Change, Event, Kind, Name, PartitionId, Result, Structure};
 use gossip::{Gossip, RemoteState};
 use parking_lot::{Mutex, RwLock};
@@ -40,6 +40,8 @@ pub(crate) struct Catalogs {
     events: Arc<Events>,
     throttles: Arc<Throttles>,
     context: Arc<Context>,
+    /// What the stores have in memory, on a member without a data directory.
+    memory: Arc<Budget>,
     /// One for each catalog that has a store here, or that another member has.
     keepers: RwLock<BTreeMap<Name, Arc<Keeper>>>,
 
@@ -85,7 +87,7 @@ impl Catalogs {
         stores: Stores,
         throttles: Arc<Throttles>,
     ) -> Arc<Self> {
-        let names = stores.names();
+        let (names, memory) = (stores.names(), stores.memory.clone());
         let context = Arc::new(Context::new(host.clone(), stores, cluster.watch_settings()));
         let surroundings =
             Surroundings { reach: Arc::default(), since: Instant::now(), to_settle: 0, is_regrouping: true };
@@ -96,6 +98,7 @@ impl Catalogs {
             events,
             throttles,
             context,
+            memory,
             keepers: RwLock::default(),
             gossip: Arc::default(),
             has_news: Arc::default(),

@@ -16,6 +16,7 @@ impl Catalogs {
     /// A read that needs the whole catalog waits up to `max_wait` for this member to have it.
     pub(crate) async fn execute(&self, name: Name, op: CatalogOp, max_wait: Duration) -> Result<Reply> {
         self.check(&name)?;
+        self.check_room(&op)?;
         let write = async |writes: Result<Writes>| self.write(&name, writes?).await;
         let whole = async || self.whole_keeper(&name, max_wait).await;
         let current = async || self.current_keeper(&name, max_wait).await;
@@ -66,6 +67,19 @@ impl Catalogs {
             CatalogOp::Status => Reply::CatalogStatus(Box::new(self.status(&name).await?)),
             CatalogOp::Keepers => return Err(Error::invalid("one keeper cannot answer for all")),
         })
+    }
+
+    /// A keeper whose copy is in memory takes only deletes from its users while the member is full.
+    fn check_room(&self, op: &CatalogOp) -> Result<()> {
+        let adds = match op {
+            CatalogOp::Write { changes } => changes.iter().any(|(_, record)| record.is_some()),
+            op => matches!(op, CatalogOp::Import { .. } | CatalogOp::PutVersioned { .. } | CatalogOp::Load { .. }),
+        };
+        if adds && self.memory.used() >= self.memory.limit().max(1) {
+            let why = "this member is at its `memory.max`, and has no data directory for its catalogs";
+            return Err(Error::new(ErrorKind::Full, why));
+        }
+        Ok(())
     }
 
     /// The catalogs that this member knows of.

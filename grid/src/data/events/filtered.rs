@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use filbert_protocol::{ErrorKind, Event, Result, Subscription};
+use filbert_protocol::{ErrorKind, Result, Subscription};
 use filbert_query::{Filter, Row};
 
-use super::Sink;
+use super::{Delivery, Sink};
 use crate::control::Cluster;
 
 /// Passes on the events whose entries a predicate admits: by the new value, or else by the old one.
@@ -30,7 +30,7 @@ pub(crate) fn filtered(
 }
 
 impl Sink for Filtered {
-    fn event(&self, event: &Event) {
+    fn event(&self, event: &Delivery<'_>) {
         let [_, value, old] = event.change.parts();
         let Some((key, value)) = event.change.key().zip(value.or(old)) else { return self.sink.event(event) };
         match self.filter.matches(Row::new(&key, value), &self.cluster.state().schemas) {

@@ -9,6 +9,7 @@
 //! A stock client adds each listener at every member, for that member's own events. Where it has not, as at a member
 //! that is new or that it cannot reach, another member [stands in](followers).
 
+mod delivery;
 mod filtered;
 mod followers;
 #[cfg(feature = "fuzzing")]
@@ -25,6 +26,7 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use delivery::{Delivery, KeptEvent};
 use filbert_core::{
     cluster::Epoch,
     replica::Watermark,
@@ -55,11 +57,11 @@ const MAX_SOURCES: usize = 4096;
 
 /// Where one subscription's events go. It is called under locks, so it must not wait.
 pub(crate) trait Sink: Send + Sync {
-    fn event(&self, event: &Event);
+    fn event(&self, event: &Delivery<'_>);
     fn gap(&self);
 
     /// The subscription's predicate cannot be tested on this event's entry, so the subscriber may or may not want it.
-    fn untested(&self, _event: &Event) {
+    fn untested(&self, _event: &Delivery<'_>) {
         self.gap();
     }
 }
@@ -164,6 +166,14 @@ impl Events {
         counts
     }
 
+    /// The structures in this partition for which any member looks for gaps. Called under the partition's lock.
+    pub(crate) fn followed_in(&self, partition: PartitionId) -> Vec<Structure> {
+        let mut sources = Vec::from_iter(self.audiences.read().keys().cloned());
+        sources.extend(self.followers.read().sources());
+        sources.retain(|source| gaps::spans(source, partition));
+        sources
+    }
+
     /// Called by a primary, under its partition's lock.
     pub(crate) fn publish(&self, partition: PartitionId, member: MemberId, origin: Epoch, events: Vec<NumberedEvent>) {
         // Both are held throughout, so that each listener is served either here or by one stand-in.
@@ -186,7 +196,8 @@ impl Events {
         for event in events {
             let interested =
                 audience.subscribers.values().filter(|Subscriber { wants, .. }| wants.admits(&event.change));
-            interested.for_each(|it| it.sink.event(&event));
+            let delivery = Delivery::of(&event);
+            interested.for_each(|it| it.sink.event(&delivery));
         }
     }
 
@@ -386,11 +397,12 @@ fn deliver(audiences: &Audiences, Notice { source, mark, event, listeners }: &No
     if arrival.after_gap {
         audience.cluster_wide().for_each(Sink::gap);
     }
+    let delivery = Delivery::of(event);
     for Subscriber { wants, listener, sink } in audience.subscribers.values() {
         let is_stood_in_for = || listener.is_some_and(|id| listeners.binary_search(&id).is_ok());
         let is_due = if wants.local_only { local || is_stood_in_for() } else { arrival.is_new };
         if is_due && wants.admits(&event.change) {
-            sink.event(event);
+            sink.event(&delivery);
         }
     }
 }
@@ -429,8 +441,8 @@ async fn a_restore_empties_a_near_cache_that_listens_to_one_members_partitions()
 
     struct NearCache(Arc<AtomicBool>);
     impl Sink for NearCache {
-        fn event(&self, event: &Event) {
-            panic!("{event:?}");
+        fn event(&self, event: &Delivery<'_>) {
+            panic!("{:?}", event.change);
         }
 
         fn gap(&self) {

@@ -48,6 +48,10 @@ impl DataDir for Segments {
     fn remove(&self, _: &str) -> io::Result<()> {
         unreachable!("to read changes nothing")
     }
+
+    fn free_space(&self) -> io::Result<u64> {
+        unreachable!("to read takes no room")
+    }
 }
 
 struct Bytes(Arc<[u8]>);

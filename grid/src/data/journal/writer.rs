@@ -20,6 +20,8 @@ use super::{
     segment::{Header, Row},
 };
 
+const MAX_KEPT_BUFFER: usize = 16 << 20;
+
 pub(super) struct Writer {
     directory: Arc<dyn DataDir>,
     /// The oldest first.
@@ -47,6 +49,9 @@ pub(crate) struct Written {
     /// The length of all segments, without the reserve.
     pub(crate) bytes: u64,
     pub(crate) segments: usize,
+    /// What is free on the disk, and what is left of the reserve besides.
+    pub(crate) free: u64,
+    pub(crate) reserve_left: u64,
     pub(crate) extent: Option<Extent>,
 }
 
@@ -80,6 +85,8 @@ impl Writer {
             shortage: self.top_up_reserve().err(),
             bytes: self.segments.iter().map(|segment| segment.length).sum(),
             segments: self.segments.len(),
+            free: self.directory.free_space().unwrap_or(u64::MAX),
+            reserve_left: self.reserve_left,
             extent: (self.segments.last()).and_then(|&Segment { number, salt, length, .. }| {
                 Some(Extent { segment: number, salt: salt?, length })
             }),
@@ -101,7 +108,7 @@ impl Writer {
         *length += bytes.len() as u64;
         self.reserve_left = self.reserve_left.saturating_sub(bytes.len() as u64);
         self.is_sealed = batch.is_empty();
-        if !batch.is_empty() {
+        if !batch.is_empty() && bytes.capacity() <= MAX_KEPT_BUFFER {
             bytes.clear();
             self.buffer = bytes;
         }

@@ -6,10 +6,13 @@
 use std::time::Duration;
 
 use filbert_core::{
+    quota::{Lent, Loan},
     reconcile::{Key, Prefix, Request, Symbol},
     replica::message::Chunk,
+    structures::{Block, Retained, SequenceItems},
 };
-use filbert_protocol::{Name, PartitionId};
+use filbert_io::{Host, TimeSlice};
+use filbert_protocol::{Name, PartitionId, Structure};
 use serde::{Deserialize, Serialize};
 
 use crate::link::{self, Lane};
@@ -32,6 +35,10 @@ pub(super) enum Call {
     PassThrottle(Vec<(Name, usize)>),
     /// Asks what the wall clock reads, for [`clocks`](super::clocks).
     Time,
+    /// Asks for the blocks of one sequence among what was compared.
+    Blocks(Key, Structure),
+    /// Asks for some of a map's [quota](super::quotas).
+    Borrow(Loan),
 }
 
 /// Tells the follower to keep the items that it compared under this key, except the outdated ones.
@@ -39,6 +46,8 @@ pub(super) enum Call {
 pub(super) struct Compared {
     pub(super) key: Key,
     pub(super) outdated: Vec<Symbol>,
+    /// Of its sequences it keeps only these.
+    pub(super) retained: Vec<Retained>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,9 +56,21 @@ pub(super) enum Answer {
     Accepted(bool),
     Listed(Vec<Symbol>),
     Time(Duration),
+    Blocks(Vec<Block>),
+    Lent(Lent),
 }
 
 impl link::Call for Call {
     const LANE: Lane = Lane::Copy;
     type Answer = Answer;
+}
+
+/// Hashes a sequence, which may take seconds, without holding up other tasks.
+pub(super) async fn blocks_of(host: &Host, sequences: &SequenceItems, id: &Structure, key: Key) -> Vec<Block> {
+    let (mut blocks, mut slice) = (Vec::new(), TimeSlice::begin(host));
+    for block in sequences.blocks(id, key.seed()) {
+        blocks.push(block);
+        slice.end_if_long().await;
+    }
+    blocks
 }

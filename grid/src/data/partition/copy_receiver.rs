@@ -13,7 +13,7 @@ use filbert_protocol::PartitionId;
 use tokio::time::timeout;
 
 use super::{
-    copy_call::{Answer, CALL_TIMEOUT, CONCURRENT_COPIES, Call, Compared, RECHECK_EVERY},
+    copy_call::{Answer, CALL_TIMEOUT, CONCURRENT_COPIES, Call, Compared, RECHECK_EVERY, blocks_of},
     persistence::Persistence,
     replicas::Replicas,
 };
@@ -77,6 +77,18 @@ pub(super) async fn serve(replicas: &Arc<Replicas>, throttles: &Arc<Throttles>, 
                     caller.answer(&Answer::Accepted(true));
                 });
             }
+            Call::Blocks(key, id) => {
+                let sequences = receiver.find(key).map(|own| own.hashed.items.sequences.clone()).unwrap_or_default();
+                let host = replicas.host.clone();
+                return scope.spawn(async move {
+                    caller.answer(&Answer::Blocks(blocks_of(&host, &sequences, &id, key).await))
+                });
+            }
+            Call::Borrow(loan) => {
+                let lent = replicas.quotas.lend(&loan, replicas.host.now());
+                replicas.trimming_wanted.notify_one();
+                lent.map(Answer::Lent)
+            }
             Call::Time => Some(Answer::Time(replicas.host.wall())),
         };
         caller.answer_or(&answer.unwrap_or(Answer::Accepted(false)), || Answer::Accepted(false));
@@ -92,7 +104,7 @@ impl Receiver<'_> {
         let hash = if replica.contents.earlier_boot.is_none() { HashedItems::new } else { HashedItems::without_timers };
         // Hashing takes too long to do under the lock.
         drop(replica);
-        self.snapshots.truncate(CONCURRENT_COPIES - 1);
+        self.snapshots.truncate(CONCURRENT_COPIES);
         self.snapshots.push_front(OwnItems { partition, holding, hashed: hash(key, items) });
     }
 
@@ -104,9 +116,10 @@ impl Receiver<'_> {
     fn on_chunk(&mut self, chunk: Chunk, compared: Option<Compared>) -> bool {
         let partition = chunk.partition;
         let builds_on_own = compared.is_some();
-        let reuse = compared.and_then(|Compared { key, outdated }| {
+        let reuse = compared.and_then(|Compared { key, outdated, retained }| {
             let own = self.find(key).filter(|own| own.partition == partition)?;
-            Some(Reuse { of: own.holding, removals: own.hashed.removals(outdated).into() })
+            let removals = own.hashed.removals(outdated).into_iter().chain(retained.into_iter().map(Into::into));
+            Some(Reuse { of: own.holding, removals: removals.collect() })
         });
         self.snapshots.retain(|own| own.partition != partition);
         if builds_on_own && reuse.is_none() {

@@ -17,13 +17,14 @@ use filbert_core::{
     reconcile::{Comparison, Difference, Key, Step},
     replica::{OutgoingCopy, difference::HashedItems, message::Chunk},
     settings::Limit,
-    structures::{Effect, Parts, Snapshot},
+    structures::{Effect, Items, Parts, Snapshot},
 };
-use filbert_protocol::{MemberId, Moment, Name, PartitionId, codec};
+use filbert_protocol::{MemberId, Moment, Name, PartitionId};
+use futures_util::future::join;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    copy_call::{Answer, CALL_TIMEOUT, CONCURRENT_COPIES, Call, Compared, RECHECK_EVERY},
+    copy_call::{Answer, CALL_TIMEOUT, CONCURRENT_COPIES, Call, Compared, RECHECK_EVERY, blocks_of},
     replicas::Replicas,
 };
 use crate::data::throttle::Throttles;
@@ -34,6 +35,7 @@ const PAUSE_FACTOR: u32 = 8;
 const MAX_PAUSE: Duration = Duration::from_millis(32);
 /// With a low rate, a large entry can take long to pass. A follower that has died is noticed by its link.
 const THROTTLE_TIMEOUT: Duration = Duration::from_secs(86_400);
+const HASHING_TIMEOUT: Duration = Duration::from_secs(120);
 const WARN_FOR: Duration = Duration::from_secs(60);
 
 pub(super) struct CopySender {
@@ -90,21 +92,13 @@ impl CopySender {
     /// Says whether the whole copy has arrived.
     async fn send(&self, partition: PartitionId, copy: OutgoingCopy) -> bool {
         let Replicas { host, links, .. } = &*self.replicas;
-        let OutgoingCopy { seat, position, taken, items, rest, replies, follower_has_data, is_in_sync } = copy;
+        let OutgoingCopy { seat, position, footprint, taken, items, rest, replies, follower_has_data, is_in_sync } =
+            copy;
         let mut replies = Some(Box::new(replies));
         let follower = seat.session.member;
-        let mut compared = None;
-        let items: Snapshot = if follower_has_data {
-            let ours = HashedItems::new(Key([host.secret(), host.secret()]), items);
-            match self.compare(follower, partition, &ours).await {
-                Some(difference) => {
-                    compared = Some(Compared { key: ours.key, outdated: difference.theirs });
-                    Box::new(ours.additions(difference.ours, taken).into_iter())
-                }
-                None => Box::new(ours.items.into_effects(taken)),
-            }
-        } else {
-            Box::new(items.into_effects(taken))
+        let (items, mut compared): (Snapshot, _) = match follower_has_data {
+            true => self.what_is_lacking(follower, partition, items, taken).await,
+            false => (Box::new(items.into_effects(taken)), None),
         };
         let mut left = Parts::of(Box::new(items.chain(rest)));
         for index in 0.. {
@@ -116,7 +110,8 @@ impl CopySender {
             let last = left.have_ended();
             let effects = effects.into_iter().map(|effect| effect.aged(began - taken)).collect();
             let replies = replies.take_if(|_| last);
-            let chunk = Call::Chunk(Chunk { partition, seat, position, index, effects, replies }, compared.take());
+            let chunk =
+                Call::Chunk(Chunk { partition, seat, position, footprint, index, effects, replies }, compared.take());
             if !matches!(links.call(follower, &chunk, CALL_TIMEOUT).await, Ok(Answer::Accepted(true))) {
                 break;
             }
@@ -131,7 +126,36 @@ impl CopySender {
         false
     }
 
-    /// `None` if the difference is too large to be worth finding, or the follower does not answer.
+    /// The items to send to a follower that has an older copy, and what it is to keep of that.
+    async fn what_is_lacking(
+        &self,
+        follower: MemberId,
+        partition: PartitionId,
+        items: Items,
+        taken: Moment,
+    ) -> (Snapshot, Option<Compared>) {
+        let Replicas { host, links, .. } = &*self.replicas;
+        let key = Key([host.secret(), host.secret()]);
+        let mut ours = HashedItems::new(key, items);
+        let long = ours.items.sequences.long();
+        let difference = self.compare(follower, partition, &ours).await;
+        let Some(difference) = difference.filter(|it| ours.is_worth_using(it) || !long.is_empty()) else {
+            return (Box::new(ours.items.into_effects(taken)), None);
+        };
+        let mut sequences = std::mem::take(&mut ours.items.sequences);
+        let mut retained = Vec::new();
+        for id in long {
+            let call = Call::Blocks(key, id.clone());
+            let blocks = join(links.call(follower, &call, HASHING_TIMEOUT), blocks_of(host, &sequences, &id, key));
+            if let (Ok(Answer::Blocks(theirs)), own) = blocks.await {
+                retained.extend(sequences.compare(&id, &own, &theirs));
+            }
+        }
+        let additions = ours.additions(difference.ours, taken).into_iter().chain(sequences.into_effects());
+        (Box::new(additions), Some(Compared { key, outdated: difference.theirs, retained }))
+    }
+
+    /// `None` if the follower does not answer.
     async fn compare(&self, follower: MemberId, partition: PartitionId, ours: &HashedItems) -> Option<Difference> {
         let (mut comparison, request) = Comparison::begin(&ours.sketch);
         let mut call = Call::Compare(partition, ours.key, request);
@@ -142,8 +166,8 @@ impl CopySender {
                     Step::Found(difference) => return Some(difference),
                     Step::TooLarge(_) => Call::List(ours.key),
                 },
-                Answer::Listed(theirs) => return ours.difference_from(theirs),
-                Answer::Accepted(_) | Answer::Time(_) => return None,
+                Answer::Listed(theirs) => return Some(ours.difference_from(theirs)),
+                _ => return None,
             };
         }
     }
@@ -183,8 +207,7 @@ impl CopySender {
 
 /// How many bytes each structure has among some effects, as they travel.
 fn sizes_by_name(effects: &[Effect]) -> Vec<(Name, usize)> {
-    let size = |effect: &Effect| if effect.size() > 4096 { effect.size() } else { codec::size(effect) };
     let name = |effect: &Effect| effect.name().cloned().unwrap_or_default();
     let runs = effects.chunk_by(|one, other| one.name() == other.name());
-    runs.map(|run| (name(&run[0]), run.iter().map(size).sum())).collect()
+    runs.map(|run| (name(&run[0]), run.iter().map(Effect::stored_size).sum())).collect()
 }

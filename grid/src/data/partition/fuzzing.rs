@@ -3,9 +3,10 @@ use std::time::Duration;
 use filbert_core::{
     cluster::{Assignment, DiskState, Epoch, Revision, Seat, SessionId},
     memory::Pressure,
+    quota::Quotas,
     replica::{
         Conditions, MemberState, Replica,
-        contents::Contents,
+        contents::{Contents, Reuse},
         message::{Envelope, Message},
         record::Recovery,
     },
@@ -30,6 +31,7 @@ const CONDITIONS: Conditions = Conditions {
     disk: DiskState::Sound,
     disk_lags: false,
     memory: Pressure::Low,
+    room_for_copies: usize::MAX,
 };
 
 const EPOCH: Epoch = Epoch(1);
@@ -75,12 +77,15 @@ pub(crate) fn copy_calls(bytes: &[u8]) {
     let mut backup = replica(BACKUP);
     for call in decode_each(bytes) {
         match call {
-            Call::Chunk(mut chunk, _) => {
+            Call::Chunk(mut chunk, compared) => {
                 (chunk.position.epoch, chunk.seat, chunk.index) = (EPOCH, BACKUP, chunk.index / 8);
-                backup.receive_chunk(chunk, None, CONDITIONS, &mut Vec::new());
+                let retained = compared.map(|it| it.retained.into_iter().map(Into::into).collect());
+                let reuse = retained.map(|removals| Reuse { of: backup.contents.holding(), removals });
+                backup.receive_chunk(chunk, reuse, CONDITIONS, &mut Vec::new());
             }
             Call::Compare(_, _, request) => answer_with_cells([request]),
-            Call::List(_) | Call::PassThrottle(_) | Call::Time => {}
+            Call::Borrow(loan) => _ = Quotas::default().lend(&loan, CONDITIONS.now),
+            Call::List(_) | Call::PassThrottle(_) | Call::Time | Call::Blocks(..) => {}
         }
     }
     Partition::of(backup.contents.structures).go_on();

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::replicas::Replicas;
 
-const TICK: Duration = Duration::from_millis(100);
+pub(super) const TICK: Duration = Duration::from_millis(100);
 /// Amendments come in bursts. This gathers each burst into one entry of the control log.
 const GATHER: Duration = Duration::from_millis(5);
 const COMPARE_CLOCKS_EVERY: Duration = Duration::from_secs(1);
@@ -24,6 +24,7 @@ pub(super) async fn keep_ticking(replicas: Arc<Replicas>) {
             replicas.drive(partition, Replica::tick);
             slice.end_if_long().await;
         }
+        replicas.cluster.session.note_progress();
     }
 }
 
@@ -34,7 +35,11 @@ pub(super) async fn keep_sweeping(replicas: Arc<Replicas>) {
         let mut slice = TimeSlice::begin(&replicas.host);
         let mut left = VecDeque::from_iter(PartitionId::all());
         while let Some(partition) = left.pop_front() {
-            left.extend(replicas.drive(partition, Replica::sweep).then_some(partition));
+            let has_more = replicas.drive(partition, |replica, conditions, out| {
+                replica.forget_event_counts(|| replicas.events.followed_in(partition), conditions, out);
+                replica.sweep(conditions, out)
+            });
+            left.extend(has_more.then_some(partition));
             slice.end_if_long().await;
         }
     }

@@ -8,7 +8,8 @@
 //! - [`CopySender`] and [`copy_receiver`], for a follower that needs a whole copy;
 //! - [`Persistence`] and [`compaction`], which keep the journal;
 //! - [`SetAside`], which saves a copy whose writes the cluster has gone on without;
-//! - [`clocks`], by which timers run on through a reboot, and [`pressure`], which warns of full members.
+//! - [`clocks`], by which timers run on through a reboot, and [`pressure`], which watches the memory;
+//! - [`quotas`], which holds maps to their own limits.
 
 mod clocks;
 mod compaction;
@@ -20,6 +21,7 @@ pub(crate) mod fuzzing;
 mod maintenance;
 mod persistence;
 mod pressure;
+mod quotas;
 mod replicas;
 mod roles;
 mod set_aside;
@@ -43,6 +45,7 @@ use filbert_io::Host;
 use filbert_protocol::{Error, JournalStatus, Load, MemberId, PartitionId, Request, Structure, Ticket};
 use parking_lot::Mutex;
 pub(crate) use persistence::Persistence;
+pub(crate) use pressure::OtherMemory;
 use replicas::Replicas;
 use set_aside::SetAside;
 use smallvec::SmallVec;
@@ -79,6 +82,7 @@ impl Partitions {
         events: Arc<Events>,
         persistence: Option<Persistence>,
         throttles: Arc<Throttles>,
+        other_memory: OtherMemory,
     ) -> Arc<Self> {
         let member = Mutex::new(cluster.me());
         let replicas = Arc::new(Replicas::new(host.clone(), cluster.clone(), links, events, persistence));
@@ -97,6 +101,9 @@ impl Partitions {
         host.spawn(maintenance::keep_ticking(replicas.clone()));
         host.spawn(maintenance::keep_sweeping(replicas.clone()));
         host.spawn(maintenance::keep_amending(replicas.clone()));
+        host.spawn(quotas::keep_borrowing(replicas.clone()));
+        host.spawn(quotas::keep_trimming(replicas.clone()));
+        host.spawn(pressure::keep_sampling(replicas.clone(), other_memory));
         host.spawn(pressure::keep_warning(replicas.clone()));
         let sender = CopySender::start(replicas.clone(), throttles.clone());
         Arc::new(Self { replicas, sender, set_aside, throttles, member })

@@ -3,9 +3,13 @@
 //! Replicas append their records without waiting. One task writes them in batches: at once if a write waits for that,
 //! and otherwise at each flush interval. A batch that fails is tried until it succeeds. Meanwhile the [`DiskState`]
 //! makes the replicas refuse persistent writes, and in the end give their partitions up.
+//!
+//! Only a compaction gives room back, and it first needs room for all that it keeps. So the disk counts as full as soon as
+//! no more than that is free. Removals go on then, and so does compaction.
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
+use bytesize::ByteSize;
 use crossbeam_utils::atomic::AtomicCell;
 use filbert_core::{
     cluster::{Command, DiskState, Extent, Fidelity, SessionId},
@@ -56,6 +60,11 @@ pub(super) struct Usage {
     /// Zero until something persists.
     pub(super) segments: usize,
     pub(super) flushes: u64,
+    /// What is free on the disk, and what is left of the reserve besides.
+    pub(super) free: u64,
+    pub(super) reserve_left: u64,
+    /// How much of the journal a compaction would not have to write again, when that was last estimated.
+    garbage: u64,
     extent: Option<Extent>,
     /// Why the disk is not sound.
     trouble: Option<String>,
@@ -158,19 +167,32 @@ impl Persistence {
         }
     }
 
-    fn on_written(&self, Written { shortage, bytes, segments, extent, .. }: &Written) {
-        let state = if shortage.is_some() { DiskState::Full } else { DiskState::Sound };
-        self.set_disk_state(state, shortage.as_ref().map(io::Error::to_string));
+    fn on_written(&self, &Written { ref shortage, bytes, segments, free, reserve_left, extent, .. }: &Written) {
+        let needed = {
+            let usage = &mut *self.usage.lock();
+            // A journal that has shrunk has just been compacted.
+            let garbage = if bytes < usage.bytes { 0 } else { usage.garbage };
+            let (flushes, trouble) = (usage.flushes + 1, usage.trouble.take());
+            *usage = Usage { bytes, segments, flushes, free, reserve_left, garbage, extent, trouble };
+            bytes.saturating_sub(garbage)
+        };
+        let cramped = || format!("the {} that are free are kept for compaction", ByteSize(free).display().si());
+        let trouble = shortage.as_ref().map(io::Error::to_string).or_else(|| (free < needed).then(cramped));
+        self.set_disk_state(if trouble.is_some() { DiskState::Full } else { DiskState::Sound }, trouble);
+    }
+
+    /// Says how much a compaction has yet to write. All that is appended from now on is taken to add to that.
+    pub(super) fn keep_room_for(&self, bytes: u64) {
         let usage = &mut *self.usage.lock();
-        usage.bytes = *bytes;
-        usage.segments = *segments;
-        usage.flushes += 1;
-        usage.extent = *extent;
+        usage.garbage = usage.bytes.saturating_sub(bytes);
     }
 
     fn set_disk_state(&self, state: DiskState, trouble: Option<String>) {
         match (self.disk_state.swap(state), &trouble) {
-            (DiskState::Sound, Some(why)) => tracing::error!("persistent writes are refused: {why}"),
+            (DiskState::Sound, Some(why)) => {
+                tracing::error!("persistent writes are refused: {why}");
+                self.base_wanted.notify_one();
+            }
             (DiskState::Full | DiskState::Failing, None) => tracing::info!("the disk takes writes again"),
             _ => {}
         }

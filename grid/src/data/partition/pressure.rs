@@ -1,17 +1,41 @@
-//! Tells operators of members whose memory is full: in the status, and in this member's log.
+//! Samples the memory that the partitions do not count, and tells operators of members whose memory is full.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
 use filbert_core::memory::{Memory, Pressure};
+use filbert_io::{Budget, memory_resident};
 use tokio::time::sleep;
 
-use super::replicas::Replicas;
+use super::{maintenance::TICK, replicas::Replicas};
 
 /// The pressure is sampled, so that the writes which change it have nobody to notify.
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
+/// While the process grows or shrinks by this much between samples, they are taken more often.
+const NOTABLE_CHANGE: u64 = 256 << 10;
 const CONSEQUENCE: &str = "it takes no new copies, and writes to its partitions must evict or are refused";
+
+/// What a member has in memory outside its partitions.
+pub(crate) struct OtherMemory {
+    /// Its limit is kept at what `memory.max` leaves for it.
+    pub(crate) catalogs: Arc<Budget>,
+    /// Whether all of the process's memory is the member's.
+    pub(crate) owns_process: bool,
+}
+
+pub(super) async fn keep_sampling(replicas: Arc<Replicas>, OtherMemory { catalogs, owns_process }: OtherMemory) {
+    let Replicas { host, memory, .. } = &*replicas;
+    let (mut last, mut is_changing) = (0, false);
+    loop {
+        host.tick(if is_changing { TICK / 10 } else { TICK }).await;
+        let resident = (owns_process && memory.wants_resident_size()).then(memory_resident).flatten();
+        is_changing = resident.is_some_and(|now| now.abs_diff(std::mem::replace(&mut last, now)) > NOTABLE_CHANGE);
+        let in_catalogs = catalogs.used();
+        memory.note_sample(in_catalogs, resident.and_then(|bytes| bytes.try_into().ok()));
+        catalogs.set_limit(in_catalogs.saturating_add(memory.free()));
+    }
+}
 
 /// A warning if this member is full, and one for each full member that follows it.
 pub(super) fn warnings(replicas: &Replicas) -> impl Iterator<Item = String> {
@@ -30,7 +54,7 @@ pub(super) async fn keep_warning(replicas: Arc<Replicas>) {
 
 fn own_warning(memory: &Memory) -> Option<String> {
     let status = memory.status();
-    let [stored, max] = [status.stored, status.max?].map(|bytes| ByteSize(bytes).display().si());
+    let [stored, max] = [status.stored + status.overhead, status.max?].map(|bytes| ByteSize(bytes).display().si());
     let is_full = memory.pressure() == Pressure::Full;
-    is_full.then(|| format!("this member stores {stored}, and its `memory.max` is {max}: {CONSEQUENCE}"))
+    is_full.then(|| format!("this member uses {stored}, and its `memory.max` is {max}: {CONSEQUENCE}"))
 }

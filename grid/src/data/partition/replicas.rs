@@ -3,14 +3,18 @@
 //! A step runs on the caller's thread and never waits. Whatever takes longer, such as a copy or a sync, is left to a
 //! task, which the step wakes.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+use std::{
+    ops::RangeInclusive,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use filbert_core::{
     cluster::{DiskState, lease::Cover},
     memory::Memory,
+    quota::Quotas,
     replica::{Conditions, Output, Replica, contents::Contents, message::Envelope},
     settings::Settings,
     structures::Region,
@@ -27,11 +31,10 @@ use crate::{
     link::{Call, Lane, Links},
 };
 
-/// New writes are refused while the unacknowledged ones of all partitions hold this much.
-const MAX_UNACKNOWLEDGED_BYTES: usize = 128 << 20;
-
-/// Large replies are no longer kept for repeats while those of all partitions hold this much.
-const MAX_REPLY_BYTES: usize = 32 << 20;
+/// New writes are refused while the unacknowledged ones of all partitions hold an eighth of `memory.max`, within these bounds.
+const UNACKNOWLEDGED_BYTES: RangeInclusive<usize> = 16 << 20..=128 << 20;
+/// Large replies are no longer kept for repeats while those of all partitions hold a sixteenth, likewise.
+const REPLY_BYTES: RangeInclusive<usize> = 4 << 20..=32 << 20;
 
 impl Call for Envelope {
     const LANE: Lane = Lane::Replication;
@@ -42,12 +45,13 @@ pub(super) struct Replicas {
     pub(super) host: Host,
     pub(super) cluster: Arc<Cluster>,
     pub(super) links: Arc<Links>,
-    events: Arc<Events>,
+    pub(super) events: Arc<Events>,
     /// By partition.
     replicas: Vec<Mutex<Replica>>,
     /// `None` if the member has no data directory.
     pub(super) persistence: Option<Arc<Persistence>>,
     pub(super) memory: Memory,
+    pub(super) quotas: Arc<Quotas>,
     pub(super) clocks: Clocks,
     unacknowledged_bytes: AtomicUsize,
     reply_bytes: AtomicUsize,
@@ -56,6 +60,8 @@ pub(super) struct Replicas {
     pub(super) copy_wanted: Notify,
     pub(super) in_sync_copy_wanted: Notify,
     pub(super) amendment_wanted: Notify,
+    pub(super) loans_wanted: Notify,
+    pub(super) trimming_wanted: Notify,
     /// Those that every replica has been given.
     pub(super) settings: watch::Sender<Option<Arc<Settings>>>,
 }
@@ -86,6 +92,7 @@ impl Replicas {
             replicas,
             persistence: persistence.map(Arc::new),
             memory: Memory::new(footprint, filbert_io::memory_available()),
+            quotas: Arc::default(),
             unacknowledged_bytes: AtomicUsize::new(0),
             reply_bytes: AtomicUsize::new(0),
             revision: AtomicU64::new(0),
@@ -93,6 +100,8 @@ impl Replicas {
             in_sync_copy_wanted: Notify::new(),
             settings: watch::Sender::default(),
             amendment_wanted: Notify::new(),
+            loans_wanted: Notify::new(),
+            trimming_wanted: Notify::new(),
         }
     }
 
@@ -136,12 +145,13 @@ impl Replicas {
             timeline: self.clocks.timeline(),
             leased: cover != Cover::None,
             has_read_lease: cover == Cover::Reads,
-            replies_crowd: self.reply_bytes.load(Relaxed) > MAX_REPLY_BYTES,
-            congested: self.unacknowledged_bytes.load(Relaxed) > MAX_UNACKNOWLEDGED_BYTES,
+            replies_crowd: self.reply_bytes.load(Relaxed) > self.memory.share(16, REPLY_BYTES),
+            congested: self.unacknowledged_bytes.load(Relaxed) > self.memory.share(8, UNACKNOWLEDGED_BYTES),
             has_subscribers: self.events.have_subscribers(),
             disk: persistence.map_or(DiskState::Sound, Persistence::disk_state),
             disk_lags: persistence.is_some_and(Persistence::lags),
             memory: self.memory.pressure(),
+            room_for_copies: self.memory.room_for_copies(),
         };
         let unacknowledged = replica.unacknowledged_bytes();
         let reply_bytes = replica.contents.replies.bytes();
@@ -170,6 +180,9 @@ impl Replicas {
                 Output::Record(record) => persistence.iter().for_each(|it| it.journal.append(partition, &record)),
                 Output::FlushWanted => persistence.iter().for_each(|it| it.flush_wanted.notify_one()),
                 Output::BaseWanted => persistence.iter().for_each(|it| it.base_wanted.notify_one()),
+                Output::RoomWanted => {
+                    [&self.loans_wanted, &self.trimming_wanted].into_iter().for_each(Notify::notify_one)
+                }
                 Output::Evicted(entries) => self.memory.count_evictions(entries),
             }
         }

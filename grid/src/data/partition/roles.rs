@@ -5,7 +5,11 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use filbert_core::replica::{Conditions, MemberState, Output, Replica, Role};
+use filbert_core::{
+    memory::Eviction,
+    quota::Division,
+    replica::{Conditions, MemberState, Output, Replica, Role},
+};
 use filbert_io::TimeSlice;
 use filbert_protocol::PartitionId;
 
@@ -29,7 +33,8 @@ pub(super) async fn follow_table(replicas: Arc<Replicas>, set_aside: Arc<SetAsid
         let member = MemberState {
             settings: settings.borrow_and_update().clone(),
             session,
-            is_leaving: state.session_of(cluster.me()).is_some_and(|session| session.leaving),
+            leavers: state.sessions().filter(|(it, _)| it.leaving).map(|(it, _)| it.id).collect(),
+            quotas: replicas.quotas.clone(),
             awaited: state.awaited_partitions().collect(),
             journal_policy: if replicas.persistence.is_some() { policy.clone() } else { Arc::default() },
             policy,
@@ -40,7 +45,7 @@ pub(super) async fn follow_table(replicas: Arc<Replicas>, set_aside: Arc<SetAsid
         let without_session = MemberState { session: None, ..member.clone() };
         let may_set_aside = session.is_some() && replicas.persistence.is_some();
         let mut has_withheld = false;
-        replicas.memory.limit_to(member.settings.memory_max);
+        replicas.memory.limit_to(member.settings.memory_max, member.settings.eviction.most() != Eviction::None);
         let mut changes = RoleChanges::default();
         let mut slice = TimeSlice::begin(host);
         for partition in PartitionId::all() {
@@ -54,6 +59,8 @@ pub(super) async fn follow_table(replicas: Arc<Replicas>, set_aside: Arc<SetAsid
             slice.end_if_long().await;
         }
         changes.log_summary();
+        replicas.quotas.follow(Division::of(&state, cluster.me()), member.settings.clone());
+        replicas.loans_wanted.notify_one();
         replicas.settings.send_replace(Some(member.settings));
         if has_withheld {
             set_aside.wanted.notify_one();

@@ -8,7 +8,11 @@ use filbert_protocol::{Error, ErrorKind, MemberId, PartitionId, Reply, Request, 
 use futures_channel::oneshot;
 use tokio::time::{Instant, sleep};
 
-use super::{ATTEMPT_TIMEOUT, Numbering, Router, Timeouts, confirmed, forward::ForwardedRequest, stopped};
+use super::{
+    ATTEMPT_TIMEOUT, Numbering, Router, Timeouts, confirmed,
+    forward::{ForwardedRequest, too_long},
+    stopped,
+};
 use crate::link::admission::Admission;
 
 /// A member that is leaving does not forward a request that may wait for longer than this.
@@ -123,7 +127,12 @@ impl Router {
                 Attempt::Elsewhere(primary) => {
                     let ticket = identity.ticket().copied();
                     let forwarded = ForwardedRequest { partition, request: Cow::Borrowed(&request), ticket, wait };
-                    Some(outlast(&mut identity, wait, self.ask(primary, &forwarded, ATTEMPT_TIMEOUT + wait)).await)
+                    let result =
+                        outlast(&mut identity, wait, self.ask(primary, &forwarded, ATTEMPT_TIMEOUT + wait)).await;
+                    if !request.is_read() && result.as_ref().is_err_and(|error| *error == too_long()) {
+                        return Err(Error::unknowable("it was applied, but its reply is too long to forward"));
+                    }
+                    Some(result)
                 }
                 Attempt::Waiting(reply) => Some(outlast(&mut identity, wait, confirmed(reply, wait)).await),
             };

@@ -85,8 +85,11 @@ impl Responder for Caller<ForwardedRequest<'static>> {
 
 /// Answers what [`Router::ask`] sent, with an error if the result does not fit in a frame.
 pub(crate) fn answer<T>(caller: Caller<impl Call<Answer = Result<T>>>, result: Result<T>) {
-    caller
-        .answer_or(&result, || Err(Error::invalid("one member's part of the reply is over 128 MiB; iterate instead")));
+    caller.answer_or(&result, || Err(too_long()));
+}
+
+pub(super) fn too_long() -> Error {
+    Error::invalid("one member's part of the reply is over 128 MiB; iterate instead")
 }
 
 #[test]

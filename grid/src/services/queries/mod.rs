@@ -1,34 +1,35 @@
 //! Runs a query: each primary searches its partitions, and this member puts their parts together.
 
+mod lanes;
+mod rounds;
 mod search;
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use filbert_client::internal::Retry;
+use bytesize::ByteSize;
 use filbert_io::Host;
 use filbert_protocol::{
-    Cursor, Data, Error, Found, IndexSpec, MapOp, MemberId, Name, Paging, PartitionId, Query, QueryOp, Reply, Request,
+    Cursor, Data, Error, ErrorKind, Found, IndexSpec, MapOp, Name, Paging, PartitionId, Query, QueryOp, Reply, Request,
     Result, Select, UpkeepOp,
 };
-use filbert_query::{Partial, Plan, Row, check_index};
-use futures_util::future::{BoxFuture, join_all};
-use tokio::time::{Instant, sleep};
+use filbert_query::{Plan, Row, check_index};
+use futures_util::future::BoxFuture;
+pub(crate) use lanes::QueryLanes;
+use rounds::Rounds;
 
 use super::{
     Service,
-    messages::{PeerAnswer, PeerCall, QueryResult, QueryRun},
+    buffers::Buffers,
+    messages::{Portion, QueryRun},
     misrouted,
 };
 use crate::{
     control::Cluster,
     data::{
         partition::Partitions,
-        router::{Router, stopped, unexpected_reply},
+        router::{Router, unexpected_reply},
     },
 };
-
-/// A search takes as long as its data is large. A member that dies is noticed long before this.
-const SEARCH_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Serves queries, and the indexes and Compact schemas that they use.
 pub(crate) struct Queries {
@@ -37,6 +38,8 @@ pub(crate) struct Queries {
     pub(crate) partitions: Arc<Partitions>,
     pub(crate) router: Arc<Router>,
     pub(crate) catalogs: Arc<crate::data::catalogs::Catalogs>,
+    pub(crate) buffers: Arc<Buffers>,
+    pub(crate) lanes: Arc<QueryLanes>,
 }
 
 impl Service for Queries {
@@ -53,6 +56,7 @@ impl Service for Queries {
 
 impl Queries {
     async fn run(&self, map: Name, op: QueryOp, retry_for: Duration) -> Result<Reply> {
+        let _admitted = self.lanes.admit()?;
         let all = |select, filter| Query { filter, select, paging: None };
         let page = |select, paging: Box<Paging>| Query { filter: None, select, paging: Some(paging) };
         let query = match op {
@@ -68,11 +72,7 @@ impl Queries {
                 let query = all(Select::Project(projection), Some(filter));
                 return self.scan(map, partition, cursor, limit, &query, retry_for).await;
             }
-            QueryOp::Remove { filter } => {
-                let found = self.find(map.clone(), all(Select::Entries, Some(filter)), retry_for).await?;
-                let Found::Entries(entries) = found else { return Err(unexpected_reply()) };
-                return self.remove(map, entries, retry_for).await;
-            }
+            QueryOp::Remove { filter } => return self.remove(map, all(Select::Entries, Some(filter)), retry_for).await,
             QueryOp::AddIndex { index } => return self.add_indexes(map, &[index], retry_for).await,
             QueryOp::AddIndexes { indexes } => return self.add_indexes(map, &indexes, retry_for).await,
         };
@@ -84,69 +84,46 @@ impl Queries {
         for index in &indexes {
             self.cluster.definitions.add_index(&map, index).await?;
         }
-        self.search_all(&QueryRun { map, indexes, query: None }, None, retry_for).await.map(|_| Reply::Done)
+        let run = QueryRun { map, indexes, query: None };
+        Rounds::new(self, &run, None, retry_for).next(Portion::Page).await.map(|_| Reply::Done)
     }
 
+    fn prepare(&self, map: Name, query: Query) -> Result<(Plan, QueryRun)> {
+        let indexes = self.cluster.state().indexes.get(&map).cloned().unwrap_or_default();
+        Ok((Plan::compile(&query)?, QueryRun { map, indexes, query: Some(query) }))
+    }
+
+    /// Nobody knows beforehand how long a result will be. One that turns out long needs a turn, and holds nothing while it
+    /// waits for that.
     async fn find(&self, map: Name, query: Query, retry_for: Duration) -> Result<Found> {
-        let plan = Plan::compile(&query)?;
-        let indexes = self.cluster.state().indexes.get(&map).cloned();
-        let run = QueryRun { map, indexes: indexes.unwrap_or_default(), query: Some(query) };
-        let parts = self.search_all(&run, Some(&plan), retry_for).await?;
-        let mut whole = plan.begin();
-        let state = self.cluster.state();
-        parts.into_iter().try_for_each(|part| plan.merge(&mut whole, part, &state.schemas))?;
-        plan.finish(whole, &state.schemas)
-    }
-
-    /// Has every partition result exactly once, by whoever is its primary at the time.
-    async fn search_all(&self, run: &QueryRun, plan: Option<&Plan>, retry_for: Duration) -> Result<Vec<Partial>> {
-        let mut left = Vec::from_iter(PartitionId::all().filter(|&at| plan.is_none_or(|plan| plan.admits(at))));
-        let mut parts = Vec::new();
-        let mut retry = None;
-        while !self.host.is_stopped() {
-            let state = self.cluster.state();
-            let me = self.cluster.me();
-            let mut shares = BTreeMap::<_, Vec<_>>::new();
-            for partition in left.drain(..) {
-                // Our own copy says why there is no primary.
-                let primary = state.assignment(partition).primary.map_or(me, |seat| seat.session.member);
-                // Ours go last, so that the others are already at work.
-                shares.entry((primary == me, primary)).or_default().push(partition);
-            }
-            let searches = shares.into_iter().map(async |((_, primary), share)| {
-                let result = self.search_at(primary, run, plan, share.clone()).await;
-                result.unwrap_or_else(|error| QueryResult { found: None, left: share, refusal: Some(error) })
-            });
-            let mut refusal = None;
-            for result in join_all(searches).await {
-                left.extend(result.left);
-                parts.extend(result.found);
-                refusal = refusal.or(result.refusal);
-            }
-            if left.is_empty() {
-                return Ok(parts);
-            }
-            let retry = retry.get_or_insert_with(|| Retry::reading(Instant::now() + retry_for));
-            sleep(retry.after(refusal.unwrap_or_else(unexpected_reply))?).await;
+        let running = self.lanes.turn_to_run().await;
+        let (plan, run) = self.prepare(map, query)?;
+        let mut rounds = Rounds::new(self, &run, Some(&plan), retry_for);
+        let mut parts = rounds.next(Portion::Taste).await?;
+        drop(running);
+        let mut turn = (!rounds.are_over()).then(|| self.buffers.try_long_result());
+        if let Some(turn @ None) = &mut turn {
+            parts.clear();
+            rounds = Rounds::new(self, &run, Some(&plan), retry_for);
+            *turn = Some(self.buffers.long_result().await);
         }
-        Err(stopped())
-    }
-
-    async fn search_at(
-        &self,
-        primary: MemberId,
-        run: &QueryRun,
-        plan: Option<&Plan>,
-        share: Vec<PartitionId>,
-    ) -> Result<QueryResult> {
-        if primary == self.cluster.me() {
-            // Lets the other members' calls leave first.
-            tokio::task::yield_now().await;
-            return self.search(run, plan, share, || false).await;
-        }
-        match self.router.ask(primary, &PeerCall::Search(Cow::Borrowed(run), share), SEARCH_TIMEOUT).await? {
-            PeerAnswer::Searched(result) => Ok(*result),
-            _ => Err(unexpected_reply()),
+        let (mut whole, mut charge) = (plan.begin(), self.buffers.calls.charge(0));
+        loop {
+            let schemas = &self.cluster.state().schemas;
+            for part in parts {
+                charge.set(charge.amount() + part.size());
+                plan.merge(&mut whole, part, schemas)?;
+            }
+            if rounds.are_over() {
+                return plan.finish(whole, schemas);
+            }
+            if charge.amount() > self.buffers.longest_result() {
+                let size = ByteSize(charge.amount() as u64).display().si();
+                return Err(Error::invalid(format!(
+                    "the result has over {size}, which `memory.max` has no room for; iterate instead"
+                )));
+            }
+            parts = rounds.next(Portion::Page).await?;
         }
     }
 
@@ -186,22 +163,49 @@ impl Queries {
         Ok(Reply::ProjectedPage(next, parts))
     }
 
-    async fn remove(&self, map: Name, mut entries: Vec<(Data, Data)>, retry_for: Duration) -> Result<Reply> {
-        /// Each round removes no more than this, so that no partition is held up for long.
-        const ROUND: usize = 1024;
-        entries.sort_by_cached_key(|(key, _)| PartitionId::of(key));
-        let mut results = Vec::new();
-        for round in entries.chunks(ROUND) {
-            let parts = PartitionId::group(round.to_vec(), |(key, _)| key).map(|(partition, entries)| {
-                (partition, Request::Upkeep(partition, UpkeepOp::RemoveEntries { map: map.clone(), entries }))
-            });
-            results.extend(self.router.run_parts(parts.collect(), retry_for).await);
-            if let Some(error) = Error::of_parts(&results) {
-                return Err(error);
+    /// Removes what a query finds, a page at a time.
+    async fn remove(&self, map: Name, query: Query, retry_for: Duration) -> Result<Reply> {
+        let _running = self.lanes.turn_to_run().await;
+        let (plan, run) = self.prepare(map, query)?;
+        let mut rounds = Rounds::new(self, &run, Some(&plan), retry_for);
+        let mut has_removed = false;
+        let removal = async {
+            while !rounds.are_over() {
+                for part in rounds.next(Portion::Page).await? {
+                    let found = plan.finish(part, &self.cluster.state().schemas)?;
+                    let Found::Entries(entries) = found else { return Err(unexpected_reply()) };
+                    for batch in batches(&entries) {
+                        self.remove_entries(&run.map, batch, retry_for).await?;
+                        has_removed = true;
+                    }
+                }
             }
-            results.truncate(1);
-            tokio::task::yield_now().await;
-        }
-        Ok(Reply::Done)
+            Ok(Reply::Done)
+        };
+        removal.await.map_err(|error| match error.kind() {
+            kind if kind == ErrorKind::OutcomeUnknown || !has_removed => error,
+            _ => Error::outcome_unknown(format!("some entries were removed, and then {error}")),
+        })
     }
+
+    async fn remove_entries(&self, map: &Name, entries: &[(Data, Data)], retry_for: Duration) -> Result<()> {
+        let parts = PartitionId::group(entries.to_vec(), |(key, _)| key).map(|(partition, entries)| {
+            (partition, Request::Upkeep(partition, UpkeepOp::RemoveEntries { map: map.clone(), entries }))
+        });
+        let results = self.router.run_parts(parts.collect(), retry_for).await;
+        tokio::task::yield_now().await;
+        Error::of_parts(&results).map_or(Ok(()), Err)
+    }
+}
+
+/// Cuts entries into batches of which none holds up a partition for long, or is too long to forward.
+fn batches(entries: &[(Data, Data)]) -> impl Iterator<Item = &[(Data, Data)]> {
+    const BATCH_BYTES: usize = 1 << 20;
+    const LEAST_ENTRY_BYTES: usize = 1 << 10;
+    let mut bytes = 0;
+    entries.chunk_by(move |(key, value), _| {
+        bytes += LEAST_ENTRY_BYTES.max(key.size() + value.size());
+        bytes = if bytes < BATCH_BYTES { bytes } else { 0 };
+        bytes > 0
+    })
 }

@@ -2,7 +2,10 @@
 
 use std::{slice, time::Duration};
 
-use filbert_core::structures::{Search, WantedIndex};
+use filbert_core::{
+    memory::Pressure,
+    structures::{Search, WantedIndex},
+};
 use filbert_io::TimeSlice;
 use filbert_protocol::{Cursor, Error, ErrorKind, PartitionId, Reply, Result};
 use filbert_query::{Partial, Plan};
@@ -11,11 +14,13 @@ use futures_channel::oneshot;
 use super::Queries;
 use crate::{
     data::router::confirmed,
-    services::messages::{QueryResult, QueryRun},
+    services::messages::{Portion, QueryResult, QueryRun},
 };
 
 /// An index makes most partitions so quick that to look at the clock after each would show.
 const CHECK_EVERY: usize = 16;
+const TASTE_BYTES: usize = 128 << 10;
+const PAGE_BYTES: usize = 1 << 20;
 
 /// What one partition gave. It counts once the writes that it saw are committed.
 #[derive(Default)]
@@ -29,10 +34,11 @@ impl Queries {
         &self,
         run: &QueryRun,
         share: Vec<PartitionId>,
+        portion: Portion,
         is_gone: impl Fn() -> bool,
     ) -> Result<QueryResult> {
         let plan = run.query.as_ref().map(Plan::compile).transpose()?;
-        self.search(run, plan.as_ref(), share, is_gone).await
+        self.search(run, plan.as_ref(), share, portion, is_gone).await
     }
 
     pub(super) async fn search(
@@ -40,6 +46,7 @@ impl Queries {
         run: &QueryRun,
         plan: Option<&Plan>,
         share: Vec<PartitionId>,
+        portion: Portion,
         is_gone: impl Fn() -> bool,
     ) -> Result<QueryResult> {
         let state = self.cluster.state();
@@ -51,16 +58,31 @@ impl Queries {
         };
         let probe = best.as_ref().map(|(_, probe)| probe);
         let indexes = &Vec::from_iter(indexes.iter().map(WantedIndex::new));
-        let search = Search { map: &run.map, schemas: &state.schemas, indexes, plan, probe };
-        let mut time_slice = TimeSlice::begin(&self.host);
+        let has_room = &|| self.partitions.memory().pressure() < Pressure::Full;
+        let search = Search { map: &run.map, schemas: &state.schemas, indexes, plan, probe, has_room };
+        let mut time_slice = TimeSlice::taking_turns(&self.host, &self.lanes.slices);
         let mut outcomes = Vec::new();
+        let mut result = QueryResult::default();
+        let mut room = if portion == Portion::Taste { TASTE_BYTES } else { PAGE_BYTES };
         for group in share.chunks(CHECK_EVERY) {
             self.partitions.prefetch_search(group, &search);
             for &partition in group {
-                match self.search_partition(partition, &search, &mut time_slice).await {
-                    Err(error) if error.kind() != ErrorKind::Unavailable => return Err(error),
-                    Ok(Matches { found: None, commits }) if commits.is_empty() => {}
-                    outcome => outcomes.push((partition, outcome)),
+                let most = if portion == Portion::Taste { room } else { usize::MAX };
+                let outcome = match room {
+                    0 => Ok(None),
+                    _ => self.search_partition(partition, &search, most, &mut time_slice).await,
+                };
+                match outcome.transpose() {
+                    None => {
+                        room = 0;
+                        result.left.push(partition);
+                    }
+                    Some(Err(error)) if error.kind() != ErrorKind::Unavailable => return Err(error),
+                    Some(Ok(Matches { found: None, commits })) if commits.is_empty() => {}
+                    Some(outcome) => {
+                        room = room.saturating_sub(outcome.as_ref().map_or(0, Matches::size));
+                        outcomes.push((partition, outcome));
+                    }
                 }
             }
             if is_gone() {
@@ -68,7 +90,6 @@ impl Queries {
             }
             time_slice.end_if_long().await;
         }
-        let mut result = QueryResult::default();
         for (partition, outcome) in outcomes {
             match async { outcome?.committed().await }.await {
                 Err(refusal) => {
@@ -86,12 +107,14 @@ impl Queries {
         Ok(result)
     }
 
+    /// `None` if the partition has more than `most` bytes to give.
     async fn search_partition(
         &self,
         partition: PartitionId,
         search: &Search<'_>,
+        most: usize,
         time_slice: &mut TimeSlice<'_>,
-    ) -> Result<Matches> {
+    ) -> Result<Option<Matches>> {
         let mut outcome = Matches::default();
         let mut next = Some(Cursor::START);
         let mut matches = Vec::new();
@@ -103,15 +126,22 @@ impl Queries {
             for (plan, (key, value)) in search.plan.iter().cycle().zip(matches.drain(..)) {
                 plan.add(outcome.found.get_or_insert_with(|| plan.begin()), key, value, search.schemas)?;
             }
+            if most < usize::MAX && outcome.size() > most {
+                return Ok(None);
+            }
             if next.is_some() || outcome.found.is_some() || search.probe.is_none() {
                 time_slice.end_if_long().await;
             }
         }
-        Ok(outcome)
+        Ok(Some(outcome))
     }
 }
 
 impl Matches {
+    fn size(&self) -> usize {
+        self.found.as_ref().map_or(0, Partial::size)
+    }
+
     async fn committed(self) -> Result<Option<Partial>> {
         for commit in self.commits {
             confirmed(commit, Duration::ZERO).await?;

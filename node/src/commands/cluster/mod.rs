@@ -54,14 +54,17 @@ pub(crate) async fn status(client: &Client, output: Output) -> Result<()> {
     ];
     let size = |bytes| ByteSize(bytes).display().si();
     let of_max = status.memory.max.map(|max| format!(" of {}", size(max))).unwrap_or_default();
+    let overhead = Some(status.memory.overhead).filter(|bytes| *bytes > 0);
+    let overhead = overhead.map(|bytes| format!(", and {} more counted against the limit", size(bytes)));
     lines.push(format!(
-        "this member: {}{of_max} stored, {}",
+        "this member: {}{of_max} stored{}, {}",
         size(status.memory.stored),
+        overhead.unwrap_or_default(),
         counted(status.clients.connected, "connection")
     ));
     let counts = [
         (status.memory.evicted, "entries evicted"),
-        (status.clients.cut_off, "slow subscribers cut off"),
+        (status.clients.cut_off, "clients cut off for not reading"),
         (status.clients.failed_logins, "failed logins"),
         (status.clients.forbidden, "forbidden requests"),
     ];

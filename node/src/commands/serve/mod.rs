@@ -32,7 +32,7 @@ pub(crate) async fn run(mut flags: Flags, Target { cluster_name, tls, timeout, .
     };
     // Signals are caught before the start, so that none kills a member that is half started.
     let mut signals = Signals::catch()?;
-    let grid = Grid::start(config.on_current_runtime()).await?;
+    let grid = Grid::start(config.owning_the_process()).await?;
     http.into_iter().for_each(|http| http.serve(&grid, is_locked));
     tracing::info!(address = %grid.address(), member = %grid.id(), "listening");
 

@@ -11,13 +11,13 @@ use crate::check::{
 
 pub(super) const REFUSING: &str = "checked-refusing";
 pub(super) const EVICTING: &str = "checked-evicting";
-/// What the settings leave to each of the 271 partitions.
+/// The limit of each map. All its keys are in one partition, whose primary must borrow the other members' quotas.
 const ROOM: Value = 3;
 
 /// What [`Feature::Limits`](super::Feature::Limits) needs of every member.
 pub const LIMITS: [(&str, &str); 3] = [
-    ("structure.checked-refusing.max-entries", "813"),
-    ("structure.checked-evicting.max-entries", "813"),
+    ("structure.checked-refusing.max-entries", "3"),
+    ("structure.checked-evicting.max-entries", "3"),
     ("structure.checked-evicting.eviction", "lru"),
 ];
 

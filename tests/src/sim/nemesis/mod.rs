@@ -44,15 +44,17 @@ struct Nemesis {
 
 impl Nemesis {
     fn tell_story(&mut self, theme: Option<Theme>, wild: bool) -> Result<()> {
-        let is_edge = |role: &Role| role.lite && role.abstains;
-        if let Some(edge) = self.world().blueprint.roles.iter().position(is_edge) {
-            self.play(Step::PutBehindNat(edge))?;
-        }
         for member in 0..self.world().blueprint.founders {
             self.play(Step::Start(member))?;
             self.wait(0..300)?;
         }
-        self.play_all([Step::UntilSafe, Step::StartLoad])?;
+        self.play(Step::UntilSafe)?;
+        // Only now, since a cluster is founded once all on the join list have answered.
+        let is_edge = |role: &Role| role.lite && role.abstains;
+        if let Some(edge) = self.world().blueprint.roles.iter().position(is_edge) {
+            self.play_all([Step::PutBehindNat(edge), Step::BreakConnections(edge), Step::Wait(500), Step::UntilSafe])?;
+        }
+        self.play(Step::StartLoad)?;
         self.wait(500..1500)?;
         for _ in 0..self.rng.u32(if theme.is_some() { 0..2 } else { 2..5 }) {
             if wild { self.wild_episode() } else { self.measured_episode() }?;

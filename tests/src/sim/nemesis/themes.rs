@@ -26,10 +26,12 @@ pub(super) enum Theme {
     SlowLeave,
     /// The cluster is restored from a backup.
     Restore,
+    /// The memory or the disks are small, and a member is away while they are full.
+    NoRoom,
 }
 
 impl Theme {
-    pub(super) const ALL: [Self; 8] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::NewDisks,
         Self::StaleSnapshot,
         Self::ForgottenFlag,
@@ -38,6 +40,7 @@ impl Theme {
         Self::KilledDuringImport,
         Self::SlowLeave,
         Self::Restore,
+        Self::NoRoom,
     ];
 
     pub(super) fn needs_directories(self) -> bool {
@@ -52,7 +55,7 @@ impl Theme {
             Self::FastClock => &[Feature::Expiry],
             Self::SlowLeave => &[Feature::LargeValues],
             Self::Restore => &[Feature::Limits],
-            Self::StaleSnapshot => &[],
+            Self::StaleSnapshot | Self::NoRoom => &[],
         }
     }
 }
@@ -68,6 +71,7 @@ impl Nemesis {
             Theme::KilledDuringImport => self.kill_during_an_import(),
             Theme::SlowLeave => self.leave_slowly(),
             Theme::Restore => self.restore_a_backup(),
+            Theme::NoRoom => self.run_out_of_room(),
         }
     }
 
@@ -167,6 +171,28 @@ impl Nemesis {
         self.play(configure("replication.leader.throttled", "true"))?;
         self.play_all([Step::AskToLeave(member), Step::UntilLeft(member)])?;
         self.play(configure("replication.leader.throttled", "false"))
+    }
+
+    fn run_out_of_room(&mut self) -> Result<()> {
+        let blueprint = &self.world().blueprint;
+        let all_persists = blueprint.persists() && blueprint.text("persistence") != Some("none");
+        let mut limits = vec![Step::LimitMemory(self.rng.u64(1_000_000..4_000_000))];
+        if all_persists {
+            limits.push(Step::LimitDisks(self.rng.u64(2_000_000..8_000_000)));
+            self.rng.shuffle(&mut limits);
+            limits.truncate(self.rng.usize(1..=2));
+        }
+        // The callers take any refusal for a fault.
+        self.play_all([Step::StopLoad].into_iter().chain(limits).chain([Step::FillUp]))?;
+        let member = self.victim();
+        if all_persists && self.world().blueprint.text("persistence") == Some("sync") && self.rng.u32(..3) == 0 {
+            self.cut_the_power()?;
+        } else {
+            self.stop(member)?;
+            self.wait_short_or_long()?;
+            self.restart(member)?;
+        }
+        self.play_all([Step::MakeRoom, Step::LiftLimits, Step::StartLoad])
     }
 
     fn restore_a_backup(&mut self) -> Result<()> {

@@ -2,16 +2,20 @@
 //!
 //! No data is changed here, so a refusal means "not applied".
 
-use filbert_protocol::{BackupOp, Error, Request, Result};
+use filbert_protocol::{BackupOp, Error, Request, Result, UpkeepOp};
 
 use super::{MAX_DEFERRED, MAX_LOG_BYTES, Primary, no_lease, progress::Progress};
 use crate::{
+    amount::Amount,
     cluster::{DiskState, Position},
     memory::Pressure,
     replica::{Conditions, Output, contents::Contents},
     settings::persistence::Mode,
     structures::{Context, Effect, Plan},
 };
+
+/// A write travels as one message, which must fit a link.
+const MAX_WRITE_BYTES: usize = 120 << 20;
 
 impl Primary {
     #[inline]
@@ -49,24 +53,49 @@ impl Primary {
                 "partition {partition} has {copies} copies, fewer than `min-copies`"
             )));
         }
-        if conditions.congested || self.log.bytes() >= MAX_LOG_BYTES {
+        if conditions.congested
+            || self.unacknowledged_bytes() >= MAX_LOG_BYTES
+            || self.log.bytes() >= Self::max_log(contents, conditions)
+        {
             return Err(self.overloaded());
         }
-        let evictions = if let Request::Backup(_) = request {
-            contents.structures.check_room_to_restore(&plan.effects, self.pressure(conditions))?;
-            Vec::new()
-        } else {
-            contents.structures.room_for(&plan.effects, self.pressure(conditions), context)?
-        };
+        if plan.effects.len() > 1 && plan.effects.iter().map(Effect::size).sum::<usize>() > MAX_WRITE_BYTES {
+            return Err(Error::invalid("this changes too much of one partition at once; do it in smaller batches"));
+        }
+        if !contents.recorder.is_idle() && !request.is_read() && !request.describe().may_use_disk_reserve {
+            let destroys = matches!(request, Request::Upkeep(_, UpkeepOp::Destroy { .. }));
+            let removes = destroys || plan.effects.iter().all(Effect::is_removal);
+            self.check_disks(contents.recorder.mode_of(&plan.effects), removes, conditions)?;
+        }
+        let evictions = self.make_room(contents, request, &plan.effects, conditions, out)?;
         let evicted = evictions.len();
         if evicted > 0 {
             plan.effects.insert_many(0, evictions);
         }
-        if !contents.recorder.is_idle() && !request.is_read() && !request.describe().may_use_disk_reserve {
-            self.check_disks(contents.recorder.mode_of(&plan.effects), conditions)?;
-        }
         out.extend((evicted > 0).then_some(Output::Evicted(evicted)));
         Ok(plan)
+    }
+
+    /// The evictions that must come before a write, or why it is refused.
+    #[inline]
+    fn make_room(
+        &mut self,
+        contents: &Contents,
+        request: &Request,
+        write: &[Effect],
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> Result<Vec<Effect>> {
+        let (structures, pressure) = (&contents.structures, self.pressure(conditions));
+        if let Request::Backup(_) = request {
+            return structures.check_room_to_restore(write, pressure).map(|()| Vec::new());
+        }
+        let excess = match self.settings.limits_maps() {
+            true => self.limits.admit((request, write), structures, &self.settings, conditions.now, out)?,
+            false => Amount::NONE,
+        };
+        let evictions = structures.room_for(write, excess, pressure, self.context(contents, conditions));
+        evictions.inspect_err(|_| self.limits.recount(write, structures, &self.settings))
     }
 
     /// The memory pressure of the fullest member that has a copy.
@@ -82,13 +111,15 @@ impl Primary {
         Context { now: conditions.now, wall: conditions.wall, token: next.token(), settings: &self.settings }
     }
 
-    /// Refuses a persistent write if the disk of any copy that it would wait for has no room.
-    pub(super) fn check_disks(&self, mode: Mode, conditions: Conditions) -> Result<()> {
-        let is_full = |follower: &&Progress| follower.disk != DiskState::Sound && follower.commit_limit().is_some();
+    /// Refuses a persistent write if the disk of any copy that it would wait for has no room. A full disk has room for one
+    /// that only `removes`.
+    pub(super) fn check_disks(&self, mode: Mode, removes: bool, conditions: Conditions) -> Result<()> {
+        let takes_it = |disk| disk == DiskState::Sound || disk == DiskState::Full && removes;
+        let is_full = |follower: &&Progress| !takes_it(follower.disk) && follower.commit_limit().is_some();
         match self.followers.iter().find(is_full) {
             _ if mode == Mode::None => Ok(()),
             Some(follower) => Err(self.disk_trouble(format_args!("member {}", follower.seat.session.member))),
-            None if conditions.disk == DiskState::Sound => Ok(()),
+            None if takes_it(conditions.disk) => Ok(()),
             None => Err(self.disk_trouble("its primary")),
         }
     }

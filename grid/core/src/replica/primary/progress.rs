@@ -1,7 +1,7 @@
 //! What a primary knows of one follower.
 //!
 //! A follower begins in [`Phase::Probing`]. Its answer shows whether the log can bring it up to date, or whether it
-//! first needs a whole copy. From then on it is sent every write. If its answers stop it is probed, what it missed is
+//! first needs a whole copy. It is then sent the log, and from there on every write. If its answers stop it is probed, what it missed is
 //! sent again, and in the end the primary asks to have it evicted.
 
 use std::time::Duration;
@@ -26,6 +26,11 @@ const ASK_ROOM_EVERY: Duration = Duration::from_secs(2);
 /// One that has died has lost its session sooner.
 const EVICT_AFTER: Duration = Duration::from_secs(5);
 
+/// A follower that is catching up has no more than this on its way, and is not waited for until that is all it lacks.
+const WINDOW_BYTES: usize = 4 << 20;
+/// A member that leaves waits this long for another to have room for its copy.
+const AWAIT_ROOM_FOR: Duration = Duration::from_secs(1);
+
 pub(super) struct Progress {
     pub seat: Seat,
     /// Whether the table lists it as a backup.
@@ -33,6 +38,9 @@ pub(super) struct Progress {
     pub phase: Phase,
     pub disk: DiskState,
     pub memory: Pressure,
+    /// Since when its member has had no room for the copy that it needs.
+    pub lacks_room_since: Option<Moment>,
+    pub is_leaving: bool,
     /// Since when it has owed an answer without giving one.
     owing_since: Moment,
     last_probed: Moment,
@@ -50,6 +58,8 @@ pub(super) enum Phase {
     },
     /// It is being sent a snapshot that was taken at this position.
     Copying { at: Position },
+    /// It is being sent the log, at its own pace.
+    CatchingUp { acknowledged: Sequence, sent: Sequence },
     /// It is sent every write. This lasts as long as its seat, so the primary waits for it from
     /// before its admission is proposed until its removal is committed.
     Replicating { acknowledged: Sequence },
@@ -63,6 +73,8 @@ impl Progress {
             phase: Phase::Probing,
             disk: DiskState::Sound,
             memory: Pressure::Low,
+            lacks_room_since: None,
+            is_leaving: false,
             owing_since: now,
             last_probed: now,
             resends: 0,
@@ -81,6 +93,7 @@ impl Progress {
     pub(super) fn needs_log_after(&self) -> Option<Sequence> {
         match self.phase {
             Phase::Copying { at } => Some(at.sequence),
+            Phase::CatchingUp { acknowledged, .. } => Some(acknowledged),
             _ => self.commit_limit(),
         }
     }
@@ -90,36 +103,65 @@ impl Progress {
             if acknowledged.next() == write.position.sequence {
                 self.owing_since = now;
             }
-            out.push(Output::Send(self.seat.session.member, Message::Write(write.clone())));
+            out.push(self.message(write));
         }
     }
 
     pub(super) fn replicate_from(&mut self, acknowledged: Sequence, log: &Log, now: Moment, out: &mut Vec<Output>) {
-        self.phase = Phase::Replicating { acknowledged };
+        self.phase = Phase::CatchingUp { acknowledged, sent: acknowledged };
         self.owing_since = now;
-        self.resend(acknowledged, log, out);
+        self.resends = self.resends.wrapping_add(1);
+        self.send_from_log(log, out);
     }
 
     pub(super) fn on_ack(&mut self, ack: &Ack, log: &Log, now: Moment, out: &mut Vec<Output>) {
-        let Phase::Replicating { acknowledged } = &mut self.phase else { return };
+        let (Phase::CatchingUp { acknowledged, .. } | Phase::Replicating { acknowledged }) = &mut self.phase else {
+            return;
+        };
         if ack.saved > *acknowledged {
             *acknowledged = ack.saved;
             self.owing_since = now;
         }
         let acknowledged = *acknowledged;
         if ack.probe.is_some_and(|probe| probe.resends == self.resends && ack.position.sequence < probe.sent) {
-            self.resend(acknowledged, log, out);
+            self.resends = self.resends.wrapping_add(1);
+            match &mut self.phase {
+                Phase::CatchingUp { sent, .. } => *sent = acknowledged,
+                _ => out.extend(log.after(acknowledged).map(|write| self.message(write))),
+            }
         }
+        self.send_from_log(log, out);
     }
 
-    fn resend(&mut self, after: Sequence, log: &Log, out: &mut Vec<Output>) {
-        self.resends = self.resends.wrapping_add(1);
-        out.extend(log.after(after).map(|write| Output::Send(self.seat.session.member, Message::Write(write.clone()))));
+    /// Fills the window of a follower that is catching up.
+    #[inline]
+    fn send_from_log(&mut self, log: &Log, out: &mut Vec<Output>) {
+        let Phase::CatchingUp { acknowledged, mut sent } = self.phase else { return };
+        let window_end = log.bytes_through(acknowledged) + WINDOW_BYTES;
+        for write in log.after(sent) {
+            if log.bytes_through(sent) >= window_end {
+                self.phase = Phase::CatchingUp { acknowledged, sent };
+                return;
+            }
+            out.push(self.message(write));
+            sent = write.position.sequence;
+        }
+        self.phase = Phase::Replicating { acknowledged };
+    }
+
+    #[inline]
+    fn message(&self, write: &Write) -> Output {
+        Output::Send(self.seat.session.member, Message::Write(write.clone()))
+    }
+
+    pub(super) fn has_long_lacked_room(&self, now: Moment) -> bool {
+        self.lacks_room_since.is_some_and(|since| now - since >= AWAIT_ROOM_FOR)
     }
 
     pub(super) fn probe(&mut self, last: Position, now: Moment, out: &mut Vec<Output>) {
         self.last_probed = now;
-        let probe = Probe { sent: last.sequence, resends: self.resends };
+        let sent = if let Phase::CatchingUp { sent, .. } = self.phase { sent } else { last.sequence };
+        let probe = Probe { sent, resends: self.resends };
         out.push(Output::Send(self.seat.session.member, Message::Probe(last.epoch, probe)));
     }
 
@@ -139,16 +181,17 @@ impl Progress {
         }
     }
 
-    /// Whether it holds up commits for so long that it should be evicted.
+    /// Whether it holds up commits, or keeps the log growing, for so long that it should be evicted.
     pub(super) fn is_stalled(&self, last: Sequence, now: Moment) -> bool {
         let is_silent = self.owes(last) && now - self.owing_since >= EVICT_AFTER;
-        self.commit_limit().is_some() && (is_silent || self.disk == DiskState::Failing)
+        let holds_up = self.commit_limit().is_some() || matches!(self.phase, Phase::CatchingUp { .. });
+        holds_up && (is_silent || self.disk == DiskState::Failing)
     }
 
     /// Whether an answer is due from it.
     fn owes(&self, last: Sequence) -> bool {
         match self.phase {
-            Phase::Probing => true,
+            Phase::Probing | Phase::CatchingUp { .. } => true,
             Phase::AwaitingCopy { .. } | Phase::Copying { .. } => false,
             Phase::Replicating { acknowledged } => acknowledged < last,
         }

@@ -44,7 +44,7 @@ impl Primary {
             let effects = contents.structures.expired_before(request, conditions.now);
             self.expire(contents, effects, conditions, out);
         }
-        contents.structures.note_use(request, &self.settings);
+        contents.structures.note_use(request, &self.settings, conditions.now);
         let (plan, mut memo) = match self.plan_once(contents, request, ticket, conditions, out) {
             Ok(planned) => planned,
             Err(refusal) => return Executed::Now(Err(refusal)),

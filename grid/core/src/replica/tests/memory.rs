@@ -1,6 +1,6 @@
 //! What a partition does at a limit.
 
-use filbert_protocol::{Data, KeyLockOp, Kind};
+use filbert_protocol::{Data, KeyLockOp, Kind, MultiMapOp};
 
 use super::*;
 use crate::memory::{Eviction, Pressure};
@@ -71,7 +71,7 @@ fn a_full_member_refuses_growth_and_nothing_else() {
 #[test]
 fn the_keys_in_use_outlast_ten_times_as_many_others_as_fit() {
     for eviction in [Eviction::Lru, Eviction::Lfu] {
-        let mut story = Story::configured(|it| (it.eviction.default, it.max_entries.default) = (eviction, 500 * 271));
+        let mut story = Story::configured(|it| (it.eviction.default, it.max_entries.default) = (eviction, 500));
         for number in 0..5000 {
             story.call(&set("m", number, 10)).unwrap();
             story.has(number % 50);
@@ -98,15 +98,59 @@ fn a_cache_gives_way_to_other_structures_but_keeps_its_locked_keys() {
 
 #[test]
 fn a_maps_limit_refuses_or_is_worked_down_to() {
-    let mut story = Story::configured(|settings| settings.max_bytes.default = 271 * 10_000);
+    let mut story = Story::configured(|settings| settings.max_bytes.default = 10_000);
     let refusal = (0..).find_map(|number| story.call(&set("m", number, 84)).err()).unwrap();
     assert_eq!((refusal.to_string(), story.size()), ("map `m` is at its `max-bytes`".into(), Ok(Reply::Count(100))));
 
-    (story.settings.eviction.default, story.settings.max_entries.default) = (Eviction::Lru, 271 * 3);
+    (story.settings.eviction.default, story.settings.max_entries.default) = (Eviction::Lru, 3);
     story.learn(&[0], &table(1, 0, &[1], &[]));
-    while story.step(0, Replica::sweep) {
+    while let Some((map, surplus)) = story.quotas[0].take_surpluses().pop() {
+        story.step(0, |replica, now, out| replica.trim(&map, surplus, now, out));
         story.deliver();
     }
     assert_eq!(story.size(), Ok(Reply::Count(3)));
+    story.assert_in_step();
+}
+
+#[test]
+fn a_follower_that_is_far_behind_is_sent_the_log_at_its_own_pace_and_holds_up_no_write() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    (0..40).for_each(|number| _ = story.call(&set("m", number, 1 << 20)).unwrap());
+    story.learn(&[0, 2], &table(1, 0, &[1], &[2]));
+    story.deliver();
+    let copy = story.begin_copy(0);
+    // More than a log holds otherwise.
+    (0..40).for_each(|number| _ = story.call(&set("m", number, 1 << 20)).unwrap());
+    let Chunk { seat, position, .. } = copy;
+    assert!(story.step(2, |replica, now, out| replica.receive_chunk(copy, None, now, out)));
+    story.step(0, |replica, now, out| replica.end_copy(seat, position.epoch, true, now, out));
+    assert_eq!(std::mem::take(&mut story.in_flight).len(), 4);
+    assert_eq!((story.call(&set("m", 0, 1)), story.amendments(0)), (Ok(Reply::Done), Vec::new()));
+
+    story.wait(1);
+    story.deliver();
+    assert_eq!(story.amendments(0), [Amendment::Admit { epoch: position.epoch, seat }]);
+    assert_eq!(story.replicas[2].contents.position, story.replicas[0].contents.position);
+}
+
+#[test]
+fn a_bulk_removal_is_one_small_effect() {
+    let mut story = Story::configured(|_| {});
+    let values = Vec::from_iter((0..10_000).map(key));
+    let multimap = |op| Request::MultiMap("mm".into(), op);
+    let queue = |op| Request::Queue("q".into(), op);
+    story.call(&multimap(MultiMapOp::PutAll { entries: vec![(key(0), values.clone())] })).unwrap();
+    story.call(&queue(QueueOp::AddAll { items: values.clone() })).unwrap();
+    let removals = [
+        multimap(MultiMapOp::DeleteKey { key: key(0), by: Thread::NONE }),
+        queue(QueueOp::RemoveAll { items: values.iter().step_by(2).cloned().collect() }),
+    ];
+    for removal in removals {
+        story.ask(0, removal);
+        assert!(matches!(story.in_flight.front(), Some((.., Message::Write(write))) if write.effects.len() == 1));
+        story.deliver();
+    }
+    assert_eq!(story.call(&multimap(MultiMapOp::Size)), Ok(Reply::Count(0)));
+    assert_eq!(story.call(&queue(QueueOp::Items)), Ok(Reply::Values(values.into_iter().skip(1).step_by(2).collect())));
     story.assert_in_step();
 }

@@ -112,8 +112,8 @@ fn replies_are_dropped_when_acknowledged_when_old_and_when_large_ones_crowd_the_
     };
     (0..4).for_each(|slot| drop(story.ask_with(0, swap(), Some(ticket(slot, u64::from(slot) + 1)))));
     assert_eq!(kept(&story), 3);
-    story.ask_with(0, swap(), Some(Ticket { finished: 4, ..ticket(0, 5) }));
-    story.ask_with(0, swap(), Some(Ticket { finished: 4, ..ticket(19_999, 6) }));
+    story.ask_with(0, swap(), Some(Ticket { finished: 40, ..ticket(0, 41) }));
+    story.ask_with(0, swap(), Some(Ticket { finished: 40, ..ticket(19_999, 42) }));
     assert_eq!(kept(&story), 2);
     assert!(story.answer_to(0, swap(), Some(ticket(2, 3))).unwrap().unwrap_err().is_unknowable(), "it came late");
     [0, 3600, 20, 20].into_iter().for_each(|seconds| sweep(&mut story, seconds));

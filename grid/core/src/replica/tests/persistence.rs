@@ -328,7 +328,7 @@ fn a_copy_from_disk_never_follows_the_log_and_gets_only_what_differs() {
     let OutgoingCopy { seat, position, items, rest, .. } = story.replicas[0].begin_copy(false, now).unwrap();
     let [ours, theirs] =
         [items, story.replicas[1].structures().items()].map(|items| HashedItems::new(Key([1, 2]), items));
-    let difference = ours.difference_from(theirs.symbols.clone()).unwrap();
+    let difference = ours.difference_from(theirs.symbols.clone());
     assert_eq!((difference.ours.len(), difference.theirs.len()), (2, 2));
     let reuse = Reuse { of: story.replicas[1].contents.holding(), removals: theirs.removals(difference.theirs).into() };
     let effects = ours.additions(difference.ours, now).into_iter().chain(rest).collect();
@@ -336,6 +336,7 @@ fn a_copy_from_disk_never_follows_the_log_and_gets_only_what_differs() {
         partition: PartitionId::of_text("k"),
         seat,
         position,
+        footprint: 0,
         index: 0,
         effects,
         replies: Some(Box::default()),

@@ -1,13 +1,11 @@
-//! A map's own limits, and the choice of entries to evict.
-//!
-//! Each partition enforces an equal share of a limit, so no write has to ask the others. As in Redis, the entry to evict is
-//! the least used of a small sample.
+//! The choice of entries to evict. As in Redis, each is the least used of a small sample.
 
-use filbert_protocol::{Data, MapOp, Name, PartitionId};
+use filbert_protocol::{Data, MapOp, Moment, Name};
 
 use super::{Map, Maps};
 use crate::{
     memory::Eviction,
+    quota::Part,
     settings::Settings,
     structures::{
         Amount,
@@ -18,23 +16,13 @@ use crate::{
 /// How many entries are compared to find one to evict.
 const SAMPLE: usize = 8;
 
-impl Settings {
-    #[inline]
-    pub(in crate::structures) fn limits_maps(&self) -> bool {
-        self.max_entries.may_differ_from(0) || self.max_bytes.may_differ_from(0)
-    }
-
-    /// What one partition may hold of a map.
-    fn share_of(&self, name: &str) -> Amount {
-        let share = |all: u64| if all == 0 { usize::MAX } else { all.div_ceil(PartitionId::COUNT as u64) as usize };
-        Amount { entries: share(self.max_entries.of(name).into()), bytes: share(self.max_bytes.of(name)) }
-    }
-}
-
 impl Maps {
-    pub(in crate::structures) fn note_use(&mut self, name: &Name, op: &MapOp, eviction: Eviction) {
-        let Some(Map { entries, usage, .. }) = self.maps.get_mut(name) else { return };
-        let note = |key: &Data| usage.note(Place::of(key.packed()), eviction, entries.len());
+    pub(in crate::structures) fn note_use(&mut self, name: &Name, op: &MapOp, eviction: Eviction, now: Moment) {
+        let Some(Map { entries, usage, last_used, .. }) = self.maps.get_mut(name) else { return };
+        let note = |key: &Data| {
+            *last_used = now;
+            usage.note(Place::of(key.packed()), eviction, entries.len());
+        };
         match op {
             MapOp::GetAll { keys } => keys.iter().for_each(note),
             MapOp::PutAll { entries } => entries.iter().map(|(key, _)| key).for_each(note),
@@ -42,14 +30,13 @@ impl Maps {
         }
     }
 
-    /// By how much the map would be past its own limits after this growth. A map may always have one entry.
-    pub(in crate::structures) fn excess(&self, name: &Name, growth: Amount, settings: &Settings) -> Amount {
-        let now = self.get(name).map_or(Amount::NONE, |map| Amount { entries: map.len(), bytes: map.size() });
-        Some(now + growth).filter(|then| then.entries > 1).unwrap_or_default().less(settings.share_of(name))
-    }
-
-    pub(in crate::structures) fn len_of(&self, name: &Name) -> usize {
-        self.get(name).map_or(0, |map| map.len())
+    /// How much this partition has of a map, and when that was last used.
+    pub(in crate::structures) fn part(&self, name: &Name) -> Part {
+        let part = |Map { entries, last_used, .. }: &Map| Part {
+            amount: Amount { entries: entries.len(), bytes: entries.size() },
+            last_used: *last_used,
+        };
+        self.maps.get(name).map(part).unwrap_or_default()
     }
 
     /// The maps that may lose entries, the largest first.

@@ -33,7 +33,7 @@ pub(super) struct Maps {
     /// Has exactly one row for each entry that has a deadline.
     deadlines: BTreeSet<(Moment, Name, Data)>,
     pub(super) garbage: Garbage,
-    /// The sum of what the maps' entries take.
+    /// The sum of what the maps' entries and indexes take.
     allocated: usize,
 }
 
@@ -42,6 +42,15 @@ struct Map {
     entries: Keyed,
     indexes: Indexes,
     usage: Usage,
+    /// When this partition's part of the map was begun or, if the map evicts, was last used.
+    last_used: Moment,
+}
+
+impl Map {
+    #[inline]
+    fn allocated(&self) -> usize {
+        self.entries.allocated() + self.indexes.footprint()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -156,6 +165,10 @@ impl Structure for Maps {
         matches!(effect, Effect::Touch { .. })
     }
 
+    fn is_removal(effect: &Effect) -> bool {
+        matches!(effect, Effect::Remove { .. } | Effect::Clear { .. })
+    }
+
     fn next_deadline(&self) -> Option<Moment> {
         self.deadlines.first().map(|&(deadline, ..)| deadline)
     }
@@ -178,7 +191,7 @@ impl Maps {
             Effect::Put { key, value, version, timers } => {
                 let metadata =
                     Metadata { version: *version, timers: timers.as_ref().map(|timers| timers.started(now)) };
-                let old = self.put(name, key, value, metadata, events.has_subscribers());
+                let old = self.put(name, key, value, metadata, events.has_subscribers(), now);
                 events.emit(|| match old {
                     Some(old) => Change::Updated { key: key.clone(), old, value: value.clone() },
                     None => Change::Added { key: key.clone(), value: value.clone() },
@@ -187,13 +200,13 @@ impl Maps {
             Effect::Retime { key, timers } => {
                 let Some(value) = self.get(name).and_then(|map| map.get(key)).map(Entry::value) else { return };
                 let metadata = Metadata { version: None, timers: timers.as_ref().map(|timers| timers.started(now)) };
-                self.put(name, key, &value, metadata, false);
+                self.put(name, key, &value, metadata, false, now);
             }
             Effect::Touch { key, token } => {
                 let Some(entry) = self.get(name).and_then(|map| map.get(key)) else { return };
                 let metadata =
                     Metadata { timers: entry.timers().map(|timers| timers.touched(now, *token)), ..entry.metadata() };
-                self.put(name, key, &entry.value(), metadata, false);
+                self.put(name, key, &entry.value(), metadata, false, now);
             }
             Effect::Remove { key, cause } => {
                 let Some(old) = self.remove(name, key) else { return };
@@ -205,11 +218,12 @@ impl Maps {
                 });
             }
             Effect::Clear { kept } => {
-                let Some(Map { entries, .. }) = self.maps.remove(name) else { return };
-                self.allocated -= entries.allocated();
-                self.deadlines.retain(|(_, of, _)| of != name);
+                let Some(map) = self.maps.remove(name) else { return };
+                self.allocated -= map.allocated();
+                let entries = map.entries;
+                self.forget_deadlines(name, &entries);
                 for entry in kept.iter().filter_map(|key| entries.get(key)) {
-                    self.put(name, &entry.key(), &entry.value(), entry.metadata(), false);
+                    self.put(name, &entry.key(), &entry.value(), entry.metadata(), false, now);
                 }
                 let count = entries.len() - self.get(name).map_or(0, Keyed::len);
                 events.emit(|| Change::Cleared { count: u32::try_from(count).unwrap_or(u32::MAX) });
@@ -217,7 +231,7 @@ impl Maps {
             }
             Effect::Load(run) => {
                 let map = self.maps.entry(name.clone()).or_default();
-                map.indexes = Indexes::default();
+                self.allocated -= std::mem::take(&mut map.indexes).footprint();
                 let before = map.entries.allocated();
                 if map.entries.append(run) {
                     self.allocated += map.entries.allocated() - before;
@@ -236,36 +250,55 @@ impl Maps {
     }
 
     /// Returns the old value only if the caller wants it, since that takes a copy.
-    fn put(&mut self, name: &Name, key: &Data, value: &Data, metadata: Metadata, wants_old: bool) -> Option<Data> {
-        let Map { entries, indexes, .. } = match self.maps.get_mut(name) {
+    fn put(
+        &mut self,
+        name: &Name,
+        key: &Data,
+        value: &Data,
+        metadata: Metadata,
+        wants_old: bool,
+        now: Moment,
+    ) -> Option<Data> {
+        let map = match self.maps.get_mut(name) {
             Some(map) => map,
-            None => self.maps.entry(name.clone()).or_default(),
+            None => self.maps.entry(name.clone()).or_insert(Map { last_used: now, ..Map::default() }),
         };
+        self.allocated -= map.allocated();
+        let Map { entries, indexes, .. } = map;
         let look = |old: Entry<'_>| {
             indexes.remove(old.row());
             (old.deadline(), wants_old.then(|| old.value()))
         };
-        let before = entries.allocated();
         let (old_deadline, old) = entries.insert(key, value, metadata, look).unwrap_or_default();
-        self.allocated = self.allocated + entries.allocated() - before;
         indexes.insert(key, value);
+        self.allocated += map.allocated();
         self.move_deadline(name, key, old_deadline, metadata.timers.map(Timers::deadline));
         old
     }
 
     fn remove(&mut self, name: &Name, key: &Data) -> Option<Data> {
-        let Map { entries, indexes, .. } = self.maps.get_mut(name)?;
-        let before = entries.allocated();
-        let (deadline, old) = entries.remove(key, |old| {
-            indexes.remove(old.row());
+        let map = self.maps.get_mut(name)?;
+        let before = map.allocated();
+        let (deadline, old) = map.entries.remove(key, |old| {
+            map.indexes.remove(old.row());
             (old.deadline(), old.value())
         })?;
-        self.allocated = self.allocated + entries.allocated() - before;
-        if entries.is_empty() {
+        self.allocated -= before;
+        if map.entries.is_empty() {
             self.maps.remove(name);
+        } else {
+            self.allocated += map.allocated();
         }
         self.move_deadline(name, key, deadline, None);
         Some(old)
+    }
+
+    /// It goes through the entries or through all deadlines, whichever is less work.
+    fn forget_deadlines(&mut self, name: &Name, entries: &Keyed) {
+        if entries.len() > self.deadlines.len() / 16 {
+            return self.deadlines.retain(|(_, of, _)| of != name);
+        }
+        entries.iter().for_each(|entry| self.move_deadline(name, &entry.key(), entry.deadline(), None));
     }
 
     fn move_deadline(&mut self, name: &Name, key: &Data, from: Option<Moment>, to: Option<Moment>) {
@@ -302,7 +335,7 @@ impl Maps {
             maps: self.entries().map(share).collect(),
             deadlines: self.deadlines.clone(),
             garbage: Garbage::default(),
-            allocated: self.allocated,
+            allocated: self.entries().map(|(_, entries)| entries.allocated()).sum(),
         }
     }
 }

@@ -29,6 +29,8 @@ pub struct Search<'a> {
     pub plan: Option<&'a Plan>,
     /// What to look up in the first of the indexes.
     pub probe: Option<&'a Probe>,
+    /// Without room for more, an index that is not complete stays as it is, and the entries are scanned.
+    pub has_room: &'a (dyn Fn() -> bool + Sync),
 }
 
 /// An index that a query wants.
@@ -65,9 +67,15 @@ impl Maps {
     ) -> Result<Option<Cursor>> {
         let Some(Map { entries, indexes, .. }) = self.maps.get_mut(search.map) else { return Ok(None) };
         let mut candidates = None;
-        for spec in search.indexes.iter().filter(|_| cursor == Cursor::START) {
-            let Some(index) = indexes.grow(spec, entries, search.schemas)? else { return Ok(Some(cursor)) };
-            candidates = search.probe.and_then(|probe| index.candidates(probe, MAX_CANDIDATES));
+        for wanted in search.indexes.iter().filter(|_| cursor == Cursor::START) {
+            if let Some(index) = indexes.complete(wanted) {
+                candidates = search.probe.and_then(|probe| index.candidates(probe, MAX_CANDIDATES));
+            } else if (search.has_room)() {
+                self.allocated -= indexes.footprint();
+                let grown = indexes.grow(wanted, entries, search.schemas);
+                self.allocated += indexes.footprint();
+                return grown.map(|()| Some(cursor));
+            }
         }
         let Some(plan) = search.plan else { return Ok(None) };
         let (next, entries) = match candidates {
@@ -92,6 +100,11 @@ impl Maps {
 
 impl Indexes {
     #[inline]
+    pub(super) fn footprint(&self) -> usize {
+        self.0.iter().map(|partial| partial.index.footprint()).sum()
+    }
+
+    #[inline]
     pub(super) fn insert(&mut self, key: &Data, value: &Data) {
         if !self.0.is_empty() {
             self.change(Row { key: key.packed(), value: value.packed() }, Index::insert);
@@ -113,24 +126,23 @@ impl Indexes {
         });
     }
 
-    /// Returns the index if it is complete, and otherwise builds one more step of it.
-    fn grow(
-        &mut self,
-        &WantedIndex { spec, id }: &WantedIndex<'_>,
-        entries: &Keyed,
-        schemas: &Schemas,
-    ) -> Result<Option<&Index>> {
+    fn complete(&self, wanted: &WantedIndex<'_>) -> Option<&Index> {
+        self.0.iter().find(|partial| partial.id == wanted.id && partial.unbuilt.is_none()).map(|partial| &partial.index)
+    }
+
+    /// Builds one more step of an index.
+    fn grow(&mut self, &WantedIndex { spec, id }: &WantedIndex<'_>, entries: &Keyed, schemas: &Schemas) -> Result<()> {
         let at = self.0.iter().position(|partial| partial.id == id).unwrap_or_else(|| {
             let index = Index::new(spec.clone(), schemas.clone());
             self.0.push(PartialIndex { id, index, unbuilt: Some(Cursor::START) });
             self.0.len() - 1
         });
-        let Some(cursor) = self.0[at].unbuilt else { return Ok(Some(&self.0[at].index)) };
+        let Some(cursor) = self.0[at].unbuilt else { return Ok(()) };
         let partial = &mut self.0[at];
         let (next, page) = entries.page(cursor, STEP_ENTRIES, STEP_BYTES);
         partial.unbuilt = next;
         let added =
             page.into_iter().map(Entry::row).try_for_each(|row| partial.index.insert(Place::of(row.key).0, row));
-        added.inspect_err(|_| drop(self.0.remove(at))).map(|()| None)
+        added.inspect_err(|_| drop(self.0.remove(at)))
     }
 }

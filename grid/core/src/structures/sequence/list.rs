@@ -25,9 +25,7 @@ impl Sequence {
         let found = |at: Option<usize>| Plan::read(Reply::Int(at.map_or(-1, |at| at as i32)));
         Ok(match *op {
             ListOp::Add { ref item } => Plan::write(Reply::Flag(true), [Effect::Append(item.clone())]),
-            ListOp::AddAll { ref items } => {
-                Plan::write(Reply::Flag(!items.is_empty()), items.iter().cloned().map(Effect::Append))
-            }
+            ListOp::AddAll { ref items } => Plan::write(Reply::Flag(!items.is_empty()), self.appending(items)),
             ListOp::Get { index } => Plan::read(item_at(of_item(index)?)),
             ListOp::Set { index, ref item } => {
                 let at = of_item(index)?;
@@ -35,8 +33,7 @@ impl Sequence {
             }
             ListOp::Insert { index, ref item } => Plan::write(Reply::Done, [insert(between_items(index)?, item)]),
             ListOp::InsertAll { index, ref items } => {
-                let places = between_items(index)?..;
-                Plan::write(Reply::Flag(!items.is_empty()), places.zip(items).map(|(at, item)| insert(at, item)))
+                Plan::write(Reply::Flag(!items.is_empty()), Self::inserting(between_items(index)?, items))
             }
             ListOp::RemoveAt { index } => {
                 let at = of_item(index)?;

@@ -2,30 +2,39 @@
 //!
 //! The items are in a persistent tree, so a write anywhere is cheap, and a snapshot shares them without copying.
 
+mod blocks;
 mod list;
 mod queue;
 mod ring;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
+pub use blocks::{Block, Retained, SequenceItems};
 use filbert_protocol::{Change, Data, Kind, Moment, Name, Reply};
 use imbl::Vector;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amount, Effects, Events, Footprint, MAX_COUNT, Plan, Stored, Structure, StructureId, footprint, snapshot::estimate,
+    Amount, Effects, Events, Footprint, MAX_COUNT, Plan, Stored, Structure, StructureId, events::EventEmitter,
+    footprint, structure::copied,
 };
 
 #[derive(Default)]
 pub(super) struct Sequences {
     /// A sequence is removed when it is as good as new: with no items and the default frame.
     all: BTreeMap<StructureId, Sequence>,
+    /// The sum of their footprints.
     bytes: usize,
 }
 
 #[derive(Clone, Default)]
 struct Sequence {
     items: Vector<Data>,
+    /// The bytes of all items.
+    size: usize,
     frame: Frame,
 }
 
@@ -41,16 +50,42 @@ pub struct Frame {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
     Append(Data),
-    Insert { at: usize, item: Data },
-    Replace { at: usize, item: Data },
-    Remove { at: usize, count: usize },
+    Insert {
+        at: usize,
+        item: Data,
+    },
+    Replace {
+        at: usize,
+        item: Data,
+    },
+    Remove {
+        at: usize,
+        count: usize,
+    },
     Reframe(Frame),
+    /// Inserts many items.
+    Splice {
+        at: usize,
+        items: Vec<Data>,
+    },
+    /// Removes all but these ranges, which are in order.
+    Retain(Vec<Range<usize>>),
 }
 
 impl Sequences {
     /// Calls `read` with the sequence, or with an empty one if there is none.
     fn with<T>(&self, kind: Kind, name: &Name, read: impl FnOnce(&Sequence) -> T) -> T {
         read(self.all.get(&StructureId::new(kind, name)).unwrap_or(&Sequence::default()))
+    }
+
+    /// A copy of the items of just those sequences that these effects concern.
+    pub(super) fn share(&self, effects: &[super::Effect]) -> Self {
+        let shared = effects.iter().filter_map(|effect| {
+            let super::Effect::Sequence(id, _) = effect else { return None };
+            Some((id.clone(), Sequence { frame: Frame::default(), ..self.all.get(id)?.clone() }))
+        });
+        let all = BTreeMap::from_iter(shared);
+        Self { bytes: all.values().map(Sequence::footprint).sum(), all }
     }
 }
 
@@ -59,51 +94,18 @@ impl Structure for Sequences {
     type Effect = Effect;
 
     fn apply(&mut self, id: &StructureId, effect: &Effect, _: Moment, events: Events<'_>) {
-        let mut events = events.of(id.kind, &id.name);
-        let Sequence { items, frame } = self.all.entry(id.clone()).or_default();
-        let added = |item: &Data| Change::ItemAdded { item: item.clone() };
-        match effect {
-            Effect::Append(item) => {
-                self.bytes += footprint::of(item);
-                items.push_back(item.clone());
-                events.emit(|| added(item));
-            }
-            Effect::Insert { at, item } => {
-                self.bytes += footprint::of(item);
-                items.insert((*at).min(items.len()), item.clone());
-                events.emit(|| added(item));
-            }
-            Effect::Replace { at, item } => {
-                if let Some(old) = items.get_mut(*at).map(|slot| std::mem::replace(slot, item.clone())) {
-                    self.bytes = self.bytes + footprint::of(item) - footprint::of(&old);
-                    events.emit(|| Change::ItemRemoved { item: old });
-                    events.emit(|| added(item));
-                }
-            }
-            &Effect::Remove { at: 0, count } if count >= items.len() => {
-                let all = std::mem::take(items);
-                self.bytes -= all.iter().map(footprint::of).sum::<usize>();
-                events.emit_each(all.len(), all.into_iter().map(|item| Change::ItemRemoved { item }));
-            }
-            &Effect::Remove { at, count } => {
-                for _ in 0..count.min(items.len().saturating_sub(at)) {
-                    let item = items.remove(at);
-                    self.bytes -= footprint::of(&item);
-                    events.emit(|| Change::ItemRemoved { item });
-                }
-            }
-            Effect::Reframe(new) => *frame = Frame { head: new.head.clamp(0, MAX_COUNT as i64), ..*new },
-        }
-        if items.is_empty() && *frame == Frame::default() {
+        let sequence = self.all.entry(id.clone()).or_default();
+        self.bytes -= sequence.footprint();
+        sequence.apply(effect, &mut events.of(id.kind, &id.name));
+        self.bytes += sequence.footprint();
+        if sequence.items.is_empty() && sequence.frame == Frame::default() {
             self.all.remove(id);
         }
     }
 
+    /// The items travel as [`SequenceItems`].
     fn snapshot(&self, _: Moment) -> Effects<Self> {
-        Box::new(self.all.clone().into_iter().flat_map(|(id, Sequence { items, frame })| {
-            let effects = items.into_iter().map(Effect::Append).chain([Effect::Reframe(frame)]);
-            effects.map(move |effect| (id.clone(), effect))
-        }))
+        copied(self.all.iter().map(|(id, sequence)| (id.clone(), Effect::Reframe(sequence.frame))))
     }
 
     fn items_in(id: &StructureId, effect: &Effect) -> Option<(Kind, u64)> {
@@ -122,7 +124,7 @@ impl Structure for Sequences {
         self.all.iter().filter(|(_, sequence)| !sequence.items.is_empty()).map(|(id, sequence)| Stored {
             kind: id.kind,
             name: &id.name,
-            bytes: estimate(sequence.items.iter().map(Data::size)),
+            bytes: sequence.size + sequence.items.len() * (id.name.len() + footprint::STORED_ITEM),
         })
     }
 
@@ -133,8 +135,14 @@ impl Structure for Sequences {
     fn effect_size(effect: &Effect) -> usize {
         match effect {
             Effect::Append(item) | Effect::Insert { item, .. } | Effect::Replace { item, .. } => item.size(),
+            Effect::Splice { items, .. } => items.iter().map(Data::size_in_list).sum(),
+            Effect::Retain(ranges) => size_of_val(&ranges[..]),
             Effect::Remove { .. } | Effect::Reframe(_) => 0,
         }
+    }
+
+    fn is_removal(effect: &Effect) -> bool {
+        matches!(effect, Effect::Remove { .. } | Effect::Retain(_))
     }
 
     fn creates(&self, id: &StructureId, effect: &Effect) -> bool {
@@ -142,7 +150,83 @@ impl Structure for Sequences {
     }
 
     fn growth(&self, _: &StructureId, effect: &Effect) -> Amount {
-        Amount::bytes(Self::effect_size(effect))
+        Amount::bytes(if Self::is_removal(effect) { 0 } else { Self::effect_size(effect) })
+    }
+}
+
+impl Sequence {
+    fn footprint(&self) -> usize {
+        footprint::of_items(self.items.len(), self.size)
+    }
+
+    fn apply(&mut self, effect: &Effect, events: &mut EventEmitter<'_>) {
+        match effect {
+            Effect::Append(item) => self.insert(usize::MAX, std::slice::from_ref(item), events),
+            Effect::Insert { at, item } => self.insert(*at, std::slice::from_ref(item), events),
+            Effect::Splice { at, items } => self.insert(*at, items, events),
+            Effect::Replace { at, item } => {
+                if let Some(old) = self.items.get_mut(*at).map(|slot| std::mem::replace(slot, item.clone())) {
+                    self.note_removed([old].iter(), events);
+                    self.note_added(std::slice::from_ref(item), events);
+                }
+            }
+            &Effect::Remove { at: 0, count } if count >= self.items.len() => self.retain(&[], events),
+            &Effect::Remove { at, count } => {
+                for _ in 0..count.min(self.items.len().saturating_sub(at)) {
+                    let item = self.items.remove(at);
+                    self.note_removed([item].iter(), events);
+                }
+            }
+            Effect::Retain(ranges) => self.retain(ranges, events),
+            Effect::Reframe(new) => self.frame = Frame { head: new.head.clamp(0, MAX_COUNT as i64), ..*new },
+        }
+    }
+
+    fn insert(&mut self, at: usize, new: &[Data], events: &mut EventEmitter<'_>) {
+        match new {
+            _ if at >= self.items.len() => self.items.extend(new.iter().cloned()),
+            [item] => self.items.insert(at, item.clone()),
+            _ => {
+                let rest = self.items.split_off(at);
+                self.items.extend(new.iter().cloned());
+                self.items.append(rest);
+            }
+        }
+        self.note_added(new, events);
+    }
+
+    /// One range is cut out of the tree. For more the tree is built anew, since each cut in the middle is slow.
+    fn retain(&mut self, ranges: &[Range<usize>], events: &mut EventEmitter<'_>) {
+        let mut all = std::mem::take(&mut self.items);
+        if let [] | [_] = ranges {
+            let Range { start, end } = ranges.first().cloned().unwrap_or_default();
+            let after = all.split_off(end.min(all.len()));
+            self.items = all.split_off(start.min(all.len()));
+            [all, after].iter().for_each(|gone| self.note_removed(gone.iter(), events));
+            return;
+        }
+        let mut ranges = ranges.iter().peekable();
+        for (at, item) in all.into_iter().enumerate() {
+            while ranges.next_if(|range| range.end <= at).is_some() {}
+            match ranges.peek() {
+                Some(range) if range.contains(&at) => self.items.push_back(item),
+                _ => self.note_removed([item].iter(), events),
+            }
+        }
+    }
+
+    fn note_added(&mut self, items: &[Data], events: &mut EventEmitter<'_>) {
+        self.size += items.iter().map(Data::size).sum::<usize>();
+        events.emit_each(items.len(), items.iter().map(|item| Change::ItemAdded { item: item.clone() }));
+    }
+
+    fn note_removed<'a>(
+        &mut self,
+        items: impl ExactSizeIterator<Item = &'a Data> + Clone,
+        events: &mut EventEmitter<'_>,
+    ) {
+        self.size -= items.clone().map(Data::size).sum::<usize>();
+        events.emit_each(items.len(), items.map(|item| Change::ItemRemoved { item: item.clone() }));
     }
 }
 
@@ -150,6 +234,14 @@ impl Structure for Sequences {
 impl Sequence {
     fn clear(&self) -> Plan<Effect> {
         Plan::write(Reply::Done, self.removal_of_first(usize::MAX))
+    }
+
+    fn appending(&self, items: &[Data]) -> Option<Effect> {
+        if let [item] = items { Some(Effect::Append(item.clone())) } else { Self::inserting(self.items.len(), items) }
+    }
+
+    fn inserting(at: usize, items: &[Data]) -> Option<Effect> {
+        (!items.is_empty()).then(|| Effect::Splice { at, items: items.to_vec() })
     }
 
     fn removal_of_first(&self, count: usize) -> Option<Effect> {
@@ -165,11 +257,10 @@ impl Sequence {
     /// Removes the items that are among these, or with `keep` those that are not.
     fn remove_or_retain(&self, named: &[Data], keep: bool) -> Plan<Effect> {
         let named = BTreeSet::from_iter(named);
-        let going = self.items.iter().enumerate().filter(|(_, item)| named.contains(item) != keep);
-        // Each removal moves the later items up.
-        let removals =
-            Vec::from_iter(going.enumerate().map(|(gone, (at, _))| Effect::Remove { at: at - gone, count: 1 }));
-        Plan::write(Reply::Flag(!removals.is_empty()), removals)
+        let staying = self.items.iter().enumerate().filter(|(_, item)| named.contains(item) == keep);
+        let ranges = blocks::joined(staying.map(|(at, _)| at..at + 1));
+        let removes = ranges.iter().map(Range::len).sum::<usize>() < self.items.len();
+        Plan::write(Reply::Flag(removes), removes.then_some(Effect::Retain(ranges)))
     }
 
     fn contains_all(&self, wanted: &[Data]) -> Plan<Effect> {

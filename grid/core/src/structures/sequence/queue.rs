@@ -31,7 +31,7 @@ impl Sequence {
                 ErrorKind::IllegalState,
                 format!("the queue has room for only {room} more items"),
             )),
-            QueueOp::AddAll { items } => Plan::write(Reply::Flag(true), items.iter().cloned().map(Effect::Append)),
+            QueueOp::AddAll { items } => Plan::write(Reply::Flag(true), self.appending(items)),
             QueueOp::Poll { .. } if size == 0 => Plan::blocked(Reply::Value(None)),
             QueueOp::Poll { .. } => Plan::write(Reply::Value(first()), self.removal_of_first(1)),
             QueueOp::Drain { limit } => {

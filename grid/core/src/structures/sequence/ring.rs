@@ -81,6 +81,6 @@ impl Sequence {
         let count = (self.items.len() + items.len()).saturating_sub(capacity as usize);
         let frame = Frame { head: frame.head + count as i64, ..frame };
         let rest = (frame != self.frame).then_some([Effect::Reframe(frame), Effect::Remove { at: 0, count }]);
-        Plan::write(reply, items.iter().cloned().map(Effect::Append).chain(rest.into_iter().flatten()))
+        Plan::write(reply, self.appending(items).into_iter().chain(rest.into_iter().flatten()))
     }
 }
