@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 /// The share of the available memory that `auto` allows. The rest is for buffers, the allocator's slack and copies
 /// under way.
 const AUTO_PERCENT: u64 = 70;
-/// The process may take a fifth more than `memory.max`, and at least this much more.
-const LEAST_ALLOWANCE: usize = 40 << 20;
+/// The process may take an eighth more than `memory.max`, and at least this much more.
+const LEAST_ALLOWANCE: usize = 32 << 20;
 
 /// The setting `memory.max`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -101,7 +101,7 @@ impl Memory {
     pub fn note_sample(&self, catalogs: usize, resident: Option<usize>) {
         let max = self.max.load(Relaxed);
         let counted = self.stored.load(Relaxed) + catalogs;
-        let unexplained = resident.unwrap_or(0).saturating_sub(counted + LEAST_ALLOWANCE.max(max / 5));
+        let unexplained = resident.unwrap_or(0).saturating_sub(counted + LEAST_ALLOWANCE.max(max / 8));
         // An allocator may keep what has been freed. A member that has been emptied must serve all the same.
         self.overhead.store(catalogs + unexplained.min(max / 2), Relaxed);
     }
@@ -165,7 +165,7 @@ fn what_the_process_takes_beyond_its_allowance_counts_up_to_half_of_the_limit() 
         memory.note_sample(100 * MB, Some(resident * MB));
         memory.free() / MB
     };
-    assert_eq!([900, 1100, 1200].map(free_at), [300, 100, 0]);
+    assert_eq!([825, 1025, 1125].map(free_at), [300, 100, 0]);
     memory.change(600 * MB, 0);
     assert_eq!(free_at(5000), 400);
 }

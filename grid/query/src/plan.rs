@@ -44,13 +44,15 @@ enum Gathered {
 }
 
 impl Partial {
-    /// About how much memory the rows take. It is zero for a result that does not grow with their number.
+    /// About how much memory the rows take. A small aggregate or page counts as nothing, since it shrinks as it is merged.
     pub fn size(&self) -> usize {
+        const SMALL: usize = 4 << 10;
         match &self.0 {
             Gathered::Values(values) => values.iter().map(Data::size_in_list).sum(),
             Gathered::Entries(all) => all.iter().map(|(key, value)| key.size_in_list() + value.size_in_list()).sum(),
             Gathered::Projected(parts) => parts.iter().flatten().map(Data::size_in_list).sum(),
-            Gathered::Accumulator(_) | Gathered::Page(_) => 0,
+            Gathered::Accumulator(accumulator) => accumulator.size().saturating_sub(SMALL),
+            Gathered::Page(page) => page.size().saturating_sub(SMALL),
         }
     }
 }

@@ -18,7 +18,7 @@ use filbert_protocol::{
     Error, FOREVER, Family, Merge, PartitionId, Purpose, Reply, Request, Result, Route, Subscription, Ticket,
     wire::{Call, Correlation, Decoder, ReplyTo},
 };
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
@@ -45,7 +45,7 @@ use crate::{
         partition::BATCH,
         router::{Numbering, Submitted, Timeouts},
     },
-    link::admission::Admission,
+    link::admission::{Admission, Line},
     services::{Service, buffers::Reader, traffic::RequestTimer},
 };
 
@@ -70,7 +70,7 @@ struct Connection {
     /// Bounds the requests that are unanswered.
     permits: Arc<Semaphore>,
     /// As many permits again, for the requests that wait for other callers.
-    line: Arc<Semaphore>,
+    line: Arc<Line>,
     client: LoggedIn,
     /// A subscription's tasks stop when it is removed.
     subscriptions: Mutex<BTreeMap<Uuid, DropGuard>>,
@@ -94,7 +94,7 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: Pend
         replies,
         reader: enrolment.reader.clone(),
         permits: Arc::new(Semaphore::new(PERMITS)),
-        line: Arc::new(Semaphore::new(PERMITS)),
+        line: Line::new(PERMITS, Some(gateway.buffers.waiters.clone())),
         client,
         waits: Mutex::default(),
         subscriptions: Mutex::default(),
@@ -260,8 +260,14 @@ impl Connection {
                 place.until_next(&gateway.catalogs).await;
             }
             let reads_all = matches!(request.describe().route, Route::EveryPartition(Merge::Values | Merge::Entries));
-            let _turn = if reads_all { Some(gateway.buffers.long_result().await) } else { None };
             match request.family() {
+                Family::Data if reads_all => {
+                    let read = |most| {
+                        let reply = gateway.router.scatter(request.clone(), None, retry_for);
+                        reply.map_ok(move |reply| Some(reply).filter(|reply| reply.size() <= most))
+                    };
+                    gateway.buffers.gather_in_turn(read).await
+                }
                 Family::Data => gateway.router.scatter(request, ticket, retry_for).await,
                 _ => gateway.services.call(request, RETRY_FOR).await,
             }

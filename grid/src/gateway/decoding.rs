@@ -8,12 +8,11 @@ use filbert_protocol::{
 };
 use uuid::Uuid;
 
-use crate::data::partition::BATCH;
+use crate::{data::partition::BATCH, link::admission::PERMIT_BYTES};
 
 /// A connection's unanswered requests hold a permit each, and one more for every `PERMIT_BYTES` of
 /// their length. One that goes to every partition holds an eighth of them all, and a query a 256th.
 pub(super) const PERMITS: usize = 1 << 15;
-const PERMIT_BYTES: usize = 4096;
 
 const _: () = assert!(MAX_MESSAGE / PERMIT_BYTES + PERMITS / 8 < PERMITS);
 

@@ -7,12 +7,15 @@ use filbert_protocol::{Reply, wire::ReplyTo};
 use tokio::{sync::SemaphorePermit, time::Instant};
 
 use super::{Gateway, crowd::Turn, decoding::DecodedCall, replies::Replies};
+use crate::services::buffers::MODEST;
 
 /// Clients ping every five seconds.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
-/// A request is long once this much of it has come. Its sender may then be silent for less long.
+/// A request needs a turn once this much of it has come, if memory is short. Its sender may then be silent for less long.
 const LONG_REQUEST: usize = 256 << 10;
 const LONG_REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+/// A sender that has a turn must bring this much in that time.
+const LEAST_PROGRESS: usize = 64 << 10;
 /// A write that comes after such a silence may have been held up for longer than its reply is kept. Our SDK pings.
 const STALE_AFTER: Duration = Duration::from_secs(25);
 const REASSURE_EVERY: Duration = Duration::from_millis(250);
@@ -28,7 +31,10 @@ pub(super) struct Intake<'a> {
     is_fresh: bool,
     /// Since when a part of one request has been arriving, unless the client has been told of that since.
     receiving_since: Option<Instant>,
-    long_request: Option<SemaphorePermit<'a>>,
+    /// The request's turn among modest ones, and then also among long ones.
+    upload_turns: [Option<SemaphorePermit<'a>>; 2],
+    /// While it has a turn: how much of it had come when it last made progress, and when that was.
+    progress: Option<(usize, Instant)>,
     last_read: Instant,
     /// What has been read may have been sent too long ago.
     is_stale: bool,
@@ -42,7 +48,8 @@ impl<'a> Intake<'a> {
             turn: Turn::default(),
             is_fresh: true,
             receiving_since: None,
-            long_request: None,
+            upload_turns: [None, None],
+            progress: None,
             last_read: Instant::now(),
             is_stale: false,
         }
@@ -67,7 +74,7 @@ impl<'a> Intake<'a> {
             self.turn = socket.write_until(crowd.next_turn()).await?;
             self.is_stale |= self.has_extensions && self.last_read.elapsed() > STALE_AFTER;
         }
-        (self.receiving_since, self.long_request) = (None, None);
+        (self.receiving_since, self.upload_turns, self.progress) = (None, [None, None], None);
         if self.is_stale && batch.iter().any(|call| call.ticket.is_some()) {
             return Err(io::Error::new(io::ErrorKind::TimedOut, "a write has been held up for too long"));
         }
@@ -85,16 +92,29 @@ impl<'a> Intake<'a> {
             self.receiving_since = None;
             replies.send(ReplyTo::RECEIVING, Ok(Reply::Done));
         }
-        let (buffers, is_long) = (&self.gateway.buffers, socket.input.len() > LONG_REQUEST);
-        if is_long && self.long_request.is_none() && buffers.calls.is_tight() {
-            self.long_request = socket.write_until(buffers.long_requests.acquire()).await?.ok();
-        }
-        socket.fill(if is_long { LONG_REQUEST_TIMEOUT } else { IDLE_TIMEOUT }).await?;
+        let silence = if socket.input.len() > LONG_REQUEST { self.turn_to_upload(socket).await? } else { IDLE_TIMEOUT };
+        socket.fill(silence).await?;
         (self.is_fresh, self.turn) = (true, Turn::default());
         if self.has_extensions {
             let now = Instant::now();
             self.is_stale = now - std::mem::replace(&mut self.last_read, now) > STALE_AFTER;
         }
         Ok(())
+    }
+
+    /// Waits until more of a long request may be read, and says how soon that must come.
+    async fn turn_to_upload(&mut self, socket: &mut BufferedSocket) -> io::Result<Duration> {
+        let (buffers, length) = (&self.gateway.buffers, socket.input.len());
+        let needed = if buffers.are_short() { 1 + usize::from(length > MODEST) } else { 0 };
+        let lines = [&buffers.modest_requests, &buffers.long_requests];
+        for (turn, line) in self.upload_turns.iter_mut().zip(lines).take(needed).filter(|(turn, _)| turn.is_none()) {
+            *turn = socket.write_until(line.acquire()).await?.ok();
+            self.progress = Some((length, Instant::now()));
+        }
+        let Some((had, since)) = &mut self.progress else { return Ok(LONG_REQUEST_TIMEOUT) };
+        if length >= *had + LEAST_PROGRESS {
+            (*had, *since) = (length, Instant::now());
+        }
+        Ok(LONG_REQUEST_TIMEOUT.saturating_sub(since.elapsed()))
     }
 }

@@ -14,14 +14,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Call, Greeting, Hello, Lane,
-    admission::Admission,
+    admission::{Admission, Line, PERMIT_BYTES},
     frame::{self, CONGESTED, Frame, Frames, OVERFLOWING, UNASKED},
     handshake::{self, Received},
 };
 
 /// Unanswered calls hold a permit each, and one more for every `PERMIT_BYTES` of their length.
 const PERMITS: usize = 1 << 16;
-const PERMIT_BYTES: usize = 4096;
 /// How long a caller may leave its answers unread.
 const STALL: Duration = Duration::from_secs(10);
 
@@ -62,7 +61,7 @@ impl Inbound {
     /// Hands each call to `handle`, in order, until the link breaks.
     pub(crate) async fn serve<C: Call>(self, mut handle: impl FnMut(C, Caller<C>)) -> io::Result<()> {
         let permits = Arc::new(Semaphore::new(PERMITS));
-        let waiter_permits = Arc::new(Semaphore::new(PERMITS));
+        let line = Line::new(PERMITS, None);
         let awaited = Arc::<Mutex<BTreeSet<u64>>>::default();
         let read = async |mut frames: Frames, pusher: Pusher| {
             loop {
@@ -78,7 +77,7 @@ impl Inbound {
                         frames.line.write_until(timeout(STALL, pusher.0.room(CONGESTED))).await??;
                         let _ = frames.line.write_until(permits.acquire_many(weight as u32)).await?;
                     }
-                    admission = Admission::new(&permits, &waiter_permits, weight as u32);
+                    admission = Admission::new(&permits, &line, weight as u32);
                 }
                 let caller = Caller {
                     pusher: pusher.clone(),

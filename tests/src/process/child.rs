@@ -28,8 +28,17 @@ impl Process {
 
     /// The most memory that it has had resident, in bytes. `None` outside Linux.
     pub fn peak_memory(&self) -> Option<u64> {
+        self.memory("VmHWM:")
+    }
+
+    /// How much of its resident memory is its own code. The system takes that back before it kills a process.
+    pub fn code_memory(&self) -> Option<u64> {
+        self.memory("RssFile:")
+    }
+
+    fn memory(&self, label: &str) -> Option<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
-        let kilobytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+        let kilobytes: u64 = status.split_once(label)?.1.split_whitespace().next()?.parse().ok()?;
         Some(kilobytes << 10)
     }
 

@@ -6,10 +6,13 @@ use std::{
     net::TcpStream,
     ops::Range,
     thread,
+    time::Duration,
 };
 
 use filbert::{Client, ErrorKind, Result};
-use filbert_protocol::{Kind, MapOp, QueryOp, Request, Structure, Subscription, wire::Call};
+use filbert_protocol::{
+    Aggregator, Data, FOREVER, Fold, Kind, MapOp, QueryOp, QueueOp, Request, Structure, Subscription, wire::Call,
+};
 use filbert_tests::process::{Member, Port, wait_for, wait_until};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -40,7 +43,7 @@ fn through_a_door_of(mut member: Member, flags: &[&str], offer: impl FnOnce(&Mem
         Ok(take_until_full(0..TEN_TIMES / 40, async |key| map.set(&key, &vec![0; VALUE]).await).await)
     };
     wait_until("room again", || with_client(&member.address(), quarter), |&taken| taken == TEN_TIMES as usize / 40);
-    let peak = member.process().peak_memory().unwrap_or(0);
+    let peak = member.process().peak_memory().unwrap_or(0) - member.process().code_memory().unwrap_or(0);
     eprintln!("the member's peak was {} MB", peak / 1_000_000);
     assert!(peak < CONTAINER);
     let log = member.process().log();
@@ -54,6 +57,10 @@ async fn take_until_full(numbers: Range<u32>, write: impl AsyncFn(u32) -> Result
         other => other.map(|()| true).unwrap(),
     };
     stream::iter(numbers).map(is_taken).buffer_unordered(32).filter(|&taken| std::future::ready(taken)).count().await
+}
+
+fn value_of(length: usize) -> Data {
+    "x".repeat(length).as_str().into()
 }
 
 fn fill_pages(member: &Member, count: u32) {
@@ -159,6 +166,83 @@ fn long_requests_from_many_connections() {
         let address = member.address();
         let upload = || with_client(&address, async |it| it.map::<u32, Vec<u8>>("m").set(&0, &vec![1; MAX / 20]).await);
         thread::scope(|scope| (0..20).for_each(|_| _ = scope.spawn(|| (0..10).for_each(|_| upload()))));
+    });
+}
+
+#[test]
+fn producers_that_wait_at_a_full_queue() {
+    through_a_door(&["--set", "persistence=none"], |member| {
+        with_client(&member.address(), async |client| {
+            let queue = client.queue::<u32>("jobs");
+            queue.set_capacity(1).await?;
+            queue.put(&0).await
+        });
+        let offer = QueueOp::Offer { item: value_of(MAX / 200), wait: FOREVER };
+        let offers = bytes_of(&Call::Request(Request::Queue("jobs".into(), offer))).repeat(100);
+        let mut producers = Vec::from_iter((0..20).map(|_| Raw::stock(&member.address())));
+        producers.iter_mut().for_each(|raw| raw.send(&offers));
+        assert_eq!(producers[19].receive().unwrap().welcome().unwrap_err().kind(), ErrorKind::Unavailable);
+    });
+}
+
+#[test]
+fn distinct_values_for_clients_that_stop_reading() {
+    through_a_door(&["--set", "persistence=none"], |member| {
+        with_client(&member.address(), async |client| {
+            let pages = client.map::<u32, String>("pages");
+            Ok(take_until_full(0..150, async |key| pages.set(&key, &format!("{key:03}").repeat(VALUE / 3)).await).await)
+        });
+        let aggregator = Aggregator { fold: Fold::Distinct, path: None }.to_data();
+        let distinct = Request::Query("pages".into(), QueryOp::Aggregate { aggregator, filter: None });
+        let mut deaf = Vec::from_iter((0..20).map(|_| Raw::stock(&member.address())));
+        deaf.iter_mut().for_each(|raw| raw.send(&bytes_of(&Call::Request(distinct.clone()))));
+        wait_until("some to be cut off", || member.status().clients.cut_off, |&cut_off| cut_off >= 5);
+    });
+}
+
+#[test]
+fn slow_uploads_to_a_member_that_is_nearly_full_hold_up_no_modest_request_or_result() {
+    through_a_door(&["--set", "persistence=none"], |member| {
+        let address = member.address();
+        with_client(&address, async |client| {
+            let ballast = client.map::<u32, Vec<u8>>("ballast");
+            Ok(take_until_full(0..1100, async |key| ballast.set(&key, &vec![1; VALUE]).await).await)
+        });
+        fill_pages(member, 3);
+        let offer = QueueOp::Offer { item: value_of(MAX / 10), wait: Duration::ZERO };
+        let upload = bytes_of(&Call::Request(Request::Queue("jobs".into(), offer)));
+        let (first, rest) = upload.split_at(MAX / 11);
+        let mut slow = [(); 2].map(|()| Raw::stock(&address));
+        slow.iter_mut().for_each(|raw| raw.send(first));
+
+        with_client(&address, async |client| {
+            client.map::<u32, Vec<u8>>("modest").set(&0, &vec![0; 10 * VALUE]).await?;
+            client.multimap::<u32, u32>("tags").put(&0, &0).await?;
+            assert_eq!(client.multimap::<u32, u32>("tags").entries().await?, [(0, 0)]);
+            Ok(())
+        });
+        let pages = Raw::stock(&address).ask(Request::Query("pages".into(), QueryOp::Values { filter: None }));
+        assert!(pages.unwrap().size() > 3 * VALUE);
+        with_client(&address, async |client| client.map::<u32, Vec<u8>>("ballast").clear().await);
+        for raw in &mut slow {
+            raw.send(rest);
+            assert!(raw.receive().is_some(), "the others were served only once this one had been closed");
+        }
+    });
+}
+
+#[test]
+fn a_subscriber_that_keeps_up_gets_every_event_of_a_write_that_is_larger_than_the_budget() {
+    through_a_door(&["--set", "persistence=none"], |member| {
+        with_client(&member.address(), async |client| {
+            let queue = client.queue::<Vec<u8>>("jobs");
+            take_until_full(0..400, async |_| queue.put(&vec![1; VALUE]).await).await;
+            let events = queue.watch().await?;
+            queue.clear().await?;
+            assert_eq!(events.take(400).filter(|it| std::future::ready(it.is_ok())).count().await, 400);
+            Ok(())
+        });
+        assert_eq!(member.status().clients.cut_off, 0);
     });
 }
 

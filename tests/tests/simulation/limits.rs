@@ -48,7 +48,10 @@ fn a_small_cache_of_large_values_keeps_to_its_limit_and_keeps_the_page_in_use() 
         pages.set(&1, &vec![0; 900_000]).await?;
         sleep(seconds(1)).await;
         assert!(pages.contains_key(&1).await? && pages.size().await? <= 6);
-        assert_eq!(pages.set(&2, &vec![0; 1_100_000]).await.unwrap_err().kind(), ErrorKind::Full);
+        for key in [2, 1] {
+            assert_eq!(pages.set(&key, &vec![0; 1_100_000]).await.unwrap_err().kind(), ErrorKind::Full);
+        }
+        assert_eq!(pages.get(&1).await?.map(|page| page.len()), Some(900_000));
         Ok(())
     })?
 }

@@ -141,7 +141,7 @@ impl Settings {
         self.limit_of(map) != Amount { entries: usize::MAX, bytes: usize::MAX }
     }
 
-    fn limit_of(&self, map: &str) -> Amount {
+    pub(crate) fn limit_of(&self, map: &str) -> Amount {
         let or_none = |most: u64| usize::try_from(most).ok().filter(|&most| most > 0).unwrap_or(usize::MAX);
         Amount { entries: or_none(self.max_entries.of(map).into()), bytes: or_none(self.max_bytes.of(map)) }
     }

@@ -8,6 +8,7 @@ use filbert_protocol::{Data, Error, ErrorKind, Kind, Moment, Name, Request, Resu
 
 use super::{
     Amount, Context, Effect, StructureId, Structures,
+    keyed::Entry,
     map::{self, Cause},
     set,
 };
@@ -59,6 +60,15 @@ impl Structures {
     /// How much a write would add.
     pub(crate) fn growth_by(&self, write: &[Effect]) -> Amount {
         write.iter().map(|effect| self.growth(effect)).sum()
+    }
+
+    /// The size of the largest entry that a write would put in a map.
+    pub(crate) fn largest_entry(write: &[Effect]) -> usize {
+        let size = |effect: &Effect| match effect {
+            Effect::Map(_, map::Effect::Put { key, value, .. }) => Entry::size_for(key, value),
+            _ => 0,
+        };
+        write.iter().map(size).max().unwrap_or(0)
     }
 
     /// The evictions that must come before a write, or why it is refused. The write takes its map past the map's own limits

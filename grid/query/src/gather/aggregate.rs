@@ -55,6 +55,20 @@ pub(crate) enum Sum {
 /// The digits of an average that has no exact decimal form: those of Java's `DECIMAL128`.
 const AVERAGE_DIGITS: NonZero<u64> = NonZero::new(34).unwrap();
 
+impl Accumulator {
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Sum(..) | Self::Extreme(None) => 0,
+            Self::Extreme(Some(Extreme { value, entry })) => {
+                value.size() + entry.as_ref().map_or(0, |(key, value)| key.size() + value.size())
+            }
+            Self::Distinct(values) => {
+                values.iter().map(|(form, value)| form.size_in_list() + value.size_in_list()).sum()
+            }
+        }
+    }
+}
+
 impl Aggregate {
     pub(crate) fn compile(aggregator: &Data) -> Result<Self> {
         let Aggregator { fold, path } = Aggregator::from_data(aggregator)?;

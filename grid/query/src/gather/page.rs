@@ -35,6 +35,12 @@ pub(crate) struct Page {
     cutoff: Option<Entry>,
 }
 
+impl Page {
+    pub(crate) fn size(&self) -> usize {
+        self.rows.iter().map(|(key, value)| key.size_in_list() + value.size_in_list()).sum()
+    }
+}
+
 impl Pager {
     pub(crate) fn new(select: &Select, paging: &Paging) -> Result<Self> {
         if paging.comparator.is_some() {

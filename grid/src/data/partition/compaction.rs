@@ -132,6 +132,7 @@ impl Compactor<'_> {
             while !(self.has_room_for(rest) && self.record_base(partition).await) {
                 // Something else has taken the room. It goes on once that, or enough data, has been removed.
                 sleep(HURRY).await;
+                self.record_wanted_bases().await;
                 rest = self.live_bytes(partition.index()).await;
             }
             if base_wanted.notified().now_or_never().is_some() {

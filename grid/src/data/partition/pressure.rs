@@ -1,10 +1,11 @@
 //! Samples the memory that the partitions do not count, and tells operators of members whose memory is full.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, mem::replace, sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
 use filbert_core::memory::{Memory, Pressure};
 use filbert_io::{Budget, memory_resident};
+use filbert_protocol::MemoryStatus;
 use tokio::time::sleep;
 
 use super::{maintenance::TICK, replicas::Replicas};
@@ -12,7 +13,7 @@ use super::{maintenance::TICK, replicas::Replicas};
 /// The pressure is sampled, so that the writes which change it have nobody to notify.
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
-/// While the process grows or shrinks by this much between samples, they are taken more often.
+/// While the process grows or shrinks by this much between samples, or the data changes, they are taken more often.
 const NOTABLE_CHANGE: u64 = 256 << 10;
 const CONSEQUENCE: &str = "it takes no new copies, and writes to its partitions must evict or are refused";
 
@@ -26,11 +27,13 @@ pub(crate) struct OtherMemory {
 
 pub(super) async fn keep_sampling(replicas: Arc<Replicas>, OtherMemory { catalogs, owns_process }: OtherMemory) {
     let Replicas { host, memory, .. } = &*replicas;
-    let (mut last, mut is_changing) = (0, false);
+    let (mut last, mut last_data, mut is_changing) = (0, (0, 0), false);
     loop {
         host.tick(if is_changing { TICK / 10 } else { TICK }).await;
         let resident = (owns_process && memory.wants_resident_size()).then(memory_resident).flatten();
-        is_changing = resident.is_some_and(|now| now.abs_diff(std::mem::replace(&mut last, now)) > NOTABLE_CHANGE);
+        let MemoryStatus { stored, evicted, .. } = memory.status();
+        let is_written = replace(&mut last_data, (stored, evicted)) != (stored, evicted);
+        is_changing = resident.is_some_and(|now| now.abs_diff(replace(&mut last, now)) > NOTABLE_CHANGE || is_written);
         let in_catalogs = catalogs.used();
         memory.note_sample(in_catalogs, resident.and_then(|bytes| bytes.try_into().ok()));
         catalogs.set_limit(in_catalogs.saturating_add(memory.free()));

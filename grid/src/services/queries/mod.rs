@@ -12,7 +12,7 @@ use filbert_protocol::{
     Cursor, Data, Error, ErrorKind, Found, IndexSpec, MapOp, Name, Paging, PartitionId, Query, QueryOp, Reply, Request,
     Result, Select, UpkeepOp,
 };
-use filbert_query::{Plan, Row, check_index};
+use filbert_query::{Partial, Plan, Row, check_index};
 use futures_util::future::BoxFuture;
 pub(crate) use lanes::QueryLanes;
 use rounds::Rounds;
@@ -99,15 +99,27 @@ impl Queries {
         let running = self.lanes.turn_to_run().await;
         let (plan, run) = self.prepare(map, query)?;
         let mut rounds = Rounds::new(self, &run, Some(&plan), retry_for);
-        let mut parts = rounds.next(Portion::Taste).await?;
+        let taste = rounds.next(Portion::Taste).await?;
         drop(running);
-        let mut turn = (!rounds.are_over()).then(|| self.buffers.try_long_result());
-        if let Some(turn @ None) = &mut turn {
-            parts.clear();
-            rounds = Rounds::new(self, &run, Some(&plan), retry_for);
-            *turn = Some(self.buffers.long_result().await);
+        let turn = (!rounds.are_over()).then(|| self.buffers.try_long_result());
+        if let Some(None) = turn {
+            drop(taste);
+            let afresh = |most| self.gather(&plan, Rounds::new(self, &run, Some(&plan), retry_for), Vec::new(), most);
+            return self.buffers.gather_in_turn(afresh).await;
         }
+        self.gather(&plan, rounds, taste, usize::MAX).await?.ok_or_else(unexpected_reply)
+    }
+
+    /// Adds the remaining rounds to the parts so far. `None` if that makes more than `most` bytes.
+    async fn gather(
+        &self,
+        plan: &Plan,
+        mut rounds: Rounds<'_>,
+        mut parts: Vec<Partial>,
+        most: usize,
+    ) -> Result<Option<Found>> {
         let (mut whole, mut charge) = (plan.begin(), self.buffers.calls.charge(0));
+        let mut measured = 0;
         loop {
             let schemas = &self.cluster.state().schemas;
             for part in parts {
@@ -115,13 +127,22 @@ impl Queries {
                 plan.merge(&mut whole, part, schemas)?;
             }
             if rounds.are_over() {
-                return plan.finish(whole, schemas);
+                return plan.finish(whole, schemas).map(Some);
             }
-            if charge.amount() > self.buffers.longest_result() {
-                let size = ByteSize(charge.amount() as u64).display().si();
+            // A page or a distinct set is less than the sum of its parts. To measure it takes a walk, so that is seldom done.
+            let longest = self.buffers.longest_result();
+            if charge.amount() > (2 * measured).min(most).min(longest) {
+                measured = whole.size();
+                charge.set(measured);
+            }
+            if measured > longest {
+                let size = ByteSize(measured as u64).display().si();
                 return Err(Error::invalid(format!(
                     "the result has over {size}, which `memory.max` has no room for; iterate instead"
                 )));
+            }
+            if measured > most {
+                return Ok(None);
             }
             parts = rounds.next(Portion::Page).await?;
         }

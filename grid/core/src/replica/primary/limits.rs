@@ -38,11 +38,15 @@ impl MapLimits {
         if amount == Amount::NONE {
             return Ok(Amount::NONE);
         }
+        let full = |limit| Error::new(ErrorKind::Full, format!("map `{map}` is at its `{limit}`"));
+        // Its growth alone may fit, and would then have all else evicted in vain.
+        if Structures::largest_entry(write) > settings.limit_of(map).bytes {
+            return Err(full("max-bytes"));
+        }
         let part = structures.part_of(map).amount;
         let mark = xxh3_64(op.first_key().map_or(&[], Data::as_bytes));
         let ruling = self.quotas.rule_on(map, Growth { amount, part, mark }, now);
         out.extend(matches!(ruling, Ruling::Overdrawn | Ruling::Deferred).then_some(Output::RoomWanted));
-        let full = |limit| Error::new(ErrorKind::Full, format!("map `{map}` is at its `{limit}`"));
         let evicted = match ruling {
             Ruling::Admitted(evicted) => evicted,
             Ruling::Overdrawn => Amount::NONE,
