@@ -103,7 +103,7 @@ impl Memory {
         let counted = self.stored.load(Relaxed) + catalogs;
         let unexplained = resident.unwrap_or(0).saturating_sub(counted + LEAST_ALLOWANCE.max(max / 8));
         // An allocator may keep what has been freed. A member that has been emptied must serve all the same.
-        self.overhead.store(catalogs + unexplained.min(max / 2), Relaxed);
+        self.overhead.store(catalogs + unexplained.min(max - max / 8), Relaxed);
     }
 
     /// Whether a sample of the process could change the pressure.
@@ -157,7 +157,7 @@ impl Memory {
 }
 
 #[test]
-fn what_the_process_takes_beyond_its_allowance_counts_up_to_half_of_the_limit() {
+fn what_the_process_takes_beyond_its_allowance_counts_but_never_fills_an_empty_member() {
     const MB: usize = 1 << 20;
     let memory = Memory::new(600 * MB, None);
     memory.limit_to(Max::Bytes(1000 * MB as u64), false);
@@ -167,5 +167,5 @@ fn what_the_process_takes_beyond_its_allowance_counts_up_to_half_of_the_limit() 
     };
     assert_eq!([825, 1025, 1125].map(free_at), [300, 100, 0]);
     memory.change(600 * MB, 0);
-    assert_eq!(free_at(5000), 400);
+    assert_eq!(free_at(5000), 25);
 }

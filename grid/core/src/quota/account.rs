@@ -167,7 +167,7 @@ impl Account {
             asked.zip(quota.less(self.used), |asked, spare| if asked > 0 { asked.max(spare / 2) } else { 0 });
         let loan = generous.at_most(quota.less(kept));
         if !loan.fits_in(quota.less(self.used)) {
-            self.dry_since = Some(now);
+            (self.dry_since, self.evicted_for) = (Some(now), Amount::NONE);
         }
         let total = self.lent.entry(to).or_default();
         *total = *total + loan;
