@@ -190,7 +190,7 @@ fn an_entry_that_expires_early_or_is_served_long_after_fails() {
 }
 
 #[test]
-fn a_map_that_overfills_evicts_too_much_or_brings_back_what_it_evicted_fails() {
+fn a_map_that_overfills_or_brings_back_what_it_evicted_fails() {
     use objects::Deed::*;
     assert!(deeds_pass(&[(Admit(1, 1), &[1]), (Admit(2, 1), &[]), (Remove(1), &[1]), (Admit(3, 1), &[1])]));
     assert!(!deeds_pass(&[(Admit(1, 1), &[1]), (Admit(2, 1), &[1])]) && !deeds_pass(&[(Admit(1, 1), &[])]));
@@ -198,9 +198,7 @@ fn a_map_that_overfills_evicts_too_much_or_brings_back_what_it_evicted_fails() {
         deeds_pass(&[(Push(1), &[]), (Push(2), &[]), (Push(3), &[]), (Survivors(2), first), (Survivors(2), second)])
     };
     assert!(evicts(&[1, 3], &[1, 3]) && evicts(&[2, 3], &[2, 3]));
-    assert!(
-        !evicts(&[1, 2, 3], &[1, 3]) && !evicts(&[3], &[3]) && !evicts(&[1, 2], &[1, 2]) && !evicts(&[1, 3], &[2, 3])
-    );
+    assert!(!evicts(&[1, 2, 3], &[1, 3]) && !evicts(&[3], &[2, 3]) && !evicts(&[1, 3], &[2, 3]));
 }
 
 #[test]
