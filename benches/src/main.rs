@@ -2,6 +2,7 @@
 //!
 //! Each starts its own cluster, prints a report, and exits non-zero if the report breaks a promise.
 
+mod archive;
 mod compare;
 mod failover;
 mod keepers;
@@ -34,6 +35,8 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Tables of PostgreSQL that are adopted and healed, a revert, and queries and changes at two sizes
+    Archive(archive::Flags),
     /// Speed and memory beside Hazelcast, Valkey and Olric; run it as `benches/compare`
     Compare(compare::Flags),
     /// How long service is away, at the client, when a member crashes or goes silent
@@ -83,6 +86,7 @@ fn run(Args { json, command }: Args) -> Result<()> {
     }
     let lab = Lab::exclusive(env::current_exe()?);
     match command {
+        Command::Archive(flags) => conclude(&archive::run(&lab, &flags)?, json),
         Command::Compare(flags) => conclude(&compare::run(flags)?, json),
         Command::Failover(flags) => conclude(&failover::run(Cluster::start(&lab, 3), &flags)?, json),
         Command::Merge(flags) => conclude(&merge::run(&lab, &flags)?, json),

@@ -10,6 +10,8 @@ use serde::{
     ser::{Error as _, Impossible},
 };
 
+use crate::Document;
+
 /// A type that can be a key, value, item, message or record: any owned serde type.
 pub trait Value: Serialize + DeserializeOwned + Send + Sync + 'static {}
 
@@ -22,7 +24,7 @@ pub(crate) fn encode<T: Value>(value: &(impl Serialize + ?Sized)) -> Result<Data
     if let Some(bytes) = bytes.filter(|_| is_byte_list::<T>()) {
         return Ok(Plain::Bytes(bytes).into());
     }
-    // `Data` is encoded already. To serde it is its bytes.
+    // `Data` and `Document` are encoded already. To serde they are their bytes.
     if is_encoded::<T>()
         && let Some(Plain::Bytes(bytes)) = value.serialize(PlainOnly).ok().as_ref().and_then(Data::plain)
     {
@@ -36,7 +38,8 @@ pub(crate) fn encode<T: Value>(value: &(impl Serialize + ?Sized)) -> Result<Data
 
 pub(crate) fn decode<T: Value>(data: &Data) -> Result<T> {
     if is_encoded::<T>() {
-        return Ok(cast!(data.clone(), T).expect("the type was just compared"));
+        let cast = cast!(data.clone(), T).or_else(|data| cast!(Document(data), T));
+        return Ok(cast.expect("the type was just compared"));
     }
     let unreadable = |why: &dyn std::fmt::Display| {
         Error::new(ErrorKind::Encoding, format!("cannot read {data:?} as {}: {why}", std::any::type_name::<T>()))
@@ -59,7 +62,7 @@ pub(crate) fn decode<T: Value>(data: &Data) -> Result<T> {
 }
 
 fn is_encoded<T: Value>() -> bool {
-    TypeId::of::<T>() == TypeId::of::<Data>()
+    [TypeId::of::<Data>(), TypeId::of::<Document>()].contains(&TypeId::of::<T>())
 }
 
 fn is_byte_list<T: Value>() -> bool {

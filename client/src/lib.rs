@@ -25,6 +25,7 @@
 //! write was not applied or its outcome is unknown. Dropping a call's future leaves it unknown too.
 
 mod client;
+mod document;
 mod encoding;
 mod handles;
 #[doc(hidden)]
@@ -33,16 +34,18 @@ pub mod query;
 mod remote;
 
 pub use client::Client;
+pub use document::Document;
 pub use encoding::Value;
 pub use filbert_protocol::{
     CatalogStatus, ClientCounts, Error, ErrorKind, FencingToken, Imported, JournalStatus, KeeperStatus, Load, MemberId,
     MemberLoad, MemberStatus, MemoryStatus, Move, PartitionCounts, PartitionStatus, Receipt, Remote, RemoteDirection,
-    RemoteStatus, Result, Setting, Source, Status, Traffic,
+    RemoteStatus, Result, Reverted, Setting, Source, Status, Traffic, Written,
 };
 pub use handles::{
-    AtomicLong, AtomicReference, Catalog, CatalogEvent, Conflict, CountDownLatch, Counter, EntryView, Events,
-    FencedGuard, FencedLock, IdGenerator, ItemEvent, Iter, Keep, KeyGuard, List, Lock, LockGuard, Map, MapEvent,
-    Matching, MultiMap, Permits, Queue, ReliableTopic, Ringbuffer, Semaphore, Set, Settings, Topic, Verified, Write,
+    AtomicLong, AtomicReference, Catalog, CatalogChange, CatalogEvent, Changes, Conflict, CountDownLatch, Counter,
+    Dispute, EntryView, Events, Expect, FencedGuard, FencedLock, IdGenerator, ItemEvent, Iter, Keep, KeyGuard, List,
+    Listing, Lock, LockGuard, Map, MapEvent, Matching, MultiMap, Permits, Queue, ReliableTopic, Resolution, Resolved,
+    Revert, Revision, Ringbuffer, Rule, Semaphore, Set, Settings, Topic, Verified, Write,
 };
 pub use remote::{Options, Tls};
 

@@ -34,14 +34,16 @@ mod services;
 pub mod store;
 
 #[doc(hidden)]
-pub use filbert_catalog::ids_in_page;
+pub use filbert_catalog::{ids_in_page, records_in_page};
 pub use filbert_client::{
-    AtomicLong, AtomicReference, Catalog, CatalogEvent, CatalogStatus, Client, ClientCounts, Conflict, CountDownLatch,
-    Counter, EntryView, Error, ErrorKind, Events, FencedGuard, FencedLock, FencingToken, IdGenerator, Imported,
-    ItemEvent, Iter, JournalStatus, Keep, KeeperStatus, KeyGuard, List, Load, Lock, LockGuard, Map, MapEvent, Matching,
-    MemberId, MemberLoad, MemberStatus, MemoryStatus, Move, MultiMap, Options, PartitionCounts, PartitionStatus,
-    Permits, Queue, Receipt, ReliableTopic, Remote, RemoteDirection, RemoteStatus, Result, Ringbuffer, Semaphore, Set,
-    Setting, Settings, Source, Status, Tls, Topic, Traffic, Value, Verified, Write, connect, query,
+    AtomicLong, AtomicReference, Catalog, CatalogChange, CatalogEvent, CatalogStatus, Changes, Client, ClientCounts,
+    Conflict, CountDownLatch, Counter, Dispute, Document, EntryView, Error, ErrorKind, Events, Expect, FencedGuard,
+    FencedLock, FencingToken, IdGenerator, Imported, ItemEvent, Iter, JournalStatus, Keep, KeeperStatus, KeyGuard,
+    List, Listing, Load, Lock, LockGuard, Map, MapEvent, Matching, MemberId, MemberLoad, MemberStatus, MemoryStatus,
+    Move, MultiMap, Options, PartitionCounts, PartitionStatus, Permits, Queue, Receipt, ReliableTopic, Remote,
+    RemoteDirection, RemoteStatus, Resolution, Resolved, Result, Revert, Reverted, Revision, Ringbuffer, Rule,
+    Semaphore, Set, Setting, Settings, Source, Status, Tls, Topic, Traffic, Value, Verified, Write, Written, connect,
+    query,
 };
 pub use filbert_core::{settings::parse_duration, structures::page::items_in_page};
 pub use filbert_io as env;

@@ -9,7 +9,8 @@
 //! | `cli` | Parses the command line, and runs the command. |
 //! | `commands` | A file or folder for each command, with its flags. |
 //! | `hazelcast`, `http` | The translator of Hazelcast's configuration; the console, health checks and metrics. |
-//! | `bench`, `inventory`, `job`, `records` | The load generator; listings; a child process; import and export. |
+//! | `bench`, `inventory`, `job`, `records`, `views` | The load generator; listings; a child process; import and export; a catalog's revisions and conflicts as JSON. |
+//! | `representation` | Any stored value as JSON, with nothing lost. |
 //! | `datum`, `target`, `ui` | Keys and values as text; connecting to a cluster; output, prompts and exit codes. |
 
 #[cfg(feature = "mimalloc")]
@@ -27,8 +28,10 @@ mod http;
 mod inventory;
 mod job;
 mod records;
+mod representation;
 mod target;
 mod ui;
+mod views;
 
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {

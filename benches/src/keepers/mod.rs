@@ -91,6 +91,10 @@ impl<'a> Keepers<'a> {
     }
 
     pub(crate) fn catalog(&self, keeper: usize) -> Catalog<String> {
+        self.catalog_of(keeper)
+    }
+
+    pub(crate) fn catalog_of<T: filbert::Value>(&self, keeper: usize) -> Catalog<T> {
         self.client(keeper).catalog(CATALOG)
     }
 

@@ -59,7 +59,7 @@ pub enum ErrorKind {
     IllegalState,
     /// A list has no such index.
     OutOfRange,
-    /// A ringbuffer no longer has the item.
+    /// A ringbuffer no longer has the item, or a catalog's log does not reach back to the cursor or the time.
     Overwritten,
     /// The structure was destroyed, and its name cannot be used again.
     Destroyed,
@@ -69,6 +69,8 @@ pub enum ErrorKind {
     Full,
     /// The user's roles do not allow this.
     Forbidden,
+    /// A conditional write to a catalog found another revision. Read the record again, and decide anew.
+    PreconditionFailed,
 }
 
 impl Error {

@@ -72,7 +72,7 @@ pub enum Change {
     /// A message was published, at this many milliseconds since 1970.
     Published { message: Data, time: u64 },
     /// A keeper's copy of a catalog has another record for this id, or none.
-    Stored { id: String, record: Option<Data>, had_one: bool },
+    Stored { id: String, record: Option<Data>, had_one: bool, content_type: Option<String> },
 }
 
 impl Subscription {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CatalogStatus, Cursor, Data, FencingToken, Found, KeeperStatus, MemberId, MemberLoad, Move, Ownership,
-    PartitionStatus, RemoteStatus, Schema, Setting, Status, Structure, TenancyId, Ttl,
+    PartitionStatus, RecordPage, RemoteStatus, Reverted, Schema, Setting, Status, Structure, TenancyId, Ttl, Written,
 };
 
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
@@ -87,6 +87,12 @@ pub enum Reply {
     Locks(Vec<HeldLock>),
     /// The remotes of all catalogs.
     Remotes(Vec<RemoteStatus>),
+    /// Some of a catalog's records, with their revisions.
+    RecordPage(Box<RecordPage>),
+    /// A write to one id of a catalog.
+    Written(Written),
+    /// One step of a revert.
+    Reverted(Box<Reverted>),
 }
 
 impl Reply {
@@ -102,6 +108,9 @@ impl Reply {
             Self::Entries(entries) | Self::EntryPage(_, entries) => of_entries(entries),
             Self::ProjectedPage(_, parts) => of_parts(parts),
             Self::Records(records) => records.iter().map(|(id, record)| id.len() + record.size_in_list()).sum(),
+            Self::RecordPage(page) => {
+                page.records.iter().map(|it| it.id.len() + it.record.as_ref().map_or(0, Data::size_in_list)).sum()
+            }
             Self::View(Some(view)) => view.value.size(),
             Self::Found(found) => match &**found {
                 Found::Values(values) | Found::ValuePage(values, _) => of_values(values),

@@ -200,6 +200,8 @@ pub struct CatalogStatus {
     pub tombstones: u64,
     /// The losers of conflicts that nobody has resolved.
     pub conflicts: u64,
+    /// What its log of changes and earlier versions takes.
+    pub history_bytes: u64,
     /// The records that failed their hash and have not been healed.
     pub damaged: u64,
     /// The ids that it knows it lacks or holds stale.

@@ -5,7 +5,6 @@
 
 mod atomics;
 mod catalog;
-mod conflict;
 mod events;
 mod latch;
 mod lease;
@@ -26,8 +25,10 @@ mod topic;
 use std::{fmt, sync::Arc};
 
 pub use atomics::{AtomicLong, AtomicReference, Counter, IdGenerator};
-pub use catalog::{Catalog, CatalogEvent, Verified};
-pub use conflict::{Conflict, Keep};
+pub use catalog::{
+    Catalog, CatalogChange, CatalogEvent, Changes, Conflict, Dispute, Expect, Keep, Listing, Resolution, Resolved,
+    Revert, Revision, Rule, Verified,
+};
 pub use events::{ItemEvent, MapEvent};
 use filbert_protocol::{Error, Name, Reply, Request, Result, Thread};
 use futures_util::{FutureExt, future};

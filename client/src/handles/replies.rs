@@ -50,6 +50,9 @@ from_reply! {
     Reply::Records(records) => Vec<(String, Data)> = records;
     Reply::Imported(imported) => Imported = imported;
     Reply::Conflicts(conflicts) => Vec<StoredConflict> = conflicts;
+    Reply::RecordPage(page) => RecordPage = *page;
+    Reply::Written(written) => Written = written;
+    Reply::Reverted(reverted) => Reverted = *reverted;
     Reply::Sweep(sweep) => Sweep = sweep;
     Reply::CatalogStatus(status) => CatalogStatus = *status;
     Reply::Remotes(remotes) => Vec<RemoteStatus> = remotes;

@@ -4,7 +4,7 @@
 //! That id is made of the loser's own id and stamp, so keepers that each find the same conflict
 //! make the same record.
 
-use filbert_protocol::{Data, StoredConflict, codec};
+use filbert_protocol::{Data, StoredConflict};
 
 use crate::{
     record::{Id, Record},
@@ -27,7 +27,7 @@ pub(crate) fn id(of: &str, key: &str) -> Id {
 }
 
 pub(crate) fn id_of_loser(of: &str, stamp: Stamp) -> Id {
-    id(of, &format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&codec::encode(&stamp))))
+    id(of, &stamp.revision())
 }
 
 /// The user's id that a conflict is about, and the conflict's key.

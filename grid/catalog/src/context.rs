@@ -9,12 +9,12 @@ use std::{
 };
 
 use filbert_core::settings::Settings;
-use filbert_io::Host;
-use filbert_protocol::MemberId;
+use filbert_io::{Budget, Host};
+use filbert_protocol::{MemberId, Name};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
-use crate::{clock::StampClock, leases::Leases, signal::Signal, stores::Stores, version::Site};
+use crate::{clock::StampClock, leases::Leases, ledger::log::Retention, signal::Signal, stores::Stores, version::Site};
 
 pub struct Context {
     pub(crate) host: Host,
@@ -22,6 +22,8 @@ pub struct Context {
     pub(crate) stores: Mutex<Stores>,
     /// Notified after any change of a keeper's store or round, or of how far a merge has got.
     pub changed: Arc<Signal>,
+    /// Notified when a keeper may have something to tell the other members: see [`Keeper::metadata`](crate::Keeper::metadata).
+    pub has_news: Arc<Notify>,
     settings: watch::Receiver<Arc<Settings>>,
     leases: Mutex<Leases>,
     has_joined: AtomicBool,
@@ -35,6 +37,7 @@ impl Context {
             has_joined: AtomicBool::new(stores.has_joined),
             stores: Mutex::new(stores),
             changed: Arc::default(),
+            has_news: Arc::default(),
             site_names: Mutex::default(),
             settings,
             leases: Mutex::new(Leases::new(None, host.random())),
@@ -75,8 +78,29 @@ impl Context {
         self.stores.lock().close();
     }
 
+    pub(crate) fn watch_settings(&self) -> watch::Receiver<Arc<Settings>> {
+        self.settings.clone()
+    }
+
     pub(crate) fn settings(&self) -> Arc<Settings> {
         self.settings.borrow().clone()
+    }
+
+    /// Says at any time how much of a catalog's log is to be kept. A store that takes from `memory` gets an eighth of
+    /// that at most, and nothing while the member is full, so that a delete makes room.
+    pub(crate) fn retention(
+        &self,
+        catalog: &Name,
+        memory: Option<Arc<Budget>>,
+    ) -> Box<dyn Fn() -> Retention + Send + Sync> {
+        let settings = self.settings.clone();
+        let catalog = catalog.clone();
+        Box::new(move || {
+            let share = |memory: &Budget| if memory.used() < memory.limit() { memory.limit() as u64 / 8 } else { 0 };
+            let settings = settings.borrow();
+            let bytes = settings.history_bytes.of(&catalog).min(memory.as_deref().map_or(u64::MAX, share));
+            Retention { age: settings.history_age.of(&catalog), bytes }
+        })
     }
 
     /// The leases for reports to this member, under the limit that is set now.

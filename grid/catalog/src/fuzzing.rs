@@ -12,7 +12,8 @@ use crate::{
     conflict,
     ledger::{
         index::{Delta, Index, PartitionIndex},
-        notes::{self, Entry, Fill, Form, Header},
+        log::{Chunk, Extent, Run},
+        notes::{self, Entry, Form, Header},
     },
     message::pair::{Response, Step},
     message::{Answer, Ask, Call, News},
@@ -65,7 +66,7 @@ pub fn page(page: &Data) {
 
 /// Gives each piece a checksum, and reads it as every kind of note, as a key, and as a record.
 pub fn notes<'a>(pieces: impl Iterator<Item = &'a [u8]>) {
-    let header = Header { key: KEY, purge: 0, born: 0, fill: Fill::New, unshared: 0 };
+    let header = Header::new(KEY, 0);
     let partition = PartitionId::of_text("");
     let mut index = Index::empty(header);
     for piece in pieces {
@@ -76,7 +77,11 @@ pub fn notes<'a>(pieces: impl Iterator<Item = &'a [u8]>) {
         index.apply(Vec::new(), &notes::unseal::<Vec<Delta>>(&note).unwrap_or_default());
         index.apply(Vec::new(), &[Delta::new(KEY, "", &Entry::read(&note), true)]);
         _ = (index.crowded(), index.is_checkpoint_due(), index.checkpoint(header, &[]));
-        assert_eq!(Form::unwrap(&Form::guess(piece).wrap(piece.into())).1, piece);
+        _ = (notes::unseal::<Chunk>(&note), notes::unseal::<Extent>(&note), notes::unseal::<Vec<Run>>(&note));
+        assert_eq!(Form::unwrap(&Data::document(piece)).1, piece);
+        let record = Data::from_bytes(piece);
+        let (form, bare) = Form::unwrap(&record);
+        assert_eq!(form.wrap(bare), record);
     }
 }
 

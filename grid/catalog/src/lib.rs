@@ -32,6 +32,7 @@ mod context;
 mod exchange;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod in_flight;
 mod keeper;
 mod leases;
 mod ledger;
@@ -50,12 +51,13 @@ mod stores;
 #[cfg(test)]
 mod tests;
 mod topology;
+mod user_store;
 mod version;
 mod wants;
 
 pub use context::Context;
 pub use keeper::{
-    Keeper, Writes,
+    Keeper, Place, Writes,
     pair::{Doubts, OpenPair, Pair, Terms, Wire},
 };
 pub use ledger::{ContentChange, Scope, Watcher};
@@ -66,8 +68,9 @@ pub use message::{
 };
 pub use metadata::{Metadata, Purge};
 pub use peers::{Direction, Peers, Reach, Roster, View};
-pub use record::{check_name, ids_in_page};
+pub use record::{check_name, ids_in_page, records_in_page};
 pub use signal::Signal;
 pub use stores::Stores;
 pub use topology::{Group, Node, Topology, fingerprint};
+pub use user_store::UserStore;
 pub use version::Site;

@@ -10,12 +10,14 @@ pub struct Metadata {
     /// Every keeper hashes its entries under this key, so that their sketches can be compared.
     pub key: Key,
     pub last_purge: Purge,
+    /// When the catalog was last dropped, in microseconds since 1970. Zero is never.
+    pub last_drop: u64,
     /// The catalog was made without a quorum, and the cluster has not registered it yet.
     pub is_provisional: bool,
 }
 
 /// A dropping of tombstones by all keepers. A store that missed one may hold records that were deleted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Purge {
     /// Rises with each purge. It is taken from the clock, so it goes on rising in a cluster that is founded anew.
     pub number: u64,
@@ -24,9 +26,20 @@ pub struct Purge {
 }
 
 impl Metadata {
-    /// Whether a keeper that has heard of both goes by this one. Keepers that tell each other end up with the same.
-    pub fn supersedes(&self, other: &Self) -> bool {
-        let rank = |it: &Self| (!it.is_provisional, it.last_purge.number, it.last_purge.horizon, Reverse(it.key.0));
-        rank(self) > rank(other)
+    /// What a keeper goes by that has heard of both. Keepers that tell each other end up with the same.
+    ///
+    /// No purge or drop of a catalog is ever forgotten, whoever tells of it. But another key is another catalog of the
+    /// same name, whose purges and drops say nothing of this one's records.
+    #[must_use]
+    pub fn join(self, other: Self) -> Self {
+        if self.key != other.key {
+            return std::cmp::max_by_key(self, other, |it| (!it.is_provisional, it.last_purge, Reverse(it.key.0)));
+        }
+        Self {
+            key: self.key,
+            last_purge: self.last_purge.max(other.last_purge),
+            last_drop: self.last_drop.max(other.last_drop),
+            is_provisional: self.is_provisional && other.is_provisional,
+        }
     }
 }

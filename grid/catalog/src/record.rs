@@ -80,6 +80,19 @@ pub fn ids_in_page(page: &Data) -> filbert_protocol::Result<u64> {
     Ok(filbert_protocol::codec::unseal::<Vec<Record>>(page)?.len() as u64)
 }
 
+/// The records in a page of a catalog's backup, without its tombstones and conflicts.
+///
+/// # Errors
+/// It is no such page, is of a newer format, or is damaged.
+pub fn records_in_page(page: &Data) -> filbert_protocol::Result<Vec<(String, Data)>> {
+    let records = filbert_protocol::codec::unseal::<Vec<Record>>(page)?;
+    if let Some(Record { id, .. }) = records.iter().find(|record| !record.is_intact()) {
+        return Err(filbert_protocol::Error::invalid(format!("record {id:?} is damaged")));
+    }
+    let users = records.into_iter().filter(|record| check_id(&record.id).is_ok());
+    Ok(users.filter_map(|record| Some((record.id.to_string(), record.body?))).collect())
+}
+
 /// Fails with the reason if a catalog may not have this name.
 pub fn check_name(name: &str) -> Result<(), String> {
     match name.len() {

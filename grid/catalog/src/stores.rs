@@ -12,14 +12,18 @@ use std::{
 use filbert_io::{Budget, DataDir, Host, Workers};
 use filbert_protocol::Name;
 
-use crate::store::{Batch, Integrity, LocalStore, MemoryStore, RedbFile, Result, StoreError};
+use crate::{
+    in_flight::InFlight,
+    store::{Batch, Integrity, LocalStore, MemoryStore, RedbFile, Result, StoreError},
+    user_store::{UserStore, Watched},
+};
 
 /// The key of a note which says that the member has been in a cluster. It is in the catalogs' own file, so that a
 /// member which loses that file does not take its catalogs for empty.
 const JOINED: &[u8] = b"joined";
 
 pub struct Stores {
-    /// Adds up the stores that are in memory for want of a data directory.
+    /// Adds up what catalogs take of the member's memory: their indexes, and their stores if it has no data directory.
     pub memory: Arc<Budget>,
     /// `None` without a data directory.
     file: Option<RedbFile>,
@@ -36,7 +40,10 @@ pub struct Stores {
 pub(crate) struct StoreHandle {
     pub(crate) store: Arc<dyn LocalStore>,
     pub(crate) workers: Workers,
-    pub(crate) is_user_store: bool,
+    /// The calls that are under way, if it is a user store.
+    pub(crate) calls: Option<Arc<InFlight>>,
+    /// What it takes from, if it is in memory for want of a data directory.
+    pub(crate) memory: Option<Arc<Budget>>,
     pub(crate) integrity: Integrity,
 }
 
@@ -47,7 +54,7 @@ impl Stores {
     pub async fn open(
         host: &Host,
         directory: Option<Arc<dyn DataDir>>,
-        user_stores: &BTreeMap<Name, Arc<dyn LocalStore>>,
+        user_stores: &BTreeMap<Name, UserStore>,
     ) -> io::Result<Self> {
         let file = directory.map(RedbFile::in_directory).transpose()?;
         let workers = Workers::new(host)?;
@@ -56,13 +63,20 @@ impl Stores {
         let found = workers.writer.run(move || opened.map(read).transpose()).await;
         let found = found.ok_or(io::ErrorKind::BrokenPipe)?.map_err(|error: StoreError| io::Error::other(error))?;
         let (in_file, has_joined) = found.unwrap_or_default();
-        let with_workers = |(name, store): (&Name, &Arc<dyn LocalStore>)| {
+        let with_workers = |(name, store): (&Name, &UserStore)| {
             let workers = Workers::new(host)?;
+            let calls = Arc::<InFlight>::default();
+            let store = Arc::new(Watched { store: store.clone(), calls: calls.clone() });
             let integrity = Integrity::Intact;
-            Ok((name.clone(), StoreHandle { store: store.clone(), workers, is_user_store: true, integrity }))
+            Ok((name.clone(), StoreHandle { store, workers, calls: Some(calls), memory: None, integrity }))
         };
         let user_stores = user_stores.iter().map(with_workers).collect::<io::Result<_>>()?;
         Ok(Self { file, in_file, workers, user_stores, has_joined, memory: Budget::new(usize::MAX) })
+    }
+
+    /// Whether the default stores are in memory.
+    pub fn is_in_memory(&self) -> bool {
+        self.file.is_none()
     }
 
     /// The catalogs that have a store at the start.
@@ -87,13 +101,14 @@ impl Stores {
         };
         let old_file = self.file.as_ref().filter(|_| self.in_file.contains(catalog));
         let integrity = old_file.map_or(Integrity::Intact, RedbFile::integrity);
-        StoreHandle { store, workers: self.workers.clone(), is_user_store: false, integrity }
+        let memory = self.is_in_memory().then(|| self.memory.clone());
+        StoreHandle { store, workers: self.workers.clone(), calls: None, memory, integrity }
     }
 
     pub(crate) fn note_join(&self) -> impl Future<Output = Option<Result<()>>> + use<> {
         let file = self.file.clone();
         let writer = self.workers.writer.clone();
-        let batch = Batch { records: Vec::new(), notes: vec![(JOINED.into(), Some(Vec::new()))] };
+        let batch = Batch::of_notes(vec![(JOINED.into(), Some(Vec::new()))]);
         async move { writer.run(move || file.map_or(Ok(()), |file| file.member_notes().commit(&batch))).await }
     }
 

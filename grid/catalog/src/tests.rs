@@ -30,7 +30,7 @@ const BEA: MemberId = MemberId(2);
 const CAL: MemberId = MemberId(3);
 const CATALOG: &str = "c";
 const METADATA: Metadata =
-    Metadata { key: Key([1, 2]), last_purge: Purge { number: 0, horizon: 0 }, is_provisional: false };
+    Metadata { key: Key([1, 2]), last_purge: Purge { number: 0, horizon: 0 }, last_drop: 0, is_provisional: false };
 /// Only a test that fails waits this long.
 const LONG: Duration = Duration::from_secs(30);
 
@@ -91,12 +91,7 @@ struct Member {
 }
 
 impl Network {
-    async fn start(
-        &self,
-        id: MemberId,
-        directory: Option<Arc<dyn DataDir>>,
-        store: Option<Arc<dyn LocalStore>>,
-    ) -> Member {
+    async fn start(&self, id: MemberId, directory: Option<Arc<dyn DataDir>>, store: Option<UserStore>) -> Member {
         let host = Host::new(Seams::default()).unwrap();
         let user_stores = BTreeMap::from_iter(store.map(|store| (CATALOG.into(), store)));
         let stores = Stores::open(&host, directory, &user_stores).await.unwrap();
@@ -170,10 +165,10 @@ fn has_compared(keeper: &Keeper) -> bool {
 }
 
 /// A store whose next commit of a record can be held back.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct SlowStore {
     store: MemoryStore,
-    gate: Mutex<Option<Gate>>,
+    gate: Arc<Mutex<Option<Gate>>>,
 }
 
 struct Gate {
@@ -212,8 +207,8 @@ impl LocalStore for SlowStore {
 #[tokio::test]
 async fn a_comparison_waits_for_the_news_that_its_owner_is_still_saving() {
     let network = Network::default();
-    let store = Arc::new(SlowStore::default());
-    let mut ada = network.start(ADA, None, Some(store.clone())).await;
+    let store = SlowStore::default();
+    let mut ada = network.start(ADA, None, Some(UserStore::new(store.clone()))).await;
     let mut bea = network.start(BEA, None, None).await;
     let mut cal = network.start(CAL, None, None).await;
     merge(1, &mut [&mut ada, &mut bea, &mut cal]).await;

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::Data;
+use filbert_protocol::{Data, codec};
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
@@ -18,6 +18,8 @@ use crate::clock::MAX_SKEW;
 
 /// No clock gets here. A stamp beyond it is refused, since it would leave no room for later ones.
 const MAX_TIME: u64 = 1 << 62;
+/// Stamps that no clock was read for count up from zero, and never get this far.
+const MIN_TIME: u64 = 1_000_000;
 /// A history forgets its oldest writers beyond this. That can only make a needless conflict.
 const MAX_WRITERS: usize = 16;
 
@@ -158,6 +160,24 @@ impl Version {
         Some(Self { stamp: Stamp { time, ..self.stamp }, history, site: self.site })
     }
 
+    /// This write, with a higher version of the user's own. Unlike a [`given`](Self::given) record, it is an edit that
+    /// was made here, and conflicts with any other that it has not seen.
+    pub(crate) fn raised_to(self, own: i64, writer: Writer) -> Self {
+        let is_first = self.history.last_count() == 1;
+        let history = if is_first { History(smallvec![(writer, 1)]) } else { self.history };
+        Self { stamp: Stamp { own: Some(own), ..self.stamp }, history, site: self.site }
+    }
+
+    /// When it was written, in microseconds since 1970. No clock is read for a record that is given or adopted.
+    pub(crate) fn time_of_writing(&self) -> Option<u64> {
+        Some(self.stamp.time).filter(|&time| time >= MIN_TIME && !self.is_given())
+    }
+
+    /// Whether other writes came between `earlier` and this one.
+    pub(crate) fn skips_over(&self, earlier: Option<&Self>) -> bool {
+        self.history.last_count().saturating_sub(1) > earlier.map_or(0, |earlier| earlier.history.last_count())
+    }
+
     /// This version, as if the record had come with no version of its own.
     pub(crate) fn without_own(&self) -> Self {
         Self { stamp: Stamp { own: None, ..self.stamp }, ..self.clone() }
@@ -235,6 +255,11 @@ impl Stamp {
 
     pub(crate) fn is_tombstone(self) -> bool {
         self.hash == 0
+    }
+
+    /// The name by which users know a version. It is the same on every keeper.
+    pub(crate) fn revision(self) -> String {
+        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&codec::encode(&self)))
     }
 
     /// What stands in a history for a write that is known by its content alone.
@@ -378,7 +403,6 @@ mod tests {
 
     #[test]
     fn a_site_is_stored_with_its_version_and_is_no_part_of_the_history() {
-        use filbert_protocol::codec;
         let base = write(ADA, "base", 1, None).at(Some(Site::named("oslo")));
         assert_eq!(codec::decode::<Version>(&codec::encode(&base)).unwrap(), base);
         let twin = write(BEA, "base", 2, None).at(Some(Site::named("lima")));

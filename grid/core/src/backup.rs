@@ -26,6 +26,9 @@ pub enum Label {
     /// The first frame of a file that has only some partitions, in place of [`Label::Origin`]. It has no page. Restoring
     /// such a file over a cluster's data would leave a mix of two histories, so it is only for an empty cluster.
     Partial,
+    /// The first frame of a file that has catalogs and no partitions, in place of [`Label::Origin`]. It has no page.
+    #[serde(rename = "catalogs-only")]
+    CatalogsOnly,
     /// A page of a partition. The TTLs in it count from `read`.
     Partition {
         number: PartitionId,

@@ -31,9 +31,11 @@ impl Definitions {
         self.dispatcher.catch_up().await
     }
 
-    /// The schemas and indexes, as pages of a backup.
+    /// The schemas and indexes, as pages of a backup. A member that is cut off gives those that it has, for its catalogs.
     pub(crate) async fn export(&self) -> Result<Vec<Data>> {
-        self.dispatcher.catch_up().await?;
+        if self.context.is_connected(&self.context.state()) {
+            self.dispatcher.catch_up().await?;
+        }
         let state = self.context.state();
         let schemas = state.schemas.iter().cloned().map(Definition::Schema);
         let indexes = state.indexes.iter().flat_map(|(map, indexes)| indexes.iter().map(move |index| (map, index)));

@@ -84,6 +84,7 @@ fn written_by(request: &Request) -> Option<(Name, Vec<String>)> {
         Request::Catalog(name, CatalogOp::Write { changes }) => {
             Some((name.clone(), changes.iter().map(|(id, _)| id.clone()).collect()))
         }
+        Request::Catalog(name, CatalogOp::WriteIf { id, .. }) => Some((name.clone(), vec![id.clone()])),
         Request::Map(map, _) if !request.is_read() => {
             let ids = match request.describe().payload {
                 Payload::Key(key) => Vec::from_iter(id(key)),

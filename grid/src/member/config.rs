@@ -1,8 +1,8 @@
 //! What a member is started with.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf};
 
-use filbert_catalog::store::LocalStore;
+use filbert_catalog::{UserStore, store::LocalStore};
 use filbert_core::{
     cluster::MemberConfig,
     settings,
@@ -41,7 +41,7 @@ pub struct Config {
     pub(crate) is_insecure: bool,
     pub(crate) allows_cleartext_passwords: bool,
     pub(crate) settings: Layer,
-    pub(crate) stores: BTreeMap<Name, Arc<dyn LocalStore>>,
+    pub(crate) stores: BTreeMap<Name, UserStore>,
     pub(crate) own_threads: bool,
     pub(crate) owns_process: bool,
     pub(crate) seams: Seams,
@@ -156,7 +156,7 @@ impl Config {
     /// Give the member a data directory too. Without one the cluster takes it for a member in
     /// memory, and does not count its copy towards a receipt of `shared`.
     pub fn store(mut self, catalog: &str, store: impl LocalStore) -> Self {
-        self.stores.insert(catalog.into(), Arc::new(store));
+        self.stores.insert(catalog.into(), UserStore::new(store));
         self
     }
 

@@ -150,11 +150,11 @@ impl Member {
         }));
         let services = Arc::new(Services {
             data: router.clone(),
-            catalogs: Arc::new(wire!(CatalogService { catalogs, survey })),
+            catalogs: Arc::new(wire!(CatalogService { catalogs, survey, queries })),
             queries: queries.clone(),
-            directory: Arc::new(wire!(Directory { cluster, router })),
+            directory: Arc::new(wire!(Directory { cluster, router, catalogs })),
             administration: administration.clone(),
-            backups: Arc::new(wire!(Backups { cluster, survey })),
+            backups: Arc::new(wire!(Backups { cluster, survey, catalogs })),
         });
         let peer_calls = wire!(PeerCalls { host, queries, survey, clients });
         host.spawn(wire!(KeyLockReaper { host, cluster, partitions, router, clients }).run());

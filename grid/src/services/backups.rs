@@ -7,11 +7,12 @@ use filbert_protocol::{BackupOp, Reply, Request, Result};
 use futures_util::future::BoxFuture;
 
 use super::{Service, misrouted, survey::Survey};
-use crate::control::Cluster;
+use crate::{control::Cluster, data::catalogs::Catalogs};
 
 pub(crate) struct Backups {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) survey: Arc<Survey>,
+    pub(crate) catalogs: Arc<Catalogs>,
 }
 
 impl Service for Backups {
@@ -19,7 +20,10 @@ impl Service for Backups {
         Box::pin(async move {
             let Request::Backup(op) = request else { return Err(misrouted()) };
             match op {
-                BackupOp::Definitions => self.cluster.definitions.export().await.map(Reply::Values),
+                BackupOp::Definitions => {
+                    let pages = self.cluster.definitions.export().await?;
+                    Ok(Reply::Values([pages, self.catalogs.definitions()].concat()))
+                }
                 BackupOp::Define { page } => self.cluster.definitions.import(&page).await.map(|()| Reply::Done),
                 BackupOp::Settings => self.cluster.admin.export_settings().await.map(Reply::Records),
                 BackupOp::Epoch => Ok(Reply::Long(self.cluster.admin.highest_epoch().await?.0.into())),

@@ -5,12 +5,13 @@ use std::{sync::Arc, time::Duration};
 use filbert_protocol::{CatalogOp, Reply, Request, Result};
 use futures_util::future::BoxFuture;
 
-use super::{Service, survey::Survey};
+use super::{Service, queries::Queries, survey::Survey};
 use crate::data::catalogs::Catalogs;
 
 pub(crate) struct CatalogService {
     pub(crate) catalogs: Arc<Catalogs>,
     pub(crate) survey: Arc<Survey>,
+    pub(crate) queries: Arc<Queries>,
 }
 
 impl Service for CatalogService {
@@ -19,6 +20,7 @@ impl Service for CatalogService {
             match request {
                 Request::Catalog(name, CatalogOp::Keepers) => Ok(Reply::Keepers(self.survey.keepers(name).await)),
                 Request::Catalog(name, op) => self.catalogs.execute(name, op, retry_for).await,
+                query @ Request::Query(..) => self.queries.call(query, retry_for).await,
                 as_map => self.catalogs.execute_as_map(as_map, retry_for).await,
             }
         })

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use filbert_core::cluster::REGISTRY;
 use filbert_protocol::{
     DirectoryOp, Error, Kind, Name, PartitionId, Reply, Request, Result, SetOp, Structure, UpkeepOp,
 };
@@ -11,12 +10,16 @@ use futures_util::future::BoxFuture;
 use super::{Service, misrouted};
 use crate::{
     control::Cluster,
-    data::router::{Router, unexpected_reply},
+    data::{
+        catalogs::Catalogs,
+        router::{Router, unexpected_reply},
+    },
 };
 
 pub(crate) struct Directory {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) router: Arc<Router>,
+    pub(crate) catalogs: Arc<Catalogs>,
 }
 
 impl Service for Directory {
@@ -42,7 +45,9 @@ impl Directory {
             DirectoryOp::CreateAll { structures } => structures.iter().filter_map(|it| listing(it, true)).collect(),
             DirectoryOp::Destroy { structure } => {
                 if Structure::is_catalog(structure.kind, &structure.name) {
-                    return Err(Error::missing_feature("destroying a catalog"));
+                    return Err(Error::missing_feature(
+                        "destroying a catalog as a map; an admin can `filbert catalog drop` it",
+                    ));
                 }
                 if structure.kind == Kind::Map {
                     self.cluster.definitions.drop_indexes(&structure.name).await?;
@@ -71,14 +76,8 @@ impl Directory {
             let Reply::Structures(structures) = reply? else { return Err(unexpected_reply()) };
             all.extend(structures);
         }
-        let state = self.cluster.state();
-        all.extend(
-            state
-                .catalogs
-                .keys()
-                .filter(|&name| *name != REGISTRY)
-                .map(|name| Structure { kind: Kind::Map, name: format!("catalog:{name}").into() }),
-        );
+        let map_of = |name: Name| Structure { kind: Kind::Map, name: Structure::map_of_catalog(&name) };
+        all.extend(self.catalogs.registered_names().into_iter().map(map_of));
         Ok(Reply::Structures(all.into_iter().collect()))
     }
 }

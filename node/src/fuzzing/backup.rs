@@ -13,7 +13,7 @@ pub(super) fn file(bytes: &[u8]) {
     let mut partition = Partition::default();
     while let Ok(Frame { label, page }) = reader.next() {
         match label {
-            Label::Origin(_) | Label::Partial => {}
+            Label::Origin(_) | Label::Partial | Label::CatalogsOnly => {}
             Label::Partition { .. } => {
                 _ = filbert::items_in_page(&page);
                 partition.restore(page);

@@ -5,7 +5,7 @@ use axum::{
     http::{HeaderMap, request::Parts},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use filbert::{Client, PeerCertificate};
+use filbert::{Client, HttpAccess, PeerCertificate};
 use filbert_protocol::wire::Login;
 
 use super::{Member, error::ApiError, text};
@@ -13,12 +13,33 @@ use super::{Member, error::ApiError, text};
 /// A client with the roles of the user who made the request.
 pub(super) struct User(pub(super) Client);
 
-impl FromRequestParts<Member> for User {
+/// What a request has shown of its user. A stream logs in with it again and again, so that it ends when the user is removed.
+pub(super) struct Credentials {
+    http_access: HttpAccess,
+    login: Option<Login>,
+    certificate: PeerCertificate,
+}
+
+impl Credentials {
+    pub(super) async fn log_in(&self) -> filbert::Result<Client> {
+        self.http_access.log_in(self.login.as_ref(), &self.certificate).await
+    }
+}
+
+impl FromRequestParts<Member> for Credentials {
     type Rejection = ApiError;
 
     async fn from_request_parts(request: &mut Parts, member: &Member) -> Result<Self, ApiError> {
         let certificate = request.extensions.get::<PeerCertificate>().cloned().unwrap_or_default();
-        Ok(Self(member.http_access.log_in(basic_login(&request.headers).as_ref(), &certificate).await?))
+        Ok(Self { http_access: member.http_access.clone(), login: basic_login(&request.headers), certificate })
+    }
+}
+
+impl FromRequestParts<Member> for User {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(request: &mut Parts, member: &Member) -> Result<Self, ApiError> {
+        Ok(Self(Credentials::from_request_parts(request, member).await?.log_in().await?))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `serve --http`: the console, health checks and metrics, behind the member's own TLS and users.
+//! `serve --http`: the console, the API for records and entries, health checks and metrics, behind the member's own TLS and users.
 //!
 //! This file accepts connections. A request then passes the [`origin`] checks and [`auth`], and reaches one of the
 //! [`routes`]. A handler calls the grid through a client with the user's roles, so the grid enforces those.
@@ -9,6 +9,7 @@ mod error;
 mod history;
 mod origin;
 mod routes;
+mod v1;
 
 use std::{
     collections::VecDeque,
@@ -35,7 +36,7 @@ use tokio::{
 /// Beyond this many, the oldest connection is closed, so that idle ones cannot keep a health check out.
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD: usize = 16 << 10;
-/// How long a client gets for the TLS handshake, and for each request's head.
+/// How long a client gets for the TLS handshake, for each request's head, and for each piece of a body.
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Http {
@@ -54,6 +55,7 @@ struct Member {
     /// Whether the cluster has been safe since this member started.
     was_ready: Arc<AtomicBool>,
     history: History,
+    room: v1::Room,
 }
 
 impl Http {

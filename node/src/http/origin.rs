@@ -18,6 +18,8 @@ use super::text;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
+const STORED_CONTENT_POLICY: &str = "sandbox; default-src 'none'; frame-ancestors 'none'";
+
 /// The host names under which a member without logins answers. Any site can point its own name at this machine, and a
 /// browser then treats its pages as the console's. `None` allows any name: a member with logins needs no list, since
 /// the other site has no password.
@@ -59,13 +61,31 @@ pub(super) async fn refuse_cross_site(State(hosts): State<AllowedHosts>, request
     next.run(request).await
 }
 
+/// Keeps what users have stored from running as a part of the console. A browser saves such a record where it would show
+/// it. If it is shown all the same, it has no origin and runs no script.
+pub(super) async fn confine_stored_content(request: Request, next: Next) -> Response {
+    if text(request.headers(), "sec-fetch-dest").is_some_and(|it| !matches!(it, "empty" | "document")) {
+        return (StatusCode::FORBIDDEN, "a page may fetch this, but not embed it\n").into_response();
+    }
+    let mut response = next.run(request).await;
+    let headers = response.headers_mut();
+    let is_inert = |kind| matches!(kind, "application/json" | "text/plain; charset=utf-8" | "text/event-stream");
+    if text(headers, "content-type").is_some_and(|kind| !is_inert(kind)) {
+        headers.insert(header::CONTENT_DISPOSITION, HeaderValue::from_static("attachment"));
+    }
+    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(STORED_CONTENT_POLICY));
+    response
+}
+
 pub(super) async fn add_security_headers(mut response: Response) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    for (name, value) in headers {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
     response
 }
 

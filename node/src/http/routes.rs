@@ -1,4 +1,4 @@
-//! What each path answers. `docs/console.md` lists them.
+//! What each path answers. `docs/console.md` and `docs/http.md` list them.
 
 use std::{
     collections::BTreeMap,
@@ -22,6 +22,7 @@ use super::{
     error::ApiResult,
     history::{History, Sample},
     origin::{self, AllowedHosts},
+    v1,
 };
 use crate::inventory::{self, Partition};
 
@@ -43,6 +44,7 @@ const FILES: [(&str, &str, &str); 10] = [
 ];
 
 pub(super) fn all(grid: &Grid, hosts: AllowedHosts) -> Router {
+    let room = v1::Room::new();
     // The files need a login too, since that is what makes a browser ask for the password.
     let with_file = |routes: Router<Member>, (path, kind, content)| {
         routes.route(path, get(move |_: User| async move { ([(CONTENT_TYPE, kind)], content) }))
@@ -60,6 +62,7 @@ pub(super) fn all(grid: &Grid, hosts: AllowedHosts) -> Router {
         .route("/api/catalog", get(browse::catalog))
         .route("/api/settings", get(settings).patch(change_settings))
         .route("/api/admin", get(is_admin))
+        .merge(v1::routes(room.clone()))
         .layer(from_fn_with_state(hosts, origin::refuse_cross_site))
         // The routes below change nothing and hold no data. They skip the origin checks, since monitoring may use any
         // host name.
@@ -72,6 +75,7 @@ pub(super) fn all(grid: &Grid, hosts: AllowedHosts) -> Router {
             http_access: grid.http_access(),
             own: grid.client(),
             was_ready: Arc::default(),
+            room,
             history: History::start(grid.client()),
         })
 }

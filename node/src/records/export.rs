@@ -5,34 +5,24 @@
 
 use std::{
     fs::{self, File},
+    future::ready,
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
     pin::pin,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use filbert_protocol::{Data, Plain};
+use anyhow::{Context, Result, ensure};
+use filbert_protocol::Data;
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use serde_json::{
-    json,
-    value::{RawValue, to_raw_value},
-};
-use walkdir::WalkDir;
+use serde_json::{json, value::RawValue};
 
-use super::{
-    Format, Names,
-    fields::BYTES,
-    folder,
-    replacement::{Replacement, sync_folder_of},
-    table::TableWriter,
-    unquoted,
-};
+use super::{Format, Names, folder::FolderWriter, replacement::Replacement, table::TableWriter, unquoted};
 use crate::{
-    datum::{Datum, Json},
+    datum::Json,
     ui::{
         failure::Code,
-        output::{Output, counted, progress_bar, single_line},
+        output::{Output, counted, progress_bar, single_line, warn},
     },
 };
 
@@ -57,6 +47,8 @@ pub(crate) async fn run(
     let by_name =
         path.as_deref().and_then(|path| if is_folder(path) { Some(Format::Folder) } else { Format::of_name(path) });
     let format = format.or(by_name).unwrap_or(Format::Jsonl);
+    let is_table = matches!(format, Format::Csv | Format::Tsv);
+    let entries = entries.try_filter(|(id, record)| ready(!is_table || fits_a_table(id, record)));
     let Some(path) = path else {
         ensure!(format != Format::Folder, "a folder needs --output");
         let is_unread = |error: &anyhow::Error| {
@@ -69,7 +61,9 @@ pub(crate) async fn run(
     let bar = progress_bar(None, "records");
     let entries = entries.inspect_ok(|_| bar.inc(1));
     if format == Format::Folder {
-        write_folder(&path, entries).await.with_context(|| format!("{} is not a whole export", path.display()))?;
+        write_folder(&path, names, entries)
+            .await
+            .with_context(|| format!("{} is not a whole export", path.display()))?;
     } else {
         write_file(&path, format, names, entries)
             .await
@@ -120,18 +114,19 @@ async fn write(
     if let Format::Csv | Format::Tsv = format {
         let mut writer = TableWriter::new(names)?;
         while let Some((id, record)) = entries.try_next().await? {
-            writer.add(&id, &json_of(&id, &record)?)?;
+            writer.add(&id, &names.untyped.represent(&record).0)?;
         }
         writer.write(&mut out, if format == Format::Tsv { b'\t' } else { b',' })?;
         return Ok(out.flush()?);
     }
-    let Names { id: id_name, record: record_name } = names;
+    let Names { id: id_name, record: record_name, untyped } = names;
     let mut is_first = true;
     while let Some((id, record)) = entries.try_next().await? {
-        let of_type =
-            if let Some(Plain::Bytes(_)) = record.plain() { format!(r#","type":"{BYTES}""#) } else { String::new() };
-        let record = json_of(&id, &record)?;
-        let entry = single_line(&format!(r#"{{"{id_name}":{id},"{record_name}":{record}{of_type}}}"#));
+        let (record, typing) = untyped.represent(&record);
+        // The typing's fields follow the others, and bring the closing brace.
+        let comma = if typing.form.is_some() { "," } else { "" };
+        let typing = &serde_json::to_string(&typing)?[1..];
+        let entry = format!(r#"{{"{id_name}":{},"{record_name}":{record}{comma}{typing}"#, single_line(id.get()));
         match (format, std::mem::take(&mut is_first)) {
             (Format::Json, is_first) => write!(out, "{}\n{entry}", if is_first { '[' } else { ',' })?,
             _ => writeln!(out, "{entry}")?,
@@ -143,56 +138,20 @@ async fn write(
     Ok(out.flush()?)
 }
 
-async fn write_folder(root: &Path, entries: impl Stream<Item = Result<(Json, Data)>>) -> Result<()> {
-    fs::create_dir_all(root)?;
-    ensure!(root.read_dir()?.next().is_none(), "the folder is not empty");
+async fn write_folder(root: &Path, names: Names, entries: impl Stream<Item = Result<(Json, Data)>>) -> Result<()> {
+    let folder = FolderWriter::create(root, names.untyped)?;
     let mut entries = pin!(entries);
     while let Some((id, record)) = entries.try_next().await? {
-        let content = content_of(&id, &record)?;
-        let id = unquoted(&id);
-        let create = || {
-            let is_name = |part: &str| !matches!(part, "" | "." | "..") && !folder::is_system_file(part);
-            ensure!(id.split('/').all(is_name), "it is not a plain path");
-            let path = root.join(&id);
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            anyhow::Ok(File::create_new(path)?)
-        };
-        create()
-            .with_context(|| format!("the id `{id}` cannot name a file, so use another format"))?
-            .write_all(&content)?;
+        folder.add(unquoted(&id), &record)?;
     }
-    // The files are synced after all are written, so that one flush of the disk serves many.
-    for entry in WalkDir::new(root).contents_first(true) {
-        File::open(entry?.path())?.sync_all()?;
-    }
-    Ok(sync_folder_of(root)?)
+    folder.finish()
 }
 
-/// The bytes of the file that holds this record in a folder.
-fn content_of(id: &RawValue, record: &Data) -> Result<Vec<u8>> {
-    match record.plain() {
-        Some(Plain::Bytes(bytes)) => return Ok(bytes.into()),
-        // JSON that came from a file keeps the spacing around it.
-        Some(Plain::Json(json)) if !(json.starts_with('"') && json.ends_with('"')) => return Ok(json.into()),
-        _ => {}
+/// Whether a table can show the record. One that it cannot is named, and the export goes on.
+fn fits_a_table(id: &RawValue, record: &Data) -> bool {
+    let fits = record.plain().is_some();
+    if !fits {
+        warn(format_args!("left out {id}, which is in another language's own format; JSON Lines can hold it"));
     }
-    let json = json_of(id, record)?;
-    let text = unquoted(&json);
-    // A string is written without quotes, unless an import would then take it for something else.
-    let is_mistakable = unquoted(id).ends_with(".json")
-        || text.contains('\0')
-        || serde_json::from_str::<&RawValue>(text.trim_start_matches('\u{feff}')).is_ok();
-    Ok(if is_mistakable { json.get().into() } else { text.into() })
-}
-
-fn json_of(id: &RawValue, record: &Data) -> Result<Json> {
-    Ok(match record.plain() {
-        Some(Plain::Json(json)) => {
-            serde_json::from_str(json).with_context(|| format!("the JSON of {id} is not valid"))?
-        }
-        Some(Plain::Bytes(bytes)) => to_raw_value(bytes)?,
-        Some(Plain::F32(number)) => to_raw_value(&number)?,
-        Some(_) => to_raw_value(&Datum::shown(record))?,
-        None => bail!("the value of {id} is in another language's own format; `backup` takes it"),
-    })
+    fits
 }

@@ -6,19 +6,20 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use filbert_protocol::{Data, Plain};
+use filbert_protocol::{Data, wire::MAX_MESSAGE};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Location, Row, version::Version, xml};
-use crate::datum::{Json, Type};
+use super::{Location, Row, too_large, version::Version, xml};
+use crate::{
+    datum::{Json, Type},
+    representation::{Form, Typing, Untyped},
+};
 
 /// A catalog's own limit, checked here so that the line can be named before anything is stored.
 const MAX_ID_BYTES: usize = 4096;
 const NAMES_SHOWN: usize = 8;
 /// The path to an object itself.
 pub(super) const WHOLE: &str = ".";
-/// An export gives a row this `type` if its record is bytes, which JSON has only as a list of numbers.
-pub(super) const BYTES: &str = "bytes";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct Fields {
@@ -60,7 +61,7 @@ impl Fields {
             false => serde_json::from_str(json.get()).map_err(|_| anyhow!("not a JSON object with plain names"))?,
         };
         let wrapped = if is_file { None } else { self.wrapped_in(&object) };
-        let is_bytes = wrapped.is_some() && object.len() == 3;
+        let typing = wrapped.and_then(|_| typing_in(&object));
         let is_unwrapped = wrapped.is_some() && self.record.is_none() && object.contains_key("record");
         let key = wrapped.and_then(|_| find(&object, "key"));
         let is_untyped = self.key_type.is_none() && key.is_some_and(|key| !key.get().starts_with('"'));
@@ -80,6 +81,10 @@ impl Fields {
                 .filter(|(name, _)| !is_hidden(name))
                 .for_each(|(name, value)| _ = object.entry(name).or_insert(value));
         }
+        let is_xml =
+            |record: &&RawValue| record.get().starts_with("\"<") && (self.id.is_some() || self.version.is_some());
+        let of_inner_xml = wrapped.filter(is_xml).and_then(|it| self.fields_of_xml(it).ok()).unwrap_or_default();
+        of_inner_xml.iter().for_each(|(name, text)| _ = object.entry(name.clone()).or_insert(text));
         let id = match file_name {
             Some(name) if self.id.is_none() => name,
             _ => self.id_in(&object)?,
@@ -90,17 +95,20 @@ impl Fields {
                 .map_or(Ok(Version::Absent), Version::parse)
                 .with_context(|| format!("`{name}` is not a version"))
         });
-        let original = match part {
-            Some(list) if is_bytes => {
-                let bytes: Vec<u8> =
-                    serde_json::from_str(list.get()).context("its type is bytes, and it is no list of them")?;
-                Some(Plain::Bytes(&bytes).into())
-            }
-            Some(_) => None,
-            None => original,
+        let original = match (part, typing) {
+            (Some(record), Some(typing)) => Some(typing.stored(record)?),
+            (Some(_), None) => None,
+            (None, _) => original,
         };
         let json = part.map_or_else(|| json.clone(), RawValue::to_owned);
+        let fits = |record: &Data| id.len() + record.size() <= MAX_MESSAGE;
+        let is_short = id.len() + json.get().len() <= MAX_MESSAGE / 2;
+        ensure!(original.as_ref().map_or_else(|| is_short || fits(&self.untyped().stored(&json)), fits), too_large());
         Ok(Parts { id, json, original, version: version.transpose()?, is_unwrapped })
+    }
+
+    pub(super) fn untyped(&self) -> Untyped {
+        if self.is_for_a_map { Untyped::Value } else { Untyped::Document }
     }
 
     pub(super) fn is_export(&self, row: &Object<'_>) -> bool {
@@ -109,8 +117,8 @@ impl Fields {
 
     /// Returns the record within the row, if the row has exactly the fields that an export writes.
     fn wrapped_in<'a>(&self, row: &Object<'a>) -> Option<&'a RawValue> {
-        let is_bytes = row.get("type").is_some_and(|it| it.get().trim_matches('"') == BYTES);
-        if row.len() != 2 + usize::from(is_bytes) {
+        let typed = Typing::FIELDS.iter().filter(|&&name| row.contains_key(name)).count();
+        if row.len() != 2 + typed || typed > 0 && typing_in(row).is_none() {
             return None;
         }
         let of_a_map = find(row, "key").filter(|_| self.is_for_a_map).and_then(|_| find(row, "value"));
@@ -186,6 +194,17 @@ impl Fields {
             _ => bail!("the id is neither a string nor a number"),
         }
     }
+}
+
+/// The typing in a row, if it is one that an export could have written.
+fn typing_in(row: &Object<'_>) -> Option<Typing> {
+    let [form, content_type, verbatim] = Typing::FIELDS.map(|name| row.get(name).map_or("null", |json| json.get()));
+    let typing = Typing {
+        form: Some(serde_json::from_str(form).ok()?),
+        content_type: serde_json::from_str(content_type).ok()?,
+        verbatim: serde_json::from_str(verbatim).ok()?,
+    };
+    (typing.form != Some(Form::Text) || typing.content_type.is_some()).then_some(typing)
 }
 
 /// The field of this name, or else at this dotted path. A name may have dots of its own.

@@ -10,7 +10,7 @@ use super::{Fields, Format};
 /// Where an input is, and how to read it.
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct InputFlags {
-    /// JSON Lines, JSON, CSV or TSV, perhaps gzipped; a folder of files; or - for standard input
+    /// JSON Lines, JSON, CSV or TSV, perhaps gzipped; an XML document; a folder of files; or - for standard input
     #[arg(value_name = "FILE")]
     pub(crate) path: PathBuf,
     #[command(flatten)]

@@ -13,6 +13,7 @@ use super::{
     Format, InputFlags, Location, Record, Rows, VersionFlags,
     duplicates::{Duplicate, DuplicateFinder},
     fields::Parts,
+    folder,
     source::{Source, open_seekable},
     version::{Convention, Evidence, Version},
 };
@@ -49,7 +50,7 @@ impl Input {
     pub(crate) fn open(mut flags: InputFlags, version_flags: VersionFlags) -> Result<Self> {
         flags.fields.version.clone_from(&version_flags.field);
         let name = name_of(&flags.path);
-        let is_folder = flags.path != Path::new("-") && flags.path.is_dir();
+        let is_folder = flags.path != Path::new("-") && (flags.path.is_dir() || folder::is_one_document(&flags));
         let open = || {
             ensure!(flags.format.is_none_or(|it| (it == Format::Folder) == is_folder), "it does not fit --format");
             let mut warnings = Vec::new();

@@ -28,23 +28,24 @@ pub(crate) mod xml;
 use std::{fmt, path::Path};
 
 pub(crate) use fields::Fields;
-use filbert_protocol::{Data, Plain};
+use filbert_protocol::{Data, wire::MAX_MESSAGE};
 pub(crate) use flags::InputFlags;
 pub(crate) use input::Input;
 pub(crate) use pipeline::{Stored, import, store};
 use serde_json::value::RawValue;
 pub(crate) use version::VersionFlags;
 
-use crate::datum::Json;
+use crate::{datum::Json, representation::Untyped};
 
-/// A row of this size fits well within one request. The limit also keeps a file without line breaks out of memory.
-const MAX_ROW_BYTES: usize = 16 << 20;
+/// JSON spells a record of the largest size in up to seven times its bytes. The limit keeps a file without line breaks out
+/// of memory.
+const MAX_ROW_BYTES: usize = 8 * MAX_MESSAGE;
 
 #[derive(Debug)]
 pub(crate) struct Record {
     pub(crate) id: String,
     pub(crate) json: Json,
-    /// What is stored instead, where `json` would lose some of a file's bytes.
+    /// What is stored instead, where `json` would lose a type or some of a file's bytes.
     pub(crate) original: Option<Data>,
     /// Every record of an input has its own version, or none has.
     pub(crate) version: Option<i64>,
@@ -60,11 +61,12 @@ pub(crate) enum Format {
     Folder,
 }
 
-/// What an export calls the two halves of an entry.
+/// What an export calls the two halves of an entry, and how an import reads the second.
 #[derive(Clone, Copy)]
 pub(crate) struct Names {
     id: &'static str,
     record: &'static str,
+    untyped: Untyped,
 }
 
 /// One line, table row or file.
@@ -87,13 +89,13 @@ enum Location {
 }
 
 impl Names {
-    pub(crate) const CATALOG: Self = Self { id: "id", record: "record" };
-    pub(crate) const MAP: Self = Self { id: "key", record: "value" };
+    pub(crate) const CATALOG: Self = Self { id: "id", record: "record", untyped: Untyped::Document };
+    pub(crate) const MAP: Self = Self { id: "key", record: "value", untyped: Untyped::Value };
 }
 
 impl Record {
-    pub(crate) fn stored(&self) -> Data {
-        self.original.clone().unwrap_or_else(|| Plain::Json(self.json.get()).into())
+    pub(crate) fn stored(&self, untyped: Untyped) -> Data {
+        self.original.clone().unwrap_or_else(|| untyped.stored(&self.json))
     }
 }
 
@@ -128,4 +130,8 @@ fn too_long() -> anyhow::Error {
 /// The text of a JSON string without its quotes and escapes. Any other JSON is returned as it is.
 fn unquoted(json: &RawValue) -> String {
     serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().into())
+}
+
+fn too_large() -> anyhow::Error {
+    anyhow::anyhow!("the record is over the limit of {} MiB", MAX_MESSAGE >> 20)
 }

@@ -48,7 +48,7 @@ impl Source {
     pub(crate) fn rows(&self, flags: &InputFlags) -> Result<Rows> {
         match self {
             Self::Empty => Ok(Box::new(std::iter::empty())),
-            Self::Folder => Ok(folder::rows(&flags.path, flags.encoding)),
+            Self::Folder => folder::rows(flags),
             Self::Json(text, layout) => layout.rows(text),
             Self::Table(text, table) => table.rows(text),
         }

@@ -102,7 +102,7 @@ fn a_numeric_id_is_its_exact_text() {
 #[test]
 fn a_bad_line_is_named_with_its_fault() {
     let long_id = format!(r#"{{"id":"{}"}}"#, "x".repeat(4097));
-    let long_line = vec![b'{'; MAX_ROW_BYTES + 1];
+    let large = format!(r#"{{"id":"a","record":"{}"}}"#, "x".repeat(MAX_MESSAGE));
     let faults: [(&[u8], &str); 11] = [
         (br#"{"id":"a",}"#, "not JSON: key must be a string at column 11"),
         (br#"{"id":"a"}{"id":"b"}"#, "not JSON: trailing characters at column 11"),
@@ -114,7 +114,7 @@ fn a_bad_line_is_named_with_its_fault() {
         (br#"{"id":null}"#, "the id is neither a string nor a number"),
         (br#"{"id":""}"#, "the id is empty"),
         (long_id.as_bytes(), "the id has 4097 bytes, and the limit is 4096"),
-        (&long_line, "longer than the limit of 16 MiB"),
+        (large.as_bytes(), "the record is over the limit of 32 MiB"),
     ];
     for (line, expected) in faults {
         assert_eq!(fault(["{\"id\":\"é\"}\n\n".as_bytes(), line].concat(), &[]), format!("line 3: {expected}"));
@@ -408,4 +408,22 @@ fn texts_and_numbers_keep_their_types_through_a_table() {
 fn a_text_is_guarded_only_where_its_column_would_be_misread() {
     assert_eq!(through_a_table(&[r#""5""#, "6"]).0, "key,value\n0,'\u{200b}5\n1,6\n");
     assert_eq!(through_a_table(&[r#""90210""#, r#""02134""#]).0, "key,value\n0,90210\n1,02134\n");
+}
+
+#[test]
+fn a_row_is_an_exports_only_if_an_export_could_have_written_its_type() {
+    let stored = |row: &str| read(row, &["--format", "jsonl"])[0].stored(Untyped::Document);
+    assert_eq!(stored(r#"{"id":"a","record":"<a/>"}"#), Data::from("<a/>"));
+    assert_eq!(stored(r#"{"id":"a","record":"x","type":"text","content-type":"text/csv"}"#).content_type(), "text/csv");
+    for own in [r#"{"id":"a","record":"x","type":"text"}"#, r#"{"id":"a","record":"x","verbatim":"y"}"#] {
+        assert_eq!(stored(own).content(), Some(own.as_bytes()));
+    }
+    assert!(fault(r#"{"id":"a","record":300,"type":"i8"}"#, &[]).starts_with("line 1: it does not fit its type"));
+}
+
+#[test]
+fn an_exported_xml_document_gives_its_id_and_version() {
+    let row = r#"{"id":"a.xml","record":"<!DOCTYPE eml><eml packageId='knb.7'><rev>3</rev></eml>"}"#;
+    let [record] = &read(row, &["--id-field", "packageId", "--version-field", "rev"])[..] else { panic!() };
+    assert_eq!((&*record.id, record.version), ("knb.7", Some(3)));
 }

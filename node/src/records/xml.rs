@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 use anyhow::{Context, Result, ensure};
 use encoding_rs::Encoding;
 use regex::bytes::Regex;
-use roxmltree::{Document, Node};
+use roxmltree::{Document, Node, ParsingOptions};
 
 static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"^<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)["']"#).expect("the pattern is well formed")
@@ -18,7 +18,8 @@ pub(crate) fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
 
 /// The text of the element or attribute at a dotted path. The path begins at the least depth at which it is found.
 pub(super) fn field(text: &str, path: &str) -> Result<Option<String>> {
-    let document = Document::parse(text).context("neither a JSON object nor XML")?;
+    let document = Document::parse_with_options(text, ParsingOptions { allow_dtd: true, ..ParsingOptions::default() })
+        .context("neither a JSON object nor XML")?;
     let mut level = vec![document.root()];
     while !level.is_empty() {
         let found = BTreeSet::from_iter(level.iter().flat_map(|&node| texts_at(node, path)));

@@ -16,7 +16,7 @@ pub(crate) enum Code {
     Unavailable = 4,
     Denied = 5,
     OutcomeUnknown = 6,
-    /// The answer is no: the lock is held or lost, the member is needed, or nobody agreed.
+    /// The answer is no: the lock is held or lost, the member is needed, the record has another revision, or nobody agreed.
     Refused = 7,
 }
 
@@ -38,6 +38,7 @@ impl Code {
             ErrorKind::Denied | ErrorKind::Forbidden => Self::Denied,
             ErrorKind::OutOfRange => Self::NotFound,
             ErrorKind::OutcomeUnknown => Self::OutcomeUnknown,
+            ErrorKind::PreconditionFailed | ErrorKind::Overwritten => Self::Refused,
             _ => Self::Other,
         }
     }

@@ -50,6 +50,12 @@ pub(crate) fn line(text: impl Display) -> Result<()> {
     still_read(writeln!(io::stdout(), "{text}")).map(drop)
 }
 
+/// Prints exactly these bytes.
+pub(crate) fn bytes(bytes: &[u8]) -> Result<()> {
+    let mut out = io::stdout();
+    still_read(out.write_all(bytes).and_then(|()| out.flush())).map(drop)
+}
+
 /// Turns a broken pipe into `false`. A reader that has seen enough is not a failure.
 fn still_read(written: io::Result<()>) -> Result<bool> {
     match written {
@@ -75,6 +81,11 @@ pub(crate) fn notice(label: &str, text: impl Display) {
 /// Keys, names and paths can hold control characters, which must not reach the terminal.
 pub(crate) fn escape_controls(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// As much of a record as a table shows.
+pub(crate) fn excerpt(text: &str) -> String {
+    text.char_indices().nth(60).map_or(text.into(), |(end, _)| format!("{}...", &text[..end]))
 }
 
 /// A progress bar on standard error, if that is a terminal. The bar is erased when it finishes.

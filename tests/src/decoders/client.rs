@@ -177,7 +177,7 @@ fn sound_replies() -> Vec<Vec<u8>> {
         Change::Cleared { count: 2 },
         Change::ItemAdded { item: data() },
         Change::Published { message: data(), time: 3 },
-        Change::Stored { id: "i".into(), record: Some(data()), had_one: true },
+        Change::Stored { id: "i".into(), record: Some(data()), had_one: true, content_type: None },
     ];
     for (subscription, change) in subscriptions().into_iter().zip(changes) {
         let event = Event { partition: PartitionId::of_text(""), member, change };

@@ -6,9 +6,11 @@
 
 mod child;
 mod cluster;
+mod federation;
 mod lab;
 mod member;
 mod port;
+mod postgres;
 pub mod raw;
 mod shortcuts;
 mod storm;
@@ -21,9 +23,11 @@ use std::{
 
 pub use child::{Outcome, Process};
 pub use cluster::Cluster;
+pub use federation::{Federation, split_and_heal_tables};
 pub use lab::Lab;
 pub use member::Member;
 pub use port::Port;
+pub use postgres::Postgres;
 pub use shortcuts::{PASSWORD, ready, started, with_client, with_options};
 pub use storm::storm;
 

@@ -1,6 +1,7 @@
 //! The handles, through an embedded peer and through the SDK alike, on a real cluster of three.
 
 mod bulk;
+mod catalogs;
 mod collections;
 mod coordination;
 mod decoders;

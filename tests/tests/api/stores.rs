@@ -51,16 +51,17 @@ async fn a_services_table_is_adopted_and_goes_on_being_its_own() {
     catalog.put("c", &json!({"title": "Ice"})).await.unwrap();
     eventually(async || rows() == "a:Giant kelp:4:17 b:Soil:1:0 c:Ice:0:0").await;
 
-    let behind_its_back = r#"UPDATE sets SET meta = '{"title": "Loam"}', rev = 2 WHERE doi = 'b';
+    let by_the_service = r#"UPDATE sets SET meta = '{"title": "Loam"}', rev = 2 WHERE doi = 'b';
         UPDATE sets SET meta = '{"title": "Slush"}' WHERE doi = 'c';
-        INSERT INTO sets VALUES ('d', '{"title": "Moss"}', 1, 0)"#;
-    database.execute_batch(behind_its_back).unwrap();
-    assert_eq!(service.catalog::<Value>("c").verify().await.unwrap().damaged, ["c"]);
-    eventually(async || rows() == "a:Giant kelp:4:17 b:Loam:2:0 c:Ice:0:0 d:Moss:1:0").await;
-    eventually(async || {
-        catalog.get("b").await == Ok(Some(json!({"title": "Loam"}))) && catalog.status().await.unwrap().records == 4
-    })
-    .await;
+        INSERT INTO sets VALUES ('d', '{"title": "Moss"}', 1, 0);
+        DELETE FROM sets WHERE doi = 'a'"#;
+    database.execute_batch(by_the_service).unwrap();
+    let status = catalog.converged(std::time::Duration::from_secs(30)).await.unwrap();
+    let titles =
+        catalog.get_many(["a", "b", "c", "d"]).await.unwrap().into_iter().flatten().map(|it| it["title"].clone());
+    assert_eq!((Vec::from_iter(titles), status.conflicts), (vec![json!("Loam"), json!("Slush"), json!("Moss")], 0));
+    assert_eq!(service.catalog::<Value>("c").verify().await.unwrap().damaged, [""; 0]);
+    assert_eq!(rows(), "b:Loam:2:0 c:Slush:0:0 d:Moss:1:0");
 }
 
 #[tokio::test]
@@ -88,7 +89,11 @@ enum Mood {
 }
 
 #[derive(Clone, Default)]
-struct Moody(MemoryStore, Arc<(Mutex<Mood>, Condvar)>);
+struct Moody(
+    MemoryStore,
+    Arc<(Mutex<Mood>, Condvar)>,
+    #[expect(dead_code, reason = "it is only dropped")] Option<Arc<dyn Send + Sync>>,
+);
 
 impl Moody {
     fn set(&self, mood: Mood) {
@@ -178,4 +183,25 @@ async fn a_record_that_the_table_refuses_keeps_no_other_out() {
     assert!(catalog.put("8", "bad").await.unwrap_err().to_string().starts_with("the table does not take `8`"));
     catalog.put("7", "good").await.unwrap();
     eventually(async || catalog.status().await.is_ok_and(|status| status.converged)).await;
+}
+
+#[tokio::test]
+async fn a_store_is_dropped_where_it_may_block() {
+    struct Blocking(MemoryStore, std::sync::mpsc::Sender<bool>);
+
+    impl Drop for Blocking {
+        fn drop(&mut self) {
+            self.1.send(tokio::runtime::Handle::try_current().is_ok()).unwrap();
+        }
+    }
+
+    let (sender, was_in_a_runtime) = std::sync::mpsc::channel();
+    let blocking = Blocking(MemoryStore::new(), sender);
+    let store = Moody(blocking.0.clone(), Arc::default(), Some(Arc::new(blocking)));
+    let grid = Grid::start(config().store("c", store)).await.unwrap();
+    grid.catalog::<u8>("c").put("a", &1).await.unwrap();
+    grid.shutdown().await;
+    let mut answer = None;
+    eventually(async || answer.insert(was_in_a_runtime.try_recv()).is_ok()).await;
+    assert_eq!(answer, Some(Ok(false)));
 }

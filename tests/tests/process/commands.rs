@@ -76,7 +76,10 @@ fn catalog_commands() {
     catalog(&["put", "c", "", "1"]).fails_with("an id cannot be empty");
     assert_eq!(
         catalog(&["export", "c"]).success(),
-        export_of([("a", "\"not JSON\""), ("b", &record.replace('\n', " "))])
+        export_of([
+            ("a", "\"not JSON\""),
+            ("b", &format!("{},\"type\":\"json\",\"verbatim\":{}", record.replace('\n', " "), json!(record)))
+        ])
     );
 
     let status = || catalog(&["status", "c", "--json"]).json::<Value>();

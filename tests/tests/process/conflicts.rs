@@ -44,6 +44,15 @@ fn separate_imports_merge_for_nothing_and_separate_edits_can_be_resolved() {
     let shown = first.run(&["catalog", "conflicts", "c", "7"]).success();
     let lines = Vec::from_iter(shown.lines());
     assert!(lines[0].starts_with("current") && lines[0].ends_with("\"late\"") && lines[1].starts_with(key), "{shown}");
+    assert!(shown.ends_with("@@ -1 +1 @@\n-\"late\"\n+\"early\"\n"), "{shown}");
+    assert_eq!(
+        first.run(&["catalog", "resolve", "c", "--rule", "site:nowhere", "--json"]).json::<Value>(),
+        json!({ "resolved": 0, "left": 1, "receipt": null })
+    );
+    first
+        .run(&["catalog", "resolve", "c", "7", "--with", "1", "--if-revision", "0"])
+        .with_code(7)
+        .fails_with("has changed");
     first.run(&["catalog", "resolve", "c", "7", "--take", "0"]).fails_with("`7` has no conflict with the key `0`");
     assert_eq!(first.run(&["catalog", "resolve", "c", "7", "--take", key]).success(), "resolved 1 conflict (shared)\n");
     assert_eq!(second.run(&["catalog", "get", "c", "7"]).success(), "\"early\"\n");

@@ -11,14 +11,20 @@ use serde_json::Value;
 use crate::{lab, ready, started, users, with_client, words};
 
 /// The status and the body. `head` is the method, the path and any headers.
-fn send(address: &str, head: &str, body: &str) -> (u16, String) {
+pub(crate) fn send(address: &str, head: &str, body: &str) -> (u16, String) {
+    let answer = exchange(address, head, body);
+    (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
+}
+
+/// The whole response.
+pub(crate) fn exchange(address: &str, head: &str, body: &str) -> String {
     let (first, headers) = head.split_once('\n').unwrap_or((head, ""));
     let host = if headers.contains("Host:") { String::new() } else { format!("Host: {address}\n") };
     let head = format!("{first} HTTP/1.1\n{host}Connection: close\nContent-Length: {}\n{headers}", body.len());
     let (mut socket, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
     socket.write_all(format!("{}\r\n\r\n{body}", head.trim_end().replace('\n', "\r\n")).as_bytes()).unwrap();
     socket.read_to_string(&mut answer).unwrap();
-    (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
+    answer
 }
 
 pub(crate) fn get(address: &str, path: &str) -> (u16, String) {

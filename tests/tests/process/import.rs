@@ -113,7 +113,10 @@ fn a_folder_has_a_record_for_each_file_and_an_export_stays_within_its_own() {
     }
     member.run(&["catalog", "import", "c", &folder]).fails_with("file note.txt: not UTF-8");
     member.run(&["catalog", "import", "c", &folder, "--encoding", "windows-1252"]).success();
-    let expected = export_of([("10.5063/F1", r#"{    "a": 1  }"#), ("note.txt", "\"café crème\"")]);
+    let expected = export_of([
+        ("10.5063/F1", r#"{    "a": 1  },"type":"json","verbatim":"{\r\n  \"a\": 1\r\n}\r\n""#),
+        ("note.txt", "\"café crème\""),
+    ]);
     assert_eq!(member.run(&["catalog", "export", "c"]).success(), expected);
 
     member.run(&["catalog", "export", "c", "-o", &folder]).fails_with("the folder is not empty");
@@ -161,7 +164,7 @@ fn a_folder_comes_back_with_the_same_bytes() {
     assert_exports("catalog", "c", &documents);
     run(&["catalog", "export", "c", "-o", &lines]);
     run(&["catalog", "import", "copy", &lines]);
-    assert_exports("catalog", "copy", &documents[..3]);
+    assert_exports("catalog", "copy", &documents);
     run(&["catalog", "import", "by-id", &folder, "--id-field", "id", "--version-field", "v"]);
     assert_exports("catalog", "by-id", &[("ISO-8859-1 é", documents[1].1.clone())]);
 }

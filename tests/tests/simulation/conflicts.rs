@@ -4,20 +4,10 @@ use anyhow::Result;
 use filbert::{Catalog, Keep};
 use filbert_tests::sim::{Blueprint, World};
 
-use crate::keepers::{agreed, converged, cut_off, get, keepers, on, put, stop};
-
-fn remove(world: &mut World, member: usize, id: &'static str) -> Result<()> {
-    on(world, member, async move |catalog| catalog.remove(id).await.map(drop))
-}
+use crate::keepers::{agreed, converged, cut_off, described, get, keepers, on, put, remove, stop};
 
 fn purge(world: &mut World, member: usize) -> Result<u64> {
     on(world, member, async |catalog| catalog.purge().await)
-}
-
-fn described(world: &mut World) -> Result<String> {
-    let (records, conflicts) = agreed(world)?;
-    let records = Vec::from_iter(records.iter().map(|(id, text)| format!("{id}={text}")));
-    Ok(format!("{}; lost: {}", records.join(" "), conflicts.join(" ")))
 }
 
 #[test]

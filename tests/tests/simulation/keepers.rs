@@ -82,6 +82,17 @@ pub(crate) fn agreed(world: &mut World) -> Result<(BTreeMap<String, String>, Vec
     Ok(copies.remove(0))
 }
 
+/// What all that run agree on, in one line.
+pub(crate) fn described(world: &mut World) -> Result<String> {
+    let (records, conflicts) = agreed(world)?;
+    let records = Vec::from_iter(records.iter().map(|(id, text)| format!("{id}={text}")));
+    Ok(format!("{}; lost: {}", records.join(" "), conflicts.join(" ")))
+}
+
+pub(crate) fn remove(world: &mut World, member: usize, id: &'static str) -> Result<()> {
+    on(world, member, async move |catalog| catalog.remove(id).await.map(drop))
+}
+
 pub(crate) fn puts(statuses: &[CatalogStatus]) -> u64 {
     statuses.iter().map(|status| status.heal_puts).sum()
 }

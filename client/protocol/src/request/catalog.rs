@@ -1,9 +1,11 @@
 //! Operations on catalogs. Every member keeps a full copy of each, so the member that is asked answers.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Description, Family, Payload, Route};
-use crate::{Data, PartitionId};
+use super::{Cost, Description, Family, Payload, Route};
+use crate::{Data, IdRange, PartitionId, Precondition, RevertTo, Settlement};
 
 /// An operation on the local store of the member that receives it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +40,23 @@ pub enum CatalogOp {
     Import { records: Vec<(String, Data)> },
     /// Takes away an id's own version on every keeper, and answers whether it had one.
     ResetVersion { id: String },
+    /// Answers a version for each of the first ids, as many as fit in a page.
+    Read { ids: Vec<String> },
+    /// Stores a record, or deletes the id where there is none, if the id has what is asked. Answers the new revision.
+    WriteIf { id: String, record: Option<Data>, precondition: Precondition },
+    /// Answers a page of the records in a range that a predicate admits, in the order of their ids. Without `contents`
+    /// they have none.
+    List { range: IdRange, filter: Option<Data>, contents: bool, limit: u32 },
+    /// Answers a page of the ids that have changed in this keeper's copy since the cursor. It waits for one if need be.
+    Changes { cursor: Option<String>, limit: u32, wait: Duration },
+    /// Answers a page of an id's versions, from the newest back.
+    History { id: String, cursor: Option<String> },
+    /// One step of taking an id, or all of them, back to what they had.
+    Revert { id: Option<String>, to: RevertTo, is_dry_run: bool, cursor: Option<String> },
+    /// Resolves the conflicts of several ids, and counts those that have changed meanwhile as outdated.
+    Settle { settlements: Vec<Settlement> },
+    /// Drops the catalog on every keeper, and answers a receipt.
+    Drop,
 }
 
 impl CatalogOp {
@@ -48,6 +67,13 @@ impl CatalogOp {
         match self {
             Self::Get { .. } | Self::Scan { .. } | Self::Status => read,
             Self::Conflicts { .. } | Self::Versions { .. } | Self::Dump { .. } => read,
+            Self::List { filter: None, .. } | Self::History { .. } => read,
+            Self::List { filter: Some(_), .. } => Description { cost: Cost::Query, ..read },
+            Self::Read { ids } => read.carrying(Payload::Items(ids.len())),
+            Self::Changes { wait, .. } => read.waiting(*wait),
+            Self::Revert { is_dry_run: true, .. } => read,
+            Self::Revert { is_dry_run: false, .. } | Self::WriteIf { .. } => write,
+            Self::Settle { settlements } => write.carrying(Payload::Items(settlements.len())),
             Self::Keepers => read.fanning_out(),
             Self::Verify { .. } => read.admin_only(),
             Self::Write { changes } => write.carrying(Payload::Items(changes.len())),
@@ -55,7 +81,7 @@ impl CatalogOp {
                 write.carrying(Payload::Items(records.len()))
             }
             Self::Resolve { .. } => write,
-            Self::Purge { .. } | Self::ResetVersion { .. } => write.admin_only(),
+            Self::Purge { .. } | Self::ResetVersion { .. } | Self::Drop => write.admin_only(),
             Self::Load { .. } => write.idempotent().admin_only(),
         }
     }

@@ -13,6 +13,8 @@ use std::{
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};
 
+use super::document::LABELLED;
+
 /// A key or value as clients serialize it: a partition hash, a type id and a payload, big-endian.
 ///
 /// Members treat it as opaque. Two keys are equal when their bytes are.
@@ -116,20 +118,10 @@ impl Data {
     /// The payload, if it is well formed and of a type that all languages share.
     #[inline]
     pub fn plain(&self) -> Option<Plain<'_>> {
-        let payload = self.payload();
-        Some(match self.type_id()? {
-            BOOL => Plain::Bool(u8::from_be_bytes(payload.try_into().ok()?) != 0),
-            I8 => Plain::I8(i8::from_be_bytes(payload.try_into().ok()?)),
-            I16 => Plain::I16(i16::from_be_bytes(payload.try_into().ok()?)),
-            I32 => Plain::I32(i32::from_be_bytes(payload.try_into().ok()?)),
-            I64 => Plain::I64(i64::from_be_bytes(payload.try_into().ok()?)),
-            F32 => Plain::F32(f32::from_be_bytes(payload.try_into().ok()?)),
-            F64 => Plain::F64(f64::from_be_bytes(payload.try_into().ok()?)),
-            TEXT => Plain::Text(str::from_utf8(counted(payload)?).ok()?),
-            JSON => Plain::Json(str::from_utf8(counted(payload)?).ok()?),
-            BYTES => Plain::Bytes(counted(payload)?),
-            _ => return None,
-        })
+        match self.type_id()? {
+            LABELLED => Some(self.label()?.1),
+            type_id => Plain::read(type_id, self.payload()),
+        }
     }
 
     /// About how much memory it takes as one of many.
@@ -179,6 +171,25 @@ impl Data {
         let mut bytes = Arc::from_iter(iter::repeat_n(0, size));
         fill(Arc::get_mut(&mut bytes).expect("it is new"));
         Self(Bytes::Shared(bytes))
+    }
+}
+
+impl<'a> Plain<'a> {
+    #[inline]
+    pub(super) fn read(type_id: i32, payload: &'a [u8]) -> Option<Self> {
+        Some(match type_id {
+            BOOL => Self::Bool(u8::from_be_bytes(payload.try_into().ok()?) != 0),
+            I8 => Self::I8(i8::from_be_bytes(payload.try_into().ok()?)),
+            I16 => Self::I16(i16::from_be_bytes(payload.try_into().ok()?)),
+            I32 => Self::I32(i32::from_be_bytes(payload.try_into().ok()?)),
+            I64 => Self::I64(i64::from_be_bytes(payload.try_into().ok()?)),
+            F32 => Self::F32(f32::from_be_bytes(payload.try_into().ok()?)),
+            F64 => Self::F64(f64::from_be_bytes(payload.try_into().ok()?)),
+            TEXT => Self::Text(str::from_utf8(counted(payload)?).ok()?),
+            JSON => Self::Json(str::from_utf8(counted(payload)?).ok()?),
+            BYTES => Self::Bytes(counted(payload)?),
+            _ => return None,
+        })
     }
 }
 

@@ -13,6 +13,7 @@
 //! to a request, a reply or a status document therefore cannot change a file's format.
 
 mod data;
+mod document;
 mod index;
 mod lock;
 mod member;

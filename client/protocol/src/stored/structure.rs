@@ -140,6 +140,11 @@ impl Structure {
         map.strip_prefix("catalog:")
     }
 
+    /// The name of the map that stands for a catalog.
+    pub fn map_of_catalog(catalog: &str) -> Name {
+        format!("catalog:{catalog}").into()
+    }
+
     /// Whether this kind and name are a catalog's, or those of the map that stands for one.
     #[inline]
     pub fn is_catalog(kind: Kind, name: &str) -> bool {

@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result};
 pub(super) const CODE: u32 = 0;
 
 /// Stock clients resend even a write on code 46, so only `Unavailable` may have it.
-const KINDS: [(ErrorKind, i32, &str); 18] = [
+const KINDS: [(ErrorKind, i32, &str); 19] = [
     (ErrorKind::OutcomeUnknown, 80, "com.hazelcast.core.IndeterminateOperationStateException"),
     (ErrorKind::Unavailable, 46, "com.hazelcast.spi.exception.RetryableHazelcastException"),
     (ErrorKind::Closed, 19, "com.hazelcast.core.HazelcastInstanceNotActiveException"),
@@ -32,6 +32,7 @@ const KINDS: [(ErrorKind, i32, &str); 18] = [
     (ErrorKind::TenancyEnded, 85, "com.hazelcast.cp.internal.session.SessionExpiredException"),
     (ErrorKind::Full, 43, "com.hazelcast.map.ReachedMaxSizeException"),
     (ErrorKind::Forbidden, 64, "java.security.AccessControlException"),
+    (ErrorKind::PreconditionFailed, 12, "java.util.ConcurrentModificationException"),
 ];
 
 /// The other codes by which a member says that it applied nothing.

@@ -345,6 +345,14 @@ messages! { CatalogOp:
     0xC9_0D_00 Keepers {} -> Keepers;
     0xC9_30_00 Import { records } -> Imported;
     0xC9_31_00 ResetVersion { id } -> Flag;
+    0xC9_40_00 Read { ids } -> RecordPage;
+    0xC9_41_00 WriteIf { id, record, precondition } -> Written;
+    0xC9_42_00 List { range, filter, contents, limit } -> RecordPage;
+    0xC9_43_00 Changes { cursor, limit, wait } -> RecordPage;
+    0xC9_44_00 History { id, cursor } -> RecordPage;
+    0xC9_45_00 Revert { id, to, is_dry_run, cursor } -> Reverted;
+    0xC9_46_00 Settle { settlements } -> Imported;
+    0xC9_47_00 Drop {} -> Receipt;
 }
 
 messages! { BackupOp:

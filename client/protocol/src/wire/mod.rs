@@ -13,6 +13,7 @@ mod configure;
 mod connect;
 mod error;
 mod frame;
+mod json;
 mod listen;
 mod messages;
 mod param;

@@ -80,7 +80,9 @@ impl ReplyTo {
                 write(&[&structure, &what, member]);
             }
             (_, Change::Published { message, time }) => write(&[message, time, member]),
-            (_, Change::Stored { id, record, had_one }) => write(&[id, record, member, had_one]),
+            (_, Change::Stored { id, record, had_one, content_type }) => {
+                write(&[id, record, member, had_one, content_type])
+            }
             _ => {}
         }
     }
@@ -109,7 +111,8 @@ impl Message {
             }
             (_, Some(Style::Record)) => {
                 let ((id, record), (member, had_one)) = reader.take()?;
-                (member, Change::Stored { id, record, had_one })
+                // A member of 0.1.0 sends no content type.
+                (member, Change::Stored { id, record, had_one, content_type: reader.take().unwrap_or(None) })
             }
             _ => return Ok(None),
         };

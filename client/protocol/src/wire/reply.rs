@@ -1,17 +1,17 @@
 //! Replies. They do not name their shape, so a client must remember what it asked.
 
 use bytes::BytesMut;
-use serde::{Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 use super::{
     Message, ReplyTo,
     error::{read_error, write_error},
-    frame::{Reader, Writer},
-    param::{Decode, Encode, Framed, Packed},
+    frame::Reader,
+    json::Json,
+    param::Packed,
     shapes::{Endless, ObjectInfo},
 };
-use crate::{Data, Error, Found, Remote, Reply, Result, StoredConflict};
+use crate::{Data, Error, Found, RecordPage, Reply, Result};
 
 /// Hazelcast's two ways to set an entry with a max-idle have a value in their replies, which is always null.
 const ANSWERED_WITH_NULL: [u32; 2] = [0x01_45_00, 0x01_47_00];
@@ -61,6 +61,9 @@ pub enum Shape {
     Keepers,
     Locks,
     Remotes,
+    RecordPage,
+    Written,
+    Reverted,
 }
 
 impl ReplyTo {
@@ -119,6 +122,9 @@ impl ReplyTo {
             Reply::Keepers(keepers) => self.respond(out, &[&Json(keepers)]),
             Reply::Locks(locks) => self.respond(out, &[&Json(locks)]),
             Reply::Remotes(remotes) => self.respond(out, &[&Json(remotes)]),
+            Reply::RecordPage(page) => self.respond(out, &[&page.has_more, &page.records, &page.next]),
+            Reply::Written(written) => self.respond(out, &[&Json(written)]),
+            Reply::Reverted(reverted) => self.respond(out, &[&Json(reverted)]),
         }
     }
 
@@ -183,6 +189,12 @@ impl Message {
                 Shape::Keepers => Reply::Keepers(reader.take::<Json<_>>()?.0),
                 Shape::Locks => Reply::Locks(reader.take::<Json<_>>()?.0),
                 Shape::Remotes => Reply::Remotes(reader.take::<Json<_>>()?.0),
+                Shape::RecordPage => {
+                    let (has_more, (records, next)) = reader.take()?;
+                    Reply::RecordPage(Box::new(RecordPage { records, next, has_more }))
+                }
+                Shape::Written => Reply::Written(reader.take::<Json<_>>()?.0),
+                Shape::Reverted => Reply::Reverted(reader.take::<Json<_>>()?.0),
                 Shape::CatalogStatus => Reply::CatalogStatus(reader.take::<Json<_>>()?.0),
                 Shape::Status => Reply::Status(reader.take::<Json<_>>()?.0),
             })
@@ -202,48 +214,5 @@ impl Message {
         let mut reader = self.reader()?;
         let _backup_acks: u8 = reader.take()?;
         if self.code == super::error::CODE { Err(read_error(&mut reader)) } else { Ok(reader) }
-    }
-}
-
-/// Reports travel as JSON, so that a newer member can add to them.
-struct Json<T>(T);
-
-impl<T: Serialize> Encode for Json<T> {
-    fn frames(&self, writer: &mut Writer<'_>) {
-        writer.frame(0, &serde_json::to_vec(&self.0).expect("reports have only string keys"));
-    }
-}
-
-impl<T: DeserializeOwned> Decode for Json<T> {
-    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
-        serde_json::from_slice(reader.frame()?.payload).map(Self).map_err(|error| Error::invalid(error.to_string()))
-    }
-}
-
-impl Encode for Remote {
-    fn frames(&self, writer: &mut Writer<'_>) {
-        Json(self).frames(writer);
-    }
-}
-
-impl Decode for Remote {
-    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
-        reader.take().map(|Json(remote)| remote)
-    }
-}
-
-impl Framed for StoredConflict {}
-
-impl Encode for StoredConflict {
-    fn frames(&self, writer: &mut Writer<'_>) {
-        Json(Self { record: None, ..self.clone() }).frames(writer);
-        self.record.frames(writer);
-    }
-}
-
-impl Decode for StoredConflict {
-    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
-        let (Json(about), record) = reader.take()?;
-        Ok(Self { record, ..about })
     }
 }

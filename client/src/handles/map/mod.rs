@@ -129,6 +129,19 @@ impl<K: Value, V: Value> Map<K, V> {
         self.call(MapOp::CompareAndSet { key, expected, value, by: self.named.thread() }).await
     }
 
+    /// Removes an entry only if it has the `expected` value, and returns whether it did.
+    pub async fn compare_and_remove<Q, W>(&self, key: &Q, expected: &W) -> Result<bool>
+    where
+        Q: Serialize + ?Sized,
+        W: Serialize + ?Sized,
+        K: Borrow<Q>,
+        V: Borrow<W>,
+    {
+        let key = encode::<K>(key)?;
+        let expected = encode::<V>(expected)?;
+        self.call(MapOp::CompareAndRemove { key, expected, by: self.named.thread() }).await
+    }
+
     /// Removes an entry, and returns its value.
     pub async fn remove<Q: Serialize + ?Sized>(&self, key: &Q) -> Result<Option<V>>
     where

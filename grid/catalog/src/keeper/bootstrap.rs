@@ -15,9 +15,10 @@ use filbert_protocol::{MemberId, PartitionId};
 use futures_util::{StreamExt, future::join_all, stream};
 use tokio::time::{Instant, sleep};
 
-use super::{Keeper, RETRY_AFTER, in_flight::InFlightGuard};
+use super::{Keeper, RETRY_AFTER};
 use crate::{
     comparisons::Sketches,
+    in_flight::InFlightGuard,
     ledger::Change,
     message::{Answer, Ask, ViewId},
     record::Record,

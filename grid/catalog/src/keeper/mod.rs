@@ -1,19 +1,26 @@
 //! This member's copy of one catalog.
 //!
-//! Users [`read`] and [`write`](mod@write) the copy whether or not the member is cut off. A new copy is [`filling`]
+//! Users [`read`] and [`write`](mod@write) the copy whether or not the member is cut off. They can also
+//! [`list`] it, follow its [`feed`], [`edit`] an id on a condition, and go back in its [`history`]. A new copy is [`filling`]
 //! at first, perhaps by a [`bootstrap`], and must [`fetch`] what it is asked for. A keeper can also [`verify`] its
-//! store, and take part in a [`purge`]. It reaches its own group through the owners, and other groups through its
+//! store, take part in a [`purge`] or in [`dropping`] the catalog, and take in what a [`service`] writes to its own table.
+//! It reaches its own group through the owners, and other groups through its
 //! [`partners`], with each of which it forms a [`pair`].
 
 mod bootstrap;
 mod carry_over;
+mod dropping;
+mod edit;
+mod feed;
 mod fetch;
 mod filling;
-mod in_flight;
+mod history;
+mod list;
 pub(crate) mod pair;
 mod partners;
 mod purge;
 mod read;
+mod service;
 mod share;
 mod status;
 mod verify;
@@ -30,7 +37,7 @@ use std::{
 
 use filbert_core::reconcile::Key;
 use filbert_protocol::{MemberId, Name};
-use in_flight::InFlight;
+pub use list::Place;
 use pair::Pair;
 use parking_lot::{Mutex, RwLock};
 use status::Counters;
@@ -39,9 +46,10 @@ pub use write::Writes;
 
 use crate::{
     context::Context,
+    in_flight::InFlight,
     ledger::{Ledger, Watcher},
-    message::{Answer, Ask, Call, ViewId},
-    metadata::Purge,
+    message::{Answer, Ask, Call, MergeStatus, ViewId},
+    metadata::{Metadata, Purge},
     owner::Owner,
     round::{Round, SharedProgress},
     signal::Signal,
@@ -54,6 +62,7 @@ const MAX_WAIT: Duration = Duration::from_secs(2);
 /// The pause before asking again of a keeper that was not ready. No keeper says when it has become so.
 const RETRY_AFTER: Duration = Duration::from_millis(20);
 const MAX_WRITES_IN_FLIGHT: usize = 1024;
+const MAX_CAPTURES_IN_FLIGHT: usize = 4;
 
 pub struct Keeper {
     pub name: Name,
@@ -63,12 +72,14 @@ pub struct Keeper {
     owner: Owner,
     /// `None` while this member is cut off.
     round: RwLock<Option<Arc<Round>>>,
-    /// That of the latest metadata, which outlasts its round.
-    last_purge: Mutex<Purge>,
+    /// That of the latest round. It outlasts the round.
+    agreed: Mutex<Option<Metadata>>,
     /// With members of other groups, and with remotes.
     pub(crate) pairs: Mutex<Vec<Arc<Pair>>>,
     pub(crate) wants: Mutex<Wants>,
     write_slots: Arc<Semaphore>,
+    /// For batches of the service's own writes, until they are shared.
+    capture_slots: Arc<Semaphore>,
     /// Every change to the store, until it has been passed on or left to the next comparison.
     changing: InFlight,
     /// What other keepers have sent, until it is in the store.
@@ -96,19 +107,21 @@ impl Keeper {
     /// Takes the catalog's store, so call it once for each name. The keeper is cut off until its first round.
     pub fn open(name: Name, context: Arc<Context>, watcher: Watcher) -> Arc<Self> {
         let store = context.stores.lock().take(&name);
-        let former_store = context.stores.lock().in_file(&name).filter(|_| store.is_user_store);
+        let calls = store.calls.clone();
+        let former_store = context.stores.lock().in_file(&name).filter(|_| calls.is_some());
         let integrity = store.integrity;
-        let ledger = Arc::new(Ledger::new(&context, store, watcher));
+        let ledger = Arc::new(Ledger::new(&context, &name, store, watcher));
         let keeper = Arc::new(Self {
             owner: Owner::new(name.clone(), context.clone(), ledger.clone()),
             name,
             context,
             ledger,
             round: RwLock::default(),
-            last_purge: Mutex::default(),
+            agreed: Mutex::default(),
             pairs: Mutex::default(),
             wants: Mutex::default(),
             write_slots: Arc::new(Semaphore::new(MAX_WRITES_IN_FLIGHT)),
+            capture_slots: Arc::new(Semaphore::new(MAX_CAPTURES_IN_FLIGHT)),
             changing: InFlight::default(),
             saving: InFlight::default(),
             bootstrapping: InFlight::default(),
@@ -123,12 +136,19 @@ impl Keeper {
             counters: Counters::default(),
         });
         if let Some(former) = former_store {
-            keeper.carry_over(Ledger::new(&keeper.context, former, Box::new(drop)));
+            keeper.carry_over(Ledger::new(&keeper.context, &keeper.name, former, Box::new(drop)));
         }
         if integrity != Integrity::Intact {
             keeper.context.host.spawn(keeper.clone().verify_all());
         }
+        if let Some(calls) = calls {
+            keeper.context.host.spawn(keeper.clone().watch_for_hangs(calls));
+        }
+        if keeper.ledger.is_capturing {
+            keeper.context.host.spawn(keeper.clone().keep_absorbing());
+        }
         keeper.context.host.spawn(keeper.clone().count_down_unshared());
+        keeper.context.host.spawn(keeper.clone().keep_expiring());
         keeper
     }
 
@@ -143,8 +163,22 @@ impl Keeper {
         self.ledger.index(None, |index| index.header.key).await
     }
 
+    /// What the store itself knows, once it is loaded. The members must hear of that before they merge with it: the
+    /// others may all have been restored, or may have yet to read their cluster's state.
+    pub fn metadata(&self) -> Option<Metadata> {
+        self.ledger.peek(|index| index.header.metadata())
+    }
+
     pub fn last_purge(&self) -> Purge {
-        *self.last_purge.lock()
+        let agreed = *self.agreed.lock();
+        agreed.into_iter().chain(self.metadata()).map(|metadata| metadata.last_purge).max().unwrap_or_default()
+    }
+
+    /// Makes the copy show what its user is entitled to see: any drop that this member has heard of, and what the
+    /// service has written to its own table.
+    pub async fn refresh(self: &Arc<Self>) -> store::Result<()> {
+        self.carry_out_drop().await?;
+        self.absorb_briefly().await.map(drop)
     }
 
     /// Answers another member's keeper.
@@ -157,6 +191,7 @@ impl Keeper {
             Ask::Copy(partition, first) => self.answer_copy(view, partition, first).await,
             Ask::OpenPair(id) => self.accept_pair(from, view, id).await,
             Ask::Pair(id, step) => self.answer_partner(from, id, step).await,
+            Ask::CatchUp if !self.has_absorbed().await => Some(Answer::CaughtUp(MergeStatus::default())),
             ask => Some(self.dispatch(from, view, ask).await),
         };
         answer.unwrap_or(Answer::Stale)
@@ -187,9 +222,12 @@ impl Keeper {
         }
     }
 
-    pub(crate) fn enter_round(&self, round: Option<Arc<Round>>, last_purge: Purge) {
+    pub(crate) fn enter_round(&self, round: Option<Arc<Round>>, metadata: Metadata) {
         self.is_registered.store(true, SeqCst);
-        *self.last_purge.lock() = last_purge;
+        let before = self.agreed.lock().replace(metadata);
+        if before.is_some_and(|before| before.last_drop < metadata.last_drop) {
+            *self.wants.lock() = Wants::default();
+        }
         self.last_trouble.lock().take();
         self.owner.enter_round(round.clone());
         *self.round.write() = round;

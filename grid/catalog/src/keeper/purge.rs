@@ -119,8 +119,10 @@ impl Keeper {
     }
 
     pub(super) async fn forget(&self, view: ViewId, what: Purged, versions: Vec<StampedId>) -> Answer {
-        if self.round_under(view).is_none() {
-            return Answer::Stale;
+        let Some(round) = self.round_under(view) else { return Answer::Stale };
+        // The store must remember the purge before it forgets anything, or it would take the records back after a restart.
+        if self.ledger.conform_to(round.metadata).await.is_err() {
+            return Answer::Refused;
         }
         // The last round's news may still be on its way to the store.
         self.changing.drain().await;

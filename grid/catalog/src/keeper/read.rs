@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use filbert_core::reconcile::report::Slice;
 use filbert_protocol::{Data, Error, ErrorKind, PartitionId, Result, StoredConflict, codec};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Keeper, MAX_WAIT, RETRY_AFTER, fetch::ANSWER_WITHIN};
 use crate::{
@@ -29,7 +29,7 @@ impl Keeper {
 
     /// Records in the order of their ids, without tombstones. An empty page is the end.
     pub async fn page(self: &Arc<Self>, after: Option<String>, limit: usize) -> Result<Vec<(String, Data)>> {
-        let max_bytes = self.context.settings().fetch_bytes as usize;
+        let max_bytes = self.page_bytes();
         let mut from = Some(after.clone().unwrap_or_default());
         let mut page = Vec::new();
         while let Some(start) = from.take().filter(|_| page.is_empty()) {
@@ -56,7 +56,7 @@ impl Keeper {
         loop {
             let from = after.map_or(String::new(), |after| format!("{after}\0"));
             let ids = self.ledger.conflicts(conflict::prefix(of.as_deref()), from, limit).await?;
-            let results = self.ledger.records(ids.clone(), self.context.settings().fetch_bytes as usize).await?;
+            let results = self.ledger.records(ids.clone(), self.page_bytes()).await?;
             after = results.len().checked_sub(1).map(|last| ids[last].clone());
             let describe = |record: Record| {
                 let site = record.version.site.and_then(|site| self.context.name_of(site));
@@ -103,7 +103,7 @@ impl Keeper {
     }
 
     /// The records that were found. A damaged one is healed first, or is an error.
-    async fn healed(self: &Arc<Self>, results: Vec<ReadResult>) -> Result<Vec<Record>> {
+    pub(super) async fn healed(self: &Arc<Self>, results: Vec<ReadResult>) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         for result in results {
             match result {
@@ -116,7 +116,7 @@ impl Keeper {
     }
 
     /// `None` only if the id is not known to exist, and a whole keeper lacks it.
-    async fn record(self: &Arc<Self>, id: Id, mut max_wait: Duration) -> Result<Option<Record>> {
+    pub(super) async fn record(self: &Arc<Self>, id: Id, mut max_wait: Duration) -> Result<Option<Record>> {
         let began = Instant::now();
         loop {
             // All of these come before the read, since the record may arrive just after it.
@@ -148,7 +148,11 @@ impl Keeper {
                                 // The record is saved so that an edit descends from it. If the store is failing,
                                 // the reader still gets it.
                                 match self.save_news(round, vec![Change::Fetched(record.clone())]).await {
-                                    Ok(None) => continue,
+                                    Ok(None) if began.elapsed() < max_wait.max(MAX_WAIT) => {
+                                        sleep(RETRY_AFTER).await;
+                                        continue;
+                                    }
+                                    Ok(None) => return Err(Error::unavailable("the keepers are regrouping")),
                                     Ok(Some(_)) | Err(_) => return Ok(Some(record)),
                                 }
                             }

@@ -1,6 +1,9 @@
 //! What a keeper holds, and whether it has converged with the others.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::SeqCst},
+};
 
 use filbert_protocol::{CatalogStatus, Error, Result, codec};
 
@@ -59,8 +62,10 @@ impl Keeper {
     }
 
     /// `is_current` says that the keeper's round does not lag behind what the member knows of the others.
-    pub async fn status(&self, is_current: bool) -> Result<CatalogStatus> {
-        let has_converged = is_current && self.has_converged().await;
+    pub async fn status(self: &Arc<Self>, is_current: bool) -> Result<CatalogStatus> {
+        self.carry_out_drop().await?;
+        let has_absorbed = self.absorb_briefly().await?;
+        let has_converged = is_current && has_absorbed && self.has_converged().await;
         let mut status = CatalogStatus::default();
         let classes = [Class::Record, Class::Tombstone, Class::Conflict, Class::Damaged, Class::Suspect];
         let suspect;
@@ -89,7 +94,12 @@ impl Keeper {
         status.unshared = if has_converged { self.settle_unshared().await } else { self.ledger.unshared().await }?;
         status.filling = !self.is_readable().await?;
         status.converged = has_converged && status.missing == 0 && !status.filling;
-        status.waiting_for = (!status.converged).then(|| self.why_not_converged(&status));
+        status.waiting_for = (!status.converged).then(|| match has_absorbed {
+            true => self.why_not_converged(&status),
+            false => "it is taking in what was written to its table".into(),
+        });
+        status.history_bytes = self.ledger.index(None, |index| index.log.extent.bytes).await?;
+        status.unknown = self.is_dropped();
         status.heal_puts = self.counters.heal_puts.load(SeqCst);
         status.healed = self.counters.healed.load(SeqCst);
         status.traffic_bytes = self.counters.traffic_bytes.load(SeqCst);

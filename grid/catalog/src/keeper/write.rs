@@ -10,19 +10,21 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{Data, Error, Imported, Receipt, codec};
+use filbert_protocol::{Data, Error, Imported, Receipt, Settlement, codec};
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout},
 };
 
-use super::{Keeper, MAX_WAIT, RETRY_AFTER, in_flight::InFlightGuard, pair::Pair};
+use super::{Keeper, MAX_WAIT, RETRY_AFTER, pair::Pair, share::Route};
 use crate::{
     conflict,
     context::Context,
+    in_flight::InFlightGuard,
     ledger::{Change, Changed, Outcome},
     message::{Answer, Ask},
-    record::{Id, Listing, Record, check_id},
+    metadata::Metadata,
+    record::{Id, Listing, Record, StampedId, check_id},
     round::Round,
     store::{Result, StoreError},
 };
@@ -31,9 +33,19 @@ use crate::{
 const RECEIPT_WITHIN: Duration = Duration::from_secs(5);
 /// A store that refuses more of one batch than this is taken to be failing.
 const MAX_REFUSED: usize = 64;
+/// How often a commit gives way to the service's own writes to its rows.
+const MAX_CONTENDED: usize = 8;
 
 /// A batch of a user's writes that has passed its checks. They need no keeper, so a bad write makes no catalog.
-pub struct Writes(Vec<Change>);
+pub struct Writes(pub(super) Vec<Change>);
+
+/// What came of a user's writes.
+pub(super) struct Acknowledged {
+    pub(super) imported: Imported,
+    pub(super) written: Vec<StampedId>,
+    /// See [`Outcome::replaced`].
+    pub(super) replaced: u64,
+}
 
 /// What came of the changes that a pair brought.
 pub(crate) struct Taken {
@@ -67,6 +79,13 @@ impl Writes {
         Self::checked(records, |id, (body, own)| Change::Versioned { id, body, own })
     }
 
+    /// Resolutions of conflicts.
+    pub fn settle(context: &Context, settlements: Vec<Settlement>) -> Result<Self, Error> {
+        let wall = context.clock.now();
+        let settlements = settlements.into_iter().map(|settlement| (settlement.id.clone(), settlement));
+        Self::checked(settlements, |_, settlement| Change::Settle { settlement, wall })
+    }
+
     /// A page of a backup.
     pub fn load(page: &Data) -> Result<Self, Error> {
         let records: Vec<Record> = codec::unseal(page)?;
@@ -88,7 +107,11 @@ impl Writes {
 
 impl Keeper {
     /// Stores a user's writes, and shares them as far as it can. To drop the future does not stop them.
-    pub async fn write(self: &Arc<Self>, Writes(changes): Writes) -> Result<Imported> {
+    pub async fn write(self: &Arc<Self>, writes: Writes) -> Result<Imported> {
+        Ok(self.write_and_tell(writes).await?.imported)
+    }
+
+    pub(super) async fn write_and_tell(self: &Arc<Self>, Writes(changes): Writes) -> Result<Acknowledged> {
         let keeper = self.clone();
         let slot = self.write_slots.clone().acquire_owned().await;
         let (acknowledge, acknowledged) = oneshot::channel();
@@ -100,24 +123,36 @@ impl Keeper {
         acknowledged.await.unwrap_or_else(|_| Err(stopped()))
     }
 
-    async fn store_and_share(&self, changes: Vec<Change>, acknowledge: impl FnOnce(Result<Imported>)) {
+    async fn store_and_share(self: &Arc<Self>, changes: Vec<Change>, acknowledge: impl FnOnce(Result<Acknowledged>)) {
         let mut changes = self.with_replaced_records(changes).await;
         let route = self.route();
         // Where it is plain that nobody else will have the writes, counting them needs no second commit.
         let is_counted = !route.leads_anywhere && route.receipt(0) == Receipt::Local;
         changes.extend(is_counted.then_some(Change::CountUnshared));
-        let mut outcome = match self.commit(changes, &route.pairs).await {
-            Ok(outcome) => outcome,
-            Err(error) => return acknowledge(Err(error)),
-        };
+        match self.commit(changes, None, &route.pairs).await {
+            Ok(outcome) => self.share_stored(outcome, &route, is_counted, |done| acknowledge(Ok(done))).await,
+            Err(error) => acknowledge(Err(error)),
+        }
+    }
+
+    /// `is_counted` says that the store has counted the writes as unshared already.
+    pub(super) async fn share_stored(
+        &self,
+        mut outcome: Outcome,
+        route: &Route,
+        is_counted: bool,
+        acknowledge: impl FnOnce(Acknowledged),
+    ) {
         let written = std::mem::take(&mut outcome.written);
+        let stamps = written.iter().map(|it| StampedId { id: it.id.clone(), stamp: it.version.stamp }).collect();
+        let replaced = outcome.replaced;
         let new_writes = written.len() as u64 - outcome.unchanged;
         let mut imported = Imported::new(Receipt::Shared, outcome.declined);
         imported.unchanged = outcome.unchanged;
 
         let mut sharing = pin!(async {
             self.offer(outcome).await;
-            if written.is_empty() { None } else { Some(self.share(written, &route).await) }
+            if written.is_empty() { None } else { Some(self.share(written, route).await) }
         });
         let shared = timeout(RECEIPT_WITHIN, &mut sharing).await;
         let saved = shared.as_ref().map_or(Some(0), |saved| *saved);
@@ -129,7 +164,7 @@ impl Keeper {
             }
             self.has_unshared.notify_one();
         }
-        acknowledge(Ok(imported));
+        acknowledge(Acknowledged { imported, written: stamps, replaced });
         if shared.is_err() {
             sharing.await;
         }
@@ -152,7 +187,11 @@ impl Keeper {
             }
             let wanted =
                 BTreeSet::from_iter(records.iter().map(|it| it.id.clone()).filter(|id| keeper.wants.lock().has(id)));
-            let mut outcome = keeper.commit_what_fits(changes, &source).await?;
+            let under = *keeper.agreed.lock();
+            let mut outcome = keeper.commit_what_fits(changes, under, &source).await?;
+            if outcome.is_outdated {
+                return Err(StoreError::Failed("the catalog has been purged or dropped meanwhile".into()));
+            }
             let mut changed = BTreeSet::from_iter(outcome.changed.drain(..).map(|changed| changed.id));
             let saved = BTreeSet::from_iter(outcome.covered.iter().map(|listing| listing.id.clone()));
             records.retain(|it| saved.contains(&it.id) && (changed.remove(&it.id) || copies > 0));
@@ -206,7 +245,8 @@ impl Keeper {
         if !self.is_in(round) {
             return Ok(None);
         }
-        self.save_guarded(Some(saving), changes).await.map(Some)
+        let outcome = self.save_guarded(Some(saving), Some(round.metadata), changes).await?;
+        Ok(Some(outcome).filter(|outcome| !outcome.is_outdated))
     }
 
     /// Waits until the news that has been taken is in the store.
@@ -219,14 +259,19 @@ impl Keeper {
 
     /// Stores changes that no user has made.
     pub(super) async fn save(self: &Arc<Self>, changes: Vec<Change>) -> Result<Outcome> {
-        self.save_guarded(None, changes).await
+        self.save_guarded(None, None, changes).await
     }
 
     /// Drops `saving` once the changes are in the store, and before it calls any owner.
-    async fn save_guarded(self: &Arc<Self>, saving: Option<InFlightGuard>, changes: Vec<Change>) -> Result<Outcome> {
+    async fn save_guarded(
+        self: &Arc<Self>,
+        saving: Option<InFlightGuard>,
+        under: Option<Metadata>,
+        changes: Vec<Change>,
+    ) -> Result<Outcome> {
         let keeper = self.clone();
         let save = self.run_to_completion(async move {
-            let outcome = keeper.commit_what_fits(changes, &[]).await;
+            let outcome = keeper.commit_what_fits(changes, under, &[]).await;
             drop(saving);
             Ok(keeper.offer(outcome?).await)
         });
@@ -235,12 +280,17 @@ impl Keeper {
 
     /// One record that a service's table will not take must not keep out all that came with it. The result is still that
     /// of the whole batch.
-    async fn commit_what_fits(&self, changes: Vec<Change>, informed: &[Arc<Pair>]) -> Result<Outcome> {
+    async fn commit_what_fits(
+        self: &Arc<Self>,
+        changes: Vec<Change>,
+        under: Option<Metadata>,
+        informed: &[Arc<Pair>],
+    ) -> Result<Outcome> {
         let for_retry = (self.ledger.is_user_store && changes.len() > 1).then(|| changes.clone());
-        let outcome = self.commit(changes, informed).await;
+        let outcome = self.commit(changes, under, informed).await;
         let mut refused = 0;
         for change in for_retry.filter(|_| matches!(outcome, Err(StoreError::Failed(_)))).into_iter().flatten() {
-            match self.commit(vec![change], informed).await {
+            match self.commit(vec![change], under, informed).await {
                 Ok(mut saved) => {
                     // What a pair has brought is news to the group.
                     saved.to_offer.extend(saved.covered.drain(..).filter(|_| !informed.is_empty()));
@@ -268,11 +318,32 @@ impl Keeper {
         result.await.unwrap_or_else(|_| Err(stopped()))
     }
 
+    /// `under` is the metadata of the round in which other keepers have sent the changes, if they have.
+    async fn commit(
+        self: &Arc<Self>,
+        mut changes: Vec<Change>,
+        under: Option<Metadata>,
+        informed: &[Arc<Pair>],
+    ) -> Result<Outcome> {
+        changes.splice(..0, under.map(Change::Under));
+        for _ in (0..MAX_CONTENDED).filter(|_| self.ledger.is_capturing) {
+            match self.ledger.apply(changes.clone()).await {
+                Err(StoreError::Contended) => self.absorb_briefly().await?,
+                result => return self.note_commit(result, informed),
+            };
+        }
+        let result = self.ledger.apply(changes).await.map_err(|error| match error {
+            StoreError::Contended => StoreError::Failed(error.to_string()),
+            error => error,
+        });
+        self.note_commit(result, informed)
+    }
+
     /// The `informed` pairs have sent these records, or are about to be sent them. All others queue what has changed.
-    async fn commit(&self, changes: Vec<Change>, informed: &[Arc<Pair>]) -> Result<Outcome> {
-        let outcome = self.ledger.apply(changes).await.inspect_err(|error| {
+    pub(super) fn note_commit(&self, result: Result<Outcome>, informed: &[Arc<Pair>]) -> Result<Outcome> {
+        let outcome = result.inspect_err(|error| {
             *self.last_trouble.lock() = Some(format!("its store is failing: {error}"));
-            if !matches!(error, StoreError::Failed(_)) {
+            if error.is_in_doubt() {
                 self.compare_again();
             }
         })?;
@@ -317,6 +388,6 @@ impl Keeper {
     }
 }
 
-fn stopped() -> StoreError {
+pub(super) fn stopped() -> StoreError {
     StoreError::InDoubt("the member stopped during the write".into())
 }

@@ -2,7 +2,10 @@
 //! so each change sees all those before it.
 
 use std::{
-    sync::{Arc, atomic::AtomicU64},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -12,26 +15,30 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::{
     change::{Change, Outcome, Rules},
-    draft::{Commit, Draft},
+    draft::{Commit, Draft, Logging},
     index::{Index, PartitionIndex, header_notes},
-    notes::{self, Entry, Fill, Header},
-    reader::{Page, Reader},
+    log::{Extent, Log, Retention},
+    notes::{self, Fill, Header},
+    reader::Reader,
     scope::{Scope, sketch_of},
+    service,
 };
 use crate::{
-    metadata::Metadata,
-    record::Id,
-    store::{Batch, LocalStore, Result, StoreError},
-    version::{Site, Version, Writer},
+    record::{Id, check_id},
+    store::{Batch, LocalStore, MAX_CAPTURED_BYTES, Result, StoreError},
+    version::{Site, Writer},
 };
 
-const ADOPTED_PER_COMMIT: usize = 4096;
+const ADOPTED_PER_COMMIT: usize = 32_768;
+const CAPTURED_PER_COMMIT: usize = 1024;
+/// The log may always have this much, so that a reader who keeps up finds the latest changes in it.
+const MIN_LOG_BYTES: u64 = 256 << 10;
 const REMADE_PER_COMMIT: u64 = 65_536;
 
 /// Told of each change of content, in the order of the commits. `None` is a commit that is in doubt.
 pub type Watcher = Box<dyn Fn(Option<Vec<super::ContentChange>>) + Send + Sync>;
 
-pub(super) struct BlockingLedger {
+pub(crate) struct BlockingLedger {
     pub(super) store: Arc<dyn LocalStore>,
     pub(super) is_user_store: bool,
     /// `None` until it is loaded, and after a commit that may or may not have been made.
@@ -43,6 +50,10 @@ pub(super) struct BlockingLedger {
     pub(super) fresh: Header,
     pub(super) watcher: Watcher,
     pub(super) wall: Box<dyn Fn() -> Duration + Send + Sync>,
+    pub(super) random: Box<dyn Fn() -> u64 + Send + Sync>,
+    pub(super) retention: Box<dyn Fn() -> Retention + Send + Sync>,
+    /// Counts the commits of which the watcher was not told in full.
+    pub(super) untold: AtomicU64,
 }
 
 impl BlockingLedger {
@@ -60,9 +71,12 @@ impl BlockingLedger {
         // A count that cannot be read is not taken for none.
         let unshared = self.store.note(notes::UNSHARED)?.map_or(0, |note| notes::unseal(&note).unwrap_or(1));
         let header = stored.as_deref().map(read_header).transpose()?.flatten();
-        let header = header.map(|header| Header { fill, unshared, ..header });
+        let milestones = self.store.note(notes::MILESTONES)?.and_then(|note| notes::unseal(&note));
+        let (last_purge, last_drop) = milestones.unwrap_or_default();
+        let header = header.map(|header| Header { fill, unshared, last_purge, last_drop, ..header });
         let fresh = header.unwrap_or(if stored.is_some() { Header { born: 0, ..self.fresh } } else { self.fresh });
-        let (index, is_intact) = Index::load(self.reader(), fresh)?;
+        let (mut index, is_intact) = Index::load(self.reader(), fresh)?;
+        index.log = Log::load(self.reader(), (self.random)(), self.now())?;
         *self.index.lock() = Some(index);
         let repair = || match (header, stored) {
             (Some(_), _) if is_intact => Ok(()),
@@ -78,29 +92,79 @@ impl BlockingLedger {
         let mut header = self.index()?.header;
         let line = self.index()?.next_line();
         let (mut commit, outcomes) = self.draft(groups, &mut header)?;
-        if commit.deltas.is_empty() && header == self.index()?.header {
+        if commit.deltas.is_empty() && commit.batch.taken.is_empty() && header == self.index()?.header {
             return Ok(outcomes);
         }
+        let log = self.index()?.log.clone();
+        let log = log.append(commit.items, commit.forgotten, self.now(), &mut commit.batch);
         commit.batch.notes.push((line.clone(), Some(notes::seal(&commit.deltas))));
         commit.batch.notes.extend(header_notes(header));
         self.commit(&commit.batch)?;
         {
             let mut index = self.index()?;
             index.header = header;
+            index.log = log;
             index.apply(line, &commit.deltas);
             index.scopes.apply(&commit.transitions);
         }
+        self.untold.fetch_add(commit.has_untold_changes.into(), SeqCst);
         (self.watcher)(Some(commit.events));
 
         let remade = Vec::from_iter(commit.unreadable.iter().map(|id| PartitionId::of_text(id)));
         let is_due = self.index()?.is_checkpoint_due() || !remade.is_empty();
-        if let Err(error) =
-            self.grow_sketches().and_then(|()| if is_due { self.checkpoint(header, remade) } else { Ok(()) })
-        {
+        let tidy = || {
+            self.grow_sketches()?;
+            if is_due {
+                self.checkpoint(header, remade)?;
+            }
+            let max_bytes = (self.retention)().bytes.max(MIN_LOG_BYTES);
+            // It goes well below the limit, so that most commits need not trim.
+            if self.index()?.log.extent.bytes > max_bytes { self.trim(max_bytes / 8 * 7, 0) } else { Ok(()) }
+        };
+        if let Err(error) = tidy() {
             // The changes stand, and the next commit tries again.
-            tracing::warn!(%error, "cannot write a catalog's checkpoint");
+            tracing::warn!(%error, "cannot write a catalog's checkpoint, or trim its log");
         }
         Ok(outcomes)
+    }
+
+    /// Makes catalog writes of the oldest writes that the store has captured.
+    pub(super) fn absorb(&self) -> Result<Outcome> {
+        // The database may have gone away, and may come back as another.
+        let captured = self.store.captured(CAPTURED_PER_COMMIT).inspect_err(|error| {
+            if *error != StoreError::Contended {
+                self.unload();
+            }
+        })?;
+        let count = captured.len();
+        let bytes: usize = captured.iter().flat_map(|it| &it.row).map(|row| row.record.len()).sum();
+        let has_more_captured = count == CAPTURED_PER_COMMIT || bytes >= MAX_CAPTURED_BYTES;
+        let changes = Vec::from_iter(captured.into_iter().map(Change::Captured));
+        let outcome = if changes.is_empty() { None } else { self.apply(vec![changes])?.pop() };
+        Ok(Outcome { captured: count, has_more_captured, ..outcome.unwrap_or_default() })
+    }
+
+    /// Takes from the log what is past its age or its size.
+    pub(super) fn expire(&self) -> Result<()> {
+        let Retention { age, bytes } = (self.retention)();
+        self.trim(bytes.max(MIN_LOG_BYTES), (self.wall)().saturating_sub(age).as_micros() as u64)
+    }
+
+    pub(super) fn trim(&self, max_bytes: u64, expired: u64) -> Result<()> {
+        loop {
+            let log = self.index()?.log.clone();
+            let Some((batch, log)) = log.trim(self.reader(), max_bytes, expired)? else { return Ok(()) };
+            self.commit(&batch)?;
+            self.index()?.log = log;
+        }
+    }
+
+    /// Stores the log even if it is empty, since a reader is about to be given a place in it.
+    pub(super) fn store_log(&self) -> Result<()> {
+        let mut batch = Batch::default();
+        let log = self.index()?.log.clone().append(Vec::new(), 0, self.now(), &mut batch);
+        self.commit(&batch)?;
+        self.index().map(|mut index| index.log = log)
     }
 
     /// Gives more cells to the partitions that have outgrown theirs. The store gets those with the next checkpoint, and
@@ -120,50 +184,11 @@ impl BlockingLedger {
         Ok(())
     }
 
-    /// Brings the store under the catalog's key, and makes up for any purge that it has missed.
-    pub(super) fn conform_to(&self, metadata: Metadata) -> Result<()> {
-        let header = self.index()?.header;
-        let is_younger_than_purge = header.fill == Fill::New && header.born >= metadata.last_purge.number;
-        let has_missed_a_purge = header.purge < metadata.last_purge.number && !is_younger_than_purge;
-        let fill = match header.fill {
-            _ if has_missed_a_purge => Fill::Filling,
-            // Keys are drawn at random, so it was this store that told the cluster of the catalog.
-            Fill::New if header.key == metadata.key => Fill::Whole,
-            Fill::New | Fill::Filling => Fill::Filling,
-            Fill::Whole => Fill::Whole,
-        };
-        if has_missed_a_purge {
-            // This comes first, since the store is about to hide some of its records.
-            self.index()?.header.fill = fill;
-            PartitionId::all().try_for_each(|partition| self.doubt(partition, metadata.last_purge.horizon))?;
-        }
-        let conforming =
-            Header { key: metadata.key, purge: header.purge.max(metadata.last_purge.number), fill, ..header };
-        let remade = PartitionId::all().filter(|_| header.key != metadata.key).collect();
-        if conforming == header { Ok(()) } else { self.checkpoint(conforming, remade) }
-    }
-
-    /// Sets aside each record that a tombstone up to `horizon` may have deleted, and those tombstones
-    /// themselves, since their ids may have been written anew.
-    fn doubt(&self, partition: PartitionId, horizon: u64) -> Result<()> {
-        let is_suspect = |(_, Entry { version: Version { stamp, .. }, .. }): &(Id, Entry)| {
-            stamp.own.is_some() || stamp.time <= horizon
-        };
-        let suspects = self.reader().walk(partition, Slice::ALL)?.into_iter().filter(is_suspect);
-        self.apply(vec![suspects.map(|(id, _)| Change::Doubt(id)).collect()]).map(drop)
-    }
-
     /// If the note cannot be written now, the next commit writes it.
     pub(super) fn become_whole(&self) -> Result<()> {
         self.index()?.header.fill = Fill::Whole;
         let header = self.index()?.header;
-        self.commit(&Batch { records: Vec::new(), notes: header_notes(header).into() })
-    }
-
-    /// Notes that this store holds every tombstone of a purge.
-    pub(super) fn take_part_in(&self, purge: u64) -> Result<()> {
-        let header = self.index()?.header;
-        self.checkpoint(Header { purge: header.purge.max(purge), ..header }, Vec::new())
+        self.commit(&Batch::of_notes(header_notes(header).into()))
     }
 
     /// Makes a partition's index anew if it is not that of the entries, and returns how many entries are lost. The
@@ -187,39 +212,74 @@ impl BlockingLedger {
 
     /// Gives entries to the records that a store came with. The header is written last, so an
     /// adoption that is cut short starts again.
-    fn adopt(&self, mut header: Header) -> Result<()> {
+    fn adopt(&self, header: Header) -> Result<()> {
+        let had_entries = self.reader().has_entries()?;
         let mut from = Some(String::new());
-        let mut has_records = false;
-        while let Some(start) = from {
-            let Page { items: ids, next } = self.reader().record_ids(&start, ADOPTED_PER_COMMIT)?;
-            from = next;
-            has_records |= !ids.is_empty();
-            let (commit, _) = self.draft(vec![ids.into_iter().map(Change::Examine).collect()], &mut header)?;
-            if !commit.deltas.is_empty() {
-                self.commit(&commit.batch)?;
+        while let Some(start) = from.take() {
+            let mut adopted = Vec::new();
+            self.store.records(&start, &mut |id, row| {
+                if adopted.len() == ADOPTED_PER_COMMIT {
+                    from = Some(id.into());
+                } else if check_id(id).is_ok() {
+                    adopted.extend(service::adopted(&row).map(|entry| (Id::from(id), entry)));
+                }
+                from.is_none()
+            })?;
+            if had_entries {
+                let mut known = self.reader().entries_of(adopted.iter().map(|(id, _)| id))?.into_iter();
+                adopted.retain(|_| known.next().flatten().is_none());
+            }
+            let mut notes = Vec::from_iter(adopted.iter().map(|(id, it)| (notes::entry_key(id), Some(it.note()))));
+            notes.sort_unstable();
+            if !notes.is_empty() {
+                self.commit(&Batch::of_notes(notes))?;
             }
         }
-        if has_records { self.checkpoint(header, PartitionId::all().collect()) } else { Ok(()) }
+        if !self.reader().has_entries()? {
+            return Ok(());
+        }
+        let last = self.index()?.log.extent.last;
+        self.index()?.log.extent = Extent::after(last + 1, self.now());
+        self.store_log()?;
+        self.checkpoint(header, PartitionId::all().collect())
     }
 
     fn draft(&self, groups: Vec<Vec<Change>>, header: &mut Header) -> Result<(Commit, Vec<Outcome>)> {
-        let ids = groups.iter().flatten().map(Change::id).filter(|id| !id.is_empty());
-        let mut draft = Draft::new(self.reader(), ids.collect())?;
-        let mut outcomes = Vec::new();
         let wall = (self.wall)();
+        let logging = Logging {
+            last: self.index()?.log.extent.last,
+            now: wall.as_micros() as u64,
+            is_whole: header.fill == Fill::Whole,
+            max_bytes: (self.retention)().bytes,
+        };
+        let changes = || groups.iter().flatten();
+        let ids = changes().map(Change::id).filter(|id| !id.is_empty());
+        let mut draft = Draft::new(self.reader(), logging, ids.collect())?;
+        let captured =
+            || changes().filter_map(|change| if let Change::Captured(it) = change { Some(it) } else { None });
+        let taken = Vec::from_iter(captured().map(|it| (it.id.clone(), it.mark)));
+        let captured_ids = Vec::from_iter(captured().map(|it| Id::from(&*it.id)));
+        draft.prefetch(changes().filter_map(Change::content).chain(captured_ids.iter().map(|id| (id, None))))?;
+        let mut outcomes = Vec::new();
         for changes in groups {
             let writer = &mut self.writer.lock();
-            let unshared = &mut header.unshared;
             let mut rules =
-                Rules { draft: &mut draft, writer, site: self.site, wall, unshared, outcome: Outcome::default() };
+                Rules { draft: &mut draft, writer, site: self.site, wall, header, outcome: Outcome::default() };
             changes.into_iter().try_for_each(|change| rules.apply(change))?;
             outcomes.push(Outcome { changed: std::mem::take(&mut rules.draft.changed), ..rules.outcome });
         }
-        Ok((draft.finish(header.key), outcomes))
+        let mut commit = draft.finish(header.key);
+        commit.batch.taken = taken;
+        Ok((commit, outcomes))
+    }
+
+    /// In microseconds since 1970.
+    pub(super) fn now(&self) -> u64 {
+        (self.wall)().as_micros() as u64
     }
 
     /// Replaces the journal by a checkpoint, with these partitions' cells made anew.
-    fn checkpoint(&self, header: Header, mut remade: Vec<PartitionId>) -> Result<()> {
+    pub(super) fn checkpoint(&self, header: Header, mut remade: Vec<PartitionId>) -> Result<()> {
         remade.sort_unstable();
         remade.dedup();
         let parts = remade.into_iter().map(|partition| PartitionIndex::make(self.reader(), header.key, partition));
@@ -231,7 +291,7 @@ impl BlockingLedger {
 
     fn commit(&self, batch: &Batch) -> Result<()> {
         self.store.commit(batch).inspect_err(|error| {
-            if !matches!(error, StoreError::Failed(_)) {
+            if error.is_in_doubt() {
                 self.unload();
             }
         })
@@ -253,10 +313,11 @@ impl BlockingLedger {
 /// `None` if the note is damaged, which costs only a walk of the entries.
 fn read_header(note: &[u8]) -> Result<Option<Header>> {
     match note.split_first_chunk().map(|(format, header)| (u32::from_le_bytes(*format), header)) {
-        Some((notes::FORMAT, header)) => Ok(notes::unseal(header)),
-        Some((format, _)) => {
-            Err(StoreError::Failed(format!("the store has format {format}, and this build reads {}", notes::FORMAT)))
-        }
+        Some((1..=notes::FORMAT, header)) => Ok(notes::unseal(header)),
+        Some((format, _)) => Err(StoreError::Failed(format!(
+            "the store has format {format}, and this build reads up to {}",
+            notes::FORMAT
+        ))),
         None => Ok(None),
     }
 }

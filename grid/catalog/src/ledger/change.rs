@@ -3,16 +3,17 @@
 
 use std::time::Duration;
 
-use filbert_protocol::Data;
+use filbert_protocol::{Data, Precondition, Settlement};
 
 use super::{
     draft::{Changed, Draft},
-    notes::{Condition, Entry, Form},
+    notes::{Condition, Entry, Header},
 };
 use crate::{
     conflict,
-    record::{Id, Listing, Record, StampedId, check_id},
-    store::{Result, Row},
+    metadata::Metadata,
+    record::{Id, Listing, Record, StampedId},
+    store::{Captured, Result},
     version::{Site, Version, Writer},
 };
 
@@ -20,6 +21,12 @@ use crate::{
 pub(crate) enum Change {
     /// A user's write, to be stamped with this wall time or later.
     Write { id: Id, body: Option<Data>, wall: Duration },
+    /// A user's write, if the id has what the user expects.
+    WriteIf { id: Id, body: Option<Data>, wall: Duration, precondition: Precondition },
+    /// What the store's service has written to its own table.
+    Captured(Captured),
+    /// A user resolves some conflicts of one id, and perhaps writes it.
+    Settle { settlement: Settlement, wall: Duration },
     /// A user's write, unless the id has this content already.
     Import { id: Id, body: Data, wall: Duration },
     /// A user's write with the user's own version.
@@ -40,6 +47,11 @@ pub(crate) enum Change {
     Doubt(Id),
     /// Turns a suspect record that no keeper knows into a conflict.
     Quarantine(Id),
+    /// Leaves no trace of an id, since its catalog is dropped.
+    Forget(Id),
+    /// The changes after it in its group came from another keeper under this metadata, and count only if the store's
+    /// is no later.
+    Under(Metadata),
     /// Drops a tombstone, if it is still this one.
     Purge(StampedId),
     /// Takes away a record's own version, if it is still this one.
@@ -57,14 +69,36 @@ impl Change {
     pub(crate) fn id(&self) -> Id {
         match self {
             Self::Write { id, .. } | Self::Import { id, .. } | Self::Versioned { id, .. } => id.clone(),
+            Self::WriteIf { id, .. } | Self::Forget(id) => id.clone(),
+            Self::Captured(captured) => captured.id.as_str().into(),
+            Self::Settle { settlement, .. } => settlement.id.as_str().into(),
             Self::Learn(listing) => listing.id.clone(),
             Self::Restore(record) | Self::Save(record) | Self::Fetched(record) => record.id.clone(),
             Self::Examine(id) | Self::Doubt(id) | Self::Quarantine(id) => id.clone(),
             Self::Purge(version) | Self::ResetVersion(version) => version.id.clone(),
             Self::Doubtful { record, .. } => record.id.clone(),
-            Self::CountUnshared | Self::AddUnshared(_) => "".into(),
+            Self::CountUnshared | Self::AddUnshared(_) | Self::Under(_) => "".into(),
             Self::Resolve { conflict, .. } => conflict::parts(conflict).map_or("", |(id, _)| id).into(),
         }
+    }
+
+    /// The id and the content that it may get, for the changes that come in bulk.
+    pub(super) fn content(&self) -> Option<(&Id, Option<&Data>)> {
+        match self {
+            Self::Write { id, body, .. } | Self::WriteIf { id, body, .. } => Some((id, body.as_ref())),
+            Self::Import { id, body, .. } | Self::Versioned { id, body, .. } => Some((id, Some(body))),
+            Self::Restore(record) | Self::Save(record) | Self::Fetched(record) => {
+                Some((&record.id, record.body.as_ref()))
+            }
+            Self::Learn(Listing { id, version }) if version.stamp.is_tombstone() => Some((id, None)),
+            _ => None,
+        }
+    }
+
+    fn is_local(&self) -> bool {
+        use Change::*;
+        matches!(self, Write { .. } | WriteIf { .. } | Import { .. } | Versioned { .. } | Restore(_))
+            || matches!(self, Captured(_) | Settle { .. } | Resolve { .. })
     }
 }
 
@@ -73,8 +107,16 @@ impl Change {
 pub(crate) struct Outcome {
     /// Users' writes, to be shared.
     pub(crate) written: Vec<Record>,
-    /// Users' changes that did nothing: older versions, and conflicts that were not there.
+    /// Users' changes that did nothing: older versions, conflicts that were not there, and unmet preconditions.
     pub(crate) declined: u64,
+    /// How many conditional writes found a record.
+    pub(crate) replaced: u64,
+    /// How many of the service's own writes were taken from the store.
+    pub(crate) captured: usize,
+    /// The store may have more of those.
+    pub(crate) has_more_captured: bool,
+    /// The changes came [under](Change::Under) metadata that is out of date, and none was made.
+    pub(crate) is_outdated: bool,
     /// Imported records that the store had already.
     pub(crate) unchanged: u64,
     /// Versions that others may lack, though nobody wrote them here. They are to be offered.
@@ -97,16 +139,33 @@ pub(super) struct Rules<'a, 'b> {
     pub(super) writer: &'a mut Writer,
     pub(super) site: Option<Site>,
     pub(super) wall: Duration,
-    pub(super) unshared: &'a mut u64,
+    pub(super) header: &'a mut Header,
     pub(super) outcome: Outcome,
 }
 
 impl Rules<'_, '_> {
     pub(super) fn apply(&mut self, change: Change) -> Result<()> {
-        if self.draft.reader.is_user_store {
+        if self.outcome.is_outdated {
+            return Ok(());
+        }
+        // A store that captures its service's writes has no others, unless a read has just met one.
+        let reader = self.draft.reader;
+        if reader.is_user_store && (!reader.store.is_capturing() || matches!(change, Change::Examine(_))) {
             self.adopt(&change.id())?;
         }
+        self.draft.is_local = change.is_local();
         match change {
+            Change::WriteIf { id, body, wall, precondition } => self.write_if(id, body, wall, &precondition),
+            Change::Captured(captured) => self.capture(captured),
+            Change::Settle { settlement, wall } => self.settle(settlement, wall),
+            Change::Forget(id) => {
+                self.draft.entry(&id)?.inspect(|entry| self.retire_writer_of(&entry.version));
+                self.draft.forget(&id)
+            }
+            Change::Under(metadata) => {
+                self.outcome.is_outdated = !self.header.takes_news_under(metadata);
+                Ok(())
+            }
             Change::Write { id, body, wall } => self.write(id, body, wall),
             Change::Import { id, body, wall } => self.import(id, body, wall),
             Change::Versioned { id, body, own } => self.give(id, body, own),
@@ -153,7 +212,7 @@ impl Rules<'_, '_> {
                 self.apply(Change::AddUnshared(writes as i64))
             }
             Change::AddUnshared(writes) => {
-                *self.unshared = self.unshared.saturating_add_signed(writes);
+                self.header.unshared = self.header.unshared.saturating_add_signed(writes);
                 Ok(())
             }
         }
@@ -174,6 +233,11 @@ impl Rules<'_, '_> {
     }
 
     fn write(&mut self, id: Id, body: Option<Data>, wall: Duration) -> Result<()> {
+        self.write_with(id, body, wall, None)
+    }
+
+    /// With `own`, the write raises the user's own version to that.
+    pub(super) fn write_with(&mut self, id: Id, body: Option<Data>, wall: Duration, own: Option<i64>) -> Result<()> {
         let held = self.draft.entry(&id)?;
         if held.as_ref().is_some_and(|held| held.condition == Condition::Suspect && !held.version.stamp.is_tombstone())
         {
@@ -181,26 +245,53 @@ impl Rules<'_, '_> {
             self.keep_held_as_conflict(&id)?;
         }
         let version = Version::written(body.as_ref(), wall, *self.writer, held.as_ref().map(|held| &held.version));
-        let version = version.at(self.site);
+        let version = own.into_iter().fold(version, |version, own| version.raised_to(own, *self.writer)).at(self.site);
         self.outcome.written.push(Record { id: id.clone(), version: version.clone(), body: body.clone() });
         self.draft.put(Record { id, version, body })
     }
 
+    fn write_if(&mut self, id: Id, body: Option<Data>, wall: Duration, precondition: &Precondition) -> Result<()> {
+        let held = self.draft.entry(&id)?.filter(|held| held.condition != Condition::Suspect);
+        let has_record = held.as_ref().is_some_and(|held| !held.version.stamp.is_tombstone());
+        let is_met = match precondition {
+            Precondition::None => true,
+            Precondition::Absent => !has_record,
+            Precondition::Present => has_record,
+            Precondition::Revision(expected) => expected.contains(&revision_of(held.as_ref())),
+        };
+        if !is_met {
+            self.outcome.declined += 1;
+            return Ok(());
+        }
+        self.outcome.replaced += u64::from(has_record);
+        self.write(id, body, wall)
+    }
+
     /// A new stamp on old content would beat every edit and delete that this keeper has not heard of.
     fn import(&mut self, id: Id, body: Data, wall: Duration) -> Result<()> {
-        let seems_unchanged = |held: Entry| held.is_sound() && held.version.stamp.describes(Some(&body));
-        match self.draft.entry(&id)?.is_some_and(seems_unchanged).then(|| self.draft.record(&id)).transpose()? {
-            Some(Some(held)) => {
+        match self.record_like(&id, &body)? {
+            Some(held) => {
                 // The record is shared all the same, so that the receipt holds for it.
                 self.outcome.unchanged += 1;
                 self.outcome.written.push(held);
                 Ok(())
             }
-            _ => self.write(id, Some(body), wall),
+            None => self.write(id, Some(body), wall),
         }
     }
 
+    /// The id's record, if it is the same document as `body`, and `body` gives it no other content type.
+    fn record_like(&mut self, id: &Id, body: &Data) -> Result<Option<Record>> {
+        let is_like = |held: &Data| {
+            held.is_same_document(body) && body.given_content_type().is_none_or(|given| given == held.content_type())
+        };
+        let is_sound = self.draft.entry(id)?.is_some_and(|held| held.is_sound());
+        let held = if is_sound { self.draft.record(id)? } else { None };
+        Ok(held.filter(|held| held.body.as_ref().is_some_and(is_like)))
+    }
+
     fn give(&mut self, id: Id, body: Data, own: i64) -> Result<()> {
+        let body = self.record_like(&id, &body)?.and_then(|held| held.body).unwrap_or(body);
         let held = self.draft.entry(&id)?.map(|held| held.version);
         let has_lost_before = match Version::given(&body, Some(own), None) {
             Some(first) => self.draft.entry(&conflict::id_of_loser(&id, first.stamp))?.is_some(),
@@ -238,6 +329,24 @@ impl Rules<'_, '_> {
         self.write(conflict, None, wall)
     }
 
+    fn settle(&mut self, Settlement { id, revision, keys, writes, record }: Settlement, wall: Duration) -> Result<()> {
+        let conflicts = Vec::from_iter(keys.iter().map(|key| conflict::id(&id, key)));
+        let id = Id::from(id);
+        let held = self.draft.entry(&id)?.filter(|held| held.condition != Condition::Suspect);
+        let mut is_as_seen = revision_of(held.as_ref()) == revision;
+        for conflict in &conflicts {
+            is_as_seen &= self.draft.entry(conflict)?.is_some_and(|entry| !entry.version.stamp.is_tombstone());
+        }
+        if !is_as_seen {
+            self.outcome.declined += 1;
+            return Ok(());
+        }
+        if writes {
+            self.write(id, record, wall)?;
+        }
+        conflicts.into_iter().try_for_each(|conflict| self.write(conflict, None, wall))
+    }
+
     fn save(&mut self, record: Record) -> Result<()> {
         let id = record.id.clone();
         let Some(held) = self.vouched_entry(&id, &record.version)? else { return self.draft.put(record) };
@@ -252,7 +361,8 @@ impl Rules<'_, '_> {
         }
         // A write that arrives too late is kept too, so that a receipt of `shared` holds for it.
         if version == held.version {
-            return if version.conflicts_with(&record.version) { self.keep_as_conflict(record) } else { Ok(()) };
+            let is_conflict = version.conflicts_with(&record.version) && !self.holds_the_document_of(&record)?;
+            return if is_conflict { self.keep_as_conflict(record) } else { Ok(()) };
         }
         if held.is_sound()
             && !conflict::is_conflict(&id)
@@ -262,13 +372,19 @@ impl Rules<'_, '_> {
             self.draft.note(&id, Entry { version, ..held })?;
             return self.keep_as_conflict(record);
         }
-        if version.conflicts_with(&held.version) {
+        if version.conflicts_with(&held.version) && !self.holds_the_document_of(&record)? {
             self.keep_held_as_conflict(&id)?;
         }
         if !version.descends_from(&held.version) {
             self.retire_writer_of(&held.version);
         }
         self.draft.put(record)
+    }
+
+    /// One document that came in by two doors may have two types, and so two hashes. It is no conflict.
+    fn holds_the_document_of(&mut self, other: &Record) -> Result<bool> {
+        let held = self.draft.record(&other.id)?.and_then(|held| held.body);
+        Ok(held.zip(other.body.as_ref()).is_some_and(|(held, other)| held.is_same_document(other)))
     }
 
     fn learn(&mut self, Listing { id, version }: Listing) -> Result<()> {
@@ -329,28 +445,6 @@ impl Rules<'_, '_> {
         }
     }
 
-    /// A row that a service has added to its own store, or has given a higher version, counts as a write.
-    fn adopt(&mut self, id: &Id) -> Result<()> {
-        if check_id(id).is_err() || self.draft.is_rewritten(id) {
-            return Ok(());
-        }
-        let Some(Row { record, version: own }) = self.draft.reader.store.record(id)? else { return Ok(()) };
-        let held = self.draft.entry(id)?;
-        let is_known = |held: &Entry| !held.version.stamp.is_tombstone() && own <= held.version.stamp.own.or(Some(0));
-        if held.as_ref().is_some_and(|held| !held.is_sound() || is_known(held)) {
-            return Ok(());
-        }
-        let form = Form::guess(&record);
-        let body = form.wrap(record);
-        let held = held.map(|held| held.version);
-        let given = Version::given(&body, own, held.as_ref())
-            .filter(|given| held.as_ref().is_none_or(|held| given.stamp.own > held.stamp.own));
-        let version =
-            given.unwrap_or_else(|| Version::written(Some(&body), Duration::ZERO, *self.writer, held.as_ref()));
-        self.outcome.to_offer.push(Listing::new(id, version.clone()));
-        self.draft.note(id, Entry { version, condition: Condition::Sound, form })
-    }
-
     fn examine(&mut self, id: Id) -> Result<()> {
         match self.draft.entry(&id)? {
             Some(held) if self.draft.record(&id)?.is_none() => {
@@ -398,4 +492,9 @@ impl Rules<'_, '_> {
         self.outcome.to_offer.extend(changed.map(|entry| Listing { id, version: entry.version }));
         Ok(())
     }
+}
+
+/// An id without an entry has the empty revision.
+fn revision_of(entry: Option<&Entry>) -> String {
+    entry.map(|entry| entry.version.stamp.revision()).unwrap_or_default()
 }

@@ -11,6 +11,7 @@ use filbert_protocol::{PartitionId, codec};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    log::Log,
     notes::{self, Condition, Entry, Header},
     reader::Reader,
     scope::Scopes,
@@ -35,6 +36,7 @@ pub(crate) struct Index {
     dirty: BTreeSet<PartitionId>,
     journal: Journal,
     pub(super) scopes: Scopes,
+    pub(crate) log: Log,
 }
 
 /// What has been written since the last checkpoint.
@@ -78,7 +80,14 @@ pub(crate) fn symbol(key: Key, id: &str, version: &Version) -> Symbol {
 impl Index {
     pub(crate) fn empty(header: Header) -> Self {
         let parts = vec![PartitionIndex::default(); PartitionId::COUNT];
-        Self { header, parts, dirty: BTreeSet::new(), journal: Journal::default(), scopes: Scopes::default() }
+        Self {
+            header,
+            parts,
+            dirty: BTreeSet::new(),
+            journal: Journal::default(),
+            scopes: Scopes::default(),
+            log: Log::default(),
+        }
     }
 
     /// Also says whether every note was readable. If one was not, every partition's index must be made anew.
@@ -165,7 +174,7 @@ impl Index {
             (notes::checkpoint_key(partition), (*part != PartitionIndex::default()).then(|| notes::seal(part)))
         }));
         notes.extend(self.journal.lines.iter().map(|line| (line.clone(), None)));
-        Batch { records: Vec::new(), notes }
+        Batch::of_notes(notes)
     }
 
     pub(super) fn replace(&mut self, partition: PartitionId, part: PartitionIndex) {
@@ -188,10 +197,15 @@ impl Sketches for Index {
     }
 }
 
-pub(crate) fn header_notes(header: Header) -> [(Vec<u8>, Option<Vec<u8>>); 3] {
+pub(crate) fn header_notes(header: Header) -> [(Vec<u8>, Option<Vec<u8>>); 4] {
     let sealed = [&notes::FORMAT.to_le_bytes()[..], &notes::seal(&header)].concat();
-    let unshared = (header.unshared > 0).then(|| notes::seal(&header.unshared));
-    [(notes::HEADER.into(), Some(sealed)), (notes::FILL.into(), header.fill.note()), (notes::UNSHARED.into(), unshared)]
+    let milestones = (header.last_purge, header.last_drop);
+    [
+        (notes::HEADER.into(), Some(sealed)),
+        (notes::FILL.into(), header.fill.note()),
+        (notes::UNSHARED.into(), (header.unshared > 0).then(|| notes::seal(&header.unshared))),
+        (notes::MILESTONES.into(), (milestones != Default::default()).then(|| notes::seal(&milestones))),
+    ]
 }
 
 impl PartitionIndex {

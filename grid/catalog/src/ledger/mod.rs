@@ -2,20 +2,26 @@
 //!
 //! Beside each record is an entry with its version, found by the hash of its id ([`notes`]), and
 //! each partition has a sketch of its entries ([`index`]). All three [`change`] in one commit. So
-//! finding a difference reads no record, and walks no entries unless the difference is large.
+//! finding a difference reads no record, and walks no entries unless the difference is large. The same commit adds
+//! to the [`log`], from which come the change feed and each id's [`history`].
 //!
-//! The store may be slow, may fail and may panic. [`Ledger`] keeps all of that on the store's threads, where a
+//! The store may be slow, and may fail, hang or panic. [`Ledger`] keeps all of that on the store's threads, where a
 //! [`BlockingLedger`] does the work.
 
 mod blocking;
 mod change;
+mod conform;
 mod draft;
+pub(crate) mod history;
 pub(crate) mod index;
+pub(crate) mod log;
 pub(crate) mod notes;
 mod reader;
 mod scope;
+mod service;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -33,7 +39,7 @@ pub(crate) use draft::Changed;
 pub use draft::ContentChange;
 use filbert_core::reconcile::{IdHash, Key, report::Slice};
 use filbert_io::{Queue, Workers};
-use filbert_protocol::PartitionId;
+use filbert_protocol::{Name, PartitionId};
 pub(crate) use index::{Class, Index, symbol};
 use notes::Header;
 pub(crate) use notes::{Condition, Entry, Fill};
@@ -41,7 +47,7 @@ use parking_lot::{Mutex, RwLock};
 pub(crate) use reader::{Page, ReadResult};
 use reader::{Reader, listings};
 pub use scope::Scope;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
 use crate::{
     comparisons::Sketches,
@@ -62,6 +68,10 @@ const CLOSE_WITHIN: Duration = Duration::from_secs(5);
 pub(crate) struct Ledger {
     /// The store is the service's own, and may have rules of its own on what it takes.
     pub(crate) is_user_store: bool,
+    /// The store tells of the service's own writes to it.
+    pub(crate) is_capturing: bool,
+    /// A call to the store has gone unanswered for so long that no caller waits for it.
+    is_hung: watch::Sender<bool>,
     shared: Arc<Shared>,
     workers: Workers,
     room: Semaphore,
@@ -76,6 +86,8 @@ struct Shared {
     queued: Mutex<Vec<Queued>>,
     /// Notified after each job of the writer's, since any of them may load the store or change its [`Fill`].
     changed: Arc<Signal>,
+    /// Notified when the store has been loaded, since it may know of a purge or a drop that the others do not.
+    has_news: Arc<Notify>,
 }
 
 /// One caller's changes, which wait for the next commit.
@@ -85,13 +97,16 @@ struct Queued {
 }
 
 impl Ledger {
-    pub(crate) fn new(context: &Context, handle: StoreHandle, watcher: Watcher) -> Self {
-        let StoreHandle { store, workers, is_user_store, .. } = handle;
+    pub(crate) fn new(context: &Context, catalog: &Name, handle: StoreHandle, watcher: Watcher) -> Self {
+        let StoreHandle { store, workers, calls, memory, .. } = handle;
+        let is_user_store = calls.is_some();
+        let is_capturing = store.is_capturing();
         let host = &context.host;
         let clock = context.clock.clone();
         let writer = Mutex::new(Writer(host.random() as u32));
         let key = Key([host.secret(), host.secret()]);
-        let fresh = Header { key, purge: 0, born: clock.now().as_micros() as u64, fill: Fill::New, unshared: 0 };
+        let fresh = Header::new(key, clock.now().as_micros() as u64);
+        let randomness = host.clone();
         let wall = Box::new(move || clock.now());
         let ledger = BlockingLedger {
             store,
@@ -103,6 +118,9 @@ impl Ledger {
             fresh,
             watcher,
             wall,
+            random: Box::new(move || randomness.secret()),
+            retention: context.retention(catalog, memory),
+            untold: 0.into(),
         };
         let shared = Shared {
             ledger: RwLock::new(Some(ledger)),
@@ -110,8 +128,17 @@ impl Ledger {
             opened: AtomicBool::new(false),
             queued: Mutex::default(),
             changed: context.changed.clone(),
+            has_news: context.has_news.clone(),
         };
-        Self { is_user_store, shared: Arc::new(shared), workers, room: Semaphore::new(MAX_QUEUED) }
+        let room = Semaphore::new(MAX_QUEUED);
+        Self {
+            is_user_store,
+            is_capturing,
+            is_hung: watch::Sender::new(false),
+            shared: Arc::new(shared),
+            workers,
+            room,
+        }
     }
 
     /// Lets go of the store. Later calls fail.
@@ -122,24 +149,36 @@ impl Ledger {
 
     /// Makes the changes durable. Those that queue up during one commit share the next.
     pub(crate) async fn apply(&self, changes: Vec<Change>) -> Result<Outcome> {
-        let _place = self.room.acquire().await;
-        let (done, outcome) = oneshot::channel();
+        let apply = async {
+            let _place = self.room.acquire().await;
+            let (done, outcome) = oneshot::channel();
+            let shared = self.shared.clone();
+            self.shared.queued.lock().push(Queued { changes, done });
+            self.workers.writer.run(move || shared.flush()).await;
+            outcome.await.unwrap_or_else(|_| Err(StoreError::InDoubt("the commit was cut short".into())))
+        };
+        self.unless_hung(apply, StoreError::InDoubt).await
+    }
+
+    /// See [`BlockingLedger::absorb`].
+    pub(crate) async fn absorb(&self) -> Result<Outcome> {
+        self.write(BlockingLedger::absorb).await
+    }
+
+    /// Fails every call from now on, until `has_returned`, and the jobs that have queued up meanwhile have run.
+    pub(crate) async fn fail_until(&self, has_returned: impl Future<Output = ()>) {
+        self.is_hung.send_replace(true);
+        has_returned.await;
         let shared = self.shared.clone();
-        self.shared.queued.lock().push(Queued { changes, done });
         self.workers.writer.run(move || shared.flush()).await;
-        outcome.await.unwrap_or_else(|_| Err(StoreError::InDoubt("the commit was cut short".into())))
+        self.is_hung.send_replace(false);
     }
 
     /// Looks at the index. The store is loaded first, and made to conform to the metadata if that is given.
     pub(crate) async fn index<T>(&self, metadata: Option<Metadata>, look: impl FnOnce(&Index) -> T) -> Result<T> {
-        let fits = |index: &Index| {
-            let header = index.header;
-            metadata.is_none_or(|metadata| {
-                header.key == metadata.key && header.purge >= metadata.last_purge.number && header.fill != Fill::New
-            })
-        };
+        let fits = |index: &Index| metadata.is_none_or(|metadata| index.header.conforms_to(metadata));
         loop {
-            if self.shared.opened.load(SeqCst)
+            if self.is_open()
                 && let Some(ledger) = self.shared.ledger.try_read()
                 && let Some(index) = ledger.as_ref().and_then(|ledger| ledger.index().ok()).filter(|index| fits(index))
             {
@@ -153,7 +192,7 @@ impl Ledger {
     pub(crate) async fn sketches<T>(&self, scope: &Arc<Scope>, look: impl FnOnce(&dyn Sketches) -> T) -> Result<T> {
         loop {
             let mut unwalked = None;
-            if self.shared.opened.load(SeqCst)
+            if self.is_open()
                 && let Some(ledger) = self.shared.ledger.try_read()
                 && let Some(mut index) = ledger.as_ref().and_then(|ledger| ledger.index().ok())
             {
@@ -170,7 +209,7 @@ impl Ledger {
         }
     }
 
-    /// Brings the store under the catalog's key, and makes up for any purge that it has missed.
+    /// Brings the store under the catalog's key, and makes up for any purge or drop that it has missed.
     pub(crate) async fn conform_to(&self, metadata: Metadata) -> Result<()> {
         self.index(Some(metadata), |_| ()).await
     }
@@ -182,7 +221,12 @@ impl Ledger {
 
     /// `None` while the store is not loaded.
     pub(crate) fn fill(&self) -> Option<Fill> {
-        Some(self.shared.ledger.try_read()?.as_ref()?.index().ok()?.header.fill)
+        self.peek(|index| index.header.fill)
+    }
+
+    /// Looks at the index, if the store is loaded.
+    pub(crate) fn peek<T>(&self, look: impl FnOnce(&Index) -> T) -> Option<T> {
+        Some(look(&*self.shared.ledger.try_read()?.as_ref()?.index().ok()?))
     }
 
     /// How many acknowledged writes no other keeper is known to have.
@@ -269,6 +313,16 @@ impl Ledger {
         self.write(move |ledger| ledger.take_part_in(purge)).await
     }
 
+    /// See [`BlockingLedger::drop_all`].
+    pub(crate) async fn drop_all(&self) -> Result<u64> {
+        self.write(BlockingLedger::drop_all).await
+    }
+
+    /// See [`BlockingLedger::expire`].
+    pub(crate) async fn expire(&self) -> Result<()> {
+        self.write(BlockingLedger::expire).await
+    }
+
     /// How many entries have been walked since the member started.
     pub(crate) fn walked(&self) -> u64 {
         self.shared.ledger.try_read().and_then(|ledger| Some(ledger.as_ref()?.walked.load(SeqCst))).unwrap_or(0)
@@ -311,8 +365,37 @@ impl Ledger {
         job: impl FnOnce(&Shared) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let shared = self.shared.clone();
-        let result = queue.run(move || job(&shared)).await;
-        result.unwrap_or_else(|| Err(StoreError::InDoubt("the store's thread has ended".into())))
+        let run = async {
+            let result = queue.run(move || job(&shared)).await;
+            result.unwrap_or_else(|| Err(StoreError::InDoubt("the store's thread has ended".into())))
+        };
+        self.unless_hung(run, StoreError::Failed).await
+    }
+
+    /// `once_begun` makes the error for a call that was under way when the store was found to hang.
+    async fn unless_hung<T>(
+        &self,
+        call: impl Future<Output = Result<T>>,
+        once_begun: fn(String) -> StoreError,
+    ) -> Result<T> {
+        const HUNG: &str = "the store has stopped answering";
+        if !self.is_user_store {
+            return call.await;
+        }
+        let mut is_hung = self.is_hung.subscribe();
+        if *is_hung.borrow() {
+            return Err(StoreError::Failed(HUNG.into()));
+        }
+        tokio::select! {
+            biased;
+            result = call => result,
+            _ = is_hung.wait_for(|&is_hung| is_hung) => Err(once_begun(HUNG.into())),
+        }
+    }
+
+    /// Whether the index may be used without a call to the store.
+    fn is_open(&self) -> bool {
+        self.shared.opened.load(SeqCst) && !*self.is_hung.borrow()
     }
 }
 
@@ -347,8 +430,12 @@ impl Shared {
     fn loaded<T>(&self, job: impl FnOnce(&BlockingLedger) -> Result<T>) -> Result<T> {
         let job = |ledger: &BlockingLedger| {
             // Whatever became of the load, the job has not begun.
+            let was_loaded = ledger.index().is_ok();
             ledger.load().map_err(|error| StoreError::Failed(error.to_string()))?;
             self.opened.store(true, SeqCst);
+            if !was_loaded {
+                self.has_news.notify_one();
+            }
             job(ledger)
         };
         let result = self.guarded(job, |ledger, why| {

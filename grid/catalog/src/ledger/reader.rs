@@ -39,6 +39,13 @@ impl ReadResult {
         if let Self::Found(record) = self { Some(record) } else { None }
     }
 
+    pub(crate) fn id(&self) -> Option<&Id> {
+        match self {
+            Self::Absent => None,
+            Self::Found(Record { id, .. }) | Self::Damaged(id) | Self::Mismatch(id) => Some(id),
+        }
+    }
+
     pub(crate) fn mismatch(&self) -> Option<&Id> {
         if let Self::Mismatch(id) = self { Some(id) } else { None }
     }
@@ -70,6 +77,15 @@ impl Reader<'_> {
         Ok(found.iter().map(|note| note.as_deref().map(Entry::read)).collect())
     }
 
+    pub(super) fn has_entries(self) -> Result<bool> {
+        let mut has_entries = false;
+        self.store.notes(notes::ENTRIES, &mut |key, _| {
+            has_entries = key.starts_with(notes::ENTRIES);
+            false
+        })?;
+        Ok(has_entries)
+    }
+
     /// The entry's record, unless its content fails its hash.
     pub(super) fn record(self, id: &Id, entry: &Entry) -> Result<Option<Record>> {
         let bare = match entry.version.stamp.is_tombstone() {
@@ -77,7 +93,7 @@ impl Reader<'_> {
             false if conflict::is_conflict(id) => self.store.note(&notes::key(notes::CONFLICTS, id))?,
             false => self.store.record(id)?.map(|row| row.record),
         };
-        Ok(checked(id, entry, bare.map(|bare| entry.form.wrap(bare))))
+        Ok(checked(id, entry, bare.map(|bare| entry.form.wrap(&bare))))
     }
 
     /// The first of these ids, up to about `max_bytes`.
@@ -92,7 +108,7 @@ impl Reader<'_> {
                 let result = match row {
                     Some(_) if self.may_be_untracked(id, entry.as_ref()) => ReadResult::Mismatch(id.clone()),
                     Some(row) if entry.as_ref().is_some_and(|entry| !entry.version.stamp.is_tombstone()) => {
-                        classify(id, entry, |entry| Ok(checked(id, entry, Some(entry.form.wrap(row)))))?
+                        classify(id, entry, |entry| Ok(checked(id, entry, Some(entry.form.wrap(&row)))))?
                     }
                     _ => classify(id, entry, |entry| self.record(id, entry))?,
                 };
@@ -107,7 +123,7 @@ impl Reader<'_> {
     }
 
     /// The rows of the first of these ids, and of one at least. A conflict has none, and no store is asked for its id.
-    fn rows(self, ids: &[Id], max_bytes: usize) -> Result<Vec<Option<Vec<u8>>>> {
+    pub(super) fn rows(self, ids: &[Id], max_bytes: usize) -> Result<Vec<Option<Vec<u8>>>> {
         let ids = Vec::from_iter(ids.iter().take_while(|id| !conflict::is_conflict(id)).map(|id| &**id));
         let mut rows = Vec::new();
         let mut bytes = 0;
@@ -145,9 +161,9 @@ impl Reader<'_> {
         rows.sort_by(|(one, _), (other, _)| one.cmp(other));
         rows.dedup_by(|(one, _), (other, _)| one == other);
         let entries = self.entries_of(rows.iter().map(|(id, _)| id))?;
-        let read = |((id, bare), entry): ((Id, _), Option<Entry>)| match entry {
+        let read = |((id, bare), entry): ((Id, Vec<u8>), Option<Entry>)| match entry {
             entry if self.may_be_untracked(&id, entry.as_ref()) => Ok(ReadResult::Mismatch(id)),
-            entry => classify(&id, entry, |entry| Ok(checked(&id, entry, Some(entry.form.wrap(bare))))),
+            entry => classify(&id, entry, |entry| Ok(checked(&id, entry, Some(entry.form.wrap(&bare))))),
         };
         Ok(Page { items: rows.into_iter().zip(entries).map(read).collect::<Result<_>>()?, next })
     }
@@ -209,7 +225,7 @@ impl Reader<'_> {
             for ((id, entry), row) in entries[read..].iter().zip(rows) {
                 let record = match row {
                     _ if !entry.is_sound() => None,
-                    Some(row) => checked(id, entry, Some(entry.form.wrap(row))),
+                    Some(row) => checked(id, entry, Some(entry.form.wrap(&row))),
                     None => self.record(id, entry)?,
                 };
                 read += 1;
@@ -221,7 +237,7 @@ impl Reader<'_> {
         Ok((records, last.and_then(|id| IdHash::of(id.as_bytes()).0.checked_add(1)).map(IdHash)))
     }
 
-    fn entries(self, partition: PartitionId, slice: Slice, limit: usize) -> Result<Vec<(Id, Entry)>> {
+    pub(super) fn entries(self, partition: PartitionId, slice: Slice, limit: usize) -> Result<Vec<(Id, Entry)>> {
         let mut entries = Vec::new();
         self.store.notes(&notes::entries_from(partition, slice.first), &mut |key, note| {
             let within = notes::entry_of(partition, key).filter(|&(hash, _)| hash <= slice.last);
@@ -245,7 +261,7 @@ pub(super) fn listings(entries: Vec<(Id, Entry)>) -> Vec<Listing> {
         .collect()
 }
 
-fn checked(id: &Id, entry: &Entry, body: Option<Data>) -> Option<Record> {
+pub(super) fn checked(id: &Id, entry: &Entry, body: Option<Data>) -> Option<Record> {
     Some(Record { id: id.clone(), version: entry.version.clone(), body }).filter(Record::is_intact)
 }
 

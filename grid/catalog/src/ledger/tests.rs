@@ -12,10 +12,9 @@ use crate::{
 
 const KEY: Key = Key([1, 2]);
 
-fn open(store: &MemoryStore, writer: u32) -> BlockingLedger {
+fn open(store: &MemoryStore, writer_id: u32) -> BlockingLedger {
     let (store, index, watcher) = (Arc::new(store.clone()), Mutex::default(), Box::new(drop));
-    let (writer, fresh) =
-        (Mutex::new(Writer(writer)), Header { key: KEY, purge: 0, born: 1, fill: Fill::New, unshared: 0 });
+    let (writer, fresh) = (Mutex::new(Writer(writer_id)), Header::new(KEY, 1));
     let wall = Box::new(|| Duration::from_secs(100));
     let ledger = BlockingLedger {
         store,
@@ -27,6 +26,9 @@ fn open(store: &MemoryStore, writer: u32) -> BlockingLedger {
         fresh,
         watcher,
         wall,
+        random: Box::new(move || writer_id.into()),
+        retention: Box::new(|| log::Retention { age: Duration::from_secs(1000), bytes: 1 << 20 }),
+        untold: 0.into(),
     };
     ledger.load().unwrap();
     ledger
@@ -82,7 +84,7 @@ impl BlockingLedger {
 }
 
 fn edit_row(store: &MemoryStore, id: &str, row: Option<Row>) {
-    store.commit(&Batch { records: vec![(id.into(), row)], notes: Vec::new() }).unwrap();
+    store.commit(&Batch { records: vec![(id.into(), row)], ..Batch::default() }).unwrap();
 }
 
 #[test]
@@ -143,7 +145,9 @@ fn the_cells_stay_current_through_growth_checkpoints_and_a_restart_that_walks_no
     assert_eq!(restarted.count(Class::Record) + restarted.count(Class::Tombstone), 9600);
     assert!(ledger.has_the_entries_of(&ledger) && restarted.has_the_entries_of(&ledger));
 
-    restarted.conform_to(Metadata { key: Key([3, 4]), last_purge: Purge::default(), is_provisional: false }).unwrap();
+    restarted
+        .conform_to(Metadata { key: Key([3, 4]), last_purge: Purge::default(), last_drop: 0, is_provisional: false })
+        .unwrap();
     assert!(open(&store, 3).has_the_entries_of(&ledger));
 }
 
@@ -155,7 +159,7 @@ fn any_note_may_be_damaged_and_the_store_still_heals() {
         open(&store, 1).save(&record);
         let mut note = store.note(&key).unwrap().unwrap();
         *note.last_mut().unwrap() ^= 1;
-        store.commit(&Batch { records: Vec::new(), notes: vec![(key, Some(note))] }).unwrap();
+        store.commit(&Batch::of_notes(vec![(key, Some(note))])).unwrap();
 
         let ledger = open(&store, 1);
         ledger.change([Change::Examine("x".into())]);
@@ -218,7 +222,12 @@ fn a_store_that_missed_a_purge_offers_only_what_is_newer_or_still_known() {
         stale.write("new", Some("written since"), 9);
         stale.give("made anew", "deleted too", 5);
         stale
-            .conform_to(Metadata { key, last_purge: Purge { number: 2, horizon: 5_000_000 }, is_provisional: false })
+            .conform_to(Metadata {
+                key,
+                last_purge: Purge { number: 2, horizon: 5_000_000 },
+                last_drop: 0,
+                is_provisional: false,
+            })
             .unwrap();
         assert_eq!((stale.count(Class::Record), stale.count(Class::Suspect)), (1, 3));
         assert_eq!(stale.learn(&known).lacking, []);
@@ -234,7 +243,12 @@ fn a_store_first_used_after_a_purge_has_missed_none() {
     let [newcomer, _] = pair();
     newcomer.give("x", "imported", 5);
     newcomer
-        .conform_to(Metadata { key: Key([3, 4]), last_purge: Purge { number: 1, horizon: 1 }, is_provisional: false })
+        .conform_to(Metadata {
+            key: Key([3, 4]),
+            last_purge: Purge { number: 1, horizon: 1 },
+            last_drop: 0,
+            is_provisional: false,
+        })
         .unwrap();
     assert_eq!(newcomer.count(Class::Record), 1);
 }
@@ -242,7 +256,8 @@ fn a_store_first_used_after_a_purge_has_missed_none() {
 #[test]
 fn a_store_is_whole_if_it_began_the_catalog_and_otherwise_remembers_that_it_is_not() {
     let fill = |store: &MemoryStore| open(store, 9).index().unwrap().header.fill;
-    let metadata = |key, number| Metadata { key, last_purge: Purge { number, horizon: 1 }, is_provisional: false };
+    let metadata =
+        |key, number| Metadata { key, last_purge: Purge { number, horizon: 1 }, last_drop: 0, is_provisional: false };
     let (founder, joiner) = (MemoryStore::new(), MemoryStore::new());
     open(&joiner, 2).write("x", Some("written alone"), 1);
     assert_eq!([fill(&founder), fill(&joiner)], [Fill::New; 2]);
@@ -264,7 +279,12 @@ fn a_purged_delete_that_comes_back_beats_no_later_write() {
     stale.give("x", "imported", 5);
     ["x", "y", "z"].into_iter().for_each(|id| drop(stale.write(id, None, 50)));
     stale
-        .conform_to(Metadata { key: KEY, last_purge: Purge { number: 2, horizon: 50_000_000 }, is_provisional: false })
+        .conform_to(Metadata {
+            key: KEY,
+            last_purge: Purge { number: 2, horizon: 50_000_000 },
+            last_drop: 0,
+            is_provisional: false,
+        })
         .unwrap();
     let later = [current.give("x", "imported", 5).written.remove(0), current.write("y", Some("slow clock"), 9)];
     later.iter().for_each(|record| drop(stale.save(record)));
@@ -350,7 +370,7 @@ proptest::proptest! {
 fn a_store_of_another_format_is_refused() {
     let store = MemoryStore::new();
     let ledger = open(&store, 1);
-    store.commit(&Batch { records: Vec::new(), notes: vec![(notes::HEADER.into(), Some(vec![2, 0, 0, 0]))] }).unwrap();
+    store.commit(&Batch::of_notes(vec![(notes::HEADER.into(), Some(vec![3, 0, 0, 0]))])).unwrap();
     ledger.unload();
-    assert_eq!(ledger.load().unwrap_err().to_string(), "the store has format 2, and this build reads 1");
+    assert_eq!(ledger.load().unwrap_err().to_string(), "the store has format 3, and this build reads up to 2");
 }

@@ -63,7 +63,11 @@ const QUEUED_ANNOUNCEMENTS: usize = 64;
 pub fn begin_round(keeper: &Arc<Keeper>, peers: Option<Arc<dyn Peers>>, metadata: Metadata, scope: &Host) {
     let round = peers.map(|peers| Arc::new(Round::new(peers, metadata, &keeper.context.changed)));
     let bootstrap = round.clone().map(|round| keeper.bootstrap(round));
-    keeper.enter_round(round.clone(), metadata.last_purge);
+    keeper.enter_round(round.clone(), metadata);
+    if round.is_none() {
+        let keeper = keeper.clone();
+        scope.spawn(async move { _ = keeper.carry_out_drop().await });
+    }
     let Some((round, bootstrap)) = round.zip(bootstrap) else { return };
     scope.spawn(bootstrap);
     for &owner in round.merges.keys() {

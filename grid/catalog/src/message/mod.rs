@@ -45,20 +45,32 @@ pub(crate) enum Ask {
     /// Starts the caller's news afresh. A keeper subscribes before it compares, so that nothing falls in between.
     Subscribe(SubscriptionId),
     /// Step 1: asks for a page of what the identifier set has beyond the owner's store.
-    Pending { after: Option<Id> },
+    Pending {
+        after: Option<Id>,
+    },
     /// Step 1: asks for cells of the owner's sketches, and perhaps for a lease to send a report.
-    Compare { requests: Vec<(PartitionId, Request)>, lease: bool },
+    Compare {
+        requests: Vec<(PartitionId, Request)>,
+        lease: bool,
+    },
     /// Step 1: asks for the listings that these hashes stand for.
     LookUp(Vec<(PartitionId, IdHash)>),
     /// Step 1, for a large difference: one part of a report. A caller with leases off has no lease.
-    Report { lease: Option<LeaseId>, slices: Vec<ReportedSlice>, last: bool },
+    Report {
+        lease: Option<LeaseId>,
+        slices: Vec<ReportedSlice>,
+        last: bool,
+    },
     /// Step 2: the caller holds these versions.
     Offer(Vec<Listing>),
     /// Step 3: the caller wants these versions, or newer ones.
     Want(Vec<StampedId>),
     /// The caller has offered all that only it holds, and asked for all that it lacks. It says so again when it has
     /// become whole.
-    Compared { subscription: SubscriptionId, is_whole: bool },
+    Compared {
+        subscription: SubscriptionId,
+        is_whole: bool,
+    },
     /// Step 4: tries the lock of each id. The caller holds the version with that stamp.
     Claim(Vec<StampedId>),
     /// Step 4: the records whose locks the caller has won.
@@ -68,7 +80,10 @@ pub(crate) enum Ask {
     /// Waits until the caller has confirmed all the news that there is for it now.
     CatchUp,
     /// New writes. The owner waits a little for `copies` other keepers to save them.
-    Share { records: Vec<Record>, copies: usize },
+    Share {
+        records: Vec<Record>,
+        copies: usize,
+    },
     /// Asks for the version of one id, for a read that missed.
     Find(Id),
     /// What was listed or compared no longer holds, so every keeper must compare again.
@@ -93,6 +108,9 @@ pub(crate) enum Ask {
     Census,
     /// To any keeper: asks for the records of a partition from this id hash on, for a bootstrap.
     Copy(PartitionId, IdHash),
+    /// Takes an id's lock for a conditional write, under a token of the caller's, and asks for its version.
+    Lock(Id, u64),
+    Unlock(Id, u64),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -4,9 +4,11 @@
 //! must wait for it to change.
 
 mod comparing;
+mod editing;
 
 use std::{sync::Arc, time::Duration};
 
+use editing::EditLocks;
 use filbert_protocol::{MemberId, Moment, Name};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
@@ -34,6 +36,7 @@ pub(crate) struct Owner {
     ledger: Arc<Ledger>,
     state: Mutex<State>,
     changed: Signal,
+    edits: EditLocks,
 }
 
 #[derive(Default)]
@@ -45,7 +48,14 @@ struct State {
 
 impl Owner {
     pub(crate) fn new(catalog: Name, context: Arc<Context>, ledger: Arc<Ledger>) -> Self {
-        Self { catalog, context, ledger, state: Mutex::default(), changed: Signal::default() }
+        Self {
+            catalog,
+            context,
+            ledger,
+            state: Mutex::default(),
+            changed: Signal::default(),
+            edits: EditLocks::default(),
+        }
     }
 
     /// From now on the owner answers only under this round's view. With `None`, every call is stale.
@@ -57,7 +67,10 @@ impl Owner {
             if !round.reach().absent.is_empty() {
                 exchange.await_stragglers();
             }
-            if let Some(previous) = state.exchange.take() {
+            // The records of a catalog that was dropped must not linger, even in a cache.
+            let has_no_drop =
+                state.round.as_ref().is_none_or(|last| last.metadata.last_drop == round.metadata.last_drop);
+            if let Some(previous) = state.exchange.take().filter(|_| has_no_drop) {
                 exchange.inherit(previous, |id| round.owner_of(id) == view.me);
             }
             state.exchange = Some(exchange);
@@ -75,6 +88,10 @@ impl Owner {
     }
 
     pub(crate) async fn answer(&self, keeper: MemberId, view: ViewId, ask: Ask) -> Answer {
+        // A lock is given back even if the round has changed meanwhile.
+        if let Ask::Unlock(id, token) = &ask {
+            self.edits.give_back(id, *token);
+        }
         let round = self.state.lock().round.clone().filter(|round| round.id == view);
         let Some(round) = round else { return Answer::Stale };
         CallHandler { owner: self, keeper, round }.answer(ask).await.unwrap_or(Answer::Stale)
@@ -103,6 +120,9 @@ impl CallHandler<'_> {
             Ask::LookUp(hashes) => Some(Answer::Listed(self.look_up(hashes).await)),
             Ask::Report { lease, slices, last } => Some(self.read_report(lease, slices, last).await),
             Ask::Find(id) => self.find(id).await.map(Answer::Listed),
+            Ask::Lock(id, token) if self.owner.edits.take(&id, token).await => self.find(id).await.map(Answer::Listed),
+            Ask::Lock(..) => Some(Answer::Refused),
+            Ask::Unlock(..) => Some(Answer::Done),
             Ask::Offer(listings) if listings.iter().all(Listing::is_acceptable) => {
                 self.step(|exchange, _| listings.into_iter().for_each(|listing| exchange.offer(keeper, listing)))?;
                 Some(Answer::Done)

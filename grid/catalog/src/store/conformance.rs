@@ -35,17 +35,20 @@ pub fn check<S: LocalStore>(mut open: impl FnMut() -> Result<S>) -> Result<()> {
         trial.commit(Batch {
             records: IDS.iter().enumerate().map(|(index, &id)| (id.into(), Some(row(index)))).collect(),
             notes: KEYS.iter().enumerate().map(|(index, &key)| (key.into(), Some(content(index).into()))).collect(),
+            taken: Vec::new(),
         })?;
         trial.expect("what is written comes back exactly")?;
     }
     trial.commit(Batch {
         records: vec![("a".into(), None), ("7".into(), None), ("never written".into(), None)],
         notes: vec![(b"k".into(), None), (b"never written".into(), None)],
+        taken: Vec::new(),
     })?;
     trial.expect("a delete removes its own key and no other")?;
     trial.commit(Batch {
         records: vec![("x".repeat(4096), Some(Row::new(vec![b'x'; 2 << 20], None)))],
         notes: vec![(vec![b'x'; 4200], Some(vec![0xff; 2 << 20]))],
+        taken: Vec::new(),
     })?;
     trial.commit(Batch::default())?;
     trial.expect("long keys and large values are whole")?;
@@ -119,7 +122,7 @@ fn commits_are_atomic(store: &impl LocalStore) -> Result<()> {
     let write = || {
         let written = (0..100_u8).try_for_each(|count| {
             let records = vec![("count".into(), Some(Row::new([count], None)))];
-            store.commit(&Batch { records, notes: vec![(b"count".into(), Some(vec![count]))] })
+            store.commit(&Batch { records, notes: vec![(b"count".into(), Some(vec![count]))], taken: Vec::new() })
         });
         done.store(true, SeqCst);
         written

@@ -186,6 +186,10 @@ settings! {
         capacity: u32 = "capacity", Count(0, i32::MAX as u32), "0";
         /// Which entries a map [gives up](limits.md#memory) at a limit: the least recently or least often used. With `none`, the write is refused.
         eviction: Eviction = "eviction", EVICTIONS, "none";
+        /// How long a keeper remembers a catalog's [changes and earlier versions](history.md#what-is-kept).
+        history_age: Duration = "history.max-age", Time("1s", "100years"), "30days";
+        /// The most that those take on each keeper.
+        history_bytes: u64 = "history.max-bytes", Bytes("0B", "1PB"), "1GiB";
         /// The most that a map's keys and values take in the whole cluster. 0B is no limit.
         max_bytes: u64 = "max-bytes", Bytes("0B", "1PB"), "0B";
         /// The most entries that a map has in the whole cluster. 0 is no limit.

@@ -107,7 +107,7 @@ impl Index {
         self.change(place, row, true)
     }
 
-    /// Removes a row, which must be exactly as it was inserted.
+    /// Removes a row that is exactly as it was inserted. Any other is passed over.
     ///
     /// # Errors
     /// As for [`insert`](Self::insert).
@@ -116,8 +116,12 @@ impl Index {
     }
 
     fn change(&mut self, place: u32, row: Row<'_>, insert: bool) -> Result<()> {
-        fn apply<T: Ord + Clone>(runs: &mut Runs<T>, item: T, insert: bool) {
-            if insert { runs.insert(item) } else { runs.remove(&item) }
+        fn apply<T: Ord + Clone>(runs: &mut Runs<T>, item: T, insert: bool) -> bool {
+            if !insert {
+                return runs.remove(&item);
+            }
+            runs.insert(item);
+            true
         }
 
         let Some(path) = &self.path else { return Ok(()) };
@@ -134,9 +138,12 @@ impl Index {
             return Ok(());
         }
         for value in values {
-            match &mut self.entries {
+            let has_changed = match &mut self.entries {
                 Entries::Hash(runs) => apply(runs, (value.hash(), place), insert),
                 Entries::Sorted(runs) => apply(runs, (value.key(), place), insert),
+            };
+            if !has_changed {
+                continue;
             }
             let count = &mut self.counts[value.class() as usize];
             *count = if insert { *count + 1 } else { count.saturating_sub(1) };

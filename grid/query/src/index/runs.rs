@@ -40,11 +40,11 @@ impl<T: Ord + Clone> Runs<T> {
         }
     }
 
-    /// Removes one item that equals this, if there is any.
-    pub(super) fn remove(&mut self, item: &T) {
+    /// Removes one item that equals this, and says whether there was any.
+    pub(super) fn remove(&mut self, item: &T) -> bool {
         let at = self.0.partition_point(|run| run.last < *item);
-        let Some(run) = self.0.get_mut(at) else { return };
-        let Ok(within) = run.items.binary_search(item) else { return };
+        let Some(run) = self.0.get_mut(at) else { return false };
+        let Ok(within) = run.items.binary_search(item) else { return false };
         run.items.remove(within);
         match run.items.last() {
             None => _ = self.0.remove(at),
@@ -52,6 +52,7 @@ impl<T: Ord + Clone> Runs<T> {
             Some(_) if run.items.len() < run.items.capacity() / 4 => run.items.shrink_to_fit(),
             Some(_) => {}
         }
+        true
     }
 
     /// A run has room for [`RUN`] items soon after it is split.
@@ -133,8 +134,7 @@ mod tests {
             let mut runs = Runs::default();
             added.iter().for_each(|item| runs.insert(*item));
             let (gone, kept) = added.split_at(removed.min(added.len()));
-            gone.iter().for_each(|item| runs.remove(item));
-            runs.remove(&(sought, 9));
+            prop_assert!(gone.iter().all(|item| runs.remove(item)) && !runs.remove(&(sought, 9)));
             let mut kept = kept.to_vec();
             kept.sort_unstable();
             for hash in added.iter().take(20).map(|item| item.0).chain([0, sought, u32::MAX]) {

@@ -7,7 +7,6 @@
 use std::{collections::BTreeMap, fmt::Debug, io, ops::RangeBounds, sync::Arc};
 
 use bytes::Bytes;
-use filbert_core::cluster::Command;
 use filbert_io::database::{Database, DiskError, existing};
 use filbert_protocol::codec::{self, Malformed};
 use openraft::{
@@ -20,7 +19,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Types,
-    types::{Entry, LogId, Payload, RaftEntry, RaftVote, Vote, entry_id, log_id},
+    types::{Entry, LogId, RaftEntry, RaftVote, Vote, entry_id, log_id},
     writer::Writer,
 };
 use crate::link::EntryId;
@@ -72,16 +71,6 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    /// Notes how far the log is committed, and says whether that newly covers the purge of a catalog.
-    fn commit(&mut self, committed: Option<EntryId>) -> bool {
-        let before = std::mem::replace(&mut self.committed, committed);
-        let later = self.entries.range(before.map_or(0, |before| before.index + 1)..);
-        let mut newly = later.take_while(|&(&index, _)| committed.is_some_and(|last| index <= last.index));
-        newly.any(|(_, entry)| {
-            matches!(codec::decode(entry), Ok(Entry { payload: Payload::Command(Command::Purge { .. }), .. }))
-        })
-    }
-
     pub(super) fn load(transaction: &ReadTransaction) -> Result<Self, DiskError> {
         let mut contents = Self::default();
         if let Some(slots) = existing(transaction.open_table(SLOTS))? {
@@ -158,15 +147,9 @@ impl RaftLogStorage<Types> for Log {
 
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
         let committed = committed.map(entry_id);
-        let change = move |transaction: &WriteTransaction| Slot::Committed.set(transaction, &committed);
-        // Catalogs merge before any leader is heard. A keeper that had dropped tombstones and then forgotten the
-        // purge would take the deleted records from a store that missed it.
-        let has_purge = self.contents.lock().commit(committed);
-        if has_purge {
-            return self.writer.write(change).await;
-        }
-        // The leader would tell a restarted member again, so anything else needs no sync of its own.
-        self.writer.queue_unsynced(change).await;
+        self.contents.lock().committed = committed;
+        // The leader would tell a restarted member again, so this needs no sync of its own.
+        self.writer.queue_unsynced(move |transaction| Slot::Committed.set(transaction, &committed)).await;
         Ok(())
     }
 

@@ -83,9 +83,11 @@ impl Gossip {
     pub(super) fn learn(&mut self, catalog: Name, metadata: Metadata) -> bool {
         // Each side of a split may have made as many catalogs as a cluster may have.
         let has_room = self.catalogs.len() <= MAX_CATALOGS * 2;
-        let is_news = self.catalogs.get(&catalog).map_or(has_room, |known| metadata.supersedes(known));
+        let known = self.catalogs.get(&catalog).copied();
+        let joint = known.map_or(metadata, |known| known.join(metadata));
+        let is_news = known.map_or(has_room, |known| known != joint);
         if is_news {
-            self.catalogs.insert(catalog, metadata);
+            self.catalogs.insert(catalog, joint);
         }
         is_news
     }

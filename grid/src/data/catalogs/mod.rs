@@ -2,24 +2,27 @@
 //!
 //! It opens a keeper for each catalog, and tells the cluster of any that only this member has. The members [`gossip`] about
 //! whom they reach, and [`regroup`] by that. The keepers' calls go over the channels ([`peers`]), and other clusters join
-//! in as [`remotes`]. Users' requests come in by [`serve`] and [`as_map`].
+//! in as [`remotes`]. Users' requests come in by [`serve`] and [`as_map`], and a [`search`] may use [`indexes`].
 
 mod as_map;
 mod gossip;
+mod indexes;
 pub(crate) mod peers;
 mod readiness;
 mod registry;
 mod regroup;
 pub(crate) mod remotes;
+pub(crate) mod search;
 mod serve;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use filbert_catalog::{ContentChange, Context, Keeper, Metadata, Purge, Reach, Stores, Watcher};
+use filbert_catalog::{ContentChange, Context, Keeper, Reach, Stores, Watcher};
 use filbert_core::cluster::{ClusterState, Command, REGISTRY};
 use filbert_io::{Budget, Host};
-use filbert_protocol::{Change, Event, Kind, Name, PartitionId, Result, Structure};
+use filbert_protocol::{Change, Data, Event, Kind, Name, PartitionId, Result, Structure};
 use gossip::{Gossip, RemoteState};
+use indexes::Indexes;
 use parking_lot::{Mutex, RwLock};
 use registry::Registry;
 use regroup::Regrouper;
@@ -40,8 +43,10 @@ pub(crate) struct Catalogs {
     events: Arc<Events>,
     throttles: Arc<Throttles>,
     context: Arc<Context>,
-    /// What the stores have in memory, on a member without a data directory.
+    /// What the indexes have in memory, and the stores if they are there.
     memory: Arc<Budget>,
+    are_stores_in_memory: bool,
+    indexes: Mutex<BTreeMap<Name, Arc<Indexes>>>,
     /// One for each catalog that has a store here, or that another member has.
     keepers: RwLock<BTreeMap<Name, Arc<Keeper>>>,
 
@@ -88,6 +93,7 @@ impl Catalogs {
         throttles: Arc<Throttles>,
     ) -> Arc<Self> {
         let (names, memory) = (stores.names(), stores.memory.clone());
+        let are_stores_in_memory = stores.is_in_memory();
         let context = Arc::new(Context::new(host.clone(), stores, cluster.watch_settings()));
         let surroundings =
             Surroundings { reach: Arc::default(), since: Instant::now(), to_settle: 0, is_regrouping: true };
@@ -97,11 +103,13 @@ impl Catalogs {
             links,
             events,
             throttles,
+            has_news: context.has_news.clone(),
             context,
             memory,
+            are_stores_in_memory,
+            indexes: Mutex::default(),
             keepers: RwLock::default(),
             gossip: Arc::default(),
-            has_news: Arc::default(),
             surroundings: RwLock::new(surroundings),
             registry: watch::Sender::default(),
             registry_changed: Arc::default(),
@@ -148,7 +156,7 @@ impl Catalogs {
         known.unwrap_or_else(|| self.keepers.write().entry(name.clone()).or_insert_with(open).clone())
     }
 
-    /// Passes the changes of a keeper's store on to this member's subscribers.
+    /// Passes the changes of a keeper's store on to its indexes, and to this member's subscribers.
     fn watcher(&self, name: &Name) -> Watcher {
         if *name == REGISTRY {
             let changed = self.registry_changed.clone();
@@ -157,15 +165,26 @@ impl Catalogs {
         let events = self.events.clone();
         let links = self.links.clone();
         let source = Structure { kind: Kind::Catalog, name: name.clone() };
+        let indexes = self.indexes_of(name);
         Box::new(move |changes| {
+            indexes.follow(changes.as_deref());
             let member = links.me();
-            let event = |ContentChange { id, record, had_one }| Event {
+            let event = |ContentChange { id, record, had_one, .. }| Event {
                 partition: PartitionId::of_text(&id),
                 member,
-                change: Change::Stored { id: id.to_string(), record, had_one },
+                change: Change::Stored {
+                    id: id.to_string(),
+                    content_type: record.as_ref().and_then(Data::given_content_type).map(String::from),
+                    record: record.as_ref().map(Data::without_content_type),
+                    had_one,
+                },
             };
             events.tell_here(&source, changes.map(|changes| changes.into_iter().map(event)));
         })
+    }
+
+    fn indexes_of(&self, name: &Name) -> Arc<Indexes> {
+        self.indexes.lock().entry(name.clone()).or_insert_with(|| Arc::new(Indexes::new(self.memory.clone()))).clone()
     }
 
     fn reach(&self) -> Arc<Reach> {
@@ -219,7 +238,8 @@ impl Announcer {
     }
 
     async fn go_ahead(&self) -> Result<()> {
-        let key = self.keeper.key().await?;
+        self.keeper.key().await?;
+        let Some(metadata) = self.keeper.metadata() else { return Ok(()) };
         let neighbours = Vec::from_iter(self.links.neighbours.borrow().keys().copied());
         let mut gossip = self.gossip.lock();
         // A neighbour's first word has the catalogs that it knows, and this one may be among them.
@@ -229,8 +249,7 @@ impl Announcer {
             && !gossip.catalogs.contains_key(&self.keeper.name)
             && neighbours.iter().any(has_heard)
         {
-            gossip
-                .learn(self.keeper.name.clone(), Metadata { key, last_purge: Purge::default(), is_provisional: true });
+            gossip.learn(self.keeper.name.clone(), metadata);
             self.has_news.notify_one();
         }
         Ok(())

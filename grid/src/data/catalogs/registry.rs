@@ -10,8 +10,14 @@ use std::{
 };
 
 use filbert_catalog::Writes;
-use filbert_core::cluster::{REGISTRY, definitions::MAX_SCHEMAS};
-use filbert_protocol::{Data, Error, Plain, Remote, RemoteDirection, Reply, Result, Schema, SchemaId, SchemaOp, codec};
+use filbert_core::cluster::{
+    REGISTRY,
+    definitions::{Definition, MAX_SCHEMAS},
+};
+use filbert_protocol::{
+    Data, Error, IndexSpec, Name, Plain, Remote, RemoteDirection, Reply, Result, Schema, SchemaId, SchemaOp, Structure,
+    codec,
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use xxhash_rust::xxh3::xxh3_64;
@@ -37,6 +43,11 @@ pub(super) enum Entry {
     Schema(Schema),
     /// The name of a member here or in a remote, which versions know only by its hash.
     Site(String),
+    /// An index that each keeper of a catalog builds when a query wants it.
+    Index {
+        catalog: Name,
+        index: IndexSpec,
+    },
 }
 
 /// Another cluster that may have a copy of a catalog, whichever of the two dialled.
@@ -85,6 +96,7 @@ pub(super) struct Registry {
     pub(super) in_step: BTreeMap<String, u64>,
     pub(super) schemas: BTreeMap<SchemaId, Schema>,
     sites: BTreeSet<String>,
+    pub(super) indexes: Vec<(Name, IndexSpec)>,
 }
 
 impl Entry {
@@ -103,6 +115,7 @@ impl Entry {
             Self::InStep { name, .. } => format!("in-step/{name}"),
             Self::Schema(schema) => format!("schema/{:x}", schema.id().0),
             Self::Site(name) => format!("site/{name:?}"),
+            Self::Index { catalog, index } => format!("index/{catalog:?}/{:x}", xxh3_64(&codec::encode(index))),
         }
     }
 }
@@ -117,6 +130,7 @@ impl Registry {
             Ok(Entry::InStep { name, at }) => _ = self.in_step.insert(name, at),
             Ok(Entry::Schema(schema)) => _ = self.schemas.insert(schema.id(), schema),
             Ok(Entry::Site(name)) => _ = self.sites.insert(name),
+            Ok(Entry::Index { catalog, index }) => self.indexes.push((catalog, index)),
             Err(_) => {}
         }
     }
@@ -193,6 +207,16 @@ impl Catalogs {
         sites.truncate(MAX_SITES.saturating_sub(registry.sites.len()));
         let entries = schemas.into_iter().map(Entry::Schema).chain(sites.into_iter().map(Entry::Site));
         self.register(entries.collect(), Vec::new()).await
+    }
+
+    /// The registry's schemas and indexes, as pages of a backup.
+    pub(crate) fn definitions(&self) -> Vec<Data> {
+        let registry = self.registry();
+        let schemas = registry.schemas.values().cloned().map(Definition::Schema);
+        let indexes = registry.indexes.iter();
+        let indexes =
+            indexes.map(|(catalog, index)| Definition::Index(Structure::map_of_catalog(catalog), index.clone()));
+        schemas.chain(indexes).map(|definition| codec::seal(&definition)).collect()
     }
 
     pub(super) fn schema(&self, id: SchemaId) -> Option<Schema> {

@@ -156,11 +156,19 @@ impl Regrouper {
         let presence =
             Presence { node, is_durable: own.durable, settled: self.settled, remotes, ..Presence::default() };
 
+        let keepers = self.catalogs.keepers.read().clone();
+        let stored = Vec::from_iter(keepers.into_iter().filter_map(|(name, keeper)| Some((name, keeper.metadata()?))));
+
         let mut gossip = self.catalogs.gossip.lock();
         gossip.announce(me, own.start.count, presence);
         for (name, charter) in &state.catalogs {
             let last_purge = Purge { number: charter.purge.number, horizon: charter.purge.horizon };
-            gossip.learn(name.clone(), Metadata { key: charter.key, last_purge, is_provisional: false });
+            gossip.learn(name.clone(), Metadata { key: charter.key, last_purge, last_drop: 0, is_provisional: false });
+        }
+        for (name, stored) in stored {
+            if gossip.catalogs.get(&name).is_some_and(|known| known.key == stored.key) {
+                gossip.learn(name, stored);
+            }
         }
         let topology = gossip.topology(me);
         self.told.retain(|member, (old, _)| neighbours.get(member).is_some_and(|channel| Arc::ptr_eq(channel, old)));

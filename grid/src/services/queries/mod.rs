@@ -1,4 +1,5 @@
-//! Runs a query: each primary searches its partitions, and this member puts their parts together.
+//! Runs a query: each primary searches its partitions, and this member puts their parts together. A catalog is
+//! searched in this member's own copy.
 
 mod lanes;
 mod rounds;
@@ -10,7 +11,7 @@ use bytesize::ByteSize;
 use filbert_io::Host;
 use filbert_protocol::{
     Cursor, Data, Error, ErrorKind, Found, IndexSpec, MapOp, Name, Paging, PartitionId, Query, QueryOp, Reply, Request,
-    Result, Select, UpkeepOp,
+    Result, Select, Structure, UpkeepOp,
 };
 use filbert_query::{Partial, Plan, Row, check_index};
 use futures_util::future::BoxFuture;
@@ -26,6 +27,7 @@ use super::{
 use crate::{
     control::Cluster,
     data::{
+        catalogs::{Catalogs, search::Search},
         partition::Partitions,
         router::{Router, unexpected_reply},
     },
@@ -37,9 +39,31 @@ pub(crate) struct Queries {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) partitions: Arc<Partitions>,
     pub(crate) router: Arc<Router>,
-    pub(crate) catalogs: Arc<crate::data::catalogs::Catalogs>,
+    pub(crate) catalogs: Arc<Catalogs>,
     pub(crate) buffers: Arc<Buffers>,
     pub(crate) lanes: Arc<QueryLanes>,
+}
+
+/// Where the parts of a result come from.
+enum Source<'a> {
+    Partitions(Rounds<'a>),
+    Catalog(Search<'a>),
+}
+
+impl Source<'_> {
+    fn is_spent(&self) -> bool {
+        match self {
+            Self::Partitions(rounds) => rounds.are_over(),
+            Self::Catalog(search) => search.is_over(),
+        }
+    }
+
+    async fn next(&mut self, portion: Portion) -> Result<Vec<Partial>> {
+        match self {
+            Self::Partitions(rounds) => rounds.next(portion).await,
+            Self::Catalog(search) => Ok(vec![search.gather(portion.bytes()).await?]),
+        }
+    }
 }
 
 impl Service for Queries {
@@ -81,6 +105,9 @@ impl Queries {
 
     async fn add_indexes(&self, map: Name, indexes: &[IndexSpec], retry_for: Duration) -> Result<Reply> {
         let indexes = indexes.iter().map(check_index).collect::<Result<Vec<_>>>()?;
+        if let Some(catalog) = Structure::catalog_behind(&map) {
+            return self.catalogs.add_indexes(&catalog.into(), indexes, retry_for).await.map(|()| Reply::Done);
+        }
         for index in &indexes {
             self.cluster.definitions.add_index(&map, index).await?;
         }
@@ -98,23 +125,33 @@ impl Queries {
     async fn find(&self, map: Name, query: Query, retry_for: Duration) -> Result<Found> {
         let running = self.lanes.turn_to_run().await;
         let (plan, run) = self.prepare(map, query)?;
-        let mut rounds = Rounds::new(self, &run, Some(&plan), retry_for);
-        let taste = rounds.next(Portion::Taste).await?;
+        let mut source = self.source(&run, &plan, retry_for).await?;
+        let taste = source.next(Portion::Taste).await?;
         drop(running);
-        let turn = (!rounds.are_over()).then(|| self.buffers.try_long_result());
+        let turn = (!source.is_spent()).then(|| self.buffers.try_long_result());
         if let Some(None) = turn {
             drop(taste);
-            let afresh = |most| self.gather(&plan, Rounds::new(self, &run, Some(&plan), retry_for), Vec::new(), most);
+            let (run, plan) = (&run, &plan);
+            let afresh = |most| async move {
+                self.gather(plan, self.source(run, plan, retry_for).await?, Vec::new(), most).await
+            };
             return self.buffers.gather_in_turn(afresh).await;
         }
-        self.gather(&plan, rounds, taste, usize::MAX).await?.ok_or_else(unexpected_reply)
+        self.gather(&plan, source, taste, usize::MAX).await?.ok_or_else(unexpected_reply)
     }
 
-    /// Adds the remaining rounds to the parts so far. `None` if that makes more than `most` bytes.
+    async fn source<'a>(&'a self, run: &'a QueryRun, plan: &'a Plan, retry_for: Duration) -> Result<Source<'a>> {
+        Ok(match Structure::catalog_behind(&run.map) {
+            Some(catalog) => Source::Catalog(self.catalogs.search(&catalog.into(), plan, retry_for).await?),
+            None => Source::Partitions(Rounds::new(self, run, Some(plan), retry_for)),
+        })
+    }
+
+    /// Adds the rest of a source to the parts so far. `None` if that makes more than `most` bytes.
     async fn gather(
         &self,
         plan: &Plan,
-        mut rounds: Rounds<'_>,
+        mut source: Source<'_>,
         mut parts: Vec<Partial>,
         most: usize,
     ) -> Result<Option<Found>> {
@@ -126,7 +163,7 @@ impl Queries {
                 charge.set(charge.amount() + part.size());
                 plan.merge(&mut whole, part, schemas)?;
             }
-            if rounds.are_over() {
+            if source.is_spent() {
                 return plan.finish(whole, schemas).map(Some);
             }
             // A page or a distinct set is less than the sum of its parts. To measure it takes a walk, so that is seldom done.
@@ -144,7 +181,7 @@ impl Queries {
             if measured > most {
                 return Ok(None);
             }
-            parts = rounds.next(Portion::Page).await?;
+            parts = source.next(Portion::Page).await?;
         }
     }
 
@@ -163,10 +200,11 @@ impl Queries {
         let mut found = plan.begin();
         let mut is_empty = true;
         while let Some(cursor) = next.filter(|_| is_empty) {
-            let page = self
-                .router
-                .call(partition, Request::Map(map.clone(), MapOp::Scan { partition, cursor, limit }), retry_for)
-                .await?;
+            let request = Request::Map(map.clone(), MapOp::Scan { partition, cursor, limit });
+            let page = match Structure::catalog_behind(&map) {
+                Some(_) => self.catalogs.execute_as_map(request, retry_for).await?,
+                None => self.router.call(partition, request, retry_for).await?,
+            };
             let Reply::EntryPage(rest, entries) = page else { return Err(unexpected_reply()) };
             let state = self.cluster.state();
             for (key, value) in entries {
@@ -188,6 +226,9 @@ impl Queries {
     async fn remove(&self, map: Name, query: Query, retry_for: Duration) -> Result<Reply> {
         let _running = self.lanes.turn_to_run().await;
         let (plan, run) = self.prepare(map, query)?;
+        if let Some(catalog) = Structure::catalog_behind(&run.map) {
+            return self.catalogs.remove_matches(&catalog.into(), &plan, retry_for).await.map(|()| Reply::Done);
+        }
         let mut rounds = Rounds::new(self, &run, Some(&plan), retry_for);
         let mut has_removed = false;
         let removal = async {

@@ -19,8 +19,12 @@ use crate::{
 
 /// An index makes most partitions so quick that to look at the clock after each would show.
 const CHECK_EVERY: usize = 16;
-const TASTE_BYTES: usize = 128 << 10;
-const PAGE_BYTES: usize = 1 << 20;
+
+impl Portion {
+    pub(super) fn bytes(self) -> usize {
+        if self == Self::Taste { 128 << 10 } else { 1 << 20 }
+    }
+}
 
 /// What one partition gave. It counts once the writes that it saw are committed.
 #[derive(Default)]
@@ -63,7 +67,7 @@ impl Queries {
         let mut time_slice = TimeSlice::taking_turns(&self.host, &self.lanes.slices);
         let mut outcomes = Vec::new();
         let mut result = QueryResult::default();
-        let mut room = if portion == Portion::Taste { TASTE_BYTES } else { PAGE_BYTES };
+        let mut room = portion.bytes();
         for group in share.chunks(CHECK_EVERY) {
             self.partitions.prefetch_search(group, &search);
             for &partition in group {

@@ -2,21 +2,19 @@
 //!
 //! The new file replaces an older one only once it is whole, and only if it has no [`shortfall`] beside that one.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use filbert::Client;
-use filbert_protocol::{BackupOp, CatalogOp, Kind, Name, PartitionId, Reply, Request, Structure};
+use filbert_protocol::{BackupOp, Kind, Name, PartitionId, Reply, Request, Structure};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::{
     UNEXPECTED_REPLY, call,
     clock::Clocks,
+    dump,
     file::{History, Label, Origin, Reader, Writer},
     retry_partition, settings, shortfall,
 };
@@ -39,6 +37,9 @@ pub(crate) struct Flags {
     /// Write it even if it lacks records, or lacks data that the older file has
     #[arg(long, short)]
     force: bool,
+    /// Save only this member's copies of the catalogs, which needs no quorum
+    #[arg(long)]
+    catalogs_only: bool,
 }
 
 #[derive(Serialize)]
@@ -47,34 +48,35 @@ struct Summary {
     catalogs: u64,
 }
 
-pub(crate) async fn run(Flags { file, force }: Flags, client: &Client, output: Output) -> Result<()> {
+pub(crate) async fn run(flags: Flags, client: &Client, output: Output) -> Result<()> {
+    let Flags { file, catalogs_only, .. } = &flags;
     let mut signals = Signals::catch()?;
     // A signal drops the work, which removes the unfinished file.
     let summary = tokio::select! {
-        taken = take(client, &file, force) => taken.with_context(|| format!("cannot back up to {}", file.display()))?,
+        taken = take(client, &flags) => taken.with_context(|| format!("cannot back up to {}", file.display()))?,
         signal = signals.next() => bail!("stopped by {signal}"),
     };
     let size = ByteSize(summary.bytes).display().si();
-    let text =
-        format!("wrote {size} to {}: every partition, and {}", file.display(), counted(summary.catalogs, "catalog"));
+    let partitions = if *catalogs_only { "" } else { "every partition, and " };
+    let text = format!("wrote {size} to {}: {partitions}{}", file.display(), counted(summary.catalogs, "catalog"));
     output.result(&summary, text)
 }
 
-async fn take(client: &Client, path: &Path, force: bool) -> Result<Summary> {
+async fn take(client: &Client, &Flags { file: ref path, force, catalogs_only }: &Flags) -> Result<Summary> {
     let mut file = Writer::create(path)?;
-    let clocks = Clocks::read(client).await?;
-    file.add(&Label::Origin(origin(client, &clocks).await?), &[])?;
-    let progress = output::progress_bar(Some(PartitionId::COUNT as u64), "partitions");
-    let catalogs = Vec::from_iter(inventory::structures(client).await?.iter().filter_map(catalog_of));
-    for partition in PartitionId::all() {
-        let start = file.length;
-        retry_partition(async || {
-            file.cut(start)?;
-            add_partition(client, partition, &clocks, &mut file).await
-        })
-        .await?;
-        progress.inc(1);
-    }
+    let catalogs = if catalogs_only {
+        file.add(&Label::CatalogsOnly, &[])?;
+        client.catalogs().await?.iter().map(|name| Name::from(&**name)).collect()
+    } else {
+        match add_structures(client, &mut file).await {
+            Err(error) if client.status().await.is_ok_and(|status| !status.connected) => {
+                return Err(
+                    error.context("this member is cut off, so it can save only its catalogs, with --catalogs-only")
+                );
+            }
+            catalogs => catalogs?,
+        }
+    };
     for name in &catalogs {
         match missing_records(client, name).await? {
             0 => {}
@@ -98,6 +100,24 @@ async fn take(client: &Client, path: &Path, force: bool) -> Result<Summary> {
         return Err(Code::Refused.because(format!("{why}; restore that file, name another, or pass --force")));
     }
     Ok(Summary { bytes: file.persist()?, catalogs: catalogs.len() as u64 })
+}
+
+/// Adds the settings and every partition, and returns the names of the catalogs.
+async fn add_structures(client: &Client, file: &mut Writer) -> Result<Vec<Name>> {
+    let clocks = Clocks::read(client).await?;
+    file.add(&Label::Origin(origin(client, &clocks).await?), &[])?;
+    let progress = output::progress_bar(Some(PartitionId::COUNT as u64), "partitions");
+    let catalogs = Vec::from_iter(inventory::structures(client).await?.iter().filter_map(catalog_of));
+    for partition in PartitionId::all() {
+        let start = file.length;
+        retry_partition(async || {
+            file.cut(start)?;
+            add_partition(client, partition, &clocks, file).await
+        })
+        .await?;
+        progress.inc(1);
+    }
+    Ok(catalogs)
 }
 
 async fn origin(client: &Client, clocks: &Clocks) -> Result<Origin> {
@@ -136,14 +156,7 @@ async fn add_partition(client: &Client, partition: PartitionId, clocks: &Clocks,
 
 async fn add_catalog(client: &Client, name: &Name, file: &mut Writer) -> Result<()> {
     for partition in PartitionId::all() {
-        let mut after = None;
-        loop {
-            let dump = Request::Catalog(name.clone(), CatalogOp::Dump { partition, after });
-            let Reply::Records(mut pages) = call(client, dump).await? else { bail!(UNEXPECTED_REPLY) };
-            let Some((last, page)) = pages.pop() else { break };
-            file.add(&Label::Catalog { name: name.clone() }, page.as_bytes())?;
-            after = Some(last);
-        }
+        dump(client, name, partition, |page| file.add(&Label::Catalog { name: name.clone() }, page.as_bytes())).await?;
     }
     Ok(())
 }

@@ -101,6 +101,10 @@ impl<R: Read + Seek> Reader<R> {
         Ok(())
     }
 
+    pub(super) fn frame_at(&mut self, offset: u64) -> Result<Frame> {
+        self.seek(offset).and_then(|()| self.next())
+    }
+
     pub(crate) fn next(&mut self) -> Result<Frame> {
         let mut length = [0; 4];
         let mut checksum = [0; 8];

@@ -3,6 +3,7 @@
 //! The members encode and decode the data, in opaque *pages*. [`create`] fetches the pages into a [`file`](mod@file),
 //! and [`restore`] sends them back. Both go one partition at a time, while the cluster keeps serving.
 
+mod catalog;
 mod clock;
 pub(crate) mod create;
 pub(crate) mod file;
@@ -10,9 +11,9 @@ pub(crate) mod restore;
 mod settings;
 mod shortfall;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use filbert::{Client, ErrorKind};
-use filbert_protocol::{Reply, Request};
+use filbert_protocol::{CatalogOp, Data, Name, PartitionId, Reply, Request};
 
 /// How many times a partition is tried. It is begun again if it moves or a reply is lost.
 const ATTEMPTS: usize = 5;
@@ -20,6 +21,23 @@ const UNEXPECTED_REPLY: &str = "the member's reply does not fit the request";
 
 async fn call(client: &Client, request: Request) -> Result<Reply> {
     Ok(client.backend().call(request).await?)
+}
+
+/// Shows `visit` each page of one partition of a catalog.
+async fn dump(
+    client: &Client,
+    name: &Name,
+    partition: PartitionId,
+    mut visit: impl FnMut(Data) -> Result<()>,
+) -> Result<()> {
+    let mut after = None;
+    loop {
+        let dump = Request::Catalog(name.clone(), CatalogOp::Dump { partition, after });
+        let Reply::Records(mut pages) = call(client, dump).await? else { bail!(UNEXPECTED_REPLY) };
+        let Some((last, page)) = pages.pop() else { return Ok(()) };
+        visit(page)?;
+        after = Some(last);
+    }
 }
 
 /// Backs up or restores one partition, and begins again if the partition moved or a reply was lost.

@@ -18,11 +18,13 @@ use serde::Serialize;
 
 use super::{
     UNEXPECTED_REPLY, call,
+    catalog::CatalogRestore,
     clock::Clocks,
     file::{Frame, Label, Origin, Reader},
     retry_partition, settings,
 };
 use crate::{
+    commands::catalog::print_revert,
     inventory,
     ui::{
         consent::Consent,
@@ -41,6 +43,12 @@ const UNKNOWN_EPOCH: u32 = 2000;
 pub(crate) struct Flags {
     /// A file from `filbert backup`
     file: PathBuf,
+    /// Take only this catalog back to what the file has, by new writes, and leave all else alone
+    #[arg(long, value_name = "NAME")]
+    catalog: Option<String>,
+    /// Only show what that would do
+    #[arg(long, requires = "catalog")]
+    dry_run: bool,
     #[command(flatten)]
     consent: Consent,
 }
@@ -51,6 +59,7 @@ struct Contents {
     origin: Option<Origin>,
     /// The file has only some partitions, and says nothing of the others.
     is_partial: bool,
+    has_only_catalogs: bool,
     /// When the backup read its first page of a partition.
     first_read: Option<SystemTime>,
     partitions: BTreeMap<PartitionId, Vec<u64>>,
@@ -75,9 +84,20 @@ struct Report {
     settings: settings::Report,
 }
 
-pub(crate) async fn run(Flags { file, consent }: Flags, client: &Client, output: Output) -> Result<()> {
+pub(crate) async fn run(
+    Flags { file, catalog, dry_run, consent }: Flags,
+    client: &Client,
+    output: Output,
+) -> Result<()> {
     let read = Reader::open(&file).and_then(|mut reader| Ok((Contents::of(&mut reader)?, reader)));
     let (contents, reader) = read.with_context(|| format!("cannot read {}", file.display()))?;
+    if let Some(name) = catalog {
+        let restore = CatalogRestore::new(client, reader, &name, &contents.catalogs, &contents.definitions)?;
+        if !dry_run {
+            consent.ask(format_args!("undo every change to catalog `{name}` since the backup"))?;
+        }
+        return print_revert(restore.run(dry_run).await?, dry_run, output);
+    }
     let present = inventory::structures(client).await?;
     if contents.is_partial
         && let Some(example) = present.first()
@@ -95,6 +115,7 @@ pub(crate) async fn run(Flags { file, consent }: Flags, client: &Client, output:
     let has = counted(present.len() as u64, "structure");
     let change = plan.describe();
     consent.ask(match present.first() {
+        _ if contents.has_only_catalogs => "merge the file's catalogs".into(),
         Some(example) => format!(
             "{change}merge the file's catalogs, and replace all else in a cluster that has {has}, such as {example}"
         ),
@@ -121,6 +142,7 @@ impl Contents {
             match reader.next()?.label {
                 Label::Origin(origin) => contents.origin = Some(origin),
                 Label::Partial => contents.is_partial = true,
+                Label::CatalogsOnly => contents.has_only_catalogs = true,
                 Label::Partition { number, read } => {
                     contents.first_read.get_or_insert(read);
                     contents.partitions.entry(number).or_default().push(offset);
@@ -151,6 +173,9 @@ fn epochs_for(age: Duration) -> u32 {
 
 impl Restore<'_> {
     async fn run(&mut self, contents: &Contents, plan: &settings::Plan) -> Result<()> {
+        if contents.has_only_catalogs {
+            return self.send(&[&contents.definitions[..], &contents.catalogs].concat()).await;
+        }
         let client = self.client;
         let steps = PartitionId::COUNT + contents.catalogs.len();
         let progress = output::progress_bar(Some(steps as u64), "steps");
@@ -181,8 +206,7 @@ impl Restore<'_> {
 
     async fn send(&mut self, offsets: &[u64]) -> Result<()> {
         for (index, &offset) in offsets.iter().enumerate() {
-            self.reader.seek(offset)?;
-            let Frame { label, page } = self.reader.next()?;
+            let Frame { label, page } = self.reader.frame_at(offset)?;
             match label {
                 Label::Partition { number, read } => {
                     let age = self.clocks.early().duration_since(read).unwrap_or_default();
@@ -198,7 +222,9 @@ impl Restore<'_> {
                     }
                 }
                 Label::Definition => _ = call(self.client, Request::Backup(BackupOp::Define { page })).await?,
-                Label::Origin(_) | Label::Partial | Label::End => bail!("the file has changed meanwhile"),
+                Label::Origin(_) | Label::Partial | Label::CatalogsOnly | Label::End => {
+                    bail!("the file has changed meanwhile")
+                }
             }
         }
         Ok(())

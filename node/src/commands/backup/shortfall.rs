@@ -17,7 +17,7 @@ type ItemCounts = BTreeMap<Structure, u64>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Since {
     Nothing,
-    /// The cluster restarted, and only what persists came back. A file of format 1 has no history, and counts as this.
+    /// The cluster restarted, and only what persists came back. A file that has no history counts as this.
     Restart,
     Loss,
 }
@@ -25,7 +25,12 @@ enum Since {
 /// Why `new` should not replace `old`, if it should not. `now` is the cluster's history after `new` was taken.
 pub(super) fn find(old: &mut Reader, new: &mut Reader, now: &History) -> Result<Option<String>> {
     let start = old.offset;
-    let since = match old.next() {
+    let first = old.next();
+    let has_only_catalogs = |first: &Frame| first.label == Label::CatalogsOnly;
+    if has_only_catalogs(&new.next()?) && first.as_ref().is_ok_and(|first| !has_only_catalogs(first)) {
+        return Ok(Some("the file that is there has more than catalogs".into()));
+    }
+    let since = match first {
         Ok(Frame { label: Label::Origin(origin), .. }) => Since::between(&origin.history, now),
         _ => Since::Restart,
     };
@@ -64,7 +69,7 @@ fn count(file: &mut Reader, counts: &mut ItemCounts, is_enough: impl Fn(&ItemCou
             Label::Catalog { name } => {
                 *counts.entry(Structure { kind: Kind::Catalog, name }).or_default() += filbert::ids_in_page(&page)?;
             }
-            Label::Origin(_) | Label::Partial | Label::Definition => {}
+            Label::Origin(_) | Label::Partial | Label::CatalogsOnly | Label::Definition => {}
             Label::End => break,
         }
     }

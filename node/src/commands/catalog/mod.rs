@@ -2,25 +2,34 @@
 //!
 //! These commands work on a member that is cut off. A write prints a receipt, which says whether others have it yet.
 
+mod changes;
 mod conflicts;
+mod history;
 mod name;
+mod record;
+mod search;
+mod status;
 mod upkeep;
+
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Subcommand;
-use filbert::{Catalog, CatalogStatus, Client, Imported, KeeperStatus, Receipt};
+use filbert::{Catalog, Client, Imported};
 use filbert_protocol::Data;
 use futures_util::StreamExt;
 use serde_json::{json, value::to_raw_value};
 
+pub(crate) use self::history::print_revert;
 use crate::{
-    commands::{events::StreamFlags, operands::argument_or_stdin},
-    datum::{Datum, Json},
+    commands::events::StreamFlags,
+    datum::Datum,
     records::{self, InputFlags, Names, Record, Stored, VersionFlags, export},
+    representation::Untyped,
     ui::{
         consent::Consent,
         failure::Code,
-        output::{Output, table, table_with_heading},
+        output::{Output, table_with_heading},
     },
 };
 
@@ -30,16 +39,65 @@ pub(crate) enum Command {
     #[command(allow_negative_numbers = true)]
     Put {
         name: String,
-        id: String,
-        /// JSON; any other text is stored as a JSON string. Without it, standard input
-        record: Option<String>,
+        #[command(flatten)]
+        flags: record::PutFlags,
     },
-    /// Print a record as JSON
+    /// Print a record
     #[command(allow_negative_numbers = true)]
-    Get { name: String, id: String },
+    Get {
+        name: String,
+        #[command(flatten)]
+        flags: record::GetFlags,
+    },
     /// Delete a record, and print whether that is shared or so far only local
     #[command(alias = "rm", allow_negative_numbers = true)]
-    Remove { name: String, id: String },
+    Remove {
+        name: String,
+        id: String,
+        /// Exit with 7 unless the record has this revision
+        #[arg(long, value_name = "REVISION")]
+        if_revision: Option<String>,
+    },
+    /// Print the ids, sorted
+    Ids {
+        name: String,
+        #[command(flatten)]
+        range: search::Range,
+    },
+    /// Print the records that fit a predicate, such as "year > 2020 AND title LIKE '%soil%'"
+    Query {
+        name: String,
+        predicate: String,
+        /// Only count them
+        #[arg(long)]
+        count: bool,
+        #[command(flatten)]
+        range: search::Range,
+    },
+    /// Index an attribute on every member, for queries
+    Index {
+        name: String,
+        attribute: String,
+        /// For ranges too
+        #[arg(long)]
+        sorted: bool,
+    },
+    /// Print a line of JSON for every id that has changed in this member's copy since a cursor
+    Changes {
+        name: String,
+        #[command(flatten)]
+        flags: changes::Flags,
+    },
+    /// Print a record's versions, from the newest back
+    #[command(allow_negative_numbers = true)]
+    History { name: String, id: String },
+    /// Take a record, or the whole catalog, back to what it was, by new writes
+    #[command(allow_negative_numbers = true)]
+    Revert {
+        name: String,
+        #[command(flatten)]
+        flags: history::RevertFlags,
+    },
     /// Store each row of a file; of two with one id, the later wins
     Import {
         name: String,
@@ -66,18 +124,21 @@ pub(crate) enum Command {
     /// Show how far every member's copy has merged
     Keepers { name: String },
     /// Show how far this member's copy has merged
-    Status { name: String },
+    Status {
+        name: String,
+        /// First wait up to this long for it to converge, and exit with 4 if it does not
+        #[arg(long, value_name = "TIME", value_parser = filbert::parse_duration)]
+        wait: Option<Duration>,
+    },
     /// List the writes that lost a conflict, or show those of one id beside its record
     #[command(allow_negative_numbers = true)]
     Conflicts { name: String, id: Option<String> },
-    /// Take an id's conflicts off the list, and keep its record
+    /// Settle the conflicts of one id, or of many by a rule
     #[command(allow_negative_numbers = true)]
     Resolve {
         name: String,
-        id: String,
-        /// Make this conflict the id's record; `conflicts` shows the keys
-        #[arg(long, value_name = "KEY")]
-        take: Option<String>,
+        #[command(flatten)]
+        flags: conflicts::ResolveFlags,
     },
     /// Take back a version that an import gave by mistake, so that lower ones count again; all members must be present
     #[command(allow_negative_numbers = true)]
@@ -90,29 +151,35 @@ pub(crate) enum Command {
         #[command(flatten)]
         consent: Consent,
     },
+    /// Drop the catalog and its history on every member, also on those that are absent
+    Drop {
+        name: String,
+        #[command(flatten)]
+        consent: Consent,
+    },
 }
 
 pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Result<()> {
-    let catalog = |name: &str| client.catalog::<Json>(name);
-    let print = |receipt: Receipt| output.result(&json!({ "receipt": receipt }), receipt);
+    let catalog = |name: &str| client.catalog::<Data>(name);
     name::check(&command, client).await?;
     match command {
-        Command::Put { name, id, record } => {
-            let record = argument_or_stdin(record.as_deref())?;
-            let record = serde_json::from_str::<Json>(&record).or_else(|_| to_raw_value(&record))?;
-            print(catalog(&name).put(&id, &record).await?)
+        Command::Put { name, flags } => record::put(&catalog(&name), flags, output).await,
+        Command::Get { name, flags } => record::get(&catalog(&name), &name, flags, output).await,
+        Command::Remove { name, id, if_revision } => record::remove(&catalog(&name), &id, if_revision, output).await,
+        Command::Ids { name, range } => search::ids(&catalog(&name), &range, output).await,
+        Command::Query { name, predicate, count, range } => {
+            search::query(&catalog(&name), predicate, &range, count, output).await
         }
-        Command::Get { name, id } => {
-            let absent = || Code::NotFound.because(format!("catalog `{name}` has no id `{id}`"));
-            output.plain(catalog(&name).get(&id).await?.ok_or_else(absent)?)
-        }
-        Command::Remove { name, id } => print(catalog(&name).remove(&id).await?),
+        Command::Index { name, attribute, sorted } => search::index(&catalog(&name), &attribute, sorted, output).await,
+        Command::Changes { name, flags } => changes::run(&catalog(&name), flags).await,
+        Command::History { name, id } => history::show(&catalog(&name), &id, output).await,
+        Command::Revert { name, flags } => history::revert(&catalog(&name), flags, output).await,
         Command::Import { name, input_flags, version_flags } => {
             records::import(input_flags, version_flags, |batch| put(client.catalog(&name), batch), output).await
         }
         Command::Export { name, flags } => {
             let with_json_id = |(id, record): (String, Data)| Ok((to_raw_value(&id)?, record));
-            let records = client.catalog::<Data>(&name).iter().map(|entry| with_json_id(entry?));
+            let records = catalog(&name).iter().map(|entry| with_json_id(entry?));
             export::run(flags, Names::CATALOG, records, output).await
         }
         Command::Watch { name, stream_flags } => {
@@ -122,15 +189,11 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
             let names = client.catalogs().await?;
             output.result(&names, table_with_heading(["NAME"], names.iter().map(|name| [name.clone()])))
         }
-        Command::Keepers { name } => {
-            let keepers = catalog(&name).keepers().await?;
-            let heading =
-                ["MEMBER", "ADDRESS", "STATE", "RECORDS", "MISSING", "HEALED", "HEAL PUTS", "CONFLICTS", "NAME"];
-            output.result(&keepers, table_with_heading(heading, keepers.iter().map(keeper_row)))
-        }
+        Command::Keepers { name } => status::of_all(&catalog(&name), output).await,
+        Command::Status { name, wait } => status::of_one(&catalog(&name), wait, output).await,
         Command::Conflicts { name, id: None } => conflicts::list(&catalog(&name), output).await,
         Command::Conflicts { name, id: Some(id) } => conflicts::show(&catalog(&name), &id, output).await,
-        Command::Resolve { name, id, take } => conflicts::resolve(&catalog(&name), &id, take, output).await,
+        Command::Resolve { name, flags } => conflicts::resolve(&catalog(&name), flags, output).await,
         Command::ResetVersion { name, id } => {
             let absent =
                 || Code::NotFound.because(format!("catalog `{name}` has no id `{id}` with a version of its own"));
@@ -144,9 +207,10 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
             ))?;
             upkeep::purge(&catalog(&name), output).await
         }
-        Command::Status { name } => {
-            let status = catalog(&name).status().await?;
-            output.result(&status, describe(&status))
+        Command::Drop { name, consent } => {
+            consent.ask(format_args!("drop `{name}` with all its records and their history, on every member"))?;
+            let receipt = catalog(&name).drop_catalog().await?;
+            output.result(&json!({ "receipt": receipt }), format_args!("dropped `{name}` ({receipt})"))
         }
     }
 }
@@ -155,53 +219,12 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
 pub(crate) async fn put(catalog: Catalog<Data>, batch: Vec<Record>) -> Result<Stored> {
     let count = batch.len() as u64;
     let Imported { receipt, outdated, unchanged, .. } = if batch.iter().all(|record| record.version.is_none()) {
-        catalog.import(batch.iter().map(|record| (record.id.clone(), record.stored()))).await?
+        catalog.import(batch.iter().map(|record| (record.id.clone(), record.stored(Untyped::Document)))).await?
     } else {
-        let records =
-            batch.iter().map(|record| (record.id.clone(), record.version.unwrap_or_default(), record.stored()));
+        let records = batch
+            .iter()
+            .map(|record| (record.id.clone(), record.version.unwrap_or_default(), record.stored(Untyped::Document)));
         catalog.put_versioned(records).await?
     };
     Ok(Stored { imported: count - outdated, outdated, unchanged, receipt: (count > outdated).then_some(receipt) })
-}
-
-fn keeper_row(KeeperStatus { id, name, address, status, .. }: &KeeperStatus) -> [String; 9] {
-    let state = match status {
-        None => "absent",
-        Some(CatalogStatus { converged: true, .. }) => "converged",
-        Some(CatalogStatus { filling: true, .. }) => "filling",
-        Some(_) => "merging",
-    };
-    let counts = status.as_ref().map(|it| [it.records, it.missing, it.healed, it.heal_puts, it.conflicts]);
-    let [records, missing, healed, heal_puts, conflicts] =
-        counts.map_or(["-"; 5].map(String::from), |counts| counts.map(|count| count.to_string()));
-    [
-        id.to_string(),
-        address.clone(),
-        state.into(),
-        records,
-        missing,
-        healed,
-        heal_puts,
-        conflicts,
-        name.as_deref().unwrap_or("-").into(),
-    ]
-}
-
-fn describe(status: &CatalogStatus) -> String {
-    let counts = [
-        ("records", status.records),
-        ("tombstones", status.tombstones),
-        ("conflicts", status.conflicts),
-        ("damaged", status.damaged),
-        ("missing", status.missing),
-        ("unshared", status.unshared),
-        ("healed", status.healed),
-        ("heal puts", status.heal_puts),
-    ];
-    let mut rows = Vec::from(counts.map(|(label, count)| [label.into(), count.to_string()]));
-    rows.push(["converged".into(), if status.converged { "yes" } else { "no" }.into()]);
-    rows.extend(status.waiting_for.iter().map(|why| ["because".into(), why.clone()]));
-    rows.extend(status.filling.then(|| ["filling".into(), "this member has never had the whole catalog".into()]));
-    rows.extend(status.unreachable.iter().map(|id| ["unreachable".into(), id.clone()]));
-    table(rows)
 }

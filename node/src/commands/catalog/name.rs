@@ -22,10 +22,19 @@ pub(super) async fn check(command: &Command, client: &Client) -> Result<()> {
     let (name, if_unknown) = match command {
         Command::Put { .. } | Command::Import { .. } | Command::List => return Ok(()),
         Command::Watch { name, .. } => (name, IfUnknown::Warn),
-        Command::Remove { name, .. } | Command::Status { name } | Command::Keepers { name } => {
+        // A reader with a cursor must hear what has become of its records, even if the catalog has been dropped.
+        Command::Changes { name, flags } if flags.follow || flags.since.is_some() => (name, IfUnknown::Warn),
+        Command::Index { name, .. } => (name, IfUnknown::Warn),
+        Command::Remove { name, .. } | Command::Status { name, .. } | Command::Keepers { name } => {
             (name, IfUnknown::FailIfConnected)
         }
         Command::Get { name, .. }
+        | Command::Ids { name, .. }
+        | Command::Query { name, .. }
+        | Command::Changes { name, .. }
+        | Command::History { name, .. }
+        | Command::Revert { name, .. }
+        | Command::Drop { name, .. }
         | Command::Export { name, .. }
         | Command::Conflicts { name, .. }
         | Command::Resolve { name, .. }

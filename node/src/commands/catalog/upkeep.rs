@@ -4,13 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use filbert::Catalog;
+use filbert_protocol::Data;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    datum::Json,
-    ui::output::{Output, counted},
-};
+use crate::ui::output::{Output, counted};
 
 /// How long `verify` waits for the next damaged record to be healed.
 const HEAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -18,7 +16,7 @@ const HEAL_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Fails if any record is still damaged at the end.
-pub(super) async fn verify(catalog: &Catalog<Json>, output: Output) -> Result<()> {
+pub(super) async fn verify(catalog: &Catalog<Data>, output: Output) -> Result<()> {
     let found = catalog.verify().await?;
     let mut unhealed = found.damaged.len() as u64;
     let mut progressed = Instant::now();
@@ -44,7 +42,7 @@ pub(super) async fn verify(catalog: &Catalog<Json>, output: Output) -> Result<()
     Ok(())
 }
 
-pub(super) async fn purge(catalog: &Catalog<Json>, output: Output) -> Result<()> {
+pub(super) async fn purge(catalog: &Catalog<Data>, output: Output) -> Result<()> {
     let purged = catalog.purge().await?;
     output.result(&json!({ "purged": purged }), format_args!("purged {}", counted(purged, "tombstone")))
 }

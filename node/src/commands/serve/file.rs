@@ -7,6 +7,9 @@
 //!
 //! [session]
 //! lease = "5s"
+//!
+//! [store]
+//! datasets = "postgres://archive@localhost/registry"
 //! ```
 
 use std::{fs, path::Path};
@@ -68,6 +71,8 @@ fn take(flags: &mut Flags, key: String, value: Value) -> Result<()> {
         "listen-plain" => flags.listen_plain = Some(text),
         "allow-cleartext-passwords" => flags.allow_cleartext_passwords = switch()?,
         "insecure" => flags.insecure = switch()?,
+        "store" => flags.stores.push(text),
+        _ if let Some(catalog) = key.strip_prefix("store.") => flags.stores.push(format!("{catalog}={text}")),
         _ => flags.settings.push((key, text)),
     }
     Ok(())

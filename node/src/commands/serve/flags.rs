@@ -56,6 +56,10 @@ pub(crate) struct Flags {
     /// How to write the log; RUST_LOG says how much [default: text]
     #[arg(long, value_name = "FORMAT", env = "FILBERT_LOG_FORMAT")]
     pub(super) log_format: Option<logging::Format>,
+    /// Keep a catalog in a table that your service writes too: postgres://USER@HOST/DB or sqlite://FILE, perhaps with
+    /// ?table=NAME&id=COLUMN&record=COLUMN&version=COLUMN; may be repeated
+    #[arg(long = "store", value_name = "CATALOG=URL")]
+    pub(super) stores: Vec<String>,
     /// A TOML file with these flags and the settings as keys; flags override it
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,

@@ -5,6 +5,7 @@
 pub(crate) mod file;
 mod flags;
 mod setup;
+mod stores;
 
 use anyhow::{Result, anyhow, bail};
 use filbert::Grid;
@@ -20,8 +21,9 @@ use crate::{
 
 pub(crate) async fn run(mut flags: Flags, Target { cluster_name, tls, timeout, .. }: Target) -> Result<()> {
     flags.settings.extend(timeout.map(|it| ("timeout".into(), humantime::format_duration(it).to_string())));
-    let Setup { config, http, log_format } = Flags { cluster_name, tls, ..flags }.into_setup()?;
+    let Setup { config, http, log_format, stores } = Flags { cluster_name, tls, ..flags }.into_setup()?;
     logging::start(logging::MEMBER, log_format);
+    let config = stores::open(&stores, config)?;
     let is_locked = config.is_locked();
     // Raise the limit on open files. The usual soft limit is 1,024, for the sake of programs that use `select`.
     let files = getrlimit(Resource::Nofile).maximum;

@@ -12,6 +12,8 @@ pub(super) struct Setup {
     pub(super) config: Config,
     pub(super) http: Option<String>,
     pub(super) log_format: logging::Format,
+    /// Each is `CATALOG=URL`. They are opened once the log has started.
+    pub(super) stores: Vec<String>,
 }
 
 impl Flags {
@@ -29,6 +31,7 @@ impl Flags {
         Ok(Setup {
             http: self.http.take(),
             log_format: self.log_format.unwrap_or_default(),
+            stores: std::mem::take(&mut self.stores),
             config: self.apply(config)?,
         })
     }
@@ -45,6 +48,7 @@ impl Flags {
         self.http = self.http.take().or(file.http.take());
         self.log_format = self.log_format.or(file.log_format);
         self.tls_mutual |= file.tls_mutual;
+        self.stores.splice(..0, file.stores.drain(..));
     }
 
     fn certificates(&self) -> Result<Option<Certificates>> {

@@ -8,7 +8,7 @@ use filbert::{
     Client, ErrorKind, Map,
     query::{Aggregate, Predicate},
 };
-use filbert_protocol::{Data, Plain, Structure};
+use filbert_protocol::{Data, Structure};
 use futures_util::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::json;
@@ -21,6 +21,7 @@ use crate::{
     },
     datum::{Datum, Json, Type},
     records::{self, InputFlags, Names, Record, Stored, VersionFlags, export},
+    representation::Untyped,
     ui::{
         consent::Consent,
         failure::Code,
@@ -210,14 +211,8 @@ async fn query(map: &Map<Datum, Datum>, predicate: String, only_counts: bool, ou
 }
 
 async fn put(map: Map<Datum, Data>, key_type: Type, batch: Vec<Record>) -> Result<Stored> {
-    let entry = |Record { id, json, original, .. }| {
-        let value = match (Datum::from_json(json), original) {
-            (Datum::Json(_), Some(original)) => original,
-            (_, Some(original)) if matches!(original.plain(), Some(Plain::Bytes(_))) => original,
-            (datum, _) => datum.stored(),
-        };
-        Ok((key_type.parse(&id)?, value))
-    };
+    let entry =
+        |record: Record| Ok((key_type.parse(&record.id)?, record.stored(Untyped::Value).without_content_type()));
     let entries = batch.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
     let imported = entries.len() as u64;
     map.put_all(entries).await?;

@@ -71,6 +71,9 @@ impl Catalogs {
 
         let catalog = Name::from(&*acquaintance.catalog);
         self.check(&catalog)?;
+        if self.known_keeper(&catalog).is_some_and(|keeper| keeper.is_dropped()) {
+            return Err(Error::invalid(format!("its catalog `{catalog}` has been dropped")));
+        }
         if direction == filbert_protocol::RemoteDirection::Pull && self.known_keeper(&catalog).is_none() {
             return Err(Error::invalid(format!("it has no catalog `{catalog}`")));
         }

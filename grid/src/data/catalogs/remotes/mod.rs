@@ -72,6 +72,17 @@ impl Catalogs {
         self.register(excused, definition.into_iter().chain([in_step]).collect()).await.map(|()| true)
     }
 
+    /// Fails if another cluster shares the catalog, since that would send its records back after a drop.
+    pub(super) async fn check_has_no_remote(&self, catalog: &str) -> Result<()> {
+        self.read_registry().await?;
+        match self.remotes().into_iter().find(|remote| remote.catalog == catalog) {
+            Some(RemoteStatus { name, .. }) => Err(Error::invalid(format!(
+                "remote `{name}` has a copy, and would send it back; `filbert remote remove` it first"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Those that this cluster dials, and then those that dial it.
     pub(crate) fn remotes(&self) -> Vec<RemoteStatus> {
         let registry = self.registry();

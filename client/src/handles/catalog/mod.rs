@@ -1,20 +1,33 @@
 //! The catalog's handle. All its requests go to one member, which answers from its own copy.
 
-use std::{borrow::Borrow, marker::PhantomData};
+mod changes;
+mod conflict;
+mod listing;
+mod revision;
 
+use std::{borrow::Borrow, marker::PhantomData, time::Duration};
+
+pub use changes::{CatalogChange, Changes};
+pub use conflict::{Conflict, Dispute, Keep, Resolution, Resolved, Rule};
 use filbert_protocol::{
-    CatalogOp, CatalogStatus, Change, Data, Imported, KeeperStatus, Kind, PartitionId, Receipt, Request, Result,
-    StoredConflict, Sweep,
+    CatalogOp, CatalogStatus, Change, Data, Error, Imported, KeeperStatus, Kind, PartitionId, Receipt, Request, Result,
+    Sweep,
 };
+pub use listing::Listing;
+pub use revision::{Expect, Revert, Revision};
 use serde::Serialize;
+use tokio::time::{Instant, sleep};
 
-use super::{
-    Conflict, Events, FromReply, Iter, Keep, Named, PAGE, decode_optional, handle, in_batches, streams::foreign_event,
-};
+use super::{Events, FromReply, Iter, Named, PAGE, decode_optional, handle, in_batches, streams::foreign_event};
 use crate::{
     Value,
     encoding::{decode, encode},
 };
+
+/// What a delete counts for in a batch. The keeper reads the record that it replaces, for its history.
+const DELETE_BYTES: usize = 1 << 10;
+/// No event tells that a keeper has converged, so its status is asked for this often.
+const ASK_EVERY: Duration = Duration::from_millis(25);
 
 /// Records by id, of which every member keeps a full durable copy.
 ///
@@ -129,6 +142,20 @@ impl<T: Value> Catalog<T> {
         self.write(vec![(id.into(), None)]).await
     }
 
+    /// Deletes many records. The receipt is the weakest of theirs.
+    pub async fn remove_all(&self, ids: impl IntoIterator<Item: Into<String>>) -> Result<Receipt> {
+        self.write(ids.into_iter().map(|id| (id.into(), None)).collect()).await
+    }
+
+    /// Drops the catalog with its history, on every keeper, also on those that are absent now. A later write makes
+    /// it anew. It needs no quorum.
+    ///
+    /// # Errors
+    /// [`Invalid`](crate::ErrorKind::Invalid) if there is no such catalog, or a remote shares it.
+    pub async fn drop_catalog(&self) -> Result<Receipt> {
+        self.call(CatalogOp::Drop).await
+    }
+
     /// Every record, in the order of the ids' bytes. A member that has never had the whole catalog
     /// waits for it, or fails.
     pub fn iter(&self) -> Iter<(String, T)> {
@@ -148,6 +175,24 @@ impl<T: Value> Catalog<T> {
         self.call(CatalogOp::Status).await
     }
 
+    /// Waits until this member's copy has [converged](CatalogStatus::converged), and returns its status then.
+    ///
+    /// # Errors
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) after `max_wait`, with what it is waiting for.
+    pub async fn converged(&self, max_wait: Duration) -> Result<CatalogStatus> {
+        let began = Instant::now();
+        loop {
+            match self.status().await? {
+                status if status.converged => return Ok(status),
+                status if began.elapsed() >= max_wait => {
+                    let why = status.waiting_for.unwrap_or("it has no quorum".into());
+                    return Err(Error::unavailable(format!("the copy has not converged: {why}")));
+                }
+                _ => sleep(ASK_EVERY).await,
+            }
+        }
+    }
+
     /// The [`status`](Self::status) of every keeper, absent ones included.
     pub async fn keepers(&self) -> Result<Vec<KeeperStatus>> {
         self.named.call(Request::Catalog, CatalogOp::Keepers).await
@@ -156,32 +201,15 @@ impl<T: Value> Catalog<T> {
     /// Each change to the content of this member's copy from now on, in order, once it is durable.
     pub async fn watch(&self) -> Result<Events<CatalogEvent<T>>> {
         let read = |change| match change {
-            Change::Stored { id, record: Some(record), .. } => Ok(CatalogEvent::Put { id, record: decode(&record)? }),
+            Change::Stored { id, record: Some(record), content_type, .. } => {
+                let record =
+                    content_type.into_iter().try_fold(record, |record, given| record.with_content_type(&given))?;
+                Ok(CatalogEvent::Put { id, record: decode(&record)? })
+            }
             Change::Stored { id, record: None, .. } => Ok(CatalogEvent::Removed { id }),
             _ => Err(foreign_event()),
         };
         Events::subscribe(&self.named, Kind::Catalog, read).await
-    }
-
-    /// Every conflict that nobody has resolved, in the order of the ids.
-    pub fn conflicts(&self) -> Iter<Conflict<T>> {
-        self.conflicts_within(None)
-    }
-
-    /// The conflicts of one id.
-    pub fn conflicts_of(&self, id: &str) -> Iter<Conflict<T>> {
-        self.conflicts_within(Some(id.into()))
-    }
-
-    /// Takes a conflict off the list, on every keeper. To keep a mix of the two records,
-    /// [`put`](Self::put) that first, and then keep the current one.
-    ///
-    /// # Errors
-    /// [`Invalid`](crate::ErrorKind::Invalid) if it is resolved already.
-    pub async fn resolve(&self, conflict: &Conflict<T>, keep: Keep) -> Result<Receipt> {
-        let id = conflict.id.clone();
-        let key = conflict.key.clone();
-        self.call(CatalogOp::Resolve { id, key, restore: keep == Keep::Loser }).await
     }
 
     /// Checks every record of this member's copy against its hash. Those that fail are then healed
@@ -213,20 +241,6 @@ impl<T: Value> Catalog<T> {
         Iter::by_partition(page, |(id, version)| Ok((id, version.as_bytes().into())))
     }
 
-    fn conflicts_within(&self, of: Option<String>) -> Iter<Conflict<T>> {
-        let catalog = self.clone();
-        let page = move |(after_id, after_key)| {
-            let catalog = catalog.clone();
-            let of = of.clone();
-            async move {
-                let page: Vec<StoredConflict> =
-                    catalog.call(CatalogOp::Conflicts { of, after_id, after_key, limit: PAGE }).await?;
-                Ok((page.last().map(|last| (Some(last.id.clone()), Some(last.key.clone()))), page))
-            }
-        };
-        Iter::paged((None, None), page, Conflict::read)
-    }
-
     async fn sweep(&self, step: fn(Option<String>) -> CatalogOp) -> Result<Sweep> {
         let mut total: Sweep = self.call(step(None)).await?;
         while total.next.is_some() {
@@ -239,9 +253,14 @@ impl<T: Value> Catalog<T> {
     }
 
     async fn write(&self, changes: Vec<(String, Option<Data>)>) -> Result<Receipt> {
-        let size = |(id, record): &(String, Option<Data>)| id.len() + record.as_ref().map_or(0, Data::size);
+        let size = |(id, record): &(String, Option<Data>)| id.len() + record.as_ref().map_or(DELETE_BYTES, Data::size);
         let receipts = in_batches(changes, size, |changes| self.call(CatalogOp::Write { changes })).await?;
         Ok(receipts.into_iter().min().unwrap_or(Receipt::Shared))
+    }
+
+    /// The same catalog, with its records as they are stored.
+    fn untyped(&self) -> Catalog<Data> {
+        Catalog::new(self.named.clone())
     }
 
     async fn call<R: FromReply>(&self, op: CatalogOp) -> Result<R> {

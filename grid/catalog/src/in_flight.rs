@@ -8,19 +8,19 @@ use std::{
 use tokio::sync::watch;
 
 #[derive(Default)]
-pub(super) struct InFlight {
+pub(crate) struct InFlight {
     next_number: AtomicU64,
     unfinished: watch::Sender<BTreeSet<u64>>,
 }
 
 /// One piece of work, which is finished when this is dropped.
-pub(super) struct InFlightGuard {
+pub(crate) struct InFlightGuard {
     unfinished: watch::Sender<BTreeSet<u64>>,
     number: u64,
 }
 
 impl InFlight {
-    pub(super) fn begin(&self) -> InFlightGuard {
+    pub(crate) fn begin(&self) -> InFlightGuard {
         let mut number = 0;
         self.unfinished.send_modify(|unfinished| {
             number = self.next_number.fetch_add(1, SeqCst);
@@ -29,12 +29,17 @@ impl InFlight {
         InFlightGuard { unfinished: self.unfinished.clone(), number }
     }
 
-    pub(super) fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.unfinished.borrow().is_empty()
     }
 
+    /// Stands for the unfinished work that began first.
+    pub(crate) fn oldest(&self) -> Option<u64> {
+        self.unfinished.borrow().first().copied()
+    }
+
     /// Waits for all the work that has begun by now.
-    pub(super) async fn drain(&self) {
+    pub(crate) async fn drain(&self) {
         let next = self.next_number.load(SeqCst);
         let is_drained = |unfinished: &BTreeSet<u64>| unfinished.first().is_none_or(|&oldest| oldest >= next);
         let _ = self.unfinished.subscribe().wait_for(is_drained).await;

@@ -1,0 +1,163 @@
+//! The indexes of this member's copy of one catalog.
+//!
+//! As with a map, an index is only in memory. It is built when a query first wants it, is kept current by each commit from
+//! then on, and may be dropped at any time. It only narrows down which records are read.
+
+use std::sync::{Arc, LazyLock};
+
+use filbert_catalog::{ContentChange, Keeper, Place};
+use filbert_io::{Budget, Charge};
+use filbert_protocol::{Data, IndexSpec, PartitionId, Plain, Result};
+use filbert_query::{Index, Probe, Row, Schemas};
+use parking_lot::Mutex;
+
+/// Each candidate is a read of its own. With more than this many, the catalog is scanned instead.
+const MAX_CANDIDATES: usize = 8192;
+
+/// What a predicate sees of a record that is text or bytes, where it asks for a field.
+pub(super) static WITHOUT_FIELDS: LazyLock<Data> = LazyLock::new(|| Plain::Json("{}").into());
+
+pub(super) struct Indexes {
+    memory: Arc<Budget>,
+    built: Mutex<Built>,
+    /// Held while one is built, so that queries share that work.
+    building: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Built {
+    /// See [`Keeper::watcher_epoch`].
+    epoch: u64,
+    indexes: Vec<CatalogIndex>,
+}
+
+struct CatalogIndex {
+    spec: IndexSpec,
+    /// By partition.
+    parts: Vec<Index>,
+    /// The ids from this one on are not in the index yet.
+    unbuilt: Option<String>,
+    charge: Charge,
+}
+
+impl Indexes {
+    pub(super) fn new(memory: Arc<Budget>) -> Self {
+        Self { memory, built: Mutex::default(), building: tokio::sync::Mutex::default() }
+    }
+
+    /// Takes in a commit, or with `None` drops the indexes. So does a member that is full.
+    pub(super) fn follow(&self, changes: Option<&[ContentChange]>) {
+        let indexes = &mut self.built.lock().indexes;
+        let Some(changes) = changes.filter(|_| self.has_room()) else { return indexes.clear() };
+        // An index that meets a schema newer than itself is built again with that schema.
+        indexes.retain_mut(|index| index.follow(changes).is_ok());
+    }
+
+    /// The places of all the records that may match. `None` if the catalog must be scanned.
+    pub(super) async fn candidates(
+        self: &Arc<Self>,
+        keeper: &Keeper,
+        spec: &IndexSpec,
+        probe: &Probe,
+        schemas: &Schemas,
+    ) -> Result<Option<Vec<Place>>> {
+        self.build(keeper, spec, schemas).await?;
+        let epoch = keeper.watcher_epoch();
+        let built = self.built.lock();
+        let Some(index) = built.complete(spec).filter(|_| epoch == Some(built.epoch)) else { return Ok(None) };
+        let mut places = Vec::new();
+        for (partition, part) in PartitionId::all().zip(&index.parts) {
+            let Some(found) = part.candidates(probe, MAX_CANDIDATES - places.len()) else { return Ok(None) };
+            places.extend(found.into_iter().map(|within| Place { partition, within }));
+        }
+        Ok(Some(places))
+    }
+
+    /// Builds an index, as far as memory allows, and unless the store is damaged or the index is dropped meanwhile.
+    pub(super) async fn build(self: &Arc<Self>, keeper: &Keeper, spec: &IndexSpec, schemas: &Schemas) -> Result<()> {
+        let is_built = |built: &Built| keeper.watcher_epoch() == Some(built.epoch) && built.complete(spec).is_some();
+        if is_built(&self.built.lock()) {
+            return Ok(());
+        }
+        let _building = self.building.lock().await;
+        let Some(epoch) = keeper.watcher_epoch().filter(|_| self.has_room()) else { return Ok(()) };
+        self.built.lock().begin(epoch, spec, || CatalogIndex::new(spec, schemas, self.memory.charge(0)));
+        let unbuilt = || self.built.lock().indexes.iter().find(|it| it.spec == *spec)?.unbuilt.clone();
+        while let Some(from) = unbuilt().filter(|_| self.has_room()) {
+            let indexes = self.clone();
+            let (spec, start) = (spec.clone(), from.clone());
+            let grow = move |records: Vec<(Arc<str>, Data)>, next: Option<String>| {
+                // An earlier query may have given up on this very step, which was then taken all the same.
+                let is_next = |index: &CatalogIndex| index.spec == spec && index.unbuilt.as_ref() == Some(&start);
+                indexes
+                    .built
+                    .lock()
+                    .indexes
+                    .retain_mut(|index| !is_next(index) || index.grow(&records, next.clone()).is_ok());
+            };
+            keeper.visit(from, grow).await?;
+        }
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        self.memory.used() < self.memory.limit()
+    }
+}
+
+impl Built {
+    fn complete(&self, spec: &IndexSpec) -> Option<&CatalogIndex> {
+        self.indexes.iter().find(|index| index.spec == *spec && index.unbuilt.is_none())
+    }
+
+    fn begin(&mut self, epoch: u64, spec: &IndexSpec, new: impl FnOnce() -> CatalogIndex) {
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            self.indexes.clear();
+        }
+        if self.indexes.iter().all(|index| index.spec != *spec) {
+            self.indexes.push(new());
+        }
+    }
+}
+
+impl CatalogIndex {
+    fn new(spec: &IndexSpec, schemas: &Schemas, charge: Charge) -> Self {
+        let parts = PartitionId::all().map(|_| Index::new(spec.clone(), schemas.clone())).collect();
+        Self { spec: spec.clone(), parts, unbuilt: Some(String::new()), charge }
+    }
+
+    fn follow(&mut self, changes: &[ContentChange]) -> Result<()> {
+        for ContentChange { id, record, old, .. } in changes {
+            if self.unbuilt.as_deref().is_none_or(|unbuilt| &**id < unbuilt) {
+                old.iter().try_for_each(|old| self.change(id, old, Index::remove))?;
+                record.iter().try_for_each(|record| self.change(id, record, Index::insert))?;
+            }
+        }
+        self.measure();
+        Ok(())
+    }
+
+    fn grow(&mut self, records: &[(Arc<str>, Data)], next: Option<String>) -> Result<()> {
+        records.iter().try_for_each(|(id, record)| self.change(id, record, Index::insert))?;
+        self.unbuilt = next;
+        self.measure();
+        Ok(())
+    }
+
+    fn change(&mut self, id: &str, record: &Data, change: fn(&mut Index, u32, Row<'_>) -> Result<()>) -> Result<()> {
+        let Place { partition, within } = Place::of(id);
+        let record = record.without_content_type();
+        let is_whole = self.spec.attributes.first().is_some_and(|attribute| attribute == "this");
+        let value = if is_whole || has_fields(&record) { &record } else { &*WITHOUT_FIELDS };
+        change(&mut self.parts[partition.index()], within, Row::new(&id.into(), value))
+    }
+
+    fn measure(&mut self) {
+        self.charge.set(self.parts.iter().map(Index::footprint).sum());
+    }
+}
+
+/// Whether a record is of a kind that can have fields. One in another language's own format may, and fails a query.
+pub(super) fn has_fields(record: &Data) -> bool {
+    matches!(record.plain(), Some(Plain::Json(_)) | None)
+}
