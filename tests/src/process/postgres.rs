@@ -30,8 +30,9 @@ impl Postgres {
         let of_debian =
             fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
         let path = env::var_os("PATH").unwrap_or_default();
-        let programs = env::split_paths(&path).chain(of_debian).find(|folder| folder.join("initdb").exists());
-        let programs = programs.expect("PostgreSQL's server must be installed");
+        let programs =
+            env::split_paths(&path).chain(of_debian).find_map(|folder| folder.join("initdb").canonicalize().ok());
+        let programs = programs.expect("PostgreSQL's server must be installed").with_file_name("");
         let mut postgres =
             Self { programs, directory: tempfile::tempdir().unwrap(), port: Port::reserve(), server: None };
         if geteuid().is_root() {

@@ -30,6 +30,8 @@ pub(super) struct Deeds {
     pub(super) purged: bool,
     /// One that has failed may have dropped tombstones on only some keepers, until their next merge.
     pub(super) unfinished_purges: usize,
+    /// The changes that an indexer was not told of.
+    pub(super) feed_faults: Vec<String>,
 }
 
 /// A write, with where it was promised to last.

@@ -7,7 +7,9 @@ use filbert_io::{Scheduler, Seams};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::{Role, clients::Load, disk::Disk, inventory, keeper, machine::Machine, net::Interface, stores::Store};
+use super::{
+    Role, clients::Load, disk::Disk, indexer, inventory, keeper, machine::Machine, net::Interface, stores::Store,
+};
 use crate::check::CatalogCopy;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -35,6 +37,7 @@ pub(super) struct HostState {
     pub(super) id: Option<MemberId>,
     pub(super) replaced_id: Option<MemberId>,
     pub(super) asked_to_leave: bool,
+    pub(super) index: indexer::Index,
     /// What the running member last said. All `None` while there is none.
     pub(super) status: Option<Status>,
     pub(super) catalog: Option<CatalogStatus>,
@@ -57,6 +60,7 @@ impl Host {
         };
         let mut rng = self.state.lock().rng.fork();
         let inventory = inventory::run(Some(self.number), grid.client(), load.clone(), rng.u64(..));
+        let follow = indexer::follow(self.clone(), grid.client(), load.clone(), rng.clone());
         let (work, write) = (
             load.clone().work(grid.client(), rng.u64(..)),
             keeper::write(self.clone(), grid.client(), load.clone(), rng),
@@ -67,6 +71,7 @@ impl Host {
             Box::pin(work) as futures_util::future::BoxFuture<'static, ()>,
             Box::pin(write),
             Box::pin(inventory),
+            Box::pin(follow),
             Box::pin(self.clone().observe(grid.client(), load.clone())),
         ] {
             let task = service.clone().run_until_cancelled_owned(task);

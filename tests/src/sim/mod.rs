@@ -8,6 +8,7 @@ mod blueprint;
 mod clients;
 mod disk;
 mod faults;
+mod indexer;
 mod inventory;
 mod keeper;
 mod machine;

@@ -62,7 +62,16 @@ impl World {
         self.until("every partition is served", Duration::from_secs(40), serves)?;
         let member = self.any_running()?;
         let clear = async |client: Client| client.map::<u32, Vec<u8>>(BALLAST).clear().await;
-        self.routed_errand(member, clear)?.context("a full cluster cannot be emptied")?;
+        let mut cleared = self.routed_errand(member, clear)?;
+        // With no room for the copies that `min-copies` asks for, removals are refused too. The manual says to lower it.
+        if let (Err(_), Some(least @ 2..)) = (&cleared, self.blueprint.setting("min-copies"))
+            && self.status(member).is_some_and(|status| status.partitions.under_replicated > 0)
+        {
+            self.configure(member, &[("min-copies", "1")])?;
+            cleared = self.routed_errand(member, clear)?;
+            self.configure(member, &[("min-copies", &least.to_string())])?;
+        }
+        cleared.context("a full cluster cannot be emptied")?;
         self.until_safe()?;
         self.run_for(Duration::from_secs(1))?;
         self.routed_errand(member, async |client| add_ballast(&client, 0).await)?.context("it has not recovered")

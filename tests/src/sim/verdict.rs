@@ -101,6 +101,8 @@ impl World {
         if self.blueprint.features.contains(&Feature::Tally) && !log.has_losses() && !self.has_restored() {
             self.check_tally(member)?;
         }
+        let skipped = self.load.deeds.lock().feed_faults.first().cloned();
+        ensure!(skipped.is_none(), "a change feed skipped a change: {skipped:?}");
         check::check_catalog(&self.catalog_history(), &copies)?;
         let mut trace = DefaultHasher::new();
         (self.internet.trace.load(Relaxed), &log).hash(&mut trace);

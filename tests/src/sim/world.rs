@@ -126,6 +126,7 @@ impl World {
             id: None,
             replaced_id: None,
             asked_to_leave: false,
+            index: Default::default(),
             status: None,
             catalog: None,
             copy: None,

@@ -86,10 +86,11 @@ fn a_follower_goes_on_through_a_crash_of_its_member() {
 #[test]
 fn a_site_that_is_cut_off_searches_backs_up_restores_and_drops() {
     let lab = lab();
-    let (mut cluster, file, full) = (Cluster::start(&lab, 2), lab.path("catalogs"), lab.path("full"));
+    let (mut cluster, file, full) =
+        (Cluster::start_with(&lab, 3, &["persistence=sync"]), lab.path("catalogs"), lab.path("full"));
     cluster.members[0].run(&["catalog", "import", "c", &lab.file("in.csv", "id,n\na/1,1\na/2,2\nb/3,3\n")]).success();
     cluster.members[0].run(&["backup", &full]).success();
-    cluster.members[1].kill();
+    cluster.members[1..].iter_mut().for_each(Member::kill);
     let member = &cluster.members[0];
     wait_until("it to be cut off", || member.status(), |status| !status.connected);
     let run = |line: &str| member.run(&words(line));

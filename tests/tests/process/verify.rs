@@ -30,7 +30,7 @@ fn a_rotted_record_is_found_at_the_start_and_verify_fails_unless_another_member_
 
     cluster.members[0].terminate().success();
     let last = &mut cluster.members[1];
-    assert_eq!(last.run(&["catalog", "get", "c", "rots"]).success(), "\"a fragile record\"\n");
+    assert_eq!(last.run(&["catalog", "get", "c", "rots"]).success(), "a fragile record");
     last.kill();
     rot(last, "a fragile record");
     last.start();

@@ -4,7 +4,9 @@ use anyhow::Result;
 use filbert::{Catalog, Keep};
 use filbert_tests::sim::{Blueprint, World};
 
-use crate::keepers::{agreed, converged, cut_off, described, get, keepers, on, put, remove, stop};
+use crate::keepers::{
+    agreed, converged, crash_all, cut_off, described, get, keepers, on, put, remove, start_all, stop,
+};
 
 fn purge(world: &mut World, member: usize) -> Result<u64> {
     on(world, member, async |catalog| catalog.purge().await)
@@ -158,6 +160,25 @@ fn a_directory_restored_from_before_a_purge_brings_no_deleted_record_back() -> R
     world.start(2);
     converged(&mut world)?;
     assert_eq!(described(&mut world)?, "kept=old; lost: gone=old");
+    Ok(())
+}
+
+#[test]
+fn nor_does_one_that_is_restored_after_a_power_cut_just_after_the_purge() -> Result<()> {
+    for seed in 0..4 {
+        let mut world = keepers(seed, 3)?;
+        ["kept", "gone"].into_iter().try_for_each(|id| put(&mut world, 0, id, "old"))?;
+        converged(&mut world)?;
+        let restore = world.back_up(2);
+        remove(&mut world, 0, "gone")?;
+        converged(&mut world)?;
+        assert_eq!(purge(&mut world, 0)?, 1);
+        crash_all(&mut world);
+        restore(&mut world);
+        start_all(&mut world);
+        world.run_for(crate::seconds(10))?;
+        assert_eq!([get(&mut world, 0, "gone")?, get(&mut world, 1, "gone")?], [None, None], "with seed {seed}");
+    }
     Ok(())
 }
 
