@@ -41,7 +41,7 @@ pub use query::{
     Aggregator, Anchors, Comparison, Condition, Fold, Found, ObjectReader, ObjectWriter, Paging, Projection, Query,
     Select, Syntax, type_id,
 };
-pub use record::{IdRange, Precondition, RecordPage, RevertTo, Reverted, Settlement, StoredRecord, Written};
+pub use record::{IdRange, Precondition, Receipt, RecordPage, RevertTo, Reverted, Settlement, StoredRecord, Written};
 pub use remote::{Remote, RemoteDirection, RemoteStatus};
 pub use reply::*;
 pub use request::*;

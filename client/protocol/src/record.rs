@@ -1,10 +1,13 @@
 //! What is asked and said of a catalog's records beyond their content: revisions, ranges, conditions and reverts.
 
-use std::ops::{Bound, RangeBounds};
+use std::{
+    fmt,
+    ops::{Bound, RangeBounds},
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Receipt};
+use crate::Data;
 
 /// One version of an id.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -95,6 +98,26 @@ pub enum Precondition {
     Present,
     /// One of these revisions.
     Revision(Vec<String>),
+}
+
+/// How far a catalog write had got when it was acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Receipt {
+    /// Durable on the keeper that took it. It reaches the others when it can.
+    Local,
+    /// Durable on `backups` + 1 keepers.
+    Shared,
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Local => "local",
+            Self::Shared => "shared",
+        })
+    }
 }
 
 /// A write that was made to one id of a catalog.

@@ -1,12 +1,13 @@
 //! Replies: the few shapes of answer that all operations share, and the structs within them.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     CatalogStatus, Cursor, Data, FencingToken, Found, KeeperStatus, MemberId, MemberLoad, Move, Ownership,
-    PartitionStatus, RecordPage, RemoteStatus, Reverted, Schema, Setting, Status, Structure, TenancyId, Ttl, Written,
+    PartitionStatus, Receipt, RecordPage, RemoteStatus, Reverted, Schema, Setting, Status, Structure, TenancyId, Ttl,
+    Written,
 };
 
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
@@ -157,26 +158,6 @@ pub struct HeldLock {
     pub key: Option<Vec<u8>>,
     /// The holder's token. The lock of a key has none.
     pub token: Option<FencingToken>,
-}
-
-/// How far a catalog write had got when it was acknowledged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Receipt {
-    /// Durable on the keeper that took it. It reaches the others when it can.
-    Local,
-    /// Durable on `backups` + 1 keepers.
-    Shared,
-}
-
-impl fmt::Display for Receipt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Local => "local",
-            Self::Shared => "shared",
-        })
-    }
 }
 
 /// What became of imported records.

@@ -14,7 +14,7 @@ use filbert_protocol::{MemberId, Name};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
-use crate::{clock::StampClock, leases::Leases, ledger::log::Retention, signal::Signal, stores::Stores, version::Site};
+use crate::{clock::StampClock, leases::Leases, signal::Signal, stores::Stores, version::Site};
 
 pub struct Context {
     pub(crate) host: Host,
@@ -28,6 +28,13 @@ pub struct Context {
     leases: Mutex<Leases>,
     has_joined: AtomicBool,
     site_names: Mutex<BTreeMap<Site, String>>,
+}
+
+/// How much of a catalog's log is kept.
+#[derive(Clone, Copy)]
+pub(crate) struct Retention {
+    pub(crate) age: std::time::Duration,
+    pub(crate) bytes: u64,
 }
 
 impl Context {

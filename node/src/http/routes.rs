@@ -69,6 +69,7 @@ pub(super) fn all(grid: &Grid, hosts: AllowedHosts) -> Router {
         .route("/health/live", get(async || "live\n"))
         .route("/health/ready", get(ready))
         .route("/metrics", get(metrics))
+        .fallback(async || (StatusCode::NOT_FOUND, "there is no such path; /v1/openapi.json lists those of the API\n"))
         .layer(map_response(origin::add_security_headers))
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .with_state(Member {

@@ -88,6 +88,41 @@ fn what_sql_writes_is_shared_also_if_no_member_was_running() {
 }
 
 #[test]
+fn writes_that_come_by_other_ways_are_shared_and_a_migration_fails_none() {
+    let (lab, postgres) = (lab(), Postgres::new());
+    let sql = |statements: &str| postgres.sql(DATABASE, statements);
+    sql("CREATE TABLE c (id text PRIMARY KEY, record text, parent text REFERENCES c ON DELETE CASCADE);
+         INSERT INTO c VALUES ('parent', '1', NULL), ('child', '2', 'parent'), ('other', '3', NULL)");
+    let mut cluster = cluster(&lab, &postgres.url(DATABASE));
+    cluster.wait_converged("c");
+    cluster.members[1].run(&["catalog", "remove", "c", "parent"]).success();
+    sql("SET session_replication_role = replica; UPDATE c SET record = '4' WHERE id = 'other'");
+    until_exported(&cluster.members[1], &[("other", "4")]);
+
+    sql("ALTER TABLE c RENAME record TO body; UPDATE c SET body = '5'");
+    cluster.members[0].process().wait_for_log("cannot read the catalog's table");
+    sql("INSERT INTO c VALUES ('new', '6'); ALTER TABLE c RENAME body TO record");
+    until_exported(&cluster.members[1], &[("new", "6"), ("other", "5")]);
+}
+
+#[test]
+fn a_database_that_is_put_back_under_its_member_catches_up() {
+    let (lab, postgres) = (lab(), Postgres::new());
+    let sql = |statements: &str| postgres.sql(DATABASE, statements);
+    sql("CREATE TABLE c (id text PRIMARY KEY, record text); INSERT INTO c VALUES ('a', '1'), ('b', '2')");
+    let cluster = cluster(&lab, &postgres.url(DATABASE));
+    cluster.wait_converged("c");
+    sql("CREATE TABLE old AS TABLE c; CREATE TABLE old_notes AS TABLE c_filbert");
+    sql("UPDATE c SET record = '3' WHERE id = 'a'; DELETE FROM c WHERE id = 'b'");
+    until_exported(&cluster.members[1], &[("a", "3")]);
+    sql(
+        "TRUNCATE c, c_filbert; INSERT INTO c TABLE old; INSERT INTO c_filbert TABLE old_notes; TRUNCATE c_filbert_captures",
+    );
+    wait_until("the rows", || sql("TABLE c"), |rows| rows == "a|3");
+    assert!(cluster.wait_converged("c").iter().all(|status| (status.records, status.conflicts) == (1, 0)));
+}
+
+#[test]
 fn a_database_that_is_down_or_hangs_stalls_no_other_keeper() {
     let (lab, mut postgres) = (lab(), Postgres::new());
     let proxy = Proxies::new([postgres.address()]);

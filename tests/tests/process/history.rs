@@ -55,10 +55,10 @@ fn a_bad_import_is_undone_on_every_keeper_by_one_command() {
     import(1000..6000, 2);
 
     let revert = format!("catalog revert c --to {}", text(&time, "written"));
-    let preview = cluster.members[1].run(&words(&format!("{revert} --dry-run"))).success();
+    let preview = cluster.members[0].run(&words(&format!("{revert} --dry-run"))).success();
     assert!(preview.starts_with("would restore 2,000 records and delete 3,000\nrestore "), "{preview}");
     assert_eq!(
-        cluster.members[1].run(&words(&revert)).success(),
+        cluster.members[0].run(&words(&revert)).success(),
         "restored 2,000 records and deleted 3,000 (shared)\n"
     );
     assert!(cluster.wait_converged("c").iter().all(|status| status.conflicts == 0));

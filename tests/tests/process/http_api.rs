@@ -101,6 +101,10 @@ fn lists_come_in_pages_and_a_mistake_is_named() {
         assert_eq!(get(&http, &format!("/v1/catalogs/{path}")).0, status, "{path}");
     }
     assert_eq!(send(&http, "DELETE /v1/catalogs/d/records/a", "").0, 404);
+    assert_eq!(
+        ["c", "c/records/100"].map(|path| send(&http, &format!("DELETE /v1/catalogs/{path}?dry-run=true"), "").0),
+        [400; 2]
+    );
     assert_eq!(json_at(&http, "/v1/catalogs"), json!(["c"]));
 }
 

@@ -68,13 +68,14 @@ fn a_revert_goes_by_when_a_record_was_written_and_not_by_when_it_arrived() -> Re
     put(&mut world, 0, "first", "good")?;
     converged(&mut world)?;
     stop(&mut world, 2)?;
+    on(&mut world, 0, async |catalog| catalog.put_versioned([("timeless".into(), 1, "good".into())]).await)?;
     put(&mut world, 0, "missed", "good")?;
     let before = pause_after(&mut world, "missed")?;
     put(&mut world, 0, "added", "bad")?;
     world.start(2);
     converged(&mut world)?;
-    assert_eq!(revert(&mut world, 2, before)?, [0, 1, 0]);
-    assert_eq!(described(&mut world)?, "first=good missed=good; lost: ");
+    assert_eq!(revert(&mut world, 2, before)?, [0, 1, 1]);
+    assert_eq!(described(&mut world)?, "first=good missed=good timeless=good; lost: ");
     Ok(())
 }
 
@@ -117,5 +118,24 @@ fn a_catalog_that_is_dropped_without_a_quorum_stays_dropped_and_can_be_made_anew
     put(&mut world, 2, "new", "record")?;
     assert_eq!(described(&mut world)?, "new=record; lost: ");
     assert!(catalogs(&mut world, 0)?);
+    Ok(())
+}
+
+#[test]
+fn a_record_without_a_time_that_may_have_come_after_a_drop_is_kept() -> Result<()> {
+    for (age, expected) in [("30days", "new=record; lost: "), ("1s", "; lost: new=record")] {
+        let mut world = keepers(5, 3)?;
+        world.configure(0, &[("history.max-age", age)])?;
+        put(&mut world, 0, "old", "record")?;
+        converged(&mut world)?;
+        cut_off(&mut world, 2)?;
+        on(&mut world, 0, async |catalog| catalog.drop_catalog().await)?;
+        world.run_for(seconds(1))?;
+        on(&mut world, 2, async |catalog| catalog.put_versioned([("new".into(), 7, "record".into())]).await)?;
+        world.run_for(seconds(5))?;
+        world.heal();
+        converged(&mut world)?;
+        assert_eq!(described(&mut world)?, expected);
+    }
     Ok(())
 }

@@ -41,8 +41,13 @@ impl Data {
         let essence = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
         let is = |syntax| essence.rsplit(['/', '+']).next() == Some(syntax);
         let plain = match str::from_utf8(content) {
-            _ if essence == Self::SERIALIZED => return Ok(Self::from_bytes(content)),
+            _ if essence == Self::SERIALIZED => {
+                let serialized = Some(Self::from_bytes(content)).filter(|data| !data.is_null());
+                return serialized.ok_or_else(|| Error::invalid("it is not a value that a client has serialized"));
+            }
             Ok(text) if is("json") && is_json(text) => Plain::Json(text),
+            // No client's parser takes the byte-order mark, so to them it is text.
+            Ok(text) if is("json") && is_json(text.trim_start_matches('\u{feff}')) => Plain::Text(text),
             _ if is("json") => return Err(Error::invalid(format!("the type is `{essence}`, and it is not JSON"))),
             Ok(text) if essence.starts_with("text/") || is("xml") || is("yaml") => Plain::Text(text),
             _ => Plain::Bytes(content),
@@ -94,7 +99,7 @@ impl Data {
         }
     }
 
-    /// Whether the two differ at most in the type that their writers gave them. A text is also the JSON string that
+    /// Whether the two differ at most in the type that their writers gave them, and a byte-order mark. A text is also the JSON string that
     /// holds it.
     pub fn is_same_document(&self, other: &Self) -> bool {
         let quotes = |json: &Self, text: &Self| match (json.plain(), text.plain()) {
@@ -104,7 +109,7 @@ impl Data {
             _ => false,
         };
         self == other
-            || self.content().is_some_and(|content| other.content() == Some(content))
+            || self.content().is_some_and(|content| other.content().map(unmarked) == Some(unmarked(content)))
             || quotes(self, other)
             || quotes(other, self)
     }
@@ -123,6 +128,10 @@ impl Data {
         let parts = [&[0; 4], &LABELLED.to_be_bytes(), &[length][..], content_type.as_bytes(), plain.as_bytes()];
         Self::from_bytes(&parts.concat())
     }
+}
+
+fn unmarked(content: &[u8]) -> &[u8] {
+    content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content)
 }
 
 fn is_json(text: &str) -> bool {
@@ -144,7 +153,8 @@ mod tests {
 
     #[test]
     fn a_document_gives_back_its_bytes_and_its_type() {
-        let documents: [(&[u8], &str); 6] = [
+        let documents: [(&[u8], &str); 7] = [
+            (b"\xef\xbb\xbf{}", JSON),
             (b"{ \"a\": 1.50 }\n", "application/ld+json"),
             (b"{}", JSON),
             (b"<a/>\r\n", XML),

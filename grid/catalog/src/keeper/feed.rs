@@ -137,9 +137,7 @@ impl Keeper {
         // This is read after the entries, since a purge may have taken some of them meanwhile.
         let forgotten = self.ledger.log().await?.extent.forgotten.max(log.extent.forgotten);
         if since > 0 && forgotten > since {
-            return Err(refusal(
-                "it is older than the log, and a purge or a drop has forgotten ids that changed since",
-            ));
+            return Err(refusal("the catalog has been dropped since, or purged of deletes that the log no longer has"));
         }
         if ids.len() > limit {
             ids.truncate(limit);

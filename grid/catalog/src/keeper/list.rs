@@ -14,8 +14,8 @@ use crate::{
 };
 
 /// How much one step of building an index reads. Commits wait for it.
-const STEP_RECORDS: usize = 2048;
-const STEP_BYTES: usize = 2 << 20;
+const STEP_RECORDS: usize = 16_384;
+const STEP_BYTES: usize = 4 << 20;
 
 /// Where an id's entry is, in few enough bits for an index. Other ids may share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -17,13 +17,14 @@ use super::{
     change::{Change, Outcome, Rules},
     draft::{Commit, Draft, Logging},
     index::{Index, PartitionIndex, header_notes},
-    log::{Extent, Log, Retention},
+    log::{Extent, Log},
     notes::{self, Fill, Header},
     reader::Reader,
     scope::{Scope, sketch_of},
     service,
 };
 use crate::{
+    context::Retention,
     record::{Id, check_id},
     store::{Batch, LocalStore, MAX_CAPTURED_BYTES, Result, StoreError},
     version::{Site, Writer},
@@ -54,6 +55,8 @@ pub(crate) struct BlockingLedger {
     pub(super) retention: Box<dyn Fn() -> Retention + Send + Sync>,
     /// Counts the commits of which the watcher was not told in full.
     pub(super) untold: AtomicU64,
+    /// The note of the log's extent, as this ledger last read or wrote it.
+    pub(super) log_note: Mutex<Option<Vec<u8>>>,
 }
 
 impl BlockingLedger {
@@ -66,6 +69,7 @@ impl BlockingLedger {
         if self.index.lock().is_some() {
             return Ok(());
         }
+        *self.log_note.lock() = self.store.note(notes::LOG)?;
         let stored = self.store.note(notes::HEADER)?;
         let fill = Fill::read(self.store.note(notes::FILL)?);
         // A count that cannot be read is not taken for none.
@@ -131,7 +135,13 @@ impl BlockingLedger {
     /// Makes catalog writes of the oldest writes that the store has captured.
     pub(super) fn absorb(&self) -> Result<Outcome> {
         // The database may have gone away, and may come back as another.
-        let captured = self.store.captured(CAPTURED_PER_COMMIT).inspect_err(|error| {
+        let captured = self.store.captured(CAPTURED_PER_COMMIT).and_then(|captured| match self.is_put_back()? {
+            true => {
+                Err(StoreError::InDoubt("the store has been put back to a backup, or another member uses it".into()))
+            }
+            false => Ok(captured),
+        });
+        let captured = captured.inspect_err(|error| {
             if *error != StoreError::Contended {
                 self.unload();
             }
@@ -249,7 +259,6 @@ impl BlockingLedger {
         let logging = Logging {
             last: self.index()?.log.extent.last,
             now: wall.as_micros() as u64,
-            is_whole: header.fill == Fill::Whole,
             max_bytes: (self.retention)().bytes,
         };
         let changes = || groups.iter().flatten();
@@ -290,16 +299,33 @@ impl BlockingLedger {
     }
 
     fn commit(&self, batch: &Batch) -> Result<()> {
+        // A commit would hide that. The next look for captured writes deals with it.
+        if self.is_put_back()? {
+            return Err(StoreError::Contended);
+        }
         self.store.commit(batch).inspect_err(|error| {
             if error.is_in_doubt() {
                 self.unload();
             }
-        })
+        })?;
+        if let Some((_, note)) = batch.notes.iter().rfind(|(key, _)| key == notes::LOG) {
+            self.log_note.lock().clone_from(note);
+        }
+        Ok(())
+    }
+
+    /// Whether the store is no longer as this ledger left it. A service's database can be restored while its member runs.
+    fn is_put_back(&self) -> Result<bool> {
+        Ok(self.store.is_capturing() && self.store.note(notes::LOG)? != *self.log_note.lock())
     }
 
     /// Drops the index, since the store may now hold what neither the index nor the watchers have seen.
     pub(super) fn unload(&self) {
         *self.index.lock() = None;
+        if self.store.is_capturing() {
+            // The store may have lost this writer's last writes.
+            *self.writer.lock() = Writer((self.random)() as u32);
+        }
         (self.watcher)(None);
     }
 

@@ -9,7 +9,9 @@ use super::{
     log::Origin,
     notes::{Entry, Fill, Header},
 };
-use crate::{metadata::Metadata, record::Id, store::Result, version::Version};
+use crate::{conflict, metadata::Metadata, record::Id, store::Result, version::Version};
+
+const QUARANTINED_PER_COMMIT: usize = 256;
 
 impl Header {
     pub(super) fn conforms_to(self, metadata: Metadata) -> bool {
@@ -57,7 +59,8 @@ impl BlockingLedger {
 
     /// Drops the catalog as of now, or of its latest stamp if some clock was ahead. Returns that time.
     pub(super) fn drop_all(&self) -> Result<u64> {
-        let mut time = self.now().max(self.index()?.header.last_drop + 1);
+        let logged_since = self.index()?.log.extent.complete_since;
+        let mut time = self.now().max(logged_since).max(self.index()?.header.last_drop + 1);
         for partition in PartitionId::all() {
             let entries = self.reader().walk(partition, Slice::ALL)?;
             time = entries.iter().map(|(_, entry)| entry.version.stamp.time).fold(time, u64::max);
@@ -66,26 +69,42 @@ impl BlockingLedger {
     }
 
     /// Forgets all that was written by `time`, and the log. What a user wrote later, on a keeper that had not heard of
-    /// the drop, stays.
+    /// the drop, stays. A record of which neither its stamp nor the log tells which it is becomes a conflict.
     fn drop_up_to(&self, time: u64) -> Result<()> {
         let log = self.index()?.log.clone();
         let place = log.place_at(self.reader(), time)?;
-        let is_later = |id: &Id, entry: &Entry| -> Result<bool> {
-            Ok(match entry.version.time_of_writing() {
+        let is_trimmed_past_it = log.extent.complete_since > time;
+        let is_later = |id: &Id, entry: &Entry| -> Result<Option<bool>> {
+            Ok(Some(match entry.version.time_of_writing() {
                 Some(written) => written > time,
-                None if entry.change <= place => false,
-                None => self.reader().item(entry.change, id)?.is_none_or(|item| item.origin == Origin::Here),
-            })
+                None if entry.change > place => {
+                    self.reader().item(entry.change, id)?.is_none_or(|item| item.origin == Origin::Here)
+                }
+                None if is_trimmed_past_it && entry.is_sound() && !conflict::is_conflict(id) => return Ok(None),
+                None => false,
+            }))
         };
         let mut kept = 0;
+        let mut doubtful = Vec::new();
         for partition in PartitionId::all() {
             let mut changes = Vec::new();
             for (id, entry) in self.reader().walk(partition, Slice::ALL)? {
-                if is_later(&id, &entry)? { kept += 1 } else { changes.push(Change::Forget(id)) }
+                match is_later(&id, &entry)? {
+                    Some(true) => kept += 1,
+                    Some(false) => changes.push(Change::Forget(id)),
+                    None => doubtful.push(id),
+                }
             }
             if !changes.is_empty() {
                 self.apply(vec![changes])?;
             }
+        }
+        // These come after the walk, which would forget their conflicts.
+        for ids in doubtful.chunks(QUARANTINED_PER_COMMIT) {
+            self.apply(vec![
+                ids.iter().flat_map(|id| [Change::Doubt(id.clone()), Change::Quarantine(id.clone())]).collect(),
+            ])?;
+            kept += ids.len() as u64;
         }
         self.trim(0, u64::MAX)?;
         // This comes last, so that a drop that is cut short is made again.

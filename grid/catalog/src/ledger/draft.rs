@@ -39,7 +39,6 @@ pub(super) struct Logging {
     pub(super) last: u64,
     /// In microseconds since 1970.
     pub(super) now: u64,
-    pub(super) is_whole: bool,
     /// How much replaced content the log may keep.
     pub(super) max_bytes: u64,
 }
@@ -247,7 +246,7 @@ impl<'a> Draft<'a> {
 
     /// Makes the item for a change of content, and returns the content that is replaced.
     fn log(&mut self, id: &Id, held: Option<&Entry>, new: Option<&Entry>) -> Result<Option<Data>> {
-        let Logging { now, is_whole, max_bytes, .. } = self.logging;
+        let Logging { now, max_bytes, .. } = self.logging;
         let Some(new) = new.map(|new| &new.version).filter(|_| !conflict::is_conflict(id)) else {
             let origin = if self.is_local { Origin::Here } else { Origin::Elsewhere };
             self.commit.items.push(Item { id: id.clone(), written: now, origin, replaced: None });
@@ -262,8 +261,8 @@ impl<'a> Draft<'a> {
         let origin = match held {
             Some(_) if replaced.is_none() => Origin::AfterGap,
             _ if self.is_local => Origin::Here,
-            // A record without a time may be of any age when it fills a new store.
-            _ if written.is_none() && !is_whole => Origin::AfterGap,
+            // A record without a time may have been written long before it came here.
+            _ if written.is_none() => Origin::AfterGap,
             _ if new.skips_over(held.map(|held| &held.version)) => Origin::AfterGap,
             _ => Origin::Elsewhere,
         };

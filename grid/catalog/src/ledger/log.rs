@@ -7,7 +7,7 @@
 //! A store that is put back to a backup gives the same numbers to other changes. So each load of a store begins a *run*
 //! with a random id, and a place in the log is known by its number together with its run.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use filbert_protocol::Data;
 use serde::{Deserialize, Serialize};
@@ -78,7 +78,7 @@ pub(crate) enum Origin {
     /// A user of this keeper wrote it.
     Here,
     Elsewhere,
-    /// The id had versions just before it that the log lacks.
+    /// The id had versions just before it that the log lacks, or it is not known when this one was written.
     AfterGap,
 }
 
@@ -89,13 +89,6 @@ pub(crate) struct Past {
     pub(crate) body: Option<Data>,
     /// The number of the item that brought it.
     pub(crate) change: u64,
-}
-
-/// How much of a log is kept.
-#[derive(Clone, Copy)]
-pub(crate) struct Retention {
-    pub(crate) age: Duration,
-    pub(crate) bytes: u64,
 }
 
 impl Log {

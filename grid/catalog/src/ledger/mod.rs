@@ -121,6 +121,7 @@ impl Ledger {
             random: Box::new(move || randomness.secret()),
             retention: context.retention(catalog, memory),
             untold: 0.into(),
+            log_note: Mutex::default(),
         };
         let shared = Shared {
             ledger: RwLock::new(Some(ledger)),

@@ -19,7 +19,8 @@ use crate::{
 
 impl Rules<'_, '_> {
     pub(super) fn capture(&mut self, Captured { id, row, written, .. }: Captured) -> Result<()> {
-        if check_id(&id).is_err() {
+        if let Err(why) = check_id(&id) {
+            tracing::warn!("a row of the table is not shared: {why}");
             return Ok(());
         }
         let id = Id::from(id);

@@ -27,8 +27,9 @@ fn open(store: &MemoryStore, writer_id: u32) -> BlockingLedger {
         watcher,
         wall,
         random: Box::new(move || writer_id.into()),
-        retention: Box::new(|| log::Retention { age: Duration::from_secs(1000), bytes: 1 << 20 }),
+        retention: Box::new(|| crate::context::Retention { age: Duration::from_secs(1000), bytes: 1 << 20 }),
         untold: 0.into(),
+        log_note: Mutex::default(),
     };
     ledger.load().unwrap();
     ledger

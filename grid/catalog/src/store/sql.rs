@@ -80,7 +80,3 @@ pub(super) struct Column {
     /// An INSERT must give it a value.
     pub(super) is_required: bool,
 }
-
-pub(super) fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}

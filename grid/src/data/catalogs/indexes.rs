@@ -54,31 +54,26 @@ impl Indexes {
     }
 
     /// The places of all the records that may match. `None` if the catalog must be scanned.
-    pub(super) async fn candidates(
-        self: &Arc<Self>,
-        keeper: &Keeper,
-        spec: &IndexSpec,
-        probe: &Probe,
-        schemas: &Schemas,
-    ) -> Result<Option<Vec<Place>>> {
-        self.build(keeper, spec, schemas).await?;
+    pub(super) fn candidates(&self, keeper: &Keeper, spec: &IndexSpec, probe: &Probe) -> Option<Vec<Place>> {
         let epoch = keeper.watcher_epoch();
         let built = self.built.lock();
-        let Some(index) = built.complete(spec).filter(|_| epoch == Some(built.epoch)) else { return Ok(None) };
+        let index = built.complete(spec).filter(|_| epoch == Some(built.epoch))?;
         let mut places = Vec::new();
         for (partition, part) in PartitionId::all().zip(&index.parts) {
-            let Some(found) = part.candidates(probe, MAX_CANDIDATES - places.len()) else { return Ok(None) };
+            let found = part.candidates(probe, MAX_CANDIDATES - places.len())?;
             places.extend(found.into_iter().map(|within| Place { partition, within }));
         }
-        Ok(Some(places))
+        Some(places)
+    }
+
+    pub(super) fn is_built(&self, keeper: &Keeper, spec: &IndexSpec) -> bool {
+        let epoch = keeper.watcher_epoch();
+        let built = self.built.lock();
+        epoch == Some(built.epoch) && built.complete(spec).is_some()
     }
 
     /// Builds an index, as far as memory allows, and unless the store is damaged or the index is dropped meanwhile.
     pub(super) async fn build(self: &Arc<Self>, keeper: &Keeper, spec: &IndexSpec, schemas: &Schemas) -> Result<()> {
-        let is_built = |built: &Built| keeper.watcher_epoch() == Some(built.epoch) && built.complete(spec).is_some();
-        if is_built(&self.built.lock()) {
-            return Ok(());
-        }
         let _building = self.building.lock().await;
         let Some(epoch) = keeper.watcher_epoch().filter(|_| self.has_room()) else { return Ok(()) };
         self.built.lock().begin(epoch, spec, || CatalogIndex::new(spec, schemas, self.memory.charge(0)));

@@ -11,6 +11,7 @@ use filbert_protocol::{
     Structure, codec,
 };
 use filbert_query::{Partial, Plan, Row, Schemas};
+use tokio::{sync::oneshot, time::timeout};
 
 use super::{
     Catalogs,
@@ -57,7 +58,12 @@ impl Catalogs {
         };
         let specs = self.index_specs(name);
         let places = match plan.probe(&specs) {
-            Some((best, probe)) => self.indexes_of(name).candidates(&keeper, &specs[best], &probe, &schemas).await?,
+            Some((best, probe)) => {
+                if !self.build_index(&keeper, &specs[best], max_wait / 2).await? {
+                    return Err(Error::unavailable("this member is building the index that the query needs"));
+                }
+                self.indexes_of(name).candidates(&keeper, &specs[best], &probe)
+            }
             None => None,
         };
         let rest = match places {
@@ -129,7 +135,7 @@ impl Catalogs {
         })
     }
 
-    /// Has every keeper use these indexes, and builds them here. It needs no quorum.
+    /// Has every keeper use these indexes, and begins to build them here. It needs no quorum.
     pub(crate) async fn add_indexes(&self, name: &Name, indexes: Vec<IndexSpec>, max_wait: Duration) -> Result<()> {
         self.check(name)?;
         let known = self.index_specs(name);
@@ -143,9 +149,21 @@ impl Catalogs {
         self.register(entries.collect(), Vec::new()).await?;
         let Some(keeper) = self.current_keeper(name, max_wait).await? else { return Ok(()) };
         for index in &indexes {
-            self.indexes_of(name).build(&keeper, index, &self.schemas()).await?;
+            self.build_index(&keeper, index, max_wait / 2 / indexes.len() as u32).await?;
         }
         Ok(())
+    }
+
+    /// Says whether the work has ended within `max_wait`. If not, it goes on.
+    async fn build_index(&self, keeper: &Arc<Keeper>, spec: &IndexSpec, max_wait: Duration) -> Result<bool> {
+        let indexes = self.indexes_of(&keeper.name);
+        if indexes.is_built(keeper, spec) {
+            return Ok(true);
+        }
+        let (keeper, spec, schemas) = (keeper.clone(), spec.clone(), self.schemas());
+        let (done, built) = oneshot::channel();
+        self.host.spawn(async move { _ = done.send(indexes.build(&keeper, &spec, &schemas).await) });
+        timeout(max_wait, built).await.ok().and_then(Result::ok).map_or(Ok(false), |result| result.map(|()| true))
     }
 
     pub(super) async fn forget_indexes(&self, name: &Name) -> Result<()> {

@@ -48,8 +48,9 @@ pub(super) async fn revert(
     let reverted = if dry_run { revert.preview().await? } else { revert.run().await? };
     let skipped = reverted.skipped;
     print_revert(reverted, dry_run, output)?;
-    let why = "which were written meanwhile, or whose state at that time this member missed; run it again, or at another member";
-    ensure!(skipped == 0, "it leaves out {}, {why}", counted(skipped, "id"));
+    let advice =
+        "run it again for those that were written meanwhile, and for the rest at the member that took the writes";
+    ensure!(skipped == 0, "it leaves out {}; {advice}", counted(skipped, "id"));
     Ok(())
 }
 

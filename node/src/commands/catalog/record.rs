@@ -92,7 +92,8 @@ pub(super) fn document(argument: Option<String>, content_type: Option<&str>) -> 
     if is_piped && !io::stdin().is_terminal() {
         io::stdin().take(MAX_MESSAGE as u64 + 1).read_to_end(&mut content)?;
     }
-    ensure!(!is_piped || !content.is_empty(), Code::Usage.because("give a <RECORD>, or pipe one in"));
+    let is_meant = !is_piped || !content.is_empty() || content_type.is_some();
+    ensure!(is_meant, Code::Usage.because("give a <RECORD>, or pipe one in; an empty input needs --content-type"));
     ensure!(content.len() <= MAX_MESSAGE, "the record is over the limit of {} MiB", MAX_MESSAGE >> 20);
     match content_type {
         Some(given) => Data::document_of_type(&content, given).map_err(|error| Code::Usage.because(error.to_string())),

@@ -11,7 +11,7 @@ use filbert::{CatalogStatus, Receipt};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{CatalogPath, duration, existing};
+use super::{CatalogPath, NoQuery, duration, existing};
 use crate::http::{
     auth::User,
     error::{ApiError, ApiResult},
@@ -73,7 +73,11 @@ pub(super) async fn status(
     delete, path = "/v1/catalogs/{name}", tag = "catalogs", params(CatalogPath),
     responses((status = 200, description = "It is dropped", body = Acknowledgement)),
 )]
-pub(super) async fn drop_catalog(User(client): User, Path(path): Path<CatalogPath>) -> ApiResult<Acknowledgement> {
+pub(super) async fn drop_catalog(
+    User(client): User,
+    Path(path): Path<CatalogPath>,
+    _: Query<NoQuery>,
+) -> ApiResult<Acknowledgement> {
     Ok(Json(Acknowledgement { receipt: existing(&client, &path.name).await?.drop_catalog().await? }))
 }
 

@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    CatalogPath, RecordPath,
+    CatalogPath, NoQuery, RecordPath,
     body::Upload,
     bytes_of,
     catalogs::Acknowledgement,
@@ -104,7 +104,11 @@ pub(super) async fn list_conflicts(
         (status = 404, description = "It has no conflicts"),
     ),
 )]
-pub(super) async fn get_conflicts(User(client): User, Path(path): Path<RecordPath>) -> Result<Response, ApiError> {
+pub(super) async fn get_conflicts(
+    User(client): User,
+    Path(path): Path<RecordPath>,
+    _: Query<NoQuery>,
+) -> Result<Response, ApiError> {
     let dispute = dispute(&client, &path).await?;
     Ok((etag(&dispute.current.revision), Json(with_diffs(vec![dispute]).await.pop())).into_response())
 }
@@ -118,6 +122,7 @@ pub(super) async fn get_conflicts(User(client): User, Path(path): Path<RecordPat
 pub(super) async fn resolve_with_record(
     User(client): User,
     Path(path): Path<RecordPath>,
+    _: Query<NoQuery>,
     conditions: Conditions,
     upload: Upload,
 ) -> ApiResult<Acknowledgement> {

@@ -52,6 +52,11 @@ pub(super) struct RecordPath {
     id: String,
 }
 
+/// For a call that has no parameters. One such as `dry-run` must not be passed over in silence.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NoQuery {}
+
 pub(super) fn routes(room: Room) -> Router<Member> {
     let (routes, description) = OpenApiRouter::with_openapi(OpenApi::new(Info::new("Filbert", "1"), Paths::new()))
         .routes(routes!(catalogs::names))

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    CatalogPath, RecordPath,
+    CatalogPath, NoQuery, RecordPath,
     body::Upload,
     bytes_of,
     conditions::{Conditions, etag},
@@ -126,6 +126,7 @@ pub(super) async fn count_records(
 pub(super) async fn get_record(
     User(client): User,
     Path(path): Path<RecordPath>,
+    _: Query<NoQuery>,
     conditions: Conditions,
 ) -> Result<Response, ApiError> {
     let RecordPath { name, id } = path;
@@ -153,6 +154,7 @@ pub(super) async fn get_record(
 pub(super) async fn put_record(
     User(client): User,
     Path(path): Path<RecordPath>,
+    _: Query<NoQuery>,
     conditions: Conditions,
     upload: Upload,
 ) -> Result<Response, ApiError> {
@@ -174,6 +176,7 @@ pub(super) async fn put_record(
 pub(super) async fn delete_record(
     User(client): User,
     Path(path): Path<RecordPath>,
+    _: Query<NoQuery>,
     conditions: Conditions,
 ) -> ApiResult<WriteResult> {
     let catalog = existing(&client, &path.name).await?;

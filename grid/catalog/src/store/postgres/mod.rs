@@ -202,7 +202,7 @@ impl LocalStore for PostgresStore {
         let read = self.on_writer(|session, sql| {
             let Some(state) = session.rows(&sql.poll, &[])?.pop() else { return Ok(()) };
             if !state.try_get::<_, bool>(0)? {
-                return Err(Fault::Lost("the table's triggers have gone, and are made again".into()));
+                return Err(Fault::Lost("the table or its triggers have changed".into()));
             } else if !state.try_get::<_, bool>(1)? {
                 return Ok(());
             }

@@ -4,7 +4,7 @@
 //! beside a hash of what the column made of them. They count for as long as the column still has that.
 
 use super::session::{Fault, Session};
-use crate::store::sql::{Column, Table, quoted};
+use crate::store::sql::{Column, Table};
 
 /// PostgreSQL cuts names off at 63 bytes, and the longest that is added here has 18.
 const MAX_NAME_BYTES: usize = 45;
@@ -35,6 +35,7 @@ pub(super) struct Statements {
     /// Gives whether the triggers are there, and whether they have captured anything.
     pub(super) poll: String,
     pub(super) captured: String,
+    /// Forgets the captures that this transaction has caused, and gives a row if the ids have others.
     pub(super) has_captures: String,
     pub(super) take_captures: String,
 }
@@ -46,6 +47,7 @@ struct Names {
     captures: String,
     originals: String,
     function: String,
+    schema: String,
     /// An index is in its table's schema, and is named without it.
     order: String,
 }
@@ -83,12 +85,23 @@ pub(super) fn prepare(session: &mut Session, table: &Table) -> Result<Statements
     if !session.has_rows(UNIQUE_INDEX, &[&names.table, &id.name])? {
         return Err(Fault::Refused(format!("`{}` needs a unique index", id.name)));
     }
-    let columns = Columns { id, record, version };
-    let triggers = columns.triggers(&names);
-    if !session.has_rows(&format!("SELECT WHERE {}", triggers.are_there), &[])? {
-        session.set_up(&triggers.script)?;
+    // Rows come and go with a partition, and no trigger hears of that.
+    if session.has_rows("SELECT FROM pg_class WHERE oid = to_regclass($1) AND relkind <> 'r'", &[&names.table])? {
+        return Err(Fault::Refused("it must be a plain table, and not partitioned".into()));
     }
-    Ok(columns.statements(&names, &triggers.are_there))
+    if session.has_rows("SELECT WHERE pg_get_serial_sequence($1, $2) IS NOT NULL", &[&names.table, &id.name])? {
+        tracing::warn!(
+            table = table.name,
+            "its ids come from a sequence, which must give none that another site's gives"
+        );
+    }
+    let columns = Columns { id, record, version };
+    let Triggers { script, are_there, have_missed_nothing } = columns.triggers(&names);
+    let mut holds = |condition: &str| session.has_rows(&format!("SELECT WHERE {condition}"), &[]);
+    if !(holds(&are_there)? && holds(&have_missed_nothing)?) {
+        session.set_up(&script)?;
+    }
+    Ok(columns.statements(&names, &format!("{are_there} AND {have_missed_nothing}")))
 }
 
 impl Names {
@@ -121,6 +134,7 @@ impl Names {
             captures: named("_filbert_captures"),
             originals: named("_filbert_originals"),
             function: named("_filbert_capture"),
+            schema: quoted(&schema),
             order: quoted(&format!("{name}_filbert_order")),
         })
     }
@@ -129,8 +143,9 @@ impl Names {
 struct Triggers {
     /// Makes them, and all else that the store needs.
     script: String,
-    /// A condition.
+    /// Two conditions. The second can be tested only if the first holds.
     are_there: String,
+    have_missed_nothing: String,
 }
 
 impl Columns<'_> {
@@ -148,19 +163,32 @@ impl Columns<'_> {
         self.version.map_or("NULL::bigint".into(), |column| format!("{row}.{}::bigint", quoted(&column.name)))
     }
 
-    fn triggers(&self, Names { table, notes, captures, originals, function, order }: &Names) -> Triggers {
+    fn triggers(&self, Names { table, notes, captures, originals, function, schema, order }: &Names) -> Triggers {
         let parts = |row| format!("{}, {}, {}", self.id(row), self.bytes(row), self.version(row));
         let into_captures = format!("INSERT INTO {captures} (id, record, version)");
-        let capture_all =
-            format!("{into_captures} SELECT {} FROM {table} t WHERE {} IS NOT NULL", parts("t"), self.id("t"));
+        let capture_all = format!("{into_captures} SELECT {} FROM {table} t WHERE {} <> ''", parts("t"), self.id("t"));
         let (old, new) = (self.id("OLD"), self.id("NEW"));
+        let relation = format!("to_regclass({})", literal(table));
+        let used = Vec::from_iter(
+            [Some(self.id), Some(self.record), self.version].into_iter().flatten().map(|it| literal(&it.name)),
+        );
+        let has_columns = format!(
+            "(SELECT count(*) FROM pg_attribute WHERE attrelid = {relation} AND attname IN ({})) = {}",
+            used.join(", "),
+            used.len()
+        );
+        // A migration that renames something must not fail the service's writes. A capture of the empty id then says that
+        // some were missed.
+        let have_missed_nothing = format!("NOT EXISTS (SELECT FROM {captures} WHERE id = '')");
         let body = literal(&format!(
             "BEGIN
-                 IF TG_OP = 'TRUNCATE' THEN
+                 IF TG_RELID IS DISTINCT FROM {relation} OR NOT {has_columns} THEN
+                     INSERT INTO {captures} (id) SELECT '' WHERE {have_missed_nothing};
+                 ELSIF TG_OP = 'TRUNCATE' THEN
                      {capture_all};
                  ELSIF TG_OP <> 'UPDATE' OR ({old_row}) IS DISTINCT FROM ({new_row}) THEN
-                     IF {old} IS NOT NULL THEN {into_captures} VALUES ({old_row}); END IF;
-                     IF {new} IS NOT NULL AND {new} IS DISTINCT FROM {old} THEN {into_captures} VALUES ({new}, NULL, NULL); END IF;
+                     IF {old} <> '' THEN {into_captures} VALUES ({old_row}); END IF;
+                     IF {new} <> '' AND {new} IS DISTINCT FROM {old} THEN {into_captures} VALUES ({new}, NULL, NULL); END IF;
                  END IF;
                  RETURN NULL;
              END",
@@ -169,6 +197,7 @@ impl Columns<'_> {
         ));
         let [for_rows, for_all] = TRIGGERS;
         // The function has its owner's rights, so that the service needs none on the captures.
+        // Filbert's own writes are not captured, but what they cause through foreign keys and other triggers is.
         // What was written while the triggers were gone is found by capturing every row.
         let script = format!(
             "CREATE TABLE IF NOT EXISTS {notes} (key bytea PRIMARY KEY, note bytea NOT NULL);
@@ -176,25 +205,29 @@ impl Columns<'_> {
              CREATE TABLE IF NOT EXISTS {originals} (id text COLLATE \"C\" PRIMARY KEY, record bytea NOT NULL, shown bytea NOT NULL);
              CREATE TABLE IF NOT EXISTS {captures} (
                  mark bigserial PRIMARY KEY, id text COLLATE \"C\" NOT NULL, record bytea, version bigint,
-                 at timestamptz NOT NULL DEFAULT clock_timestamp(), UNIQUE (id, mark));
-             CREATE INDEX IF NOT EXISTS {order} ON {table} (({id}::text) COLLATE \"C\");
-             CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql
+                 at timestamptz NOT NULL DEFAULT clock_timestamp(), transaction bigint DEFAULT txid_current(), UNIQUE (id, mark));
+             DROP INDEX IF EXISTS {schema}.{order};
+             CREATE INDEX {order} ON {table} (({id}::text) COLLATE \"C\");
+             DROP FUNCTION IF EXISTS {function}() CASCADE;
+             CREATE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql
                  SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS {body};
              REVOKE ALL ON FUNCTION {function}() FROM PUBLIC;
-             DROP TRIGGER IF EXISTS {for_rows} ON {table};
-             DROP TRIGGER IF EXISTS {for_all} ON {table};
              CREATE TRIGGER {for_rows} AFTER INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW
-                 WHEN (current_setting('filbert.is_writing', true) IS DISTINCT FROM 'on') EXECUTE FUNCTION {function}();
+                 WHEN (current_setting('filbert.is_writing', true) IS DISTINCT FROM 'on' OR pg_trigger_depth() > 0)
+                 EXECUTE FUNCTION {function}();
              CREATE TRIGGER {for_all} BEFORE TRUNCATE ON {table} EXECUTE FUNCTION {function}();
+             ALTER TABLE {table} ENABLE ALWAYS TRIGGER {for_rows}, ENABLE ALWAYS TRIGGER {for_all};
+             DELETE FROM {captures} WHERE id = '';
              {capture_all} AND EXISTS (SELECT FROM {notes})",
             id = quoted(&self.id.name),
         );
         let are_there = format!(
             "(SELECT count(*) = 2 FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid
-              WHERE tgrelid = to_regclass({}) AND tgname IN ('{for_rows}', '{for_all}') AND tgenabled <> 'D' AND prosrc = {body})",
-            literal(table)
+              WHERE tgrelid = {relation} AND tgname IN ('{for_rows}', '{for_all}') AND tgenabled = 'A' AND prosrc = {body})
+             AND {has_columns} AND to_regclass({}) IS NOT NULL",
+            literal(captures)
         );
-        Triggers { script, are_there }
+        Triggers { script, are_there, have_missed_nothing }
     }
 
     fn statements(&self, Names { table, notes, captures, originals, .. }: &Names, are_there: &str) -> Statements {
@@ -253,7 +286,10 @@ impl Columns<'_> {
                 original("c.id", "r.record"),
                 row_of("c.id")
             ),
-            has_captures: format!("SELECT FROM {captures} WHERE id = ANY ($1::text[]) LIMIT 1"),
+            has_captures: format!(
+                "WITH own AS (DELETE FROM {captures} WHERE id = ANY ($1::text[]) AND transaction = txid_current())
+                 SELECT FROM {captures} WHERE id = ANY ($1::text[]) AND transaction <> txid_current() LIMIT 1"
+            ),
             take_captures: format!(
                 "DELETE FROM {captures} WHERE mark = ANY (ARRAY(
                      SELECT c.mark FROM unnest($1::text[], $2::bigint[]) w (id, mark),
@@ -299,4 +335,8 @@ impl Columns<'_> {
 
 fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }

@@ -181,7 +181,16 @@ impl LocalStore for RedbStore {
     }
 
     fn notes_by_key(&self, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
-        self.read(&self.notes, |notes| keys.iter().map(|key| notes.get(key, <[u8]>::to_vec)).collect())
+        // In their order, keys that share a block share one read of it.
+        let mut order = Vec::from_iter(0..keys.len());
+        order.sort_unstable_by_key(|&place| &keys[place]);
+        self.read(&self.notes, |notes| {
+            let mut found = vec![None; keys.len()];
+            for place in order {
+                found[place] = notes.get(&keys[place], <[u8]>::to_vec)?;
+            }
+            Ok(found)
+        })
     }
 
     fn commit(&self, batch: &Batch) -> Result<()> {

@@ -1,11 +1,14 @@
 //! The tables, triggers and statements of a store in SQLite.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::{AtomicI64, Ordering::Relaxed},
+};
 
 use rusqlite::{Connection, TransactionBehavior, types::ValueRef};
 
 use super::Fault;
-use crate::store::sql::{Column, Table, quoted};
+use crate::store::sql::{Column, Table};
 
 /// Microseconds since 1970, in words that the service's own SQLite knows however old it is.
 const NOW: &str = "CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)";
@@ -98,7 +101,14 @@ pub(super) fn prepare(connection: &mut Connection, names: &Table) -> Result<Stat
         (name, text)
     };
     let [old, new] = ["OLD", "NEW"].map(|row| format!("{row}.{id}"));
-    let watched = [Some(&id), Some(&record), version_column.map(|_| &version)].into_iter().flatten().cloned();
+    let keys = other_keys(connection, &names.name, &id_column.name)?;
+    let watched = [Some(&id), Some(&record), version_column.map(|_| &version)].into_iter().flatten();
+    let watched = BTreeSet::from_iter(watched.chain(keys.iter().flatten()).cloned());
+    // OR REPLACE also deletes the rows that have the new one's value in any other unique key.
+    let capture_rivals = String::from_iter(keys.iter().map(|key| {
+        let is_equal = Vec::from_iter(key.iter().map(|column| format!("{column} = NEW.{column}"))).join(" AND ");
+        format!("{into_captures} SELECT {id}, {bytes}, {version}, {NOW} FROM {table} WHERE typeof({id}) = 'text' AND {is_equal};")
+    }));
     let is_moved = format!(" AND {new} IS NOT {old} COLLATE BINARY");
 
     let untouched = format!(
@@ -132,10 +142,10 @@ pub(super) fn prepare(connection: &mut Connection, names: &Table) -> Result<Stat
         ),
         forget_captures: format!("DELETE FROM {captures} WHERE id = ?1"),
         triggers: [
-            trigger("INSERT", capture(&new, "")),
+            trigger("INSERT", capture(&new, "") + &capture_rivals),
             trigger(
                 &format!("UPDATE OF {}", Vec::from_iter(watched).join(", ")),
-                capture(&old, "") + &capture(&new, &is_moved),
+                capture(&old, "") + &capture(&new, &is_moved) + &capture_rivals,
             ),
             trigger("DELETE", capture(&old, "")),
         ],
@@ -147,6 +157,28 @@ pub(super) fn prepare(connection: &mut Connection, names: &Table) -> Result<Stat
     };
     sql.keep_triggers(connection)?;
     Ok(sql)
+}
+
+/// SQLite takes a name in double quotes for a string if there is no such column, as after a migration.
+fn quoted(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// The quoted columns of each unique key that leaves the id out.
+fn other_keys(connection: &Connection, table: &str, id: &str) -> rusqlite::Result<Vec<Vec<String>>> {
+    let sql = r#"SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i WHERE l."unique"
+        UNION ALL SELECT '', name FROM pragma_table_info(?1) WHERE pk"#;
+    let mut keys = BTreeMap::<String, Vec<Option<String>>>::new();
+    for found in connection.prepare(sql)?.query_map([table], |found| Ok((found.get(0)?, found.get(1)?)))? {
+        let (index, column) = found?;
+        keys.entry(index).or_default().push(column);
+    }
+    // A part of an index that is an expression has no name.
+    let keys = keys.into_values().filter_map(|columns| columns.into_iter().collect::<Option<Vec<_>>>());
+    Ok(keys
+        .filter(|key| key.iter().all(|name| name != id))
+        .map(|key| key.iter().map(|name| quoted(name)).collect())
+        .collect())
 }
 
 fn columns_of(connection: &Connection, table: &str) -> rusqlite::Result<Vec<Column>> {
@@ -171,6 +203,8 @@ impl Statements {
         if self.schema_version.load(Relaxed) == version {
             return Ok(());
         }
+        // A trigger that names a column which has gone would fail the service's own writes.
+        connection.prepare(&self.records)?;
         let mut are_there = true;
         for (name, text) in &self.triggers {
             are_there &=

@@ -55,3 +55,21 @@ fn a_table_that_will_not_do_is_refused_with_the_reason() {
         assert!(refusal.contains(reason), "{refusal}");
     }
 }
+
+#[test]
+fn a_row_that_is_replaced_through_another_key_is_captured_and_a_renamed_column_is_an_error() {
+    let (directory, open) = with_table(
+        "CREATE TABLE t (n INTEGER PRIMARY KEY, id TEXT UNIQUE, record, slug UNIQUE);
+         INSERT INTO t VALUES (1, 'a', '1', 'x'), (2, 'b', '2', 'y'), (3, 'c', '3', 'z')",
+    );
+    let store = open().unwrap();
+    let service = Connection::open(directory.path().join("service.db")).unwrap();
+    service.execute_batch("REPLACE INTO t VALUES (1, 'd', '4', 'y')").unwrap();
+    let captured = Vec::from_iter(store.captured(10).unwrap().into_iter().map(|it| (it.id, it.row.is_some())));
+    assert_eq!(captured, [("a".into(), false), ("b".into(), false), ("d".into(), true)]);
+
+    service.execute_batch("ALTER TABLE t RENAME record TO body").unwrap();
+    assert!(store.captured(10).unwrap_err().to_string().contains("no such column: record"));
+    service.execute_batch("UPDATE t SET body = '5'").unwrap();
+    assert!(store.record("c").is_err());
+}
