@@ -47,6 +47,8 @@ pub struct Write {
     pub lasts_from: Option<Time>,
     /// It lasts by its receipt of `shared`, and not just on its own keeper.
     pub is_shared: bool,
+    /// It was made while members were cut off from each other, so a new keeper may fill from a side that lacks it.
+    pub is_during_a_split: bool,
 }
 
 /// What a write does.
@@ -140,7 +142,9 @@ impl Inventory {
         let is_known = |write: &&Write| match (write.lasts_from, &read.answer) {
             (None, _) => false,
             (Some(from), Answer::Converged { .. }) => from < read.during.start,
-            (Some(from), _) => write.is_shared && read.keeper_began.is_some_and(|began| from < began),
+            (Some(from), _) => {
+                write.is_shared && !write.is_during_a_split && read.keeper_began.is_some_and(|began| from < began)
+            }
         };
         let ids = |write: &Write| write.ids.clone();
         let added = self.writes.iter().filter(|write| write.change == Change::Add).filter(is_known).flat_map(ids);

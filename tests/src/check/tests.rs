@@ -236,6 +236,7 @@ fn inventory_passes(keeper_began: i64, second: i64, answer: inventory::Answer) -
         called: at(second),
         lasts_from: Some(at(second + 1)),
         is_shared: true,
+        is_during_a_split: false,
     };
     let read =
         Read { by: "m0".into(), keeper_began: Some(at(keeper_began)), during: at(second)..at(second + 1), answer };

@@ -64,6 +64,7 @@ impl World {
     /// Drops all between two members.
     pub fn cut(&mut self, one: usize, other: usize) {
         self.tell(format_args!("cut m{one} <-> m{other}"));
+        self.load.inventory.lock().is_split = true;
         self.sim.partition(&*self.hosts[one].name, &*self.hosts[other].name);
     }
 
@@ -225,6 +226,7 @@ impl World {
     /// Ends every fault of the network and the disks, and every pause.
     pub fn heal(&mut self) {
         self.tell("heal");
+        self.load.inventory.lock().is_split = false;
         let names = Vec::from_iter(self.hosts.iter().map(|host| host.name.clone()).chain(CLIENTS.map(String::from)));
         for (index, one) in names.iter().enumerate() {
             for other in &names[..index] {

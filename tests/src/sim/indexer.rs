@@ -20,12 +20,21 @@ pub(super) async fn follow(host: Arc<Host>, client: Client, load: Load, mut rng:
     let catalog = client.catalog(CATALOG);
     loop {
         sleep(Duration::from_millis(rng.u64(200..4000))).await;
-        match compare(&host, &catalog, rng.u32(1..100)).await {
+        match check(&host, &catalog, rng.u32(1..100)).await {
             Ok(difference) => load.deeds.lock().feed_faults.extend(difference),
             Err(error) if error.kind() == ErrorKind::Overwritten => host.state.lock().index = Index::default(),
             Err(_) => {}
         }
     }
+}
+
+/// A record that is set aside after a purge is hidden for a while, with no change to tell of that. So a difference counts
+/// only if it is still there when nothing is set aside.
+async fn check(host: &Host, catalog: &Catalog<u64>, page_size: u32) -> Result<Option<String>> {
+    if compare(host, catalog, page_size).await?.is_none() || catalog.status().await?.missing > 0 {
+        return Ok(None);
+    }
+    compare(host, catalog, page_size).await
 }
 
 /// How the index differs from the copy, if nothing changed while that was read.

@@ -28,6 +28,8 @@ pub(super) struct InventoryLog {
     /// Whether a write lasts is known only at the end.
     pub(super) history: Inventory,
     pub(super) acknowledged: Vec<Acknowledged>,
+    /// Some members have been cut off from each other since the last heal.
+    pub(super) is_split: bool,
     added: u32,
     /// Ids of the stock are edited or deleted in order, and this many have been.
     changed: u32,
@@ -197,9 +199,16 @@ pub(super) async fn write(
 ) {
     let called = load.history.now();
     let write = {
-        let writes = &mut load.inventory.lock().history.writes;
-        writes.push(Write { ids, change, called, lasts_from: None, is_shared: false });
-        writes.len() - 1
+        let log = &mut *load.inventory.lock();
+        log.history.writes.push(Write {
+            ids,
+            change,
+            called,
+            lasts_from: None,
+            is_shared: false,
+            is_during_a_split: log.is_split,
+        });
+        log.history.writes.len() - 1
     };
     if let Ok(receipt) = call.await {
         let word = Acknowledgement { keeper, called, receipt };
