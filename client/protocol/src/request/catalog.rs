@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{Cost, Description, Family, Payload, Route};
 use crate::{Data, IdRange, PartitionId, Precondition, RevertTo, Settlement};
 
+/// A drop is one request, and takes as long as its catalog is large.
+const DROP_WITHIN: Duration = Duration::from_secs(3600);
+
 /// An operation on the local store of the member that receives it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum CatalogOp {
@@ -81,7 +84,8 @@ impl CatalogOp {
                 write.carrying(Payload::Items(records.len()))
             }
             Self::Resolve { .. } => write,
-            Self::Purge { .. } | Self::ResetVersion { .. } | Self::Drop => write.admin_only(),
+            Self::Purge { .. } | Self::ResetVersion { .. } => write.admin_only(),
+            Self::Drop => write.admin_only().waiting(DROP_WITHIN),
             Self::Load { .. } => write.idempotent().admin_only(),
         }
     }

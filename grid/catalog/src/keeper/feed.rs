@@ -119,7 +119,7 @@ impl Keeper {
         while let Some(Position { partition, hash }) = next.filter(|_| ids.len() < limit && walked < WALKED_PER_PAGE) {
             let most = if since == 0 { (limit - ids.len() + 1).min(WALKED_PER_READ) } else { WALKED_PER_READ };
             let slice = Slice { first: hash, ..Slice::ALL };
-            let mut entries = self.ledger.entries_in(vec![(partition, slice)], most).await?;
+            let mut entries = self.ledger.entries_in(partition, slice, most).await?;
             walked += entries.len();
             next = match entries.len() == most {
                 true => entries.pop().map(|(id, _)| Position::of(&id)),

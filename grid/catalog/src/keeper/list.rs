@@ -59,7 +59,7 @@ impl Keeper {
     ) -> Result<(Vec<StoredRecord>, Option<Place>)> {
         let limit = limit.max(2);
         let slice = Slice { first: from.slice().first, ..Slice::ALL };
-        let mut entries = self.ledger.entries_in(vec![(from.partition, slice)], limit + 1).await?;
+        let mut entries = self.ledger.entries_in(from.partition, slice, limit + 1).await?;
         let mut next = entries.get(limit).map(|(id, _)| Place::of(id));
         entries.truncate(limit);
         let ids = Vec::from_iter(entries.into_iter().filter(has_record).map(|(id, _)| id));
@@ -67,7 +67,7 @@ impl Keeper {
         next = ids.get(records.len()).map(|id| Place::of(id)).or(next);
         // A page cannot end within a place. If it is all of one place, it takes the rest of that.
         if next == Some(from) {
-            let ids = self.ids_at(vec![from]).await?;
+            let ids = self.ids_at(from).await?;
             records.clear();
             while records.len() < ids.len() {
                 records.extend(self.records_of(&ids[records.len()..]).await?);
@@ -78,10 +78,9 @@ impl Keeper {
         Ok((records, next))
     }
 
-    /// The ids that have records at these places, in order.
-    pub async fn ids_at(&self, places: Vec<Place>) -> Result<Vec<String>> {
-        let slices = places.into_iter().map(|place| (place.partition, place.slice()));
-        let entries = self.ledger.entries_in(slices.collect(), usize::MAX).await?;
+    /// The ids that have records at a place, in order.
+    async fn ids_at(&self, place: Place) -> Result<Vec<String>> {
+        let entries = self.ledger.entries_in(place.partition, place.slice(), usize::MAX).await?;
         let ids = BTreeSet::from_iter(entries.into_iter().filter(has_record).map(|(id, _)| id.to_string()));
         Ok(ids.into_iter().collect())
     }

@@ -41,16 +41,14 @@ impl Ledger {
         .await
     }
 
-    /// Up to `limit` entries of each slice, in the order of the id hashes.
-    pub(crate) async fn entries_in(&self, slices: Vec<(PartitionId, Slice)>, limit: usize) -> Result<Vec<(Id, Entry)>> {
-        self.read(move |reader| {
-            let mut entries = Vec::new();
-            for (partition, slice) in slices {
-                entries.extend(reader.entries(partition, slice, limit)?);
-            }
-            Ok(entries)
-        })
-        .await
+    /// Up to `limit` entries of a slice, in the order of the id hashes.
+    pub(crate) async fn entries_in(
+        &self,
+        partition: PartitionId,
+        slice: Slice,
+        limit: usize,
+    ) -> Result<Vec<(Id, Entry)>> {
+        self.read(move |reader| reader.entries(partition, slice, limit)).await
     }
 
     /// How many conflicts each id has.

@@ -3,7 +3,10 @@
 //! As with a map, an index is only in memory. It is built when a query first wants it, is kept current by each commit from
 //! then on, and may be dropped at any time. It only narrows down which records are read.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+};
 
 use filbert_catalog::{ContentChange, Keeper, Place};
 use filbert_io::{Budget, Charge};
@@ -12,7 +15,9 @@ use filbert_query::{Index, Probe, Row, Schemas};
 use parking_lot::Mutex;
 
 /// Each candidate is a read of its own. With more than this many, the catalog is scanned instead.
-const MAX_CANDIDATES: usize = 8192;
+const MAX_CANDIDATES: usize = 32_768;
+/// About what a B-tree and the allocator add to each id.
+const ID_OVERHEAD: usize = 48;
 
 /// What a predicate sees of a record that is text or bytes, where it asks for a field.
 pub(super) static WITHOUT_FIELDS: LazyLock<Data> = LazyLock::new(|| Plain::Json("{}").into());
@@ -34,10 +39,19 @@ struct Built {
 struct CatalogIndex {
     spec: IndexSpec,
     /// By partition.
-    parts: Vec<Index>,
+    parts: Vec<Part>,
     /// The ids from this one on are not in the index yet.
     unbuilt: Option<String>,
     charge: Charge,
+}
+
+/// One partition of an index.
+struct Part {
+    /// It knows a record by its [`Place`] within the partition.
+    index: Index,
+    /// The ids by their places. The store could tell those too, but only by a seek in each of its runs.
+    ids: BTreeSet<(u32, Box<str>)>,
+    id_bytes: usize,
 }
 
 impl Indexes {
@@ -53,17 +67,17 @@ impl Indexes {
         indexes.retain_mut(|index| index.follow(changes).is_ok());
     }
 
-    /// The places of all the records that may match. `None` if the catalog must be scanned.
-    pub(super) fn candidates(&self, keeper: &Keeper, spec: &IndexSpec, probe: &Probe) -> Option<Vec<Place>> {
+    /// The ids of all the records that may match, in no order. `None` if the catalog must be scanned.
+    pub(super) fn candidates(&self, keeper: &Keeper, spec: &IndexSpec, probe: &Probe) -> Option<Vec<String>> {
         let epoch = keeper.watcher_epoch();
         let built = self.built.lock();
         let index = built.complete(spec).filter(|_| epoch == Some(built.epoch))?;
-        let mut places = Vec::new();
-        for (partition, part) in PartitionId::all().zip(&index.parts) {
-            let found = part.candidates(probe, MAX_CANDIDATES - places.len())?;
-            places.extend(found.into_iter().map(|within| Place { partition, within }));
+        let mut ids = Vec::new();
+        for part in &index.parts {
+            let places = part.index.candidates(probe, MAX_CANDIDATES.checked_sub(ids.len())?)?;
+            ids.extend(places.into_iter().flat_map(|place| part.ids_at(place)));
         }
-        Some(places)
+        Some(ids)
     }
 
     pub(super) fn is_built(&self, keeper: &Keeper, spec: &IndexSpec) -> bool {
@@ -117,15 +131,17 @@ impl Built {
 
 impl CatalogIndex {
     fn new(spec: &IndexSpec, schemas: &Schemas, charge: Charge) -> Self {
-        let parts = PartitionId::all().map(|_| Index::new(spec.clone(), schemas.clone())).collect();
+        let parts = PartitionId::all()
+            .map(|_| Part { index: Index::new(spec.clone(), schemas.clone()), ids: BTreeSet::new(), id_bytes: 0 })
+            .collect();
         Self { spec: spec.clone(), parts, unbuilt: Some(String::new()), charge }
     }
 
     fn follow(&mut self, changes: &[ContentChange]) -> Result<()> {
         for ContentChange { id, record, old, .. } in changes {
             if self.unbuilt.as_deref().is_none_or(|unbuilt| &**id < unbuilt) {
-                old.iter().try_for_each(|old| self.change(id, old, Index::remove))?;
-                record.iter().try_for_each(|record| self.change(id, record, Index::insert))?;
+                old.iter().try_for_each(|old| self.change(id, old, Part::remove))?;
+                record.iter().try_for_each(|record| self.change(id, record, Part::insert))?;
             }
         }
         self.measure();
@@ -133,22 +149,47 @@ impl CatalogIndex {
     }
 
     fn grow(&mut self, records: &[(Arc<str>, Data)], next: Option<String>) -> Result<()> {
-        records.iter().try_for_each(|(id, record)| self.change(id, record, Index::insert))?;
+        records.iter().try_for_each(|(id, record)| self.change(id, record, Part::insert))?;
         self.unbuilt = next;
         self.measure();
         Ok(())
     }
 
-    fn change(&mut self, id: &str, record: &Data, change: fn(&mut Index, u32, Row<'_>) -> Result<()>) -> Result<()> {
+    fn change(
+        &mut self,
+        id: &str,
+        record: &Data,
+        change: fn(&mut Part, u32, &str, Row<'_>) -> Result<()>,
+    ) -> Result<()> {
         let Place { partition, within } = Place::of(id);
         let record = record.without_content_type();
         let is_whole = self.spec.attributes.first().is_some_and(|attribute| attribute == "this");
         let value = if is_whole || has_fields(&record) { &record } else { &*WITHOUT_FIELDS };
-        change(&mut self.parts[partition.index()], within, Row::new(&id.into(), value))
+        change(&mut self.parts[partition.index()], within, id, Row::new(&id.into(), value))
     }
 
     fn measure(&mut self) {
-        self.charge.set(self.parts.iter().map(Index::footprint).sum());
+        self.charge.set(self.parts.iter().map(|part| part.index.footprint() + part.id_bytes).sum());
+    }
+}
+
+impl Part {
+    fn insert(&mut self, place: u32, id: &str, row: Row<'_>) -> Result<()> {
+        if self.ids.insert((place, id.into())) {
+            self.id_bytes += id.len() + ID_OVERHEAD;
+        }
+        self.index.insert(place, row)
+    }
+
+    fn remove(&mut self, place: u32, id: &str, row: Row<'_>) -> Result<()> {
+        if self.ids.remove(&(place, id.into())) {
+            self.id_bytes -= id.len() + ID_OVERHEAD;
+        }
+        self.index.remove(place, row)
+    }
+
+    fn ids_at(&self, place: u32) -> impl Iterator<Item = String> {
+        self.ids.range((place, Box::default())..).take_while(move |(at, _)| *at == place).map(|(_, id)| id.to_string())
     }
 }
 

@@ -2,7 +2,11 @@
 //!
 //! A catalog may mix JSON with XML, text and bytes. To a predicate those are documents that have no fields.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use filbert_catalog::{Keeper, Writes};
 use filbert_core::cluster::definitions::MAX_INDEXES;
@@ -57,7 +61,7 @@ impl Catalogs {
             return Ok(Search { plan, schemas, rest: None });
         };
         let specs = self.index_specs(name);
-        let places = match plan.probe(&specs) {
+        let candidates = match plan.probe(&specs) {
             Some((best, probe)) => {
                 if !self.build_index(&keeper, &specs[best], max_wait / 2).await? {
                     return Err(Error::unavailable("this member is building the index that the query needs"));
@@ -66,10 +70,10 @@ impl Catalogs {
             }
             None => None,
         };
-        let rest = match places {
-            Some(places) => {
-                let ids = VecDeque::from_iter(keeper.ids_at(places).await?.into_iter().filter(|id| range.contains(id)));
-                (!ids.is_empty()).then_some(Rest::Candidates(ids))
+        let rest = match candidates {
+            Some(ids) => {
+                let ids = BTreeSet::from_iter(ids.into_iter().filter(|id| range.contains(id)));
+                (!ids.is_empty()).then(|| Rest::Candidates(ids.into_iter().collect()))
             }
             None => Some(Rest::Range(range)),
         };
