@@ -12,14 +12,19 @@ start_members() {
         filbert=$target/debug/filbert-node
     fi
     unset FILBERT_CLUSTER_NAME
-    scratch=$(mktemp -d)
-    trap stop_members EXIT
+    prepare_for_members
 
     start_member first
     read -r _ address _ <"$scratch/first.out"
     start_member second --join "$address"
     start_member third --join "$address"
     wait_for is_safe
+}
+
+# Sets `scratch` to a directory for logs, and has the processes in `members` end with the script.
+prepare_for_members() {
+    scratch=$(mktemp -d)
+    trap stop_members EXIT
 }
 
 start_member() {
