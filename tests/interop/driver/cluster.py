@@ -62,11 +62,16 @@ class Cluster:
                 self.start()
             case ["bound", queue, capacity]:
                 self._command(0, "queue", "capacity", queue, capacity)
+            case ["set", key, value]:
+                self._command(0, "config", "set", key, value)
+            case ["get", key]:
+                return self._command(0, "config", "get", key).strip()
             case ["record", catalog, record_id]:
                 return self._command(0, "catalog", "get", catalog, record_id).strip()
             case ["refusals"]:
-                counts = (self._status(member)["unsupported_calls"] for member in self._running)
-                return str(sum(sum(by_name.values()) for by_name in counts))
+                return str(sum(sum(counts.values()) for counts in self._refusals()))
+            case ["refusals", *feature]:
+                return str(sum(counts.get(" ".join(feature), 0) for counts in self._refusals()))
             case ["failed-logins"]:
                 return str(sum(self._client_counts("failed_logins")))
             case ["connections"]:
@@ -96,6 +101,9 @@ class Cluster:
         for member, process in self._running.items():
             if process.poll() is not None:
                 raise ClusterError(f"member {member} ended with status {process.returncode}")
+
+    def _refusals(self) -> list[dict[str, int]]:
+        return [self._status(member)["unsupported_calls"] for member in self._running]
 
     def _serve_flags(self, member: int) -> list[str]:
         return [

@@ -1,4 +1,4 @@
-// Counters, references and ids. This client has no fenced lock, semaphore or latch.
+// Counters, references, CP maps and ids. This client has no fenced lock, semaphore or latch.
 
 package main
 
@@ -32,6 +32,22 @@ func coordination(g *group) {
 		expect(leader.Contains(ctx, "tony")).is(true)
 		check(leader.Clear(ctx))
 		expect(leader.IsNil(ctx)).is(true)
+	})
+
+	g.scenario("CPMap", "entries", func(name string) {
+		leaders := must(g.client.CPSubsystem().GetMap(ctx, name))
+		expect(leaders.Put(ctx, "europe", "ada")).is(nil)
+		expect(leaders.Put(ctx, "europe", "alan")).is("ada")
+		expect(leaders.CompareAndSet(ctx, "europe", "ada", "grace")).is(false)
+		expect(leaders.CompareAndSet(ctx, "europe", "alan", "grace")).is(true)
+		check(leaders.Set(ctx, "asia", "tony"))
+		expect(must(g.other.CPSubsystem().GetMap(ctx, name)).Get(ctx, "europe")).is("grace")
+		expect(must(g.other.CPSubsystem().GetMap(ctx, name+"@other")).Get(ctx, "europe")).is(nil)
+		expect(must(g.other.GetMap(ctx, name)).Get(ctx, "europe")).is(nil)
+		expect(leaders.Remove(ctx, "europe")).is("grace")
+		check(leaders.Delete(ctx, "asia"))
+		expect(leaders.Get(ctx, "europe")).is(nil)
+		expect(leaders.Get(ctx, "asia")).is(nil)
 	})
 
 	g.scenario("FlakeIdGenerator", "ids are unique", func(name string) {

@@ -1,4 +1,4 @@
-// What needs Java on the server fails at once, is counted, and leaves the client usable.
+// What Filbert lacks, or has no worker for, fails at once, is counted, and leaves the client usable.
 
 package main
 
@@ -41,9 +41,6 @@ func refusals(g *group) {
 	})
 	refused("functions on atomic values", hzerrors.ErrUnsupportedOperation, func(name string) error {
 		return must(g.client.CPSubsystem().GetAtomicLong(ctx, name)).Alter(ctx, javaCode{})
-	})
-	refused("CPMap", hzerrors.ErrUnsupportedOperation, func(name string) error {
-		return must(g.client.CPSubsystem().GetMap(ctx, name)).Set(ctx, "nuts", 1)
 	})
 	refused("SQL", hzerrors.ErrUnsupportedOperation, func(string) error {
 		return errorOf(g.client.SQL().Execute(ctx, "SELECT 1"))

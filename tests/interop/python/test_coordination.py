@@ -4,7 +4,7 @@ import pytest
 from hazelcast import HazelcastClient
 from hazelcast.errors import DistributedObjectDestroyedError, IllegalMonitorStateError
 
-from harness import DEADLINE_SECONDS, Connect
+from harness import DEADLINE_SECONDS, Connect, ask
 
 
 class TestFencedLock:
@@ -90,6 +90,17 @@ class TestSemaphore:
         seats.release(4)
         assert waiting.result()
         assert seats.available_permits() == 1
+
+    def test_without_sessions(self, client: HazelcastClient, connect: Connect) -> None:
+        ask("set structure.turnstile.semaphore.sessions false")
+        seats, holder = client.cp_subsystem.get_semaphore("turnstile").blocking(), connect()
+        assert seats.init(2)
+        holder.cp_subsystem.get_semaphore("turnstile").blocking().acquire(2)
+        holder.shutdown()
+        assert not seats.try_acquire(1, timeout=0.1)
+        # Anyone may release, and more than was ever acquired.
+        seats.release(3)
+        assert seats.drain_permits() == 3
 
     def test_permits_return_when_their_holder_shuts_down(
         self, client: HazelcastClient, connect: Connect, name: str

@@ -1,4 +1,4 @@
-"""What needs Java on the server fails at once, is counted, and leaves the client usable."""
+"""What Filbert lacks, or has no worker for, fails at once and is counted. The client goes on."""
 
 import time
 from collections.abc import Iterator
@@ -49,8 +49,9 @@ class TestRefusal:
             stock.execute_on_entries(JavaCode())
 
     def test_executors(self, client: HazelcastClient, name: str) -> None:
-        with refused(client, UnsupportedOperationError):
+        with refused(client, UnsupportedOperationError) as raised:
             client.get_executor(name).blocking().execute_on_key_owner("nuts", JavaCode())
+        raised.match("members cannot run.*filbert-java")
 
     def test_sql(self, client: HazelcastClient) -> None:
         with refused(client, HazelcastSqlError) as raised:
@@ -58,6 +59,12 @@ class TestRefusal:
         _, cause = raised.value.args
         assert isinstance(cause, UnsupportedOperationError)
 
-    def test_transactions(self, client: HazelcastClient) -> None:
+    def test_operations_in_a_transaction(self, client: HazelcastClient, name: str) -> None:
+        with client.new_transaction() as empty:
+            assert empty.id
+        transaction = client.new_transaction()
+        transaction.begin()
         with refused(client, UnsupportedOperationError):
-            client.new_transaction().begin()
+            transaction.get_map(name).set("nuts", 1)
+        transaction.rollback()
+        assert client.get_map(name).blocking().is_empty()

@@ -1,4 +1,4 @@
-// What needs Java on the server fails at once, is counted, and leaves the client usable.
+// What Filbert lacks, or has no worker for, fails at once, is counted, and leaves the client usable.
 
 const assert = require('node:assert/strict');
 const { HazelcastSerializationError, UnsupportedOperationError } = require('hazelcast-client');
