@@ -18,6 +18,11 @@
       <artifactId>hazelcast</artifactId>
       <version>5.7.0</version>
     </dependency>
+    <dependency>
+      <groupId>javax.cache</groupId>
+      <artifactId>cache-api</artifactId>
+      <version>1.1.1</version>
+    </dependency>
   </dependencies>
 
   <build>
@@ -51,6 +56,11 @@
                   <groupId>com.hazelcast</groupId>
                   <artifactId>hazelcast</artifactId>
                   <version>5.4.0</version>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>javax.cache</groupId>
+                  <artifactId>cache-api</artifactId>
+                  <version>1.1.1</version>
                 </artifactItem>
               </artifactItems>
             </configuration>

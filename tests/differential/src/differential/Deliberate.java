@@ -9,6 +9,7 @@ import com.hazelcast.map.IMap;
 import com.hazelcast.multimap.MultiMap;
 import com.hazelcast.query.Predicate;
 import com.hazelcast.replicatedmap.ReplicatedMap;
+import java.math.BigDecimal;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.List;
@@ -23,29 +24,51 @@ import java.util.stream.Stream;
 
 /** All that may differ between Hazelcast and Filbert, and why. */
 public final class Deliberate {
-    /** A step that may have another result, as regular expressions. */
+    /** A step that may have another result, as regular expressions for its calls and each {@link Outcome#answer}. */
     private record Result(String scenario, String calls, String hazelcast, String filbert) {}
 
     private static final List<Result> RESULTS = List.of(
             // After an empty read Hazelcast says to go on from sequence 0. Filbert names the next sequence.
             new Result("ringbuffer.*", ".*readManyAsync.*", "\\[] read 0 next 0", "\\[] read 0 next \\d+"),
+            // Hazelcast puts an item into a result that has room for none.
+            new Result("ringbuffer.*", ".*readManyAsync\\(\\S+ 0, 0, null\\)",
+                    "throws ArrayIndexOutOfBoundsException.*", "\\[] read 0 next \\d+"),
+            // Filbert refuses a malformed query as such. Hazelcast trips over it, if an entry leads it that far.
+            new Result("query.*", ".*\\[-1].*", ".*", "throws IllegalArgumentException .*is malformed.*"),
+            new Result("query.*", ".*REGEX '\\('.*", ".*", "throws IllegalArgumentException .*unclosed group.*"),
+            new Result("query.*", ".* to page -\\d.*", ".*", "throws IllegalArgumentException .*not be negative.*"),
             // A query that does not fit the data fails on Hazelcast with whatever Java threw.
-            new Result("query.*", ".*", "throws (NullPointer|ClassCast|NumberFormat)Exception", "throws .*"),
+            new Result("query.*", ".*", "throws (NullPointer|ClassCast|NumberFormat)Exception.*", "throws .*"),
+            new Result("query.*", ".*", "throws .*(DateTimeParseException|Unable to parse date).*", "throws .*"),
+            // To read the text of a `java.util.Date` takes Java's names for time zones.
+            new Result("query.*", ".* keySet\\(\\w+=\\w{3} \\w{3} .*", "\\[.*]",
+                    "throws .* is a java.util.Date, and .*"),
             // That is also how LIKE fails on what is not a string, except with a sorted index.
-            new Result("query.*index", ".* keySet\\(\\S+ LIKE '1%'\\)", "\\[.*]", "throws QueryException"),
+            new Result("query.*index", ".* keySet\\(\\S+ LIKE '1%'\\)", "\\[.*]", "throws QueryException.*"),
             // Hazelcast cannot serialize its own stand-in for a field of a null record. Filbert gives null.
             new Result("query-(compact|portable).*", ".* of .*home\\..*; project.*",
-                    "throws HazelcastSerializationException", ".*null.*"),
+                    "throws HazelcastSerializationException.*", ".*null.*"),
+            // Past the end of a Java array Filbert finds null, as both do in a list.
+            new Result("query-serializable.*", ".* keySet\\(marks\\[(3|2147483647)]=null\\)",
+                    ".*ArrayIndexOutOfBoundsException.*", "\\[.*]"),
+            // To order or send a constant of an enum, or to know a value's supertypes, takes a worker.
+            new Result("query-serializable.*", ".*( of [^;]*rank|keySet\\((rank(<|>| BETWEEN)| instanceOf)).*", ".*",
+                    "throws .*members cannot run.*"),
             // Hazelcast takes a counter that another client destroyed for a stale replica. Filbert starts from 0.
-            new Result("pn-counter", ".*", "throws ConsistencyLostException", "-?\\d+L"));
+            new Result("pn-counter", ".*", "throws ConsistencyLostException.*", "-?\\d+L"),
+            // Hazelcast overflows its stack on the one number that it cannot negate.
+            new Result("pn-counter", ".*\\(-9223372036854775808L\\)", ".*StackOverflowError.*", "-?\\d+L"),
+            // Hazelcast's count of permits wraps around.
+            new Result("cp-semaphore", ".*", "done|true|\\d+",
+                    "throws IllegalArgumentException .*that many permits.*"));
 
     private Deliberate() {}
 
     static boolean allows(String scenario, Step step) {
         return step.sameEvents() && RESULTS.stream().anyMatch(rule -> scenario.matches(rule.scenario())
                 && step.hazelcast().calls().matches(rule.calls())
-                && step.hazelcast().result().matches(rule.hazelcast())
-                && step.filbert().result().matches(rule.filbert()));
+                && step.hazelcast().answer().matches(rule.hazelcast())
+                && step.filbert().answer().matches(rule.filbert()));
     }
 
     /** The events that Filbert should send, where Hazelcast sent these. */
@@ -84,6 +107,10 @@ public final class Deliberate {
         // Hazelcast appends at a negative index, against the contract of a list.
         if (call.equals("add/2") && (Integer) args[0] < 0) {
             return () -> Objects.checkIndex((Integer) args[0], 0);
+        }
+        // Hazelcast would make a list with room for this many entries.
+        if (call.equals("iterator/1") && ((Integer) args[0] < 0 || (Integer) args[0] == Integer.MAX_VALUE)) {
+            return ((Iterable<?>) object)::iterator;
         }
         // Hazelcast would keep the key, without values.
         if (call.equals("putAllAsync/2") && ((Collection<?>) args[1]).isEmpty()) {
@@ -152,6 +179,16 @@ public final class Deliberate {
         return !array.isEmpty();
     }
 
+    /** Hazelcast fails on item 0 of an empty Java array, and if that is indexed so does the put. */
+    public static int[] indexableInJava(List<Integer> items) {
+        return items.isEmpty() ? new int[1] : items.stream().mapToInt(Integer::intValue).toArray();
+    }
+
+    /** All have one scale. To Filbert 1.0 equals 1.00, and to Hazelcast only where a sorted index answers. */
+    public static BigDecimal decimal(double value) {
+        return BigDecimal.valueOf(value).setScale(2);
+    }
+
     /** Sets, and what maps and queries return, have no promised order: Hazelcast's is that of its hash tables. */
     public static <T> Show.Text inAnyOrder(Iterable<T> items) {
         return new Show.Text(Show.each(items).stream().sorted().toList().toString());
@@ -160,16 +197,18 @@ public final class Deliberate {
     /**
      * Two clocks agree only roughly. Left out are the cost, which is Hazelcast's heap use, and the
      * time of the last update, which Hazelcast has only for entries that expire and Filbert for none.
+     * Nor does Filbert show the hits and last read by which a map {@code evicts}.
      */
-    public static Show.Text entryView(EntryView<?, ?> view) {
+    public static Show.Text entryView(EntryView<?, ?> view, boolean evicts) {
         if (view == null) {
             return null;
         }
         return new Show.Text(Show.of(view.getKey()) + "=" + Show.of(view.getValue())
-                + " version " + view.getVersion() + " hits " + view.getHits()
+                + " version " + view.getVersion()
                 + " ttl " + view.getTtl() + " maxIdle " + view.getMaxIdle()
                 + " expires " + hour(view.getExpirationTime()) + " created " + hour(view.getCreationTime())
-                + " read " + hour(view.getLastAccessTime()) + " stored " + hour(view.getLastStoredTime()));
+                + " stored " + hour(view.getLastStoredTime())
+                + (evicts ? "" : " hits " + view.getHits() + " read " + hour(view.getLastAccessTime())));
     }
 
     private static String hour(long time) {

@@ -26,6 +26,15 @@ public final class Dice {
         return random.nextInt(bound);
     }
 
+    /** Usually the given number, and otherwise zero, a negative one or a huge one. */
+    public int orEdge(int usual) {
+        return oneIn(6) ? pick(0, -1, Integer.MIN_VALUE, Integer.MAX_VALUE - 1, Integer.MAX_VALUE) : usual;
+    }
+
+    public long orEdge(long usual) {
+        return oneIn(6) ? pick(0L, -1L, Long.MIN_VALUE, 1L << 32, Long.MAX_VALUE - 1, Long.MAX_VALUE) : usual;
+    }
+
     public boolean flip() {
         return random.nextBoolean();
     }

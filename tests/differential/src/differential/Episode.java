@@ -51,7 +51,7 @@ record Episode(Subject subject, Grid hazelcast, Grid filbert, long seed, List<Lo
     }
 
     private Player<?> player(Grid grid, String name) {
-        Stage stage = new Stage(grid.cluster(), name, new Dice(seed));
+        Stage stage = new Stage(grid.cluster(), grid.client(), name, new Dice(seed));
         return new Player<>(subject.name(), grid, subject.scenario().apply(stage));
     }
 

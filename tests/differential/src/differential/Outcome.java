@@ -24,8 +24,13 @@ record Outcome(String calls, String operation, boolean writes, String result, St
         return threw() || hung() ? result : "returns";
     }
 
+    /** The result, and an error's message in brackets. */
+    String answer() {
+        return result + (message == null ? "" : " (" + message.replace('\n', ' ') + ")");
+    }
+
     @Override
     public String toString() {
-        return result + (message == null ? "" : " (" + message + ")") + (events.isEmpty() ? "" : ", events " + events);
+        return answer() + (events.isEmpty() ? "" : ", events " + events);
     }
 }

@@ -13,6 +13,8 @@ import java.util.UUID;
 
 /** Values as the text that is compared and printed. It keeps types apart: 1, 1L, 1.0 and "1" all differ. */
 public final class Show {
+    private static final int LONGEST_STRING = 100;
+
     private Show() {}
 
     /** Text that is shown as it is, without a string's quotes. */
@@ -25,7 +27,9 @@ public final class Show {
 
     public static String of(Object value) {
         if (value instanceof String string) {
-            return '"' + string + '"';
+            return string.length() > LONGEST_STRING
+                    ? "text(" + string.length() + " characters, hash " + string.hashCode() + ")"
+                    : '"' + string + '"';
         } else if (value instanceof Long) {
             return value + "L";
         } else if (value instanceof Number && !(value instanceof Integer || value instanceof Double)) {

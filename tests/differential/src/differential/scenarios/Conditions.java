@@ -1,8 +1,13 @@
 package differential.scenarios;
 
+import static differential.scenarios.Attribute.Type.BOOLEAN;
+import static differential.scenarios.Attribute.Type.DATE;
+import static differential.scenarios.Attribute.Type.DAY;
+import static differential.scenarios.Attribute.Type.DECIMAL;
 import static differential.scenarios.Attribute.Type.DOUBLE;
 import static differential.scenarios.Attribute.Type.INT;
 import static differential.scenarios.Attribute.Type.LONG;
+import static differential.scenarios.Attribute.Type.RANK;
 import static differential.scenarios.Attribute.Type.STRING;
 
 import com.hazelcast.query.Predicate;
@@ -25,13 +30,23 @@ record Conditions(Dice dice, List<Attribute> attributes) {
     Predicate<Integer, Object> odd() {
         Attribute attribute = dice.among(attributes);
         String path = attribute.path();
-        return switch (dice.below(7)) {
+        return switch (dice.below(14)) {
             case 0 -> Predicates.equal("missing", 1);
-            case 1 -> Predicates.equal(path, dice.pick(Attribute.Type.values()).sample(dice));
-            case 2 -> Predicates.greaterThan(path, dice.pick(Attribute.Type.values()).sample(dice));
+            // Another type would give a decimal another scale: see `Deliberate.decimal`.
+            case 1 -> Predicates.equal(path, attribute.type() == DECIMAL ? "a" : ofAnyType());
+            case 2 -> Predicates.greaterThan(path, ofAnyType());
             case 3 -> Predicates.equal(path, attribute.type().sample(dice).toString());
             case 4 -> Predicates.like(path, "1%");
             case 5 -> Predicates.in(path, null, attribute.type().sample(dice));
+            case 6 -> Predicates.equal(path, extreme(attribute));
+            case 7 -> Predicates.lessThan(path, extreme(attribute));
+            case 8 -> Predicates.greaterEqual(path, extreme(attribute));
+            case 9 -> Predicates.between(path, extreme(attribute), extreme(attribute));
+            case 10 -> dice.pick(Predicates.in(path), Predicates.and(), Predicates.or());
+            case 11 -> Predicates.equal(path.replaceAll("\\[.*]", dice.pick("[3]", "[-1]", "[2147483647]")), null);
+            case 12 -> dice.flip()
+                    ? Predicates.like(path, dice.pick("", "%%", "\\", "[", "_".repeat(300)))
+                    : Predicates.regex(path, dice.pick("", "a{0}", "(", "a*+a", "(?i)ADA"));
             default -> Predicates.instanceOf(dice.<Class<?>>pick(String.class, Integer.class, Number.class));
         };
     }
@@ -51,7 +66,10 @@ record Conditions(Dice dice, List<Attribute> attributes) {
 
     private Predicate<Integer, Object> leaf(Attribute attribute) {
         String path = attribute.path();
-        return switch (dice.below(attribute.type() == STRING ? 15 : 11)) {
+        // To order an enum takes its class, so only `odd` asks for that.
+        return switch (attribute.type() == RANK
+                ? dice.pick(0, 1, 2, 9)
+                : dice.below(attribute.type() == STRING ? 15 : 11)) {
             case 0, 1 -> Predicates.equal(path, dice.oneIn(8) ? null : operand(attribute));
             case 2 -> Predicates.notEqual(path, dice.oneIn(8) ? null : operand(attribute));
             case 3 -> Predicates.lessThan(path, operand(attribute));
@@ -77,6 +95,13 @@ record Conditions(Dice dice, List<Attribute> attributes) {
     }
 
     private String clause(Attribute attribute) {
+        if (attribute.type() == RANK) {
+            return attribute.path() + dice.pick(" = %s", " != %s", " IN (%s, CHIEF)").formatted(literal(attribute));
+        }
+        // SQL has only text for a date, so only `odd` compares one with that.
+        if (attribute.type() == DATE) {
+            return attribute.path() + dice.pick(" = null", " != null");
+        }
         String subject = attribute.path() + (dice.oneIn(4) ? " NOT" : "");
         return switch (dice.below(attribute.type() == STRING ? 8 : 5)) {
             case 0, 1, 2 -> attribute.path() + dice.pick(" = ", "=", " != ", " <> ", " < ", "<=", " > ", " >= ")
@@ -95,17 +120,25 @@ record Conditions(Dice dice, List<Attribute> attributes) {
         return (otherType ? dice.pick(INT, LONG, DOUBLE) : attribute.type()).sample(dice);
     }
 
+    private Comparable<?> ofAnyType() {
+        return dice.pick(INT, LONG, DOUBLE, BOOLEAN, STRING).sample(dice);
+    }
+
+    private Comparable<?> extreme(Attribute attribute) {
+        return (attribute.type().isNumber() ? dice.pick(INT, LONG, DOUBLE) : attribute.type()).extreme(dice);
+    }
+
     private String literal(Attribute attribute) {
         String value = attribute.type().sample(dice).toString();
-        return attribute.type() == STRING ? quoted(value) : value;
+        return attribute.type() == STRING || attribute.type() == DAY ? quoted(value) : value;
     }
 
     private String likePattern() {
-        return dice.pick("a%", "%a", "A%", "%d%", "a_a", "a\\_a", "a.a", "___", "%", "50\\%", "É%", "ada");
+        return dice.pick("a%", "%a", "A%", "%d%", "a_a", "a\\_a", "a.a", "___", "%", "50\\%", "É%", "iz%", "ada");
     }
 
     private String regex() {
-        return dice.pick("a.a", "ad", "[aA]da.*", ".*", "(bob|ada)", "\\d+%?", ".{3}");
+        return dice.pick("a.a", "ad", "[aA]da.*", ".*", "(bob|ada)", "\\d+%?", ".{3}", "\\w+", "(?U)\\w+", "[a-z--]+");
     }
 
     private static String quoted(String text) {

@@ -9,7 +9,7 @@ import differential.Stage;
 final class EstimatorScenario extends Scenario<CardinalityEstimator> {
     EstimatorScenario(Stage stage) {
         super(stage, CardinalityEstimator.class, HazelcastInstance::getCardinalityEstimator);
-        does(10, estimator -> estimator.add(dice.between(0, 9)));
+        does(10, estimator -> estimator.add(dice.orEdge(dice.between(0, 9))));
         does(1, CardinalityEstimator::destroy);
         reads(10, CardinalityEstimator::estimate);
     }

@@ -13,7 +13,8 @@ final class FencedLockScenario extends CpScenario<FencedLock> {
     FencedLockScenario(Stage stage) {
         super(stage, FencedLock.class, CPSubsystem::getLock);
         writes(4, lock -> fences.of(lock.tryLockAndGetFence()));
-        writes(1, lock -> fences.of(lock.tryLockAndGetFence(2, MILLISECONDS)));
+        writes(1, lock -> fences.of(lock.tryLockAndGetFence(dice.pick(Long.MIN_VALUE, -1L, 0L, 2L), MILLISECONDS)));
+        writes(1, lock -> !wouldWait(lock) && lock.tryLock(Long.MAX_VALUE, MILLISECONDS));
         writes(3, lock -> wouldWait(lock) ? null : fences.of(lock.lockAndGetFence()));
         does(16, FencedLock::unlock);
         reads(5, lock -> fences.of(lock.getFence()));

@@ -50,6 +50,16 @@ abstract class KeyLockScenario<T extends DistributedObject> extends Scenario<T> 
         });
     }
 
+    /** Tries only for a key that is open, so that the attempt may have any timeout. */
+    final void triesOpenLock(int weight, Attempt<T> attempt) {
+        triesLock(weight, (map, key) -> isOpen(key) && attempt.on(map, key));
+    }
+
+    /** In hours. A negative lease is none. One of zero ends by itself: see {@link WaitingScenario}. */
+    final long lease() {
+        return dice.pick(1L, 1L, 1L, -1L, Long.MIN_VALUE, 1L << 32, Long.MAX_VALUE);
+    }
+
     final void unlocks(int weight, BiConsumer<T, String> unlock) {
         does(weight, map -> {
             String key = dice.among(LOCKABLE);

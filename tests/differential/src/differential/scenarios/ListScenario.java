@@ -28,6 +28,6 @@ final class ListScenario extends CollectionScenario<IList<Object>> {
 
     /** Often out of range. */
     private int index() {
-        return dice.between(-2, dice.pick(2, 9));
+        return dice.orEdge(dice.between(-2, dice.pick(2, 9)));
     }
 }

@@ -1,6 +1,7 @@
 package differential.scenarios;
 
 import static differential.Deliberate.inAnyOrder;
+import static differential.scenarios.Samples.anyTimeout;
 import static java.util.concurrent.TimeUnit.HOURS;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
@@ -37,9 +38,10 @@ final class MultiMapScenario extends KeyLockScenario<MultiMap<String, String>> {
 
     private void lockCalls() {
         triesLock(4, MultiMap::tryLock);
-        triesLock(3, (map, key) -> map.tryLock(key, dice.pick(0, 2), MILLISECONDS, 1, HOURS));
+        triesLock(3, (map, key) -> map.tryLock(key, dice.pick(0, 2), MILLISECONDS, lease(), HOURS));
+        triesOpenLock(2, (map, key) -> map.tryLock(key, anyTimeout(dice), MILLISECONDS));
         locks(2, MultiMap::lock);
-        locks(1, (map, key) -> map.lock(key, 1, HOURS));
+        locks(1, (map, key) -> map.lock(key, lease(), HOURS));
         unlocks(12, MultiMap::unlock);
         forcesOpen(2, MultiMap::forceUnlock);
         reads(3, map -> map.isLocked(key()));

@@ -12,6 +12,7 @@ import com.hazelcast.nio.serialization.genericrecord.GenericRecord;
 import com.hazelcast.nio.serialization.genericrecord.GenericRecordBuilder;
 import differential.Deliberate;
 import differential.Dice;
+import java.io.Serializable;
 import java.util.List;
 import java.util.StringJoiner;
 import java.util.function.Supplier;
@@ -39,7 +40,7 @@ record Person(
             .build();
 
     /** A nested value. */
-    record Place(String city, int floor) {
+    record Place(String city, int floor) implements Serializable {
         static Place sample(Dice dice) {
             return new Place((String) STRING.sample(dice), (Integer) INT.sample(dice));
         }

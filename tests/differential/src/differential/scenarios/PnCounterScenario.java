@@ -20,6 +20,7 @@ final class PnCounterScenario extends Scenario<PNCounter> {
     }
 
     private long delta() {
-        return dice.oneIn(12) ? Long.MAX_VALUE : dice.between(-5, 5);
+        long usual = dice.between(-5, 5);
+        return dice.oneIn(3) ? dice.orEdge(usual) : usual;
     }
 }

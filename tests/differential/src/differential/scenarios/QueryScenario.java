@@ -43,7 +43,7 @@ final class QueryScenario extends Scenario<IMap<Integer, Object>> {
             return inAnyOrder(map.keySet());
         });
         reads(24, map -> inAnyOrder(map.keySet(conditions.any())));
-        reads(4, map -> inAnyOrder(map.keySet(conditions.odd())));
+        reads(10, map -> inAnyOrder(map.keySet(conditions.odd())));
         reads(2, map -> inAnyOrder(map.values(conditions.any())));
         reads(2, map -> inAnyOrder(map.entrySet(conditions.any())));
         reads(5, this::turnPages);
@@ -69,15 +69,16 @@ final class QueryScenario extends Scenario<IMap<Integer, Object>> {
     }
 
     private List<Object> turnPages(IMap<Integer, Object> map) {
-        int size = dice.between(1, 4);
+        int size = dice.orEdge(dice.between(1, 4));
         var filter = dice.flip() ? null : conditions.any();
         note("pages of " + size + " where " + filter);
         PagingPredicate<Integer, Object> paging =
                 filter == null ? Predicates.pagingPredicate(size) : Predicates.pagingPredicate(filter, size);
-        // Pages of values are sorted by value, and only plain ones have an order.
-        int view = dice.below(format == Format.PLAIN ? 3 : 2);
+        // Pages of values are sorted by value, and only plain ones and JSON have an order.
+        int view = dice.below(Set.of(Format.PLAIN, Format.EXTREME, Format.JSON).contains(format) ? 3 : 2);
         List<Object> pages = new ArrayList<>();
         for (int turns = 0; turns < 3; turns++) {
+            note("to page " + paging.getPage());
             Collection<?> page = switch (view) {
                 case 0 -> map.keySet(paging);
                 case 1 -> map.entrySet(paging);
@@ -86,7 +87,7 @@ final class QueryScenario extends Scenario<IMap<Integer, Object>> {
             pages.add(Map.entry(paging.getPage(), new Show.Text(Show.of(page))));
             switch (dice.below(5)) {
                 case 0 -> paging.previousPage();
-                case 1 -> paging.setPage(dice.below(4));
+                case 1 -> paging.setPage(dice.orEdge(dice.below(4)));
                 default -> paging.nextPage();
             }
         }
@@ -106,14 +107,17 @@ final class QueryScenario extends Scenario<IMap<Integer, Object>> {
         List<Aggregator<Map.Entry<Integer, Object>, ?>> all = new ArrayList<>(List.of(
                 Aggregators.count(), Aggregators.count(path), Aggregators.distinct(path),
                 Aggregators.comparableMin(path), Aggregators.comparableMax(path)));
-        if (attribute.type().isNumber()) {
+        // With extreme values, a floating-point sum depends on the order of its terms.
+        boolean isExact = format != Format.EXTREME;
+        if (attribute.type().isNumber() && isExact) {
             all.addAll(List.of(
                     Aggregators.numberAvg(path), Aggregators.fixedPointSum(path), Aggregators.floatingPointSum(path)));
         }
         all.addAll(switch (attribute.type()) {
             case INT -> List.of(Aggregators.integerSum(path), Aggregators.integerAvg(path));
             case LONG -> List.of(Aggregators.longSum(path), Aggregators.longAvg(path));
-            case DOUBLE -> List.of(Aggregators.doubleSum(path), Aggregators.doubleAvg(path));
+            case DOUBLE -> isExact ? List.of(Aggregators.doubleSum(path), Aggregators.doubleAvg(path)) : List.of();
+            case DECIMAL -> List.of(Aggregators.bigDecimalSum(path));
             default -> List.of();
         });
         // Among equal values any entry may win, and only keys never tie.

@@ -1,5 +1,6 @@
 package differential.scenarios;
 
+import static differential.scenarios.Samples.anyTimeout;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import com.hazelcast.collection.IQueue;
@@ -12,18 +13,21 @@ final class QueueScenario extends CollectionScenario<IQueue<Object>> {
     private QueueScenario(Stage stage) {
         super(stage, IQueue.class, HazelcastInstance::getQueue);
         writes(5, queue -> queue.offer(item()));
-        writes(2, queue -> queue.offer(item(), 2, MILLISECONDS));
+        writes(2, queue -> queue.offer(item(), dice.pick(0, 2), MILLISECONDS));
+        writes(2, queue -> queue.remainingCapacity() > 0 && queue.offer(item(), anyTimeout(dice), MILLISECONDS));
         does(3, queue -> {
             if (queue.remainingCapacity() > 0) {
                 queue.put(item());
             }
         });
         writes(4, IQueue::poll);
-        writes(2, queue -> queue.poll(2, MILLISECONDS));
+        writes(2, queue -> queue.poll(dice.pick(0, 2), MILLISECONDS));
+        writes(2, queue -> queue.isEmpty() ? null : queue.poll(anyTimeout(dice), MILLISECONDS));
         writes(2, queue -> queue.isEmpty() ? null : queue.take());
         writes(3, queue -> {
             List<Object> drained = new ArrayList<>();
-            int count = dice.oneIn(4) ? queue.drainTo(drained) : queue.drainTo(drained, dice.between(-1, 3));
+            int most = dice.orEdge(dice.between(-1, 3));
+            int count = dice.oneIn(4) ? queue.drainTo(drained) : queue.drainTo(drained, most);
             return List.of(count, drained);
         });
         reads(3, IQueue::peek);

@@ -14,7 +14,7 @@ final class ReplicatedMapScenario extends Scenario<ReplicatedMap<String, String>
     ReplicatedMapScenario(Stage stage) {
         super(stage, ReplicatedMap.class, HazelcastInstance::getReplicatedMap);
         writes(10, map -> map.put(key(), value()));
-        writes(3, map -> map.put(key(), value(), dice.between(-1, 2), HOURS));
+        writes(3, map -> map.put(key(), value(), dice.orEdge((long) dice.between(-1, 2)), HOURS));
         does(3, map -> map.putAll(Samples.entries(dice)));
         writes(5, map -> map.remove(key()));
         does(1, ReplicatedMap::clear);

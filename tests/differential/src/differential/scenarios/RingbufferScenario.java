@@ -1,5 +1,6 @@
 package differential.scenarios;
 
+import com.hazelcast.config.RingbufferConfig;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.ringbuffer.OverflowPolicy;
 import com.hazelcast.ringbuffer.ReadResultSet;
@@ -7,6 +8,7 @@ import com.hazelcast.ringbuffer.Ringbuffer;
 import differential.Scenario;
 import differential.Show;
 import differential.Stage;
+import java.util.Collections;
 import java.util.stream.IntStream;
 
 final class RingbufferScenario extends Scenario<Ringbuffer<Object>> {
@@ -14,7 +16,9 @@ final class RingbufferScenario extends Scenario<Ringbuffer<Object>> {
         super(stage, Ringbuffer.class, HazelcastInstance::getRingbuffer);
         writes(8, ring -> ring.add(Samples.item(dice)));
         writes(4, ring -> ring.addAsync(Samples.item(dice), policy()));
-        writes(4, ring -> ring.addAllAsync(dice.several(1, 5, () -> Samples.item(dice)), policy()));
+        writes(4, ring -> ring.addAllAsync(dice.several(0, 5, () -> Samples.item(dice)), policy()));
+        // A call may have up to 1,000 items.
+        writes(1, ring -> ring.addAllAsync(Collections.nCopies(dice.pick(9, 1000, 1001), 0), policy()));
         does(1, Ringbuffer::destroy);
         reads(2, Ringbuffer::size);
         reads(2, Ringbuffer::headSequence);
@@ -29,9 +33,10 @@ final class RingbufferScenario extends Scenario<Ringbuffer<Object>> {
         reads(12, ring -> {
             long next = ring.tailSequence() + 1;
             long start = near(next);
-            long available = Math.max(0, Math.min(next - start, ring.size()));
-            int least = (int) Math.min(available, dice.below(3));
-            return ring.readManyAsync(start, least, dice.between(2, 4), null).thenApply(RingbufferScenario::show);
+            long available = start > next ? 0 : Math.min(next - Math.max(start, 0), ring.size());
+            int least = (int) Math.min(available, dice.between(-1, 2));
+            int most = dice.oneIn(8) ? dice.pick(1000, 1001) : dice.orEdge(dice.between(1, 4));
+            return ring.readManyAsync(start, least, most, null).thenApply(RingbufferScenario::show);
         });
     }
 
@@ -44,13 +49,21 @@ final class RingbufferScenario extends Scenario<Ringbuffer<Object>> {
         return new RingbufferScenario(stage);
     }
 
+    /** Its items never live to expire, so once it is full only an add that overwrites succeeds. */
+    static RingbufferScenario timed(Stage stage) {
+        stage.client().getConfig().addRingBufferConfig(new RingbufferConfig(stage.name())
+                .setCapacity(stage.dice().pick(1, 4, 7, 20))
+                .setTimeToLiveSeconds(stage.dice().pick(0, 3600, 3600, 3600, Integer.MAX_VALUE)));
+        return new RingbufferScenario(stage);
+    }
+
     private OverflowPolicy policy() {
         return dice.pick(OverflowPolicy.values());
     }
 
     /** A sequence that may be overwritten, present or still to come. */
     private long near(long next) {
-        return Math.max(0, next + dice.between(-8, 2));
+        return dice.orEdge(Math.max(0, next + dice.between(-8, 2)));
     }
 
     private static Show.Text show(ReadResultSet<Object> read) {

@@ -10,9 +10,10 @@ import differential.Stage;
 final class SemaphoreScenario extends CpScenario<ISemaphore> {
     SemaphoreScenario(Stage stage) {
         super(stage, ISemaphore.class, CPSubsystem::getSemaphore);
-        writes(5, semaphore -> semaphore.init(dice.between(0, 5)));
+        writes(5, semaphore -> semaphore.init(dice.orEdge(dice.between(0, 5))));
         writes(9, semaphore -> semaphore.tryAcquire(permits()));
-        writes(2, semaphore -> semaphore.tryAcquire(permits(), 2, MILLISECONDS));
+        writes(2, semaphore -> semaphore.tryAcquire(permits(), dice.pick(Long.MIN_VALUE, -1L, 0L, 2L), MILLISECONDS));
+        writes(1, semaphore -> semaphore.availablePermits() > 0 && semaphore.tryAcquire(Long.MAX_VALUE, MILLISECONDS));
         does(3, semaphore -> {
             if (semaphore.availablePermits() > 0) {
                 semaphore.acquire();
@@ -26,6 +27,8 @@ final class SemaphoreScenario extends CpScenario<ISemaphore> {
     }
 
     private int permits() {
-        return dice.pick(0, 1, 1, 1, 1, 2, 2, 3);
+        int usual = dice.pick(0, 1, 1, 1, 1, 2, 2, 3);
+        // After a huge number, little else in an episode matters.
+        return dice.oneIn(3) ? dice.orEdge(usual) : usual;
     }
 }

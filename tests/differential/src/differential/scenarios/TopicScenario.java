@@ -19,7 +19,7 @@ final class TopicScenario extends Scenario<ITopic<Object>> {
             expectEvents(listeners());
         });
         does(4, topic -> {
-            List<Object> messages = dice.several(1, 4, () -> Samples.item(dice));
+            List<Object> messages = dice.several(0, 4, () -> Samples.item(dice));
             topic.publishAll(messages);
             expectEvents(listeners() * messages.size());
         });
