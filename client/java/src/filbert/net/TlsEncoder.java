@@ -46,7 +46,12 @@ final class TlsEncoder extends OutboundHandler<ByteBuffer, ByteBuffer> {
                         return HandlerStatus.DIRTY;
                     }
                     default -> {
-                        if (!runTasks(engine()) && result.bytesProduced() == 0) {
+                        boolean hasAdvanced = runTasks(engine()) || result.bytesProduced() > 0;
+                        if (hasAdvanced && result.bytesConsumed() == 0) {
+                            // The decoder may hold records that it could not read before this step of the handshake.
+                            channel.inboundPipeline().wakeup();
+                        }
+                        if (!hasAdvanced) {
                             // Bytes that are left wait for the handshake, and the decoder wakes this for them.
                             return src.hasRemaining() ? HandlerStatus.BLOCKED : HandlerStatus.CLEAN;
                         }

@@ -23,10 +23,17 @@ record Functions(Classes classes, Entries entries) {
         return Outcome.of(classes.data(function.apply(classes.object(job.values().get(0)))), Outcome.Edit.NONE);
     }
 
-    /** A client wraps a {@code Runnable} in a {@code Callable} before it sends it. */
+    /** A task that is of both kinds is a {@code Runnable}, as it is in Hazelcast. */
     Outcome run(Job job) throws Exception {
-        Callable<?> task = classes.code(job.code().get(0), Callable.class);
-        return Outcome.of(classes.data(task.call()), Outcome.Edit.NONE);
+        Object task = classes.object(job.code().get(0));
+        if (task instanceof Runnable runnable) {
+            runnable.run();
+            return Outcome.of(null, Outcome.Edit.NONE);
+        }
+        if (task instanceof Callable<?> callable) {
+            return Outcome.of(classes.data(callable.call()), Outcome.Edit.NONE);
+        }
+        throw new Declined("in this worker it is neither a Runnable nor a Callable", null);
     }
 
     private Outcome.Edit editOf(LazyMapEntry<Object, Object> entry) {

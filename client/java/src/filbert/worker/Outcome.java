@@ -57,10 +57,16 @@ record Outcome(Status status, List<Data> values, Edit edit, Throwable failure) {
         ListMultiFrameCodec.encodeContainsNullable(message, values, DataCodec::encode);
         DataCodec.encodeNullable(message, edit.value());
         message.add(ClientMessage.BEGIN_FRAME.copy());
-        causes(failure).forEach(cause -> {
-            StringCodec.encode(message, cause.getClass().getName());
-            CodecUtil.encodeNullable(message, shortened(cause.getMessage()), StringCodec::encode);
-        });
+        if (status == Status.DECLINED) {
+            // The reason stands in the place of a class's name.
+            StringCodec.encode(message, shortened(reason()));
+            message.add(ClientMessage.NULL_FRAME.copy());
+        } else {
+            causes(failure).forEach(cause -> {
+                StringCodec.encode(message, cause.getClass().getName());
+                CodecUtil.encodeNullable(message, shortened(cause.getMessage()), StringCodec::encode);
+            });
+        }
         message.add(ClientMessage.END_FRAME.copy());
         return message;
     }
@@ -68,6 +74,12 @@ record Outcome(Status status, List<Data> values, Edit edit, Throwable failure) {
     /** A failure and what caused it. The chain can be a circle, so it is cut short. */
     static Stream<Throwable> causes(Throwable failure) {
         return Stream.iterate(failure, Objects::nonNull, Throwable::getCause).limit(MOST_CAUSES);
+    }
+
+    /** Why the job was declined, with the root cause, which names the class that is missing or is filtered out. */
+    private String reason() {
+        return failure.getMessage() + causes(failure.getCause()).reduce((outer, inner) -> inner)
+            .map(root -> ": " + root).orElse("");
     }
 
     private static String shortened(String text) {

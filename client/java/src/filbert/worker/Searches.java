@@ -1,6 +1,7 @@
 package filbert.worker;
 
 import com.hazelcast.aggregation.Aggregator;
+import com.hazelcast.client.impl.spi.ClientPartitionService;
 import com.hazelcast.internal.serialization.Data;
 import com.hazelcast.internal.util.IterationType;
 import com.hazelcast.internal.util.SortingUtil;
@@ -11,16 +12,23 @@ import com.hazelcast.query.Predicate;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 
 /** Runs the parts of a query that need the user's classes, on the entries that a member sends. */
 record Searches(Classes classes, Entries entries) {
     Outcome filter(Job job) {
-        Predicate<Object, Object> given = classes.code(job.code().get(0), Predicate.class);
-        // The member has already picked the partitions.
-        Predicate<Object, Object> predicate = given instanceof PartitionPredicate<Object, Object> within
-            ? within.getTarget() : given;
-        return keysOf(entries.of(job).stream().filter(predicate::apply));
+        Predicate<Object, Object> predicate = classes.code(job.code().get(0), Predicate.class);
+        Stream<LazyMapEntry<Object, Object>> all = entries.of(job).stream();
+        if (predicate instanceof PartitionPredicate<Object, Object> within) {
+            ClientPartitionService partitions = classes.client().getClientPartitionService();
+            Set<Integer> wanted =
+                within.getPartitionKeys().stream().map(partitions::getPartitionId).collect(Collectors.toSet());
+            return keysOf(all.filter(entry -> wanted.contains(partitions.getPartitionId(entry.getKeyData())))
+                .filter(within.getTarget()::apply));
+        }
+        return keysOf(all.filter(predicate::apply));
     }
 
     Outcome project(Job job) {

@@ -57,7 +57,7 @@ public final class Stores {
         DynamicConfigAddMapConfigCodec.RequestParameters map = DynamicConfigAddMapConfigCodec.decodeRequest(request);
         MapStoreConfigHolder store = map.mapStoreConfig;
         if (store != null && store.isEnabled() && !PROVIDED.equals(store.getClassName())) {
-            provide(map.name, () -> store.asMapStoreConfig(classes.serializers(), null));
+            provide(map.name, () -> configOf(store));
         }
     }
 
@@ -84,6 +84,18 @@ public final class Stores {
             }
         }));
         open.clear();
+    }
+
+    /** The holder's own method for this works only in a member. */
+    private MapStoreConfig configOf(MapStoreConfigHolder store) {
+        MapStoreConfig config = new MapStoreConfig();
+        Optional.ofNullable(store.getClassName()).ifPresent(config::setClassName);
+        Optional.ofNullable(store.getFactoryClassName()).ifPresent(config::setFactoryClassName);
+        Optional.ofNullable(classes.object(store.getImplementation())).ifPresent(config::setImplementation);
+        Optional.ofNullable(classes.object(store.getFactoryImplementation()))
+            .ifPresent(config::setFactoryImplementation);
+        Optional.ofNullable(store.getProperties()).ifPresent(config.getProperties()::putAll);
+        return config;
     }
 
     private List<Data> allKeys(MapLoader<Object, Object> loader) {
