@@ -1,0 +1,117 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  `./run` builds and runs the tests; `mvn checkstyle:check` lints them. They are compiled once and run with each client,
+  so Maven only fetches and compiles. `-Djar` names Filbert's jar.
+-->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>filbert</groupId>
+  <artifactId>java-tests</artifactId>
+  <version>0</version>
+
+  <properties>
+    <output>${project.basedir}/../../target/java-tests</output>
+    <maven.compiler.release>17</maven.compiler.release>
+    <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+  </properties>
+
+  <dependencies>
+    <dependency>
+      <groupId>com.hazelcast</groupId>
+      <artifactId>hazelcast</artifactId>
+      <version>5.5.0</version>
+    </dependency>
+    <dependency>
+      <groupId>javax.cache</groupId>
+      <artifactId>cache-api</artifactId>
+      <version>1.1.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.junit.platform</groupId>
+      <artifactId>junit-platform-console-standalone</artifactId>
+      <version>1.14.1</version>
+    </dependency>
+  </dependencies>
+
+  <profiles>
+    <profile>
+      <id>jar</id>
+      <activation><property><name>jar</name></property></activation>
+      <dependencies>
+        <dependency>
+          <groupId>filbert</groupId>
+          <artifactId>filbert-java</artifactId>
+          <version>0</version>
+          <scope>system</scope>
+          <systemPath>${jar}</systemPath>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+
+  <build>
+    <directory>${output}</directory>
+    <sourceDirectory>${project.basedir}/src</sourceDirectory>
+    <resources><resource><directory>${project.basedir}/resources</directory></resource></resources>
+    <plugins>
+      <plugin>
+        <artifactId>maven-compiler-plugin</artifactId>
+        <version>3.13.0</version>
+        <configuration>
+          <proc>none</proc>
+          <failOnWarning>true</failOnWarning>
+          <compilerArgs><arg>-Xlint:all,-classfile</arg></compilerArgs>
+        </configuration>
+      </plugin>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.6.1</version>
+        <executions>
+          <execution>
+            <id>libraries</id>
+            <phase>compile</phase>
+            <goals><goal>copy-dependencies</goal></goals>
+            <configuration>
+              <outputDirectory>${output}/libraries</outputDirectory>
+              <excludeGroupIds>com.hazelcast,filbert</excludeGroupIds>
+              <stripVersion>true</stripVersion>
+            </configuration>
+          </execution>
+          <execution>
+            <id>clients</id>
+            <phase>compile</phase>
+            <goals><goal>copy</goal></goals>
+            <configuration>
+              <outputDirectory>${output}/clients</outputDirectory>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>com.hazelcast</groupId>
+                  <artifactId>hazelcast</artifactId>
+                  <version>5.5.0</version>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>com.hazelcast</groupId>
+                  <artifactId>hazelcast</artifactId>
+                  <version>5.6.0</version>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>com.hazelcast</groupId>
+                  <artifactId>hazelcast</artifactId>
+                  <version>5.7.0</version>
+                </artifactItem>
+              </artifactItems>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-checkstyle-plugin</artifactId>
+        <version>3.6.0</version>
+        <configuration>
+          <configLocation>${project.basedir}/../differential/checkstyle.xml</configLocation>
+          <includeResources>false</includeResources>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
+</project>
