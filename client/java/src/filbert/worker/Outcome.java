@@ -20,6 +20,7 @@ record Outcome(Status status, List<Data> values, Edit edit, Throwable failure) {
     private static final int FINISH = 0xD20100;
     private static final int MOST_CAUSES = 8;
     private static final int LONGEST_MESSAGE = 4096;
+    private static final int LARGEST_OUTCOME = 32 << 20;
 
     /** They are in the order of their numbers. */
     enum Status { DONE, DECLINED, THREW }
@@ -46,7 +47,16 @@ record Outcome(Status status, List<Data> values, Edit edit, Throwable failure) {
         return new Outcome(failure instanceof Declined ? Status.DECLINED : Status.THREW, List.of(), Edit.NONE, failure);
     }
 
+    /** A member drops a message that is too large, and would go on waiting for the job. */
     ClientMessage toMessage(long id) {
+        ClientMessage message = encode(id);
+        if (message.getFrameLength() <= LARGEST_OUTCOME) {
+            return message;
+        }
+        return of(new IllegalArgumentException("the job's result is too large: the limit is 32 MiB")).encode(id);
+    }
+
+    private ClientMessage encode(long id) {
         int header = ClientMessage.PARTITION_ID_FIELD_OFFSET + Integer.BYTES;
         ByteBuffer fixed = ByteBuffer.allocate(header + 2 * Long.BYTES + 2).order(ByteOrder.LITTLE_ENDIAN);
         fixed.position(header).putLong(id).put((byte) status.ordinal()).put((byte) edit.kind().ordinal());

@@ -20,6 +20,7 @@ import com.hazelcast.map.EntryProcessor;
 import com.hazelcast.map.ExtendedMapEntry;
 import com.hazelcast.map.IMap;
 import com.hazelcast.map.listener.EntryUpdatedListener;
+import com.hazelcast.nio.serialization.HazelcastSerializationException;
 import com.hazelcast.query.Predicates;
 import filbert.tests.Code.Add;
 import filbert.tests.Code.OutOfStock;
@@ -220,6 +221,16 @@ class ProcessorsTest {
             throw new StackOverflowError("too deep");
         }));
         assertEquals(1, map.executeOnKey("a", new Add<>(1)));
+    }
+
+    @Test
+    void aResultThatCannotBeSentChangesNothing() {
+        IMap<String, Integer> map = client.getMap("unsent");
+        assertThrows(HazelcastSerializationException.class, () -> map.executeOnKey("a", entry -> {
+            entry.setValue(1);
+            return Thread.currentThread();
+        }));
+        assertNull(map.put("a", 2));
     }
 
     @Test

@@ -198,6 +198,16 @@ class StoresTest {
     }
 
     @Test
+    void aFirstLoadThatFailsIsReportedAndTriedAgain() {
+        Database database = Database.table("unlucky");
+        database.rows.put(1, "one");
+        database.isDown = true;
+        assertContains(assertThrows(IllegalStateException.class, () -> open("unlucky", 0)).getMessage(), "is down");
+        database.isDown = false;
+        assertEquals(Set.of(1), client.getMap("unlucky").keySet());
+    }
+
+    @Test
     void delayedWritesWaitForAFlush() {
         Database database = Database.table("flushed");
         database.rows.put(2, "doomed");

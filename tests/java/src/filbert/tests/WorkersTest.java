@@ -164,6 +164,18 @@ class WorkersTest {
     }
 
     @Test
+    void aJobTooLargeToAnswerFailsAndLeavesTheWorkerServing() {
+        cluster.client();
+        IMap<String, Integer> map = caller.getMap("patient");
+        String refusal = assertThrows(RuntimeException.class, () -> map.executeOnKey("a", entry -> {
+            entry.setValue(100);
+            return new byte[33 << 20];
+        })).getMessage();
+        assertContains(refusal, "too large");
+        assertEquals(1, map.executeOnKey("a", new Add<>(1)));
+    }
+
+    @Test
     void stalledJobsHoldUpNoOtherKeyAndNoRead() throws Exception {
         cluster.client();
         IMap<String, Integer> map = caller.getMap("patient");
