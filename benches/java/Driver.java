@@ -1,6 +1,7 @@
 import com.hazelcast.client.HazelcastClient;
 import com.hazelcast.client.config.ClientConfig;
 import com.hazelcast.core.HazelcastInstance;
+import com.hazelcast.map.EntryProcessor;
 import com.hazelcast.map.IMap;
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -9,15 +10,18 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
+import java.util.Map;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.IntFunction;
 
 /**
  * Load from the official client: {@code Driver ADDRESS,... MAP KEYS VALUE_BYTES IN_FLIGHT}. Each line
- * of input is {@code get} or {@code put} and some milliseconds, and is answered with the operations
- * done and the seconds taken. Keys and values are those of {@code filbert bench}.
+ * of input is {@code get}, {@code put} or {@code executeOnKey} and some milliseconds, and is answered with
+ * the operations done and the seconds taken.
+ * Keys and values are those of {@code filbert bench}.
  */
 public final class Driver {
     private final IMap<String, byte[]> map;
@@ -42,14 +46,19 @@ public final class Driver {
             BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
             for (String line = input.readLine(); line != null; line = input.readLine()) {
                 String[] words = line.split(" ");
-                driver.run(words[0].equals("get"), Long.parseLong(words[1]) * 1_000_000);
+                driver.run(words[0], Long.parseLong(words[1]) * 1_000_000);
             }
         } finally {
             client.shutdown();
         }
     }
 
-    private void run(boolean reads, long nanoseconds) throws InterruptedException {
+    private void run(String name, long nanoseconds) throws InterruptedException {
+        IntFunction<CompletionStage<Void>> operation = switch (name) {
+            case "get" -> this::get;
+            case "put" -> this::put;
+            default -> this::execute;
+        };
         Semaphore room = new Semaphore(inFlight);
         AtomicReference<Throwable> failure = new AtomicReference<>();
         long began = System.nanoTime();
@@ -58,7 +67,7 @@ public final class Driver {
             room.acquire();
             int key = ThreadLocalRandom.current().nextInt(keys);
             // On the thread that has the reply, which spares a hand-off.
-            (reads ? get(key) : put(key)).whenCompleteAsync((done, error) -> {
+            operation.apply(key).whenCompleteAsync((done, error) -> {
                 failure.compareAndSet(null, error);
                 room.release();
             }, Runnable::run);
@@ -80,6 +89,25 @@ public final class Driver {
 
     private CompletionStage<Void> put(int key) {
         return map.setAsync(text(key), value(key, ThreadLocalRandom.current().nextLong()));
+    }
+
+    private CompletionStage<Void> execute(int key) {
+        return map.submitToKey(text(key), new Advance());
+    }
+
+    /** Adds 1 to each word of a value, which makes it another that {@link #put} might have stored. */
+    private static final class Advance implements EntryProcessor<String, byte[], Void> {
+        private static final long serialVersionUID = 1;
+
+        @Override
+        public Void process(Map.Entry<String, byte[]> entry) {
+            ByteBuffer value = ByteBuffer.wrap(entry.getValue()).order(ByteOrder.LITTLE_ENDIAN);
+            for (int at = 0; at + Long.BYTES <= value.limit(); at += Long.BYTES) {
+                value.putLong(at, value.getLong(at) + 1);
+            }
+            entry.setValue(value.array());
+            return null;
+        }
     }
 
     private byte[] value(int key, long first) {

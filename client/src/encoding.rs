@@ -18,7 +18,7 @@ pub trait Value: Serialize + DeserializeOwned + Send + Sync + 'static {}
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static> Value for T {}
 
 /// Encodes a `T`, or a borrowed form of one.
-pub(crate) fn encode<T: Value>(value: &(impl Serialize + ?Sized)) -> Result<Data> {
+pub fn encode<T: Value>(value: &(impl Serialize + ?Sized)) -> Result<Data> {
     // To serde a `Vec<u8>` is a list like any other, so only the type can tell.
     let bytes = cast!(value, &[u8]).ok().or_else(|| cast!(value, &Vec<u8>).ok().map(Vec::as_slice));
     if let Some(bytes) = bytes.filter(|_| is_byte_list::<T>()) {
@@ -36,7 +36,8 @@ pub(crate) fn encode<T: Value>(value: &(impl Serialize + ?Sized)) -> Result<Data
     })
 }
 
-pub(crate) fn decode<T: Value>(data: &Data) -> Result<T> {
+/// Decodes a `T`.
+pub fn decode<T: Value>(data: &Data) -> Result<T> {
     if is_encoded::<T>() {
         let cast = cast!(data.clone(), T).or_else(|data| cast!(Document(data), T));
         return Ok(cast.expect("the type was just compared"));

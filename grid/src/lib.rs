@@ -48,4 +48,4 @@ pub use filbert_client::{
 pub use filbert_core::{settings::parse_duration, structures::page::items_in_page};
 pub use filbert_io as env;
 pub use gateway::security::{Certificates, PeerCertificate, hash_password};
-pub use member::{Config, Grid, HttpAccess, StartError};
+pub use member::{CodeError, Config, Entry, Grid, HttpAccess, MapStore, StartError};

@@ -14,6 +14,7 @@ struct Readme;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/queries.md")]
+#[doc = include_str!("../../docs/workers.md")]
 struct Queries;
 
 #[cfg(doctest)]

@@ -36,6 +36,8 @@ struct Peers {
     #[arg(long, hide = true)]
     classpath: String,
     #[arg(long, hide = true)]
+    jar: String,
+    #[arg(long, hide = true)]
     valkey: PathBuf,
     #[arg(long, hide = true)]
     olric: PathBuf,

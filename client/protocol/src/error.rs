@@ -15,13 +15,30 @@ pub struct Error {
     detail: Detail,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Detail {
     None,
     /// The text is only the name of the feature.
     MissingFeature,
     /// No further attempt can find out what became of the write.
     Unknowable,
+    /// A worker could do what the member cannot.
+    NeedsCode,
+    /// A Java caller is to get these exceptions, each caused by the next.
+    Thrown(Box<[Exception]>),
+}
+
+/// An exception that the user's code threw.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exception {
+    pub class: String,
+    pub message: Option<String>,
+}
+
+impl Exception {
+    /// The class as which a Java caller gets the error of a Rust function or store.
+    pub const OF_RUST: &str = "com.hazelcast.core.HazelcastException";
 }
 
 /// What a failure means for the caller.
@@ -71,6 +88,8 @@ pub enum ErrorKind {
     Forbidden,
     /// A conditional write to a catalog found another revision. Read the record again, and decide anew.
     PreconditionFailed,
+    /// A function, entry processor or store failed, or took too long. The entry that it was for is unchanged.
+    UserCode,
 }
 
 impl Error {
@@ -135,22 +154,56 @@ impl Error {
         Self { kind: ErrorKind::Unsupported, text: feature.into(), detail: Detail::MissingFeature }
     }
 
-    /// The feature that was given to [`missing_feature`](Self::missing_feature). Clients get only the message.
+    /// The feature under which a member counts this refusal. Clients get only the message.
     #[doc(hidden)]
     pub fn feature(&self) -> Option<&str> {
-        (self.detail == Detail::MissingFeature).then_some(&self.text)
+        match self.detail {
+            Detail::MissingFeature => Some(&self.text),
+            Detail::NeedsCode => Some("code that needs a worker"),
+            _ => None,
+        }
     }
 
-    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
-        Self { kind, ..self }
+    /// This error, marked as one that the user's own classes would avoid.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn for_want_of_code(self) -> Self {
+        Self { detail: Detail::NeedsCode, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn needs_code(&self) -> bool {
+        self.detail == Detail::NeedsCode
+    }
+
+    /// The failure of the user's code.
+    #[doc(hidden)]
+    pub fn thrown(exceptions: Vec<Exception>) -> Self {
+        let text = exceptions.first().map_or("the code failed".into(), |Exception { class, message }| match message {
+            Some(message) if class == Exception::OF_RUST => message.clone(),
+            Some(message) => format!("{class}: {message}"),
+            None => class.clone(),
+        });
+        let detail = if exceptions.is_empty() { Detail::None } else { Detail::Thrown(exceptions.into()) };
+        Self { kind: ErrorKind::UserCode, text, detail }
+    }
+
+    /// An error that a Java caller gets as an exception of this class.
+    #[doc(hidden)]
+    pub fn exception(class: &str, message: impl Into<String>) -> Self {
+        Self::thrown(vec![Exception { class: class.into(), message: Some(message.into()) }])
+    }
+
+    pub(crate) fn exceptions(&self) -> &[Exception] {
+        if let Detail::Thrown(exceptions) = &self.detail { exceptions } else { &[] }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.feature() {
-            Some(feature) => write!(f, "Filbert does not support {feature}"),
-            None => f.write_str(&self.text),
+        match self.detail {
+            Detail::MissingFeature => write!(f, "Filbert does not support {}", self.text),
+            _ => f.write_str(&self.text),
         }
     }
 }

@@ -92,12 +92,13 @@ impl Subscription {
     }
 }
 
+#[expect(missing_docs, reason = "the bits are named after the changes that they select")]
 impl Change {
-    pub(crate) const ADDED: i32 = 1;
-    pub(crate) const REMOVED: i32 = 2;
-    pub(crate) const UPDATED: i32 = 4;
-    pub(crate) const EVICTED: i32 = 8;
-    pub(crate) const EXPIRED: i32 = 16;
+    pub const ADDED: i32 = 1;
+    pub const REMOVED: i32 = 2;
+    pub const UPDATED: i32 = 4;
+    pub const EVICTED: i32 = 8;
+    pub const EXPIRED: i32 = 16;
     pub(crate) const ALL_EVICTED: i32 = 32;
     pub(crate) const CLEARED: i32 = 64;
 

@@ -17,6 +17,7 @@ pub mod codec;
 mod cursor;
 mod error;
 mod event;
+mod job;
 mod load;
 mod moment;
 mod query;
@@ -25,6 +26,7 @@ mod remote;
 mod reply;
 mod request;
 mod scatter;
+mod section;
 mod setting;
 mod status;
 mod stored;
@@ -33,19 +35,21 @@ mod view;
 pub mod wire;
 
 pub use cursor::Cursor;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Exception, Result};
 pub use event::{Change, Event, Purpose, Subscription};
+pub use job::{Backing, Function, Job, Occasion, Outcome, Output, Task};
 pub use load::{Load, MemberLoad, Move};
 pub use moment::Moment;
 pub use query::{
     Aggregator, Anchors, Comparison, Condition, Fold, Found, ObjectReader, ObjectWriter, Paging, Projection, Query,
-    Select, Syntax, type_id,
+    Select, Syntax, java, type_id,
 };
 pub use record::{IdRange, Precondition, Receipt, RecordPage, RevertTo, Reverted, Settlement, StoredRecord, Written};
 pub use remote::{Remote, RemoteDirection, RemoteStatus};
 pub use reply::*;
 pub use request::*;
 pub use scatter::Gather;
+pub use section::Section;
 pub use setting::{Setting, Source};
 pub use status::{
     CatalogStatus, ClientCounts, JournalStatus, KeeperStatus, MemberStatus, MemoryStatus, PartitionCounts,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CatalogStatus, Cursor, Data, FencingToken, Found, KeeperStatus, MemberId, MemberLoad, Move, Ownership,
+    CatalogStatus, Cursor, Data, FencingToken, Found, KeeperStatus, MemberId, MemberLoad, Move, Ownership, Parked,
     PartitionStatus, Receipt, RecordPage, RemoteStatus, Reverted, Schema, Setting, Status, Structure, TenancyId, Ttl,
     Written,
 };
@@ -45,7 +45,7 @@ pub enum Reply {
     View(Option<Box<EntryView>>),
     /// What a query found.
     Found(Box<Found>),
-    /// Nothing was done, because another thread holds the key's lock. No client is sent this: its
+    /// Nothing was done, because another thread holds the key's lock, or it is parked. No client is sent this: its
     /// member waits for the key instead.
     KeyIsLocked,
     /// A new tenancy, how long it lasts, and how often to renew it.
@@ -94,6 +94,12 @@ pub enum Reply {
     Written(Written),
     /// One step of a revert.
     Reverted(Box<Reverted>),
+    /// The entry of a key that is now parked. No client is sent this.
+    Parked(Box<Parked>),
+    /// A cache's configuration, if the cache exists.
+    CacheConfig(Option<Data>),
+    /// The oldest and the newest sequence.
+    Span(i64, i64),
 }
 
 impl Reply {

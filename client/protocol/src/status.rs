@@ -96,6 +96,8 @@ pub struct ClientCounts {
     pub failed_logins: u64,
     /// The requests that their user's roles did not allow.
     pub forbidden: u64,
+    /// The connections that take jobs, from Java clients with Filbert's jar.
+    pub workers: u64,
 }
 
 /// Who holds one partition.

@@ -46,7 +46,7 @@ impl<T: Value> ReliableTopic<T> {
         let time = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64).to_be_bytes();
         let length = (message.size() as u32).to_be_bytes();
         let item = Data::from_bytes(&[&WRAPPER[..], &time, &NO_ADDRESS, &length, message.as_bytes()].concat());
-        self.named.call::<_, i64>(Request::Ring, RingOp::Add { item }).await.map(drop)
+        self.named.call::<_, i64>(Request::Ring, RingOp::Add { item, overflow: 0 }).await.map(drop)
     }
 
     /// Every message from now on. An error of kind [`Gap`](ErrorKind::Gap) says that the subscriber fell

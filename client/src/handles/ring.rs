@@ -36,7 +36,7 @@ impl<T: Value> Ringbuffer<T> {
     where
         T: Borrow<Q>,
     {
-        self.call(RingOp::Add { item: encode::<T>(item)? }).await
+        self.call(RingOp::Add { item: encode::<T>(item)?, overflow: 0 }).await
     }
 
     /// The item with this sequence. If that is the next to come, this waits for it.

@@ -16,6 +16,8 @@ use futures_util::future::BoxFuture;
 pub use retry::Retry;
 pub use sequencer::{Sequencer, Turn};
 
+pub use crate::encoding::{decode, encode};
+
 /// What the handles need of a remote client or an embedded peer.
 pub trait Backend: Send + Sync + 'static {
     /// Runs a request, retrying as far as is safe. It may begin before the answer is awaited.

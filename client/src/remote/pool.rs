@@ -118,7 +118,7 @@ impl Pool {
     async fn open(self: &Arc<Self>, address: &str) -> Result<()> {
         let cluster_name = self.options.cluster_name.clone();
         let login = self.options.login.clone();
-        let credentials = Credentials { cluster_name, client: self.client, extensions: true, login };
+        let credentials = Credentials { cluster_name, client: self.client, extensions: true, is_worker: false, login };
         let opening = timeout(DIAL_TIMEOUT, Connection::open(&*self.options.dialer, address, credentials));
         let (connection, socket) = opening.await.map_err(|_| Error::unavailable("no answer"))??;
         let connection = Arc::new(connection);

@@ -66,7 +66,7 @@ pub use message::{
     Answer, Call, Vouch,
     pair::{Response, Step},
 };
-pub use metadata::{Metadata, Purge};
+pub use metadata::{Dropped, Metadata, Purge};
 pub use peers::{Direction, Peers, Reach, Roster, View};
 pub use record::{check_name, ids_in_page, records_in_page};
 pub use signal::Signal;

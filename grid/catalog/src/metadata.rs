@@ -10,8 +10,7 @@ pub struct Metadata {
     /// Every keeper hashes its entries under this key, so that their sketches can be compared.
     pub key: Key,
     pub last_purge: Purge,
-    /// When the catalog was last dropped, in microseconds since 1970. Zero is never.
-    pub last_drop: u64,
+    pub last_drop: Dropped,
     /// The catalog was made without a quorum, and the cluster has not registered it yet.
     pub is_provisional: bool,
 }
@@ -23,6 +22,19 @@ pub struct Purge {
     pub number: u64,
     /// The time of the latest tombstone that has been purged so far.
     pub horizon: u64,
+}
+
+/// When a catalog was dropped, in microseconds since 1970. The default is never.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Dropped {
+    /// Nothing that was dropped has a later stamp. It rises with each drop, and a wrong clock may put it in the future.
+    pub horizon: u64,
+    /// The time on the clock of the keeper that was asked.
+    pub time: u64,
+}
+
+impl Dropped {
+    pub const NEVER: Self = Self { horizon: 0, time: 0 };
 }
 
 impl Metadata {

@@ -29,8 +29,12 @@ const ADA: MemberId = MemberId(1);
 const BEA: MemberId = MemberId(2);
 const CAL: MemberId = MemberId(3);
 const CATALOG: &str = "c";
-const METADATA: Metadata =
-    Metadata { key: Key([1, 2]), last_purge: Purge { number: 0, horizon: 0 }, last_drop: 0, is_provisional: false };
+const METADATA: Metadata = Metadata {
+    key: Key([1, 2]),
+    last_purge: Purge { number: 0, horizon: 0 },
+    last_drop: crate::Dropped::NEVER,
+    is_provisional: false,
+};
 /// Only a test that fails waits this long.
 const LONG: Duration = Duration::from_secs(30);
 

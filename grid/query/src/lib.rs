@@ -4,7 +4,8 @@
 //! that match into a [`Partial`]. One member merges the partials and finishes the answer. An
 //! [`Index`] only narrows down which rows are tested, so it never decides a result.
 //!
-//! Rows are read where they lie: plain values, JSON, Compact (with [`Schemas`]) and Portable.
+//! Rows are read where they lie: plain values, JSON, Compact (with [`Schemas`]), Portable, and the fields of
+//! Java's `Serializable` objects.
 //! What a predicate means is what it means to Hazelcast.
 //!
 //! This crate is part of `filbert`, and changes with it.
@@ -22,6 +23,7 @@ mod tests;
 
 pub use crate::{
     filter::Filter,
+    gather::Pager,
     index::{Index, Probe, check_index},
     plan::{Partial, Plan},
     read::Schemas,

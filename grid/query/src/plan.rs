@@ -3,7 +3,7 @@
 //! A member calls [`Plan::begin`], and then [`Plan::add`] for each of its rows that [matches](Plan::matches). The
 //! member that was asked [merges](Plan::merge) all the partial results, and [finishes](Plan::finish) the answer.
 
-use filbert_protocol::{Data, Found, IndexSpec, PartitionId, Query, Result, Select};
+use filbert_protocol::{Data, Error, Found, IndexSpec, Paging, PartitionId, Query, Result, Select};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -73,6 +73,10 @@ impl Plan {
             filter.partitions = Some(admitted.collect());
         }
         let output = match (&query.select, paging) {
+            (_, Some(Paging { comparator: Some(_), .. })) => {
+                let why = "a paging comparator is Java code";
+                return Err(Error::unsupported(why).for_want_of_code());
+            }
             (select, Some(paging)) => Output::Page(Pager::new(select, paging)?),
             (Select::Keys, None) => Output::Keys,
             (Select::Values, None) => Output::Values,

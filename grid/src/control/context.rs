@@ -1,6 +1,9 @@
 //! What all parts of the control plane share: this member's view of the cluster, and its handles to the world.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use filbert_core::{
     cluster::{ClusterState, Profile, SessionId, lease::Lease},
@@ -43,6 +46,8 @@ pub(super) struct Context {
     pub(super) raft: RwLock<Option<Raft>>,
     pub(super) state: watch::Sender<Arc<ClusterState>>,
     pub(super) settings: watch::Sender<Arc<Settings>>,
+    /// [`Settings::has_stores`], where every request for a map can read it without a lock.
+    pub(super) has_stores: AtomicBool,
     pub(super) lease: Lease,
     /// Signals each renewal of the lease.
     pub(super) renewals: watch::Sender<()>,
@@ -54,8 +59,10 @@ pub(super) struct Context {
 
 impl Context {
     pub(super) fn new(host: Host, links: Arc<Links>, profile: Profile, file: ControlFile) -> Arc<Self> {
+        let settings = Layers::at_start(&profile.settings).resolve();
         Arc::new(Self {
-            settings: watch::Sender::new(Layers::at_start(&profile.settings).resolve().into()),
+            has_stores: settings.has_stores().into(),
+            settings: watch::Sender::new(settings.into()),
             host,
             links,
             profile,

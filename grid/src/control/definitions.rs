@@ -1,4 +1,4 @@
-//! Stores and fetches the Compact schemas and the maps' indexes.
+//! Stores and fetches the Compact schemas, the maps' indexes, and the configurations of caches.
 //!
 //! Every member needs these definitions to read and search any partition, so they are in the cluster's state.
 
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use filbert_core::cluster::{
     ClusterState, Command,
-    definitions::{Definition, MAX_INDEXES, MAX_SCHEMAS},
+    definitions::{Definition, MAX_CACHES, MAX_INDEXES, MAX_SCHEMAS},
 };
 use filbert_protocol::{Data, Error, IndexSpec, Name, Result, Schema, codec};
 
@@ -31,7 +31,7 @@ impl Definitions {
         self.dispatcher.catch_up().await
     }
 
-    /// The schemas and indexes, as pages of a backup. A member that is cut off gives those that it has, for its catalogs.
+    /// The definitions, as pages of a backup. A member that is cut off gives those that it has, for its catalogs.
     pub(crate) async fn export(&self) -> Result<Vec<Data>> {
         if self.context.is_connected(&self.context.state()) {
             self.dispatcher.catch_up().await?;
@@ -40,12 +40,14 @@ impl Definitions {
         let schemas = state.schemas.iter().cloned().map(Definition::Schema);
         let indexes = state.indexes.iter().flat_map(|(map, indexes)| indexes.iter().map(move |index| (map, index)));
         let indexes = indexes.map(|(map, index)| Definition::Index(map.clone(), index.clone()));
-        Ok(schemas.chain(indexes).map(|definition| codec::seal(&definition)).collect())
+        let caches = state.caches.iter().map(|(map, config)| Definition::Cache(map.clone(), config.clone()));
+        Ok(schemas.chain(indexes).chain(caches).map(|definition| codec::seal(&definition)).collect())
     }
 
     pub(crate) async fn import(&self, page: &Data) -> Result<()> {
         match codec::unseal(page)? {
             Definition::Schema(schema) => self.store_schema(schema).await,
+            Definition::Cache(map, config) => self.add_cache(&map, config).await,
             Definition::Index(map, index) => {
                 filbert_query::check_index(&index)?;
                 self.add_index(&map, &index).await
@@ -73,6 +75,16 @@ impl Definitions {
         self.dispatcher.propose_repeatable(Command::DropIndexes(map.clone())).await
     }
 
+    pub(crate) async fn add_cache(&self, map: &Name, config: Data) -> Result<()> {
+        let is_full = |state: &ClusterState| state.caches.len() >= MAX_CACHES;
+        let command = Command::AddCache(map.clone(), config);
+        self.define(command, |state| state.caches.contains_key(map), is_full, "caches").await
+    }
+
+    pub(crate) async fn drop_cache(&self, map: &Name) -> Result<()> {
+        self.dispatcher.propose_repeatable(Command::DropCache(map.clone())).await
+    }
+
     async fn define(
         &self,
         command: Command,
@@ -90,8 +102,8 @@ impl Definitions {
             return Ok(());
         } else if is_full(&state) || size > MAX_DEFINITION_BYTES {
             return Err(Error::invalid(format!("a cluster may have 4,096 {what}, of up to 64 KiB each")));
-        } else if size + codec::size(&(&state.schemas, &state.indexes)) > MAX_TOTAL_BYTES {
-            return Err(Error::invalid("a cluster's schemas and indexes may have 16 MiB together"));
+        } else if size + codec::size(&(&state.schemas, &state.indexes, &state.caches)) > MAX_TOTAL_BYTES {
+            return Err(Error::invalid("a cluster's schemas, indexes and caches may have 16 MiB together"));
         }
         self.dispatcher.propose_repeatable(command).await?;
         is_defined(&self.context.state())

@@ -128,6 +128,12 @@ impl Cluster {
         self.context.settings()
     }
 
+    /// Whether any map may have a store.
+    #[inline]
+    pub(crate) fn has_stores(&self) -> bool {
+        self.context.has_stores.load(std::sync::atomic::Ordering::Acquire)
+    }
+
     /// The settings as they will be, once this member has taken up every change that was made before the call.
     pub(crate) async fn latest_settings(&self) -> filbert_protocol::Result<Settings> {
         self.definitions.catch_up().await?;

@@ -3,13 +3,13 @@
 //! Live settings are in the cluster's state, so they outlast restarts and reach every member that joins. This
 //! module lays them over the member's start settings whenever the state changes, and describes the result.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Release};
 
 use filbert_core::{
     cluster::{ClusterState, configure::no_such_member},
     settings::{self, Settings},
 };
-use filbert_protocol::{Error, MemberId, Result, Setting};
+use filbert_protocol::{Error, MemberId, Result, Setting, wire::CacheConfig};
 
 use super::context::Context;
 
@@ -19,9 +19,10 @@ pub(super) async fn follow(context: Arc<Context>) {
     let mut resolved_from = None;
     loop {
         let state = states.borrow_and_update().clone();
-        let inputs = Some((context.me(), state.roster, state.live.clone()));
+        let inputs = Some((context.me(), state.roster, state.live.clone(), state.caches.clone()));
         if inputs != resolved_from {
             let settings = Arc::new(resolve(&context, &state));
+            context.has_stores.store(settings.has_stores(), Release);
             context.settings.send_if_modified(|old| std::mem::replace(old, settings) != *old);
             resolved_from = inputs;
         }
@@ -35,6 +36,9 @@ pub(super) fn resolve(context: &Context, state: &ClusterState) -> Settings {
     let mut settings = stated(context, state);
     let others = state.members.keys().filter(|&&id| id != context.me());
     others.filter_map(|&id| state.settings_of(id)).for_each(|other| settings.adopt_exemptions(&other));
+    for config in state.caches.values().filter_map(|config| CacheConfig::from_data(config).ok()) {
+        settings.limit_cache(&config.map, config.eviction, state.data_members());
+    }
     settings
 }
 

@@ -221,7 +221,7 @@ fn uses(name: Name) -> [Request; 10] {
         Request::Queue(name.clone(), QueueOp::Poll { wait: Duration::ZERO }),
         Request::List(name.clone(), ListOp::Add { item: item.clone() }),
         Request::Ring(name.clone(), RingOp::Tail),
-        Request::Ring(name.clone(), RingOp::Add { item }),
+        Request::Ring(name.clone(), RingOp::Add { item, overflow: 0 }),
         Request::Ring(name.clone(), RingOp::ReadMany { from: 0, least: 0, most: 100, filter: None }),
         Request::Upkeep(partition, UpkeepOp::List),
         Request::Upkeep(partition, UpkeepOp::Destroy { structure: Structure { kind: Kind::Map, name } }),

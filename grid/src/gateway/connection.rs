@@ -15,8 +15,9 @@ use std::{
 use filbert_core::replica::Responder;
 use filbert_io::{BufferedSocket, Host};
 use filbert_protocol::{
-    Error, FOREVER, Family, Merge, PartitionId, Purpose, Reply, Request, Result, Route, Subscription, Ticket,
-    wire::{Call, Correlation, Decoder, ReplyTo},
+    Error, FOREVER, Family, Merge, PartitionId, Purpose, Reply, Request, Result, Route, Structure, Subscription,
+    Ticket,
+    wire::{Call, Correlation, Credentials, Decoder, ReplyTo},
 };
 use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use parking_lot::Mutex;
@@ -31,6 +32,7 @@ use uuid::Uuid;
 use super::{
     Gateway,
     arrivals::Arrivals,
+    cache_listeners::CacheListeners,
     catalog_writes::CatalogWrites,
     decoding::{DecodedCall, PERMITS},
     intake::{IDLE_TIMEOUT, Intake},
@@ -38,6 +40,7 @@ use super::{
     pending::PendingSlot,
     replies::{PendingReply, Replies},
     subscriber::Subscriber,
+    worker::ConnectedWorker,
 };
 use crate::{
     data::{
@@ -46,7 +49,7 @@ use crate::{
         router::{Numbering, Submitted, Timeouts},
     },
     link::admission::{Admission, Line},
-    services::{Service, buffers::Reader, traffic::RequestTimer},
+    services::{Service, buffers::Reader, traffic::RequestTimer, work::Origin},
 };
 
 /// How long a request is retried here before the client is told to try, perhaps elsewhere.
@@ -77,6 +80,10 @@ struct Connection {
     /// The requests that wait for other callers, and may be cancelled.
     waits: Mutex<BTreeMap<Correlation, DropGuard>>,
     catalog_writes: CatalogWrites,
+    origin: Arc<Origin>,
+    /// Set if the client takes jobs.
+    worker: Option<Arc<ConnectedWorker>>,
+    cache_listeners: CacheListeners,
     watches_view: AtomicBool,
     /// Whether the client has used a catalog on this connection, and whether it has used a partition.
     uses_catalogs: AtomicBool,
@@ -88,7 +95,15 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: Pend
     let (client, socket) = gateway.log_in_client(accepted, &replies.outbox, slot).boxed().await?;
     let enrolment = gateway.buffers.enrol(replies.outbox.clone());
     let (scope, _stops_tasks) = gateway.host.scope();
+    let Credentials { client: id, extensions, is_worker, .. } = client.credentials;
+    let origin = Origin::new(id, client.connection.writes.sequencer.clone(), timeouts(!extensions, false));
+    let _ends_waits = origin.gone.clone().drop_guard();
+    let worker = is_worker.then(|| ConnectedWorker::new(replies.clone(), client.principal.clone()));
+    let enlistment = worker.clone().map(|worker| gateway.workers.enlist(id, worker));
     let connection = Arc::new(Connection {
+        origin,
+        worker,
+        cache_listeners: CacheListeners::default(),
         gateway: gateway.clone(),
         scope,
         replies,
@@ -104,7 +119,20 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: Pend
         uses_partitions: AtomicBool::new(false),
     });
     connection.scope.spawn(connection.clone().close_if_revoked());
-    connection.read(socket).await
+    let ended = connection.read(socket).await;
+    drop(enlistment);
+    connection.worker.iter().for_each(|worker| worker.dismiss());
+    ended
+}
+
+/// Our SDK asks again until its own timeout. Stock clients expect a write to wait for its key.
+#[inline]
+fn timeouts(is_stock: bool, is_read: bool) -> Timeouts {
+    Timeouts {
+        retry: if is_stock && !is_read { RETRY_WRITES_FOR } else { RETRY_FOR },
+        retry_if_unfit: RETRY_FOR,
+        key_lock: if is_stock { FOREVER } else { RETRY_FOR },
+    }
 }
 
 impl Connection {
@@ -171,7 +199,18 @@ impl Connection {
                 reply(Ok(Reply::Done));
             }
             Call::Ping => reply(Ok(Reply::Done)),
-            Call::WatchBackups => self.replies.outbox.push(|out| to.write_registration(out, self.new_id())),
+            Call::SemaphoreType(name) => {
+                reply(Ok(Reply::Flag(
+                    !self.gateway.cluster.settings().semaphore_sessions.of(&Structure::grouped(&name)),
+                )));
+            }
+            Call::Finish(id, outcome) => match &self.worker {
+                Some(worker) => worker.finish(id, outcome),
+                None => reply(Err(Error::invalid("this connection is no worker"))),
+            },
+            Call::WatchBackups | Call::BeginTransaction => {
+                self.replies.outbox.push(|out| to.write_registration(out, self.new_id()))
+            }
             Call::WatchView if self.watches_view.swap(true, Relaxed) => {
                 reply(Err(Error::invalid("this connection is already sent the view")));
             }
@@ -181,6 +220,7 @@ impl Connection {
             }
             Call::Subscribe(subscription) => self.subscribe(subscription, to),
             Call::Unsubscribe(_, id) => {
+                self.cache_listeners.remove(id);
                 let registration = self.subscriptions.lock().remove(&id);
                 reply(Ok(Reply::Flag(registration.is_some())));
             }
@@ -207,14 +247,11 @@ impl Connection {
         let permit = || self.permits.clone().try_acquire_many_owned(weight as u32).ok();
         let responder = || pending_reply(Some((permit(), self.gateway.crowd.count(load)))) as _;
         let admit = || Admission::new(&self.permits, &self.line, weight as u32).with(self.gateway.crowd.count(load));
-        let is_stock = !self.client.credentials.extensions;
-        // Our SDK asks again until its own timeout. Stock clients expect a write to wait for its key.
-        let timeouts = Timeouts {
-            retry: if is_stock && !read { RETRY_WRITES_FOR } else { RETRY_FOR },
-            retry_if_unfit: RETRY_FOR,
-            key_lock: if is_stock { FOREVER } else { RETRY_FOR },
-        };
+        let timeouts = timeouts(!self.client.credentials.extensions, read);
         let ticket = ticket.filter(|_| !read);
+        if self.gateway.work.takes(&request, &self.origin) {
+            return self.work(request, ticket, admit(), pending_reply(None));
+        }
         let submitted = match partition {
             Some(partition) => {
                 self.uses_partitions.store(true, Relaxed);
@@ -242,6 +279,29 @@ impl Connection {
         // A write to many partitions is not left half done just because its client has gone.
         let scope = if partition.is_some() || read { &self.scope } else { &self.gateway.host };
         scope.spawn(async move { connection.conclude(pending_reply, rest.await) });
+    }
+
+    /// A write is not left half done just because its client has gone.
+    fn work(
+        self: &Arc<Self>,
+        request: Request,
+        ticket: Option<Ticket>,
+        admission: Admission,
+        reply: Box<PendingReply>,
+    ) {
+        let completion = self.cache_listeners.completion_of(&request);
+        let has_partition = request.partition().is_some();
+        self.uses_partitions.fetch_or(has_partition, Relaxed);
+        let scope = if request.is_read() { &self.scope } else { &self.gateway.host };
+        let connection = self.clone();
+        let work = self.gateway.work.call(request, ticket, &self.origin, admission);
+        let mut rest = work.map(move |result| {
+            completion.into_iter().for_each(|completion| completion.send(&connection.replies.outbox));
+            connection.conclude(reply, result);
+        });
+        if !has_partition || unconstrained(&mut rest).now_or_never().is_none() {
+            scope.spawn(rest);
+        }
     }
 
     fn call_service(
@@ -363,7 +423,7 @@ impl Connection {
         let (scope, stops) = self.scope.scope();
         self.subscriptions.lock().insert(id, stops);
         scope.spawn(async move {
-            let purpose = wanted.purpose;
+            let (purpose, name) = (wanted.purpose, wanted.source.name.clone());
             let events = &connection.gateway.events;
             let registration = match is_stock {
                 true => events.listen(wanted, listener, sink, ACCEPT_LISTENER_AFTER).await,
@@ -376,6 +436,7 @@ impl Connection {
                     return drop(connection.subscriptions.lock().remove(&id));
                 }
             };
+            connection.cache_listeners.add(id, &name, to);
             connection.replies.outbox.push(|out| to.write_registration(out, id));
             match purpose {
                 Purpose::NearCache => subscriber.flush_at_failovers().await,

@@ -3,8 +3,10 @@
 //! A [`port`] accepts a connection, which counts as [`pending`] until it has shown who it is. A peer is then handed
 //! to the member. A client goes through [`login`], and its [`connection`] speaks the Hazelcast client protocol.
 //! Its [`intake`] takes turns with the rest of the [`crowd`]. Another cluster logs in as a [`remote`].
+//! A Java client with Filbert's jar is a [`worker`] too.
 
 mod arrivals;
+mod cache_listeners;
 mod catalog_writes;
 mod connection;
 pub(crate) mod crowd;
@@ -18,6 +20,7 @@ mod replies;
 pub(crate) mod security;
 mod subscriber;
 pub(crate) mod view;
+mod worker;
 
 use std::{sync::Arc, time::Duration};
 
@@ -30,7 +33,7 @@ use crate::{
     control::Cluster,
     data::{catalogs::Catalogs, events::Events, partition::Partitions, router::Router},
     link::Links,
-    services::{Services, buffers::Buffers, clients::Clients, traffic::TrafficStats},
+    services::{Services, buffers::Buffers, clients::Clients, traffic::TrafficStats, work::Work, workers::Workers},
 };
 
 /// How long a leaving member gives its clients to finish and go.
@@ -46,6 +49,8 @@ pub(crate) struct Gateway {
     pub(crate) events: Arc<Events>,
     pub(crate) router: Arc<Router>,
     pub(crate) services: Arc<Services>,
+    pub(crate) work: Arc<Work>,
+    pub(crate) workers: Arc<Workers>,
     pub(crate) clients: Clients,
     pub(crate) traffic: Arc<TrafficStats>,
     pub(crate) authenticator: Arc<Authenticator>,

@@ -79,6 +79,10 @@ impl Port {
                 peers.serve_peer(accepted.socket).await
             }
             (link::PREAMBLE, _) => slot.within(link::turn_away(accepted.socket).boxed()).await?,
+            (wire::HAZELCAST_MEMBER_PREAMBLE, _) => {
+                self.gateway.clients.note_hazelcast_member();
+                Ok(())
+            }
             _ => Err(io::Error::new(io::ErrorKind::InvalidData, "neither a client nor a peer")),
         }
     }

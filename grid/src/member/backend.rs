@@ -4,22 +4,43 @@ use std::sync::Arc;
 
 use filbert_client::internal::{Answer, Backend, Feed};
 use filbert_protocol::{Error, MapOp, Request, Result, Subscription, codec, wire};
+use futures_channel::oneshot;
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
 
 use super::Member;
 use crate::{
-    data::events::{Delivery, Sink, filtered},
+    data::{
+        events::{Delivery, Sink, filtered},
+        router::stopped,
+    },
+    link::admission::Admission,
     services::Service,
 };
 
 impl Member {
     #[inline]
     fn run(&self, request: Request) -> Answer<'_> {
+        if self.work.takes(&request, &self.origin) {
+            return self.work(request);
+        }
         match request.partition() {
             Some(partition) => self.router.call(partition, request, self.timeout),
             None => Answer::later(self.services.call(request, self.timeout)),
         }
+    }
+
+    /// A write runs as a task of its own, so that a caller who gives up does not leave it half done.
+    fn work(&self, request: Request) -> Answer<'_> {
+        let is_read = request.is_read();
+        let work = self.work.call(request, None, &self.origin, Admission::default());
+        if is_read {
+            return Answer::later(work);
+        }
+        let (reply, answer) = oneshot::channel();
+        self.host.spawn(async move { _ = reply.send(work.await) });
+        let stopped = if self.host.is_stopped() { stopped() } else { Error::outcome_unknown("the member has stopped") };
+        Answer::later(async move { answer.await.unwrap_or(Err(stopped)) })
     }
 }
 

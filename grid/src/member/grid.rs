@@ -1,13 +1,16 @@
 //! The handle through which an application runs a member.
 
-use std::{fmt, io, ops::Deref, sync::Arc};
+use std::{fmt, io, marker::PhantomData, ops::Deref, sync::Arc};
 
-use filbert_client::Client;
-use filbert_protocol::MemberId;
+use filbert_client::{Client, Value, internal::Backend};
+use filbert_protocol::{DirectoryOp, Error, Kind, MemberId, Request, Structure};
 use futures_util::FutureExt;
 use tokio::runtime::{self, Runtime};
 
-use super::Member;
+use super::{
+    Member,
+    code::{self, CodeError, Entry, MapStore},
+};
 use crate::{Config, StartError};
 
 /// A member of a cluster, running in this process. It is a [`Client`] too.
@@ -63,6 +66,53 @@ impl Grid {
     /// [`status`](Client::status) has the same figures as values.
     pub async fn metrics(&self) -> String {
         crate::services::metrics::render(&self.member.administration).boxed().await
+    }
+
+    /// Lets any client run `function` on an entry of any map, by this name. It is atomic for its key, and is applied once.
+    ///
+    /// After a failover it may be run again, so it should change nothing but its entry. Register it on every embedded
+    /// member, so that it outlasts any one of them.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let grid = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+    /// grid.register_function("add", |entry: &mut filbert::Entry<String, i64>, amount: i64| {
+    ///     let sum = entry.get().unwrap_or(&0) + amount;
+    ///     entry.set(sum);
+    ///     Ok(sum)
+    /// });
+    /// let sum: i64 = grid.map::<String, i64>("visits").execute("home", "add", &5_i64).await?;
+    /// # assert_eq!(sum, 5);
+    /// # Ok(()) }
+    /// ```
+    pub fn register_function<K: Value, V: Value, A: Value, R: Value>(
+        &self,
+        name: &str,
+        function: impl Fn(&mut Entry<K, V>, A) -> Result<R, CodeError> + Send + Sync + 'static,
+    ) {
+        self.member.code.functions.write().insert(name.into(), code::erase(function).into());
+    }
+
+    /// Puts a map in front of a store, for every client. A miss is loaded from it, and a write is stored before it is
+    /// answered, or later if the map has a `store.write-delay`. The first time, this also loads the store's
+    /// [`keys`](MapStore::keys).
+    ///
+    /// The map keeps the live setting `store`. While no member that has registered the store is up, its misses and writes
+    /// therefore fail.
+    ///
+    /// # Errors
+    /// The cluster cannot change its settings now, or the store failed.
+    pub async fn register_store<K: Value, V: Value>(&self, map: &str, store: impl MapStore<K, V>) -> crate::Result<()> {
+        self.member.code.stores.write().insert(map.into(), Arc::new(code::Typed(store, PhantomData)));
+        if self.member.cluster.settings().store_of(map).is_none() {
+            self.settings().set(&format!("structure.{map}.store"), "provided").await?;
+        }
+        if self.member.cluster.settings().store_of(map).is_none() {
+            return Err(Error::invalid(format!("`{map}` is no plain map, and cannot have a store")));
+        }
+        let structure = Structure { kind: Kind::Map, name: map.into() };
+        self.member.call(Request::Directory(DirectoryOp::Create { structure })).await.map(drop)
     }
 
     #[doc(hidden)]

@@ -1,6 +1,7 @@
 //! Puts a member's layers together, from the links up to the gateway, and takes them apart again.
 
 mod backend;
+mod code;
 mod config;
 mod error;
 mod grid;
@@ -11,16 +12,21 @@ mod storage;
 
 use std::{io, sync::Arc, time::Duration};
 
+use code::Code;
+pub use code::{CodeError, Entry, MapStore};
 pub use config::Config;
 pub use error::StartError;
+use filbert_client::internal::Sequencer;
 use filbert_core::cluster::Profile;
 use filbert_io::{Disk, Host, Socket, sockets_available};
+use filbert_protocol::CallerId;
 use futures_util::future::BoxFuture;
 pub use grid::Grid;
 pub use http_access::HttpAccess;
 use ports::Ports;
 use storage::Storage;
 use tokio_util::task::TaskTracker;
+use uuid::Uuid;
 
 use crate::{
     control::{Cluster, Seeds},
@@ -50,6 +56,8 @@ use crate::{
         queries::{Queries, QueryLanes},
         survey::Survey,
         traffic::TrafficStats,
+        work::{Backlogs, Origin, Parts, Trouble, Work},
+        workers::{Enlistment, Workers},
     },
 };
 
@@ -76,6 +84,11 @@ struct Member {
     administration: Arc<Administration>,
     gateway: Arc<Gateway>,
     peer_calls: PeerCalls,
+    work: Arc<Work>,
+    /// This process as a caller, and as a worker.
+    origin: Arc<Origin>,
+    code: Arc<Code>,
+    _enlistment: Enlistment,
     disk: Option<Arc<dyn Disk>>,
     /// How long a call from this process keeps trying.
     timeout: Duration,
@@ -138,6 +151,17 @@ impl Member {
         let buffers = Buffers::start(&host, partitions.clone(), clients.clone());
         let lanes = Arc::new(QueryLanes::new(&host));
         let queries = Arc::new(wire!(Queries { host, cluster, partitions, router, catalogs, buffers, lanes }));
+        let directory = Arc::new(wire!(Directory { cluster, router, catalogs }));
+        let workers = Workers::new(cluster.clone(), router.clone());
+        let code = Arc::<Code>::default();
+        let _enlistment = workers.enlist(Uuid::nil(), code.clone());
+        let commits = Arc::new(Sequencer::new(CallerId(host.secret())));
+        let parts = Arc::new(wire!(Parts { host, cluster, router, queries, directory, survey, workers, commits }));
+        let work = Work::new(parts.clone());
+        let origin = Origin::new(Uuid::nil(), router.sequencer(), timeout.into());
+        let trouble = Trouble::default();
+        host.spawn(wire!(Backlogs { parts, origin, partitions, trouble }).run());
+        let backlog_trouble = trouble;
         let credentials_warning = authenticator.warning();
         let administration = Arc::new(wire!(Administration {
             cluster,
@@ -146,17 +170,19 @@ impl Member {
             survey,
             clients,
             traffic,
+            workers,
+            backlog_trouble,
             credentials_warning
         }));
         let services = Arc::new(Services {
             data: router.clone(),
             catalogs: Arc::new(wire!(CatalogService { catalogs, survey, queries })),
             queries: queries.clone(),
-            directory: Arc::new(wire!(Directory { cluster, router, catalogs })),
+            directory,
             administration: administration.clone(),
             backups: Arc::new(wire!(Backups { cluster, survey, catalogs })),
         });
-        let peer_calls = wire!(PeerCalls { host, queries, survey, clients });
+        let peer_calls = wire!(PeerCalls { host, queries, survey, clients, workers });
         host.spawn(wire!(KeyLockReaper { host, cluster, partitions, router, clients }).run());
         host.spawn(wire!(LoadReporter { host, cluster, partitions, events, clients, traffic }).run());
 
@@ -177,6 +203,8 @@ impl Member {
             events,
             router,
             services,
+            work,
+            workers,
             clients,
             traffic,
             authenticator,
@@ -200,6 +228,10 @@ impl Member {
             administration,
             gateway,
             peer_calls,
+            work,
+            origin,
+            code,
+            _enlistment,
             disk,
             timeout,
         });

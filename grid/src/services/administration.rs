@@ -6,7 +6,9 @@ use filbert_protocol::{AdminOp, JournalStatus, Kind, Reply, Request, Result, Sta
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
-use super::{Service, clients::Clients, misrouted, survey::Survey, traffic::TrafficStats};
+use super::{
+    Service, clients::Clients, misrouted, survey::Survey, traffic::TrafficStats, work::Trouble, workers::Workers,
+};
 use crate::{
     control::Cluster,
     data::{catalogs::Catalogs, partition::Partitions},
@@ -19,6 +21,8 @@ pub(crate) struct Administration {
     pub(crate) survey: Arc<Survey>,
     pub(crate) clients: Clients,
     pub(crate) traffic: Arc<TrafficStats>,
+    pub(crate) workers: Arc<Workers>,
+    pub(crate) backlog_trouble: Trouble,
     /// Says so while the member's credentials cannot be read again.
     pub(crate) credentials_warning: watch::Receiver<Option<String>>,
 }
@@ -55,6 +59,7 @@ impl Administration {
         status.memory = self.partitions.memory().status();
         status.journal = self.partitions.journal_status();
         status.clients = self.clients.counts();
+        status.clients.workers = self.workers.connected() as u64;
         status.unsupported_calls = self.clients.unsupported_calls();
         status.traffic = self.traffic.totals();
 
@@ -64,6 +69,8 @@ impl Administration {
         status.warnings.extend(objections);
         status.warnings.extend(self.catalogs.warnings());
         status.warnings.extend(self.partitions.warnings());
+        status.warnings.extend(self.backlog_trouble.warnings());
+        status.warnings.extend(self.clients.hazelcast_member_warning());
         status.warnings.extend(status.journal.iter().flat_map(journal_warnings));
         status
     }

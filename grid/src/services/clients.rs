@@ -12,7 +12,7 @@ use std::{
 use filbert_client::internal::Sequencer;
 use filbert_protocol::{CallerId, ClientCounts, Error, ErrorKind, PartitionId};
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 /// There are only so many missing features, but a client can send any number of unknown message types.
@@ -20,6 +20,9 @@ const MAX_FEATURES_COUNTED: usize = 64;
 const MAX_FEATURE_NAME: usize = 100;
 /// A client may put a write on its connection to one member this much after a later write to another.
 const SEND_SKEW: Duration = Duration::from_millis(25);
+const WARN_OF_HAZELCAST_FOR: Duration = Duration::from_secs(3600);
+const HAZELCAST_MEMBER: &str = "a Hazelcast member has tried to join, and now runs alone with data of its own; make it a \
+    client, or add the jar `filbert-java` and start it with `Filbert.newHazelcastInstance`";
 
 #[derive(Clone, Default)]
 pub(crate) struct Clients(Arc<Mutex<Registry>>);
@@ -31,6 +34,8 @@ struct Registry {
     counts: ClientCounts,
     /// How often each missing feature was asked for.
     unsupported_calls: BTreeMap<String, u64>,
+    /// When one of Hazelcast's own members last tried to join.
+    hazelcast_member: Option<Instant>,
 }
 
 /// Counts as one of a client's connections until it is dropped.
@@ -74,6 +79,21 @@ impl Clients {
 
     pub(crate) fn count_failed_login(&self) {
         self.0.lock().counts.failed_logins += 1;
+    }
+
+    pub(crate) fn note_hazelcast_member(&self) {
+        if self.hazelcast_member_warning().is_none() {
+            tracing::warn!("{HAZELCAST_MEMBER}");
+        }
+        self.0.lock().hazelcast_member = Some(Instant::now());
+    }
+
+    pub(super) fn hazelcast_member_warning(&self) -> Option<String> {
+        self.0
+            .lock()
+            .hazelcast_member
+            .filter(|at| at.elapsed() < WARN_OF_HAZELCAST_FOR)
+            .map(|_| HAZELCAST_MEMBER.into())
     }
 
     pub(crate) fn count_cut_off(&self) {

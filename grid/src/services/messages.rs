@@ -1,8 +1,8 @@
 //! What a service asks of the same service on another member.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
-use filbert_protocol::{Error, IndexSpec, Name, PartitionId, Query, Reply, Result};
+use filbert_protocol::{Error, IndexSpec, Job, Name, Outcome, PartitionId, Query, Reply, Result};
 use filbert_query::Partial;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -17,6 +17,8 @@ pub(crate) enum PeerCall<'a> {
     Ask(Question),
     /// It is answered once all that this client has sent for this partition has been.
     Drain(Uuid, PartitionId),
+    /// Offers a job to the member's workers, for at most this long.
+    Job(Cow<'a, Job>, Duration),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -24,6 +26,7 @@ pub(crate) enum PeerAnswer {
     Searched(Box<QueryResult>),
     Connected(Vec<Uuid>),
     Reply(Reply),
+    Outcome(Outcome),
 }
 
 impl Call for PeerCall<'_> {

@@ -1,7 +1,8 @@
-//! What a member does on top of its partitions: queries, the directory, administration and backups.
+//! What a member does on top of its partitions: queries, the directory, administration, backups, and the user's code.
 //!
 //! A request for one partition goes straight to the [`Router`]. Every other request belongs to a [`Family`], and
-//! the member registers one [`Service`] for each family in [`Services`].
+//! the member registers one [`Service`] for each family in [`Services`]. Before either, [`work`] is asked whether it
+//! takes the request, since it must know the caller.
 
 pub(crate) mod administration;
 pub(crate) mod backups;
@@ -17,6 +18,8 @@ pub(crate) mod peer_calls;
 pub(crate) mod queries;
 pub(crate) mod survey;
 pub(crate) mod traffic;
+pub(crate) mod work;
+pub(crate) mod workers;
 
 use std::{sync::Arc, time::Duration};
 
@@ -50,6 +53,7 @@ impl Service for Services {
             Family::Directory => &self.directory,
             Family::Administration => &self.administration,
             Family::Backup => &self.backups,
+            Family::Work => return Box::pin(async { Err(misrouted()) }),
         };
         service.call(request, retry_for)
     }

@@ -11,6 +11,7 @@ use super::{
     messages::{PeerAnswer, PeerCall},
     queries::Queries,
     survey::Survey,
+    workers::Workers,
 };
 use crate::{
     data::router::forward::answer,
@@ -25,6 +26,7 @@ pub(crate) struct PeerCalls {
     pub(crate) queries: Arc<Queries>,
     pub(crate) survey: Arc<Survey>,
     pub(crate) clients: Clients,
+    pub(crate) workers: Arc<Workers>,
 }
 
 impl PeerCalls {
@@ -49,6 +51,12 @@ impl PeerCalls {
                 scope.spawn(async move {
                     let _ = timeout(DRAIN_WITHIN, clients.drain(client, partition)).await;
                     answer(caller, Ok(PeerAnswer::Reply(Reply::Done)));
+                });
+            }
+            PeerCall::Job(job, within) => {
+                let workers = self.workers.clone();
+                scope.spawn(async move {
+                    answer(caller, workers.run_for_peer(&job, within).await.map(PeerAnswer::Outcome))
                 });
             }
             PeerCall::RollCall(clients) => {

@@ -87,7 +87,7 @@ impl Section {
             }
             (_, ["map-store" | "queue-store" | "ringbuffer-store", ..]) => {
                 return Err(
-                    "a member runs no Java, so nothing is written to the store, and what expires or is evicted is gone",
+                    "until you set `store` and run a worker, nothing is stored, and what expires or is evicted is gone",
                 );
             }
             (_, ["entry-listeners" | "item-listeners", ..] | ["eviction", "comparator-class-name"]) => {

@@ -25,7 +25,7 @@ listen = "127.0.0.1:5801"
 # Not honoured:
 #   license-key: Filbert has no such setting
 #   map.cart.*.data-persistence: the file has no `persistence` section, so give `data-dir`
-#   map.cart.*.map-store.class-name: a member runs no Java, so nothing is written to the store, and what expires or is evicted is gone
+#   map.cart.*.map-store.class-name: until you set `store` and run a worker, nothing is stored, and what expires or is evicted is gone
 #   map.wide.backup-count: it gets 3 backups, which is the most
 "#;
 

@@ -114,6 +114,9 @@ pub fn check_catalog(history: &CatalogHistory, copies: &[CatalogCopy]) -> Result
     Ok(())
 }
 
+/// A version remembers so many writers, and each own version is one. It may list an older ancestor as a conflict.
+const REMEMBERED_WRITERS: usize = 16;
+
 /// What became of one id.
 #[derive(Debug)]
 struct Fate<'a> {
@@ -183,7 +186,12 @@ impl Fate<'_> {
                         && (other.version == write.version || may_branch && other.version > write.version)
                 })
             };
-            self.writes.iter().any(|write| write.value == loser && (self.purged || has_rival(write)))
+            let is_forgotten = |write: &CatalogWrite| {
+                let later = self.writes.iter().map(|other| other.version).filter(|&version| version > write.version);
+                BTreeSet::from_iter(later).len() >= REMEMBERED_WRITERS
+            };
+            let is_explained = |write| self.purged || has_rival(write) || is_forgotten(write);
+            self.writes.iter().any(|write| write.value == loser && is_explained(write))
         })
     }
 }

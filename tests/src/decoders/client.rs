@@ -127,6 +127,7 @@ fn sound_calls() -> Vec<Vec<u8>> {
             cluster_name: "dev".into(),
             client: MemberId(1).into(),
             extensions: true,
+            is_worker: false,
             login,
         }),
         Call::Unsubscribe(Structure { kind: Kind::Map, name: "s".into() }, MemberId(2).into()),

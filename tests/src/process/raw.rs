@@ -54,7 +54,8 @@ impl Raw {
 
     fn log_in_with(address: &str, login: Option<Login>, extensions: bool) -> Result<Self> {
         let mut raw = Self::dial(address);
-        let credentials = Credentials { cluster_name: "dev".into(), client: Default::default(), extensions, login };
+        let credentials =
+            Credentials { cluster_name: "dev".into(), client: Default::default(), is_worker: false, extensions, login };
         raw.send(&[&PREAMBLE[..], &bytes_of(&Call::Authenticate(credentials))].concat());
         raw.receive().ok_or_else(|| filbert::Error::unavailable("closed"))?.welcome().map(|_| raw)
     }

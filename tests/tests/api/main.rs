@@ -2,6 +2,7 @@
 
 mod bulk;
 mod catalogs;
+mod code;
 mod collections;
 mod coordination;
 mod decoders;

@@ -181,6 +181,7 @@ fn a_member_that_runs_out_of_file_descriptors_goes_on() {
                 cluster_name: "dev".into(),
                 client: Default::default(),
                 extensions: true,
+                is_worker: false,
                 login: None,
             };
             raw.send(&[&PREAMBLE[..], &bytes_of(&Call::Authenticate(credentials))].concat());

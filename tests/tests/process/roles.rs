@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::BytesMut;
 use filbert::{Client, ErrorKind, JournalStatus};
 use filbert_protocol::{
-    Data, DirectoryOp, Plain, Reply, Request, Schema, SchemaOp,
+    Data, DirectoryOp, ExecutorOp, Plain, Reply, Request, Schema, SchemaOp,
     wire::{Call, Decoder, PREAMBLE, Shape},
 };
 use filbert_tests::process::wait_until;
@@ -117,6 +117,8 @@ fn nobody_gets_further_than_their_role() {
         let found = (is_forbidden(&mut reader), is_forbidden(&mut guest));
         match call {
             Some(Call::Request(Request::Directory(DirectoryOp::Create { .. }))) => assert_eq!(found, (false, true)),
+            // It takes the task's random id, which only the task's own caller has.
+            Some(Call::Request(Request::Executor(_, ExecutorOp::Cancel { .. }))) => {}
             Some(Call::Request(request)) if request.structure().is_some() => {
                 assert!(found.1 && (found.0 || request.is_read()), "{request:?}");
             }

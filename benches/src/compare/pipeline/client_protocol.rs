@@ -117,8 +117,14 @@ impl Dialect for KeyLocks {
 async fn authenticate(socket: &mut TcpStream) -> Result<Welcome> {
     let client = Uuid::from_u128(fastrand::u128(..));
     let (mut out, mut input, mut decoder) = (BytesMut::from(&PREAMBLE[..]), BytesMut::new(), Decoder::default());
-    Call::Authenticate(Credentials { cluster_name: "dev".into(), client, extensions: false, login: None })
-        .write(&mut out, Correlation(0));
+    Call::Authenticate(Credentials {
+        cluster_name: "dev".into(),
+        client,
+        is_worker: false,
+        extensions: false,
+        login: None,
+    })
+    .write(&mut out, Correlation(0));
     socket.write_all(&out).await?;
     loop {
         ensure!(socket.read_buf(&mut input).await? > 0, "the member closed the connection");

@@ -76,7 +76,9 @@ impl Aggregator {
         let mut reader = ObjectReader::of(data);
         let class = reader.class(FACTORY, "aggregator")?;
         let Some(&(fold, _)) = FOLDS.iter().find(|(fold, _)| *fold as i32 == class) else {
-            return Err(Error::unsupported(format!("there is no built-in aggregator with class id {class}")));
+            return Err(
+                Error::unsupported(format!("there is no built-in aggregator with class id {class}")).for_want_of_code()
+            );
         };
         Ok(Self { fold, path: reader.text()?.map(String::from) })
     }

@@ -165,7 +165,10 @@ impl Condition {
             PAGING => {
                 return Err(Error::invalid("a paging predicate can only stand alone, for keys, values or entries"));
             }
-            _ => return Err(Error::unsupported(format!("there is no built-in predicate with class id {class}"))),
+            _ => {
+                return Err(Error::unsupported(format!("there is no built-in predicate with class id {class}"))
+                    .for_want_of_code());
+            }
         })
     }
 

@@ -5,6 +5,7 @@
 
 mod aggregator;
 mod condition;
+pub mod java;
 mod object;
 mod projection;
 
@@ -27,6 +28,15 @@ pub struct Query {
     pub select: Select,
     /// Only for keys, values and entries. It brings its own predicate.
     pub paging: Option<Box<Paging>>,
+}
+
+impl Query {
+    /// Its predicate, and its aggregator or projection.
+    pub fn code(&self) -> Vec<&Data> {
+        let selector = if let Select::Aggregate(it) | Select::Project(it) = &self.select { Some(it) } else { None };
+        let paged = self.paging.as_ref().and_then(|paging| paging.predicate.as_ref());
+        [self.filter.as_ref(), paged, selector].into_iter().flatten().collect()
+    }
 }
 
 /// What a [`Query`] makes of the entries that match.

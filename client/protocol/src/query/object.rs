@@ -1,5 +1,6 @@
 //! The inside of [`Data`]: big-endian fields, and nested objects as a type id and a payload.
 
+use super::java;
 use crate::{Data, Error, Result};
 
 /// The numbers of Hazelcast's built-in serializers.
@@ -118,9 +119,15 @@ impl<'a> ObjectReader<'a> {
             OFFSET_DATE_TIME => 17,
             TEXT | BYTES | JSON | BIG_INTEGER => counted()?,
             DECIMAL => counted()? + 4,
+            JAVA => {
+                let mut ahead = *self;
+                java::Graph::read(&mut ahead)?;
+                self.0.len() - ahead.0.len()
+            }
             _ => {
                 let only = "a string, number, boolean, UUID, date or time";
-                return Err(Error::unsupported(format!("a value in a query has type id {id}, and must be {only}")));
+                let message = format!("a value in a query has type id {id}, and members compare only {only}");
+                return Err(Error::unsupported(message).for_want_of_code());
             }
         };
         Ok(Some(ObjectWriter::new(id).bytes(self.bytes(length)?).finish()))
@@ -141,7 +148,8 @@ impl<'a> ObjectReader<'a> {
             return Err(Error::invalid(format!("the {what} is null")));
         }
         if id != type_id::IDENTIFIED || self.byte()? != IDENTIFIED_ONLY || self.int()? != factory {
-            return Err(Error::unsupported(format!("a custom {what} is Java code, which members cannot run")));
+            return Err(Error::unsupported(format!("a custom {what} is Java code, which members cannot run"))
+                .for_want_of_code());
         }
         self.int()
     }

@@ -37,7 +37,10 @@ impl Projection {
             SINGLE => path(&mut reader).map(Self::Single),
             MULTI => reader.list(MAX_PATHS, path).map(Self::Multi),
             IDENTITY => Ok(Self::Identity),
-            class => Err(Error::unsupported(format!("there is no built-in projection with class id {class}"))),
+            class => {
+                Err(Error::unsupported(format!("there is no built-in projection with class id {class}"))
+                    .for_want_of_code())
+            }
         }
     }
 

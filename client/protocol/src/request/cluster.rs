@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Access, Description, Family, Payload, Route};
-use crate::{Data, FencingToken, MemberId, Name, PartitionId, Remote, Schema, SchemaId, Structure};
+use crate::{Data, FencingToken, MemberId, Name, PartitionId, Remote, Schema, SchemaId, Section, Structure};
 
 /// An operation on the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +73,13 @@ pub enum SchemaOp {
     Fetch { id: SchemaId },
 }
 
+/// An application's change to the settings of its structures.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ConfigureOp {
+    /// Puts a section in force, in the place of any earlier one of its name.
+    Add { section: Box<Section> },
+}
+
 /// A step in taking or restoring a backup. Only members can read its pages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum BackupOp {
@@ -81,7 +88,7 @@ pub enum BackupOp {
     Read { partition: PartitionId, export: u64, page: u32 },
     /// Restores a page that was read `age` ago. The first page empties the partition.
     Write { partition: PartitionId, is_first: bool, age: Duration, page: Option<Data> },
-    /// Answers a page for each schema and index.
+    /// Answers a page for each schema, index and cache.
     Definitions,
     /// Restores a page from `Definitions`.
     Define { page: Data },
@@ -168,6 +175,15 @@ impl SchemaOp {
             Self::StoreAll { schemas } => store(schemas),
             Self::Fetch { .. } => Description::read(route).access(Access::Anyone),
         }
+    }
+}
+
+impl ConfigureOp {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        let Self::Add { section } = self;
+        let write = Description::write(Route::Service(Family::Work)).idempotent().needing_leader();
+        write.access(Access::Section(section)).carrying(Payload::Name(&section.name))
     }
 }
 

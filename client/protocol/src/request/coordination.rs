@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Access, Description, FOREVER, Payload, Route};
+use super::{Access, Description, FOREVER, Family, Payload, Route};
 use crate::{Data, Name, TenancyId};
 
 /// Who asks for a lock or a permit.
@@ -44,7 +44,7 @@ pub enum FencedLockOp {
     Inspect,
 }
 
-/// An operation on a semaphore, whose permits are held through tenancies.
+/// An operation on a semaphore, whose permits are held through tenancies, or else by [nobody](TenancyId::NONE).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SemaphoreOp {
     /// Gives it its first permits, and answers whether it had had none.
@@ -89,6 +89,10 @@ pub enum LongOp {
     Swap { value: i64 },
     /// Replaces it only if it is as expected, and answers whether it did.
     CompareAndSet { expected: i64, value: i64 },
+    /// Answers a function of it.
+    Apply { function: Data },
+    /// Replaces it with a function of it. Answers it as it was if `answer` is 0, and else as it is now.
+    Alter { function: Data, answer: i32 },
 }
 
 /// An operation on an atomic value.
@@ -102,6 +106,9 @@ pub enum ReferenceOp {
     Set { value: Option<Data>, answer_old: bool },
     /// Replaces it only if it is as expected, and answers whether it did.
     CompareAndSet { expected: Option<Data>, value: Option<Data> },
+    /// Works out a function of it, which replaces it if this `alters`. An `answer` of 1 asks for the old value, 2 for the
+    /// function's, and 0 for none.
+    Apply { function: Data, answer: i32, alters: bool },
 }
 
 /// An operation on what Hazelcast calls a PN counter. Here it is as exact as an atomic number.
@@ -192,6 +199,7 @@ impl LongOp {
             Self::AddAndGet { .. } | Self::GetAndAdd { .. } | Self::Swap { .. } | Self::CompareAndSet { .. } => {
                 Description::write(Route::Name(name))
             }
+            Self::Apply { .. } | Self::Alter { .. } => Description::write(Route::Service(Family::Work)),
         }
     }
 }
@@ -202,6 +210,7 @@ impl ReferenceOp {
         match self {
             Self::Get | Self::Contains { .. } => Description::read(Route::Name(name)),
             Self::Set { .. } | Self::CompareAndSet { .. } => Description::write(Route::Name(name)),
+            Self::Apply { .. } => Description::write(Route::Service(Family::Work)),
         }
     }
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{FOREVER, Payload};
-use crate::{Data, Kind, Name, PartitionId, Schema, Structure, Thread};
+use crate::{Data, Kind, Name, PartitionId, Schema, Section, Structure, Thread};
 
 /// The properties of one request.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +55,8 @@ pub enum Route<'a> {
     EveryPartition(Merge),
     /// By the member that receives it, through the service of this family.
     Service(Family),
+    /// The same for [`Family::Work`], where that is quickest at the primary of this key.
+    Work(&'a Data),
 }
 
 /// How the replies of several partitions become one.
@@ -89,6 +91,8 @@ pub enum Family {
     Administration,
     /// The steps of a backup or restore that concern no single partition.
     Backup,
+    /// Whatever may need the user's own code, or follows a configuration that an application gave.
+    Work,
 }
 
 /// What a user may do. Each role includes the ones before it.
@@ -125,6 +129,8 @@ pub enum Access<'a> {
     Destroy(&'a Structure),
     /// Write access to any structure, unless the cluster already knows these schemas.
     Schemas(&'a [Schema]),
+    /// The admin role for all that this section may reach. A user who may only write can still add its indexes.
+    Section(&'a Section),
 }
 
 /// What may be done with a request whose reply was lost.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cost, Description, Family, Merge, Payload, Route};
-use crate::{Cursor, Data, IndexSpec, Paging, PartitionId, Thread, Ttl};
+use super::{Cost, Description, FOREVER, Family, Merge, Payload, Route};
+use crate::{Cursor, Data, IndexSpec, Paging, PartitionId, Query, Select, Thread, Ttl};
 
 /// An operation on a map. One with `by` waits while another thread holds its key's lock.
 ///
@@ -60,6 +60,18 @@ pub enum MapOp {
     Clear,
     /// Like `Clear`, but listeners are told that the entries were evicted.
     EvictAll,
+    /// Like `Set`, but the map's store is not told.
+    SetTransient { key: Data, value: Data, by: Thread, ttl: Ttl, max_idle: Ttl },
+}
+
+/// An operation on one partition's part of the journal of a map's changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum EventJournalOp {
+    /// Answers the sequences of the oldest and the newest event.
+    Span { partition: PartitionId },
+    /// Answers up to `most` events from a sequence on, or from the oldest, once there are `least`. A `predicate` or
+    /// a `projection` is refused.
+    Read { partition: PartitionId, from: i64, least: u32, most: u32, predicate: Option<Data>, projection: Option<Data> },
 }
 
 /// An operation on the entries of a map that a predicate admits. With no `filter` that is all of them.
@@ -136,6 +148,7 @@ impl MapOp {
             }
             Self::Put { key, by, .. }
             | Self::Set { key, by, .. }
+            | Self::SetTransient { key, by, .. }
             | Self::PutIfAbsent { key, by, .. }
             | Self::Replace { key, by, .. }
             | Self::CompareAndSet { key, by, .. }
@@ -187,6 +200,16 @@ impl MapOp {
     }
 }
 
+impl EventJournalOp {
+    #[inline(always)]
+    pub(super) fn describe(&self) -> Description<'_> {
+        match *self {
+            Self::Read { partition, least: 1.., .. } => Description::read(Route::Partition(partition)).waiting(FOREVER),
+            Self::Read { partition, .. } | Self::Span { partition } => Description::read(Route::Partition(partition)),
+        }
+    }
+}
+
 impl QueryOp {
     #[inline(always)]
     pub(super) fn describe(&self) -> Description<'_> {
@@ -206,6 +229,25 @@ impl QueryOp {
             Self::AddIndexes { .. } => Description::write(route).idempotent(),
         };
         Description { cost: Cost::Query, ..description }
+    }
+
+    /// What the operation searches for. `None` if it only builds indexes.
+    pub fn query(&self) -> Option<Query> {
+        let all = |select, filter: Option<&Data>| Query { filter: filter.cloned(), select, paging: None };
+        let page = |select, paging: &Paging| Query { filter: None, select, paging: Some(paging.clone().into()) };
+        Some(match self {
+            Self::Keys { filter } => all(Select::Keys, filter.as_ref()),
+            Self::Values { filter } => all(Select::Values, filter.as_ref()),
+            Self::Entries { filter } => all(Select::Entries, filter.as_ref()),
+            Self::KeyPage { paging } => page(Select::Keys, paging),
+            Self::ValuePage { paging } => page(Select::Values, paging),
+            Self::EntryPage { paging } => page(Select::Entries, paging),
+            Self::Aggregate { aggregator, filter } => all(Select::Aggregate(aggregator.clone()), filter.as_ref()),
+            Self::Project { projection, filter } => all(Select::Project(projection.clone()), filter.as_ref()),
+            Self::Scan { projection, filter, .. } => all(Select::Project(projection.clone()), Some(filter)),
+            Self::Remove { filter } => all(Select::Entries, Some(filter)),
+            Self::AddIndex { .. } | Self::AddIndexes { .. } => return None,
+        })
     }
 }
 

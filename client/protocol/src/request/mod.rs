@@ -6,6 +6,7 @@
 #![expect(missing_docs, reason = "each variant's line explains its fields")]
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
+mod cache;
 mod catalog;
 mod cluster;
 mod coordination;
@@ -17,9 +18,11 @@ mod sequence;
 mod set;
 #[cfg(test)]
 mod tests;
+mod work;
 
 use std::time::Duration;
 
+pub use cache::*;
 pub use catalog::*;
 pub use cluster::*;
 pub use coordination::*;
@@ -30,6 +33,7 @@ pub use map::*;
 pub use sequence::*;
 use serde::{Deserialize, Serialize};
 pub use set::*;
+pub use work::*;
 
 use crate::{Kind, Name, PartitionId, Structure};
 
@@ -65,6 +69,12 @@ pub enum Request {
     Upkeep(PartitionId, UpkeepOp),
     Backup(BackupOp),
     Estimator(Name, EstimatorOp),
+    Work(Name, WorkOp),
+    Park(Name, ParkOp),
+    Cache(Name, CacheOp),
+    Executor(Name, ExecutorOp),
+    EventJournal(Name, EventJournalOp),
+    Configure(ConfigureOp),
 }
 
 impl Request {
@@ -97,6 +107,12 @@ impl Request {
             Self::Upkeep(partition, op) => op.describe(*partition),
             Self::Backup(op) => op.describe(),
             Self::Estimator(name, op) => op.describe(name).on(Kind::Estimator, name),
+            Self::Work(name, op) => op.describe().on(Kind::Map, name),
+            Self::Park(name, op) => op.describe().on(Kind::Map, name),
+            Self::Cache(name, op) => op.describe().on(Kind::Map, name),
+            Self::Executor(name, op) => op.describe().on(Kind::Executor, name),
+            Self::EventJournal(name, op) => op.describe().on(Kind::Map, name),
+            Self::Configure(op) => op.describe(),
         }
     }
 
@@ -110,7 +126,7 @@ impl Request {
     pub fn partition(&self) -> Option<PartitionId> {
         let description = self.describe();
         match description.route {
-            Route::Key(key) => Some(PartitionId::of(key)),
+            Route::Key(key) | Route::Work(key) => Some(PartitionId::of(key)),
             Route::Name(name) => Some(PartitionId::of_name(name)),
             Route::Partition(partition) => Some(partition),
             Route::Batch(_) => description.payload.shared_partition(),
@@ -121,7 +137,13 @@ impl Request {
     /// The family whose service runs the request.
     #[inline]
     pub fn family(&self) -> Family {
-        if let Route::Service(family) = self.describe().route { family } else { Family::Data }
+        match self.describe().route {
+            Route::Service(family) => family,
+            Route::Work(_) => Family::Work,
+            Route::Key(_) | Route::Name(_) | Route::Partition(_) | Route::Batch(_) | Route::EveryPartition(_) => {
+                Family::Data
+            }
+        }
     }
 
     /// Whether the answer depends on which member is asked, so that a client should always ask the same one.

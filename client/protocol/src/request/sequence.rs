@@ -99,9 +99,9 @@ pub enum ListOp {
 /// An operation on a ringbuffer, which keeps its latest items and numbers them from zero.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RingOp {
-    /// Appends an item, and answers its sequence.
-    Add { item: Data },
-    /// Appends items, and answers the last one's sequence. If they are more than it keeps, an `overflow`
+    /// Appends an item, and answers its sequence. See `AddAll` for `overflow`.
+    Add { item: Data, overflow: i32 },
+    /// Appends items, and answers the last one's sequence. If they are more than its remaining capacity, an `overflow`
     /// other than zero has it add none and answer -1.
     AddAll { items: Vec<Data>, overflow: i32 },
     /// Answers an item, waiting for it if it is the next.
@@ -119,6 +119,8 @@ pub enum RingOp {
     Capacity,
     /// Sets how many items it keeps.
     SetCapacity { capacity: u32 },
+    /// Answers how many items fit beside those whose TTL has yet to run out. With no TTL that is the capacity.
+    RemainingCapacity,
 }
 
 impl TopicOp {
@@ -180,7 +182,8 @@ impl RingOp {
             Self::AddAll { items, .. } => write.carrying(Payload::Items(items.len())),
             Self::SetCapacity { .. } => write.admin_only(),
             Self::Read { .. } | Self::ReadMany { least: 1.., .. } => read.waiting(FOREVER),
-            Self::ReadMany { least: 0, .. } | Self::Head | Self::Tail | Self::Size | Self::Capacity => read,
+            Self::ReadMany { least: 0, .. } | Self::Head | Self::Tail | Self::Size => read,
+            Self::Capacity | Self::RemainingCapacity => read,
         }
     }
 }

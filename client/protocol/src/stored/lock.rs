@@ -41,6 +41,11 @@ impl Thread {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TenancyId(pub i64);
 
+impl TenancyId {
+    /// What the callers of a semaphore without sessions give. Their permits never come back by themselves.
+    pub const NONE: Self = Self(-1);
+}
+
 /// A hold on a fenced lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ownership {

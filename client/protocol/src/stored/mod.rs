@@ -2,7 +2,7 @@
 //!
 //! | type | where it is stored |
 //! | --- | --- |
-//! | [`Data`], [`Name`], [`Kind`], [`Structure`], [`PartitionId`], [`Ttl`] | the journal and backups |
+//! | [`Data`], [`Name`], [`Kind`], [`Structure`], [`PartitionId`], [`Ttl`], [`DelayedWrite`] | the journal and backups |
 //! | [`FencingToken`], [`Holder`], [`Thread`], [`TenancyId`], [`Ownership`] | the journal |
 //! | [`MemberId`], [`Name`], [`PartitionId`] | the control log |
 //! | [`Schema`], [`IndexSpec`], [`IndexKind`] | the control log and backups |
@@ -13,6 +13,7 @@
 //! to a request, a reply or a status document therefore cannot change a file's format.
 
 mod data;
+mod delayed_write;
 mod document;
 mod index;
 mod lock;
@@ -24,6 +25,7 @@ mod structure;
 use std::time::Duration;
 
 pub use data::{Data, Packed, Plain};
+pub use delayed_write::DelayedWrite;
 pub use index::{IndexKind, IndexSpec};
 pub use lock::{FencingToken, Holder, Ownership, TenancyId, Thread};
 pub use member::MemberId;

@@ -1,7 +1,8 @@
 //! The kinds of structure, their names, and what Hazelcast calls them.
 //!
 //! Some of Hazelcast's structures are ordinary ones here, under a prefixed name: a replicated map is a map, and a
-//! reliable topic is a ringbuffer. A map whose name begins with `catalog:` stands for a catalog.
+//! reliable topic is a ringbuffer. A JCache cache and a CPMap are maps too. A map whose name begins with `catalog:`
+//! stands for a catalog.
 
 use std::fmt;
 
@@ -42,6 +43,8 @@ pub enum Kind {
     Catalog,
     /// A cardinality estimator.
     Estimator,
+    /// It has no data. Its tasks run on workers.
+    Executor,
 }
 
 /// Which partitions hold a structure.
@@ -96,6 +99,7 @@ names! {
     Counter Named "counter" "hz:impl:PNCounterService";
     IdGenerator Named "id-generator" "hz:impl:flakeIdGeneratorService";
     Estimator Named "cardinality-estimator" "hz:impl:cardinalityEstimatorService";
+    Executor Named "executor" "hz:impl:executorService";
     Long Grouped "atomic-long" "hz:raft:atomicLongService";
     Reference Grouped "atomic-reference" "hz:raft:atomicRefService";
     Semaphore Grouped "semaphore" "hz:raft:semaphoreService";
@@ -110,6 +114,13 @@ const REPLICATED_SERVICE: &str = "hz:impl:replicatedMapService";
 
 /// A replicated map is the ordinary map with this prefix to its name.
 const REPLICATED: &str = "replicated:";
+/// The service of the maps whose names begin with [`CACHE`], as Hazelcast's full names of caches do.
+const CACHE_SERVICE: &str = "hz:impl:cacheService";
+const CACHE: &str = "/hz/";
+const CP_MAP_SERVICE: &str = "hz:raft:mapService";
+const CP_MAP: &str = "filbert:cp:";
+const BACKLOG: &str = "filbert:backlog:";
+const EVENT_JOURNAL: &str = "filbert:events:";
 const TOPIC_RING: &str = "_hz_rb_";
 const DEFAULT_GROUP: &str = "default";
 
@@ -156,6 +167,41 @@ impl Structure {
         format!("{REPLICATED}{name}").into()
     }
 
+    /// The name of the map that serves as the CPMap `name@group`.
+    pub fn cp_map(name: &str) -> Name {
+        format!("{CP_MAP}{name}").into()
+    }
+
+    /// Whether a map of this name is a JCache cache.
+    pub fn is_cache(map: &str) -> bool {
+        map.starts_with(CACHE)
+    }
+
+    /// The name of the map that holds the writes which this map's store has yet to get.
+    pub fn backlog_of(map: &str) -> Name {
+        format!("{BACKLOG}{map}").into()
+    }
+
+    /// The map whose backlog this is.
+    pub fn map_of_backlog(backlog: &str) -> Option<&str> {
+        backlog.strip_prefix(BACKLOG)
+    }
+
+    /// The name of the ringbuffers, one in each partition, that hold this map's event journal.
+    pub fn event_journal_of(map: &str) -> Name {
+        format!("{EVENT_JOURNAL}{map}").into()
+    }
+
+    /// Whether a ringbuffer of this name is a part of an event journal.
+    pub fn is_event_journal(ringbuffer: &str) -> bool {
+        ringbuffer.starts_with(EVENT_JOURNAL)
+    }
+
+    /// Whether no setting may expire, evict or limit this map's entries. That is so for a CPMap and a backlog.
+    pub fn is_exempt(map: &str) -> bool {
+        map.starts_with(CP_MAP) || map.starts_with(BACKLOG)
+    }
+
     /// The name of the ringbuffer that holds this reliable topic's messages.
     pub fn ringbuffer_of(topic: &str) -> Name {
         format!("{TOPIC_RING}{topic}").into()
@@ -174,9 +220,10 @@ impl Structure {
         name.strip_suffix(DEFAULT_GROUP).and_then(|name| name.strip_suffix('@')).unwrap_or(name)
     }
 
-    /// A stored name without what marks it as a replicated map's or a reliable topic's.
+    /// A stored name without the prefix that marks it as a replicated map's, a reliable topic's or the like.
     pub fn without_kind(name: &str) -> &str {
-        name.strip_prefix(REPLICATED).or_else(|| name.strip_prefix(TOPIC_RING)).unwrap_or(name)
+        let prefixes = [REPLICATED, TOPIC_RING, CP_MAP, BACKLOG, EVENT_JOURNAL];
+        prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
     }
 
     /// Its item in the [directory](Self::DIRECTORY).
@@ -195,13 +242,20 @@ impl Structure {
     pub(crate) fn in_hazelcast(&self) -> (&'static str, &str) {
         match self.name.strip_prefix(REPLICATED) {
             Some(name) if self.kind == Kind::Map => (REPLICATED_SERVICE, name),
+            _ if self.kind == Kind::Map && Self::is_cache(&self.name) => (CACHE_SERVICE, &self.name),
             _ => (self.kind.service(), &self.name),
         }
     }
 
     pub(crate) fn from_hazelcast(service: &str, name: &str) -> Result<Self> {
-        if service == REPLICATED_SERVICE {
-            return Ok(Self { kind: Kind::Map, name: Self::replicated(name) });
+        let map = match service {
+            REPLICATED_SERVICE => Some(Self::replicated(name)),
+            CACHE_SERVICE => Some(name.into()),
+            CP_MAP_SERVICE => Some(Self::cp_map(name)),
+            _ => None,
+        };
+        if let Some(name) = map {
+            return Ok(Self { kind: Kind::Map, name });
         }
         let kind = Kind::ALL.iter().find(|kind| kind.service() == service);
         Ok(Self { kind: *kind.ok_or_else(|| Error::missing_feature(service))?, name: name.into() })

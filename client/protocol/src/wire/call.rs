@@ -6,12 +6,12 @@ use uuid::Uuid;
 use super::{
     Correlation, Credentials, Message, ReplyTo,
     frame::Writer,
-    listen,
+    job, listen,
     param::{Encode, Packed},
     push::SERIES,
     shapes::Group,
 };
-use crate::{ErrorKind, Name, PartitionId, Request, Result, Structure, Subscription};
+use crate::{ErrorKind, Name, Outcome, PartitionId, Request, Result, Structure, Subscription};
 
 const AUTHENTICATE: u32 = 0x00_01_00;
 pub(super) const WATCH_VIEW: u32 = 0x00_03_00;
@@ -19,9 +19,13 @@ const PING: u32 = 0x00_0B_00;
 const STATISTICS: u32 = 0x00_0C_00;
 const WATCH_BACKUPS: u32 = 0x00_0F_00;
 const ASSIGN_PARTITIONS: u32 = 0x00_10_00;
-const FLUSH_MAP: u32 = 0x01_0A_00;
 const NEAR_CACHE_PROGRESS: u32 = 0x01_3D_00;
 const SEMAPHORE_TYPE: u32 = 0x0C_07_00;
+const SHARE_CACHE_LISTENER: u32 = 0x13_0F_00;
+const CACHE_NEAR_CACHE_PROGRESS: u32 = 0x13_1E_00;
+const COMMIT: u32 = 0x15_01_00;
+const BEGIN_TRANSACTION: u32 = 0x15_02_00;
+const ROLL_BACK: u32 = 0x15_03_00;
 const COUNTER_REPLICAS: u32 = 0x1D_03_00;
 const GROUP: u32 = 0x1E_01_00;
 const CANCEL: u32 = 0xC8_10_00;
@@ -32,7 +36,7 @@ pub enum Call {
     /// The first message of every connection.
     Authenticate(Credentials),
     /// Asks only for an answer. Messages that need no action are read as a ping too: partitions are always
-    /// assigned, and a map has no store to flush to.
+    /// assigned, a cache's listener is only its own client's, and a transaction is always empty when it ends.
     Ping,
     /// Asks for the members and their partitions, now and on each change.
     WatchView,
@@ -46,6 +50,12 @@ pub enum Call {
     Cancel(Correlation),
     /// Asks for something that is the same in every cluster.
     Fact(Fact),
+    /// Asks for the id of a new transaction. Every operation within one is refused.
+    BeginTransaction,
+    /// Asks whether a semaphore works without tenancies.
+    SemaphoreType(Name),
+    /// A worker's outcome of the job with this id. This is an extension, and is not answered.
+    Finish(u64, Outcome),
     /// An operation.
     Request(Request),
 }
@@ -55,8 +65,6 @@ pub enum Call {
 pub enum Fact {
     /// The id of the group in `name@group`.
     Group(Name),
-    /// Whether a semaphore works without tenancies. None does.
-    SemaphoreType,
     /// How many members can serve a counter. All can.
     CounterReplicas,
     /// How far these maps' invalidations have got.
@@ -76,7 +84,9 @@ impl Call {
             Self::Unsubscribe(source, id) => write(listen::unsubscribe_code(source.kind), &[&source.name, id]),
             Self::Cancel(request) => write(CANCEL, &[&request.0]),
             Self::Fact(Fact::Group(name)) => write(GROUP, &[name]),
-            Self::Fact(Fact::SemaphoreType) => write(SEMAPHORE_TYPE, &[]),
+            Self::SemaphoreType(name) => write(SEMAPHORE_TYPE, &[name]),
+            Self::BeginTransaction => write(BEGIN_TRANSACTION, &[]),
+            Self::Finish(id, outcome) => job::write_finish(*id, outcome, write),
             Self::Fact(Fact::CounterReplicas) => write(COUNTER_REPLICAS, &[]),
             Self::Fact(Fact::NearCacheProgress(maps)) => write(NEAR_CACHE_PROGRESS, &[maps]),
             Self::Request(request) => request.write(out, correlation, request.partition()),
@@ -92,7 +102,6 @@ impl ReplyTo {
     pub fn write_fact(self, out: &mut BytesMut, fact: &Fact) {
         match fact {
             Fact::Group(name) => self.respond(out, &[&Group::of(name)]),
-            Fact::SemaphoreType => self.respond(out, &[&false]),
             Fact::CounterReplicas => self.respond(out, &[&i32::MAX]),
             Fact::NearCacheProgress(maps) => {
                 let sequences = Vec::from_iter(maps.iter().map(|map| (map.clone(), Packed::<u8>(Vec::new()))));
@@ -112,14 +121,16 @@ impl Message {
         reader.client = client;
         Ok(match self.code {
             AUTHENTICATE => Call::Authenticate(reader.take()?),
-            PING | STATISTICS | ASSIGN_PARTITIONS | FLUSH_MAP => Call::Ping,
+            PING | STATISTICS | ASSIGN_PARTITIONS | SHARE_CACHE_LISTENER | COMMIT | ROLL_BACK => Call::Ping,
+            BEGIN_TRANSACTION => Call::BeginTransaction,
+            job::FINISH => job::read_finish(&mut reader).map(|(id, outcome)| Call::Finish(id, outcome))?,
             WATCH_VIEW => Call::WatchView,
             WATCH_BACKUPS => Call::WatchBackups,
             CANCEL => Call::Cancel(Correlation(reader.take()?)),
             GROUP => Call::Fact(Fact::Group(reader.take()?)),
-            SEMAPHORE_TYPE => Call::Fact(Fact::SemaphoreType),
+            SEMAPHORE_TYPE => Call::SemaphoreType(reader.take()?),
             COUNTER_REPLICAS => Call::Fact(Fact::CounterReplicas),
-            NEAR_CACHE_PROGRESS => Call::Fact(Fact::NearCacheProgress(reader.take()?)),
+            NEAR_CACHE_PROGRESS | CACHE_NEAR_CACHE_PROGRESS => Call::Fact(Fact::NearCacheProgress(reader.take()?)),
             code => match Request::read(code, partition, &mut reader) {
                 Err(error) if error.kind() == ErrorKind::Unsupported => self.listening()?.ok_or(error)?,
                 request => Call::Request(request.and_then(|request| request.check_limits().map(|()| request))?),

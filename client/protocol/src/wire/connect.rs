@@ -14,6 +14,8 @@ use crate::{Error, ErrorKind, MemberInfo, Owners, PartitionId, Result, Versioned
 
 /// A client's label, and a member's key, that announces the extension messages.
 const EXTENSIONS: &str = "filbert.extensions";
+/// The label of a client that takes jobs.
+const WORKER: &str = "filbert.worker";
 /// The Hazelcast release whose protocol this is.
 const RELEASE: &str = "5.7.0";
 const SERIALIZATION_VERSION: u8 = 1;
@@ -30,6 +32,8 @@ pub struct Credentials {
     pub client: Uuid,
     /// Whether the client understands extension events.
     pub extensions: bool,
+    /// Whether it offers to run the user's code.
+    pub is_worker: bool,
     /// Without a login, the user is the one that the client's certificate names, if it has one.
     pub login: Option<Login>,
 }
@@ -57,7 +61,8 @@ impl Encode for Credentials {
 
     fn frames(&self, writer: &mut Writer<'_>) {
         let (username, password) = self.login.as_ref().map(|login| (&*login.user, &*login.password)).unzip();
-        let labels = if self.extensions { vec![EXTENSIONS] } else { Vec::new() };
+        let labels =
+            Vec::from_iter(self.extensions.then_some(EXTENSIONS).into_iter().chain(self.is_worker.then_some(WORKER)));
         let params: [&dyn Encode; 7] =
             [&self.cluster_name, &username, &password, &"RST", &RELEASE, &"filbert-client", &labels];
         params.iter().for_each(|param| param.frames(writer));
@@ -71,8 +76,9 @@ impl Decode for Credentials {
         let login =
             user.filter(|user| !user.is_empty()).map(|user| Login { user, password: password.unwrap_or_default() });
         let (_client_type, (_release, _client_name)): (String, (String, String)) = reader.take()?;
-        let extensions = reader.take::<Vec<String>>()?.iter().any(|label| label == EXTENSIONS);
-        Ok(Self { cluster_name, client, extensions, login })
+        let labels: Vec<String> = reader.take()?;
+        let has = |wanted| labels.iter().any(|label| label == wanted);
+        Ok(Self { cluster_name, client, extensions: has(EXTENSIONS), is_worker: has(WORKER), login })
     }
 }
 

@@ -7,13 +7,13 @@ use super::{
     frame::{Reader, Writer},
     param::{Decode, Encode, Framed},
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Exception, Result};
 
 /// The message type of an error.
 pub(super) const CODE: u32 = 0;
 
 /// Stock clients resend even a write on code 46, so only `Unavailable` may have it.
-const KINDS: [(ErrorKind, i32, &str); 19] = [
+const KINDS: [(ErrorKind, i32, &str); 20] = [
     (ErrorKind::OutcomeUnknown, 80, "com.hazelcast.core.IndeterminateOperationStateException"),
     (ErrorKind::Unavailable, 46, "com.hazelcast.spi.exception.RetryableHazelcastException"),
     (ErrorKind::Closed, 19, "com.hazelcast.core.HazelcastInstanceNotActiveException"),
@@ -33,6 +33,7 @@ const KINDS: [(ErrorKind, i32, &str); 19] = [
     (ErrorKind::Full, 43, "com.hazelcast.map.ReachedMaxSizeException"),
     (ErrorKind::Forbidden, 64, "java.security.AccessControlException"),
     (ErrorKind::PreconditionFailed, 12, "java.util.ConcurrentModificationException"),
+    (ErrorKind::UserCode, 48, "java.lang.RuntimeException"),
 ];
 
 /// The other codes by which a member says that it applied nothing.
@@ -40,6 +41,9 @@ const NOT_APPLIED: [i32; 9] = [8, 19, 20, 33, 39, 47, 50, 53, 62];
 
 /// Only a write that came with a ticket is given this code, which is an extension.
 const UNKNOWABLE: i32 = 1080;
+
+/// No stock client knows this code, so a Java client goes by the name of the class.
+const THROWN: i32 = 1048;
 
 impl Error {
     #[doc(hidden)]
@@ -50,6 +54,10 @@ impl Error {
 
 /// Appends an error reply to `out`.
 pub fn write_error(out: &mut BytesMut, to: ReplyTo, error: &Error) {
+    if let exceptions @ [_, ..] = error.exceptions() {
+        let holder = |Exception { class, message }| ErrorHolder { code: THROWN, class, message };
+        return Writer::response(out, CODE, to.correlation, &[&Vec::from_iter(exceptions.iter().cloned().map(holder))]);
+    }
     let (_, code, class) = *KINDS.iter().find(|(kind, ..)| *kind == error.kind()).unwrap_or(&KINDS[0]);
     let code = if error.is_unknowable() { UNKNOWABLE } else { code };
     let holder = ErrorHolder { code, class: class.into(), message: Some(error.to_string()) };
@@ -60,6 +68,9 @@ pub(super) fn read_error(reader: &mut Reader<'_>) -> Error {
     let Some(holder) = reader.take::<Vec<ErrorHolder>>().ok().and_then(|causes| causes.into_iter().next()) else {
         return Error::outcome_unknown("the member's error is malformed");
     };
+    if holder.code == THROWN {
+        return Error::thrown(vec![Exception { class: holder.class, message: holder.message }]);
+    }
     if holder.code == UNKNOWABLE {
         return Error::unknowable(holder.message.unwrap_or(holder.class));
     }

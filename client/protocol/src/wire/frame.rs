@@ -14,7 +14,7 @@ const FRAME_HEADER: usize = 6;
 const BACKUP_ACKS: u8 = 0;
 
 const UNFRAGMENTED: u16 = 0xC000;
-const FINAL: u16 = 0x2000;
+pub(super) const FINAL: u16 = 0x2000;
 pub(super) const BEGIN: u16 = 0x1000;
 pub(super) const END: u16 = 0x0800;
 pub(super) const NULL: u16 = 0x0400;
@@ -212,7 +212,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(fixed: &'a [u8], frames: &'a [u8]) -> Self {
+    pub(super) fn new(fixed: &'a [u8], frames: &'a [u8]) -> Self {
         Self { fixed, frames, client: Uuid::nil() }
     }
 
@@ -264,6 +264,14 @@ impl<'a> Reader<'a> {
         inner.skip_to_end()?;
         self.frames = inner.frames;
         Ok(value)
+    }
+
+    /// The frames of the next composite, as they are.
+    pub(super) fn verbatim(&mut self) -> Result<&'a [u8]> {
+        let start = self.frames;
+        self.begin()?;
+        self.skip_to_end()?;
+        Ok(&start[..start.len() - self.frames.len()])
     }
 
     /// Skips the rest of the composite that is being read, with any nested ones.

@@ -6,7 +6,9 @@ use super::{
     frame::{Reader, Writer},
     param::{Decode, Encode, Framed},
 };
-use crate::{Error, IdRange, Precondition, Remote, Result, RevertTo, Settlement, StoredConflict, StoredRecord};
+use crate::{
+    Error, IdRange, Precondition, Remote, Result, RevertTo, Section, Settlement, StoredConflict, StoredRecord,
+};
 
 pub(super) struct Json<T>(pub(super) T);
 
@@ -38,7 +40,7 @@ macro_rules! as_json {
     )*};
 }
 
-as_json!(IdRange, Precondition, Remote, RevertTo);
+as_json!(IdRange, Precondition, Remote, RevertTo, Section);
 
 /// The `record` follows in a frame of its own, since JSON would make a list of numbers of it.
 macro_rules! as_json_and_record {

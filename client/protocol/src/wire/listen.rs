@@ -1,6 +1,6 @@
 //! The messages that begin and end subscriptions.
 
-use super::{frame::Reader, param::Encode};
+use super::{cache, frame::Reader, param::Encode};
 use crate::{Error, Kind, Name, Purpose, Result, Structure, Subscription};
 use {Param::*, Style::*};
 
@@ -11,6 +11,8 @@ pub(super) enum Style {
     /// An entry of a replicated map, for which an expiry is an eviction.
     ReplicatedEntry,
     Invalidation,
+    CacheEntry,
+    CacheInvalidation,
     Item,
     Message,
     Directory,
@@ -44,7 +46,7 @@ const fn listen(subscribe: u32, unsubscribe: u32, kind: Kind, style: Style, para
 const REPLICATED_NEAR_CACHE: u32 = 0x0D_12_00;
 
 /// A subscription is sent by the first row that fits it.
-const LISTENS: [Listen; 18] = [
+const LISTENS: [Listen; 20] = [
     listen(0x01_19_00, 0x01_1A_00, Kind::Map, Entry, &[Values, Changes, LocalOnly]),
     listen(0x01_18_00, 0x01_1A_00, Kind::Map, Entry, &[Key, Values, Changes, LocalOnly]),
     listen(0x01_17_00, 0x01_1A_00, Kind::Map, Entry, &[Filter, Values, Changes, LocalOnly]),
@@ -55,6 +57,8 @@ const LISTENS: [Listen; 18] = [
     listen(0x0D_0B_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Filter, LocalOnly]),
     listen(0x0D_0A_00, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Key, Filter, LocalOnly]),
     listen(REPLICATED_NEAR_CACHE, 0x0D_0E_00, Kind::Map, ReplicatedEntry, &[Values, LocalOnly]),
+    listen(cache::SUBSCRIBE, 0x13_14_00, Kind::Map, CacheEntry, &[LocalOnly]),
+    listen(0x13_1D_00, 0x13_15_00, Kind::Map, CacheInvalidation, &[LocalOnly]),
     listen(0x02_0E_00, 0x02_0F_00, Kind::MultiMap, Entry, &[Values, LocalOnly]),
     listen(0x02_0D_00, 0x02_0F_00, Kind::MultiMap, Entry, &[Key, Values, LocalOnly]),
     listen(0x06_0B_00, 0x06_0C_00, Kind::Set, Item, &[Values, LocalOnly]),
@@ -111,7 +115,7 @@ pub(super) fn read_subscribe(code: u32, reader: &mut Reader<'_>) -> Result<Optio
             LocalOnly => subscription.local_only = reader.take()?,
         }
     }
-    if *style == Invalidation || code == REPLICATED_NEAR_CACHE {
+    if matches!(style, Invalidation | CacheInvalidation) || code == REPLICATED_NEAR_CACHE {
         subscription.purpose = Purpose::NearCache;
         subscription.changes = -1;
     }

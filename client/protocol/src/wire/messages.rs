@@ -3,7 +3,7 @@
 use super::{
     Shape,
     frame::Reader,
-    param::{Encode, Wait},
+    param::{AfterMember, Encode, Lease, Wait},
     table::{self, Form, Table, messages},
 };
 use crate::*;
@@ -14,8 +14,12 @@ macro_rules! with_services {
     ($then:ident!($($arguments:tt)*)) => {
         $then!($($arguments)*
             named {
-                Map = 0x01 | 0x0D | 0xCF,
+                Map = 0x01 | 0x0D | 0x13 | 0x23 | 0xCF,
                 Query = 0x01 | 0x0D | 0xCF,
+                Work = 0x01,
+                EventJournal = 0x01,
+                Cache = 0x13 | 0xD3,
+                Executor = 0x08,
                 MultiMap = 0x02,
                 Queue = 0x03 | 0xCC,
                 Topic = 0x04,
@@ -44,18 +48,16 @@ pub(super) use with_services;
 const THREAD: i64 = 0;
 /// Whether Hazelcast should consult its map loader.
 const LOAD: bool = true;
-/// What to do when a ringbuffer is full of items that have not expired. Ours have no TTL.
-const OVERFLOW: i32 = 0;
 
-// Service 0x0D is the replicated map.
+// Service 0x0D is the replicated map, 0x13 JCache, and 0x23 the CPMap.
 messages! { MapOp:
     0x01_01_00 Put { key, value, by, ttl; max_idle = None } -> Value;
     0x01_44_00 Put { key, value, by, ttl, max_idle } -> Value;
     0x0D_01_00 Put { key, value, ttl; by = Thread::NONE, max_idle = None } -> Value;
     0x01_0F_00 Set { key, value, by, ttl; max_idle = None } -> Done;
     0x01_47_00 Set { key, value, by, ttl, max_idle } -> Done;
-    0x01_0D_00 Set { key, value, by, ttl; max_idle = None } -> Done;
-    0x01_45_00 Set { key, value, by, ttl, max_idle } -> Done;
+    0x01_0D_00 SetTransient { key, value, by, ttl; max_idle = None } -> Done;
+    0x01_45_00 SetTransient { key, value, by, ttl, max_idle } -> Done;
     0x01_0E_00 PutIfAbsent { key, value, by, ttl; max_idle = None } -> Value;
     0x01_46_00 PutIfAbsent { key, value, by, ttl, max_idle } -> Value;
     0x01_0C_00 TryPut { key, value, by, wait as Wait } -> Flag;
@@ -87,6 +89,67 @@ messages! { MapOp:
     0x01_1F_00 EvictAll {} -> Done;
     0x01_2D_00 Clear {} -> Done;
     0x0D_09_00 Clear {} -> Done;
+    0x13_02_00 Clear {} -> Done;
+    0x13_05_00 ContainsKey { key } -> Flag;
+    0x13_0E_00 ScanKeys [partition] { cursor, limit } -> ItemPage;
+    0x13_1C_00 Scan [partition] { cursor, limit } -> EntryPage;
+    0x13_18_00 Size {} -> Count;
+    0x23_01_00 Get { key } -> Value;
+    0x23_02_00 Put { key, value; by = Thread::NONE, ttl = None, max_idle = None } -> Value;
+    0x23_03_00 Set { key, value; by = Thread::NONE, ttl = None, max_idle = None } -> Done;
+    0x23_04_00 Remove { key; by = Thread::NONE } -> Value;
+    0x23_05_00 Delete { key; by = Thread::NONE } -> Flag;
+    0x23_06_00 CompareAndSet { key, expected, value; by = Thread::NONE } -> Flag;
+    0x23_07_00 PutIfAbsent { key, value; by = Thread::NONE, ttl = None, max_idle = None } -> Value;
+}
+
+messages! { WorkOp:
+    0x01_2E_00 Process { processor, key, by } -> Value;
+    0x01_2F_00 Process { processor, key, by } -> Value;
+    0x01_32_00 ProcessKeys { processor, keys } -> Entries;
+    0x01_30_00 ProcessAll { processor; filter = None } -> Entries;
+    0x01_31_00 ProcessAll { processor, filter } -> Entries;
+    0x01_21_00 Load { keys, replaces } -> Done;
+    0x01_20_00 LoadAll { replaces } -> Done;
+    0x01_0A_00 Flush {} -> Done;
+}
+
+messages! { EventJournalOp:
+    0x01_41_00 Span [partition] {} -> Span;
+    0x01_42_00 Read [partition] { from, least, most, predicate, projection } -> RingItems;
+}
+
+// Hazelcast's message that creates a cache has the name inside the configuration; see `cache.rs`.
+messages! { CacheOp:
+    0xD3_01_00 Create { config } -> CacheConfig;
+    0x13_0C_00 Describe {} -> CacheConfig;
+    0x13_0D_00 Get { key, policy } -> Value;
+    0x13_09_00 GetAll { keys, policy } -> Entries;
+    0x13_13_00 Put { key, value, policy, answers_old, completion } -> Value;
+    0x13_1B_00 PutAll { entries, policy, completion } -> Done;
+    0x13_12_00 PutIfAbsent { key, value, policy, completion } -> Flag;
+    0x13_17_00 Replace { key, expected, value, policy, completion } -> Value;
+    0x13_0B_00 GetAndReplace { key, value, policy, completion } -> Value;
+    0x13_16_00 Remove { key, expected, completion } -> Flag;
+    0x13_0A_00 GetAndRemove { key, completion } -> Value;
+    0x13_03_00 RemoveKeys { keys, completion } -> Done;
+    0x13_04_00 RemoveAll { completion } -> Done;
+    0x13_10_00 Load { keys, replaces } -> Done;
+    0x13_08_00 Invoke { key, processor, arguments, completion } -> Value;
+}
+
+messages! { ExecutorOp:
+    0x08_05_00 Submit { id, task } -> Value;
+    0x08_06_00 Submit { id, task } -> Value;
+    0x08_03_00 Cancel { id, interrupts } -> Flag;
+    0x08_04_00 Cancel { id, interrupts as AfterMember } -> Flag;
+    0x08_01_00 Shutdown {} -> Done;
+    0x08_02_00 IsShutdown {} -> Flag;
+}
+
+// Hazelcast's own messages are read in `configure.rs`.
+messages! { ConfigureOp:
+    0xD4_01_00 Add { section } -> Done;
 }
 
 messages! { QueryOp:
@@ -132,13 +195,13 @@ messages! { MultiMapOp:
 
 // A map's, and then a multimap's.
 messages! { KeyLockOp:
-    0x01_11_00 Lock { key, by, lease, wait as Wait, reference } -> Flag;
-    0x01_10_00 Lock { key, by, lease, reference; wait = FOREVER } -> Done;
+    0x01_11_00 Lock { key, by, lease as Lease, wait as Wait, reference } -> Flag;
+    0x01_10_00 Lock { key, by, lease as Lease, reference; wait = FOREVER } -> Done;
     0x01_13_00 Unlock { key, by, reference } -> Done;
     0x01_33_00 ForceUnlock (0_i64) { key } -> Done;
     0x01_12_00 IsLocked { key } -> Flag;
-    0x02_11_00 Lock { key, by, lease, wait as Wait, reference } -> Flag;
-    0x02_10_00 Lock { key, by, lease, reference; wait = FOREVER } -> Done;
+    0x02_11_00 Lock { key, by, lease as Lease, wait as Wait, reference } -> Flag;
+    0x02_10_00 Lock { key, by, lease as Lease, reference; wait = FOREVER } -> Done;
     0x02_13_00 Unlock { key, by, reference } -> Done;
     0x02_14_00 ForceUnlock (0_i64) { key } -> Done;
     0x02_12_00 IsLocked { key } -> Flag;
@@ -210,9 +273,8 @@ messages! { ListOp:
     0x05_09_00 Clear {} -> Done;
 }
 
-// With no TTL, the remaining capacity is all of it.
 messages! { RingOp:
-    0x17_06_00 Add (OVERFLOW) { item } -> Long;
+    0x17_06_00 Add { item, overflow } -> Long;
     0x17_08_00 AddAll { items, overflow } -> Long;
     0x17_07_00 Read { sequence } -> Value;
     0x17_09_00 ReadMany { from, least, most, filter } -> RingItems;
@@ -220,7 +282,7 @@ messages! { RingOp:
     0x17_02_00 Tail {} -> Long;
     0x17_01_00 Size {} -> Long;
     0x17_04_00 Capacity {} -> Long;
-    0x17_05_00 Capacity {} -> Long;
+    0x17_05_00 RemainingCapacity {} -> Long;
     0xCD_01_00 SetCapacity { capacity } -> Done;
 }
 
@@ -254,6 +316,8 @@ messages! { LongOp:
     0x09_06_00 GetAndAdd { delta } -> Long;
     0x09_07_00 Swap { value } -> Long;
     0x09_04_00 CompareAndSet { expected, value } -> Flag;
+    0x09_01_00 Apply { function } -> Value;
+    0x09_02_00 Alter { function, answer } -> Long;
 }
 
 messages! { ReferenceOp:
@@ -261,6 +325,7 @@ messages! { ReferenceOp:
     0x0A_03_00 Contains { value } -> Flag;
     0x0A_05_00 Set { value, answer_old } -> Value;
     0x0A_02_00 CompareAndSet { expected, value } -> Flag;
+    0x0A_01_00 Apply { function, answer, alters } -> Value;
 }
 
 messages! { FencedLockOp:
@@ -366,33 +431,26 @@ messages! { BackupOp:
     0xD0_08_00 Clocks {} -> Values;
 }
 
-const ENTRY_PROCESSORS: &str = "entry processors";
-
-/// Names the feature of Hazelcast to which an unknown message belongs. Nearly all of them run Java on the member.
+/// Names the feature of Hazelcast to which an unknown message belongs.
 pub(super) fn unsupported(code: u32) -> Error {
-    let feature = match (code >> 16, code >> 8 & 0xFF) {
+    Error::missing_feature(match (code >> 16, code >> 8 & 0xFF) {
         (0x00, 0x02) => "custom credentials",
-        (0x00, 0x06 | 0x07) | (0x01, 0x1B | 0x1C) => "partition-lost listeners",
+        (0x00, 0x06 | 0x07) | (0x01, 0x1B | 0x1C) | (0x13, 0x19 | 0x1A) => "partition-lost listeners",
         (0x00, 0x0D) => "user code deployment",
         (0x00, 0x11 | 0x12) => "migration listeners",
         (0x01, 0x14 | 0x15) => "interceptors",
-        (0x01, 0x20 | 0x21) => "map loaders",
-        (0x01, 0x2E..=0x32 | 0x48) => ENTRY_PROCESSORS,
-        (0x01, 0x41 | 0x42) => "event journals",
-        (0x09, 0x01 | 0x02) | (0x0A, 0x01) => "functions on atomic values",
-        (0x08 | 0x18 | 0x1A, _) => "executors",
+        (0x18, _) => "durable executors",
+        (0x1A, _) => "scheduled executors",
         (0x0E..=0x12 | 0x14 | 0x15, _) => "transactions",
-        (0x13, _) => "JCache",
+        (0x13, 0x11) => "JMX beans for caches",
+        (0x13, 0x1F | 0x20) => "event journals of caches",
+        (0x13, 0x21) => "an expiry policy of an entry's own",
         (0x16, _) => "query caches",
-        (0x1B, _) => "dynamic configuration",
+        (0x1B, _) => "dynamic configuration of this kind of structure",
         (0x20, _) => "Management Center",
         (0x21, _) => "SQL",
         (0x22, _) => "CP management",
-        (0x23, _) => "CP maps",
         (0xFE, _) => "Jet",
         _ => return Error::missing_feature(format!("message type {code:#08x}")),
-    };
-    // On this error Spring Session falls back to lock, get and set.
-    let kind = if feature == ENTRY_PROCESSORS { ErrorKind::Encoding } else { ErrorKind::Unsupported };
-    Error::missing_feature(feature).with_kind(kind)
+    })
 }

@@ -8,11 +8,13 @@
 //! Extension messages use services from 200 up, which Hazelcast leaves free. Each side announces
 //! them at authentication, and neither sends one to a party that did not.
 
+mod cache;
 mod call;
 mod configure;
 mod connect;
 mod error;
 mod frame;
+mod job;
 mod json;
 mod listen;
 mod messages;
@@ -27,7 +29,9 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use cache::CacheConfig;
 pub use call::{Call, Fact};
+pub use configure::{Eviction, Limit};
 pub use connect::{Credentials, Login, Welcome};
 pub use error::write_error;
 pub use frame::{Correlation, Decoder, MAX_MESSAGE, Message, ReplyTo};
@@ -38,3 +42,6 @@ pub use table::Form;
 
 /// The first bytes of a client's connection.
 pub const PREAMBLE: &[u8; 3] = b"CP2";
+
+/// The first bytes of a connection from one of Hazelcast's own members.
+pub const HAZELCAST_MEMBER_PREAMBLE: &[u8; 3] = b"HZC";

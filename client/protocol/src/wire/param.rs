@@ -84,6 +84,24 @@ impl Decode for Wait {
     }
 }
 
+/// The lease of a key's lock. Unlike a TTL of zero, which is for ever, one of zero ends at once.
+pub(super) struct Lease(pub(super) Ttl);
+
+impl Decode for Lease {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        Ok(Self(u64::try_from(reader.take::<i64>()?).ok().map(Duration::from_millis)))
+    }
+}
+
+/// A flag that comes after the id of a member, for which Filbert has no use.
+pub(super) struct AfterMember(pub(super) bool);
+
+impl Decode for AfterMember {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.take().map(|(_, flag): (Uuid, _)| Self(flag))
+    }
+}
+
 pub(super) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }

@@ -60,6 +60,10 @@ impl ReplyTo {
     /// Appends an event to `out`, with or without its values.
     pub fn push_event(self, out: &mut BytesMut, event: &Event, values: bool) {
         let Event { partition, member, change } = event;
+        let style = listen::style(self.code);
+        if style == Some(Style::CacheEntry) {
+            return self.push_cache_event(out, *partition, change);
+        }
         let mut write = |params: &[&dyn Encode]| {
             Writer::event(out, self.code + 2, self.correlation, Some(*partition), params);
         };
@@ -69,10 +73,11 @@ impl ReplyTo {
                 if let Change::Cleared { count } | Change::AllCleared { count, .. } = change { *count } else { 1 };
             write(&[&change.key(), &value, &old, &None::<&Data>, &bit, member, &count]);
         };
-        match (listen::style(self.code), change) {
+        match (style, change) {
             (Some(Style::ReplicatedEntry), Change::Expired { .. }) => entry(Change::EVICTED),
             (Some(Style::Entry | Style::ReplicatedEntry), _) => entry(change.bit()),
             (Some(Style::Invalidation), _) => write(&[&change.key(), member, &SERIES, &SEQUENCE]),
+            (Some(Style::CacheInvalidation), _) => write(&[&"", &change.key(), member, &SERIES, &SEQUENCE]),
             (Some(Style::Item), _) => write(&[&value, member, &change.bit()]),
             (Some(Style::Directory), Change::ItemAdded { item } | Change::ItemRemoved { item }) => {
                 let Some(structure) = Structure::of_item(item) else { return };

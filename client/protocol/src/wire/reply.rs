@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::{
     Message, ReplyTo,
+    cache::Verbatim,
     error::{read_error, write_error},
     frame::Reader,
     json::Json,
@@ -13,8 +14,9 @@ use super::{
 };
 use crate::{Data, Error, Found, RecordPage, Reply, Result};
 
-/// Hazelcast's two ways to set an entry with a max-idle have a value in their replies, which is always null.
-const ANSWERED_WITH_NULL: [u32; 2] = [0x01_45_00, 0x01_47_00];
+/// Hazelcast's two ways to set an entry with a max-idle have a value in their replies, which is always null. So have
+/// a CPMap's set and delete.
+const ANSWERED_WITH_NULL: [u32; 4] = [0x01_45_00, 0x01_47_00, 0x23_03_00, 0x23_05_00];
 
 /// Which [`Reply`] to expect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,13 +66,17 @@ pub enum Shape {
     RecordPage,
     Written,
     Reverted,
+    CacheConfig,
+    Span,
 }
 
 impl ReplyTo {
     /// Appends the reply to `out`.
     pub fn write(self, out: &mut BytesMut, reply: &Reply) {
         match reply {
-            Reply::Done if ANSWERED_WITH_NULL.contains(&self.code) => self.respond(out, &[&None::<Data>]),
+            Reply::Done | Reply::Flag(_) if ANSWERED_WITH_NULL.contains(&self.code) => {
+                self.respond(out, &[&None::<Data>])
+            }
             Reply::Done => self.respond(out, &[]),
             Reply::Int(number) => self.respond(out, &[number]),
             Reply::Long(number) => self.respond(out, &[number]),
@@ -91,7 +97,9 @@ impl ReplyTo {
                 Found::ValuePage(values, anchors) => self.respond(out, &[values, anchors]),
                 Found::EntryPage(entries, anchors) => self.respond(out, &[entries, anchors]),
             },
-            Reply::KeyIsLocked => write_error(out, self, &Error::unavailable("the key is locked")),
+            Reply::CacheConfig(config) => self.respond(out, &[&config.clone().map(Verbatim)]),
+            Reply::Span(oldest, newest) => self.respond(out, &[oldest, newest]),
+            Reply::KeyIsLocked | Reply::Parked(_) => write_error(out, self, &Error::unavailable("the key is locked")),
             Reply::Tenancy(id, lease, period) => self.respond(out, &[id, lease, period]),
             Reply::Ownership(hold) => self.respond(out, &[hold]),
             Reply::Structures(structures) => {
@@ -193,6 +201,8 @@ impl Message {
                     let (has_more, (records, next)) = reader.take()?;
                     Reply::RecordPage(Box::new(RecordPage { records, next, has_more }))
                 }
+                Shape::CacheConfig => Reply::CacheConfig(reader.take::<Option<Verbatim>>()?.map(|it| it.0)),
+                Shape::Span => Reply::Span(reader.take()?, reader.take()?),
                 Shape::Written => Reply::Written(reader.take::<Json<_>>()?.0),
                 Shape::Reverted => Reply::Reverted(reader.take::<Json<_>>()?.0),
                 Shape::CatalogStatus => Reply::CatalogStatus(reader.take::<Json<_>>()?.0),

@@ -3,7 +3,7 @@
 use bytes::BytesMut;
 
 use super::{
-    Correlation, Form, Shape, configure,
+    Correlation, Form, Shape, cache, configure,
     frame::{Reader, Writer},
     messages::{unsupported, with_services},
     param::Encode,
@@ -34,7 +34,8 @@ macro_rules! with_parts {
             Request::Schema($op) => { let $name = &(); $body }
             Request::Admin($op) => { let $name = &(); $body }
             Request::Backup($op) => { let $name = &(); $body }
-            Request::Upkeep(..) => $upkeep,
+            Request::Configure($op) => { let $name = &(); $body }
+            Request::Upkeep(..) | Request::Park(..) => $upkeep,
         }
     };
 }
@@ -62,7 +63,10 @@ impl Request {
         let service = code >> 16;
         // Read the name first but judge it last, so that an unknown message is reported as that.
         let name = match service {
-            0x00 | 0xC8 | 0xD0 | 0xD1 => Ok(Name::default()),
+            0x00 | 0xC8 | 0xD0 | 0xD1 | 0xD4 => Ok(Name::default()),
+            0x08 if !reader.has_frames() => Ok(Name::default()),
+            0x13 if code == cache::CREATE => return cache::read_creation(reader),
+            0x23 => reader.take().map(|Grouped(name)| Structure::cp_map(&name)),
             0x1E | 0x1F => reader.take().map(|group: Group| group.qualify("")),
             0x0D => reader.take().map(|name: Name| Structure::replicated(&name)),
             _ if with_services!(is_grouped!(service;)) => reader.take().map(|Grouped(name)| name),
@@ -96,6 +100,7 @@ impl Request {
             }
             0x1F => first_of!(Self::Tenancy),
             0xC8 => first_of!(|_, op| Self::Admin(op)),
+            0xD4 => first_of!(|_, op| Self::Configure(op)),
             0xD0 => first_of!(|_, op| Self::Backup(op)),
             _ => {}
         }

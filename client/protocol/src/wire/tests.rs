@@ -42,6 +42,7 @@ fn calls() -> Vec<Call> {
             cluster_name: "dev".into(),
             client: Uuid::from_u128(1),
             extensions: true,
+            is_worker: false,
             login: Some(Login { user: "ada".into(), password: "hazel".into() }),
         }),
         Call::Subscribe(Subscription { key: Some(key.clone()), changes: 5, ..Subscription::to(source(Kind::Map)) }),

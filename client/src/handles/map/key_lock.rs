@@ -41,7 +41,9 @@ impl<K: Value, V: Value> Map<K, V> {
         let key = encode::<K>(key)?;
         let holder = self.named.unique().as_u64_pair();
         let named = Named { thread: (holder.0 ^ holder.1) as i64, ..self.named.clone() };
-        let op = KeyLockOp::Lock { key: key.clone(), by: named.thread(), lease: Some(lease), wait, reference: 1 };
+        // On the wire, a longer one would look like none at all.
+        let lease = Some(lease.min(filbert_protocol::FOREVER / 2));
+        let op = KeyLockOp::Lock { key: key.clone(), by: named.thread(), lease, wait, reference: 1 };
         // The guard is made before the request, so that a grant to a caller who has gone is given back.
         let mut guard = KeyGuard { map: Self::new(named), key: Some(key) };
         let is_granted = bool::from_reply(call(&guard.map.named, op).await?)?;

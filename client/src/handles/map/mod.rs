@@ -11,13 +11,15 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use filbert_protocol::{Data, Error, Kind, MapOp, Reply, Request, Result, Structure, Subscription};
+use filbert_protocol::{Data, Error, Function, Kind, MapOp, Reply, Request, Result, Structure, Subscription, WorkOp};
 pub use key_lock::KeyGuard;
 pub use matching::Matching;
 use serde::Serialize;
 pub use write::Write;
 
-use super::{Call, Events, FromReply, Iter, MapEvent, Named, PAGE, decode_optional, handle, in_batches};
+use super::{
+    Call, Events, FromReply, Iter, MapEvent, Named, PAGE, decode_optional, handle, in_batches, unexpected_reply,
+};
 use crate::{
     Value,
     encoding::{decode, encode},
@@ -229,6 +231,31 @@ impl<K: Value, V: Value> Map<K, V> {
     {
         let all = Subscription::to(Structure::new(Kind::Map, &self.named.name));
         watch(&self.named, Subscription { key: Some(encode::<K>(key)?), ..all }).await
+    }
+
+    /// Runs a function on a key's entry, and returns its result. An embedded member must have registered it.
+    ///
+    /// # Errors
+    /// [`UserCode`](crate::ErrorKind::UserCode) if it failed, and [`Unsupported`](crate::ErrorKind::Unsupported) if no
+    /// member has it. If the member that was asked dies, the outcome is unknown and the call is not repeated.
+    pub async fn execute<Q: Serialize + ?Sized, A: Value, R: Value>(
+        &self,
+        key: &Q,
+        function: &str,
+        argument: &A,
+    ) -> Result<R>
+    where
+        K: Borrow<Q>,
+    {
+        let processor = Function { name: function, argument: Some(encode::<A>(argument)?) }.to_data();
+        let op = WorkOp::Process { processor, key: encode::<K>(key)?, by: self.named.thread() };
+        let result = decode_optional(self.named.call(Request::Work, op).await?)?;
+        result.ok_or_else(unexpected_reply)
+    }
+
+    /// Gives the map's store all the writes that are waiting for it. Without a `store.write-delay` there are none.
+    pub async fn flush(&self) -> Result<()> {
+        self.named.call(Request::Work, WorkOp::Flush).await
     }
 
     fn call<R: FromReply>(&self, op: MapOp) -> Call<'_, R> {

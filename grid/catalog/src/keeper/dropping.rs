@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use super::{Keeper, RETRY_AFTER};
 use crate::{
     ledger::{Class, Fill},
+    metadata::Dropped,
     store::Result,
 };
 
@@ -50,7 +51,7 @@ impl Keeper {
     pub fn is_dropped(&self) -> bool {
         let classes = [Class::Record, Class::Tombstone, Class::Conflict, Class::Damaged, Class::Suspect];
         let is_dropped = self.ledger.peek(|index| {
-            index.header.last_drop > 0
+            index.header.last_drop != Dropped::NEVER
                 && index.header.fill != Fill::Filling
                 && classes.iter().all(|&class| index.count(class) == 0)
         });
@@ -60,7 +61,7 @@ impl Keeper {
     /// Makes sure that the store has carried out the last drop that this member has heard of.
     pub(crate) async fn carry_out_drop(&self) -> Result<()> {
         let agreed = *self.agreed.lock();
-        match agreed.filter(|metadata| metadata.last_drop > 0) {
+        match agreed.filter(|metadata| metadata.last_drop != Dropped::NEVER) {
             Some(metadata) => self.ledger.conform_to(metadata).await,
             None => Ok(()),
         }

@@ -9,9 +9,17 @@ use super::{
     log::Origin,
     notes::{Entry, Fill, Header},
 };
-use crate::{conflict, metadata::Metadata, record::Id, store::Result, version::Version};
+use crate::{
+    conflict,
+    metadata::{Dropped, Metadata},
+    record::Id,
+    store::Result,
+    version::Version,
+};
 
 const QUARANTINED_PER_COMMIT: usize = 256;
+/// Sound clocks differ by up to this many microseconds. A stamp that is no further ahead is not taken for a wrong one.
+const CLOCK_SKEW: u64 = 250_000;
 
 impl Header {
     pub(super) fn conforms_to(self, metadata: Metadata) -> bool {
@@ -26,7 +34,7 @@ impl BlockingLedger {
     pub(super) fn conform_to(&self, metadata: Metadata) -> Result<()> {
         let before = self.index()?.header;
         if before.key == metadata.key && before.last_drop < metadata.last_drop {
-            self.drop_up_to(metadata.last_drop)?;
+            self.drop_up_to(metadata.last_drop, metadata.last_drop.time)?;
         }
         let header = self.index()?.header;
         let is_younger_than_purge = header.fill == Fill::New && header.born >= metadata.last_purge.number;
@@ -57,31 +65,35 @@ impl BlockingLedger {
         self.checkpoint(Header { purge: header.purge.max(purge), ..header }, Vec::new())
     }
 
-    /// Drops the catalog as of now, or of its latest stamp if some clock was ahead. Returns that time.
-    pub(super) fn drop_all(&self) -> Result<u64> {
+    /// Drops all that the store has.
+    pub(super) fn drop_all(&self) -> Result<Dropped> {
+        let now = self.now();
         let logged_since = self.index()?.log.extent.complete_since;
-        let mut time = self.now().max(logged_since).max(self.index()?.header.last_drop + 1);
+        let mut horizon = now.max(logged_since).max(self.index()?.header.last_drop.horizon + 1);
         for partition in PartitionId::all() {
             let entries = self.reader().walk(partition, Slice::ALL)?;
-            time = entries.iter().map(|(_, entry)| entry.version.stamp.time).fold(time, u64::max);
+            horizon = entries.iter().map(|(_, entry)| entry.version.stamp.time).fold(horizon, u64::max);
         }
-        self.drop_up_to(time).map(|()| time)
+        let dropped = Dropped { horizon, time: if horizon - now <= CLOCK_SKEW { horizon } else { now } };
+        self.drop_up_to(dropped, horizon).map(|()| dropped)
     }
 
     /// Forgets all that was written by `time`, and the log. What a user wrote later, on a keeper that had not heard of
     /// the drop, stays. A record of which neither its stamp nor the log tells which it is becomes a conflict.
-    fn drop_up_to(&self, time: u64) -> Result<()> {
+    fn drop_up_to(&self, dropped: Dropped, time: u64) -> Result<()> {
         let log = self.index()?.log.clone();
         let place = log.place_at(self.reader(), time)?;
         let is_trimmed_past_it = log.extent.complete_since > time;
         let is_later = |id: &Id, entry: &Entry| -> Result<Option<bool>> {
+            let may_be_later = entry.change > place || is_trimmed_past_it;
             Ok(Some(match entry.version.time_of_writing() {
-                Some(written) => written > time,
+                Some(written) if written > dropped.horizon => true,
+                Some(written) if written <= time => false,
                 None if entry.change > place => {
                     self.reader().item(entry.change, id)?.is_none_or(|item| item.origin == Origin::Here)
                 }
-                None if is_trimmed_past_it && entry.is_sound() && !conflict::is_conflict(id) => return Ok(None),
-                None => false,
+                _ if may_be_later && entry.is_sound() && !conflict::is_conflict(id) => return Ok(None),
+                _ => false,
             }))
         };
         let mut kept = 0;
@@ -109,7 +121,7 @@ impl BlockingLedger {
         self.trim(0, u64::MAX)?;
         // This comes last, so that a drop that is cut short is made again.
         let header = self.index()?.header;
-        self.checkpoint(Header { last_drop: time, unshared: header.unshared.min(kept), ..header }, Vec::new())
+        self.checkpoint(Header { last_drop: dropped, unshared: header.unshared.min(kept), ..header }, Vec::new())
     }
 
     /// Sets aside each record that a tombstone up to `horizon` may have deleted, and those tombstones

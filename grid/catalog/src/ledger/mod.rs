@@ -315,7 +315,7 @@ impl Ledger {
     }
 
     /// See [`BlockingLedger::drop_all`].
-    pub(crate) async fn drop_all(&self) -> Result<u64> {
+    pub(crate) async fn drop_all(&self) -> Result<crate::Dropped> {
         self.write(BlockingLedger::drop_all).await
     }
 

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::seal::{seal, unseal};
 use crate::{
-    metadata::{Metadata, Purge},
+    metadata::{Dropped, Metadata, Purge},
     record::Id,
     version::Version,
 };
@@ -62,7 +62,7 @@ pub(crate) struct Header {
     pub(crate) last_purge: Purge,
     /// The last drop that the store has carried out.
     #[serde(skip)]
-    pub(crate) last_drop: u64,
+    pub(crate) last_drop: Dropped,
 }
 
 /// Whether a store can stand for the whole catalog.
@@ -116,7 +116,15 @@ pub(crate) enum Form {
 impl Header {
     /// For a store that has none yet.
     pub(crate) fn new(key: Key, born: u64) -> Self {
-        Self { key, purge: 0, born, fill: Fill::New, unshared: 0, last_purge: Purge::default(), last_drop: 0 }
+        Self {
+            key,
+            purge: 0,
+            born,
+            fill: Fill::New,
+            unshared: 0,
+            last_purge: Purge::default(),
+            last_drop: Dropped::NEVER,
+        }
     }
 
     /// What the store itself can tell the others. It counts only where they have the same key.

@@ -147,7 +147,12 @@ fn the_cells_stay_current_through_growth_checkpoints_and_a_restart_that_walks_no
     assert!(ledger.has_the_entries_of(&ledger) && restarted.has_the_entries_of(&ledger));
 
     restarted
-        .conform_to(Metadata { key: Key([3, 4]), last_purge: Purge::default(), last_drop: 0, is_provisional: false })
+        .conform_to(Metadata {
+            key: Key([3, 4]),
+            last_purge: Purge::default(),
+            last_drop: crate::Dropped::NEVER,
+            is_provisional: false,
+        })
         .unwrap();
     assert!(open(&store, 3).has_the_entries_of(&ledger));
 }
@@ -226,7 +231,7 @@ fn a_store_that_missed_a_purge_offers_only_what_is_newer_or_still_known() {
             .conform_to(Metadata {
                 key,
                 last_purge: Purge { number: 2, horizon: 5_000_000 },
-                last_drop: 0,
+                last_drop: crate::Dropped::NEVER,
                 is_provisional: false,
             })
             .unwrap();
@@ -247,7 +252,7 @@ fn a_store_first_used_after_a_purge_has_missed_none() {
         .conform_to(Metadata {
             key: Key([3, 4]),
             last_purge: Purge { number: 1, horizon: 1 },
-            last_drop: 0,
+            last_drop: crate::Dropped::NEVER,
             is_provisional: false,
         })
         .unwrap();
@@ -257,8 +262,12 @@ fn a_store_first_used_after_a_purge_has_missed_none() {
 #[test]
 fn a_store_is_whole_if_it_began_the_catalog_and_otherwise_remembers_that_it_is_not() {
     let fill = |store: &MemoryStore| open(store, 9).index().unwrap().header.fill;
-    let metadata =
-        |key, number| Metadata { key, last_purge: Purge { number, horizon: 1 }, last_drop: 0, is_provisional: false };
+    let metadata = |key, number| Metadata {
+        key,
+        last_purge: Purge { number, horizon: 1 },
+        last_drop: crate::Dropped::NEVER,
+        is_provisional: false,
+    };
     let (founder, joiner) = (MemoryStore::new(), MemoryStore::new());
     open(&joiner, 2).write("x", Some("written alone"), 1);
     assert_eq!([fill(&founder), fill(&joiner)], [Fill::New; 2]);
@@ -283,7 +292,7 @@ fn a_purged_delete_that_comes_back_beats_no_later_write() {
         .conform_to(Metadata {
             key: KEY,
             last_purge: Purge { number: 2, horizon: 50_000_000 },
-            last_drop: 0,
+            last_drop: crate::Dropped::NEVER,
             is_provisional: false,
         })
         .unwrap();

@@ -1,17 +1,19 @@
-//! What every member must know to read and search the data: Compact schemas, and maps' indexes.
+//! What every member must know to read and search the data: Compact schemas, maps' indexes, and caches.
 
-use filbert_protocol::{IndexSpec, Name, Schema};
+use filbert_protocol::{Data, IndexSpec, Name, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::ClusterState;
 
 pub const MAX_SCHEMAS: usize = 4096;
 pub const MAX_INDEXES: usize = 4096;
+pub const MAX_CACHES: usize = 4096;
 
 #[derive(Serialize, Deserialize)]
 pub enum Definition {
     Schema(Schema),
     Index(Name, IndexSpec),
+    Cache(Name, Data),
 }
 
 impl ClusterState {
@@ -25,6 +27,17 @@ impl ClusterState {
         if self.indexes.values().map(Vec::len).sum::<usize>() < MAX_INDEXES && !self.has_index(&map, &index) {
             self.indexes.entry(map).or_default().push(index);
         }
+    }
+
+    pub(super) fn add_cache(&mut self, map: Name, config: Data) {
+        if self.caches.len() < MAX_CACHES {
+            self.caches.entry(map).or_insert(config);
+        }
+    }
+
+    /// How many members may hold partitions, by which a limit for each becomes one for the cluster.
+    pub fn data_members(&self) -> u32 {
+        self.members.values().filter(|member| !member.profile.config.lite).count().max(1) as u32
     }
 
     pub fn has_index(&self, map: &Name, index: &IndexSpec) -> bool {

@@ -9,7 +9,7 @@
 
 use std::collections::BTreeMap;
 
-use filbert_protocol::MemberId;
+use filbert_protocol::{Data, MemberId, Name};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{BrokenLinks, ClusterState, given_up::GivenUp};
@@ -19,6 +19,7 @@ enum Part {
     GivenUp(GivenUp),
     Barred(BTreeMap<MemberId, bool>),
     BrokenLinks(BrokenLinks),
+    Caches(BTreeMap<Name, Data>),
 }
 
 /// A state that is encoded with its frozen fields only, as it is in files of format 1.
@@ -30,7 +31,8 @@ impl ClusterState {
         let given_up = (!self.given_up.is_empty()).then(|| Part::GivenUp(self.given_up.clone()));
         let barred = (!self.barred.is_empty()).then(|| Part::Barred(self.barred.clone()));
         let broken = (!self.broken_links.is_empty()).then(|| Part::BrokenLinks(self.broken_links.clone()));
-        [given_up, barred, broken].into_iter().flatten().collect()
+        let caches = (!self.caches.is_empty()).then(|| Part::Caches(self.caches.clone()));
+        [given_up, barred, broken, caches].into_iter().flatten().collect()
     }
 }
 
@@ -48,6 +50,7 @@ impl<'de> Deserialize<'de> for ClusterState {
                 Part::GivenUp(given_up) => state.given_up = given_up,
                 Part::Barred(barred) => state.barred = barred,
                 Part::BrokenLinks(links) => state.broken_links = links,
+                Part::Caches(caches) => state.caches = caches,
             }
         }
         Ok(state)

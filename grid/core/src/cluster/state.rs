@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{IndexSpec, MemberId, Name, PartitionId, Schema};
+use filbert_protocol::{Data, IndexSpec, MemberId, Name, PartitionId, Schema};
 use filbert_query::Schemas;
 use serde::{Deserialize, Serialize};
 
@@ -131,6 +131,9 @@ pub struct ClusterState {
     pub(super) barred: BTreeMap<MemberId, bool>,
     #[serde(skip)]
     pub broken_links: BrokenLinks,
+    /// The configuration of each JCache cache, by the name of its map.
+    #[serde(skip)]
+    pub caches: BTreeMap<Name, Data>,
 }
 
 /// Pairs of sessions that cannot reach each other, the lower first.
@@ -209,6 +212,9 @@ pub enum Command {
     },
     /// Says which live members cannot reach each other.
     Sever(BrokenLinks),
+    /// Defines a cache, unless it exists.
+    AddCache(Name, Data),
+    DropCache(Name),
 }
 
 impl Profile {
@@ -245,6 +251,7 @@ impl Default for ClusterState {
             given_up: GivenUp::default(),
             barred: BTreeMap::new(),
             broken_links: BrokenLinks::new(),
+            caches: BTreeMap::new(),
         }
     }
 }
@@ -361,6 +368,8 @@ impl ClusterState {
             Command::AddSchema(schema) => self.add_schema(schema),
             Command::AddIndex(map, index) => self.add_index(map, index),
             Command::DropIndexes(map) => _ = self.indexes.remove(&map),
+            Command::AddCache(map, config) => self.add_cache(map, config),
+            Command::DropCache(map) => _ = self.caches.remove(&map),
             Command::CatchUp => {}
             Command::GiveUp(session) => self.give_up(session),
             Command::Disk(session, disk) => self.note_disk(session, disk),

@@ -78,7 +78,7 @@ impl Account {
         self.deferred.values().chain(self.asked_for.values()).copied()
     }
 
-    fn wanted(&self) -> Amount {
+    pub(super) fn wanted(&self) -> Amount {
         self.waiting().sum()
     }
 

@@ -13,6 +13,7 @@ mod tests;
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 pub use account::Claim;
@@ -24,6 +25,8 @@ use crate::{amount::Amount, cluster::ClusterState, memory::Eviction, settings::S
 
 /// With fewer entries than this, a partition's least used one may well be among the map's most used.
 const ENOUGH_TO_CHOOSE_FROM: usize = 4;
+/// A restore is taken to be over when no page of it has come for this long.
+const RESTORE_QUIET: Duration = Duration::from_secs(5);
 
 /// One member's quotas of all maps that have limits.
 #[derive(Default)]
@@ -34,6 +37,7 @@ struct State {
     division: Division,
     settings: Arc<Settings>,
     accounts: BTreeMap<Name, Account>,
+    last_restored: Option<Moment>,
 }
 
 /// How limits are divided among the members, as one of them sees it.
@@ -126,7 +130,7 @@ impl Division {
             |all: usize, partitions: usize| (all as u128 * partitions as u128 / self.id.led.max(1) as u128) as usize;
         let share =
             |all| if all == usize::MAX { all } else { upto(all, self.before + self.own) - upto(all, self.before) };
-        let evicts = settings.eviction.of(map) != Eviction::None;
+        let evicts = settings.eviction_of(map) != Eviction::None;
         Terms { limit, share: limit.map(share), evicts, is_alone: self.own > 0 && self.lenders.is_empty() }
     }
 }
@@ -142,7 +146,8 @@ impl Settings {
     }
 
     pub(crate) fn limit_of(&self, map: &str) -> Amount {
-        let or_none = |most: u64| usize::try_from(most).ok().filter(|&most| most > 0).unwrap_or(usize::MAX);
+        let applies = |most: &usize| *most > 0 && !filbert_protocol::Structure::is_exempt(map);
+        let or_none = |most: u64| usize::try_from(most).ok().filter(applies).unwrap_or(usize::MAX);
         Amount { entries: or_none(self.max_entries.of(map).into()), bytes: or_none(self.max_bytes.of(map)) }
     }
 }
@@ -173,7 +178,7 @@ impl Quotas {
 
     /// The maps for which it is time to borrow, and whom to ask. For each, that must be [ended](Self::end_borrowing).
     pub fn begin_borrowing(&self, now: Moment) -> (Vec<Name>, Vec<MemberId>) {
-        let State { division, settings, accounts } = &mut *self.lock();
+        let State { division, settings, accounts, .. } = &mut *self.lock();
         accounts.retain(|_, account| !account.is_idle(now));
         let due = accounts.iter_mut().filter_map(|(map, account)| {
             account.begin_borrowing(division.terms(map, settings), now).then(|| map.clone())
@@ -183,7 +188,7 @@ impl Quotas {
 
     /// What to ask of the next lender. `None` once there is enough.
     pub fn loan_for(&self, map: &Name, borrower: MemberId) -> Option<Loan> {
-        let State { division, settings, accounts } = &*self.lock();
+        let State { division, settings, accounts, .. } = &*self.lock();
         let (claim, amount) = accounts.get(map)?.shortfall(division.terms(map, settings))?;
         Some(Loan { division: division.id, map: map.clone(), borrower, claim, amount })
     }
@@ -209,10 +214,20 @@ impl Quotas {
         state.open(map).end_borrowing(have_all_answered, terms, now);
     }
 
+    /// Notes that a page of a backup is being restored here.
+    pub(crate) fn note_restore(&self, now: Moment) {
+        self.lock().last_restored = Some(now);
+    }
+
     /// How much is to be evicted now, of each map.
-    pub fn take_surpluses(&self) -> Vec<(Name, Amount)> {
-        let State { division, settings, accounts } = &mut *self.lock();
-        let surpluses = accounts.iter_mut().map(|(map, it)| (map, it.take_surplus(division.terms(map, settings))));
+    ///
+    /// Halfway through a restore, a map has the entries of both the backup and the partitions that are yet to be replaced.
+    /// That surplus goes by itself, so it is left alone unless a write is waiting for room.
+    pub fn take_surpluses(&self, now: Moment) -> Vec<(Name, Amount)> {
+        let State { division, settings, accounts, last_restored } = &mut *self.lock();
+        let is_restoring = last_restored.is_some_and(|when| now - when < RESTORE_QUIET);
+        let due = accounts.iter_mut().filter(|(_, account)| !is_restoring || account.wanted() != Amount::NONE);
+        let surpluses = due.map(|(map, it)| (map, it.take_surplus(division.terms(map, settings))));
         surpluses.filter(|&(_, surplus)| surplus != Amount::NONE).map(|(map, surplus)| (map.clone(), surplus)).collect()
     }
 

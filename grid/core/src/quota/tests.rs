@@ -49,7 +49,10 @@ impl Members {
             let ruling = self.attempt(member, amount);
             self.borrow(member, true);
             for quotas in &self.0 {
-                quotas.take_surpluses().into_iter().for_each(|(map, all)| quotas.change(&map, all, Amount::NONE));
+                quotas
+                    .take_surpluses(self.1.get())
+                    .into_iter()
+                    .for_each(|(map, all)| quotas.change(&map, all, Amount::NONE));
             }
             if ruling != Ruling::Deferred {
                 return !matches!(ruling, Ruling::Refused(_));
@@ -119,4 +122,16 @@ fn a_write_is_not_refused_while_the_last_place_passes_between_other_members() {
     ask(2);
     first.end_borrowing(&MAP, true, now);
     assert!(members.write(0, ONE));
+}
+
+#[test]
+fn a_surplus_is_left_alone_until_a_restore_is_over() {
+    let members =
+        Members::with(|settings| (settings.max_entries.default, settings.eviction.default) = (3, Eviction::Lru));
+    let began = members.1.get();
+    members.0.iter().for_each(|quotas| quotas.change(&MAP, Amount::NONE, ONE + ONE));
+    members.0[0].note_restore(began);
+    members.borrow(0, true);
+    assert!(members.0[0].take_surpluses(began).is_empty());
+    assert_eq!(members.0[0].take_surpluses(began + RESTORE_QUIET)[0].1.entries, 1);
 }

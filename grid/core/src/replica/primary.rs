@@ -12,6 +12,7 @@ mod admit;
 mod expiry;
 mod exports;
 mod limits;
+mod parking;
 mod progress;
 mod requests;
 mod waiters;
@@ -21,6 +22,7 @@ use std::{collections::VecDeque, fmt::Display, sync::Arc};
 use exports::Exports;
 use filbert_protocol::{Error, Load, MemberId, Moment, PartitionId, Reply, Result, Structure};
 use limits::MapLimits;
+use parking::ParkedKeys;
 use progress::{Phase, Progress};
 pub(super) use requests::Asked;
 use waiters::Waiters;
@@ -65,6 +67,7 @@ pub(super) struct Primary {
     /// In the order of their writes.
     deferred: VecDeque<Deferred>,
     waiters: Waiters,
+    parked: ParkedKeys,
     /// It serves no more in this epoch. That is final, since its hand-over may already be on its way to the leader.
     is_stopped: bool,
     /// It has stopped because its disk is failing, and not because it was asked to hand over.
@@ -120,6 +123,7 @@ impl Primary {
             followers: Vec::new(),
             deferred: VecDeque::new(),
             waiters: Waiters::default(),
+            parked: ParkedKeys::default(),
             is_stopped: false,
             is_resigning: false,
             is_leaving: false,
@@ -381,7 +385,7 @@ impl Primary {
         // Only locks and leases expire here. Entries are left to the sweep, so that a wave of them takes one thread.
         let effects = contents.structures.lapsed(conditions.now);
         self.expire(contents, effects, conditions, out);
-        if self.waiters.are_due(conditions.now) {
+        if self.parked.drop_lapsed(conditions.now) || self.waiters.are_due(conditions.now) {
             self.serve_waiters(contents, None, conditions, out);
         }
         let may_evict = self.settings.eviction.may_differ_from(Eviction::None);

@@ -16,6 +16,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> 
 }
 
 /// How one kind of value is read from text. The numeric forms hold their least and greatest values.
+pub(super) const MAX_VALUE_BYTES: usize = 2048;
+
 pub(super) trait Form {
     type Value;
 
@@ -32,6 +34,8 @@ pub(super) struct OneOf<T: 'static>(pub(super) &'static [(&'static str, T)]);
 pub(super) struct Switch;
 /// Empty text stands for `None`.
 pub(super) struct Text;
+/// Names of the user's classes.
+pub(super) struct Code;
 pub(super) struct Features;
 pub(super) struct MemoryMax;
 
@@ -109,6 +113,18 @@ impl Form for Text {
 
     fn expected(&self) -> String {
         "text of up to 255 bytes".into()
+    }
+}
+
+impl Form for Code {
+    type Value = filbert_protocol::Name;
+
+    fn parse(&self, text: &str) -> Option<Self::Value> {
+        (text.len() <= MAX_VALUE_BYTES).then(|| text.trim().into())
+    }
+
+    fn expected(&self) -> String {
+        format!("text of up to {MAX_VALUE_BYTES} bytes")
     }
 }
 

@@ -7,7 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use filbert_protocol::{Setting, Source};
 
-use super::{DECLARATIONS, Declaration, Key, Settings, pattern::RINGBUFFER};
+use super::{
+    DECLARATIONS, Declaration, Key, Settings,
+    pattern::{RINGBUFFER, SECTION},
+};
 
 /// A layer is bounded, since every member keeps it in memory and each change to it in the control log.
 const MAX_KEYS: usize = 1024;
@@ -99,7 +102,9 @@ pub fn change(layer: &mut Layer, key: &str, text: Option<&str>, is_live: bool) -
     let Some(text) = text else {
         return layer.remove(key).map(drop).ok_or_else(|| format!("`{key}` has no live value there to unset"));
     };
-    let fits = Some(text).filter(|text| text.len() <= 255).and_then(|text| Settings::default().set(split(key), text));
+    let fits = Some(text)
+        .filter(|text| text.len() <= super::forms::MAX_VALUE_BYTES)
+        .and_then(|text| Settings::default().set(split(key), text));
     fits.ok_or_else(|| format!("`{key}` must be {}, not `{text}`", (declaration.expected)()))?;
     layer.insert(key.into(), text.into());
     Ok(())
@@ -115,7 +120,10 @@ pub fn describe(layers: Layers<'_>, key: Option<&str>) -> Result<Vec<Setting>, S
         return keys.into_iter().map(|key| describe_one(layers, key, key)).collect();
     };
     let Key { pattern: name, setting } = split(key);
-    let winner = name.and_then(|name| deciding_pattern(&layers.resolve(), setting, name));
+    let winner = name.and_then(|name| match name.strip_prefix(SECTION) {
+        Some(_) if stated.contains(key) => Some(name.into()),
+        bare => deciding_pattern(&layers.resolve(), setting, bare.unwrap_or(name)),
+    });
     let winner = winner.map_or(setting.into(), |pattern| format!("structure.{pattern}.{setting}"));
     describe_one(layers, key, &winner).map(|setting| vec![setting])
 }

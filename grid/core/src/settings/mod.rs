@@ -8,13 +8,15 @@ mod forms;
 mod layers;
 mod pattern;
 pub mod persistence;
+pub mod sections;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
+use filbert_protocol::{Name, Structure, wire};
 pub use forms::parse_duration;
-use forms::{Bytes, Count, Features, Form, MemoryMax, OneOf, Switch, Text, Time};
+use forms::{Bytes, Code, Count, Features, Form, MemoryMax, OneOf, Switch, Text, Time};
 pub use layers::{Layer, Layers, change, describe};
 pub use pattern::ByName;
 use persistence::Mode;
@@ -184,8 +186,14 @@ settings! {
         backups: u32 = "backups", Count(0, 3), "1";
         /// How many items a queue or ringbuffer holds, unless it was given its own bound. 0 is none for a queue, and 10,000 for a ringbuffer.
         capacity: u32 = "capacity", Count(0, i32::MAX as u32), "0";
+        /// How many of a map's latest changes its [event journal](java.md#event-journals) keeps in all partitions together. 0 is none.
+        journal_capacity: u32 = "event-journal.capacity", Count(0, i32::MAX as u32), "0";
+        /// How long it keeps each. 0s is until its place is needed.
+        journal_ttl: Duration = "event-journal.ttl", Time("0s", "100years"), "0s";
         /// Which entries a map [gives up](limits.md#memory) at a limit: the least recently or least often used. With `none`, the write is refused.
         eviction: Eviction = "eviction", EVICTIONS, "none";
+        /// The attributes of a map's values that [workers](workers.md#queries) work out, as `name=class,name=class`.
+        extractors: Name = "extractors", Code, "";
         /// How long a keeper remembers a catalog's [changes and earlier versions](history.md#what-is-kept).
         history_age: Duration = "history.max-age", Time("1s", "100years"), "30days";
         /// The most that those take on each keeper.
@@ -202,8 +210,18 @@ settings! {
         follower_throttled: bool = "replication.follower.throttled", Switch, "false";
         /// The same for what it sends.
         leader_throttled: bool = "replication.leader.throttled", Switch, "false";
+        /// How long a ringbuffer keeps an item. Until then, an add that may fail does not overwrite it. 0s is until its place is needed.
+        ring_ttl: Duration = "ringbuffer.ttl", Time("0s", "100years"), "0s";
+        /// With `false`, stock clients use a semaphore as Java's own: anyone may release permits, and a dead holder's do not come back.
+        semaphore_sessions: bool = "semaphore.sessions", Switch, "true";
+        /// The class of a map's [loader or store](workers.md#stores), or `provided` for one that its workers have been given.
+        store: Name = "store", Code, "";
+        /// How long a write waits before it goes to that store. With 0s it is stored before it is answered.
+        write_delay: Duration = "store.write-delay", Time("0s", "30days"), "0s";
         /// How long a map's entry lives after a write, unless the write says otherwise. 0s is for ever.
         ttl: Duration = "ttl", Time("0s", "100years"), "0s";
+        /// How long a [worker](workers.md) may take over a key. The call then fails, and the key is freed.
+        worker_timeout: Duration = "worker.timeout", Time("100ms", "1h"), "10s";
     }
 }
 
@@ -235,6 +253,43 @@ impl Settings {
             return Err(format!("`min-copies` is {least}, but {backups} backups never make that many"));
         }
         Ok(())
+    }
+
+    /// Whether any map may have a store.
+    pub fn has_stores(&self) -> bool {
+        self.store.may_differ_from(Name::default())
+    }
+
+    /// A map's store, if it has one. A map that stands for something else never has.
+    pub fn store_of(&self, map: &str) -> Option<Name> {
+        let is_plain = Structure::without_kind(map) == map
+            && !Structure::is_cache(map)
+            && Structure::catalog_behind(map).is_none();
+        Some(self.store.of(map)).filter(|store| is_plain && !store.is_empty())
+    }
+
+    /// Which of a map's entries may be evicted.
+    #[inline]
+    pub(crate) fn eviction_of(&self, map: &str) -> Eviction {
+        Some(self.eviction.of(map))
+            .filter(|&it| it != Eviction::None && !Structure::is_exempt(map))
+            .unwrap_or(Eviction::None)
+    }
+
+    /// Holds a cache to the size in its configuration, unless a setting names that very cache.
+    pub fn limit_cache(&mut self, cache: &str, wire::Eviction { policy, limit }: wire::Eviction, members: u32) {
+        let Some(policy) = policy.and_then(|policy| EVICTIONS.parse(policy)) else { return };
+        self.eviction.patterns.entry(cache.into()).or_insert(policy);
+        match limit {
+            wire::Limit::Memory => {}
+            wire::Limit::Entries(most) => _ = self.max_entries.patterns.entry(cache.into()).or_insert(most),
+            wire::Limit::EntriesPerMember(each) => {
+                self.max_entries.patterns.entry(cache.into()).or_insert(each.saturating_mul(members));
+            }
+            wire::Limit::BytesPerMember(each) => {
+                self.max_bytes.patterns.entry(cache.into()).or_insert(each.saturating_mul(members.into()));
+            }
+        }
     }
 
     pub fn persists(&self) -> bool {

@@ -3,6 +3,9 @@
 //! A structure has several forms of name. `carts@eu` is `carts` with a partition key or a group, and
 //! `replicated:carts` is the replicated map `carts`. The pattern `carts` reaches both, and a pattern that spells out the `@` or
 //! the kind reaches only that form.
+//!
+//! A pattern that begins with `hazelcast:` came from an application's own configuration. It reaches only the kind that
+//! it was given for, and yields to an operator's pattern that is as specific.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +16,8 @@ use serde::{Deserialize, Serialize};
 pub(super) const RINGBUFFER: &str = "ringbuffer:";
 /// Begins the stored name of a replicated map, and so a pattern that is for those alone.
 const REPLICATED: &str = "replicated:";
+/// Begins a pattern that a [section](super::sections) has set.
+pub(super) const SECTION: &str = "hazelcast:";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ByName<T> {
@@ -21,20 +26,20 @@ pub struct ByName<T> {
     pub patterns: BTreeMap<String, T>,
 }
 
-impl<T: Copy + Ord> ByName<T> {
+impl<T: Clone + Ord> ByName<T> {
     /// The value for the structure that is stored under this name.
     #[inline]
     pub fn of(&self, name: &str) -> T {
         if self.patterns.is_empty() {
-            self.default
+            self.default.clone()
         } else {
-            self.best_for(name).map_or(self.default, |(_, value)| value)
+            self.best_for(name).map_or(&self.default, |(_, value)| value).clone()
         }
     }
 
     /// The value for a ringbuffer, whose stored name does not show its kind.
     pub(crate) fn of_ringbuffer(&self, name: &str) -> T {
-        self.best_of_kind(Some(RINGBUFFER), name).map_or(self.default, |(_, value)| value)
+        self.best_of_kind(Some(RINGBUFFER), name).map_or(&self.default, |(_, value)| value).clone()
     }
 
     /// The value for a name with its `@key`. A role that is granted for `ada` must not open `ada@example.org`.
@@ -42,24 +47,30 @@ impl<T: Copy + Ord> ByName<T> {
         let name = Structure::given_name(name);
         let fitting = self.patterns.iter().filter(|(pattern, _)| matches(pattern, name));
         let best = fitting.max_by_key(|&(pattern, value)| (pattern == name, literal_length(pattern), value));
-        best.map_or(self.default, |(_, &value)| value)
+        best.map_or(&self.default, |(_, value)| value).clone()
     }
 
-    pub(super) fn best_for(&self, name: &str) -> Option<(&str, T)> {
+    pub(super) fn best_for(&self, name: &str) -> Option<(&str, &T)> {
         self.best_of_kind(name.starts_with(REPLICATED).then_some(REPLICATED), name)
     }
 
-    /// A pattern for the kind wins, then the name itself, then the pattern that spells out the most of it, then
-    /// the greater value.
-    fn best_of_kind(&self, kind: Option<&str>, stored_name: &str) -> Option<(&str, T)> {
+    /// An operator's pattern for the kind wins, then the name itself, then the pattern that spells out the most of it,
+    /// then an operator's, then the greater value.
+    fn best_of_kind(&self, kind: Option<&str>, stored_name: &str) -> Option<(&str, &T)> {
         let name = Structure::without_kind(stored_name);
         let base_name = name.split_once('@').map_or(name, |(base_name, _)| base_name);
-        let ranked = self.patterns.iter().filter_map(|(key, &value)| {
-            let of_kind = kind.and_then(|kind| key.strip_prefix(kind));
-            let pattern = of_kind.unwrap_or(key);
+        let is_plain = kind.is_none() && name == stored_name && !Structure::is_cache(name);
+        let ranked = self.patterns.iter().filter_map(|(key, value)| {
+            let of_section = key.strip_prefix(SECTION);
+            let given = of_section.unwrap_or(key);
+            let of_kind = kind.and_then(|kind| given.strip_prefix(kind));
+            let pattern = of_kind.unwrap_or(given);
             let form = if pattern.contains('@') { name } else { base_name };
-            let rank = (of_kind.is_some(), pattern == form, literal_length(pattern), value);
-            matches(pattern, form).then_some((rank, key.as_str(), value))
+            let is_operators = of_section.is_none();
+            let reaches = is_operators || is_plain || of_kind.is_some();
+            let rank =
+                (is_operators && of_kind.is_some(), pattern == form, literal_length(pattern), is_operators, value);
+            (reaches && matches(pattern, form)).then_some((rank, key.as_str(), value))
         });
         ranked.max_by_key(|&(rank, ..)| rank).map(|(_, key, value)| (key, value))
     }
@@ -67,15 +78,15 @@ impl<T: Copy + Ord> ByName<T> {
     /// Whether any name may have a value other than `value`.
     #[inline]
     pub(crate) fn may_differ_from(&self, value: T) -> bool {
-        self.default != value || !self.patterns.is_empty()
+        self.default != value || self.patterns.values().any(|other| *other != value)
     }
 
     pub fn values(&self) -> impl Iterator<Item = T> {
-        self.patterns.values().copied().chain([self.default])
+        self.patterns.values().chain([&self.default]).cloned()
     }
 
     pub fn most(&self) -> T {
-        self.values().fold(self.default, T::max)
+        self.values().fold(self.default.clone(), T::max)
     }
 
     pub fn set(&mut self, pattern: Option<&str>, value: T) {
@@ -90,7 +101,7 @@ fn literal_length(pattern: &str) -> usize {
     pattern.bytes().filter(|&byte| byte != b'*').count()
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
+pub(super) fn matches(pattern: &str, name: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));

@@ -43,6 +43,7 @@ impl Planner<LongOp> for Atomics {
             LongOp::Swap { value } => store(Reply::Long(current), value),
             LongOp::CompareAndSet { expected, value } if expected == current => store(Reply::Flag(true), value),
             LongOp::CompareAndSet { .. } => Plan::read(Reply::Flag(false)),
+            LongOp::Apply { .. } | LongOp::Alter { .. } => needs_worker(),
         }
     }
 }
@@ -89,6 +90,7 @@ impl Planner<ReferenceOp> for Atomics {
                 store(Reply::Flag(true), value)
             }
             ReferenceOp::CompareAndSet { .. } => Plan::read(Reply::Flag(false)),
+            ReferenceOp::Apply { .. } => needs_worker(),
         }
     }
 }
@@ -151,4 +153,9 @@ impl Atomics {
 
 fn store(reply: Reply, number: i64) -> Plan<Effect> {
     Plan::write(reply, [Some(Content::Number(number))])
+}
+
+/// The member's service turns a function into a read and a conditional write, so none should come here.
+fn needs_worker() -> Plan<Effect> {
+    Plan::fail(Error::invalid("a partition runs no functions"))
 }

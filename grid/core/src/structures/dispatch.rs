@@ -70,7 +70,13 @@ macro_rules! methods {
                     Request::Backup(BackupOp::Write { page, is_first, age, .. }) => {
                         self.plan_restore(page.as_ref(), *is_first, *age)
                     }
+                    Request::Park(map, op) => self.maps.plan_parking(map, op, context, &self.key_locks),
+                    Request::EventJournal(map, op) => self.sequences.plan_journal_read(map, op, context),
                     Request::Query(..)
+                    | Request::Work(..)
+                    | Request::Cache(..)
+                    | Request::Executor(..)
+                    | Request::Configure(_)
                     | Request::Catalog(..)
                     | Request::Directory(_)
                     | Request::Schema(_)
@@ -99,8 +105,8 @@ macro_rules! methods {
                     $($(Kind::$kind => (self.$field.destroy(id).into_iter())
                         .map(|effect| Effect::$variant(Key::of(id.kind, &id.name), effect))
                         .collect(),)*)*
-                    // A reliable topic's messages are in a ringbuffer, and a catalog is not kept in partitions.
-                    Kind::ReliableTopic | Kind::Catalog => Vec::new(),
+                    // A reliable topic's messages are in a ringbuffer, and the others are not kept in partitions.
+                    Kind::ReliableTopic | Kind::Catalog | Kind::Executor => Vec::new(),
                 }
             }
 
@@ -134,8 +140,8 @@ macro_rules! methods {
             /// Adds the removals of what has run out, of the lazy structures or of the others, up to `limit` in all.
             fn collect_expired(&self, now: Moment, lazy: bool, limit: usize, effects: &mut Vec<Effect>) {
                 $(if <$type>::EXPIRES_LAZILY == lazy {
-                    let expired = Structure::expired(&self.$field, now).take(limit - effects.len());
-                    effects.extend(expired.map(|(key, effect)| Effect::$variant(key, effect)));
+                    let expired = Structure::expired(&self.$field, now).map(|(key, effect)| Effect::$variant(key, effect));
+                    effects.extend(expired.filter(|effect| self.may_expire(effect)).take(limit - effects.len()));
                 })*
             }
 

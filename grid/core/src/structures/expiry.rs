@@ -3,9 +3,9 @@
 //! Only the primary reads its clock for this. It removes them with an ordinary write, and until then every copy keeps
 //! them, so the copies agree however their clocks are set.
 
-use filbert_protocol::{Moment, Request};
+use filbert_protocol::{Kind, Moment, Request};
 
-use super::{Effect, Structures};
+use super::{Effect, StructureId, Structures, map};
 
 /// How many entries one step may expire, so that a wave of them cannot stall the partition.
 pub const EXPIRY_BATCH: usize = 256;
@@ -31,9 +31,23 @@ impl Structures {
 
     /// What to expire before this request, so that it sees none of its own keys past their time.
     pub fn expired_before(&self, request: &Request, now: Moment) -> Vec<Effect> {
-        let Request::Map(name, op) = request else { return self.lapsed(now) };
-        let Some(own) = self.maps.expired_among(name, op, now) else { return self.expired(now, EXPIRY_BATCH) };
+        let (name, own) = match request {
+            Request::Map(name, op) => (name, self.maps.expired_among(name, op, now)),
+            Request::Park(name, op) => (name, Some(Vec::from_iter(self.maps.expiry_of(name, op.key(), now)))),
+            // Otherwise the new lock would keep an entry whose time has already run out.
+            Request::KeyLock(StructureId { kind: Kind::Map, name }, op) => {
+                let own = self.maps.expiry_of(name, op.key(), now).map(|effect| Effect::Map(name.clone(), effect));
+                return own.filter(|effect| self.may_expire(effect)).into_iter().chain(self.lapsed(now)).collect();
+            }
+            _ => return self.lapsed(now),
+        };
+        let Some(own) = own else { return self.expired(now, EXPIRY_BATCH) };
         let own = own.into_iter().map(|effect| Effect::Map(name.clone(), effect));
-        own.chain(self.expired(now, EXPIRY_SHARE)).collect()
+        own.filter(|effect| self.may_expire(effect)).chain(self.expired(now, EXPIRY_SHARE)).collect()
+    }
+
+    /// An entry stays for as long as its key is locked, so that it cannot vanish under the holder.
+    pub(super) fn may_expire(&self, removal: &Effect) -> bool {
+        !matches!(removal, Effect::Map(name, map::Effect::Remove { key, .. }) if self.key_locks.of(Kind::Map, name).has(key))
     }
 }

@@ -37,7 +37,7 @@ impl<E> Plan<E> {
         Self { reply: Ok(reply), effects: effects.into_iter().collect(), blocked: false }
     }
 
-    pub(super) fn blocked(refusal: Reply) -> Self {
+    pub(crate) fn blocked(refusal: Reply) -> Self {
         Self { blocked: true, ..Self::read(refusal) }
     }
 

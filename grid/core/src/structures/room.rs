@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use filbert_protocol::{Data, Error, ErrorKind, Kind, Moment, Name, Request, Result};
+use filbert_protocol::{Data, Error, ErrorKind, Kind, Moment, Name, ParkOp, Request, Result};
 
 use super::{
     Amount, Context, Effect, StructureId, Structures,
@@ -41,10 +41,10 @@ impl Structures {
     /// Remembers that the request's keys were used, if their map evicts by that.
     #[inline]
     pub fn note_use(&mut self, request: &Request, settings: &Settings, now: Moment) {
-        if let Request::Map(name, op) = request
-            && let eviction @ (Eviction::Lru | Eviction::Lfu) = settings.eviction.of(name)
+        if let Request::Map(name, _) | Request::Park(name, ParkOp::Commit { .. }) = request
+            && let eviction @ (Eviction::Lru | Eviction::Lfu) = settings.eviction_of(name)
         {
-            self.maps.note_use(name, op, eviction, now);
+            self.maps.note_use(name, request.describe().payload, eviction, now);
         }
     }
 
@@ -88,7 +88,7 @@ impl Structures {
         self.check_count(write)?;
         let mut evictions = Evictions::new(self, write, context);
         let written_map = if let [Effect::Map(name, _), ..] = write { Some(name) } else { None };
-        let evicts = |name: &Name| context.settings.eviction.of(name) != Eviction::None;
+        let evicts = |name: &Name| context.settings.eviction_of(name) != Eviction::None;
         let growth = self.growth_by(write);
         written_map.filter(|_| excess != Amount::NONE).inspect(|name| evictions.take(name, excess));
         if pressure > Pressure::Low && evictions.freed < growth.bytes {

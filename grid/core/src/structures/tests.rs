@@ -282,7 +282,7 @@ fn counts_that_come_at_their_limits_go_on_rising() {
             Effect::Sequence(ring.clone(), sequence::Effect::Reframe(frame)),
             Effect::EventCount(ring, u64::MAX),
         ]);
-        let mut add = || copy.ask(Request::Ring(name(), RingOp::Add { item: number(1) }));
+        let mut add = || copy.ask(Request::Ring(name(), RingOp::Add { item: number(1), overflow: 0 }));
         assert!(matches!((add(), add()), (Ok(Reply::Long(first)), Ok(Reply::Long(second))) if second == first + 1));
         copy.apply([Effect::Wipe]);
     }

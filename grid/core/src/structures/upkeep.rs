@@ -2,7 +2,7 @@
 //!
 //! Only members send these requests, on behalf of a client's request to the directory or of their own accord.
 
-use filbert_protocol::{FencingToken, HeldLock, Kind, Reply, UpkeepOp};
+use filbert_protocol::{FencingToken, HeldLock, Kind, Name, Reply, UpkeepOp};
 
 use super::{Effect, Plan, Structure, StructureId, Structures, key_locks, lock, tenancy};
 
@@ -67,7 +67,8 @@ impl Structures {
     /// The structures that have data here, and those that clients have created. Like Hazelcast, this leaves out the
     /// structures in groups.
     fn list(&self) -> Vec<StructureId> {
-        let stored = self.stored().filter(|it| !it.kind.is_grouped() && *it.name != StructureId::DIRECTORY);
+        let is_internal = |name: &Name| *name == StructureId::DIRECTORY || StructureId::is_event_journal(name);
+        let stored = self.stored().filter(|it| !it.kind.is_grouped() && !is_internal(it.name));
         let created = self.sets.items(&StructureId::DIRECTORY).filter_map(|item| StructureId::of_item(&item));
         stored.map(|it| StructureId::new(it.kind, it.name)).chain(created).collect()
     }
@@ -75,6 +76,9 @@ impl Structures {
     fn destruction(&self, id: &StructureId) -> Vec<Effect> {
         let mut effects = self.destroy_by_kind(id);
         effects.extend(self.key_locks.destroy(id).into_iter().map(|effect| Effect::KeyLock(id.clone(), effect)));
+        if id.kind == Kind::Map {
+            effects.extend(self.sequences.journal_destruction(&id.name));
+        }
         effects.extend(id.kind.is_grouped().then(|| Effect::Tombstone(id.clone())));
         effects
     }

@@ -2,12 +2,12 @@
 
 use std::sync::OnceLock;
 
-use filbert_protocol::{Data, Error, Result};
+use filbert_protocol::{Data, Error, Result, type_id::JAVA};
 
 use super::pattern::Pattern;
 use crate::{
     error::{excerpt, type_mismatch},
-    read::Path,
+    read::{Object, Path, java},
     scalar::{Class, Scalar},
 };
 
@@ -37,7 +37,13 @@ pub(crate) struct Literals {
 
 impl Literals {
     pub(super) fn new(values: &[Option<Data>], sort: bool) -> Result<Self> {
-        let read = |value: &Option<Data>| Ok(value.as_ref().map_or(Ok(Scalar::Null), Scalar::from_data)?.into_owned());
+        let read = |value: &Option<Data>| match value {
+            None => Ok(Scalar::Null),
+            Some(object) if object.type_id() == Some(JAVA) => {
+                java::literal(Object::of(object.packed())?.body).map(Scalar::into_owned)
+            }
+            Some(value) => Scalar::from_data(value).map(Scalar::into_owned),
+        };
         Ok(Self { given: values.iter().map(read).collect::<Result<_>>()?, sort, converted: Default::default() })
     }
 
@@ -66,7 +72,10 @@ impl Literals {
     #[cold]
     fn inconvertible(&self, class: Class, path: &Path) -> Error {
         let given = self.given.iter().find(|given| given.convert(class).is_none()).unwrap_or(&Scalar::Null).to_string();
-        Error::invalid(format!("`{}` is {}, and `{}` is not", excerpt(&path.text), class.name(), excerpt(&given)))
+        let error =
+            Error::invalid(format!("`{}` is {}, and `{}` is not", excerpt(&path.text), class.name(), excerpt(&given)));
+        // Java knows more spellings of a date.
+        if class == Class::Instant { error.for_want_of_code() } else { error }
     }
 }
 

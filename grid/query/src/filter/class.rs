@@ -38,7 +38,8 @@ pub(super) fn is_instance(type_id: i32, name: &str) -> Result<bool> {
         }
         _ => {
             let name = excerpt(name);
-            return Err(Error::unsupported(format!("only Java can tell if a value of type id {type_id} is a {name}")));
+            return Err(Error::unsupported(format!("only Java can tell if a value of type id {type_id} is a {name}"))
+                .for_want_of_code());
         }
     };
     Ok(names.contains(&name) || matches!(name, "java.lang.Comparable" | "java.io.Serializable"))

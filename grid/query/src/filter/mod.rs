@@ -2,6 +2,7 @@
 
 mod attribute;
 mod class;
+mod java_regex;
 mod pattern;
 mod sql;
 
@@ -13,7 +14,7 @@ pub(crate) use self::attribute::Test;
 use self::{attribute::Literals, pattern::Pattern};
 use crate::{
     Row, Schemas,
-    read::{Object, Path},
+    read::{Node, Object, Path},
 };
 
 /// A predicate that is ready to apply, as for a listener.
@@ -78,9 +79,10 @@ impl Rule {
             Self::All(rules) => Ok(!any_is(rules, false)?),
             Self::Any(rules) => any_is(rules, true),
             Self::Not(rule) => Ok(!rule.holds(row, schemas)?),
-            Self::Attribute(path, test) => {
-                path.any(row, schemas, &mut |node| path.scalar(node)?.map_or(Ok(false), |it| test.passes(&it, path)))
-            }
+            Self::Attribute(path, test) => path.any(row, schemas, &mut |node| match node {
+                Node::Enum(name) if matches!(**test, Test::In(_)) => test.passes(&name, path),
+                node => path.scalar(node)?.map_or(Ok(false), |it| test.passes(&it, path)),
+            }),
             Self::InstanceOf(name) => class::is_instance(Object::of(row.value)?.type_id, name),
         }
     }

@@ -3,6 +3,7 @@
 use filbert_protocol::{Error, Result, Syntax};
 use regex::{Regex, RegexBuilder};
 
+use super::java_regex;
 use crate::error::excerpt;
 
 #[derive(Debug)]
@@ -20,7 +21,10 @@ impl Pattern {
         if text.len() > MAX_LENGTH {
             return Err(Error::invalid(format!("a pattern has {} bytes; the limit is {MAX_LENGTH}", text.len())));
         }
-        let (source, prefix) = if syntax == Syntax::Regex { (from_java(text), String::new()) } else { from_like(text) };
+        let (source, prefix) = match syntax {
+            Syntax::Regex => (java_regex::translate(text), String::new()),
+            Syntax::Like | Syntax::ILike => from_like(text, syntax == Syntax::ILike),
+        };
         let regex = RegexBuilder::new(&format!(r"\A(?:{source})\z"))
             .case_insensitive(syntax == Syntax::ILike)
             .dot_matches_new_line(syntax != Syntax::Regex)
@@ -43,7 +47,7 @@ impl Pattern {
 }
 
 /// Also gives the text before the first wildcard. A backslash is special only before a wildcard.
-fn from_like(text: &str) -> (String, String) {
+fn from_like(text: &str, ignores_case: bool) -> (String, String) {
     let mut source = String::new();
     let mut prefix = String::new();
     let mut wild = false;
@@ -55,46 +59,12 @@ fn from_like(text: &str) -> (String, String) {
             continue;
         }
         let literal = rest.next_if(|after| next == '\\' && matches!(after, '%' | '_')).unwrap_or(next);
-        source.push_str(&regex::escape(literal.encode_utf8(&mut [0; 4])));
+        match literal {
+            // Java takes the dotted and the dotless I for one letter, which Unicode's simple folding does not.
+            'i' | 'I' | 'İ' | 'ı' if ignores_case => source.push_str("[iIİı]"),
+            _ => source.push_str(&regex::escape(literal.encode_utf8(&mut [0; 4]))),
+        }
         prefix.extend((!wild).then_some(literal));
     }
     (source, prefix)
-}
-
-/// Rewrites the escapes that mean something else here. Above all, Java's classes are ASCII.
-fn from_java(mut text: &str) -> String {
-    const POSIX: [&str; 13] = [
-        "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank", "Cntrl", "XDigit",
-        "Space",
-    ];
-    let mut source = String::new();
-    while let Some((before, escape)) = text.split_once('\\') {
-        source.push_str(before);
-        let mut rest = escape.chars();
-        let letter = rest.next();
-        text = rest.as_str();
-        let class = |name: &str| {
-            let not = if letter.is_some_and(|letter| letter.is_uppercase()) { "^" } else { "" };
-            format!("[[:{not}{}:]]", name.to_lowercase())
-        };
-        let braced = text.strip_prefix('{').and_then(|text| text.split_once('}'));
-        source.push_str(&match letter {
-            Some('d' | 'D') => class("digit"),
-            Some('s' | 'S') => class("space"),
-            Some('w' | 'W') => class("word"),
-            Some('p' | 'P') if let Some((name, rest)) = braced.filter(|(name, _)| POSIX.contains(name)) => {
-                text = rest;
-                class(name)
-            }
-            Some('Q') => {
-                let quoted;
-                (quoted, text) = text.split_once(r"\E").unwrap_or((text, ""));
-                regex::escape(quoted)
-            }
-            Some(bracket @ ('<' | '>')) => bracket.into(),
-            Some(other) => format!(r"\{other}"),
-            None => r"\".into(),
-        });
-    }
-    source + text
 }

@@ -4,8 +4,9 @@ mod aggregate;
 mod page;
 mod project;
 
+pub use self::page::Pager;
 pub(crate) use self::{
     aggregate::{Accumulator, Aggregate},
-    page::{Page, Pager},
+    page::Page,
     project::Projector,
 };

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use filbert_protocol::{
     Anchors, Data, Error, Found, Paging, Result, Select,
-    type_id::{F32, I64},
+    type_id::{F32, I64, JSON, TEXT},
 };
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ type Entry = (Data, Data);
 
 /// A compiled [`Paging`].
 #[derive(Debug)]
-pub(crate) struct Pager {
+pub struct Pager {
     select: Select,
     anchors: Anchors,
     /// The last entry of the nearest known page before the wanted one.
@@ -42,10 +42,11 @@ impl Page {
 }
 
 impl Pager {
-    pub(crate) fn new(select: &Select, paging: &Paging) -> Result<Self> {
-        if paging.comparator.is_some() {
-            return Err(Error::unsupported("a paging comparator is Java code, which members cannot run"));
-        }
+    /// Ignores the predicate and the comparator.
+    ///
+    /// # Errors
+    /// The page or its anchors make no sense.
+    pub fn new(select: &Select, paging: &Paging) -> Result<Self> {
         if !matches!(select, Select::Keys | Select::Values | Select::Entries) {
             return Err(Error::invalid("only keys, values and entries can be paged"));
         }
@@ -88,11 +89,26 @@ impl Pager {
 
     pub(crate) fn finish(&self, mut page: Page) -> Result<Found> {
         self.trim(&mut page)?;
+        Ok(self.cut(page.rows))
+    }
+
+    /// The entry after which rows are wanted.
+    pub fn anchor(&self) -> Option<&Entry> {
+        self.anchor.as_ref()
+    }
+
+    /// How many rows are wanted.
+    pub fn wanted(&self) -> usize {
+        self.wanted
+    }
+
+    /// The answer, given the wanted rows in order.
+    pub fn cut(&self, rows: Vec<Entry>) -> Found {
         let mut anchors = self.anchors.clone();
         let skipped = self.wanted - self.page_size;
         // A page beyond the end leaves the anchors as they were.
-        if skipped <= page.rows.len() {
-            for (rows, number) in page.rows.chunks_exact(self.page_size).zip(self.first_page..) {
+        if skipped <= rows.len() {
+            for (rows, number) in rows.chunks_exact(self.page_size).zip(self.first_page..) {
                 let anchor = (number as i32, rows[self.page_size - 1].clone());
                 match anchors.0.get_mut(number) {
                     Some(known) => *known = anchor,
@@ -100,12 +116,12 @@ impl Pager {
                 }
             }
         }
-        let rows = page.rows.into_iter().skip(skipped);
-        Ok(match self.select {
+        let rows = rows.into_iter().skip(skipped);
+        match self.select {
             Select::Keys => Found::ValuePage(rows.map(|(key, _)| key).collect(), anchors),
             Select::Values => Found::ValuePage(rows.map(|(_, value)| value).collect(), anchors),
             _ => Found::EntryPage(rows.collect(), anchors),
-        })
+        }
     }
 
     fn trim(&self, page: &mut Page) -> Result<()> {
@@ -119,9 +135,16 @@ impl Pager {
         let (name, by) = if self.select == Select::Values { ("values", value) } else { ("keys", key) };
         let object = Object::of(by.packed())?;
         let unordered = || Error::invalid(format!("paging sorts by the {name}, and one of them has no natural order"));
-        let by = object.scalar()?.ok_or_else(|| object.foreign().unwrap_or_else(unordered))?;
-        Ok(Rank { by, key: Object::of(key.packed())?.scalar()?.unwrap_or(Scalar::Null), bytes: key })
+        // The class of a Compact or Portable value may be `Comparable`.
+        let unordered = || unordered().for_want_of_code();
+        let by = comparable(object)?.ok_or_else(|| object.foreign().unwrap_or_else(unordered))?;
+        Ok(Rank { by, key: comparable(Object::of(key.packed())?)?.unwrap_or(Scalar::Null), bytes: key })
     }
+}
+
+/// JSON is in the order of its text.
+fn comparable(object: Object<'_>) -> Result<Option<Scalar<'_>>> {
+    if object.type_id == JSON { Object { type_id: TEXT, ..object }.scalar() } else { object.scalar() }
 }
 
 /// A row's place in the order.

@@ -3,6 +3,7 @@
 //! Members store what clients send unchecked, so every offset and length here may be a lie.
 
 mod compact;
+pub(crate) mod java;
 mod json;
 mod path;
 mod portable;
@@ -40,6 +41,9 @@ pub(crate) enum Node<'a> {
     Json(&'a [u8]),
     Compact(compact::Record<'a>),
     Portable(portable::Record<'a>),
+    Java(java::Record<'a>),
+    /// A constant of a Java enum, as its name. It can be equal to something, and has no known order.
+    Enum(Scalar<'a>),
     List(List<'a>),
     /// A whole key or value that is not a scalar.
     Whole(Object<'a>),
@@ -47,7 +51,8 @@ pub(crate) enum Node<'a> {
 
 /// An array field of a record.
 pub(crate) struct List<'a> {
-    /// The type id of the items, if Java has an array type with a serializer for them. Otherwise null.
+    /// The type id of the items, if Java has an array type with a serializer for them. Otherwise null, or
+    /// that of Java serialization for a collection that only its class can write out again.
     typed: i32,
     items: Box<dyn ExactSizeIterator<Item = Result<Node<'a>>> + 'a>,
 }
@@ -96,14 +101,16 @@ impl<'a> Object<'a> {
     pub(crate) fn foreign(self) -> Option<Error> {
         let format = match self.type_id {
             IDENTIFIED => "DataSerializable",
-            JAVA | EXTERNALIZABLE => "Java serialization",
+            JAVA => return Some(java::needs_class("to compare a whole object")),
+            EXTERNALIZABLE => "Externalizable",
             PICKLE => "Python's pickle",
             GOB => "Go's gob",
             1.. => "a custom serializer",
             _ => return None,
         };
         let message = format!("a query cannot read what was stored with {format}; use JSON, Compact or Portable");
-        Some(Error::new(ErrorKind::Encoding, message))
+        let error = Error::new(ErrorKind::Encoding, message);
+        Some(if matches!(self.type_id, PICKLE | GOB) { error } else { error.for_want_of_code() })
     }
 }
 
@@ -149,6 +156,15 @@ impl Path {
             JSON => return json::walk(object.body.trim_ascii_start(), &self.steps, false, visit),
             COMPACT => Node::Compact(compact::Record::read(object.body, schemas)?),
             PORTABLE => Node::Portable(portable::Record::read(object.body)?),
+            JAVA => {
+                // Unlike the other formats, a Java path that breaks off has the value null, unless it has `[any]`.
+                let is_single = !self.steps.contains(&Step::Any);
+                let visit =
+                    &mut |node| visit(if is_single && matches!(node, Node::Absent) { Node::NULL } else { node });
+                let found = self.walk(java::root(object.body)?, &self.steps, &mut Budget::of(object.body), visit);
+                // Where the fields do not fit the query, a getter may.
+                return found.map_err(|it| if it.kind() == ErrorKind::Query { it.for_want_of_code() } else { it });
+            }
             NULL => Node::NULL,
             _ => return Err(object.foreign().unwrap_or_else(|| self.missing())),
         };
@@ -197,6 +213,7 @@ impl Path {
         match record {
             Node::Compact(record) => record.field(name),
             Node::Portable(record) => record.field(name),
+            Node::Java(record) => record.field(name).map(Some),
             _ => Err(self.missing()),
         }
     }
@@ -221,6 +238,7 @@ impl Path {
         let path = excerpt(&self.text);
         match node {
             Node::List(_) => Error::invalid(format!("`{path}` is an array; use `{path}[any]` or `{path}[0]`")),
+            Node::Java(_) | Node::Enum(_) => java::needs_class(&format!("to put `{path}` in order")),
             Node::Whole(object) if let Some(error) = object.foreign() => error,
             _ => type_mismatch(format!("`{path}` has parts, and cannot be compared; name one of them")),
         }

@@ -2,7 +2,7 @@
 
 use filbert_protocol::{Data, Error, ObjectWriter, Result, type_id::*};
 
-use super::{List, Node, Object, is_counted, json, portable};
+use super::{List, Node, Object, is_counted, java, json, portable};
 use crate::{Row, scalar::Scalar};
 
 /// The class by which clients know an entry inside a result.
@@ -21,6 +21,9 @@ impl Node<'_> {
             Self::Json(_) | Self::Absent => _ = writer.int(NULL),
             Self::Compact(record) => _ = writer.int(COMPACT).bytes(record.bytes),
             Self::Portable(record) => record.write(writer)?,
+            Self::Java(_) | Self::Enum(_) | Self::List(List { typed: JAVA, .. }) => {
+                return Err(java::needs_class("to send a part of an object"));
+            }
             Self::List(list) => list.write(writer)?,
             Self::Whole(Object { type_id: PORTABLE, body }) => portable::Record::read(body)?.write(writer)?,
             Self::Whole(Object { type_id, body }) if is_counted(type_id) => _ = writer.int(type_id).counted(body),

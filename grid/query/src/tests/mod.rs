@@ -87,7 +87,8 @@ fn paging_refuses_what_it_cannot_do() {
     assert_eq!(kind(Select::Keys, Paging { page: -1, ..good.clone() }), ErrorKind::Invalid);
     let anchors = Anchors(vec![(7, (int(1), int(1)))]);
     assert_eq!(kind(Select::Keys, Paging { anchors, ..good.clone() }), ErrorKind::Invalid);
-    assert_eq!(kind(Select::Values, good), ErrorKind::Invalid);
+    let unordered = run(&paged(Select::Values, good), [(int(1), Plain::Bytes(&[1]).into())]);
+    assert_eq!(unordered.unwrap_err().kind(), ErrorKind::Invalid);
     let far = Paging { page: i32::MAX, page_size: i32::MAX, ..Paging::default() };
     assert_eq!(run(&paged(Select::Keys, far), fifty()), Ok(Found::ValuePage(vec![], Anchors::default())));
 }

@@ -163,7 +163,10 @@ impl Regrouper {
         gossip.announce(me, own.start.count, presence);
         for (name, charter) in &state.catalogs {
             let last_purge = Purge { number: charter.purge.number, horizon: charter.purge.horizon };
-            gossip.learn(name.clone(), Metadata { key: charter.key, last_purge, last_drop: 0, is_provisional: false });
+            gossip.learn(
+                name.clone(),
+                Metadata { key: charter.key, last_purge, last_drop: Default::default(), is_provisional: false },
+            );
         }
         for (name, stored) in stored {
             if gossip.catalogs.get(&name).is_some_and(|known| known.key == stored.key) {

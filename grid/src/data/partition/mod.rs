@@ -42,7 +42,7 @@ use filbert_core::{
     structures::{Depth, Region, Search, Structures},
 };
 use filbert_io::Host;
-use filbert_protocol::{Error, JournalStatus, Load, MemberId, PartitionId, Request, Structure, Ticket};
+use filbert_protocol::{Data, Error, JournalStatus, Load, MemberId, Name, PartitionId, Request, Structure, Ticket};
 use parking_lot::Mutex;
 pub(crate) use persistence::Persistence;
 pub(crate) use pressure::OtherMemory;
@@ -147,6 +147,12 @@ impl Partitions {
     pub(crate) fn key_holders(&self) -> Vec<(PartitionId, BTreeSet<Uuid>)> {
         let led = self.replicas.each().filter(|(_, replica)| replica.is_primary());
         led.map(|(partition, replica)| (partition, replica.structures().key_holders().collect())).collect()
+    }
+
+    /// From each partition that this member leads, some keys of each map whose writes are due at its store.
+    pub(crate) fn due_writes(&self, wall: Duration, most: usize) -> Vec<(Name, Vec<Data>)> {
+        let led = self.replicas.each().filter(|(_, replica)| replica.is_primary());
+        led.flat_map(|(_, replica)| replica.structures().due_writes(wall, most)).collect()
     }
 
     /// What each partition that this member leads has done since the last reading.

@@ -41,7 +41,7 @@ async fn borrow(replicas: &Replicas, map: &Name, lenders: &[MemberId]) {
 pub(super) async fn keep_trimming(replicas: Arc<Replicas>) {
     loop {
         until_due(&replicas, &replicas.trimming_wanted).await;
-        for (map, surplus) in replicas.quotas.take_surpluses() {
+        for (map, surplus) in replicas.quotas.take_surpluses(replicas.host.now()) {
             trim(&replicas, &map, surplus).await;
         }
     }

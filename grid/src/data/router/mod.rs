@@ -10,13 +10,13 @@ mod scatter;
 use std::{sync::Arc, time::Duration};
 
 use errand::{Attempt, Errand, Identity};
-use filbert_client::internal::{Answer, Sequencer};
+use filbert_client::internal::{Answer, Retry, Sequencer};
 use filbert_core::replica::{Executed, Responder};
 use filbert_io::Host;
 use filbert_protocol::{CallerId, Error, ErrorKind, PartitionId, Reply, Request, Result, Ticket};
 use futures_channel::oneshot;
 use futures_util::future::BoxFuture;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::partition::Partitions;
 use crate::{
@@ -124,6 +124,41 @@ impl Router {
         let router = self.clone();
         let errand = Errand { partition, request, identity, timeouts };
         Submitted::Unfinished(Box::pin(async move { router.finish(errand, first, admission).await }))
+    }
+
+    /// Runs a service's request as if it had come by a client's connection. So it needs no ticket, nor a write of its
+    /// reply, if this member can apply it at once.
+    pub(crate) async fn call_as(
+        self: &Arc<Self>,
+        partition: PartitionId,
+        request: Request,
+        numbering: Numbering<'_>,
+        timeouts: Timeouts,
+    ) -> Result<Reply> {
+        let mut retry = None;
+        loop {
+            let mut reply = None;
+            let responder = || {
+                let (responder, later) = oneshot::channel();
+                reply = Some(later);
+                Box::new(responder) as _
+            };
+            let error =
+                match self.submit(partition, request.clone(), numbering, timeouts, responder, Admission::default) {
+                    Submitted::Done(reply) => return Ok(reply),
+                    Submitted::Unfinished(rest) => return rest.await,
+                    Submitted::Underway => match confirmed(reply.ok_or_else(unexpected_reply)?, Duration::ZERO).await {
+                        Err(error) => error,
+                        reply => return reply,
+                    },
+                };
+            sleep(retry.get_or_insert_with(|| Retry::new(&request, Instant::now() + timeouts.retry)).after(error)?)
+                .await;
+        }
+    }
+
+    pub(crate) fn sequencer(&self) -> Arc<Sequencer> {
+        self.sequencer.clone()
     }
 }
 

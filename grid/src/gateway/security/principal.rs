@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use filbert_core::settings::ByName;
 pub(super) use filbert_protocol::Role;
-use filbert_protocol::{Access, Change, DirectoryOp, Error, ErrorKind, Kind, Reply, Request, Result, Structure};
+use filbert_protocol::{
+    Access, Change, DirectoryOp, Error, ErrorKind, Kind, QueryOp, Reply, Request, Result, Section, Structure,
+};
 
 use crate::control::Cluster;
 
@@ -51,6 +53,13 @@ impl Principal {
         }
     }
 
+    /// A worker sees a structure's data and may decide what is written, so it needs that role as well as its own.
+    pub(crate) fn may_work_on(&self, Structure { kind, name }: &Structure, role: Role) -> Result<()> {
+        let Some(account) = &self.0 else { return Ok(()) };
+        account.need(Role::ReadWrite, Kind::Lock, &format!("worker:{}", Structure::given_name(name)))?;
+        account.need(role, *kind, name)
+    }
+
     pub(crate) fn need_for_catalog(&self, role: Role, catalog: &str) -> Result<()> {
         self.0.as_ref().map_or(Ok(()), |account| account.need(role, Kind::Catalog, catalog))
     }
@@ -92,8 +101,15 @@ impl Account {
                 None => self.need_for_cluster(role),
             },
             Access::AdminOf(structure) => self.need(Admin, structure.kind, &structure.name),
-            Access::AdminOfAll if self.roles.values().all(|role| role == Admin) => Ok(()),
-            Access::AdminOfAll => Err(self.lacks(Admin, "every structure")),
+            Access::AdminOfAll => self.need_all(),
+            Access::Section(section) if section.is_pattern() => self.need_all(),
+            Access::Section(section @ Section { kind, name, indexes, .. }) => match self.need(Admin, *kind, name) {
+                Err(_) if !section.has_settings() => {
+                    let op = QueryOp::AddIndexes { indexes: indexes.clone() };
+                    return self.need(ReadWrite, *kind, name).map(|()| Request::Query(name.clone(), op));
+                }
+                result => result,
+            },
             Access::Group(group) => need_group(group.trim_start_matches('@')),
             Access::Create(structures) => return self.list(structures),
             Access::Destroy(Structure { kind, name }) => {
@@ -113,8 +129,12 @@ impl Account {
     /// A stock client lists each structure that it opens. For one that it may only read, nothing is done.
     fn list(&self, structures: &[Structure]) -> Result<Request> {
         structures.iter().try_for_each(|it| self.need(Role::ReadOnly, it.kind, &it.name))?;
-        let writable = structures.iter().filter(|it| self.role_for(it.kind, &it.name) >= Role::ReadWrite);
-        Ok(Request::Directory(DirectoryOp::CreateAll { structures: writable.cloned().collect() }))
+        let writable =
+            Vec::from_iter(structures.iter().filter(|it| self.role_for(it.kind, &it.name) >= Role::ReadWrite));
+        Ok(Request::Directory(match writable[..] {
+            [structure] => DirectoryOp::Create { structure: structure.clone() },
+            _ => DirectoryOp::CreateAll { structures: writable.into_iter().cloned().collect() },
+        }))
     }
 
     fn role_for(&self, kind: Kind, name: &str) -> Role {
@@ -127,6 +147,14 @@ impl Account {
 
     fn need(&self, role: Role, kind: Kind, name: &str) -> Result<()> {
         if self.role_for(kind, name) >= role { Ok(()) } else { Err(self.lacks(role, &format!("`{name}`"))) }
+    }
+
+    fn need_all(&self) -> Result<()> {
+        if self.roles.values().all(|role| role == Role::Admin) {
+            Ok(())
+        } else {
+            Err(self.lacks(Role::Admin, "every structure"))
+        }
     }
 
     fn need_for_cluster(&self, role: Role) -> Result<()> {

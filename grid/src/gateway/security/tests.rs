@@ -62,7 +62,8 @@ fn a_role_holds_under_every_name_that_a_structure_has() {
     let create = |names: &[&str]| {
         Request::Directory(DirectoryOp::CreateAll { structures: names.iter().map(|name| structure(name)).collect() })
     };
-    assert_eq!(admit(create(&["docs", "carts"])), Ok(create(&["carts"])));
+    let only_carts = Request::Directory(DirectoryOp::Create { structure: structure("carts") });
+    assert_eq!(admit(create(&["docs", "carts"])), Ok(only_carts));
 }
 
 #[test]

@@ -4,19 +4,21 @@
 mod lanes;
 mod rounds;
 mod search;
+mod walk;
 
 use std::{sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
 use filbert_io::Host;
 use filbert_protocol::{
-    Cursor, Data, Error, ErrorKind, Found, IndexSpec, MapOp, Name, Paging, PartitionId, Query, QueryOp, Reply, Request,
-    Result, Select, Structure, UpkeepOp,
+    Cursor, Data, Error, ErrorKind, Found, IndexSpec, MapOp, Name, PartitionId, Query, QueryOp, Reply, Request, Result,
+    Select, Structure, UpkeepOp,
 };
 use filbert_query::{Partial, Plan, Row, check_index};
 use futures_util::future::BoxFuture;
 pub(crate) use lanes::QueryLanes;
 use rounds::Rounds;
+use walk::Walk;
 
 use super::{
     Service,
@@ -81,26 +83,32 @@ impl Service for Queries {
 impl Queries {
     async fn run(&self, map: Name, op: QueryOp, retry_for: Duration) -> Result<Reply> {
         let _admitted = self.lanes.admit()?;
-        let all = |select, filter| Query { filter, select, paging: None };
-        let page = |select, paging: Box<Paging>| Query { filter: None, select, paging: Some(paging) };
-        let query = match op {
-            QueryOp::Keys { filter } => all(Select::Keys, filter),
-            QueryOp::Values { filter } => all(Select::Values, filter),
-            QueryOp::Entries { filter } => all(Select::Entries, filter),
-            QueryOp::KeyPage { paging } => page(Select::Keys, paging),
-            QueryOp::ValuePage { paging } => page(Select::Values, paging),
-            QueryOp::EntryPage { paging } => page(Select::Entries, paging),
-            QueryOp::Aggregate { aggregator, filter } => all(Select::Aggregate(aggregator), filter),
-            QueryOp::Project { projection, filter } => all(Select::Project(projection), filter),
-            QueryOp::Scan { partition, cursor, limit, projection, filter } => {
-                let query = all(Select::Project(projection), Some(filter));
-                return self.scan(map, partition, cursor, limit, &query, retry_for).await;
+        let query = op.query();
+        match (op, query) {
+            (QueryOp::AddIndex { index }, _) => self.add_indexes(map, &[index], retry_for).await,
+            (QueryOp::AddIndexes { indexes }, _) => self.add_indexes(map, &indexes, retry_for).await,
+            (QueryOp::Scan { partition, cursor, limit, .. }, Some(query)) => {
+                self.scan(map, partition, cursor, limit, &query, retry_for).await
             }
-            QueryOp::Remove { filter } => return self.remove(map, all(Select::Entries, Some(filter)), retry_for).await,
-            QueryOp::AddIndex { index } => return self.add_indexes(map, &[index], retry_for).await,
-            QueryOp::AddIndexes { indexes } => return self.add_indexes(map, &indexes, retry_for).await,
-        };
-        self.find(map, query, retry_for).await.map(|found| Reply::Found(Box::new(found)))
+            (QueryOp::Remove { .. }, Some(query)) => self.remove(map, query, retry_for).await,
+            (_, Some(query)) => self.find(map, query, retry_for).await.map(|found| Reply::Found(Box::new(found))),
+            (_, None) => Err(misrouted()),
+        }
+    }
+
+    /// Prepares to read all of a map's entries.
+    pub(super) fn walk(&self, map: &Name) -> Result<Walk<'_>> {
+        let (plan, run) = self.prepare(map.clone(), Query { filter: None, select: Select::Entries, paging: None })?;
+        Ok(Walk { queries: self, plan, run })
+    }
+
+    /// Refuses a result that has grown too long.
+    pub(super) fn check_result_size(&self, bytes: usize) -> Result<()> {
+        if bytes <= self.buffers.longest_result() {
+            return Ok(());
+        }
+        let size = ByteSize(bytes as u64).display().si();
+        Err(Error::invalid(format!("the result has over {size}, which `memory.max` has no room for; iterate instead")))
     }
 
     async fn add_indexes(&self, map: Name, indexes: &[IndexSpec], retry_for: Duration) -> Result<Reply> {
@@ -172,12 +180,7 @@ impl Queries {
                 measured = whole.size();
                 charge.set(measured);
             }
-            if measured > longest {
-                let size = ByteSize(measured as u64).display().si();
-                return Err(Error::invalid(format!(
-                    "the result has over {size}, which `memory.max` has no room for; iterate instead"
-                )));
-            }
+            self.check_result_size(measured)?;
             if measured > most {
                 return Ok(None);
             }
@@ -229,20 +232,17 @@ impl Queries {
         if let Some(catalog) = Structure::catalog_behind(&run.map) {
             return self.catalogs.remove_matches(&catalog.into(), &plan, retry_for).await.map(|()| Reply::Done);
         }
-        let mut rounds = Rounds::new(self, &run, Some(&plan), retry_for);
+        let walk = Walk { queries: self, plan, run };
+        let mut pages = walk.pages(retry_for);
         let mut has_removed = false;
         let removal = async {
-            while !rounds.are_over() {
-                for part in rounds.next(Portion::Page).await? {
-                    let found = plan.finish(part, &self.cluster.state().schemas)?;
-                    let Found::Entries(entries) = found else { return Err(unexpected_reply()) };
-                    for batch in batches(&entries) {
-                        self.remove_entries(&run.map, batch, retry_for).await?;
-                        has_removed = true;
-                    }
+            while let Some(entries) = pages.next().await? {
+                for batch in batches(&entries) {
+                    self.remove_entries(&walk.run.map, batch, retry_for).await?;
+                    has_removed = true;
                 }
             }
-            Ok(Reply::Done)
+            Ok::<_, Error>(Reply::Done)
         };
         removal.await.map_err(|error| match error.kind() {
             kind if kind == ErrorKind::OutcomeUnknown || !has_removed => error,
@@ -260,8 +260,8 @@ impl Queries {
     }
 }
 
-/// Cuts entries into batches of which none holds up a partition for long, or is too long to forward.
-fn batches(entries: &[(Data, Data)]) -> impl Iterator<Item = &[(Data, Data)]> {
+/// Cuts entries into batches of which none holds up a partition or a worker for long, or is too long to forward.
+pub(super) fn batches(entries: &[(Data, Data)]) -> impl Iterator<Item = &[(Data, Data)]> {
     const BATCH_BYTES: usize = 1 << 20;
     const LEAST_ENTRY_BYTES: usize = 1 << 10;
     let mut bytes = 0;

@@ -2,7 +2,7 @@
 //!
 //! No data is changed here, so a refusal means "not applied".
 
-use filbert_protocol::{BackupOp, Error, Request, Result, UpkeepOp};
+use filbert_protocol::{BackupOp, Error, Reply, Request, Result, UpkeepOp};
 
 use super::{MAX_DEFERRED, MAX_LOG_BYTES, Primary, no_lease, progress::Progress};
 use crate::{
@@ -30,6 +30,7 @@ impl Primary {
     }
 
     /// The caller must carry out a plan that has effects, since its evictions have been counted.
+    #[inline]
     pub(super) fn plan(
         &mut self,
         contents: &Contents,
@@ -38,6 +39,21 @@ impl Primary {
         out: &mut Vec<Output>,
     ) -> Result<Plan<Effect>> {
         self.check_serving(conditions)?;
+        match request {
+            _ if self.parked.hold_up(request, conditions.now) => Ok(Plan::blocked(Reply::KeyIsLocked)),
+            Request::Park(map, op) => self.plan_parking(contents, (request, map, op), conditions, out),
+            _ => self.admit(contents, request, conditions, out),
+        }
+    }
+
+    /// Plans a request that no job holds up, and finds room for its effects.
+    pub(super) fn admit(
+        &mut self,
+        contents: &Contents,
+        request: &Request,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> Result<Plan<Effect>> {
         if let &Request::Backup(BackupOp::Read { export, page, .. }) = request {
             return self.exports.read(export, page, &contents.structures, conditions.now).map(Plan::read);
         }
@@ -73,7 +89,16 @@ impl Primary {
             plan.effects.insert_many(0, evictions);
         }
         out.extend((evicted > 0).then_some(Output::Evicted(evicted)));
+        if self.has_event_journals() && !matches!(request, Request::Backup(_)) {
+            let entries = contents.structures.journal_entries(&plan.effects, self.context(contents, conditions));
+            plan.effects.extend(entries);
+        }
         Ok(plan)
+    }
+
+    #[inline]
+    pub(super) fn has_event_journals(&self) -> bool {
+        self.settings.journal_capacity.may_differ_from(0)
     }
 
     /// The evictions that must come before a write, or why it is refused.
@@ -88,6 +113,7 @@ impl Primary {
     ) -> Result<Vec<Effect>> {
         let (structures, pressure) = (&contents.structures, self.pressure(conditions));
         if let Request::Backup(_) = request {
+            self.limits.note_restore(conditions.now);
             return structures.check_room_to_restore(write, pressure).map(|()| Vec::new());
         }
         let excess = match self.settings.limits_maps() {

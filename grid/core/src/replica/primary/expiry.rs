@@ -87,12 +87,15 @@ impl Primary {
     pub(super) fn expire(
         &mut self,
         contents: &mut Contents,
-        effects: Vec<Effect>,
+        mut effects: Vec<Effect>,
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> bool {
         if effects.is_empty() || !conditions.leased || self.is_stopped || self.deferred.len() >= MAX_DEFERRED {
             return false;
+        }
+        if self.has_event_journals() {
+            effects.extend(contents.structures.journal_entries(&effects, self.context(contents, conditions)));
         }
         let may_unblock = effects.iter().any(|effect| !matches!(effect, Effect::Map(..)));
         let events = self.write(contents, effects.into(), None, conditions, out);

@@ -33,7 +33,12 @@ impl MapLimits {
         now: Moment,
         out: &mut Vec<Output>,
     ) -> Result<Amount> {
-        let Request::Map(map, op) = request else { return Ok(Amount::NONE) };
+        let (map, first_key, write) = match (request, write) {
+            (Request::Map(map, op), _) => (map, op.first_key(), write),
+            // What follows is for the map's backlog, which has no limit.
+            (Request::Park(map, op), [first, ..]) if first.name() == Some(map) => (map, Some(op.key()), &write[..1]),
+            _ => return Ok(Amount::NONE),
+        };
         let amount = if settings.limits(map) { structures.growth_by(write) } else { Amount::NONE };
         if amount == Amount::NONE {
             return Ok(Amount::NONE);
@@ -44,7 +49,7 @@ impl MapLimits {
             return Err(full("max-bytes"));
         }
         let part = structures.part_of(map).amount;
-        let mark = xxh3_64(op.first_key().map_or(&[], Data::as_bytes));
+        let mark = xxh3_64(first_key.map_or(&[], Data::as_bytes));
         let ruling = self.quotas.rule_on(map, Growth { amount, part, mark }, now);
         out.extend(matches!(ruling, Ruling::Overdrawn | Ruling::Deferred).then_some(Output::RoomWanted));
         let evicted = match ruling {
@@ -56,6 +61,10 @@ impl MapLimits {
         };
         self.counted.insert(map.clone(), (part + amount).less(evicted));
         Ok(evicted)
+    }
+
+    pub(super) fn note_restore(&self, now: Moment) {
+        self.quotas.note_restore(now);
     }
 
     /// Counts the maps that a write concerns as they now are.

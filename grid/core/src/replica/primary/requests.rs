@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, ErrorKind, Reply, Request, Result, Ticket, UpkeepOp};
+use filbert_protocol::{Error, ErrorKind, ParkOp, Reply, Request, Result, Ticket, UpkeepOp};
 use futures_channel::oneshot;
 
 use super::{Deferred, Primary};
@@ -52,8 +52,9 @@ impl Primary {
         if self.settings.meters {
             self.meter.count(request, &plan.reply);
         }
+        let wait = Self::wait_for(&plan, request, wait);
         if plan.blocked && !wait.is_zero() {
-            return self.enqueue(asked, responder, conditions.now, out);
+            return self.enqueue(Asked { wait, ..asked }, responder, conditions.now, out);
         }
         // This only tells the router to try again with a wait.
         if matches!(plan.reply, Ok(Reply::KeyIsLocked)) {
@@ -66,12 +67,13 @@ impl Primary {
         if let (Request::Upkeep(_, UpkeepOp::Destroy { structure }), Memo::None | Memo::Keep(_)) = (request, memo) {
             self.dismiss_waiters_of(structure, out);
         }
+        let unblocks = !self.waiters.is_empty()
+            && (!plan.effects.is_empty() || matches!(request, Request::Park(_, ParkOp::Commit { .. })));
         // A read is answered at once if all that it saw is committed.
-        let is_read = plan.effects.is_empty() && matches!(memo, Memo::None);
+        let is_read = plan.effects.is_empty() && matches!(memo, Memo::None) && !unblocks;
         if is_read && self.committed == contents.position.sequence && self.may_read_alone(conditions) {
             return Executed::Now(plan.reply);
         }
-        let unblocks = !self.waiters.is_empty() && !plan.effects.is_empty();
         if self.followers.is_empty() && !unblocks && contents.recorder.is_idle() && !matches!(memo, Memo::Repeat) {
             // With nobody to wait for, a write is committed as it is applied, and nothing is ever deferred.
             debug_assert!(self.deferred.is_empty(), "a reply would overtake earlier ones");
@@ -170,6 +172,17 @@ impl Primary {
             events,
         });
         self.commit(contents, out);
+    }
+
+    /// How long a blocked request waits. The time that the router has `granted` for a locked or parked key does not make
+    /// it wait longer than it asked to for anything else.
+    #[inline]
+    pub(super) fn wait_for(plan: &Plan<Effect>, request: &Request, granted: Duration) -> Duration {
+        if granted.is_zero() || matches!(plan.reply, Ok(Reply::KeyIsLocked)) {
+            granted
+        } else {
+            granted.min(request.wait())
+        }
     }
 
     /// Without a read lease, only an empty write shows that no backup has been promoted. One that was would refuse it.

@@ -1,26 +1,38 @@
 //! The requests that are blocked until another caller writes, as a take from an empty queue is.
 //!
-//! Each structure has a line of them. After a write to the structure its waiters are planned again, in order. Only the
+//! Each structure has a line of them, and a map one for each key. After a write to the structure its waiters are planned again, in order. Only the
 //! primary knows of them, so a change of primary fails them, and their callers try again.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use filbert_protocol::{CallerId, Error, ErrorKind, Kind, LockOp, Moment, Name, Request, Serial, Structure, Ticket};
+use filbert_protocol::{
+    CallerId, Data, Error, ErrorKind, Kind, LockOp, Moment, Name, Request, Serial, Structure, Ticket,
+};
 
 use super::{Asked, Primary};
-use crate::replica::{Conditions, Executed, Output, Responder, contents::Contents};
+use crate::{
+    replica::{Conditions, Executed, Output, Responder, contents::Contents},
+    structures::Plan,
+};
 
 const MAX_WAITERS: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Waiters {
     /// No line is empty, and each is in the order of arrival.
-    lines: BTreeMap<Option<Structure>, VecDeque<Waiter>>,
+    lines: BTreeMap<Line, VecDeque<Waiter>>,
     len: usize,
     /// Those that have tickets.
     serials: BTreeSet<(CallerId, Serial)>,
     /// Some waiters were not tried after a write, because one ahead of them was still blocked.
     has_skipped: bool,
+}
+
+/// What some waiters wait for.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Line {
+    structure: Option<Structure>,
+    key: Option<Data>,
 }
 
 /// A request that waits for another caller, as for a lock or an item.
@@ -56,7 +68,17 @@ impl Waiters {
         std::mem::take(&mut self.has_skipped) || self.lines.values().flatten().any(is_over)
     }
 
-    fn take(&mut self, line: &Option<Structure>) -> VecDeque<Waiter> {
+    fn lines_of(&self, structure: Structure) -> Vec<Line> {
+        let first = Line { structure: Some(structure), key: None };
+        self.lines
+            .range(&first..)
+            .map(|(line, _)| line)
+            .take_while(|it| it.structure == first.structure)
+            .cloned()
+            .collect()
+    }
+
+    fn take(&mut self, line: &Line) -> VecDeque<Waiter> {
         let waiters = self.lines.remove(line).unwrap_or_default();
         self.len -= waiters.len();
         waiters
@@ -73,8 +95,9 @@ impl Primary {
     ) -> Executed {
         let mut responder = responder();
         if self.waiters.len() < MAX_WAITERS && responder.may_wait() {
-            let line = self.waiters.lines.entry(request.structure().map(|(kind, name)| Structure::new(kind, name)));
-            line.or_default().push_back(Waiter {
+            let structure = request.structure().map(|(kind, name)| Structure::new(kind, name));
+            let line = Line { structure, key: request.describe().payload.key().cloned() };
+            self.waiters.lines.entry(line).or_default().push_back(Waiter {
                 request: request.clone(),
                 // A write to a locked key stays behind the one before it. Other waiters are served as they came.
                 ticket: ticket
@@ -91,10 +114,13 @@ impl Primary {
         Executed::Later
     }
 
-    /// As in Hazelcast, those who wait for a queue or a ringbuffer hear that it is destroyed.
+    /// As in Hazelcast, those who wait for a queue, a ringbuffer or a key hear that its structure is destroyed.
     pub(super) fn dismiss_waiters_of(&mut self, destroyed: &Structure, out: &mut Vec<Output>) {
-        let Structure { kind: Kind::Queue | Kind::Ringbuffer, .. } = destroyed else { return };
-        let dismissed = self.waiters.take(&Some(destroyed.clone()));
+        let Structure { kind: Kind::Queue | Kind::Ringbuffer | Kind::Map | Kind::MultiMap, .. } = destroyed else {
+            return;
+        };
+        let lines = self.waiters.lines_of(destroyed.clone());
+        let dismissed = Vec::from_iter(lines.iter().flat_map(|line| self.waiters.take(line)));
         dismissed.iter().for_each(|waiter| self.waiters.forget(waiter));
         let why = Error::new(ErrorKind::Destroyed, format!("{destroyed} has been destroyed"));
         out.extend(dismissed.into_iter().map(|waiter| Output::Respond(waiter.responder, Err(why.clone()))));
@@ -110,7 +136,7 @@ impl Primary {
         out: &mut Vec<Output>,
     ) {
         let lines = match changed {
-            Some((kind, name)) => vec![Some(Structure::new(kind, name))],
+            Some((kind, name)) => self.waiters.lines_of(Structure::new(kind, name)),
             None => self.waiters.lines.keys().cloned().collect(),
         };
         // Where all waiters want the same thing, the first that stays blocked ends the round. To try them all at every
@@ -118,11 +144,15 @@ impl Primary {
         let is_strict = matches!(changed, Some((Kind::Queue | Kind::Lock | Kind::FencedLock, _)));
         for name in lines {
             let mut line = self.waiters.take(&name);
+            let parkable = changed.filter(|(kind, _)| *kind == Kind::Map).zip(name.key.as_ref());
+            let is_parked = |primary: &Self| {
+                parkable.is_some_and(|((_, map), key)| primary.parked.job(map, key, conditions.now).is_some())
+            };
             let mut tried_at = None;
             while tried_at.replace(contents.position) != Some(contents.position) {
                 for _ in 0..line.len() {
                     match line.pop_front().and_then(|waiter| self.try_waiter(contents, waiter, conditions, out)) {
-                        Some(blocked) if is_strict => {
+                        Some(blocked) if is_strict || is_parked(self) => {
                             self.waiters.has_skipped |= !line.is_empty();
                             line.push_front(blocked);
                             break;
@@ -155,8 +185,11 @@ impl Primary {
         }
         let ticket = waiter.ticket;
         let planned = self.plan_once(contents, &waiter.request, ticket.as_ref(), conditions, out);
-        if planned.as_ref().is_ok_and(|(plan, _)| plan.blocked) && conditions.now < waiter.deadline {
-            return Some(waiter);
+        if let Ok((plan @ Plan { blocked: true, .. }, _)) = &planned {
+            waiter.deadline = waiter.since + Self::wait_for(plan, &waiter.request, waiter.deadline - waiter.since);
+            if conditions.now < waiter.deadline {
+                return Some(waiter);
+            }
         }
         self.waiters.forget(&waiter);
         match planned {

@@ -104,7 +104,7 @@ fn a_maps_limit_refuses_or_is_worked_down_to() {
 
     (story.settings.eviction.default, story.settings.max_entries.default) = (Eviction::Lru, 3);
     story.learn(&[0], &table(1, 0, &[1], &[]));
-    while let Some((map, surplus)) = story.quotas[0].take_surpluses().pop() {
+    while let Some((map, surplus)) = story.quotas[0].take_surpluses(Default::default()).pop() {
         story.step(0, |replica, now, out| replica.trim(&map, surplus, now, out));
         story.deliver();
     }

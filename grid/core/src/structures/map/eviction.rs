@@ -1,6 +1,6 @@
 //! The choice of entries to evict. As in Redis, each is the least used of a small sample.
 
-use filbert_protocol::{Data, MapOp, Moment, Name};
+use filbert_protocol::{Data, Moment, Name, Payload};
 
 use super::{Map, Maps};
 use crate::{
@@ -17,16 +17,22 @@ use crate::{
 const SAMPLE: usize = 8;
 
 impl Maps {
-    pub(in crate::structures) fn note_use(&mut self, name: &Name, op: &MapOp, eviction: Eviction, now: Moment) {
+    pub(in crate::structures) fn note_use(
+        &mut self,
+        name: &Name,
+        payload: Payload<'_>,
+        eviction: Eviction,
+        now: Moment,
+    ) {
         let Some(Map { entries, usage, last_used, .. }) = self.maps.get_mut(name) else { return };
         let note = |key: &Data| {
             *last_used = now;
             usage.note(Place::of(key.packed()), eviction, entries.len());
         };
-        match op {
-            MapOp::GetAll { keys } => keys.iter().for_each(note),
-            MapOp::PutAll { entries } => entries.iter().map(|(key, _)| key).for_each(note),
-            op => op.key().into_iter().for_each(note),
+        match payload {
+            Payload::Keys(keys) => keys.iter().for_each(note),
+            Payload::Entries(entries) => entries.iter().map(|(key, _)| key).for_each(note),
+            payload => payload.key().into_iter().for_each(note),
         }
     }
 
@@ -41,7 +47,7 @@ impl Maps {
 
     /// The maps that may lose entries, the largest first.
     pub(in crate::structures) fn evictable(&self, settings: &Settings) -> Vec<&Name> {
-        let mut maps = Vec::from_iter(self.entries().filter(|(name, _)| settings.eviction.of(name) != Eviction::None));
+        let mut maps = Vec::from_iter(self.entries().filter(|(name, _)| settings.eviction_of(name) != Eviction::None));
         maps.sort_by_key(|(_, entries)| std::cmp::Reverse(entries.size()));
         maps.into_iter().map(|(name, _)| name).collect()
     }

@@ -1,9 +1,10 @@
 //! Maps: their state, and the effects on it.
 //!
 //! The entries and their deadlines are replicated. A map's indexes (`search.rs`) and its record of which keys are in use
-//! (`usage.rs`) are only the primary's, and can be rebuilt. `plan.rs` has the operations, and `eviction.rs` the limits.
+//! (`usage.rs`) are only the primary's, and can be rebuilt. `plan.rs` has the operations, `parking.rs` the steps of a job, and `eviction.rs` the limits.
 
 mod eviction;
+mod parking;
 mod plan;
 mod search;
 mod usage;
@@ -312,14 +313,18 @@ impl Maps {
 
     /// The removals of those of an operation's keys that have run out. `None` if the operation concerns the whole map.
     pub(super) fn expired_among(&self, name: &Name, op: &MapOp, now: Moment) -> Option<Vec<Effect>> {
-        let deadline = |key: &Data| self.get(name)?.get(key)?.deadline();
-        let expire =
-            |key: &Data| (deadline(key)? <= now).then(|| Effect::Remove { key: key.clone(), cause: Cause::Expired });
+        let expire = |key: &Data| self.expiry_of(name, key, now);
         Some(match op {
             MapOp::GetAll { keys } => keys.iter().filter_map(expire).collect(),
             MapOp::PutAll { entries } => entries.iter().filter_map(|(key, _)| expire(key)).collect(),
             op => Vec::from_iter(expire(op.key()?)),
         })
+    }
+
+    /// The removal of an entry that has run out.
+    pub(super) fn expiry_of(&self, name: &Name, key: &Data, now: Moment) -> Option<Effect> {
+        (self.get(name)?.get(key)?.deadline()? <= now)
+            .then(|| Effect::Remove { key: key.clone(), cause: Cause::Expired })
     }
 
     /// Each map with its entries.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use filbert_protocol::{Data, EntryView, FencingToken, Kind, MapOp, Name, Reply, Ttl};
+use filbert_protocol::{Data, EntryView, FencingToken, Kind, MapOp, Name, Reply, Structure, Ttl};
 
 use super::{Cause, Effect, Maps};
 use crate::{
@@ -34,12 +34,7 @@ impl Planner<MapOp> for Maps {
         let remove = |key: &Data, cause| map.get(key).map(|_| Effect::Remove { key: key.clone(), cause });
         let pair = |entry: Entry<'_>| (entry.key(), entry.value());
         let Context { token, settings, .. } = context;
-        let timers = |ttl: Ttl, max_idle: Ttl| {
-            let or_default = |given: Ttl, default: &ByName<Duration>| {
-                given.or_else(|| Some(default.of(name)).filter(|it| !it.is_zero()))
-            };
-            Timers::new(or_default(ttl, &settings.ttl), or_default(max_idle, &settings.max_idle), token).map(Box::new)
-        };
+        let timers = |ttl: Ttl, max_idle: Ttl| timers(name, ttl, max_idle, context);
         let plain = |key: &Data, value: &Data| put(key, value, timers(None, None));
         // Most conditional writes answer either what was there, or whether they wrote.
         let answer_old = |old: Option<Data>, effect: Option<Effect>| Plan::write(Reply::Value(old), effect);
@@ -48,7 +43,7 @@ impl Planner<MapOp> for Maps {
             MapOp::Get { key } => reading(map.get(key), token, |entry| Reply::Value(entry.map(Entry::value))),
             MapOp::ContainsKey { key } => reading(map.get(key), token, |entry| Reply::Flag(entry.is_some())),
             MapOp::View { key } => Plan::read(Reply::View(map.get(key).map(|entry| view(entry, context)))),
-            MapOp::Set { key, value, ttl, max_idle, .. } => {
+            MapOp::Set { key, value, ttl, max_idle, .. } | MapOp::SetTransient { key, value, ttl, max_idle, .. } => {
                 Plan::write(Reply::Done, [put(key, value, timers(*ttl, *max_idle))])
             }
             MapOp::Put { key, value, ttl, max_idle, .. } => {
@@ -64,9 +59,10 @@ impl Planner<MapOp> for Maps {
                 let timers = timers(*ttl, None);
                 answer_whether(map.get(key).map(|_| Effect::Retime { key: key.clone(), timers }))
             }
-            MapOp::CompareAndSet { key, expected, value, .. } => {
-                answer_whether(holding(key, expected).map(|_| plain(key, value)))
-            }
+            MapOp::CompareAndSet { key, expected, value, .. } => match holding(key, expected) {
+                Some(_) => answer_whether(Some(plain(key, value))),
+                None => reading(map.get(key), token, |_| Reply::Flag(false)),
+            },
             MapOp::Remove { key, .. } => answer_old(get(key), remove(key, Cause::Removed)),
             MapOp::Delete { key, .. } => answer_whether(remove(key, Cause::Deleted)),
             MapOp::TryRemove { key, .. } => answer_whether(remove(key, Cause::Removed)),
@@ -118,7 +114,17 @@ impl Maps {
     }
 }
 
-fn put(key: &Data, value: &Data, timers: Option<Box<Timers>>) -> Effect {
+/// The timers of a write. The map's settings fill in what the write leaves open.
+#[inline]
+pub(super) fn timers(map: &Name, ttl: Ttl, max_idle: Ttl, context: Context) -> Option<Box<Timers>> {
+    let Context { settings, token, .. } = context;
+    let or_default = |given: Ttl, default: &ByName<Duration>| {
+        given.or_else(|| Some(default.of(map)).filter(|it| !it.is_zero() && !Structure::is_exempt(map)))
+    };
+    Timers::new(or_default(ttl, &settings.ttl), or_default(max_idle, &settings.max_idle), token).map(Box::new)
+}
+
+pub(super) fn put(key: &Data, value: &Data, timers: Option<Box<Timers>>) -> Effect {
     Effect::Put { key: key.clone(), value: value.clone(), version: None, timers }
 }
 

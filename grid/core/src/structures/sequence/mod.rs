@@ -3,6 +3,7 @@
 //! The items are in a persistent tree, so a write anywhere is cheap, and a snapshot shares them without copying.
 
 mod blocks;
+mod event_journal;
 mod list;
 mod queue;
 mod ring;
@@ -10,6 +11,7 @@ mod ring;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
+    time::Duration,
 };
 
 pub use blocks::{Block, Retained, SequenceItems};
@@ -36,6 +38,8 @@ struct Sequence {
     /// The bytes of all items.
     size: usize,
     frame: Frame,
+    /// For a ringbuffer with a TTL, in order: a sequence, and when the items before it expire.
+    deadlines: Vector<(i64, Moment)>,
 }
 
 /// What a sequence has besides its items.
@@ -70,6 +74,11 @@ pub enum Effect {
     },
     /// Removes all but these ranges, which are in order.
     Retain(Vec<Range<usize>>),
+    /// The items of a ringbuffer up to this sequence expire after this long, unless they already have a time.
+    Expire {
+        before: i64,
+        after: Duration,
+    },
 }
 
 impl Sequences {
@@ -82,7 +91,10 @@ impl Sequences {
     pub(super) fn share(&self, effects: &[super::Effect]) -> Self {
         let shared = effects.iter().filter_map(|effect| {
             let super::Effect::Sequence(id, _) = effect else { return None };
-            Some((id.clone(), Sequence { frame: Frame::default(), ..self.all.get(id)?.clone() }))
+            Some((
+                id.clone(),
+                Sequence { frame: Frame::default(), deadlines: Vector::new(), ..self.all.get(id)?.clone() },
+            ))
         });
         let all = BTreeMap::from_iter(shared);
         Self { bytes: all.values().map(Sequence::footprint).sum(), all }
@@ -93,10 +105,10 @@ impl Structure for Sequences {
     type Key = StructureId;
     type Effect = Effect;
 
-    fn apply(&mut self, id: &StructureId, effect: &Effect, _: Moment, events: Events<'_>) {
+    fn apply(&mut self, id: &StructureId, effect: &Effect, now: Moment, events: Events<'_>) {
         let sequence = self.all.entry(id.clone()).or_default();
         self.bytes -= sequence.footprint();
-        sequence.apply(effect, &mut events.of(id.kind, &id.name));
+        sequence.apply(effect, now, &mut events.of(id.kind, &id.name));
         self.bytes += sequence.footprint();
         if sequence.items.is_empty() && sequence.frame == Frame::default() {
             self.all.remove(id);
@@ -104,12 +116,17 @@ impl Structure for Sequences {
     }
 
     /// The items travel as [`SequenceItems`].
-    fn snapshot(&self, _: Moment) -> Effects<Self> {
-        copied(self.all.iter().map(|(id, sequence)| (id.clone(), Effect::Reframe(sequence.frame))))
+    fn snapshot(&self, now: Moment) -> Effects<Self> {
+        let each = self.all.iter().map(|(id, sequence)| (id.clone(), sequence.frame, sequence.deadlines.clone()));
+        Box::new(copied(each).flat_map(move |(id, frame, deadlines)| {
+            let expiries = deadlines.into_iter().map(move |(before, at)| Effect::Expire { before, after: at - now });
+            [Effect::Reframe(frame)].into_iter().chain(expiries).map(move |effect| (id.clone(), effect))
+        }))
     }
 
     fn items_in(id: &StructureId, effect: &Effect) -> Option<(Kind, u64)> {
-        (!matches!(effect, Effect::Reframe(_))).then_some((id.kind, 1))
+        let is_item = !matches!(effect, Effect::Reframe(_) | Effect::Expire { .. });
+        (is_item && !StructureId::is_event_journal(&id.name)).then_some((id.kind, 1))
     }
 
     /// The capacity is configuration, so it outlasts the structure.
@@ -137,7 +154,7 @@ impl Structure for Sequences {
             Effect::Append(item) | Effect::Insert { item, .. } | Effect::Replace { item, .. } => item.size(),
             Effect::Splice { items, .. } => items.iter().map(Data::size_in_list).sum(),
             Effect::Retain(ranges) => size_of_val(&ranges[..]),
-            Effect::Remove { .. } | Effect::Reframe(_) => 0,
+            Effect::Remove { .. } | Effect::Reframe(_) | Effect::Expire { .. } => 0,
         }
     }
 
@@ -152,14 +169,20 @@ impl Structure for Sequences {
     fn growth(&self, _: &StructureId, effect: &Effect) -> Amount {
         Amount::bytes(if Self::is_removal(effect) { 0 } else { Self::effect_size(effect) })
     }
+
+    fn age(effect: &mut Effect, age: Duration) {
+        if let Effect::Expire { after, .. } = effect {
+            *after = after.saturating_sub(age);
+        }
+    }
 }
 
 impl Sequence {
     fn footprint(&self) -> usize {
-        footprint::of_items(self.items.len(), self.size)
+        footprint::of_items(self.items.len(), self.size) + self.deadlines.len() * size_of::<(i64, Moment)>()
     }
 
-    fn apply(&mut self, effect: &Effect, events: &mut EventEmitter<'_>) {
+    fn apply(&mut self, effect: &Effect, now: Moment, events: &mut EventEmitter<'_>) {
         match effect {
             Effect::Append(item) => self.insert(usize::MAX, std::slice::from_ref(item), events),
             Effect::Insert { at, item } => self.insert(*at, std::slice::from_ref(item), events),
@@ -179,6 +202,14 @@ impl Sequence {
             }
             Effect::Retain(ranges) => self.retain(ranges, events),
             Effect::Reframe(new) => self.frame = Frame { head: new.head.clamp(0, MAX_COUNT as i64), ..*new },
+            &Effect::Expire { before, after } => {
+                if self.deadlines.back().is_none_or(|&(last, _)| last < before) {
+                    self.deadlines.push_back((before, now + after));
+                }
+            }
+        }
+        while self.deadlines.front().is_some_and(|&(before, _)| before <= self.frame.head || self.items.is_empty()) {
+            self.deadlines.pop_front();
         }
     }
 

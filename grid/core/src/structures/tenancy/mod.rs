@@ -133,7 +133,9 @@ impl Tenancies {
 
     /// Plans a tenant's request, unless its tenancy is over or it is a repeat.
     fn once(&self, by: Tenant, plan: impl FnOnce(&Tenancy) -> Plan<Effect>) -> Plan<Effect> {
-        let Some(tenancy) = self.live(by.tenancy) else { return Plan::fail(ended(by.tenancy)) };
+        // Callers without a session share one tenancy, which holds only their receipts.
+        let unused = (by.tenancy == TenancyId::NONE).then(Tenancy::default);
+        let Some(tenancy) = self.live(by.tenancy).or(unused.as_ref()) else { return Plan::fail(ended(by.tenancy)) };
         if let Some(reply) = tenancy.receipts.get(&by.invocation) {
             return Plan::read(reply.reply());
         }

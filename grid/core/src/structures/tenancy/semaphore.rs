@@ -1,6 +1,7 @@
-//! Semaphores, whose permits are held through tenancies and come back when those end.
+//! Semaphores, whose permits are held through tenancies and come back when those end. A caller without one
+//! holds nothing, and may release any number.
 
-use filbert_protocol::{Error, ErrorKind, Name, Reply, SemaphoreOp, Tenant};
+use filbert_protocol::{Error, ErrorKind, Name, Reply, SemaphoreOp, TenancyId, Tenant};
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Tenancies, Tenancy};
@@ -22,6 +23,8 @@ impl Planner<SemaphoreOp> for Tenancies {
             free.checked_sub(count),
             tenancy.permits.get(name).unwrap_or(&0).checked_add(count),
         ) {
+            (Some(free), _) if by.tenancy == TenancyId::NONE => Plan::write(reply, [set_free(free)]),
+            (None, _) if by.tenancy == TenancyId::NONE => invalid("a semaphore cannot have that many permits"),
             (Some(free), Some(held @ 0..)) => {
                 Plan::write(reply, [set_free(free), Effect::Permits(by.tenancy, name.clone(), held)])
             }

@@ -1,0 +1,132 @@
+//! Write-behind: gives stores the writes that wait in their maps' backlogs.
+//!
+//! A backlog is an ordinary map with the same keys, so it is replicated, moved and persisted as its map is. Each primary
+//! works off its own partitions' part. A write leaves the backlog only after the store has it, so after a failover it
+//! may be stored twice.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use filbert_protocol::{Backing, Data, DelayedWrite, Edit, Name, Reply, Result, Structure, Task};
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use super::{
+    Origin,
+    context::{Context, Parts, each},
+    parked::{ParkedKeys, batches},
+    search,
+    stores::store_of,
+};
+use crate::{data::partition::Partitions, link::admission::Admission};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// How many keys of a map each partition gives to one round.
+const PER_PARTITION: usize = 64;
+/// After a batch has failed, its writes are tried singly until so many of those have failed.
+const MAX_FAILURES: usize = 8;
+
+/// Why each map's last round failed, if it did.
+#[derive(Clone, Default)]
+pub(crate) struct Trouble(Arc<Mutex<BTreeMap<Name, String>>>);
+
+pub(crate) struct Backlogs {
+    pub(crate) parts: Arc<Parts>,
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) partitions: Arc<Partitions>,
+    pub(crate) trouble: Trouble,
+}
+
+impl Trouble {
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let warning = |(map, why)| format!("writes to map `{map}` are waiting for its store: {why}");
+        self.0.lock().iter().map(warning).collect()
+    }
+}
+
+impl Backlogs {
+    pub(crate) async fn run(self) {
+        let this = Arc::new(self);
+        let mut settings = this.parts.cluster.watch_settings();
+        // Each map has a task of its own, so that a slow store holds up no other.
+        let mut busy = BTreeMap::<Name, std::sync::Weak<()>>::new();
+        while settings.wait_for(|settings| settings.has_stores()).await.map(drop).is_ok() {
+            sleep(LOOK_EVERY).await;
+            busy.retain(|_, task| task.strong_count() > 0);
+            let due = this.due();
+            this.trouble.0.lock().retain(|map, _| due.contains_key(map));
+            for (map, keys) in due {
+                busy.entry(map.clone()).or_insert_with(|| {
+                    let (task, backlogs) = (Arc::new(()), this.clone());
+                    let weak = Arc::downgrade(&task);
+                    this.parts.host.spawn(async move {
+                        backlogs.work_off(map, keys).await;
+                        drop(task);
+                    });
+                    weak
+                });
+            }
+        }
+    }
+
+    fn due(&self) -> BTreeMap<Name, Vec<Data>> {
+        let mut due = BTreeMap::<Name, Vec<Data>>::new();
+        for (map, keys) in self.partitions.due_writes(self.parts.host.wall(), PER_PARTITION) {
+            due.entry(map).or_default().extend(keys);
+        }
+        due.retain(|_, keys| !keys.is_empty());
+        due
+    }
+
+    async fn work_off(&self, map: Name, mut keys: Vec<Data>) {
+        let context = &Context::new(self.parts.clone(), self.origin.clone(), Admission::default());
+        let Some(store) = store_of(context, &map) else {
+            self.trouble.0.lock().insert(map, "it no longer has a `store`".into());
+            return;
+        };
+        let Err(error) = store_all(context, &map, &store.backing, keys.clone()).await else {
+            self.trouble.0.lock().remove(&map);
+            return;
+        };
+        if self.trouble.0.lock().insert(map.clone(), error.to_string()).is_none() {
+            tracing::warn!(%map, %error, "delayed writes cannot be stored, and are kept");
+        }
+        // One write that the store refuses must not keep the rest of its batch waiting.
+        let first = self.parts.host.random() as usize % keys.len();
+        keys.rotate_left(first);
+        let mut failures = 0;
+        while let Some(key) = keys.pop().filter(|_| failures < MAX_FAILURES && !error.needs_code()) {
+            failures += usize::from(store_batch(context, &map, &store.backing, &[key]).await.is_err());
+        }
+        sleep(PAUSE_AFTER_FAILURE).await;
+    }
+}
+
+/// Stores all of a map's delayed writes, due or not.
+pub(super) async fn flush(context: &Context, map: Name) -> Result<Reply> {
+    if let Some(store) = store_of(context, &map) {
+        let keys = search::keys(context, &Structure::backlog_of(&map), None).await?;
+        store_all(context, &map, &store.backing, keys).await?;
+    }
+    Ok(Reply::Done)
+}
+
+async fn store_all(context: &Context, map: &Name, to: &Backing, keys: Vec<Data>) -> Result<()> {
+    each(batches(keys), |keys| async move { store_batch(context, map, to, &keys).await }).await.map(drop)
+}
+
+/// The backlog's keys are parked, so that no two jobs store different writes to a key at once. The map's are not.
+async fn store_batch(context: &Context, map: &Name, to: &Backing, keys: &[Data]) -> Result<()> {
+    let backlog = Structure::backlog_of(map);
+    let parked = ParkedKeys::all(context, &backlog, keys).await?;
+    let writes = parked
+        .entries
+        .iter()
+        .filter_map(|entry| Some((entry.key.clone(), DelayedWrite::from_data(entry.parked.value.as_ref()?)?.value)));
+    let entries = Vec::from_iter(writes);
+    if !entries.is_empty() {
+        parked.run_on(map, Task::Store { to: to.clone(), entries }).await?;
+    }
+    // A key that has been written again meanwhile fails its commit, and so stays for the next round.
+    parked.commit(vec![Edit::Evict; keys.len()], None).await.map(drop)
+}

@@ -1,0 +1,182 @@
+//! Functions and stores that an embedded member registers.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+        mpsc,
+    },
+    time::Duration,
+};
+
+use filbert::{CodeError, Entry, ErrorKind, Grid, MapStore, query::this};
+use futures_util::future::{join_all, try_join_all};
+use parking_lot::Mutex;
+
+use crate::{cluster, eventually, in_time};
+
+fn add(entry: &mut Entry<String, i64>, amount: i64) -> Result<i64, CodeError> {
+    let sum = entry.get().unwrap_or(&0).checked_add(amount).ok_or("too much")?;
+    entry.set(sum);
+    Ok(sum)
+}
+
+#[derive(Clone, Default)]
+struct Table {
+    rows: Arc<Mutex<BTreeMap<String, i64>>>,
+    is_down: Arc<AtomicBool>,
+}
+
+impl Table {
+    fn open(&self) -> Result<parking_lot::MutexGuard<'_, BTreeMap<String, i64>>, CodeError> {
+        if self.is_down.load(SeqCst) { Err("the database is down".into()) } else { Ok(self.rows.lock()) }
+    }
+}
+
+impl MapStore<String, i64> for Table {
+    async fn load(&self, key: String) -> Result<Option<i64>, CodeError> {
+        Ok(self.open()?.get(&key).copied())
+    }
+
+    async fn store(&self, key: String, value: i64) -> Result<(), CodeError> {
+        self.open()?.insert(key, value);
+        Ok(())
+    }
+
+    async fn delete(&self, key: String) -> Result<(), CodeError> {
+        self.open()?.remove(&key);
+        Ok(())
+    }
+
+    async fn keys(&self) -> Result<Vec<String>, CodeError> {
+        Ok(self.open()?.keys().cloned().collect())
+    }
+}
+
+#[tokio::test]
+async fn a_function_on_one_member_serves_every_caller_atomically() {
+    let grids = cluster(3).await;
+    grids[2].register_function("add", add);
+    let clients = [grids[0].client(), filbert::connect(grids[1].address()).await.unwrap()];
+    let calls = clients
+        .iter()
+        .cycle()
+        .take(200)
+        .map(async |client| client.map::<String, i64>("visits").execute::<_, _, i64>("home", "add", &1_i64).await);
+    let mut sums = in_time(try_join_all(calls)).await.unwrap();
+    sums.sort_unstable();
+    assert_eq!(sums, Vec::from_iter(1..=200));
+
+    let visits = clients[1].map::<String, i64>("visits");
+    let failed = visits.execute::<_, _, i64>("home", "add", &i64::MAX).await.unwrap_err();
+    assert_eq!((failed.kind(), failed.to_string()), (ErrorKind::UserCode, "too much".into()));
+    assert_eq!(visits.execute::<_, _, i64>("home", "subtract", &1).await.unwrap_err().kind(), ErrorKind::Unsupported);
+    assert_eq!(visits.get("home").await, Ok(Some(200)));
+}
+
+#[tokio::test]
+async fn a_callers_writes_keep_their_order_around_its_functions() {
+    let grids = cluster(3).await;
+    grids[0].register_function("add", add);
+    for client in [grids[1].client(), filbert::connect(grids[1].address()).await.unwrap()] {
+        let map = &client.map::<String, i64>("ordered");
+        let steps = (0..60_i64).map(async |step| match step % 3 {
+            0 => map.set("key", &(step * 10)).await.map(|()| step * 10),
+            _ => map.execute("key", "add", &1_i64).await,
+        });
+        let seen = in_time(try_join_all(steps)).await.unwrap();
+        assert_eq!(seen, Vec::from_iter((0..60).map(|step| step / 3 * 30 + step % 3)));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_function_that_hangs_frees_its_key_and_holds_up_no_other() {
+    let grid = &cluster(1).await[0];
+    grid.settings().set("structure.slow.worker.timeout", "500ms").await.unwrap();
+    let (release, released) = mpsc::channel::<()>();
+    let (begun, mut has_begun) = tokio::sync::mpsc::unbounded_channel();
+    let released = Mutex::new(released);
+    grid.register_function("hang", move |entry: &mut Entry<String, i64>, (): ()| {
+        begun.send(())?;
+        let _ = released.lock().recv();
+        entry.set(-1);
+        Ok(())
+    });
+    let (slow, patient) = (grid.map::<String, i64>("slow"), grid.map::<String, i64>("patient"));
+    grid.settings().set("structure.patient.worker.timeout", "1h").await.unwrap();
+    let hung = tokio::spawn({
+        let patient = patient.clone();
+        async move { patient.execute::<_, _, ()>("key", "hang", &()).await }
+    });
+    has_begun.recv().await;
+    let others = Vec::from_iter((0..1000).map(|key| key.to_string()));
+    in_time(try_join_all(others.iter().map(async |key| patient.set(key, &1).await))).await.unwrap();
+    assert_eq!(patient.get("key").await, Ok(None));
+
+    assert_eq!(in_time(slow.execute::<_, _, ()>("key", "hang", &())).await.unwrap_err().kind(), ErrorKind::UserCode);
+    slow.set("key", &7).await.unwrap();
+    drop(release);
+    assert_eq!(in_time(hung).await.unwrap(), Ok(()));
+    assert_eq!((slow.get("key").await, patient.get("key").await), (Ok(Some(7)), Ok(Some(-1))));
+}
+
+#[tokio::test]
+async fn every_write_goes_through_to_the_store_and_every_miss_to_its_loader() {
+    let grids = cluster(3).await;
+    let table = Table::default();
+    table.rows.lock().insert("first".into(), 1);
+    grids[0].register_function("add", add);
+    grids[0].register_store("rows", table.clone()).await.unwrap();
+    let map = filbert::connect(grids[1].address()).await.unwrap().map::<String, i64>("rows");
+    assert_eq!(map.size().await, Ok(1));
+
+    table.rows.lock().extend([("a".into(), 2), ("b".into(), 3), ("c".into(), 4), ("d".into(), 5)]);
+    assert_eq!(map.get("a").await, Ok(Some(2)));
+    assert_eq!(map.put("b", &30).await, Ok(Some(3)));
+    assert_eq!(map.put_if_absent("c", &40).await, Ok(Some(4)));
+    assert_eq!(map.execute("d", "add", &1_i64).await, Ok(6_i64));
+    assert_eq!(map.remove("first").await, Ok(Some(1)));
+    map.put_all([("e".to_string(), 100), ("f".to_string(), 7)]).await.unwrap();
+    map.matching(&this().eq(100)).remove().await.unwrap();
+    assert_eq!(Vec::from_iter(table.rows.lock().values().copied()), [2, 30, 4, 6, 7]);
+
+    table.is_down.store(true, SeqCst);
+    assert_eq!(map.set("a", &20).await.unwrap_err().kind(), ErrorKind::UserCode);
+    assert_eq!(map.get("a").await, Ok(Some(2)));
+    assert_eq!(map.get("unknown").await.unwrap_err().kind(), ErrorKind::UserCode);
+    table.is_down.store(false, SeqCst);
+    map.clear().await.unwrap();
+    assert!(table.rows.lock().is_empty());
+}
+
+#[tokio::test]
+async fn delayed_writes_outlive_eviction_a_store_that_is_down_and_a_crash() {
+    let mut grids = cluster(3).await;
+    let table = Table::default();
+    let settings =
+        [("structure.rows.store.write-delay", Some("100ms")), ("ttl", Some("1h")), ("eviction", Some("lru"))];
+    grids[0].settings().change(settings).await.unwrap();
+    table.rows.lock().insert("gone".into(), 1);
+    for registered in join_all(grids.iter().map(|grid| grid.register_store("rows", table.clone()))).await {
+        registered.unwrap();
+    }
+    table.is_down.store(true, SeqCst);
+    let map = grids[0].map::<String, i64>("rows");
+    map.put_all((0..500).map(|n| (n.to_string(), n))).await.unwrap();
+    map.remove("gone").await.unwrap();
+    assert_eq!(map.evict("7").await, Ok(true));
+    assert_eq!((map.get("7").await, map.get("gone").await), (Ok(Some(7)), Ok(None)));
+    let is_warned = async |grid: &Grid| grid.status().await.unwrap().warnings.iter().any(|it| it.contains("is down"));
+    eventually(async || is_warned(&grids[0]).await).await;
+
+    drop(grids.pop());
+    table.is_down.store(false, SeqCst);
+    eventually(async || *table.rows.lock() == BTreeMap::from_iter((0..500).map(|n| (n.to_string(), n)))).await;
+
+    grids[0].settings().set("structure.rows.store.write-delay", "1h").await.unwrap();
+    map.set("late", &1).ttl(Duration::from_secs(60)).await.unwrap();
+    assert_eq!(table.rows.lock().get("late"), None);
+    in_time(map.flush()).await.unwrap();
+    assert_eq!(table.rows.lock().get("late"), Some(&1));
+}
