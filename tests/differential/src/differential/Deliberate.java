@@ -5,6 +5,7 @@ import static java.util.concurrent.Executors.callable;
 import com.hazelcast.core.DistributedObject;
 import com.hazelcast.core.EntryView;
 import com.hazelcast.cp.ISemaphore;
+import com.hazelcast.crdt.pncounter.PNCounter;
 import com.hazelcast.map.IMap;
 import com.hazelcast.multimap.MultiMap;
 import com.hazelcast.query.Predicate;
@@ -56,8 +57,6 @@ public final class Deliberate {
                     "throws .*members cannot run.*"),
             // Hazelcast takes a counter that another client destroyed for a stale replica. Filbert starts from 0.
             new Result("pn-counter", ".*", "throws ConsistencyLostException.*", "-?\\d+L"),
-            // Hazelcast overflows its stack on the one number that it cannot negate.
-            new Result("pn-counter", ".*\\(-9223372036854775808L\\)", ".*StackOverflowError.*", "-?\\d+L"),
             // Hazelcast's count of permits wraps around.
             new Result("cp-semaphore", ".*", "done|true|\\d+",
                     "throws IllegalArgumentException .*that many permits.*"));
@@ -111,6 +110,14 @@ public final class Deliberate {
         // Hazelcast would make a list with room for this many entries.
         if (call.equals("iterator/1") && ((Integer) args[0] < 0 || (Integer) args[0] == Integer.MAX_VALUE)) {
             return ((Iterable<?>) object)::iterator;
+        }
+        // Hazelcast would overflow its stack on the one number that it cannot negate, so it gets two halves.
+        if (object instanceof PNCounter counter && args != null && args[0].equals(Long.MIN_VALUE)) {
+            return () -> {
+                long before = counter.getAndAdd(Long.MIN_VALUE / 2);
+                long after = counter.addAndGet(Long.MIN_VALUE / 2);
+                return call.startsWith("get") ? before : after;
+            };
         }
         // Hazelcast would keep the key, without values.
         if (call.equals("putAllAsync/2") && ((Collection<?>) args[1]).isEmpty()) {
@@ -215,7 +222,9 @@ public final class Deliberate {
         if (time <= 0 || time == Long.MAX_VALUE) {
             return Long.toString(time);
         }
-        return "in " + Duration.ofMillis(time - System.currentTimeMillis()).plusMinutes(30).toHours() + "h";
+        Duration left = Duration.ofMillis(time - System.currentTimeMillis()).plusMinutes(30);
+        // Hazelcast counts seconds in 32 bits, and takes a time that overflows them for never.
+        return left.toDays() > 50 * 365 ? Long.toString(Long.MAX_VALUE) : "in " + left.toHours() + "h";
     }
 
     /** Fences and flake ids promise only their order, so each is shown as its rank among those seen. */
