@@ -7,7 +7,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Edit, Exception, Name, ObjectReader, ObjectWriter, Plain, Role, Structure, type_id};
+use crate::{Data, Edit, Exception, Name, ObjectReader, ObjectWriter, Plain, Structure, type_id};
 
 /// One piece of work on one structure.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct Job {
     pub structure: Structure,
     /// The structure's setting `extractors`.
     pub extractors: Name,
+    /// Whether it is for a query that only reads, so that its worker has no say in what is stored.
+    pub is_read: bool,
     pub task: Task,
 }
 
@@ -23,10 +25,10 @@ pub struct Job {
 pub enum Task {
     /// The result of an entry processor or a [`Function`]. It comes with an edit.
     Process { processor: Data, key: Data, value: Option<Data>, is_locked: bool },
-    /// The value of each key.
+    /// The value of each key, or of as many of the first as fit in an answer.
     Load { from: Backing, keys: Vec<Data> },
-    /// All the keys to load.
-    ListKeys { from: Backing },
+    /// The keys to load. A worker that has many asks for their loading itself, page by page, and answers the last page.
+    ListKeys { from: Backing, replaces: bool },
     /// Nothing. The entries are written, and those without a value are deleted.
     Store { to: Backing, entries: Vec<(Data, Option<Data>)> },
     /// The keys of the entries that match.
@@ -94,18 +96,6 @@ impl Output {
 }
 
 impl Task {
-    /// The role for the structure that its worker needs. One that only reads has no say in what is stored.
-    pub fn role(&self) -> Role {
-        match self {
-            Self::Filter { .. }
-            | Self::Project { .. }
-            | Self::Accumulate { .. }
-            | Self::Combine { .. }
-            | Self::Sort { .. } => Role::ReadOnly,
-            _ => Role::ReadWrite,
-        }
-    }
-
     /// Whether it is meant to change something outside the grid, so that its caller must be told if it may have run.
     pub fn has_side_effects(&self) -> bool {
         matches!(self, Self::Store { .. } | Self::Run { .. } | Self::Invoke { .. })

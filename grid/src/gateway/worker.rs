@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use filbert_protocol::{Function, Job, Outcome, Task};
+use filbert_protocol::{Function, Job, Outcome, Role, Task};
 use futures_channel::oneshot;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -53,7 +53,8 @@ impl Worker for ConnectedWorker {
             if matches!(&job.task, Task::Process { processor, .. } if Function::from_data(processor).is_some()) {
                 return not_for_it;
             }
-            if let Err(error) = self.principal.may_work_on(&job.structure, job.task.role()) {
+            let role = if job.is_read { Role::ReadOnly } else { Role::ReadWrite };
+            if let Err(error) = self.principal.may_work_on(&job.structure, role) {
                 return Some(Outcome::Declined(error.to_string()));
             }
             if self.replies.are_congested() {

@@ -11,8 +11,10 @@ use std::{
 };
 
 use filbert::{CodeError, Entry, ErrorKind, Grid, MapStore, query::this};
+use filbert_protocol::{DirectoryOp, Kind, Reply, Request, Structure};
 use futures_util::future::{join_all, try_join_all};
 use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::{cluster, eventually, in_time};
 
@@ -179,4 +181,62 @@ async fn delayed_writes_outlive_eviction_a_store_that_is_down_and_a_crash() {
     assert_eq!(table.rows.lock().get("late"), None);
     in_time(map.flush()).await.unwrap();
     assert_eq!(table.rows.lock().get("late"), Some(&1));
+}
+
+/// It says when it has been given a write, and then waits to be let go.
+#[derive(Clone)]
+struct SlowTable {
+    table: Table,
+    has_written: Arc<Notify>,
+    turns: Arc<Semaphore>,
+}
+
+impl MapStore<String, i64> for SlowTable {
+    async fn load(&self, key: String) -> Result<Option<i64>, CodeError> {
+        self.table.load(key).await
+    }
+
+    async fn store(&self, key: String, value: i64) -> Result<(), CodeError> {
+        self.table.store(key, value).await?;
+        self.has_written.notify_one();
+        Ok(self.turns.acquire().await.map(drop)?)
+    }
+
+    async fn delete(&self, key: String) -> Result<(), CodeError> {
+        self.table.delete(key).await
+    }
+}
+
+#[tokio::test]
+async fn an_entry_that_expires_while_its_store_is_written_is_changed_once() {
+    let grid = &cluster(1).await[0];
+    let slow = SlowTable { table: Table::default(), has_written: Arc::default(), turns: Arc::new(Semaphore::new(0)) };
+    slow.table.rows.lock().insert("key".into(), 5);
+    grid.settings().set("structure.rows.ttl", "1s").await.unwrap();
+    grid.register_function("add", add);
+    grid.register_store("rows", slow.clone()).await.unwrap();
+    let map = grid.map::<String, i64>("rows");
+    assert_eq!(map.get("key").await, Ok(Some(5)));
+
+    let expire = async {
+        slow.has_written.notified().await;
+        eventually(async || map.size().await == Ok(0)).await;
+        slow.turns.add_permits(1);
+    };
+    let (sum, ()) = in_time(async { tokio::join!(map.execute("key", "add", &1_i64), expire) }).await;
+    assert_eq!((sum, slow.table.rows.lock()["key"]), (Ok(6_i64), 6));
+}
+
+#[tokio::test]
+async fn a_backlog_is_not_listed_and_cannot_be_flushed_without_its_store() {
+    let grid = &cluster(1).await[0];
+    grid.settings().set("structure.rows.store.write-delay", "1h").await.unwrap();
+    grid.register_store("rows", Table::default()).await.unwrap();
+    let map = grid.map::<String, i64>("rows");
+    map.set("key", &1).await.unwrap();
+    let listed = grid.client().backend().call(Request::Directory(DirectoryOp::List)).await;
+    assert_eq!(listed, Ok(Reply::Structures(vec![Structure::new(Kind::Map, &"rows".into())])));
+
+    grid.settings().change([("structure.rows.store", None)]).await.unwrap();
+    assert_eq!(map.flush().await.unwrap_err().kind(), ErrorKind::IllegalState);
 }

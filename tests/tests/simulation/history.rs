@@ -8,7 +8,7 @@ use filbert_tests::sim::World;
 use futures_util::TryStreamExt;
 
 use crate::{
-    keepers::{converged, cut_off, described, fill, keepers, on, put, remove, stop},
+    keepers::{converged, crash_all, cut_off, described, fill, keepers, on, put, remove, start_all, stop},
     seconds,
 };
 
@@ -143,22 +143,24 @@ fn a_record_without_a_time_that_may_have_come_after_a_drop_is_kept() -> Result<(
 #[test]
 fn a_stamp_in_the_future_does_not_make_a_drop_lose_later_writes() -> Result<()> {
     let mut world = keepers(6, 3)?;
-    put(&mut world, 0, "old", "record")?;
-    converged(&mut world)?;
-    cut_off(&mut world, 2)?;
-    (0..2).for_each(|member| world.skew_wall_clock(member, 3600));
-    world.run_for(seconds(5))?;
+    // Members remember each other's clocks until they stop.
+    let restart_with_skew = |world: &mut World, seconds| {
+        crash_all(world);
+        (0..3).for_each(|member| world.skew_wall_clock(member, seconds));
+        start_all(world);
+        converged(world)
+    };
+    restart_with_skew(&mut world, 3600)?;
     put(&mut world, 0, "early", "record")?;
-    (0..2).for_each(|member| world.skew_wall_clock(member, 0));
-    world.crash(1);
-    world.run_for(seconds(5))?;
+    converged(&mut world)?;
+    restart_with_skew(&mut world, 0)?;
+    cut_off(&mut world, 2)?;
     on(&mut world, 0, async |catalog| catalog.drop_catalog().await)?;
     world.run_for(seconds(1))?;
     put(&mut world, 2, "new", "record")?;
     world.run_for(seconds(1))?;
     world.heal();
-    world.start(1);
-    let described = described(&mut world)?;
-    assert!(described.starts_with("; lost: ") && described.ends_with("new=record"), "{described}");
+    converged(&mut world)?;
+    assert_eq!(described(&mut world)?, "; lost: early=record new=record");
     Ok(())
 }

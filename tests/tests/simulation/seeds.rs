@@ -56,4 +56,5 @@ stories! {
     a_loss_just_before_the_last_member_crashes_is_reported_at_its_return: 4;
     a_full_cluster_that_is_short_of_copies_is_emptied_by_lowering_min_copies: 1;
     a_member_that_leaves_late_is_started_again_before_the_verdict: 1;
+    a_restore_brings_back_all_of_a_map_that_evicts: 2;
 }

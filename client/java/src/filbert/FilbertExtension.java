@@ -12,6 +12,7 @@ import com.hazelcast.internal.networking.ChannelInitializer;
 import filbert.cp.Sessions;
 import filbert.cp.Subsystem;
 import filbert.net.Channels;
+import filbert.net.Sections;
 import filbert.net.Tls;
 import filbert.worker.Jobs;
 import filbert.worker.Stores;
@@ -25,6 +26,7 @@ public final class FilbertExtension extends DefaultClientExtension {
 
     private Jobs jobs;
     private Sessions sessions;
+    private Sections sections;
 
     @Override
     public void beforeStart(HazelcastClientInstanceImpl starting) {
@@ -38,12 +40,13 @@ public final class FilbertExtension extends DefaultClientExtension {
         String threads = config.getProperty(THREADS);
         jobs = new Jobs(starting, threads == null ? DEFAULT_THREADS : Integer.parseInt(threads.strip()));
         sessions = new Sessions(starting);
+        sections = new Sections(starting);
     }
 
     @Override
     public ChannelInitializer createChannelInitializer(SSLConfig ssl, SocketOptions options) {
         Tls tls = ssl != null && ssl.isEnabled() ? new Tls(ssl, client.getClientConfig().getClassLoader()) : null;
-        return new Channels(options, tls, jobs);
+        return new Channels(options, tls, jobs, sections);
     }
 
     @Override

@@ -44,8 +44,9 @@ pub enum ParkOp {
     /// Holds up other writes to the key for at most `lease`, and answers its entry as [`Parked`].
     Park { key: Data, job: u64, lease: Duration, locking: Locking },
     /// Frees the key. Makes the edit if the key was still parked for this job and has the expected value, and answers
-    /// whether it did. With a `delay`, the same write puts the edit in the map's backlog.
-    Commit { key: Data, job: u64, expected: Option<Data>, edit: Edit, delay: Option<Duration> },
+    /// whether it did. With a `delay`, the same write puts the edit in the map's backlog. If the edit `is_stored`
+    /// already, any value will do.
+    Commit { key: Data, job: u64, expected: Option<Data>, edit: Edit, delay: Option<Duration>, is_stored: bool },
 }
 
 /// What a job does about another thread's lock on its key.

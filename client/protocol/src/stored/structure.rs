@@ -216,7 +216,9 @@ impl Structure {
 
     /// The name by which users know the structure that is stored under this one.
     pub fn given_name(name: &str) -> &str {
-        let name = Self::without_kind(name);
+        // The journal of a replicated map has two prefixes.
+        let name = Self::without_kind(Self::without_kind(name));
+        let name = name.strip_prefix(CACHE).unwrap_or(name);
         name.strip_suffix(DEFAULT_GROUP).and_then(|name| name.strip_suffix('@')).unwrap_or(name)
     }
 

@@ -11,6 +11,8 @@ use crate::{ConfigureOp, Error, Kind, Name, PartitionId, Request, Result, Sectio
 
 pub(super) const SERVICE: u32 = 0x1B;
 
+const MAX_BACKUPS: i32 = 3;
+
 type Read = fn(&mut Section, &mut Reader<'_>) -> Result<()>;
 
 pub(super) fn read(code: u32, name: Result<Name>, reader: &mut Reader<'_>) -> Result<Request> {
@@ -82,10 +84,11 @@ fn map(section: &mut Section, reader: &mut Reader<'_>) -> Result<()> {
 /// Only a bare class can be made by any worker. The jar keeps an object, a factory or properties in the JVM that gave
 /// them, since settings are no place for secrets.
 fn store(section: &mut Section, fields: &mut Reader<'_>) -> Result<()> {
-    let ((is_enabled, _coalesces), delay): ((bool, bool), i32) = fields.take()?;
+    let ((is_enabled, coalesces), delay): ((bool, bool), i32) = fields.take()?;
     let (class, Given(object)): (Option<Name>, _) = fields.take()?;
     let (Given(factory_class), (Given(factory), Given(properties))) = fields.take()?;
     if is_enabled {
+        refuse(delay > 0 && !coalesces, "write-behind without coalescing")?;
         let class = class.filter(|_| !(object || factory_class || factory || properties));
         section.set("store", class.as_deref().unwrap_or("provided"));
         section.set_seconds("store.write-delay", delay);
@@ -132,7 +135,7 @@ fn listeners(_: &mut Section, reader: &mut Reader<'_>) -> Result<()> {
 fn backups(section: &mut Section, reader: &mut Reader<'_>) -> Result<()> {
     let (waited_for, others): (i32, i32) = reader.take()?;
     if let count @ 2.. = waited_for.saturating_add(others) {
-        section.set("backups", count);
+        section.set("backups", count.min(MAX_BACKUPS));
     }
     Ok(())
 }

@@ -58,7 +58,7 @@ impl<'a> Parameters<'a> {
                 (0, Self { number: i32::from(*is_locked), ..Self::code([processor]).entries([(key, value.as_ref())]) })
             }
             Task::Load { from, keys } => (1, Self { keys: keys.iter().collect(), ..Self::backing(from) }),
-            Task::ListKeys { from } => (2, Self::backing(from)),
+            Task::ListKeys { from, replaces } => (2, Self { number: i32::from(*replaces), ..Self::backing(from) }),
             Task::Store { to, entries } => {
                 (3, Self::backing(to).entries(entries.iter().map(|(key, value)| (key, value.as_ref()))))
             }

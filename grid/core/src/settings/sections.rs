@@ -16,9 +16,14 @@ use super::{
 /// Every section of a map states this, so the layer shows which sections there are.
 const ALWAYS_STATED: &str = "store";
 
+const WRITE_DELAY: &str = "store.write-delay";
+
+/// A section that is silent on these leaves them, since they may be another application's. To lose a store would lose writes.
+const OF_CODE: [&str; 3] = [ALWAYS_STATED, WRITE_DELAY, "extractors"];
+
 const OF_MAPS: [&str; 10] = [
     ALWAYS_STATED,
-    "store.write-delay",
+    WRITE_DELAY,
     "extractors",
     "ttl",
     "max-idle",
@@ -38,8 +43,10 @@ pub fn changes_for(section: &Section, members: u64, live: &Layer) -> Vec<(String
     };
     let mut layer = live.clone();
     if section.kind == Kind::Map {
-        OF_MAPS.iter().for_each(|setting| _ = layer.remove(&key(&name, setting)));
-        layer.insert(key(&name, ALWAYS_STATED), String::new());
+        let has_store = section.settings.iter().any(|(setting, _)| setting == ALWAYS_STATED);
+        let is_replaced = |setting: &&&str| !OF_CODE.contains(setting) || has_store && **setting == WRITE_DELAY;
+        OF_MAPS.iter().filter(is_replaced).for_each(|setting| _ = layer.remove(&key(&name, setting)));
+        layer.entry(key(&name, ALWAYS_STATED)).or_default();
     }
     let limit = section.limit_per_member.iter().map(|(setting, each)| {
         let most = if setting == "max-entries" { u32::MAX.into() } else { u64::MAX };
@@ -108,6 +115,14 @@ mod tests {
     #[test]
     fn a_value_that_a_section_no_longer_has_is_unset() {
         assert!(after(&[], &[("users", &[("ttl", "9s")]), ("users", &[])]).ttl.of("users").is_zero());
+    }
+
+    #[test]
+    fn a_section_without_a_store_leaves_that_of_an_earlier_one() {
+        let first: (_, &[_]) = ("users", &[("store", "Table"), ("store.write-delay", "5s")]);
+        let state = |settings: Settings| (settings.store.of("users"), settings.write_delay.of("users").as_secs());
+        assert_eq!(state(after(&[], &[first, ("users", &[])])), ("Table".into(), 5));
+        assert_eq!(state(after(&[], &[first, ("users", &[("store", "Other")])])), ("Other".into(), 0));
     }
 
     #[test]

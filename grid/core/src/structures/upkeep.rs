@@ -67,7 +67,11 @@ impl Structures {
     /// The structures that have data here, and those that clients have created. Like Hazelcast, this leaves out the
     /// structures in groups.
     fn list(&self) -> Vec<StructureId> {
-        let is_internal = |name: &Name| *name == StructureId::DIRECTORY || StructureId::is_event_journal(name);
+        let is_internal = |name: &Name| {
+            *name == StructureId::DIRECTORY
+                || StructureId::is_event_journal(name)
+                || StructureId::map_of_backlog(name).is_some()
+        };
         let stored = self.stored().filter(|it| !it.kind.is_grouped() && !is_internal(it.name));
         let created = self.sets.items(&StructureId::DIRECTORY).filter_map(|item| StructureId::of_item(&item));
         stored.map(|it| StructureId::new(it.kind, it.name)).chain(created).collect()

@@ -3,7 +3,7 @@
 //! Fields are read as they were written. Whatever takes the class itself, such as a getter with no field of its name
 //! or the order of an enum, fails with an error that sends the query to a worker.
 
-use std::rc::Rc;
+use std::{cell::RefCell, rc::Rc};
 
 use filbert_protocol::{
     Error, ErrorKind, ObjectReader, ObjectWriter, Result,
@@ -11,18 +11,27 @@ use filbert_protocol::{
     type_id::*,
 };
 
-use super::{List, Node, malformed};
+use super::{Budget, List, Node, malformed};
 use crate::{error::excerpt, scalar::Scalar};
 
 /// An object that is no scalar and no collection.
 pub(crate) struct Record<'a> {
-    graph: Rc<Graph<'a>>,
+    stream: Rc<Stream<'a>>,
     value: Value<'a>,
 }
 
+/// Any number of references may lead to one large object, so each visit is paid for.
+struct Stream<'a> {
+    graph: Graph<'a>,
+    budget: RefCell<Budget>,
+}
+
+/// More than `BigInteger` has ever had.
+const MAX_NUMBER_FIELDS: usize = 16;
+
 pub(super) fn root(body: &[u8]) -> Result<Node<'_>> {
-    let graph = Rc::new(Graph::read(&mut ObjectReader(body))?);
-    node(&graph, graph.root)
+    let stream = Rc::new(Stream { graph: Graph::read(&mut ObjectReader(body))?, budget: Budget::of(body).into() });
+    node(&stream, stream.graph.root)
 }
 
 /// A value that a predicate compares with. A constant of an enum stands for its name.
@@ -40,26 +49,37 @@ pub(crate) fn needs_class(what: &str) -> Error {
 
 impl<'a> Record<'a> {
     pub(super) fn field(&self, name: &str) -> Result<Node<'a>> {
-        let levels = if let Some(Object::Instance(levels)) = self.graph.object(self.value) { &levels[..] } else { &[] };
+        let levels =
+            if let Some(Object::Instance(levels)) = self.stream.graph.object(self.value) { &levels[..] } else { &[] };
         match levels.iter().rev().find_map(|level| Some((level.field(name)?, level.is_custom))) {
-            Some((value, false)) => node(&self.graph, value),
+            Some((value, false)) => node(&self.stream, value),
             _ => Err(needs_class(&format!("`{}` is no plain field of a value, and to read it", excerpt(name)))),
         }
     }
 }
 
-fn node<'a>(graph: &Rc<Graph<'a>>, value: Value<'a>) -> Result<Node<'a>> {
+fn node<'a>(stream: &Rc<Stream<'a>>, value: Value<'a>) -> Result<Node<'a>> {
+    let graph = &stream.graph;
+    let spend =
+        |amount| stream.budget.borrow_mut().spend(amount).map_err(|_| needs_class("to follow so many references"));
     let list = |items: &[Value<'a>]| {
-        let (graph, items) = (graph.clone(), items.to_vec());
-        Node::List(List { typed: JAVA, items: Box::new(items.into_iter().map(move |item| node(&graph, item))) })
+        spend(items.len())?;
+        let (stream, items) = (stream.clone(), items.to_vec());
+        let items = Box::new(items.into_iter().map(move |item| node(&stream, item)));
+        Ok::<_, Error>(Node::List(List { typed: JAVA, items }))
     };
-    let record = || Node::Java(Record { graph: graph.clone(), value });
+    let record = || Node::Java(Record { stream: stream.clone(), value });
+    spend(match graph.object(value) {
+        Some(Object::Text(text) | Object::Enum(text)) => text.len(),
+        Some(Object::Instance(levels)) => levels.iter().map(|level| 1 + level.fields.len()).sum(),
+        _ => 0,
+    })?;
     Ok(match (value, graph.object(value)) {
         (Value::Primitive(letter, bytes), _) => Node::Scalar(primitive(letter, bytes)?),
         (_, None) => Node::NULL,
         (_, Some(Object::Text(text))) => Node::Scalar(Scalar::Text(text.clone())),
         (_, Some(Object::Enum(name))) => Node::Enum(Scalar::Text(name.clone())),
-        (_, Some(Object::Array(items))) => list(items),
+        (_, Some(Object::Array(items))) => list(items)?,
         (_, Some(&Object::Primitives(letter, bytes))) => {
             let items = bytes.chunks(width(letter).ok_or_else(malformed)?);
             Node::List(List {
@@ -67,11 +87,16 @@ fn node<'a>(graph: &Rc<Graph<'a>>, value: Value<'a>) -> Result<Node<'a>> {
                 items: Box::new(items.map(move |it| primitive(letter, it).map(Node::Scalar))),
             })
         }
-        (_, Some(Object::Instance(levels))) => match (scalar(graph, levels), items(graph, levels)) {
-            (Some(scalar), _) => Node::Scalar(scalar),
-            (_, Some(items)) => list(items),
-            _ => record(),
-        },
+        (_, Some(Object::Instance(levels))) => {
+            let mut form = ObjectWriter(Vec::new());
+            let scalar = scalar(graph, levels, &mut form);
+            spend(form.0.len())?;
+            match (scalar, items(graph, levels)) {
+                (Some(scalar), _) => Node::Scalar(scalar),
+                (_, Some(items)) => list(items)?,
+                _ => record(),
+            }
+        }
         (_, Some(Object::Class(_) | Object::Opaque)) => record(),
     })
 }
@@ -84,10 +109,9 @@ fn primitive(letter: u8, bytes: &[u8]) -> Result<Scalar<'_>> {
 }
 
 /// The JDK's own classes that Hazelcast has serializers for. Each is rewritten in that serializer's form.
-fn scalar<'a>(graph: &Graph<'a>, levels: &[Level<'a>]) -> Option<Scalar<'a>> {
+fn scalar<'a>(graph: &Graph<'a>, levels: &[Level<'a>], form: &mut ObjectWriter) -> Option<Scalar<'a>> {
     let own = levels.last()?;
     let bytes = |field| if let Value::Primitive(_, bytes) = own.field(field)? { Some(bytes) } else { None };
-    let mut form = ObjectWriter(Vec::new());
     let type_id = match own.class {
         "java.lang.Boolean"
         | "java.lang.Character"
@@ -109,24 +133,30 @@ fn scalar<'a>(graph: &Graph<'a>, levels: &[Level<'a>]) -> Option<Scalar<'a>> {
             INSTANT
         }
         "java.math.BigInteger" => {
-            form.counted(&twos_complement(graph, own)?);
+            write_twos_complement(graph, own, form)?;
             BIG_INTEGER
         }
         "java.math.BigDecimal" => {
-            form.counted(&twos_complement(graph, graph.instance(own.field("intVal")?)?)?).bytes(bytes("scale")?);
+            write_twos_complement(graph, graph.instance(own.field("intVal")?)?, form)?;
+            form.bytes(bytes("scale")?);
             DECIMAL
         }
-        "java.time.Ser" => temporal(&mut ObjectReader(&own.bytes), &mut form).ok()??,
+        "java.time.Ser" => temporal(&mut ObjectReader(&own.bytes), form).ok()??,
         _ => return None,
     };
     Scalar::read(type_id, &mut ObjectReader(&form.0)).ok().map(Scalar::into_owned)
 }
 
-fn twos_complement<'a>(graph: &Graph<'a>, big_integer: &Level<'a>) -> Option<Vec<u8>> {
+fn write_twos_complement<'a>(graph: &Graph<'a>, big_integer: &Level<'a>, form: &mut ObjectWriter) -> Option<()> {
     use bigdecimal::num_bigint::{BigInt, Sign};
-    let Value::Primitive(_, [sign, ..]) = big_integer.field("signum")? else { return None };
-    let Object::Primitives(_, magnitude) = graph.object(big_integer.field("magnitude")?)? else { return None };
-    Some(BigInt::from_bytes_be(if *sign == 0 { Sign::Plus } else { Sign::Minus }, magnitude).to_signed_bytes_be())
+    let field = |name| big_integer.fields.iter().take(MAX_NUMBER_FIELDS).find(|it| it.0 == name).map(|it| it.1);
+    let Value::Primitive(_, [sign, ..]) = field("signum")? else { return None };
+    let Object::Primitives(_, magnitude) = graph.object(field("magnitude")?)? else { return None };
+    // Leading zeros would cost time, and add nothing to the form.
+    magnitude.first().is_none_or(|&byte| byte != 0).then_some(())?;
+    let number = BigInt::from_bytes_be(if *sign == 0 { Sign::Plus } else { Sign::Minus }, magnitude);
+    form.counted(&number.to_signed_bytes_be());
+    Some(())
 }
 
 /// All of `java.time` is written through one class, after a byte that says which type it is.

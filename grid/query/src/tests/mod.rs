@@ -204,3 +204,20 @@ fn records_that_share_their_bytes_cannot_multiply_the_search_for_a_schema() {
     assert_eq!(schemas.lacking_for(&nested(3)), Ok(None));
     assert_eq!(schemas.lacking_for(&nested(100)).unwrap_err().kind(), ErrorKind::Encoding);
 }
+
+#[test]
+fn many_references_to_one_large_java_array_are_left_to_a_worker() {
+    // An object whose one field `a` is an array of references to that object.
+    let looped = |length: u32| {
+        let mut stream =
+            b"\xAC\xED\0\x05\x73\x72\0\x01C\0\0\0\0\0\0\0\x01\x02\0\x01[\0\x01a\x74\0\x04[LC;\x78\x70".to_vec();
+        stream.extend(b"\x75\x72\0\x04[LC;\0\0\0\0\0\0\0\x01\x02\0\0\x78\x70");
+        stream.extend(length.to_be_bytes());
+        stream.extend(b"\x71\0\x7E\0\x02".repeat(length as usize));
+        ObjectWriter::new(type_id::JAVA).bytes(&stream).finish()
+    };
+    let past_the_end = sql("a[any].a[9999] = 1");
+    assert_eq!(holds(&past_the_end, looped(3)), Ok(false));
+    let refusal = holds(&past_the_end, looped(1000)).unwrap_err();
+    assert!(refusal.needs_code() && refusal.to_string().contains("so many references"), "{refusal}");
+}

@@ -5,9 +5,11 @@
 use std::sync::Arc;
 
 use filbert_core::settings::ByName;
+use filbert_core::settings::sections::changes_for;
 pub(super) use filbert_protocol::Role;
 use filbert_protocol::{
-    Access, Change, DirectoryOp, Error, ErrorKind, Kind, QueryOp, Reply, Request, Result, Section, Structure,
+    Access, Change, ConfigureOp, DirectoryOp, Error, ErrorKind, Kind, QueryOp, QueueOp, Reply, Request, Result, RingOp,
+    Section, Structure,
 };
 
 use crate::control::Cluster;
@@ -40,7 +42,9 @@ impl Principal {
     pub(crate) fn admit(&self, request: Request, cluster: &Cluster) -> Result<Request> {
         match &self.0 {
             None => Ok(request),
-            Some(account) => account.admit(request, |id| cluster.state().schemas.get(id).is_some()),
+            Some(account) => {
+                account.admit(account.less_what_holds(request, cluster), |id| cluster.state().schemas.get(id).is_some())
+            }
         }
     }
 
@@ -102,13 +106,10 @@ impl Account {
             },
             Access::AdminOf(structure) => self.need(Admin, structure.kind, &structure.name),
             Access::AdminOfAll => self.need_all(),
-            Access::Section(section) if section.is_pattern() => self.need_all(),
-            Access::Section(section @ Section { kind, name, indexes, .. }) => match self.need(Admin, *kind, name) {
-                Err(_) if !section.has_settings() => {
-                    let op = QueryOp::AddIndexes { indexes: indexes.clone() };
-                    return self.need(ReadWrite, *kind, name).map(|()| Request::Query(name.clone(), op));
-                }
-                result => result,
+            // Its settings also reach every `NAME@KEY`, and its backups the whole cluster.
+            Access::Section(section) => match self.need_all() {
+                Err(refusal) => return self.narrow(section).unwrap_or(Err(refusal)),
+                Ok(()) => Ok(()),
             },
             Access::Group(group) => need_group(group.trim_start_matches('@')),
             Access::Create(structures) => return self.list(structures),
@@ -124,6 +125,41 @@ impl Account {
             Access::Schemas(_) => Err(self.lacks(ReadWrite, "a new schema")),
         }
         .map(|()| request)
+    }
+
+    /// A user who may not change settings may still ask for those that are in force, as a service does at each start.
+    fn less_what_holds(&self, request: Request, cluster: &Cluster) -> Request {
+        let holds = |section: &Section| {
+            let state = cluster.state();
+            changes_for(section, state.data_members().into(), &state.live.cluster).is_empty()
+        };
+        match request {
+            Request::Configure(ConfigureOp::Add { section }) if self.need_all().is_err() && holds(&section) => {
+                Request::Query(section.name, QueryOp::AddIndexes { indexes: section.indexes })
+            }
+            request => request,
+        }
+    }
+
+    /// The request that does all that a section asks for, if there is one that concerns only its own structure.
+    fn narrow(&self, section @ Section { kind, name, settings, indexes, .. }: &Section) -> Option<Result<Request>> {
+        let stated = Vec::from_iter(settings.iter().filter(|(_, value)| value != "0s"));
+        let capacity = match stated[..] {
+            [(key, value)] if key == "capacity" => value.parse().ok(),
+            _ => None,
+        };
+        let (role, request) = match (kind, capacity) {
+            _ if section.is_pattern() => return None,
+            (Kind::Queue, Some(capacity)) => {
+                (Role::Admin, Request::Queue(name.clone(), QueueOp::SetCapacity { capacity }))
+            }
+            (Kind::Ringbuffer, Some(capacity)) => {
+                (Role::Admin, Request::Ring(name.clone(), RingOp::SetCapacity { capacity }))
+            }
+            _ if section.has_settings() => return None,
+            _ => (Role::ReadWrite, Request::Query(name.clone(), QueryOp::AddIndexes { indexes: indexes.clone() })),
+        };
+        Some(self.need(role, *kind, name).map(|()| request))
     }
 
     /// A stock client lists each structure that it opens. For one that it may only read, nothing is done.

@@ -1,4 +1,7 @@
-use filbert_protocol::{AdminOp, BackupOp, CatalogOp, DirectoryOp, Kind, MapOp, Request, SetOp, Structure, TenancyOp};
+use filbert_protocol::{
+    AdminOp, BackupOp, CatalogOp, ConfigureOp, DirectoryOp, Kind, MapOp, Request, RingOp, Section, SetOp, Structure,
+    TenancyOp,
+};
 use ring::hmac;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 
@@ -46,10 +49,17 @@ fn a_role_holds_under_every_name_that_a_structure_has() {
     let account = users.unwrap().principal_of("ada").unwrap().0.unwrap();
     let admit = |request| account.admit(request, |_| false);
     let structure = |name: &str| Structure::new(Kind::Map, &name.into());
+    let settings = vec![("ttl".into(), "1s".into())];
+    let expiring =
+        Section { kind: Kind::Map, name: "carts".into(), settings, limit_per_member: None, indexes: Vec::new() };
     for forbidden in [
         Request::Map("payroll".into(), MapOp::Size),
         Request::Map("catalog:payroll".into(), MapOp::Size),
         Request::Map(Structure::replicated("payroll"), MapOp::Size),
+        Request::Map("/hz/payroll".into(), MapOp::Size),
+        Request::Ring(Structure::event_journal_of(&Structure::replicated("payroll")), RingOp::Size),
+        // It would reach every `carts@KEY`, which this user need not have a role for.
+        Request::Configure(ConfigureOp::Add { section: Box::new(expiring) }),
         Request::Catalog("docs".into(), CatalogOp::Verify { cursor: None }),
         Request::Set(Structure::DIRECTORY, SetOp::Items),
         Request::Directory(DirectoryOp::Destroy { structure: structure("docs") }),

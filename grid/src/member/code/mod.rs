@@ -55,7 +55,7 @@ impl Code {
                 return Some(result.unwrap_or_else(|_| Err("the function panicked".into())));
             }
             Task::Load { from: Backing::Store(_), keys } => store()?.load(keys).await,
-            Task::ListKeys { from: Backing::Store(_) } => store()?.keys().await,
+            Task::ListKeys { from: Backing::Store(_), .. } => store()?.keys().await,
             Task::Store { to: Backing::Store(_), entries } => store()?.store(entries).await.map(|()| Vec::new()),
             _ => return None,
         };

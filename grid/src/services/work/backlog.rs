@@ -4,11 +4,11 @@
 //! works off its own partitions' part. A write leaves the backlog only after the store has it, so after a failover it
 //! may be stored twice.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
-use filbert_protocol::{Backing, Data, DelayedWrite, Edit, Name, Reply, Result, Structure, Task};
+use filbert_protocol::{Backing, Data, DelayedWrite, Edit, Error, ErrorKind, Name, Reply, Result, Structure, Task};
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{
     Origin,
@@ -84,7 +84,17 @@ impl Backlogs {
             self.trouble.0.lock().insert(map, "it no longer has a `store`".into());
             return;
         };
-        let Err(error) = store_all(context, &map, &store.backing, keys.clone()).await else {
+        let result = {
+            let mut round = pin!(store_all(context, &map, &store.backing, keys.clone()));
+            match timeout(context.settings.worker_timeout.of(&map), &mut round).await {
+                Ok(result) => result,
+                Err(_) => {
+                    self.trouble.0.lock().insert(map.clone(), "it has not answered within `worker.timeout`".into());
+                    round.await
+                }
+            }
+        };
+        let Err(error) = result else {
             self.trouble.0.lock().remove(&map);
             return;
         };
@@ -104,9 +114,11 @@ impl Backlogs {
 
 /// Stores all of a map's delayed writes, due or not.
 pub(super) async fn flush(context: &Context, map: Name) -> Result<Reply> {
-    if let Some(store) = store_of(context, &map) {
-        let keys = search::keys(context, &Structure::backlog_of(&map), None).await?;
-        store_all(context, &map, &store.backing, keys).await?;
+    let keys = search::keys(context, &Structure::backlog_of(&map), None).await?;
+    match store_of(context, &map) {
+        Some(store) => store_all(context, &map, &store.backing, keys).await?,
+        None if keys.is_empty() => {}
+        None => return Err(Error::new(ErrorKind::IllegalState, format!("map `{map}` has a backlog, and no `store`"))),
     }
     Ok(Reply::Done)
 }
@@ -116,6 +128,7 @@ async fn store_all(context: &Context, map: &Name, to: &Backing, keys: Vec<Data>)
 }
 
 /// The backlog's keys are parked, so that no two jobs store different writes to a key at once. The map's are not.
+/// The job has no time limit, since a call that was given up could still land, after a later write.
 async fn store_batch(context: &Context, map: &Name, to: &Backing, keys: &[Data]) -> Result<()> {
     let backlog = Structure::backlog_of(map);
     let parked = ParkedKeys::all(context, &backlog, keys).await?;
@@ -125,8 +138,21 @@ async fn store_batch(context: &Context, map: &Name, to: &Backing, keys: &[Data])
         .filter_map(|entry| Some((entry.key.clone(), DelayedWrite::from_data(entry.parked.value.as_ref()?)?.value)));
     let entries = Vec::from_iter(writes);
     if !entries.is_empty() {
-        parked.run_on(map, Task::Store { to: to.clone(), entries }).await?;
+        parked.run_to_its_end(map, Task::Store { to: to.clone(), entries }).await?;
     }
     // A key that has been written again meanwhile fails its commit, and so stays for the next round.
-    parked.commit(vec![Edit::Evict; keys.len()], None).await.map(drop)
+    let disturbed = parked.commit_each(vec![Edit::Evict; keys.len()], None).await?;
+    if disturbed.is_empty() { Ok(()) } else { store_if_overtaken(context, map, to, &disturbed).await }
+}
+
+/// If a partition moved during a job, its new primary may have stored a later write before the job's own landed. Such
+/// a key has nothing left in the backlog, so the store is given its value once more.
+async fn store_if_overtaken(context: &Context, map: &Name, to: &Backing, keys: &[Data]) -> Result<()> {
+    let parked = ParkedKeys::all(context, map, keys).await?;
+    let overtaken = parked.entries.iter().filter(|entry| entry.parked.delayed.is_none() && entry.value().is_some());
+    let entries = Vec::from_iter(overtaken.map(|entry| (entry.key.clone(), entry.value().cloned())));
+    if !entries.is_empty() {
+        parked.run(Task::Store { to: to.clone(), entries }).await?;
+    }
+    Ok(())
 }

@@ -217,7 +217,7 @@ impl Cache<'_> {
                 edit => edit,
             };
             if self.config.writes_through && edit.for_store().is_some() {
-                self.context.note_write();
+                return parked.commit_stored(vec![edit], |_| None).await.map(|()| result);
             }
             if parked.commit(vec![edit], None).await? {
                 return Ok(result);

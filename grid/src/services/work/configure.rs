@@ -30,6 +30,7 @@ async fn change_settings(context: &Context, section: &Section) -> Result<()> {
     let state = cluster.state();
     let changes = changes_for(section, state.data_members().into(), &state.live.cluster);
     if !changes.is_empty() {
+        tracing::info!(section = %section.name, ?changes, "an application's configuration changes the settings");
         let changed = cluster.admin.execute(AdminOp::Configure { member: None, is_dry_run: false, changes }).await;
         // A value that was to be unset may have been unset meanwhile.
         let is_outdated = |error: &Error| error.kind() == ErrorKind::Invalid && cluster.state().live != state.live;

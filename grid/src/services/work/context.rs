@@ -50,6 +50,8 @@ pub(super) struct Context {
     pub(super) origin: Arc<Origin>,
     /// As they were when the request came.
     pub(super) settings: Arc<Settings>,
+    /// The request is a query that changes nothing.
+    pub(super) is_read: bool,
     admission: Mutex<Admission>,
     /// Something has been changed, in the grid or in a store.
     has_written: AtomicBool,
@@ -58,7 +60,7 @@ pub(super) struct Context {
 impl Context {
     pub(super) fn new(parts: Arc<Parts>, origin: Arc<Origin>, admission: Admission) -> Self {
         let settings = parts.cluster.settings();
-        Self { parts, origin, settings, admission: Mutex::new(admission), has_written: false.into() }
+        Self { parts, origin, settings, is_read: false, admission: Mutex::new(admission), has_written: false.into() }
     }
 
     /// Stops counting against the connection's unanswered requests, since a worker's answer may be the next to be read.
@@ -125,7 +127,8 @@ impl Context {
     }
 
     pub(super) fn job(&self, kind: Kind, name: &Name, task: Task) -> Job {
-        Job { structure: Structure::new(kind, name), extractors: self.settings.extractors.of(name), task }
+        let extractors = self.settings.extractors.of(name);
+        Job { structure: Structure::new(kind, name), extractors, is_read: self.is_read, task }
     }
 
     /// Has a worker run a task.

@@ -70,7 +70,8 @@ impl Work {
         origin: &Arc<Origin>,
         admission: Admission,
     ) -> BoxFuture<'static, Result<Reply>> {
-        let context = Context::new(self.parts.clone(), origin.clone(), admission);
+        let mut context = Context::new(self.parts.clone(), origin.clone(), admission);
+        context.is_read = matches!(request, Request::Query(..)) && request.is_read();
         if origin.has_earlier_write(&request)
             && let Err(error) = context.step_aside()
         {

@@ -1,13 +1,13 @@
 //! Keys that are parked for a job, with their loading and their commit.
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{ops::Range, pin::pin, sync::Arc, time::Duration};
 
 use filbert_protocol::{
     Backing, Data, DelayedWrite, Edit, Error, ErrorKind, Kind, Lifetime, Locking, Name, Output, ParkOp, Parked,
     PartitionId, Reply, Request, Result, Task,
 };
 use futures_util::future::join_all;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::context::{Context, Parts};
 use crate::data::router::{Numbering, Timeouts, unexpected_reply};
@@ -87,25 +87,40 @@ impl<'a> ParkedKeys<'a> {
     ) -> Result<Option<Self>> {
         context.step_aside()?;
         let job = context.parts.host.random();
-        let lease = context.settings.worker_timeout.of(map) + GRACE;
         let mut this = Self { context, map, job, deadline: Instant::now(), entries: Vec::with_capacity(keys.len()) };
-        for (at, key) in keys.iter().enumerate() {
-            // It is listed first, since a step that fails or is cancelled may still have parked the key.
-            this.entries.push(ParkedEntry { key: key.clone(), parked: Parked::default(), loaded: None });
-            let park = context.call(Request::Park(map.clone(), ParkOp::Park { key: key.clone(), job, lease, locking }));
-            let reply = context.origin.gone.run_until_cancelled(park).await;
-            this.entries[at].parked = match reply.unwrap_or_else(|| Err(Error::unavailable("the caller has gone"))) {
-                Ok(Reply::Parked(parked)) => *parked,
-                Ok(Reply::Flag(false)) => return Ok(None),
-                Ok(_) => return Err(unexpected_reply()),
-                Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
-                    return Err(Error::unavailable(error.to_string()));
+        for _round in 0..2 {
+            let mut first_parked = None;
+            for (at, key) in keys.iter().enumerate() {
+                if at == this.entries.len() {
+                    // It is listed first, since a step that fails or is cancelled may still have parked the key.
+                    this.entries.push(ParkedEntry { key: key.clone(), parked: Parked::default(), loaded: None });
                 }
-                Err(error) => return Err(error),
-            };
+                let Some(parked) = this.park(key, locking).await? else { return Ok(None) };
+                this.entries[at].parked = parked;
+                first_parked.get_or_insert_with(Instant::now);
+            }
+            // While it waited for a later key, the leases of the earlier ones were running out.
+            if first_parked.is_none_or(|since| since.elapsed() < GRACE / 2) {
+                break;
+            }
         }
         this.deadline = context.deadline(map);
         Ok(Some(this))
+    }
+
+    /// For a key that this job has already, it renews the lease.
+    async fn park(&self, key: &Data, locking: Locking) -> Result<Option<Parked>> {
+        let Self { context, map, job, .. } = *self;
+        let lease = context.settings.worker_timeout.of(map) + GRACE;
+        let park = context.call(Request::Park(map.clone(), ParkOp::Park { key: key.clone(), job, lease, locking }));
+        let reply = context.origin.gone.run_until_cancelled(park).await;
+        match reply.unwrap_or_else(|| Err(Error::unavailable("the caller has gone"))) {
+            Ok(Reply::Parked(parked)) => Ok(Some(*parked)),
+            Ok(Reply::Flag(false)) => Ok(None),
+            Ok(_) => Err(unexpected_reply()),
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown => Err(Error::unavailable(error.to_string())),
+            Err(error) => Err(error),
+        }
     }
 
     /// The entry of a job that has one key.
@@ -115,12 +130,18 @@ impl<'a> ParkedKeys<'a> {
 
     /// Has a worker run a task while the keys are parked. All of a job's tasks share one `worker.timeout`.
     pub(super) async fn run(&self, task: Task) -> Result<Output> {
-        self.run_on(self.map, task).await
+        self.context.run(Kind::Map, self.map, task, self.deadline).await
     }
 
-    /// The same, for another map than the one whose keys are parked.
-    pub(super) async fn run_on(&self, map: &Name, task: Task) -> Result<Output> {
-        self.context.run(Kind::Map, map, task, self.deadline).await
+    /// Has a worker run a task on another map, and keeps the keys parked for as long as that takes.
+    pub(super) async fn run_to_its_end(&self, map: &Name, task: Task) -> Result<Output> {
+        let mut job = pin!(self.context.run(Kind::Map, map, task, Context::no_deadline()));
+        loop {
+            if let Ok(result) = timeout(self.context.settings.worker_timeout.of(self.map) / 2, &mut job).await {
+                return result;
+            }
+            join_all(self.entries.iter().map(|entry| self.park(&entry.key, Locking::Ignore))).await;
+        }
     }
 
     /// Loads the entries that have no value, or all of them if it `replaces`. A write that the store has yet to get
@@ -134,17 +155,25 @@ impl<'a> ParkedKeys<'a> {
                 None => asked.push(at),
             }
         }
-        if !asked.is_empty() {
+        while !asked.is_empty() {
             let keys = asked.iter().map(|&at| self.entries[at].key.clone()).collect();
             let values = self.run(Task::Load { from: from.clone(), keys }).await?.values;
-            asked.into_iter().zip(values).for_each(|(at, value)| self.entries[at].loaded = value);
+            if !(1..=asked.len()).contains(&values.len()) {
+                return Err(Error::invalid("a worker's answer does not fit the keys that it was to load"));
+            }
+            asked.drain(..values.len()).zip(values).for_each(|(at, value)| self.entries[at].loaded = value);
         }
         Ok(())
     }
 
-    /// Gives the store its part of the edits, one for each entry, and then commits them. Says whether all were
-    /// applied; if not, the job must begin again.
-    pub(super) async fn commit(mut self, edits: Vec<Edit>, store: Option<&Store>) -> Result<bool> {
+    /// Says whether all the edits were applied. If not, the job must begin again.
+    pub(super) async fn commit(self, edits: Vec<Edit>, store: Option<&Store>) -> Result<bool> {
+        Ok(self.commit_each(edits, store).await?.is_empty())
+    }
+
+    /// Gives the store its part of the edits, one for each entry, and then commits them. Answers the keys for which the job
+    /// must begin again.
+    pub(super) async fn commit_each(mut self, edits: Vec<Edit>, store: Option<&Store>) -> Result<Vec<Data>> {
         // A write must not overtake one that is still delayed, even if the delay has since been turned off.
         let delay_of = |entry: &ParkedEntry| {
             store.map(|store| store.delay).filter(|delay| !delay.is_zero() || entry.parked.delayed.is_some())
@@ -152,56 +181,76 @@ impl<'a> ParkedKeys<'a> {
         let through = self.entries.iter().zip(&edits).filter(|(entry, _)| delay_of(entry).is_none());
         let through =
             Vec::from_iter(through.filter_map(|(entry, edit)| Some((entry.key.clone(), edit.for_store()?.cloned()))));
-        let store = store.filter(|_| !through.is_empty());
-        if let Some(Store { backing, .. }) = store {
-            let is_single = through.len() == 1;
-            if let Err(error) = self.run(Task::Store { to: backing.clone(), entries: through }).await {
-                let may_be_stored =
-                    error.kind() == ErrorKind::OutcomeUnknown || error.kind() == ErrorKind::UserCode && !is_single;
-                if may_be_stored {
-                    // The next read then finds out what the store has.
-                    let evict = |edit: &Edit| if edit.for_store().is_some() { Edit::Evict } else { Edit::None };
-                    let _ = self.apply(edits.iter().map(evict).collect(), |_| None, false).await;
-                }
-                return Err(error);
+        let Some(Store { backing, .. }) = store.filter(|_| !through.is_empty()) else {
+            return self.apply(edits, delay_of, false).await;
+        };
+        let is_single = through.len() == 1;
+        if let Err(error) = self.run(Task::Store { to: backing.clone(), entries: through }).await {
+            if error.kind() == ErrorKind::OutcomeUnknown || error.kind() == ErrorKind::UserCode && !is_single {
+                // It may have stored some. The next read then finds out what it has.
+                let evict = |edit: &Edit| if edit.for_store().is_some() { Edit::Evict } else { Edit::None };
+                let _ = self.apply(edits.iter().map(evict).collect(), |_| None, false).await;
             }
-            self.context.note_write();
+            return Err(error);
         }
-        self.apply(edits, delay_of, store.is_some()).await
+        self.commit_stored(edits, delay_of).await.map(|()| Vec::new())
     }
 
+    /// Commits edits that the store already has. The job must not begin again now, or it would load its own write.
+    pub(super) async fn commit_stored(
+        mut self,
+        edits: Vec<Edit>,
+        delay_of: impl Fn(&ParkedEntry) -> Option<Duration>,
+    ) -> Result<()> {
+        self.context.note_write();
+        let lost = self.apply(edits, delay_of, true).await?;
+        if lost.is_empty() {
+            return Ok(());
+        }
+        // Another write may have come between, so only the store knows which is the last.
+        Self::all(self.context, self.map, &lost).await?.apply(vec![Edit::Evict; lost.len()], |_| None, false).await?;
+        Err(Error::outcome_unknown("the key's partition moved while its store was being written"))
+    }
+
+    /// Answers the keys whose edits were not made.
     async fn apply(
         &mut self,
         edits: Vec<Edit>,
         delay_of: impl Fn(&ParkedEntry) -> Option<Duration>,
-        is_stored: bool,
-    ) -> Result<bool> {
+        has_stored: bool,
+    ) -> Result<Vec<Data>> {
         let Self { context, map, job, .. } = *self;
         let commits = Vec::from_iter(self.entries.drain(..).zip(edits).map(|(entry, edit)| {
-            let delay = delay_of(&entry);
+            let (delay, writes) = (delay_of(&entry), edit.for_store().is_some());
+            let is_stored = has_stored && writes && delay.is_none();
             // The store has the value, so the map can do without it.
-            let is_optional = is_stored && delay.is_none() || matches!(edit, Edit::Load(..));
-            let writes = edit.for_store().is_some();
+            let is_optional = is_stored || matches!(edit, Edit::Load(..));
             let ParkedEntry { key, parked: Parked { value: expected, .. }, .. } = entry;
             async move {
-                let commit =
-                    |edit, delay| ParkOp::Commit { key: key.clone(), job, expected: expected.clone(), edit, delay };
+                let commit = |edit, delay| ParkOp::Commit {
+                    key: key.clone(),
+                    job,
+                    expected: expected.clone(),
+                    edit,
+                    delay,
+                    is_stored,
+                };
                 let mut result = send(&context.parts, map, commit(edit, delay)).await;
                 if let Err(error) = &result {
                     if is_optional && error.kind() == ErrorKind::Full {
                         result = send(&context.parts, map, commit(Edit::Evict, None)).await;
                     } else {
-                        free(&context.parts, map, key, job);
+                        free(&context.parts, map, key.clone(), job);
                     }
                 }
                 if writes && result == Ok(true) {
                     context.note_write();
                 }
-                result
+                result.map(|is_applied| (!is_applied).then_some(key))
             }
         }));
         let results = join_all(commits).await;
-        Error::of_parts(&results).map_or_else(|| Ok(results.iter().all(|result| *result == Ok(true))), Err)
+        Error::of_parts(&results).map_or_else(|| Ok(results.into_iter().flatten().flatten().collect()), Err)
     }
 }
 
@@ -213,7 +262,7 @@ impl Drop for ParkedKeys<'_> {
 
 fn free(parts: &Arc<Parts>, map: &Name, key: Data, job: u64) {
     let (owned, map) = (parts.clone(), map.clone());
-    let op = ParkOp::Commit { key, job, expected: None, edit: Edit::None, delay: None };
+    let op = ParkOp::Commit { key, job, expected: None, edit: Edit::None, delay: None, is_stored: false };
     parts.host.spawn(async move { _ = send(&owned, &map, op).await });
 }
 

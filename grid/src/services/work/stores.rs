@@ -114,7 +114,7 @@ pub(super) async fn load(context: &Context, map: Name, keys: Option<Vec<Data>>, 
     let keys = match keys {
         Some(keys) => keys,
         None => {
-            let list = Task::ListKeys { from: store.backing.clone() };
+            let list = Task::ListKeys { from: store.backing.clone(), replaces };
             context.run(Kind::Map, map, list, Context::no_deadline()).await?.values.into_iter().flatten().collect()
         }
     };
@@ -175,11 +175,12 @@ async fn edit_all(
     edit: impl Fn(&ParkedEntry) -> Edit + Sync,
 ) -> Result<Reply> {
     let edit = &edit;
-    let edit_batch = |keys: Vec<Data>| async move {
+    let edit_batch = |mut keys: Vec<Data>| async move {
         for _ in attempts() {
             let parked = ParkedKeys::all(context, map, &keys).await?;
             let edits = parked.entries.iter().map(edit).collect();
-            if parked.commit(edits, Some(store)).await? {
+            keys = parked.commit_each(edits, Some(store)).await?;
+            if keys.is_empty() {
                 return Ok(());
             }
         }

@@ -5,6 +5,8 @@ import com.hazelcast.client.config.ClientFlakeIdGeneratorConfig;
 import com.hazelcast.client.config.ClientReliableTopicConfig;
 import com.hazelcast.config.Config;
 import com.hazelcast.config.NearCacheConfig;
+import com.hazelcast.config.SSLConfig;
+import filbert.net.Tls;
 import java.util.List;
 import java.util.Optional;
 import java.util.function.UnaryOperator;
@@ -24,6 +26,12 @@ public final class ClientSettings {
         String user = properties.apply("filbert.user");
         if (user != null) {
             client.getSecurityConfig().setUsernamePasswordIdentityConfig(user, properties.apply("filbert.password"));
+        }
+        SSLConfig tls = new SSLConfig().setEnabled(true);
+        Tls.PROPERTIES.forEach(name ->
+            Optional.ofNullable(properties.apply("filbert.tls." + name)).ifPresent(it -> tls.setProperty(name, it)));
+        if (!tls.getProperties().isEmpty() || Boolean.parseBoolean(properties.apply("filbert.tls.enabled"))) {
+            client.getNetworkConfig().setSSLConfig(tls);
         }
         return client;
     }

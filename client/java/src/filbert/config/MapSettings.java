@@ -14,8 +14,12 @@ import java.util.function.BiPredicate;
 public record MapSettings(HazelcastInstance instance, Stores stores, Notes notes) {
     public void apply(Config member) {
         // The first use of a map loads it, so every section must be in force before a listener is added.
-        member.getMapConfigs().forEach((name, map) ->
-            notes.attempt(subject(name), () -> instance.getConfig().addMapConfig(forCluster(name, map))));
+        member.getMapConfigs().forEach((name, map) -> {
+            MapConfig kept = forCluster(name, map);
+            if (!Notes.isUntouchedDefault(kept, new MapConfig(name))) {
+                notes.attempt(subject(name), () -> instance.getConfig().addMapConfig(kept));
+            }
+        });
         member.getMapConfigs().forEach((name, map) -> map.getEntryListenerConfigs().forEach(listener -> {
             if (!notes.lacks(listener.isLocal(), subject(name), "a local listener")) {
                 notes.listen(subject(name), name, listener, member.getClassLoader(), it ->
@@ -52,6 +56,9 @@ public record MapSettings(HazelcastInstance instance, Stores stores, Notes notes
         }
         MapStoreConfig store = map.getMapStoreConfig();
         if (store != null && store.isEnabled()) {
+            boolean isBehind = store.getWriteDelaySeconds() > 0;
+            lacks.test(isBehind && !store.isWriteCoalescing(), "write-coalescing off; a key's last write is stored");
+            lacks.test(isBehind && store.getWriteBatchSize() > 1, "write-batch-size; a batch has up to 128 writes");
             stores.provide(name, () -> store);
             kept.setMapStoreConfig(new MapStoreConfig().setEnabled(true).setClassName(Stores.PROVIDED)
                 .setWriteDelaySeconds(store.getWriteDelaySeconds()));

@@ -1,6 +1,7 @@
 package filbert.config;
 
 import com.hazelcast.config.ListenerConfig;
+import com.hazelcast.config.NamedConfig;
 import filbert.worker.Classes;
 import java.util.ArrayList;
 import java.util.List;
@@ -37,6 +38,11 @@ public final class Notes {
             Object given = config.getImplementation();
             add.accept(given != null ? given : Classes.create(loader, config.getClassName(), Object.class));
         }
+    }
+
+    /** Hazelcast adds such a section by itself. To send it would undo another service's, since all share the name. */
+    static boolean isUntouchedDefault(NamedConfig section, NamedConfig fresh) {
+        return section.getName().equals("default") && section.equals(fresh);
     }
 
     static boolean isPattern(String name) {

@@ -1,10 +1,14 @@
 package filbert.config;
 
 import com.hazelcast.config.Config;
+import com.hazelcast.config.ExecutorConfig;
+import com.hazelcast.config.FlakeIdGeneratorConfig;
 import com.hazelcast.config.QueueConfig;
 import com.hazelcast.config.QueueStoreConfig;
+import com.hazelcast.config.RingbufferConfig;
 import com.hazelcast.config.cp.SemaphoreConfig;
 import com.hazelcast.core.HazelcastInstance;
+import java.util.List;
 import java.util.Map;
 import java.util.function.BiConsumer;
 
@@ -17,13 +21,21 @@ public record OtherSettings(HazelcastInstance instance, Notes notes) {
             QueueStoreConfig store = queue.getQueueStoreConfig();
             notes.lacks(store != null && store.isEnabled(), subject, "a store");
             notes.lacks(queue.getPriorityComparatorClassName() != null, subject, "a priority");
-            cluster.addQueueConfig(new QueueConfig(queue.getName()).setMaxSize(queue.getMaxSize())
-                .setBackupCount(queue.getBackupCount()).setAsyncBackupCount(queue.getAsyncBackupCount()));
+            notes.lacks(queue.getEmptyQueueTtl() >= 0, subject, "empty-queue-ttl");
+            QueueConfig kept = new QueueConfig(queue.getName()).setMaxSize(queue.getMaxSize())
+                .setBackupCount(queue.getBackupCount()).setAsyncBackupCount(queue.getAsyncBackupCount());
+            if (!Notes.isUntouchedDefault(kept, new QueueConfig(queue.getName()))) {
+                cluster.addQueueConfig(kept);
+            }
             queue.getItemListenerConfigs().forEach(config ->
                 notes.listen(subject, queue.getName(), config, loader, it ->
                     instance.getQueue(queue.getName()).addItemListener(cast(it), config.isIncludeValue())));
         });
-        each("ringbuffer", member.getRingbufferConfigs(), (subject, ring) -> cluster.addRingBufferConfig(ring));
+        each("ringbuffer", member.getRingbufferConfigs(), (subject, ring) -> {
+            if (!Notes.isUntouchedDefault(ring, new RingbufferConfig(ring.getName()))) {
+                cluster.addRingBufferConfig(ring);
+            }
+        });
         each("list", member.getListConfigs(), (subject, list) -> cluster.addListConfig(list));
         each("set", member.getSetConfigs(), (subject, set) -> cluster.addSetConfig(set));
         each("multimap", member.getMultiMapConfigs(), (subject, multimap) -> cluster.addMultiMapConfig(multimap));
@@ -39,6 +51,10 @@ public record OtherSettings(HazelcastInstance instance, Notes notes) {
         each("semaphore", member.getCPSubsystemConfig().getSemaphoreConfigs(), (subject, it) -> semaphore(it));
         each("lock", member.getCPSubsystemConfig().getLockConfigs(), (subject, lock) ->
             notes.lacks(lock.getLockAcquireLimit() > 0, subject, "a limit on re-entry"));
+        each("executor", member.getExecutorConfigs(), (subject, executor) -> notes.lacks(
+            executor.getPoolSize() != ExecutorConfig.DEFAULT_POOL_SIZE, subject, "pool-size; all share the workers"));
+        each("id generator", member.getFlakeIdGeneratorConfigs(), (subject, ids) -> notes.lacks(
+            !layoutOf(ids).equals(layoutOf(new FlakeIdGeneratorConfig(ids.getName()))), subject, "the ids' layout"));
         noteTheRest(member);
     }
 
@@ -50,6 +66,10 @@ public record OtherSettings(HazelcastInstance instance, Notes notes) {
         if (config.getInitialPermits() > 0) {
             instance.getCPSubsystem().getSemaphore(config.getName()).init(config.getInitialPermits());
         }
+    }
+
+    private static List<Number> layoutOf(FlakeIdGeneratorConfig ids) {
+        return List.of(ids.getEpochStart(), ids.getNodeIdOffset(), ids.getBitsSequence(), ids.getBitsNodeId());
     }
 
     private void noteTheRest(Config member) {

@@ -3,23 +3,19 @@ package filbert.net;
 import com.hazelcast.client.config.SocketOptions;
 import com.hazelcast.client.impl.connection.tcp.ClientProtocolEncoder;
 import com.hazelcast.client.impl.connection.tcp.TcpClientConnection;
-import com.hazelcast.client.impl.protocol.ClientMessage;
 import com.hazelcast.client.impl.protocol.util.ClientMessageDecoder;
-import com.hazelcast.client.impl.protocol.util.ClientMessageEncoder;
 import com.hazelcast.internal.networking.Channel;
 import com.hazelcast.internal.networking.ChannelInitializer;
 import com.hazelcast.internal.networking.ChannelOption;
 import com.hazelcast.internal.networking.ChannelOptions;
 import filbert.worker.Jobs;
-import java.util.function.Consumer;
-import java.util.function.Supplier;
 
 /**
  * Sets up each connection of a client, so that jobs reach the worker and bytes pass through TLS.
  *
  * @param tls null for a plain connection
  */
-public record Channels(SocketOptions socket, Tls tls, Jobs jobs) implements ChannelInitializer {
+public record Channels(SocketOptions socket, Tls tls, Jobs jobs, Sections sections) implements ChannelInitializer {
     @Override
     public void initChannel(Channel channel) {
         int bufferSize = socket.getBufferSize() * 1024;
@@ -33,38 +29,19 @@ public record Channels(SocketOptions socket, Tls tls, Jobs jobs) implements Chan
 
         TcpClientConnection connection = (TcpClientConnection) channel.attributeMap().get(TcpClientConnection.class);
         ClientMessageDecoder decoder = new ClientMessageDecoder(connection, message -> {
+            sections.watchAnswer(message);
             if (!jobs.take(connection, message)) {
                 connection.handleClientMessage(message);
             }
         }, null);
         channel.addCloseListener(closed -> jobs.abandonAll(connection));
-        channel.outboundPipeline().addLast(new WatchedEncoder(jobs.stores()::watch), new ClientProtocolEncoder());
+        channel.outboundPipeline().addLast(new RequestEncoder(sections, jobs.stores()), new ClientProtocolEncoder());
         if (tls == null) {
             channel.inboundPipeline().addLast(decoder);
         } else {
             TlsEncoder encoder = new TlsEncoder(tls);
             channel.outboundPipeline().addLast(encoder);
             channel.inboundPipeline().addLast(new TlsDecoder(encoder), decoder);
-        }
-    }
-
-    /** Shows each request to a watcher on its way out. */
-    private static final class WatchedEncoder extends ClientMessageEncoder {
-        private final Consumer<ClientMessage> watcher;
-
-        WatchedEncoder(Consumer<ClientMessage> watcher) {
-            this.watcher = watcher;
-        }
-
-        @Override
-        public void src(Supplier<ClientMessage> requests) {
-            super.src(() -> {
-                ClientMessage request = requests.get();
-                if (request != null) {
-                    watcher.accept(request);
-                }
-                return request;
-            });
         }
     }
 }

@@ -18,6 +18,7 @@ import java.security.cert.Certificate;
 import java.security.cert.CertificateFactory;
 import java.security.spec.PKCS8EncodedKeySpec;
 import java.util.Base64;
+import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Properties;
@@ -32,6 +33,9 @@ import javax.net.ssl.TrustManagerFactory;
 
 /** A client's usual SSL settings. The member's certificate and its name are checked unless they say otherwise. */
 public final class Tls {
+    public static final List<String> PROPERTIES = List.of("trustStore", "trustStorePassword", "trustCertCollectionFile",
+        "keyStore", "keyStorePassword", "keyFile", "keyCertChainFile", "validateIdentity", "protocol", "ciphersuites");
+
     private static final String PREFIX = "javax.net.ssl.";
     private static final Pattern PEM_KEY = Pattern.compile("-----BEGIN PRIVATE KEY-----([^-]+)");
     private static final char[] NO_PASSWORD = {};

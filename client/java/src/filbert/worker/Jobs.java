@@ -28,6 +28,8 @@ public final class Jobs {
     private final Lazy<Caches> caches;
     /** An executor's tasks may run for hours, so they have their own threads, and never hold up a key. */
     private final ThreadPoolExecutor forTasks;
+    /** Other code may be waiting for a load or a store, so these must not queue behind it. */
+    private final ThreadPoolExecutor forStores;
     private final ThreadPoolExecutor forData;
     private final Map<Ticket, Future<?>> unfinished = new ConcurrentHashMap<>();
 
@@ -43,6 +45,7 @@ public final class Jobs {
         stores = new Stores(classes);
         caches = new Lazy<>(() -> new Caches(classes));
         forTasks = pool(client.getName() + ".filbert-task-", threads);
+        forStores = pool(client.getName() + ".filbert-store-", threads);
         forData = pool(client.getName() + ".filbert-worker-", threads);
     }
 
@@ -66,8 +69,9 @@ public final class Jobs {
     }
 
     public void close() {
-        forTasks.shutdownNow();
         forData.shutdownNow();
+        forStores.shutdownNow();
+        forTasks.shutdownNow();
         stores.close();
         caches.ifMade(it -> it.close());
     }
@@ -77,12 +81,20 @@ public final class Jobs {
             Job job = Job.read(message);
             FutureTask<Void> task = new FutureTask<>(() -> finish(ticket, outcomeOf(job)), null);
             unfinished.put(ticket, task);
-            (job.kind() == Job.Kind.RUN ? forTasks : forData).execute(task);
+            poolFor(job).execute(task);
         } catch (RejectedExecutionException full) {
             finish(ticket, Outcome.of(new Declined("this worker is full, or is stopping", null)));
         } catch (Declined declined) {
             finish(ticket, Outcome.of(declined));
         }
+    }
+
+    private ThreadPoolExecutor poolFor(Job job) {
+        return switch (job.kind()) {
+            case RUN, LIST_KEYS -> forTasks;
+            case LOAD, STORE, EXPIRY -> forStores;
+            default -> forData;
+        };
     }
 
     private void finish(Ticket ticket, Outcome outcome) {

@@ -8,6 +8,7 @@ import com.hazelcast.client.impl.protocol.codec.builtin.StringCodec;
 import com.hazelcast.internal.serialization.Data;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
@@ -37,6 +38,20 @@ record Outcome(Status status, List<Data> values, Edit edit, Throwable failure) {
 
     static Outcome of(List<Data> values) {
         return new Outcome(Status.DONE, values, Edit.NONE, null);
+    }
+
+    /** As many of the values as are sure to fit, and at least one. The member asks again for the others. */
+    static Outcome ofFirst(Stream<Data> values) {
+        List<Data> first = new ArrayList<>();
+        long size = 0;
+        for (Data value : values.toList()) {
+            size += value == null ? 0 : value.totalSize();
+            if (size > LARGEST_OUTCOME / 2 && !first.isEmpty()) {
+                break;
+            }
+            first.add(value);
+        }
+        return of(first);
     }
 
     static Outcome of(Data result, Edit edit) {

@@ -2,7 +2,9 @@ package filbert.worker;
 
 import com.hazelcast.client.impl.protocol.ClientMessage;
 import com.hazelcast.client.impl.protocol.codec.DynamicConfigAddMapConfigCodec;
+import com.hazelcast.client.impl.protocol.codec.MapLoadGivenKeysCodec;
 import com.hazelcast.client.impl.protocol.task.dynamicconfig.MapStoreConfigHolder;
+import com.hazelcast.client.impl.spi.impl.ClientInvocation;
 import com.hazelcast.config.InvalidConfigurationException;
 import com.hazelcast.config.MapStoreConfig;
 import com.hazelcast.config.matcher.MatchingPointConfigPatternMatcher;
@@ -31,8 +33,10 @@ import java.util.function.Supplier;
  */
 public final class Stores {
     public static final String PROVIDED = "provided";
+    private static final int KEYS_PER_PAGE = 10_000;
 
     private final Classes classes;
+    private final KeysInUse inUse = new KeysInUse();
     /** By a map's name or pattern. */
     private final Map<String, Supplier<MapStoreConfig>> provided = new ConcurrentHashMap<>();
     private final Map<Source, Lazy<MapLoader<Object, Object>>> open = new ConcurrentHashMap<>();
@@ -61,16 +65,17 @@ public final class Stores {
         }
     }
 
-    Outcome run(Job job) {
+    Outcome run(Job job) throws InterruptedException {
         MapLoader<Object, Object> loader = loaderOf(job);
         List<Object> keys = classes.objects(job.keys());
         return switch (job.kind()) {
-            case LOAD -> Outcome.of(Batches.load(keys, loader::load, loader::loadAll).map(classes::data).toList());
-            case LIST_KEYS -> Outcome.of(allKeys(loader));
+            case LOAD -> Outcome.ofFirst(Batches.load(keys, loader::load, loader::loadAll).map(classes::data));
+            case LIST_KEYS -> Outcome.of(allKeys(job, loader));
             default -> {
                 if (loader instanceof MapStore<Object, Object> store) {
-                    Batches.of(keys, classes.objects(job.values()))
-                        .write(store::store, store::storeAll).delete(store::delete, store::deleteAll);
+                    Batches batches = Batches.of(keys, classes.objects(job.values()));
+                    inUse.exclusively(job, () ->
+                        batches.write(store::store, store::storeAll).delete(store::delete, store::deleteAll));
                 }
                 yield Outcome.NOTHING;
             }
@@ -98,11 +103,19 @@ public final class Stores {
         return config;
     }
 
-    private List<Data> allKeys(MapLoader<Object, Object> loader) {
+    /** It asks for the loading of each full page itself, and answers the keys of the last. */
+    private List<Data> allKeys(Job job, MapLoader<Object, Object> loader) {
         List<Data> keys = new ArrayList<>();
         Iterator<Object> all = Objects.requireNonNullElse(loader.loadAllKeys(), List.of()).iterator();
         try {
-            all.forEachRemaining(key -> keys.add(classes.data(Objects.requireNonNull(key, "a key to load is null"))));
+            while (all.hasNext()) {
+                keys.add(classes.data(Objects.requireNonNull(all.next(), "a key to load is null")));
+                if (keys.size() == KEYS_PER_PAGE) {
+                    ClientMessage page = MapLoadGivenKeysCodec.encodeRequest(job.name(), keys, job.number() != 0);
+                    new ClientInvocation(classes.client(), page, job.name()).invoke().joinInternal();
+                    keys.clear();
+                }
+            }
         } finally {
             if (all instanceof Closeable cursor) {
                 IOUtil.closeResource(cursor);
@@ -118,7 +131,8 @@ public final class Stores {
         Supplier<MapStoreConfig> config = Optional
             .ofNullable(ConfigUtils.lookupByPattern(new MatchingPointConfigPatternMatcher(), provided, job.name()))
             .or(() -> Optional.ofNullable(provided.get("default")))
-            .orElseThrow(() -> new Declined("this worker was not given the map's store", null));
+            .orElseThrow(() -> new Declined("this worker was not given the map's store; if the map is to have "
+                + "none, unset `structure.hazelcast:" + job.name() + ".store`", null));
         return open(job.name(), config, config);
     }
 

@@ -36,7 +36,7 @@ impl Maps {
                 }
             }
             // A batch, a clear, an expiry and an eviction do not wait for a parked key.
-            ParkOp::Commit { expected, .. }
+            ParkOp::Commit { expected, is_stored: false, .. }
                 if entry.map(|it| it.row().value) != expected.as_ref().map(Data::packed) =>
             {
                 Plan::read(Reply::Flag(false))

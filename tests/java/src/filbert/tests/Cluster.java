@@ -73,7 +73,11 @@ final class Cluster implements AutoCloseable {
     }
 
     void addMember() {
-        ProcessBuilder command = filbert("serve", "--listen", "127.0.0.1:0");
+        addMember("127.0.0.1:0");
+    }
+
+    void addMember(String address) {
+        ProcessBuilder command = filbert("serve", "--listen", address);
         command.command().addAll(flags);
         if (!members.isEmpty()) {
             command.command().addAll(List.of("--join", members.get(0).address()));

@@ -6,13 +6,15 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertTrue;
-
 import com.hazelcast.cache.ICache;
+import com.hazelcast.client.HazelcastClient;
+import com.hazelcast.client.impl.clientside.HazelcastClientProxy;
 import com.hazelcast.config.Config;
 import com.hazelcast.config.EntryListenerConfig;
 import com.hazelcast.config.IndexConfig;
 import com.hazelcast.config.IndexType;
 import com.hazelcast.config.MapStoreConfig;
+import com.hazelcast.config.NearCacheConfig;
 import com.hazelcast.config.WanReplicationRef;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.cp.ISemaphore;
@@ -27,11 +29,15 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+
 
 /** An application that embedded a member, and now gives the member's configuration to the jar. */
 class FactoryTest {
@@ -93,16 +99,79 @@ class FactoryTest {
 
     @Test
     void aStoreThatCannotBeSerializedLoadsAndStores() {
-        Database database = new Database();
+        Database database = storeRows();
         database.rows.put(1, "loaded");
-        config.getMapConfig("rows")
-            .setMapStoreConfig(new MapStoreConfig().setEnabled(true).setImplementation(database));
         assertEquals(Set.of(1), start().getMap("rows").keySet());
         cluster.caller().getMap("rows").set(2, "stored");
         assertEquals(Map.of(1, "loaded", 2, "stored"), database.rows);
     }
 
     /** Only a backup shows which indexes there are. */
+    private Database storeRows() {
+        Database database = new Database();
+        config.getMapConfig("rows")
+            .setMapStoreConfig(new MapStoreConfig().setEnabled(true).setImplementation(database));
+        return database;
+    }
+
+    @Test
+    void aLoaderMayHaveManyKeysAndLargeValues() {
+        Database database = storeRows();
+        IntStream.range(0, 10_500).forEach(key -> database.rows.put(key, "small"));
+        IMap<Integer, String> rows = start().getMap("rows");
+        assertEquals(10_500, rows.size());
+
+        Set<Integer> keys = IntStream.range(-128, 0).boxed().collect(Collectors.toSet());
+        String large = "x".repeat(300_000);
+        keys.forEach(key -> database.rows.put(key, large));
+        rows.loadAll(keys, false);
+        assertEquals(10_628, rows.size());
+    }
+
+    @Test
+    void anotherServicesSectionsTakeNeitherTheStoreNorTheDefaultTtl() {
+        Database database = storeRows();
+        config.getMapConfig("default").setTimeToLiveSeconds(60);
+        HazelcastInstance first = start();
+        Config other = new Config();
+        other.getMapConfig("rows").setNearCacheConfig(new NearCacheConfig());
+        instances.add(Filbert.newHazelcastInstance(other, Filbert.connection(other,
+            Map.of("filbert.addresses", cluster.addresses().get(0))::get)));
+
+        first.getMap("rows").set(1, "stored");
+        assertEquals(Map.of(1, "stored"), database.rows);
+        first.getMap("any").set(1, 1);
+        assertEquals(60_000, first.getMap("any").getEntryView(1).getTtl());
+    }
+
+    @Test
+    void theFirstWriteToAClusterThatHasForgottenAllStillReachesItsStore() {
+        Database database = storeRows();
+        HazelcastInstance instance = start();
+        IMap<Integer, String> rows = instance.getMap("rows");
+        String address = cluster.addresses().get(0);
+        cluster.kill(cluster.members().get(0));
+        eventually("the loss of the member", () -> ((HazelcastClientProxy) instance).client.getConnectionManager()
+            .getActiveConnections().isEmpty());
+        CompletableFuture<Void> write = rows.setAsync(1, "stored").toCompletableFuture();
+        cluster.addMember(address);
+        write.join();
+        assertEquals(Map.of(1, "stored"), database.rows);
+    }
+
+    @Test
+    void moreProcessorsThanThreadsMayEachWaitForALoad() {
+        Database database = storeRows();
+        config.setProperty("filbert.worker.threads", "2");
+        config.setInstanceName("reader");
+        HazelcastInstance instance = start();
+        instance.getMap("rows");
+        IntStream.range(0, 20).forEach(key -> database.rows.put(key, "row"));
+        Map<Integer, Object> read = instance.<Integer, String>getMap("other").executeOnKeys(database.rows.keySet(),
+            entry -> HazelcastClient.getHazelcastClientByName("reader").getMap("rows").get(entry.getKey()));
+        assertEquals(database.rows, read);
+    }
+
     @Test
     void indexesAreMade(@TempDir Path directory) throws Exception {
         config.getMapConfig("people").addIndexConfig(new IndexConfig(IndexType.SORTED, "shoeSize"));

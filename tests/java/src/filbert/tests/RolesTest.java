@@ -67,6 +67,7 @@ class RolesTest {
         cluster.client(as("reader"));
         assertEquals(Set.of(1), stock.keySet(entry -> true));
         assertNoWorker(() -> stock.executeOnKey(1, new Add<>(1)));
+        assertNoWorker(() -> stock.removeAll(entry -> true));
         assertNoWorker(() -> root.getMap("stock-stored").set(1, "one"));
     }
 
@@ -78,6 +79,15 @@ class RolesTest {
         root.getMap("stock-stored").set(2, "two");
         assertEquals(Map.of(2, "two"), Database.table("stock-stored").rows);
         assertNoWorker(() -> root.<Integer, Integer>getMap("payroll").executeOnKey(1, new Add<>(1)));
+    }
+
+    @Test
+    void aServiceThatIsNoAdminMayAskForTheSettingsThatAreInForce() {
+        MapConfig section = new MapConfig("stock").setTimeToLiveSeconds(60);
+        root.getConfig().addMapConfig(section);
+        cluster.client(as("writer")).getConfig().addMapConfig(section);
+        stock.set(1, 1);
+        assertEquals(60_000, stock.getEntryView(1).getTtl());
     }
 
     @Test

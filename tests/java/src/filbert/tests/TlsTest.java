@@ -4,17 +4,19 @@ import static filbert.tests.Checks.numbered;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
-
 import com.hazelcast.client.config.ClientConfig;
+import com.hazelcast.config.Config;
 import com.hazelcast.config.SSLConfig;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.map.IMap;
 import com.hazelcast.nio.ssl.SSLContextFactory;
+import filbert.Filbert;
 import filbert.tests.Code.Add;
 import java.io.File;
 import java.nio.file.Path;
 import java.security.KeyStore;
 import java.util.List;
+import java.util.Map;
 import java.util.Properties;
 import java.util.Random;
 import java.util.UUID;
@@ -29,6 +31,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestInstance;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+
 
 @TestInstance(TestInstance.Lifecycle.PER_CLASS)
 class TlsTest {
@@ -55,6 +58,19 @@ class TlsTest {
         @Override
         public SSLContext getSSLContext() {
             return context;
+        }
+    }
+
+    @Test
+    void theFactorysPropertiesTurnItOn() {
+        Config member = new Config();
+        HazelcastInstance instance = Filbert.newHazelcastInstance(member, Filbert.connection(member, Map.of(
+            "filbert.addresses", cluster.addresses().get(0),
+            "filbert.tls.trustCertCollectionFile", files.resolve("ca.pem").toString())::get));
+        try {
+            assertEquals(0, instance.getMap("by-properties").size());
+        } finally {
+            instance.shutdown();
         }
     }
 
