@@ -135,7 +135,8 @@ describe("the console", () => {
     await members.run(0, "catalog", "put", "soils", "doi:10.5555/7", "written later");
     await members.run(0, "catalog", "import", "soils", members.file("more.jsonl", datasets(1000, 20_000)));
     await members.run(0, "map", "import", "more", members.file("map.jsonl", datasets(0, 20_000)));
-    const throttle = "replication.follower.throttled";
+    // The senders hold it back, since the member that is down may begin to heal before it hears of a new setting.
+    const throttle = "replication.leader.throttled";
     await members.run(0, "config", "set", throttle, "true", `${throttle}.rate`, "20kB");
     members.start(2);
     await open("cluster");
