@@ -6,6 +6,7 @@ use filbert_protocol::{
     AdminOp, MemberId, MemberLoad, Move, PartitionStatus, Remote, RemoteStatus, Request, Result, Status, Structure,
 };
 
+use crate::{Error, Transaction};
 use crate::{Value, handles::*, internal::Backend};
 
 /// The way into a cluster, whether over the network or through an embedded peer.
@@ -211,6 +212,40 @@ impl Client {
 
     async fn admin<R: FromReply>(&self, op: AdminOp) -> Result<R> {
         R::from_reply(self.backend.call(Request::Admin(op)).await?)
+    }
+
+    /// Runs `body` as one transaction, and commits if it returns `Ok`. All its writes are then applied, or none.
+    ///
+    /// After a conflict with another caller, a deadlock or a failure of the coordinating member, `body` is run again. So
+    /// it should change nothing but through its [`Transaction`]. An error of its own is returned only if all that it had
+    /// read was true at one moment.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let client = filbert::Grid::start(filbert::Config::new().listen("127.0.0.1:0")).await?;
+    /// client
+    ///     .transact(async |transaction| {
+    ///         let accounts = transaction.map::<String, i64>("accounts");
+    ///         for (name, change) in [("ada", -10), ("grace", 10)] {
+    ///             let balance = accounts.get_for_update(name).await?.unwrap_or(0);
+    ///             accounts.set(name, &(balance + change)).await?;
+    ///         }
+    ///         Ok::<_, filbert::Error>(())
+    ///     })
+    ///     .await?;
+    /// # assert_eq!(client.map::<String, i64>("accounts").get("ada").await?, Some(-10));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `body`. [`Conflict`](crate::ErrorKind::Conflict) if no run has committed in 30 s.
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown) if the member was lost during the commit itself.
+    pub async fn transact<T, E: From<Error>>(
+        &self,
+        body: impl AsyncFnMut(Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        crate::handles::transact(&self.backend, body).await
     }
 
     fn named(&self, name: &str) -> Named {

@@ -45,7 +45,8 @@ pub use handles::{
     AtomicLong, AtomicReference, Catalog, CatalogChange, CatalogEvent, Changes, Conflict, CountDownLatch, Counter,
     Dispute, EntryView, Events, Expect, FencedGuard, FencedLock, IdGenerator, ItemEvent, Iter, Keep, KeyGuard, List,
     Listing, Lock, LockGuard, Map, MapEvent, Matching, MultiMap, Permits, Queue, ReliableTopic, Resolution, Resolved,
-    Revert, Revision, Ringbuffer, Rule, Semaphore, Set, Settings, Topic, Verified, Write,
+    Revert, Revision, Ringbuffer, Rule, Semaphore, Set, Settings, Topic, TransactedList, TransactedMap,
+    TransactedMultiMap, TransactedQueue, TransactedSet, Transaction, Verified, Write,
 };
 pub use remote::{Options, Tls};
 

@@ -42,8 +42,8 @@ pub use filbert_client::{
     List, Listing, Load, Lock, LockGuard, Map, MapEvent, Matching, MemberId, MemberLoad, MemberStatus, MemoryStatus,
     Move, MultiMap, Options, PartitionCounts, PartitionStatus, Permits, Queue, Receipt, ReliableTopic, Remote,
     RemoteDirection, RemoteStatus, Resolution, Resolved, Result, Revert, Reverted, Revision, Ringbuffer, Rule,
-    Semaphore, Set, Setting, Settings, Source, Status, Tls, Topic, Traffic, Value, Verified, Write, Written, connect,
-    query,
+    Semaphore, Set, Setting, Settings, Source, Status, Tls, Topic, Traffic, TransactedList, TransactedMap,
+    TransactedMultiMap, TransactedQueue, TransactedSet, Transaction, Value, Verified, Write, Written, connect, query,
 };
 pub use filbert_core::{settings::parse_duration, structures::page::items_in_page};
 pub use filbert_io as env;

@@ -90,6 +90,9 @@ pub enum ErrorKind {
     PreconditionFailed,
     /// A function, entry processor or store failed, or took too long. The entry that it was for is unchanged.
     UserCode,
+    /// A transaction has ended with no effect, because of another caller, a deadlock, a failure or its timeout. It is
+    /// safe to run it again.
+    Conflict,
 }
 
 impl Error {
@@ -101,6 +104,11 @@ impl Error {
     /// What the failure means for the caller.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    #[doc(hidden)]
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, message)
     }
 
     /// The error of a write that went out in parts, if any failed. It is only "not applied" if that

@@ -17,6 +17,8 @@ pub struct Job {
     pub extractors: Name,
     /// Whether it is for a query that only reads, so that its worker has no say in what is stored.
     pub is_read: bool,
+    /// After this long its worker is interrupted, and must still say when the job has ended.
+    pub interrupt_after: Option<std::time::Duration>,
     pub task: Task,
 }
 

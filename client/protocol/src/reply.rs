@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CatalogStatus, Cursor, Data, FencingToken, Found, KeeperStatus, MemberId, MemberLoad, Move, Ownership, Parked,
-    PartitionStatus, Receipt, RecordPage, RemoteStatus, Reverted, Schema, Setting, Status, Structure, TenancyId, Ttl,
-    Written,
+    CatalogStatus, Claim, Cursor, Data, FencingToken, Found, KeeperStatus, MemberId, MemberLoad, Move, Ownership,
+    Parked, PartitionStatus, Receipt, RecordPage, RemoteStatus, Reverted, Schema, Setting, Status, Structure,
+    TenancyId, TransactionId, Ttl, Written,
 };
 
 /// The answer to a [`Request`](crate::Request). Each operation has one shape of answer.
@@ -100,6 +100,12 @@ pub enum Reply {
     CacheConfig(Option<Data>),
     /// The oldest and the newest sequence.
     Span(i64, i64),
+    /// A new transaction.
+    Transaction(TransactionId),
+    /// A partition has granted a transaction's claim. No client is sent this.
+    Claim(Box<Claim>),
+    /// It has not, because of this other transaction or of something else. No client is sent this.
+    ClaimedBy(Option<TransactionId>),
 }
 
 impl Reply {

@@ -21,6 +21,7 @@ mod settings;
 mod streams;
 mod tenancy;
 mod topic;
+mod transaction;
 
 use std::{fmt, sync::Arc};
 
@@ -47,6 +48,8 @@ pub use settings::Settings;
 pub use streams::{Events, Iter};
 pub use tenancy::{FencedGuard, FencedLock, Permits, Semaphore};
 pub use topic::Topic;
+pub(crate) use transaction::transact;
+pub use transaction::{TransactedList, TransactedMap, TransactedMultiMap, TransactedQueue, TransactedSet, Transaction};
 use uuid::Uuid;
 
 use crate::internal::{Answer, Backend};

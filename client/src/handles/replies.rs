@@ -45,6 +45,7 @@ from_reply! {
     Reply::Entries(entries) => Vec<(Data, Data)> = entries;
     Reply::EntryPage(next, entries) => (Option<Cursor>, Vec<(Data, Data)>) = (next, entries);
     Reply::ItemPage(next, items) => (Option<Cursor>, Vec<Data>) = (next, items);
+    Reply::Transaction(id) => TransactionId = id;
     Reply::Token(token) => Option<FencingToken> = token;
     Reply::Receipt(receipt) => Receipt = receipt;
     Reply::Records(records) => Vec<(String, Data)> = records;

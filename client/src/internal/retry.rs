@@ -62,9 +62,12 @@ impl Retry {
 
     /// The error to give the caller, if the last attempt failed with this one.
     pub fn conclude(&self, error: Error) -> Error {
-        use ErrorKind::{Full, IllegalState, NotHolder, OutOfRange, Overwritten, TenancyEnded};
+        use ErrorKind::{Conflict, Full, IllegalState, NotHolder, OutOfRange, Overwritten, TenancyEnded};
         // Only a partition gives these errors, and it keeps them as it keeps replies.
-        let is_kept = matches!(error.kind(), Full | IllegalState | NotHolder | OutOfRange | Overwritten | TenancyEnded);
+        let is_kept = matches!(
+            error.kind(),
+            Conflict | Full | IllegalState | NotHolder | OutOfRange | Overwritten | TenancyEnded
+        );
         match (self.in_doubt, error.kind() == ErrorKind::OutcomeUnknown) {
             _ if self.has_ticket && is_kept => error,
             (true, false) => Error::outcome_unknown(format!("an attempt may have been applied, and then {error}")),

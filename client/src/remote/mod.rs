@@ -94,8 +94,12 @@ impl Remote {
         deadline: Instant,
     ) -> Result<Reply> {
         let give_up = deadline.max(Instant::now() + SHORTEST_ATTEMPT.min(self.timeout) + request.wait());
-        let connection = if request.is_local() { self.pool.home() } else { self.pool.pick(partition, attempt) };
-        let connection = connection?;
+        let connection = match request.transaction() {
+            Some(transaction) => (self.pool.connection_to(transaction.coordinator))
+                .ok_or_else(|| Error::conflict("the connection to the transaction's member was lost"))?,
+            None if request.is_local() => self.pool.home()?,
+            None => self.pool.pick(partition, attempt)?,
+        };
         let is_refusal =
             |error: &Error| matches!(request, Request::Catalog(..)) && error.kind() == ErrorKind::Unsupported;
         match connection.request(request, partition, ticket, give_up).await {

@@ -14,7 +14,7 @@ use std::{
 };
 
 use filbert_protocol::{
-    CallerId, Error, ErrorKind, PartitionId, Result,
+    CallerId, Error, ErrorKind, MemberId, PartitionId, Result,
     wire::{Call, Credentials},
 };
 use parking_lot::Mutex;
@@ -144,6 +144,10 @@ impl Pool {
     fn reroute(&self, state: &mut State) {
         state.reroute();
         self.revision.store(state.view.owners.revision(), Relaxed);
+    }
+
+    pub(super) fn connection_to(&self, member: MemberId) -> Option<Arc<Connection>> {
+        self.state.lock().connections.iter().find(|open| MemberId::from(open.member) == member).cloned()
     }
 
     pub(super) fn revision(&self) -> u64 {

@@ -44,7 +44,7 @@ use super::{
 };
 use crate::{
     data::{
-        events::{ListenerId, filtered},
+        events::ListenerId,
         partition::BATCH,
         router::{Numbering, Submitted, Timeouts},
     },
@@ -208,9 +208,7 @@ impl Connection {
                 Some(worker) => worker.finish(id, outcome),
                 None => reply(Err(Error::invalid("this connection is no worker"))),
             },
-            Call::WatchBackups | Call::BeginTransaction => {
-                self.replies.outbox.push(|out| to.write_registration(out, self.new_id()))
-            }
+            Call::WatchBackups => self.replies.outbox.push(|out| to.write_registration(out, self.new_id())),
             Call::WatchView if self.watches_view.swap(true, Relaxed) => {
                 reply(Err(Error::invalid("this connection is already sent the view")));
             }
@@ -408,26 +406,21 @@ impl Connection {
         let listener = (is_stock && wanted.local_only).then(|| ListenerId::of(self.client.credentials.client, &wanted));
         let subscriber =
             Subscriber::new(self.gateway.clone(), self.reader.clone(), to, &self.client.principal, &mut wanted);
-        let sink = match filtered(subscriber.clone(), &wanted, &self.gateway.cluster) {
-            Ok(sink) if self.subscriptions.lock().len() < MAX_SUBSCRIPTIONS => sink,
-            Ok(_) => {
-                return self.refuse(
-                    to,
-                    Error::invalid(format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions")),
-                );
-            }
-            Err(error) => return self.refuse(to, error),
-        };
+        if self.subscriptions.lock().len() >= MAX_SUBSCRIPTIONS {
+            let limit = format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions");
+            return self.refuse(to, Error::invalid(limit));
+        }
         let id = self.new_id();
         let connection = self.clone();
         let (scope, stops) = self.scope.scope();
         self.subscriptions.lock().insert(id, stops);
         scope.spawn(async move {
             let (purpose, name) = (wanted.purpose, wanted.source.name.clone());
-            let events = &connection.gateway.events;
-            let registration = match is_stock {
-                true => events.listen(wanted, listener, sink, ACCEPT_LISTENER_AFTER).await,
-                false => events.subscribe(wanted, sink, RETRY_FOR).await,
+            let Gateway { events, work, .. } = &*connection.gateway;
+            let registration = match work.screened(subscriber.clone(), &wanted, &connection.origin).await {
+                Ok(sink) if is_stock => events.listen(wanted, listener, sink, ACCEPT_LISTENER_AFTER).await,
+                Ok(sink) => events.subscribe(wanted, sink, RETRY_FOR).await,
+                Err(error) => Err(error),
             };
             let _registration = match registration {
                 Ok(registration) => registration,

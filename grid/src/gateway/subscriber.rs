@@ -144,10 +144,10 @@ impl Sink for Subscriber {
         }
     }
 
-    /// A stock client cannot hear of a gap, so it gets the event.
-    fn untested(&self, event: &Delivery<'_>) {
-        let what = "a listener's predicate on values that it cannot be tested on";
+    /// A stock client cannot hear of a gap, so this is counted in `status`.
+    fn untested(&self) {
+        let what = "a listener's predicate on values that it cannot be tested on, whose events are withheld";
         self.gateway.clients.count_refusal(&Error::missing_feature(what));
-        if self.purpose == Purpose::Listener { self.event(event) } else { self.gap() }
+        self.gap();
     }
 }

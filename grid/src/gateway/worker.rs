@@ -6,6 +6,7 @@ use filbert_protocol::{Function, Job, Outcome, Role, Task};
 use futures_channel::oneshot;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use super::{replies::Replies, security::Principal};
 use crate::services::workers::Worker;
@@ -60,7 +61,7 @@ impl Worker for ConnectedWorker {
             if self.replies.are_congested() {
                 self.replies.room().await;
             }
-            let (finish, outcome) = oneshot::channel();
+            let (finish, mut outcome) = oneshot::channel();
             let id = {
                 let jobs = &mut *self.jobs.lock();
                 if jobs.has_gone {
@@ -72,6 +73,12 @@ impl Worker for ConnectedWorker {
             };
             let _unfinished = Unfinished { worker: self, id };
             self.replies.outbox.push(|out| job.write(out, id));
+            if let Some(patience) = job.interrupt_after {
+                match timeout(patience, &mut outcome).await {
+                    Ok(outcome) => return outcome.ok(),
+                    Err(_) => self.replies.outbox.push(|out| Job::write_abandonment(out, id)),
+                }
+            }
             outcome.await.ok()
         })
     }

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use super::Member;
 use crate::{
     data::{
-        events::{Delivery, Sink, filtered},
+        events::{Delivery, Sink},
         router::stopped,
     },
     link::admission::Admission,
@@ -64,7 +64,7 @@ impl Backend for Member {
 
     fn subscribe(&self, subscription: Subscription, feed: Arc<Feed>) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let sink = filtered(Embedded(feed.clone()), &subscription, &self.cluster)?;
+            let sink = self.work.screened(Embedded(feed.clone()), &subscription, &self.origin).await?;
             let registration = self.events.subscribe(subscription, sink, self.timeout).await?;
             self.host.spawn(async move {
                 feed.ended().await;

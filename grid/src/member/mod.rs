@@ -56,6 +56,7 @@ use crate::{
         queries::{Queries, QueryLanes},
         survey::Survey,
         traffic::TrafficStats,
+        transactions::Transactions,
         work::{Backlogs, Origin, Parts, Trouble, Work},
         workers::{Enlistment, Workers},
     },
@@ -156,7 +157,9 @@ impl Member {
         let code = Arc::<Code>::default();
         let _enlistment = workers.enlist(Uuid::nil(), code.clone());
         let commits = Arc::new(Sequencer::new(CallerId(host.secret())));
-        let parts = Arc::new(wire!(Parts { host, cluster, router, queries, directory, survey, workers, commits }));
+        let transactions = Transactions::start(host.clone(), cluster.clone(), router.clone(), partitions.clone());
+        let parts = wire!(Parts { host, cluster, router, queries, directory, survey, workers, transactions, commits });
+        let parts = Arc::new(parts);
         let work = Work::new(parts.clone());
         let origin = Origin::new(Uuid::nil(), router.sequencer(), timeout.into());
         let trouble = Trouble::default();
@@ -182,7 +185,7 @@ impl Member {
             administration: administration.clone(),
             backups: Arc::new(wire!(Backups { cluster, survey, catalogs })),
         });
-        let peer_calls = wire!(PeerCalls { host, queries, survey, clients, workers });
+        let peer_calls = wire!(PeerCalls { host, queries, survey, clients, workers, transactions });
         host.spawn(wire!(KeyLockReaper { host, cluster, partitions, router, clients }).run());
         host.spawn(wire!(LoadReporter { host, cluster, partitions, events, clients, traffic }).run());
 

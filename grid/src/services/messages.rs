@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, time::Duration};
 
-use filbert_protocol::{Error, IndexSpec, Job, Name, Outcome, PartitionId, Query, Reply, Result};
+use filbert_protocol::{Error, IndexSpec, Job, Name, Outcome, PartitionId, Query, Reply, Result, TransactionId};
 use filbert_query::Partial;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -19,6 +19,8 @@ pub(crate) enum PeerCall<'a> {
     Drain(Uuid, PartitionId),
     /// Offers a job to the member's workers, for at most this long.
     Job(Cow<'a, Job>, Duration),
+    /// Asks a coordinator for whose claim one of its transactions is waiting.
+    AwaitedBy(TransactionId),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -27,6 +29,7 @@ pub(crate) enum PeerAnswer {
     Connected(Vec<Uuid>),
     Reply(Reply),
     Outcome(Outcome),
+    Awaited(Option<TransactionId>),
 }
 
 impl Call for PeerCall<'_> {

@@ -1,4 +1,4 @@
-//! What a member does on top of its partitions: queries, the directory, administration, backups, and the user's code.
+//! What a member does on top of its partitions: queries, the directory, administration, backups, transactions and the user's code.
 //!
 //! A request for one partition goes straight to the [`Router`]. Every other request belongs to a [`Family`], and
 //! the member registers one [`Service`] for each family in [`Services`]. Before either, [`work`] is asked whether it
@@ -18,6 +18,7 @@ pub(crate) mod peer_calls;
 pub(crate) mod queries;
 pub(crate) mod survey;
 pub(crate) mod traffic;
+pub(crate) mod transactions;
 pub(crate) mod work;
 pub(crate) mod workers;
 

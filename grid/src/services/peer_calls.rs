@@ -11,6 +11,7 @@ use super::{
     messages::{PeerAnswer, PeerCall},
     queries::Queries,
     survey::Survey,
+    transactions::Transactions,
     workers::Workers,
 };
 use crate::{
@@ -27,6 +28,7 @@ pub(crate) struct PeerCalls {
     pub(crate) survey: Arc<Survey>,
     pub(crate) clients: Clients,
     pub(crate) workers: Arc<Workers>,
+    pub(crate) transactions: Arc<Transactions>,
 }
 
 impl PeerCalls {
@@ -59,6 +61,7 @@ impl PeerCalls {
                     answer(caller, workers.run_for_peer(&job, within).await.map(PeerAnswer::Outcome))
                 });
             }
+            PeerCall::AwaitedBy(id) => answer(caller, Ok(PeerAnswer::Awaited(self.transactions.awaited_by(id)))),
             PeerCall::RollCall(clients) => {
                 answer(caller, Ok(PeerAnswer::Connected(self.clients.connected_among(clients))))
             }

@@ -182,7 +182,7 @@ impl Drop for Enlistment {
     }
 }
 
-fn too_slow(job: &Job) -> Error {
+pub(super) fn too_slow(job: &Job) -> Error {
     let message = format!("the worker did not finish its job on `{}` within `worker.timeout`", job.structure.name);
     match job.task.has_side_effects() {
         true => Error::outcome_unknown(message),

@@ -108,6 +108,8 @@ fn main() -> Result<ExitCode> {
         "{simulated:.0} simulated seconds in {:.0?}; {answered} operations checked; {lossy} runs reported a loss; trace {trace:016x}",
         began.elapsed()
     );
+    let transfers = Vec::from_iter(reports.iter().map(|report| report.transfers).filter(|&count| count > 0));
+    println!("{} runs checked transactions, with {} transfers", transfers.len(), transfers.iter().sum::<usize>());
     println!("{} passed, {} failed", reports.len(), failures.len());
     let Some(seed) = failures.first() else { return Ok(ExitCode::SUCCESS) };
     let story = file.map(|file| format!(" --story {}", file.display())).unwrap_or_default();

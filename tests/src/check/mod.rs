@@ -1,6 +1,8 @@
 //! The promises, as checks on what clients saw. The simulator and the tests with real processes
 //! run the same [`workload`] and the same checks on its [`History`].
 
+mod appends;
+mod bank;
 mod catalog;
 mod events;
 mod expiry;
@@ -17,6 +19,8 @@ pub mod workload;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+pub use appends::Appends;
+pub use bank::Bank;
 pub use catalog::{CatalogCopy, CatalogHistory, CatalogWrite, Loser, check_catalog, check_equal, check_merge_cost};
 pub use history::{Harm, History, Log, Time};
 use porcupine_rs::{CheckResult, Model, Operation};

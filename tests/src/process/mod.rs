@@ -29,7 +29,7 @@ pub use member::Member;
 pub use port::Port;
 pub use postgres::Postgres;
 pub use shortcuts::{PASSWORD, ready, started, with_client, with_options};
-pub use storm::storm;
+pub use storm::{storm, storm_on_transactions};
 
 /// Only a hang should reach this, even in a debug build on a busy machine.
 pub const DEADLINE: Duration = Duration::from_secs(60);

@@ -1,15 +1,21 @@
-//! Kills, pauses and splits the members of a real cluster in turn, under callers that keep a tally.
+//! Kills, pauses and splits the members of a real cluster in turn, under callers that keep a tally or run transactions.
 
 use std::{thread::sleep, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use filbert::Client;
 use tokio::runtime::Runtime;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{Cluster, Lab, Member, wait_until};
-use crate::{check::Tally, proxy::Proxies};
+use crate::{
+    check::{Appends, Bank, Tally},
+    proxy::Proxies,
+};
 
 const CALLERS: u32 = 64;
+/// They all use the same few keys.
+const TRANSACTING_CALLERS: u32 = 8;
 const CLIENTS: u32 = 4;
 /// Between two rounds of one caller, so that the members have time left to recover in.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -36,16 +42,56 @@ impl Cluster {
 
 /// Strikes with so many faults, and returns the tally. It fails if a caller was given an error, or a total is wrong.
 pub fn storm(lab: &Lab, faults: usize) -> Result<Tally> {
+    let tally = Tally::default();
+    let shared = tally.clone();
+    let round = move |client: Client, caller| {
+        let tally = shared.clone();
+        async move { tally.round(&client, caller).await }
+    };
+    let check_errors = || {
+        let failures = tally.failures();
+        ensure!(failures.is_empty(), "{} errors reached callers: {:?}", failures.len(), failures[0]);
+        Ok(())
+    };
+    strike(lab, faults, CALLERS, round, check_errors, async |client| tally.check(&client).await)?;
+    Ok(tally)
+}
+
+/// The same under transactions. It fails if the bank's books are wrong, or the appends are not serializable.
+pub fn storm_on_transactions(lab: &Lab, faults: usize) -> Result<Bank> {
+    let (bank, appends) = (Bank::default(), Appends::default());
+    let shared = (bank.clone(), appends.clone());
+    let round = move |client: Client, _| {
+        let (bank, appends) = shared.clone();
+        async move {
+            let mut rng = fastrand::Rng::new();
+            bank.step(&client, &mut rng).await;
+            appends.step(&client, &mut rng).await;
+        }
+    };
+    let check = async |client| bank.check(&client).await.and(appends.check(&client).await);
+    strike(lab, faults, TRANSACTING_CALLERS, round, || Ok(()), check)?;
+    Ok(bank)
+}
+
+fn strike<F: Future<Output = ()> + Send + 'static>(
+    lab: &Lab,
+    faults: usize,
+    caller_count: u32,
+    round: impl Fn(Client, u32) -> F + Clone + Send + 'static,
+    check_errors: impl Fn() -> Result<()>,
+    check_totals: impl AsyncFnOnce(Client) -> Result<()>,
+) -> Result<()> {
     let (mut cluster, proxies) = Cluster::splittable(lab);
     let runtime = Runtime::new()?;
     let clients = (0..CLIENTS).map(|_| runtime.block_on(filbert::connect(proxies.addresses())));
     let clients = clients.collect::<Result<Vec<_>, _>>()?;
-    let (tally, stop, callers) = (Tally::default(), CancellationToken::new(), TaskTracker::new());
-    for (caller, client) in (0..CALLERS).zip(clients.iter().cloned().cycle()) {
-        let (tally, stop) = (tally.clone(), stop.clone());
+    let (stop, callers) = (CancellationToken::new(), TaskTracker::new());
+    for (caller, client) in (0..caller_count).zip(clients.iter().cloned().cycle()) {
+        let (round, stop) = (round.clone(), stop.clone());
         let call = async move {
             while !stop.is_cancelled() {
-                tally.round(&client, caller).await;
+                round(client.clone(), caller).await;
                 tokio::time::sleep(PAUSE).await;
             }
         };
@@ -69,13 +115,12 @@ pub fn storm(lab: &Lab, faults: usize) -> Result<Tally> {
         }
         proxies.heal();
         cluster.start_missing();
-        let failures = tally.failures();
-        ensure!(failures.is_empty(), "fault {fault} reached {} callers: {:?}", failures.len(), failures[0]);
+        check_errors().with_context(|| format!("after fault {fault}"))?;
     }
 
     stop.cancel();
     callers.close();
     runtime.block_on(callers.wait());
-    ensure!(tally.failures().is_empty(), "errors reached callers: {:?}", tally.failures());
-    runtime.block_on(tally.check(&clients[0])).map(|()| tally)
+    check_errors()?;
+    runtime.block_on(check_totals(clients[0].clone()))
 }

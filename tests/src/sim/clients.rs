@@ -20,7 +20,7 @@ use super::{
     stores::Stores,
 };
 use crate::check::{
-    Harm, History, Tally, Time,
+    Appends, Bank, Harm, History, Tally, Time,
     workload::{self, Feature, Worker},
 };
 
@@ -29,6 +29,8 @@ use crate::check::{
 pub(super) struct Load {
     pub(super) history: History,
     pub(super) tally: Tally,
+    pub(super) bank: Bank,
+    pub(super) appends: Appends,
     pub(super) deeds: Arc<Mutex<Deeds>>,
     pub(super) features: Arc<[Feature]>,
     pub(super) inventory: Arc<Mutex<InventoryLog>>,
@@ -82,6 +84,8 @@ impl Load {
         Self {
             history,
             tally: Tally::default(),
+            bank: Bank::default(),
+            appends: Appends::default(),
             deeds: Arc::new(deeds.into()),
             features: blueprint.features.as_slice().into(),
             inventory: Arc::default(),
@@ -133,7 +137,20 @@ impl Load {
     }
 
     pub(super) async fn work(self, client: Client, seed: u64) {
-        futures_util::future::join(self.operate(client.clone(), seed), self.glance(client, seed.rotate_left(7))).await;
+        let (operate, glance) = (self.operate(client.clone(), seed), self.glance(client.clone(), seed.rotate_left(7)));
+        futures_util::future::join3(operate, glance, self.transact(&client, seed.rotate_left(13))).await;
+    }
+
+    async fn transact(&self, client: &Client, seed: u64) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        while self.features.contains(&Feature::Transactions) {
+            sleep(Duration::from_millis(rng.u64(..600))).await;
+            match self.begin() {
+                Some(_busy) if rng.bool() => self.bank.step(client, &mut rng).await,
+                Some(_busy) => self.appends.step(client, &mut rng).await,
+                None => {}
+            }
+        }
     }
 
     /// A patient caller is soon stuck behind a fault. This one goes on asking whoever still

@@ -34,6 +34,8 @@ pub struct Report {
     pub elapsed: Duration,
     /// How many map and set operations were answered.
     pub answered: usize,
+    /// How many of the bank's transfers committed. It is zero if transactions were not checked, as after a loss.
+    pub transfers: usize,
     /// How many partitions were lost and restarted.
     pub losses: u64,
 }
@@ -101,13 +103,21 @@ impl World {
         if self.blueprint.features.contains(&Feature::Tally) && !log.has_losses() && !self.has_restored() {
             self.check_tally(member)?;
         }
+        let survives = !self.has_restored() || self.blueprint.text("persistence") == Some("sync");
+        let has_transactions =
+            self.blueprint.features.contains(&Feature::Transactions) && !log.has_losses() && survives;
+        if has_transactions {
+            let (bank, appends) = (self.load.bank.clone(), self.load.appends.clone());
+            self.errand(member, async move |client| bank.check(&client).await.and(appends.check(&client).await))??;
+        }
+        let transfers = if has_transactions { self.load.bank.transfers().0 } else { 0 };
         let skipped = self.load.deeds.lock().feed_faults.first().cloned();
         ensure!(skipped.is_none(), "a change feed skipped a change: {skipped:?}");
         check::check_catalog(&self.catalog_history(), &copies)?;
         let mut trace = DefaultHasher::new();
         (self.internet.trace.load(Relaxed), &log).hash(&mut trace);
         let losses = self.load.losses.lock().accepted;
-        Ok(Report { trace: trace.finish(), elapsed: self.elapsed(), answered: log.answered(), losses })
+        Ok(Report { trace: trace.finish(), elapsed: self.elapsed(), answered: log.answered(), transfers, losses })
     }
 
     /// Copies that come back from disk have forgotten their replies.

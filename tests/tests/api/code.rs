@@ -210,8 +210,7 @@ impl MapStore<String, i64> for SlowTable {
 #[tokio::test]
 async fn an_entry_that_expires_while_its_store_is_written_is_changed_once() {
     let grid = &cluster(1).await[0];
-    let slow = SlowTable { table: Table::default(), has_written: Arc::default(), turns: Arc::new(Semaphore::new(0)) };
-    slow.table.rows.lock().insert("key".into(), 5);
+    let slow = SlowTable::with_row("key", 5);
     grid.settings().set("structure.rows.ttl", "1s").await.unwrap();
     grid.register_function("add", add);
     grid.register_store("rows", slow.clone()).await.unwrap();
@@ -225,6 +224,64 @@ async fn an_entry_that_expires_while_its_store_is_written_is_changed_once() {
     };
     let (sum, ()) = in_time(async { tokio::join!(map.execute("key", "add", &1_i64), expire) }).await;
     assert_eq!((sum, slow.table.rows.lock()["key"]), (Ok(6_i64), 6));
+}
+
+impl SlowTable {
+    fn with_row(key: &str, value: i64) -> Self {
+        let slow = Self { table: Table::default(), has_written: Arc::default(), turns: Arc::new(Semaphore::new(0)) };
+        slow.table.rows.lock().insert(key.into(), value);
+        slow
+    }
+}
+
+#[tokio::test]
+async fn a_map_agrees_with_its_store_after_the_asked_member_dies_between_the_two() {
+    let mut grids = cluster(3).await;
+    let slow = SlowTable::with_row("key", 1);
+    grids[0].settings().set("structure.rows.worker.timeout", "2s").await.unwrap();
+    grids[0].register_store("rows", slow.clone()).await.unwrap();
+    let (map, doomed) = (grids[0].map::<String, i64>("rows"), grids[2].map::<String, i64>("rows"));
+    assert_eq!(map.get("key").await, Ok(Some(1)));
+
+    tokio::spawn(async move { doomed.set("key", &2).await });
+    in_time(slow.has_written.notified()).await;
+    drop(grids.pop());
+    eventually(async || map.get("key").await == Ok(Some(2))).await;
+}
+
+#[tokio::test]
+async fn a_store_call_that_times_out_keeps_its_key_until_it_ends() {
+    let grid = &cluster(1).await[0];
+    let slow = SlowTable::with_row("key", 1);
+    grid.settings().set("structure.rows.worker.timeout", "500ms").await.unwrap();
+    grid.register_function("add", add);
+    grid.register_store("rows", slow.clone()).await.unwrap();
+    let map = grid.map::<String, i64>("rows");
+    assert_eq!(in_time(map.set("key", &2)).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+
+    // For twice the lease of the key.
+    let mut later = std::pin::pin!(map.execute::<_, _, i64>("key", "add", &10_i64).into_future());
+    assert!(tokio::time::timeout(Duration::from_secs(3), &mut later).await.is_err());
+    assert_eq!(slow.table.rows.lock()["key"], 2);
+    slow.turns.add_permits(1);
+    assert_eq!((in_time(later).await, slow.table.rows.lock()["key"]), (Ok(12), 12));
+}
+
+#[tokio::test]
+async fn a_write_through_outlasts_the_move_of_its_partition() {
+    let mut grids = cluster(3).await;
+    let slow = SlowTable::with_row("", 0);
+    grids[0].settings().set("structure.rows.worker.timeout", "1h").await.unwrap();
+    grids[0].register_store("rows", slow.clone()).await.unwrap();
+    let (map, leaving) = (grids[0].map::<String, i64>("rows"), grids.pop().unwrap());
+    let writes = try_join_all((1..=30).map(async |n| map.set(&n.to_string(), &n).await));
+    let leave = async {
+        eventually(async || slow.table.rows.lock().len() == 31).await;
+        leaving.shutdown().await;
+        slow.turns.add_permits(1);
+    };
+    in_time(async { tokio::join!(writes, leave) }).await.0.unwrap();
+    assert_eq!(map.size().await, Ok(30));
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ mod embedding;
 mod queries;
 mod stores;
 mod structures;
+mod transactions;
 mod waiting;
 
 use std::time::Duration;

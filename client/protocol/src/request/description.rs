@@ -91,7 +91,7 @@ pub enum Family {
     Administration,
     /// The steps of a backup or restore that concern no single partition.
     Backup,
-    /// Whatever may need the user's own code, or follows a configuration that an application gave.
+    /// Whatever depends on its caller: the user's own code, an application's configuration, and transactions.
     Work,
 }
 

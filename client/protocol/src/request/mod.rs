@@ -18,6 +18,7 @@ mod sequence;
 mod set;
 #[cfg(test)]
 mod tests;
+mod transaction;
 mod work;
 
 use std::time::Duration;
@@ -33,9 +34,10 @@ pub use map::*;
 pub use sequence::*;
 use serde::{Deserialize, Serialize};
 pub use set::*;
+pub use transaction::*;
 pub use work::*;
 
-use crate::{Kind, Name, PartitionId, Structure};
+use crate::{Kind, Name, PartitionId, Structure, TransactionId};
 
 /// The longest wait that the wire can carry.
 pub const FOREVER: Duration = Duration::from_millis(i64::MAX as u64);
@@ -75,6 +77,9 @@ pub enum Request {
     Executor(Name, ExecutorOp),
     EventJournal(Name, EventJournalOp),
     Configure(ConfigureOp),
+    Transaction(TransactionOp),
+    Transacted(Name, TransactionId, TransactedOp),
+    Participant(PartitionId, Box<ParticipantOp>),
 }
 
 impl Request {
@@ -113,6 +118,9 @@ impl Request {
             Self::Executor(name, op) => op.describe().on(Kind::Executor, name),
             Self::EventJournal(name, op) => op.describe().on(Kind::Map, name),
             Self::Configure(op) => op.describe(),
+            Self::Transaction(op) => op.describe(),
+            Self::Transacted(name, _, op) => op.describe(name),
+            Self::Participant(partition, op) => op.describe(*partition),
         }
     }
 
@@ -150,6 +158,20 @@ impl Request {
     #[inline]
     pub fn is_local(&self) -> bool {
         matches!(self.family(), Family::Catalog | Family::Administration)
+    }
+
+    /// The transaction that the request belongs to. Only its coordinator can serve it.
+    #[inline]
+    pub fn transaction(&self) -> Option<TransactionId> {
+        if let Self::Transacted(_, id, _)
+        | Self::Transaction(
+            TransactionOp::Commit { id } | TransactionOp::Verify { id } | TransactionOp::RollBack { id },
+        ) = self
+        {
+            Some(*id)
+        } else {
+            None
+        }
     }
 
     /// Whether the request changes nothing that a caller sees, so that its outcome is never in doubt.

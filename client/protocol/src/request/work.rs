@@ -1,4 +1,4 @@
-//! Operations that run the user's own code, and the two steps by which a member applies what that code decides.
+//! Operations that run the user's own code, and the steps by which a member applies what that code decides.
 
 use std::time::Duration;
 
@@ -47,6 +47,9 @@ pub enum ParkOp {
     /// whether it did. With a `delay`, the same write puts the edit in the map's backlog. If the edit `is_stored`
     /// already, any value will do.
     Commit { key: Data, job: u64, expected: Option<Data>, edit: Edit, delay: Option<Duration>, is_stored: bool },
+    /// Notes on every copy that the job is about to write the key to its store, or is still doing so. Until its commit,
+    /// or for `lease`, no other job gets the key. Answers `false` if the key is no longer the job's.
+    Intend { key: Data, job: u64, lease: Duration },
 }
 
 /// What a job does about another thread's lock on its key.
@@ -145,7 +148,7 @@ impl ParkOp {
         let write = Description::write(Route::Key(self.key())).carrying(Payload::Key(self.key()));
         match self {
             Self::Park { locking: Locking::Try(_, wait), .. } => write.idempotent().waiting(*wait),
-            Self::Park { .. } => write.idempotent(),
+            Self::Park { .. } | Self::Intend { .. } => write.idempotent(),
             Self::Commit { .. } => write,
         }
     }
@@ -153,7 +156,7 @@ impl ParkOp {
     /// The key that is parked or freed.
     #[inline]
     pub fn key(&self) -> &Data {
-        let (Self::Park { key, .. } | Self::Commit { key, .. }) = self;
+        let (Self::Park { key, .. } | Self::Commit { key, .. } | Self::Intend { key, .. }) = self;
         key
     }
 }

@@ -3,7 +3,7 @@
 //! | type | where it is stored |
 //! | --- | --- |
 //! | [`Data`], [`Name`], [`Kind`], [`Structure`], [`PartitionId`], [`Ttl`], [`DelayedWrite`] | the journal and backups |
-//! | [`FencingToken`], [`Holder`], [`Thread`], [`TenancyId`], [`Ownership`] | the journal |
+//! | [`FencingToken`], [`Holder`], [`Thread`], [`TenancyId`], [`Ownership`], [`TransactionId`], [`Attempt`], [`Mutation`] | the journal |
 //! | [`MemberId`], [`Name`], [`PartitionId`] | the control log |
 //! | [`Schema`], [`IndexSpec`], [`IndexKind`] | the control log and backups |
 //!
@@ -21,6 +21,7 @@ mod member;
 mod partition;
 mod schema;
 mod structure;
+mod transaction;
 
 use std::time::Duration;
 
@@ -32,6 +33,7 @@ pub use member::MemberId;
 pub use partition::PartitionId;
 pub use schema::{Schema, SchemaId};
 pub use structure::{Kind, Structure};
+pub use transaction::{Attempt, Mutation, TransactionId};
 
 /// The name of a structure.
 pub type Name = smol_str::SmolStr;

@@ -120,6 +120,7 @@ const CACHE: &str = "/hz/";
 const CP_MAP_SERVICE: &str = "hz:raft:mapService";
 const CP_MAP: &str = "filbert:cp:";
 const BACKLOG: &str = "filbert:backlog:";
+const INTENTS: &str = "filbert:intents:";
 const EVENT_JOURNAL: &str = "filbert:events:";
 const TOPIC_RING: &str = "_hz_rb_";
 const DEFAULT_GROUP: &str = "default";
@@ -187,6 +188,16 @@ impl Structure {
         backlog.strip_prefix(BACKLOG)
     }
 
+    /// The name of the map that notes which of this map's keys are being written to its store.
+    pub fn intents_of(map: &str) -> Name {
+        format!("{INTENTS}{map}").into()
+    }
+
+    /// The map whose intents these are.
+    pub fn map_of_intents(intents: &str) -> Option<&str> {
+        intents.strip_prefix(INTENTS)
+    }
+
     /// The name of the ringbuffers, one in each partition, that hold this map's event journal.
     pub fn event_journal_of(map: &str) -> Name {
         format!("{EVENT_JOURNAL}{map}").into()
@@ -197,9 +208,9 @@ impl Structure {
         ringbuffer.starts_with(EVENT_JOURNAL)
     }
 
-    /// Whether no setting may expire, evict or limit this map's entries. That is so for a CPMap and a backlog.
+    /// Whether no setting may expire, evict or limit this map's entries. That is so for a CPMap, a backlog and intents.
     pub fn is_exempt(map: &str) -> bool {
-        map.starts_with(CP_MAP) || map.starts_with(BACKLOG)
+        [CP_MAP, BACKLOG, INTENTS].iter().any(|prefix| map.starts_with(prefix))
     }
 
     /// The name of the ringbuffer that holds this reliable topic's messages.
@@ -224,7 +235,7 @@ impl Structure {
 
     /// A stored name without the prefix that marks it as a replicated map's, a reliable topic's or the like.
     pub fn without_kind(name: &str) -> &str {
-        let prefixes = [REPLICATED, TOPIC_RING, CP_MAP, BACKLOG, EVENT_JOURNAL];
+        let prefixes = [REPLICATED, TOPIC_RING, CP_MAP, BACKLOG, INTENTS, EVENT_JOURNAL];
         prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
     }
 

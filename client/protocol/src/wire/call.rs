@@ -23,9 +23,6 @@ const NEAR_CACHE_PROGRESS: u32 = 0x01_3D_00;
 const SEMAPHORE_TYPE: u32 = 0x0C_07_00;
 const SHARE_CACHE_LISTENER: u32 = 0x13_0F_00;
 const CACHE_NEAR_CACHE_PROGRESS: u32 = 0x13_1E_00;
-const COMMIT: u32 = 0x15_01_00;
-const BEGIN_TRANSACTION: u32 = 0x15_02_00;
-const ROLL_BACK: u32 = 0x15_03_00;
 const COUNTER_REPLICAS: u32 = 0x1D_03_00;
 const GROUP: u32 = 0x1E_01_00;
 const CANCEL: u32 = 0xC8_10_00;
@@ -36,7 +33,7 @@ pub enum Call {
     /// The first message of every connection.
     Authenticate(Credentials),
     /// Asks only for an answer. Messages that need no action are read as a ping too: partitions are always
-    /// assigned, a cache's listener is only its own client's, and a transaction is always empty when it ends.
+    /// assigned, and a cache's listener is only its own client's.
     Ping,
     /// Asks for the members and their partitions, now and on each change.
     WatchView,
@@ -50,8 +47,6 @@ pub enum Call {
     Cancel(Correlation),
     /// Asks for something that is the same in every cluster.
     Fact(Fact),
-    /// Asks for the id of a new transaction. Every operation within one is refused.
-    BeginTransaction,
     /// Asks whether a semaphore works without tenancies.
     SemaphoreType(Name),
     /// A worker's outcome of the job with this id. This is an extension, and is not answered.
@@ -85,7 +80,6 @@ impl Call {
             Self::Cancel(request) => write(CANCEL, &[&request.0]),
             Self::Fact(Fact::Group(name)) => write(GROUP, &[name]),
             Self::SemaphoreType(name) => write(SEMAPHORE_TYPE, &[name]),
-            Self::BeginTransaction => write(BEGIN_TRANSACTION, &[]),
             Self::Finish(id, outcome) => job::write_finish(*id, outcome, write),
             Self::Fact(Fact::CounterReplicas) => write(COUNTER_REPLICAS, &[]),
             Self::Fact(Fact::NearCacheProgress(maps)) => write(NEAR_CACHE_PROGRESS, &[maps]),
@@ -121,8 +115,7 @@ impl Message {
         reader.client = client;
         Ok(match self.code {
             AUTHENTICATE => Call::Authenticate(reader.take()?),
-            PING | STATISTICS | ASSIGN_PARTITIONS | SHARE_CACHE_LISTENER | COMMIT | ROLL_BACK => Call::Ping,
-            BEGIN_TRANSACTION => Call::BeginTransaction,
+            PING | STATISTICS | ASSIGN_PARTITIONS | SHARE_CACHE_LISTENER => Call::Ping,
             job::FINISH => job::read_finish(&mut reader).map(|(id, outcome)| Call::Finish(id, outcome))?,
             WATCH_VIEW => Call::WatchView,
             WATCH_BACKUPS => Call::WatchBackups,

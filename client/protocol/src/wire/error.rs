@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Exception, Result};
 pub(super) const CODE: u32 = 0;
 
 /// Stock clients resend even a write on code 46, so only `Unavailable` may have it.
-const KINDS: [(ErrorKind, i32, &str); 20] = [
+const KINDS: [(ErrorKind, i32, &str); 21] = [
     (ErrorKind::OutcomeUnknown, 80, "com.hazelcast.core.IndeterminateOperationStateException"),
     (ErrorKind::Unavailable, 46, "com.hazelcast.spi.exception.RetryableHazelcastException"),
     (ErrorKind::Closed, 19, "com.hazelcast.core.HazelcastInstanceNotActiveException"),
@@ -34,6 +34,7 @@ const KINDS: [(ErrorKind, i32, &str); 20] = [
     (ErrorKind::Forbidden, 64, "java.security.AccessControlException"),
     (ErrorKind::PreconditionFailed, 12, "java.util.ConcurrentModificationException"),
     (ErrorKind::UserCode, 48, "java.lang.RuntimeException"),
+    (ErrorKind::Conflict, 56, "com.hazelcast.transaction.TransactionException"),
 ];
 
 /// The other codes by which a member says that it applied nothing.

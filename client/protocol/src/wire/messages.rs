@@ -45,7 +45,7 @@ macro_rules! with_services {
 pub(super) use with_services;
 
 /// Hazelcast names the thread in reads too.
-const THREAD: i64 = 0;
+pub(super) const THREAD: i64 = 0;
 /// Whether Hazelcast should consult its map loader.
 const LOAD: bool = true;
 
@@ -441,7 +441,7 @@ pub(super) fn unsupported(code: u32) -> Error {
         (0x01, 0x14 | 0x15) => "interceptors",
         (0x18, _) => "durable executors",
         (0x1A, _) => "scheduled executors",
-        (0x0E..=0x12 | 0x14 | 0x15, _) => "transactions",
+        (0x14, _) => "XA transactions",
         (0x13, 0x11) => "JMX beans for caches",
         (0x13, 0x1F | 0x20) => "event journals of caches",
         (0x13, 0x21) => "an expiry policy of an entry's own",

@@ -28,6 +28,7 @@ mod stream;
 mod table;
 #[cfg(test)]
 mod tests;
+mod transaction;
 
 pub use cache::CacheConfig;
 pub use call::{Call, Fact};

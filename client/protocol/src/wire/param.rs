@@ -7,7 +7,8 @@ use uuid::Uuid;
 
 use super::frame::{BEGIN, END, NULL, Reader, Writer};
 use crate::{
-    Cursor, Data, Error, FOREVER, FencingToken, Holder, MemberId, Name, PartitionId, Receipt, Result, TenancyId, Ttl,
+    Cursor, Data, Error, FOREVER, FencingToken, Holder, MemberId, Name, PartitionId, Receipt, Result, TenancyId,
+    TransactionId, Ttl,
 };
 
 /// A parameter has either a fixed size, and is packed into the first frame, or frames of its own.
@@ -67,6 +68,8 @@ fixed_as! {
         |millis| (millis >= 0).then(|| if millis == 0 { FOREVER } else { Duration::from_millis(millis as u64) });
     TenancyId as i64: |tenancy| tenancy.0, TenancyId;
     Holder as Uuid: |holder| holder.0, Holder;
+    TransactionId as Uuid: |id| Uuid::from_u64_pair(id.coordinator.0, id.number),
+        |id| TransactionId { coordinator: MemberId(id.as_u64_pair().0), number: id.as_u64_pair().1 };
     MemberId as Uuid: Uuid::from, MemberId::from;
     // A UUID, but null only for none: to name member 0 must not be to name the whole cluster.
     Option<MemberId> as (bool, (u64, u64)): |member| (member.is_none(), (member.map_or(0, |member| member.0), 0)),

@@ -68,6 +68,7 @@ pub enum Shape {
     Reverted,
     CacheConfig,
     Span,
+    Transaction,
 }
 
 impl ReplyTo {
@@ -99,7 +100,10 @@ impl ReplyTo {
             },
             Reply::CacheConfig(config) => self.respond(out, &[&config.clone().map(Verbatim)]),
             Reply::Span(oldest, newest) => self.respond(out, &[oldest, newest]),
-            Reply::KeyIsLocked | Reply::Parked(_) => write_error(out, self, &Error::unavailable("the key is locked")),
+            Reply::Transaction(id) => self.respond(out, &[id]),
+            Reply::KeyIsLocked | Reply::Parked(_) | Reply::Claim(_) | Reply::ClaimedBy(_) => {
+                write_error(out, self, &Error::unavailable("the key is locked"))
+            }
             Reply::Tenancy(id, lease, period) => self.respond(out, &[id, lease, period]),
             Reply::Ownership(hold) => self.respond(out, &[hold]),
             Reply::Structures(structures) => {
@@ -152,6 +156,7 @@ impl Message {
         let found = |found| Reply::Found(Box::new(found));
         let mut read = || {
             Ok(match shape {
+                Shape::Transaction => Reply::Transaction(reader.take()?),
                 Shape::Done => Reply::Done,
                 Shape::Flag => Reply::Flag(reader.take()?),
                 Shape::Count => Reply::Count(reader.take::<u32>()?.into()),

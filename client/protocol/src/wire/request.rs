@@ -5,7 +5,7 @@ use bytes::BytesMut;
 use super::{
     Correlation, Form, Shape, cache, configure,
     frame::{Reader, Writer},
-    messages::{unsupported, with_services},
+    messages::{THREAD, unsupported, with_services},
     param::Encode,
     shapes::{Group, Grouped},
     table::Table,
@@ -35,7 +35,9 @@ macro_rules! with_parts {
             Request::Admin($op) => { let $name = &(); $body }
             Request::Backup($op) => { let $name = &(); $body }
             Request::Configure($op) => { let $name = &(); $body }
-            Request::Upkeep(..) | Request::Park(..) => $upkeep,
+            Request::Transaction($op) => { let $name = &(); $body }
+            Request::Transacted(name, id, $op) => { let $name = &(name.clone(), (*id, THREAD)); $body }
+            Request::Upkeep(..) | Request::Park(..) | Request::Participant(..) => $upkeep,
         }
     };
 }
@@ -63,7 +65,7 @@ impl Request {
         let service = code >> 16;
         // Read the name first but judge it last, so that an unknown message is reported as that.
         let name = match service {
-            0x00 | 0xC8 | 0xD0 | 0xD1 | 0xD4 => Ok(Name::default()),
+            0x00 | 0x14 | 0x15 | 0xC8 | 0xD0 | 0xD1 | 0xD4 | 0xD5 => Ok(Name::default()),
             0x08 if !reader.has_frames() => Ok(Name::default()),
             0x13 if code == cache::CREATE => return cache::read_creation(reader),
             0x23 => reader.take().map(|Grouped(name)| Structure::cp_map(&name)),
@@ -97,6 +99,11 @@ impl Request {
                 let (service, object): (String, String) = reader.take()?;
                 let structure = Structure::from_hazelcast(&service, &format!("{object}{}", name?))?;
                 return Ok(Self::Directory(DirectoryOp::Destroy { structure }));
+            }
+            0x15 | 0xD5 => first_of!(|_, op| Self::Transaction(op)),
+            0x0E..=0x12 | 0xD6 => {
+                let (id, _thread): (_, i64) = reader.take()?;
+                first_of!(|name, op| Self::Transacted(name, id, op))
             }
             0x1F => first_of!(Self::Tenancy),
             0xC8 => first_of!(|_, op| Self::Admin(op)),

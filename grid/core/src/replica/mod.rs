@@ -39,6 +39,7 @@ use filbert_protocol::{Error, ErrorKind, Load, MemberId, Moment, Name, Partition
 use follower::Follower;
 use message::{Chunk, Message};
 pub use output::{Executed, Inspected, Output, Responder, Watermark};
+pub use primary::CLAIM_LEASE;
 use primary::{Asked, Primary};
 use replies::Replies;
 use timeline::Timeline;

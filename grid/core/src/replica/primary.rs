@@ -9,16 +9,20 @@
 //! one may not have.
 
 mod admit;
+mod claims;
 mod expiry;
 mod exports;
 mod limits;
 mod parking;
 mod progress;
 mod requests;
+mod transactions;
 mod waiters;
 
 use std::{collections::VecDeque, fmt::Display, sync::Arc};
 
+pub use claims::CLAIM_LEASE;
+use claims::Claims;
 use exports::Exports;
 use filbert_protocol::{Error, Load, MemberId, Moment, PartitionId, Reply, Result, Structure};
 use limits::MapLimits;
@@ -68,6 +72,7 @@ pub(super) struct Primary {
     deferred: VecDeque<Deferred>,
     waiters: Waiters,
     parked: ParkedKeys,
+    claims: Claims,
     /// It serves no more in this epoch. That is final, since its hand-over may already be on its way to the leader.
     is_stopped: bool,
     /// It has stopped because its disk is failing, and not because it was asked to hand over.
@@ -124,6 +129,7 @@ impl Primary {
             deferred: VecDeque::new(),
             waiters: Waiters::default(),
             parked: ParkedKeys::default(),
+            claims: Claims::new(partition, table.epoch),
             is_stopped: false,
             is_resigning: false,
             is_leaving: false,
@@ -385,7 +391,8 @@ impl Primary {
         // Only locks and leases expire here. Entries are left to the sweep, so that a wave of them takes one thread.
         let effects = contents.structures.lapsed(conditions.now);
         self.expire(contents, effects, conditions, out);
-        if self.parked.drop_lapsed(conditions.now) || self.waiters.are_due(conditions.now) {
+        let has_lapsed = self.parked.drop_lapsed(conditions.now) | self.claims.drop_lapsed(conditions.now);
+        if has_lapsed || self.waiters.are_due(conditions.now) {
             self.serve_waiters(contents, None, conditions, out);
         }
         let may_evict = self.settings.eviction.may_differ_from(Eviction::None);

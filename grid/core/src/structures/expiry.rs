@@ -3,7 +3,7 @@
 //! Only the primary reads its clock for this. It removes them with an ordinary write, and until then every copy keeps
 //! them, so the copies agree however their clocks are set.
 
-use filbert_protocol::{Kind, Moment, Request};
+use filbert_protocol::{Data, Kind, Moment, ParticipantOp, Request};
 
 use super::{Effect, StructureId, Structures, map};
 
@@ -34,6 +34,13 @@ impl Structures {
         let (name, own) = match request {
             Request::Map(name, op) => (name, self.maps.expired_among(name, op, now)),
             Request::Park(name, op) => (name, Some(Vec::from_iter(self.maps.expiry_of(name, op.key(), now)))),
+            Request::Participant(_, op) => {
+                let own = keys_read_by(op).into_iter().filter(|(structure, _)| structure.kind == Kind::Map);
+                let own = own.filter_map(|(StructureId { name, .. }, key)| {
+                    Some(Effect::Map(name.clone(), self.maps.expiry_of(name, key, now)?))
+                });
+                return own.filter(|effect| self.may_expire(effect)).chain(self.lapsed(now)).collect();
+            }
             // Otherwise the new lock would keep an entry whose time has already run out.
             Request::KeyLock(StructureId { kind: Kind::Map, name }, op) => {
                 let own = self.maps.expiry_of(name, op.key(), now).map(|effect| Effect::Map(name.clone(), effect));
@@ -46,8 +53,18 @@ impl Structures {
         own.filter(|effect| self.may_expire(effect)).chain(self.expired(now, EXPIRY_SHARE)).collect()
     }
 
-    /// An entry stays for as long as its key is locked, so that it cannot vanish under the holder.
+    /// An entry stays for as long as its key is locked or held, so that it cannot vanish under the holder.
     pub(super) fn may_expire(&self, removal: &Effect) -> bool {
-        !matches!(removal, Effect::Map(name, map::Effect::Remove { key, .. }) if self.key_locks.of(Kind::Map, name).has(key))
+        !matches!(removal, Effect::Map(name, map::Effect::Remove { key, .. }) if self.is_pinned(name, key))
+    }
+}
+
+fn keys_read_by(op: &ParticipantOp) -> Vec<(&StructureId, &Data)> {
+    match op {
+        ParticipantOp::Read { structure, key } | ParticipantOp::Claim { structure, key, .. } => vec![(structure, key)],
+        ParticipantOp::Prepare { parts, .. } | ParticipantOp::Commit { parts, .. } => {
+            parts.iter().flat_map(|part| part.reads.iter().map(|(key, _)| (&part.structure, key))).collect()
+        }
+        _ => Vec::new(),
     }
 }

@@ -37,6 +37,7 @@ mod tenancy;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod transactions;
 mod upkeep;
 
 use std::collections::BTreeSet;
@@ -56,6 +57,8 @@ pub use sequence::{Block, Retained, SequenceItems};
 use serde::{Deserialize, Serialize};
 pub use snapshot::{PART_BYTES, Parts, Snapshot};
 use structure::{Effects, Planner, Stored, Structure};
+pub use transactions::Unfinished;
+pub(crate) use transactions::{Keys, Reach};
 use uuid::Uuid;
 
 use crate::amount::Amount;
@@ -86,6 +89,7 @@ dispatch::structures! {
     }
     after_the_common_effects {
         Estimator(Name, estimator::Effect) in estimators: estimator::Estimators { Estimator => Estimator }
+        Transaction(StructureId, Box<transactions::Effect>) in transactions: transactions::Transactions {}
     }
 }
 
@@ -118,6 +122,11 @@ impl Structures {
         cursor: Cursor,
         found: &mut Vec<(Data, Data)>,
     ) -> Result<Option<Cursor>> {
+        if self.has_prepared()
+            && self.is_held(Reach { kind: Kind::Map, name: search.map, keys: Keys::All, writes: false })
+        {
+            return Err(Error::unavailable("a transaction on the map is being committed"));
+        }
         let next = self.maps.search(search, cursor, found);
         self.update_footprint();
         next

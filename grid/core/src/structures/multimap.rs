@@ -80,6 +80,12 @@ impl Planner<MultiMapOp> for MultiMaps {
     }
 }
 
+impl MultiMaps {
+    pub(super) fn values(&self, name: &Name, key: &Data) -> Vec<Data> {
+        self.all.get(name).into_iter().flat_map(|multimap| values_of(&multimap.pairs, key)).cloned().collect()
+    }
+}
+
 impl Structure for MultiMaps {
     type Key = Name;
     type Effect = Effect;

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use filbert_protocol::{Data, Error, ErrorKind, Kind, Moment, Name, ParkOp, Request, Result};
+use filbert_protocol::{Data, Error, ErrorKind, Moment, Name, ParkOp, Request, Result};
 
 use super::{
     Amount, Context, Effect, StructureId, Structures,
@@ -168,13 +168,12 @@ impl<'a> Evictions<'a> {
     }
 
     fn take(&mut self, name: &'a Name, mut wanted: Amount) {
-        let locks = self.structures.key_locks.of(Kind::Map, name);
         let mut victims = self.structures.maps.victims(name, self.seed);
         while wanted != Amount::NONE
             && let Some(entry) = victims.next()
         {
             let key = entry.key();
-            if !locks.has(&key) && self.touched.insert((name, key.clone())) {
+            if !self.structures.is_pinned(name, &key) && self.touched.insert((name, key.clone())) {
                 wanted = wanted.less(Amount { entries: 1, bytes: entry.size() });
                 self.freed += entry.size();
                 self.effects.push(Effect::Map(name.clone(), map::Effect::Remove { key, cause: Cause::Evicted }));

@@ -135,6 +135,10 @@ impl Structure for Sets {
 }
 
 impl Sets {
+    pub(super) fn has(&self, name: &Name, item: &Data) -> bool {
+        self.sets.get(name).is_some_and(|set| set.get(item).is_some())
+    }
+
     pub(super) fn len_of(&self, name: &Name) -> usize {
         self.sets.get(name).map_or(0, Keyed::len)
     }

@@ -71,6 +71,7 @@ impl Structures {
             *name == StructureId::DIRECTORY
                 || StructureId::is_event_journal(name)
                 || StructureId::map_of_backlog(name).is_some()
+                || StructureId::map_of_intents(name).is_some()
         };
         let stored = self.stored().filter(|it| !it.kind.is_grouped() && !is_internal(it.name));
         let created = self.sets.items(&StructureId::DIRECTORY).filter_map(|item| StructureId::of_item(&item));

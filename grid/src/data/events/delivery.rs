@@ -20,7 +20,7 @@ pub(crate) struct KeptEvent {
 }
 
 impl<'a> Delivery<'a> {
-    pub(super) fn of(event: &'a Event) -> Self {
+    pub(crate) fn of(event: &'a Event) -> Self {
         Self { event, kept: OnceCell::new() }
     }
 

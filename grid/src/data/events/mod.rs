@@ -10,7 +10,6 @@
 //! that is new or that it cannot reach, another member [stands in](followers).
 
 mod delivery;
-mod filtered;
 mod followers;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
@@ -34,7 +33,6 @@ use filbert_core::{
 };
 use filbert_io::Host;
 use filbert_protocol::{Error, Event, Kind, MemberId, PartitionId, Result, Structure, Subscription, codec};
-pub(crate) use filtered::filtered;
 use followers::Followers;
 pub(crate) use followers::ListenerId;
 use gaps::GapDetector;
@@ -60,8 +58,8 @@ pub(crate) trait Sink: Send + Sync {
     fn event(&self, event: &Delivery<'_>);
     fn gap(&self);
 
-    /// The subscription's predicate cannot be tested on this event's entry, so the subscriber may or may not want it.
-    fn untested(&self, _event: &Delivery<'_>) {
+    /// The subscription's predicate could not be tested on an event's entry, so that event is withheld.
+    fn untested(&self) {
         self.gap();
     }
 }

@@ -34,6 +34,7 @@ use std::{
 };
 
 use copy_sender::CopySender;
+use filbert_core::structures::Unfinished;
 use filbert_core::{
     cluster::Holding,
     memory::Memory,
@@ -42,7 +43,9 @@ use filbert_core::{
     structures::{Depth, Region, Search, Structures},
 };
 use filbert_io::Host;
-use filbert_protocol::{Data, Error, JournalStatus, Load, MemberId, Name, PartitionId, Request, Structure, Ticket};
+use filbert_protocol::{
+    Data, Error, JournalStatus, Load, MemberId, Moment, Name, PartitionId, Request, Structure, Ticket,
+};
 use parking_lot::Mutex;
 pub(crate) use persistence::Persistence;
 pub(crate) use pressure::OtherMemory;
@@ -150,9 +153,17 @@ impl Partitions {
     }
 
     /// From each partition that this member leads, some keys of each map whose writes are due at its store.
-    pub(crate) fn due_writes(&self, wall: Duration, most: usize) -> Vec<(Name, Vec<Data>)> {
+    pub(crate) fn due(&self, wall: Duration, most: usize) -> Vec<(Name, Vec<Data>)> {
         let led = self.replicas.each().filter(|(_, replica)| replica.is_primary());
-        led.flat_map(|(_, replica)| replica.structures().due_writes(wall, most)).collect()
+        led.flat_map(|(_, replica)| replica.structures().due(wall, most)).collect()
+    }
+
+    /// The transactions that have been unfinished for this long in the partitions that this member leads.
+    pub(crate) fn unfinished_transactions(&self, age: Duration, now: Moment) -> Vec<(PartitionId, Unfinished)> {
+        let led = self.replicas.each().filter(|(_, replica)| replica.is_primary());
+        let of_each =
+            led.map(|(partition, replica)| (partition, replica.structures().unfinished_transactions(age, now)));
+        of_each.flat_map(|(partition, all)| all.into_iter().map(move |it| (partition, it))).collect()
     }
 
     /// What each partition that this member leads has done since the last reading.

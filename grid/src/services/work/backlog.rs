@@ -3,6 +3,8 @@
 //! A backlog is an ordinary map with the same keys, so it is replicated, moved and persisted as its map is. Each primary
 //! works off its own partitions' part. A write leaves the backlog only after the store has it, so after a failover it
 //! may be stored twice.
+//!
+//! The same rounds clear up after jobs that died while they wrote to a store.
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
@@ -47,20 +49,23 @@ impl Trouble {
 impl Backlogs {
     pub(crate) async fn run(self) {
         let this = Arc::new(self);
-        let mut settings = this.parts.cluster.watch_settings();
         // Each map has a task of its own, so that a slow store holds up no other.
         let mut busy = BTreeMap::<Name, std::sync::Weak<()>>::new();
-        while settings.wait_for(|settings| settings.has_stores()).await.map(drop).is_ok() {
+        while this.until_any_store().await {
             sleep(LOOK_EVERY).await;
             busy.retain(|_, task| task.strong_count() > 0);
             let due = this.due();
-            this.trouble.0.lock().retain(|map, _| due.contains_key(map));
-            for (map, keys) in due {
-                busy.entry(map.clone()).or_insert_with(|| {
+            this.trouble.0.lock().retain(|map, _| due.contains_key(&Structure::backlog_of(map)));
+            for (name, keys) in due {
+                busy.entry(name.clone()).or_insert_with(|| {
                     let (task, backlogs) = (Arc::new(()), this.clone());
                     let weak = Arc::downgrade(&task);
                     this.parts.host.spawn(async move {
-                        backlogs.work_off(map, keys).await;
+                        if let Some(map) = Structure::map_of_backlog(&name) {
+                            backlogs.work_off(map.into(), keys).await;
+                        } else if let Some(map) = Structure::map_of_intents(&name) {
+                            backlogs.end_intents(map.into(), keys).await;
+                        }
                         drop(task);
                     });
                     weak
@@ -69,17 +74,35 @@ impl Backlogs {
         }
     }
 
+    /// Waits until some map may have a store, or there is a cache, which may have a writer. `false` if the member stops.
+    async fn until_any_store(&self) -> bool {
+        let (mut settings, mut states) = (self.parts.cluster.watch_settings(), self.parts.cluster.watch());
+        let stores = async { settings.wait_for(|settings| settings.has_stores()).await.is_ok() };
+        let caches = async { states.wait_for(|state| !state.caches.is_empty()).await.is_ok() };
+        tokio::select! { biased; any = stores => any, any = caches => any }
+    }
+
     fn due(&self) -> BTreeMap<Name, Vec<Data>> {
         let mut due = BTreeMap::<Name, Vec<Data>>::new();
-        for (map, keys) in self.partitions.due_writes(self.parts.host.wall(), PER_PARTITION) {
-            due.entry(map).or_default().extend(keys);
+        for (name, keys) in self.partitions.due(self.parts.host.wall(), PER_PARTITION) {
+            due.entry(name).or_default().extend(keys);
         }
         due.retain(|_, keys| !keys.is_empty());
         due
     }
 
+    fn context(&self) -> Context {
+        Context::new(self.parts.clone(), self.origin.clone(), Admission::default())
+    }
+
+    /// To park a key ends its lapsed intent, and evicts its entry. What fails is due again in the next round.
+    async fn end_intents(&self, map: Name, keys: Vec<Data>) {
+        let (context, map) = (&self.context(), &map);
+        let _ = each(batches(keys), |keys| async move { ParkedKeys::all(context, map, &keys).await.map(drop) }).await;
+    }
+
     async fn work_off(&self, map: Name, mut keys: Vec<Data>) {
-        let context = &Context::new(self.parts.clone(), self.origin.clone(), Admission::default());
+        let context = &self.context();
         let Some(store) = store_of(context, &map) else {
             self.trouble.0.lock().insert(map, "it no longer has a `store`".into());
             return;

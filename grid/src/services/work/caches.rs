@@ -173,7 +173,7 @@ impl Cache<'_> {
     async fn write(&self, key: Data, decide: impl Fn(Option<&Data>) -> Step) -> Result<Written> {
         let writer = Store { backing: Backing::Cache(self.stored.clone()), delay: Duration::ZERO };
         for _ in attempts() {
-            let parked = ParkedKeys::all(self.context, self.map, slice::from_ref(&key)).await?;
+            let mut parked = ParkedKeys::all(self.context, self.map, slice::from_ref(&key)).await?;
             let old = parked.entry().value().cloned();
             let edit = match decide(old.as_ref()) {
                 Step::Leave => Edit::None,
@@ -181,8 +181,10 @@ impl Cache<'_> {
                 Step::Put(value) => match self.lifetime(&parked).await? {
                     Some(lifetime) => Edit::Put(value, lifetime),
                     None if self.config.writes_through => {
-                        let entries = vec![(key.clone(), Some(value))];
-                        parked.run(Task::Store { to: writer.backing.clone(), entries }).await.map(|_| Edit::None)?
+                        let task =
+                            Task::Store { to: writer.backing.clone(), entries: vec![(key.clone(), Some(value))] };
+                        let Some(_stored) = parked.run_through(slice::from_ref(&key), task).await? else { continue };
+                        Edit::None
                     }
                     None => Edit::None,
                 },
@@ -202,7 +204,7 @@ impl Cache<'_> {
     /// The worker loads, writes and asks the expiry policy as the processor goes along.
     async fn invoke(&self, key: Data, processor: Data, arguments: Vec<Data>) -> Result<Option<Data>> {
         for _ in attempts() {
-            let parked = ParkedKeys::all(self.context, self.map, slice::from_ref(&key)).await?;
+            let mut parked = ParkedKeys::all(self.context, self.map, slice::from_ref(&key)).await?;
             let task = Task::Invoke {
                 config: self.stored.clone(),
                 processor: processor.clone(),
@@ -210,7 +212,11 @@ impl Cache<'_> {
                 key: key.clone(),
                 value: parked.entry().value().cloned(),
             };
-            let output = parked.run(task).await?;
+            let output = match self.config.writes_through {
+                true => parked.run_through(slice::from_ref(&key), task).await?,
+                false => Some(parked.run(task).await?),
+            };
+            let Some(output) = output else { continue };
             let result = output.value();
             let edit = match output.edit {
                 Edit::Put(value, Lifetime::New { ttl, .. }) => Edit::Put(value, living(ttl.unwrap_or(FOREVER))),

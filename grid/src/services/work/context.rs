@@ -24,7 +24,9 @@ use crate::{
     control::Cluster,
     data::router::{Numbering, Router, unexpected_reply},
     link::admission::Admission,
-    services::{Service, directory::Directory, queries::Queries, survey::Survey, workers::Workers},
+    services::{
+        Service, directory::Directory, queries::Queries, survey::Survey, transactions::Transactions, workers::Workers,
+    },
 };
 
 /// How many of one request's keys or batches are worked on at once.
@@ -41,6 +43,7 @@ pub(crate) struct Parts {
     pub(crate) directory: Arc<Directory>,
     pub(crate) survey: Arc<Survey>,
     pub(crate) workers: Arc<Workers>,
+    pub(crate) transactions: Arc<Transactions>,
     /// Numbers the commits, which must never wait behind a write that waits for them.
     pub(crate) commits: Arc<Sequencer>,
 }
@@ -128,7 +131,7 @@ impl Context {
 
     pub(super) fn job(&self, kind: Kind, name: &Name, task: Task) -> Job {
         let extractors = self.settings.extractors.of(name);
-        Job { structure: Structure::new(kind, name), extractors, is_read: self.is_read, task }
+        Job { structure: Structure::new(kind, name), extractors, is_read: self.is_read, interrupt_after: None, task }
     }
 
     /// Has a worker run a task.

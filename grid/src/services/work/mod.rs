@@ -10,15 +10,18 @@
 mod atomics;
 mod backlog;
 mod caches;
+mod commits;
 mod configure;
 mod context;
 mod executors;
 mod expiry;
+mod listeners;
 mod origin;
 mod parked;
 mod processors;
 mod search;
 mod stores;
+mod transacted;
 
 use std::sync::Arc;
 
@@ -26,12 +29,12 @@ pub(crate) use backlog::{Backlogs, Trouble};
 use context::Context;
 pub(crate) use context::Parts;
 use executors::Executors;
-use filbert_protocol::{ConfigureOp, DirectoryOp, Family, Kind, Reply, Request, Result, Ticket, WorkOp};
+use filbert_protocol::{ConfigureOp, DirectoryOp, Family, Kind, Reply, Request, Result, Subscription, Ticket, WorkOp};
 use futures_util::future::BoxFuture;
 pub(crate) use origin::Origin;
 
 use super::misrouted;
-use crate::link::admission::Admission;
+use crate::{data::events::Sink, link::admission::Admission};
 
 pub(crate) struct Work {
     parts: Arc<Parts>,
@@ -71,7 +74,7 @@ impl Work {
         admission: Admission,
     ) -> BoxFuture<'static, Result<Reply>> {
         let mut context = Context::new(self.parts.clone(), origin.clone(), admission);
-        context.is_read = matches!(request, Request::Query(..)) && request.is_read();
+        context.is_read = matches!(request, Request::Query(..) | Request::Transacted(..)) && request.is_read();
         if origin.has_earlier_write(&request)
             && let Err(error) = context.step_aside()
         {
@@ -86,6 +89,16 @@ impl Work {
             let result = work.serve(&context, request, ticket).await;
             result.map_err(|error| context.conclude(error))
         })
+    }
+
+    /// The sink, behind the subscription's predicate if it has one.
+    pub(crate) async fn screened(
+        &self,
+        sink: impl Sink + 'static,
+        wanted: &Subscription,
+        origin: &Arc<Origin>,
+    ) -> Result<Box<dyn Sink>> {
+        listeners::screened(&self.parts, origin, wanted, Box::new(sink)).await
     }
 
     /// Each kind's future is boxed, so that a request takes only the memory of its own.
@@ -112,6 +125,7 @@ impl Work {
             Request::Work(map, WorkOp::Flush) => Box::pin(backlog::flush(context, map)),
             Request::Map(map, op) => Box::pin(stores::serve(context, map, op, ticket)),
             Request::Query(map, op) => Box::pin(stores::query(context, map, op)),
+            Request::Transaction(_) | Request::Transacted(..) => Box::pin(transacted::serve(context, request)),
             Request::Cache(map, op) => Box::pin(caches::serve(context, map, op)),
             Request::Executor(name, op) => Box::pin(self.executors.serve(context, name, op)),
             Request::Long(name, op) => Box::pin(atomics::serve_long(context, name, op)),

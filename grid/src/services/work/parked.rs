@@ -1,16 +1,16 @@
 //! Keys that are parked for a job, with their loading and their commit.
 
-use std::{ops::Range, pin::pin, sync::Arc, time::Duration};
+use std::{ops::Range, pin::pin, time::Duration};
 
 use filbert_protocol::{
-    Backing, Data, DelayedWrite, Edit, Error, ErrorKind, Kind, Lifetime, Locking, Name, Output, ParkOp, Parked,
-    PartitionId, Reply, Request, Result, Task,
+    Backing, Data, DelayedWrite, Edit, Error, ErrorKind, Job, Kind, Lifetime, Locking, Name, Output, ParkOp, Parked,
+    Reply, Request, Result, Task,
 };
 use futures_util::future::join_all;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::context::{Context, Parts};
-use crate::data::router::{Numbering, Timeouts, unexpected_reply};
+use super::{commits::Commits, context::Context};
+use crate::{data::router::unexpected_reply, services::workers::too_slow};
 
 /// How often a job begins before its caller is told. Each new attempt means a failover, a move or a batch in between.
 const ATTEMPTS: usize = 16;
@@ -18,8 +18,6 @@ const ATTEMPTS: usize = 16;
 const GRACE: Duration = Duration::from_secs(1);
 /// How many keys one job may park.
 const BATCH: usize = 128;
-/// A commit has cost a worker's time, and perhaps a store's, so it outwaits a failover whoever its caller is.
-const COMMIT_WITHIN: Duration = Duration::from_secs(15);
 
 /// Keys that are parked for one job. Those that are not committed are freed when this is dropped.
 pub(super) struct ParkedKeys<'a> {
@@ -35,6 +33,8 @@ pub(super) struct ParkedEntry {
     pub(super) parked: Parked,
     /// What the system of record has, if it was asked.
     pub(super) loaded: Option<Data>,
+    /// The store may have a write that the map lacks.
+    is_in_doubt: bool,
 }
 
 /// Where a map's writes go besides.
@@ -46,6 +46,10 @@ pub(super) struct Store {
 }
 
 impl ParkedEntry {
+    fn of(key: Data) -> Self {
+        Self { key, parked: Parked::default(), loaded: None, is_in_doubt: false }
+    }
+
     pub(super) fn value(&self) -> Option<&Data> {
         self.loaded.as_ref().or(self.parked.value.as_ref())
     }
@@ -93,7 +97,7 @@ impl<'a> ParkedKeys<'a> {
             for (at, key) in keys.iter().enumerate() {
                 if at == this.entries.len() {
                     // It is listed first, since a step that fails or is cancelled may still have parked the key.
-                    this.entries.push(ParkedEntry { key: key.clone(), parked: Parked::default(), loaded: None });
+                    this.entries.push(ParkedEntry::of(key.clone()));
                 }
                 let Some(parked) = this.park(key, locking).await? else { return Ok(None) };
                 this.entries[at].parked = parked;
@@ -111,7 +115,7 @@ impl<'a> ParkedKeys<'a> {
     /// For a key that this job has already, it renews the lease.
     async fn park(&self, key: &Data, locking: Locking) -> Result<Option<Parked>> {
         let Self { context, map, job, .. } = *self;
-        let lease = context.settings.worker_timeout.of(map) + GRACE;
+        let lease = self.lease();
         let park = context.call(Request::Park(map.clone(), ParkOp::Park { key: key.clone(), job, lease, locking }));
         let reply = context.origin.gone.run_until_cancelled(park).await;
         match reply.unwrap_or_else(|| Err(Error::unavailable("the caller has gone"))) {
@@ -123,6 +127,14 @@ impl<'a> ParkedKeys<'a> {
         }
     }
 
+    fn commits(&self) -> Commits {
+        Commits { parts: self.context.parts.clone(), map: self.map.clone(), job: self.job, lease: self.lease() }
+    }
+
+    fn lease(&self) -> Duration {
+        self.context.settings.worker_timeout.of(self.map) + GRACE
+    }
+
     /// The entry of a job that has one key.
     pub(super) fn entry(&self) -> &ParkedEntry {
         &self.entries[0]
@@ -131,6 +143,47 @@ impl<'a> ParkedKeys<'a> {
     /// Has a worker run a task while the keys are parked. All of a job's tasks share one `worker.timeout`.
     pub(super) async fn run(&self, task: Task) -> Result<Output> {
         self.context.run(Kind::Map, self.map, task, self.deadline).await
+    }
+
+    /// Runs a task that may write these keys to a store. `None` if a key was lost before it began, so that the job must
+    /// begin again.
+    ///
+    /// A call that takes too long could land after a later write. So its caller is told in time, but its keys are kept
+    /// until it has ended.
+    pub(super) async fn run_through(&mut self, keys: &[Data], task: Task) -> Result<Option<Output>> {
+        let Self { context, map, deadline, .. } = *self;
+        let commits = self.commits();
+        if !commits.intend(keys).await? {
+            return Ok(None);
+        }
+        let is_written = |entry: &&mut ParkedEntry| keys.contains(&entry.key);
+        self.entries.iter_mut().filter(is_written).for_each(|entry| entry.is_in_doubt = true);
+
+        let job = Job { interrupt_after: Some(deadline - Instant::now()), ..context.job(Kind::Map, map, task) };
+        let (too_slow, workers, caller) = (too_slow(&job), context.parts.workers.clone(), context.origin.client);
+        let mut call = Box::pin(async move { workers.run(&job, caller, Context::no_deadline()).await });
+        let result = tokio::select! {
+            biased;
+            () = sleep_until(deadline) => {
+                self.entries.retain(|entry| !entry.is_in_doubt);
+                context.parts.host.spawn(commits.outlast(call, keys.to_vec()));
+                return Err(too_slow);
+            }
+            result = &mut call => result,
+        };
+        // A store that throws may have taken a part of a batch.
+        let may_have_stored = |error: &Error| match error.kind() {
+            ErrorKind::UserCode => keys.len() > 1,
+            kind => kind == ErrorKind::OutcomeUnknown,
+        };
+        if !result.as_ref().err().is_none_or(may_have_stored) {
+            self.entries.iter_mut().for_each(|entry| entry.is_in_doubt = false);
+        } else if result.is_err() {
+            // Before the caller hears, so that its next read finds out what the store has.
+            let doubtful = Vec::from_iter(self.entries.extract_if(.., |entry| entry.is_in_doubt).map(|it| it.key));
+            commits.evict(&doubtful).await;
+        }
+        result.map(Some)
     }
 
     /// Has a worker run a task on another map, and keeps the keys parked for as long as that takes.
@@ -184,16 +237,11 @@ impl<'a> ParkedKeys<'a> {
         let Some(Store { backing, .. }) = store.filter(|_| !through.is_empty()) else {
             return self.apply(edits, delay_of, false).await;
         };
-        let is_single = through.len() == 1;
-        if let Err(error) = self.run(Task::Store { to: backing.clone(), entries: through }).await {
-            if error.kind() == ErrorKind::OutcomeUnknown || error.kind() == ErrorKind::UserCode && !is_single {
-                // It may have stored some. The next read then finds out what it has.
-                let evict = |edit: &Edit| if edit.for_store().is_some() { Edit::Evict } else { Edit::None };
-                let _ = self.apply(edits.iter().map(evict).collect(), |_| None, false).await;
-            }
-            return Err(error);
+        let keys = Vec::from_iter(through.iter().map(|(key, _)| key.clone()));
+        match self.run_through(&keys, Task::Store { to: backing.clone(), entries: through }).await? {
+            Some(_) => self.commit_stored(edits, delay_of).await.map(|()| Vec::new()),
+            None => Ok(self.entries.iter().map(|entry| entry.key.clone()).collect()),
         }
-        self.commit_stored(edits, delay_of).await.map(|()| Vec::new())
     }
 
     /// Commits edits that the store already has. The job must not begin again now, or it would load its own write.
@@ -209,7 +257,7 @@ impl<'a> ParkedKeys<'a> {
         }
         // Another write may have come between, so only the store knows which is the last.
         Self::all(self.context, self.map, &lost).await?.apply(vec![Edit::Evict; lost.len()], |_| None, false).await?;
-        Err(Error::outcome_unknown("the key's partition moved while its store was being written"))
+        Err(Error::outcome_unknown("the key was lost while its store was being written"))
     }
 
     /// Answers the keys whose edits were not made.
@@ -219,7 +267,7 @@ impl<'a> ParkedKeys<'a> {
         delay_of: impl Fn(&ParkedEntry) -> Option<Duration>,
         has_stored: bool,
     ) -> Result<Vec<Data>> {
-        let Self { context, map, job, .. } = *self;
+        let (context, job, sender) = (self.context, self.job, &self.commits());
         let commits = Vec::from_iter(self.entries.drain(..).zip(edits).map(|(entry, edit)| {
             let (delay, writes) = (delay_of(&entry), edit.for_store().is_some());
             let is_stored = has_stored && writes && delay.is_none();
@@ -235,12 +283,12 @@ impl<'a> ParkedKeys<'a> {
                     delay,
                     is_stored,
                 };
-                let mut result = send(&context.parts, map, commit(edit, delay)).await;
+                let mut result = sender.send(commit(edit, delay)).await;
                 if let Err(error) = &result {
                     if is_optional && error.kind() == ErrorKind::Full {
-                        result = send(&context.parts, map, commit(Edit::Evict, None)).await;
+                        result = sender.send(commit(Edit::Evict, None)).await;
                     } else {
-                        free(&context.parts, map, key.clone(), job);
+                        sender.free(key.clone(), is_stored);
                     }
                 }
                 if writes && result == Ok(true) {
@@ -256,22 +304,9 @@ impl<'a> ParkedKeys<'a> {
 
 impl Drop for ParkedKeys<'_> {
     fn drop(&mut self) {
-        self.entries.drain(..).for_each(|entry| free(&self.context.parts, self.map, entry.key, self.job));
-    }
-}
-
-fn free(parts: &Arc<Parts>, map: &Name, key: Data, job: u64) {
-    let (owned, map) = (parts.clone(), map.clone());
-    let op = ParkOp::Commit { key, job, expected: None, edit: Edit::None, delay: None, is_stored: false };
-    parts.host.spawn(async move { _ = send(&owned, &map, op).await });
-}
-
-async fn send(parts: &Parts, map: &Name, commit: ParkOp) -> Result<bool> {
-    let partition = PartitionId::of(commit.key());
-    let numbering = Numbering::Member(&parts.commits);
-    let timeouts = Timeouts::from(COMMIT_WITHIN);
-    match parts.router.call_as(partition, Request::Park(map.clone(), commit), numbering, timeouts).await? {
-        Reply::Flag(is_applied) => Ok(is_applied),
-        _ => Err(unexpected_reply()),
+        if !self.entries.is_empty() {
+            let commits = self.commits();
+            self.entries.drain(..).for_each(|entry| commits.free(entry.key, entry.is_in_doubt));
+        }
     }
 }

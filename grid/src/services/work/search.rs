@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use filbert_core::settings::Settings;
 use filbert_protocol::{
     Cursor, Data, Error, Found, Kind, MapOp, Name, Output, PartitionId, Query, QueryOp, Reply, Request, Result, Select,
     Task,
@@ -22,7 +23,7 @@ type Entries = Vec<(Data, Data)>;
 pub(super) async fn serve(context: &Context, map: &Name, op: QueryOp) -> Result<Reply> {
     let Some(query) = op.query() else { return context.query(map, op).await };
     let mut refusal = None;
-    if !names_extractor(context, map, &query.code()) {
+    if !names_extractor(&context.settings, map, &query.code()) {
         match context.query(map, op.clone()).await {
             Err(error) if error.needs_code() => refusal = Some(error),
             result => return result,
@@ -50,8 +51,8 @@ pub(super) async fn keys(context: &Context, map: &Name, filter: Option<Data>) ->
 
 /// Whether some code may mention an attribute that has an extractor. Members would take that for a missing field. A
 /// value that merely looks like such a name only costs a worker's time.
-pub(super) fn names_extractor(context: &Context, map: &str, code: &[&Data]) -> bool {
-    let extractors = context.settings.extractors.of(map);
+pub(super) fn names_extractor(settings: &Settings, map: &str, code: &[&Data]) -> bool {
+    let extractors = settings.extractors.of(map);
     let names = extractors.split(',').filter_map(|it| it.split_once('=')).map(|(name, _)| name.trim().as_bytes());
     names
         .filter(|name| !name.is_empty())
@@ -68,7 +69,10 @@ pub(super) struct Matcher {
 impl Matcher {
     pub(super) fn new(context: &Context, map: &str, filter: Option<Data>) -> Self {
         let query = Query { filter: filter.clone(), select: Select::Keys, paging: None };
-        Self { filter, plan: Plan::compile(&query).ok().filter(|_| !names_extractor(context, map, &query.code())) }
+        Self {
+            filter,
+            plan: Plan::compile(&query).ok().filter(|_| !names_extractor(&context.settings, map, &query.code())),
+        }
     }
 
     /// Whether there is an entry, and it matches.
@@ -192,7 +196,7 @@ impl Search<'_> {
 }
 
 /// The entries whose keys a worker has named, in its order.
-fn pick(entries: Entries, named: Output) -> Entries {
+pub(super) fn pick(entries: Entries, named: Output) -> Entries {
     let mut entries = BTreeMap::from_iter(entries);
     named.values.into_iter().flatten().filter_map(|key| entries.remove_entry(&key)).collect()
 }

@@ -145,7 +145,7 @@ pub(super) async fn forget_loading(context: &Context, map: &Name) -> Result<()> 
 pub(super) async fn query(context: &Context, map: Name, op: QueryOp) -> Result<Reply> {
     let QueryOp::Remove { filter } = &op else { return search::serve(context, &map, op).await };
     let (map, filter, store) = (&map, filter.clone(), &store_of(context, &map));
-    if store.is_none() && !search::names_extractor(context, map, &[&filter]) {
+    if store.is_none() && !search::names_extractor(&context.settings, map, &[&filter]) {
         match context.query(map, op).await {
             Err(error) if error.needs_code() => {}
             result => return result,

@@ -45,6 +45,8 @@ pub enum Feature {
     SerialVersions,
     /// Callers that keep a [`Tally`](super::Tally), beside the others. Only the simulator starts them.
     Tally,
+    /// Callers of a [`Bank`](super::Bank) and of [`Appends`](super::Appends). Only the simulator starts them.
+    Transactions,
 }
 
 /// One caller, with one operation in flight.
@@ -74,7 +76,9 @@ impl Worker {
             Some(Feature::Limits) => self.use_a_limit().await,
             Some(Feature::Bulk) => self.use_a_batch().await,
             Some(Feature::SecondMap | Feature::LargeValues) => self.use_the_second_map().await,
-            Some(Feature::Inventory | Feature::SerialVersions | Feature::Tally) | None => self.use_the_core().await,
+            Some(Feature::Inventory | Feature::SerialVersions | Feature::Tally | Feature::Transactions) | None => {
+                self.use_the_core().await
+            }
         }
     }
 

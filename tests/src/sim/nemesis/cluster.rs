@@ -43,7 +43,7 @@ pub(super) fn draw(rng: &mut Rng, theme: Option<Theme>) -> Blueprint {
     let founders = if size > 3 { rng.usize(3..=size) } else { size };
     let needed = theme.map_or(&[][..], Theme::features);
     let drawn = FEATURES.into_iter().filter(|it| rng.u32(..4) == 0 || needed.contains(it));
-    let features = Vec::from_iter(drawn.chain([Feature::Tally]));
+    let features = Vec::from_iter(drawn.chain([Feature::Tally, Feature::Transactions]));
 
     let mut settings = vec![("backups", backups.to_string())];
     if backups > 0 && size > 2 && rng.u32(..5) == 0 {

@@ -13,6 +13,8 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /** Takes jobs off a client's connections, runs them on threads of its own, and sends their outcomes back. */
@@ -31,10 +33,14 @@ public final class Jobs {
     /** Other code may be waiting for a load or a store, so these must not queue behind it. */
     private final ThreadPoolExecutor forStores;
     private final ThreadPoolExecutor forData;
-    private final Map<Ticket, Future<?>> unfinished = new ConcurrentHashMap<>();
+    private final Map<Ticket, Started> unfinished = new ConcurrentHashMap<>();
 
     /** Each connection numbers its own jobs. */
     private record Ticket(TcpClientConnection connection, long id) {
+    }
+
+    /** Whoever sets {@code isClaimed} sends the outcome: the job's thread, or an abandonment that comes before it. */
+    private record Started(Future<?> task, AtomicBoolean isClaimed) {
     }
 
     public Jobs(HazelcastClientInstanceImpl client, int threads) {
@@ -79,8 +85,13 @@ public final class Jobs {
     private void start(Ticket ticket, ClientMessage message) {
         try {
             Job job = Job.read(message);
-            FutureTask<Void> task = new FutureTask<>(() -> finish(ticket, outcomeOf(job)), null);
-            unfinished.put(ticket, task);
+            AtomicBoolean isClaimed = new AtomicBoolean();
+            FutureTask<Void> task = new FutureTask<>(() -> {
+                if (!isClaimed.getAndSet(true)) {
+                    finish(ticket, outcomeOf(job));
+                }
+            }, null);
+            unfinished.put(ticket, new Started(task, isClaimed));
             poolFor(job).execute(task);
         } catch (RejectedExecutionException full) {
             finish(ticket, Outcome.of(new Declined("this worker is full, or is stopping", null)));
@@ -102,8 +113,14 @@ public final class Jobs {
         ticket.connection().write(outcome.toMessage(ticket.id()));
     }
 
+    /** The member keeps a store's keys until it hears that the job has ended, so even this job gets an outcome. */
     private void abandon(Ticket ticket) {
-        Optional.ofNullable(unfinished.remove(ticket)).ifPresent(task -> task.cancel(true));
+        Optional.ofNullable(unfinished.remove(ticket)).ifPresent(job -> {
+            if (!job.isClaimed().getAndSet(true)) {
+                finish(ticket, Outcome.of(new TimeoutException("the job was still waiting for a thread")));
+            }
+            job.task().cancel(true);
+        });
     }
 
     private Outcome outcomeOf(Job job) {

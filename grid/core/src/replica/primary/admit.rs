@@ -2,7 +2,7 @@
 //!
 //! No data is changed here, so a refusal means "not applied".
 
-use filbert_protocol::{BackupOp, Error, Reply, Request, Result, UpkeepOp};
+use filbert_protocol::{BackupOp, Error, Part, ParticipantOp, Reply, Request, Result, UpkeepOp};
 
 use super::{MAX_DEFERRED, MAX_LOG_BYTES, Primary, no_lease, progress::Progress};
 use crate::{
@@ -39,9 +39,15 @@ impl Primary {
         out: &mut Vec<Output>,
     ) -> Result<Plan<Effect>> {
         self.check_serving(conditions)?;
+        if (!self.claims.is_empty() || contents.structures.has_prepared())
+            && let Some(plan) = self.plan_around_transactions(contents, request, conditions, out)
+        {
+            return plan;
+        }
         match request {
             _ if self.parked.hold_up(request, conditions.now) => Ok(Plan::blocked(Reply::KeyIsLocked)),
             Request::Park(map, op) => self.plan_parking(contents, (request, map, op), conditions, out),
+            Request::Participant(_, op) => self.plan_step(contents, (request, op), conditions, out),
             _ => self.admit(contents, request, conditions, out),
         }
     }
@@ -57,8 +63,20 @@ impl Primary {
         if let &Request::Backup(BackupOp::Read { export, page, .. }) = request {
             return self.exports.read(export, page, &contents.structures, conditions.now).map(Plan::read);
         }
-        let context = self.context(contents, conditions);
-        let mut plan = contents.structures.plan(request, context);
+        let plan = contents.structures.plan(request, self.context(contents, conditions));
+        self.admit_plan(contents, request, plan, conditions, out)
+    }
+
+    /// Finds room for a plan's effects.
+    #[inline]
+    pub(super) fn admit_plan(
+        &mut self,
+        contents: &Contents,
+        request: &Request,
+        mut plan: Plan<Effect>,
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> Result<Plan<Effect>> {
         if plan.effects.is_empty() {
             return Ok(plan);
         }
@@ -83,7 +101,10 @@ impl Primary {
             let removes = destroys || plan.effects.iter().all(Effect::is_removal);
             self.check_disks(contents.recorder.mode_of(&plan.effects), removes, conditions)?;
         }
-        let evictions = self.make_room(contents, request, &plan.effects, conditions, out)?;
+        let evictions = match request {
+            Request::Participant(_, op) => self.make_room_for_step(contents, (request, op), conditions, out)?,
+            _ => self.make_room(contents, request, &plan.effects, conditions, out)?,
+        };
         let evicted = evictions.len();
         if evicted > 0 {
             plan.effects.insert_many(0, evictions);
@@ -122,6 +143,27 @@ impl Primary {
         };
         let evictions = structures.room_for(write, excess, pressure, self.context(contents, conditions));
         evictions.inspect_err(|_| self.limits.recount(write, structures, &self.settings))
+    }
+
+    /// Room is found when parts are checked, for each structure by itself. What has been prepared is never refused.
+    fn make_room_for_step(
+        &mut self,
+        contents: &Contents,
+        (request, op): (&Request, &ParticipantOp),
+        conditions: Conditions,
+        out: &mut Vec<Output>,
+    ) -> Result<Vec<Effect>> {
+        let (ParticipantOp::Prepare { parts, .. } | ParticipantOp::Commit { parts, .. }) = op else {
+            return Ok(Vec::new());
+        };
+        let mut evictions = Vec::new();
+        for Part { structure, mutations, .. } in parts.iter().filter(|part| !part.mutations.is_empty()) {
+            let write = contents.structures.effects_of(structure, mutations, self.context(contents, conditions));
+            evictions.extend(self.make_room(contents, request, &write, conditions, out)?);
+            // It is counted again if it is applied.
+            self.limits.recount(&write, &contents.structures, &self.settings);
+        }
+        Ok(evictions)
     }
 
     /// The memory pressure of the fullest member that has a copy.

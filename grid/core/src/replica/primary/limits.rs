@@ -37,6 +37,7 @@ impl MapLimits {
             (Request::Map(map, op), _) => (map, op.first_key(), write),
             // What follows is for the map's backlog, which has no limit.
             (Request::Park(map, op), [first, ..]) if first.name() == Some(map) => (map, Some(op.key()), &write[..1]),
+            (Request::Participant(..), [Effect::Map(map, _), ..]) => (map, None, write),
             _ => return Ok(Amount::NONE),
         };
         let amount = if settings.limits(map) { structures.growth_by(write) } else { Amount::NONE };

@@ -2,7 +2,7 @@
 //!
 //! A job parks its key, so that other writes to it wait, and ends with a commit. Only the primary knows of this. So a
 //! commit that finds its key no longer parked, after a failover or once its lease has run out, changes nothing, and
-//! the job begins again.
+//! the job begins again. The exception is a job that has left an intent, since its store may have the write by then.
 
 use std::collections::BTreeMap;
 
@@ -56,8 +56,9 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Result<Plan<Effect>> {
-        if let ParkOp::Commit { key, job, .. } = op
+        if let ParkOp::Commit { key, job, .. } | ParkOp::Intend { key, job, .. } = op
             && self.parked.job(map, key, conditions.now) != Some(*job)
+            && !contents.structures.has_intent(map, key, *job)
         {
             return Ok(Plan::read(Reply::Flag(false)));
         }
@@ -66,7 +67,7 @@ impl Primary {
         let place = (map.clone(), op.key().clone());
         match *op {
             ParkOp::Park { .. } if plan.blocked => {}
-            ParkOp::Park { job, lease, .. } => {
+            ParkOp::Park { job, lease, .. } | ParkOp::Intend { job, lease, .. } => {
                 _ = self.parked.0.insert(place, Parking { job, until: conditions.now + lease })
             }
             ParkOp::Commit { .. } => _ = self.parked.0.remove(&place),

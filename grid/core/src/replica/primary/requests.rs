@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, ErrorKind, ParkOp, Reply, Request, Result, Ticket, UpkeepOp};
+use filbert_protocol::{Error, ErrorKind, ParkOp, ParticipantOp, Reply, Request, Result, Ticket, UpkeepOp};
 use futures_channel::oneshot;
 
 use super::{Deferred, Primary};
@@ -67,8 +67,7 @@ impl Primary {
         if let (Request::Upkeep(_, UpkeepOp::Destroy { structure }), Memo::None | Memo::Keep(_)) = (request, memo) {
             self.dismiss_waiters_of(structure, out);
         }
-        let unblocks = !self.waiters.is_empty()
-            && (!plan.effects.is_empty() || matches!(request, Request::Park(_, ParkOp::Commit { .. })));
+        let unblocks = !self.waiters.is_empty() && (!plan.effects.is_empty() || frees_keys(request));
         // A read is answered at once if all that it saw is committed.
         let is_read = plan.effects.is_empty() && matches!(memo, Memo::None) && !unblocks;
         if is_read && self.committed == contents.position.sequence && self.may_read_alone(conditions) {
@@ -189,6 +188,15 @@ impl Primary {
     #[inline]
     fn may_read_alone(&self, conditions: Conditions) -> bool {
         conditions.has_read_lease || self.followers.is_empty()
+    }
+}
+
+/// Whether a request may let waiters in, even if it writes nothing.
+fn frees_keys(request: &Request) -> bool {
+    use ParticipantOp::{Commit, Finish, Release};
+    match request {
+        Request::Participant(_, op) => matches!(**op, Release { .. } | Commit { .. } | Finish { .. }),
+        _ => matches!(request, Request::Park(_, ParkOp::Commit { .. })),
     }
 }
 

@@ -15,6 +15,7 @@ use std::{
 };
 
 use filbert_protocol::{Change, Data, FencingToken, Kind, MapOp, Moment, Name};
+pub(super) use plan::{put, timers};
 use search::Indexes;
 pub use search::{Search, WantedIndex};
 use serde::{Deserialize, Serialize};

@@ -1,9 +1,13 @@
-//! What the two steps of a job read and change. Which keys are parked is only the primary's business.
+//! What the steps of a job read and change.
+//!
+//! Which keys are parked is only the primary's business. But a job that writes to a store first leaves an *intent* on
+//! every copy. That keeps the key for the job through a failover. If the job never commits, its store may or may not have
+//! the write, so the next job evicts the entry and the store is asked.
 
 use std::time::Duration;
 
 use filbert_protocol::{
-    Data, DelayedWrite, Edit, FOREVER, Kind, Lifetime, Locking, Name, ParkOp, Parked, Reply, Structure,
+    Data, DelayedWrite, Edit, FOREVER, Kind, Lifetime, Locking, Name, ParkOp, Parked, Plain, Reply, Structure,
 };
 
 use super::{
@@ -11,6 +15,30 @@ use super::{
     plan::{put, timers},
 };
 use crate::structures::{self, Context, KeyLocks, Plan, Structures, keyed::Entry};
+
+/// A job's word that it is writing a key to its store. It is kept in the form of a write that is due when it lapses.
+struct Intent {
+    job: u64,
+    /// A time since 1970.
+    until: Duration,
+}
+
+impl Intent {
+    fn to_data(&self) -> Data {
+        DelayedWrite { due: self.until, value: Some(Plain::I64(self.job.cast_signed()).into()) }.to_data()
+    }
+
+    fn from_data(data: &Data) -> Option<Self> {
+        let DelayedWrite { due, value } = DelayedWrite::from_data(data)?;
+        let Plain::I64(job) = value.as_ref()?.plain()? else { return None };
+        Some(Self { job: job.cast_unsigned(), until: due })
+    }
+
+    /// One that ends too far ahead was made under a wrong clock.
+    fn is_live(&self, wall: Duration, lease: Duration) -> bool {
+        (wall..wall + lease * 2).contains(&self.until)
+    }
+}
 
 impl Maps {
     pub(in crate::structures) fn plan_parking(
@@ -22,24 +50,40 @@ impl Maps {
     ) -> Plan<structures::Effect> {
         let key = op.key();
         let entry = self.get(map).and_then(|entries| entries.get(key));
+        let intent = self.intent(map, key);
+        let end_intent = || {
+            let end = Effect::Remove { key: key.clone(), cause: Cause::Evicted };
+            structures::Effect::Map(Structure::intents_of(map), end)
+        };
         match op {
-            ParkOp::Park { locking, .. } => {
+            &ParkOp::Park { job, lease, ref locking, .. } => {
                 let locks = locks.of(Kind::Map, map);
-                match locking {
-                    Locking::Wait(by) if locks.excludes(key, by) => Plan::blocked(Reply::KeyIsLocked),
-                    Locking::Try(by, _) if locks.excludes(key, by) => Plan::blocked(Reply::Flag(false)),
-                    _ => Plan::read(Reply::Parked(Box::new(Parked {
-                        value: entry.map(Entry::value),
-                        delayed: context.settings.has_stores().then(|| self.delayed_write(map, key)).flatten(),
-                        is_locked: locks.has(key),
-                    }))),
+                let parked = |value| {
+                    let delayed = context.settings.has_stores().then(|| self.delayed_write(map, key)).flatten();
+                    Reply::Parked(Box::new(Parked { value, delayed, is_locked: locks.has(key) }))
+                };
+                match (locking, intent.filter(|intent| intent.job != job)) {
+                    (Locking::Wait(by), _) if locks.excludes(key, by) => Plan::blocked(Reply::KeyIsLocked),
+                    (Locking::Try(by, _), _) if locks.excludes(key, by) => Plan::blocked(Reply::Flag(false)),
+                    (_, Some(other)) if other.is_live(context.wall, lease) => Plan::blocked(Reply::KeyIsLocked),
+                    (_, Some(_lapsed)) => {
+                        let evict = effect_of(&Edit::Evict, map, key, entry, context);
+                        let evict = evict.map(|it| structures::Effect::Map(map.clone(), it));
+                        Plan::write(parked(None), evict.into_iter().chain([end_intent()]))
+                    }
+                    (_, None) => Plan::read(parked(entry.map(Entry::value))),
                 }
+            }
+            &ParkOp::Intend { job, lease, .. } => {
+                let intent = Intent { job, until: context.wall + lease }.to_data();
+                let note = structures::Effect::Map(Structure::intents_of(map), put(key, &intent, None));
+                Plan::write(Reply::Flag(true), [note])
             }
             // A batch, a clear, an expiry and an eviction do not wait for a parked key.
             ParkOp::Commit { expected, is_stored: false, .. }
                 if entry.map(|it| it.row().value) != expected.as_ref().map(Data::packed) =>
             {
-                Plan::read(Reply::Flag(false))
+                Plan::write(Reply::Flag(false), intent.map(|_| end_intent()))
             }
             ParkOp::Commit { edit, delay, .. } => {
                 let change =
@@ -51,9 +95,13 @@ impl Maps {
                     let write = DelayedWrite { due, value: value.cloned() }.to_data();
                     structures::Effect::Map(Structure::backlog_of(map), put(key, &write, None))
                 });
-                Plan::write(Reply::Flag(true), change.into_iter().chain(delayed))
+                Plan::write(Reply::Flag(true), change.into_iter().chain(delayed).chain(intent.map(|_| end_intent())))
             }
         }
+    }
+
+    fn intent(&self, map: &Name, key: &Data) -> Option<Intent> {
+        Intent::from_data(&self.get(&Structure::intents_of(map))?.get(key)?.value())
     }
 
     fn delayed_write(&self, map: &Name, key: &Data) -> Option<Data> {
@@ -83,16 +131,21 @@ fn effect_of(edit: &Edit, map: &Name, key: &Data, entry: Option<Entry<'_>>, cont
 }
 
 impl Structures {
-    /// Each map with some of the keys whose writes are due at its store. `wall` is the time since 1970.
-    pub fn due_writes(&self, wall: Duration, most: usize) -> Vec<(Name, Vec<Data>)> {
+    /// Whether this job has an intent on the key.
+    pub(crate) fn has_intent(&self, map: &Name, key: &Data, job: u64) -> bool {
+        self.maps.intent(map, key).is_some_and(|intent| intent.job == job)
+    }
+
+    /// Each backlog with some of the keys whose writes are due, and each map of intents with some that have lapsed.
+    /// `wall` is the time since 1970.
+    pub fn due(&self, wall: Duration, most: usize) -> Vec<(Name, Vec<Data>)> {
         let is_due = |entry: &Entry<'_>| DelayedWrite::from_data(&entry.value()).is_some_and(|write| write.due <= wall);
-        let backlogs =
-            self.maps.entries().filter_map(|(name, writes)| Some((Structure::map_of_backlog(name)?, writes)));
+        let has_dues = |name: &str| Structure::map_of_backlog(name).or(Structure::map_of_intents(name)).is_some();
         // It begins anywhere, so that writes which keep failing cannot hide the others.
         let keys_in = |writes: &super::Keyed| {
             let entries = writes.around(wall.as_nanos() as u64).map(|(_, entry)| entry);
             entries.filter(is_due).take(most).map(Entry::key).collect()
         };
-        backlogs.map(|(map, writes)| (map.into(), keys_in(writes))).collect()
+        self.maps.entries().filter(|(name, _)| has_dues(name)).map(|(name, it)| (name.clone(), keys_in(it))).collect()
     }
 }

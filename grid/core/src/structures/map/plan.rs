@@ -116,7 +116,7 @@ impl Maps {
 
 /// The timers of a write. The map's settings fill in what the write leaves open.
 #[inline]
-pub(super) fn timers(map: &Name, ttl: Ttl, max_idle: Ttl, context: Context) -> Option<Box<Timers>> {
+pub(in crate::structures) fn timers(map: &Name, ttl: Ttl, max_idle: Ttl, context: Context) -> Option<Box<Timers>> {
     let Context { settings, token, .. } = context;
     let or_default = |given: Ttl, default: &ByName<Duration>| {
         given.or_else(|| Some(default.of(map)).filter(|it| !it.is_zero() && !Structure::is_exempt(map)))
@@ -124,7 +124,7 @@ pub(super) fn timers(map: &Name, ttl: Ttl, max_idle: Ttl, context: Context) -> O
     Timers::new(or_default(ttl, &settings.ttl), or_default(max_idle, &settings.max_idle), token).map(Box::new)
 }
 
-pub(super) fn put(key: &Data, value: &Data, timers: Option<Box<Timers>>) -> Effect {
+pub(in crate::structures) fn put(key: &Data, value: &Data, timers: Option<Box<Timers>>) -> Effect {
     Effect::Put { key: key.clone(), value: value.clone(), version: None, timers }
 }
 

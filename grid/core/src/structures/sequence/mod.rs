@@ -87,6 +87,10 @@ impl Sequences {
         read(self.all.get(&StructureId::new(kind, name)).unwrap_or(&Sequence::default()))
     }
 
+    pub(super) fn iter(&self, kind: Kind, name: &Name) -> impl Iterator<Item = &Data> {
+        self.all.get(&StructureId::new(kind, name)).into_iter().flat_map(|sequence| &sequence.items)
+    }
+
     /// A copy of the items of just those sequences that these effects concern.
     pub(super) fn share(&self, effects: &[super::Effect]) -> Self {
         let shared = effects.iter().filter_map(|effect| {

@@ -14,16 +14,25 @@ const MAX_DRAIN_BYTES: usize = 64 << 20;
 
 impl Planner<QueueOp> for Sequences {
     fn plan(&self, name: &Name, op: &QueueOp, context: Context, _: &KeyLocks) -> Plan<Effect> {
-        let setting = Some(context.settings.capacity.of(name)).filter(|&capacity| capacity > 0);
-        self.with(Kind::Queue, name, |queue| queue.plan_queue(op, setting))
+        self.with(Kind::Queue, name, |queue| queue.plan_queue(op, queue.room(name, context)))
+    }
+}
+
+impl Sequences {
+    pub(in crate::structures) fn room_in_queue(&self, name: &Name, context: Context) -> usize {
+        self.with(Kind::Queue, name, |queue| queue.room(name, context))
     }
 }
 
 impl Sequence {
-    fn plan_queue(&self, op: &QueueOp, setting: Option<u32>) -> Plan<Effect> {
+    fn room(&self, name: &Name, context: Context) -> usize {
+        let setting = Some(context.settings.capacity.of(name)).filter(|&capacity| capacity > 0);
+        (self.frame.capacity.or(setting).unwrap_or(MAX_CAPACITY) as usize).saturating_sub(self.items.len())
+    }
+
+    fn plan_queue(&self, op: &QueueOp, room: usize) -> Plan<Effect> {
         let size = self.items.len();
         let first = || self.items.front().cloned();
-        let room = (self.frame.capacity.or(setting).unwrap_or(MAX_CAPACITY) as usize).saturating_sub(size);
         match op {
             QueueOp::Offer { .. } if room == 0 => Plan::blocked(Reply::Flag(false)),
             QueueOp::Offer { item, .. } => Plan::write(Reply::Flag(true), [Effect::Append(item.clone())]),

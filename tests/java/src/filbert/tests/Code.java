@@ -45,6 +45,10 @@ final class Code {
     }
 
     record Person(String name, int age) implements Serializable {
+        /** An attribute that has no field, so only Java can read it. */
+        public int getYears() {
+            return age;
+        }
     }
 
     public static final class OutOfStock extends RuntimeException {

@@ -10,6 +10,7 @@ import com.hazelcast.config.AttributeConfig;
 import com.hazelcast.config.MapConfig;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.map.IMap;
+import com.hazelcast.map.listener.EntryUpdatedListener;
 import com.hazelcast.projection.Projections;
 import com.hazelcast.query.PagingPredicate;
 import com.hazelcast.query.Predicate;
@@ -25,6 +26,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestInstance;
@@ -161,6 +164,31 @@ class QueriesTest {
             Set.copyOf(people.project(entry -> entry.getValue().name().toUpperCase(), Predicates.lessThan("age", 2))));
         assertEquals(Set.of("p0", "p70"),
             Set.copyOf(people.project(Projections.singleAttribute("name"), new AgeDividesBy(70))));
+    }
+
+    @Test
+    void aListenerHearsOnlyWhatItsPredicateAdmits() throws InterruptedException {
+        client.getConfig().addMapConfig(
+            new MapConfig("heard").addAttributeConfig(new AttributeConfig("bracket", Bracket.class.getName())));
+        IMap<Integer, Person> map = client.getMap("heard");
+        BlockingQueue<Integer> byGetter = listen(map, Predicates.greaterThan("years", 96));
+        BlockingQueue<Integer> byExtractor = listen(map, Predicates.equal("bracket[2]", 49));
+        BlockingQueue<Integer> byClass = listen(map, new AgeDividesBy(49));
+        // One key, so that the events have one order.
+        for (int age = 1; age < 100; age++) {
+            map.setAsync(0, new Person("p", age));
+        }
+        assertEquals(List.of(97, 98, 99), List.of(byGetter.take(), byGetter.take(), byGetter.take()));
+        assertEquals(List.of(98, 99), List.of(byExtractor.take(), byExtractor.take()));
+        assertEquals(List.of(49, 98), List.of(byClass.take(), byClass.take()));
+    }
+
+    /** The ages in the updates that a predicate admits. */
+    private static BlockingQueue<Integer> listen(IMap<Integer, Person> map, Predicate<Integer, Person> predicate) {
+        BlockingQueue<Integer> ages = new LinkedBlockingQueue<>();
+        EntryUpdatedListener<Integer, Person> listener = event -> ages.add(event.getValue().age());
+        map.addEntryListener(listener, predicate, true);
+        return ages;
     }
 
     @Test

@@ -10,6 +10,7 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import com.hazelcast.config.JavaSerializationFilterConfig;
+import com.hazelcast.core.EntryAdapter;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.core.HazelcastInstanceAware;
 import com.hazelcast.core.IndeterminateOperationStateException;
@@ -115,6 +116,7 @@ class WorkersTest {
         assertNamesTheJar(() -> map.executeOnKey("a", new Add<>(1)));
         assertNamesTheJar(() -> map.executeOnEntries(new Add<>(1)));
         assertNamesTheJar(() -> map.keySet(entry -> true));
+        assertNamesTheJar(() -> map.addEntryListener(new EntryAdapter<String, Integer>(), entry -> true, true));
         assertNamesTheJar(() -> map.project(Map.Entry::getKey));
         assertNamesTheJar(() -> caller.getExecutorService("patient").submit(new Pid()).get());
         assertNamesTheJar(() -> caller.getCPSubsystem().getAtomicLong("patient").alter(value -> 1L));
