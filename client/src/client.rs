@@ -6,7 +6,7 @@ use filbert_protocol::{
     AdminOp, MemberId, MemberLoad, Move, PartitionStatus, Remote, RemoteStatus, Request, Result, Status, Structure,
 };
 
-use crate::{Error, Transaction};
+use crate::{Error, Statement, Transaction};
 use crate::{Value, handles::*, internal::Backend};
 
 /// The way into a cluster, whether over the network or through an embedded peer.
@@ -212,6 +212,22 @@ impl Client {
 
     async fn admin<R: FromReply>(&self, op: AdminOp) -> Result<R> {
         R::from_reply(self.backend.call(Request::Admin(op)).await?)
+    }
+
+    /// A SQL statement. The members must have been built with SQL.
+    ///
+    /// ```no_run
+    /// # async fn example(client: filbert::Client) -> filbert::Result<()> {
+    /// use futures_util::TryStreamExt;
+    ///
+    /// let mut rows = client.sql("SELECT city, COUNT(*) AS n FROM people WHERE age > ? GROUP BY city").bind(&40).run().await?;
+    /// while let Some(row) = rows.try_next().await? {
+    ///     println!("{:?}: {:?}", row.get::<String>("city")?, row.get::<i64>("n")?);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn sql(&self, text: impl Into<String>) -> Statement {
+        Statement::new(self.backend.clone(), text.into())
     }
 
     /// Runs `body` as one transaction, and commits if it returns `Ok`. All its writes are then applied, or none.

@@ -39,14 +39,14 @@ pub use encoding::Value;
 pub use filbert_protocol::{
     CatalogStatus, ClientCounts, Error, ErrorKind, FencingToken, Imported, JournalStatus, KeeperStatus, Load, MemberId,
     MemberLoad, MemberStatus, MemoryStatus, Move, PartitionCounts, PartitionStatus, Receipt, Remote, RemoteDirection,
-    RemoteStatus, Result, Reverted, Setting, Source, Status, Traffic, Written,
+    RemoteStatus, Result, Reverted, Setting, Source, SqlColumn, SqlType, Status, Traffic, Written,
 };
 pub use handles::{
     AtomicLong, AtomicReference, Catalog, CatalogChange, CatalogEvent, Changes, Conflict, CountDownLatch, Counter,
     Dispute, EntryView, Events, Expect, FencedGuard, FencedLock, IdGenerator, ItemEvent, Iter, Keep, KeyGuard, List,
     Listing, Lock, LockGuard, Map, MapEvent, Matching, MultiMap, Permits, Queue, ReliableTopic, Resolution, Resolved,
-    Revert, Revision, Ringbuffer, Rule, Semaphore, Set, Settings, Topic, TransactedList, TransactedMap,
-    TransactedMultiMap, TransactedQueue, TransactedSet, Transaction, Verified, Write,
+    Revert, Revision, Ringbuffer, Row, Rows, Rule, Semaphore, Set, Settings, Statement, Topic, TransactedList,
+    TransactedMap, TransactedMultiMap, TransactedQueue, TransactedSet, Transaction, Verified, Write,
 };
 pub use remote::{Options, Tls};
 

@@ -41,11 +41,18 @@ pub use filbert_client::{
     FencedLock, FencingToken, IdGenerator, Imported, ItemEvent, Iter, JournalStatus, Keep, KeeperStatus, KeyGuard,
     List, Listing, Load, Lock, LockGuard, Map, MapEvent, Matching, MemberId, MemberLoad, MemberStatus, MemoryStatus,
     Move, MultiMap, Options, PartitionCounts, PartitionStatus, Permits, Queue, Receipt, ReliableTopic, Remote,
-    RemoteDirection, RemoteStatus, Resolution, Resolved, Result, Revert, Reverted, Revision, Ringbuffer, Rule,
-    Semaphore, Set, Setting, Settings, Source, Status, Tls, Topic, Traffic, TransactedList, TransactedMap,
-    TransactedMultiMap, TransactedQueue, TransactedSet, Transaction, Value, Verified, Write, Written, connect, query,
+    RemoteDirection, RemoteStatus, Resolution, Resolved, Result, Revert, Reverted, Revision, Ringbuffer, Row, Rows,
+    Rule, Semaphore, Set, Setting, Settings, Source, SqlColumn, SqlType, Statement, Status, Tls, Topic, Traffic,
+    TransactedList, TransactedMap, TransactedMultiMap, TransactedQueue, TransactedSet, Transaction, Value, Verified,
+    Write, Written, connect, query,
 };
 pub use filbert_core::{settings::parse_duration, structures::page::items_in_page};
 pub use filbert_io as env;
 pub use gateway::security::{Certificates, PeerCertificate, hash_password};
 pub use member::{CodeError, Config, Entry, Grid, HttpAccess, MapStore, StartError};
+
+/// What `filbert-sql` needs of a member. It may change in any release.
+#[doc(hidden)]
+pub mod sql {
+    pub use crate::services::sql::{Engine, Outcome, Scan, Signature, Tables};
+}

@@ -29,6 +29,7 @@ mod inventory;
 mod job;
 mod records;
 mod representation;
+mod sql;
 mod target;
 mod ui;
 mod views;

@@ -25,7 +25,8 @@ CRATES = {
     "grid/catalog": {"protocol", "core", "io", "tokio"},
     "client": {"protocol", "io", "tokio"},
     "grid": {"protocol", "query", "io", "core", "catalog", "client", "tokio"},
-    "node": {"protocol", "query", "core", "client", "filbert", "tokio"},
+    "grid/sql": {"protocol", "query", "io", "filbert", "tokio"},
+    "node": {"protocol", "query", "core", "client", "filbert", "sql", "tokio"},
 }
 GRID_LAYERS = ["link", "control", "data", "services", "gateway", "member"]
 EXEMPT = {"tests", "fuzzing", "golden"}

@@ -22,5 +22,9 @@ struct Queries;
 struct Stores;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/transactions.md")]
+struct Transactions;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/sites.md")]
 struct Sites;

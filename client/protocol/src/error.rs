@@ -26,6 +26,16 @@ enum Detail {
     NeedsCode,
     /// A Java caller is to get these exceptions, each caused by the next.
     Thrown(Box<[Exception]>),
+    Sql(SqlFailure),
+}
+
+/// The failures of a SQL statement that Hazelcast's clients tell apart, beyond the error's kind.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SqlFailure {
+    Cancelled,
+    TimedOut,
+    NotFound,
 }
 
 /// An exception that the user's code threw.
@@ -104,6 +114,17 @@ impl Error {
     /// What the failure means for the caller.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    #[doc(hidden)]
+    pub fn sql(failure: SqlFailure, message: impl Into<String>) -> Self {
+        let kind = if failure == SqlFailure::NotFound { ErrorKind::Invalid } else { ErrorKind::IllegalState };
+        Self { detail: Detail::Sql(failure), ..Self::new(kind, message) }
+    }
+
+    #[doc(hidden)]
+    pub fn sql_failure(&self) -> Option<SqlFailure> {
+        if let Detail::Sql(failure) = self.detail { Some(failure) } else { None }
     }
 
     #[doc(hidden)]

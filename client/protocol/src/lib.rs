@@ -28,6 +28,7 @@ mod request;
 mod scatter;
 mod section;
 mod setting;
+mod sql;
 mod status;
 mod stored;
 mod ticket;
@@ -35,7 +36,7 @@ mod view;
 pub mod wire;
 
 pub use cursor::Cursor;
-pub use error::{Error, ErrorKind, Exception, Result};
+pub use error::{Error, ErrorKind, Exception, Result, SqlFailure};
 pub use event::{Change, Event, Purpose, Subscription};
 pub use job::{Backing, Function, Job, Occasion, Outcome, Output, Task};
 pub use load::{Load, MemberLoad, Move};
@@ -51,6 +52,7 @@ pub use request::*;
 pub use scatter::Gather;
 pub use section::Section;
 pub use setting::{Setting, Source};
+pub use sql::{Cells, SqlColumn, SqlCursor, SqlPage, SqlStatement, SqlType};
 pub use status::{
     CatalogStatus, ClientCounts, JournalStatus, KeeperStatus, MemberStatus, MemoryStatus, PartitionCounts,
     PartitionStatus, Status, Traffic,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CatalogStatus, Claim, Cursor, Data, FencingToken, Found, KeeperStatus, MemberId, MemberLoad, Move, Ownership,
-    Parked, PartitionStatus, Receipt, RecordPage, RemoteStatus, Reverted, Schema, Setting, Status, Structure,
+    Parked, PartitionStatus, Receipt, RecordPage, RemoteStatus, Reverted, Schema, Setting, SqlPage, Status, Structure,
     TenancyId, TransactionId, Ttl, Written,
 };
 
@@ -106,6 +106,8 @@ pub enum Reply {
     Claim(Box<Claim>),
     /// It has not, because of this other transaction or of something else. No client is sent this.
     ClaimedBy(Option<TransactionId>),
+    /// What a SQL statement has given.
+    Sql(Box<SqlPage>),
 }
 
 impl Reply {
@@ -124,6 +126,7 @@ impl Reply {
             Self::RecordPage(page) => {
                 page.records.iter().map(|it| it.id.len() + it.record.as_ref().map_or(0, Data::size_in_list)).sum()
             }
+            Self::Sql(page) => page.rows.iter().map(|row| of_parts(row)).sum(),
             Self::View(Some(view)) => view.value.size(),
             Self::Found(found) => match &**found {
                 Found::Values(values) | Found::ValuePage(values, _) => of_values(values),

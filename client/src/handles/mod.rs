@@ -18,6 +18,7 @@ mod replies;
 mod ring;
 mod set;
 mod settings;
+mod sql;
 mod streams;
 mod tenancy;
 mod topic;
@@ -45,6 +46,7 @@ use replies::{CounterValue, decode_all, decode_entries, decode_optional, decode_
 pub use ring::Ringbuffer;
 pub use set::Set;
 pub use settings::Settings;
+pub use sql::{Row, Rows, Statement};
 pub use streams::{Events, Iter};
 pub use tenancy::{FencedGuard, FencedLock, Permits, Semaphore};
 pub use topic::Topic;

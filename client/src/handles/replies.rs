@@ -46,6 +46,7 @@ from_reply! {
     Reply::EntryPage(next, entries) => (Option<Cursor>, Vec<(Data, Data)>) = (next, entries);
     Reply::ItemPage(next, items) => (Option<Cursor>, Vec<Data>) = (next, items);
     Reply::Transaction(id) => TransactionId = id;
+    Reply::Sql(page) => SqlPage = *page;
     Reply::Token(token) => Option<FencingToken> = token;
     Reply::Receipt(receipt) => Receipt = receipt;
     Reply::Records(records) => Vec<(String, Data)> = records;

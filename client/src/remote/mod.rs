@@ -14,7 +14,7 @@ mod tls;
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, ErrorKind, PartitionId, Reply, Request, Result, Route, Subscription, Ticket};
+use filbert_protocol::{Error, ErrorKind, PartitionId, Reply, Request, Result, Route, SqlOp, Subscription, Ticket};
 use futures_util::future::{BoxFuture, FutureExt, join_all};
 pub use options::Options;
 use pool::Pool;
@@ -97,6 +97,11 @@ impl Remote {
         let connection = match request.transaction() {
             Some(transaction) => (self.pool.connection_to(transaction.coordinator))
                 .ok_or_else(|| Error::conflict("the connection to the transaction's member was lost"))?,
+            None if let Request::Sql(SqlOp::Fetch { cursor, .. } | SqlOp::Close { cursor }) = request => {
+                (self.pool).connection_to(cursor.member).ok_or_else(|| {
+                    Error::new(ErrorKind::IllegalState, "the connection to the statement's member was lost")
+                })?
+            }
             None if request.is_local() => self.pool.home()?,
             None => self.pool.pick(partition, attempt)?,
         };

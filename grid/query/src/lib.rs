@@ -26,6 +26,6 @@ pub use crate::{
     gather::Pager,
     index::{Index, Probe, check_index},
     plan::{Partial, Plan},
-    read::Schemas,
+    read::{Cell, Field, Schemas, fields_of, json_members, write_compact},
     row::Row,
 };

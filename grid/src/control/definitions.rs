@@ -1,4 +1,4 @@
-//! Stores and fetches the Compact schemas, the maps' indexes, and the configurations of caches.
+//! Stores and fetches the Compact schemas, the maps' indexes, the configurations of caches, and SQL mappings.
 //!
 //! Every member needs these definitions to read and search any partition, so they are in the cluster's state.
 
@@ -41,13 +41,15 @@ impl Definitions {
         let indexes = state.indexes.iter().flat_map(|(map, indexes)| indexes.iter().map(move |index| (map, index)));
         let indexes = indexes.map(|(map, index)| Definition::Index(map.clone(), index.clone()));
         let caches = state.caches.iter().map(|(map, config)| Definition::Cache(map.clone(), config.clone()));
-        Ok(schemas.chain(indexes).chain(caches).map(|definition| codec::seal(&definition)).collect())
+        let mappings = state.mappings.iter().map(|(name, it)| Definition::Mapping(name.clone(), it.clone()));
+        Ok(schemas.chain(indexes).chain(caches).chain(mappings).map(|definition| codec::seal(&definition)).collect())
     }
 
     pub(crate) async fn import(&self, page: &Data) -> Result<()> {
         match codec::unseal(page)? {
             Definition::Schema(schema) => self.store_schema(schema).await,
             Definition::Cache(map, config) => self.add_cache(&map, config).await,
+            Definition::Mapping(name, mapping) => self.set_mapping(&name, mapping).await,
             Definition::Index(map, index) => {
                 filbert_query::check_index(&index)?;
                 self.add_index(&map, &index).await
@@ -85,6 +87,16 @@ impl Definitions {
         self.dispatcher.propose_repeatable(Command::DropCache(map.clone())).await
     }
 
+    pub(crate) async fn set_mapping(&self, name: &Name, mapping: Data) -> Result<()> {
+        let command = Command::SetMapping(name.clone(), mapping.clone());
+        let is_set = |state: &ClusterState| state.mappings.get(name) == Some(&mapping);
+        self.define(command, is_set, |state| !state.has_room_for_mapping(name), "mappings").await
+    }
+
+    pub(crate) async fn drop_mapping(&self, name: &Name) -> Result<()> {
+        self.dispatcher.propose_repeatable(Command::DropMapping(name.clone())).await
+    }
+
     async fn define(
         &self,
         command: Command,
@@ -102,8 +114,10 @@ impl Definitions {
             return Ok(());
         } else if is_full(&state) || size > MAX_DEFINITION_BYTES {
             return Err(Error::invalid(format!("a cluster may have 4,096 {what}, of up to 64 KiB each")));
-        } else if size + codec::size(&(&state.schemas, &state.indexes, &state.caches)) > MAX_TOTAL_BYTES {
-            return Err(Error::invalid("a cluster's schemas, indexes and caches may have 16 MiB together"));
+        } else if size + codec::size(&(&state.schemas, &state.indexes, &state.caches, &state.mappings))
+            > MAX_TOTAL_BYTES
+        {
+            return Err(Error::invalid("a cluster's schemas, indexes, caches and mappings may have 16 MiB together"));
         }
         self.dispatcher.propose_repeatable(command).await?;
         is_defined(&self.context.state())

@@ -50,7 +50,7 @@ pub(crate) fn definition(page: &Data) {
         Ok(Definition::Cache(_, config)) => _ = filbert_protocol::wire::CacheConfig::from_data(&config),
         Ok(Definition::Schema(schema)) => filbert_query::Schemas::default().insert(schema),
         Ok(Definition::Index(_, index)) => _ = filbert_query::check_index(&index),
-        Err(_) => {}
+        Ok(Definition::Mapping(..)) | Err(_) => {}
     }
 }
 

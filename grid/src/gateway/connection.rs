@@ -15,7 +15,7 @@ use std::{
 use filbert_core::replica::Responder;
 use filbert_io::{BufferedSocket, Host};
 use filbert_protocol::{
-    Error, FOREVER, Family, Merge, PartitionId, Purpose, Reply, Request, Result, Route, Structure, Subscription,
+    Error, FOREVER, Family, Merge, PartitionId, Purpose, Reply, Request, Result, Route, SqlOp, Structure, Subscription,
     Ticket,
     wire::{Call, Correlation, Credentials, Decoder, ReplyTo},
 };
@@ -251,6 +251,7 @@ impl Connection {
             return self.work(request, ticket, admit(), pending_reply(None));
         }
         let submitted = match partition {
+            None if let Request::Sql(op) = request => Submitted::Unfinished(self.call_sql(op, admit())),
             Some(partition) => {
                 self.uses_partitions.store(true, Relaxed);
                 let own = Numbering::Member(&self.client.connection.writes.sequencer);
@@ -329,6 +330,16 @@ impl Connection {
                 Family::Data => gateway.router.scatter(request, ticket, retry_for).await,
                 _ => gateway.services.call(request, RETRY_FOR).await,
             }
+        })
+    }
+
+    fn call_sql(&self, op: SqlOp, mut admission: Admission) -> Rest {
+        let caller = self.gateway.sql_caller(&self.client.principal, &self.origin);
+        let call = self.gateway.sql.clone().call(op, caller, !self.client.credentials.extensions);
+        Box::pin(async move {
+            // A statement can take long, and the request that cancels it must still be read.
+            let _steps_aside = admission.may_wait();
+            call.await
         })
     }
 

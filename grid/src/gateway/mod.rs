@@ -25,7 +25,7 @@ mod worker;
 use std::{sync::Arc, time::Duration};
 
 use filbert_io::Host;
-use security::Authenticator;
+use security::{Authenticator, Principal};
 use tokio::{sync::watch, time::timeout};
 use tokio_util::task::TaskTracker;
 
@@ -33,7 +33,15 @@ use crate::{
     control::Cluster,
     data::{catalogs::Catalogs, events::Events, partition::Partitions, router::Router},
     link::Links,
-    services::{Services, buffers::Buffers, clients::Clients, traffic::TrafficStats, work::Work, workers::Workers},
+    services::{
+        Services,
+        buffers::Buffers,
+        clients::Clients,
+        sql::{Caller, Sql},
+        traffic::TrafficStats,
+        work::{Origin, Work},
+        workers::Workers,
+    },
 };
 
 /// How long a leaving member gives its clients to finish and go.
@@ -50,6 +58,7 @@ pub(crate) struct Gateway {
     pub(crate) router: Arc<Router>,
     pub(crate) services: Arc<Services>,
     pub(crate) work: Arc<Work>,
+    pub(crate) sql: Arc<Sql>,
     pub(crate) workers: Arc<Workers>,
     pub(crate) clients: Clients,
     pub(crate) traffic: Arc<TrafficStats>,
@@ -63,6 +72,12 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
+    /// A user as the caller of SQL statements.
+    pub(crate) fn sql_caller(&self, principal: &Principal, origin: &Arc<Origin>) -> Caller {
+        let (principal, cluster) = (principal.clone(), self.cluster.clone());
+        Caller { origin: origin.clone(), admit: Arc::new(move |request| principal.admit(request, &cluster)) }
+    }
+
     /// Waits a little for clients, which by now see that this member is leaving, to close. Closing
     /// on a request in flight would leave its outcome unknown.
     pub(crate) async fn drain(&self) {

@@ -14,6 +14,7 @@ use crate::{
         events::{Delivery, Sink},
         router::stopped,
     },
+    gateway::security::Principal,
     link::admission::Admission,
     services::Service,
 };
@@ -25,6 +26,10 @@ impl Member {
             return self.work(request);
         }
         match request.partition() {
+            None if let Request::Sql(op) = request => {
+                let caller = self.gateway.sql_caller(&Principal::unlimited(), &self.origin);
+                Answer::later(self.gateway.sql.clone().call(op, caller, false))
+            }
             Some(partition) => self.router.call(partition, request, self.timeout),
             None => Answer::later(self.services.call(request, self.timeout)),
         }

@@ -1,6 +1,6 @@
 //! What a member is started with.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
 
 use filbert_catalog::{UserStore, store::LocalStore};
 use filbert_core::{
@@ -11,6 +11,7 @@ use filbert_core::{
 use filbert_io::{Seams, check_address};
 use filbert_protocol::Name;
 
+use crate::services::sql::Engine;
 use crate::{
     Certificates, StartError,
     gateway::security::{CredentialSources, Secret},
@@ -45,6 +46,16 @@ pub struct Config {
     pub(crate) own_threads: bool,
     pub(crate) owns_process: bool,
     pub(crate) seams: Seams,
+    pub(super) sql: Option<SqlEngine>,
+}
+
+#[derive(Clone)]
+pub(super) struct SqlEngine(pub(super) Arc<dyn Engine>);
+
+impl fmt::Debug for SqlEngine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SqlEngine")
+    }
 }
 
 impl Config {
@@ -66,6 +77,7 @@ impl Config {
             own_threads: true,
             owns_process: false,
             seams: Seams::default(),
+            sql: None,
         }
     }
 
@@ -203,6 +215,11 @@ impl Config {
     #[doc(hidden)]
     pub fn is_locked(&self) -> bool {
         self.security.users.is_some() || self.security.knows_peers()
+    }
+
+    /// Lets the member answer SQL. The engine is `filbert_sql::DataFusion`, and every member that holds data needs one.
+    pub fn sql(self, engine: impl Engine) -> Self {
+        Self { sql: Some(SqlEngine(Arc::new(engine))), ..self }
     }
 
     #[doc(hidden)]

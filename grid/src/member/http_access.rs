@@ -10,14 +10,17 @@ use filbert_io::Socket;
 use filbert_protocol::{Error, Request, Result, Subscription, wire::Login};
 use futures_util::future::BoxFuture;
 use tokio::time::sleep;
+use tokio_util::sync::DropGuard;
+use uuid::Uuid;
 
 use super::Member;
 use crate::gateway::{
     Gateway,
     security::{PeerCertificate, Principal},
 };
+use crate::services::work::Origin;
 
-/// Lets the binary's HTTP server use a member's certificates and users. It may change in any release.
+/// Lets the binary's HTTP and PostgreSQL servers use a member's certificates and users. It may change in any release.
 #[derive(Clone)]
 pub struct HttpAccess(pub(super) Arc<Member>);
 
@@ -29,6 +32,24 @@ impl HttpAccess {
             authenticator.accept_tls(socket).await
         } else {
             Ok((socket, PeerCertificate::default()))
+        }
+    }
+
+    /// A number that nobody can guess.
+    pub fn secret(&self) -> u64 {
+        self.0.host.secret()
+    }
+
+    /// Whether the member has TLS.
+    pub fn has_tls(&self) -> bool {
+        self.0.gateway.authenticator.has_tls()
+    }
+
+    /// Waits until the user who logged in so has lost that login, or some of its roles.
+    pub async fn revoked(&self, login: Option<&Login>, certificate: &PeerCertificate) {
+        let authenticator = &self.0.gateway.authenticator;
+        if let Ok(principal) = authenticator.log_in(login, certificate).await {
+            authenticator.revoked(&principal).await;
         }
     }
 
@@ -45,7 +66,11 @@ impl HttpAccess {
             clients.count_failed_login();
             sleep(cluster.settings().failure_delay).await;
         }
-        Ok(Client::over(Arc::new(AsUser { member: self.0.clone(), principal: principal? })))
+        let Member { host, router, timeout, .. } = &*self.0;
+        let origin =
+            Origin::new(Uuid::from_u64_pair(host.secret(), host.secret()), router.sequencer(), (*timeout).into());
+        let _ends_statements = origin.gone.clone().drop_guard();
+        Ok(Client::over(Arc::new(AsUser { member: self.0.clone(), principal: principal?, origin, _ends_statements })))
     }
 }
 
@@ -53,11 +78,20 @@ impl HttpAccess {
 struct AsUser {
     member: Arc<Member>,
     principal: Principal,
+    origin: Arc<Origin>,
+    _ends_statements: DropGuard,
 }
 
 impl Backend for AsUser {
     fn call(&self, request: Request) -> Answer<'_> {
-        let Self { member, principal } = self;
+        let Self { member, principal, origin, .. } = self;
+        if let Request::Sql(op) = request {
+            return Answer::later(member.gateway.sql.clone().call(
+                op,
+                member.gateway.sql_caller(principal, origin),
+                false,
+            ));
+        }
         Answer::later(async move {
             let admitted =
                 principal.admit(request, &member.cluster).inspect_err(|it| member.gateway.clients.count_refusal(it));

@@ -54,6 +54,7 @@ use crate::{
         load::LoadReporter,
         peer_calls::PeerCalls,
         queries::{Queries, QueryLanes},
+        sql::{Caller, Parts as SqlParts, Sql},
         survey::Survey,
         traffic::TrafficStats,
         transactions::Transactions,
@@ -185,7 +186,10 @@ impl Member {
             administration: administration.clone(),
             backups: Arc::new(wire!(Backups { cluster, survey, catalogs })),
         });
-        let peer_calls = wire!(PeerCalls { host, queries, survey, clients, workers, transactions });
+        let engine = config.sql.map(|engine| engine.0);
+        let own = Caller { origin: origin.clone(), admit: Arc::new(Ok) };
+        let sql = Sql::new(wire!(SqlParts { engine, host, cluster, router, services, queries, survey, work, own }));
+        let peer_calls = wire!(PeerCalls { host, queries, survey, clients, workers, transactions, sql });
         host.spawn(wire!(KeyLockReaper { host, cluster, partitions, router, clients }).run());
         host.spawn(wire!(LoadReporter { host, cluster, partitions, events, clients, traffic }).run());
 
@@ -207,6 +211,7 @@ impl Member {
             router,
             services,
             work,
+            sql,
             workers,
             clients,
             traffic,

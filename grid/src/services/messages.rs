@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, time::Duration};
 
-use filbert_protocol::{Error, IndexSpec, Job, Name, Outcome, PartitionId, Query, Reply, Result, TransactionId};
+use filbert_protocol::{Data, Error, IndexSpec, Job, Name, Outcome, PartitionId, Query, Reply, Result, TransactionId};
 use filbert_query::Partial;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -21,6 +21,8 @@ pub(crate) enum PeerCall<'a> {
     Job(Cow<'a, Job>, Duration),
     /// Asks a coordinator for whose claim one of its transactions is waiting.
     AwaitedBy(TransactionId),
+    /// A part of a SQL statement, which only the engines read.
+    Fragment(Data),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,6 +32,7 @@ pub(crate) enum PeerAnswer {
     Reply(Reply),
     Outcome(Outcome),
     Awaited(Option<TransactionId>),
+    Fragment(Data),
 }
 
 impl Call for PeerCall<'_> {

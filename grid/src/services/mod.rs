@@ -2,7 +2,7 @@
 //!
 //! A request for one partition goes straight to the [`Router`]. Every other request belongs to a [`Family`], and
 //! the member registers one [`Service`] for each family in [`Services`]. Before either, [`work`] is asked whether it
-//! takes the request, since it must know the caller.
+//! takes the request, since it must know the caller. So must [`sql`].
 
 pub(crate) mod administration;
 pub(crate) mod backups;
@@ -16,6 +16,7 @@ pub(crate) mod messages;
 pub(crate) mod metrics;
 pub(crate) mod peer_calls;
 pub(crate) mod queries;
+pub(crate) mod sql;
 pub(crate) mod survey;
 pub(crate) mod traffic;
 pub(crate) mod transactions;
@@ -54,7 +55,7 @@ impl Service for Services {
             Family::Directory => &self.directory,
             Family::Administration => &self.administration,
             Family::Backup => &self.backups,
-            Family::Work => return Box::pin(async { Err(misrouted()) }),
+            Family::Work | Family::Sql => return Box::pin(async { Err(misrouted()) }),
         };
         service.call(request, retry_for)
     }

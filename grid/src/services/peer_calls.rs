@@ -10,6 +10,7 @@ use super::{
     clients::Clients,
     messages::{PeerAnswer, PeerCall},
     queries::Queries,
+    sql::Sql,
     survey::Survey,
     transactions::Transactions,
     workers::Workers,
@@ -29,6 +30,7 @@ pub(crate) struct PeerCalls {
     pub(crate) clients: Clients,
     pub(crate) workers: Arc<Workers>,
     pub(crate) transactions: Arc<Transactions>,
+    pub(crate) sql: Arc<Sql>,
 }
 
 impl PeerCalls {
@@ -62,6 +64,10 @@ impl PeerCalls {
                 });
             }
             PeerCall::AwaitedBy(id) => answer(caller, Ok(PeerAnswer::Awaited(self.transactions.awaited_by(id)))),
+            PeerCall::Fragment(fragment) => {
+                let sql = self.sql.clone();
+                scope.spawn(async move { answer(caller, sql.run_fragment(fragment).await.map(PeerAnswer::Fragment)) });
+            }
             PeerCall::RollCall(clients) => {
                 answer(caller, Ok(PeerAnswer::Connected(self.clients.connected_among(clients))))
             }

@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, builder::FalseyVa
 use clap_complete::Shell;
 
 use crate::{
-    commands::{backup, bench, catalog, cluster, config, copy, demo, dev, remote, serve, structures, user},
+    commands::{backup, bench, catalog, cluster, config, copy, demo, dev, remote, serve, sql, structures, user},
     target::Target,
 };
 
@@ -57,6 +57,8 @@ pub(crate) enum Command {
     Cluster(cluster::RepairCommand),
     /// Show and change the settings of a running cluster
     Config(config::Flags),
+    /// Run a SQL statement on maps and catalogs
+    Sql(sql::Flags),
     /// Print a user's entry for the file that `serve --users` reads
     User(user::Flags),
     /// Write every structure and catalog to one file, while the cluster goes on

@@ -13,7 +13,7 @@ use args::{Args, Command};
 use tokio::runtime;
 
 use crate::{
-    commands::{backup, bench, catalog, cluster, config, copy, demo, dev, remote, serve, structures, user},
+    commands::{backup, bench, catalog, cluster, config, copy, demo, dev, remote, serve, sql, structures, user},
     job,
     ui::{
         failure::{self, Code},
@@ -70,6 +70,7 @@ async fn dispatch(Args { target, json, command }: Args) -> Result<()> {
         Command::Catalog(command) => catalog::run(command, &target.connect().await?, output).await,
         Command::Remote(command) => remote::run(command, &target.connect().await?, output).await,
         Command::Structure(command) => structures::run(command, target, output).await,
+        Command::Sql(flags) => sql::run(flags, &target.connect().await?, output).await,
         Command::Status => cluster::status(&target.connect().await?, output).await,
         Command::Member(command) => cluster::member(command, target, output).await,
         Command::Partition(command) => cluster::partitions::run(command, &target.connect().await?, output).await,

@@ -37,7 +37,7 @@ pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<
     let mut members = Vec::new();
     for number in 0..3 {
         let port = if flags.port == 0 { 0 } else { flags.port + number };
-        let config = Config::new()
+        let config = crate::sql::with_engine(Config::new())
             .listen(format!("127.0.0.1:{port}"))
             .cluster_name(&name)
             .join(members.iter().map(Grid::address));

@@ -14,5 +14,6 @@ mod events;
 mod operands;
 pub(crate) mod remote;
 pub(crate) mod serve;
+pub(crate) mod sql;
 pub(crate) mod structures;
 pub(crate) mod user;

@@ -38,7 +38,7 @@ fn check_topic_order(log: &Log) -> Result<()> {
     let spans: BTreeMap<Value, _> = log.publications.iter().map(|call| (call.asked, span(call))).collect();
     let mut successors = BTreeMap::new();
     for pair in log.streams.iter().flat_map(|stream| stream.heard.windows(2)) {
-        let [(_, Heard::Message(first)), (_, Heard::Message(second))] = *pair else { continue };
+        let [(since, Heard::Message(first)), (until, Heard::Message(second))] = *pair else { continue };
         ensure!(
             *successors.entry(first).or_insert(second) == second,
             "subscribers disagree on what follows message {first}"
@@ -48,7 +48,10 @@ fn check_topic_order(log: &Log) -> Result<()> {
         };
         ensure!(before.0 < after.1, "message {second} was acknowledged before {first} was sent, but came after it");
         let skipped = spans.iter().find(|(_, between)| before.1 < between.0 && between.1 < after.0);
-        ensure!(skipped.is_none(), "message {skipped:?} is missing between {first} and {second}, with no gap");
+        ensure!(
+            skipped.is_none(),
+            "message {skipped:?} is missing between {first} at {since} and {second} at {until}, with no gap"
+        );
     }
     Ok(())
 }

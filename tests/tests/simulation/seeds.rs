@@ -57,4 +57,7 @@ stories! {
     a_full_cluster_that_is_short_of_copies_is_emptied_by_lowering_min_copies: 1;
     a_member_that_leaves_late_is_started_again_before_the_verdict: 1;
     a_restore_brings_back_all_of_a_map_that_evicts: 2;
+    a_decision_that_a_failover_undoes_is_not_carried_out: 1;
+    a_map_is_not_called_full_while_a_lender_is_out_of_reach: 1;
+    a_recovered_copy_does_not_publish_old_events_after_the_gap: 1;
 }

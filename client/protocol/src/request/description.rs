@@ -93,6 +93,8 @@ pub enum Family {
     Backup,
     /// Whatever depends on its caller: the user's own code, an application's configuration, and transactions.
     Work,
+    /// SQL statements.
+    Sql,
 }
 
 /// What a user may do. Each role includes the ones before it.

@@ -16,6 +16,7 @@ mod lock;
 mod map;
 mod sequence;
 mod set;
+mod sql;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -34,6 +35,7 @@ pub use map::*;
 pub use sequence::*;
 use serde::{Deserialize, Serialize};
 pub use set::*;
+pub use sql::*;
 pub use transaction::*;
 pub use work::*;
 
@@ -80,6 +82,7 @@ pub enum Request {
     Transaction(TransactionOp),
     Transacted(Name, TransactionId, TransactedOp),
     Participant(PartitionId, Box<ParticipantOp>),
+    Sql(SqlOp),
 }
 
 impl Request {
@@ -118,6 +121,7 @@ impl Request {
             Self::Executor(name, op) => op.describe().on(Kind::Executor, name),
             Self::EventJournal(name, op) => op.describe().on(Kind::Map, name),
             Self::Configure(op) => op.describe(),
+            Self::Sql(op) => op.describe(),
             Self::Transaction(op) => op.describe(),
             Self::Transacted(name, _, op) => op.describe(name),
             Self::Participant(partition, op) => op.describe(*partition),

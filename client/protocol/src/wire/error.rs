@@ -55,6 +55,9 @@ impl Error {
 
 /// Appends an error reply to `out`.
 pub fn write_error(out: &mut BytesMut, to: ReplyTo, error: &Error) {
+    if to.write_sql_error(out, error) {
+        return;
+    }
     if let exceptions @ [_, ..] = error.exceptions() {
         let holder = |Exception { class, message }| ErrorHolder { code: THROWN, class, message };
         return Writer::response(out, CODE, to.correlation, &[&Vec::from_iter(exceptions.iter().cloned().map(holder))]);

@@ -448,7 +448,7 @@ pub(super) fn unsupported(code: u32) -> Error {
         (0x16, _) => "query caches",
         (0x1B, _) => "dynamic configuration of this kind of structure",
         (0x20, _) => "Management Center",
-        (0x21, _) => "SQL",
+        (0x21, _) => "SQL of Hazelcast 4, and generated mappings",
         (0x22, _) => "CP management",
         (0xFE, _) => "Jet",
         _ => return Error::missing_feature(format!("message type {code:#08x}")),

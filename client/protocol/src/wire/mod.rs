@@ -24,6 +24,7 @@ mod query;
 mod reply;
 mod request;
 mod shapes;
+mod sql;
 mod stream;
 mod table;
 #[cfg(test)]

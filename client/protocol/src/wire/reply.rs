@@ -69,6 +69,7 @@ pub enum Shape {
     CacheConfig,
     Span,
     Transaction,
+    Sql,
 }
 
 impl ReplyTo {
@@ -100,6 +101,7 @@ impl ReplyTo {
             },
             Reply::CacheConfig(config) => self.respond(out, &[&config.clone().map(Verbatim)]),
             Reply::Span(oldest, newest) => self.respond(out, &[oldest, newest]),
+            Reply::Sql(page) => self.write_sql(out, page),
             Reply::Transaction(id) => self.respond(out, &[id]),
             Reply::KeyIsLocked | Reply::Parked(_) | Reply::Claim(_) | Reply::ClaimedBy(_) => {
                 write_error(out, self, &Error::unavailable("the key is locked"))
@@ -157,6 +159,7 @@ impl Message {
         let mut read = || {
             Ok(match shape {
                 Shape::Transaction => Reply::Transaction(reader.take()?),
+                Shape::Sql => Reply::Sql(Box::new(super::sql::read_page(&mut reader)?)),
                 Shape::Done => Reply::Done,
                 Shape::Flag => Reply::Flag(reader.take()?),
                 Shape::Count => Reply::Count(reader.take::<u32>()?.into()),

@@ -35,6 +35,7 @@ macro_rules! with_parts {
             Request::Admin($op) => { let $name = &(); $body }
             Request::Backup($op) => { let $name = &(); $body }
             Request::Configure($op) => { let $name = &(); $body }
+            Request::Sql($op) => { let $name = &(); $body }
             Request::Transaction($op) => { let $name = &(); $body }
             Request::Transacted(name, id, $op) => { let $name = &(name.clone(), (*id, THREAD)); $body }
             Request::Upkeep(..) | Request::Park(..) | Request::Participant(..) => $upkeep,
@@ -65,7 +66,7 @@ impl Request {
         let service = code >> 16;
         // Read the name first but judge it last, so that an unknown message is reported as that.
         let name = match service {
-            0x00 | 0x14 | 0x15 | 0xC8 | 0xD0 | 0xD1 | 0xD4 | 0xD5 => Ok(Name::default()),
+            0x00 | 0x14 | 0x15 | 0x21 | 0xC8 | 0xD0 | 0xD1 | 0xD4 | 0xD5 | 0xD7 => Ok(Name::default()),
             0x08 if !reader.has_frames() => Ok(Name::default()),
             0x13 if code == cache::CREATE => return cache::read_creation(reader),
             0x23 => reader.take().map(|Grouped(name)| Structure::cp_map(&name)),
@@ -105,6 +106,7 @@ impl Request {
                 let (id, _thread): (_, i64) = reader.take()?;
                 first_of!(|name, op| Self::Transacted(name, id, op))
             }
+            0x21 | 0xD7 => first_of!(|_, op| Self::Sql(op)),
             0x1F => first_of!(Self::Tenancy),
             0xC8 => first_of!(|_, op| Self::Admin(op)),
             0xD4 => first_of!(|_, op| Self::Configure(op)),

@@ -229,7 +229,7 @@ impl Assignment {
 
     /// Whether the cluster has been recovered since this copy was written. The old cluster may then have gone on
     /// without the holders that the survivors remember.
-    pub(super) fn was_recovered_since(&self, position: Position) -> bool {
+    pub(crate) fn was_recovered_since(&self, position: Position) -> bool {
         position.epoch.0.saturating_add(EPOCHS_SKIPPED) <= self.epoch.0
     }
 

@@ -1,4 +1,4 @@
-//! What every member must know to read and search the data: Compact schemas, maps' indexes, and caches.
+//! What every member must know to read and search the data: Compact schemas, maps' indexes, caches and SQL mappings.
 
 use filbert_protocol::{Data, IndexSpec, Name, Schema};
 use serde::{Deserialize, Serialize};
@@ -8,12 +8,14 @@ use super::ClusterState;
 pub const MAX_SCHEMAS: usize = 4096;
 pub const MAX_INDEXES: usize = 4096;
 pub const MAX_CACHES: usize = 4096;
+pub const MAX_MAPPINGS: usize = 4096;
 
 #[derive(Serialize, Deserialize)]
 pub enum Definition {
     Schema(Schema),
     Index(Name, IndexSpec),
     Cache(Name, Data),
+    Mapping(Name, Data),
 }
 
 impl ClusterState {
@@ -33,6 +35,16 @@ impl ClusterState {
         if self.caches.len() < MAX_CACHES {
             self.caches.entry(map).or_insert(config);
         }
+    }
+
+    pub(super) fn set_mapping(&mut self, name: Name, mapping: Data) {
+        if self.has_room_for_mapping(&name) {
+            self.mappings.insert(name, mapping);
+        }
+    }
+
+    pub fn has_room_for_mapping(&self, name: &str) -> bool {
+        self.mappings.len() < MAX_MAPPINGS || self.mappings.contains_key(name)
     }
 
     /// How many members may hold partitions, by which a limit for each becomes one for the cluster.

@@ -20,6 +20,7 @@ enum Part {
     Barred(BTreeMap<MemberId, bool>),
     BrokenLinks(BrokenLinks),
     Caches(BTreeMap<Name, Data>),
+    Mappings(BTreeMap<Name, Data>),
 }
 
 /// A state that is encoded with its frozen fields only, as it is in files of format 1.
@@ -32,7 +33,8 @@ impl ClusterState {
         let barred = (!self.barred.is_empty()).then(|| Part::Barred(self.barred.clone()));
         let broken = (!self.broken_links.is_empty()).then(|| Part::BrokenLinks(self.broken_links.clone()));
         let caches = (!self.caches.is_empty()).then(|| Part::Caches(self.caches.clone()));
-        [given_up, barred, broken, caches].into_iter().flatten().collect()
+        let mappings = (!self.mappings.is_empty()).then(|| Part::Mappings(self.mappings.clone()));
+        [given_up, barred, broken, caches, mappings].into_iter().flatten().collect()
     }
 }
 
@@ -51,6 +53,7 @@ impl<'de> Deserialize<'de> for ClusterState {
                 Part::Barred(barred) => state.barred = barred,
                 Part::BrokenLinks(links) => state.broken_links = links,
                 Part::Caches(caches) => state.caches = caches,
+                Part::Mappings(mappings) => state.mappings = mappings,
             }
         }
         Ok(state)

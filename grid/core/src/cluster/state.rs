@@ -134,6 +134,9 @@ pub struct ClusterState {
     /// The configuration of each JCache cache, by the name of its map.
     #[serde(skip)]
     pub caches: BTreeMap<Name, Data>,
+    /// The definition of each SQL mapping, which only the SQL engine reads.
+    #[serde(skip)]
+    pub mappings: BTreeMap<Name, Data>,
 }
 
 /// Pairs of sessions that cannot reach each other, the lower first.
@@ -215,6 +218,9 @@ pub enum Command {
     /// Defines a cache, unless it exists.
     AddCache(Name, Data),
     DropCache(Name),
+    /// Defines a SQL mapping, in the place of any with that name.
+    SetMapping(Name, Data),
+    DropMapping(Name),
 }
 
 impl Profile {
@@ -252,6 +258,7 @@ impl Default for ClusterState {
             barred: BTreeMap::new(),
             broken_links: BrokenLinks::new(),
             caches: BTreeMap::new(),
+            mappings: BTreeMap::new(),
         }
     }
 }
@@ -370,6 +377,8 @@ impl ClusterState {
             Command::DropIndexes(map) => _ = self.indexes.remove(&map),
             Command::AddCache(map, config) => self.add_cache(map, config),
             Command::DropCache(map) => _ = self.caches.remove(&map),
+            Command::SetMapping(name, mapping) => self.set_mapping(name, mapping),
+            Command::DropMapping(name) => _ = self.mappings.remove(&name),
             Command::CatchUp => {}
             Command::GiveUp(session) => self.give_up(session),
             Command::Disk(session, disk) => self.note_disk(session, disk),

@@ -12,7 +12,8 @@ use crate::amount::Amount;
 const OVERDRAFT_PARTS: usize = 20;
 /// After the others had nothing to lend, they are asked again this much later, unless a write depends on the answer.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
-/// A member that has not answered for this long is taken to have nothing to lend.
+/// A map that evicts takes a member that has not answered for this long to have nothing to lend. One that refuses cannot
+/// know whether it is full, so its writes stay deferred.
 const PATIENCE: Duration = Duration::from_secs(3);
 const MAX_DEFERRED: usize = 4096;
 
@@ -187,9 +188,9 @@ impl Account {
         self.unanswered_since = (!have_all_answered).then(|| self.unanswered_since.unwrap_or(now));
         if !is_short {
             self.dry_since = None;
-        } else if self.unanswered_since.is_none_or(|since| now - since >= PATIENCE) {
+        } else if self.unanswered_since.is_none_or(|since| terms.evicts && now - since >= PATIENCE) {
             self.dry_since = Some(now);
-            let elsewhere = if have_all_answered { self.elsewhere.values().copied().sum() } else { terms.limit };
+            let elsewhere = self.elsewhere.values().copied().sum();
             let quota = self.quota(terms);
             match terms.evicts {
                 true => self.deferred.extend(asked_for.into_iter().filter(|(_, growth)| growth.fits_in(quota))),

@@ -143,6 +143,10 @@ impl Primary {
         };
         primary.limits.recount_all(&contents.structures, &member.settings);
         primary.write(contents, [].into(), None, conditions, out);
+        // The old cluster may have gone on without this copy. Its last events would look as if nothing came after them.
+        if table.was_recovered_since(primary.inherited) {
+            contents.unpublished.clear();
+        }
         let held_back = Vec::from_iter(contents.unpublished.drain(..).flat_map(|(_, events)| events));
         primary.defer(Deferred {
             after: contents.position.sequence,

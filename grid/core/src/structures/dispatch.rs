@@ -77,6 +77,7 @@ macro_rules! methods {
                     | Request::Cache(..)
                     | Request::Executor(..)
                     | Request::Configure(_)
+                    | Request::Sql(_)
                     | Request::Transaction(_)
                     | Request::Transacted(..)
                     | Request::Participant(..)

@@ -103,6 +103,18 @@ fn member<'a>(text: &'a [u8], name: &str) -> Option<&'a [u8]> {
     None
 }
 
+/// Each member of the object that `text` is. `None` if it is something else.
+pub(super) fn members(text: &[u8]) -> Option<Vec<(String, &[u8])>> {
+    let (mut members, mut rest) = (Vec::new(), Some(after(b'{', text)?));
+    while let Some(text) = rest.filter(|text| text.starts_with(b"\"")) {
+        let (quoted, _) = string(text)?;
+        let text = after(b':', &text[quoted.len()..])?;
+        members.push((serde_json::from_slice(quoted).ok()?, value(text)?));
+        rest = following(text);
+    }
+    Some(members)
+}
+
 fn items(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::successors(after(b'[', text).filter(|text| !text.starts_with(b"]")), |item| following(item))
 }

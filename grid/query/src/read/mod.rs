@@ -3,6 +3,7 @@
 //! Members store what clients send unchecked, so every offset and length here may be a lie.
 
 mod compact;
+mod fields;
 pub(crate) mod java;
 mod json;
 mod path;
@@ -13,7 +14,11 @@ mod write;
 use filbert_protocol::{Error, ErrorKind, ObjectReader, Packed, Result, type_id::*};
 
 use self::path::Step;
-pub use self::schemas::Schemas;
+pub use self::{
+    compact::write_compact,
+    fields::{Cell, Field, fields_of, json_members},
+    schemas::Schemas,
+};
 pub(crate) use self::{
     path::{Path, canonical},
     write::write_entry,

@@ -70,6 +70,19 @@ impl<'a> Record<'a> {
         Ok(Some((reader.bytes(length.into())?, reader)))
     }
 
+    /// Each field's name and type id.
+    pub(super) fn types(self) -> Result<Vec<(String, i32)>> {
+        let ((count, mut table), mut types) = (self.table()?, Vec::new());
+        let mut budget = Budget::of(self.payload);
+        for _ in 0..count {
+            let Some((name, mut reader)) = self.next_field(&mut table)? else { continue };
+            budget.spend(name.len())?;
+            let (type_id, is_array) = kind(reader.byte()?)?;
+            types.push((String::from_utf8_lossy(name).into(), if is_array { ARRAY } else { type_id }));
+        }
+        Ok(types)
+    }
+
     pub(super) fn field(self, name: &str) -> Result<Option<Node<'a>>> {
         let (count, mut table) = self.table()?;
         for _ in 0..count {

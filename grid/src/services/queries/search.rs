@@ -7,7 +7,7 @@ use filbert_core::{
     structures::{Search, WantedIndex},
 };
 use filbert_io::TimeSlice;
-use filbert_protocol::{Cursor, Error, ErrorKind, PartitionId, Reply, Result};
+use filbert_protocol::{Cursor, Data, Error, ErrorKind, IndexSpec, Name, PartitionId, Reply, Result};
 use filbert_query::{Partial, Plan};
 use futures_channel::oneshot;
 
@@ -109,6 +109,25 @@ impl Queries {
             }
         }
         Ok(result)
+    }
+
+    /// One step of a search in one of this member's partitions. It returns once the writes that it saw are committed.
+    pub(in crate::services) async fn step(
+        &self,
+        map: &Name,
+        (plan, indexes): (&Plan, &[IndexSpec]),
+        partition: PartitionId,
+        cursor: Cursor,
+    ) -> Result<(Option<Cursor>, Vec<(Data, Data)>)> {
+        let (state, best) = (self.cluster.state(), plan.probe(indexes));
+        let indexes = &Vec::from_iter(best.iter().map(|&(at, _)| WantedIndex::new(&indexes[at])));
+        let probe = best.as_ref().map(|(_, probe)| probe);
+        let has_room = &|| self.partitions.memory().pressure() < Pressure::Full;
+        let search = Search { map, schemas: &state.schemas, indexes, plan: Some(plan), probe, has_room };
+        let mut matches = Vec::new();
+        let (next, commit) = self.partitions.inspect(partition, |it| it.search(&search, cursor, &mut matches))?;
+        Matches { found: None, commits: commit.into_iter().collect() }.committed().await?;
+        Ok((next?, matches))
     }
 
     /// `None` if the partition has more than `most` bytes to give.

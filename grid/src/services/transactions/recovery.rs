@@ -38,14 +38,15 @@ impl Transactions {
 
     /// What fails is found again at the next look.
     async fn settle(&self, partition: PartitionId, unfinished: Unfinished) {
+        let (Unfinished::Prepared(attempt) | Unfinished::Decided(attempt, _)) = unfinished;
+        // Even a decision in this member's own copy is asked for. The backups may never get it, and it is then undone.
+        let Ok(Reply::Flag(commits)) = self.step(attempt.decider, ParticipantOp::Resolve { attempt }).await else {
+            return;
+        };
+        tracing::debug!(%partition, ?attempt, commits, "a transaction is finished for its coordinator");
         match unfinished {
-            Unfinished::Decided(attempt, participants) => self.finish(attempt, &participants, true).await,
-            Unfinished::Prepared(attempt) => {
-                if let Ok(Reply::Flag(commits)) = self.step(attempt.decider, ParticipantOp::Resolve { attempt }).await {
-                    tracing::debug!(%partition, ?attempt, commits, "a transaction is finished for its coordinator");
-                    let _ = self.step(partition, ParticipantOp::Finish { attempt, commits }).await;
-                }
-            }
+            Unfinished::Prepared(_) => _ = self.step(partition, ParticipantOp::Finish { attempt, commits }).await,
+            Unfinished::Decided(_, participants) => self.finish(attempt, &participants, commits).await,
         }
     }
 

@@ -58,6 +58,10 @@ impl Origin {
         Arc::new(Self { client, sequencer, timeouts, gone, lines: Mutex::default(), has_lines: false.into() })
     }
 
+    pub(in crate::services) fn client(&self) -> Uuid {
+        self.client
+    }
+
     /// Whether the request must wait behind a job on its key.
     #[inline]
     pub(super) fn has_earlier_write(&self, request: &Request) -> bool {

@@ -75,7 +75,7 @@ impl<'a> CatalogRestore<'a> {
                 Definition::Index(map, index) if map == Structure::map_of_catalog(&self.name) => {
                     Request::Query(map, QueryOp::AddIndex { index })
                 }
-                Definition::Index(..) | Definition::Cache(..) => continue,
+                Definition::Index(..) | Definition::Cache(..) | Definition::Mapping(..) => continue,
             };
             call(self.client, request).await?;
         }

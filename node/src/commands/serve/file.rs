@@ -57,6 +57,7 @@ fn take(flags: &mut Flags, key: String, value: Value) -> Result<()> {
         "expect" => flags.expect = Some(text.parse().map_err(|_| anyhow!("`expect` must be a count, not `{text}`"))?),
         "cluster-name" => flags.cluster_name = Some(text),
         "http" => flags.http = Some(text),
+        "postgres" => flags.postgres = Some(text),
         "log-format" => {
             let format = clap::ValueEnum::from_str(&text, true);
             flags.log_format = Some(format.map_err(|_| anyhow!("`log-format` must be `text` or `json`"))?);

@@ -53,6 +53,9 @@ pub(crate) struct Flags {
     /// Where to serve the console, health checks and metrics
     #[arg(long, value_name = "ADDR", env = "FILBERT_HTTP")]
     pub(super) http: Option<String>,
+    /// Where to answer SQL in PostgreSQL's protocol, for psql, Grafana and pandas
+    #[arg(long, value_name = "ADDR", env = "FILBERT_POSTGRES")]
+    pub(super) postgres: Option<String>,
     /// How to write the log; RUST_LOG says how much [default: text]
     #[arg(long, value_name = "FORMAT", env = "FILBERT_LOG_FORMAT")]
     pub(super) log_format: Option<logging::Format>,

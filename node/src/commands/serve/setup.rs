@@ -11,6 +11,7 @@ use crate::{target::TlsFiles, ui::logging};
 pub(super) struct Setup {
     pub(super) config: Config,
     pub(super) http: Option<String>,
+    pub(super) postgres: Option<String>,
     pub(super) log_format: logging::Format,
     /// Each is `CATALOG=URL`. They are opened once the log has started.
     pub(super) stores: Vec<String>,
@@ -30,6 +31,7 @@ impl Flags {
         config = self.certificates()?.into_iter().fold(config, Config::tls);
         Ok(Setup {
             http: self.http.take(),
+            postgres: self.postgres.take(),
             log_format: self.log_format.unwrap_or_default(),
             stores: std::mem::take(&mut self.stores),
             config: self.apply(config)?,
@@ -46,6 +48,7 @@ impl Flags {
         }
         *tls_peer_name = tls_peer_name.take().or(file.tls.tls_peer_name.take());
         self.http = self.http.take().or(file.http.take());
+        self.postgres = self.postgres.take().or(file.postgres.take());
         self.log_format = self.log_format.or(file.log_format);
         self.tls_mutual |= file.tls_mutual;
         self.stores.splice(..0, file.stores.drain(..));

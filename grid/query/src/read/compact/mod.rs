@@ -1,8 +1,11 @@
 //! Compact: a schema id, the fields of fixed size, the others, and a table of where those begin.
 
+mod write;
+
 use std::cmp::Reverse;
 
 use filbert_protocol::{ObjectReader, Result, Schema, SchemaId, type_id::*};
+pub use write::write_compact;
 
 use super::{Budget, List, Node, malformed};
 use crate::{Schemas, scalar::Scalar};
@@ -101,6 +104,12 @@ impl<'a> Record<'a> {
         let size = if layout.variable_count == 0 { layout.fixed_size } else { reader.count()? };
         let table = Table::read(&mut reader, size, layout.variable_count)?;
         Ok(Self { bytes: &bytes[..bytes.len() - reader.0.len()], table, layout, schemas })
+    }
+
+    /// Each field's name and type id.
+    pub(super) fn types(&self) -> Vec<(String, i32)> {
+        let type_of = |kind: Kind| if kind.array { ARRAY } else { kind.type_id };
+        self.layout.fields.iter().map(|field| (field.name.to_string(), type_of(field.kind))).collect()
     }
 
     pub(super) fn field(&self, name: &str) -> Result<Option<Node<'a>>> {

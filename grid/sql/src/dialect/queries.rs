@@ -1,0 +1,175 @@
+//! Changes to a statement's tree: names for its columns, `*` without the hidden ones, and updates as queries.
+
+use std::{collections::BTreeSet, ops::ControlFlow};
+
+use datafusion::sql::sqlparser::{
+    ast::{
+        AssignmentTarget, BinaryOperator, Delete, ExcludeSelectItem, Expr, FromTable, Ident, ObjectName, Query, Select,
+        SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Statement, TableFactor, TableWithJoins, Update, Value,
+        VisitMut, VisitorMut,
+    },
+    dialect::GenericDialect,
+    parser::Parser,
+};
+use filbert_protocol::Data;
+
+use crate::{
+    error::{Result, invalid, unsupported},
+    table::{STORED_KEY, STORED_VALUE},
+};
+
+/// An `UPDATE` or a `DELETE`.
+pub(crate) struct Change {
+    pub table: String,
+    /// The columns that are set. A delete has none.
+    pub columns: Vec<String>,
+    values: Vec<Expr>,
+    from: TableWithJoins,
+    condition: Option<Expr>,
+}
+
+impl Change {
+    pub(super) fn of(statement: Statement, words: &mut BTreeSet<String>) -> Result<Self> {
+        words.extend([STORED_KEY, STORED_VALUE].map(String::from));
+        let (from, assignments, condition) = match statement {
+            Statement::Update(Update {
+                table,
+                assignments,
+                selection,
+                from: None,
+                returning: None,
+                limit: None,
+                ..
+            }) => (table, assignments, selection),
+            Statement::Delete(Delete {
+                from: FromTable::WithFromKeyword(mut from),
+                selection,
+                using: None,
+                returning: None,
+                limit: None,
+                ..
+            }) if from.len() == 1 => (from.remove(0), Vec::new(), selection),
+            _ => return Err(unsupported("UPDATE or DELETE with FROM, USING, RETURNING or LIMIT")),
+        };
+        let table =
+            named(&from.relation).filter(|_| from.joins.is_empty()).ok_or_else(|| unsupported("changes to a join"))?.0;
+        let (mut columns, mut values) = (Vec::new(), Vec::new());
+        for assignment in assignments {
+            let AssignmentTarget::ColumnName(name) = &assignment.target else {
+                return Err(unsupported("SET of a tuple"));
+            };
+            columns.push(last_part(name).ok_or_else(|| invalid("SET needs a column"))?.value.clone());
+            values.push(assignment.value);
+        }
+        Ok(Self { table, columns, values, from, condition })
+    }
+
+    /// The query for each entry that is to change, with its new values. It looks at these keys, or else at all.
+    pub(crate) fn to_query(&self, keys: Option<&[Data]>) -> Result<Statement> {
+        let mut query = Parser::new(&GenericDialect)
+            .try_with_sql(&format!("SELECT {STORED_KEY}, {STORED_VALUE}"))?
+            .parse_query()?;
+        let SetExpr::Select(select) = &mut *query.body else { return Err(unsupported("this change")) };
+        let value =
+            |(at, expr): (usize, &Expr)| SelectItem::ExprWithAlias { expr: expr.clone(), alias: expression_name(at) };
+        select.projection.extend(self.values.iter().enumerate().map(value));
+        select.from = vec![self.from.clone()];
+        let hex = |key: &Data| {
+            Expr::value(Value::HexStringLiteral(key.as_bytes().iter().map(|it| format!("{it:02x}")).collect()))
+        };
+        let among = keys.map(|keys| Expr::InList {
+            expr: Box::new(Expr::Identifier(STORED_KEY.into())),
+            list: keys.iter().map(hex).collect(),
+            negated: false,
+        });
+        let both =
+            |left, right| Expr::BinaryOp { left: Box::new(left), op: BinaryOperator::And, right: Box::new(right) };
+        select.selection = among.into_iter().chain(self.condition.clone()).reduce(both);
+        Ok(Statement::Query(query))
+    }
+}
+
+/// Gives each column of the result that has no name the one that Hazelcast would.
+pub(crate) fn name_expressions(statement: &mut Statement) {
+    let Statement::Query(query) = statement else { return };
+    for select in selects(&mut query.body) {
+        for (at, item) in select.projection.iter_mut().enumerate() {
+            if let SelectItem::UnnamedExpr(expr) = item
+                && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+            {
+                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: expression_name(at) };
+            }
+        }
+    }
+}
+
+/// Keeps out of each `*` the columns that `hidden_in` gives for a table's name.
+pub(crate) fn hide_columns(statement: &mut Statement, hidden_in: impl Fn(&str) -> Vec<String>) {
+    struct Hider<F>(F);
+
+    impl<F: Fn(&str) -> Vec<String>> VisitorMut for Hider<F> {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
+            selects(&mut query.body).into_iter().for_each(|select| hide_in(select, &self.0));
+            ControlFlow::Continue(())
+        }
+    }
+    let _ = statement.visit(&mut Hider(hidden_in));
+}
+
+fn hide_in(select: &mut Select, hidden_in: impl Fn(&str) -> Vec<String>) {
+    let factors =
+        select.from.iter().flat_map(|it| [&it.relation].into_iter().chain(it.joins.iter().map(|it| &it.relation)));
+    let sources = Vec::from_iter(factors.map(|factor| match (named(factor), factor) {
+        (Some((table, alias)), _) => Some((alias, hidden_in(&table))),
+        (None, TableFactor::Derived { alias: Some(alias), .. }) => Some((alias.name.clone(), Vec::new())),
+        (None, _) => None,
+    }));
+    if sources.iter().flatten().all(|(_, hidden)| hidden.is_empty()) {
+        return;
+    }
+    let wildcard = |(alias, hidden): &(Ident, Vec<String>),
+                    options: &datafusion::sql::sqlparser::ast::WildcardAdditionalOptions| {
+        let mut options = options.clone();
+        let names = Vec::from_iter(hidden.iter().map(|name| ObjectName::from(vec![Ident::with_quote('"', name)])));
+        options.opt_exclude = options.opt_exclude.or((!names.is_empty()).then_some(ExcludeSelectItem::Multiple(names)));
+        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(vec![alias.clone()].into()), options)
+    };
+    let expand = |item: SelectItem| match &item {
+        SelectItem::Wildcard(options) if sources.iter().all(Option::is_some) => {
+            sources.iter().flatten().map(|source| wildcard(source, options)).collect()
+        }
+        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
+            let source =
+                sources.iter().flatten().find(|(alias, _)| last_part(name).is_some_and(|it| it.value == alias.value));
+            vec![source.map_or(item.clone(), |source| wildcard(source, options))]
+        }
+        _ => vec![item],
+    };
+    select.projection = std::mem::take(&mut select.projection).into_iter().flat_map(expand).collect();
+}
+
+/// The selects that make up a query's own result.
+fn selects(body: &mut SetExpr) -> Vec<&mut Select> {
+    match body {
+        SetExpr::Select(select) => vec![select],
+        SetExpr::SetOperation { left, right, .. } => selects(left).into_iter().chain(selects(right)).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// A table's name, and the name by which the statement knows it.
+fn named(factor: &TableFactor) -> Option<(String, Ident)> {
+    let TableFactor::Table { name, alias, .. } = factor else { return None };
+    let name = last_part(name)?;
+    Some((name.value.clone(), alias.as_ref().map_or(name, |alias| &alias.name).clone()))
+}
+
+fn last_part(name: &ObjectName) -> Option<&Ident> {
+    name.0.last()?.as_ident()
+}
+
+fn expression_name(at: usize) -> Ident {
+    Ident::with_quote('"', format!("EXPR${at}"))
+}

@@ -1,0 +1,97 @@
+//! Arithmetic on integers as Hazelcast has it. DataFusion's own wraps around in silence.
+//!
+//! `+`, `-` and `*` work in BIGINT, and fail beyond it. A sum of BIGINTs, and an average of any integers, is a DECIMAL.
+
+use std::sync::Arc;
+
+use datafusion::{
+    arrow::{
+        array::{ArrayRef, Datum},
+        compute::kernels::numeric,
+        datatypes::DataType,
+        error::ArrowError,
+    },
+    common::{DFSchema, config::ConfigOptions, tree_node::Transformed},
+    logical_expr::{
+        BinaryExpr, Expr, ExprSchemable, Operator, ScalarUDF, cast, expr::AggregateFunction,
+        expr_rewriter::FunctionRewrite,
+    },
+};
+
+use super::function;
+use crate::error::{Result, invalid, misfit};
+
+const OPERATORS: [Operator; 3] = [Operator::Plus, Operator::Minus, Operator::Multiply];
+
+/// In the order of [`OPERATORS`].
+pub(super) fn all() -> [Arc<ScalarUDF>; 3] {
+    [
+        function("checked_add", DataType::Int64, |operands, _| checked(numeric::add, operands)),
+        function("checked_subtract", DataType::Int64, |operands, _| checked(numeric::sub, operands)),
+        function("checked_multiply", DataType::Int64, |operands, _| checked(numeric::mul, operands)),
+    ]
+}
+
+fn checked(
+    kernel: fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>,
+    operands: &[ArrayRef],
+) -> Result<ArrayRef> {
+    match operands {
+        [left, right] if *left.data_type() == DataType::Int64 => Ok(kernel(left, right)?),
+        _ => Err(misfit("checked arithmetic takes two BIGINTs")),
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Widening;
+
+impl FunctionRewrite for Widening {
+    fn name(&self) -> &str {
+        "widening"
+    }
+
+    fn rewrite(
+        &self,
+        expr: Expr,
+        schema: &DFSchema,
+        _: &ConfigOptions,
+    ) -> datafusion::error::Result<Transformed<Expr>> {
+        let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
+        let widen = |function: &str, arguments: &mut [Expr]| {
+            let [argument] = arguments else { return };
+            let wider = match (function, type_of(argument)) {
+                ("sum", DataType::Int64) => DataType::Decimal128(20, 0),
+                ("avg", kind) if kind.is_integer() => DataType::Decimal128(26, 6),
+                _ => return,
+            };
+            *argument = cast(argument.clone(), wider);
+        };
+        Ok(Transformed::yes(match expr {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => match (type_of(&left), type_of(&right)) {
+                (one, other) if one.is_integer() && other.is_integer() && OPERATORS.contains(&op) => {
+                    let operands = [left, right].map(|operand| cast(*operand, DataType::Int64));
+                    all()[OPERATORS.iter().position(|it| *it == op).unwrap_or_default()].call(operands.into())
+                }
+                // Its bytes would be compared, and never be found equal.
+                (DataType::Binary, other) | (other, DataType::Binary)
+                    if other != DataType::Binary && !other.is_null() =>
+                {
+                    return Err(invalid(
+                        "an OBJECT can be compared only with an OBJECT; CREATE MAPPING can give it a type",
+                    )
+                    .into());
+                }
+                _ => Expr::BinaryExpr(BinaryExpr { left, op, right }),
+            },
+            Expr::AggregateFunction(AggregateFunction { func, mut params }) => {
+                widen(func.name(), &mut params.args);
+                Expr::AggregateFunction(AggregateFunction { func, params })
+            }
+            Expr::WindowFunction(mut window) => {
+                widen(window.fun.name(), &mut window.params.args);
+                Expr::WindowFunction(window)
+            }
+            other => return Ok(Transformed::no(other)),
+        }))
+    }
+}

@@ -1,0 +1,75 @@
+//! The functions that Filbert adds to DataFusion's, and those that it takes away.
+
+mod arithmetic;
+mod json;
+
+use std::sync::Arc;
+
+pub(crate) use arithmetic::Widening;
+use datafusion::{
+    arrow::{array::ArrayRef, datatypes::DataType},
+    execution::{FunctionRegistry, SessionState},
+    logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility},
+};
+
+use crate::error::Result;
+
+/// A short call of one of these can ask for gigabytes, which the limit on memory would not see.
+const UNBOUNDED: [&str; 3] = ["repeat", "lpad", "rpad"];
+
+pub(crate) fn register(state: &mut SessionState) -> Result<()> {
+    for name in UNBOUNDED {
+        state.deregister_udf(name)?;
+    }
+    for function in json::all().into_iter().chain(arithmetic::all()) {
+        state.register_udf(function)?;
+    }
+    Ok(())
+}
+
+/// A function of any arguments, which it gets as arrays with their length.
+#[derive(Debug)]
+struct Function {
+    name: &'static str,
+    result: DataType,
+    signature: Signature,
+    run: fn(&[ArrayRef], usize) -> Result<ArrayRef>,
+}
+
+fn function(name: &'static str, result: DataType, run: fn(&[ArrayRef], usize) -> Result<ArrayRef>) -> Arc<ScalarUDF> {
+    let signature = Signature::one_of(vec![TypeSignature::VariadicAny, TypeSignature::Nullary], Volatility::Immutable);
+    Arc::new(Function { name, result, signature, run }.into())
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
+        Ok(self.result.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
+        let arrays = call.args.into_iter().map(|it| it.into_array(call.number_rows)).collect::<Result<Vec<_>, _>>()?;
+        Ok(ColumnarValue::Array((self.run)(&arrays, call.number_rows)?))
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Function {}
+
+impl std::hash::Hash for Function {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
