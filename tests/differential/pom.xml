@@ -58,6 +58,11 @@
                   <version>5.4.0</version>
                 </artifactItem>
                 <artifactItem>
+                  <groupId>com.hazelcast</groupId>
+                  <artifactId>hazelcast-sql</artifactId>
+                  <version>5.7.0</version>
+                </artifactItem>
+                <artifactItem>
                   <groupId>javax.cache</groupId>
                   <artifactId>cache-api</artifactId>
                   <version>1.1.1</version>

@@ -25,6 +25,14 @@
     <module>spring-data</module>
   </modules>
 
+  <profiles>
+    <!-- For members that have SQL; see `tests/sql/run`. -->
+    <profile>
+      <id>sql</id>
+      <modules><module>jdbc</module></modules>
+    </profile>
+  </profiles>
+
   <properties>
     <root>${project.basedir}/../..</root>
     <output>${root}/target/libraries</output>

@@ -27,6 +27,7 @@ enum Detail {
     /// A Java caller is to get these exceptions, each caused by the next.
     Thrown(Box<[Exception]>),
     Sql(SqlFailure),
+    NeedsSql,
 }
 
 /// The failures of a SQL statement that Hazelcast's clients tell apart, beyond the error's kind.
@@ -183,12 +184,19 @@ impl Error {
         Self { kind: ErrorKind::Unsupported, text: feature.into(), detail: Detail::MissingFeature }
     }
 
+    /// Refuses a statement at a member that has no SQL engine. Members count these too.
+    #[doc(hidden)]
+    pub fn needs_sql(advice: &str) -> Self {
+        Self { detail: Detail::NeedsSql, ..Self::unsupported(advice) }
+    }
+
     /// The feature under which a member counts this refusal. Clients get only the message.
     #[doc(hidden)]
     pub fn feature(&self) -> Option<&str> {
         match self.detail {
             Detail::MissingFeature => Some(&self.text),
             Detail::NeedsCode => Some("code that needs a worker"),
+            Detail::NeedsSql => Some("SQL, which this binary lacks"),
             _ => None,
         }
     }

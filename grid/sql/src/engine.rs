@@ -7,7 +7,7 @@ use std::{
 
 use datafusion::{
     execution::{
-        FunctionRegistry, SessionState, SessionStateBuilder,
+        FunctionRegistry, SessionStateBuilder,
         disk_manager::{DiskManagerBuilder, DiskManagerMode},
         memory_pool::GreedyMemoryPool,
         runtime_env::RuntimeEnvBuilder,
@@ -15,18 +15,19 @@ use datafusion::{
     prelude::SessionConfig,
 };
 use filbert::sql::{Engine, Outcome, Signature, Tables};
-use filbert_protocol::{Data, Error, ErrorKind, SqlStatement};
+use filbert_protocol::{Data, Error, SqlStatement};
 use futures_util::future::BoxFuture;
 use tokio::runtime::{self, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     cells::Types,
-    error::{Failure, Result},
+    context::{Context, States},
+    error::{Failure, Result, broke_off},
     functions::{self, Widening},
     lookup::Lookups,
     scan, statement,
-    table::Directory,
+    table::{CATALOG, Directory, SCHEMA},
 };
 
 /// How much less the system should favour SQL's threads than the member's others.
@@ -38,8 +39,8 @@ const STACK_BYTES: usize = 256 << 20;
 #[derive(Default)]
 pub struct DataFusion {
     started: OnceLock<Result<Started, Error>>,
-    pub(crate) directory: Directory,
-    pub(crate) lookups: Lookups,
+    directory: Arc<Directory>,
+    lookups: Arc<Lookups>,
 }
 
 struct Started {
@@ -48,20 +49,14 @@ struct Started {
     states: Arc<States>,
 }
 
-pub(crate) struct States {
-    /// For a statement as the user wrote it.
-    pub planning: SessionState,
-    /// For a plan that has been through that once.
-    pub running: SessionState,
-}
-
 impl Engine for DataFusion {
     fn execute(self: Arc<Self>, tables: Tables, statement: SqlStatement) -> BoxFuture<'static, Result<Outcome, Error>> {
         Box::pin(async move {
             if let Some(outcome) = self.lookups.try_to_answer(&self.directory, &tables, &statement).await? {
                 return Ok(outcome);
             }
-            self.run(tables, |context| statement::execute(context, statement)).await
+            let lookups = self.lookups.clone();
+            self.run(tables, |context| statement::execute(context, lookups, statement)).await
         })
     }
 
@@ -74,14 +69,6 @@ impl Engine for DataFusion {
     }
 }
 
-/// What one statement can use.
-#[derive(Clone)]
-pub(crate) struct Context {
-    pub engine: Arc<DataFusion>,
-    pub states: Arc<States>,
-    pub tables: Tables,
-}
-
 impl DataFusion {
     /// Does some work on the engine's own threads.
     async fn run<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
@@ -91,14 +78,10 @@ impl DataFusion {
     ) -> Result<T, Error> {
         let Started { runtime, states } =
             self.started.get_or_init(|| Ok(start(tables.memory_limit())?)).as_ref().map_err(Clone::clone)?;
-        let work = work(Context { engine: self.clone(), states: states.clone(), tables });
+        let work = work(Context { directory: self.directory.clone(), states: states.clone(), tables });
         let task = runtime.as_ref().ok_or_else(broke_off)?.spawn(work);
         Ok(AbortOnDropHandle::new(task).await.map_err(|_| broke_off())??)
     }
-}
-
-pub(crate) fn broke_off() -> Error {
-    Error::new(ErrorKind::IllegalState, "the statement broke off inside the SQL engine")
 }
 
 fn start(memory: usize) -> Result<Started> {
@@ -118,12 +101,13 @@ fn start(memory: usize) -> Result<Started> {
         .build_arc()?;
     let config = SessionConfig::new()
         .with_create_default_catalog_and_schema(false)
-        .with_default_catalog_and_schema(crate::information::CATALOG, crate::information::SCHEMA)
+        .with_default_catalog_and_schema(CATALOG, SCHEMA)
         // The members are what works in parallel.
         .with_target_partitions(1)
         .set_bool("datafusion.execution.enable_recursive_ctes", false)
         .set_bool("datafusion.sql_parser.enable_ident_normalization", false)
         .set_bool("datafusion.sql_parser.map_string_types_to_utf8view", false)
+        .set_bool("datafusion.sql_parser.parse_float_as_decimal", true)
         .set_str("datafusion.sql_parser.default_null_ordering", "nulls_min");
     let mut running = SessionStateBuilder::new()
         .with_config(config)

@@ -22,6 +22,11 @@ pub(crate) fn unsupported(what: &str) -> Failure {
     Failure(Error::unsupported(format!("Filbert's SQL does not have {what}")))
 }
 
+/// A task of the engine has panicked, or its threads have stopped.
+pub(crate) fn broke_off() -> Error {
+    Error::new(ErrorKind::IllegalState, "the statement broke off inside the SQL engine")
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self(error)

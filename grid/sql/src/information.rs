@@ -14,13 +14,11 @@ use datafusion::{
 use filbert_protocol::{Error, SqlFailure};
 
 use crate::{
-    engine::Context,
+    context::Context,
     error::Result,
-    table::{Table, names_with_data},
+    table::{CATALOG, SCHEMA, Table, names_with_data},
 };
 
-pub(crate) const CATALOG: &str = "hazelcast";
-pub(crate) const SCHEMA: &str = "public";
 pub(crate) const INFORMATION_SCHEMA: &str = "information_schema";
 
 /// Each map without a mapping costs a sample, so only so many are listed.
@@ -67,14 +65,14 @@ pub(crate) async fn table(context: &Context, name: &str) -> Result<Arc<dyn Table
     Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
 }
 
-async fn visible_tables(Context { engine, tables, .. }: &Context, with_unmapped: bool) -> Result<Vec<Arc<Table>>> {
+async fn visible_tables(Context { directory, tables, .. }: &Context, with_unmapped: bool) -> Result<Vec<Arc<Table>>> {
     let mut names = BTreeSet::from_iter(tables.mappings().into_keys());
     if with_unmapped {
         names.extend(names_with_data(tables).await?.into_iter().take(MAX_SAMPLED));
     }
     let mut visible = Vec::new();
     for name in names {
-        match engine.directory.find(tables, &name).await.map_err(Error::from) {
+        match directory.find(tables, &name).await.map_err(Error::from) {
             Err(error) if error.sql_failure().is_some() || error.kind() == filbert::ErrorKind::Forbidden => {}
             table => visible.push(table?),
         }

@@ -9,12 +9,14 @@
 #![allow(rustdoc::private_intra_doc_links, reason = "the overview is for readers of the code too")]
 
 mod cells;
+mod context;
 mod dialect;
 mod engine;
 mod error;
 mod functions;
 mod information;
 mod lookup;
+mod planner;
 mod postgres;
 mod scan;
 mod statement;

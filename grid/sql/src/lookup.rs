@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::{
     cells::rows_of,
     error::Result,
-    statement::Planned,
+    planner::Planned,
     table::{Column, Directory, Table, batch_of},
 };
 

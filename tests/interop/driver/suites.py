@@ -46,7 +46,7 @@ def by_language(target: Path) -> dict[str, list[Suite]]:
     python = Suite(
         "python",
         [str(target / "venv/bin/python"), "-B", str(SOURCES / "python/main.py")],
-        ("exchange", *GROUPS),
+        ("exchange", "transactions", *GROUPS),
     )
     node = Suite(
         "node",
@@ -58,7 +58,7 @@ def by_language(target: Path) -> dict[str, list[Suite]]:
         "node": [node],
         # Open-source Java clients after 5.4 refuse the CP calls without asking the cluster.
         "java": [
-            java("5.7", ("configuration", *GROUPS)),
+            java("5.7", ("configuration", "transactions", *GROUPS)),
             java("5.4", ("coordination", "failover", "restarts")),
         ],
         "go": [Suite("go", [str(built / "go/scenarios")])],

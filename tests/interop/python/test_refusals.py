@@ -58,13 +58,3 @@ class TestRefusal:
             client.sql.execute("SELECT 1").result()
         _, cause = raised.value.args
         assert isinstance(cause, UnsupportedOperationError)
-
-    def test_operations_in_a_transaction(self, client: HazelcastClient, name: str) -> None:
-        with client.new_transaction() as empty:
-            assert empty.id
-        transaction = client.new_transaction()
-        transaction.begin()
-        with refused(client, UnsupportedOperationError):
-            transaction.get_map(name).set("nuts", 1)
-        transaction.rollback()
-        assert client.get_map(name).blocking().is_empty()

@@ -159,6 +159,20 @@ async fn a_transaction_is_refused_whole_at_a_limit() {
     });
     assert_eq!(in_time(past_the_maps).await.unwrap_err().kind(), ErrorKind::Full);
 
+    grid.settings().set("structure.wide.max-entries", "10").await.unwrap();
+    let fill = async |count: u32| {
+        let set_all = async |transaction: Transaction| {
+            for key in 0..count {
+                transaction.map::<u32, u32>("wide").set(&key, &key).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        in_time(grid.transact(set_all)).await
+    };
+    assert_eq!(fill(30).await.unwrap_err().kind(), ErrorKind::Full);
+    assert_eq!(grid.map::<u32, u32>("wide").size().await, Ok(0));
+    fill(10).await.unwrap();
+
     let past_its_own = grid.transact(async |transaction| {
         for key in 0..40 {
             transaction.map::<u32, Vec<u8>>("other").set(&key, &vec![0; 1 << 20]).await?;

@@ -27,6 +27,8 @@ mod repair;
 mod roles;
 mod sample;
 mod serve;
+#[cfg(feature = "sql")]
+mod sql;
 mod structures;
 mod tls;
 mod verify;

@@ -89,3 +89,11 @@ fn a_misspelt_variable_starts_nothing() {
     run(&["completions", "bash"], "FILBERT_CONECT").fails_with("did you mean `FILBERT_CONNECT`?");
     run(&["completions", "bash"], "FILBERT_SERVICE_HOST").success();
 }
+
+#[cfg(not(feature = "sql"))]
+#[test]
+fn a_binary_without_sql_names_the_command_that_adds_it() {
+    let (lab, install) = (lab(), "cargo install --locked --path node --features sql");
+    Member::alone(&lab).run(&["sql", "SELECT 1"]).fails_with(install);
+    lab.run(&["serve", "--listen", "127.0.0.1:0", "--postgres", "127.0.0.1:0"]).fails_with(install);
+}

@@ -103,6 +103,10 @@ impl ReplyTo {
     pub(super) fn write_sql_error(self, out: &mut BytesMut, error: &Error) -> bool {
         let (none, failure) = (None::<Data>, Failure(error));
         match self.code {
+            // These come as for any other call, so that the client has a class to tell them by.
+            _ if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Denied | ErrorKind::Forbidden) => {
+                return false;
+            }
             EXECUTE => self.respond(out, &[&none, &none, &-1_i64, &failure, &false, &NO_KEY_PARAMETER]),
             FETCH => self.respond(out, &[&none, &failure]),
             _ => return false,

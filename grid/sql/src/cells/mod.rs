@@ -1,19 +1,23 @@
-//! SQL's types in Arrow, and the way of a value from an entry into a column ([`reading`]) and out again ([`serializing`]).
+//! SQL's types in Arrow, and the way of a value out of a column ([`serializing`]).
 
-mod reading;
 mod serializing;
 
 use datafusion::{
-    arrow::datatypes::{DataType, Field, FieldRef, TimeUnit},
+    arrow::{
+        array::{Array, ArrayRef},
+        compute::{CastOptions, cast_with_options},
+        datatypes::{DataType, Field, FieldRef, TimeUnit},
+        error::ArrowError,
+    },
     error::Result,
     logical_expr::planner::TypePlanner,
     sql::sqlparser::ast::{self, TimezoneInfo},
 };
 use filbert_protocol::SqlType;
-pub(crate) use reading::{ColumnBuilder, scalar_of};
 pub(crate) use serializing::{cells_of, rows_of};
 
-pub(crate) const DECIMAL: DataType = DataType::Decimal128(38, 10);
+pub(crate) const DECIMAL_PLACES: i8 = 10;
+pub(crate) const DECIMAL: DataType = DataType::Decimal128(38, DECIMAL_PLACES);
 
 /// Arrow has no type for JSON or for serialized objects, so they borrow two that nothing else here uses. Timestamps are in
 /// microseconds, since nanoseconds would end in the year 2262.
@@ -59,6 +63,22 @@ pub(crate) fn sql_type(kind: &DataType) -> SqlType {
         Null => SqlType::Null,
         _ => SqlType::Varchar,
     }
+}
+
+/// A value that does not fit is an error, where Arrow would make it null.
+pub(crate) fn cast_strictly(array: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+}
+
+pub(crate) fn type_named(name: &str) -> Option<SqlType> {
+    SqlType::named(match &*name.to_ascii_uppercase() {
+        "INT" => "INTEGER",
+        "DEC" | "NUMERIC" => "DECIMAL",
+        "FLOAT" => "REAL",
+        "DOUBLE PRECISION" => "DOUBLE",
+        "CHARACTER VARYING" | "CHAR VARYING" => "VARCHAR",
+        other => other,
+    })
 }
 
 /// Makes a `CAST` give the same types as a column has.

@@ -3,13 +3,12 @@
 use bigdecimal::num_bigint::BigInt;
 use datafusion::arrow::{
     array::{Array, ArrayRef, AsArray, RecordBatch},
-    compute::{CastOptions, cast_with_options},
     datatypes::*,
 };
 use filbert_protocol::{Cells, Data, ObjectWriter, Plain, SqlType, type_id};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 
-use super::{arrow_type, sql_type};
+use super::{arrow_type, cast_strictly, sql_type};
 use crate::error::{Result, misfit};
 
 const DAY_MICROS: i64 = 86_400_000_000;
@@ -27,7 +26,7 @@ pub(crate) fn cells_of(array: &ArrayRef) -> Result<Cells> {
     let kind = sql_type(array.data_type());
     let array = match array.data_type() {
         DataType::Decimal128(..) => array.clone(),
-        _ => cast_with_options(array, &arrow_type(kind), &CastOptions { safe: false, ..CastOptions::default() })?,
+        _ => cast_strictly(array, &arrow_type(kind))?,
     };
     let plain = |plain: Plain<'_>| Ok(Data::from(plain));
     match *array.data_type() {

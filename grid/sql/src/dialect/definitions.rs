@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use datafusion::sql::sqlparser::{parser::Parser, tokenizer::Token};
 use filbert_protocol::{IndexKind, Name};
 
-use super::{Command, tokens::is_word, type_named};
+use super::{Command, tokens::is_word};
 use crate::{
+    cells::type_named,
     error::{Result, invalid, unsupported},
-    table::{Declaration, DeclaredColumn},
+    table::{CATALOG, Declaration, DeclaredColumn, SCHEMA},
 };
 
 const SHOW_MAPPINGS: &str = "SELECT table_name AS name FROM information_schema.mappings ORDER BY 1";
@@ -102,7 +103,6 @@ fn list<T>(parser: &mut Parser<'_>, item: impl Fn(&mut Parser<'_>) -> Result<T>)
 }
 
 fn table_name(parser: &mut Parser<'_>) -> Result<Name> {
-    use crate::information::{CATALOG, SCHEMA};
     match Vec::from_iter(dotted(parser)?.iter().map(String::as_str))[..] {
         [name] | [SCHEMA, name] | [CATALOG, SCHEMA, name] => Ok(name.into()),
         _ => Err(invalid(format!("a table must be in the schema `{SCHEMA}`"))),

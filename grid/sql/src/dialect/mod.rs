@@ -14,11 +14,11 @@ use datafusion::sql::sqlparser::{
     dialect::GenericDialect,
     keywords::Keyword,
     parser::{Parser, ParserError},
-    tokenizer::{Token, TokenWithSpan, Tokenizer},
+    tokenizer::{Location, Token, TokenWithSpan, Tokenizer},
 };
 pub(crate) use definitions::Definition;
 use filbert_protocol::SqlType;
-pub(crate) use queries::{Change, hide_columns, name_expressions};
+pub(crate) use queries::{Change, Insertion, hide_columns, name_expressions};
 
 use crate::error::{Failure, Result, invalid, unsupported};
 
@@ -36,11 +36,7 @@ pub(crate) struct Parsed {
 pub(crate) enum Command {
     /// A query, or its `EXPLAIN`.
     Query(Statement),
-    /// It `replaces` entries if it was written as `SINK INTO`.
-    Insert {
-        statement: Statement,
-        replaces: bool,
-    },
+    Insert(Box<Insertion>),
     /// An update or a delete.
     Change(Box<Change>),
     Define(Definition),
@@ -56,6 +52,10 @@ pub(crate) fn parse(text: &str, parameters: &[SqlType]) -> Result<Parsed> {
     };
     if tokens.iter().filter(is_term).count() > MAX_TERMS {
         return Err(invalid(format!("a statement may have {MAX_TERMS} names, keywords and operators")));
+    }
+    // DataFusion would read the whole table.
+    if tokens.iter().any(|it| tokens::is_word(it, "TABLESAMPLE")) {
+        return Err(unsupported("TABLESAMPLE"));
     }
     let words =
         tokens.iter().filter_map(|it| if let Token::Word(word) = &it.token { Some(word.value.clone()) } else { None });
@@ -74,24 +74,24 @@ pub(crate) fn parse(text: &str, parameters: &[SqlType]) -> Result<Parsed> {
 
 /// The statements of a text that may have several, each with its first word in capitals.
 pub(crate) fn split(text: &str) -> Result<Vec<(String, String)>> {
-    let tokens =
-        Tokenizer::new(&GenericDialect, text).with_unescape(false).tokenize().map_err(|it| invalid(it.to_string()))?;
-    let statement = |tokens: &[Token]| {
-        let first = tokens.iter().position(|it| !matches!(it, Token::Whitespace(_)))?;
-        Some((tokens[first].to_string().to_uppercase(), tokens[first..].iter().map(Token::to_string).collect()))
+    // Each is cut from the text itself. To spell its tokens out again would undo the escapes in its strings.
+    let (mut offset, mut here) = (0, Location::new(1, 1));
+    let mut offset_of = |wanted: Location| {
+        while let Some(next) = text[offset..].chars().next().filter(|_| here < wanted) {
+            offset += next.len_utf8();
+            here =
+                if next == '\n' { Location::new(here.line + 1, 1) } else { Location::new(here.line, here.column + 1) };
+        }
+        offset
     };
-    Ok(tokens.split(|it| *it == Token::SemiColon).filter_map(statement).collect())
-}
-
-pub(crate) fn type_named(name: &str) -> Option<SqlType> {
-    SqlType::named(match &*name.to_ascii_uppercase() {
-        "INT" => "INTEGER",
-        "DEC" | "NUMERIC" => "DECIMAL",
-        "FLOAT" => "REAL",
-        "DOUBLE PRECISION" => "DOUBLE",
-        "CHARACTER VARYING" | "CHAR VARYING" => "VARCHAR",
-        other => other,
-    })
+    let statement = |tokens: &[TokenWithSpan]| {
+        let (first, last) = tokens.first().zip(tokens.last())?;
+        Some((
+            first.token.to_string().to_uppercase(),
+            text[offset_of(first.span.start)..offset_of(last.span.end)].into(),
+        ))
+    };
+    Ok(tokenize(text)?.split(|it| it.token == Token::SemiColon).filter_map(statement).collect())
 }
 
 fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
@@ -111,7 +111,7 @@ fn classify(statement: Statement, replaces: bool, words: &mut BTreeSet<String>) 
             Ok(Command::Query(statement))
         }
         _ if is_query(&statement) => Ok(Command::Query(statement)),
-        Statement::Insert(_) => Ok(Command::Insert { statement, replaces }),
+        Statement::Insert(insert) => Ok(Command::Insert(Box::new(Insertion::of(insert, replaces)?))),
         Statement::Update(_) | Statement::Delete(_) => Ok(Command::Change(Box::new(Change::of(statement, words)?))),
         other => Err(unsupported(&format!("`{}`", Vec::from_iter(other.to_string().split(' ').take(2)).join(" ")))),
     }

@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 
 use datafusion::sql::sqlparser::{
     ast::{
-        AssignmentTarget, BinaryOperator, Delete, ExcludeSelectItem, Expr, FromTable, Ident, ObjectName, Query, Select,
-        SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Statement, TableFactor, TableWithJoins, Update, Value,
-        VisitMut, VisitorMut,
+        AssignmentTarget, BinaryOperator, Delete, ExcludeSelectItem, Expr, FromTable, Ident, Insert, ObjectName, Query,
+        Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Statement, TableFactor, TableObject,
+        TableWithJoins, Update, Value, VisitMut, VisitorMut,
     },
     dialect::GenericDialect,
     parser::Parser,
@@ -17,6 +17,48 @@ use crate::{
     error::{Result, invalid, unsupported},
     table::{STORED_KEY, STORED_VALUE},
 };
+
+/// An `INSERT` or a `SINK INTO`.
+pub(crate) struct Insertion {
+    pub table: String,
+    /// If there are none, the rows are for the columns of `*`.
+    pub columns: Vec<String>,
+    /// The query for the rows.
+    pub source: Statement,
+    /// It was written as `SINK INTO`.
+    pub replaces: bool,
+    /// As it was written, from which the types of its parameters can be inferred.
+    pub whole: Statement,
+}
+
+impl Insertion {
+    pub(super) fn of(insert: Insert, replaces: bool) -> Result<Self> {
+        let Insert {
+            table: TableObject::TableName(table),
+            columns,
+            source: Some(source),
+            or: None,
+            on: None,
+            returning: None,
+            partitioned: None,
+            ignore: false,
+            overwrite: false,
+            replace_into: false,
+            ..
+        } = &insert
+        else {
+            return Err(unsupported("this form of INSERT; SINK INTO replaces entries"));
+        };
+        let (table, columns) = (name_of(table)?, columns.iter().map(name_of).collect::<Result<_>>()?);
+        Ok(Self {
+            table,
+            columns,
+            source: Statement::Query(source.clone()),
+            replaces,
+            whole: Statement::Insert(insert),
+        })
+    }
+}
 
 /// An `UPDATE` or a `DELETE`.
 pub(crate) struct Change {
@@ -58,7 +100,7 @@ impl Change {
             let AssignmentTarget::ColumnName(name) = &assignment.target else {
                 return Err(unsupported("SET of a tuple"));
             };
-            columns.push(last_part(name).ok_or_else(|| invalid("SET needs a column"))?.value.clone());
+            columns.push(name_of(name)?);
             values.push(assignment.value);
         }
         Ok(Self { table, columns, values, from, condition })
@@ -164,6 +206,10 @@ fn named(factor: &TableFactor) -> Option<(String, Ident)> {
     let TableFactor::Table { name, alias, .. } = factor else { return None };
     let name = last_part(name)?;
     Some((name.value.clone(), alias.as_ref().map_or(name, |alias| &alias.name).clone()))
+}
+
+fn name_of(name: &ObjectName) -> Result<String> {
+    Ok(last_part(name).ok_or_else(|| invalid(format!("`{name}` is no name")))?.value.clone())
 }
 
 fn last_part(name: &ObjectName) -> Option<&Ident> {

@@ -8,6 +8,7 @@ use crate::error::{Result, invalid};
 
 const MAX_PARAMETERS: usize = 65_535;
 const MAX_NESTED_CALLS: usize = 32;
+const MAX_DECIMAL_DIGITS: usize = 38;
 
 /// Says whether the statement began with `SINK`, which is now `INSERT`.
 pub(super) fn respell_sink(tokens: &mut [TokenWithSpan]) -> bool {
@@ -23,6 +24,11 @@ pub(super) fn respell(tokens: Vec<TokenWithSpan>, types: &[SqlType]) -> Result<(
             Token::Question => count + 1,
             Token::Placeholder(text) if text == "?" => count + 1,
             Token::Placeholder(text) => text[1..].parse().unwrap_or(0),
+            // Other numbers with a point are decimals.
+            Token::Number(text, _) if text.contains(['e', 'E']) || text.len() > MAX_DECIMAL_DIGITS => {
+                respelled.extend(tokenize(&format!("CAST('{text}' AS DOUBLE)"))?);
+                continue;
+            }
             _ => {
                 respelled.push(token);
                 continue;

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod json;
+mod replacing;
 
 use std::sync::Arc;
 
@@ -20,6 +21,9 @@ const UNBOUNDED: [&str; 3] = ["repeat", "lpad", "rpad"];
 pub(crate) fn register(state: &mut SessionState) -> Result<()> {
     for name in UNBOUNDED {
         state.deregister_udf(name)?;
+    }
+    for name in replacing::NAMES {
+        state.register_udf(Arc::new(replacing::Bounded(state.udf(name)?).into()))?;
     }
     for function in json::all().into_iter().chain(arithmetic::all()) {
         state.register_udf(function)?;

@@ -290,7 +290,7 @@ impl QueryParser for Preparer {
         }
         let describe = Request::Sql(SqlOp::Describe { text: settings::respelled(&text) });
         let Reply::Sql(page) = client_of(&self.0)?.backend().call(describe).await.map_err(failure)? else {
-            return Err(failure(crate::engine::broke_off()));
+            return Err(failure(crate::error::broke_off()));
         };
         let parameter = |(at, &kind)| {
             given.get(at).cloned().flatten().filter(|it| *it != Type::UNKNOWN).unwrap_or(values::postgres_type(kind))

@@ -1,6 +1,7 @@
 //! Cells in PostgreSQL's text and binary forms.
 
 use bytes::{BufMut, BytesMut};
+use datafusion::arrow::array::StringArray;
 use filbert_protocol::{Data, Error, ErrorKind, ObjectReader, Plain, Result, SqlColumn, SqlType};
 use jiff::{
     SignedDuration,
@@ -16,6 +17,8 @@ use pgwire::{
 };
 use postgres_types::{FromSql, ToSql};
 use rust_decimal::Decimal;
+
+use crate::cells::{arrow_type, cast_strictly, cells_of};
 
 /// PostgreSQL counts dates and times from here.
 const EPOCH: DateTime = civil::datetime(2000, 1, 1, 0, 0, 0, 0);
@@ -112,7 +115,6 @@ fn binary(cell: &Data, kind: &Type) -> Option<Vec<u8>> {
     })
 }
 
-/// Dates and times become text, which SQL reads as such wherever one is wanted.
 pub(super) fn parameter(bytes: &[u8], kind: &Type, is_binary: bool) -> Result<Data> {
     let text = if is_binary { text_of_binary(bytes, kind) } else { str::from_utf8(bytes).ok().map(Into::into) };
     let typed = |text: &str| {
@@ -129,10 +131,18 @@ pub(super) fn parameter(bytes: &[u8], kind: &Type, is_binary: bool) -> Result<Da
                 let mut writer = filbert_protocol::ObjectWriter::new(SqlType::Decimal.type_id());
                 return Some(writer.counted(&digits.to_signed_bytes_be()).int(scale.try_into().ok()?).finish());
             }
+            Type::DATE => return parsed(text, SqlType::Date),
+            Type::TIME => return parsed(text, SqlType::Time),
+            Type::TIMESTAMP => return parsed(text, SqlType::Timestamp),
+            Type::TIMESTAMPTZ => return parsed(text, SqlType::TimestampWithTimeZone),
             _ => Plain::Text(text),
         }))
     };
     text.as_deref().and_then(typed).ok_or_else(|| misfit(kind))
+}
+
+fn parsed(text: &str, kind: SqlType) -> Option<Data> {
+    cells_of(&cast_strictly(&StringArray::from(vec![text]), &arrow_type(kind)).ok()?).ok()?.pop()?
 }
 
 fn text_of_binary(bytes: &[u8], kind: &Type) -> Option<String> {

@@ -16,7 +16,7 @@ use datafusion::{
 use filbert_protocol::{MapOp, Name, Reply, Request};
 
 use super::{Fragment, Gathered, MapTable, fragment::can_travel};
-use crate::{engine::Context, error::Result, table::Table};
+use crate::{context::Context, error::Result, table::Table};
 
 /// `None` if the plan is best as it is.
 pub(crate) async fn distribute(context: &Context, plan: LogicalPlan) -> Result<Option<LogicalPlan>> {

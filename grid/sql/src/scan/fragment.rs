@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::narrowing::{self, Narrowing};
 use crate::{
-    engine::Context,
+    context::Context,
     error::{Result, misfit},
     table::{Column, Table, batch_of, schema_of},
 };

@@ -25,10 +25,7 @@ use super::{
     fragment::{Answer, Call, Position},
     narrowing::Narrowing,
 };
-use crate::{
-    engine::broke_off,
-    error::{Result, misfit},
-};
+use crate::error::{Result, broke_off, misfit};
 
 /// How long a scan goes on asking while no partition can be read.
 const RETRY_FOR: Duration = Duration::from_secs(15);

@@ -30,7 +30,7 @@ pub(crate) use fragment::run as run_fragment;
 use futures_util::TryStreamExt;
 
 use crate::{
-    engine::Context,
+    context::Context,
     table::{Table, schema_of},
 };
 

@@ -4,7 +4,7 @@ use datafusion::{
     logical_expr::{BinaryExpr, Expr, Operator, expr::InList},
     scalar::ScalarValue,
 };
-use filbert_protocol::{Comparison, Condition, Data, IndexSpec, SqlType};
+use filbert_protocol::{Comparison, Condition, Data, IndexSpec, Plain, SqlType};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -78,7 +78,7 @@ impl<'a> Test<'a> {
         let is_plain_name = self.column.field.as_ref().is_none_or(|field| !field.contains(['.', '[']));
         let is_indexed = indexes.iter().flat_map(|index| &index.attributes).any(|it| it == attribute);
         match (self.column.kind, self.comparison) {
-            _ if !is_indexed || !is_plain_name => None,
+            _ if !is_indexed || !is_plain_name || self.values.iter().any(is_ambiguous) => None,
             (TinyInt | SmallInt | Integer | BigInt | Double | Varchar | Boolean, Comparison::Equal) => {
                 Some(Condition::In(attribute.into(), self.values.into_iter().map(Some).collect()))
             }
@@ -88,6 +88,12 @@ impl<'a> Test<'a> {
             _ => None,
         }
     }
+}
+
+/// Whether SQL takes other numbers for this double: the other zero, or integers that round to it.
+fn is_ambiguous(value: &Data) -> bool {
+    const LARGEST_EXACT: f64 = (1_u64 << 53) as f64;
+    matches!(value.plain(), Some(Plain::F64(number)) if !(f64::MIN_POSITIVE..LARGEST_EXACT).contains(&number.abs()))
 }
 
 fn serialized(value: &ScalarValue, kind: SqlType) -> Option<Data> {

@@ -10,7 +10,7 @@ use filbert_protocol::{
 use filbert_query::{Schemas, fields_of};
 use futures_util::future::try_join_all;
 
-use super::{Column, Format, KEY, THIS, Table};
+use super::{Column, Format, KEY, STORED_KEY, STORED_VALUE, THIS, Table};
 use crate::error::Result;
 
 /// How many entries each partition gives.
@@ -36,8 +36,10 @@ pub(crate) async fn infer(tables: &Tables, name: &str) -> Result<Option<Table>> 
     let key = Side::of(entries.iter().map(|(key, _)| key), schemas)?;
     let value = Side::of(entries.iter().map(|(_, value)| value), schemas)?;
     let mut columns = key.columns(true);
-    let is_new = |column: &Column| columns.iter().all(|it| it.name != column.name);
-    columns.extend(Vec::from_iter(value.columns(false).into_iter().filter(is_new)));
+    for column in value.columns(false) {
+        let is_taken = columns.iter().any(|it| it.name == column.name);
+        columns.push(if is_taken { Column { name: column.path(), ..column } } else { column });
+    }
     let table =
         Table { name: name.into(), map, key: key.format, value: value.format, columns, options: BTreeMap::new() };
     Ok(Some(table.with_hidden_columns([key.whole, value.whole])))
@@ -122,7 +124,11 @@ impl Side {
             let kind = if *kind == SqlType::Null { SqlType::Varchar } else { *kind };
             Column { field: Some(name.clone()), ..Column::whole(name, of_key, kind) }
         };
-        self.fields.iter().filter(|(name, _)| !name.is_empty() && name != KEY && name != THIS).map(column).collect()
+        self.fields
+            .iter()
+            .filter(|(name, _)| !["", KEY, THIS, STORED_KEY, STORED_VALUE].contains(&name.as_str()))
+            .map(column)
+            .collect()
     }
 }
 

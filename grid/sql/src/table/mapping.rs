@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use filbert_protocol::{Name, Schema, SqlType};
 
-use super::{Column, Format, KEY, THIS, Table};
-use crate::error::{Result, invalid, unsupported};
+use super::{Column, Format, KEY, STORED_KEY, STORED_VALUE, THIS, Table};
+use crate::{
+    cells::type_named,
+    error::{Result, invalid, unsupported},
+};
 
 /// The formats that are one value, each with the Java class that stands for it.
 const PLAIN: [(SqlType, &str); 14] = [
@@ -51,6 +54,11 @@ impl Declaration {
         let (mut names, mut paths) = (BTreeSet::new(), BTreeSet::new());
         if let Some(twice) = columns.iter().find(|it| !names.insert(&it.name) || !paths.insert(it.path())) {
             return Err(invalid(format!("the column `{}` is declared twice", twice.name)));
+        }
+        if let Some(taken) =
+            [STORED_KEY, STORED_VALUE].into_iter().find(|&taken| columns.iter().any(|it| it.name == taken))
+        {
+            return Err(invalid(format!("the name `{taken}` is reserved")));
         }
         let Self { name, map, options, .. } = self;
         Ok(Table { name, map, key, value, columns, options }.with_hidden_columns([key_kind, value_kind]))
@@ -98,9 +106,7 @@ impl Declaration {
                 it == class || it.strip_prefix("java.lang.").is_some_and(|it| it.eq_ignore_ascii_case(primitive))
             })
         });
-        Ok(by_class
-            .map(|it| it.0)
-            .or(crate::dialect::type_named(format).filter(|kind| PLAIN.iter().any(|it| it.0 == *kind))))
+        Ok(by_class.map(|it| it.0).or(type_named(format).filter(|kind| PLAIN.iter().any(|it| it.0 == *kind))))
     }
 
     fn option(&self, key: &str) -> Result<&str> {

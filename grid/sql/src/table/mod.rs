@@ -1,9 +1,10 @@
 //! What a table is: a map, with the place of each column in its keys and values.
 //!
-//! A table is either declared ([`mapping`]) or read off some of the map's entries ([`inference`]).
+//! A table is either declared ([`mapping`]) or read off some of the map's entries ([`inference`]). [`reading`] fills its columns.
 
 mod inference;
 mod mapping;
+mod reading;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,12 +22,18 @@ use filbert_query::Schemas;
 pub(crate) use inference::{compact_schema_id, infer as sample, names_with_data};
 pub(crate) use mapping::{Declaration, DeclaredColumn};
 use parking_lot::Mutex;
+use reading::ColumnBuilder;
+pub(crate) use reading::scalar_of;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cells::{ColumnBuilder, arrow_type},
+    cells::arrow_type,
     error::{Result, invalid},
 };
+
+/// Every table is in this schema of this catalog, as in Hazelcast.
+pub(crate) const CATALOG: &str = "hazelcast";
+pub(crate) const SCHEMA: &str = "public";
 
 pub(crate) const KEY: &str = "__key";
 pub(crate) const THIS: &str = "this";
@@ -70,11 +77,13 @@ pub(crate) struct Column {
     pub field: Option<String>,
     /// It is not among the columns of `*`.
     pub is_hidden: bool,
+    /// It is all of a plain key, so that an entry is looked up by its value. A key of any other type would be missed.
+    pub names_entry: bool,
 }
 
 impl Column {
     pub(crate) fn whole(name: &str, of_key: bool, kind: SqlType) -> Self {
-        Self { name: name.into(), kind, of_key, field: None, is_hidden: false }
+        Self { name: name.into(), kind, of_key, field: None, is_hidden: false, names_entry: false }
     }
 
     /// Its attribute, as a predicate or an index names it.
@@ -95,6 +104,9 @@ impl Table {
                 self.columns.push(Column { is_hidden: true, ..Column::whole(name, of_key, kind) });
             }
         }
+        for column in &mut self.columns {
+            column.names_entry = column.of_key && column.field.is_none() && self.key == Format::Plain(column.kind);
+        }
         self
     }
 
@@ -113,9 +125,7 @@ impl Table {
         use SqlType::{BigInt, Boolean, Date, Integer, SmallInt, TinyInt, Varchar};
         // Equal values of the other types can have different bytes.
         let is_exact = matches!(column.kind, Varchar | Boolean | TinyInt | SmallInt | Integer | BigInt | Date);
-        let is_key = column.of_key && column.field.is_none();
-        (is_key && (is_exact && self.key == Format::Plain(column.kind) || column.name == STORED_KEY))
-            .then_some(column.kind)
+        (is_exact && column.names_entry || column.name == STORED_KEY).then_some(column.kind)
     }
 
     pub(crate) fn to_data(&self) -> Result<Data> {

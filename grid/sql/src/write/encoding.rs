@@ -85,6 +85,11 @@ fn json_object(fields: &[(&str, Option<&Data>)], old: Option<&Data>) -> Result<D
 /// Any text can be cast to JSON, so it is checked here. It could otherwise add members to the object around it.
 fn json_of(cell: Option<&Data>) -> Result<String> {
     let Some(cell) = cell else { return Ok("null".into()) };
+    match cell.plain() {
+        Some(Plain::F32(number)) if !number.is_finite() => return Err(misfit(format!("JSON has no number {number}"))),
+        Some(Plain::F64(number)) if !number.is_finite() => return Err(misfit(format!("JSON has no number {number}"))),
+        _ => {}
+    }
     let json = cell.to_sql_json().filter(|json| serde_json::from_str::<&RawValue>(json).is_ok());
     json.ok_or_else(|| misfit("a value of the type JSON is not valid JSON"))
 }

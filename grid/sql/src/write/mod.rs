@@ -9,23 +9,21 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use datafusion::{
     arrow::{
-        array::RecordBatch,
-        compute::{CastOptions, cast_with_options},
+        array::{ArrayRef, RecordBatch, new_null_array},
         datatypes::DataType,
     },
     common::tree_node::TreeNodeRecursion,
-    logical_expr::{DmlStatement, LogicalPlan},
-    sql::sqlparser::ast::Statement,
+    logical_expr::LogicalPlan,
 };
 use encoding::Encoder;
 use filbert_protocol::{Cells, Data, Error, ErrorKind, MapOp, Reply, Request, SqlType, Thread};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    cells::{arrow_type, rows_of},
-    dialect::Change,
+    cells::{arrow_type, cast_strictly, rows_of},
+    dialect::{Change, Insertion},
     error::{Failure, Result, invalid, misfit, unsupported},
-    statement::{Planned, Planner},
+    planner::{Planned, Planner},
     table::{Column, Table},
 };
 
@@ -42,17 +40,16 @@ struct Writes<'a> {
     count: AtomicU64,
 }
 
-pub(crate) async fn insert(planner: &Planner<'_>, statement: Statement, replaces: bool) -> Result<u64> {
-    let named = if let Statement::Insert(insert) = &statement { insert.columns.len() } else { 0 };
-    let Planned { plan: LogicalPlan::Dml(DmlStatement { table_name, input, .. }), tables } =
-        planner.plan(statement).await?
-    else {
-        return Err(unsupported("this form of INSERT"));
-    };
-    let table = tables.get(table_name.table()).ok_or_else(|| invalid(format!("`{table_name}` cannot be written")))?;
-    let columns = Vec::from_iter(input.schema().fields().iter().filter_map(|field| table.column(field.name())));
-    if named == 0 && columns.iter().any(|column| column.is_hidden) {
-        return Err(invalid("an INSERT that names `__key` or `this` of a record needs a list of columns"));
+pub(crate) async fn insert(planner: &Planner<'_>, insertion: Insertion) -> Result<u64> {
+    let Insertion { table, columns, source, replaces, .. } = insertion;
+    let table = &*planner.context.directory.find(&planner.context.tables, &table).await?;
+    let visible = || table.columns.iter().filter(|column| !column.is_hidden);
+    let given = if columns.is_empty() { visible().collect() } else { columns_named(table, &columns)? };
+    // The others are written as nulls.
+    let columns = Vec::from_iter(given.iter().copied().chain(visible().filter(|column| !given.contains(column))));
+    let Planned { plan: input, tables } = planner.plan(source).await?;
+    if input.schema().fields().len() != given.len() {
+        return Err(invalid(format!("each row of this INSERT needs {} values", given.len())));
     }
     let mut reads_itself = false;
     input.apply_with_subqueries(|node| {
@@ -61,7 +58,7 @@ pub(crate) async fn insert(planner: &Planner<'_>, statement: Statement, replaces
         Ok(TreeNodeRecursion::Continue)
     })?;
     let writes = Writes::begin(planner, table).await?;
-    let mut batches = planner.run(input.as_ref().clone()).await?.err_into::<Failure>().boxed();
+    let mut batches = planner.run(input).await?.err_into::<Failure>().boxed();
     if reads_itself {
         let all = batches.try_fold((Vec::new(), 0), async |(mut all, bytes), batch| {
             let bytes = bytes + batch.get_array_memory_size();
@@ -77,14 +74,15 @@ pub(crate) async fn insert(planner: &Planner<'_>, statement: Statement, replaces
     let write_all = async {
         while let Some(batch) = batches.try_next().await? {
             let encoder = Encoder { table, columns: &columns, schemas: planner.context.tables.schemas() };
-            let insertion = |row: Cells| {
+            let insertion = |mut row: Cells| {
+                row.resize(columns.len(), None);
                 let (key, value, by) = (encoder.key(&row)?, encoder.value(&row, None)?, Thread::NONE);
                 Ok(match replaces {
                     true => MapOp::Set { key, value, by, ttl: None, max_idle: None },
                     false => MapOp::PutIfAbsent { key, value, by, ttl: None, max_idle: None },
                 })
             };
-            let rows = rows_for(&batch, &columns)?;
+            let rows = rows_for(&batch, &given)?;
             if !writes.send(rows.into_iter().map(insertion).collect::<Result<_>>()?).await?.is_empty() {
                 return Err(misfit("Duplicate key"));
             }
@@ -95,12 +93,11 @@ pub(crate) async fn insert(planner: &Planner<'_>, statement: Statement, replaces
 }
 
 pub(crate) async fn change(planner: &Planner<'_>, change: &Change) -> Result<u64> {
-    let table = &*planner.context.engine.directory.find(&planner.context.tables, &change.table).await?;
-    let settable = |name: &String| match table.column(name) {
-        Some(column) if column.of_key => Err(invalid(format!("Cannot update '{name}', which is a part of the key"))),
-        column => column.ok_or_else(|| invalid(format!("Column '{name}' not found in table '{}'", table.name))),
-    };
-    let columns = change.columns.iter().map(settable).collect::<Result<Vec<_>>>()?;
+    let table = &*planner.context.directory.find(&planner.context.tables, &change.table).await?;
+    let columns = columns_named(table, &change.columns)?;
+    if let Some(Column { name, .. }) = columns.iter().find(|column| column.of_key) {
+        return Err(invalid(format!("Cannot update '{name}', which is a part of the key")));
+    }
     let writes = Writes::begin(planner, table).await?;
     let write_all = async {
         let mut changed = writes.change(change, &columns, None).await?;
@@ -119,20 +116,41 @@ pub(crate) async fn change(planner: &Planner<'_>, change: &Change) -> Result<u64
     writes.conclude(write_all.await)
 }
 
-/// A batch's rows, with each value in the type of the column that it is for.
-fn rows_for(batch: &RecordBatch, columns: &[&Column]) -> Result<Vec<Cells>> {
-    let first = batch.num_columns() - columns.len();
-    let cast = |(at, array): (usize, &datafusion::arrow::array::ArrayRef)| {
-        let Some(column) = at.checked_sub(first).map(|at| columns[at]) else { return Ok(("", array.clone())) };
-        if column.kind == SqlType::Object && array.logical_null_count() < array.len() {
-            return Err(unsupported("writes to a column of the type OBJECT"));
-        }
-        let kind = if column.kind == SqlType::Object { DataType::Null } else { arrow_type(column.kind) };
-        let array =
-            if kind.is_null() { datafusion::arrow::array::new_null_array(&kind, array.len()) } else { array.clone() };
-        Ok(("", cast_with_options(&array, &kind, &CastOptions { safe: false, ..CastOptions::default() })?))
+fn columns_named<'a>(table: &'a Table, names: &[String]) -> Result<Vec<&'a Column>> {
+    let column = |(at, name): (usize, &String)| match table.column(name) {
+        Some(_) if names[..at].contains(name) => Err(invalid(format!("Column '{name}' is given twice"))),
+        column => column.ok_or_else(|| invalid(format!("Column '{name}' not found in table '{}'", table.name))),
     };
-    rows_of(&RecordBatch::try_from_iter(batch.columns().iter().enumerate().map(cast).collect::<Result<Vec<_>>>()?)?)
+    names.iter().enumerate().map(column).collect()
+}
+
+/// A batch's rows, with its last values in the types of the columns that they are for.
+fn rows_for(batch: &RecordBatch, columns: &[&Column]) -> Result<Vec<Cells>> {
+    let (kept, values) = batch.columns().split_at(batch.num_columns() - columns.len());
+    let values =
+        values.iter().zip(columns).map(|(values, column)| fitted(values, column)).collect::<Result<Vec<_>>>()?;
+    rows_of(&RecordBatch::try_from_iter(kept.iter().cloned().chain(values).map(|array| ("", array)))?)
+}
+
+fn fitted(values: &ArrayRef, column: &Column) -> Result<ArrayRef> {
+    let (from, to) = (values.data_type(), arrow_type(column.kind));
+    if column.kind == SqlType::Object {
+        let nulls =
+            (values.logical_null_count() == values.len()).then(|| new_null_array(&DataType::Null, values.len()));
+        return nulls.ok_or_else(|| unsupported("writes to a column of the type OBJECT"));
+    }
+    // Only by way of text does a decimal become the nearest float, or a float the decimal that it is written as.
+    let via_text = from.is_decimal() && to.is_floating() || from.is_floating() && to.is_decimal();
+    let fitted = if via_text {
+        cast_strictly(&cast_strictly(values, &DataType::Utf8)?, &to)
+    } else {
+        cast_strictly(values, &to)
+    }?;
+    if to.is_integer() && (from.is_floating() || from.is_decimal()) && *cast_strictly(&fitted, from)? != **values {
+        let Column { name, kind, .. } = column;
+        return Err(misfit(format!("the column `{name}` is {}, and would lose a value's fraction", kind.name())));
+    }
+    Ok(fitted)
 }
 
 impl<'a> Writes<'a> {

@@ -156,6 +156,6 @@ impl Sql {
 
 impl Parts {
     fn engine(&self) -> Result<Arc<dyn Engine>> {
-        self.engine.clone().ok_or_else(|| Error::unsupported(NO_ENGINE))
+        self.engine.clone().ok_or_else(|| Error::needs_sql(NO_ENGINE))
     }
 }

@@ -20,7 +20,8 @@ pub(super) struct Draft {
     sequences: BTreeMap<Structure, Sequence>,
     /// The attempt that each partition offered with its last claim.
     pub(super) attempts: BTreeMap<PartitionId, Attempt>,
-    charge: Charge,
+    /// The same bytes, to the budgets of the member and of the connection.
+    charges: [Charge; 2],
 }
 
 /// A key of a map or multimap, or an item of a set or list. Its contents are as in [`Part::reads`].
@@ -64,9 +65,9 @@ impl Key {
 }
 
 impl Draft {
-    pub(super) fn new(budget: &Arc<Budget>) -> Self {
-        let charge = budget.charge(OVERHEAD * 8);
-        Self { keys: BTreeMap::new(), sequences: BTreeMap::new(), attempts: BTreeMap::new(), charge }
+    pub(super) fn new(budgets: [&Arc<Budget>; 2]) -> Self {
+        let charges = budgets.map(|budget| budget.charge(OVERHEAD * 8));
+        Self { keys: BTreeMap::new(), sequences: BTreeMap::new(), attempts: BTreeMap::new(), charges }
     }
 
     pub(super) fn key(&self, structure: &Structure, key: &Data) -> Option<&Key> {
@@ -86,7 +87,9 @@ impl Draft {
                 )));
             }
             None => {
-                self.count(key.size() + seen.iter().map(Data::size_in_list).sum::<usize>() + OVERHEAD);
+                self.count(
+                    structure.name.len() + key.size() + seen.iter().map(Data::size_in_list).sum::<usize>() + OVERHEAD,
+                );
                 let new = Key { seen, written: None, is_claimed };
                 self.keys.entry(structure.clone()).or_default().insert(key.clone(), new);
             }
@@ -100,10 +103,13 @@ impl Draft {
         let size = |contents: &[Data]| contents.iter().map(Data::size_in_list).sum::<usize>();
         let added = size(&contents);
         let replaced = known.written.replace((contents, ttl)).map_or(0, |(old, _)| size(&old));
-        self.charge.set(self.charge.amount() + added - replaced);
+        self.charges.iter_mut().for_each(|charge| charge.set(charge.amount() + added - replaced));
     }
 
     pub(super) fn sequence(&mut self, structure: &Structure) -> &mut Sequence {
+        if !self.sequences.contains_key(structure) {
+            self.count(structure.name.len() + OVERHEAD);
+        }
         self.sequences.entry(structure.clone()).or_default()
     }
 
@@ -118,19 +124,19 @@ impl Draft {
     }
 
     fn count(&mut self, bytes: usize) {
-        self.charge.set(self.charge.amount() + bytes);
+        self.charges.iter_mut().for_each(|charge| charge.set(charge.amount() + bytes));
     }
 
     pub(super) fn check_size(&self) -> Result<()> {
-        if self.charge.amount() > MAX_BYTES {
+        if self.charges[0].amount() > MAX_BYTES {
             let limit = MAX_BYTES >> 20;
             return Err(Error::new(
                 ErrorKind::Full,
                 format!("a transaction may read and write {limit} MiB, so it is rolled back"),
             ));
         }
-        match self.charge.budget().is_spent() {
-            true => Err(Error::conflict("this member's open transactions hold too much")),
+        match self.charges.iter().any(|charge| charge.budget().is_spent()) {
+            true => Err(Error::conflict("the open transactions of this member or connection hold too much")),
             false => Ok(()),
         }
     }

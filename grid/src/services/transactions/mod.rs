@@ -54,6 +54,18 @@ pub(crate) struct Transactions {
     finished: Mutex<BTreeMap<PartitionId, Vec<Attempt>>>,
 }
 
+/// The connection that transactions are begun on. It may hold a quarter of the member's budget.
+pub(super) struct Owner {
+    gone: CancellationToken,
+    budget: Arc<Budget>,
+}
+
+impl Owner {
+    pub(super) fn until(gone: CancellationToken) -> Self {
+        Self { gone, budget: Budget::new(MAX_BYTES / 4) }
+    }
+}
+
 struct Transaction {
     id: TransactionId,
     by: Thread,
@@ -80,10 +92,10 @@ impl Transactions {
         this
     }
 
-    /// A transaction that is begun here ends when `gone` is cancelled.
-    pub(super) async fn control(self: &Arc<Self>, op: TransactionOp, gone: &CancellationToken) -> Result<Reply> {
+    /// A transaction that is begun here ends with its caller's connection.
+    pub(super) async fn control(self: &Arc<Self>, op: TransactionOp, owner: &Owner) -> Result<Reply> {
         match op {
-            TransactionOp::Begin { timeout, by, .. } => self.begin(timeout, by, gone.clone()).map(Reply::Transaction),
+            TransactionOp::Begin { timeout, by, .. } => self.begin(timeout, by, owner).map(Reply::Transaction),
             TransactionOp::Commit { id } => self.commit(id, true).await.map(|()| Reply::Done),
             TransactionOp::Verify { id } => self.commit(id, false).await.map(|()| Reply::Done),
             TransactionOp::RollBack { id } => {
@@ -114,9 +126,9 @@ impl Transactions {
         Ok(self.find(id)?.draft.lock().await.written_entries(map))
     }
 
-    fn begin(self: &Arc<Self>, timeout: Duration, by: Thread, gone: CancellationToken) -> Result<TransactionId> {
-        if self.budget.is_spent() {
-            return Err(Error::unavailable("this member has too many open transactions"));
+    fn begin(self: &Arc<Self>, timeout: Duration, by: Thread, owner: &Owner) -> Result<TransactionId> {
+        if self.budget.is_spent() || owner.budget.is_spent() {
+            return Err(Error::unavailable("this member or connection has too many open transactions"));
         }
         if !self.cluster.lease().is_held(self.host.now()) || self.cluster.is_leaving() {
             return Err(Error::unavailable("this member is leaving or has no lease; ask another"));
@@ -126,12 +138,12 @@ impl Transactions {
             id,
             by,
             ended: CancellationToken::new(),
-            draft: Draft::new(&self.budget).into(),
+            draft: Draft::new([&self.budget, &owner.budget]).into(),
             visited: Mutex::default(),
             waits_for: Mutex::default(),
         });
         self.open.lock().insert(id, transaction.clone());
-        let (this, deadline) = (self.clone(), Instant::now() + timeout.min(MAX_DURATION));
+        let (this, gone, deadline) = (self.clone(), owner.gone.clone(), Instant::now() + timeout.min(MAX_DURATION));
         self.host.spawn(async move {
             tokio::select! {
                 biased;

@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::data::router::Timeouts;
+use crate::services::transactions::Owner;
 
 /// One client's connection, or this process.
 pub(crate) struct Origin {
@@ -29,6 +30,7 @@ pub(crate) struct Origin {
     pub(super) timeouts: Timeouts,
     /// Cancelled when the connection closes.
     pub(crate) gone: CancellationToken,
+    pub(super) transactions: Owner,
     lines: Mutex<Lines>,
     has_lines: AtomicBool,
 }
@@ -55,7 +57,16 @@ pub(super) struct Place {
 impl Origin {
     pub(crate) fn new(client: Uuid, sequencer: Arc<Sequencer>, timeouts: Timeouts) -> Arc<Self> {
         let gone = CancellationToken::new();
-        Arc::new(Self { client, sequencer, timeouts, gone, lines: Mutex::default(), has_lines: false.into() })
+        let transactions = Owner::until(gone.clone());
+        Arc::new(Self {
+            client,
+            sequencer,
+            timeouts,
+            gone,
+            transactions,
+            lines: Mutex::default(),
+            has_lines: false.into(),
+        })
     }
 
     pub(in crate::services) fn client(&self) -> Uuid {

@@ -16,7 +16,7 @@ pub(super) async fn serve(context: &Context, request: Request) -> Result<Reply> 
     let transactions = &context.parts.transactions;
     let structure = request.structure().map(|(kind, name)| Structure::new(kind, name));
     match (request, structure) {
-        (Request::Transaction(op), _) => transactions.control(op, &context.origin.gone).await,
+        (Request::Transaction(op), _) => transactions.control(op, &context.origin.transactions).await,
         (Request::Transacted(map, id, op), Some(structure)) => {
             check_is_plain(context, &structure)?;
             match op {

@@ -43,6 +43,7 @@ record HazelcastCluster(HazelcastInstance member) implements Cluster {
                 .setProperty("hazelcast.event.thread.count", "1")
                 .setProperty("hazelcast.internal.map.expiration.task.period.seconds", "1")
                 .setProperty("hazelcast.internal.map.expiration.cleanup.operation.count", "271");
+        config.getJetConfig().setEnabled(part == Subject.Part.SQL);
         NetworkConfig network = config.getNetworkConfig().setPort(FIRST_PORT);
         network.getInterfaces().setEnabled(true).addInterface("127.0.0.1");
         JoinConfig join = network.getJoin();

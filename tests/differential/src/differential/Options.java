@@ -16,7 +16,8 @@ record Options(
         boolean selfCheck) {
 
     private static final String USAGE = """
-            usage: tests/differential/run [OPTION]...
+            usage: tests/differential/run [--sql] [OPTION]...
+              --sql          compares SQL alone, for which FILBERT must name a binary that has it
               --seed N       decides every operation (default 1)
               --count N      operations for each scenario (default 600)
               --only PREFIX  runs only the scenarios whose names start so

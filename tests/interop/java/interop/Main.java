@@ -13,6 +13,7 @@ public final class Main {
             Map.entry("coordination", Coordination::run),
             Map.entry("catalogs", Catalogs::run),
             Map.entry("connection", Connection::run),
+            Map.entry("transactions", Transactions::run),
             Map.entry("refusals", Refusals::run),
             Map.entry("failover", Failover::run),
             Map.entry("restarts", Restarts::run),

@@ -11,7 +11,6 @@ import com.hazelcast.map.IMap;
 import com.hazelcast.nio.serialization.HazelcastSerializationException;
 import com.hazelcast.query.Predicate;
 import com.hazelcast.query.Predicates;
-import com.hazelcast.transaction.TransactionContext;
 import interop.Harness.Scene;
 import java.io.IOException;
 import java.io.Serializable;
@@ -60,16 +59,6 @@ final class Refusals {
         });
         scenario("Refusal", "SQL", s -> refused(s, UnsupportedOperationException.class,
                 () -> s.client().getSql().execute("SELECT 1").close()));
-        scenario("Refusal", "operations in a transaction", s -> {
-            // Spring Boot's health check commits an empty one.
-            String answer = s.client().executeTransaction(empty -> "committed");
-            assertThat(answer).isEqualTo("committed");
-            TransactionContext transaction = s.client().newTransactionContext();
-            transaction.beginTransaction();
-            refused(s, UnsupportedOperationException.class, () -> transaction.getMap(s.name()).set("nuts", 1));
-            transaction.rollbackTransaction();
-            assertThat(s.client().getMap(s.name()).isEmpty()).isTrue();
-        });
         scenario("Refusal", "Jet", s -> refused(s, UnsupportedOperationException.class,
                 () -> s.client().getJet().getJobs()));
     }

@@ -160,7 +160,7 @@ impl Primary {
         for Part { structure, mutations, .. } in parts.iter().filter(|part| !part.mutations.is_empty()) {
             let write = contents.structures.effects_of(structure, mutations, self.context(contents, conditions));
             evictions.extend(self.make_room(contents, request, &write, conditions, out)?);
-            // It is counted again if it is applied.
+            // It is counted again once it is prepared or applied.
             self.limits.recount(&write, &contents.structures, &self.settings);
         }
         Ok(evictions)

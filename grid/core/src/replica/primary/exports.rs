@@ -12,7 +12,11 @@ const MAX_EXPORTS: usize = 4;
 const IDLE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Exports(Vec<Export>);
+pub(super) struct Exports {
+    open: Vec<Export>,
+    /// The export that was last asked for, and when that first was.
+    asked: Option<(u64, Moment)>,
+}
 
 struct Export {
     /// Chosen by its reader.
@@ -26,7 +30,7 @@ struct Export {
 impl Exports {
     /// The first page begins an export, and an answer of none ends it.
     pub(super) fn read(&mut self, id: u64, number: u32, structures: &Structures, now: Moment) -> Result<Reply> {
-        let known = self.0.iter().position(|export| export.id == id).map(|at| self.0.swap_remove(at));
+        let known = self.open.iter().position(|export| export.id == id).map(|at| self.open.swap_remove(at));
         let mut export = match known {
             Some(export) if export.next_page == number => export,
             _ if number > 0 => {
@@ -35,7 +39,10 @@ impl Exports {
                     "the partition has moved, or a page was lost; begin it again",
                 ));
             }
-            _ if self.0.len() >= MAX_EXPORTS => return Err(Error::unavailable("too many backups are being taken")),
+            _ if self.open.len() >= MAX_EXPORTS => return Err(Error::unavailable("too many backups are being taken")),
+            _ if self.must_wait(id, structures, now) => {
+                return Err(Error::unavailable("a transaction is being committed"));
+            }
             _ => Export { id, next_page: 0, effects: Parts::of(structures.backup(now)), taken: now, last_read: now },
         };
         let part = export.effects.next(PART_BYTES);
@@ -43,11 +50,17 @@ impl Exports {
             return Ok(Reply::Value(None));
         }
         let page = page::encode(part.into_iter().map(|effect| effect.aged(now - export.taken)).collect());
-        self.0.push(Export { next_page: number.wrapping_add(1), last_read: now, ..export });
+        self.open.push(Export { next_page: number.wrapping_add(1), last_read: now, ..export });
         Ok(Reply::Value(Some(page)))
     }
 
+    /// What was prepared before the backup began may have been acknowledged, so the backup must have it.
+    fn must_wait(&mut self, id: u64, structures: &Structures, now: Moment) -> bool {
+        self.asked.take_if(|(asked, _)| *asked != id);
+        structures.has_prepared_before(self.asked.get_or_insert((id, now)).1)
+    }
+
     pub(super) fn expire(&mut self, now: Moment) {
-        self.0.retain(|export| now - export.last_read < IDLE);
+        self.open.retain(|export| now - export.last_read < IDLE);
     }
 }

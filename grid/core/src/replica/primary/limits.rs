@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use filbert_protocol::{Data, Error, ErrorKind, Moment, Name, Request, Result};
+use filbert_protocol::{Data, Error, ErrorKind, Kind, Moment, Name, Request, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 
 pub(super) struct MapLimits {
     quotas: Arc<Quotas>,
-    /// What the quotas count for this partition, of each map that has a limit.
+    /// What the quotas count for this partition, of each map that has a limit. That includes what transactions have prepared.
     counted: BTreeMap<Name, Amount>,
 }
 
@@ -60,7 +60,7 @@ impl MapLimits {
             Ruling::Refused(Amount { entries: 0, .. }) => return Err(full("max-bytes")),
             Ruling::Refused(_) => return Err(full("max-entries")),
         };
-        self.counted.insert(map.clone(), (part + amount).less(evicted));
+        self.counted.insert(map.clone(), (part + structures.prepared_growth(map) + amount).less(evicted));
         Ok(evicted)
     }
 
@@ -74,6 +74,7 @@ impl MapLimits {
         {
             match &run[0] {
                 Effect::Map(map, _) => self.count(map, structures, settings),
+                Effect::Transaction(id, _) if id.kind == Kind::Map => self.count(&id.name, structures, settings),
                 Effect::Wipe => self.recount_all(structures, settings),
                 _ => {}
             }
@@ -87,7 +88,11 @@ impl MapLimits {
     }
 
     fn count(&mut self, map: &Name, structures: &Structures, settings: &Settings) {
-        let now = if settings.limits(map) { structures.part_of(map).amount } else { Amount::NONE };
+        let now = if settings.limits(map) {
+            structures.part_of(map).amount + structures.prepared_growth(map)
+        } else {
+            Amount::NONE
+        };
         let before = if now == Amount::NONE { self.counted.remove(map) } else { self.counted.insert(map.clone(), now) };
         if before.unwrap_or_default() != now {
             self.quotas.change(map, before.unwrap_or_default(), now);

@@ -97,10 +97,8 @@ impl Primary {
                 match self.obstacle_to(contents, Holder { transaction, by }, parts, conditions) {
                     Some(obstacle) => (obstacle, None),
                     None => {
-                        let context = self.context(contents, conditions);
-                        let own =
-                            parts.iter().flat_map(|it| structures.effects_of(&it.structure, &it.mutations, context));
-                        let effects = own.chain(decision.iter().flat_map(Structures::decision));
+                        let own = structures.commitment(parts, self.context(contents, conditions));
+                        let effects = own.into_iter().chain(decision.iter().flat_map(Structures::decision));
                         (Plan::write(Reply::Flag(true), effects), Some(transaction))
                     }
                 }

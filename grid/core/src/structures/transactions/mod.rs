@@ -15,11 +15,11 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{Attempt, Data, Decision, Kind, Moment, Mutation, Part, PartitionId};
+use filbert_protocol::{Attempt, Data, Decision, Kind, Moment, Mutation, Name, Part, PartitionId};
 pub(crate) use holds::{Keys, Reach};
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Effects, Events, Footprint, Stored, Structure, StructureId, Structures, structure::copied};
+use super::{Amount, Effects, Events, Footprint, Stored, Structure, StructureId, Structures, map, structure::copied};
 use crate::settings::persistence::{Mode, Policy};
 
 #[derive(Default)]
@@ -58,6 +58,8 @@ pub enum Effect {
         participants: Vec<PartitionId>,
     },
     Forget(Attempt),
+    /// Changes nothing. It makes the write that commits wait for the disks, as the other steps do.
+    Commit,
 }
 
 /// What a coordinator has left unfinished in a partition.
@@ -87,6 +89,30 @@ impl Structures {
             let read = reads.iter().map(|(key, _)| key.clone()).collect();
             effect_on(structure, Effect::Prepare { attempt, read, mutations: mutations.clone() })
         })
+    }
+
+    /// The effects of parts that are committed with no preparation.
+    pub(crate) fn commitment(&self, parts: &[Part], context: super::Context) -> Vec<super::Effect> {
+        let effects = |Part { structure, mutations, .. }: &Part| {
+            self.effects_of(structure, mutations, context).into_iter().chain([effect_on(structure, Effect::Commit)])
+        };
+        parts.iter().filter(|part| !part.mutations.is_empty()).flat_map(effects).collect()
+    }
+
+    /// How much a map will grow here if all that is prepared commits.
+    pub(crate) fn prepared_growth(&self, name: &Name) -> Amount {
+        let attempts = self.has_prepared().then(|| self.transactions.prepared.get(&StructureId::new(Kind::Map, name)));
+        let growth = |mutation: &Mutation| match mutation {
+            Mutation::Put { key, value, .. } => {
+                self.growth_by(&[super::Effect::Map(name.clone(), map::put(key, value, None))])
+            }
+            _ => Amount::NONE,
+        };
+        attempts.flatten().into_iter().flat_map(BTreeMap::values).flat_map(|it| &it.mutations).map(growth).sum()
+    }
+
+    pub(crate) fn has_prepared_before(&self, moment: Moment) -> bool {
+        self.transactions.prepared.values().flat_map(BTreeMap::values).any(|it| it.since <= moment)
     }
 
     pub(crate) fn decision(decision: &Decision) -> impl Iterator<Item = super::Effect> {
@@ -146,6 +172,7 @@ impl Structure for Transactions {
                 self.decisions.entry(*attempt).or_insert_with(new).structures.insert(id.clone());
             }
             Effect::Forget(attempt) => _ = self.decisions.remove(attempt),
+            Effect::Commit => {}
         }
     }
 

@@ -2,6 +2,7 @@ package differential.scenarios;
 
 import static differential.scenarios.Subject.Part.COORDINATION;
 import static differential.scenarios.Subject.Part.DATA;
+import static differential.scenarios.Subject.Part.SQL;
 
 import differential.Scenario;
 import differential.Stage;
@@ -11,8 +12,8 @@ import java.util.function.Function;
 
 /** A scenario by name. One of its steps takes as long as {@code cost} ordinary ones, and it gets that many fewer. */
 public record Subject(String name, Part part, int cost, Function<Stage, Scenario<?>> scenario) {
-    /** Which Hazelcast is the reference: 5.7 for data, and 5.4, the last with an open CP subsystem. */
-    public enum Part { DATA, COORDINATION }
+    /** Which Hazelcast is the reference: 5.7 for data and SQL, and 5.4, the last with an open CP subsystem. */
+    public enum Part { DATA, SQL, COORDINATION }
 
     private Subject(String name, Part part, Function<Stage, Scenario<?>> scenario) {
         this(name, part, 1, scenario);
@@ -52,6 +53,9 @@ public record Subject(String name, Part part, int cost, Function<Stage, Scenario
                 new Subject("pn-counter", DATA, 2, PnCounterScenario::new),
                 new Subject("cardinality-estimator", DATA, 2, EstimatorScenario::new),
                 new Subject("flake-ids", DATA, 8, FlakeIdScenario::new),
+                new Subject("transactions", DATA, 2, TransactionScenario::new),
+                new Subject("sql-json", SQL, 3, stage -> new SqlScenario(stage, "json-flat")),
+                new Subject("sql-compact", SQL, 3, stage -> new SqlScenario(stage, "compact")),
                 new Subject("cp-lock", COORDINATION, FencedLockScenario::new),
                 new Subject("cp-long", COORDINATION, 2, AtomicLongScenario::new),
                 new Subject("cp-reference", COORDINATION, 2, AtomicReferenceScenario::new),

@@ -173,11 +173,11 @@ class StockClientTest {
     }
 
     @Test
-    void anEmptyTransactionCommitsOrRollsBack() {
+    void anEmptyTransactionCommitsAndAnotherRollsBack() {
         assertEquals("up", client.executeTransaction(context -> "up"));
         TransactionContext transaction = client.newTransactionContext();
         transaction.beginTransaction();
-        assertThrows(UnsupportedOperationException.class, () -> transaction.getMap("untouched").put("a", 1));
+        transaction.getMap("untouched").put("a", 1);
         transaction.rollbackTransaction();
         assertNull(client.getMap("untouched").get("a"));
     }

@@ -2,23 +2,21 @@
 
 use std::{borrow::Cow, sync::Arc};
 
+use bigdecimal::BigDecimal;
 use datafusion::{
-    arrow::{
-        array::{ArrayRef, BinaryBuilder, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder},
-        compute::{CastOptions, cast_with_options},
-    },
+    arrow::array::{ArrayRef, BinaryBuilder, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder},
     scalar::ScalarValue,
 };
-use filbert_protocol::{Data, ObjectReader, SqlType, type_id};
-use filbert_query::{Cell, Field, Row, Schemas};
+use filbert_protocol::{Data, ObjectReader, Plain, SqlType, type_id};
+use filbert_query::{Cell, Field, Row, Schemas, json_members};
 
-use super::arrow_type;
+use super::Column;
 use crate::{
+    cells::{DECIMAL_PLACES, arrow_type, cast_strictly},
     error::{Failure, Result, misfit},
-    table::Column,
 };
 
-pub(crate) struct ColumnBuilder<'a> {
+pub(super) struct ColumnBuilder<'a> {
     column: &'a Column,
     field: Field,
     values: Values,
@@ -52,6 +50,9 @@ impl<'a> ColumnBuilder<'a> {
     pub(crate) fn push(&mut self, key: &Data, value: &Data, schemas: &Schemas) -> Result<()> {
         let (row, column) = (Row::new(key, value), self.column);
         let whole = if column.of_key { key } else { value };
+        if column.names_entry && key.type_id() != Some(column.kind.type_id()) {
+            return Err(column.refuses("a key of another type"));
+        }
         match &mut self.values {
             Values::Objects(objects) => {
                 let part = column.field.as_ref().map(|_| self.field.read_serialized(row, schemas)).transpose()?;
@@ -62,6 +63,16 @@ impl<'a> ColumnBuilder<'a> {
                 let part = self.field.read_serialized(row, schemas)?;
                 let json = (!part.is_null()).then(|| part.to_sql_json().ok_or_else(|| column.refuses("an object")));
                 texts.append_option(json.transpose()?);
+            }
+            Values::Texts(texts) if column.kind == SqlType::Decimal => {
+                let text = match self.field.read(row, schemas)? {
+                    Cell::Null => None,
+                    // The float may have lost some of the digits.
+                    Cell::Float(_) if let Some(digits) = column.json_text_in(whole) => Some(digits.into()),
+                    cell => Some(text_of(cell).ok_or_else(|| column.refuses("an object"))?),
+                };
+                let exact = |text: Cow<'_, str>| exact_decimal(&text).ok_or_else(|| column.refuses(&quoted(&text)));
+                texts.append_option(text.map(exact).transpose()?);
             }
             values => match (values, self.field.read(row, schemas)?) {
                 (Values::Bools(bools), Cell::Bool(value)) => bools.append_value(value),
@@ -92,13 +103,18 @@ impl<'a> ColumnBuilder<'a> {
             Values::Texts(values) => Arc::new(values.finish()),
             Values::Objects(values) => Arc::new(values.finish()),
         };
-        let strictly = CastOptions { safe: false, ..CastOptions::default() };
-        cast_with_options(&array, &arrow_type(self.column.kind), &strictly)
+        cast_strictly(&array, &arrow_type(self.column.kind))
             .map_err(|error| misfit(format!("the column `{}` cannot hold an entry's value: {error}", self.column.name)))
     }
 }
 
 impl Column {
+    fn json_text_in(&self, whole: &Data) -> Option<String> {
+        let Some(Plain::Json(json)) = whole.plain() else { return None };
+        let Some(field) = &self.field else { return Some(json.trim().into()) };
+        json_members(json)?.into_iter().find(|(name, _)| name == field).map(|(_, text)| text.into())
+    }
+
     fn refuses(&self, value: &str) -> Failure {
         let Self { name, kind, .. } = self;
         misfit(format!(
@@ -106,6 +122,12 @@ impl Column {
             kind.name()
         ))
     }
+}
+
+/// `None` if it is no number, or has more places than a column keeps. Arrow would round it.
+fn exact_decimal(text: &str) -> Option<String> {
+    let number = text.parse::<BigDecimal>().ok()?.normalized();
+    (-38..=i64::from(DECIMAL_PLACES)).contains(&number.fractional_digit_count()).then(|| number.to_plain_string())
 }
 
 fn quoted(text: &str) -> String {
