@@ -22,6 +22,7 @@ public final class Member {
                 .setProperty("hazelcast.phone.home.enabled", "false")
                 .setProperty("hazelcast.socket.bind.any", "false")
                 .setProperty("hazelcast.logging.type", "none");
+        config.getJetConfig().setEnabled(System.getProperty("java.class.path").contains("hazelcast-sql"));
         NetworkConfig network = config.getNetworkConfig();
         network.setPort(Integer.parseInt(args[0])).setPortAutoIncrement(false);
         network.getInterfaces().setEnabled(true).addInterface("127.0.0.1");

@@ -18,6 +18,12 @@
       <artifactId>hazelcast</artifactId>
       <version>5.7.0</version>
     </dependency>
+    <dependency>
+      <groupId>com.hazelcast</groupId>
+      <artifactId>hazelcast-sql</artifactId>
+      <version>5.7.0</version>
+      <scope>runtime</scope>
+    </dependency>
   </dependencies>
 
   <build>

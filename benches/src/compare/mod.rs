@@ -28,7 +28,7 @@ pub(crate) struct Flags {
 }
 
 /// Where `benches/compare` has put the servers.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 struct Peers {
     /// The binary that users run. This program is larger, which would count as memory.
     #[arg(long, hide = true)]
@@ -37,6 +37,8 @@ struct Peers {
     classpath: String,
     #[arg(long, hide = true)]
     jar: String,
+    #[arg(long, hide = true)]
+    sql_jar: String,
     #[arg(long, hide = true)]
     valkey: PathBuf,
     #[arg(long, hide = true)]
@@ -53,6 +55,10 @@ enum Group {
     Workloads,
     /// An indexed query, beside Hazelcast
     Query,
+    /// Transfers between two keys, beside Hazelcast
+    Transactions,
+    /// SQL beside Hazelcast's, and the memory of a long result
+    Sql,
     /// Three members, beside Olric
     Olric,
     /// One member, beside Valkey: throughput and memory

@@ -35,7 +35,7 @@ pub(crate) async fn execute(context: Context, lookups: Arc<Lookups>, statement: 
     let planner = Planner { context: &context, words, parameters: &statement.parameters };
     Ok(match command {
         Command::Query(query) => {
-            let planned = planner.plan(query).await?;
+            let planned = planner.plan(*query).await?;
             lookups.remember(&statement.text, &planned);
             let batches = planner.run(planned.plan).await?;
             let columns = batches.schema().fields().iter().map(|it| column_of(it)).collect();
@@ -51,7 +51,7 @@ pub(crate) async fn describe(context: Context, text: String) -> Result<Signature
     let Parsed { command, words, parameters } = dialect::parse(&text, &[])?;
     let is_query = matches!(command, Command::Query(_));
     let statement = match command {
-        Command::Query(statement) => statement,
+        Command::Query(statement) => *statement,
         Command::Insert(insertion) => insertion.whole,
         Command::Change(change) => change.to_query(None)?,
         Command::Define(_) => return Ok(Signature::default()),
@@ -65,7 +65,7 @@ pub(crate) async fn describe(context: Context, text: String) -> Result<Signature
     let Parsed { command: Command::Query(query), words, .. } = dialect::parse(&text, &parameters)? else {
         return Ok(Signature { columns: None, parameters });
     };
-    let Planned { plan, .. } = Planner { context: &context, words, parameters: &Vec::new() }.plan(query).await?;
+    let Planned { plan, .. } = Planner { context: &context, words, parameters: &Vec::new() }.plan(*query).await?;
     let planning = &context.states.planning;
     let plan = planning.analyzer().execute_and_check(plan, planning.config_options(), |_, _| {})?;
     Ok(Signature {

@@ -32,7 +32,7 @@ pub(super) fn measure(bench: &Bench, pair: &[Cluster; 2], table: &mut Table) -> 
     Ok(())
 }
 
-fn run(driver: &mut Process, operation: &str, length: Duration) -> Result<(u64, f64)> {
+pub(super) fn run(driver: &mut Process, operation: &str, length: Duration) -> Result<(u64, f64)> {
     let answer = driver.ask(&format!("{operation} {}", length.as_millis()), "done")?;
     let (operations, seconds) = answer.split_once(' ').context("the Java driver's answer is malformed")?;
     Ok((operations.parse()?, seconds.parse()?))

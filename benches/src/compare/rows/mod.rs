@@ -8,6 +8,7 @@ mod join;
 mod olric;
 mod query;
 mod reuse;
+mod shop;
 mod single;
 mod stalls;
 mod start;
@@ -48,6 +49,8 @@ pub(super) fn measure(bench: &Bench, groups: &[Group], table: &mut Table) -> Res
             Group::Java => java::measure(bench, pair(), table),
             Group::Workloads => workloads::measure(bench, pair(), table),
             Group::Query => query::measure(bench, table),
+            Group::Transactions => shop::measure_transactions(bench, table),
+            Group::Sql => shop::measure_sql(bench, table),
             Group::Olric => olric::measure(bench, table),
             Group::Single => single::measure(bench, table),
             Group::Embedded => embedded::measure(bench, table),

@@ -35,7 +35,7 @@ pub(crate) struct Parsed {
 
 pub(crate) enum Command {
     /// A query, or its `EXPLAIN`.
-    Query(Statement),
+    Query(Box<Statement>),
     Insert(Box<Insertion>),
     /// An update or a delete.
     Change(Box<Change>),
@@ -108,9 +108,9 @@ fn classify(statement: Statement, replaces: bool, words: &mut BTreeSet<String>) 
     let is_query = |statement: &Statement| matches!(statement, Statement::Query(it) if !matches!(*it.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_)));
     match statement {
         Statement::Explain { statement: ref explained, analyze: false, .. } if is_query(explained) => {
-            Ok(Command::Query(statement))
+            Ok(Command::Query(statement.into()))
         }
-        _ if is_query(&statement) => Ok(Command::Query(statement)),
+        _ if is_query(&statement) => Ok(Command::Query(statement.into())),
         Statement::Insert(insert) => Ok(Command::Insert(Box::new(Insertion::of(insert, replaces)?))),
         Statement::Update(_) | Statement::Delete(_) => Ok(Command::Change(Box::new(Change::of(statement, words)?))),
         other => Err(unsupported(&format!("`{}`", Vec::from_iter(other.to_string().split(' ').take(2)).join(" ")))),
