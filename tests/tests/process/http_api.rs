@@ -139,7 +139,9 @@ fn conflicts_are_shown_with_a_diff_and_resolved() {
     cluster.members.iter_mut().for_each(Member::start);
     wait_until("the conflicts", || cluster.members[0].catalog_status("c"), |it| it.conflicts == 3 && it.converged);
 
-    let page = json_at(&http, "/v1/catalogs/c/conflicts?after=a&limit=1");
+    // The sites' names are in a catalog of their own, which may merge after this one.
+    let look = || json_at(&http, "/v1/catalogs/c/conflicts?after=a&limit=1");
+    let page = wait_until("the other site's name", look, |page| !page["conflicts"][0]["current"]["site"].is_null());
     let (current, loser) = (&page["conflicts"][0]["current"], &page["conflicts"][0]["losers"][0]);
     assert_eq!(json!([page["next"], current["site"], loser["site"]]), json!(["b", "second", "first"]));
     assert!(loser["diff"].as_str().unwrap().ends_with("-second\n+first\n") && loser["written"].is_string());

@@ -74,16 +74,7 @@ pub(crate) fn parse(text: &str, parameters: &[SqlType]) -> Result<Parsed> {
 
 /// The statements of a text that may have several, each with its first word in capitals.
 pub(crate) fn split(text: &str) -> Result<Vec<(String, String)>> {
-    // Each is cut from the text itself. To spell its tokens out again would undo the escapes in its strings.
-    let (mut offset, mut here) = (0, Location::new(1, 1));
-    let mut offset_of = |wanted: Location| {
-        while let Some(next) = text[offset..].chars().next().filter(|_| here < wanted) {
-            offset += next.len_utf8();
-            here =
-                if next == '\n' { Location::new(here.line + 1, 1) } else { Location::new(here.line, here.column + 1) };
-        }
-        offset
-    };
+    let mut offset_of = offsets_in(text);
     let statement = |tokens: &[TokenWithSpan]| {
         let (first, last) = tokens.first().zip(tokens.last())?;
         Some((
@@ -92,6 +83,33 @@ pub(crate) fn split(text: &str) -> Result<Vec<(String, String)>> {
         ))
     };
     Ok(tokenize(text)?.split(|it| it.token == Token::SemiColon).filter_map(statement).collect())
+}
+
+/// Casts each numbered parameter whose type is known, so that the statement can be planned without its values.
+pub(crate) fn with_types(text: &str, types: &[Option<SqlType>]) -> Result<String> {
+    let (mut offset_of, mut typed, mut copied) = (offsets_in(text), String::new(), 0);
+    for TokenWithSpan { token, span } in tokenize(text)? {
+        let Token::Placeholder(name) = token else { continue };
+        let at = name[1..].parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        if let Some(kind) = at.and_then(|at| *types.get(at)?) {
+            typed += &format!("{}CAST({name} AS {})", &text[copied..offset_of(span.start)], kind.name());
+            copied = offset_of(span.end);
+        }
+    }
+    Ok(typed + &text[copied..])
+}
+
+/// Finds tokens in their text, from first to last. To spell them out again would undo the escapes in their strings.
+fn offsets_in(text: &str) -> impl FnMut(Location) -> usize {
+    let (mut offset, mut here) = (0, Location::new(1, 1));
+    move |wanted| {
+        while let Some(next) = text[offset..].chars().next().filter(|_| here < wanted) {
+            offset += next.len_utf8();
+            here =
+                if next == '\n' { Location::new(here.line + 1, 1) } else { Location::new(here.line, here.column + 1) };
+        }
+        offset
+    }
 }
 
 fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {

@@ -288,7 +288,9 @@ impl QueryParser for Preparer {
         if is_control || settings::is_ignored(&verb, &text) {
             return Ok(Some(Prepared { verb, text, parameters: Vec::new(), columns: Vec::new() }));
         }
-        let describe = Request::Sql(SqlOp::Describe { text: settings::respelled(&text) });
+        let types = Vec::from_iter(given.iter().map(|given| given.as_ref().and_then(values::sql_type)));
+        let typed = dialect::with_types(&settings::respelled(&text), &types).map_err(failure)?;
+        let describe = Request::Sql(SqlOp::Describe { text: typed });
         let Reply::Sql(page) = client_of(&self.0)?.backend().call(describe).await.map_err(failure)? else {
             return Err(failure(crate::error::broke_off()));
         };

@@ -23,6 +23,14 @@ use crate::cells::{arrow_type, cast_strictly, cells_of};
 /// PostgreSQL counts dates and times from here.
 const EPOCH: DateTime = civil::datetime(2000, 1, 1, 0, 0, 0, 0);
 
+/// `None` for text, whose type is better inferred, and for a type that SQL here lacks.
+pub(super) fn sql_type(given: &Type) -> Option<SqlType> {
+    use SqlType::*;
+    let kinds =
+        [Boolean, SmallInt, Integer, BigInt, Decimal, Real, Double, Date, Time, Timestamp, TimestampWithTimeZone, Json];
+    kinds.into_iter().find(|&kind| postgres_type(kind) == *given)
+}
+
 pub(super) fn postgres_type(kind: SqlType) -> Type {
     match kind {
         SqlType::Boolean => Type::BOOL,
@@ -131,10 +139,7 @@ pub(super) fn parameter(bytes: &[u8], kind: &Type, is_binary: bool) -> Result<Da
                 let mut writer = filbert_protocol::ObjectWriter::new(SqlType::Decimal.type_id());
                 return Some(writer.counted(&digits.to_signed_bytes_be()).int(scale.try_into().ok()?).finish());
             }
-            Type::DATE => return parsed(text, SqlType::Date),
-            Type::TIME => return parsed(text, SqlType::Time),
-            Type::TIMESTAMP => return parsed(text, SqlType::Timestamp),
-            Type::TIMESTAMPTZ => return parsed(text, SqlType::TimestampWithTimeZone),
+            Type::DATE | Type::TIME | Type::TIMESTAMP | Type::TIMESTAMPTZ => return parsed(text, sql_type(kind)?),
             _ => Plain::Text(text),
         }))
     };
