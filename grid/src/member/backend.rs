@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use filbert_client::internal::{Answer, Backend, Feed};
-use filbert_protocol::{Error, MapOp, Request, Result, Subscription, codec, wire};
+use filbert_protocol::{Error, MapOp, Request, Result, SqlOp, Subscription, TransactionOp, codec, wire};
 use futures_channel::oneshot;
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
@@ -49,6 +49,13 @@ impl Member {
     }
 }
 
+/// Whether this member itself must be in its cluster, to lead a transaction, to know SQL's mappings, or to reach the leader.
+#[inline]
+fn needs_lease(request: &Request) -> bool {
+    matches!(request, Request::Transaction(TransactionOp::Begin { .. }) | Request::Sql(SqlOp::Execute { .. }))
+        || request.describe().needs_leader
+}
+
 impl Backend for Member {
     fn call(&self, request: Request) -> Answer<'_> {
         // What a client could not have sent might not fit between members either.
@@ -58,7 +65,7 @@ impl Backend for Member {
         }
         match request.check_limits() {
             // A client would retry until the member has a lease, so an embedded caller waits for one.
-            Ok(()) if request.describe().needs_leader => Answer::later(async move {
+            Ok(()) if needs_lease(&request) => Answer::later(async move {
                 let _ = timeout(self.timeout, self.cluster.connected()).await;
                 self.run(request).await
             }),
