@@ -3,10 +3,9 @@
 //! Give each member the engine, with `filbert::Config::new().sql(filbert_sql::DataFusion::default())`, and run statements
 //! with `Client::sql`. The crate is empty without its feature `engine`.
 //!
-//! DataFusion plans and runs every query. This crate gives it Hazelcast's [`dialect`], and maps as [`table`]s. It sends the
-//! part of a plan that reads a map to the members that hold it ([`scan`]), and makes the [`write`]s of a statement.
+//! DataFusion plans and runs every query. This crate gives it Hazelcast's `dialect`, and maps as `table`s. It sends the
+//! part of a plan that reads a map to the members that hold it (`scan`), and makes the `write`s of a statement.
 #![cfg(feature = "engine")]
-#![allow(rustdoc::private_intra_doc_links, reason = "the overview is for readers of the code too")]
 
 mod cells;
 mod context;
