@@ -116,7 +116,12 @@ class WorkersTest {
         assertNamesTheJar(() -> map.executeOnKey("a", new Add<>(1)));
         assertNamesTheJar(() -> map.executeOnEntries(new Add<>(1)));
         assertNamesTheJar(() -> map.keySet(entry -> true));
-        assertNamesTheJar(() -> map.addEntryListener(new EntryAdapter<String, Integer>(), entry -> true, true));
+        // The client wraps whatever refuses a listener.
+        Exception wrapped = assertThrows(Exception.class,
+            () -> map.addEntryListener(new EntryAdapter<String, Integer>(), entry -> true, true));
+        assertNamesTheJar(() -> {
+            throw wrapped.getCause();
+        });
         assertNamesTheJar(() -> map.project(Map.Entry::getKey));
         assertNamesTheJar(() -> caller.getExecutorService("patient").submit(new Pid()).get());
         assertNamesTheJar(() -> caller.getCPSubsystem().getAtomicLong("patient").alter(value -> 1L));

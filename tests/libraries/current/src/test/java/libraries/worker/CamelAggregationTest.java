@@ -7,7 +7,7 @@ import com.hazelcast.core.HazelcastInstance;
 import java.util.stream.Stream;
 import libraries.Grid;
 import libraries.Routes;
-import org.apache.camel.builder.AggregationStrategies;
+import org.apache.camel.Exchange;
 import org.apache.camel.component.mock.MockEndpoint;
 import org.apache.camel.processor.aggregate.hazelcast.HazelcastAggregationRepository;
 import org.junit.jupiter.api.AutoClose;
@@ -25,7 +25,7 @@ class CamelAggregationTest {
     void messagesAreGatheredByKey() throws Exception {
         MockEndpoint output = routes.mock("output");
         routes.add(route -> route.from("direct:input")
-                .aggregate(route.simple("${body.substring(0,1)}"), AggregationStrategies.string("+"))
+                .aggregate(route.simple("${body.substring(0,1)}"), CamelAggregationTest::join)
                 .aggregationRepository(new HazelcastAggregationRepository("camel-groups", GRID))
                 .completionSize(2)
                 .to(output));
@@ -36,5 +36,13 @@ class CamelAggregationTest {
         output.assertIsSatisfied();
         assertThat(GRID.getMap("camel-groups").keySet()).containsExactly("b");
         await().until(GRID.getMap("camel-groups-completed")::isEmpty);
+    }
+
+    private static Exchange join(Exchange group, Exchange next) {
+        if (group == null) {
+            return next;
+        }
+        group.getIn().setBody(group.getIn().getBody() + "+" + next.getIn().getBody());
+        return group;
     }
 }
