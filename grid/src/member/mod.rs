@@ -184,7 +184,7 @@ impl Member {
             queries: queries.clone(),
             directory,
             administration: administration.clone(),
-            backups: Arc::new(wire!(Backups { cluster, survey, catalogs })),
+            backups: Arc::new(wire!(Backups { cluster, router, survey, catalogs })),
         });
         let engine = config.sql.map(|engine| engine.0);
         let own = Caller { origin: origin.clone(), admit: Arc::new(Ok) };

@@ -8,10 +8,15 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use filbert::{Client, ErrorKind, Transaction};
+use filbert_protocol::Kind;
 use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 
+use super::back_up;
+
 const NAME: &str = "bank";
+/// The list is in another partition than the queue.
+const FILED: &str = "filed";
 const ACCOUNTS: u32 = 8;
 /// Two more keys, which one transaction always raises together.
 const TWINS: [u32; 2] = [100, 101];
@@ -33,6 +38,7 @@ impl Bank {
     pub async fn step(&self, client: &Client, rng: &mut Rng) {
         // Only a transfer's failure needs noting.
         let _ = match rng.u32(..8) {
+            0 if rng.u32(..4) == 0 => self.audit_a_backup(client).await,
             0 => self.audit(client).await,
             1 => client.transact(file_a_notice).await,
             2 => client.transact(raise_twins).await,
@@ -83,6 +89,24 @@ impl Bank {
         Ok(())
     }
 
+    /// In a backup too, each receipt has its notice.
+    async fn audit_a_backup(&self, client: &Client) -> filbert::Result<()> {
+        let (mut receipts, mut notices) = (0, 0);
+        for page in back_up(client).await?.iter().flatten() {
+            for (structure, count) in filbert::items_in_page(page)? {
+                match (structure.kind, &*structure.name) {
+                    (Kind::Set, NAME) => receipts += count,
+                    (Kind::Queue, NAME) | (Kind::List, FILED) => notices += count,
+                    _ => {}
+                }
+            }
+        }
+        if receipts != notices {
+            self.0.lock().anomalies.push(format!("a backup had {receipts} receipts, and {notices} notices"));
+        }
+        Ok(())
+    }
+
     /// Outside any transaction, the second read must not be from before a commit that the first saw.
     async fn read_twins(&self, client: &Client, is_reversed: bool) -> filbert::Result<()> {
         let map = client.map::<u32, i64>(NAME);
@@ -99,7 +123,7 @@ impl Bank {
         self.audit(client).await?;
         let receipts = client.set::<u64>(NAME).iter().try_collect::<BTreeSet<_>>().await?;
         let mut notices =
-            [client.queue::<u64>(NAME).drain(u32::MAX).await?, client.list::<u64>(NAME).to_vec().await?].concat();
+            [client.queue::<u64>(NAME).drain(u32::MAX).await?, client.list::<u64>(FILED).to_vec().await?].concat();
         notices.sort_unstable();
         let Book { committed, unknown, anomalies, .. } = &*self.0.lock();
         ensure!(anomalies.is_empty(), "the bank was inconsistent: {anomalies:?}");
@@ -122,7 +146,7 @@ async fn balances(transaction: Transaction) -> filbert::Result<Vec<i64>> {
 
 async fn file_a_notice(transaction: Transaction) -> filbert::Result<()> {
     match transaction.queue::<u64>(NAME).poll(Duration::ZERO).await? {
-        Some(notice) => transaction.list::<u64>(NAME).push(&notice).await,
+        Some(notice) => transaction.list::<u64>(FILED).push(&notice).await,
         None => Ok(()),
     }
 }

@@ -2,6 +2,7 @@
 //! run the same [`workload`] and the same checks on its [`History`].
 
 mod appends;
+mod backup;
 mod bank;
 mod catalog;
 mod events;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 pub use appends::Appends;
+pub use backup::back_up;
 pub use bank::Bank;
 pub use catalog::{CatalogCopy, CatalogHistory, CatalogWrite, Loser, check_catalog, check_equal, check_merge_cost};
 pub use history::{Harm, History, Log, Time};

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use filbert::{Client, Source, Status};
-use filbert_protocol::{BackupOp, Data, PartitionId, Reply, Request};
+use filbert_protocol::{BackupOp, Data, PartitionId, Request};
 use futures_util::future::try_join_all;
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     inventory::{self, INVENTORY, STOCK},
 };
 use crate::check::{
-    Harm,
+    Harm, back_up,
     inventory::Change,
     workload::{self, Feature},
 };
@@ -93,7 +93,7 @@ impl World {
         let taken = self.elapsed();
         let archive = self.while_idle(async move |client| {
             let mut contents = workload::contents(&client).await?;
-            let pages = try_join_all(PartitionId::all().map(|partition| read_pages(&client, partition))).await?;
+            let pages = back_up(&client).await?;
             // A write whose outcome is unknown may have landed meanwhile.
             let after = workload::contents(&client).await?;
             contents.retain(|key, value| after.get(key) == Some(value));
@@ -201,15 +201,6 @@ async fn lift_throttles(client: Client) -> filbert::Result<()> {
         return Ok(());
     }
     client.settings().change(throttles.iter().map(|setting| (&*setting.key, None))).await
-}
-
-async fn read_pages(client: &Client, partition: PartitionId) -> filbert::Result<Vec<Data>> {
-    let (export, mut pages) = (client.backend().unique() as u64, Vec::new());
-    loop {
-        let read = BackupOp::Read { partition, export, page: pages.len() as u32 };
-        let Reply::Value(Some(page)) = client.backend().call(Request::Backup(read)).await? else { return Ok(pages) };
-        pages.push(page);
-    }
 }
 
 async fn write_pages(client: &Client, partition: PartitionId, pages: Vec<Data>, age: Duration) -> filbert::Result<()> {

@@ -14,6 +14,45 @@ use tokio::time::timeout;
 use crate::{lab, ready, sample, with_client, words};
 
 #[test]
+fn a_backup_has_all_of_a_transaction_or_none() {
+    let lab = lab();
+    let (cluster, is_taken, commits) = (Cluster::start(&lab, 3), AtomicBool::new(false), AtomicU32::new(0));
+    let member = &cluster.members[0];
+    // Each commit raises sixteen keys together.
+    let raise = async |client: filbert::Client, keys: std::ops::Range<u32>| {
+        while !is_taken.load(Relaxed) {
+            let round = commits.fetch_add(1, Relaxed);
+            let set_all = async |transaction: filbert::Transaction| {
+                for key in keys.clone() {
+                    transaction.map::<u32, u32>("rounds").set(&key, &round).await?;
+                }
+                Ok::<_, filbert::Error>(())
+            };
+            client.transact(set_all).await?;
+        }
+        Ok(())
+    };
+    let (address, files) = (member.address(), ["a", "b", "c"].map(|name| lab.path(name)));
+    let taken = thread::scope(|threads| {
+        for keys in [0..16, 16..32] {
+            threads.spawn(|| with_client(&address, async |client| raise(client, keys).await));
+        }
+        wait_until("commits to begin", || commits.load(Relaxed), |&commits| commits > 10);
+        let taken = files.each_ref().map(|file| member.run(&["backup", file]));
+        is_taken.store(true, Relaxed);
+        taken
+    });
+    for (file, taken) in files.iter().zip(taken) {
+        taken.success();
+        member.run(&["restore", "--force", file]).success();
+        let keys = Vec::from_iter(0..32);
+        let rounds = with_client(&address, async |client| client.map::<u32, u32>("rounds").get_all(&keys).await);
+        assert!(rounds.chunks(16).all(|group| group.iter().all(|round| *round == group[0])), "{rounds:?}");
+        assert!(rounds.iter().any(Option::is_some));
+    }
+}
+
+#[test]
 fn a_backup_under_load_is_consistent_and_fits_a_cluster_of_another_size() {
     let lab = lab();
     let (cluster, file) = (Cluster::start(&lab, 3), lab.path("backup"));

@@ -83,9 +83,9 @@ pub enum ConfigureOp {
 /// A step in taking or restoring a backup. Only members can read its pages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum BackupOp {
-    /// Answers the next page of one snapshot, or none at its end. Page 0 takes the snapshot. An illegal
-    /// state means that the partition must be begun again.
-    Read { partition: PartitionId, export: u64, page: u32 },
+    /// Answers the next page of one snapshot, or none at its end. The stamp is the partition's in the cut. An illegal
+    /// state means that the partition must be begun again, and a conflict that the whole backup must.
+    Read { partition: PartitionId, export: u64, stamp: Data, page: u32 },
     /// Restores a page that was read `age` ago. The first page empties the partition.
     Write { partition: PartitionId, is_first: bool, age: Duration, page: Option<Data> },
     /// Answers a page for each schema, index and cache.
@@ -100,6 +100,12 @@ pub enum BackupOp {
     RaiseEpochs { epoch: u32 },
     /// Answers the wall clock of each member that is reached, in milliseconds since 1970.
     Clocks,
+    /// Finds a moment that divides no transaction, and answers each partition's stamp at that moment.
+    Cut { export: u64 },
+    /// Keeps commits of several partitions from beginning here. Answers the stamp, unless something is prepared.
+    Pause { partition: PartitionId, export: u64, length: Duration },
+    /// Ends the pause, and keeps the export for another minute.
+    Resume { partition: PartitionId, export: u64 },
 }
 
 /// One partition's part in work that a member does for itself. No client message carries it.
@@ -192,9 +198,13 @@ impl BackupOp {
     pub(super) fn describe(&self) -> Description<'_> {
         let service = Route::Service(Family::Backup);
         let description = match self {
-            Self::Read { partition, .. } => Description::read(Route::Partition(*partition)),
+            Self::Read { partition, .. } | Self::Pause { partition, .. } | Self::Resume { partition, .. } => {
+                Description::read(Route::Partition(*partition))
+            }
             Self::Write { partition, .. } => Description::write(Route::Partition(*partition)),
-            Self::Definitions | Self::Settings | Self::Epoch | Self::Clocks => Description::read(service),
+            Self::Definitions | Self::Settings | Self::Epoch | Self::Clocks | Self::Cut { .. } => {
+                Description::read(service)
+            }
             Self::Define { .. } | Self::RaiseEpochs { .. } => Description::write(service).idempotent(),
         };
         description.access(Access::AdminOfAll)

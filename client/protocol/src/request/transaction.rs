@@ -149,8 +149,8 @@ pub enum ParticipantOp {
     Renew { transaction: TransactionId },
     /// Gives them up.
     Release { transaction: TransactionId },
-    /// Checks the parts, and holds their keys on every copy until `Finish`.
-    Prepare { attempt: Attempt, by: Thread, parts: Vec<Part> },
+    /// Checks the parts, and holds their keys on every copy until `Finish`. A backup can put off an attempt's first step.
+    Prepare { attempt: Attempt, by: Thread, parts: Vec<Part>, is_first: bool },
     /// Checks the parts and applies them, with the decision for any other partitions in the same write. Answers `false` if
     /// the decision's attempt has ended.
     Commit { transaction: TransactionId, by: Thread, parts: Vec<Part>, decision: Option<Decision> },

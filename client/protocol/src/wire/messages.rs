@@ -421,7 +421,7 @@ messages! { CatalogOp:
 }
 
 messages! { BackupOp:
-    0xD0_01_00 Read [partition] { export, page } -> Value;
+    0xD0_01_00 Read [partition] { export, stamp, page } -> Value;
     0xD0_02_00 Write [partition] { is_first, age, page } -> Done;
     0xD0_03_00 Definitions {} -> Values;
     0xD0_04_00 Define { page } -> Done;
@@ -429,6 +429,9 @@ messages! { BackupOp:
     0xD0_06_00 Epoch {} -> Long;
     0xD0_07_00 RaiseEpochs { epoch } -> Done;
     0xD0_08_00 Clocks {} -> Values;
+    0xD0_09_00 Cut { export } -> Values;
+    0xD0_0A_00 Pause [partition] { export, length } -> Value;
+    0xD0_0B_00 Resume [partition] { export } -> Done;
 }
 
 /// Names the feature of Hazelcast to which an unknown message belongs.

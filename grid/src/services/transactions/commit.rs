@@ -66,8 +66,9 @@ impl Transactions {
         };
         let mut participants = Vec::new();
         for (partition, parts) in others {
+            let is_first = participants.is_empty();
             participants.push(*partition);
-            let prepare = ParticipantOp::Prepare { attempt, by: transaction.by, parts: parts.clone() };
+            let prepare = ParticipantOp::Prepare { attempt, by: transaction.by, parts: parts.clone(), is_first };
             if let Err(error) = self.step(*partition, prepare).await {
                 self.finish_later(attempt, participants, false);
                 // Whatever became of this step, the decider will not be asked.

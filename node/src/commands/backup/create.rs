@@ -16,7 +16,7 @@ use super::{
     clock::Clocks,
     dump,
     file::{History, Label, Origin, Reader, Writer},
-    retry_partition, settings, shortfall,
+    partitions, settings, shortfall,
 };
 use crate::{
     inventory,
@@ -106,17 +106,8 @@ async fn take(client: &Client, &Flags { file: ref path, force, catalogs_only }: 
 async fn add_structures(client: &Client, file: &mut Writer) -> Result<Vec<Name>> {
     let clocks = Clocks::read(client).await?;
     file.add(&Label::Origin(origin(client, &clocks).await?), &[])?;
-    let progress = output::progress_bar(Some(PartitionId::COUNT as u64), "partitions");
     let catalogs = Vec::from_iter(inventory::structures(client).await?.iter().filter_map(catalog_of));
-    for partition in PartitionId::all() {
-        let start = file.length;
-        retry_partition(async || {
-            file.cut(start)?;
-            add_partition(client, partition, &clocks, file).await
-        })
-        .await?;
-        progress.inc(1);
-    }
+    partitions::add_all(client, &clocks, file).await?;
     Ok(catalogs)
 }
 
@@ -142,16 +133,6 @@ async fn missing_records(client: &Client, catalog: &Name) -> Result<u64> {
         }
         sleep(HEAL_TIMEOUT / 100).await;
     }
-}
-
-async fn add_partition(client: &Client, partition: PartitionId, clocks: &Clocks, file: &mut Writer) -> Result<()> {
-    let export = fastrand::u64(..);
-    for page in 0.. {
-        let read = call(client, Request::Backup(BackupOp::Read { partition, export, page })).await?;
-        let Reply::Value(Some(page)) = read else { break };
-        file.add(&Label::Partition { number: partition, read: clocks.late() }, page.as_bytes())?;
-    }
-    Ok(())
 }
 
 async fn add_catalog(client: &Client, name: &Name, file: &mut Writer) -> Result<()> {

@@ -7,6 +7,7 @@ mod catalog;
 mod clock;
 pub(crate) mod create;
 pub(crate) mod file;
+mod partitions;
 pub(crate) mod restore;
 mod settings;
 mod shortfall;

@@ -2,7 +2,7 @@
 //!
 //! No data is changed here, so a refusal means "not applied".
 
-use filbert_protocol::{BackupOp, Error, Part, ParticipantOp, Reply, Request, Result, UpkeepOp};
+use filbert_protocol::{Error, Part, ParticipantOp, Reply, Request, Result, UpkeepOp};
 
 use super::{MAX_DEFERRED, MAX_LOG_BYTES, Primary, no_lease, progress::Progress};
 use crate::{
@@ -60,8 +60,10 @@ impl Primary {
         conditions: Conditions,
         out: &mut Vec<Output>,
     ) -> Result<Plan<Effect>> {
-        if let &Request::Backup(BackupOp::Read { export, page, .. }) = request {
-            return self.exports.read(export, page, &contents.structures, conditions.now).map(Plan::read);
+        if let Request::Backup(op) = request
+            && let Some(answer) = self.exports.answer(op, &contents.structures, conditions.now)
+        {
+            return answer.map(Plan::read);
         }
         let plan = contents.structures.plan(request, self.context(contents, conditions));
         self.admit_plan(contents, request, plan, conditions, out)

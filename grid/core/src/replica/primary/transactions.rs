@@ -57,6 +57,9 @@ impl Primary {
         out: &mut Vec<Output>,
     ) -> Result<Plan<Effect>> {
         let (structures, now) = (&contents.structures, conditions.now);
+        if let ParticipantOp::Finish { .. } | ParticipantOp::Commit { decision: Some(_), .. } = op {
+            self.exports.take_snapshots(structures, now);
+        }
         let (plan, ends) = match *op {
             ParticipantOp::Claim { .. } | ParticipantOp::Reserve { .. } | ParticipantOp::Open { .. }
                 if self.claims.is_full() =>
@@ -80,7 +83,10 @@ impl Primary {
                 (Plan::read(Reply::Done), None)
             }
             ParticipantOp::Release { transaction } => (Plan::read(Reply::Done), Some(transaction)),
-            ParticipantOp::Prepare { attempt, by, ref parts } => {
+            ParticipantOp::Prepare { is_first: true, .. } if self.exports.pause_commits(now) => {
+                return Err(Error::unavailable("a backup is beginning"));
+            }
+            ParticipantOp::Prepare { attempt, by, ref parts, .. } => {
                 let obstacle =
                     self.obstacle_to(contents, Holder { transaction: attempt.transaction, by }, parts, conditions);
                 (

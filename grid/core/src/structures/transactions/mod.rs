@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{Attempt, Data, Decision, Kind, Moment, Mutation, Name, Part, PartitionId};
+use filbert_protocol::{Attempt, Data, Decision, Kind, Moment, Mutation, Name, Part, PartitionId, Plain};
 pub(crate) use holds::{Keys, Reach};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,8 @@ pub(super) struct Transactions {
     prepared: BTreeMap<StructureId, BTreeMap<Attempt, Prepared>>,
     /// By the attempt, and then by the structure.
     decisions: BTreeMap<Attempt, Decided>,
+    /// Names the attempt that was last finished or decided here. Its structure is kept only because an effect needs one.
+    stamp: Option<(StructureId, u64)>,
     bytes: usize,
 }
 
@@ -60,6 +62,8 @@ pub enum Effect {
     Forget(Attempt),
     /// Changes nothing. It makes the write that commits wait for the disks, as the other steps do.
     Commit,
+    /// Carries the stamp in a snapshot, so that a backup can go on after a move.
+    Stamp(u64),
 }
 
 /// What a coordinator has left unfinished in a partition.
@@ -111,8 +115,9 @@ impl Structures {
         attempts.flatten().into_iter().flat_map(BTreeMap::values).flat_map(|it| &it.mutations).map(growth).sum()
     }
 
-    pub(crate) fn has_prepared_before(&self, moment: Moment) -> bool {
-        self.transactions.prepared.values().flat_map(BTreeMap::values).any(|it| it.since <= moment)
+    /// It changes whenever a transaction of several partitions takes effect here.
+    pub(crate) fn stamp(&self) -> Data {
+        Plain::I64(self.transactions.stamp.as_ref().map_or(0, |(_, stamp)| stamp.cast_signed())).into()
     }
 
     pub(crate) fn decision(decision: &Decision) -> impl Iterator<Item = super::Effect> {
@@ -161,6 +166,7 @@ impl Structure for Transactions {
                 self.bytes -= replaced.map_or(0, |it| size_of_part(&it.read, &it.mutations));
             }
             Effect::Finish(attempt) => {
+                self.stamp = Some((id.clone(), stamp_of(attempt)));
                 let Some(attempts) = self.prepared.get_mut(id) else { return };
                 self.bytes -= attempts.remove(attempt).map_or(0, |it| size_of_part(&it.read, &it.mutations));
                 if attempts.is_empty() {
@@ -168,11 +174,13 @@ impl Structure for Transactions {
                 }
             }
             Effect::Decide { attempt, participants } => {
+                self.stamp = Some((id.clone(), stamp_of(attempt)));
                 let new = || Decided { since: now, participants: participants.clone(), structures: BTreeSet::new() };
                 self.decisions.entry(*attempt).or_insert_with(new).structures.insert(id.clone());
             }
             Effect::Forget(attempt) => _ = self.decisions.remove(attempt),
             Effect::Commit => {}
+            Effect::Stamp(stamp) => self.stamp = Some((id.clone(), *stamp)),
         }
     }
 
@@ -185,10 +193,11 @@ impl Structure for Transactions {
         let decided = self.decisions.iter().flat_map(|(&attempt, Decided { participants, structures, .. })| {
             structures.iter().map(move |id| (id, Effect::Decide { attempt, participants: participants.clone() }))
         });
-        copied(prepared.chain(decided).map(|(id, effect)| (id.clone(), Box::new(effect))))
+        let stamp = self.stamp.iter().map(|(id, stamp)| (id, Effect::Stamp(*stamp)));
+        copied(prepared.chain(decided).chain(stamp).map(|(id, effect)| (id.clone(), Box::new(effect))))
     }
 
-    /// A backup reads each partition at another moment, so it could not pair what is prepared with its decision.
+    /// Whatever is prepared when a backup reads the partition comes after that backup's cut.
     fn backup(&self, _: Moment) -> Effects<Self> {
         copied([])
     }
@@ -233,6 +242,11 @@ impl Structure for Transactions {
     fn mode_in(&self, _: &[super::Effect], id: &StructureId, effect: &Box<Effect>, policy: &Policy) -> Option<Mode> {
         (!matches!(**effect, Effect::Forget(_))).then(|| policy.sync_if_any_persists([&id.name]))
     }
+}
+
+/// The transaction's number is random, and the rest tells its attempts apart.
+fn stamp_of(attempt: &Attempt) -> u64 {
+    attempt.transaction.number ^ attempt.serial ^ u64::from(attempt.epoch) << 32
 }
 
 fn size_of_part<'a>(read: impl IntoIterator<Item = &'a Data>, mutations: &[Mutation]) -> usize {
