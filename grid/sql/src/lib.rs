@@ -15,6 +15,7 @@ mod error;
 mod functions;
 mod information;
 mod lookup;
+mod metering;
 mod planner;
 mod postgres;
 mod scan;

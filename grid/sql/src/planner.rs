@@ -10,9 +10,10 @@ use datafusion::{
         CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
         SchemaProvider,
     },
+    common::tree_node::{TreeNode, TreeNodeRecursion},
+    error::DataFusionError,
     execution::{SendableRecordBatchStream, SessionStateBuilder, context::SQLOptions},
-    logical_expr::LogicalPlan,
-    physical_plan::execute_stream,
+    logical_expr::{Expr, LogicalPlan, expr::Placeholder},
     sql::{parser, sqlparser::ast::Statement},
 };
 use filbert_protocol::{Cells, ErrorKind};
@@ -22,6 +23,7 @@ use crate::{
     dialect,
     error::{Failure, Result},
     information::{self, INFORMATION_SCHEMA},
+    metering,
     scan::{self, MapTable},
     table::{CATALOG, Column, SCHEMA, Table, scalar_of},
 };
@@ -54,17 +56,36 @@ impl Planner<'_> {
 
     /// Gives the parameters their values, and starts the plan.
     pub(crate) async fn run(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+        self.check_copies_of_parameters(&plan)?;
         let values = self.parameters.iter().map(|cell| scalar_of(cell.as_ref())).collect::<Result<Vec<_>>>()?;
         let states = &self.context.states;
         // The time is settled here, so that every member has the same.
         let mut planning = states.planning.clone();
         planning.mark_start_execution();
         let plan = planning.optimize(&plan.with_param_values(values)?)?;
-        let physical = match scan::distribute(self.context, plan.clone()).await? {
-            Some(distributed) => states.running.create_physical_plan(&distributed).await?,
-            None => states.running.query_planner().create_physical_plan(&plan, &states.running).await?,
+        let plan = match scan::distribute(self.context, plan.clone()).await? {
+            Some(distributed) => states.running.optimize(&distributed)?,
+            None => plan,
         };
-        Ok(execute_stream(physical, states.running.task_ctx())?)
+        Ok(metering::start(&states.running, plan).await?)
+    }
+
+    /// A numbered parameter is copied to each place that names it.
+    fn check_copies_of_parameters(&self, plan: &LogicalPlan) -> Result<()> {
+        let size_of = |expr: &Expr| {
+            let Expr::Placeholder(Placeholder { id, .. }) = expr else { return None };
+            Some(self.parameters.get(id.get(1..)?.parse::<usize>().ok()?.checked_sub(1)?)?.as_ref()?.size())
+        };
+        let mut bytes = 0;
+        let mut add = |expr: &Expr| {
+            bytes += size_of(expr).unwrap_or(0);
+            Ok(TreeNodeRecursion::Continue)
+        };
+        plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut add)))?;
+        if bytes > self.context.tables.memory_limit() {
+            return Err(DataFusionError::ResourcesExhausted(String::new()).into());
+        }
+        Ok(())
     }
 
     /// Each with its schema.
@@ -99,7 +120,7 @@ impl Planner<'_> {
         let is_named = |column: &&Column| column.is_hidden && self.words.contains(&column.name);
         dialect::hide_columns(&mut statement, |name| {
             tables.get(name).iter().flat_map(|it| &it.columns).filter(is_named).map(|it| it.name.clone()).collect()
-        });
+        })?;
 
         let (catalog, catalogs) = (MemoryCatalogProvider::new(), MemoryCatalogProviderList::new());
         catalog.register_schema(SCHEMA, public)?;

@@ -1,11 +1,12 @@
 //! Reads Hazelcast's dialect of SQL.
 //!
 //! Its own statements are parsed in [`definitions`]. The rest is standard, once some [`tokens`] have been respelled, and
-//! goes to DataFusion's parser. [`queries`] then adjusts the tree.
+//! goes to DataFusion's parser. [`queries`] and [`wildcards`] then adjust the tree.
 
 mod definitions;
 mod queries;
 mod tokens;
+mod wildcards;
 
 use std::collections::BTreeSet;
 
@@ -18,7 +19,8 @@ use datafusion::sql::sqlparser::{
 };
 pub(crate) use definitions::Definition;
 use filbert_protocol::SqlType;
-pub(crate) use queries::{Change, Insertion, hide_columns, name_expressions};
+pub(crate) use queries::{Change, Insertion, name_expressions};
+pub(crate) use wildcards::hide_columns;
 
 use crate::error::{Failure, Result, invalid, unsupported};
 

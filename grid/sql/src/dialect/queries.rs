@@ -1,12 +1,11 @@
-//! Changes to a statement's tree: names for its columns, `*` without the hidden ones, and updates as queries.
+//! Changes to a statement's tree: names for its columns, and updates as queries.
 
-use std::{collections::BTreeSet, ops::ControlFlow};
+use std::collections::BTreeSet;
 
 use datafusion::sql::sqlparser::{
     ast::{
-        AssignmentTarget, BinaryOperator, Delete, ExcludeSelectItem, Expr, FromTable, Ident, Insert, ObjectName, Query,
-        Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Statement, TableFactor, TableObject,
-        TableWithJoins, Update, Value, VisitMut, VisitorMut,
+        AssignmentTarget, BinaryOperator, Delete, Expr, FromTable, Ident, Insert, ObjectName, Select, SelectItem,
+        SetExpr, Statement, TableFactor, TableObject, TableWithJoins, Update, Value,
     },
     dialect::GenericDialect,
     parser::Parser,
@@ -145,55 +144,8 @@ pub(crate) fn name_expressions(statement: &mut Statement) {
     }
 }
 
-/// Keeps out of each `*` the columns that `hidden_in` gives for a table's name.
-pub(crate) fn hide_columns(statement: &mut Statement, hidden_in: impl Fn(&str) -> Vec<String>) {
-    struct Hider<F>(F);
-
-    impl<F: Fn(&str) -> Vec<String>> VisitorMut for Hider<F> {
-        type Break = ();
-
-        fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-            selects(&mut query.body).into_iter().for_each(|select| hide_in(select, &self.0));
-            ControlFlow::Continue(())
-        }
-    }
-    let _ = statement.visit(&mut Hider(hidden_in));
-}
-
-fn hide_in(select: &mut Select, hidden_in: impl Fn(&str) -> Vec<String>) {
-    let factors =
-        select.from.iter().flat_map(|it| [&it.relation].into_iter().chain(it.joins.iter().map(|it| &it.relation)));
-    let sources = Vec::from_iter(factors.map(|factor| match (named(factor), factor) {
-        (Some((table, alias)), _) => Some((alias, hidden_in(&table))),
-        (None, TableFactor::Derived { alias: Some(alias), .. }) => Some((alias.name.clone(), Vec::new())),
-        (None, _) => None,
-    }));
-    if sources.iter().flatten().all(|(_, hidden)| hidden.is_empty()) {
-        return;
-    }
-    let wildcard = |(alias, hidden): &(Ident, Vec<String>),
-                    options: &datafusion::sql::sqlparser::ast::WildcardAdditionalOptions| {
-        let mut options = options.clone();
-        let names = Vec::from_iter(hidden.iter().map(|name| ObjectName::from(vec![Ident::with_quote('"', name)])));
-        options.opt_exclude = options.opt_exclude.or((!names.is_empty()).then_some(ExcludeSelectItem::Multiple(names)));
-        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(vec![alias.clone()].into()), options)
-    };
-    let expand = |item: SelectItem| match &item {
-        SelectItem::Wildcard(options) if sources.iter().all(Option::is_some) => {
-            sources.iter().flatten().map(|source| wildcard(source, options)).collect()
-        }
-        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
-            let source =
-                sources.iter().flatten().find(|(alias, _)| last_part(name).is_some_and(|it| it.value == alias.value));
-            vec![source.map_or(item.clone(), |source| wildcard(source, options))]
-        }
-        _ => vec![item],
-    };
-    select.projection = std::mem::take(&mut select.projection).into_iter().flat_map(expand).collect();
-}
-
 /// The selects that make up a query's own result.
-fn selects(body: &mut SetExpr) -> Vec<&mut Select> {
+pub(super) fn selects(body: &mut SetExpr) -> Vec<&mut Select> {
     match body {
         SetExpr::Select(select) => vec![select],
         SetExpr::SetOperation { left, right, .. } => selects(left).into_iter().chain(selects(right)).collect(),
@@ -202,20 +154,20 @@ fn selects(body: &mut SetExpr) -> Vec<&mut Select> {
 }
 
 /// A table's name, and the name by which the statement knows it.
-fn named(factor: &TableFactor) -> Option<(String, Ident)> {
+pub(super) fn named(factor: &TableFactor) -> Option<(String, Ident)> {
     let TableFactor::Table { name, alias, .. } = factor else { return None };
     let name = last_part(name)?;
     Some((name.value.clone(), alias.as_ref().map_or(name, |alias| &alias.name).clone()))
 }
 
-fn name_of(name: &ObjectName) -> Result<String> {
+pub(super) fn name_of(name: &ObjectName) -> Result<String> {
     Ok(last_part(name).ok_or_else(|| invalid(format!("`{name}` is no name")))?.value.clone())
 }
 
-fn last_part(name: &ObjectName) -> Option<&Ident> {
+pub(super) fn last_part(name: &ObjectName) -> Option<&Ident> {
     name.0.last()?.as_ident()
 }
 
-fn expression_name(at: usize) -> Ident {
+pub(super) fn expression_name(at: usize) -> Ident {
     Ident::with_quote('"', format!("EXPR${at}"))
 }

@@ -13,10 +13,11 @@ use datafusion::{
     logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility},
 };
 
-use crate::error::Result;
+use crate::error::{Result, misfit};
 
-/// A short call of one of these can ask for gigabytes, which the limit on memory would not see.
+/// A short call of one of these can ask for gigabytes, before the limit on memory could refuse it.
 const UNBOUNDED: [&str; 3] = ["repeat", "lpad", "rpad"];
+const MAX_CONSTANT_GROWTH: usize = 64 << 10;
 
 pub(crate) fn register(state: &mut SessionState) -> Result<()> {
     for name in UNBOUNDED {
@@ -59,8 +60,27 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        let arrays = call.args.into_iter().map(|it| it.into_array(call.number_rows)).collect::<Result<Vec<_>, _>>()?;
-        Ok(ColumnarValue::Array((self.run)(&arrays, call.number_rows)?))
+        within_growth(self.name, call, |ScalarFunctionArgs { args, number_rows, .. }| {
+            let arrays = args.into_iter().map(|it| it.into_array(number_rows)).collect::<Result<Vec<_>, _>>()?;
+            Ok(ColumnarValue::Array((self.run)(&arrays, number_rows)?))
+        })
+    }
+}
+
+/// A function of constants is worked out while its statement is planned, where no meter sees what it makes.
+fn within_growth(
+    name: &str,
+    call: ScalarFunctionArgs,
+    run: impl FnOnce(ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue>,
+) -> datafusion::error::Result<ColumnarValue> {
+    let constant = |it: &ColumnarValue| if let ColumnarValue::Scalar(value) = it { Some(value.size()) } else { None };
+    let given = call.args.iter().map(constant).sum::<Option<usize>>().filter(|_| call.number_rows == 1);
+    let result = run(call)?;
+    match given {
+        Some(given) if replacing::length(Some(&result), 0)? > given + MAX_CONSTANT_GROWTH => {
+            Err(misfit(format!("`{name}` may lengthen a constant by {} KiB", MAX_CONSTANT_GROWTH >> 10)).into())
+        }
+        _ => Ok(result),
     }
 }
 

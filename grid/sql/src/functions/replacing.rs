@@ -1,4 +1,4 @@
-//! A bound on what `replace` and `regexp_replace` make. Each can multiply the length of a text, which the limit on memory does not see.
+//! A bound on what `replace` and `regexp_replace` make. Each can multiply the length of a text, before the limit on memory could refuse it.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use datafusion::{
     scalar::ScalarValue,
 };
 
+use super::within_growth;
 use crate::error::misfit;
 
 pub(super) const NAMES: [&str; 2] = ["replace", "regexp_replace"];
@@ -33,6 +34,12 @@ impl ScalarUDFImpl for Bounded {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        within_growth(self.name(), call, |call| self.replace(call))
+    }
+}
+
+impl Bounded {
+    fn replace(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let longest =
             |row| Ok((length(call.args.first(), row)? + 1).saturating_mul(length(call.args.get(2), row)? + 1));
         let longest = (0..call.number_rows).map(longest).collect::<Result<Vec<_>>>()?;
@@ -64,7 +71,7 @@ fn value_at(values: &ColumnarValue, row: usize) -> Result<ScalarValue> {
     }
 }
 
-fn length(texts: Option<&ColumnarValue>, row: usize) -> Result<usize> {
+pub(super) fn length(texts: Option<&ColumnarValue>, row: usize) -> Result<usize> {
     let length = |text: &ScalarValue| text.try_as_str().flatten().map_or(0, str::len);
     Ok(match texts {
         Some(ColumnarValue::Scalar(text)) => length(text),

@@ -15,7 +15,7 @@ use pgwire::{
     },
     messages::data::DataRow,
 };
-use postgres_types::{FromSql, ToSql};
+use postgres_types::FromSql;
 use rust_decimal::Decimal;
 
 use crate::cells::{arrow_type, cast_strictly, cells_of};
@@ -114,13 +114,22 @@ fn binary(cell: &Data, kind: &Type) -> Option<Vec<u8>> {
             let time = cell.to_sql_text()?.parse::<civil::Time>().ok()?;
             (time.duration_since(civil::Time::MIN).as_micros() as i64).to_be_bytes().into()
         }
-        (&Type::NUMERIC, _) => {
-            let mut bytes = BytesMut::new();
-            Decimal::from_str_exact(&cell.to_sql_text()?).ok()?.to_sql(kind, &mut bytes).ok()?;
-            bytes.into()
-        }
+        (&Type::NUMERIC, _) => numeric(&cell.to_sql_text()?)?,
         _ => (since_epoch()?.as_micros() as i64).to_be_bytes().into(),
     })
+}
+
+/// In base 10,000, after the count of digits, the power of the first, the sign and the decimal places. The crate that
+/// reads parameters has room for only 28 of a column's 38 digits.
+fn numeric(text: &str) -> Option<Vec<u8>> {
+    let (sign, number) = text.strip_prefix('-').map_or((0, text), |number| (0x4000, number));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let (before, after) = (whole.len().next_multiple_of(4), fraction.len().next_multiple_of(4));
+    let padded = format!("{whole:0>before$}{fraction:0<after$}");
+    let digits =
+        (0..padded.len()).step_by(4).map(|at| padded.get(at..at + 4)?.parse().ok()).collect::<Option<Vec<i16>>>()?;
+    let head = [digits.len() as i16, (before / 4) as i16 - 1, sign, fraction.len() as i16];
+    Some(head.into_iter().chain(digits).flat_map(i16::to_be_bytes).collect())
 }
 
 pub(super) fn parameter(bytes: &[u8], kind: &Type, is_binary: bool) -> Result<Data> {
@@ -173,4 +182,17 @@ fn text_of_binary(bytes: &[u8], kind: &Type) -> Option<String> {
 
 fn misfit(kind: &Type) -> Error {
     Error::new(ErrorKind::Query, format!("a value does not fit PostgreSQL's type `{kind}`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binary_decimal_keeps_all_its_digits() {
+        for text in ["0", "-12345.67", "0.0001", "10000"] {
+            assert_eq!(text_of_binary(&numeric(text).unwrap(), &Type::NUMERIC).unwrap(), text);
+        }
+        assert_eq!(numeric(&"1234".repeat(9)).unwrap(), [&[0, 9, 0, 8, 0, 0, 0, 0], &[4, 210].repeat(9)[..]].concat());
+    }
 }

@@ -14,12 +14,14 @@ use datafusion::{
 use datafusion_proto::bytes::Serializeable;
 use filbert::sql::{Scan, Tables};
 use filbert_protocol::{Cursor, Data, Error, ErrorKind, Name, PartitionId, codec};
+use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::narrowing::{self, Narrowing};
 use crate::{
     context::Context,
     error::{Result, misfit},
+    metering,
     table::{Column, Table, batch_of, schema_of},
 };
 
@@ -128,7 +130,10 @@ impl Fragment {
     pub(super) async fn apply(&self, context: &Context, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
         match self.output {
             Output::Rows { .. } if self.filters.is_empty() => Ok(batches),
-            _ => Ok(self.frame(context, batches)?.collect().await?),
+            _ => {
+                let plan = self.frame(context, batches)?.into_optimized_plan()?;
+                Ok(metering::start(&context.states.running, plan).await?.try_collect().await?)
+            }
         }
     }
 

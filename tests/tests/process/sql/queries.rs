@@ -20,7 +20,9 @@ fn three_members_give_the_same_answers_with_and_without_indexes() {
     with_client(&cluster.addresses(), async |client| {
         add_people(&client).await?;
         client.map::<String, String>("lands").put_all([("Lima".into(), "Peru".into())]).await?;
-        let answers: [(&str, &[&str]); 9] = [
+        let answers: [(&str, &[&str]); 11] = [
+            ("SELECT * FROM lands a JOIN lands b USING (__key)", &["Lima|Peru|Peru"]),
+            ("SELECT * FROM people JOIN (SELECT 'p7' AS name) USING (name) WHERE this IS NOT NULL", &["7|7|Lima|p7"]),
             ("SELECT COUNT(*), MIN(age), MAX(age), SUM(age) FROM people", &["600|0|49|14700"]),
             ("SELECT * FROM people WHERE name = 'p7'", &["7|7|Lima|p7"]),
             ("SELECT __key FROM people WHERE age = 49 AND city = 'Oslo' ORDER BY 1 DESC LIMIT 2", &["599", "449"]),
@@ -124,7 +126,31 @@ fn a_statement_that_outgrows_the_memory_fails_and_the_member_goes_on() {
         );
         let text = format!("'{}'", "x".repeat(200));
         let grown = (0..4).fold(text.clone(), |inner, _| format!("replace({inner}, 'x', {text})"));
-        assert!(failure(client.sql(format!("SELECT {grown}"))).await.contains("may make 64 MiB"));
+        assert!(failure(client.sql(format!("SELECT {grown}"))).await.contains("may lengthen a constant"));
+        let grown = (0..4).fold("city".into(), |inner, _| format!("replace({inner}, 'o', '{}')", "o".repeat(200)));
+        assert!(failure(client.sql(format!("SELECT {grown} FROM people"))).await.contains("may make 64 MiB"));
+
+        let long = "x".repeat(2 << 20);
+        client.map::<i32, String>("texts").set(&1, &long).await?;
+        let doublings =
+            String::from_iter((0..24).map(|at| format!(", t{} AS (SELECT name || name AS name FROM t{at})", at + 1)));
+        for statement in [
+            format!("WITH t0 AS (SELECT name FROM people){doublings} SELECT * FROM t24"),
+            format!("SELECT '{long}' FROM people"),
+            format!("SELECT COUNT(*) FROM people WHERE name || '{long}' = city"),
+            format!("SELECT MAX(concat(name, '{long}')) FROM people"),
+            format!("SELECT concat({}) FROM texts", ["this"; 2000].join(",")),
+            "SELECT name, t.this FROM people, texts t".into(),
+            "SELECT name, t.this FROM people p JOIN texts t ON p.age * 0 + 1 = t.__key".into(),
+            format!("SELECT value, SUM(value) OVER () FROM ({ENDLESS})"),
+        ] {
+            let error = rows(client.sql(&statement)).await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Full, "{:.80}: {error}", statement);
+        }
+        assert_eq!(
+            rows(client.sql("SELECT length(this || this) FROM texts WHERE this = ?").bind(&long)).await?,
+            ["4194304"]
+        );
         assert_eq!(rows(client.sql("SELECT COUNT(DISTINCT replace(city, 'o', 'oo')) FROM people")).await?, ["3"]);
         Ok(())
     });
