@@ -1,27 +1,37 @@
-import { ask, card, code, count, element, fill, link, note, pill, table } from "./parts.js";
-import { browser } from "./structures.js";
+import { link, to } from "./address.js";
+import { browser } from "./browser.js";
+import { conflicts } from "./conflicts.js";
+import { ask, card, code, count, element, fill, nameOf, note, pill, show, table } from "./parts.js";
 
-export function catalogs(page, { name }) {
-  const [names, merge] = [element("div", { className: "legend" }), element("div", { id: "merge" })];
-  const [missing, conflicts] = [element("div", { id: "missing" }), element("div", { id: "conflicts" })];
-  page.append(card("Catalogs", names));
-  if (name !== undefined) {
-    const troubles = element("div", { className: "row" }, card("Missing ids", missing), card("Conflicts", conflicts));
-    page.append(card(`Keepers of ${name}`, merge), troubles, browser("catalog", name));
-  }
-  return async () => {
-    await fill(names, async () => {
-      const links = (await ask("catalogs")).map((it) => link(it, "catalogs", { name: it }));
+export function catalogs(page) {
+  const [names, title] = [element("div", { className: "legend" }), element("h2")];
+  const [merge, missing] = [element("div", { id: "merge" }), element("div", { id: "missing" })];
+  const [disputes, records] = [conflicts(), browser()];
+  const chosen = [
+    element("section", {}, title, merge),
+    element("div", { className: "row" }, card("Missing ids", missing), disputes.card),
+    records.card,
+  ];
+  page.append(card("Catalogs", names), ...chosen, disputes.pane, records.pane);
+  let own;
+  return ({ status, query }) => {
+    const { name } = query;
+    fill(names, name, 0, async () => {
+      const links = (await ask("catalogs")).map((it) => link(it, to("catalogs", { name: it })));
       if (name === undefined && links.length && page.isConnected) location.replace(links[0].href);
       return links.length ? links : [note("None yet. `filbert catalog import` makes one.")];
     });
+    for (const part of chosen) part.hidden = name === undefined;
     if (name === undefined) return;
-    const asked = ask("catalog", { name });
-    await Promise.all([
-      fill(merge, async () => [keeperTable((await asked).keepers)]),
-      fill(missing, async () => missingIds((await asked).keepers)),
-      fill(conflicts, async () => losers((await asked).conflicts)),
-    ]);
+    show(title, `Members that keep ${name}`);
+    fill(merge, name, 0, async () => {
+      const keepers = await ask("catalog", { name });
+      own = keepers.find((it) => it.id === status.member)?.status;
+      show(missing, ...missingIds(keepers));
+      return [keeperTable(keepers)];
+    });
+    disputes.update(query, () => own?.conflicts);
+    records.update("catalog", query);
   };
 }
 
@@ -40,9 +50,9 @@ function keeperTable(keepers) {
     );
   };
   const figures = ["records", "missing", "healed", "heal_puts", "conflicts", "tombstones", "damaged"];
-  const row = ({ address, status }) => [address, state(status), ...figures.map((it) => count(status?.[it]))];
+  const row = (keeper) => [nameOf(keeper), state(keeper.status), ...figures.map((it) => count(keeper.status?.[it]))];
   const headings = [
-    "Keeper",
+    "Member",
     "State",
     "Records",
     "Missing",
@@ -59,16 +69,10 @@ function missingIds(keepers) {
   const rows = keepers.flatMap(({ address, status }) => {
     const ids = new Set([...(status?.unreachable ?? []), ...(status?.some_missing ?? [])]);
     return [...ids].map((id) => [
-      code(id),
+      element("span", { className: "id" }, code(id)),
       address,
       status.unreachable.includes(id) ? "no keeper in reach has it" : "wanted",
     ]);
   });
   return [rows.length ? table(["Id", "Missing at", ""], rows) : note("No keeper in reach knows of any.")];
-}
-
-function losers(conflicts) {
-  if (conflicts.length === 0) return [note("None.")];
-  const rows = conflicts.map(({ key, value }) => [code(key), code(value ?? "(deleted)")]);
-  return [table(["Id", "Record that lost"], rows), note("`filbert catalog resolve` takes one off this list.")];
 }

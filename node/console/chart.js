@@ -1,14 +1,7 @@
-import { colour, element, swatch } from "./parts.js";
+import { colour, element, shape, swatch } from "./parts.js";
 
 const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [380, 130, 54, 8, 110];
 const LEAST_SECONDS = 60;
-
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
-}
 
 function roundUp(number) {
   const magnitude = 10 ** Math.floor(Math.log10(number));

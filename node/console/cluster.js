@@ -23,26 +23,27 @@ export function cluster(page) {
     element("div", { className: "row" }),
   ];
   page.append(members, pictures, charts);
-  return async (status) => {
-    const everyone = [...status.members, ...status.absent].sort((a, b) => a.address.localeCompare(b.address));
+  return ({ status }) => {
+    const everyone = [...status.members, ...status.absent, ...status.gone].sort((a, b) =>
+      a.address.localeCompare(b.address),
+    );
     const known = new Map(everyone.map((member, index) => [member.id, { ...member, colour: colour(index) }]));
     const warnings = status.warnings.map((warning) => note(warning, "warn"));
     show(members, element("h2", {}, "Members"), memberTable(known, status), ...warnings);
-    await Promise.all([
-      fill(pictures, async () => partitionCards(await ask("partitions"), known)),
-      fill(charts, async () => chartCards(await ask("history"), status.memory)),
-    ]);
+    fill(pictures, null, 0, async () => partitionCards(await ask("partitions"), known));
+    fill(charts, null, 0, async () => chartCards(await ask("history"), status.memory));
   };
 }
 
-function memberTable(known, { members, connected }) {
+function memberTable(known, { members, gone, connected }) {
   const state = ({ id, leaving, awaited }) => {
     if (!connected) return pill("unknown", "quiet");
     if (members.some((live) => live.id === id)) return leaving ? pill("leaving", "warn") : pill("live", "good");
+    if (gone.some((it) => it.id === id)) return pill("gone", "bad");
     return awaited ? pill("awaited", "warn") : pill("absent", "bad");
   };
   const row = (member) => [
-    element("span", {}, swatch(member.colour), member.address),
+    element("span", {}, swatch(member.colour), member.address, member.name && ` (${member.name})`),
     code(member.id),
     state(member),
     (member.leader && "leader") || (member.voter && "voter") || "learner",

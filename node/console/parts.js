@@ -16,11 +16,22 @@ export const pill = (text, tone) => element("span", { className: `pill ${tone}` 
 export const swatch = (background) => element("span", { className: "swatch", style: { background } });
 export const card = (title, ...children) => element("section", {}, element("h2", {}, title), ...children);
 export const colour = (index) => COLOURS[index % COLOURS.length];
-export const link = (text, view, query) => element("a", { href: `#${view}?${new URLSearchParams(query)}` }, text);
+export const button = (text, onclick) => element("button", { type: "button", onclick }, text);
+export const nameOf = (member) => member.name ?? member.address;
 
+// On a narrow screen each row becomes a block, whose cells show their own headings.
 export function table(headings, rows) {
-  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
-  return element("table", {}, row("th", headings), ...rows.map((cells) => row("td", cells)));
+  const head = element("tr", {}, ...headings.map((text) => element("th", {}, text)));
+  return element("table", {}, head, ...rows.map((cells) => tableRow(headings, cells)));
+}
+
+export function tableRow(headings, cells) {
+  const cell = (content, at) => {
+    const made = element("td", {}, content);
+    made.dataset.heading = headings[at];
+    return made;
+  };
+  return element("tr", {}, ...cells.map(cell));
 }
 
 export function form(submit, ...children) {
@@ -38,19 +49,45 @@ export function show(place, ...children) {
   if (!fresh.isEqualNode(place)) place.replaceChildren(...fresh.childNodes);
 }
 
-// Shows what `make` gives, or why it failed.
-export async function fill(place, make) {
-  show(place, ...(await make().catch((error) => [note(error.message, "bad")])));
+const fillings = new WeakMap();
+
+// Shows what `make` gives, or why it failed. `subject` says what that is about. When it changes, what was shown goes at
+// once, and a late answer about it is dropped. Otherwise `make` runs again only once its last answer is `everyMs` old.
+export async function fill(place, subject, everyMs, make) {
+  const [last, own] = [fillings.get(place), { subject: JSON.stringify([subject]), due: Number.POSITIVE_INFINITY }];
+  if (last?.subject !== own.subject) show(place, note("Loading…"));
+  else if (performance.now() < last.due) return;
+  fillings.set(place, own);
+  const children = await make().catch((error) => [note(error.message, "bad")]);
+  own.due = performance.now() + everyMs;
+  if (fillings.get(place) === own) show(place, ...children);
 }
 
+// Makes the next `fill` ask again.
+export const forget = (place) => fillings.delete(place);
+
 export async function ask(path, query = {}, options = {}) {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
   // Not relative to the document, whose address may have a password in it.
-  const url = new URL(`api/${path}?${new URLSearchParams(query)}`, location.origin + location.pathname);
+  const url = new URL(`api/${path}?${new URLSearchParams(given)}`, location.origin + location.pathname);
   const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS), ...options }).catch(() => {
     throw new Error("The member did not answer.");
   });
-  if (!response.ok) throw new Error(await response.text());
-  return response.headers.get("content-type") === "application/json" ? response.json() : response.text();
+  if (!response.ok) throw Object.assign(new Error((await response.text()).trim()), { status: response.status });
+  return response.json();
+}
+
+export const withJson = (method, body) => ({
+  method,
+  headers: { "content-type": "application/json" },
+  body: JSON.stringify(body),
+});
+
+export function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
 }
 
 function scaled(number, units) {
@@ -62,3 +99,4 @@ export const count = (number) => number?.toLocaleString("en") ?? "–";
 export const bytes = (number) => scaled(number, [" B", " kB", " MB", " GB", " TB"]);
 export const micros = (number) => scaled(number, [" µs", " ms", " s"]);
 export const rate = (number) => scaled(number, ["/s", "k/s", "M/s"]);
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

@@ -82,17 +82,6 @@ impl Datum {
         }
     }
 
-    pub(crate) fn of_type(&self) -> Type {
-        match self {
-            Self::Text(_) => Type::Text,
-            Self::Json(_) => Type::Json,
-            Self::Bool(_) => Type::Bool,
-            Self::I32(_) => Type::I32,
-            Self::I64(_) => Type::I64,
-            Self::F64(_) => Type::F64,
-        }
-    }
-
     pub(crate) fn stored(&self) -> Data {
         Data::from(match self {
             Self::Text(text) => Plain::Text(text),
@@ -116,6 +105,8 @@ impl fmt::Display for Datum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) => f.write_str(text),
+            // JSON has only `null` for these.
+            Self::F64(number) if !number.is_finite() => number.to_string().replace("inf", "Infinity").fmt(f),
             other => to_raw_value(other).map_err(|_| fmt::Error)?.fmt(f),
         }
     }

@@ -24,14 +24,31 @@ pub(crate) struct Partition {
 }
 
 pub(crate) async fn structures(client: &Client) -> filbert::Result<Vec<Structure>> {
-    match client.backend().call(Request::Directory(DirectoryOp::List)).await? {
+    ask(client, DirectoryOp::List).await
+}
+
+/// Lists the structures. A size costs a request to every partition, so only the first `sized` get one.
+pub(crate) async fn list(client: &Client, sized: usize) -> filbert::Result<Vec<Listed>> {
+    describe(client, structures(client).await?, sized).await
+}
+
+/// The structures that have data in the partitions which are not lost.
+pub(crate) async fn what_is_left(client: &Client) -> filbert::Result<Vec<Structure>> {
+    ask(client, DirectoryOp::ListWhatIsLeft).await
+}
+
+async fn ask(client: &Client, op: DirectoryOp) -> filbert::Result<Vec<Structure>> {
+    match client.backend().call(Request::Directory(op)).await? {
         Reply::Structures(all) => Ok(all),
         _ => Err(filbert::Error::invalid("the reply is no list of structures")),
     }
 }
 
-/// Lists the structures. A size costs a request to every partition, so only the first `sized` get one.
-pub(crate) async fn list(client: &Client, sized: usize) -> filbert::Result<Vec<Listed>> {
+pub(crate) async fn describe(
+    client: &Client,
+    structures: Vec<Structure>,
+    sized: usize,
+) -> filbert::Result<Vec<Listed>> {
     let describe = |(place, Structure { kind, name }): (usize, Structure)| async move {
         let catalog = Structure::catalog_behind(&name).filter(|_| kind == Kind::Map).map(Name::from);
         let (kind, name) = catalog.map_or((kind, name), |name| (Kind::Catalog, name));
@@ -47,10 +64,7 @@ pub(crate) async fn list(client: &Client, sized: usize) -> filbert::Result<Vec<L
         };
         Ok(Listed { kind: kind.name(), name, size })
     };
-    stream::iter(Vec::from_iter(structures(client).await?.into_iter().enumerate().map(describe)))
-        .buffered(4)
-        .try_collect()
-        .await
+    stream::iter(Vec::from_iter(structures.into_iter().enumerate().map(describe))).buffered(4).try_collect().await
 }
 
 pub(crate) async fn partitions(client: &Client) -> filbert::Result<Vec<Partition>> {

@@ -3,6 +3,8 @@
 //! JSON stands for itself, and a string for text. Where that would not give back the very value, the row has a `type`, and
 //! perhaps a `content-type` and the `verbatim` text.
 
+use std::fmt;
+
 use anyhow::{Context, Result, bail};
 use filbert::Document;
 use filbert_protocol::{Data, Plain};
@@ -109,6 +111,27 @@ impl Form {
         if is_exact { (form, content) } else { (Self::Serialized, value.as_bytes().into()) }
     }
 
+    /// The form of a key, and the JSON whose text [`Self::parse`] makes it of again.
+    pub(crate) fn and_key(key: &Data) -> (Self, Json) {
+        let (form, _) = Self::and_content(key);
+        match Untyped::Value.represent(key) {
+            (json, Typing { verbatim, .. })
+                if form == Self::Json && (verbatim.is_some() || json.get().starts_with('"')) =>
+            {
+                (form, to_raw_value(verbatim.as_deref().unwrap_or(json.get())).expect("text has a form in JSON"))
+            }
+            (json, _) => (form, json),
+        }
+    }
+
+    /// The value that this text stands for in a table's cell or a file's name. Bytes are a list of numbers.
+    pub(crate) fn parse(self, text: &str) -> Result<Data> {
+        match self {
+            Self::Bytes | Self::Serialized => self.stored(&serde_json::from_str::<Vec<u8>>(text)?),
+            _ => self.stored(text.as_bytes()),
+        }
+    }
+
     fn stored(self, content: &[u8]) -> Result<Data> {
         let text = || str::from_utf8(content);
         Ok(Data::from(match self {
@@ -124,6 +147,12 @@ impl Form {
             Self::F32 => Plain::F32(text()?.trim().parse()?),
             Self::F64 => Plain::F64(text()?.trim().parse()?),
         }))
+    }
+}
+
+impl fmt::Display for Form {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 

@@ -84,7 +84,7 @@ impl Target {
 }
 
 impl TlsFiles {
-    fn client_tls(&self) -> Result<Option<Tls>> {
+    pub(crate) fn client_tls(&self) -> Result<Option<Tls>> {
         if *self == Self::default() {
             return Ok(None);
         }

@@ -200,7 +200,7 @@ pub(crate) fn rule(text: &str) -> filbert::Result<Rule> {
     }
 }
 
-fn diff(current: Option<&Data>, loser: Option<&Data>, key: &str) -> Option<String> {
+pub(crate) fn diff(current: Option<&Data>, loser: Option<&Data>, key: &str) -> Option<String> {
     let lines = |side: Option<&Data>| side.map_or(Some(String::new()), in_lines);
     let (current, loser) = lines(current).zip(lines(loser))?;
     let diff = TextDiff::configure().timeout(DIFF_WITHIN).diff_lines(&current, &loser);

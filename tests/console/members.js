@@ -1,4 +1,4 @@
-// Three members on loopback, with a temporary directory.
+// Three members on loopback, with a temporary directory, and addresses for two more.
 
 const assert = require("node:assert/strict");
 const { execFile, spawn } = require("node:child_process");
@@ -8,8 +8,10 @@ const net = require("node:net");
 const os = require("node:os");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { promisify } = require("node:util");
+const { Network } = require("./network.js");
 
 const DEADLINE_MS = 60_000;
+const NAMES = ["oslo", "lima", "perth", "accra", "quito"];
 
 async function until(what, holds) {
   for (const began = Date.now(); !(await holds().catch(() => false)); await sleep(50)) {
@@ -34,25 +36,25 @@ class Members {
   folder = fs.mkdtempSync(`${os.tmpdir()}/filbert-console-`);
   children = new Set();
   processes = [];
+  network = new Network();
 
   async found() {
-    const addresses = await freeAddresses(6);
-    this.addresses = addresses.slice(0, 3);
-    this.consoles = addresses.slice(3);
+    const addresses = await freeAddresses(15);
+    [this.addresses, this.consoles, this.proxies] = [0, 5, 10].map((first) => addresses.slice(first, first + 5));
+    await this.network.open(this.proxies, this.addresses);
     for (const member of [0, 1, 2]) this.start(member);
     await this.untilSafe();
   }
 
   start(member, ...flags) {
-    const places = [
-      "--listen",
-      this.addresses[member],
-      "--http",
-      this.consoles[member],
-      "--join",
-      this.addresses.join(),
-    ];
-    this.processes[member] = this.spawn("serve", ...places, "--data-dir", `${this.folder}/${member}`, ...flags);
+    const join = ["--advertise", this.proxies[member], "--join", this.proxies.slice(0, 3).join()];
+    this.serve(member, ...join, "--data-dir", `${this.folder}/${member}`, ...flags);
+  }
+
+  // With no further flags it is a cluster of its own, in memory.
+  serve(member, ...flags) {
+    const places = ["--listen", this.addresses[member], "--http", this.consoles[member], "--name", NAMES[member]];
+    this.processes[member] = this.spawn("serve", ...places, ...flags);
   }
 
   spawn(...args) {
@@ -83,6 +85,7 @@ class Members {
 
   async end() {
     await Promise.all([...this.children].map(this.kill));
+    this.network.end();
     fs.rmSync(this.folder, { recursive: true });
   }
 }

@@ -25,6 +25,10 @@ pub struct Status {
     pub members: Vec<MemberStatus>,
     /// The members that keep a data directory or a vote, but have no session.
     pub absent: Vec<MemberStatus>,
+    /// The members without a data directory that this one has seen fail, until others take their places or a day has passed.
+    pub gone: Vec<MemberStatus>,
+    /// How many members can fail at once, with a quorum left and no partition lost.
+    pub failures_tolerated: u32,
     /// Every partition has all the copies that the members allow, none is moving, the voters
     /// need no repair, and every live member has the whole of every catalog.
     pub safe: bool,

@@ -13,7 +13,7 @@
 //! - [`session`] opens this member's session and renews its lease, and [`checkpoints`] reports on its journal.
 //! - [`succession`] replaces a leader whose process has ended.
 //! - [`discovery`] finds a cluster to join, or founds one if [`probing`] has shown none.
-//! - [`settings`], [`status`], [`definitions`] and [`admin`] serve clients and operators.
+//! - [`settings`], [`gone`], [`status`], [`definitions`] and [`admin`] serve clients and operators.
 //! - [`supervisor`] runs Raft and the tasks around it, and starts them again when it must.
 
 mod admin;
@@ -25,6 +25,7 @@ mod discovery;
 mod dispatcher;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
+mod gone;
 mod identity;
 mod leader;
 mod probing;
@@ -54,6 +55,7 @@ use self::{
     definitions::Definitions,
     discovery::Discovery,
     dispatcher::Dispatcher,
+    gone::Gone,
     rollback::Rollback,
     session::{Inventory, OwnSession},
     status::StatusReporter,
@@ -68,6 +70,7 @@ pub(crate) struct Cluster {
     rollback: Arc<Rollback>,
     dispatcher: Arc<Dispatcher>,
     discovery: Arc<Discovery>,
+    gone: Arc<Gone>,
     pub(crate) session: Arc<OwnSession>,
     pub(crate) definitions: Definitions,
     pub(crate) admin: Admin,
@@ -93,6 +96,7 @@ impl Cluster {
             rollback,
             dispatcher,
             discovery,
+            gone: Arc::default(),
         })
     }
 
@@ -109,6 +113,7 @@ impl Cluster {
             inventory: inventory.clone(),
         };
         context.host.spawn(settings::follow(context.clone()));
+        context.host.spawn(self.gone.clone().follow(context.clone()));
         context.host.spawn(discovery.probing.clone().run());
         context.host.spawn(checkpoints.run(inventory));
         context.host.spawn(supervisor.run());
@@ -176,8 +181,8 @@ impl Cluster {
     }
 
     pub(crate) fn status(&self) -> Status {
-        let Self { context, rollback, discovery, session, .. } = self;
-        StatusReporter { context, rollback, discovery, session }.status()
+        let Self { context, rollback, discovery, session, gone, .. } = self;
+        StatusReporter { context, rollback, discovery, session, gone }.status()
     }
 
     /// Commits a command, and waits briefly for this member to apply it.

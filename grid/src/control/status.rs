@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, time::Duration};
 use filbert_core::cluster::{Assignment, ClusterState, DiskState, Members, Seat, SessionId, voters};
 use filbert_protocol::{MemberId, MemberStatus, PartitionId, PartitionStatus, Status};
 
-use super::{context::Context, discovery::Discovery, rollback::Rollback, session::OwnSession, settings};
+use super::{context::Context, discovery::Discovery, gone::Gone, rollback::Rollback, session::OwnSession, settings};
 
 /// About as long as a candidate waits for a vote.
 const SLOW_DISK: Duration = Duration::from_millis(500);
@@ -18,6 +18,7 @@ pub(super) struct StatusReporter<'a> {
     pub(super) rollback: &'a Rollback,
     pub(super) discovery: &'a Discovery,
     pub(super) session: &'a OwnSession,
+    pub(super) gone: &'a Gone,
 }
 
 impl StatusReporter<'_> {
@@ -35,6 +36,9 @@ impl StatusReporter<'_> {
         let known: Members = state.members.keys().chain(state.voters.iter().flatten()).copied().collect();
         let described = known.into_iter().map(|member| self.describe_member(&state, member));
         (status.members, status.absent) = described.partition(|member| state.session_of(member.id).is_some());
+        status.gone = self.gone.list(self.context.host.now());
+        status.gone.retain(|gone| status.absent.iter().all(|absent| absent.id != gone.id));
+        status.failures_tolerated = if status.connected { failures_tolerated(&state) } else { 0 };
 
         status.partitions.lost = count(&Assignment::is_lost);
         status.partitions.moving = count(&|row| row.primary.is_some() && !row.is_settled());
@@ -116,6 +120,16 @@ impl StatusReporter<'_> {
         }
         warnings
     }
+}
+
+/// While the voters are being changed, both the old and the new need their majority.
+fn failures_tolerated(state: &ClusterState) -> u32 {
+    let spare_voters = state.voters.iter().map(|voters| {
+        let live = voters.iter().filter(|&&voter| state.session_of(voter).is_some()).count();
+        live.saturating_sub(voters.len() / 2 + 1)
+    });
+    let spare_copies = state.table.iter().map(|row| row.in_sync().count().saturating_sub(1));
+    spare_voters.chain(spare_copies).min().unwrap_or(0) as u32
 }
 
 pub(super) fn describe_table(state: &ClusterState) -> Vec<PartitionStatus> {

@@ -98,7 +98,8 @@ impl Port {
         if is_tls {
             let (rest, writer) = split(socket);
             let rewound = Box::new(join(io::Cursor::new(preamble).chain(rest), writer));
-            (socket, certificate) = authenticator.accept_tls(rewound).boxed().await?;
+            (socket, certificate) =
+                authenticator.accept_tls(rewound, super::security::Admit::Certified).boxed().await?;
             socket.read_exact(&mut preamble).await?;
         }
         let lacks_tls = authenticator.has_tls() && !is_tls && !is_plain;

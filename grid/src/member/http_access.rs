@@ -7,7 +7,7 @@ use filbert_client::{
     internal::{Answer, Backend, Feed},
 };
 use filbert_io::Socket;
-use filbert_protocol::{Error, Request, Result, Subscription, wire::Login};
+use filbert_protocol::{Error, Request, Result, Role, Subscription, wire::Login};
 use futures_util::future::BoxFuture;
 use tokio::time::sleep;
 use tokio_util::sync::DropGuard;
@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::Member;
 use crate::gateway::{
     Gateway,
-    security::{PeerCertificate, Principal},
+    security::{Admit, PeerCertificate, Principal},
 };
 use crate::services::work::Origin;
 
@@ -25,11 +25,11 @@ use crate::services::work::Origin;
 pub struct HttpAccess(pub(super) Arc<Member>);
 
 impl HttpAccess {
-    /// Begins TLS, if the member has it.
+    /// Begins TLS, if the member has it. A certificate that is required and lacking is refused only at the login.
     pub async fn accept(&self, socket: Box<dyn Socket>) -> io::Result<(Box<dyn Socket>, PeerCertificate)> {
         let authenticator = &self.0.gateway.authenticator;
         if authenticator.has_tls() {
-            authenticator.accept_tls(socket).await
+            authenticator.accept_tls(socket, Admit::Probes).await
         } else {
             Ok((socket, PeerCertificate::default()))
         }
@@ -51,6 +51,17 @@ impl HttpAccess {
         if let Ok(principal) = authenticator.log_in(login, certificate).await {
             authenticator.revoked(&principal).await;
         }
+    }
+
+    /// The user's name, unless the member has no logins, and whether that user may write to this catalog.
+    pub async fn identify(
+        &self,
+        login: Option<&Login>,
+        certificate: &PeerCertificate,
+        catalog: &str,
+    ) -> Result<(Option<String>, bool)> {
+        let principal = self.0.gateway.authenticator.log_in(login, certificate).await?;
+        Ok((principal.name().map(String::from), principal.need_for_catalog(Role::ReadWrite, catalog).is_ok()))
     }
 
     /// What [`Grid::metrics`](crate::Grid::metrics) gives. It names no structure, so any user may see it.

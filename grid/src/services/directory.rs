@@ -34,7 +34,12 @@ impl Service for Directory {
 impl Directory {
     async fn run(&self, op: DirectoryOp, retry_for: Duration) -> Result<Reply> {
         let parts = match op {
-            DirectoryOp::List => return self.list(retry_for).await,
+            DirectoryOp::List => return self.list(PartitionId::all().collect(), retry_for).await,
+            DirectoryOp::ListWhatIsLeft => {
+                let state = self.cluster.state();
+                let left = PartitionId::all().filter(|&partition| !state.assignment(partition).is_lost());
+                return self.list(left.collect(), retry_for).await;
+            }
             DirectoryOp::Locks { name } => return self.list_locks(name, retry_for).await,
             DirectoryOp::FreeLock { structure, token } => {
                 let partition = PartitionId::of_name(&structure.name);
@@ -69,8 +74,8 @@ impl Directory {
         Ok(Reply::Locks(all))
     }
 
-    async fn list(&self, retry_for: Duration) -> Result<Reply> {
-        let parts = PartitionId::all().map(|partition| (partition, Request::Upkeep(partition, UpkeepOp::List)));
+    async fn list(&self, partitions: Vec<PartitionId>, retry_for: Duration) -> Result<Reply> {
+        let parts = partitions.into_iter().map(|partition| (partition, Request::Upkeep(partition, UpkeepOp::List)));
         let mut all = BTreeSet::new();
         for reply in self.router.run_parts(parts.collect(), retry_for).await {
             let Reply::Structures(structures) = reply? else { return Err(unexpected_reply()) };

@@ -4,6 +4,8 @@
 
 use std::{
     collections::BTreeMap,
+    env,
+    path::PathBuf,
     time::{Duration, SystemTime},
 };
 
@@ -15,7 +17,7 @@ use futures_util::future::try_join_all;
 use serde::Serialize;
 
 use crate::{
-    target::Target,
+    target::{Target, TlsFiles, password_from},
     ui::output::{self, Output, counted},
 };
 
@@ -33,13 +35,62 @@ pub(crate) struct Flags {
     /// The destination, likewise [default: --connect]
     #[arg(long, value_name = "ADDR[,ADDR]")]
     to: Option<String>,
-    /// The source's cluster name [default: --cluster-name]
-    #[arg(long, value_name = "NAME")]
-    from_cluster_name: Option<String>,
-    /// The destination's [default: --cluster-name]
-    #[arg(long, value_name = "NAME")]
-    to_cluster_name: Option<String>,
+    #[command(flatten)]
+    source: SourceFlags,
+    #[command(flatten)]
+    destination: DestinationFlags,
 }
+
+/// The global flags for a login and TLS, for a side that has an address of its own.
+macro_rules! side_flags {
+    ($type:ident, $side:literal, $heading:literal, $variable:literal) => {
+        #[derive(Debug, clap::Args)]
+        #[command(next_help_heading = $heading)]
+        struct $type {
+            /// Its cluster name [default: --cluster-name]
+            #[arg(id = concat!($side, "-cluster-name"), long, value_name = "NAME")]
+            cluster_name: Option<String>,
+            #[arg(id = concat!($side, "-user"), long, value_name = "NAME", requires = $side)]
+            #[arg(help = concat!("Log in as this user, with the password from a file, ", $variable, " or the terminal"))]
+            user: Option<String>,
+            /// A file whose first line is the password
+            #[arg(id = concat!($side, "-password-file"), long, value_name = "FILE", requires = concat!($side, "-user"))]
+            password_file: Option<PathBuf>,
+            /// Use TLS, and trust the authorities in this PEM file
+            #[arg(id = concat!($side, "-tls-ca"), long, value_name = "FILE", requires = $side)]
+            tls_ca: Option<PathBuf>,
+            /// The certificate to show
+            #[arg(id = concat!($side, "-tls-cert"), long, value_name = "FILE")]
+            #[arg(requires_all = [concat!($side, "-tls-ca"), concat!($side, "-tls-key")])]
+            tls_cert: Option<PathBuf>,
+            /// Its private key
+            #[arg(id = concat!($side, "-tls-key"), long, value_name = "FILE", requires = concat!($side, "-tls-cert"))]
+            tls_key: Option<PathBuf>,
+            /// The DNS name in every member's certificate
+            #[arg(id = concat!($side, "-tls-peer-name"), long, value_name = "NAME", requires = concat!($side, "-tls-ca"))]
+            tls_peer_name: Option<String>,
+        }
+
+        impl $type {
+            async fn connect(self, addresses: Option<String>, target: &Target) -> Result<Client> {
+                let Self { cluster_name, user, password_file, tls_ca, tls_cert, tls_key, tls_peer_name } = self;
+                let mut options = if addresses.is_some() { target.anonymous() } else { target.options()? };
+                options = cluster_name.into_iter().fold(options, Options::cluster_name);
+                let tls = TlsFiles { tls_ca, tls_cert, tls_key, tls_peer_name }.client_tls()?;
+                options = tls.into_iter().fold(options, Options::tls);
+                if let Some(user) = user {
+                    let sources = concat!("--", $side, "-password-file or ", $variable);
+                    let password = password_from(&user, password_file.as_deref(), env::var($variable).ok(), sources)?;
+                    options = options.login(user, password);
+                }
+                Ok(options.connect(addresses.as_deref().unwrap_or(target.addresses())).await?)
+            }
+        }
+    };
+}
+
+side_flags!(SourceFlags, "from", "The source", "FILBERT_FROM_PASSWORD");
+side_flags!(DestinationFlags, "to", "The destination", "FILBERT_TO_PASSWORD");
 
 #[derive(Default, Serialize)]
 struct Copied {
@@ -57,13 +108,8 @@ struct RemoteMap<'a> {
 }
 
 pub(crate) async fn run(flags: Flags, target: Target, output: Output) -> Result<()> {
-    let connect = async |addresses: Option<String>, name: Option<String>| {
-        let options = if addresses.is_some() { target.anonymous() } else { target.options()? };
-        let options = name.into_iter().fold(options, Options::cluster_name);
-        anyhow::Ok(options.connect(addresses.as_deref().unwrap_or(target.addresses())).await?)
-    };
-    let from = connect(flags.from, flags.from_cluster_name).await.context("cannot reach the source")?;
-    let to = connect(flags.to, flags.to_cluster_name).await.context("cannot reach the destination")?;
+    let from = flags.source.connect(flags.from, &target).await.context("cannot reach the source")?;
+    let to = flags.destination.connect(flags.to, &target).await.context("cannot reach the destination")?;
     // Hazelcast has no status call, so a Hazelcast cluster has no id here.
     let id = async |client: &Client| client.status().await.ok().and_then(|status| status.cluster_id);
     let source = id(&from).await;

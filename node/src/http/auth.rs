@@ -24,6 +24,11 @@ impl Credentials {
     pub(super) async fn log_in(&self) -> filbert::Result<Client> {
         self.http_access.log_in(self.login.as_ref(), &self.certificate).await
     }
+
+    /// The user's name, and whether that user may write to this catalog. Call it only once the login has passed.
+    pub(super) async fn identify(&self, catalog: &str) -> filbert::Result<(Option<String>, bool)> {
+        self.http_access.identify(self.login.as_ref(), &self.certificate, catalog).await
+    }
 }
 
 impl FromRequestParts<Member> for Credentials {

@@ -4,7 +4,7 @@
 //! [`routes`]. A handler calls the grid through a client with the user's roles, so the grid enforces those.
 
 mod auth;
-mod browse;
+mod console;
 mod error;
 mod history;
 mod origin;

@@ -1,67 +1,31 @@
-//! What each path answers. `docs/console.md` and `docs/http.md` list them.
+//! Puts the console, the API, the health checks and the metrics behind their checks.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, atomic::Ordering::Relaxed},
-};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use axum::{
-    Json, Router,
+    Router,
     extract::{DefaultBodyLimit, State},
     http::{StatusCode, header::CONTENT_TYPE},
     middleware::{from_fn_with_state, map_response},
     response::IntoResponse,
     routing::get,
 };
-use filbert::{ErrorKind, Grid, Setting, Status};
+use filbert::{Grid, Status};
 
 use super::{
     Member,
     auth::User,
-    browse,
-    error::ApiResult,
-    history::{History, Sample},
+    console,
+    history::History,
     origin::{self, AllowedHosts},
     v1,
 };
-use crate::inventory::{self, Partition};
 
 const MAX_BODY: usize = 64 << 10;
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-/// The console's files: path, content type and content.
-const FILES: [(&str, &str, &str); 10] = [
-    ("/", "text/html; charset=utf-8", include_str!("../../console/index.html")),
-    ("/icon.svg", "image/svg+xml", include_str!("../../console/icon.svg")),
-    ("/style.css", "text/css; charset=utf-8", include_str!("../../console/style.css")),
-    ("/main.js", SCRIPT, include_str!("../../console/main.js")),
-    ("/parts.js", SCRIPT, include_str!("../../console/parts.js")),
-    ("/cluster.js", SCRIPT, include_str!("../../console/cluster.js")),
-    ("/chart.js", SCRIPT, include_str!("../../console/chart.js")),
-    ("/structures.js", SCRIPT, include_str!("../../console/structures.js")),
-    ("/catalogs.js", SCRIPT, include_str!("../../console/catalogs.js")),
-    ("/settings.js", SCRIPT, include_str!("../../console/settings.js")),
-];
-
 pub(super) fn all(grid: &Grid, hosts: AllowedHosts) -> Router {
     let room = v1::Room::new();
-    // The files need a login too, since that is what makes a browser ask for the password.
-    let with_file = |routes: Router<Member>, (path, kind, content)| {
-        routes.route(path, get(move |_: User| async move { ([(CONTENT_TYPE, kind)], content) }))
-    };
-    FILES
-        .into_iter()
-        .fold(Router::new(), with_file)
-        .route("/api/status", get(status))
-        .route("/api/history", get(history))
-        .route("/api/partitions", get(partitions))
-        .route("/api/structures", get(browse::structures))
-        .route("/api/entries", get(browse::entries))
-        .route("/api/entry", get(browse::entry))
-        .route("/api/catalogs", get(browse::catalogs))
-        .route("/api/catalog", get(browse::catalog))
-        .route("/api/settings", get(settings).patch(change_settings))
-        .route("/api/admin", get(is_admin))
+    console::routes()
         .merge(v1::routes(room.clone()))
         .layer(from_fn_with_state(hosts, origin::refuse_cross_site))
         // The routes below change nothing and hold no data. They skip the origin checks, since monitoring may use any
@@ -103,33 +67,4 @@ fn has_its_voters(Status { members, absent, .. }: &Status) -> bool {
 
 async fn metrics(State(member): State<Member>, _: User) -> impl IntoResponse {
     ([(CONTENT_TYPE, "text/plain; version=0.0.4")], member.http_access.metrics().await)
-}
-
-async fn status(User(client): User) -> ApiResult<Status> {
-    Ok(Json(client.status().await?))
-}
-
-async fn history(State(member): State<Member>, _: User) -> Json<Vec<Sample>> {
-    Json(member.history.samples())
-}
-
-async fn partitions(User(client): User) -> ApiResult<Vec<Partition>> {
-    Ok(Json(inventory::partitions(&client).await?))
-}
-
-async fn settings(User(client): User) -> ApiResult<Vec<Setting>> {
-    Ok(Json(client.settings().list().await?))
-}
-
-async fn change_settings(
-    User(client): User,
-    Json(changes): Json<BTreeMap<String, Option<String>>>,
-) -> ApiResult<Vec<Setting>> {
-    let changes = Vec::from_iter(changes.iter().map(|(key, value)| (key.as_str(), value.as_deref())));
-    client.settings().change(changes).await?;
-    settings(User(client)).await
-}
-
-async fn is_admin(User(client): User) -> Json<bool> {
-    Json(client.settings().check([]).await.err().is_none_or(|error| error.kind() != ErrorKind::Forbidden))
 }

@@ -6,7 +6,7 @@
 use std::{
     collections::{BTreeMap, HashMap, btree_map::Entry},
     fs::File,
-    io::{self, BufRead, BufReader, BufWriter, Seek, Write},
+    io::{self, BufReader, BufWriter, Seek},
 };
 
 use anyhow::{Context, Result};
@@ -35,13 +35,13 @@ pub(super) struct Duplicate {
 }
 
 impl DuplicateFinder {
-    /// Notes an id. Ids never contain NUL, so that byte ends each note.
-    pub(super) fn note(&mut self, id: &str, line: u64) -> io::Result<()> {
+    /// Notes an id. Two keys of a map with the same text differ if their types do.
+    pub(super) fn note(&mut self, id: &str, type_id: Option<i32>, line: u64) -> io::Result<()> {
         let file = match self.0.entry(xxh3_64(id.as_bytes()) % FILES) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(BufWriter::new(tempfile::tempfile()?)),
         };
-        write!(file, "{line} {id}\0")
+        Ok(serde_json::to_writer(file, &(line, type_id, id))?)
     }
 
     pub(super) fn duplicates(self) -> Result<Duplicates> {
@@ -50,15 +50,14 @@ impl DuplicateFinder {
             let mut file = file.into_inner()?;
             let mut first_lines = HashMap::new();
             file.rewind()?;
-            for note in BufReader::new(file).split(0) {
-                let note = String::from_utf8(note?)?;
-                let (line, id) = note.split_once(' ').context("a temporary file has changed")?;
-                let line: u64 = line.parse()?;
-                let Some(&first_line) = first_lines.get(id) else {
-                    first_lines.insert(id.to_owned(), line);
+            for note in serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter() {
+                let (line, type_id, id): (u64, Option<i32>, String) = note.context("a temporary file has changed")?;
+                let key = (type_id, id);
+                let Some(&first_line) = first_lines.get(&key) else {
+                    first_lines.insert(key, line);
                     continue;
                 };
-                let duplicate = Duplicate { line, first_line, id: id.into() };
+                let duplicate = Duplicate { line, first_line, id: key.1 };
                 duplicates.count += 1;
                 duplicates.listed.insert(duplicates.listed.partition_point(|other| *other < duplicate), duplicate);
                 duplicates.listed.truncate(LISTED);

@@ -37,7 +37,6 @@ pub(super) fn path_in(first: &RawValue, fields: &Fields, may_be_wrapping: bool) 
     }
     let mut lists = BTreeMap::new();
     gather(&outer, "", fields, &mut lists);
-    let is_usual = |path: &str| USUAL.iter().chain(&STANDARD).any(|&name| path.rsplit('.').next() == Some(name));
     // A list with a usual name stays a candidate even if it is empty or lacks ids, unless another such list has ids.
     // Otherwise a list of facets with ids could be taken for the records.
     let is_settled = lists.iter().any(|(path, items)| *items == Items::WithIds && is_usual(path));
@@ -65,6 +64,19 @@ pub(super) fn records_at<'a>(envelope: &'a RawValue, path: &str) -> Result<Vec<&
     let outer: Object<'_> = serde_json::from_str(envelope.get()).context("not a JSON object with plain names")?;
     let list = find(&outer, path).with_context(|| format!("no `{path}` field, in which to find the records"))?;
     serde_json::from_str(list.get()).ok().with_context(|| format!("`{path}` is not a list of records"))
+}
+
+/// Where the records are in a file of a folder, if it is a page. Such a file is usually a record, which needs no id of its own
+/// and may have any list. So it is a page only if its list has a usual name, or it lacks the id that a flag asks for.
+pub(super) fn path_in_page(first: &RawValue, fields: &Fields) -> Option<String> {
+    let path = path_in(first, fields, true).ok()??;
+    let has_id = |record: &RawValue| serde_json::from_str(record.get()).is_ok_and(|it| fields.has_id(&it));
+    let has_records = records_at(first, &path).ok()?.first().is_some_and(|record| has_id(record));
+    (has_records && (is_usual(&path) || fields.id.is_some())).then_some(path)
+}
+
+fn is_usual(path: &str) -> bool {
+    USUAL.iter().chain(&STANDARD).any(|&name| path.rsplit('.').next() == Some(name))
 }
 
 /// Whether the object declares itself a DCAT catalog, a JSON-LD graph or a GeoJSON collection.

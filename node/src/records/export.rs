@@ -15,11 +15,13 @@ use anyhow::{Context, Result, ensure};
 use filbert_protocol::Data;
 use flate2::{Compression, write::GzEncoder};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use serde_json::{json, value::RawValue};
+use serde_json::json;
 
-use super::{Format, Names, folder::FolderWriter, replacement::Replacement, table::TableWriter, unquoted};
+use super::{
+    Format, Names, entry_types::KEY_TYPE, folder::FolderWriter, replacement::Replacement, table::TableWriter, unquoted,
+};
 use crate::{
-    datum::Json,
+    representation::{Form, Untyped},
     ui::{
         failure::Code,
         output::{Output, counted, progress_bar, single_line, warn},
@@ -39,7 +41,7 @@ pub(crate) struct Flags {
 pub(crate) async fn run(
     Flags { output: path, format }: Flags,
     names: Names,
-    entries: impl Stream<Item = Result<(Json, Data)>>,
+    entries: impl Stream<Item = Result<(Data, Data)>>,
     output: Output,
 ) -> Result<()> {
     let path = path.filter(|path| path != Path::new("-"));
@@ -79,7 +81,7 @@ async fn write_file(
     path: &Path,
     format: Format,
     names: Names,
-    entries: impl Stream<Item = Result<(Json, Data)>>,
+    entries: impl Stream<Item = Result<(Data, Data)>>,
 ) -> Result<()> {
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     ensure!(!["xls", "xlsx", "ods", "zip"].contains(&&*ending), "Filbert writes no such file; spreadsheets open .csv");
@@ -107,14 +109,17 @@ async fn write(
     out: impl Write,
     format: Format,
     names: Names,
-    entries: impl Stream<Item = Result<(Json, Data)>>,
+    entries: impl Stream<Item = Result<(Data, Data)>>,
 ) -> Result<()> {
     let mut out = BufWriter::with_capacity(64 << 10, out);
     let mut entries = pin!(entries);
     if let Format::Csv | Format::Tsv = format {
         let mut writer = TableWriter::new(names)?;
         while let Some((id, record)) = entries.try_next().await? {
-            writer.add(&id, &names.untyped.represent(&record).0)?;
+            match names.untyped {
+                Untyped::Document => writer.add(&Form::and_key(&id).1, &names.untyped.represent(&record).0)?,
+                Untyped::Value => writer.add_entry(&id, &record)?,
+            }
         }
         writer.write(&mut out, if format == Format::Tsv { b'\t' } else { b',' })?;
         return Ok(out.flush()?);
@@ -122,11 +127,13 @@ async fn write(
     let Names { id: id_name, record: record_name, untyped } = names;
     let mut is_first = true;
     while let Some((id, record)) = entries.try_next().await? {
-        let (record, typing) = untyped.represent(&record);
+        let ((record, typing), (key_form, id)) = (untyped.represent(&record), Form::and_key(&id));
+        let key_type = if key_form == Form::Text { String::new() } else { format!(r#","{KEY_TYPE}":"{key_form}""#) };
         // The typing's fields follow the others, and bring the closing brace.
         let comma = if typing.form.is_some() { "," } else { "" };
         let typing = &serde_json::to_string(&typing)?[1..];
-        let entry = format!(r#"{{"{id_name}":{},"{record_name}":{record}{comma}{typing}"#, single_line(id.get()));
+        let entry =
+            format!(r#"{{"{id_name}":{}{key_type},"{record_name}":{record}{comma}{typing}"#, single_line(id.get()));
         match (format, std::mem::take(&mut is_first)) {
             (Format::Json, is_first) => write!(out, "{}\n{entry}", if is_first { '[' } else { ',' })?,
             _ => writeln!(out, "{entry}")?,
@@ -138,19 +145,21 @@ async fn write(
     Ok(out.flush()?)
 }
 
-async fn write_folder(root: &Path, names: Names, entries: impl Stream<Item = Result<(Json, Data)>>) -> Result<()> {
+async fn write_folder(root: &Path, names: Names, entries: impl Stream<Item = Result<(Data, Data)>>) -> Result<()> {
     let folder = FolderWriter::create(root, names.untyped)?;
     let mut entries = pin!(entries);
     while let Some((id, record)) = entries.try_next().await? {
-        folder.add(unquoted(&id), &record)?;
+        let (form, id) = Form::and_key(&id);
+        folder.add(unquoted(&id), (form != Form::Text).then_some(form), &record)?;
     }
     folder.finish()
 }
 
 /// Whether a table can show the record. One that it cannot is named, and the export goes on.
-fn fits_a_table(id: &RawValue, record: &Data) -> bool {
+fn fits_a_table(id: &Data, record: &Data) -> bool {
     let fits = record.plain().is_some();
     if !fits {
+        let (_, id) = Form::and_key(id);
         warn(format_args!("left out {id}, which is in another language's own format; JSON Lines can hold it"));
     }
     fits

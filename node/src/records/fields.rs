@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use filbert_protocol::{Data, wire::MAX_MESSAGE};
+use filbert_protocol::{Data, check_key, wire::MAX_MESSAGE};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Location, Row, too_large, version::Version, xml};
+use super::{Location, Row, entry_types::EntryTypes, too_large, unquoted, version::Version, xml};
 use crate::{
     datum::{Json, Type},
     representation::{Form, Typing, Untyped},
@@ -42,6 +42,7 @@ pub(super) type Object<'a> = BTreeMap<String, &'a RawValue>;
 /// A row, taken apart.
 pub(crate) struct Parts {
     pub(crate) id: String,
+    pub(super) key: Option<Data>,
     pub(crate) json: Json,
     pub(super) original: Option<Data>,
     pub(super) version: Option<Version>,
@@ -50,10 +51,15 @@ pub(crate) struct Parts {
 }
 
 impl Fields {
-    pub(crate) fn read(&self, Row { location, json, original }: Row) -> Result<Parts> {
-        let json = json?;
+    pub(crate) fn read(&self, Row { location, json, original, key_form }: Row) -> Result<Parts> {
         let file_name = if let Location::File(name) = location { Some(name) } else { None };
         let is_file = file_name.is_some();
+        let (json, types) = match self.is_for_a_map && !is_file {
+            true => EntryTypes::take_from(json?)?,
+            false => {
+                (json?, EntryTypes { key: key_form.filter(|_| self.is_for_a_map && self.id.is_none()), value: None })
+            }
+        };
         let of_xml = if is_file && json.get().starts_with('"') { self.fields_of_xml(&json)? } else { Vec::new() };
         let is_whole = is_file && self.id.is_none() && self.record.is_none() && self.version.is_none();
         let mut object: Object<'_> = match is_whole || is_file && json.get().starts_with('"') {
@@ -64,7 +70,8 @@ impl Fields {
         let typing = wrapped.and_then(|_| typing_in(&object));
         let is_unwrapped = wrapped.is_some() && self.record.is_none() && object.contains_key("record");
         let key = wrapped.and_then(|_| find(&object, "key"));
-        let is_untyped = self.key_type.is_none() && key.is_some_and(|key| !key.get().starts_with('"'));
+        let is_untyped =
+            self.key_type.is_none() && types.key.is_none() && key.is_some_and(|key| !key.get().starts_with('"'));
         ensure!(!is_untyped, "the key is a number, so say which --key-type it is to have");
         let part = match self.record.as_deref() {
             Some(WHOLE) => None,
@@ -87,9 +94,12 @@ impl Fields {
         of_inner_xml.iter().for_each(|(name, text)| _ = object.entry(name.clone()).or_insert(text));
         let id = match file_name {
             Some(name) if self.id.is_none() => name,
+            _ if let Some(key) = key.filter(|_| types.key.is_some() && self.id.is_none()) => unquoted(key),
             _ => self.id_in(&object)?,
         };
-        self.check_id(&id)?;
+        // An export has what the map had, and a map may have an empty key.
+        ensure!(!id.is_empty() || key.is_some() && self.id.is_none(), "the id is empty");
+        let key = self.key_of(&id, types.key)?;
         let version = self.version.as_ref().map(|name| {
             find(&object, name)
                 .map_or(Ok(Version::Absent), Version::parse)
@@ -97,14 +107,16 @@ impl Fields {
         });
         let original = match (part, typing) {
             (Some(record), Some(typing)) => Some(typing.stored(record)?),
-            (Some(_), None) => None,
+            (Some(record), None) => {
+                types.value.filter(|_| wrapped.is_some()).map(|form| stored_as(form, record)).transpose()?
+            }
             (None, _) => original,
         };
         let json = part.map_or_else(|| json.clone(), RawValue::to_owned);
         let fits = |record: &Data| id.len() + record.size() <= MAX_MESSAGE;
         let is_short = id.len() + json.get().len() <= MAX_MESSAGE / 2;
         ensure!(original.as_ref().map_or_else(|| is_short || fits(&self.untyped().stored(&json)), fits), too_large());
-        Ok(Parts { id, json, original, version: version.transpose()?, is_unwrapped })
+        Ok(Parts { id, key, json, original, version: version.transpose()?, is_unwrapped })
     }
 
     pub(super) fn untyped(&self) -> Untyped {
@@ -136,11 +148,19 @@ impl Fields {
         Ok(fields)
     }
 
-    fn check_id(&self, id: &str) -> Result<()> {
-        ensure!(!id.is_empty(), "the id is empty");
-        ensure!(id.len() <= MAX_ID_BYTES, "the id has {} bytes, and the limit is {MAX_ID_BYTES}", id.len());
-        ensure!(!id.contains('\0'), "the id contains NUL");
-        self.key_type.map(|it| it.parse(id)).transpose().map(drop)
+    /// Checks an id against the limits of a catalog or a map. It answers the key, unless that is the id as text.
+    fn key_of(&self, id: &str, form: Option<Form>) -> Result<Option<Data>> {
+        if !self.is_for_a_map {
+            ensure!(id.len() <= MAX_ID_BYTES, "the id has {} bytes, and the limit is {MAX_ID_BYTES}", id.len());
+            ensure!(!id.contains('\0'), "the id contains NUL");
+            return Ok(None);
+        }
+        let key = match (self.key_type, form) {
+            (Some(given), _) => given.parse(id)?.stored(),
+            (None, form) => form.unwrap_or(Form::Text).parse(id).context("the key does not fit its type")?,
+        };
+        check_key(&key)?;
+        Ok((key != Data::from(id)).then_some(key))
     }
 
     pub(super) fn has_id(&self, object: &Object<'_>) -> bool {
@@ -194,6 +214,13 @@ impl Fields {
             _ => bail!("the id is neither a string nor a number"),
         }
     }
+}
+
+/// A table's cell as a value of this form.
+fn stored_as(form: Form, cell: &RawValue) -> Result<Data> {
+    let text = unquoted(cell);
+    let is_json_string = form == Form::Json && serde_json::from_str::<&RawValue>(&text).is_err();
+    form.parse(if is_json_string { cell.get() } else { &text }).context("the value does not fit its type")
 }
 
 /// The typing in a row, if it is one that an export could have written.

@@ -10,7 +10,7 @@ use super::{Fields, Format};
 /// Where an input is, and how to read it.
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct InputFlags {
-    /// JSON Lines, JSON, CSV or TSV, perhaps gzipped; an XML document; a folder of files; or - for standard input
+    /// JSON Lines, JSON, CSV or TSV, perhaps gzipped; an .xlsx workbook; an XML document; a folder of files or of pages; or - for standard input
     #[arg(value_name = "FILE")]
     pub(crate) path: PathBuf,
     #[command(flatten)]
@@ -45,6 +45,9 @@ pub(crate) struct InputFlags {
     /// The list that holds the records within a JSON object, such as result.items; . is the object itself
     #[arg(long, value_name = "PATH")]
     pub(crate) records_at: Option<String>,
+    /// The sheet of a workbook, if several have rows
+    #[arg(long, value_name = "NAME")]
+    pub(crate) sheet: Option<String>,
     /// Its character set, if it is not UTF-8 and has no byte-order mark
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     pub(crate) encoding: Option<&'static Encoding>,

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{InputFlags, Location, Row, Rows, replacement::sync_folder_of, text, too_large, xml};
+use super::{Fields, InputFlags, Location, Row, Rows, envelope, replacement::sync_folder_of, text, too_large, xml};
 use crate::{
     datum::{Datum, Json},
     representation::{Form, Typing, Untyped},
@@ -31,6 +31,8 @@ const SYSTEM_FILES: [&str; 6] = [".DS_Store", "Thumbs.db", "desktop.ini", "__MAC
 #[derive(Serialize, Deserialize)]
 struct Note {
     id: String,
+    #[serde(rename = "key-type", skip_serializing_if = "Option::is_none")]
+    key_form: Option<Form>,
     #[serde(flatten)]
     typing: Typing,
 }
@@ -55,39 +57,51 @@ pub(super) fn rows(flags: &InputFlags) -> Result<Rows> {
         None => (path.clone(), notes_in(path).context(TYPES_FILE)?),
     };
     let (encoding, untyped) = (*encoding, flags.fields.untyped());
-    let read = move |name: &str, entry: &DirEntry| {
+    let read = move |name: &str, entry: &DirEntry, note: Option<&Note>| {
         let bytes = bytes_of(entry)?;
         let content = Content::of(name, &bytes, encoding, untyped);
-        let Some(typing) = notes.get(name) else { return content };
+        let Some(Note { typing, .. }) = note else { return content };
         let json = content.map_or_else(|_| to_raw_value(""), |content| Ok(content.json))?;
         Ok(Content { json, stored: typing.stored_from_content(&bytes).with_context(|| format!("see {TYPES_FILE}"))? })
     };
     let row = move |entry: DirEntry| {
         let name = entry.path().strip_prefix(&folder)?;
         let location = Location::File(name.to_string_lossy().into());
-        Ok(match name.to_str().context("its name is not UTF-8").and_then(|name| read(name, &entry)) {
-            Ok(Content { json, stored }) => Row { location, json: Ok(json), original: Some(stored) },
+        let note = name.to_str().and_then(|name| notes.get(name));
+        Ok(match name.to_str().context("its name is not UTF-8").and_then(|name| read(name, &entry, note)) {
+            Ok(Content { json, stored }) => {
+                Row { location, json: Ok(json), original: Some(stored), key_form: note.and_then(|it| it.key_form) }
+            }
             Err(error) => Row::new(location, Err(error)),
         })
     };
-    let walk = WalkDir::new(path).follow_links(true).into_iter();
+    Ok(Box::new(files(path).map(move |entry| row(entry?))))
+}
+
+/// The files in and below a folder, without those that systems leave there.
+pub(super) fn files(folder: &Path) -> impl Iterator<Item = walkdir::Result<DirEntry>> + use<> {
+    let walk = WalkDir::new(folder).follow_links(true).into_iter();
     let entries =
         walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().to_str().is_some_and(is_system_file));
-    let files = entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()));
-    Ok(Box::new(files.map(move |entry| row(entry?))))
+    entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()))
+}
+
+/// Whether an export has left its notes in the folder.
+pub(super) fn has_types(folder: &Path) -> bool {
+    folder.join(TYPES_FILE).exists()
 }
 
 fn is_system_file(name: &str) -> bool {
     SYSTEM_FILES.contains(&name) || name.starts_with("._")
 }
 
-fn notes_in(folder: &Path) -> Result<HashMap<String, Typing>> {
+fn notes_in(folder: &Path) -> Result<HashMap<String, Note>> {
     let file = match File::open(folder.join(TYPES_FILE)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(HashMap::new()),
         file => file?,
     };
     let notes = serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter::<Note>();
-    Ok(notes.map(|note| note.map(|Note { id, typing }| (id, typing))).collect::<Result<_, _>>()?)
+    Ok(notes.map(|note| note.map(|note| (note.id.clone(), note))).collect::<Result<_, _>>()?)
 }
 
 fn bytes_of(entry: &DirEntry) -> Result<Vec<u8>> {
@@ -131,17 +145,18 @@ impl Content {
 /// Fills a new or empty folder.
 pub(super) struct FolderWriter {
     root: PathBuf,
-    untyped: Untyped,
+    /// Those of an import with no flags.
+    fields: Fields,
 }
 
 impl FolderWriter {
     pub(super) fn create(root: &Path, untyped: Untyped) -> Result<Self> {
         fs::create_dir_all(root)?;
         ensure!(root.read_dir()?.next().is_none(), "the folder is not empty");
-        Ok(Self { root: root.into(), untyped })
+        Ok(Self { root: root.into(), fields: Fields { is_for_a_map: untyped == Untyped::Value, ..Fields::default() } })
     }
 
-    pub(super) fn add(&self, id: String, record: &Data) -> Result<()> {
+    pub(super) fn add(&self, id: String, key_form: Option<Form>, record: &Data) -> Result<()> {
         let create = || {
             let is_name = |part: &str| !matches!(part, "" | "." | "..") && !is_system_file(part);
             ensure!(id.split('/').all(is_name), "it is not a plain path");
@@ -153,12 +168,14 @@ impl FolderWriter {
         create()
             .with_context(|| format!("the id `{id}` cannot name a file, so use another format"))?
             .write_all(&bytes)?;
-        if Content::of(&id, &bytes, None, self.untyped).is_ok_and(|read| read.stored == *record) {
+        let comes_back =
+            |read: Content| read.stored == *record && envelope::path_in_page(&read.json, &self.fields).is_none();
+        if key_form.is_none() && Content::of(&id, &bytes, None, self.fields.untyped()).is_ok_and(comes_back) {
             return Ok(());
         }
         let typing =
             Typing { form: Some(form), content_type: record.given_content_type().map(String::from), verbatim: None };
-        let line = serde_json::to_string(&Note { id, typing })? + "\n";
+        let line = serde_json::to_string(&Note { id, key_form, typing })? + "\n";
         Ok(File::options().create(true).append(true).open(self.root.join(TYPES_FILE))?.write_all(line.as_bytes())?)
     }
 

@@ -3,9 +3,10 @@
 //! The input is read up to three times: to learn how it writes its versions, to find bad rows and duplicate ids, and to
 //! yield its records. No pass holds the records in memory.
 
-use std::path::Path;
+use std::{fs::File, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use filbert_protocol::Data;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -14,8 +15,10 @@ use super::{
     duplicates::{Duplicate, DuplicateFinder},
     fields::Parts,
     folder,
+    pages::Pages,
     source::{Source, open_seekable},
     version::{Convention, Evidence, Version},
+    workbook,
 };
 use crate::ui::output::{counted, progress_bar, warn};
 
@@ -55,14 +58,11 @@ impl Input {
             ensure!(flags.format.is_none_or(|it| (it == Format::Folder) == is_folder), "it does not fit --format");
             let mut warnings = Vec::new();
             let source = if is_folder {
-                Source::Folder
+                Pages::find(&flags, &mut warnings)?.map_or(Source::Folder, Source::Pages)
             } else {
-                Source::of(open_seekable(&flags.path)?, &flags, &mut warnings)?
+                Source::of(open_as_text(&mut flags)?, &flags, &mut warnings)?
             };
-            ensure!(
-                flags.records_at.is_none() || matches!(source, Source::Json(..) | Source::Empty),
-                "--records-at is for a file of JSON"
-            );
+            ensure!(flags.records_at.is_none() || !matches!(source, Source::Table(..)), "--records-at is for JSON");
             let mut input =
                 Self { flags, source, convention: Convention::default(), warnings, findings: Findings::default() };
             if version_flags.field.is_some() {
@@ -80,8 +80,14 @@ impl Input {
         let convention = self.convention;
         let skips = self.findings.skipped > 0;
         let record = move |row| {
-            let Parts { id, json, original, version, .. } = fields.read(row)?;
-            anyhow::Ok(Record { id, json, original, version: version.map(|it| convention.settle(it)).transpose()? })
+            let Parts { id, key, json, original, version, .. } = fields.read(row)?;
+            anyhow::Ok(Record {
+                id,
+                key,
+                json,
+                original,
+                version: version.map(|it| convention.settle(it)).transpose()?,
+            })
         };
         Ok(self.rows()?.filter_map(move |row| match row.map(&record) {
             Ok(Err(_)) if skips => None,
@@ -95,7 +101,11 @@ impl Input {
         let Findings { duplicates, first_duplicates, skipped, first_skipped, .. } = &self.findings;
         self.warnings.iter().for_each(|warning| warn(format_args!("{name}: {warning}")));
         let winner = if self.flags.fields.version.is_some() { "the higher version" } else { "the later" };
-        let unit = if matches!(self.source, Source::Folder) { "file" } else { "line" };
+        let unit = match self.source {
+            Source::Folder => "file",
+            Source::Pages(_) => "record",
+            _ => "line",
+        };
         first_skipped.iter().for_each(|fault| warn(format_args!("{name}: left out {fault}")));
         for Duplicate { line, first_line, id } in first_duplicates {
             warn(format_args!("{name}: {unit} {line} repeats the id `{id:.80}` of {unit} {first_line}; {winner} wins"));
@@ -133,7 +143,8 @@ impl Input {
                     found.unversioned += u64::from(parts.version == Some(Version::Absent));
                     first.note(&parts, &location);
                     let line = if let Location::Line(line) = location { line } else { number };
-                    seen.note(&parts.id, line).context("cannot write a temporary file")?;
+                    seen.note(&parts.id, parts.key.as_ref().and_then(Data::type_id), line)
+                        .context("cannot write a temporary file")?;
                 }
                 Err(error) => {
                     found.skipped += 1;
@@ -157,7 +168,7 @@ impl Input {
                 "{location} is the first with no version in `{name}`; such a record gives way to any that has one"
             ));
         }
-        if let (Some(location), Source::Json(..)) = (first.spaced_id, &self.source) {
+        if let (Some(location), Source::Json(..) | Source::Pages(_)) = (first.spaced_id, &self.source) {
             self.warnings.push(format!("{location} is the first whose id begins or ends with a space, which is kept"));
         }
         let duplicates = seen.duplicates()?;
@@ -190,6 +201,18 @@ impl FirstRows {
             note(&mut self.spaced_id);
         }
     }
+}
+
+/// Opens the file. For a workbook it gives a table, and sets the flags by which that is read.
+fn open_as_text(flags: &mut InputFlags) -> Result<File> {
+    let file = open_seekable(&flags.path)?;
+    if !workbook::begins(&file)? {
+        ensure!(flags.sheet.is_none(), "--sheet is for an .xlsx workbook");
+        return Ok(file);
+    }
+    (flags.format, flags.separator, flags.encoding) = (Some(Format::Csv), Some(b','), None);
+    (flags.quotes, flags.no_quotes, flags.decimal_comma) = (true, false, false);
+    workbook::to_csv(file, flags.sheet.as_deref())
 }
 
 fn is_zero(count: &u64) -> bool {

@@ -30,6 +30,12 @@ pub(super) fn begins(head: &str) -> bool {
     head.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}').starts_with(['{', '['])
 }
 
+/// The object with which a text begins, unless that is within an array.
+pub(super) fn first_value(text: &Text) -> Option<Json> {
+    let mut scanner = Scanner::new(text, MAX_ENVELOPE_BYTES).ok()?;
+    scanner.value().ok()?.map(|first| first.json).filter(|_| !scanner.is_in_array)
+}
+
 impl Layout {
     /// Works out the layout. `head` is the start of the text.
     pub(super) fn of(text: &Text, head: &str, flags: &InputFlags) -> Result<Self> {

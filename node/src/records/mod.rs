@@ -1,13 +1,15 @@
 //! Import and export of records in files, for catalogs and maps alike.
 //!
 //! An import decodes a file into [`text`], and [`json`] or [`table`] cuts that into rows; a [`folder`] has a row for
-//! each file. The [`fields`] of a row make a [`Record`]. An [`Input`] is checked from end to end before the
+//! each file, unless it holds [`pages`], and a [`workbook`] is turned into a table.
+//! The [`fields`] of a row make a [`Record`]. An [`Input`] is checked from end to end before the
 //! [`pipeline`] stores it, so that a faulty input stores nothing. [`export`] writes the same formats.
 //!
 //! Records stay JSON text throughout, so long numbers and the order of keys survive.
 
 mod dates;
 mod duplicates;
+mod entry_types;
 mod envelope;
 pub(crate) mod export;
 mod fields;
@@ -15,6 +17,7 @@ mod flags;
 mod folder;
 mod input;
 mod json;
+mod pages;
 mod pipeline;
 mod replacement;
 pub(crate) mod source;
@@ -23,6 +26,7 @@ pub(crate) mod table;
 mod tests;
 mod text;
 mod version;
+mod workbook;
 pub(crate) mod xml;
 
 use std::{fmt, path::Path};
@@ -35,7 +39,10 @@ pub(crate) use pipeline::{Stored, import, store};
 use serde_json::value::RawValue;
 pub(crate) use version::VersionFlags;
 
-use crate::{datum::Json, representation::Untyped};
+use crate::{
+    datum::Json,
+    representation::{Form, Untyped},
+};
 
 /// JSON spells a record of the largest size in up to seven times its bytes. The limit keeps a file without line breaks out
 /// of memory.
@@ -44,6 +51,8 @@ const MAX_ROW_BYTES: usize = 8 * MAX_MESSAGE;
 #[derive(Debug)]
 pub(crate) struct Record {
     pub(crate) id: String,
+    /// A map's key, if it is not the id as text.
+    pub(crate) key: Option<Data>,
     pub(crate) json: Json,
     /// What is stored instead, where `json` would lose a type or some of a file's bytes.
     pub(crate) original: Option<Data>,
@@ -76,6 +85,8 @@ pub(crate) struct Row {
     json: anyhow::Result<Json>,
     /// See [`Record::original`].
     original: Option<Data>,
+    /// How a file's name is stored as a key, if an export has noted that.
+    key_form: Option<Form>,
 }
 
 /// The rows of an input. An error from the iterator itself means that nothing more can be read.
@@ -86,6 +97,7 @@ enum Location {
     Line(u64),
     /// The file's path within the folder, which is also its id.
     File(String),
+    InFile(String, Box<Location>),
 }
 
 impl Names {
@@ -101,7 +113,7 @@ impl Record {
 
 impl Row {
     fn new(location: Location, json: anyhow::Result<Json>) -> Self {
-        Self { location, json, original: None }
+        Self { location, json, original: None, key_form: None }
     }
 }
 
@@ -119,6 +131,7 @@ impl fmt::Display for Location {
         match self {
             Self::Line(number) => write!(f, "line {number}"),
             Self::File(name) => write!(f, "file {name}"),
+            Self::InFile(name, place) => write!(f, "file {name}, {place}"),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Format, InputFlags, Rows, folder, json, table::TableReader, text::Text};
+use super::{Format, InputFlags, Rows, folder, json, pages::Pages, table::TableReader, text::Text};
 
 /// How much of a text decides its format and holds its header.
 const HEAD_BYTES: u64 = 1 << 20;
@@ -16,6 +16,7 @@ const HEAD_BYTES: u64 = 1 << 20;
 pub(crate) enum Source {
     Empty,
     Folder,
+    Pages(Pages),
     Json(Text, json::Layout),
     Table(Text, Box<TableReader>),
 }
@@ -49,6 +50,7 @@ impl Source {
         match self {
             Self::Empty => Ok(Box::new(std::iter::empty())),
             Self::Folder => folder::rows(flags),
+            Self::Pages(pages) => Ok(pages.rows(flags)),
             Self::Json(text, layout) => layout.rows(text),
             Self::Table(text, table) => table.rows(text),
         }

@@ -29,7 +29,7 @@ impl Text {
         let mut bytes = unpacked(&file)?;
         let start = bytes.fill_buf()?;
         if let [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] = start {
-            bail!("a spreadsheet or a zip file; save it as CSV");
+            bail!("an old, packed or encrypted workbook; save it as plain .xlsx, or as CSV");
         }
         Ok(Self { encoding: encoding_of(start, given), file })
     }

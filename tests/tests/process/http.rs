@@ -119,9 +119,10 @@ fn every_key_is_reached_by_pages_and_by_its_url() {
         assert_eq!(found, keys, "{kind}");
     }
     for (kind, key) in [("map", &keys[7]), ("map", &keys[777]), ("catalog", &keys[777])] {
-        assert_eq!(get(&http, &format!("/api/entry?kind={kind}&name=x&key={}", escaped(key))), (200, key.clone()));
+        let (_, entry) = get(&http, &format!("/api/entry?kind={kind}&name=x&key_type=text&key={}", escaped(key)));
+        assert_eq!(serde_json::from_str::<Value>(&entry).unwrap()["values"][0], *key);
     }
-    assert_eq!(get(&http, "/api/entry?kind=map&name=x&key=7").0, 404);
+    assert_eq!(get(&http, "/api/entry?kind=map&name=x&key_type=text&key=7").0, 404);
     assert_eq!(get(&http, "/api/entries?kind=map&name=x&after=a.b").0, 400);
 }
 
@@ -151,13 +152,24 @@ fn another_site_cannot_ask_and_only_an_admin_changes_settings() {
         ["YWRhOmNvcnJlY3QgaG9yc2U=", "Ym9iOmNvcnJlY3QgaG9yc2U="].map(|it| format!("Authorization: Basic {it}"));
     assert_eq!(["", &bob, &ada].map(|user| patch(&locked, &as_json(user))), [401, 403, 200]);
     let ask = |path: &str, user: &str| send(&locked, &format!("GET {path}\n{user}"), "");
-    assert_eq!([&bob, &ada].map(|user| ask("/api/admin", user).1), ["false", "true"]);
+    assert_eq!(
+        [&bob, &ada].map(|user| ask("/api/user", user).1),
+        [r#"{"name":"bob","is_admin":false}"#, r#"{"name":"ada","is_admin":true}"#]
+    );
     crate::with_options(crate::login("ada"), &members[1].address(), async |it| {
         it.catalog::<u8>("secret").put("a", &1).await
     })
     .unwrap();
     assert_eq!([&bob, &ada].map(|user| ask("/api/catalogs", user).1), ["[]", "[\"secret\"]"]);
-    for path in ["entries?kind=catalog&", "entry?kind=catalog&key=a&", "entry?kind=map&key=a&", "catalog?"] {
+    for path in [
+        "entries?kind=catalog&",
+        "entry?kind=catalog&key=a&",
+        "entry?kind=map&key_type=text&key=a&",
+        "catalog?",
+        "conflicts?",
+        "conflict?id=a&",
+        "versions?id=a&",
+    ] {
         assert_eq!(ask(&format!("/api/{path}name=secret"), &bob).0, 403, "{path}");
     }
     assert_eq!(ask("/", "").0, 401);

@@ -2,10 +2,12 @@
 
 use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, process::Stdio};
 
+use filbert_protocol::{Data, Plain};
 use filbert_tests::process::{Lab, Member, Outcome};
+use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
-use crate::{assert_same_lines, export_of, lab};
+use crate::{assert_same_lines, export_of, lab, with_client};
 
 fn import_from_pipe(lab: &Lab, member: &Member, input: &str) -> Outcome {
     let args = ["catalog", "import", "c", "-", "--connect", &member.address()];
@@ -131,9 +133,69 @@ fn neither_a_mistyped_name_nor_a_forgotten_flag_spoils_an_export() {
     member.run(&crate::words("map put m 7 x --key-type i64")).success();
     member.run(&["map", "export", "m", "-o", &file]).success();
     member.run(&["map", "export", "typo", "-o", &file]).with_code(3).fails_with("left as it is");
+    let file = lab.file("untyped.jsonl", r#"{"key":7,"value":"x"}"#);
     member.run(&["map", "import", "copy", &file]).fails_with("say which --key-type");
     member.run(&["map", "import", "copy", &file, "--key-type", "i64"]).success();
     assert_eq!(member.run(&crate::words("map get copy 7 --key-type i64")).success(), "x\n");
+}
+
+#[test]
+fn a_map_comes_back_with_the_types_of_its_keys_and_values_through_every_format() {
+    use Plain::*;
+    let lab = lab();
+    let member = Member::alone(&lab);
+    let entries = [
+        (I32(1), I32(7)),
+        (I64(2), F64(7.0)),
+        (Text("3"), I64(i64::MAX)),
+        (F64(4.5), Text("7")),
+        (Bool(true), Bool(false)),
+        (Bytes(&[0, 255]), Bytes(&[1])),
+        (Json("[5]"), Json("1.50")),
+        (I16(-6), F32(0.1)),
+    ];
+    let mut entries = BTreeMap::from(entries.map(|(key, value)| (Data::from(key), Data::from(value))));
+    let round_trip = |entries: &BTreeMap<Data, Data>, name: &str| {
+        let (address, path) = (member.address(), lab.path(name));
+        with_client(&address, async |client| client.map::<Data, Data>("m").put_all(entries.clone()).await);
+        member.run(&["map", "export", "m", "-o", &path]).success();
+        assert!(!member.run(&["map", "import", name, &path]).success().contains("repeated"));
+        let back = with_client(&address, async |client| client.map::<Data, Data>(name).iter().try_collect().await);
+        assert!(*entries == back, "{name}: {back:.40?}");
+    };
+    round_trip(&entries, "folder/");
+    // These cannot name files.
+    let long = "k".repeat(100_000);
+    entries.extend([Text("1"), Text(""), Text("a\0b"), Text(&long)].map(|key| (key.into(), Data::from("x"))));
+    ["m.jsonl", "m.json", "m.csv", "m.tsv"].into_iter().for_each(|name| round_trip(&entries, name));
+    let too_long = lab.file("long.csv", format!("key,value\n{},x\n", "k".repeat(1 << 20)));
+    member.run(&["map", "import", "m", &too_long]).fails_with("line 2: a key has");
+}
+
+#[test]
+fn a_folder_of_pages_is_one_input() {
+    let lab = lab();
+    let (member, pages) = (Member::alone(&lab), lab.path("pages"));
+    fs::create_dir(&pages).unwrap();
+    let page = |number: u32, items: &str| {
+        fs::write(format!("{pages}/page-{number}.json"), format!(r#"{{"total":3,"data":[{items}]}}"#)).unwrap();
+    };
+    page(9, r#"{"id":"a"},{"id":"b","v":1}"#);
+    page(10, r#"{"id":"b","v":2}"#);
+    page(11, "");
+    let expected = export_of([("a", r#"{"id":"a"}"#), ("b", r#"{"id":"b","v":2}"#)]);
+    member.run(&["catalog", "import", "c", &pages]).success();
+    assert_eq!(member.run(&["catalog", "export", "c"]).success(), expected);
+
+    // Records that look like pages stay records, also through an export.
+    member.run(&["catalog", "import", "whole", &pages, "--records-at", "."]).success();
+    let out = lab.path("out/");
+    member.run(&["catalog", "export", "whole", "-o", &out]).success();
+    member.run(&["catalog", "import", "again", &out]).success();
+    assert_eq!(member.run(&["catalog", "ids", "again"]).success(), "page-10.json\npage-11.json\npage-9.json\n");
+
+    page(12, "\n{}");
+    member.run(&["catalog", "import", "c", &pages]).fails_with("file page-12.json, line 2: no `id` field");
 }
 
 #[test]

@@ -115,6 +115,30 @@ fn certificates_are_renewed_while_connections_stay_and_mutual_tls_needs_one() {
 }
 
 #[test]
+fn a_copy_logs_in_to_each_side_with_that_sides_own_tls() {
+    let lab = lab();
+    let (people, password) =
+        (lab.file("users", users(&lab, &[("ada", &["admin"])])), lab.file("password", crate::PASSWORD));
+    let [(from, first), (to, second)] = ["first", "second"].map(|name| {
+        let authority = Authority::new(&lab, name);
+        let identity = authority.issue(&format!("{name}-member"), &["127.0.0.1"]);
+        (ready(&lab, &authority.flags(&identity, &["--users", &people])), authority)
+    });
+    let as_ada = |authority: &Authority| login("ada").tls(Tls::trusting(&authority.file));
+    with_options(as_ada(&first), &from.address(), async |it| it.map::<u8, u8>("m").set(&1, &2).await).unwrap();
+    let (source, destination, identity) = (from.address(), to.address(), second.issue("ada", &[]));
+    let copy = |trusted: &str| {
+        let from =
+            ["--from", &source, "--from-tls-ca", trusted, "--from-user", "ada", "--from-password-file", &password];
+        let to =
+            ["--to", &destination, "--to-tls-ca", &second.file, "--to-tls-cert", &identity, "--to-tls-key", &identity];
+        lab.run(&[&["copy", "m"][..], &from, &to].concat())
+    };
+    copy(&second.file).fails_with("cannot reach the source");
+    assert_eq!(copy(&first.file).success(), "m: copied 1 value, and verified 1\n");
+}
+
+#[test]
 fn http_has_the_same_tls_and_roles() {
     let (lab, port) = (lab(), Port::reserve());
     let (authority, http) = (Authority::new(&lab, "first"), port.address());

@@ -60,6 +60,8 @@ pub enum DirectoryOp {
     Locks { name: Option<Name> },
     /// Frees a lock or a fenced lock if this hold still lasts, and answers whether it did.
     FreeLock { structure: Structure, token: Option<FencingToken> },
+    /// Like `List`, but passes over the partitions that are lost.
+    ListWhatIsLeft,
 }
 
 /// An operation on the schemas by which Compact values are read.
@@ -165,7 +167,7 @@ impl DirectoryOp {
                 write(slice::from_ref(structure)).access(Access::Destroy(structure)).fanning_out()
             }
             Self::FreeLock { structure, .. } => write(slice::from_ref(structure)).access(Access::AdminOf(structure)),
-            Self::List | Self::Locks { name: None } => list,
+            Self::List | Self::ListWhatIsLeft | Self::Locks { name: None } => list,
             Self::Locks { name: Some(name) } => list.carrying(Payload::Name(name)),
         }
     }

@@ -78,8 +78,9 @@ pub fn check_name(name: &str) -> Result<()> {
     check(name.len(), MAX_NAME, "a name", "bytes")
 }
 
+/// Refuses a key that is too long.
 #[inline]
-fn check_key(key: &Data) -> Result<()> {
+pub fn check_key(key: &Data) -> Result<()> {
     check(key.size(), MAX_KEY, "a key", "bytes")
 }
 

@@ -29,7 +29,7 @@ pub use catalog::*;
 pub use cluster::*;
 pub use coordination::*;
 pub use description::*;
-pub use limits::{Payload, check_name};
+pub use limits::{Payload, check_key, check_name};
 pub use lock::*;
 pub use map::*;
 pub use sequence::*;

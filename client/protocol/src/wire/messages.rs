@@ -367,6 +367,7 @@ messages! { DirectoryOp:
     0x00_08_00 List {} -> Structures;
     0xD1_01_00 Locks { name } -> Locks;
     0xD1_02_00 FreeLock { structure, token } -> Flag;
+    0xD1_03_00 ListWhatIsLeft {} -> Structures;
 }
 
 messages! { SchemaOp:

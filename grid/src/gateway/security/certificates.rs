@@ -35,6 +35,9 @@ pub struct Certificates {
 
 pub(super) struct Tls {
     acceptor: TlsAcceptor,
+    /// It never insists on a certificate.
+    probe_acceptor: TlsAcceptor,
+    is_mutual: bool,
     pub(super) connector: Connector,
     pub(super) peer_name: Option<ServerName<'static>>,
 }
@@ -44,6 +47,16 @@ pub(super) struct Tls {
 pub struct PeerCertificate {
     pub(super) common_name: Option<String>,
     pub(super) is_peer: bool,
+    /// It showed none although TLS is mutual, so it cannot log in.
+    pub(super) is_lacking: bool,
+}
+
+/// Who may finish a handshake when TLS is mutual.
+#[derive(Clone, Copy)]
+pub(crate) enum Admit {
+    Certified,
+    /// Also a health check, which has no certificate.
+    Probes,
 }
 
 impl Certificates {
@@ -64,7 +77,7 @@ impl Certificates {
         Self { peer_name: Some(name.into()), ..self }
     }
 
-    /// Refuses every TLS connection that shows no certificate.
+    /// Refuses every TLS connection that shows no certificate. Health checks over HTTP still need none.
     pub fn mutual(self) -> Self {
         Self { is_mutual: true, ..self }
     }
@@ -83,24 +96,36 @@ impl Certificates {
         }
         let connector =
             Connector::new(roots.clone(), Some((chain.clone(), key.clone_key())), self.peer_name.as_deref())?;
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots, provider());
-        let verifier = if self.is_mutual { verifier } else { verifier.allow_unauthenticated() };
-        let config = ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .map_err(io::Error::other)?
-            .with_client_cert_verifier(verifier.build().map_err(io::Error::other)?)
-            .with_single_cert(chain, key)
-            .map_err(mismatch)?;
-        Ok(Tls { acceptor: Arc::new(config).into(), connector, peer_name })
+        let acceptor = |needs_certificate: bool| {
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider());
+            let verifier = if needs_certificate { verifier } else { verifier.allow_unauthenticated() };
+            let config = ServerConfig::builder_with_provider(provider())
+                .with_safe_default_protocol_versions()
+                .map_err(io::Error::other)?
+                .with_client_cert_verifier(verifier.build().map_err(io::Error::other)?)
+                .with_single_cert(chain.clone(), key.clone_key())
+                .map_err(mismatch)?;
+            io::Result::Ok(TlsAcceptor::from(Arc::new(config)))
+        };
+        let is_mutual = self.is_mutual;
+        Ok(Tls { acceptor: acceptor(is_mutual)?, probe_acceptor: acceptor(false)?, is_mutual, connector, peer_name })
     }
 }
 
 impl Tls {
-    pub(super) async fn accept(&self, socket: Box<dyn Socket>) -> io::Result<(Box<dyn Socket>, PeerCertificate)> {
-        let stream = self.acceptor.accept(socket).await?;
+    pub(super) async fn accept(
+        &self,
+        socket: Box<dyn Socket>,
+        admit: Admit,
+    ) -> io::Result<(Box<dyn Socket>, PeerCertificate)> {
+        let stream = match admit {
+            Admit::Certified => self.acceptor.accept(socket).await?,
+            Admit::Probes => self.probe_acceptor.accept(socket).await?,
+        };
         let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let is_peer = shown.zip(self.peer_name.as_ref()).is_some_and(|(shown, name)| has_name(shown, name));
-        let certificate = PeerCertificate { common_name: shown.and_then(common_name), is_peer };
+        let is_lacking = self.is_mutual && shown.is_none();
+        let certificate = PeerCertificate { common_name: shown.and_then(common_name), is_peer, is_lacking };
         Ok((Box::new(stream), certificate))
     }
 }

@@ -14,6 +14,7 @@ mod proof;
 mod tests;
 mod users;
 
+pub(crate) use self::certificates::Admit;
 use std::{io, sync::Arc, time::Duration};
 
 pub use certificates::{Certificates, PeerCertificate};
@@ -69,9 +70,13 @@ impl Authenticator {
         self.warning.subscribe()
     }
 
-    pub(crate) async fn accept_tls(&self, socket: Box<dyn Socket>) -> io::Result<(Box<dyn Socket>, PeerCertificate)> {
+    pub(crate) async fn accept_tls(
+        &self,
+        socket: Box<dyn Socket>,
+        admit: Admit,
+    ) -> io::Result<(Box<dyn Socket>, PeerCertificate)> {
         match &self.credentials().tls {
-            Some(tls) => tls.accept(socket).await,
+            Some(tls) => tls.accept(socket, admit).await,
             None => Err(io::Error::new(io::ErrorKind::InvalidData, "this member has no certificate for TLS")),
         }
     }
@@ -91,6 +96,9 @@ impl Authenticator {
 
     /// Finds the user by name and password if the client gave those, and otherwise by its certificate.
     pub(crate) async fn log_in(&self, login: Option<&Login>, certificate: &PeerCertificate) -> Result<Principal> {
+        if certificate.is_lacking {
+            return Err(Error::new(ErrorKind::Forbidden, "this member needs a client certificate"));
+        }
         let credentials = self.credentials();
         let Some(users) = &credentials.users else { return Ok(Principal::unlimited()) };
         let principal = match (login, &self.worker) {

@@ -73,8 +73,26 @@ impl Principal {
         match reply {
             Reply::Structures(structures) => structures.retain(|structure| self.sees(structure)),
             Reply::Locks(locks) => locks.retain(|lock| self.sees(&lock.structure)),
+            Reply::Settings(settings) => {
+                settings.retain(|it| it.pattern.as_ref().is_none_or(|name| self.sees_pattern(name)))
+            }
+            Reply::Remotes(remotes) => {
+                remotes.retain(|remote| self.sees(&Structure::new(Kind::Catalog, &remote.catalog.as_str().into())))
+            }
+            Reply::Status(status) => status.warnings.retain(|it| names_in(it).all(|name| self.sees_pattern(name))),
             _ => {}
         }
+    }
+
+    /// The name of a user who has logged in.
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.0.as_ref().map(|account| &*account.name)
+    }
+
+    /// A setting's pattern may begin with a kind, as `ringbuffer:NAME` does.
+    fn sees_pattern(&self, pattern: &str) -> bool {
+        let name = ["ringbuffer:", "replicated:"].iter().find_map(|kind| pattern.strip_prefix(kind));
+        name.into_iter().chain([pattern]).all(|name| self.sees(&Structure::new(Kind::Map, &name.into())))
     }
 
     /// Whether the user may know that the structure exists.
@@ -87,6 +105,14 @@ impl Principal {
         let (Change::ItemAdded { item } | Change::ItemRemoved { item }) = change else { return true };
         Structure::of_item(item).is_some_and(|structure| self.sees(&structure))
     }
+}
+
+/// The structures that a warning names.
+fn names_in(warning: &str) -> impl Iterator<Item = &str> {
+    ["catalog `", "map `"]
+        .into_iter()
+        .flat_map(|kind| warning.split(kind).skip(1))
+        .filter_map(|it| it.split('`').next())
 }
 
 impl Account {

@@ -18,7 +18,7 @@ use clap::Subcommand;
 use filbert::{Catalog, Client, Imported};
 use filbert_protocol::Data;
 use futures_util::StreamExt;
-use serde_json::{json, value::to_raw_value};
+use serde_json::json;
 
 pub(crate) use self::history::print_revert;
 use crate::{
@@ -178,8 +178,7 @@ pub(crate) async fn run(command: Command, client: &Client, output: Output) -> Re
             records::import(input_flags, version_flags, |batch| put(client.catalog(&name), batch), output).await
         }
         Command::Export { name, flags } => {
-            let with_json_id = |(id, record): (String, Data)| Ok((to_raw_value(&id)?, record));
-            let records = catalog(&name).iter().map(|entry| with_json_id(entry?));
+            let records = catalog(&name).iter().map(|entry| Ok(entry.map(|(id, record)| (Data::from(&*id), record))?));
             export::run(flags, Names::CATALOG, records, output).await
         }
         Command::Watch { name, stream_flags } => {

@@ -50,6 +50,7 @@ pub(crate) async fn status(client: &Client, output: Output) -> Result<()> {
     let health = if status.safe { "safe" } else { "not safe" };
     let mut lines = vec![
         format!("cluster {}: {}, {health}", status.cluster_name, counted(status.members.len() as u64, "member")),
+        margin(&status),
         format!("partitions: {moving} moving, {under_replicated} short of copies, {lost} lost"),
     ];
     let size = |bytes| ByteSize(bytes).display().si();
@@ -97,7 +98,10 @@ pub(crate) async fn member(command: MemberCommand, mut target: Target, output: O
     match command {
         MemberCommand::List => {
             let status = client.status().await?;
-            output.result(&json!({ "members": status.members, "absent": status.absent }), members(&status))
+            output.result(
+                &json!({ "members": status.members, "absent": status.absent, "gone": status.gone }),
+                members(&status),
+            )
         }
         MemberCommand::CanStop(flags) => stopping::run(flags, client, output).await,
         MemberCommand::Admit { id } => {
@@ -129,12 +133,25 @@ pub(crate) async fn repair(command: RepairCommand, client: &Client, output: Outp
     }
 }
 
+/// How many failures the cluster can take, and who is missing already.
+fn margin(status: &Status) -> String {
+    let margin = match status.failures_tolerated {
+        0 => "can take no failure".into(),
+        count => format!("can take {}", counted(count.into(), "failure")),
+    };
+    let missing = status.absent.iter().chain(&status.gone).map(|it| it.name.as_deref().unwrap_or(&it.address));
+    match Vec::from_iter(missing).join(", ") {
+        missing if missing.is_empty() => margin,
+        missing => format!("{margin}; missing: {missing}"),
+    }
+}
+
 fn members(status: &Status) -> String {
     let heading =
         ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "RELEASE", "PRIMARIES", "BACKUPS", "PENDING", "NAME"];
     let live = status.members.iter().map(|member| row(member, if member.leaving { "leaving" } else { "live" }));
     let absent = status.absent.iter().map(|member| row(member, if member.awaited { "awaited" } else { "absent" }));
-    table_with_heading(heading, live.chain(absent))
+    table_with_heading(heading, live.chain(absent).chain(status.gone.iter().map(|member| row(member, "gone"))))
 }
 
 fn row(member: &MemberStatus, state: &str) -> [String; 11] {

@@ -69,7 +69,7 @@ pub(crate) async fn run(flags: Flags, output: Output) -> Result<()> {
         }
         None => {
             let generated = (0..flags.records).map(records::generate);
-            let records = generated.map(|(id, json)| Ok(Record { id, json, original: None, version: None }));
+            let records = generated.map(|(id, json)| Ok(Record { id, key: None, json, original: None, version: None }));
             Dataset { records: Box::new(records), count: flags.records }
         }
     };

@@ -2,14 +2,14 @@
 
 use std::{fmt, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Subcommand;
 use filbert::{
     Client, ErrorKind, Map,
     query::{Aggregate, Predicate},
 };
 use filbert_protocol::{Data, Structure};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use serde::Serialize;
 use serde_json::json;
 
@@ -19,7 +19,7 @@ use crate::{
         events::StreamFlags,
         operands::{Key, Value},
     },
-    datum::{Datum, Json, Type},
+    datum::{Datum, Type},
     records::{self, InputFlags, Names, Record, Stored, VersionFlags, export},
     representation::Untyped,
     ui::{
@@ -97,7 +97,7 @@ pub(crate) enum Command {
         name: String,
         #[command(flatten)]
         input_flags: InputFlags,
-        /// How the keys are stored [default: text]
+        /// How the keys are stored [default: as an export says, or else text]
         #[arg(long, value_name = "TYPE")]
         key_type: Option<Type>,
     },
@@ -174,23 +174,10 @@ pub(super) async fn run(command: Command, client: &Client, output: Output) -> Re
         Command::Import { name, mut input_flags, key_type } => {
             input_flags.fields.is_for_a_map = true;
             input_flags.fields.key_type = key_type;
-            let key_type = key_type.unwrap_or_default();
-            records::import(
-                input_flags,
-                VersionFlags::default(),
-                |batch| put(client.map(&name), key_type, batch),
-                output,
-            )
-            .await
+            records::import(input_flags, VersionFlags::default(), |batch| put(client.map(&name), batch), output).await
         }
         Command::Export { name, flags } => {
-            let entries = client.map::<Json, Data>(&name).iter().map(|entry| match entry {
-                Err(error) if error.kind() == ErrorKind::Encoding => {
-                    Err(error).context("only `backup` and `copy` take this map")
-                }
-                entry => Ok(entry?),
-            });
-            export::run(flags, Names::MAP, entries, output).await
+            export::run(flags, Names::MAP, client.map::<Data, Data>(&name).iter().err_into(), output).await
         }
         Command::Clear { name, consent } => {
             let map = map(&name);
@@ -210,10 +197,12 @@ async fn query(map: &Map<Datum, Datum>, predicate: String, only_counts: bool, ou
     output.result(&entries, table_with_heading(["KEY", "VALUE"], rows))
 }
 
-async fn put(map: Map<Datum, Data>, key_type: Type, batch: Vec<Record>) -> Result<Stored> {
-    let entry =
-        |record: Record| Ok((key_type.parse(&record.id)?, record.stored(Untyped::Value).without_content_type()));
-    let entries = batch.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+async fn put(map: Map<Data, Data>, batch: Vec<Record>) -> Result<Stored> {
+    let entry = |record: Record| {
+        let value = record.stored(Untyped::Value).without_content_type();
+        (record.key.unwrap_or_else(|| Data::from(&*record.id)), value)
+    };
+    let entries = Vec::from_iter(batch.into_iter().map(entry));
     let imported = entries.len() as u64;
     map.put_all(entries).await?;
     Ok(Stored { imported, ..Stored::default() })

@@ -13,4 +13,4 @@ mod reader;
 mod writer;
 
 pub(crate) use reader::TableReader;
-pub(crate) use writer::TableWriter;
+pub(crate) use writer::{TableWriter, fields_in_order};

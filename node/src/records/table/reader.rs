@@ -136,12 +136,13 @@ impl TableReader {
         Ok(None)
     }
 
-    /// The cells, if there are as many as the header has.
+    /// The cells, if they fit the header.
     fn fitted<'a>(&self, row: &'a ByteRecord) -> Result<Vec<&'a str>> {
         let Header { cells: names, width, .. } = &self.header;
-        // Editors and databases drop the tabs at the end of a line.
-        let has_lost_its_tabs = self.dialect.separator == b'\t' && row.len() > 1 && !row.as_slice().contains(&b'\t');
-        let fits = (row.len() >= *width || has_lost_its_tabs) && row.iter().skip(names.len()).all(<[u8]>::is_empty);
+        // Editors and databases drop the separators at the end of a line. A row of one cell is likelier a broken line.
+        let has_quoted_tabs = self.dialect.separator == b'\t' && row.as_slice().contains(&b'\t');
+        let fits = (row.len() >= *width || row.len() > 1 && !has_quoted_tabs)
+            && row.iter().skip(names.len()).all(<[u8]>::is_empty);
         ensure!(fits, "the header has {width} cells, and this row has {}", row.len());
         row.iter().take(names.len()).map(utf8).collect()
     }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use filbert_protocol::Data;
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{MapAccess, Visitor},
@@ -18,7 +19,12 @@ use serde_json::value::RawValue;
 
 use super::{dialect::looks_like_rows, footer, guard, numbers};
 use crate::{
-    records::{Names, unquoted},
+    records::{
+        Names,
+        entry_types::{KEY_TYPE, VALUE_TYPE},
+        unquoted,
+    },
+    representation::Form,
     ui::output::warn,
 };
 
@@ -31,6 +37,8 @@ pub(crate) struct TableWriter {
     columns: HashMap<String, Column>,
     /// Whether some record has a field of the id's name, with another value.
     has_other_ids: bool,
+    /// Whether a map has some key that is not text, and some value whose type its cell does not show.
+    needs_types: [bool; 2],
     /// A temporary file with a [`Row`] for each record.
     rows: BufWriter<File>,
 }
@@ -47,6 +55,8 @@ struct Column {
 #[derive(Serialize, Deserialize)]
 struct Row {
     id: String,
+    /// Of a map's key and value.
+    forms: Option<[Form; 2]>,
     /// By the number of the column.
     cells: HashMap<usize, Cell>,
 }
@@ -61,14 +71,29 @@ struct Cell {
 impl TableWriter {
     pub(crate) fn new(names: Names) -> Result<Self> {
         let rows = BufWriter::new(tempfile::tempfile().context("cannot make a temporary file")?);
-        Ok(Self { names, columns: HashMap::new(), has_other_ids: false, rows })
+        Ok(Self { names, columns: HashMap::new(), has_other_ids: false, needs_types: [false; 2], rows })
     }
 
     /// Adds a row with a cell for each field. A record that is not an object fills one cell.
     pub(crate) fn add(&mut self, id: &RawValue, record: &RawValue) -> Result<()> {
-        let mut row = Row { id: unquoted(id), cells: HashMap::new() };
-        let fields = serde_json::Deserializer::from_str(record.get()).deserialize_map(InOrder);
-        for (name, value) in fields.unwrap_or_else(|_| vec![(self.names.record.into(), record)]) {
+        self.add_row(id, record, None)
+    }
+
+    /// Adds a map's entry, with the types that an import would not make of its cells.
+    pub(crate) fn add_entry(&mut self, key: &Data, value: &Data) -> Result<()> {
+        let ((key_form, id), (form, _)) = (Form::and_key(key), Form::and_content(value));
+        let (json, _) = self.names.untyped.represent(value);
+        let is_plain = match form {
+            Form::Json => json.get().starts_with('{') || json.get().parse::<i64>().is_err() && !Cell::of(&json).is_text,
+            _ => form == Form::Text || form == Form::I64 && !Cell::of(&json).is_text,
+        };
+        self.needs_types = [self.needs_types[0] || key_form != Form::Text, self.needs_types[1] || !is_plain];
+        self.add_row(&id, &json, Some([key_form, form]))
+    }
+
+    fn add_row(&mut self, id: &RawValue, record: &RawValue, forms: Option<[Form; 2]>) -> Result<()> {
+        let mut row = Row { id: unquoted(id), forms, cells: HashMap::new() };
+        for (name, value) in fields_in_order(record).unwrap_or_else(|| vec![(self.names.record.into(), record)]) {
             let cell = Cell::of(value);
             let next = self.columns.len();
             ensure!(next <= MAX_COLUMNS, "the records have over {MAX_COLUMNS} different fields, so use another format");
@@ -94,13 +119,20 @@ impl TableWriter {
         let mut columns = Vec::from_iter(self.columns.iter().filter(|(name, _)| **name != id_name));
         columns.sort_by_key(|(_, column)| column.number);
         let mut table = csv::WriterBuilder::new().delimiter(separator).from_writer(out);
-        let header = Vec::from_iter([&*id_name].into_iter().chain(columns.iter().map(|(name, _)| name.as_str())));
+        let mut header = Vec::from_iter([&*id_name].into_iter().chain(columns.iter().map(|(name, _)| name.as_str())));
+        for (name, _) in [KEY_TYPE, VALUE_TYPE].into_iter().zip(self.needs_types).filter(|(_, is_needed)| *is_needed) {
+            ensure!(
+                !self.columns.contains_key(name),
+                "the values have a field `{name}` of their own, so use another format"
+            );
+            header.push(name);
+        }
         table.write_record(written(&header, &id_name, separator, true)).map_err(into_io)?;
         let mut rows = self.rows.into_inner()?;
         rows.rewind()?;
         let absent = Cell::default();
         for row in serde_json::Deserializer::from_reader(BufReader::new(rows)).into_iter() {
-            let Row { id, cells } = row?;
+            let Row { id, forms, cells } = row?;
             let cell_in = |column: &Column| cells.get(&column.number).unwrap_or(&absent);
             let texts = [&*id].into_iter().chain(columns.iter().map(|(_, column)| &*cell_in(column).text));
             let mut row = written(&Vec::from_iter(texts), &id_name, separator, false);
@@ -109,6 +141,8 @@ impl TableWriter {
                     guard::force(text);
                 }
             }
+            let forms = forms.into_iter().flatten().zip(self.needs_types).filter(|(_, is_needed)| *is_needed);
+            row.extend(forms.map(|(form, _)| form.to_string()));
             table.write_record(row).map_err(into_io)?;
         }
         Ok(table.flush()?)
@@ -174,7 +208,11 @@ fn into_io(error: csv::Error) -> io::Error {
     }
 }
 
-/// Reads an object's fields in the order in which it has them.
+/// An object's fields, in the order in which it has them.
+pub(crate) fn fields_in_order(json: &RawValue) -> Option<Vec<(String, &RawValue)>> {
+    serde_json::Deserializer::from_str(json.get()).deserialize_map(InOrder).ok()
+}
+
 struct InOrder;
 
 impl<'a> Visitor<'a> for InOrder {

@@ -1,5 +1,7 @@
 //! Reads whole files as an import does, and checks the records or the error.
 
+mod workbooks;
+
 use std::{fs, io::Write};
 
 use clap::Parser;
@@ -146,7 +148,7 @@ fn what_cannot_be_read_for_sure_is_refused_with_its_cause() {
         (b"id,a,id\n", "line 1: two columns are named `id`"),
         (b"[{\"id\":1},\n{\"id\":2}", "line 2: the array has no end, so the input may be cut short"),
         (b"[{\"id\":1},\n{\n\"id\":}]", "line 3: not JSON: expected value"),
-        (b"PK\x03\x04", "a spreadsheet or a zip file; save it as CSV"),
+        (b"PK\x03\x04", "a zip file that is no .xlsx workbook; save it as that, or as CSV"),
         (&russian, &format!("line 2: {}", text::NOT_UTF8)),
     ];
     faults.iter().for_each(|(content, expected)| assert_eq!(fault(content, &[]), *expected));
@@ -226,7 +228,9 @@ fn a_cell_is_stored_as_the_file_has_it() {
     assert_eq!(open("id,a\nx ,1\nx,2\n", &[]).unwrap().findings.duplicates, 1);
     assert_eq!(texts("id,k,k\n1,ice,lakes\n", &[]), [r#"1 {"id":"1","k":["ice","lakes"]}"#]);
     assert_eq!(texts("\"\",\"depth\"\n\"c\",12\n", &["--id-field", ""]), [r#"c {"":"c","depth":12}"#]);
-    assert_eq!(texts("id\ta\tb\n1\tx\n", &[]), [r#"1 {"id":"1","a":"x","b":""}"#]);
+    for separator in ["\t", ",", ";"] {
+        assert_eq!(texts("id a b\n1 x\n".replace(' ', separator), &[]), [r#"1 {"id":"1","a":"x","b":""}"#]);
+    }
 }
 
 #[test]
