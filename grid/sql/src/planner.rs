@@ -44,6 +44,7 @@ pub(crate) struct Planned {
 impl Planner<'_> {
     pub(crate) async fn plan(&self, mut statement: Statement) -> Result<Planned> {
         dialect::name_expressions(&mut statement);
+        dialect::cast_to_text(&mut statement);
         let names = self.table_names(&statement)?;
         match self.plan_with(statement.clone(), &names).await {
             // A column may have come into use since its table was sampled.

@@ -19,7 +19,7 @@ use datafusion::sql::sqlparser::{
 };
 pub(crate) use definitions::Definition;
 use filbert_protocol::SqlType;
-pub(crate) use queries::{Change, Insertion, name_expressions};
+pub(crate) use queries::{Change, Insertion, cast_to_text, name_expressions};
 pub(crate) use wildcards::hide_columns;
 
 use crate::error::{Failure, Result, invalid, unsupported};

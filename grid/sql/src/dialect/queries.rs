@@ -1,11 +1,12 @@
 //! Changes to a statement's tree: names for its columns, and updates as queries.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::ControlFlow};
 
 use datafusion::sql::sqlparser::{
     ast::{
-        AssignmentTarget, BinaryOperator, Delete, Expr, FromTable, Ident, Insert, ObjectName, Select, SelectItem,
-        SetExpr, Statement, TableFactor, TableObject, TableWithJoins, Update, Value,
+        AssignmentTarget, BinaryOperator, CastKind, DataType, Delete, Expr, FromTable, Ident, Insert, ObjectName,
+        Select, SelectItem, SetExpr, Statement, TableFactor, TableObject, TableWithJoins, Update, Value,
+        visit_expressions_mut,
     },
     dialect::GenericDialect,
     parser::Parser,
@@ -142,6 +143,18 @@ pub(crate) fn name_expressions(statement: &mut Statement) {
             }
         }
     }
+}
+
+/// DataFusion gives `string_agg` the type that stands for JSON here.
+pub(crate) fn cast_to_text(statement: &mut Statement) {
+    let _ = visit_expressions_mut(statement, |expr| {
+        if matches!(expr, Expr::Function(it) if name_of(&it.name).is_ok_and(|name| name.eq_ignore_ascii_case("string_agg")))
+        {
+            let data_type = DataType::Varchar(None);
+            *expr = Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr.clone()), data_type, format: None };
+        }
+        ControlFlow::<()>::Continue(())
+    });
 }
 
 /// The selects that make up a query's own result.

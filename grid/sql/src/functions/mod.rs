@@ -1,8 +1,8 @@
 //! The functions that Filbert adds to DataFusion's, and those that it takes away.
 
 mod arithmetic;
+mod growing;
 mod json;
-mod replacing;
 
 use std::sync::Arc;
 
@@ -11,20 +11,21 @@ use datafusion::{
     arrow::{array::ArrayRef, datatypes::DataType},
     execution::{FunctionRegistry, SessionState},
     logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility},
+    scalar::ScalarValue,
 };
 
-use crate::error::{Result, misfit};
+use crate::error::Result;
 
 /// A short call of one of these can ask for gigabytes, before the limit on memory could refuse it.
 const UNBOUNDED: [&str; 3] = ["repeat", "lpad", "rpad"];
-const MAX_CONSTANT_GROWTH: usize = 64 << 10;
+const MAX_FOLDED_BYTES: usize = 512;
 
 pub(crate) fn register(state: &mut SessionState) -> Result<()> {
     for name in UNBOUNDED {
         state.deregister_udf(name)?;
     }
-    for name in replacing::NAMES {
-        state.register_udf(Arc::new(replacing::Bounded(state.udf(name)?).into()))?;
+    for name in growing::NAMES {
+        state.register_udf(Arc::new(growing::Bounded(state.udf(name)?).into()))?;
     }
     for function in json::all().into_iter().chain(arithmetic::all()) {
         state.register_udf(function)?;
@@ -60,28 +61,18 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        within_growth(self.name, call, |ScalarFunctionArgs { args, number_rows, .. }| {
-            let arrays = args.into_iter().map(|it| it.into_array(number_rows)).collect::<Result<Vec<_>, _>>()?;
-            Ok(ColumnarValue::Array((self.run)(&arrays, number_rows)?))
-        })
+        let arrays = call.args.into_iter().map(|it| it.into_array(call.number_rows)).collect::<Result<Vec<_>, _>>()?;
+        Ok(ColumnarValue::Array((self.run)(&arrays, call.number_rows)?))
+    }
+
+    fn should_evaluate_const(&self, arguments: &[&ScalarValue]) -> bool {
+        are_short(arguments)
     }
 }
 
-/// A function of constants is worked out while its statement is planned, where no meter sees what it makes.
-fn within_growth(
-    name: &str,
-    call: ScalarFunctionArgs,
-    run: impl FnOnce(ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue>,
-) -> datafusion::error::Result<ColumnarValue> {
-    let constant = |it: &ColumnarValue| if let ColumnarValue::Scalar(value) = it { Some(value.size()) } else { None };
-    let given = call.args.iter().map(constant).sum::<Option<usize>>().filter(|_| call.number_rows == 1);
-    let result = run(call)?;
-    match given {
-        Some(given) if replacing::length(Some(&result), 0)? > given + MAX_CONSTANT_GROWTH => {
-            Err(misfit(format!("`{name}` may lengthen a constant by {} KiB", MAX_CONSTANT_GROWTH >> 10)).into())
-        }
-        _ => Ok(result),
-    }
+/// A function of constants may be worked out while its statement is planned, where the limit on memory does not see it.
+fn are_short(constants: &[&ScalarValue]) -> bool {
+    constants.iter().map(|it| it.size()).sum::<usize>() <= MAX_FOLDED_BYTES
 }
 
 impl PartialEq for Function {

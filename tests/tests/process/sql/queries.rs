@@ -20,7 +20,14 @@ fn three_members_give_the_same_answers_with_and_without_indexes() {
     with_client(&cluster.addresses(), async |client| {
         add_people(&client).await?;
         client.map::<String, String>("lands").put_all([("Lima".into(), "Peru".into())]).await?;
-        let answers: [(&str, &[&str]); 11] = [
+        let answers: [(&str, &[&str]); 15] = [
+            ("SELECT * FROM people LEFT JOIN (SELECT 'x' AS city) a USING (city) WHERE __key = 7", &["7|7|Lima|p7"]),
+            (
+                "SELECT regexp_replace(name, '[0-9]', 'n'), concat_ws('-', name, city) FROM people WHERE __key = 7",
+                &["pn|p7-Lima"],
+            ),
+            ("SELECT upper(this), COUNT(*) FROM lands GROUP BY ROLLUP(upper(this)) ORDER BY 1", &["NULL|1", "PERU|1"]),
+            ("SELECT JSON_ARRAY(string_agg(name, ',' ORDER BY name)) FROM people WHERE __key < 2", &[r#"["p0,p1"]"#]),
             ("SELECT * FROM lands a JOIN lands b USING (__key)", &["Lima|Peru|Peru"]),
             ("SELECT * FROM people JOIN (SELECT 'p7' AS name) USING (name) WHERE this IS NOT NULL", &["7|7|Lima|p7"]),
             ("SELECT COUNT(*), MIN(age), MAX(age), SUM(age) FROM people", &["600|0|49|14700"]),
@@ -126,7 +133,7 @@ fn a_statement_that_outgrows_the_memory_fails_and_the_member_goes_on() {
         );
         let text = format!("'{}'", "x".repeat(200));
         let grown = (0..4).fold(text.clone(), |inner, _| format!("replace({inner}, 'x', {text})"));
-        assert!(failure(client.sql(format!("SELECT {grown}"))).await.contains("may lengthen a constant"));
+        assert!(failure(client.sql(format!("SELECT {grown}"))).await.contains("may make 64 MiB"));
         let grown = (0..4).fold("city".into(), |inner, _| format!("replace({inner}, 'o', '{}')", "o".repeat(200)));
         assert!(failure(client.sql(format!("SELECT {grown} FROM people"))).await.contains("may make 64 MiB"));
 
@@ -142,11 +149,28 @@ fn a_statement_that_outgrows_the_memory_fails_and_the_member_goes_on() {
             format!("SELECT concat({}) FROM texts", ["this"; 2000].join(",")),
             "SELECT name, t.this FROM people, texts t".into(),
             "SELECT name, t.this FROM people p JOIN texts t ON p.age * 0 + 1 = t.__key".into(),
+            "SELECT COUNT(*) FROM people WHERE strpos((SELECT this FROM texts), name) > 0".into(),
+            "SELECT MAX(x) OVER () FROM (SELECT this AS x FROM texts UNION ALL SELECT name FROM people)".into(),
+            format!("SELECT COUNT(*) FROM people WHERE '{long}' ~ name"),
+            format!(
+                "SELECT {}name{} FROM people",
+                "encode(".repeat(12),
+                format!(" || '{}', 'hex')", "x".repeat(99)).repeat(12)
+            ),
             format!("SELECT value, SUM(value) OVER () FROM ({ENDLESS})"),
         ] {
             let error = rows(client.sql(&statement)).await.unwrap_err();
-            assert_eq!(error.kind(), ErrorKind::Full, "{:.80}: {error}", statement);
+            assert!(
+                error.kind() == ErrorKind::Full || error.to_string().contains("may make"),
+                "{statement:.80}: {error}"
+            );
         }
+        let separated = format!("SELECT concat_ws('{long}', {})", ["'a'"; 2000].join(","));
+        assert!(failure(client.sql(separated)).await.contains("may make 64 MiB"));
+        assert_eq!(rows(client.sql("SELECT length(a.this || b.this) FROM texts a, texts b")).await?, ["4194304"]);
+        assert!(
+            failure(client.sql("SELECT * FROM texts a FULL JOIN texts b USING (__key)")).await.contains("join with ON")
+        );
         assert_eq!(
             rows(client.sql("SELECT length(this || this) FROM texts WHERE this = ?").bind(&long)).await?,
             ["4194304"]

@@ -1,4 +1,4 @@
-//! A bound on what `replace` and `regexp_replace` make. Each can multiply the length of a text, before the limit on memory could refuse it.
+//! A bound on the functions that can multiply the length of a text, before the limit on memory could refuse it.
 
 use std::sync::Arc;
 
@@ -9,14 +9,13 @@ use datafusion::{
     scalar::ScalarValue,
 };
 
-use super::within_growth;
+use super::are_short;
 use crate::error::misfit;
 
-pub(super) const NAMES: [&str; 2] = ["replace", "regexp_replace"];
+pub(super) const NAMES: [&str; 4] = ["replace", "regexp_replace", "concat_ws", "encode"];
 /// For one batch of rows.
 const MAX_BYTES: usize = 64 << 20;
 
-/// A function whose first argument is a text, and whose third may be put in at any place of it.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Bounded(pub Arc<ScalarUDF>);
 
@@ -33,15 +32,25 @@ impl ScalarUDFImpl for Bounded {
         self.0.return_type(arguments)
     }
 
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        within_growth(self.name(), call, |call| self.replace(call))
+    fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
+        self.0.coerce_types(arguments)
     }
-}
 
-impl Bounded {
-    fn replace(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let longest =
-            |row| Ok((length(call.args.first(), row)? + 1).saturating_mul(length(call.args.get(2), row)? + 1));
+    fn should_evaluate_const(&self, arguments: &[&ScalarValue]) -> bool {
+        are_short(arguments)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let longest = |row| {
+            let first = length(call.args.first(), row)? + 1;
+            Ok(first.saturating_mul(match self.name() {
+                // Its separator follows each other argument.
+                "concat_ws" => call.args.len(),
+                "encode" => 2,
+                // The third argument may be put in at any place of the first.
+                _ => length(call.args.get(2), row)? + 1,
+            }))
+        };
         let longest = (0..call.number_rows).map(longest).collect::<Result<Vec<_>>>()?;
         if longest.iter().fold(0, |sum: usize, it| sum.saturating_add(*it)) <= MAX_BYTES {
             return self.0.invoke_with_args(call);
@@ -71,7 +80,7 @@ fn value_at(values: &ColumnarValue, row: usize) -> Result<ScalarValue> {
     }
 }
 
-pub(super) fn length(texts: Option<&ColumnarValue>, row: usize) -> Result<usize> {
+fn length(texts: Option<&ColumnarValue>, row: usize) -> Result<usize> {
     let length = |text: &ScalarValue| text.try_as_str().flatten().map_or(0, str::len);
     Ok(match texts {
         Some(ColumnarValue::Scalar(text)) => length(text),
