@@ -2,7 +2,7 @@
 
 import { field, here, link } from "./address.js";
 import { firstPage, pager } from "./paging.js";
-import { ask, code, counted, element, fill, form, note, show, table } from "./parts.js";
+import { ask, code, counted, element, fill, forget, form, note, show, table } from "./parts.js";
 
 const KEYED = ["map", "multimap", "catalog"];
 export const BROWSABLE = [...KEYED, "set", "list", "queue"];
@@ -16,7 +16,10 @@ export function browser() {
   const pane = element("aside", { hidden: true }, value);
   const [find, where] = [field("find", "Find"), field("where", "Where, such as year > 2020")];
   const search = form(
-    () => location.assign(here({ ...find.typed(), ...where.typed(), ...firstPage("after") })),
+    () => {
+      forget(entries);
+      location.assign(here({ ...find.typed(), ...where.typed(), ...firstPage("after") }));
+    },
     find.input,
     where.input,
     element("button", {}, "Search"),
@@ -56,8 +59,13 @@ export function browser() {
 }
 
 function rows(kind, { entries, next, lost }, query, isSearch) {
-  const row = ({ key, handle, value }) => [
-    link(code(key), here({ key: handle, type: undefined, conflict: undefined }), "id"),
+  const row = ({ key, key_type, handle, value }) => [
+    element(
+      "span",
+      {},
+      link(code(key), here({ key: handle, type: undefined, conflict: undefined }), "id"),
+      key_type && element("span", { className: "quiet" }, ` ${key_type}`),
+    ),
     ...(kind === "set" ? [] : [code(value ?? "")]),
   ];
   const headings = { set: ["Item"], list: ["Index", "Item"], queue: ["Place", "Item"], catalog: ["Id", "Record"] };

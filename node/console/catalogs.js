@@ -38,6 +38,7 @@ export function catalogs(page) {
 function keeperTable(keepers) {
   const state = (status) => {
     if (!status) return pill("out of reach", "bad");
+    if (status.unknown && !status.filling) return pill("no such catalog", "quiet");
     if (status.converged) return pill("converged", "good");
     if (status.missing === 0) return pill("merging", "warn");
     const value = status.records;

@@ -41,21 +41,23 @@ export function conflicts() {
   return { card: card("Conflicts", list), pane, update };
 }
 
-function choices(name, id, { current, losers, may_write }) {
+function choices(name, id, { tag, current, losers, may_write }) {
   const [outcome, editor] = [element("div", { role: "status" }), element("div")];
   async function settle(query, options) {
     const path = `../v1/catalogs/${encodeURIComponent(name)}/conflicts/${encodeURIComponent(id)}`;
     try {
-      await ask(path, query, { ...options, headers: { ...options.headers, "if-match": `"${current.tag}"` } });
+      await ask(path, query, { ...options, headers: { ...options.headers, "if-match": `"${tag}"` } });
       location.assign(here(CLOSED));
     } catch (error) {
-      const changed = "The record has changed meanwhile. Close this and open it again to see how.";
+      const changed = "The record or its conflicts have changed meanwhile. Close this and open it again to see how.";
       show(outcome, note(error.status === 412 ? changed : error.message, "bad"));
     }
   }
   function edit({ text, content_type }) {
     const merge = element("textarea", { value: text, rows: 8, ariaLabel: "Merged record" });
-    const save = () => settle({}, { method: "PUT", headers: { "content-type": content_type }, body: merge.value });
+    // A text area turns CRLF into LF.
+    const body = () => (text.includes("\r\n") ? merge.value.replaceAll("\n", "\r\n") : merge.value);
+    const save = () => settle({}, { method: "PUT", headers: { "content-type": content_type }, body: body() });
     editor.replaceChildren(form(save, merge, element("button", {}, "Save the merge")));
     merge.focus();
   }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use similar::TextDiff;
 use utoipa::ToSchema;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     datum::Json,
@@ -188,6 +189,12 @@ pub(crate) fn revert(catalog: &Catalog<Data>, id: Option<&str>, to: &str) -> fil
             "`{to:.80}` is neither a time with its zone, such as 2026-03-01T12:00:00Z, nor the revision of an id that is named"
         ))),
     }
+}
+
+/// Changes with the id's record, and also when another write loses, so that nobody dismisses a side that they have not seen.
+pub(crate) fn tag_of(Dispute { current, losers, .. }: &Dispute<Data>) -> String {
+    let keys = String::from_iter(losers.iter().map(|loser| &*loser.key));
+    format!("{}-{:x}", current.revision, xxh3_64(keys.as_bytes()))
 }
 
 /// Reads `current`, `newest` or `site:NAME`.

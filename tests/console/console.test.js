@@ -19,7 +19,9 @@ let page;
 
 const open = (view, member = 0) => page.goto(`http://${members.consoles[member]}/#${view}`);
 const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-const shoot = (name) => page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: name === "cluster" });
+// To hide the caret, Playwright would add a style, which the console refuses.
+const shoot = (name) =>
+  page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: name === "cluster", caret: "initial" });
 const click = (name, within = "main") => page.locator(within).getByText(name, { exact: true }).first().click();
 const firstCell = (list) => page.locator(`${list} td`).first().textContent();
 const enter = async (label, text) => {
@@ -275,7 +277,7 @@ describe(`the console in ${process.env.BROWSER}`, () => {
     await see(".side", "perth");
     await members.run(0, "catalog", "put", "soils", "doi:10.5555/123", "newer");
     await keep(1)();
-    await see("#sides", "The record has changed meanwhile");
+    await see("#sides", "have changed meanwhile");
   });
 
   test("searches a catalog, and shows a record's history", async () => {

@@ -75,7 +75,7 @@ pub(super) fn path_in_page(first: &RawValue, fields: &Fields) -> Option<String> 
     (has_records && (is_usual(&path) || fields.id.is_some())).then_some(path)
 }
 
-fn is_usual(path: &str) -> bool {
+pub(super) fn is_usual(path: &str) -> bool {
     USUAL.iter().chain(&STANDARD).any(|&name| path.rsplit('.').next() == Some(name))
 }
 

@@ -162,6 +162,7 @@ impl FolderWriter {
             ensure!(id.split('/').all(is_name), "it is not a plain path");
             let path = self.root.join(&id);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            ensure!(!path.exists(), "another id has the same name");
             anyhow::Ok(File::create_new(path)?)
         };
         let (form, bytes) = Form::and_content(record);

@@ -55,7 +55,10 @@ impl Input {
         let name = name_of(&flags.path);
         let is_folder = flags.path != Path::new("-") && (flags.path.is_dir() || folder::is_one_document(&flags));
         let open = || {
-            ensure!(flags.format.is_none_or(|it| (it == Format::Folder) == is_folder), "it does not fit --format");
+            let fits = |format| {
+                if is_folder { !matches!(format, Format::Csv | Format::Tsv) } else { format != Format::Folder }
+            };
+            ensure!(flags.format.is_none_or(fits), "it does not fit --format");
             let mut warnings = Vec::new();
             let source = if is_folder {
                 Pages::find(&flags, &mut warnings)?.map_or(Source::Folder, Source::Pages)

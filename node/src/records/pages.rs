@@ -16,31 +16,39 @@ use super::{
 };
 use crate::ui::output::counted;
 
+/// A first page may be empty.
+const FILES_TRIED: usize = 5;
+
 pub(crate) struct Pages {
     /// `page-2` comes before `page-10`, since of two records with one id the later wins.
     files: Vec<PathBuf>,
-    records_at: String,
+    /// `None` if each file is an array or a run of records.
+    records_at: Option<String>,
 }
 
 impl Pages {
-    /// `None` if each file of the folder is a record. The first JSON file decides that, unless a flag does.
+    /// `None` if each file of the folder is a record. Its first JSON files decide that, unless a flag does.
     pub(super) fn find(flags: &InputFlags, warnings: &mut Vec<String>) -> Result<Option<Self>> {
         let given = flags.records_at.as_deref();
-        let is_settled = flags.format.is_some() || folder::has_types(&flags.path) || flags.fields.record.is_some();
-        if given == Some(WHOLE) || given.is_none() && is_settled || !flags.path.is_dir() {
+        let is_json = matches!(flags.format, Some(Format::Json | Format::Jsonl));
+        let is_settled =
+            flags.format == Some(Format::Folder) || folder::has_types(&flags.path) || flags.fields.record.is_some();
+        if given == Some(WHOLE) || given.is_none() && !is_json && is_settled || !flags.path.is_dir() {
             return Ok(None);
         }
         let paths = folder::files(&flags.path).map(|file| Ok(file?.into_path())).collect::<Result<Vec<_>>>()?;
-        let is_json = |path: &PathBuf| matches!(Format::of_name(path), Some(Format::Json | Format::Jsonl));
-        let (mut files, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(is_json);
+        let has_json = |path: &PathBuf| matches!(Format::of_name(path), Some(Format::Json | Format::Jsonl));
+        let (mut files, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(has_json);
         files.sort_by_cached_key(|path| (path.as_os_str().len(), path.clone()));
-        let found = || {
-            let first = json::first_value(&text_of(files.first()?, flags).ok()?)?;
-            envelope::path_in_page(&first, &flags.fields)
-        };
-        let Some(records_at) = given.map(String::from).or_else(found) else { return Ok(None) };
-        if given.is_none() {
-            warnings.push(format!("its files are read as pages, with their records in `{records_at}` (--records-at . stores each file whole)"));
+        let path_in =
+            |file: &PathBuf| envelope::path_in_page(&json::first_value(&text_of(file, flags).ok()?)?, &flags.fields);
+        let records_at = given.map(String::from).or_else(|| files.iter().take(FILES_TRIED).find_map(path_in));
+        match (&records_at, given) {
+            (None, _) if !is_json => return Ok(None),
+            (Some(path), None) => warnings.push(format!(
+                "its files are read as pages, with their records in `{path}` (--records-at . stores each file whole)"
+            )),
+            _ => {}
         }
         if !others.is_empty() {
             warnings
@@ -50,7 +58,8 @@ impl Pages {
     }
 
     pub(super) fn rows(&self, flags: &InputFlags) -> Rows {
-        let (root, encoding, layout) = (flags.path.clone(), flags.encoding, Layout::Within(self.records_at.clone()));
+        let (root, encoding, layout) =
+            (flags.path.clone(), flags.encoding, self.records_at.clone().map_or(Layout::Values, Layout::Within));
         Box::new(self.files.clone().into_iter().flat_map(move |path| {
             let name = path.strip_prefix(&root).unwrap_or(&path).to_string_lossy().into_owned();
             let open = || layout.rows(&Text::new(File::open(&path)?, encoding)?);

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Format, InputFlags, Rows, folder, json, pages::Pages, table::TableReader, text::Text};
+use super::{Format, InputFlags, Rows, envelope, folder, json, pages::Pages, table::TableReader, text::Text};
 
 /// How much of a text decides its format and holds its header.
 const HEAD_BYTES: u64 = 1 << 20;
@@ -37,6 +37,13 @@ impl Source {
         };
         Ok(if is_json {
             let layout = json::Layout::of(&text, &head, flags)?;
+            if let (json::Layout::Within(path), None) = (&layout, &flags.records_at)
+                && !envelope::is_usual(path)
+            {
+                warnings.push(format!(
+                    "the records are taken from the list `{path}` (--records-at . takes the object itself)"
+                ));
+            }
             Self::Json(text, layout)
         } else if head.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
             Self::Empty

@@ -7,6 +7,12 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+use jiff::{
+    SignedDuration,
+    civil::{DateTime, date},
+};
+
+use super::table::as_text;
 
 type Workbook = Xlsx<BufReader<File>>;
 
@@ -24,10 +30,11 @@ pub(super) fn to_csv(file: File, sheet: Option<&str>) -> Result<File> {
         .ok()
         .context("a zip file that is no .xlsx workbook; save it as that, or as CSV")?;
     let (sheet, width) = choose_sheet(&mut workbook, sheet)?;
+    let day_zero = DateTime::from(if workbook.has_1904_epoch() { date(1904, 1, 1) } else { date(1899, 12, 30) });
     let mut table = csv::Writer::from_writer(tempfile::tempfile().context("cannot make a temporary file")?);
     let (mut cells, mut row, mut number) = (workbook.worksheet_cells_reader(&sheet)?, vec![String::new(); width], 0);
     while let Some(cell) = cells.next_cell()? {
-        let ((at, column), text) = (cell.get_position(), text_of(cell.get_value()));
+        let ((at, column), text) = (cell.get_position(), text_of(cell.get_value(), day_zero));
         let Some(column) = Some(column as usize).filter(|&column| column < width && !text.is_empty()) else { continue };
         while number < at {
             table.write_record(row.iter_mut().map(std::mem::take))?;
@@ -62,24 +69,30 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<(String
 }
 
 /// A formula gives its last result. A date is written in ISO 8601, whatever format the sheet shows it in.
-fn text_of(cell: &DataRef<'_>) -> String {
+fn text_of(cell: &DataRef<'_>, day_zero: DateTime) -> String {
     match cell {
         DataRef::Empty => String::new(),
         DataRef::Int(number) => number.to_string(),
+        // Digits beyond these are not the ones that were typed.
+        DataRef::Float(number) if number.abs() >= 1e16 => format!("{number:e}").replace('e', "e+"),
         DataRef::Float(number) => number.to_string(),
         DataRef::Bool(flag) => flag.to_string(),
-        DataRef::SharedString(text) => (*text).into(),
-        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
+        DataRef::SharedString(text) => as_text(text),
+        DataRef::String(text) => as_text(text),
+        DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.clone(),
         DataRef::Error(error) => error.to_string(),
         // A time of day is a fraction of day zero.
-        DataRef::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => {
-            let seconds = (time.as_f64() * 86_400.0).round() as u64;
-            format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+        DataRef::DateTime(time) if time.is_duration() || (0.0..1.0).contains(&time.as_f64()) => {
+            let (sign, seconds) =
+                (if time.as_f64() < 0.0 { "-" } else { "" }, (time.as_f64().abs() * 86_400.0).round() as u64);
+            format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
         }
         DataRef::DateTime(time) => {
-            let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
-            let whole = format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}");
-            whole.trim_end_matches(".000").trim_end_matches("T00:00:00").into()
+            let days = time.as_f64();
+            // Excel takes 1900 for a leap year, so it counts that year's first two months from a day later.
+            let days = if day_zero.year() == 1899 && (1.0..60.0).contains(&days) { days + 1.0 } else { days };
+            let time = day_zero.checked_add(SignedDuration::from_millis((days * 86_400_000.0).round() as i64));
+            time.map_or(days.to_string(), |time| time.to_string().trim_end_matches("T00:00:00").into())
         }
     }
 }

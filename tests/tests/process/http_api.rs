@@ -125,6 +125,30 @@ fn events_resume_from_the_last_id() {
 }
 
 #[test]
+fn a_conflict_that_was_not_seen_is_not_dismissed() {
+    let (lab, port) = (lab(), Port::reserve());
+    let (mut cluster, http) = (Cluster::start(&lab, 3), port.address());
+    cluster.members.iter_mut().for_each(Member::kill);
+    // The last write wins, so the late one only adds a loser.
+    for (member, record) in cluster.members.iter_mut().rev().zip(["late", "loser", "winner"]) {
+        member.start();
+        member.run(&["catalog", "put", "c", "a", record]).success();
+        member.kill();
+    }
+    cluster.members[0].flags.extend(["--http".into(), http.clone()]);
+    cluster.members[0].start();
+    let tags = [1, 2].map(|losers| {
+        cluster.members[losers].start();
+        wait_until("a conflict", || cluster.members[0].catalog_status("c"), |it| it.conflicts == losers as u64);
+        json_at(&http, "/api/conflict?name=c&id=a")["tag"].clone()
+    });
+    assert_eq!(
+        tags.map(|tag| send(&http, &format!("DELETE /v1/catalogs/c/conflicts/a\nIf-Match: {tag}"), "").0),
+        [412, 200]
+    );
+}
+
+#[test]
 fn conflicts_are_shown_with_a_diff_and_resolved() {
     let (lab, port) = (lab(), Port::reserve());
     let (mut cluster, http) = (Cluster::start(&lab, 2), port.address());

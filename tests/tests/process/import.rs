@@ -153,6 +153,7 @@ fn a_map_comes_back_with_the_types_of_its_keys_and_values_through_every_format()
         (Bytes(&[0, 255]), Bytes(&[1])),
         (Json("[5]"), Json("1.50")),
         (I16(-6), F32(0.1)),
+        (I8(8), Json(r#"{"key":1,"value":3}"#)),
     ];
     let mut entries = BTreeMap::from(entries.map(|(key, value)| (Data::from(key), Data::from(value))));
     let round_trip = |entries: &BTreeMap<Data, Data>, name: &str| {
@@ -182,7 +183,7 @@ fn a_folder_of_pages_is_one_input() {
     };
     page(9, r#"{"id":"a"},{"id":"b","v":1}"#);
     page(10, r#"{"id":"b","v":2}"#);
-    page(11, "");
+    page(1, "");
     let expected = export_of([("a", r#"{"id":"a"}"#), ("b", r#"{"id":"b","v":2}"#)]);
     member.run(&["catalog", "import", "c", &pages]).success();
     assert_eq!(member.run(&["catalog", "export", "c"]).success(), expected);
@@ -192,10 +193,16 @@ fn a_folder_of_pages_is_one_input() {
     let out = lab.path("out/");
     member.run(&["catalog", "export", "whole", "-o", &out]).success();
     member.run(&["catalog", "import", "again", &out]).success();
-    assert_eq!(member.run(&["catalog", "ids", "again"]).success(), "page-10.json\npage-11.json\npage-9.json\n");
+    assert_eq!(member.run(&["catalog", "ids", "again"]).success(), "page-1.json\npage-10.json\npage-9.json\n");
 
     page(12, "\n{}");
     member.run(&["catalog", "import", "c", &pages]).fails_with("file page-12.json, line 2: no `id` field");
+
+    let arrays = lab.path("arrays");
+    fs::create_dir(&arrays).unwrap();
+    fs::write(format!("{arrays}/1.json"), r#"[{"id":"a"},{"id":"b","v":2}]"#).unwrap();
+    member.run(&["catalog", "import", "d", &arrays, "--format", "json"]).success();
+    assert_eq!(member.run(&["catalog", "export", "d"]).success(), expected);
 }
 
 #[test]

@@ -136,6 +136,7 @@ pub(crate) async fn repair(command: RepairCommand, client: &Client, output: Outp
 /// How many failures the cluster can take, and who is missing already.
 fn margin(status: &Status) -> String {
     let margin = match status.failures_tolerated {
+        _ if !status.connected => return "this member is cut off, and does not know who is live".into(),
         0 => "can take no failure".into(),
         count => format!("can take {}", counted(count.into(), "failure")),
     };
@@ -149,7 +150,18 @@ fn margin(status: &Status) -> String {
 fn members(status: &Status) -> String {
     let heading =
         ["ID", "ADDRESS", "STATE", "ROLE", "DURABLE", "ZONE", "RELEASE", "PRIMARIES", "BACKUPS", "PENDING", "NAME"];
-    let live = status.members.iter().map(|member| row(member, if member.leaving { "leaving" } else { "live" }));
+    let live = status.members.iter().map(|member| {
+        row(
+            member,
+            if !status.connected {
+                "unknown"
+            } else if member.leaving {
+                "leaving"
+            } else {
+                "live"
+            },
+        )
+    });
     let absent = status.absent.iter().map(|member| row(member, if member.awaited { "awaited" } else { "absent" }));
     table_with_heading(heading, live.chain(absent).chain(status.gone.iter().map(|member| row(member, "gone"))))
 }

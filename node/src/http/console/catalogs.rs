@@ -57,6 +57,8 @@ pub(super) struct ConflictPage {
 
 #[derive(Serialize)]
 pub(super) struct Sides {
+    /// For `If-Match`.
+    tag: String,
     current: Side,
     losers: Vec<Side>,
     may_write: bool,
@@ -126,7 +128,8 @@ pub(super) async fn conflict(
     Query(CatalogQuery { name, id, .. }): Query<CatalogQuery>,
 ) -> ApiResult<Sides> {
     let dispute = client.catalog::<Data>(&name).dispute(&id).await?;
-    let Dispute { current, losers, .. } = dispute.ok_or_else(|| ApiError::not_found("It has no conflict now."))?;
+    let dispute = dispute.ok_or_else(|| ApiError::not_found("It has no conflict now."))?;
+    let (tag, Dispute { current, losers, .. }) = (views::tag_of(&dispute), dispute);
     let (_, may_write) = credentials.identify(&name).await?;
     // Diffs take a while, and health checks share this thread.
     let sides = spawn_blocking(move || {
@@ -134,7 +137,7 @@ pub(super) async fn conflict(
             diff: views::diff(current.record.as_ref(), record.as_ref(), &key),
             ..Side::new(key, record.as_ref(), written, site, version)
         };
-        Sides { losers: losers.into_iter().map(loser).collect(), current: current.into(), may_write }
+        Sides { tag, losers: losers.into_iter().map(loser).collect(), current: current.into(), may_write }
     });
     Ok(Json(sides.await.expect("a diff does not panic")))
 }

@@ -22,6 +22,7 @@ use crate::{
         auth::User,
         error::{ApiError, ApiResult},
     },
+    representation::Form,
 };
 
 const PAGE: usize = 50;
@@ -76,6 +77,8 @@ pub(super) struct Page {
 #[derive(Serialize)]
 struct Entry {
     key: String,
+    /// Left out for text.
+    key_type: Option<Form>,
     handle: String,
     value: Option<String>,
 }
@@ -153,6 +156,7 @@ impl PageQuery {
         let entry = |it: filbert::Revision<Data>| Entry {
             handle: it.id.clone(),
             key: it.id,
+            key_type: None,
             value: it.record.as_ref().map(text::excerpt),
         };
         let mut entries = records.map_ok(entry).try_collect::<Vec<_>>().await?;
@@ -201,6 +205,7 @@ impl PageQuery {
                 (next, searched) = (rest, searched + entries.len());
                 page.entries.extend(entries.iter().filter(|(key, _)| self.finds(key)).map(|(key, value)| Entry {
                     key: text::excerpt(key),
+                    key_type: Some(Form::and_content(key).0).filter(|&form| form != Form::Text),
                     handle: handle_of(key, partition),
                     value: value.as_ref().map(text::excerpt),
                 }));
@@ -240,7 +245,7 @@ impl PageQuery {
 impl Entry {
     /// An item, which is known by its place.
     fn at(place: String, item: &Data) -> Self {
-        Self { handle: place.clone(), key: place, value: Some(text::excerpt(item)) }
+        Self { handle: place.clone(), key: place, key_type: None, value: Some(text::excerpt(item)) }
     }
 }
 

@@ -100,7 +100,7 @@ pub(super) async fn list_conflicts(
 #[utoipa::path(
     get, path = "/v1/catalogs/{name}/conflicts/{*id}", tag = "conflicts", params(RecordPath),
     responses(
-        (status = 200, description = "Its sides", body = DisputeView, headers(("ETag" = String, description = "The current revision"))),
+        (status = 200, description = "Its sides", body = DisputeView, headers(("ETag" = String, description = "Names all these sides"))),
         (status = 404, description = "It has no conflicts"),
     ),
 )]
@@ -110,7 +110,7 @@ pub(super) async fn get_conflicts(
     _: Query<NoQuery>,
 ) -> Result<Response, ApiError> {
     let dispute = dispute(&client, &path).await?;
-    Ok((etag(&dispute.current.revision), Json(with_diffs(vec![dispute]).await.pop())).into_response())
+    Ok((etag(&views::tag_of(&dispute)), Json(with_diffs(vec![dispute]).await.pop())).into_response())
 }
 
 /// Resolve an id's conflicts with a new record, such as a merge of its sides
@@ -177,7 +177,7 @@ async fn settle(
     choose: impl FnOnce(&Dispute<Data>) -> Result<Resolution<Data>, ApiError>,
 ) -> ApiResult<Acknowledgement> {
     let dispute = dispute(client, path).await?;
-    conditions.check(Some(&dispute.current.revision))?;
+    conditions.check(Some(&views::tag_of(&dispute))).or_else(|_| conditions.check(Some(&dispute.current.revision)))?;
     let resolution = choose(&dispute)?;
     Ok(Json(Acknowledgement {
         receipt: client.catalog(&path.name).settle(&dispute, resolution).await?.ok_or_else(unmet)?,

@@ -44,3 +44,8 @@ pub(super) fn unguarded(cell: &str) -> Cow<'_, str> {
 pub(super) fn trimmed(cell: &str) -> Cow<'_, str> {
     unguarded(if cell.starts_with(GUARD) { cell } else { cell.trim() })
 }
+
+/// A cell that is read as this text, even if it looks like a number.
+pub(in crate::records) fn as_text(text: &str) -> String {
+    if super::numbers::as_json(text, false).is_some() { format!("{GUARD}{text}") } else { text.into() }
+}

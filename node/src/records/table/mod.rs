@@ -12,5 +12,6 @@ mod numbers;
 mod reader;
 mod writer;
 
+pub(super) use guard::as_text;
 pub(crate) use reader::TableReader;
 pub(crate) use writer::{TableWriter, fields_in_order};

@@ -39,6 +39,9 @@ pub(crate) struct TableWriter {
     has_other_ids: bool,
     /// Whether a map has some key that is not text, and some value whose type its cell does not show.
     needs_types: [bool; 2],
+    /// Whether a map has some value that is an object, and some that is not.
+    has_objects: bool,
+    has_others: bool,
     /// A temporary file with a [`Row`] for each record.
     rows: BufWriter<File>,
 }
@@ -57,6 +60,8 @@ struct Row {
     id: String,
     /// Of a map's key and value.
     forms: Option<[Form; 2]>,
+    /// A map's value, if it is an object.
+    whole: Option<String>,
     /// By the number of the column.
     cells: HashMap<usize, Cell>,
 }
@@ -71,7 +76,15 @@ struct Cell {
 impl TableWriter {
     pub(crate) fn new(names: Names) -> Result<Self> {
         let rows = BufWriter::new(tempfile::tempfile().context("cannot make a temporary file")?);
-        Ok(Self { names, columns: HashMap::new(), has_other_ids: false, needs_types: [false; 2], rows })
+        Ok(Self {
+            names,
+            columns: HashMap::new(),
+            has_other_ids: false,
+            needs_types: [false; 2],
+            has_objects: false,
+            has_others: false,
+            rows,
+        })
     }
 
     /// Adds a row with a cell for each field. A record that is not an object fills one cell.
@@ -92,7 +105,9 @@ impl TableWriter {
     }
 
     fn add_row(&mut self, id: &RawValue, record: &RawValue, forms: Option<[Form; 2]>) -> Result<()> {
-        let mut row = Row { id: unquoted(id), forms, cells: HashMap::new() };
+        let whole = (forms.is_some() && record.get().starts_with('{')).then(|| record.get().to_owned());
+        *if whole.is_some() { &mut self.has_objects } else { &mut self.has_others } = true;
+        let mut row = Row { id: unquoted(id), forms, whole, cells: HashMap::new() };
         for (name, value) in fields_in_order(record).unwrap_or_else(|| vec![(self.names.record.into(), record)]) {
             let cell = Cell::of(value);
             let next = self.columns.len();
@@ -105,7 +120,16 @@ impl TableWriter {
         Ok(serde_json::to_writer(&mut self.rows, &row)?)
     }
 
-    pub(crate) fn write(self, out: impl Write, separator: u8) -> Result<()> {
+    pub(crate) fn write(mut self, out: impl Write, separator: u8) -> Result<()> {
+        // An import could not tell a map's objects from its other values by their cells, so each then fills one cell.
+        let Names { id, record, .. } = self.names;
+        let keeps_whole =
+            self.has_objects && (self.has_others || self.columns.keys().all(|name| name == id || name == record));
+        if keeps_whole {
+            self.columns.retain(|name, _| name == record);
+            self.columns.entry(record.into()).or_default();
+            (self.needs_types[1], self.has_other_ids) = (true, false);
+        }
         let given_id_name = self.names.id;
         let mut id_name = String::from(given_id_name);
         if self.has_other_ids {
@@ -113,7 +137,7 @@ impl TableWriter {
                 id_name.insert(0, '_');
             }
             warn(format_args!(
-                "the records have an `{given_id_name}` of their own, so the first column is `{id_name}`; import it with --id-field {id_name}"
+                "the records have a field `{given_id_name}` of their own, so the first column is `{id_name}`; import it with --id-field {id_name}"
             ));
         }
         let mut columns = Vec::from_iter(self.columns.iter().filter(|(name, _)| **name != id_name));
@@ -132,8 +156,9 @@ impl TableWriter {
         rows.rewind()?;
         let absent = Cell::default();
         for row in serde_json::Deserializer::from_reader(BufReader::new(rows)).into_iter() {
-            let Row { id, forms, cells } = row?;
-            let cell_in = |column: &Column| cells.get(&column.number).unwrap_or(&absent);
+            let Row { id, forms, whole, cells } = row?;
+            let whole = whole.filter(|_| keeps_whole).map(|text| Cell { text, is_text: true });
+            let cell_in = |column: &Column| whole.as_ref().or(cells.get(&column.number)).unwrap_or(&absent);
             let texts = [&*id].into_iter().chain(columns.iter().map(|(_, column)| &*cell_in(column).text));
             let mut row = written(&Vec::from_iter(texts), &id_name, separator, false);
             for (text, (_, column)) in row[1..].iter_mut().zip(&columns) {

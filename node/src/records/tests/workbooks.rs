@@ -59,6 +59,9 @@ fn a_sheet_gives_the_records_that_its_csv_would() {
     let expected = texts("id,depth,taken,note\n7,1.5,2026-03-25,\"a, \"\"b\"\"\"\n007,30,2026-03-25T12:00:00,\n", &[]);
     assert_eq!(texts(workbook(&[("Empty", ""), ("Cores", &rows.concat())]), &[]), expected);
 
+    let old = row(1, &["id", "taken", "version"]) + &row(2, &["a", "date:-363", "1.10"]);
+    assert_eq!(texts(workbook(&[("Old", &old)]), &[]), [r#"a {"id":"a","taken":"1899-01-01","version":"1.10"}"#]);
+
     let two = workbook(&[("About", &row(1, &["A survey"])), ("Cores", &(rows.concat() + &row(9, &["", "number:1"])))]);
     assert_eq!(fault(&two, &[]), "several sheets have rows; say which of `About`, `Cores` with --sheet");
     assert_eq!(fault(&two, &["--sheet", "cores"]), "line 9: the id is empty");
