@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo install --locked --path node --features sql --root /out
+RUN cargo install --locked --path node --features sql --config profile.release.lto=false --root /out
 
 FROM debian:bookworm-slim
 COPY --from=build /out/bin/filbert /usr/local/bin/

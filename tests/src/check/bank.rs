@@ -38,7 +38,7 @@ impl Bank {
     pub async fn step(&self, client: &Client, rng: &mut Rng) {
         // Only a transfer's failure needs noting.
         let _ = match rng.u32(..8) {
-            0 if rng.u32(..4) == 0 => self.audit_a_backup(client).await,
+            0 if rng.u32(..4) == 0 => self.audit_a_backup(client).await.map(drop),
             0 => self.audit(client).await,
             1 => client.transact(file_a_notice).await,
             2 => client.transact(raise_twins).await,
@@ -89,8 +89,8 @@ impl Bank {
         Ok(())
     }
 
-    /// In a backup too, each receipt has its notice.
-    async fn audit_a_backup(&self, client: &Client) -> filbert::Result<()> {
+    /// In a backup too, each receipt has its notice. It answers how many there are.
+    async fn audit_a_backup(&self, client: &Client) -> filbert::Result<u64> {
         let (mut receipts, mut notices) = (0, 0);
         for page in back_up(client).await?.iter().flatten() {
             for (structure, count) in filbert::items_in_page(page)? {
@@ -104,7 +104,7 @@ impl Bank {
         if receipts != notices {
             self.0.lock().anomalies.push(format!("a backup had {receipts} receipts, and {notices} notices"));
         }
-        Ok(())
+        Ok(receipts)
     }
 
     /// Outside any transaction, the second read must not be from before a commit that the first saw.
@@ -122,6 +122,9 @@ impl Bank {
     pub async fn check(&self, client: &Client) -> Result<()> {
         self.audit(client).await?;
         let receipts = client.set::<u64>(NAME).iter().try_collect::<BTreeSet<_>>().await?;
+        if let Ok(saved) = self.audit_a_backup(client).await {
+            ensure!(saved == receipts.len() as u64, "a backup had {saved} of {} receipts", receipts.len());
+        }
         let mut notices =
             [client.queue::<u64>(NAME).drain(u32::MAX).await?, client.list::<u64>(FILED).to_vec().await?].concat();
         notices.sort_unstable();
