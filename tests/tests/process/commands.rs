@@ -18,7 +18,7 @@ fn status_and_member_list() {
     );
     assert_eq!(status["safe"], true);
     let listed: Value = member.run(&["member", "list", "--json"]).json();
-    assert_eq!(listed, json!({ "members": status["members"], "absent": [] }));
+    assert_eq!(listed, json!({ "members": status["members"], "absent": [], "gone": [] }));
 
     let table = format!(
         "ID                ADDRESS          STATE  ROLE    DURABLE  ZONE  RELEASE  PRIMARIES  BACKUPS  PENDING  NAME\n\
@@ -27,6 +27,7 @@ fn status_and_member_list() {
     );
     assert_eq!(member.run(&["member", "list"]).success(), table);
     let summary = "cluster dev: 1 member, safe\n\
+         can take no failure\n\
          partitions: 0 moving, 0 short of copies, 0 lost\n\
          this member: 0 B of 1.0 GB stored, 1 connection\n\
          warning: automatic failover needs three members, and this cluster has 1\n";

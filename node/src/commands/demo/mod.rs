@@ -134,7 +134,11 @@ impl Demo {
             after.iter().all(|status| status.conflicts == conflicts),
             "not every member kept the {conflicts} conflicts"
         );
-        ensure!(heal_puts <= missing_ids, "the heal made {heal_puts} puts for {missing_ids} missing or stale ids");
+        // A write that lost is kept as a record of its own, and so takes a put too.
+        ensure!(
+            heal_puts <= missing_ids + conflicts,
+            "the heal made {heal_puts} puts for {missing_ids} missing or stale ids and {conflicts} conflicts"
+        );
         Ok(())
     }
 
