@@ -12,6 +12,10 @@ const { DEADLINE_MS, Members, until } = require("./members.js");
 const MARKUP = '<img src="x" onerror="document.title=1"><b>bold</b>';
 const ALERTS = `${__dirname}/../../node/deploy/alerts.yaml`;
 
+// For a screenshot in Firefox, Playwright adds a style element, which the console refuses.
+const isViolation = (text) =>
+  /Content.Security|Trusted/.test(text) && !(process.env.BROWSER === "firefox" && text.includes("style-src-elem"));
+
 const members = new Members();
 const surprises = [];
 let browser;
@@ -19,9 +23,8 @@ let page;
 
 const open = (view, member = 0) => page.goto(`http://${members.consoles[member]}/#${view}`);
 const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-// To hide the caret, Playwright would add a style, which the console refuses.
 const shoot = (name) =>
-  page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: name === "cluster", caret: "initial" });
+  page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: name === "cluster" });
 const click = (name, within = "main") => page.locator(within).getByText(name, { exact: true }).first().click();
 const firstCell = (list) => page.locator(`${list} td`).first().textContent();
 const enter = async (label, text) => {
@@ -44,7 +47,7 @@ describe(`the console in ${process.env.BROWSER}`, () => {
     page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
     page.setDefaultTimeout(DEADLINE_MS);
     page.on("pageerror", (error) => surprises.push(error.message));
-    page.on("console", (line) => /Content Security|Trusted/.test(line.text()) && surprises.push(line.text()));
+    page.on("console", (line) => isViolation(line.text()) && surprises.push(line.text()));
     page.on("request", (it) => members.consoles.includes(new URL(it.url()).host) || surprises.push(it.url()));
   });
   afterEach(() => assert.deepEqual(surprises.splice(0), []));
