@@ -136,10 +136,17 @@ impl Fate<'_> {
 
     /// The writes that must beat what came before them.
     fn lasting(&self) -> impl Iterator<Item = &CatalogWrite> {
-        let may_be_set_aside = |write: &CatalogWrite| {
-            (self.purged || write.value.is_none() && self.has_had_a_wrong_clock) && self.losers.contains(&write.value)
+        self.writes.iter().copied().filter(|write| write.must_last && !self.may_be_set_aside(write))
+    }
+
+    /// After a missed purge a record is kept as a conflict, and takes the own versions that it had replaced with it.
+    fn may_be_set_aside(&self, write: &CatalogWrite) -> bool {
+        let is_carried_off = || {
+            let mut heirs = self.writes.iter().filter(|it| it.replaced == write.value && it.version > write.version);
+            self.purged && write.version.is_some() && heirs.any(|heir| self.may_be_set_aside(heir))
         };
-        self.writes.iter().copied().filter(move |write| write.must_last && !may_be_set_aside(write))
+        (self.purged || write.value.is_none() && self.has_had_a_wrong_clock) && self.losers.contains(&write.value)
+            || is_carried_off()
     }
 
     fn is_superseded(&self, write: &CatalogWrite) -> bool {

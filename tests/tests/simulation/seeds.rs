@@ -50,6 +50,7 @@ stories! {
     a_new_members_events_do_not_overtake_the_gap: 4;
     a_failed_subscription_leaves_no_events_without_a_gap: 6;
     no_second_cluster_is_founded_beside_a_silent_member: 1;
+    own_versions_that_missed_a_purge_are_kept_as_a_conflict: 1;
     recovery_starts_from_a_member_that_remembers_the_cluster: 1;
     a_history_that_is_joined_late_reaches_every_keeper: 2;
     a_leader_that_returns_at_a_new_address_is_not_taken_for_a_clone: 1;
