@@ -13,8 +13,7 @@ const MARKUP = '<img src="x" onerror="document.title=1"><b>bold</b>';
 const ALERTS = `${__dirname}/../../node/deploy/alerts.yaml`;
 
 // For a screenshot in Firefox, Playwright adds a style element, which the console refuses.
-const isViolation = (text) =>
-  /Content.Security|Trusted/.test(text) && !(process.env.BROWSER === "firefox" && text.includes("style-src-elem"));
+const isOfAScreenshot = (text) => process.env.BROWSER === "firefox" && text.includes("style-src-elem");
 
 const members = new Members();
 const surprises = [];
@@ -46,8 +45,8 @@ describe(`the console in ${process.env.BROWSER}`, () => {
     browser = await launch();
     page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
     page.setDefaultTimeout(DEADLINE_MS);
-    page.on("pageerror", (error) => surprises.push(error.message));
-    page.on("console", (line) => isViolation(line.text()) && surprises.push(line.text()));
+    page.on("pageerror", (error) => isOfAScreenshot(error.message) || surprises.push(error.message));
+    page.on("console", (line) => /Content Security|Trusted/.test(line.text()) && surprises.push(line.text()));
     page.on("request", (it) => members.consoles.includes(new URL(it.url()).host) || surprises.push(it.url()));
   });
   afterEach(() => assert.deepEqual(surprises.splice(0), []));
