@@ -183,6 +183,8 @@ impl World {
         } else if self.votes_destroyed {
             let (survivor, _) = *statuses.iter().max_by_key(|(_, it)| it.members.len()).context("none survives")?;
             self.tell(format_args!("recover from m{survivor}"));
+            // It will lead, so the others must be able to dial it.
+            self.internet.behind_nat.lock().remove(&self.hosts[survivor].state.lock().address);
             self.history().loss(self.load.losses.lock().not_before, Harm::Reverts);
             // The survivor's count of losses may be behind the one last seen.
             let mut losses = self.load.losses.lock();
