@@ -177,7 +177,7 @@ async fn settle(
     choose: impl FnOnce(&Dispute<Data>) -> Result<Resolution<Data>, ApiError>,
 ) -> ApiResult<Acknowledgement> {
     let dispute = dispute(client, path).await?;
-    conditions.check(Some(&views::tag_of(&dispute))).or_else(|_| conditions.check(Some(&dispute.current.revision)))?;
+    conditions.check(Some(&views::tag_of(&dispute)))?;
     let resolution = choose(&dispute)?;
     Ok(Json(Acknowledgement {
         receipt: client.catalog(&path.name).settle(&dispute, resolution).await?.ok_or_else(unmet)?,
