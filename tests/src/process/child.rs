@@ -31,9 +31,9 @@ impl Process {
         self.memory("VmHWM:")
     }
 
-    /// How much of its resident memory is its own code. The system takes that back before it kills a process.
-    pub fn code_memory(&self) -> Option<u64> {
-        self.memory("RssFile:")
+    /// The same less its own code, which the system takes back before it kills a process. Zero if it cannot be told.
+    pub fn peak_without_code(&self) -> u64 {
+        self.peak_memory().zip(self.memory("RssFile:")).map_or(0, |(peak, code)| peak.saturating_sub(code))
     }
 
     fn memory(&self, label: &str) -> Option<u64> {

@@ -50,7 +50,7 @@ pub(crate) fn beside_a_bystander(mut member: Member, megabytes: u64, abuse: impl
         is_over.store(true, Relaxed);
         outcome.unwrap();
     });
-    let peak = member.process().peak_memory().unwrap_or(0);
+    let peak = member.process().peak_without_code();
     eprintln!("the member's peak was {} MiB", peak / MEGABYTE);
     assert!(peak < megabytes * MEGABYTE);
     assert!(!member.process().log().contains("panicked"));

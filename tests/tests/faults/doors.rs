@@ -43,7 +43,7 @@ fn through_a_door_of(mut member: Member, flags: &[&str], offer: impl FnOnce(&Mem
         Ok(take_until_full(0..TEN_TIMES / 40, async |key| map.set(&key, &vec![0; VALUE]).await).await)
     };
     wait_until("room again", || with_client(&member.address(), quarter), |&taken| taken == TEN_TIMES as usize / 40);
-    let peak = member.process().peak_memory().unwrap_or(0) - member.process().code_memory().unwrap_or(0);
+    let peak = member.process().peak_without_code();
     eprintln!("the member's peak was {} MB", peak / 1_000_000);
     assert!(peak < CONTAINER);
     let log = member.process().log();

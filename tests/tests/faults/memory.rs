@@ -9,6 +9,7 @@ use crate::{abuse::beside_a_bystander, lab, ready, started, with_client};
 const MAX: &str = "memory.max=200MiB";
 /// The journal's buffers are not counted against the limit.
 const NO_JOURNAL: &str = "persistence=none";
+/// In MiB, without the code: the limit, the 32 that the process is allowed beyond it, and what comes between two samples.
 const MOST_RESIDENT: u64 = 250;
 
 /// Sets these keys to values of 100 bytes to 20 KB, which are 10 KB on average. Gives those that were taken.
@@ -50,7 +51,7 @@ fn a_cache_takes_every_write_with_its_backups_in_step() {
     let taken = with_client(&cluster.addresses(), async |client| Ok(flood(&client, 0..315_000).await));
     assert_eq!(taken.len(), 315_000);
     for member in &mut cluster.members {
-        let peak = member.process().peak_memory().unwrap_or(0) >> 20;
+        let peak = member.process().peak_without_code() >> 20;
         eprintln!("a member's peak was {peak} MiB");
         assert!(peak < MOST_RESIDENT && member.status().memory.evicted > 50_000);
     }
