@@ -82,8 +82,8 @@ impl Journal {
         Ok((Self { directory, unwritten, writer: Arc::new(Mutex::new(Some(writer))), workers }, replay))
     }
 
-    /// The caller bounds the [`backlog`](Self::backlog).
-    pub(crate) fn append(&self, partition: PartitionId, record: &impl Serialize) {
+    /// Returns the [`backlog`](Self::backlog), which the caller bounds.
+    pub(crate) fn append(&self, partition: PartitionId, record: &impl Serialize) -> usize {
         let Section { bytes, records } = &mut *self.unwritten.sections[partition.index()].lock();
         let start = bytes.len();
         bytes.put_u32_le(0);
@@ -91,7 +91,7 @@ impl Journal {
         let length = bytes.len() - start;
         bytes[start..][..4].copy_from_slice(&(length as u32 - 4).to_le_bytes());
         *records += 1;
-        self.unwritten.bytes.fetch_add(length, Relaxed);
+        self.unwritten.bytes.fetch_add(length, Relaxed) + length
     }
 
     /// The bytes that are not yet on disk.

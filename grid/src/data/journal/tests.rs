@@ -43,7 +43,7 @@ fn session_after(path: &Path, extent: &mut Option<Extent>, batches: &[&str]) -> 
                 _ => {
                     [1, 2]
                         .into_iter()
-                        .for_each(|at: u16| journal.append(at.try_into().unwrap(), &format!("{batch}{at}")));
+                        .for_each(|at: u16| _ = journal.append(at.try_into().unwrap(), &format!("{batch}{at}")));
                     *extent = journal.flush().await?.extent;
                 }
             }

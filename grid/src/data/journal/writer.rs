@@ -3,6 +3,9 @@
 //! A write that a replica has applied cannot be refused any more. So the writer keeps a *reserve* of disk space
 //! allocated beyond the last batch. When that cannot be topped up the disk counts as full, while the writes under way
 //! still fit.
+//!
+//! The first write to an allocated block changes the file's metadata too, which doubles the time of a short sync. So
+//! while batches are short, zeros are written ahead of them, many blocks at a time.
 
 use std::{
     io,
@@ -20,7 +23,13 @@ use super::{
     segment::{Header, Row},
 };
 
+// While batches keep coming, buffers up to these sizes are kept from one to the next, since fresh memory is slow.
 const MAX_KEPT_BUFFER: usize = 16 << 20;
+const MAX_KEPT_SECTION: usize = 64 << 10;
+const SHORT_BATCH: usize = 64 << 10;
+const ZEROS_AHEAD: u64 = 512 << 10;
+/// What the table of a batch takes at most.
+const TABLE_ROOM: usize = segment::table_bytes(PartitionId::COUNT);
 
 pub(super) struct Writer {
     directory: Arc<dyn DataDir>,
@@ -28,16 +37,24 @@ pub(super) struct Writer {
     segments: Vec<Segment>,
     /// The newest segment's file, once that has been cut to its length.
     file: Option<Box<dyn PlainFile>>,
-    /// A batch that could not be written. Later records must not pass it.
-    failed: Option<Vec<(PartitionId, Section)>>,
-    /// Kept from one batch to the next while they keep coming, since fresh memory is slow.
-    buffer: Vec<u8>,
+    /// It is empty between flushes, unless it could not be written. Later records must not pass it then.
+    batch: Batch,
     /// Whether the last batch is an empty one, so that damage to the one before cannot pass for a torn tail.
     is_sealed: bool,
     /// How much of the reserve is left in the newest segment.
     reserve_left: u64,
+    /// How much of that has been written with zeros.
+    zeros_left: u64,
     reserve: u64,
     salt: u64,
+}
+
+#[derive(Default)]
+struct Batch {
+    /// [`TABLE_ROOM`], and then the sections.
+    bytes: Vec<u8>,
+    rows: Vec<Row>,
+    records: Vec<(PartitionId, u64)>,
 }
 
 /// What a batch held, and the state of the journal after it.
@@ -61,27 +78,26 @@ impl Writer {
             directory,
             segments,
             file: None,
-            failed: None,
-            buffer: Vec::new(),
+            batch: Batch::default(),
             is_sealed: false,
             reserve_left: 0,
+            zeros_left: 0,
             reserve,
             salt,
         }
     }
 
     pub(super) fn flush(&mut self, unwritten: &Unwritten) -> io::Result<Written> {
-        let batch = self.failed.take().unwrap_or_else(|| {
-            let sections = unwritten.sections.iter().map(|section| std::mem::take(&mut *section.lock()));
-            PartitionId::all().zip(sections).filter(|(_, section)| section.records > 0).collect()
-        });
-        if let Err(error) = self.write(&batch) {
-            self.failed = Some(batch);
-            return Err(error);
+        let mut batch = std::mem::take(&mut self.batch);
+        if batch.rows.is_empty() {
+            batch.gather(unwritten);
         }
-        unwritten.bytes.fetch_sub(batch.iter().map(|(_, section)| section.bytes.len()).sum(), Relaxed);
+        let written = self.write(&mut batch);
+        self.batch = batch;
+        written?;
+        unwritten.bytes.fetch_sub(self.batch.bytes.len() - TABLE_ROOM, Relaxed);
         Ok(Written {
-            records: batch.into_iter().map(|(partition, section)| (partition, section.records)).collect(),
+            records: self.batch.finish(),
             shortage: self.top_up_reserve().err(),
             bytes: self.segments.iter().map(|segment| segment.length).sum(),
             segments: self.segments.len(),
@@ -94,24 +110,28 @@ impl Writer {
     }
 
     /// After a failed sync the system may have dropped the pages, so a second try writes them all again.
-    fn write(&mut self, batch: &[(PartitionId, Section)]) -> io::Result<()> {
-        if batch.is_empty() && self.is_sealed {
+    fn write(&mut self, Batch { bytes, rows, .. }: &mut Batch) -> io::Result<()> {
+        if rows.is_empty() && self.is_sealed {
             return Ok(());
         }
-        let mut bytes = std::mem::take(&mut self.buffer);
+        let bytes = &mut bytes[TABLE_ROOM - segment::table_bytes(rows.len())..];
+        self.open()?;
+        let [reserve_left, mut zeros_left] =
+            [self.reserve_left, self.zeros_left].map(|it| it.saturating_sub(bytes.len() as u64));
         let (file, salt, length) = self.open()?;
-        let rows = Vec::from_iter(batch.iter().map(|(partition, section)| Row::of(*partition, &section.bytes)));
-        bytes.extend(segment::encode_table(&rows, salt, *length));
-        batch.iter().for_each(|(_, section)| bytes.extend_from_slice(&section.bytes));
-        file.write(*length, &bytes)?;
-        file.sync()?;
-        *length += bytes.len() as u64;
-        self.reserve_left = self.reserve_left.saturating_sub(bytes.len() as u64);
-        self.is_sealed = batch.is_empty();
-        if !batch.is_empty() && bytes.capacity() <= MAX_KEPT_BUFFER {
-            bytes.clear();
-            self.buffer = bytes;
+        let table = segment::encode_table(rows, salt, *length);
+        bytes[..table.len()].copy_from_slice(&table);
+        file.write(*length, bytes)?;
+        let end = *length + bytes.len() as u64;
+        if zeros_left == 0 && reserve_left > 0 && bytes.len() <= SHORT_BATCH {
+            zeros_left = ZEROS_AHEAD.min(reserve_left);
+            // The batch is whole without them.
+            let _ = file.write(end, &vec![0; zeros_left as usize]);
         }
+        file.sync()?;
+        *length = end;
+        (self.reserve_left, self.zeros_left) = (reserve_left, zeros_left);
+        self.is_sealed = rows.is_empty();
         Ok(())
     }
 
@@ -150,7 +170,7 @@ impl Writer {
         }
         // Opening the file again cuts off its reserve.
         self.file = None;
-        self.reserve_left = 0;
+        (self.reserve_left, self.zeros_left) = (0, 0);
         self.open()?;
         self.add_segment().inspect_err(|_| {
             // The new header may be on disk already. It states the old segment's length, so that must not grow.
@@ -167,7 +187,7 @@ impl Writer {
         file.sync()?;
         self.segments.push(Segment { number, salt: Some(salt), length: Header::BYTES as u64, is_outdated: false });
         self.file = Some(file);
-        self.reserve_left = 0;
+        (self.reserve_left, self.zeros_left) = (0, 0);
         Ok(())
     }
 
@@ -178,6 +198,42 @@ impl Writer {
 
     pub(super) fn forget_older(&mut self) {
         self.segments.drain(..self.segments.len().saturating_sub(1));
+    }
+}
+
+impl Batch {
+    /// Takes all the records that wait. If there are none, the sections give their memory back.
+    fn gather(&mut self, unwritten: &Unwritten) {
+        let backlog = unwritten.bytes.load(Relaxed);
+        self.bytes.resize(TABLE_ROOM, 0);
+        self.bytes.reserve(backlog);
+        for (partition, section) in PartitionId::all().zip(&unwritten.sections) {
+            let (mut section, start) = (section.lock(), self.bytes.len());
+            let records = std::mem::take(&mut section.records);
+            if backlog > 0 && section.bytes.capacity() <= MAX_KEPT_SECTION {
+                self.bytes.extend_from_slice(&section.bytes);
+                section.bytes.clear();
+                drop(section);
+            } else {
+                // To copy a long one under its lock would hold up the partition.
+                let Section { bytes, .. } = std::mem::take(&mut *section);
+                drop(section);
+                self.bytes.extend_from_slice(&bytes);
+            }
+            if records > 0 {
+                self.rows.push(Row::of(partition, &self.bytes[start..]));
+                self.records.push((partition, records));
+            }
+        }
+    }
+
+    /// Empties a batch that has been written, and says how many records each partition had in it.
+    fn finish(&mut self) -> Vec<(PartitionId, u64)> {
+        if self.rows.is_empty() || self.bytes.capacity() > MAX_KEPT_BUFFER {
+            self.bytes = Vec::new();
+        }
+        self.rows.clear();
+        std::mem::take(&mut self.records)
     }
 }
 

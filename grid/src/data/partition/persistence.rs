@@ -1,7 +1,7 @@
 //! Runs the journal of a member that has a data directory, and keeps track of how its disk is doing.
 //!
-//! Replicas append their records without waiting. One task writes them in batches: at once if a write waits for that,
-//! and otherwise at each flush interval. A batch that fails is tried until it succeeds. Meanwhile the [`DiskState`]
+//! Replicas append their records without waiting. One task writes them in batches: at once if a write waits for that
+//! or much has gathered, and otherwise at each flush interval. A batch that fails is tried until it succeeds. Meanwhile the [`DiskState`]
 //! makes the replicas refuse persistent writes, and in the end give their partitions up.
 //!
 //! Only a compaction gives room back, and it first needs room for all that it keeps. So the disk counts as full as soon as
@@ -13,7 +13,10 @@ use bytesize::ByteSize;
 use crossbeam_utils::atomic::AtomicCell;
 use filbert_core::{
     cluster::{Command, DiskState, Extent, Fidelity, SessionId},
-    replica::{contents::Contents, record::Recovery},
+    replica::{
+        contents::Contents,
+        record::{Record, Recovery},
+    },
 };
 use filbert_io::{DataDir, Host};
 use filbert_protocol::{JournalStatus, PartitionId, codec::Malformed};
@@ -30,6 +33,8 @@ use crate::{
 
 /// With this much unwritten, writes wait for the disk even if their mode does not ask for that.
 const MAX_BACKLOG: usize = 8 << 20;
+/// A batch is begun each time that this much more is unwritten, so that a disk which keeps up is never that far behind.
+const BATCH_BYTES: usize = 1 << 20;
 /// A disk that takes nothing for this long loses its partitions to their other copies.
 const FAILING_AFTER: Duration = Duration::from_secs(5);
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -137,6 +142,13 @@ impl Persistence {
     #[inline]
     pub(super) fn lags(&self) -> bool {
         self.journal.backlog() > MAX_BACKLOG
+    }
+
+    pub(super) fn append(&self, partition: PartitionId, record: &Record) {
+        let before = self.journal.backlog();
+        if self.journal.append(partition, record) / BATCH_BYTES > before / BATCH_BYTES {
+            self.flush_wanted.notify_one();
+        }
     }
 
     pub(super) fn usage(&self) -> Usage {

@@ -177,7 +177,7 @@ impl Replicas {
                         self.in_sync_copy_wanted.notify_one();
                     }
                 }
-                Output::Record(record) => persistence.iter().for_each(|it| it.journal.append(partition, &record)),
+                Output::Record(record) => persistence.iter().for_each(|it| it.append(partition, &record)),
                 Output::FlushWanted => persistence.iter().for_each(|it| it.flush_wanted.notify_one()),
                 Output::BaseWanted => persistence.iter().for_each(|it| it.base_wanted.notify_one()),
                 Output::RoomWanted => {
@@ -190,9 +190,12 @@ impl Replicas {
     }
 }
 
-/// Keeps a sum over all replicas in step with one of them.
+/// Keeps a sum of bytes over all replicas in step with one of them. Each counts in whole steps, so that a small write
+/// seldom touches what all threads share. The sum is too low by less than 0.6 MB.
 #[inline]
 fn adjust(sum: &AtomicUsize, before: usize, after: usize) {
+    const STEP: usize = 2 << 10;
+    let [before, after] = [before, after].map(|bytes| bytes - bytes % STEP);
     if after != before {
         sum.fetch_add(after.wrapping_sub(before), Relaxed);
     }
