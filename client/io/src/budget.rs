@@ -7,6 +7,8 @@ use std::sync::{
 
 /// Adds up [`Charge`]s. It refuses none: those who make them look at it, and hold back.
 #[derive(Debug)]
+// It has its cache line to itself, since it changes all the time.
+#[repr(align(64))]
 pub struct Budget {
     limit: AtomicUsize,
     used: AtomicUsize,

@@ -5,7 +5,7 @@
 
 use std::{
     future::poll_fn,
-    io::{self, ErrorKind},
+    io::{self, ErrorKind, IoSlice},
     mem,
     ops::RangeInclusive,
     pin::{Pin, pin},
@@ -25,7 +25,7 @@ use tokio::{
     time::{Instant, Sleep, sleep_until},
 };
 
-use crate::{outbox::Outbox, socket::Socket};
+use crate::{outbox::Outbox, output::Output, socket::Socket};
 
 /// A read takes in this much at first, and twice as much each time that it is filled. So an idle connection is small.
 const READ_SIZES: RangeInclusive<usize> = 4 << 10..=128 << 10;
@@ -45,7 +45,7 @@ pub struct BufferedSocket {
     socket: Box<dyn Socket>,
     outbox: Arc<Outbox>,
     /// Taken from the outbox, and not yet written.
-    output: BytesMut,
+    output: Output,
     /// Times the silence. It is reset only when it fires too early, since a reset for every read would cost more.
     timer: Pin<Box<Sleep>>,
     /// Whether to yield once before each write, and whether that yield has happened.
@@ -61,7 +61,7 @@ impl BufferedSocket {
             read_size: *READ_SIZES.start(),
             socket,
             outbox,
-            output: BytesMut::new(),
+            output: Output::default(),
             timer: Box::pin(sleep_until(Instant::now())),
             lingers: false,
             has_lingered: false,
@@ -145,7 +145,11 @@ impl BufferedSocket {
 
     /// Ready when there is nothing more to write.
     fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.lingers && self.output.is_empty() && self.outbox.backlog() > 0 && !mem::take(&mut self.has_lingered) {
+        if self.lingers
+            && !self.output.has_remaining()
+            && self.outbox.backlog() > 0
+            && !mem::take(&mut self.has_lingered)
+        {
             self.has_lingered = true;
             // Polling a yield once has this task woken after the other ready tasks have run.
             let _ = pin!(yield_now()).poll(context);
@@ -155,14 +159,24 @@ impl BufferedSocket {
             if !self.outbox.take(&mut self.output, self.input.capacity(), context.waker()) {
                 return Poll::Ready(Err(io::Error::new(ErrorKind::ConnectionAborted, "the connection was given up")));
             }
-            if self.output.is_empty() {
+            if !self.output.has_remaining() {
                 // TLS buffers what the operating system would not take, so it needs a flush.
                 return Pin::new(&mut self.socket).poll_flush(context);
             }
-            match ready!(Pin::new(&mut self.socket).poll_write(context, &self.output))? {
+            let socket = Pin::new(&mut self.socket);
+            let written = if self.output.parts() == 0 {
+                socket.poll_write(context, self.output.chunk())
+            } else {
+                let mut slices = [IoSlice::new(&[]); Output::MAX_PARTS];
+                let count = self.output.chunks_vectored(&mut slices);
+                socket.poll_write_vectored(context, &slices[..count])
+            };
+            match ready!(written)? {
                 0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
-                written if written < self.output.len() => self.output.advance(written),
-                _ => empty(&mut self.output, &self.outbox),
+                written => self.output.advance(written),
+            }
+            if !self.output.has_remaining() {
+                empty(&mut self.output.buffer, &self.outbox);
             }
         }
     }
@@ -214,6 +228,22 @@ mod tests {
         tokio::try_join!(socket.fill(SILENCE), speak).unwrap();
         assert_eq!(socket.fill(SILENCE).await.unwrap_err().kind(), ErrorKind::TimedOut);
         assert_eq!(began.elapsed().as_secs(), 4);
+    }
+
+    #[tokio::test]
+    async fn shared_tails_keep_their_places_through_short_writes() {
+        let (mut socket, outbox, mut far) = connect(7);
+        let (mut expected, mut received) = (Vec::new(), Vec::new());
+        for number in 0..100 {
+            let [head, tail, between] = [2, 30, 3].map(|most| vec![number + most; usize::from(number % most)]);
+            expected.extend([&head[..], &tail, &between].concat());
+            outbox.push_with_tail(|out| out.extend_from_slice(&head), tail.into());
+            outbox.push(|out| out.extend_from_slice(&between));
+        }
+        assert_eq!(outbox.backlog(), expected.len());
+        tokio::try_join!(async move { socket.flush().await }, far.read_to_end(&mut received)).unwrap();
+        assert_eq!((outbox.backlog(), outbox.written()), (0, expected.len() as u64));
+        assert_eq!(received, expected);
     }
 
     #[tokio::test(start_paused = true)]

@@ -15,6 +15,7 @@ mod cork;
 #[cfg(feature = "member")]
 mod member;
 mod outbox;
+mod output;
 mod socket;
 pub mod tls;
 

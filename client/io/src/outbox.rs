@@ -11,11 +11,11 @@ use std::{
     task::Waker,
 };
 
-use bytes::BytesMut;
+use bytes::{Buf, Bytes, BytesMut};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use crate::{Budget, Charge, cork};
+use crate::{Budget, Charge, cork, output::Output};
 
 /// What was deferred is encoded about this much at a time.
 const ENCODE_AHEAD: usize = 128 << 10;
@@ -45,11 +45,17 @@ pub trait Unencoded: Send {
     fn encode(&mut self, out: &mut BytesMut, wanted: usize) -> bool;
 }
 
+/// What is not in the outbox's own buffer.
+enum Deferred {
+    Unencoded(Box<dyn Unencoded>),
+    Shared(Bytes),
+}
+
 #[derive(Default)]
 struct State {
     waiting: BytesMut,
     /// What comes after `waiting`: each message with the bytes that were pushed behind it.
-    deferred: VecDeque<(Box<dyn Unencoded>, BytesMut)>,
+    deferred: VecDeque<(Deferred, BytesMut)>,
     /// The size of all that, and of the pushed bytes alone.
     deferred_bytes: usize,
     bytes_behind: usize,
@@ -75,21 +81,22 @@ impl Outbox {
 
     /// Appends what `write` writes, unless the outbox is closed.
     pub fn push(&self, write: impl FnOnce(&mut BytesMut)) {
-        let mut guard = self.state.lock();
-        let state = &mut *guard;
-        if state.closed {
-            return;
+        let mut state = self.state.lock();
+        if !state.closed {
+            state.push(write);
+            self.on_append(state);
         }
-        let is_behind = !state.deferred.is_empty();
-        let out = state.deferred.back_mut().map_or(&mut state.waiting, |(_, behind)| behind);
-        let before = out.len();
-        write(out);
-        if is_behind {
-            let added = out.len() - before;
-            state.deferred_bytes += added;
-            state.bytes_behind += added;
+    }
+
+    /// Appends what `write` writes and then `tail`, which is not copied. Whoever made that accounts for its memory.
+    pub fn push_with_tail(&self, write: impl FnOnce(&mut BytesMut), tail: Bytes) {
+        let mut state = self.state.lock();
+        if !state.closed {
+            state.push(write);
+            state.deferred_bytes += tail.len();
+            state.deferred.push_back((Deferred::Shared(tail), BytesMut::new()));
+            self.on_append(state);
         }
-        self.on_append(guard);
     }
 
     /// Appends a message that is not encoded yet. Whoever made it accounts for its memory.
@@ -97,7 +104,7 @@ impl Outbox {
         let mut state = self.state.lock();
         if !state.closed {
             state.deferred_bytes += message.size();
-            state.deferred.push_back((message, BytesMut::new()));
+            state.deferred.push_back((Deferred::Unencoded(message), BytesMut::new()));
             self.on_append(state);
         }
     }
@@ -156,22 +163,22 @@ impl Outbox {
         self.state.lock().closed
     }
 
-    /// Moves what has gathered into `taken`, if that buffer is empty. Returns `false` if the outbox is closed.
+    /// Moves what has gathered into `taken`, if that is empty. Returns `false` if the outbox is closed.
     /// `writer` is woken when the outbox closes, and by the next push if there is nothing to write.
-    pub(super) fn take(&self, taken: &mut BytesMut, input_capacity: usize, writer: &Waker) -> bool {
+    pub(super) fn take(&self, taken: &mut Output, input_capacity: usize, writer: &Waker) -> bool {
         let mut state = self.state.lock();
         if state.closed {
             return false;
         }
-        state.written += (state.writing - taken.len()) as u64;
-        if taken.is_empty() {
-            mem::swap(&mut state.waiting, taken);
-            state.encode_deferred(taken);
-            state.output_capacity = taken.capacity();
+        state.written += (state.writing - taken.remaining()) as u64;
+        if !taken.has_remaining() {
+            mem::swap(&mut state.waiting, &mut taken.buffer);
+            state.take_deferred(taken);
+            state.output_capacity = taken.buffer.capacity();
         }
         state.input_capacity = input_capacity;
-        let has_drained = mem::replace(&mut state.writing, taken.len()) > 0;
-        state.writer_sleeps = taken.is_empty();
+        let has_drained = mem::replace(&mut state.writing, taken.remaining()) > 0;
+        state.writer_sleeps = state.writing == 0;
         state.writer.get_or_insert_with(|| writer.clone()).clone_from(writer);
         self.backlog.store(state.recount(), Relaxed);
         drop(state);
@@ -188,6 +195,15 @@ impl Outbox {
 }
 
 impl State {
+    #[inline]
+    fn push(&mut self, write: impl FnOnce(&mut BytesMut)) {
+        let Some((_, behind)) = self.deferred.back_mut() else { return write(&mut self.waiting) };
+        let before = behind.len();
+        write(behind);
+        self.deferred_bytes += behind.len() - before;
+        self.bytes_behind += behind.len() - before;
+    }
+
     /// Brings the charge up to date, and returns the backlog.
     #[inline]
     fn recount(&mut self) -> usize {
@@ -197,19 +213,32 @@ impl State {
     }
 
     #[inline]
-    fn encode_deferred(&mut self, out: &mut BytesMut) {
-        while let Some((message, behind)) = self.deferred.front_mut().filter(|_| out.len() < ENCODE_AHEAD) {
-            self.deferred_bytes -= message.size();
-            if message.encode(out, ENCODE_AHEAD) {
-                out.extend_from_slice(behind);
-                self.deferred_bytes -= behind.len();
-                self.bytes_behind -= behind.len();
-                self.deferred.pop_front();
-                if self.deferred.is_empty() {
-                    self.deferred.shrink_to(16);
+    fn take_deferred(&mut self, out: &mut Output) {
+        let mut shared = 0;
+        while let Some((next, behind)) = self.deferred.front_mut()
+            && out.remaining() - shared < ENCODE_AHEAD
+            && out.parts() < Output::MAX_PARTS - 2
+        {
+            match next {
+                Deferred::Shared(bytes) => {
+                    shared += bytes.len();
+                    self.deferred_bytes -= bytes.len();
+                    out.share(mem::take(bytes));
                 }
-            } else {
-                self.deferred_bytes += message.size();
+                Deferred::Unencoded(message) => {
+                    self.deferred_bytes -= message.size();
+                    if !message.encode(&mut out.buffer, ENCODE_AHEAD) {
+                        self.deferred_bytes += message.size();
+                        continue;
+                    }
+                }
+            }
+            out.buffer.extend_from_slice(behind);
+            self.deferred_bytes -= behind.len();
+            self.bytes_behind -= behind.len();
+            self.deferred.pop_front();
+            if self.deferred.is_empty() {
+                self.deferred.shrink_to(16);
             }
         }
     }
@@ -217,6 +246,8 @@ impl State {
 
 #[cfg(test)]
 mod tests {
+    use bytes::BufMut;
+
     use super::*;
 
     /// So many zeros.
@@ -242,10 +273,9 @@ mod tests {
         outbox.defer(Box::new(Zeros(10 << 20)));
         outbox.push(|out| out.extend_from_slice(b"z"));
         assert_eq!(outbox.backlog(), (10 << 20) + 2);
-        let (mut sent, mut taken) = (Vec::new(), BytesMut::new());
-        while outbox.take(&mut taken, 0, Waker::noop()) && !taken.is_empty() {
-            sent.extend_from_slice(&taken);
-            taken.clear();
+        let (mut sent, mut taken) = (Vec::new(), Output::default());
+        while outbox.take(&mut taken, 0, Waker::noop()) && taken.has_remaining() {
+            sent.put(&mut taken);
             assert!(budget.used() < 1 << 20);
         }
         assert!(sent == [&b"a"[..], &vec![0; 10 << 20], b"z"].concat());

@@ -30,7 +30,7 @@ pub enum Purpose {
     Stream,
     /// A stock client's listener: one event for a whole clear, and no way to hear of a gap.
     Listener,
-    /// A stock client's near cache, which is emptied at a clear or a gap.
+    /// A near cache, which is emptied at a clear or a gap.
     NearCache,
 }
 

@@ -1,16 +1,20 @@
 //! The queue between a backend, which pushes a subscription's events, and the stream that reads them.
 //!
 //! A slow reader must hold up neither the connection nor the partition, so the queue is bounded and never blocks.
+//! The feed of a near cache queues nothing, and passes each event on as an invalidation.
 
 use std::{
     collections::VecDeque,
+    sync::Arc,
     task::{Context, Poll},
 };
 
-use filbert_protocol::{Change, Error, ErrorKind, Result};
+use filbert_protocol::{Change, Data, Error, ErrorKind, Result};
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+
+use super::NearCache;
 
 /// What one stream may have waiting before it starts to miss events.
 const MAX_BYTES: usize = 64 << 20;
@@ -21,6 +25,7 @@ pub struct Feed {
     queue: Mutex<Queue>,
     reader: AtomicWaker,
     ended: CancellationToken,
+    near_cache: Option<Arc<NearCache>>,
 }
 
 #[derive(Debug, Default)]
@@ -37,8 +42,15 @@ fn weight(change: &Change) -> usize {
 }
 
 impl Feed {
+    pub(crate) fn of(near_cache: Arc<NearCache>) -> Self {
+        Self { near_cache: Some(near_cache), ..Self::default() }
+    }
+
     /// Adds an event.
     pub fn push(&self, change: Change) {
+        if self.near_cache.is_some() {
+            return self.invalidate(change.key().as_ref());
+        }
         let mut queue = self.queue.lock();
         if queue.bytes >= MAX_BYTES {
             drop(queue);
@@ -53,12 +65,24 @@ impl Feed {
 
     /// Says that events were missed.
     pub fn gap(&self) {
+        if self.near_cache.is_some() {
+            return self.invalidate(None);
+        }
         let mut queue = self.queue.lock();
         if queue.items.back() != Some(&None) {
             queue.items.push_back(None);
         }
         drop(queue);
         self.reader.wake();
+    }
+
+    pub(crate) fn invalidate(&self, key: Option<&Data>) {
+        self.near_cache.iter().for_each(|cache| cache.invalidate(key));
+    }
+
+    /// Says whether some member is sending the events.
+    pub(crate) fn set_flowing(&self, is_flowing: bool) {
+        self.near_cache.iter().for_each(|cache| cache.set_watched(is_flowing));
     }
 
     pub(crate) fn pushed(&self) -> u64 {
@@ -71,6 +95,7 @@ impl Feed {
 
     /// Ends the feed, from either side.
     pub fn end(&self) {
+        self.set_flowing(false);
         self.ended.cancel();
         self.reader.wake();
     }
@@ -99,7 +124,7 @@ impl Feed {
 mod tests {
     use std::task::Waker;
 
-    use filbert_protocol::{Data, Plain};
+    use filbert_protocol::Plain;
 
     use super::*;
 

@@ -3,6 +3,7 @@
 
 mod answer;
 mod feed;
+mod near_cache;
 mod retry;
 mod sequencer;
 
@@ -13,6 +14,7 @@ pub(crate) use answer::{PendingReply, Resend, Sent};
 pub use feed::Feed;
 use filbert_protocol::{Request, Result, Subscription};
 use futures_util::future::BoxFuture;
+pub(crate) use near_cache::{Lookup, NearCache};
 pub use retry::Retry;
 pub use sequencer::{Sequencer, Turn};
 

@@ -28,7 +28,7 @@ pub(super) struct Connection {
     pub(super) member: Uuid,
     pub(super) address: String,
     /// Whether the member is Filbert, and so understands the extension messages.
-    extensions: bool,
+    pub(super) extensions: bool,
     pub(super) takes_tickets: bool,
     outbox: Arc<Outbox>,
     in_flight: InFlight,
@@ -130,6 +130,7 @@ impl Connection {
             let feed = self.state.lock().feeds.get(&correlation).cloned();
             match (message.push(), feed) {
                 (Ok(Some(Push::Event(event))), Some(feed)) => feed.push(event.change),
+                (Ok(Some(Push::Invalidation(key))), Some(feed)) => feed.invalidate(key.as_ref()),
                 (Ok(Some(Push::Gap)) | Err(_), Some(feed)) => feed.gap(),
                 (Ok(Some(Push::Members(members))), _) => {
                     self.state.lock().view.members = members;

@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use filbert_protocol::{Error, ErrorKind, Kind, Result, Subscription, wire::Call};
+use filbert_protocol::{Error, ErrorKind, Kind, Purpose, Result, Subscription, wire::Call};
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout},
@@ -34,6 +34,7 @@ async fn follow(pool: Arc<Pool>, wanted: Subscription, feed: Arc<Feed>, started:
         let pushed = feed.pushed();
         match subscribe(&pool, &wanted, &feed).await {
             Ok((connection, registration)) => {
+                feed.set_flowing(true);
                 match started.take() {
                     Some(started) => drop(started.send(Ok(()))),
                     // A reader who caught up on seeing the first gap may have missed more since.
@@ -48,6 +49,7 @@ async fn follow(pool: Arc<Pool>, wanted: Subscription, feed: Arc<Feed>, started:
                     () = pool.abandoned(&connection), if !is_local => {}
                 }
                 connection.detach(&feed);
+                feed.set_flowing(false);
                 // Report the gap now as well, since the next member's events may arrive before its reply.
                 feed.gap();
                 connection.send_and_forget(&Call::Unsubscribe(wanted.source.clone(), registration));
@@ -74,6 +76,10 @@ async fn follow(pool: Arc<Pool>, wanted: Subscription, feed: Arc<Feed>, started:
 
 async fn subscribe(pool: &Pool, wanted: &Subscription, feed: &Arc<Feed>) -> Result<(Arc<Connection>, Uuid)> {
     let connection = if wanted.source.kind == Kind::Catalog { pool.home() } else { pool.pick(None, 0) }?;
+    // Hazelcast sends its invalidations in batches, and leaves it to the client to notice a loss.
+    if wanted.purpose == Purpose::NearCache && !connection.extensions {
+        return Err(Error::unsupported(format!("a near cache needs Filbert, and {} is not", connection.address)));
+    }
     let call = Call::Subscribe(wanted.clone());
     let reply = connection.exchange(Instant::now() + ATTEMPT, |out, correlation| {
         // Events may overtake the reply.

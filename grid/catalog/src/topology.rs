@@ -40,6 +40,7 @@ pub struct Topology {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Group {
     pub id: u32,
+    /// Sorted.
     pub keepers: Vec<MemberId>,
     pub is_edge: bool,
 }
@@ -71,7 +72,7 @@ impl Topology {
     }
 
     pub fn group_of(&self, keeper: MemberId) -> Option<&Group> {
-        self.groups.iter().find(|group| group.keepers.contains(&keeper))
+        self.groups.iter().find(|group| group.keepers.binary_search(&keeper).is_ok())
     }
 
     pub fn is_edge(&self, keeper: MemberId) -> bool {

@@ -7,6 +7,7 @@
 use std::{sync::Arc, time::Duration};
 
 use filbert_io::{Budget, Charge, Host};
+use thread_local::ThreadLocal;
 use tokio::{
     sync::Semaphore,
     task::yield_now,
@@ -25,7 +26,10 @@ const MANY_CONNECTIONS: usize = 16;
 const BATCHES_IN_A_TURN: u32 = 8;
 
 pub(crate) struct Crowd {
-    under_way: Arc<Budget>,
+    /// Each thread counts the requests that it has begun, so that threads share no counter.
+    under_way: ThreadLocal<Arc<Budget>>,
+    /// For all threads together.
+    limit: usize,
     /// The places at the head of the line.
     turns: Semaphore,
 }
@@ -38,13 +42,14 @@ pub(super) struct Turn {
 
 impl Crowd {
     pub(crate) fn new(host: &Host) -> Self {
-        Self { under_way: Budget::new(UNDER_WAY * host.threads()), turns: Semaphore::new(2 * host.threads()) }
+        let threads = host.threads();
+        Self { under_way: ThreadLocal::new(), limit: UNDER_WAY * threads, turns: Semaphore::new(2 * threads) }
     }
 
     /// Counts a request that is not answered at once.
     #[inline]
     pub(super) fn count(&self, weight: usize) -> Charge {
-        self.under_way.charge(weight)
+        self.own().charge(weight)
     }
 
     /// Whether a connection may handle another batch now, as one of so many.
@@ -52,7 +57,7 @@ impl Crowd {
     pub(super) fn lets_pass(&self, turn: &mut Turn, connections: usize) -> bool {
         let has_turn = connections < MANY_CONNECTIONS || turn.batches > 0;
         turn.batches = turn.batches.saturating_sub(1);
-        has_turn && !self.under_way.is_spent()
+        has_turn && !self.is_full()
     }
 
     pub(super) async fn next_turn(&self) -> Turn {
@@ -60,12 +65,27 @@ impl Crowd {
         // Whatever has come meanwhile runs first.
         yield_now().await;
         let mut began = None;
-        while self.under_way.is_spent()
+        while self.is_full()
             && (began.get_or_insert_with(Instant::now).elapsed() < TRICKLE_EVERY
-                || self.under_way.used() > self.under_way.limit() * HARD_LIMIT_TIMES)
+                || self.total() > self.limit * HARD_LIMIT_TIMES)
         {
             sleep(LOOK_EVERY).await;
         }
         Turn { batches: BATCHES_IN_A_TURN - 1 }
+    }
+
+    /// A thread that has less than half its share under way does not look at the others.
+    #[inline]
+    fn is_full(&self) -> bool {
+        self.own().is_tight() && self.total() > self.limit
+    }
+
+    #[inline]
+    fn own(&self) -> &Arc<Budget> {
+        self.under_way.get_or(|| Budget::new(UNDER_WAY))
+    }
+
+    fn total(&self) -> usize {
+        self.under_way.iter().map(|of_thread| of_thread.used()).sum()
     }
 }

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use filbert_core::replica::Responder;
 use filbert_io::{Budget, Charge, Outbox, Unencoded};
 use filbert_protocol::{
-    Error, Reply, Result,
+    Data, Error, Reply, Result,
     wire::{ReplyStream, ReplyTo, write_error},
 };
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::services::traffic::RequestTimer;
 
+/// A value of this size is written from where it lies, and not copied.
+const SHARED: usize = 16 << 10;
 /// A reply of this size is streamed.
 const LONG: usize = 1 << 20;
 /// No request is read while this much is unwritten, or the lesser amount while the member's budget is tight.
@@ -37,6 +39,12 @@ pub(super) struct PendingReply {
     pub(super) _timer: Option<RequestTimer>,
 }
 
+/// A value that is being written. The map may drop it meanwhile, so it counts as a buffer.
+struct SharedValue {
+    value: Data,
+    _charge: Charge,
+}
+
 struct LongReply {
     stream: ReplyStream,
     charge: Charge,
@@ -50,6 +58,11 @@ impl Replies {
     #[inline]
     pub(super) fn send(&self, to: ReplyTo, result: Result<Reply>) {
         match result {
+            Ok(Reply::Value(Some(value))) if value.size() >= SHARED => {
+                let size = value.size();
+                let tail = Bytes::from_owner(SharedValue { value, _charge: self.budget.charge(size) });
+                self.outbox.push_with_tail(|out| to.write_value_head(out, size), tail);
+            }
             Ok(reply) if reply.size() >= LONG => {
                 let stream = ReplyStream::new(to, reply);
                 self.outbox.defer(Box::new(LongReply { charge: self.budget.charge(stream.size()), stream }));
@@ -91,6 +104,12 @@ impl Responder for PendingReply {
 
     fn is_gone(&self) -> bool {
         self.replies.outbox.is_closed()
+    }
+}
+
+impl AsRef<[u8]> for SharedValue {
+    fn as_ref(&self) -> &[u8] {
+        self.value.as_bytes()
     }
 }
 

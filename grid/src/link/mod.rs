@@ -24,7 +24,7 @@ mod inbound;
 pub(crate) mod mesh;
 mod outbound;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use channel::Channel;
 use dial::Dialling;
@@ -36,6 +36,7 @@ pub(crate) use inbound::{Caller, Inbound, Pusher};
 use outbound::Link;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use thread_local::ThreadLocal;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
@@ -81,6 +82,8 @@ pub(crate) struct Contact {
 /// Handles a message that a called member pushes back without being asked.
 pub(crate) type OnPush = Box<dyn Fn(&[u8]) -> Result<(), codec::Malformed> + Send + Sync>;
 
+type LinkTable = BTreeMap<(MemberId, Lane), Arc<Link>>;
+
 /// This member's links to the others.
 pub(crate) struct Links {
     host: Host,
@@ -90,7 +93,9 @@ pub(crate) struct Links {
     info: Mutex<PeerInfo>,
     pub(crate) claims: Mutex<Claims>,
     contacts: Mutex<BTreeMap<MemberId, Contact>>,
-    links: RwLock<BTreeMap<(MemberId, Lane), Arc<Link>>>,
+    links: RwLock<LinkTable>,
+    /// Those that each thread has used for [`tell`](Self::tell). Every write sends on one, and here takes no shared lock.
+    told: ThreadLocal<RefCell<LinkTable>>,
     /// The members with which this one has a channel.
     pub(crate) neighbours: watch::Sender<BTreeMap<MemberId, Arc<Channel>>>,
     /// When each member's last channel closed.
@@ -117,6 +122,7 @@ impl Links {
             claims: Mutex::default(),
             contacts: Mutex::default(),
             links: RwLock::default(),
+            told: ThreadLocal::new(),
             neighbours: watch::Sender::default(),
             lost: Mutex::default(),
             dialling: Mutex::default(),
@@ -142,7 +148,12 @@ impl Links {
 
     /// Sends a call that has no answer. If the call is lost, so are all later ones until the link is redialled.
     pub(crate) fn tell<C: Call>(self: &Arc<Self>, to: MemberId, call: &C) {
-        self.link(to, C::LANE).tell(call);
+        let mut told = self.told.get_or_default().borrow_mut();
+        if let Some(link) = told.get(&(to, C::LANE)).filter(|link| !link.is_retired()) {
+            return link.tell(call);
+        }
+        told.retain(|_, link| !link.is_retired());
+        told.entry((to, C::LANE)).insert_entry(self.link(to, C::LANE)).get().tell(call);
     }
 
     /// The protocol version of the present link to a member, once its handshake is done.
@@ -254,6 +265,8 @@ impl Links {
             let host = if lane == Lane::Control { self.host.for_control() } else { self.host.clone() };
             host.spawn(async move {
                 running.run(&links).await;
+                // First, so that no thread prefers this link to its successor.
+                running.retire();
                 links.links.write().remove(&(to, lane));
             });
             link

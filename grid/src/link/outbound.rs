@@ -3,7 +3,15 @@
 //! Each call gets a number, and waits until a frame with that number comes back. When the connection ends, every
 //! waiting call fails, and its error says whether the other member may have seen it.
 
-use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use filbert_io::{Outbox, Socket, corked};
@@ -29,6 +37,8 @@ pub(super) struct Link {
     lane: Lane,
     outbox: Arc<Outbox>,
     state: Mutex<State>,
+    /// It has closed, and it is time to dial again.
+    is_retired: AtomicBool,
 }
 
 #[derive(Default)]
@@ -42,7 +52,16 @@ struct State {
 
 impl Link {
     pub(super) fn new(to: MemberId, lane: Lane) -> Self {
-        Self { to, lane, outbox: Arc::default(), state: Mutex::default() }
+        Self { to, lane, outbox: Arc::default(), state: Mutex::default(), is_retired: AtomicBool::new(false) }
+    }
+
+    pub(super) fn retire(&self) {
+        self.is_retired.store(true, SeqCst);
+    }
+
+    #[inline]
+    pub(super) fn is_retired(&self) -> bool {
+        self.is_retired.load(SeqCst)
     }
 
     pub(super) fn version(&self) -> Option<u16> {

@@ -1,6 +1,6 @@
 //! What a member is started with.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, fmt, num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use filbert_catalog::{UserStore, store::LocalStore};
 use filbert_core::{
@@ -44,6 +44,7 @@ pub struct Config {
     pub(crate) settings: Layer,
     pub(crate) stores: BTreeMap<Name, UserStore>,
     pub(crate) own_threads: bool,
+    pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) owns_process: bool,
     pub(crate) seams: Seams,
     pub(super) sql: Option<SqlEngine>,
@@ -75,6 +76,7 @@ impl Config {
             settings: Layer::new(),
             stores: BTreeMap::new(),
             own_threads: true,
+            threads: None,
             owns_process: false,
             seams: Seams::default(),
             sql: None,
@@ -170,6 +172,12 @@ impl Config {
     pub fn store(mut self, catalog: &str, store: impl LocalStore) -> Self {
         self.stores.insert(catalog.into(), UserStore::new(store));
         self
+    }
+
+    /// How many threads serve requests, unless the member runs [on the current runtime](Self::on_current_runtime).
+    /// By default there is one for each core, and at least two.
+    pub fn threads(self, count: NonZeroUsize) -> Self {
+        Self { threads: Some(count), ..self }
     }
 
     /// Runs on the tokio runtime that starts the member. By default a member has threads of its

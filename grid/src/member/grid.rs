@@ -165,7 +165,7 @@ impl Threads {
         if config.own_threads {
             // At least two, so that one long step does not hold up every request.
             let cores = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
-            for (name, count) in [("filbert", cores), ("filbert-control", 1)] {
+            for (name, count) in [("filbert", config.threads.map_or(cores, usize::from)), ("filbert-control", 1)] {
                 let mut runtime = runtime::Builder::new_multi_thread();
                 threads.0.push(runtime.worker_threads(count).thread_name(name).enable_all().build()?);
             }

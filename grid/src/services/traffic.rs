@@ -5,8 +5,10 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
+use crossbeam_utils::CachePadded;
 use filbert_protocol::{Load, MemberLoad, PartitionId, Traffic};
 use parking_lot::Mutex;
+use thread_local::ThreadLocal;
 use tokio::time::Instant;
 
 /// The histogram's upper bounds, in microseconds: from a read in place to a write that outlasts a failover.
@@ -18,6 +20,12 @@ const BOUNDS: [u64; 17] =
 pub(crate) struct TrafficStats {
     totals: Mutex<Traffic>,
     latest: Mutex<MemberLoad>,
+    /// One for each thread, so that threads share no counter.
+    histograms: ThreadLocal<Arc<CachePadded<Histogram>>>,
+}
+
+#[derive(Default)]
+struct Histogram {
     /// A count for each bound, and one for the requests that took longer.
     buckets: [AtomicU64; BOUNDS.len() + 1],
     nanos: AtomicU64,
@@ -25,13 +33,13 @@ pub(crate) struct TrafficStats {
 
 /// Times a request until it is dropped.
 pub(crate) struct RequestTimer {
-    stats: Arc<TrafficStats>,
+    histogram: Arc<CachePadded<Histogram>>,
     began: Instant,
 }
 
 impl TrafficStats {
-    pub(crate) fn time_request(self: &Arc<Self>) -> RequestTimer {
-        RequestTimer { stats: self.clone(), began: Instant::now() }
+    pub(crate) fn time_request(&self) -> RequestTimer {
+        RequestTimer { histogram: self.histograms.get_or_default().clone(), began: Instant::now() }
     }
 
     pub(super) fn add(&self, counted: &Load) {
@@ -52,11 +60,11 @@ impl TrafficStats {
 
     pub(crate) fn totals(&self) -> Traffic {
         let mut traffic = self.totals.lock().clone();
-        for (bucket, count) in self.buckets.iter().enumerate() {
-            traffic.timed += count.load(Relaxed);
+        for bucket in 0..=BOUNDS.len() {
+            traffic.timed += self.histograms.iter().map(|it| it.buckets[bucket].load(Relaxed)).sum::<u64>();
             traffic.timed_within.extend(BOUNDS.get(bucket).map(|&bound| (bound, traffic.timed)));
         }
-        traffic.timed_micros = self.nanos.load(Relaxed) / 1000;
+        traffic.timed_micros = self.histograms.iter().map(|it| it.nanos.load(Relaxed) / 1000).sum();
         traffic
     }
 }
@@ -64,7 +72,7 @@ impl TrafficStats {
 impl Drop for RequestTimer {
     fn drop(&mut self) {
         let nanos = self.began.elapsed().as_nanos() as u64;
-        self.stats.buckets[BOUNDS.partition_point(|bound| bound * 1000 < nanos)].fetch_add(1, Relaxed);
-        self.stats.nanos.fetch_add(nanos, Relaxed);
+        self.histogram.buckets[BOUNDS.partition_point(|bound| bound * 1000 < nanos)].fetch_add(1, Relaxed);
+        self.histogram.nanos.fetch_add(nanos, Relaxed);
     }
 }

@@ -7,6 +7,7 @@ mod collections;
 mod coordination;
 mod decoders;
 mod embedding;
+mod near_cache;
 mod queries;
 mod stores;
 mod structures;

@@ -4,9 +4,11 @@
 //! control plane would go on hearing of its bytes from threads that are busy with requests.
 
 use std::{
-    io,
+    io::{self, IoSlice},
+    mem::replace,
     pin::Pin,
     task::{Context, Poll},
+    thread::{self, ThreadId},
 };
 
 use tokio::{
@@ -19,16 +21,25 @@ pub(super) struct Roaming {
     /// `None` if a move has failed.
     stream: Option<TcpStream>,
     runtime: Id,
+    /// To ask for the runtime writes to a counter that all its threads share. So that is done only on a new thread.
+    thread: ThreadId,
+}
+
+thread_local! {
+    static THREAD: ThreadId = thread::current().id();
 }
 
 impl Roaming {
     pub(super) fn new(stream: TcpStream) -> Self {
-        Self { stream: Some(stream), runtime: Handle::current().id() }
+        Self { stream: Some(stream), runtime: Handle::current().id(), thread: THREAD.with(Clone::clone) }
     }
 
     fn stream(&mut self) -> io::Result<Pin<&mut TcpStream>> {
-        let here = Handle::current().id();
-        if std::mem::replace(&mut self.runtime, here) != here {
+        let thread = THREAD.with(Clone::clone);
+        if replace(&mut self.thread, thread) != thread
+            && let here = Handle::current().id()
+            && replace(&mut self.runtime, here) != here
+        {
             self.stream = self.stream.take().map(|stream| TcpStream::from_std(stream.into_std()?)).transpose()?;
         }
         self.stream.as_mut().map(Pin::new).ok_or(io::ErrorKind::NotConnected.into())
@@ -44,6 +55,18 @@ impl AsyncRead for Roaming {
 impl AsyncWrite for Roaming {
     fn poll_write(mut self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.stream()?.poll_write(task, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.stream()?.poll_write_vectored(task, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -64,5 +87,5 @@ fn it_is_read_while_its_first_runtime_stands_still() {
     let mut far = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let mut near = first.block_on(async { Roaming::new(listener.accept().await.unwrap().0) });
     io::Write::write_all(&mut far, &[7]).unwrap();
-    assert_eq!(second.block_on(near.read_u8()).unwrap(), 7);
+    assert_eq!(thread::spawn(move || second.block_on(near.read_u8())).join().unwrap().unwrap(), 7);
 }

@@ -328,9 +328,14 @@ impl<'a> Writer<'a> {
         self.out.len()
     }
 
+    /// Writes the first frame of a response that has no fixed parameters.
+    fn begin_response(&mut self, to: ReplyTo) {
+        self.fixed_frame(UNFRAGMENTED, [&to.code.wrapping_add(1) as &dyn Encode, &to.correlation.0, &BACKUP_ACKS]);
+    }
+
     /// Writes what comes before the items of a response that is one list.
     pub(super) fn begin_list_response(&mut self, to: ReplyTo) {
-        self.fixed_frame(UNFRAGMENTED, [&to.code.wrapping_add(1) as &dyn Encode, &to.correlation.0, &BACKUP_ACKS]);
+        self.begin_response(to);
         self.frame(BEGIN, &[]);
     }
 
@@ -396,6 +401,13 @@ impl ReplyTo {
     /// The request's correlation id, which its events carry too.
     pub fn correlation(self) -> Correlation {
         self.correlation
+    }
+
+    /// Appends all of a reply that is one value, but for the value's own bytes. They must follow.
+    pub fn write_value_head(self, out: &mut BytesMut, size: usize) {
+        Writer::onto(out).begin_response(self);
+        out.put_u32_le((FRAME_HEADER + size) as u32);
+        out.put_u16_le(FINAL);
     }
 
     pub(super) fn respond(self, out: &mut BytesMut, params: &[&dyn Encode]) {

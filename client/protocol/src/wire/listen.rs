@@ -77,9 +77,10 @@ pub(super) fn style(code: u32) -> Option<Style> {
 }
 
 pub(super) fn write_subscribe(subscription: &Subscription, write: impl FnOnce(u32, &[&dyn Encode])) {
-    let Subscription { source, key, filter, changes, values, local_only, .. } = subscription;
-    let fits = |Listen { kind, params, .. }: &&Listen| {
+    let Subscription { source, key, filter, changes, values, local_only, purpose } = subscription;
+    let fits = |Listen { kind, style, params, .. }: &&Listen| {
         (*kind, params.contains(&Key), params.contains(&Filter)) == (source.kind, key.is_some(), filter.is_some())
+            && (*style == Invalidation) == (*purpose == Purpose::NearCache)
     };
     let Some(Listen { subscribe: code, params, .. }) = LISTENS.iter().find(fits) else { return write(UNSERVED, &[]) };
     let params = params.iter().map(|param| match param {

@@ -31,6 +31,8 @@ pub enum Push {
     Owners(Versioned<Owners>),
     /// A change to a structure.
     Event(Event),
+    /// A near cache must forget this key, or else all.
+    Invalidation(Option<Data>),
     /// Events were missed. This is an extension.
     Gap,
 }
@@ -105,6 +107,7 @@ impl Message {
             (MEMBERS, _) => return Ok(Some(Push::Members(reader.take()?))),
             (OWNERS, _) => return Ok(Some(Push::Owners(reader.take()?))),
             (GAP, _) => return Ok(Some(Push::Gap)),
+            (_, Some(Style::Invalidation)) => return Ok(Some(Push::Invalidation(reader.take()?))),
             (_, Some(Style::Entry)) => entry_event(&mut reader)?,
             (_, Some(Style::Item)) => {
                 let (item, (member, bit)): (_, (_, i32)) = reader.take()?;

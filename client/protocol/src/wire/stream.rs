@@ -86,3 +86,13 @@ fn it_gives_the_bytes_of_the_whole_reply() {
         assert_eq!((streamed, stream.size()), (whole, 0));
     }
 }
+
+#[test]
+fn a_value_behind_its_head_is_the_whole_reply() {
+    let (to, value) = (ReplyTo { code: 0x01_02_00, correlation: super::Correlation(7) }, Data::from("value"));
+    let (mut whole, mut parts) = (BytesMut::new(), BytesMut::new());
+    to.write_value_head(&mut parts, value.size());
+    parts.extend_from_slice(value.as_bytes());
+    to.write(&mut whole, &Reply::Value(Some(value)));
+    assert_eq!(parts, whole);
+}

@@ -1,7 +1,8 @@
-//! The map's handle. Queries, key locks and writes with options each have a file of their own.
+//! The map's handle. Queries, key locks, the near cache and writes with options each have a file of their own.
 
 mod key_lock;
 mod matching;
+mod near;
 mod write;
 
 use std::{

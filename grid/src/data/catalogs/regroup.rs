@@ -12,7 +12,10 @@ use std::{
 use filbert_catalog::{Metadata, Node, Peers, Purge, Reach, Roster, Topology, begin_round, fingerprint};
 use filbert_core::cluster::ClusterState;
 use filbert_protocol::{MemberId, Name};
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 use tokio_util::sync::DropGuard;
 
 use super::{
@@ -26,6 +29,9 @@ const LOOK_EVERY: Duration = Duration::from_millis(25);
 /// Links come and go in bursts. A topology is taken up once it has held for the first of these, or else after the second.
 const SETTLE_FOR: Duration = Duration::from_millis(40);
 const SETTLE_WITHIN: Duration = Duration::from_millis(500);
+/// A step's work grows with the number of links among the members. So a large cluster rests this long for each link after
+/// a step, and takes a burst of changes in a few steps.
+const REST_FOR_A_LINK: Duration = Duration::from_micros(8);
 /// Nobody waits for an edge, so its channel may outlast a longer outage, and its transfers with it.
 const EDGE_PATIENCE: Duration = Duration::from_secs(8);
 
@@ -78,6 +84,10 @@ impl Regrouper {
             let is_connected = cluster.is_connected(&state);
             let neighbours = channels.borrow_and_update().clone();
             this.step(&state, is_connected, &neighbours);
+            let rest = REST_FOR_A_LINK * (neighbours.len().pow(2) / 2) as u32;
+            if rest >= Duration::from_millis(1) {
+                sleep(rest).await;
+            }
             let has_work = async {
                 loop {
                     catalogs.host.tick(LOOK_EVERY * if this.next.is_some() { 1 } else { 2 }).await;

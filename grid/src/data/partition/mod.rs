@@ -42,7 +42,7 @@ use filbert_core::{
     settings::persistence::{Mode, Policy},
     structures::{Depth, Region, Search, Structures},
 };
-use filbert_io::Host;
+use filbert_io::{Host, corked};
 use filbert_protocol::{
     Data, Error, JournalStatus, Load, MemberId, Moment, Name, PartitionId, Request, Structure, Ticket,
 };
@@ -91,9 +91,9 @@ impl Partitions {
         let replicas = Arc::new(Replicas::new(host.clone(), cluster.clone(), links, events, persistence));
         if let Some(persistence) = &replicas.persistence {
             let saved = replicas.clone();
-            host.spawn(persistence.clone().keep_flushing(cluster.clone(), move |partition, records| {
+            host.spawn(corked(persistence.clone().keep_flushing(cluster.clone(), move |partition, records| {
                 saved.drive(partition, |replica, conditions, out| replica.on_saved(records, conditions, out));
-            }));
+            })));
             host.spawn(persistence.clone().keep_reporting(cluster));
             host.spawn(compaction::keep_compacting(replicas.clone(), persistence.clone()));
             host.spawn(maintenance::keep_timeline(replicas.clone()));
@@ -197,10 +197,12 @@ impl Partitions {
     /// Prefetches for a search by an index, which otherwise waits for a miss in each partition.
     pub(crate) fn prefetch_search(&self, partitions: &[PartitionId], search: &Search<'_>) {
         partitions.iter().for_each(|&partition| self.replicas.prefetch(partition));
-        let locate = |&partition: &PartitionId| self.replicas.try_lock(partition)?.structures().locate_search(search);
-        SmallVec::<[Region; BATCH]>::from_iter(partitions.iter().filter_map(locate))
-            .into_iter()
-            .for_each(Region::prefetch);
+        let mut regions = SmallVec::<[Region; BATCH]>::new();
+        for depth in [Depth::Leaf, Depth::Slots, Depth::Record] {
+            let locate = |&at: &PartitionId| self.replicas.try_lock(at)?.structures().locate_search(search, depth);
+            regions.extend(partitions.iter().filter_map(locate));
+            regions.drain(..).for_each(Region::prefetch);
+        }
     }
 
     /// Takes another member's writes, probes and acknowledgements, until its link ends.

@@ -55,6 +55,9 @@ fn take(flags: &mut Flags, key: String, value: Value) -> Result<()> {
         "data-dir" => flags.data_dir = Some(text.into()),
         "join" => flags.join = text.split(',').map(String::from).collect(),
         "expect" => flags.expect = Some(text.parse().map_err(|_| anyhow!("`expect` must be a count, not `{text}`"))?),
+        "threads" => {
+            flags.threads = Some(text.parse().map_err(|_| anyhow!("`threads` must be 1 or more, not `{text}`"))?)
+        }
         "cluster-name" => flags.cluster_name = Some(text),
         "http" => flags.http = Some(text),
         "postgres" => flags.postgres = Some(text),

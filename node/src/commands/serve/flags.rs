@@ -1,6 +1,6 @@
 //! The flags of `serve`. The `--config` file is parsed into the same struct.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::Result;
 
@@ -41,6 +41,9 @@ pub(crate) struct Flags {
     /// Refuse every TLS connection that shows no certificate
     #[arg(long)]
     pub(super) tls_mutual: bool,
+    /// How many threads serve requests [default: one for each core, and at least two]
+    #[arg(long, value_name = "N")]
+    pub(super) threads: Option<NonZeroUsize>,
     /// A second port beside TLS, for clients that have none
     #[arg(long, value_name = "ADDR")]
     pub(super) listen_plain: Option<String>,

@@ -71,6 +71,7 @@ impl Flags {
     pub(crate) fn apply(self, mut config: Config) -> Result<Config> {
         config = self.secret_file.into_iter().fold(config, Config::secret_file);
         config = self.users.into_iter().fold(config, Config::users_file);
+        config = self.threads.into_iter().fold(config, Config::threads);
         config = self.listen_plain.into_iter().fold(config, Config::listen_plain);
         if self.insecure {
             config = config.insecure();
