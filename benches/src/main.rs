@@ -5,6 +5,7 @@
 mod archive;
 mod compare;
 mod failover;
+mod fleet;
 mod keepers;
 mod merge;
 mod restart;
@@ -41,11 +42,15 @@ enum Command {
     Compare(compare::Flags),
     /// How long service is away, at the client, when a member crashes or goes silent
     Failover(failover::Flags),
+    #[command(hide = true)]
+    Echo(compare::echo::Flags),
+    /// Control traffic, the time to `safe` and the balance of a large cluster, on a simulated network and clock
+    Fleet(fleet::Flags),
     /// What a merge costs, beside a rebroadcast and a walk of the whole id list
     Merge(merge::Flags),
     /// The rate, and a quiet client's latency, at ten and a hundred times the load that saturates a cluster
     Overload(saturate::overload::Flags),
-    /// What persistence costs, and what it saves a member that restarts
+    /// What persistence saves a member that restarts
     Restart(restart::Flags),
     /// Throughput and latency at full load, which must cause no failover
     Saturate(saturate::Flags),
@@ -84,11 +89,17 @@ fn run(Args { json, command }: Args) -> Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("warning: this is a debug build, so its figures mean little");
     }
+    // It runs beside the comparison that has the lab.
+    if let Command::Echo(flags) = command {
+        return compare::echo::run(flags);
+    }
     let lab = Lab::exclusive(env::current_exe()?);
     match command {
         Command::Archive(flags) => conclude(&archive::run(&lab, &flags)?, json),
         Command::Compare(flags) => conclude(&compare::run(flags)?, json),
         Command::Failover(flags) => conclude(&failover::run(Cluster::start(&lab, 3), &flags)?, json),
+        Command::Echo(_) => unreachable!("it has been run"),
+        Command::Fleet(flags) => conclude(&fleet::run(&flags)?, json),
         Command::Merge(flags) => conclude(&merge::run(&lab, &flags)?, json),
         Command::Overload(flags) => conclude(&saturate::overload::run(&Cluster::start(&lab, 3), &flags)?, json),
         Command::Restart(flags) => conclude(&restart::run(&lab, &flags)?, json),

@@ -1,4 +1,4 @@
-//! What each mode of persistence costs, and how a member that is killed comes back with its disk and without.
+//! How a member that is killed comes back with its disk and without.
 
 use std::{
     fmt, fs,
@@ -20,7 +20,6 @@ use crate::{
 };
 
 const VALUE_BYTES: u32 = 1000;
-const MODES: [&str; 3] = ["none", "async", "sync"];
 const WAYS: [Way; 2] = [Way::Disk, Way::Peers];
 
 #[derive(clap::Args)]
@@ -31,9 +30,6 @@ pub(crate) struct Flags {
     /// How many times to measure each figure
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    /// The length of each run at full load. It should take in a compaction
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
-    seconds: u64,
 }
 
 /// Where a returning member finds its data.
@@ -48,8 +44,6 @@ enum Way {
 /// Each figure has a value for each run.
 #[derive(Default, Serialize)]
 pub(crate) struct Figures {
-    /// By mode: puts a second with 256 in flight, and with one.
-    puts: [[Vec<f64>; 2]; 3],
     /// By way: the seconds until it listens and until the cluster is safe, and the traffic as a part of its share.
     returns: [[Vec<f64>; 3]; 2],
 }
@@ -57,31 +51,19 @@ pub(crate) struct Figures {
 pub(crate) fn run(lab: &Lab, flags: &Flags) -> Result<Figures> {
     let (runtime, mut figures) = (Builder::new_current_thread().enable_all().build()?, Figures::default());
     let all =
-        Workload { operation: Operation::Put, keys: flags.entries, value_bytes: VALUE_BYTES, ..Workload::DEFAULT };
-    for (mode, puts) in MODES.into_iter().zip(&mut figures.puts) {
-        let mut cluster = Cluster::start_with(lab, 3, &[&format!("persistence={mode}"), "rebalance.delay=1h"]);
-        let options = Options::new().timeout(Duration::from_secs(60));
-        let load = runtime.block_on(Load::connect(&options, &cluster.addresses(), "entries"))?;
-        runtime.block_on(load.fill(&all))?;
-        for way in (0..flags.runs).flat_map(|_| 0..WAYS.len()).filter(|_| mode == "sync") {
-            let miss = || runtime.block_on(load.fill(&Workload { keys: all.keys / 100, ..all }));
-            let (listening, safe, bytes) = come_back(&runtime, &mut cluster, WAYS[way], miss)?;
-            let share = f64::from(all.keys) * f64::from(VALUE_BYTES + 16) * 2.0 / 3.0;
-            figures.returns[way].iter_mut().zip([listening, safe, bytes / share]).for_each(|(runs, it)| runs.push(it));
-        }
-        for _ in 0..flags.runs {
-            for (runs, (in_flight, seconds)) in puts.iter_mut().zip([(256, flags.seconds), (1, 2)]) {
-                let (workload, length) = (Workload { in_flight, ..all }, Duration::from_secs(seconds));
-                runs.push(runtime.block_on(load.run(&workload, length))?.per_second);
-            }
-        }
-        // Every value is checked as it is read.
-        runtime.block_on(load.run(&Workload { operation: Operation::Get, ..all }, Duration::from_secs(2)))?;
-        for member in &mut cluster.members {
-            member.kill();
-            fs::remove_dir_all(&member.data_dir)?;
-        }
+        Workload { operation: Operation::Get, keys: flags.entries, value_bytes: VALUE_BYTES, ..Workload::DEFAULT };
+    let mut cluster = Cluster::start_with(lab, 3, &["persistence=sync", "rebalance.delay=1h"]);
+    let options = Options::new().timeout(Duration::from_secs(60));
+    let load = runtime.block_on(Load::connect(&options, &cluster.addresses(), "entries"))?;
+    runtime.block_on(load.fill(&all))?;
+    for way in (0..flags.runs).flat_map(|_| 0..WAYS.len()) {
+        let miss = || runtime.block_on(load.fill(&Workload { keys: all.keys / 100, ..all }));
+        let (listening, safe, bytes) = come_back(&runtime, &mut cluster, WAYS[way], miss)?;
+        let share = f64::from(all.keys) * f64::from(VALUE_BYTES + 16) * 2.0 / 3.0;
+        figures.returns[way].iter_mut().zip([listening, safe, bytes / share]).for_each(|(runs, it)| runs.push(it));
     }
+    // Every value is checked as it is read.
+    runtime.block_on(load.run(&all, Duration::from_secs(2)))?;
     Ok(figures)
 }
 
@@ -130,13 +112,7 @@ fn forget_cached(_: &fs::File) -> Result<()> {
 
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "| `persistence` | thousand puts a second | of `none` | from one caller, a second |")?;
-        writeln!(f, "| --- | --- | --- | --- |")?;
-        for (mode, [many, one]) in MODES.iter().zip(&self.puts) {
-            let ratio = median(many) / median(&self.puts[0][0]);
-            writeln!(f, "| `{mode}` | {} | {ratio:.2} | {} |", spread(many, 1e-3, 1), spread(one, 1.0, 0))?;
-        }
-        writeln!(f, "\n| it returns with | seconds to start | seconds until `safe` | traffic, % of its share |")?;
+        writeln!(f, "| it returns with | seconds to start | seconds until `safe` | traffic, % of its share |")?;
         write!(f, "| --- | --- | --- | --- |")?;
         let names = ["its journal", "no journal"];
         names.iter().zip(&self.returns).try_for_each(|(name, [listening, safe, part])| {

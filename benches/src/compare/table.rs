@@ -1,6 +1,6 @@
 //! The results. Every ratio is turned so that more is better for Filbert.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -13,9 +13,10 @@ pub(crate) struct Table(Vec<Row>);
 #[derive(Serialize)]
 struct Row {
     name: String,
+    /// The median of the runs' ratios, with the least and the most. A run is compared with the peer's of the same time.
     ratio: f64,
-    target: f64,
-    met: bool,
+    least: f64,
+    most: f64,
     unit: Unit,
     filbert: Side,
     peer: Side,
@@ -38,31 +39,29 @@ pub(super) struct Side {
     pub(super) median: f64,
     least: f64,
     most: f64,
-    /// The servers' processor time for each operation: the median, in seconds.
+    /// In the order in which they were measured.
+    runs: Vec<f64>,
+    /// The servers' processor time for each operation, in seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
-    cpu: Option<f64>,
+    cpu: Option<Box<Self>>,
 }
 
 impl Side {
     pub(super) fn of(name: &'static str, runs: impl IntoIterator<Item = f64>) -> Self {
-        let mut runs = Vec::from_iter(runs);
-        runs.sort_by(f64::total_cmp);
-        let median = runs[(runs.len() - 1) / 2].midpoint(runs[runs.len() / 2]);
-        Self { name, median, least: runs[0], most: runs[runs.len() - 1], cpu: None }
-    }
-
-    pub(super) fn named(self, name: &'static str) -> Self {
-        Self { name, ..self }
+        let runs = Vec::from_iter(runs);
+        let mut sorted = runs.clone();
+        sorted.sort_by(f64::total_cmp);
+        let median = sorted[(runs.len() - 1) / 2].midpoint(sorted[runs.len() / 2]);
+        Self { name, median, least: sorted[0], most: sorted[runs.len() - 1], runs, cpu: None }
     }
 
     pub(super) fn with_cpu(self, runs: impl IntoIterator<Item = f64>) -> Self {
-        Self { cpu: Some(Self::of(self.name, runs).median), ..self }
+        Self { cpu: Some(Self::of(self.name, runs).into()), ..self }
     }
 
     fn show(&self, unit: Unit) -> String {
         let (scale, symbol) = unit.scale(self.median);
-        let [median, least, most] = [self.median, self.least, self.most].map(|figure| short(figure / scale));
-        if least == most { format!("{median}{symbol}") } else { format!("{median}{symbol} ({least}–{most})") }
+        with_range([self.median, self.least, self.most].map(|figure| figure / scale), symbol)
     }
 }
 
@@ -77,6 +76,11 @@ impl Unit {
     }
 }
 
+fn with_range(figures: [f64; 3], symbol: &str) -> String {
+    let [median, least, most] = figures.map(short);
+    if least == most { format!("{median}{symbol}") } else { format!("{median}{symbol} ({least}–{most})") }
+}
+
 /// To three figures.
 fn short(figure: f64) -> String {
     let decimals = usize::from(figure < 99.95) + usize::from(figure < 9.995);
@@ -84,19 +88,10 @@ fn short(figure: f64) -> String {
 }
 
 impl Table {
-    pub(super) fn add(&mut self, name: impl Into<String>, unit: Unit, target: f64, [filbert, peer]: [Side; 2]) {
-        let ratio = if unit == Unit::PerSecond { filbert.median / peer.median } else { peer.median / filbert.median };
-        self.push(name.into(), unit, (ratio, target), [filbert, peer]);
-    }
-
-    /// For a time that no run may exceed.
-    pub(super) fn add_limit(&mut self, name: String, filbert: Side, limit: Duration) {
-        let limit = Side::of("limit", [limit.as_secs_f64()]);
-        self.push(name, Unit::Seconds, (limit.most / filbert.most, 1.0), [filbert, limit]);
-    }
-
-    fn push(&mut self, name: String, unit: Unit, (ratio, target): (f64, f64), [filbert, peer]: [Side; 2]) {
-        let row = Row { name, ratio, target, met: ratio >= target, unit, filbert, peer };
+    pub(super) fn add(&mut self, name: impl Into<String>, unit: Unit, [filbert, peer]: [Side; 2]) {
+        let ratio = |(ours, theirs): (&f64, &f64)| if unit == Unit::PerSecond { ours / theirs } else { theirs / ours };
+        let Side { median, least, most, .. } = Side::of("ratio", filbert.runs.iter().zip(&peer.runs).map(ratio));
+        let row = Row { name: name.into(), ratio: median, least, most, unit, filbert, peer };
         eprintln!("{row}");
         self.0.push(row);
     }
@@ -104,25 +99,25 @@ impl Table {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, ratio, target, met, unit, filbert, peer } = self;
-        let cpu =
-            filbert.cpu.zip(peer.cpu).map(|(ours, theirs)| format!("{} / {}", short(ours * 1e6), short(theirs * 1e6)));
-        let (ours, theirs, met) = (filbert.show(*unit), peer.show(*unit), if *met { "yes" } else { "**no**" });
-        let (cpu, ratio) = (cpu.unwrap_or_default(), short(*ratio));
-        write!(f, "| {name} | {ours} | {} {theirs} | {cpu} | {ratio} | {target:.2} | {met} |", peer.name)
+        let Self { name, ratio, least, most, unit, filbert, peer } = self;
+        let micros = |cpu: &Side| short(cpu.median * 1e6);
+        let cpu = filbert.cpu.as_deref().zip(peer.cpu.as_deref());
+        let cpu = cpu.map(|(ours, theirs)| format!("{} / {}", micros(ours), micros(theirs))).unwrap_or_default();
+        let (ours, theirs, ratio) = (filbert.show(*unit), peer.show(*unit), with_range([*ratio, *least, *most], ""));
+        write!(f, "| {name} | {ours} | {} {theirs} | {cpu} | {ratio} |", peer.name)
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "| | Filbert | beside | servers' CPU, µs each | ratio | target | met |")?;
-        write!(f, "| --- | --- | --- | --- | --- | --- | --- |")?;
+        writeln!(f, "| | Filbert | beside | servers' CPU, µs each | ratio |")?;
+        write!(f, "| --- | --- | --- | --- | --- |")?;
         self.0.iter().try_for_each(|row| write!(f, "\n{row}"))
     }
 }
 
 impl Report for Table {
-    /// A missed target is a figure to publish. An error or a wrong value has already ended the run.
+    /// A poor ratio is a figure to publish. An error or a wrong value has already ended the run.
     fn verdict(&self) -> Result<()> {
         ensure!(self.0.iter().all(|row| row.ratio.is_finite() && row.ratio > 0.0), "some row measured nothing");
         Ok(())
@@ -134,12 +129,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_ratio_favours_more_operations_and_less_time() {
+    fn a_ratio_is_taken_run_by_run_and_favours_more_operations_and_less_time() {
         let mut table = Table::default();
-        let sides = || [Side::of("Filbert", [9e3, 2e3, 1e3]), Side::of("Peer", [1e3])];
-        table.add("rate", Unit::PerSecond, 2.0, sides());
-        table.add("time", Unit::Seconds, 1.0, sides());
-        assert_eq!(Vec::from_iter(table.0.iter().map(|row| (row.ratio, row.met))), [(2.0, true), (0.5, false)]);
-        assert_eq!(table.0[0].to_string(), "| rate | 2.00k/s (1.00–9.00) | Peer 1.00k/s |  | 2.00 | 2.00 | yes |");
+        let sides = || [Side::of("Filbert", [9e3, 2e3, 1e3]), Side::of("Peer", [3e3, 1e3, 1e3])];
+        table.add("rate", Unit::PerSecond, sides());
+        table.add("time", Unit::Seconds, sides());
+        assert_eq!(Vec::from_iter(table.0.iter().map(|row| row.ratio)), [2.0, 0.5]);
+        let row = "| rate | 2.00k/s (1.00–9.00) | Peer 1.00k/s (1.00–3.00) |  | 2.00 (1.00–3.00) |";
+        assert_eq!(table.0[0].to_string(), row);
     }
 }

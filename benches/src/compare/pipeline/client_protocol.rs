@@ -5,7 +5,7 @@ use bytes::{BufMut, BytesMut};
 use filbert_node::bench::KeyText;
 use filbert_protocol::{
     Data, MapOp, Name, PartitionId, Plain, Reply, Request, Thread,
-    wire::{Call, Correlation, Credentials, Decoder, MAX_MESSAGE, PREAMBLE, Shape, Welcome},
+    wire::{Call, Correlation, Credentials, Decoder, Login, MAX_MESSAGE, PREAMBLE, Shape, Welcome},
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -14,6 +14,7 @@ use tokio::{
 use uuid::Uuid;
 
 use super::{Ask, Check, Dialect, MAP, Share};
+use crate::compare::servers::Cluster;
 
 /// Gets and sets.
 pub(crate) struct Maps {
@@ -29,7 +30,7 @@ impl Maps {
 
 impl Dialect for Maps {
     async fn open(&self, socket: &mut TcpStream) -> Result<Self> {
-        authenticate(socket).await.map(|_| Self::new())
+        authenticate(socket, None).await.map(|_| Self::new())
     }
 
     fn write(&mut self, out: &mut BytesMut, ask: Ask, value: Option<&[u8]>) {
@@ -57,6 +58,7 @@ impl Dialect for Maps {
 /// `IMap.tryLock` and `unlock`, which are the locks of Hazelcast's open-source edition.
 #[derive(Default)]
 pub(crate) struct KeyLocks {
+    login: Option<Login>,
     decoder: Decoder,
     step: usize,
     /// Hazelcast takes two requests with one number for a repeat.
@@ -64,9 +66,15 @@ pub(crate) struct KeyLocks {
 }
 
 impl KeyLocks {
+    pub(crate) fn of(cluster: &Cluster) -> Self {
+        let login = cluster.login().map(|(user, password)| Login { user: user.into(), password: password.into() });
+        Self { login, ..Self::default() }
+    }
+
     /// Each key with the member that owns it.
-    pub(crate) async fn owners(address: &str, keys: u32) -> Result<Vec<Share>> {
-        let Welcome { members, owners, .. } = authenticate(&mut TcpStream::connect(address).await?).await?;
+    pub(crate) async fn owners(cluster: &Cluster, keys: u32) -> Result<Vec<Share>> {
+        let mut socket = TcpStream::connect(&cluster.members[0].address).await?;
+        let Welcome { members, owners, .. } = authenticate(&mut socket, Self::of(cluster).login).await?;
         let mut addresses = vec![""; PartitionId::COUNT];
         for (owner, partitions) in &owners.value {
             let member = members.value.iter().find(|member| member.uuid == *owner).context("an owner is no member")?;
@@ -80,7 +88,7 @@ impl Dialect for KeyLocks {
     const STEPS: usize = 2;
 
     async fn open(&self, socket: &mut TcpStream) -> Result<Self> {
-        authenticate(socket).await.map(|_| Self::default())
+        authenticate(socket, self.login.clone()).await.map(|_| Self::default())
     }
 
     /// One thread holds them all, so a key that comes twice in a round is locked twice.
@@ -114,17 +122,11 @@ impl Dialect for KeyLocks {
     }
 }
 
-async fn authenticate(socket: &mut TcpStream) -> Result<Welcome> {
+async fn authenticate(socket: &mut TcpStream, login: Option<Login>) -> Result<Welcome> {
     let client = Uuid::from_u128(fastrand::u128(..));
     let (mut out, mut input, mut decoder) = (BytesMut::from(&PREAMBLE[..]), BytesMut::new(), Decoder::default());
-    Call::Authenticate(Credentials {
-        cluster_name: "dev".into(),
-        client,
-        is_worker: false,
-        extensions: false,
-        login: None,
-    })
-    .write(&mut out, Correlation(0));
+    Call::Authenticate(Credentials { cluster_name: "dev".into(), client, is_worker: false, extensions: false, login })
+        .write(&mut out, Correlation(0));
     socket.write_all(&out).await?;
     loop {
         ensure!(socket.read_buf(&mut input).await? > 0, "the member closed the connection");

@@ -17,8 +17,8 @@ pub(super) const WARM_UP: Duration = Duration::from_secs(30);
 
 /// Filbert and Hazelcast, filled.
 pub(super) fn warmed_up(bench: &Bench) -> Result<[Cluster; 2]> {
-    let start = |system| Cluster::start(system, 3, &bench.peers);
-    let pair = [start(System::Filbert)?, start(System::Hazelcast(Some(2)))?];
+    let ours = Cluster::new(System::Filbert).with_login(&bench.peers)?.started(3, &bench.peers)?;
+    let pair = [ours, Cluster::start(System::Hazelcast(Some(2)), 3, &bench.peers)?];
     for (cluster, warm_up) in pair.iter().zip([bench.length, WARM_UP]) {
         bench.fill(cluster, &GET)?;
         for workload in [MIX, PUT, GET] {
@@ -30,17 +30,22 @@ pub(super) fn warmed_up(bench: &Bench) -> Result<[Cluster; 2]> {
 
 pub(super) fn measure(bench: &Bench, pair: &[Cluster; 2], table: &mut Table) -> Result<()> {
     for (name, workload) in [("get", GET), ("put", PUT)] {
-        let sides = bench.throughput(pair, &workload)?;
-        let half = Workload { rate: Some((sides[1].median / 2.0) as u32), ..workload };
-        table.add(format!("{name}, 3 members, 256 in flight"), Unit::PerSecond, 4.0, sides);
+        table.add(format!("{name}, 3 members, 256 in flight"), Unit::PerSecond, bench.throughput(pair, &workload)?);
+    }
+    Ok(())
+}
 
+pub(super) fn measure_latency(bench: &Bench, pair: &[Cluster; 2], table: &mut Table) -> Result<()> {
+    for (name, workload) in [("get", GET), ("put", PUT)] {
+        let top = bench.load(&pair[1], &workload, bench.length * 2)?.0.per_second();
+        let half = Workload { rate: Some((top / 2.0) as u32), ..workload };
         let runs = latencies(bench, pair, &half)?;
         let name_at_half = |quantile| format!("{name}, {quantile} at half of Hazelcast's top rate");
-        table.add(name_at_half("p99"), Unit::Seconds, 2.0, quantile(pair, &runs, |run| run.p99_us));
-        table.add(name_at_half("p99.9"), Unit::Seconds, 2.0, quantile(pair, &runs, |run| run.p999_us));
+        table.add(name_at_half("p99"), Unit::Seconds, quantile(pair, &runs, |run| run.p99_us));
+        table.add(name_at_half("p99.9"), Unit::Seconds, quantile(pair, &runs, |run| run.p999_us));
 
         let runs = latencies(bench, pair, &Workload { in_flight: 1, ..workload })?;
-        table.add(format!("{name}, one caller, median"), Unit::Seconds, 1.0, quantile(pair, &runs, |run| run.p50_us));
+        table.add(format!("{name}, one caller, median"), Unit::Seconds, quantile(pair, &runs, |run| run.p50_us));
     }
     Ok(())
 }

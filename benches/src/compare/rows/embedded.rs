@@ -31,7 +31,7 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
             _ => bench.runtime.block_on(time(entries, async |key| Ok(theirs.get(key).map(|value| value.clone())))),
         })?;
         let sides = [Side::of("Filbert", ours), Side::of("DashMap", theirs)];
-        table.add(format!("embedded get, {name} entries"), Unit::Seconds, 1.0 / 3.0, sides);
+        table.add(format!("embedded get, {name} entries"), Unit::Seconds, sides);
     }
     Ok(())
 }

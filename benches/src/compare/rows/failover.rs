@@ -23,7 +23,7 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     for (name, victim, signal) in faults {
         let runs: [_; 2] = bench.alternate(|system| outage(bench, SYSTEMS[system], victim, signal))?;
         let sides = [0, 1].map(|system| Side::of(SYSTEMS[system].name(), runs[system].iter().copied()));
-        table.add(format!("{name}: the Java client's wait"), Unit::Seconds, 1.0, sides);
+        table.add(format!("{name}: the Java client's wait"), Unit::Seconds, sides);
     }
     Ok(())
 }

@@ -35,16 +35,16 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let runs: [_; 2] = bench.alternate(|system| join(bench, &mut pair[system]))?;
     let side = |name, system: usize, figure: fn(&Join) -> f64| Side::of(name, runs[system].iter().map(figure));
     let seconds = [0, 1].map(|system| side(pair[system].system.name(), system, |join| join.seconds));
-    table.add("a fourth member joins with 1 GB stored: time to safe", Unit::Seconds, 2.0, seconds);
+    table.add("a fourth member joins with 1 GB stored: time to safe", Unit::Seconds, seconds);
     let before = || side("before", 0, |join| join.rate_before);
-    table.add("90/10 mix during the join", Unit::PerSecond, 0.5, [side("Filbert", 0, |j| j.rate_during), before()]);
-    table.add("the join's worst second", Unit::PerSecond, 0.5, [side("Filbert", 0, |j| j.worst_second), before()]);
+    table.add("90/10 mix during the join", Unit::PerSecond, [side("Filbert", 0, |j| j.rate_during), before()]);
+    table.add("the join's worst second", Unit::PerSecond, [side("Filbert", 0, |j| j.worst_second), before()]);
     Ok(())
 }
 
 fn join(bench: &Bench, cluster: &mut Cluster) -> Result<Join> {
-    let rate_before = bench.load(cluster, &WORKLOAD, bench.length)?.0.per_second;
-    let load = bench.runtime.block_on(connect(&cluster.addresses(), MAP))?;
+    let rate_before = bench.load(cluster, &WORKLOAD, bench.length)?.0.per_second();
+    let load = bench.runtime.block_on(connect(cluster, MAP))?;
     let ((safe, is_safe), peers) = (oneshot::channel::<()>(), &bench.peers);
     let (seconds, during) = thread::scope(|threads| {
         let joining = threads.spawn(|| {

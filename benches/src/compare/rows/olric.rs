@@ -26,14 +26,14 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     for (name, workload, work) in [("get", GET, Work::Get as fn(Duration) -> Work), ("put", PUT, Work::Put)] {
         let mut best = (0.0, SHAPES[0]);
         for shape in SHAPES {
-            let rate = theirs(shape, work(bench.length / 2))?.per_second;
+            let rate = theirs(shape, work(bench.length / 2))?.per_second();
             best = if rate > best.0 { (rate, shape) } else { best };
         }
-        let runs = bench.alternate(|system| match system {
+        let runs = bench.rates(|system| match system {
             0 => Ok(bench.load(&pair[0], &workload, bench.length)?.0),
             _ => theirs(best.1, work(bench.length)),
         })?;
-        table.add(format!("{name}, 3 members, beside Olric"), Unit::PerSecond, 2.0, sides(&pair, &runs));
+        table.add(format!("{name}, 3 members, beside Olric"), Unit::PerSecond, sides(&pair, &runs));
     }
     Ok(())
 }

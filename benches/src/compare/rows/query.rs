@@ -36,8 +36,8 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     }
     for (callers, name) in [(16, "16 in flight"), (1, "one caller")] {
         let run = |system: usize| bench.runtime.block_on(ask(&maps[system], callers, bench.length));
-        let runs = bench.alternate(|system| Rate::of(&pair[system], || run(system)))?;
-        table.add(format!("indexed query of 1M entries, {name}"), Unit::PerSecond, 1.0, sides(&pair, &runs));
+        let runs = bench.rates(|system| Rate::of(&pair[system], || run(system)))?;
+        table.add(format!("indexed query of 1M entries, {name}"), Unit::PerSecond, sides(&pair, &runs));
     }
     Ok(())
 }

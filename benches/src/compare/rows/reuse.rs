@@ -6,7 +6,7 @@ use anyhow::Result;
 use filbert_node::bench::{KeyText, Workload};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{ENTRIES, GET, connect, single::REST};
+use super::{ENTRIES, GET, connect, memory::REST};
 use crate::compare::{
     Bench, Table,
     pipeline::MAP,
@@ -18,7 +18,7 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let [runs] = bench.alternate(|_| reuse(bench))?;
     let sides = [("Filbert", 1), ("before", 0)].map(|(name, at)| Side::of(name, runs.iter().map(|run| run[at])));
     // Without reuse it would be 0.57.
-    table.add("memory once 750,000 of 1M entries give way to new ones", Unit::Bytes, 0.8, sides);
+    table.add("memory once 750,000 of 1M entries give way to new ones", Unit::Bytes, sides);
     Ok(())
 }
 
@@ -33,7 +33,7 @@ fn reuse(bench: &Bench) -> Result<[f64; 2]> {
         let remove = async |key| map.remove(&*KeyText::of(key)).await.map(drop);
         let removals = stream::iter((0..ENTRIES).filter(|key| key % 4 > 0)).map(remove);
         removals.buffer_unordered(256).try_collect::<()>().await?;
-        connect(&member.addresses(), "other").await?.fill(&Workload { keys: ENTRIES / 4 * 3, ..GET }).await
+        connect(&member, "other").await?.fill(&Workload { keys: ENTRIES / 4 * 3, ..GET }).await
     })?;
     thread::sleep(REST);
     Ok([before, member.resident_bytes()?])

@@ -28,7 +28,7 @@ pub(super) fn measure_transactions(bench: &Bench, table: &mut Table) -> Result<(
     pair.run_on_both("transfer 64", WARM_UP)?;
     for (threads, name) in [(64, "64 threads"), (1, "one caller")] {
         let sides = pair.measure(bench, &format!("transfer {threads}"))?;
-        table.add(format!("two-key transactions, {name}"), Unit::PerSecond, 3.0, sides);
+        table.add(format!("two-key transactions, {name}"), Unit::PerSecond, sides);
     }
     pair.run_on_both("audit 1", Duration::ZERO)
 }
@@ -38,18 +38,18 @@ pub(super) fn measure_sql(bench: &Bench, table: &mut Table) -> Result<()> {
     let mut pair = Pair::start(&Peers { classpath, ..bench.peers.clone() })?;
     pair.clusters.iter().try_for_each(|cluster| bench.runtime.block_on(add_orders(cluster)))?;
     pair.run_on_both("map 1", Duration::ZERO)?;
-    for (operation, name, target) in [
-        ("filter 1", "filter of 1M entries", 3.0),
-        ("group 1", "GROUP BY of 1M entries", 3.0),
-        ("join 1", "join of 1M entries with 100", 3.0),
-        ("lookup 16", "look-up by key, 16 threads", 1.0),
+    for (operation, name) in [
+        ("filter 1", "filter of 1M entries"),
+        ("group 1", "GROUP BY of 1M entries"),
+        ("join 1", "join of 1M entries with 100"),
+        ("lookup 16", "look-up by key, 16 threads"),
     ] {
         pair.run_on_both(operation, WARM_UP / 3)?;
-        table.add(format!("SQL {name}"), Unit::PerSecond, target, pair.measure(bench, operation)?);
+        table.add(format!("SQL {name}"), Unit::PerSecond, pair.measure(bench, operation)?);
     }
     drop(pair);
     let cluster = Cluster::start(System::Filbert, 3, &bench.peers)?;
-    table.add("memory while a SELECT streams 10M rows", Unit::Bytes, 0.8, bench.runtime.block_on(stream(&cluster))?);
+    table.add("memory while a SELECT streams 10M rows", Unit::Bytes, bench.runtime.block_on(stream(&cluster))?);
     Ok(())
 }
 
@@ -69,7 +69,7 @@ impl Pair {
     fn measure(&mut self, bench: &Bench, operation: &str) -> Result<[Side; 2]> {
         let Self { clusters, drivers } = self;
         let runs =
-            bench.alternate(|at| Rate::of(&clusters[at], || java::run(&mut drivers[at], operation, bench.length)))?;
+            bench.rates(|at| Rate::of(&clusters[at], || java::run(&mut drivers[at], operation, bench.length)))?;
         Ok(sides(clusters, &runs))
     }
 }

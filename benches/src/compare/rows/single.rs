@@ -1,67 +1,50 @@
-//! One member beside Valkey, both from the bare driver. Each run has new servers.
+//! One member beside Valkey, each with one thread, and beside a member with two. All get the bare driver.
 
-use std::{thread::sleep, time::Duration};
+use std::ops::Range;
 
 use anyhow::Result;
 
 use super::{ENTRIES, Rate};
 use crate::compare::{
     Bench, Table,
-    pipeline::{Dialect, Keys, Maps, Resp, Shape, Share, Work},
+    pipeline::{Keys, Maps, Resp, Shape, Share, Work},
     servers::{Cluster, System},
-    table::{Side, Unit},
+    table::Unit,
 };
 
-const SHAPE: Shape = Shape { connections: 8, depth: 32 };
-const SIZES: [(&str, u32); 2] = [("1M", ENTRIES), ("10M", 10 * ENTRIES)];
-const SYSTEMS: [System; 2] = [System::Filbert, System::Valkey];
-/// For allocators to give back what they no longer use.
-pub(super) const REST: Duration = Duration::from_millis(1500);
-
-/// One server at one size.
-struct Stage {
-    bytes_each: f64,
-    /// Of gets, and of puts.
-    rates: [Rate; 2],
-}
+pub(super) const PIPELINED: Shape = Shape { connections: 8, depth: 32 };
+pub(super) const SHAPES: [(Shape, &str); 2] =
+    [(PIPELINED, "8 × 32 in flight"), (Shape { connections: 64, depth: 1 }, "64 × 1 in flight")];
 
 pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let sizes = &SIZES[..if bench.quick { 1 } else { 2 }];
-    let runs: [Vec<Vec<Stage>>; 2] = bench.alternate(|system| match SYSTEMS[system] {
-        System::Filbert => grow(bench, System::Filbert, &Maps::new(), sizes),
-        system => grow(bench, system, &Resp::valkey(), sizes),
-    })?;
-    let rates = |system: usize, size: usize, operation: usize| {
-        Rate::side(SYSTEMS[system], &Vec::from_iter(runs[system].iter().map(|run| run[size].rates[operation])))
-    };
-    for (operation, name) in ["get", "put"].into_iter().enumerate() {
-        let sides = [0, 1].map(|system| rates(system, 0, operation));
-        table.add(format!("{name}, 1 member, 8 × 32 in flight"), Unit::PerSecond, 1.0, sides);
-        if sizes.len() > 1 {
-            let sides = [rates(0, 1, operation), rates(0, 0, operation).named("at 1M")];
-            table.add(format!("{name}, the same with 10M entries"), Unit::PerSecond, 0.75, sides);
+    let filbert = |threads| filled(bench, Cluster::new(System::Filbert).with_flags(&["--threads", threads]));
+    let servers = [filbert("1")?, filled(bench, Cluster::new(System::Valkey))?, filbert("2")?];
+    for (shape, in_flight) in SHAPES {
+        for (name, work) in [("get", Work::Get(bench.length)), ("put", Work::Put(bench.length))] {
+            let [one, valkey, two] = bench.rates(|at| drive(bench, &servers[at], 0..ENTRIES, shape, work))?;
+            let sides = [Rate::side("Filbert", &one), Rate::side("Valkey", &valkey)];
+            table.add(format!("{name}, 1 member, {in_flight}"), Unit::PerSecond, sides);
+            let sides = [Rate::side("Filbert", &two), Rate::side("one thread", &one)];
+            table.add(format!("{name}, the same with two threads"), Unit::PerSecond, sides);
         }
-    }
-    for (size, (name, _)) in sizes.iter().enumerate() {
-        let side = |at: usize| Side::of(SYSTEMS[at].name(), runs[at].iter().map(|run| run[size].bytes_each));
-        table.add(format!("memory for each of {name} entries"), Unit::Bytes, 1.0, [0, 1].map(side));
     }
     Ok(())
 }
 
-fn grow(bench: &Bench, system: System, dialect: &impl Dialect, sizes: &[(&str, u32)]) -> Result<Vec<Stage>> {
-    let server = Cluster::start(system, 1, &bench.peers)?;
-    let run = |keys, work| {
-        let share = Share { address: server.addresses(), keys: Keys::Range(keys) };
-        bench.pipe(&server, (dialect, &[share], SHAPE), work)
-    };
-    let (empty, mut stored, mut stages) = (server.resident_bytes()?, 0, Vec::new());
-    for &(_, size) in sizes {
-        run(std::mem::replace(&mut stored, size)..size, Work::Fill)?;
-        sleep(REST);
-        let bytes_each = (server.resident_bytes()? - empty) / f64::from(size);
-        let rates = [run(0..size, Work::Get(bench.length))?, run(0..size, Work::Put(bench.length))?];
-        stages.push(Stage { bytes_each, rates });
+/// Starts one server, and gives it a million entries.
+pub(super) fn filled(bench: &Bench, server: Cluster) -> Result<Cluster> {
+    let server = server.started(1, &bench.peers)?;
+    drive(bench, &server, 0..ENTRIES, Shape { depth: 256, ..PIPELINED }, Work::Fill).map(|_| server)
+}
+
+pub(super) fn put(bench: &Bench, server: &Cluster, shape: Shape) -> Result<Rate> {
+    drive(bench, server, 0..ENTRIES, shape, Work::Put(bench.length))
+}
+
+pub(super) fn drive(bench: &Bench, server: &Cluster, keys: Range<u32>, shape: Shape, work: Work) -> Result<Rate> {
+    let shares = &[Share { address: server.addresses(), keys: Keys::Range(keys) }];
+    match server.system {
+        System::Valkey => bench.pipe(server, (&Resp::valkey(), shares, shape), work),
+        _ => bench.pipe(server, (&Maps::new(), shares, shape), work),
     }
-    Ok(stages)
 }

@@ -4,23 +4,22 @@ use std::{thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use filbert::Map;
-use filbert_node::bench::{KeyText, Values, Workload};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use filbert_node::bench::{KeyText, Load, Values, Workload};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::{
     runtime::Builder,
     sync::oneshot,
     time::{Instant, sleep, sleep_until, timeout_at},
 };
 
-use super::{ENTRIES, GET, PATIENCE, connect, single::REST};
+use super::{ENTRIES, GET, PATIENCE, connect, memory::REST};
 use crate::compare::{
     Bench, Table,
     pipeline::{self, Keys, MAP, Maps, Shape, Share, Work},
     servers::{Cluster, System},
-    table::Side,
+    table::{Side, Unit},
 };
 
-const LIMIT: Duration = Duration::from_millis(10);
 const TRICKLE: Workload = Workload { keys: 10_000, rate: Some(2000), ..GET };
 const TRICKLE_MAP: &str = "trickle";
 const LARGE: u32 = 10 * ENTRIES;
@@ -31,28 +30,28 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let [runs] = bench.alternate(|_| stalls(bench))?;
     let causes = ["growth to 10M entries", "a scan of 10M", "a clear of 10M", "the expiry of 1M at once"];
     for (index, cause) in causes.into_iter().enumerate() {
-        let waits = Side::of("Filbert", runs.iter().map(|run| run[index]));
-        table.add_limit(format!("longest wait during {cause}"), waits, LIMIT);
+        let side = |name, at: usize| Side::of(name, runs.iter().map(|run| run[index][at]));
+        table.add(format!("longest wait during {cause}"), Unit::Seconds, [side("Filbert", 0), side("idle", 1)]);
     }
     Ok(())
 }
 
-fn stalls(bench: &Bench) -> Result<[f64; 4]> {
+fn stalls(bench: &Bench) -> Result<[[f64; 2]; 4]> {
     let member = Cluster::start(System::Filbert, 1, &bench.peers)?;
     let address = &member.addresses();
-    bench.runtime.block_on(async { connect(address, TRICKLE_MAP).await?.fill(&TRICKLE).await })?;
+    bench.runtime.block_on(async { connect(&member, TRICKLE_MAP).await?.fill(&TRICKLE).await })?;
     let large = async || anyhow::Ok(filbert::connect(address).await?.map::<String, Vec<u8>>(MAP));
-    let growth = longest_wait(bench, address, async {
+    let growth = beside_idle(bench, &member, async {
         // One connection, so that the trickle waits for the member and not for a free core.
         let (keys, shape) = (Keys::Range(0..LARGE), Shape { connections: 1, depth: 256 });
         pipeline::run(&Maps::new(), &[Share { address: address.clone(), keys }], shape, Work::Fill).await.map(drop)
     })?;
-    let scan = longest_wait(bench, address, async {
+    let scan = beside_idle(bench, &member, async {
         let count = large().await?.iter().try_fold(0, async |count, _| Ok(count + 1)).await?;
         ensure!(count == LARGE, "a scan gave {count} entries");
         Ok(())
     })?;
-    let clear = longest_wait(bench, address, async {
+    let clear = beside_idle(bench, &member, async {
         large().await?.clear().await?;
         sleep(REST).await;
         Ok(())
@@ -66,7 +65,7 @@ fn stalls(bench: &Bench) -> Result<[f64; 4]> {
         sleep_until(due - Duration::from_millis(200)).await;
         Ok(())
     })?;
-    let expiry = longest_wait(bench, address, async { timeout_at(due + PATIENCE, emptied(&large().await?)).await? })?;
+    let expiry = beside_idle(bench, &member, async { timeout_at(due + PATIENCE, emptied(&large().await?)).await? })?;
     Ok([growth, scan, clear, expiry])
 }
 
@@ -77,13 +76,22 @@ async fn emptied(map: &Map<String, Vec<u8>>) -> Result<()> {
     Ok(())
 }
 
+/// The longest wait during the work, and then in as long a time with none. That one shows the machine's own pauses.
+fn beside_idle(bench: &Bench, member: &Cluster, work: impl Future<Output = Result<()>>) -> Result<[f64; 2]> {
+    let began = Instant::now();
+    let busy = longest_wait(bench, member, work)?;
+    let length = began.elapsed();
+    Ok([busy, longest_wait(bench, member, async { sleep(length).map(Ok).await })?])
+}
+
 /// In seconds. The trickle has a thread and a connection of its own.
-fn longest_wait(bench: &Bench, address: &str, work: impl Future<Output = Result<()>>) -> Result<f64> {
+fn longest_wait(bench: &Bench, member: &Cluster, work: impl Future<Output = Result<()>>) -> Result<f64> {
+    let (options, address) = (member.options(), member.addresses());
     let ((begin, begun), (end, ended)) = (oneshot::channel::<()>(), oneshot::channel::<()>());
     thread::scope(|threads| {
         let trickle = threads.spawn(|| {
             Builder::new_current_thread().enable_all().build()?.block_on(async {
-                let load = connect(address, TRICKLE_MAP).await?;
+                let load = Load::connect(&options, &address, TRICKLE_MAP).await?;
                 let until_ended = async {
                     drop(begin);
                     let _ = ended.await;

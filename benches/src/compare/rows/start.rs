@@ -4,7 +4,7 @@ use std::{thread::sleep, time::Instant};
 
 use anyhow::Result;
 
-use super::single::REST;
+use super::memory::REST;
 use crate::compare::{
     Bench, Table,
     servers::{Cluster, System},
@@ -22,8 +22,8 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
         Ok([seconds, member.resident_bytes()?, member.members[0].process.bytes("RssAnon")?])
     })?;
     let sides = |figure: usize| [0, 1].map(|at| Side::of(SYSTEMS[at].name(), runs[at].iter().map(|run| run[figure])));
-    table.add("start to ready", Unit::Seconds, 10.0, sides(0));
-    table.add("idle memory", Unit::Bytes, 10.0, sides(1));
-    table.add("idle memory, less code and other mapped files", Unit::Bytes, 10.0, sides(2));
+    table.add("start to ready", Unit::Seconds, sides(0));
+    table.add("idle memory", Unit::Bytes, sides(1));
+    table.add("idle memory, less code and other mapped files", Unit::Bytes, sides(2));
     Ok(())
 }

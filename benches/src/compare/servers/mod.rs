@@ -1,19 +1,20 @@
-//! Starts each system on loopback, with no discovery and nothing on disk.
+//! Starts each system on loopback, with no discovery.
 
 mod process;
 
 use std::{
-    fs,
+    env, fs,
     net::TcpStream,
     process::Command,
     thread::{self, sleep},
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use filbert::Options;
 use filbert_tests::process::Port;
 pub(super) use process::Process;
+use tempfile::TempDir;
 use tokio::runtime::Builder;
 
 use super::Peers;
@@ -24,6 +25,9 @@ const JAVA_FLAGS: &str = "--add-modules java.se --add-exports java.base/jdk.inte
     --add-opens java.management/sun.management=ALL-UNNAMED \
     --add-opens jdk.management/com.sun.management.internal=ALL-UNNAMED";
 
+/// The one user of a cluster that has a login, with its password.
+const LOGIN: (&str, &str) = ("bench", "only for this run");
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum System {
     Filbert,
@@ -31,12 +35,20 @@ pub(super) enum System {
     Hazelcast(Option<u8>),
     Valkey,
     Olric,
+    /// See [`echo`](super::echo).
+    Echo,
 }
 
 /// The servers of one system.
 pub(super) struct Cluster {
     pub(super) system: System,
     pub(super) members: Vec<Member>,
+    /// For each server's command line.
+    flags: Vec<String>,
+    /// Where the servers keep their data, if they have any on disk.
+    directory: Option<TempDir>,
+    /// The secret and the users' file, if clients must log in.
+    credentials: Option<TempDir>,
 }
 
 pub(super) struct Member {
@@ -54,19 +66,83 @@ impl System {
             Self::Hazelcast(_) => "Hazelcast",
             Self::Valkey => "Valkey",
             Self::Olric => "Olric",
+            Self::Echo => "an echo",
         }
     }
 }
 
 impl Cluster {
-    /// Starts the members one after another, and waits until all have their partitions.
+    /// One that has no members yet.
+    pub(super) fn new(system: System) -> Self {
+        Self { system, members: Vec::new(), flags: Vec::new(), directory: None, credentials: None }
+    }
+
+    pub(super) fn with_flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().copied().map(String::from));
+        self
+    }
+
+    pub(super) fn on_disk(self) -> Result<Self> {
+        // Beside this program, since the usual place for temporary files may be in memory.
+        let directory = TempDir::new_in(env::current_exe()?.parent().context("the program is in no directory")?)?;
+        Ok(Self { directory: Some(directory), ..self })
+    }
+
+    /// Has Filbert check each request against a user's roles.
+    pub(super) fn with_login(self, peers: &Peers) -> Result<Self> {
+        let mut command = Command::new(&peers.filbert);
+        command.args([
+            "user",
+            LOGIN.0,
+            "--role",
+            "read-only",
+            "--role",
+            "bench*=read-write",
+            "--role",
+            "near=read-write",
+        ]);
+        let user = command.env("FILBERT_PASSWORD", LOGIN.1).output()?;
+        ensure!(user.status.success(), "cannot make a user: {}", String::from_utf8_lossy(&user.stderr));
+        let credentials = TempDir::new()?;
+        fs::write(credentials.path().join("users"), user.stdout)?;
+        fs::write(credentials.path().join("secret"), format!("{:032x}", fastrand::u128(..)))?;
+        Ok(Self { credentials: Some(credentials), ..self })
+    }
+
     pub(super) fn start(system: System, size: usize, peers: &Peers) -> Result<Self> {
-        let mut cluster = Self { system, members: Vec::new() };
+        Self::new(system).started(size, peers)
+    }
+
+    /// Starts the members one after another, and waits until all have their partitions.
+    pub(super) fn started(mut self, size: usize, peers: &Peers) -> Result<Self> {
         for _ in 0..size {
-            cluster.grow(peers)?;
+            self.grow(peers)?;
         }
-        cluster.wait_safe()?;
-        Ok(cluster)
+        self.wait_safe()?;
+        Ok(self)
+    }
+
+    pub(super) fn of_echoes(size: usize) -> Result<Self> {
+        let ports = Vec::from_iter((0..size).map(|_| Port::reserve()));
+        let addresses = Vec::from_iter(ports.iter().map(Port::address));
+        let start = |(place, port): (usize, Port)| {
+            let mut command = Command::new(env::current_exe()?);
+            let process = ready(command.args(["echo", &place.to_string()]).args(&addresses), "ready")?;
+            Ok(Member { process, address: port.address(), seed: port.address(), _port: port })
+        };
+        Ok(Self {
+            members: ports.into_iter().enumerate().map(start).collect::<Result<_>>()?,
+            ..Self::new(System::Echo)
+        })
+    }
+
+    /// The user and the password that clients must give.
+    pub(super) fn login(&self) -> Option<(&'static str, &'static str)> {
+        self.credentials.as_ref().map(|_| LOGIN)
+    }
+
+    pub(super) fn options(&self) -> Options {
+        self.login().map_or_else(Options::new, |(user, password)| Options::new().login(user, password))
     }
 
     /// Starts another member, and waits until it says that it is ready.
@@ -78,7 +154,14 @@ impl Cluster {
             System::Filbert => {
                 let mut command = Command::new(&peers.filbert);
                 command.args(["serve", "--listen", &address]).args(first.iter().flat_map(|first| ["--join", first]));
-                ready(command.env_remove("FILBERT_CLUSTER_NAME"), "ready ")?
+                if let Some(directory) = &self.directory {
+                    command.arg("--data-dir").arg(directory.path().join(port_of(&address)));
+                }
+                if let Some(credentials) = self.credentials.as_ref().map(TempDir::path) {
+                    command.arg("--users").arg(credentials.join("users"));
+                    command.arg("--secret-file").arg(credentials.join("secret"));
+                }
+                ready(command.args(&self.flags).env_remove("FILBERT_CLUSTER_NAME"), "ready ")?
             }
             System::Hazelcast(heap) => {
                 let mut command = java(peers, heap);
@@ -87,8 +170,12 @@ impl Cluster {
             System::Valkey => {
                 let mut command = Command::new(&peers.valkey);
                 command.args(["--bind", "127.0.0.1", "--port", port_of(&address), "--save", "", "--appendonly", "no"]);
-                ready(&mut command, "Ready to accept")?
+                if let Some(directory) = &self.directory {
+                    command.arg("--dir").arg(directory.path());
+                }
+                ready(command.args(&self.flags), "Ready to accept")?
             }
+            System::Echo => bail!("echoes are started all at once"),
             System::Olric => {
                 // Its gossip needs the UDP port that a reservation holds.
                 seed = Port::reserve().address();
@@ -105,7 +192,7 @@ impl Cluster {
 
     /// Starts a member that looks for no other, which is the quickest way for either system.
     pub(super) fn alone(system: System, peers: &Peers) -> Result<Self> {
-        let mut cluster = Self { system, members: Vec::new() };
+        let mut cluster = Self::new(system);
         if let System::Hazelcast(heap) = system {
             let port = Port::reserve();
             let process = ready(java(peers, heap).args(["Member", port_of(&port.address())]), "ready")?;
@@ -123,12 +210,12 @@ impl Cluster {
 
     /// Waits until the newest member has its share, and every partition has its copies.
     pub(super) fn wait_safe(&mut self) -> Result<()> {
-        let size = self.members.len();
+        let (size, options) = (self.members.len(), self.options());
         let Some(Member { process, address, .. }) = self.members.last_mut() else { return Ok(()) };
         match self.system {
             System::Filbert => {
                 let runtime = Builder::new_current_thread().enable_all().build()?;
-                let client = runtime.block_on(Options::new().route_to_owners(false).connect(address))?;
+                let client = runtime.block_on(options.route_to_owners(false).connect(address))?;
                 wait("Filbert to be safe", || {
                     let status = runtime.block_on(client.status())?;
                     let sharing = status.members.iter().filter(|member| member.primaries > 0).count();
@@ -137,7 +224,7 @@ impl Cluster {
             }
             System::Hazelcast(_) => wait("Hazelcast to be safe", || Ok(process.ask("", "safe")? == size.to_string())),
             System::Olric => wait("Olric to be safe", || Ok(super::pipeline::olric_is_balanced(address, size))),
-            System::Valkey => Ok(()),
+            System::Valkey | System::Echo => Ok(()),
         }
     }
 
