@@ -17,6 +17,8 @@ use crate::{
     gateway::security::{CredentialSources, Secret},
 };
 
+const MAX_THREADS: usize = 1024;
+
 /// How a member starts. The default is a cluster of one, in memory, at `127.0.0.1:5701`.
 ///
 /// ```
@@ -240,6 +242,9 @@ impl Config {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
+        if self.threads.is_some_and(|count| count.get() > MAX_THREADS) {
+            return Err(format!("`threads` may be at most {MAX_THREADS}"));
+        }
         [&self.listen]
             .into_iter()
             .chain(&self.advertise)

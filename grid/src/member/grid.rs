@@ -32,6 +32,7 @@ impl Grid {
     /// It does not wait to join, since catalogs work without a cluster. Other operations wait up
     /// to their timeout for one; [`ready`](Self::ready) waits for as long as it takes.
     pub async fn start(mut config: Config) -> Result<Self, StartError> {
+        config.check().map_err(StartError::Config)?;
         let threads = Threads::start(&mut config).map_err(StartError::System)?;
         let start = Member::start(config).boxed();
         let member = match threads.0.first() {

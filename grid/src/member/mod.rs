@@ -99,7 +99,6 @@ struct Member {
 impl Member {
     /// Nothing is written until both the port and the directory are known to be free.
     async fn start(config: Config) -> Result<Arc<Self>, StartError> {
-        config.check().map_err(StartError::Config)?;
         let timeout = config.resolve().timeout;
         let host = Host::new(config.seams.clone()).map_err(StartError::System)?;
         // Until it is disarmed, a failure stops the tasks that have begun.

@@ -49,7 +49,8 @@ async fn it_sees_its_own_writes_and_what_was_written_before_it_took_a_lock() {
     both_ways(async |name, one, other| {
         let (near, far): (Prices, Prices) = (one.map(name).near_cached(1 << 20).await.unwrap(), other.map(name));
         for key in 0..100 {
-            assert_eq!(near.get(&key).await.unwrap(), None);
+            far.set(&key, &0).await.unwrap();
+            assert_eq!(near.get(&key).await.unwrap(), Some(0));
             near.set(&key, &1).await.unwrap();
             assert_eq!(near.get(&key).await.unwrap(), Some(1));
             near.put_all([(key, 2)]).await.unwrap();
@@ -83,9 +84,27 @@ async fn it_follows_the_map_through_the_crash_of_any_member() {
         let far: Prices = filbert::connect(&addresses).await.unwrap().map("prices");
         let near: Prices =
             filbert::connect(&addresses).await.unwrap().map("prices").near_cached(1 << 20).await.unwrap();
-        until_all_are(&near, None).await;
+        far.put_all((0..50).map(|key| (key, 0))).await.unwrap();
+        until_all_are(&near, Some(0)).await;
         drop(grids.remove(victim));
         far.put_all((0..50).map(|key| (key, 1))).await.unwrap();
         until_all_are(&near, Some(1)).await;
     }
+}
+
+#[test]
+fn it_sees_a_change_although_its_runtime_runs_only_during_its_calls() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (own, other) = (runtime(), runtime());
+    let grids = other.block_on(cluster(1));
+    let set = |value| other.block_on(grids[0].map::<u32, u32>("prices").set(&1, &value).into_future()).unwrap();
+    let client = own.block_on(filbert::connect(grids[0].address())).unwrap();
+    let near: Prices = own.block_on(client.map("prices").near_cached(1 << 20)).unwrap();
+    let get = || own.block_on(near.get(&1)).unwrap();
+    set(1);
+    while own.block_on(async { near.get(&1).now_or_never() }).is_none() {
+        assert_eq!(get(), Some(1));
+    }
+    set(2);
+    filbert_tests::process::wait_until("the new value", get, |&value| value == Some(2));
 }

@@ -90,6 +90,37 @@ fn copies_are_placed_round_a_broken_link() -> Result<()> {
 }
 
 #[test]
+fn a_near_cache_lets_go_of_what_lies_beyond_a_broken_link() -> Result<()> {
+    let mut world = World::started(3, Blueprint::of(3, false))?;
+    world.set_load(false);
+    let leader = world.leader().unwrap();
+    let set_all = |world: &mut World, value| {
+        world.errand(leader, async move |client| {
+            client.map::<u32, u32>("m").put_all((0..50).map(|key| (key, value))).await
+        })
+    };
+    set_all(&mut world, 1)??;
+    let (old_hits, counted) = tokio::sync::watch::channel(0);
+    world.errand((leader + 1) % 3, async move |client| {
+        let near = client.map::<u32, u32>("m").near_cached(1 << 20).await.unwrap();
+        tokio::time::sleep(seconds(1)).await;
+        for key in 0..50 {
+            near.get(&key).await.unwrap();
+        }
+        tokio::spawn(async move {
+            let is_old_hit = |key: &u32| futures_util::FutureExt::now_or_never(near.get(key)) == Some(Ok(Some(1)));
+            while old_hits.send((0..50).filter(is_old_hit).count()).is_ok() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        });
+    })?;
+    world.run_for(seconds(1))?;
+    assert_eq!(*counted.borrow(), 50);
+    world.cut((leader + 1) % 3, (leader + 2) % 3);
+    world.until("it has let go", seconds(4), |_| *counted.borrow() == 0)
+}
+
+#[test]
 fn a_leader_is_elected_on_slow_disks_and_they_are_warned_of() -> Result<()> {
     let settings = vec![("persistence", "none".into())];
     let mut world = World::started(4, Blueprint { settings, ..Blueprint::of(3, true) })?;

@@ -36,6 +36,15 @@ impl<K: Value, V: Value> Map<K, V> {
         let near = Near { behind: self.named.backend.clone(), feed: Arc::new(Feed::of(cache.clone())), cache };
         let all = Subscription::to(Structure::new(Kind::Map, &self.named.name));
         near.subscribe(Subscription { purpose: Purpose::NearCache, values: false, ..all }, near.feed.clone()).await?;
+        let (cache, feed) = (near.cache.clone(), near.feed.clone());
+        cache.renew();
+        near.spawn(Box::pin(async move {
+            tokio::select! {
+                biased;
+                () = feed.ended() => {}
+                () = cache.keep_renewing() => {}
+            }
+        }));
         Ok(Self::new(Named { backend: Arc::new(near), ..self.named.clone() }))
     }
 }
@@ -51,10 +60,11 @@ impl Backend for Near {
     fn call(&self, request: Request) -> Answer<'_> {
         match &request {
             Request::Map(_, MapOp::Get { key }) => match self.cache.look_up(key) {
-                Lookup::Hit(value) => Answer::now(Ok(Reply::Value(value))),
+                Lookup::Hit(value) => Answer::now(Ok(Reply::Value(Some(value)))),
                 Lookup::Bypass => self.behind.call(request),
                 Lookup::Miss(reservation) => Answer::later(self.behind.call(request).inspect_ok(|reply| {
-                    if let Reply::Value(value) = reply {
+                    // That a key has no value is not kept, since a store could get one without any event.
+                    if let Reply::Value(Some(value)) = reply {
                         let _ = reservation.insert(value.clone());
                     }
                 })),

@@ -32,7 +32,7 @@ use filbert_core::{
     structures::{NumberedEvent, page::RESTORE},
 };
 use filbert_io::Host;
-use filbert_protocol::{Error, Event, Kind, MemberId, PartitionId, Result, Structure, Subscription, codec};
+use filbert_protocol::{Error, Event, Kind, MemberId, PartitionId, Purpose, Result, Structure, Subscription, codec};
 use followers::Followers;
 pub(crate) use followers::ListenerId;
 use gaps::GapDetector;
@@ -357,6 +357,9 @@ impl Events {
                 if !std::mem::replace(&mut was_answered, answer.is_ok()) && was_answered {
                     self.tell_listeners_of_gap();
                 }
+                if answer.is_err() {
+                    self.empty_near_caches();
+                }
                 self.followed.lock().entry(member).and_modify(|followed| *followed = count);
                 self.on_watermarks(&follow.sources, &answer.unwrap_or_default());
             }
@@ -368,6 +371,14 @@ impl Events {
     fn tell_listeners_of_gap(&self) {
         for audience in self.audiences.read().values().map(Mutex::lock) {
             audience.subscribers.values().filter(|it| it.listener.is_some()).for_each(|it| it.sink.gap());
+        }
+    }
+
+    /// A member does not answer. A stream hears of a gap once there is known to be one, but a near cache cannot wait for that.
+    fn empty_near_caches(&self) {
+        let relies_on_it = |it: &&Subscriber| it.wants.purpose == Purpose::NearCache && !it.wants.local_only;
+        for audience in self.audiences.read().values().map(Mutex::lock) {
+            audience.subscribers.values().filter(relies_on_it).for_each(|it| it.sink.gap());
         }
     }
 
