@@ -15,10 +15,15 @@ use crate::compare::{
 /// Java's compiler shares two cores with the load, so it needs a while.
 pub(super) const WARM_UP: Duration = Duration::from_secs(30);
 
-/// Filbert and Hazelcast, filled.
-pub(super) fn warmed_up(bench: &Bench) -> Result<[Cluster; 2]> {
+/// Filbert, with a user and its roles, and Hazelcast.
+pub(super) fn pair(bench: &Bench) -> Result<[Cluster; 2]> {
     let ours = Cluster::new(System::Filbert).with_login(&bench.peers)?.started(3, &bench.peers)?;
-    let pair = [ours, Cluster::start(System::Hazelcast(Some(2)), 3, &bench.peers)?];
+    Ok([ours, Cluster::start(System::Hazelcast(Some(2)), 3, &bench.peers)?])
+}
+
+/// The same, filled.
+pub(super) fn warmed_up(bench: &Bench) -> Result<[Cluster; 2]> {
+    let pair = pair(bench)?;
     for (cluster, warm_up) in pair.iter().zip([bench.length, WARM_UP]) {
         bench.fill(cluster, &GET)?;
         for workload in [MIX, PUT, GET] {

@@ -1,7 +1,7 @@
 //! What each mode of persistence costs puts on three members, and one member's `sync` beside Valkey's.
 
 use anyhow::Result;
-use filbert_node::bench::Workload;
+use filbert_node::bench::{Operation, Workload};
 
 use super::{PUT, Rate, single};
 use crate::compare::{
@@ -17,10 +17,18 @@ const KEYS: u32 = 200_000;
 pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let filbert = |mode| Cluster::new(System::Filbert).with_flags(&["--set", &format!("persistence={mode}")]).on_disk();
     for (size, value_bytes) in [("100 B", 100), ("1 KB", 1000)] {
-        let clusters = MODES.iter().map(|mode| filbert(mode)?.started(3, &bench.peers)).collect::<Result<Vec<_>>>()?;
+        let clusters = MODES
+            .iter()
+            .map(|mode| filbert(mode)?.with_login(&bench.peers)?.started(3, &bench.peers))
+            .collect::<Result<Vec<_>>>()?;
         let workload = Workload { keys: KEYS, value_bytes, ..PUT };
         clusters.iter().try_for_each(|cluster| bench.fill(cluster, &workload))?;
-        let runs: [_; 3] = bench.rates(|mode| Ok(bench.load(&clusters[mode], &workload, bench.length)?.0))?;
+        // Without a pause, in which a compaction could catch up untimed.
+        let length = bench.length * bench.turns;
+        let runs: [_; 3] = bench.alternate(|mode| Ok(bench.load(&clusters[mode], &workload, length)?.0))?;
+        // Every value is checked as it is read.
+        let read = Workload { operation: Operation::Get, ..workload };
+        clusters.iter().try_for_each(|cluster| bench.load(cluster, &read, bench.length / 2).map(drop))?;
         for mode in [1, 2] {
             let sides = [Rate::side("Filbert", &runs[mode]), Rate::side("`none`", &runs[0])];
             table.add(format!("put of {size} with `{}`", MODES[mode]), Unit::PerSecond, sides);

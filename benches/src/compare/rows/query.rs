@@ -3,16 +3,16 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use filbert::{Map, Options, query::field};
+use filbert::{Map, query::field};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::{ENTRIES, PATIENCE, Rate, cluster::WARM_UP, sides};
-use crate::compare::{
-    Bench, Table,
-    servers::{Cluster, System},
-    table::Unit,
+use super::{
+    ENTRIES, PATIENCE, Rate,
+    cluster::{self, WARM_UP},
+    sides,
 };
+use crate::compare::{Bench, Table, servers::Cluster, table::Unit};
 
 const ORDERS_EACH: u32 = 10;
 const CUSTOMERS: u32 = ENTRIES / ORDERS_EACH;
@@ -25,8 +25,7 @@ struct Order {
 }
 
 pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let start = |system| Cluster::start(system, 3, &bench.peers);
-    let pair = [start(System::Filbert)?, start(System::Hazelcast(Some(2)))?];
+    let pair = cluster::pair(bench)?;
     let mut maps = Vec::new();
     for (cluster, warm_up) in pair.iter().zip([bench.length, WARM_UP]) {
         maps.push(bench.runtime.block_on(async {
@@ -47,7 +46,7 @@ fn customer(number: u32) -> String {
 }
 
 async fn fill(cluster: &Cluster) -> Result<Map<u32, Order>> {
-    let orders = Options::new().timeout(PATIENCE).connect(cluster.addresses()).await?.map("orders");
+    let orders = cluster.options().timeout(PATIENCE).connect(cluster.addresses()).await?.map("bench-orders");
     orders.add_hash_index("customer").await?;
     let order = |number| (number, Order { number, customer: customer(number), note: "n".repeat(50) });
     orders.put_all((0..ENTRIES).map(order)).await?;

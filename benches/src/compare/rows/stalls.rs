@@ -16,7 +16,7 @@ use super::{ENTRIES, GET, PATIENCE, connect, memory::REST};
 use crate::compare::{
     Bench, Table,
     pipeline::{self, Keys, MAP, Maps, Shape, Share, Work},
-    servers::{Cluster, System},
+    servers::{Cluster, System, wait_for_quiet},
     table::{Side, Unit},
 };
 
@@ -81,6 +81,7 @@ fn beside_idle(bench: &Bench, member: &Cluster, work: impl Future<Output = Resul
     let began = Instant::now();
     let busy = longest_wait(bench, member, work)?;
     let length = began.elapsed();
+    wait_for_quiet()?;
     Ok([busy, longest_wait(bench, member, async { sleep(length).map(Ok).await })?])
 }
 
