@@ -91,16 +91,10 @@ impl Cluster {
     /// Has Filbert check each request against a user's roles.
     pub(super) fn with_login(self, peers: &Peers) -> Result<Self> {
         let mut command = Command::new(&peers.filbert);
-        command.args([
-            "user",
-            LOGIN.0,
-            "--role",
-            "read-only",
-            "--role",
-            "bench*=read-write",
-            "--role",
-            "near=read-write",
-        ]);
+        command.args(["user", LOGIN.0, "--role", "read-only"]);
+        for pattern in ["bench*", "worker:bench", "near"] {
+            command.args(["--role", &format!("{pattern}=read-write")]);
+        }
         let user = command.env("FILBERT_PASSWORD", LOGIN.1).output()?;
         ensure!(user.status.success(), "cannot make a user: {}", String::from_utf8_lossy(&user.stderr));
         let credentials = TempDir::new()?;
