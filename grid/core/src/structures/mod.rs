@@ -127,18 +127,14 @@ impl Structures {
         {
             return Err(Error::unavailable("a transaction on the map is being committed"));
         }
-        let before = self.maps.footprint().bytes;
         let next = self.maps.search(search, cursor, found);
-        // Only a search that builds an index changes it.
-        if self.maps.footprint().bytes != before {
-            self.update_footprint();
-        }
+        self.update_footprint();
         next
     }
 
     /// The memory that a search will read first, for a prefetch.
-    pub fn locate_search(&self, search: &Search<'_>, depth: Depth) -> Option<Region> {
-        self.maps.locate_search(search, depth)
+    pub fn locate_search(&self, search: &Search<'_>) -> Option<Region> {
+        self.maps.locate_search(search)
     }
 
     /// The clients that hold key locks. A client comes once for each of its locks.

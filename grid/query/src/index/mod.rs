@@ -163,18 +163,9 @@ impl Index {
     }
 
     /// The memory that [`candidates`](Self::candidates) will probably read first, for the caller to load ahead.
-    pub fn locate_items(&self, probe: &Probe) -> Option<&[impl Sized]> {
-        self.first_hash(probe).map(|(runs, hash)| runs.items_around(hash))
-    }
-
-    /// The memory that [`locate_items`](Self::locate_items) reads.
-    pub fn locate_runs(&self, probe: &Probe) -> Option<&[impl Sized]> {
-        self.first_hash(probe).map(|(runs, hash)| runs.runs_around(hash))
-    }
-
-    fn first_hash(&self, probe: &Probe) -> Option<(&Runs<(u32, u32)>, u32)> {
+    pub fn locate(&self, probe: &Probe) -> Option<&[impl Sized]> {
         let Entries::Hash(runs) = &self.entries else { return None };
-        Some((runs, probe.spans.iter().find(|span| self.present.has(span.class))?.hash?))
+        Some(runs.around(probe.spans.iter().find(|span| self.present.has(span.class))?.hash?))
     }
 
     /// The places of all the rows that may match, sorted and each once.

@@ -85,17 +85,10 @@ impl Runs<(u32, u32)> {
     }
 
     /// The items among which [`near`](Self::near) will search.
-    pub(super) fn items_around(&self, hash: u32) -> &[(u32, u32)] {
+    pub(super) fn around(&self, hash: u32) -> &[(u32, u32)] {
         const REACH: usize = 8;
         let (at, guess) = self.guess(hash);
         self.0.get(at).map_or(&[], |run| &run.items[guess.saturating_sub(REACH)..run.items.len().min(guess + REACH)])
-    }
-
-    /// The runs among which the right one probably is.
-    pub(super) fn runs_around(&self, hash: u32) -> &[impl Sized] {
-        const REACH: usize = 3;
-        let guess = ((u64::from(hash) * self.0.len() as u64) >> 32) as usize;
-        &self.0[guess.saturating_sub(REACH)..self.0.len().min(guess + REACH)]
     }
 
     /// The right run, and a guess at the place in it that reads none of its items.

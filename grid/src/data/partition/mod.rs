@@ -197,12 +197,10 @@ impl Partitions {
     /// Prefetches for a search by an index, which otherwise waits for a miss in each partition.
     pub(crate) fn prefetch_search(&self, partitions: &[PartitionId], search: &Search<'_>) {
         partitions.iter().for_each(|&partition| self.replicas.prefetch(partition));
-        let mut regions = SmallVec::<[Region; BATCH]>::new();
-        for depth in [Depth::Leaf, Depth::Slots, Depth::Record] {
-            let locate = |&at: &PartitionId| self.replicas.try_lock(at)?.structures().locate_search(search, depth);
-            regions.extend(partitions.iter().filter_map(locate));
-            regions.drain(..).for_each(Region::prefetch);
-        }
+        let locate = |&partition: &PartitionId| self.replicas.try_lock(partition)?.structures().locate_search(search);
+        SmallVec::<[Region; BATCH]>::from_iter(partitions.iter().filter_map(locate))
+            .into_iter()
+            .for_each(Region::prefetch);
     }
 
     /// Takes another member's writes, probes and acknowledgements, until its link ends.

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Map, Maps};
 use crate::structures::{
-    Depth, Region,
+    Region,
     keyed::{Entry, Keyed, Place},
 };
 
@@ -90,16 +90,11 @@ impl Maps {
         Ok(next)
     }
 
-    /// What a search will read: the map's indexes, the runs of one, and the items of a run.
-    pub(in crate::structures) fn locate_search(&self, search: &Search<'_>, depth: Depth) -> Option<Region> {
-        let (id, probe) = (search.indexes.first()?.id, search.probe?);
+    /// Where in its index a search will look first.
+    pub(in crate::structures) fn locate_search(&self, search: &Search<'_>) -> Option<Region> {
+        let id = search.indexes.first()?.id;
         let indexes = &self.maps.get(search.map)?.indexes.0;
-        let index = || indexes.iter().find(|partial| partial.id == id).map(|partial| &partial.index);
-        match depth {
-            Depth::Leaf => Some(Region::of(indexes)),
-            Depth::Slots => index()?.locate_runs(probe).map(Region::of),
-            Depth::Record => index()?.locate_items(probe).map(Region::of),
-        }
+        indexes.iter().find(|partial| partial.id == id)?.index.locate(search.probe?).map(Region::of)
     }
 }
 
