@@ -5,7 +5,7 @@ use std::{
     io::{BufReader, Read, Seek},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use jiff::{
     SignedDuration,
@@ -33,8 +33,15 @@ pub(super) fn to_csv(file: File, sheet: Option<&str>) -> Result<File> {
     let day_zero = DateTime::from(if workbook.has_1904_epoch() { date(1904, 1, 1) } else { date(1899, 12, 30) });
     let mut table = csv::Writer::from_writer(tempfile::tempfile().context("cannot make a temporary file")?);
     let (mut cells, mut row, mut number) = (workbook.worksheet_cells_reader(&sheet)?, vec![String::new(); width], 0);
-    while let Some(cell) = cells.next_cell()? {
-        let ((at, column), text) = (cell.get_position(), text_of(cell.get_value(), day_zero));
+    while let Some(cell) = cells.next_cell_with_formula_metadata()? {
+        let ((at, column), text) = (cell.pos, text_of(&cell.value, day_zero));
+        // Libraries that write workbooks leave the calculating to whichever program opens them.
+        ensure!(
+            cell.formula.is_none() || cell.value != DataRef::Empty,
+            "line {}: the formula in column {} has no saved result; open the workbook in a spreadsheet program, and save it",
+            u64::from(at) + 1,
+            u64::from(column) + 1
+        );
         let Some(column) = Some(column as usize).filter(|&column| column < width && !text.is_empty()) else { continue };
         while number < at {
             table.write_record(row.iter_mut().map(std::mem::take))?;
@@ -53,9 +60,9 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Option<&str>) -> Result<(String
     for sheet in &sheets {
         if wanted.map_or(sheet.visible == SheetVisible::Visible, |it| it.to_lowercase() == sheet.name.to_lowercase()) {
             let (mut cells, mut width) = (workbook.worksheet_cells_reader(&sheet.name)?, 0);
-            while let Some(cell) = cells.next_cell()? {
-                let is_filled = *cell.get_value() != DataRef::Empty;
-                width = width.max(if is_filled { cell.get_position().1 as usize + 1 } else { 0 });
+            while let Some(cell) = cells.next_cell_with_formula_metadata()? {
+                let is_filled = cell.value != DataRef::Empty || cell.formula.is_some();
+                width = width.max(if is_filled { cell.pos.1 as usize + 1 } else { 0 });
             }
             found.extend((width > 0).then(|| (sheet.name.clone(), width)));
         }

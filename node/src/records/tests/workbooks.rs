@@ -43,6 +43,8 @@ fn row(number: u32, cells: &[&str]) -> String {
     let cell = |(column, cell): (char, &&str)| match cell.split_once(':') {
         Some(("number", value)) => format!(r#"<c r="{column}{number}"><v>{value}</v></c>"#),
         Some(("date", value)) => format!(r#"<c r="{column}{number}" s="1"><v>{value}</v></c>"#),
+        Some(("formula", result)) => format!(r#"<c r="{column}{number}" t="str"><f>A1</f><v>{result}</v></c>"#),
+        Some(("uncalculated", rest)) => format!(r#"<c r="{column}{number}"><f>A1</f>{rest}</c>"#),
         _ => format!(r#"<c r="{column}{number}" t="inlineStr"><is><t>{cell}</t></is></c>"#),
     };
     format!(r#"<row r="{number}">{}</row>"#, String::from_iter(('A'..).zip(cells).map(cell)))
@@ -66,4 +68,14 @@ fn a_sheet_gives_the_records_that_its_csv_would() {
     assert_eq!(fault(&two, &[]), "several sheets have rows; say which of `About`, `Cores` with --sheet");
     assert_eq!(fault(&two, &["--sheet", "cores"]), "line 9: the id is empty");
     assert_eq!(fault(&two, &["--sheet", "other"]), "no such sheet has rows; it has `About`, `Cores`");
+}
+
+#[test]
+fn a_formula_gives_its_saved_result_and_is_refused_without_one() {
+    let with = |cell| workbook(&[("Cores", &(row(1, &["id", "note"]) + &row(2, &["a", cell])))]);
+    assert_eq!(texts(with("formula:deep"), &[]), texts("id,note\na,deep\n", &[]));
+    assert_eq!(texts(with("formula:"), &[]), texts("id,note\na,\n", &[]));
+    for cell in ["uncalculated:", "uncalculated:<v></v>", "uncalculated:<v/>"] {
+        assert!(fault(with(cell), &[]).starts_with("line 2: the formula in column 2 has no saved result"), "{cell}");
+    }
 }
