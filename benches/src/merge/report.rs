@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use filbert::CatalogStatus;
 use serde::Serialize;
 
-use super::{TIMED, crowd};
+use super::crowd;
 use crate::Report;
 use crate::keepers::records::RECORD_BYTES;
 
@@ -115,19 +115,10 @@ impl Rejoin {
     }
 }
 
-impl Size {
-    fn timed_seconds(&self) -> f64 {
-        self.rejoins.iter().find(|rejoin| rejoin.ids == TIMED).map_or(f64::NAN, |rejoin| rejoin.cost.seconds)
-    }
-}
-
 impl Report for Costs {
     fn verdict(&self) -> Result<()> {
         self.sizes.iter().flat_map(|size| &size.rejoins).chain([&self.five_keepers]).try_for_each(Rejoin::check)?;
         ensure!(self.crowds[0].peak_reports <= crowd::LIMIT, "more reports were in flight than the limit");
-        ensure!(self.fill.seconds <= 20.0, "an empty keeper took over 20 s to fill");
-        let first = self.sizes[0].timed_seconds();
-        ensure!(first <= 2.0, "{TIMED} ids took over 2 s");
         for Size { records, restart, memory, .. } in &self.sizes {
             ensure!(
                 restart.puts == 0 && restart.traffic_bytes < 1_000_000,
@@ -135,8 +126,6 @@ impl Report for Costs {
             );
             ensure!(memory.peak_in_load < memory.on_disk / 2, "{records} records took half as much memory as disk");
         }
-        let slowest = self.sizes.iter().map(Size::timed_seconds).fold(0.0, f64::max);
-        ensure!(slowest <= 1.5 * first, "{TIMED} ids took {:.1} times as long in a larger catalog", slowest / first);
         Ok(())
     }
 }

@@ -24,7 +24,8 @@ pub(crate) struct Flags {
 struct Row {
     name: String,
     figure: String,
-    met: bool,
+    /// Set if the figure breaks a promise of the manual. A cost is only reported.
+    is_wrong: bool,
 }
 
 #[derive(Serialize)]
@@ -40,16 +41,16 @@ pub(crate) fn run(lab: &Lab, flags: &Flags) -> Result<Figures> {
 
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "| | measured | met |\n| --- | --- | --- |")?;
-        self.0.iter().try_for_each(|Row { name, figure, met }| {
-            write!(f, "\n| {name} | {figure} | {} |", if *met { "yes" } else { "**no**" })
-        })
+        write!(f, "| | measured |\n| --- | --- |")?;
+        self.0.iter().try_for_each(|Row { name, figure, .. }| write!(f, "\n| {name} | {figure} |"))
     }
 }
 
 impl Report for Figures {
     fn verdict(&self) -> Result<()> {
-        ensure!(self.0.iter().all(|row| row.met), "a target was missed");
+        for Row { name, figure, is_wrong } in &self.0 {
+            ensure!(!is_wrong, "{name}: {figure} is out of bounds");
+        }
         Ok(())
     }
 }

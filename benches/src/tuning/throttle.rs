@@ -36,7 +36,7 @@ pub(super) async fn run(lab: &Lab) -> Result<Vec<Row>> {
         rows.push(Row {
             name: format!("a copy under the {side}'s throttle, at 5, then 25, then 2 MB/s"),
             figure: Vec::from_iter(measured.iter().map(|rate| format!("{rate:.2}"))).join(", ") + " MB/s",
-            met: measured.iter().zip(RATES).all(|(found, rate)| (found / f64::from(rate) - 1.0).abs() <= 0.15),
+            is_wrong: measured.iter().zip(RATES).any(|(found, rate)| (found / f64::from(rate) - 1.0).abs() > 0.15),
         });
     }
     Ok(rows)
