@@ -67,6 +67,8 @@ enum Group {
     Near,
     /// Puts with each mode of persistence, and beside Valkey's
     Persistence,
+    /// Puts that are applied only once, beside puts with no such promise
+    Once,
     /// An indexed query, beside Hazelcast
     Query,
     /// Transfers between two keys, beside Hazelcast

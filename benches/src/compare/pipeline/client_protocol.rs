@@ -13,36 +13,48 @@ use tokio::{
 };
 use uuid::Uuid;
 
-use super::{Ask, Check, Dialect, MAP, Share};
+use super::{Ask, Check, Dialect, MAP, Share, tickets::Tickets};
 use crate::compare::servers::Cluster;
 
 /// Gets and sets.
 pub(crate) struct Maps {
     name: Name,
+    login: Option<Login>,
+    tickets: Option<Tickets>,
     decoder: Decoder,
 }
 
 impl Maps {
-    pub(crate) fn new() -> Self {
-        Self { name: MAP.into(), decoder: Decoder::default() }
+    pub(crate) fn of(cluster: &Cluster) -> Self {
+        Self { name: MAP.into(), login: login_of(cluster), tickets: None, decoder: Decoder::default() }
+    }
+
+    /// Has each request carry a ticket, as the SDK's writes do.
+    pub(crate) fn with_tickets(self) -> Self {
+        Self { tickets: Some(Tickets::new()), ..self }
     }
 }
 
 impl Dialect for Maps {
     async fn open(&self, socket: &mut TcpStream) -> Result<Self> {
-        authenticate(socket, None).await.map(|_| Self::new())
+        authenticate(socket, self.login.clone(), self.tickets.is_some()).await?;
+        let tickets = self.tickets.as_ref().map(|_| Tickets::new());
+        Ok(Self { name: self.name.clone(), login: None, tickets, decoder: Decoder::default() })
     }
 
     fn write(&mut self, out: &mut BytesMut, ask: Ask, value: Option<&[u8]>) {
         let key = Data::from(&*KeyText::of(ask.key));
-        let partition = Some(PartitionId::of(&key));
+        let partition = PartitionId::of(&key);
+        if let Some(tickets) = &mut self.tickets {
+            tickets.next(partition, ask.place == 0).write(out);
+        }
         let op = match value {
             Some(value) => {
                 MapOp::Set { key, value: Plain::Bytes(value).into(), by: Thread::NONE, ttl: None, max_idle: None }
             }
             None => MapOp::Get { key },
         };
-        Request::Map(self.name.clone(), op).write(out, Correlation(ask.place as i64), partition);
+        Request::Map(self.name.clone(), op).write(out, Correlation(ask.place as i64), Some(partition));
     }
 
     fn read(&mut self, input: &mut BytesMut, check: Option<Check<'_>>) -> Result<bool> {
@@ -67,20 +79,7 @@ pub(crate) struct KeyLocks {
 
 impl KeyLocks {
     pub(crate) fn of(cluster: &Cluster) -> Self {
-        let login = cluster.login().map(|(user, password)| Login { user: user.into(), password: password.into() });
-        Self { login, ..Self::default() }
-    }
-
-    /// Each key with the member that owns it.
-    pub(crate) async fn owners(cluster: &Cluster, keys: u32) -> Result<Vec<Share>> {
-        let mut socket = TcpStream::connect(&cluster.members[0].address).await?;
-        let Welcome { members, owners, .. } = authenticate(&mut socket, Self::of(cluster).login).await?;
-        let mut addresses = vec![""; PartitionId::COUNT];
-        for (owner, partitions) in &owners.value {
-            let member = members.value.iter().find(|member| member.uuid == *owner).context("an owner is no member")?;
-            partitions.iter().for_each(|partition| addresses[partition.index()] = &member.address);
-        }
-        Ok(Share::deal(keys, |key| addresses[PartitionId::of_text(&KeyText::of(key)).index()]))
+        Self { login: login_of(cluster), ..Self::default() }
     }
 }
 
@@ -88,7 +87,7 @@ impl Dialect for KeyLocks {
     const STEPS: usize = 2;
 
     async fn open(&self, socket: &mut TcpStream) -> Result<Self> {
-        authenticate(socket, self.login.clone()).await.map(|_| Self::default())
+        authenticate(socket, self.login.clone(), false).await.map(|_| Self::default())
     }
 
     /// One thread holds them all, so a key that comes twice in a round is locked twice.
@@ -122,10 +121,26 @@ impl Dialect for KeyLocks {
     }
 }
 
-async fn authenticate(socket: &mut TcpStream, login: Option<Login>) -> Result<Welcome> {
+/// Each key with the member that owns it.
+pub(crate) async fn owners(cluster: &Cluster, keys: u32) -> Result<Vec<Share>> {
+    let mut socket = TcpStream::connect(&cluster.members[0].address).await?;
+    let Welcome { members, owners, .. } = authenticate(&mut socket, login_of(cluster), false).await?;
+    let mut addresses = vec![""; PartitionId::COUNT];
+    for (owner, partitions) in &owners.value {
+        let member = members.value.iter().find(|member| member.uuid == *owner).context("an owner is no member")?;
+        partitions.iter().for_each(|partition| addresses[partition.index()] = &member.address);
+    }
+    Ok(Share::deal(keys, |key| addresses[PartitionId::of_text(&KeyText::of(key)).index()]))
+}
+
+fn login_of(cluster: &Cluster) -> Option<Login> {
+    cluster.login().map(|(user, password)| Login { user: user.into(), password: password.into() })
+}
+
+async fn authenticate(socket: &mut TcpStream, login: Option<Login>, extensions: bool) -> Result<Welcome> {
     let client = Uuid::from_u128(fastrand::u128(..));
     let (mut out, mut input, mut decoder) = (BytesMut::from(&PREAMBLE[..]), BytesMut::new(), Decoder::default());
-    Call::Authenticate(Credentials { cluster_name: "dev".into(), client, is_worker: false, extensions: false, login })
+    Call::Authenticate(Credentials { cluster_name: "dev".into(), client, is_worker: false, extensions, login })
         .write(&mut out, Correlation(0));
     socket.write_all(&out).await?;
     loop {

@@ -3,6 +3,7 @@
 
 mod client_protocol;
 mod resp;
+mod tickets;
 
 use std::{
     cell::Cell,
@@ -11,7 +12,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use bytes::BytesMut;
-pub(super) use client_protocol::{KeyLocks, Maps};
+pub(super) use client_protocol::{KeyLocks, Maps, owners};
 use filbert_node::bench::Values;
 use futures_util::future::try_join_all;
 pub(super) use resp::{Resp, olric_is_balanced, olric_owners};

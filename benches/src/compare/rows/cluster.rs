@@ -17,7 +17,7 @@ pub(super) const WARM_UP: Duration = Duration::from_secs(30);
 
 /// Filbert, with a user and its roles, and Hazelcast.
 pub(super) fn pair(bench: &Bench) -> Result<[Cluster; 2]> {
-    let ours = Cluster::new(System::Filbert).with_login(&bench.peers)?.started(3, &bench.peers)?;
+    let ours = Cluster::guarded(System::Filbert, &bench.peers)?.started(3, &bench.peers)?;
     Ok([ours, Cluster::start(System::Hazelcast(Some(2)), 3, &bench.peers)?])
 }
 

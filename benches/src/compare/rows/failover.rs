@@ -1,6 +1,10 @@
 //! How long the official Java client waits when one of three members fails. Each run has a new cluster.
 
-use std::time::Instant;
+use std::{
+    sync::mpsc,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use rustix::process::Signal;
@@ -13,6 +17,10 @@ use crate::compare::{
 
 const SYSTEMS: [System; 2] = [System::Filbert, System::Hazelcast(None)];
 
+/// For how long a run has the machine to itself after its fault. A client that waits longer is idle until a timeout,
+/// so the next run begins beside it.
+const ALONE_FOR: Duration = Duration::from_secs(8);
+
 pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     // The member that founds a cluster leads it, in both systems.
     let faults = [
@@ -22,20 +30,28 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     ];
     for (name, victim, signal) in faults {
         let runs: [_; 2] = bench.alternate(|system| outage(bench, SYSTEMS[system], victim, signal))?;
-        let sides = [0, 1].map(|system| Side::of(SYSTEMS[system].name(), runs[system].iter().copied()));
+        let [ours, theirs] = runs
+            .map(|runs| runs.into_iter().map(|run| run.join().expect("a run panicked")).collect::<Result<Vec<f64>>>());
+        let sides = [Side::of(SYSTEMS[0].name(), ours?), Side::of(SYSTEMS[1].name(), theirs?)];
         table.add(format!("{name}: the Java client's wait"), Unit::Seconds, sides);
     }
     Ok(())
 }
 
-fn outage(bench: &Bench, system: System, victim: usize, signal: Signal) -> Result<f64> {
+/// The thread gives the seconds from the fault until the client has written to every partition.
+fn outage(bench: &Bench, system: System, victim: usize, signal: Signal) -> Result<JoinHandle<Result<f64>>> {
     let mut cluster = Cluster::start(system, 3, &bench.peers)?;
     let mut probe = Process::spawn(servers::java(&bench.peers, None).args(["Probe", &cluster.addresses()]))?;
     for _warm_up in 0..3 {
         probe.ask("", "done")?;
     }
     cluster.wait_safe()?;
-    let struck = Instant::now();
-    cluster.members[victim].process.signal(signal)?;
-    probe.ask("", "done").map(|_| struck.elapsed().as_secs_f64())
+    let (running, ended) = mpsc::sync_channel::<()>(0);
+    let run = thread::spawn(move || {
+        let (_running, cluster, struck) = (running, cluster, Instant::now());
+        cluster.members[victim].process.signal(signal)?;
+        probe.ask("", "done").map(|_| struck.elapsed().as_secs_f64())
+    });
+    let _ = ended.recv_timeout(ALONE_FOR);
+    Ok(run)
 }

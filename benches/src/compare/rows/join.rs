@@ -26,7 +26,7 @@ struct Join {
 
 pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
     let start = |system| {
-        let cluster = Cluster::start(system, 3, &bench.peers)?;
+        let cluster = Cluster::guarded(system, &bench.peers)?.started(3, &bench.peers)?;
         bench.fill(&cluster, &WORKLOAD)?;
         bench.load(&cluster, &WORKLOAD, if system == System::Filbert { bench.length } else { WARM_UP })?;
         anyhow::Ok(cluster)

@@ -8,6 +8,7 @@ mod join;
 mod memory;
 mod near;
 mod olric;
+mod once;
 mod persistence;
 mod query;
 mod reuse;
@@ -56,6 +57,7 @@ pub(super) fn measure(bench: &Bench, groups: &[Group], table: &mut Table) -> Res
             Group::Workloads => workloads::measure(bench, pair(), table),
             Group::Near => near::measure(bench, pair(), table),
             Group::Persistence => persistence::measure(bench, table),
+            Group::Once => once::measure(bench, table),
             Group::Memory => memory::measure(bench, table),
             Group::Query => query::measure(bench, table),
             Group::Transactions => shop::measure_transactions(bench, table),

@@ -17,7 +17,7 @@ const SHAPES: [Shape; 3] =
     [Shape { connections: 86, depth: 1 }, Shape { connections: 11, depth: 8 }, Shape { connections: 3, depth: 29 }];
 
 pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let start = |system| Cluster::start(system, 3, &bench.peers);
+    let start = |system| Cluster::guarded(system, &bench.peers)?.started(3, &bench.peers);
     let pair = [start(System::Filbert)?, start(System::Olric)?];
     let owners = olric_owners(&pair[1].members[0].address, GET.keys)?;
     let theirs = |shape, work| bench.pipe(&pair[1], (&Resp::olric(), &owners, shape), work);

@@ -15,12 +15,13 @@ const MODES: [&str; 3] = ["none", "async", "sync"];
 const KEYS: u32 = 200_000;
 
 pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let filbert = |mode| Cluster::new(System::Filbert).with_flags(&["--set", &format!("persistence={mode}")]).on_disk();
+    let filbert = |mode| {
+        Cluster::guarded(System::Filbert, &bench.peers)?
+            .with_flags(&["--set", &format!("persistence={mode}")])
+            .on_disk()
+    };
     for (size, value_bytes) in [("100 B", 100), ("1 KB", 1000)] {
-        let clusters = MODES
-            .iter()
-            .map(|mode| filbert(mode)?.with_login(&bench.peers)?.started(3, &bench.peers))
-            .collect::<Result<Vec<_>>>()?;
+        let clusters = MODES.iter().map(|mode| filbert(mode)?.started(3, &bench.peers)).collect::<Result<Vec<_>>>()?;
         let workload = Workload { keys: KEYS, value_bytes, ..PUT };
         clusters.iter().try_for_each(|cluster| bench.fill(cluster, &workload))?;
         // Without a pause, in which a compaction could catch up untimed.

@@ -17,7 +17,8 @@ pub(super) const SHAPES: [(Shape, &str); 2] =
     [(PIPELINED, "8 × 32 in flight"), (Shape { connections: 64, depth: 1 }, "64 × 1 in flight")];
 
 pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
-    let filbert = |threads| filled(bench, Cluster::new(System::Filbert).with_flags(&["--threads", threads]));
+    let filbert =
+        |threads| filled(bench, Cluster::guarded(System::Filbert, &bench.peers)?.with_flags(&["--threads", threads]));
     let servers = [filbert("1")?, filled(bench, Cluster::new(System::Valkey))?, filbert("2")?];
     for (shape, in_flight) in SHAPES {
         for (name, work) in [("get", Work::Get(bench.length)), ("put", Work::Put(bench.length))] {
@@ -45,6 +46,6 @@ pub(super) fn drive(bench: &Bench, server: &Cluster, keys: Range<u32>, shape: Sh
     let shares = &[Share { address: server.addresses(), keys: Keys::Range(keys) }];
     match server.system {
         System::Valkey => bench.pipe(server, (&Resp::valkey(), shares, shape), work),
-        _ => bench.pipe(server, (&Maps::new(), shares, shape), work),
+        _ => bench.pipe(server, (&Maps::of(server), shares, shape), work),
     }
 }

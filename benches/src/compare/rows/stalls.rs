@@ -21,7 +21,7 @@ use crate::compare::{
 };
 
 const TRICKLE: Workload = Workload { keys: 10_000, rate: Some(2000), ..GET };
-const TRICKLE_MAP: &str = "trickle";
+const TRICKLE_MAP: &str = "bench-trickle";
 const LARGE: u32 = 10 * ENTRIES;
 /// Long enough to store a million entries that all expire at its end.
 const LIFETIME: Duration = Duration::from_secs(10);
@@ -37,14 +37,16 @@ pub(super) fn measure(bench: &Bench, table: &mut Table) -> Result<()> {
 }
 
 fn stalls(bench: &Bench) -> Result<[[f64; 2]; 4]> {
-    let member = Cluster::start(System::Filbert, 1, &bench.peers)?;
+    let member = Cluster::guarded(System::Filbert, &bench.peers)?.started(1, &bench.peers)?;
     let address = &member.addresses();
     bench.runtime.block_on(async { connect(&member, TRICKLE_MAP).await?.fill(&TRICKLE).await })?;
-    let large = async || anyhow::Ok(filbert::connect(address).await?.map::<String, Vec<u8>>(MAP));
+    let large = async || anyhow::Ok(member.options().connect(address).await?.map::<String, Vec<u8>>(MAP));
     let growth = beside_idle(bench, &member, async {
         // One connection, so that the trickle waits for the member and not for a free core.
         let (keys, shape) = (Keys::Range(0..LARGE), Shape { connections: 1, depth: 256 });
-        pipeline::run(&Maps::new(), &[Share { address: address.clone(), keys }], shape, Work::Fill).await.map(drop)
+        pipeline::run(&Maps::of(&member), &[Share { address: address.clone(), keys }], shape, Work::Fill)
+            .await
+            .map(drop)
     })?;
     let scan = beside_idle(bench, &member, async {
         let count = large().await?.iter().try_fold(0, async |count, _| Ok(count + 1)).await?;

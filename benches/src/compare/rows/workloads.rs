@@ -6,7 +6,7 @@ use filbert_node::bench::{Distribution, Operation, Workload};
 use super::{GET, MIX, PUT, connect, map_of, sides};
 use crate::compare::{
     Bench, Table,
-    pipeline::{KeyLocks, Shape, Work},
+    pipeline::{self, KeyLocks, Shape, Work},
     servers::Cluster,
     table::Unit,
 };
@@ -44,7 +44,7 @@ pub(super) fn measure(bench: &Bench, pair: &[Cluster; 2], table: &mut Table) -> 
     row("topic, to ten subscribers", Workload { operation: Operation::Topic, ..GET })?;
 
     // Both get Hazelcast's key locks, from the bare driver.
-    let owners = |cluster: &Cluster| bench.runtime.block_on(KeyLocks::owners(cluster, GET.keys));
+    let owners = |cluster: &Cluster| bench.runtime.block_on(pipeline::owners(cluster, GET.keys));
     let (owners, shape) = ([owners(&pair[0])?, owners(&pair[1])?], Shape { connections: 1, depth: 85 });
     let lock =
         |at: usize, length| bench.pipe(&pair[at], (&KeyLocks::of(&pair[at]), &owners[at], shape), Work::Put(length));

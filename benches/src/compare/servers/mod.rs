@@ -88,8 +88,11 @@ impl Cluster {
         Ok(Self { directory: Some(directory), ..self })
     }
 
-    /// Has Filbert check each request against a user's roles.
-    pub(super) fn with_login(self, peers: &Peers) -> Result<Self> {
+    /// One that has no members yet. If it is Filbert, it checks each request against a user's roles.
+    pub(super) fn guarded(system: System, peers: &Peers) -> Result<Self> {
+        if system != System::Filbert {
+            return Ok(Self::new(system));
+        }
         let mut command = Command::new(&peers.filbert);
         command.args(["user", LOGIN.0, "--role", "read-only"]);
         for pattern in ["bench*", "worker:bench", "near"] {
@@ -100,7 +103,7 @@ impl Cluster {
         let credentials = TempDir::new()?;
         fs::write(credentials.path().join("users"), user.stdout)?;
         fs::write(credentials.path().join("secret"), format!("{:032x}", fastrand::u128(..)))?;
-        Ok(Self { credentials: Some(credentials), ..self })
+        Ok(Self { credentials: Some(credentials), ..Self::new(system) })
     }
 
     pub(super) fn start(system: System, size: usize, peers: &Peers) -> Result<Self> {
