@@ -82,9 +82,8 @@ fn measure(lab: &Lab, &Flags { records, bytes, .. }: &Flags) -> Result<Figures> 
     keepers.wipe(2)?;
     let puts = |keepers: &Keepers<'_>| keepers.converge().map(|all| all.iter().map(|it| it.heal_puts).sum::<u64>());
     let puts_before = puts(&keepers)?;
-    keepers.launch([2])?;
-    keepers.await_session(2)?;
     let began = Instant::now();
+    keepers.launch([2])?;
     let fill_puts = puts(&keepers)? - puts_before;
     let fill_seconds = began.elapsed().as_secs_f64();
     keepers.check((0..DIFFERING).map(|index| index * (records / DIFFERING)), 1)?;

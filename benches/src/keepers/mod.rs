@@ -73,7 +73,11 @@ impl<'a> Keepers<'a> {
         for keeper in keepers {
             let (member, client) = &mut self.members[keeper];
             *client = None;
-            member.terminate().success();
+            let outcome = member.terminate();
+            // A keeper that was written to while it was alone says so, and fails. Its records go on when it returns.
+            if !outcome.stderr.contains("which stay on its disk") {
+                outcome.success();
+            }
         }
     }
 
@@ -115,10 +119,6 @@ impl<'a> Keepers<'a> {
             );
         }
         Ok(())
-    }
-
-    pub(crate) fn await_session(&self, keeper: usize) -> Result<()> {
-        wait("a session", || Ok(self.runtime.block_on(self.client(keeper).status())?.connected.then_some(())))
     }
 
     /// Waits until all that are up are one cluster and have every record, and returns their statuses.

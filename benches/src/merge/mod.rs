@@ -18,7 +18,7 @@ use tokio::runtime::Runtime;
 
 use crate::keepers::{Keepers, records};
 
-/// The difference that is timed against a promise, and so is measured several times.
+/// The difference that is measured several times, for its time's range.
 const TIMED: u64 = 1000;
 const TIMED_RUNS: usize = 5;
 
@@ -91,11 +91,10 @@ fn rejoin(keepers: &mut Keepers<'_>, ids: u64, mix: Mix) -> Result<Rejoin> {
     Ok(Rejoin { ids, mix, cost, peak_memory: keepers.peak_memory(last)?, ..Rejoin::default() })
 }
 
-/// From the return of a keeper's session until all have converged.
+/// From a keeper's start until all have converged. It begins to merge before it has a session.
 fn time_return(keepers: &mut Keepers<'_>, keeper: usize, before: &[CatalogStatus]) -> Result<Cost> {
-    keepers.launch([keeper])?;
-    keepers.await_session(keeper)?;
     let began = Instant::now();
+    keepers.launch([keeper])?;
     let after = keepers.converge()?;
     Ok(Cost::between(before, &after, began.elapsed()))
 }

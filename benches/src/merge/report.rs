@@ -9,6 +9,9 @@ use super::crowd;
 use crate::Report;
 use crate::keepers::records::RECORD_BYTES;
 
+/// Caches and buffers may take this much in a load, however small the catalog is.
+const FIXED_MEMORY: u64 = 200_000_000;
+
 #[derive(Default, Serialize)]
 pub(crate) struct Costs {
     pub(super) sizes: Vec<Size>,
@@ -124,7 +127,10 @@ impl Report for Costs {
                 restart.puts == 0 && restart.traffic_bytes < 1_000_000,
                 "a restart with {records} records cost {restart:?}"
             );
-            ensure!(memory.peak_in_load < memory.on_disk / 2, "{records} records took half as much memory as disk");
+            ensure!(
+                memory.peak_in_load < FIXED_MEMORY.max(memory.on_disk / 2),
+                "{records} records took half as much memory as disk"
+            );
         }
         Ok(())
     }

@@ -219,19 +219,19 @@ impl fmt::Display for Report {
         for CatchUp { is_edge, megabits, is_cut, ratio } in &self.catch_ups {
             let who = if *is_edge { "an edge" } else { "a remote" };
             let cuts = if *is_cut { ", cut every 10 s" } else { "" };
-            writeln!(f, "{who} at {megabits} Mbit/s{cuts}: {ratio:.2} times what the records need (target 1.3)")?;
+            writeln!(f, "{who} at {megabits} Mbit/s{cuts}: {ratio:.2} times what the records need")?;
         }
         if let Some(Heal { records, bytes_ratio, round_trips, idle_bytes_a_second }) = &self.heal {
-            writeln!(f, "{DIFFERING} of {records} ids differ: {bytes_ratio:.2} times their bytes (target 1.5)")?;
-            writeln!(f, "from the first dial until both have all: {round_trips:.1} round trips (target 10)")?;
-            writeln!(f, "idle: {idle_bytes_a_second:.0} bytes a second (target 100)")?;
+            writeln!(f, "{DIFFERING} of {records} ids differ: {bytes_ratio:.2} times their bytes")?;
+            writeln!(f, "from the first dial until both have all: {round_trips:.1} round trips")?;
+            writeln!(f, "idle: {idle_bytes_a_second:.0} bytes a second")?;
         }
         self.beside_couchdb.iter().try_for_each(|heals| heals.fmt(f))
     }
 }
 
 impl crate::Report for Report {
-    /// A missed target is no broken promise, and a record that never arrives has failed the run already.
+    /// A record that never arrives has failed the run already.
     fn verdict(&self) -> Result<()> {
         Ok(())
     }
