@@ -33,7 +33,7 @@ use super::{
     rpc::{Answer, Call},
     session::OwnSession,
 };
-use crate::link::{Claims, ClusterId, Contact, Greeting, Hello, PeerInfo, Refusal};
+use crate::link::{Claims, ClusterId, Contact, Greeting, Hello, Lane, PeerInfo, Refusal};
 
 const SCAN_EVERY: Duration = Duration::from_millis(100);
 /// A member with a lease looks this often for a second cluster at its `join` addresses.
@@ -153,8 +153,9 @@ impl Discovery {
         let is_in_session_elsewhere =
             self.context.is_connected(&state) && state.has_elsewhere(theirs.member, theirs.start, &theirs.address);
         // A leader that has moved can renew this member's lease before the log says that its old session has ended.
-        let is_known_there = links.contacts().get(&theirs.member).is_some_and(|it| it.address == theirs.address);
-        let runs_elsewhere = is_in_session_elsewhere && !is_known_there;
+        // Only that leader can bring the news, so the process that this member calls is never taken for a clone.
+        let is_called = links.is_open_to(theirs.member, theirs.start, Lane::Control);
+        let runs_elsewhere = is_in_session_elsewhere && !is_called;
         (runs_elsewhere || are_clones(&links.own_info(), theirs)).then_some(Refusal::RunsElsewhere)
     }
 

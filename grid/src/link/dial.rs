@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use filbert_core::cluster::Start;
 use filbert_io::Socket;
 use filbert_protocol::MemberId;
 use tokio::{
@@ -30,8 +31,16 @@ const MAX_SLOW_ADDRESSES: usize = 1024;
 /// How long a dial has to itself, besides a few round trips, before a call-back is asked for too.
 const HEAD_START: Duration = Duration::from_millis(300);
 
-/// A connection that has passed the handshake, with its protocol version.
-pub(super) type Dialled = (Box<dyn Socket>, u16);
+/// A connection that has passed the handshake.
+pub(super) type Dialled = (Box<dyn Socket>, Callee);
+
+/// What the handshake said of the member that answered.
+#[derive(Clone, Copy)]
+pub(super) struct Callee {
+    pub(super) start: Start,
+    /// The protocol version that both speak.
+    pub(super) version: u16,
+}
 
 /// What has been learnt of how to reach the others.
 #[derive(Default)]
@@ -130,7 +139,7 @@ impl Links {
         let purpose = Purpose { lane, callee: member, callee_start: self.contact(member)?.start };
         let greeting = handshake::greet(&mut socket, &self.hello(Some(purpose))).await?;
         match greeting.message.refusal {
-            None => Ok((socket, greeting.version)),
+            None => Ok((socket, Callee { start: greeting.message.info.start, version: greeting.version })),
             Some(refusal) => Err(io::Error::other(format!("refused: {refusal:?}"))),
         }
     }

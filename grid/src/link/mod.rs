@@ -162,6 +162,11 @@ impl Links {
         self.links.read().get(&(to, lane))?.version()
     }
 
+    /// Whether calls to a member on this lane go to this very start of it.
+    pub(crate) fn is_open_to(&self, member: MemberId, start: Start, lane: Lane) -> bool {
+        self.links.read().get(&(member, lane)).is_some_and(|link| link.is_open_to(start))
+    }
+
     pub(crate) fn channel(&self, member: MemberId) -> Option<Arc<Channel>> {
         self.neighbours.borrow().get(&member).cloned()
     }

@@ -14,6 +14,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use filbert_core::cluster::Start;
 use filbert_io::{Outbox, Socket, corked};
 use filbert_protocol::MemberId;
 use parking_lot::Mutex;
@@ -25,6 +26,7 @@ use tokio::{
 
 use super::{
     Lane, LinkError, Links,
+    dial::Callee,
     frame::{self, CONGESTED, Frame, Frames, OVERFLOWING, UNASKED},
 };
 
@@ -45,8 +47,8 @@ pub(super) struct Link {
 struct State {
     last_number: u64,
     waiting: BTreeMap<u64, oneshot::Sender<Bytes>>,
-    /// The protocol version that the handshake agreed on. Until it is set, nothing has left the outbox.
-    version: Option<u16>,
+    /// Set by the handshake. Until then, nothing has left the outbox.
+    callee: Option<Callee>,
     closed: bool,
 }
 
@@ -65,7 +67,12 @@ impl Link {
     }
 
     pub(super) fn version(&self) -> Option<u16> {
-        self.state.lock().version
+        self.state.lock().callee.map(|callee| callee.version)
+    }
+
+    pub(super) fn is_open_to(&self, start: Start) -> bool {
+        let state = self.state.lock();
+        !state.closed && state.callee.is_some_and(|callee| callee.start == start)
     }
 
     pub(super) async fn call(&self, call: &impl Serialize, deadline: Instant) -> Result<Bytes, LinkError> {
@@ -119,13 +126,13 @@ impl Link {
     }
 
     async fn dial_and_read(&self, links: &Links) -> io::Result<()> {
-        let (socket, version) = Box::pin(links.reach(self.to, self.lane)).await?;
+        let (socket, callee) = Box::pin(links.reach(self.to, self.lane)).await?;
         {
             let mut state = self.state.lock();
             if state.closed {
                 return Ok(());
             }
-            state.version = Some(version);
+            state.callee = Some(callee);
         }
         tokio::select! {
             biased;
