@@ -217,7 +217,7 @@ impl Keeper {
         match ask {
             Ask::Fetch(ids) => self.answer_fetch(view, ids).await.unwrap_or(Answer::Stale),
             Ask::Vouch(vouch) => self.vouch(view, vouch).await,
-            Ask::Purge(what, versions) => self.forget(view, what, versions).await,
+            Ask::Purge(what, versions) => self.forget(from, view, what, versions).await,
             ask => self.owner.answer(from, view, ask).await,
         }
     }

@@ -12,7 +12,7 @@
 use std::{sync::Arc, time::Duration};
 
 use filbert_core::reconcile::report::Slice;
-use filbert_protocol::{Error, PartitionId, Result, Sweep};
+use filbert_protocol::{Error, MemberId, PartitionId, Result, Sweep};
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
@@ -102,7 +102,9 @@ impl Keeper {
 
         let next = self.converged_round(|next| next.metadata.last_purge == purge).await?;
         let count = versions.len();
-        self.ask_all(&next, &reach, "could not write to its store", Ask::Purge(what, versions)).await.map(|()| count)
+        // A keeper that has joined since the commit has had the versions from the others.
+        self.ask_all(&next, &next.reach(), "could not write to its store", Ask::Purge(what, versions)).await?;
+        Ok(count)
     }
 
     pub(super) async fn vouch(&self, view: ViewId, Vouch { purge, versions, .. }: Vouch) -> Answer {
@@ -118,7 +120,7 @@ impl Keeper {
         vouch.await.map_or(Answer::Refused, |()| Answer::Done)
     }
 
-    pub(super) async fn forget(&self, view: ViewId, what: Purged, versions: Vec<StampedId>) -> Answer {
+    pub(super) async fn forget(&self, from: MemberId, view: ViewId, what: Purged, versions: Vec<StampedId>) -> Answer {
         let Some(round) = self.round_under(view) else { return Answer::Stale };
         // The store must remember the purge before it forgets anything, or it would take the records back after a restart.
         if self.ledger.conform_to(round.metadata).await.is_err() {
@@ -126,6 +128,12 @@ impl Keeper {
         }
         // The last round's news may still be on its way to the store.
         self.changing.drain().await;
+        // If the group has changed, a newcomer that is not asked may have the versions. Otherwise the next group's
+        // comparisons wait for this guard.
+        let _saving = self.saving.begin();
+        if !self.is_in(&round) || round.id != view && round.view().keepers.contains(&from) {
+            return Answer::Stale;
+        }
         let change = match what {
             Purged::Tombstones => Change::Purge,
             Purged::OwnVersions => Change::ResetVersion,
