@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use filbert::{Client, Source, Status};
+use filbert::{Client, ErrorKind, Source, Status};
 use filbert_protocol::{BackupOp, Data, PartitionId, Request};
 use futures_util::future::try_join_all;
 
@@ -93,7 +93,13 @@ impl World {
         let taken = self.elapsed();
         let archive = self.while_idle(async move |client| {
             let mut contents = workload::contents(&client).await?;
-            let pages = back_up(&client).await?;
+            let pages = loop {
+                match back_up(&client).await {
+                    // The balancer has moved a partition between two of its pages. `filbert backup` begins again too.
+                    Err(error) if error.kind() == ErrorKind::IllegalState => {}
+                    pages => break pages?,
+                }
+            };
             // A write whose outcome is unknown may have landed meanwhile.
             let after = workload::contents(&client).await?;
             contents.retain(|key, value| after.get(key) == Some(value));
