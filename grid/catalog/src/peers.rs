@@ -63,6 +63,8 @@ pub struct Reach {
     pub absent: Vec<MemberId>,
     /// The keepers with a data directory, present or not.
     pub durable: Vec<MemberId>,
+    /// This member has not yet heard who the members are, so `durable` has only those that are present.
+    pub is_uninformed: bool,
     /// How many copies of a write there must be, besides the first, for it to count as shared.
     pub backups: usize,
     /// `None` while this member cannot be sure who the members are, as when it has no lease.
@@ -109,7 +111,7 @@ impl Reach {
 
     /// Where no keeper has a data directory, a copy in memory is the best there is.
     pub(crate) fn counts_as_a_copy(&self, keeper: MemberId) -> bool {
-        self.durable.is_empty() || self.durable.contains(&keeper)
+        self.durable.is_empty() && !self.is_uninformed || self.durable.contains(&keeper)
     }
 
     /// How many keepers besides `me` are within reach, and count as copies.

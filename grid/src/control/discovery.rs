@@ -7,6 +7,7 @@
 //! is not on its list.
 //!
 //! A member that has moved also asks at its old address. If its id still answers there, the member is a clone.
+//! The others ask there too, since one without a lease may have taken the clone for the original.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-use filbert_core::cluster::Members;
+use filbert_core::cluster::{Members, Start};
 use filbert_protocol::{MemberId, Moment};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -39,6 +40,8 @@ const SCAN_EVERY: Duration = Duration::from_millis(100);
 /// A member with a lease looks this often for a second cluster at its `join` addresses.
 const CONNECTED_SCAN_EVERY: Duration = Duration::from_secs(10);
 const WARN_EVERY: Duration = Duration::from_secs(10);
+/// For so long after a member has answered with a lease, any other start of it counts as a clone.
+const LEASE_SEEN_FOR: Duration = Duration::from_secs(2);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -59,6 +62,8 @@ pub(super) struct Discovery {
     /// The members with which this one would found a cluster.
     founders: Mutex<Members>,
     second_cluster: Mutex<Option<SecondCluster>>,
+    /// Which start of each member has lately answered with a lease, and when.
+    leases_seen: Mutex<BTreeMap<MemberId, (Start, Moment)>>,
     /// The others have last said that this member was removed.
     pub(super) is_removed: AtomicBool,
 }
@@ -94,6 +99,7 @@ impl Discovery {
             seeds,
             founders: Mutex::default(),
             second_cluster: Mutex::default(),
+            leases_seen: Mutex::default(),
             is_removed: AtomicBool::new(false),
         })
     }
@@ -150,13 +156,28 @@ impl Discovery {
             return Some(Refusal::Retired);
         }
         // Without a quorum no session ends, and a member that has moved may be needed for the quorum.
-        let is_in_session_elsewhere =
-            self.context.is_connected(&state) && state.has_elsewhere(theirs.member, theirs.start, &theirs.address);
+        let has_quorum = self.context.is_connected(&state) || self.has_seen_lease_of_other_start(theirs);
         // A leader that has moved can renew this member's lease before the log says that its old session has ended.
-        // Only that leader can bring the news, so the process that this member calls is never taken for a clone.
-        let is_called = links.is_open_to(theirs.member, theirs.start, Lane::Control);
-        let runs_elsewhere = is_in_session_elsewhere && !is_called;
+        // Only that leader can bring the news, so it is never taken for a clone.
+        let is_leader = *self.context.leader.borrow() == Some(theirs.member)
+            && links.is_open_to(theirs.member, theirs.start, Lane::Control);
+        let runs_elsewhere =
+            has_quorum && !is_leader && state.has_elsewhere(theirs.member, theirs.start, &theirs.address);
         (runs_elsewhere || are_clones(&links.own_info(), theirs)).then_some(Refusal::RunsElsewhere)
+    }
+
+    fn has_seen_lease_of_other_start(&self, theirs: &PeerInfo) -> bool {
+        let seen = self.leases_seen.lock().get(&theirs.member).copied();
+        seen.is_some_and(|(start, at)| start != theirs.start && self.context.host.now() - at < LEASE_SEEN_FOR)
+    }
+
+    /// The start that holds a member's lease is the one to call, whatever another has said.
+    fn note_lease(&self, theirs: &PeerInfo) {
+        let now = self.context.host.now();
+        let mut seen = self.leases_seen.lock();
+        seen.retain(|_, &mut (_, at)| now - at < LEASE_SEEN_FOR);
+        seen.insert(theirs.member, (theirs.start, now));
+        self.context.links.hang_up_on_other_starts(theirs.member, theirs.start);
     }
 
     /// Takes in what a member of this cluster says of itself.
@@ -204,7 +225,9 @@ impl Discovery {
         };
         let seeds = join_all(self.seeds.addresses.iter().map(String::as_str).map(resolve)).await;
         let info = links.own_info();
-        let known = links.contacts().into_values().map(|contact| contact.address);
+        let state = self.context.state();
+        let in_session = state.sessions().map(|(_, profile)| profile.address.clone());
+        let known = links.contacts().into_values().map(|contact| contact.address).chain(in_session);
         let mut addresses: BTreeSet<String> = known.filter(|address| *address != info.address).collect();
         // A member that would found nothing keeps to its list, even if another cluster once had its address.
         if !self.founders().is_empty() {
@@ -347,6 +370,9 @@ impl Discovery {
             return;
         }
         self.note_member(&greeting.info, greeting.claims);
+        if greeting.connected {
+            self.note_lease(&greeting.info);
+        }
         let Some((leader, address)) = &greeting.leader else { return };
         self.context.links.update_contacts(|contacts| {
             contacts.entry(*leader).or_insert_with(|| Contact { address: address.clone(), start: None });

@@ -164,7 +164,16 @@ impl Links {
 
     /// Whether calls to a member on this lane go to this very start of it.
     pub(crate) fn is_open_to(&self, member: MemberId, start: Start, lane: Lane) -> bool {
-        self.links.read().get(&(member, lane)).is_some_and(|link| link.is_open_to(start))
+        self.links.read().get(&(member, lane)).is_some_and(|link| link.callee_start() == Some(start))
+    }
+
+    /// Closes the links that lead to any other start of a member than this one.
+    pub(crate) fn hang_up_on_other_starts(&self, member: MemberId, start: Start) {
+        for (&(to, _), link) in self.links.read().iter() {
+            if to == member && link.callee_start().is_some_and(|callee| callee != start) {
+                link.close();
+            }
+        }
     }
 
     pub(crate) fn channel(&self, member: MemberId) -> Option<Arc<Channel>> {

@@ -70,9 +70,10 @@ impl Link {
         self.state.lock().callee.map(|callee| callee.version)
     }
 
-    pub(super) fn is_open_to(&self, start: Start) -> bool {
+    /// The start of the member that has answered, for as long as the link is open.
+    pub(super) fn callee_start(&self) -> Option<Start> {
         let state = self.state.lock();
-        !state.closed && state.callee.is_some_and(|callee| callee.start == start)
+        state.callee.filter(|_| !state.closed).map(|callee| callee.start)
     }
 
     pub(super) async fn call(&self, call: &impl Serialize, deadline: Instant) -> Result<Bytes, LinkError> {

@@ -142,7 +142,10 @@ impl Fate<'_> {
     /// After a missed purge a record is kept as a conflict, and takes the own versions that it had replaced with it.
     fn may_be_set_aside(&self, write: &CatalogWrite) -> bool {
         let is_carried_off = || {
-            let mut heirs = self.writes.iter().filter(|it| it.replaced == write.value && it.version > write.version);
+            // Where writes do not state what they replaced, any higher version may have.
+            let may_replace =
+                |it: &CatalogWrite| it.replaced == write.value || it.replaced.or(write.replaced).is_none();
+            let mut heirs = self.writes.iter().filter(|it| may_replace(it) && it.version > write.version);
             self.purged && write.version.is_some() && heirs.any(|heir| self.may_be_set_aside(heir))
         };
         (self.purged || write.value.is_none() && self.has_had_a_wrong_clock) && self.losers.contains(&write.value)

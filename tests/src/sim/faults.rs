@@ -205,6 +205,11 @@ impl World {
         Ok(())
     }
 
+    /// Gives a stopped member a copy of another's directory.
+    pub fn clone_directory(&mut self, from: usize, to: usize) {
+        self.replace_disk(to, self.snapshot(from));
+    }
+
     /// Empties a stopped member's directory.
     pub fn wipe(&mut self, member: usize) {
         self.replace_disk(member, Snapshot::default());

@@ -256,3 +256,34 @@ fn a_first_member_that_has_forgotten_its_cluster_joins_it_again() -> Result<()> 
     }
     Ok(())
 }
+
+#[test]
+fn a_member_that_restarts_beside_a_clone_goes_back_to_the_original() -> Result<()> {
+    const CLONE: usize = 3;
+    for (seed, is_leader) in (20..26).zip([true, false].into_iter().cycle()) {
+        let mut world = world(seed, Blueprint { founders: 3, ..Blueprint::of(4, true) })?;
+        world.run_for(seconds(5))?;
+        let leader = world.leader().unwrap();
+        let (original, restarted) = (if is_leader { leader } else { (leader + 1) % 3 }, (leader + 2) % 3);
+        let id = world.status(original).unwrap().member;
+        world.clone_directory(original, CLONE);
+        world.cut(CLONE, original);
+        world.crash(restarted);
+        // The clone gets to speak first.
+        world.cut(restarted, original);
+        world.start(CLONE);
+        world.run_for(seconds(3))?;
+        world.start(restarted);
+        world.run_for(seconds(1))?;
+        world.heal();
+        world.cut(CLONE, original);
+
+        until_status(&mut world, restarted, "the three are safe", |it| it.safe && it.members.len() == 3)?;
+        assert_eq!(count(&mut world, restarted, "old")?, Ok(KEYS));
+        assert_eq!(world.status(original).unwrap().member, id);
+        assert!(!world.is_ready(CLONE));
+        world.crash(CLONE);
+        world.wipe(CLONE);
+    }
+    Ok(())
+}

@@ -55,6 +55,8 @@ stories! {
     a_history_that_is_joined_late_reaches_every_keeper: 2;
     a_leader_that_returns_at_a_new_address_is_not_taken_for_a_clone: 1;
     an_old_log_entry_does_not_make_a_clone_of_the_leader: 1;
+    a_keeper_that_knows_no_members_calls_no_write_shared: 1;
+    a_version_that_is_set_aside_takes_those_that_it_replaced_with_it: 1;
     a_backup_is_begun_again_when_a_partition_moves: 1;
     a_keeper_that_joins_during_a_purge_takes_part_in_it: 1;
     a_loss_just_before_the_last_member_crashes_is_reported_at_its_return: 4;

@@ -100,11 +100,15 @@ impl Keeper {
         let committed = round.peers.commit_purge(&self.name, roster, purge).await;
         committed.map_err(|error| Error::unavailable(error.to_string()))?;
 
-        let next = self.converged_round(|next| next.metadata.last_purge == purge).await?;
-        let count = versions.len();
-        // A keeper that has joined since the commit has had the versions from the others.
-        self.ask_all(&next, &next.reach(), "could not write to its store", Ask::Purge(what, versions)).await?;
-        Ok(count)
+        // A keeper that has joined since the commit has had the versions from the others, and must drop them too.
+        loop {
+            let next = self.converged_round(|next| next.metadata.last_purge == purge).await?;
+            let asked = next.reach();
+            self.ask_all(&next, &asked, "could not write to its store", Ask::Purge(what, versions.clone())).await?;
+            if next.reach().topology.keepers().eq(asked.topology.keepers()) {
+                return Ok(versions.len());
+            }
+        }
     }
 
     pub(super) async fn vouch(&self, view: ViewId, Vouch { purge, versions, .. }: Vouch) -> Answer {

@@ -227,6 +227,7 @@ impl Regrouper {
             neighbours: neighbours.keys().copied().filter(|member| keepers.contains(member)).collect(),
             absent: state.keepers().map(|(id, _)| id).filter(|member| !keepers.contains(member)).collect(),
             durable: durable.into_iter().collect(),
+            is_uninformed: state.members.is_empty(),
             backups: state.backups().max(self.catalogs.cluster.settings().backups.most() as usize),
             roster: is_connected.then_some(roster),
         }
