@@ -5,6 +5,7 @@
 
 use std::{collections::BTreeSet, io, marker::PhantomData, sync::Arc, time::Duration};
 
+use filbert_core::cluster::Start;
 use filbert_io::{Host, Outbox, Socket};
 use filbert_protocol::{MemberId, codec};
 use parking_lot::Mutex;
@@ -32,6 +33,7 @@ pub(crate) struct Inbound {
     pub(super) socket: Box<dyn Socket>,
     pub(crate) lane: Lane,
     pub(crate) from: MemberId,
+    pub(super) start: Start,
     /// The protocol version that the handshake agreed on.
     pub(crate) version: u16,
     /// Cancelled when this member changes its id or cluster. A recovered cluster, for example, must not hear
@@ -55,7 +57,15 @@ impl Inbound {
         let greeting = greet(&hello);
         timeout(handshake::TIMEOUT, handshake::send(&mut socket, &[], &greeting)).await??;
         let purpose = hello.purpose.filter(|_| greeting.refusal.is_none());
-        Ok(purpose.map(|purpose| Self { host, socket, lane: purpose.lane, from: hello.info.member, version, outdated }))
+        Ok(purpose.map(|purpose| Self {
+            host,
+            socket,
+            lane: purpose.lane,
+            from: hello.info.member,
+            start: hello.info.start,
+            version,
+            outdated,
+        }))
     }
 
     /// Hands each call to `handle`, in order, until the link breaks.

@@ -6,6 +6,7 @@
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use filbert_core::cluster::Start;
 use filbert_io::{Host, Socket, corked};
 use filbert_protocol::MemberId;
 use futures_util::future::BoxFuture;
@@ -56,6 +57,7 @@ pub(crate) struct Mesh {
 /// A connection for a channel. If the other member made it, that has already said where it is.
 struct Offered {
     socket: Box<dyn Socket>,
+    start: Start,
     theirs: Option<Resume>,
 }
 
@@ -89,7 +91,7 @@ impl Mesh {
 
     /// Takes a connection that a member has made for its channel, or for a call-back.
     pub(crate) async fn accept(self: &Arc<Self>, link: Inbound) -> io::Result<()> {
-        let Inbound { mut socket, from, lane, outdated, .. } = link;
+        let Inbound { mut socket, from, start, lane, outdated, .. } = link;
         if lane == Lane::CallBack {
             self.links.take_call_back(from, socket);
             return Ok(());
@@ -97,7 +99,7 @@ impl Mesh {
         // The caller may yet drop this connection for one that we have made. Once it has spoken, it will not.
         let theirs = timeout(RESUME_WITHIN, handshake::receive(&mut socket)).await??.message;
         if !outdated.is_cancelled() {
-            let _ = self.tender(from).try_send(Offered { socket, theirs: Some(theirs) });
+            let _ = self.tender(from).try_send(Offered { socket, start, theirs: Some(theirs) });
         }
         Ok(())
     }
@@ -123,6 +125,7 @@ impl Mesh {
                 () = channel.watch() => {}
             }
             channel.close();
+            self.links.neighbour_starts.lock().remove(&member);
             if self.links.channel(member).is_some() {
                 self.links.lost.lock().insert(member, self.host.now());
                 self.links.neighbours.send_modify(|neighbours| _ = neighbours.remove(&member));
@@ -171,7 +174,7 @@ impl Mesh {
         let mut pause = FIRST_PAUSE;
         loop {
             let error = match self.links.dial(member, Lane::Catalog).await {
-                Ok((socket, _)) => return Some(Offered { socket, theirs: None }),
+                Ok((socket, callee)) => return Some(Offered { socket, start: callee.start, theirs: None }),
                 Err(error) => error,
             };
             let is_open = self.links.channel(member).is_some();
@@ -186,7 +189,7 @@ impl Mesh {
     }
 
     async fn carry(&self, member: MemberId, channel: &Arc<Channel>, offered: Offered) -> io::Result<()> {
-        let Offered { mut socket, theirs } = offered;
+        let Offered { mut socket, start, theirs } = offered;
         let (connection, ours) = channel.connect();
         let exchange = async {
             handshake::send(&mut socket, &[], &ours).await?;
@@ -196,6 +199,7 @@ impl Mesh {
             }
         };
         connection.resume(timeout(RESUME_WITHIN, exchange).await??)?;
+        self.links.neighbour_starts.lock().insert(member, start);
         self.links.neighbours.send_if_modified(|neighbours| neighbours.insert(member, channel.clone()).is_none());
         let handle = |incoming| match incoming {
             Incoming::Call(call, responder) => self.recipient.clone().call(member, call, responder),

@@ -98,6 +98,8 @@ pub(crate) struct Links {
     told: ThreadLocal<RefCell<LinkTable>>,
     /// The members with which this one has a channel.
     pub(crate) neighbours: watch::Sender<BTreeMap<MemberId, Arc<Channel>>>,
+    /// Which start of its member each channel leads to.
+    neighbour_starts: Mutex<BTreeMap<MemberId, Start>>,
     /// When each member's last channel closed.
     lost: Mutex<BTreeMap<MemberId, Moment>>,
     dialling: Mutex<Dialling>,
@@ -124,6 +126,7 @@ impl Links {
             links: RwLock::default(),
             told: ThreadLocal::new(),
             neighbours: watch::Sender::default(),
+            neighbour_starts: Mutex::default(),
             lost: Mutex::default(),
             dialling: Mutex::default(),
             on_push,
@@ -167,12 +170,15 @@ impl Links {
         self.links.read().get(&(member, lane)).is_some_and(|link| link.callee_start() == Some(start))
     }
 
-    /// Closes the links that lead to any other start of a member than this one.
+    /// Closes the links and the channel that lead to any other start of a member than this one.
     pub(crate) fn hang_up_on_other_starts(&self, member: MemberId, start: Start) {
         for (&(to, _), link) in self.links.read().iter() {
             if to == member && link.callee_start().is_some_and(|callee| callee != start) {
                 link.close();
             }
+        }
+        if self.neighbour_starts.lock().get(&member).is_some_and(|&neighbour| neighbour != start) {
+            self.channel(member).inspect(|channel| channel.close());
         }
     }
 
