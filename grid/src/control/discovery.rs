@@ -40,7 +40,7 @@ const SCAN_EVERY: Duration = Duration::from_millis(100);
 /// A member with a lease looks this often for a second cluster at its `join` addresses.
 const CONNECTED_SCAN_EVERY: Duration = Duration::from_secs(10);
 const WARN_EVERY: Duration = Duration::from_secs(10);
-/// For so long after a member has answered with a lease, any other start of it counts as a clone.
+/// For so long after a member has answered with a lease, a start of it at another address counts as a clone.
 const LEASE_SEEN_FOR: Duration = Duration::from_secs(2);
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);

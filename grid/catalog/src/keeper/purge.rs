@@ -132,8 +132,8 @@ impl Keeper {
         }
         // The last round's news may still be on its way to the store.
         self.changing.drain().await;
-        // If the group has changed, a newcomer that is not asked may have the versions. Otherwise the next group's
-        // comparisons wait for this guard.
+        // Nothing is dropped if the group has changed since the caller asked, because a newcomer that it did not ask may
+        // have the versions. If the group changes later, its comparisons wait for this guard.
         let _saving = self.saving.begin();
         if !self.is_in(&round) || round.id != view && round.view().keepers.contains(&from) {
             return Answer::Stale;
