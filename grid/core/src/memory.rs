@@ -101,14 +101,19 @@ impl Memory {
     pub fn note_sample(&self, catalogs: usize, resident: Option<usize>) {
         let max = self.max.load(Relaxed);
         let counted = self.stored.load(Relaxed) + catalogs;
-        let unexplained = resident.unwrap_or(0).saturating_sub(counted + LEAST_ALLOWANCE.max(max / 8));
+        let mut unexplained = resident.unwrap_or(0).saturating_sub(counted + LEAST_ALLOWANCE.max(max / 8));
+        if unexplained > 0 && counted + unexplained >= max {
+            // Evictions give nothing back until whole pages are empty. In steps of just the excess, that takes a long time.
+            unexplained += max / 20;
+        }
         // An allocator may keep what has been freed. A member that has been emptied must serve all the same.
         self.overhead.store(catalogs + unexplained.min(max - max / 8), Relaxed);
     }
 
-    /// Whether a sample of the process could change the pressure.
-    pub fn wants_resident_size(&self) -> bool {
-        self.used() > self.max.load(Relaxed) / 3
+    /// Whether a sample of the process could change the pressure. The `last` one matters because an allocator may keep
+    /// what has been freed since.
+    pub fn wants_resident_size(&self, last: usize) -> bool {
+        self.used().max(last) > self.max.load(Relaxed) / 3
     }
 
     #[inline]
@@ -166,6 +171,10 @@ fn what_the_process_takes_beyond_its_allowance_counts_but_never_fills_an_empty_m
         memory.free() / MB
     };
     assert_eq!([825, 1025, 1125].map(free_at), [300, 100, 0]);
-    memory.change(600 * MB, 0);
+    memory.change(600 * MB, 560 * MB);
+    assert_eq!(memory.pressure(), Pressure::Full, "a process that is past its allowance evicts a twentieth at once");
+    memory.change(560 * MB, 0);
     assert_eq!(free_at(5000), 25);
+    assert_eq!(free_at(100), 900);
+    assert!(memory.wants_resident_size(900 * MB) && !memory.wants_resident_size(100 * MB));
 }

@@ -13,8 +13,10 @@ use super::{maintenance::TICK, replicas::Replicas};
 /// The pressure is sampled, so that the writes which change it have nobody to notify.
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
-/// While the process grows or shrinks by this much between samples, or the data changes, they are taken more often.
-const NOTABLE_CHANGE: u64 = 256 << 10;
+/// After the process has grown or shrunk by this much between samples, or the data has changed, they are taken more often.
+const NOTABLE_CHANGE: usize = 256 << 10;
+/// How many are then taken at that pace. Writers pause, and a fast one adds 50 MB in one slow tick.
+const QUICK_SAMPLES: u32 = 200;
 const CONSEQUENCE: &str = "it takes no new copies, and writes to its partitions must evict or are refused";
 
 /// What a member has in memory outside its partitions.
@@ -27,15 +29,18 @@ pub(crate) struct OtherMemory {
 
 pub(super) async fn keep_sampling(replicas: Arc<Replicas>, OtherMemory { catalogs, owns_process }: OtherMemory) {
     let Replicas { host, memory, .. } = &*replicas;
-    let (mut last, mut last_data, mut is_changing) = (0, (0, 0), false);
+    let (mut last, mut last_data, mut quick_samples) = (0, (0, 0), 0);
     loop {
-        host.tick(if is_changing { TICK / 10 } else { TICK }).await;
-        let resident = (owns_process && memory.wants_resident_size()).then(memory_resident).flatten();
+        host.tick(if quick_samples > 0 { TICK / 10 } else { TICK }).await;
+        let resident = (owns_process && memory.wants_resident_size(last)).then(memory_resident).flatten();
+        let resident = resident.and_then(|bytes| usize::try_from(bytes).ok());
         let MemoryStatus { stored, evicted, .. } = memory.status();
         let is_written = replace(&mut last_data, (stored, evicted)) != (stored, evicted);
-        is_changing = resident.is_some_and(|now| now.abs_diff(replace(&mut last, now)) > NOTABLE_CHANGE || is_written);
+        let is_changing =
+            resident.is_some_and(|now| now.abs_diff(replace(&mut last, now)) > NOTABLE_CHANGE || is_written);
+        quick_samples = if is_changing { QUICK_SAMPLES } else { quick_samples.saturating_sub(1) };
         let in_catalogs = catalogs.used();
-        memory.note_sample(in_catalogs, resident.and_then(|bytes| bytes.try_into().ok()));
+        memory.note_sample(in_catalogs, resident);
         catalogs.set_limit(in_catalogs.saturating_add(memory.free()));
     }
 }
