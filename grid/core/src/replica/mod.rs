@@ -38,7 +38,7 @@ use contents::{Contents, Reuse};
 use filbert_protocol::{Error, ErrorKind, Load, MemberId, Moment, Name, PartitionId, Request, Structure, Ticket};
 use follower::Follower;
 use message::{Chunk, Message};
-pub use output::{Executed, Inspected, Output, Responder, Watermark};
+pub use output::{EventOrigin, Executed, Inspected, Output, Responder, Watermark};
 pub use primary::CLAIM_LEASE;
 use primary::{Asked, Primary};
 use replies::Replies;
@@ -119,6 +119,8 @@ pub struct Conditions {
 pub struct MemberState {
     /// With no session a replica takes no role, and keeps its copy as it is.
     pub session: Option<SessionId>,
+    /// How often the cluster has been recovered.
+    pub generation: u32,
     /// The sessions that are leaving, perhaps with this one.
     pub leavers: Vec<SessionId>,
     /// The lost partitions that only wait for members with disks.

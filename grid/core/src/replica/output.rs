@@ -49,8 +49,8 @@ pub type Inspected<T> = Result<(T, Option<oneshot::Receiver<Result<Reply>>>)>;
 pub enum Output {
     Send(MemberId, Message),
     Respond(Box<dyn Responder>, Result<Reply>),
-    /// Committed events, with the [origin](Watermark::origin) of their numbers.
-    Publish(Epoch, Vec<NumberedEvent>),
+    /// Committed events, with the origin of their numbers.
+    Publish(EventOrigin, Vec<NumberedEvent>),
     /// The primary may have an amendment to propose.
     AmendmentWanted,
     /// A follower needs a whole copy. If it is in sync, writes wait for that.
@@ -72,7 +72,15 @@ pub enum Output {
 /// How many events a structure has given in one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Watermark {
-    /// The epoch since which they have been counted: that in which the partition last began empty, or was revived.
-    pub origin: Epoch,
+    pub origin: EventOrigin,
     pub count: u64,
+}
+
+/// Since when a partition's events have been counted without a break.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EventOrigin {
+    /// How often the cluster has been recovered. The old cluster may have counted further than any survivor saw.
+    pub generation: u32,
+    /// The epoch in which the partition last began empty, or was revived.
+    pub epoch: Epoch,
 }

@@ -32,7 +32,7 @@ pub(super) use requests::Asked;
 use waiters::Waiters;
 
 use super::{
-    Conditions, MemberState, OutgoingCopy, Output, Responder, Watermark,
+    Conditions, EventOrigin, MemberState, OutgoingCopy, Output, Responder, Watermark,
     contents::Contents,
     log::{Log, rewind},
     message::{Ack, Message, Write},
@@ -56,8 +56,7 @@ pub(super) struct Primary {
     partition: PartitionId,
     pub epoch: Epoch,
     settings: Arc<Settings>,
-    /// The epoch since which events have been counted without a break.
-    event_origin: Epoch,
+    event_origin: EventOrigin,
     /// Where this copy stood when it became the primary.
     inherited: Position,
     /// It only rises, and is never beyond what this copy has applied and saved.
@@ -119,7 +118,7 @@ impl Primary {
             partition,
             epoch: table.epoch,
             settings: member.settings.clone(),
-            event_origin: table.origin.max(table.revival),
+            event_origin: EventOrigin { generation: member.generation, epoch: table.origin.max(table.revival) },
             inherited: contents.position,
             committed: Sequence::default(),
             told_published: Sequence::default(),

@@ -47,7 +47,7 @@ pub(super) fn spans(source: &Structure, partition: PartitionId) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use filbert_core::cluster::Epoch;
+    use filbert_core::{cluster::Epoch, replica::EventOrigin};
     use filbert_protocol::Kind;
 
     use super::*;
@@ -56,7 +56,7 @@ mod tests {
     fn a_skip_a_mark_ahead_and_a_new_origin_are_gaps() {
         let source = Structure { kind: Kind::Topic, name: "t".into() };
         let (mut gaps, partition) = (GapDetector::default(), PartitionId::of_name("t"));
-        let mark = |origin, count| Watermark { origin: Epoch(origin), count };
+        let mark = |epoch, count| Watermark { origin: EventOrigin { generation: 0, epoch: Epoch(epoch) }, count };
         assert!(!gaps.on_watermark(&source, partition, mark(1, 4)) && gaps.has_begun(&source));
         assert_eq!(gaps.on_event(partition, mark(1, 5)), Arrival { is_new: true, after_gap: false });
         assert_eq!(gaps.on_event(partition, mark(1, 7)), Arrival { is_new: true, after_gap: true });
@@ -64,5 +64,8 @@ mod tests {
         assert!(!gaps.on_watermark(&source, partition, mark(1, 6)));
         assert!(gaps.on_watermark(&source, partition, mark(1, 8)));
         assert!(gaps.on_watermark(&source, partition, mark(2, 0)));
+        // A recovered cluster knows nothing of that second origin.
+        let recovered = Watermark { origin: EventOrigin { generation: 1, epoch: Epoch(1) }, count: 5 };
+        assert_eq!(gaps.on_event(partition, recovered), Arrival { is_new: true, after_gap: true });
     }
 }

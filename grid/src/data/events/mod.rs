@@ -3,8 +3,8 @@
 //! Each structure numbers its events in each partition, and the count is replicated with the data.
 //! A member with subscribers asks every other to send it those structures' events, and asks again
 //! twice a second. Each answer says how far the events have got. So a number that skips, or an
-//! answer that is ahead of what came, is a gap, whatever caused it: a broken link, a failover, or
-//! a lost partition. A restore is a gap for every subscriber, and is announced as one.
+//! answer that is ahead of what came, is a gap, whatever caused it: a broken link, a failover, a lost
+//! partition or a recovery. A restore is a gap for every subscriber, and is announced as one.
 //!
 //! A stock client adds each listener at every member, for that member's own events. Where it has not, as at a member
 //! that is new or that it cannot reach, another member [stands in](followers).
@@ -27,8 +27,7 @@ use std::{
 
 pub(crate) use delivery::{Delivery, KeptEvent};
 use filbert_core::{
-    cluster::Epoch,
-    replica::Watermark,
+    replica::{EventOrigin, Watermark},
     structures::{NumberedEvent, page::RESTORE},
 };
 use filbert_io::Host;
@@ -173,7 +172,13 @@ impl Events {
     }
 
     /// Called by a primary, under its partition's lock.
-    pub(crate) fn publish(&self, partition: PartitionId, member: MemberId, origin: Epoch, events: Vec<NumberedEvent>) {
+    pub(crate) fn publish(
+        &self,
+        partition: PartitionId,
+        member: MemberId,
+        origin: EventOrigin,
+        events: Vec<NumberedEvent>,
+    ) {
         // Both are held throughout, so that each listener is served either here or by one stand-in.
         let audiences = self.audiences.read();
         let followers = self.followers.read();
@@ -464,7 +469,7 @@ async fn a_restore_empties_a_near_cache_that_listens_to_one_members_partitions()
     let wanted = Subscription { local_only: true, purpose: Purpose::NearCache, ..map };
     let _registration = events.subscribe(wanted, Box::new(NearCache(is_emptied.clone())), ASK_TIMEOUT).await.unwrap();
     let restore = NumberedEvent { source: RESTORE, number: 1, change: Change::AllCleared { count: 0, evicted: false } };
-    events.publish(PartitionId::of_text(""), MemberId(1), Epoch(1), vec![restore]);
+    events.publish(PartitionId::of_text(""), MemberId(1), EventOrigin::default(), vec![restore]);
     assert!(is_emptied.load(SeqCst));
 }
 

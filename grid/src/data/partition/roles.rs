@@ -33,6 +33,7 @@ pub(super) async fn follow_table(replicas: Arc<Replicas>, set_aside: Arc<SetAsid
         let member = MemberState {
             settings: settings.borrow_and_update().clone(),
             session,
+            generation: links.own_info().cluster.map_or(0, |cluster| cluster.generation),
             leavers: state.sessions().filter(|(it, _)| it.leaving).map(|(it, _)| it.id).collect(),
             quotas: replicas.quotas.clone(),
             awaited: state.awaited_partitions().collect(),
