@@ -139,7 +139,13 @@ impl World {
 
     /// Waits for a member that was asked to leave. A throttle may make that slow.
     pub fn until_left(&mut self, member: usize) -> Result<()> {
-        self.until("it has left", Duration::from_secs(180), |world| !world.running().contains(&member))
+        let enlarge_at = self.elapsed() + Duration::from_secs(120);
+        self.until("it has left", Duration::from_secs(180), |world| {
+            if world.elapsed() > enlarge_at {
+                world.enlarge_overrun_disks();
+            }
+            !world.running().contains(&member)
+        })
     }
 
     /// Waits until every running member has said that it is ready.

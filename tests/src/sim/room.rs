@@ -1,6 +1,6 @@
 //! Runs a cluster out of memory or disk, and empties it again.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use filbert::{Client, ErrorKind};
@@ -25,6 +25,19 @@ impl World {
         let capacity = self.members().map(|member| self.journal_bytes(member)).max().unwrap_or(0) * 4 + extra;
         self.tell(format_args!("each disk has room for {capacity} bytes of journal"));
         self.hosts.iter().for_each(|host| host.disk.set_capacity(Some(capacity)));
+    }
+
+    /// The writes under way may overrun a reserve as small as the stories have. That member then gives up its copies, and
+    /// one that leaves rightly waits for somebody to have room for its own.
+    pub(super) fn enlarge_overrun_disks(&mut self) {
+        let running = self.running();
+        let is_overrun = |member| {
+            let trouble = self.status(member).and_then(|status| status.journal?.trouble);
+            trouble.is_some_and(|why| why == io::Error::from(io::ErrorKind::StorageFull).to_string())
+        };
+        if running.into_iter().any(is_overrun) {
+            self.hosts.iter().for_each(|host| host.disk.set_capacity(None));
+        }
     }
 
     /// Ends both kinds of limit.
