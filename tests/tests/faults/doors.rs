@@ -9,12 +9,12 @@ use std::{
     time::Duration,
 };
 
-use filbert::{Client, ErrorKind, Result};
+use filbert::{Client, Error, ErrorKind, Result};
 use filbert_protocol::{
     Aggregator, Data, FOREVER, Fold, Kind, MapOp, QueryOp, QueueOp, Request, Structure, Subscription, wire::Call,
 };
 use filbert_tests::process::{Member, Port, wait_for, wait_until};
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::join_all, stream};
 use serde_json::{Value, json};
 
 use crate::{
@@ -84,6 +84,31 @@ fn a_cache_whose_values_grow() {
             }
             assert!(map.size().await? as usize > MAX / 2 / 200_000);
             map.clear().await
+        });
+    });
+}
+
+#[test]
+fn transactions_that_never_commit_beside_a_full_cache() {
+    through_a_door(&["--set", "structure.cache.eviction=lru"], |member| {
+        let hold = async |writes: u32| {
+            let client = filbert::connect(member.address()).await?;
+            let write_and_give_up = async |transaction: filbert::Transaction| {
+                for key in 0..writes {
+                    transaction.map::<u32, Vec<u8>>("drafts").set(&key, &vec![1; VALUE]).await?;
+                }
+                tokio::time::sleep(Duration::from_millis(300)).await;
+                Err::<(), _>(Error::invalid("it gives up"))
+            };
+            client.transact(write_and_give_up).await
+        };
+        with_client(&member.address(), async |client| {
+            let cache = client.map::<u32, Vec<u8>>("cache");
+            take_until_full(0..TEN_TIMES / 8, async |key| cache.set(&key, &vec![1; VALUE]).await).await;
+            assert_eq!(hold(200).await.unwrap_err().kind(), ErrorKind::Full);
+            assert!(join_all((0..16).map(|_| hold(100))).await.iter().all(Result::is_err));
+            assert!(cache.size().await? as usize > MAX / VALUE * 2 / 3);
+            cache.clear().await
         });
     });
 }

@@ -128,8 +128,10 @@ impl Draft {
     }
 
     pub(super) fn check_size(&self) -> Result<()> {
-        if self.charges[0].amount() > MAX_BYTES {
-            let limit = MAX_BYTES >> 20;
+        // One that is too large for a budget by itself would conflict however often it was tried.
+        let limit = self.charges.iter().map(|charge| charge.budget().limit()).fold(MAX_BYTES, usize::min);
+        if self.charges[0].amount() > limit {
+            let limit = limit >> 20;
             return Err(Error::new(
                 ErrorKind::Full,
                 format!("a transaction may read and write {limit} MiB, so it is rolled back"),

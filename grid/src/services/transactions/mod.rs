@@ -14,6 +14,7 @@ mod recovery;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
     sync::Arc,
     time::Duration,
 };
@@ -37,8 +38,10 @@ use crate::{
 
 /// A longer timeout is cut to this.
 const MAX_DURATION: Duration = Duration::from_secs(600);
-/// What the drafts of all of a member's open transactions may hold.
-const MAX_BYTES: usize = 256 << 20;
+/// The drafts of all of a member's open transactions may hold an eighth of its `memory.max`, within these bounds.
+const MEMBER_BYTES: RangeInclusive<usize> = 16 << 20..=256 << 20;
+/// Those of one connection may hold half of that, up to this much.
+const CONNECTION_BYTES: usize = 64 << 20;
 /// Two renewals may be lost.
 const RENEW_EVERY: Duration = CLAIM_LEASE.checked_div(3).expect("the divisor is not zero");
 /// A step outwaits a failover.
@@ -48,13 +51,14 @@ pub(crate) struct Transactions {
     host: Host,
     cluster: Arc<Cluster>,
     router: Arc<Router>,
+    partitions: Arc<Partitions>,
     open: Mutex<BTreeMap<TransactionId, Arc<Transaction>>>,
     budget: Arc<Budget>,
     /// The attempts that every partition has finished, by their deciders.
     finished: Mutex<BTreeMap<PartitionId, Vec<Attempt>>>,
 }
 
-/// The connection that transactions are begun on. It may hold a quarter of the member's budget.
+/// The connection that transactions are begun on. It may hold only a part of the member's budget.
 pub(super) struct Owner {
     gone: CancellationToken,
     budget: Arc<Budget>,
@@ -62,7 +66,7 @@ pub(super) struct Owner {
 
 impl Owner {
     pub(super) fn until(gone: CancellationToken) -> Self {
-        Self { gone, budget: Budget::new(MAX_BYTES / 4) }
+        Self { gone, budget: Budget::new(CONNECTION_BYTES) }
     }
 }
 
@@ -86,9 +90,9 @@ impl Transactions {
         router: Arc<Router>,
         partitions: Arc<Partitions>,
     ) -> Arc<Self> {
-        let budget = Budget::new(MAX_BYTES);
-        let this = Arc::new(Self { host, cluster, router, open: Mutex::default(), budget, finished: Mutex::default() });
-        this.host.spawn(this.clone().recover(partitions));
+        let (open, budget, finished) = (Mutex::default(), Budget::new(*MEMBER_BYTES.start()), Mutex::default());
+        let this = Arc::new(Self { host, cluster, router, partitions, open, budget, finished });
+        this.host.spawn(this.clone().recover());
         this
     }
 
@@ -127,6 +131,8 @@ impl Transactions {
     }
 
     fn begin(self: &Arc<Self>, timeout: Duration, by: Thread, owner: &Owner) -> Result<TransactionId> {
+        self.budget.set_limit(self.partitions.memory().share(8, MEMBER_BYTES));
+        owner.budget.set_limit(CONNECTION_BYTES.min(self.budget.limit() / 2));
         if self.budget.is_spent() || owner.budget.is_spent() {
             return Err(Error::unavailable("this member or connection has too many open transactions"));
         }

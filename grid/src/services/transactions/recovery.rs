@@ -7,21 +7,20 @@ use filbert_protocol::{Attempt, ParticipantOp, PartitionId, Reply, Request};
 use tokio::time::sleep;
 
 use super::Transactions;
-use crate::data::partition::Partitions;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A coordinator that is alive has usually finished long before this. To help it does no harm.
 const OVERDUE: Duration = Duration::from_secs(1);
 
 impl Transactions {
-    pub(super) async fn recover(self: Arc<Self>, partitions: Arc<Partitions>) {
+    pub(super) async fn recover(self: Arc<Self>) {
         // Each has a task of its own, so that a partition which is away holds up only its own transactions.
         let mut busy = BTreeMap::<(PartitionId, Attempt), std::sync::Weak<()>>::new();
         loop {
             sleep(LOOK_EVERY).await;
             self.forget_finished();
             busy.retain(|_, task| task.strong_count() > 0);
-            for (partition, unfinished) in partitions.unfinished_transactions(OVERDUE, self.host.now()) {
+            for (partition, unfinished) in self.partitions.unfinished_transactions(OVERDUE, self.host.now()) {
                 let (Unfinished::Prepared(attempt) | Unfinished::Decided(attempt, _)) = unfinished;
                 busy.entry((partition, attempt)).or_insert_with(|| {
                     let (task, this) = (Arc::new(()), self.clone());
