@@ -267,6 +267,7 @@ impl Member {
         self.cluster.halt();
         self.partitions.abandon();
         self.catalogs.close_stores();
+        self.code.clear();
         self.disk.iter().for_each(|disk| disk.release());
     }
 }

@@ -78,6 +78,11 @@ impl State {
 }
 
 impl Disk {
+    /// Whether anything else refers to this disk.
+    pub(super) fn is_held(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub(super) fn set_fault(&self, fault: Option<DiskFault>) {
         self.0.lock().fault = fault;
     }

@@ -67,6 +67,11 @@ impl Machine {
         }))
     }
 
+    /// Whether anything else refers to this machine.
+    pub(super) fn is_held(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// Sets the wall clock this far from the true time.
     pub(super) fn skew_wall_clock(&self, seconds: i64) {
         self.0.wall_at_start.store(EPOCH.as_secs().saturating_add_signed(seconds), Relaxed);

@@ -4,7 +4,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::{cluster, config, in_time};
+use crate::{cluster, config, eventually, in_time, traced_config};
 
 #[tokio::test]
 async fn shutdown_frees_the_port_and_the_directory_while_handles_live_on() {
@@ -25,6 +25,20 @@ async fn shutdown_frees_the_port_and_the_directory_while_handles_live_on() {
 
     let second = Grid::start(config).await.unwrap();
     assert_eq!((second.id(), second.catalog::<u8>("c").get("kept").await), (id, Ok(Some(1))));
+}
+
+#[tokio::test]
+async fn a_stopped_member_is_freed_even_if_its_own_function_holds_a_handle_of_it() {
+    let (config, trace) = traced_config();
+    let directory = tempfile::tempdir().unwrap();
+    let grid = Grid::start(config.data_dir(directory.path())).await.unwrap();
+    grid.ready().await;
+    grid.catalog::<u8>("c").put("id", &1).await.unwrap();
+    let client = grid.client();
+    grid.register_function("f", move |_: &mut filbert::Entry<u8, u8>, _: u8| Ok(format!("{client:?}")));
+
+    in_time(grid.shutdown()).await;
+    eventually(async || trace.strong_count() == 0).await;
 }
 
 #[tokio::test]
@@ -73,6 +87,6 @@ async fn a_client_whose_runtime_has_gone_fails_and_does_not_hang() {
 async fn a_service_gets_the_members_metrics() {
     let grid = Grid::start(config()).await.unwrap();
     grid.map::<u8, u8>("m").set(&1, &1).await.unwrap();
-    crate::eventually(async || grid.metrics().await.contains("\nfilbert_operations_total 1\n")).await;
+    eventually(async || grid.metrics().await.contains("\nfilbert_operations_total 1\n")).await;
     assert_eq!(grid.status().await.unwrap().traffic.operations, 1);
 }

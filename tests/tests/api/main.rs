@@ -14,9 +14,13 @@ mod structures;
 mod transactions;
 mod waiting;
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use filbert::{Client, Config, Grid};
+use filbert_io::{Seams, Tcp};
 
 /// Fails a test that would otherwise wait for ever.
 async fn in_time<T>(future: impl IntoFuture<Output = T>) -> T {
@@ -36,10 +40,21 @@ fn config() -> Config {
     Config::new().listen("127.0.0.1:0")
 }
 
+/// Also returns what stays alive for as long as any part of a member with that configuration is in memory.
+fn traced_config() -> (Config, Weak<Tcp>) {
+    let network = Arc::new(Tcp);
+    let trace = Arc::downgrade(&network);
+    (config().seams(Seams { network: Some(network), ..Seams::default() }), trace)
+}
+
 async fn cluster(size: usize) -> Vec<Grid> {
-    let mut grids = vec![Grid::start(config()).await.unwrap()];
+    cluster_of(size, config()).await
+}
+
+async fn cluster_of(size: usize, config: Config) -> Vec<Grid> {
+    let mut grids = vec![Grid::start(config.clone()).await.unwrap()];
     for _ in 1..size {
-        grids.push(Grid::start(config().join([grids[0].address()])).await.unwrap());
+        grids.push(Grid::start(config.clone().join([grids[0].address()])).await.unwrap());
     }
     for grid in &grids {
         eventually(async || grid.status().await.is_ok_and(|status| status.safe && status.members.len() == size)).await;
@@ -47,10 +62,14 @@ async fn cluster(size: usize) -> Vec<Grid> {
     grids
 }
 
-/// Runs a test once with an embedded peer acting and the SDK looking on, and once the other way.
+/// Runs a test once with an embedded peer acting and the SDK looking on, and once the other way. Whatever
+/// it has done, the members' memory must be freed when they stop.
 async fn both_ways(test: impl AsyncFn(&str, Client, Client)) {
-    let grids = cluster(3).await;
+    let (config, trace) = traced_config();
+    let grids = cluster_of(3, config).await;
     let (embedded, remote) = (grids[0].client(), filbert::connect(grids[1].address()).await.unwrap());
     in_time(test("embedded", embedded.clone(), remote.clone())).await;
     in_time(test("remote", remote, embedded)).await;
+    drop(grids);
+    eventually(async || trace.strong_count() == 0).await;
 }

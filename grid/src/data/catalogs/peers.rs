@@ -1,6 +1,9 @@
 //! Carries the keepers' calls over the channels, in both directions.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{
+    borrow::Cow,
+    sync::{Arc, Weak},
+};
 
 use bytes::Bytes;
 use filbert_catalog::{Answer, Call, Direction, Group, Peers, Purge, Reach, Roster, View, Vouch};
@@ -11,9 +14,14 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::Catalogs;
-use crate::link::{
-    channel::{self, Responder},
-    mesh::Recipient,
+use crate::{
+    control::Cluster,
+    data::throttle::Throttles,
+    link::{
+        Links,
+        channel::{self, Responder},
+        mesh::Recipient,
+    },
 };
 
 #[derive(Serialize, Deserialize)]
@@ -25,7 +33,11 @@ pub(crate) enum MemberCall<'a> {
 }
 
 struct GroupPeers {
-    catalogs: Arc<Catalogs>,
+    /// Weak, because the catalogs own the keepers that own this. A stopped member would otherwise never be freed.
+    catalogs: Weak<Catalogs>,
+    cluster: Arc<Cluster>,
+    links: Arc<Links>,
+    throttles: Arc<Throttles>,
     view: View,
     reach: watch::Receiver<Arc<Reach>>,
     /// By partition.
@@ -35,13 +47,24 @@ struct GroupPeers {
 impl Catalogs {
     pub(super) fn peers(self: &Arc<Self>, group: &Group, reach: watch::Receiver<Arc<Reach>>) -> Arc<dyn Peers> {
         let view = View { group: group.id, me: self.links.me(), keepers: group.keepers.clone() };
-        Arc::new(GroupPeers { catalogs: self.clone(), view, reach, owners: group.owners() })
+        Arc::new(GroupPeers {
+            catalogs: Arc::downgrade(self),
+            cluster: self.cluster.clone(),
+            links: self.links.clone(),
+            throttles: self.throttles.clone(),
+            view,
+            reach,
+            owners: group.owners(),
+        })
     }
+}
 
-    pub(super) async fn throttle(&self, direction: Direction, catalog: &Name, bytes: usize) {
+impl Throttles {
+    /// Waits until these bytes of a catalog may pass.
+    pub(super) async fn pass(&self, direction: Direction, catalog: &Name, bytes: usize) {
         let throttle = match direction {
-            Direction::Sending => &self.throttles.sending,
-            Direction::Receiving => &self.throttles.receiving,
+            Direction::Sending => &self.sending,
+            Direction::Receiving => &self.receiving,
         };
         throttle.pass(&[(catalog, bytes)]).await;
     }
@@ -87,13 +110,11 @@ impl Peers for GroupPeers {
     }
 
     fn ask<'a>(&'a self, keeper: MemberId, call: &'a Call) -> BoxFuture<'a, Option<Answer>> {
-        Box::pin(
-            async move { self.catalogs.links.channel(keeper)?.call(&MemberCall::Keeper(Cow::Borrowed(call))).await },
-        )
+        Box::pin(async move { self.links.channel(keeper)?.call(&MemberCall::Keeper(Cow::Borrowed(call))).await })
     }
 
     fn is_responsive(&self, keeper: MemberId) -> bool {
-        self.catalogs.links.channel(keeper).is_some_and(|channel| channel.is_responsive())
+        self.links.channel(keeper).is_some_and(|channel| channel.is_responsive())
     }
 
     fn header_bytes(&self) -> usize {
@@ -101,22 +122,24 @@ impl Peers for GroupPeers {
     }
 
     fn throttle<'a>(&'a self, direction: Direction, catalog: &'a Name, bytes: usize) -> BoxFuture<'a, ()> {
-        Box::pin(self.catalogs.throttle(direction, catalog, bytes))
+        Box::pin(self.throttles.pass(direction, catalog, bytes))
     }
 
     fn ask_remotes<'a>(&'a self, catalog: &'a Name, vouch: &'a Vouch) -> BoxFuture<'a, Result<Vec<bool>>> {
-        Box::pin(self.catalogs.ask_remotes(catalog, vouch))
+        Box::pin(async move {
+            let catalogs = self.catalogs.upgrade().ok_or_else(|| Error::unavailable("the member has stopped"))?;
+            catalogs.ask_remotes(catalog, vouch).await
+        })
     }
 
     fn commit_purge<'a>(&'a self, catalog: &'a Name, roster: Roster, purge: Purge) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let cluster = &self.catalogs.cluster;
-            let state = cluster.state();
+            let state = self.cluster.state();
             // The command counts only under this placement, and any change of the roster ends that.
             let placement = state.placement.filter(|_| state.roster.0 == roster.revision);
             let placement = placement.ok_or_else(|| Error::unavailable("the members have changed meanwhile"))?;
             let purge = cluster::Purge { number: purge.number, horizon: purge.horizon };
-            cluster.propose(Command::Purge { catalog: catalog.clone(), placement, purge }).await
+            self.cluster.propose(Command::Purge { catalog: catalog.clone(), placement, purge }).await
         })
     }
 }

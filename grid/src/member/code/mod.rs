@@ -42,6 +42,13 @@ impl Worker for Code {
 }
 
 impl Code {
+    /// Drops all the code. Some may hold a handle of this member, and so keep it in memory for good.
+    pub(super) fn clear(&self) {
+        let functions = std::mem::take(&mut *self.functions.write());
+        let stores = std::mem::take(&mut *self.stores.write());
+        drop((functions, stores));
+    }
+
     /// `None` if the job needs code that is not here.
     async fn try_to_run(&self, job: &Job) -> Option<Result<Output, CodeError>> {
         let store = || self.stores.read().get(&job.structure.name).cloned();

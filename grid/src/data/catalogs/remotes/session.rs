@@ -259,7 +259,7 @@ impl Wire for RemoteWire {
     }
 
     fn throttle(&self, direction: Direction, bytes: usize) -> BoxFuture<'_, ()> {
-        Box::pin(self.catalogs.throttle(direction, &self.catalog, bytes))
+        Box::pin(self.catalogs.throttles.pass(direction, &self.catalog, bytes))
     }
 }
 
