@@ -11,6 +11,7 @@ mod faults;
 mod indexer;
 mod inventory;
 mod keeper;
+mod leaks;
 mod machine;
 mod member;
 mod nemesis;

@@ -86,7 +86,7 @@ impl Story {
     pub fn tell(&self) -> Result<Report> {
         let mut teller = Teller::new(self.seed, self.cluster.clone(), self.may_lose);
         let told = self.steps.iter().try_for_each(|step| teller.play(step.clone()));
-        teller.end(told).1
+        teller.end(told)
     }
 }
 
@@ -179,8 +179,8 @@ impl Teller {
     }
 
     /// Checks every promise, unless a step has failed already. An error has the story with it.
-    pub(super) fn end(self, told: Result<()>) -> (Story, Result<Report>) {
-        let Self { mut world, story } = self;
+    pub(super) fn end(&mut self, told: Result<()>) -> Result<Report> {
+        let Self { world, story } = self;
         let report = told.and_then(|()| {
             world.mend(story.may_lose)?;
             world.wait(Duration::from_millis(750))?;
@@ -189,9 +189,6 @@ impl Teller {
             Ok(report)
         });
         world.needs_checks = false;
-        let timeline = world.timeline.join("\n");
-        let report = report.and_then(|report| world.check_memory_is_freed().map(|()| report));
-        let report = report.with_context(|| format!("{timeline}\n\n{story}\nThat story failed"));
-        (story, report)
+        report.with_context(|| format!("{}\n\n{story}\nThat story failed", world.timeline.join("\n")))
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     hash::{DefaultHasher, Hash, Hasher},
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::atomic::Ordering::Relaxed,
     time::Duration,
 };
 
@@ -207,18 +207,6 @@ impl World {
         history.destroyed = stores.all_destroyed;
         history.has_had_a_wrong_clock = self.history().log().has_had_a_wrong_clock;
         history
-    }
-
-    /// Ends the world. Nothing may be left of a member or client, however it stopped.
-    pub(super) fn check_memory_is_freed(self) -> Result<()> {
-        let internet = Arc::downgrade(&self.internet);
-        let seams = Vec::from_iter(self.hosts.iter().map(|host| (host.machine.clone(), host.disk.clone())));
-        drop(self);
-        for (member, (machine, disk)) in seams.iter().enumerate() {
-            ensure!(!machine.is_held() && !disk.is_held(), "a part of m{member} stays in memory after it has stopped");
-        }
-        ensure!(internet.strong_count() == 0, "a connection or a client stays in memory after it has stopped");
-        Ok(())
     }
 }
 

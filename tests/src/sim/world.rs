@@ -17,6 +17,7 @@ use super::{
     clients::{self, Load},
     disk::Disk,
     faults::Snapshot,
+    leaks::LeakCheck,
     machine::Machine,
     member::{Host, HostState},
     net::{Interface, Internet},
@@ -52,6 +53,8 @@ pub struct World {
     pub(super) votes_destroyed: bool,
     pub(super) dns_answers: bool,
     errands: u32,
+    /// Last, so that all else is dropped before it.
+    leak_check: LeakCheck,
 }
 
 impl World {
@@ -72,6 +75,7 @@ impl World {
             sim: sim.build(),
             rng: fastrand::Rng::with_seed(seed),
             load: Load::new(History::new(move || time.get()), &blueprint),
+            leak_check: LeakCheck { internet: internet.clone(), hosts: Vec::new() },
             blueprint,
             internet,
             hosts: Vec::new(),
@@ -144,6 +148,7 @@ impl World {
         let (running, load) = (host.clone(), self.load.clone());
         self.sim.host(&*name, move || running.clone().run(load.clone()));
         self.sim.crash(&*name);
+        self.leak_check.hosts.push((host.machine.clone(), host.disk.clone()));
         self.hosts.push(host);
     }
 

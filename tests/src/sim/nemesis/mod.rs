@@ -33,7 +33,8 @@ pub fn draw(seed: u64) -> (Story, Result<Report>) {
     let may_lose = wild || blueprint.text("on-partition-loss").is_some();
     let mut nemesis = Nemesis { teller: Teller::new(seed, blueprint, may_lose), rng };
     let told = nemesis.tell_story(theme, wild);
-    nemesis.teller.end(told)
+    let report = nemesis.teller.end(told);
+    (nemesis.teller.story, report)
 }
 
 struct Nemesis {
