@@ -222,7 +222,7 @@ impl Pool {
         }
         state.connections.sort_by_key(|open| Arc::ptr_eq(open, home));
         self.reroute(&mut state);
-        self.options.route
+        self.options.route || self.seeds.len() > 1
     }
 
     /// Waits until the cluster has given up on this connection's member, and there is another.

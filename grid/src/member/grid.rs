@@ -17,7 +17,7 @@ use crate::{Config, StartError};
 ///
 /// End it with [`shutdown`](Self::shutdown). Dropping it stops it at once, which to the others is a
 /// crash. Its handles outlive it, and then fail with [`ErrorKind::Closed`](crate::ErrorKind::Closed).
-/// Its memory is freed when the last of them is dropped.
+/// Its memory and its disk's threads are freed when the last of them is dropped.
 pub struct Grid {
     member: Arc<Member>,
     client: Client,

@@ -267,8 +267,9 @@ impl Member {
         self.cluster.halt();
         self.partitions.abandon();
         self.catalogs.close_stores();
-        self.code.clear();
         self.disk.iter().for_each(|disk| disk.release());
+        // Last, since it runs the application's destructors.
+        self.code.clear();
     }
 }
 

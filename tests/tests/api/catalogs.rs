@@ -82,3 +82,18 @@ async fn a_follower_gets_each_change_as_it_comes() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_client_that_does_not_route_turns_from_a_witness_to_its_next_address() {
+    let keeper = cluster(1).await.remove(0);
+    let config = crate::config().join([keeper.address()]).set("witness", "true").unwrap();
+    let witness = filbert::Grid::start(config).await.unwrap();
+    in_time(witness.ready()).await;
+    keeper.catalog::<u8>("c").put("id", &1).await.unwrap();
+    let get = async |addresses: String| {
+        let client = filbert::Options::new().route_to_owners(false).connect(addresses).await.unwrap();
+        client.catalog::<u8>("c").get("id").await.map_err(|error| error.kind())
+    };
+    assert_eq!(get(format!("{},{}", witness.address(), keeper.address())).await, Ok(Some(1)));
+    assert_eq!(get(witness.address()).await, Err(ErrorKind::Unsupported));
+}

@@ -29,16 +29,22 @@ async fn shutdown_frees_the_port_and_the_directory_while_handles_live_on() {
 
 #[tokio::test]
 async fn a_stopped_member_is_freed_even_if_its_own_function_holds_a_handle_of_it() {
-    let (config, trace) = traced_config();
-    let directory = tempfile::tempdir().unwrap();
-    let grid = Grid::start(config.data_dir(directory.path())).await.unwrap();
-    grid.ready().await;
-    grid.catalog::<u8>("c").put("id", &1).await.unwrap();
-    let client = grid.client();
-    grid.register_function("f", move |_: &mut filbert::Entry<u8, u8>, _: u8| Ok(format!("{client:?}")));
+    for has_own_threads in [true, false] {
+        let ((config, trace), directory) = (traced_config(), tempfile::tempdir().unwrap());
+        let config = if has_own_threads { config } else { config.on_current_runtime() };
+        let grid = Grid::start(config.data_dir(directory.path())).await.unwrap();
+        grid.ready().await;
+        grid.catalog::<u8>("c").put("id", &1).await.unwrap();
+        let client = grid.client();
+        grid.register_function("f", move |_: &mut filbert::Entry<u8, u8>, _: u8| Ok(format!("{client:?}")));
 
-    in_time(grid.shutdown()).await;
-    eventually(async || trace.strong_count() == 0).await;
+        if has_own_threads {
+            in_time(grid.shutdown()).await
+        } else {
+            drop(grid)
+        }
+        eventually(async || trace.strong_count() == 0).await;
+    }
 }
 
 #[tokio::test]
