@@ -32,8 +32,8 @@ use uuid::Uuid;
 use super::{
     Gateway,
     arrivals::Arrivals,
-    cache_listeners::CacheListeners,
     catalog_writes::CatalogWrites,
+    completions,
     decoding::{DecodedCall, PERMITS},
     intake::{IDLE_TIMEOUT, Intake},
     login::{Accepted, LoggedIn},
@@ -83,7 +83,6 @@ struct Connection {
     origin: Arc<Origin>,
     /// Set if the client takes jobs.
     worker: Option<Arc<ConnectedWorker>>,
-    cache_listeners: CacheListeners,
     watches_view: AtomicBool,
     /// Whether the client has used a catalog on this connection, and whether it has used a partition.
     uses_catalogs: AtomicBool,
@@ -103,7 +102,6 @@ pub(super) async fn serve(gateway: &Arc<Gateway>, accepted: Accepted, slot: Pend
     let connection = Arc::new(Connection {
         origin,
         worker,
-        cache_listeners: CacheListeners::default(),
         gateway: gateway.clone(),
         scope,
         replies,
@@ -218,7 +216,6 @@ impl Connection {
             }
             Call::Subscribe(subscription) => self.subscribe(subscription, to),
             Call::Unsubscribe(_, id) => {
-                self.cache_listeners.remove(id);
                 let registration = self.subscriptions.lock().remove(&id);
                 reply(Ok(Reply::Flag(registration.is_some())));
             }
@@ -288,16 +285,20 @@ impl Connection {
         admission: Admission,
         reply: Box<PendingReply>,
     ) {
-        let completion = self.cache_listeners.completion_of(&request);
+        let completion = completions::awaited(&request, self.client.credentials.client);
         let has_partition = request.partition().is_some();
         self.uses_partitions.fetch_or(has_partition, Relaxed);
         let scope = if request.is_read() { &self.scope } else { &self.gateway.host };
         let connection = self.clone();
-        let work = self.gateway.work.call(request, ticket, &self.origin, admission);
-        let mut rest = work.map(move |result| {
-            completion.into_iter().for_each(|completion| completion.send(&connection.replies.outbox));
-            connection.conclude(reply, result);
-        });
+        let mut work = self.gateway.work.call(request, ticket, &self.origin, admission);
+        if let Some(completion) = completion {
+            let gateway = self.gateway.clone();
+            work = Box::pin(work.then(async move |result| {
+                completions::announce(&gateway, completion).await;
+                result
+            }));
+        }
+        let mut rest = work.map(move |result| connection.conclude(reply, result));
         if !has_partition || unconstrained(&mut rest).now_or_never().is_none() {
             scope.spawn(rest);
         }
@@ -415,8 +416,7 @@ impl Connection {
         }
         let is_stock = !self.client.credentials.extensions;
         let listener = (is_stock && wanted.local_only).then(|| ListenerId::of(self.client.credentials.client, &wanted));
-        let subscriber =
-            Subscriber::new(self.gateway.clone(), self.reader.clone(), to, &self.client.principal, &mut wanted);
+        let subscriber = Subscriber::new(self.gateway.clone(), self.reader.clone(), to, &self.client, &mut wanted);
         if self.subscriptions.lock().len() >= MAX_SUBSCRIPTIONS {
             let limit = format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions");
             return self.refuse(to, Error::invalid(limit));
@@ -426,7 +426,7 @@ impl Connection {
         let (scope, stops) = self.scope.scope();
         self.subscriptions.lock().insert(id, stops);
         scope.spawn(async move {
-            let (purpose, name) = (wanted.purpose, wanted.source.name.clone());
+            let purpose = wanted.purpose;
             let Gateway { events, work, .. } = &*connection.gateway;
             let registration = match work.screened(subscriber.clone(), &wanted, &connection.origin).await {
                 Ok(sink) if is_stock => events.listen(wanted, listener, sink, ACCEPT_LISTENER_AFTER).await,
@@ -440,7 +440,6 @@ impl Connection {
                     return drop(connection.subscriptions.lock().remove(&id));
                 }
             };
-            connection.cache_listeners.add(id, &name, to);
             connection.replies.outbox.push(|out| to.write_registration(out, id));
             match purpose {
                 Purpose::NearCache => subscriber.flush_at_failovers().await,

@@ -6,8 +6,8 @@
 //! A Java client with Filbert's jar is a [`worker`] too.
 
 mod arrivals;
-mod cache_listeners;
 mod catalog_writes;
+mod completions;
 mod connection;
 pub(crate) mod crowd;
 mod decoding;

@@ -5,10 +5,11 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use bytes::BytesMut;
 use filbert_io::{Charge, Unencoded};
 use filbert_protocol::{Change, Error, Event, Kind, Purpose, Structure, Subscription, wire::ReplyTo};
+use uuid::Uuid;
 
-use super::{Gateway, security::Principal};
+use super::{Gateway, login::LoggedIn, security::Principal};
 use crate::{
-    data::events::{Delivery, KeptEvent, Sink},
+    data::events::{Completion, Delivery, KeptEvent, Sink},
     services::buffers::Reader,
 };
 
@@ -23,6 +24,7 @@ const PLACE_BYTES: usize = 128;
 pub(super) struct Subscriber {
     reader: Arc<Reader>,
     to: ReplyTo,
+    client: Uuid,
     gateway: Arc<Gateway>,
     /// Set only for the directory, whose events name structures that the user may not know of.
     principal: Option<Principal>,
@@ -38,7 +40,7 @@ impl Subscriber {
         gateway: Arc<Gateway>,
         reader: Arc<Reader>,
         to: ReplyTo,
-        principal: &Principal,
+        client: &LoggedIn,
         wanted: &mut Subscription,
     ) -> Self {
         let catalog = Structure::catalog_behind(&wanted.source.name).filter(|_| wanted.source.kind == Kind::Map);
@@ -47,8 +49,8 @@ impl Subscriber {
             wanted.source = Structure { kind: Kind::Catalog, name: name.into() };
         }
         let Subscription { values, purpose, .. } = *wanted;
-        let principal = (wanted.source.name == Structure::DIRECTORY).then(|| principal.clone());
-        Self { reader, to, gateway, principal, values, purpose, only_as_primary }
+        let principal = (wanted.source.name == Structure::DIRECTORY).then(|| client.principal.clone());
+        Self { reader, to, client: client.credentials.client, gateway, principal, values, purpose, only_as_primary }
     }
 
     /// Empties a near cache now, and again whenever a partition gets a new primary. The old one may
@@ -141,6 +143,12 @@ impl Sink for Subscriber {
             Purpose::Stream => self.push(|out| self.to.push_gap(out)),
             Purpose::NearCache => self.push(|out| self.to.push_flush(out, self.gateway.cluster.me())),
             Purpose::Listener => {}
+        }
+    }
+
+    fn completion(&self, Completion { client, id, partitions, .. }: &Completion) {
+        if *client == self.client && self.to.is_cache_listener() {
+            self.push(|out| partitions.iter().for_each(|&partition| self.to.push_completion(out, partition, *id)));
         }
     }
 

@@ -188,7 +188,7 @@ impl Member {
         let engine = config.sql.map(|engine| engine.0);
         let own = Caller { origin: origin.clone(), admit: Arc::new(Ok) };
         let sql = Sql::new(wire!(SqlParts { engine, host, cluster, router, services, queries, survey, work, own }));
-        let peer_calls = wire!(PeerCalls { host, queries, survey, clients, workers, transactions, sql });
+        let peer_calls = wire!(PeerCalls { host, events, queries, survey, clients, workers, transactions, sql });
         host.spawn(wire!(KeyLockReaper { host, cluster, partitions, router, clients }).run());
         host.spawn(wire!(LoadReporter { host, cluster, partitions, events, clients, traffic }).run());
 

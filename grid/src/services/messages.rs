@@ -7,7 +7,10 @@ use filbert_query::Partial;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::link::{Call, Lane};
+use crate::{
+    data::events::Completion,
+    link::{Call, Lane},
+};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum PeerCall<'a> {
@@ -23,6 +26,8 @@ pub(crate) enum PeerCall<'a> {
     AwaitedBy(TransactionId),
     /// A part of a SQL statement, which only the engines read.
     Fragment(Data),
+    /// Has a primary send this behind its partitions' events.
+    Complete(Completion),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +38,8 @@ pub(crate) enum PeerAnswer {
     Outcome(Outcome),
     Awaited(Option<TransactionId>),
     Fragment(Data),
+    /// Whether the caller was following the structure's events. If not, its listeners may have been left out.
+    Followed(bool),
 }
 
 impl Call for PeerCall<'_> {

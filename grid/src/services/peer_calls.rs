@@ -16,7 +16,7 @@ use super::{
     workers::Workers,
 };
 use crate::{
-    data::router::forward::answer,
+    data::{events::Events, router::forward::answer},
     link::{Caller, Inbound},
 };
 
@@ -25,6 +25,7 @@ pub(crate) const DRAIN_WITHIN: Duration = Duration::from_secs(2);
 
 pub(crate) struct PeerCalls {
     pub(crate) host: Host,
+    pub(crate) events: Arc<Events>,
     pub(crate) queries: Arc<Queries>,
     pub(crate) survey: Arc<Survey>,
     pub(crate) clients: Clients,
@@ -37,6 +38,7 @@ impl PeerCalls {
     /// Serves a link until it breaks, which also ends the searches that came by it.
     pub(crate) async fn serve(&self, link: Inbound) -> io::Result<()> {
         let (scope, _stops_tasks) = self.host.scope();
+        let member = link.from;
         link.serve(|call, caller: Caller<PeerCall<'static>>| match call {
             PeerCall::Search(run, partitions, portion) => {
                 let queries = self.queries.clone();
@@ -67,6 +69,11 @@ impl PeerCalls {
             PeerCall::Fragment(fragment) => {
                 let sql = self.sql.clone();
                 scope.spawn(async move { answer(caller, sql.run_fragment(fragment).await.map(PeerAnswer::Fragment)) });
+            }
+            PeerCall::Complete(completion) => {
+                let is_followed = self.events.is_followed_by(member, &completion.cache);
+                self.events.complete(completion);
+                answer(caller, Ok(PeerAnswer::Followed(is_followed)));
             }
             PeerCall::RollCall(clients) => {
                 answer(caller, Ok(PeerAnswer::Connected(self.clients.connected_among(clients))))

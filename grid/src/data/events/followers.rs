@@ -52,6 +52,10 @@ impl Followers {
         self.0.keys().cloned().collect()
     }
 
+    pub(super) fn includes(&self, member: MemberId, source: &Structure) -> bool {
+        self.0.get(source).and_then(|followers| followers.get(&member)).is_some_and(|it| !it.pusher.is_closed())
+    }
+
     pub(super) fn subscribers(&self) -> impl Iterator<Item = (&Structure, u64)> {
         self.0.iter().map(|(source, all)| (source, all.values().map(|it| u64::from(it.subscribers)).sum()))
     }

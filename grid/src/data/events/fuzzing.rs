@@ -1,6 +1,6 @@
 use filbert_protocol::{Kind, Structure};
 
-use super::{Follow, GapDetector, Notice};
+use super::{Follow, GapDetector, News, Notice};
 use crate::{
     fuzzing::{decode, decode_each, push_to_client},
     link::Call,
@@ -19,7 +19,8 @@ pub(crate) fn marks(bytes: &[u8]) {
 
 pub(crate) fn notices(bytes: &[u8]) {
     let mut gaps = GapDetector::default();
-    for Notice { source, mark, event, .. } in decode_each(bytes) {
+    for Notice { source, news, .. } in decode_each(bytes) {
+        let News::Event(mark, event) = news else { continue };
         gaps.on_event(event.partition, mark);
         push_to_client(&source, &event);
     }

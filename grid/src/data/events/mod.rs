@@ -9,6 +9,7 @@
 //! A stock client adds each listener at every member, for that member's own events. Where it has not, as at a member
 //! that is new or that it cannot reach, another member [stands in](followers).
 
+mod completion;
 mod delivery;
 mod followers;
 #[cfg(feature = "fuzzing")]
@@ -25,6 +26,7 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use completion::Completion;
 pub(crate) use delivery::{Delivery, KeptEvent};
 use filbert_core::{
     replica::{EventOrigin, Watermark},
@@ -61,6 +63,9 @@ pub(crate) trait Sink: Send + Sync {
     fn untested(&self) {
         self.gap();
     }
+
+    /// Only a JCache listener has a use for this.
+    fn completion(&self, _: &Completion) {}
 }
 
 /// How far this member's primaries have published events.
@@ -85,14 +90,19 @@ impl Call for Follow {
     type Answer = Vec<(PartitionId, Vec<Watermark>)>;
 }
 
-/// An event on its way to another member.
+/// What is on its way to another member's subscribers.
 #[derive(Serialize, Deserialize)]
 struct Notice {
     source: Structure,
-    mark: Watermark,
-    event: Event,
+    news: News,
     /// The listeners for which the receiver is to stand in.
     listeners: Vec<ListenerId>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum News {
+    Event(Watermark, Event),
+    Completion(Completion),
 }
 
 #[derive(Default)]
@@ -183,8 +193,8 @@ impl Events {
         let audiences = self.audiences.read();
         let followers = self.followers.read();
         for NumberedEvent { source, number, change } in events {
-            let mark = Watermark { origin, count: number };
-            let mut notice = Notice { source, mark, event: Event { partition, member, change }, listeners: Vec::new() };
+            let news = News::Event(Watermark { origin, count: number }, Event { partition, member, change });
+            let mut notice = Notice { source, news, listeners: Vec::new() };
             followers.push(&mut notice);
             deliver(&audiences, &notice, true);
         }
@@ -400,21 +410,28 @@ impl Events {
     }
 }
 
-/// Gives an event to this member's subscribers. It is `local` if this member's own primary made it.
-fn deliver(audiences: &Audiences, Notice { source, mark, event, listeners }: &Notice, local: bool) {
-    if *source == RESTORE {
+/// Gives news to this member's subscribers. It is `local` if this member's own primary made it.
+fn deliver(audiences: &Audiences, Notice { source, news, listeners }: &Notice, local: bool) {
+    if let (true, News::Event(_, event)) = (*source == RESTORE, news) {
         return deliver_restore(audiences, event.partition, local);
     }
     let Some(mut audience) = audiences.get(source).map(Mutex::lock) else { return };
+    let is_served_here = |it: &Subscriber| local || it.listener.is_some_and(|id| listeners.binary_search(&id).is_ok());
+    let (mark, event) = match news {
+        News::Event(mark, event) => (*mark, event),
+        News::Completion(completion) => {
+            let due = audience.subscribers.values().filter(|it| !it.wants.local_only || is_served_here(it));
+            return due.for_each(|it| it.sink.completion(completion));
+        }
+    };
     let is_followed = audience.cluster_wide().next().is_some();
-    let arrival = if is_followed { audience.gaps.on_event(event.partition, *mark) } else { Default::default() };
+    let arrival = if is_followed { audience.gaps.on_event(event.partition, mark) } else { Default::default() };
     if arrival.after_gap {
         audience.cluster_wide().for_each(Sink::gap);
     }
     let delivery = Delivery::of(event);
-    for Subscriber { wants, listener, sink } in audience.subscribers.values() {
-        let is_stood_in_for = || listener.is_some_and(|id| listeners.binary_search(&id).is_ok());
-        let is_due = if wants.local_only { local || is_stood_in_for() } else { arrival.is_new };
+    for subscriber @ Subscriber { wants, sink, .. } in audience.subscribers.values() {
+        let is_due = if wants.local_only { is_served_here(subscriber) } else { arrival.is_new };
         if is_due && wants.admits(&event.change) {
             sink.event(&delivery);
         }

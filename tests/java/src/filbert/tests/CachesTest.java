@@ -147,7 +147,19 @@ class CachesTest {
 
     @Test
     void aSynchronousListenerHasHeardWhenTheCallReturns() {
-        Cache<Integer, String> cache = create("heard", EternalExpiryPolicy.factoryOf());
+        assertHeardOnReturn(create("heard", EternalExpiryPolicy.factoryOf()));
+    }
+
+    @Test
+    @SuppressWarnings("deprecation") // Its successor is in another package in each version of the client.
+    void aSynchronousListenerHasHeardThroughOneConnectionToo() {
+        create("relayed", EternalExpiryPolicy.factoryOf());
+        HazelcastInstance client = cluster.caller(config -> config.getNetworkConfig().setSmartRouting(false));
+        assertHeardOnReturn(managerOf(client).getCache("relayed"));
+    }
+
+    /** The values are large, so that an event takes longer on its way than a reply. */
+    private static void assertHeardOnReturn(Cache<Integer, String> cache) {
         listenTo(cache, true);
         for (int key = 0; key < 20; key++) {
             EVENTS.clear();
@@ -159,11 +171,18 @@ class CachesTest {
             assertTrue(cache.remove(key));
             assertEquals(List.of("created a", "updated a to b", "removed b"), EVENTS);
         }
-        EVENTS.clear();
-        cache.putAll(numbered(30, key -> "v"));
-        assertEquals(30, EVENTS.size());
-        cache.removeAll();
-        assertEquals(60, EVENTS.size());
+        Map<Integer, String> entries = numbered(12, key -> "v".repeat(300_000));
+        for (int round = 0; round < 10; round++) {
+            EVENTS.clear();
+            cache.putAll(entries);
+            assertEquals(12, EVENTS.size());
+            if (round % 2 == 0) {
+                cache.removeAll();
+            } else {
+                cache.removeAll(entries.keySet());
+            }
+            assertEquals(24, EVENTS.size());
+        }
     }
 
     @Test
