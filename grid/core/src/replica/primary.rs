@@ -276,7 +276,16 @@ impl Primary {
         self.log.forget_through(needed_after);
         self.committed_bytes = if needed_after < self.committed { self.log.bytes_through(self.committed) } else { 0 };
         if self.is_stopped && self.committed == last {
+            self.tell_published(out);
             out.push(Output::AmendmentWanted);
+        }
+    }
+
+    /// No next write tells the followers this, and the one that takes over would publish the last events again.
+    fn tell_published(&mut self, out: &mut Vec<Output>) {
+        if std::mem::replace(&mut self.told_published, self.committed) < self.committed {
+            let published = Message::Published(Position { epoch: self.epoch, sequence: self.committed });
+            out.extend(self.followers.iter().map(|it| Output::Send(it.seat.session.member, published.clone())));
         }
     }
 
@@ -387,9 +396,8 @@ impl Primary {
             self.dismiss_waiters(&self.handing_over(), out);
         }
         self.exports.expire(conditions.now);
-        if conditions.has_subscribers && std::mem::replace(&mut self.told_published, self.committed) < self.committed {
-            let published = Message::Published(Position { epoch: self.epoch, sequence: self.committed });
-            out.extend(self.followers.iter().map(|it| Output::Send(it.seat.session.member, published.clone())));
+        if conditions.has_subscribers {
+            self.tell_published(out);
         }
         // Only locks and leases expire here. Entries are left to the sweep, so that a wave of them takes one thread.
         let effects = contents.structures.lapsed(conditions.now);

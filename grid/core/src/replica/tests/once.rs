@@ -56,6 +56,16 @@ fn a_repeat_gets_the_first_reply_from_the_next_primary_which_also_publishes_the_
 }
 
 #[test]
+fn a_successor_publishes_nothing_again_though_the_old_primary_keeps_no_copy() {
+    let mut story = Story::new(&table(1, 0, &[1], &[]));
+    story.answer_to(0, put("last"), None).unwrap().unwrap();
+    story.learn(&[0], &Assignment { successor: Some(seat(1).session), ..table(1, 0, &[1], &[]) });
+    story.deliver();
+    story.learn(&[0, 1], &table(2, 1, &[], &[]));
+    assert_eq!(story.events, [Change::Added { key: "k".into(), value: "last".into() }]);
+}
+
+#[test]
 fn replies_move_with_a_whole_copy() {
     let mut story = Story::new(&table(1, 0, &[], &[]));
     assert_eq!(story.answer_to(0, add(), Some(ticket(0, 1))), counted(1));
