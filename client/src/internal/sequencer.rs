@@ -100,9 +100,16 @@ pub struct Turn<S: Deref<Target = Sequencer>> {
     is_in_doubt: bool,
 }
 
-/// Also counts the time for which the machine was suspended.
+/// Counts the runtime's time, and adds the time for which the machine was suspended.
+///
+/// A suspension moves the wall clock and not the monotonic one. Real time counts only by that difference, so a runtime
+/// whose time is simulated does not see how slowly it runs.
 #[derive(Clone, Copy)]
-struct Stopwatch(Instant, SystemTime);
+struct Stopwatch {
+    runtime: Instant,
+    monotonic: std::time::Instant,
+    wall: SystemTime,
+}
 
 impl Sequencer {
     /// Nobody else may have this id, or be able to guess it.
@@ -372,11 +379,13 @@ impl Fingerprint {
 
 impl Stopwatch {
     fn start() -> Self {
-        Self(Instant::now(), SystemTime::now())
+        Self { runtime: Instant::now(), monotonic: std::time::Instant::now(), wall: SystemTime::now() }
     }
 
     fn elapsed(self) -> Duration {
-        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+        // The wall clock is read last at the start and first here, so a pause between two readings is no suspension.
+        let suspended = self.wall.elapsed().unwrap_or_default().saturating_sub(self.monotonic.elapsed());
+        self.runtime.elapsed() + suspended
     }
 }
 

@@ -56,3 +56,15 @@ async fn a_barrier_holds_up_every_structure() {
     drop(barrier);
     assert!(ticket.await.is_ok() && began.elapsed().is_zero());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stopwatch_counts_a_suspension_but_not_how_slowly_simulated_time_runs() {
+    let watch = Stopwatch::start();
+    std::thread::sleep(Duration::from_millis(50));
+    assert!(watch.elapsed() < Duration::from_millis(50));
+
+    sleep(REPEAT_FOR).await;
+    assert!(watch.elapsed() >= REPEAT_FOR);
+    let suspended = Stopwatch { wall: watch.wall - REPEAT_FOR * 10, ..watch };
+    assert!(suspended.elapsed() > REPEAT_FOR * 10);
+}
