@@ -39,6 +39,12 @@ fn indexed(index: &str) -> rusqlite::Result<BTreeMap<String, Value>> {
     Connection::open(index)?.prepare("SELECT id, record FROM records")?.query_map([], row)?.collect()
 }
 
+/// The cursor that the indexer has saved, once it has one.
+fn cursor(index: &str) -> Option<String> {
+    let saved = "SELECT cursor FROM place WHERE cursor != ''";
+    Connection::open(index).ok()?.query_row(saved, [], |row| row.get(0)).ok()
+}
+
 #[test]
 fn an_indexer_that_is_killed_at_random_with_its_keeper_ends_equal_to_the_catalog() {
     let (lab, port) = (lab(), Port::reserve());
@@ -62,8 +68,14 @@ fn an_indexer_that_is_killed_at_random_with_its_keeper_ends_equal_to_the_catalog
     let kill = |keeper: &mut Member| {
         let mut rng = fastrand::Rng::with_seed(seed);
         for turn in 0..20 {
+            let before = cursor(&index);
             let _indexer = Indexer::start(&port.address(), &index);
-            sleep(Duration::from_millis(rng.u64(100..1200)));
+            // Every other turn strikes an indexer that is at work. The rest may find it, or its keeper, starting.
+            if turn % 2 == 1 {
+                wait_until("the indexer to go on", || cursor(&index), |now| now.is_some() && *now != before);
+            }
+            sleep(Duration::from_millis(rng.u64(..800)));
+            // The keeper serves HTTP from its first restart on.
             if turn == 0 || rng.bool() {
                 keeper.kill();
                 keeper.start();
@@ -77,10 +89,10 @@ fn an_indexer_that_is_killed_at_random_with_its_keeper_ends_equal_to_the_catalog
         writer.join().unwrap().unwrap();
         killed.unwrap();
     });
-    assert!(!indexed(&index).unwrap().is_empty(), "it never got to index anything");
 
     let _indexer = Indexer::start(&port.address(), &index);
     let catalog: BTreeMap<_, _> = with_client(&other, async |client| client.catalog("c").iter().try_collect().await);
+    assert!(!catalog.is_empty(), "nothing was written");
     wait_until("the index to be equal", || indexed(&index).is_ok_and(|index| index == catalog), |&is_equal| is_equal);
     let restarts: u32 =
         Connection::open(&index).unwrap().query_row("SELECT restarts FROM place", [], |row| row.get(0)).unwrap();
