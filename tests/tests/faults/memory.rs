@@ -93,17 +93,18 @@ fn a_member_with_a_lower_limit_has_its_backups_evicted_too() {
 fn an_import_that_fails_halfway_says_so_and_can_be_repeated_in_bounded_memory() {
     let lab = lab();
     let member = ready(&lab, &["--set", "memory.max=20MB"]);
-    let rows: String = (0..30_000).map(|id| format!("{id},{}\n", "x".repeat(5000))).collect();
+    // No larger than it must be, since the tests' binary reads CSV fifteen times slower than a release.
+    let rows: String = (0..6000).map(|id| format!("{id},{}\n", "x".repeat(5000))).collect();
     let file = lab.file("large.csv", format!("key,value\n{rows}"));
     member
         .run(&["map", "import", "m", &file])
-        .fails_with("of 30,000 records and perhaps more, and it is safe to import again");
+        .fails_with("of 6,000 records and perhaps more, and it is safe to import again");
     member.run(&["config", "set", "memory.max", "1GB"]).success();
     let (import, mut peak) = (member.spawn(&["map", "import", "m", &file]), 0);
     filbert_tests::process::wait_for("the import", || {
-        peak = import.peak_memory().unwrap_or(peak);
+        peak = peak.max(import.peak_without_code());
         if import.printed().is_empty() { Err(import.log()) } else { Ok(()) }
     });
-    assert!(peak < 75_000_000, "it took {peak} bytes for a file of 150 MB");
-    assert_eq!(member.run(&["map", "size", "m"]).success(), "30000\n");
+    assert!(peak < 15_000_000, "it took {peak} bytes for a file of 30 MB");
+    assert_eq!(member.run(&["map", "size", "m"]).success(), "6000\n");
 }
