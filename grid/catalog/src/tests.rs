@@ -281,6 +281,25 @@ async fn a_history_that_one_keeper_heard_in_an_earlier_round_reaches_the_others(
     }
 }
 
+#[tokio::test]
+async fn the_owners_hear_of_a_store_that_an_earlier_round_has_made_whole() {
+    let network = Network::default();
+    let mut ada = network.start(ADA, None, None).await;
+    let mut bea = network.start(BEA, None, None).await;
+    let mut cal = network.start(CAL, None, None).await;
+    ada.begin_round(2, &[ADA, BEA, CAL]);
+    bea.begin_round(2, &[ADA, BEA, CAL]);
+    bea.until(has_compared).await;
+    assert!(!bea.keeper.is_whole());
+    // A task of Bea's old round had queued this commit before it was stopped.
+    bea.keeper.ledger.become_whole().await.unwrap();
+
+    cal.begin_round(2, &[ADA, BEA, CAL]);
+    for member in [ada, bea, cal].iter() {
+        member.until(Keeper::has_settled).await;
+    }
+}
+
 /// Ada and Bea both have a record. Ada is stopped, its id is damaged in her file, and she starts again, cut off.
 async fn with_a_damaged_id(network: &Network, directory: &Path) -> [Member; 2] {
     let first_run = directory.join("first");

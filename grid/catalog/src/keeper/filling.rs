@@ -205,15 +205,14 @@ impl Keeper {
         let has_all = has_whole || status.is_healed && reach.has_everyone();
         // Where there are other groups, a wave decides.
         if has_all && may_become_whole && reach.topology.pairs.is_empty() {
-            self.become_whole(round).await;
+            self.become_whole().await;
         }
     }
 
-    pub(super) async fn become_whole(&self, round: &Round) {
+    pub(super) async fn become_whole(&self) {
         if let Err(error) = self.ledger.become_whole().await {
             tracing::warn!(catalog = %self.name, %error, "cannot note that the catalog is whole");
         }
-        round.merges.values().for_each(|merge| merge.has_work.notify_one());
     }
 
     /// Call this once every keeper has merged, and none is absent.

@@ -133,7 +133,7 @@ impl Keeper {
                     None => false,
                 };
             if has_all && round.reach() == reach {
-                self.become_whole(round).await;
+                self.become_whole().await;
             }
             return false;
         }

@@ -162,13 +162,17 @@ impl Merge {
     async fn until_comparison_is_needed(
         &self,
         subscription: SubscriptionId,
-        mut is_whole: bool,
+        was_whole: bool,
     ) -> Result<(), Interrupted> {
-        while !self.progress().get().must_compare_again {
-            if !is_whole && self.keeper.is_whole() {
-                is_whole = true;
-                ask!(self, Ask::Compared { subscription, is_whole }, Answer::Done => ());
+        let is_needed = || self.progress().get().must_compare_again;
+        if !was_whole {
+            // This watches the store itself, since the commit that makes it whole may be an earlier round's.
+            self.keeper.context.changed.until(|| is_needed() || self.keeper.is_whole()).await;
+            if !is_needed() {
+                ask!(self, Ask::Compared { subscription, is_whole: true }, Answer::Done => ());
             }
+        }
+        while !is_needed() {
             self.progress().has_work.notified().await;
         }
         Ok(())
