@@ -190,6 +190,23 @@ fn a_full_disk_refuses_writes_serves_reads_and_loses_nothing() -> Result<()> {
 }
 
 #[test]
+fn a_member_waits_to_leave_until_a_failing_disk_has_room() -> Result<()> {
+    let (mut world, kept) = (world(5, 2, &[("persistence", "sync")])?, entries(0..1000, "a"));
+    // These writes overrun the reserve, so the member gives up its copies, and the other has the only ones.
+    world.fail_disk(0, DiskFault::NoRoom);
+    put(&mut world, 1, &kept)?;
+    status(&mut world, 1, "it leads every partition", |it| it.members.iter().any(|it| it.primaries == 271))?;
+
+    world.ask_to_leave(1);
+    world.run_for(seconds(60))?;
+    assert!(world.running().contains(&1), "it has left with the only copies");
+    world.heal();
+    world.until_left(1)?;
+    assert_holds(&mut world, 0, &kept);
+    Ok(())
+}
+
+#[test]
 fn the_journal_stays_in_proportion_to_what_is_live() -> Result<()> {
     let mut world = world(6, 1, &[("persistence", "async")])?;
     for round in 0..12 {

@@ -67,5 +67,4 @@ stories! {
     a_map_is_not_called_full_while_a_lender_is_out_of_reach: 1;
     a_recovered_copy_does_not_publish_old_events_after_the_gap: 1;
     a_recovery_is_a_gap_for_every_subscriber: 1;
-    a_member_waits_to_leave_until_a_failing_disk_has_room: 1;
 }
