@@ -55,7 +55,7 @@ pub(crate) struct Progress {
 pub(crate) struct SharedProgress {
     progress: Mutex<Progress>,
     changed: Arc<Signal>,
-    /// Wakes the merge's own task, when it has to compare again.
+    /// Wakes the merge's own task, when it has to compare again or to say that the keeper is whole.
     pub(crate) has_work: Notify,
 }
 

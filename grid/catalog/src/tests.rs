@@ -10,7 +10,7 @@ use std::{
 use filbert_core::reconcile::Key;
 use filbert_io::{DataDir, Directory, Host, Seams};
 use filbert_protocol::{Data, ErrorKind, MemberId, Name, PartitionId, Result};
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{
     sync::{oneshot, watch},
@@ -291,13 +291,48 @@ async fn the_owners_hear_of_a_store_that_an_earlier_round_has_made_whole() {
     bea.begin_round(2, &[ADA, BEA, CAL]);
     bea.until(has_compared).await;
     assert!(!bea.keeper.is_whole());
-    // A task of Bea's old round had queued this commit before it was stopped.
-    bea.keeper.ledger.become_whole().await.unwrap();
+    // A task of Bea's old round begins this, and is stopped while it waits.
+    assert!(bea.keeper.become_whole().now_or_never().is_none());
 
     cal.begin_round(2, &[ADA, BEA, CAL]);
     for member in [ada, bea, cal].iter() {
         member.until(Keeper::has_settled).await;
     }
+}
+
+#[tokio::test]
+async fn a_want_that_an_old_round_notes_late_is_still_asked_for() {
+    let network = Network::default();
+    let store = SlowStore::default();
+    let mut ada = network.start(ADA, None, None).await;
+    let mut bea = network.start(BEA, None, Some(UserStore::new(store.clone()))).await;
+    let mut cal = network.start(CAL, None, None).await;
+    merge(1, &mut [&mut ada, &mut bea]).await;
+    cal.put("x").await;
+    ada.begin_round(2, &[ADA, BEA, CAL]);
+    bea.begin_round(2, &[ADA, BEA, CAL]);
+    bea.until(has_compared).await;
+
+    // Bea hears that she lacks Cal's record, and saves that news behind a slow commit.
+    let (reached, is_committing) = oneshot::channel();
+    let (open_gate, opened) = mpsc::channel();
+    *store.gate.lock() = Some(Gate { reached, opened });
+    let keeper = bea.keeper.clone();
+    let slow = Writes::put(&keeper.context, vec![("slow".into(), Some("record".into()))]).unwrap();
+    tokio::spawn(async move { keeper.write(slow).await });
+    is_committing.await.unwrap();
+    cal.begin_round(2, &[ADA, BEA, CAL]);
+    cal.until(has_compared).await;
+    sleep(Duration::from_millis(100)).await;
+
+    // The task that waits for the commit has not seen yet that it is to stop.
+    let _old_round = bea.round_guard.take();
+    [&mut ada, &mut bea, &mut cal].into_iter().for_each(|member| member.begin_round(3, &[ADA, BEA, CAL]));
+    cal.until(has_compared).await;
+    drop(open_gate);
+
+    bea.until(Keeper::has_settled).await;
+    assert!(bea.stored("x").await.is_some());
 }
 
 /// Ada and Bea both have a record. Ada is stopped, its id is damaged in her file, and she starts again, cut off.

@@ -195,7 +195,8 @@ fn a_member_waits_to_leave_until_a_failing_disk_has_room() -> Result<()> {
     // These writes overrun the reserve, so the member gives up its copies, and the other has the only ones.
     world.fail_disk(0, DiskFault::NoRoom);
     put(&mut world, 1, &kept)?;
-    status(&mut world, 1, "it leads every partition", |it| it.members.iter().any(|it| it.primaries == 271))?;
+    let leads_all = |it: &Status| it.members.iter().any(|member| member.id == it.member && member.primaries == 271);
+    status(&mut world, 1, "it leads every partition", leads_all)?;
 
     world.ask_to_leave(1);
     world.run_for(seconds(60))?;

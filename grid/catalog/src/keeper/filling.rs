@@ -180,7 +180,7 @@ impl Keeper {
 
     /// Draws the conclusions from what the owners have said of the merge: that this keeper has caught up, that all
     /// have settled, or that the store is now whole.
-    pub(crate) async fn note_progress(&self, round: &Round) {
+    pub(crate) async fn note_progress(self: &Arc<Self>, round: &Round) {
         let is_filling = self.ledger.fill() != Some(Fill::Whole);
         if round.has_settled.load(SeqCst) && !is_filling {
             return;
@@ -209,8 +209,15 @@ impl Keeper {
         }
     }
 
-    pub(super) async fn become_whole(&self) {
-        if let Err(error) = self.ledger.become_whole().await {
+    /// The caller's round may end while the commit waits. It is then the next round's owners who must hear of it.
+    pub(crate) async fn become_whole(self: &Arc<Self>) {
+        let keeper = self.clone();
+        let become_whole = self.run_to_completion(async move {
+            let result = keeper.ledger.become_whole().await;
+            keeper.round().iter().flat_map(|round| round.merges.values()).for_each(|merge| merge.has_work.notify_one());
+            result
+        });
+        if let Err(error) = become_whole.await {
             tracing::warn!(catalog = %self.name, %error, "cannot note that the catalog is whole");
         }
     }

@@ -241,7 +241,7 @@ impl Keeper {
         self.round.read().clone()
     }
 
-    fn is_in(&self, round: &Arc<Round>) -> bool {
+    pub(crate) fn is_in(&self, round: &Arc<Round>) -> bool {
         self.round().is_some_and(|current| Arc::ptr_eq(&current, round))
     }
 

@@ -122,7 +122,7 @@ impl Keeper {
     }
 
     /// Makes the store whole, and gives up on versions that nobody has. Returns `false` if it must be tried again.
-    async fn conclude_by_wave(&self, round: &Round) -> bool {
+    async fn conclude_by_wave(self: &Arc<Self>, round: &Round) -> bool {
         let reach = round.reach();
         if self.ledger.fill() != Some(Fill::Whole) {
             let has_all = self.completing.is_idle()

@@ -162,17 +162,13 @@ impl Merge {
     async fn until_comparison_is_needed(
         &self,
         subscription: SubscriptionId,
-        was_whole: bool,
+        mut is_whole: bool,
     ) -> Result<(), Interrupted> {
-        let is_needed = || self.progress().get().must_compare_again;
-        if !was_whole {
-            // This watches the store itself, since the commit that makes it whole may be an earlier round's.
-            self.keeper.context.changed.until(|| is_needed() || self.keeper.is_whole()).await;
-            if !is_needed() {
-                ask!(self, Ask::Compared { subscription, is_whole: true }, Answer::Done => ());
+        while !self.progress().get().must_compare_again {
+            if !is_whole && self.keeper.is_whole() {
+                is_whole = true;
+                ask!(self, Ask::Compared { subscription, is_whole }, Answer::Done => ());
             }
-        }
-        while !is_needed() {
             self.progress().has_work.notified().await;
         }
         Ok(())
@@ -270,7 +266,12 @@ impl Merge {
         let saved = self.keeper.save_news(&self.round, changes).await?.ok_or(Interrupted)?;
         let mut lacking = saved.lacking;
         self.round.has_lacked.fetch_or(!lacking.is_empty() || saved.deletes_learnt > 0, SeqCst);
-        lacking.retain(|listing| self.keeper.wants.lock().note(listing));
+        // If the round has ended meanwhile, the next one would take these for asked, and never ask for them.
+        let mut wants = self.keeper.wants.lock();
+        if !self.keeper.is_in(&self.round) {
+            return Err(Interrupted);
+        }
+        lacking.retain(|listing| wants.note(listing));
         Ok(lacking)
     }
 
