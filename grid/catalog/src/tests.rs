@@ -181,6 +181,16 @@ struct Gate {
     opened: mpsc::Receiver<()>,
 }
 
+impl SlowStore {
+    /// The receiver hears when the commit begins, and the commit goes on once the sender is dropped.
+    fn hold_next_commit(&self) -> (oneshot::Receiver<()>, mpsc::Sender<()>) {
+        let (reached, is_committing) = oneshot::channel();
+        let (open_gate, opened) = mpsc::channel();
+        *self.gate.lock() = Some(Gate { reached, opened });
+        (is_committing, open_gate)
+    }
+}
+
 impl LocalStore for SlowStore {
     fn record(&self, id: &str) -> store::Result<Option<Row>> {
         self.store.record(id)
@@ -219,9 +229,7 @@ async fn a_comparison_waits_for_the_news_that_its_owner_is_still_saving() {
 
     // While Cal is away, Bea writes, and Ada's store is slow to commit that.
     merge(2, &mut [&mut ada, &mut bea]).await;
-    let (reached, is_committing) = oneshot::channel();
-    let (open_gate, opened) = mpsc::channel();
-    *store.gate.lock() = Some(Gate { reached, opened });
+    let (is_committing, open_gate) = store.hold_next_commit();
     bea.put("x").await;
     is_committing.await.unwrap();
 
@@ -314,9 +322,7 @@ async fn a_want_that_an_old_round_notes_late_is_still_asked_for() {
     bea.until(has_compared).await;
 
     // Bea hears that she lacks Cal's record, and saves that news behind a slow commit.
-    let (reached, is_committing) = oneshot::channel();
-    let (open_gate, opened) = mpsc::channel();
-    *store.gate.lock() = Some(Gate { reached, opened });
+    let (is_committing, open_gate) = store.hold_next_commit();
     let keeper = bea.keeper.clone();
     let slow = Writes::put(&keeper.context, vec![("slow".into(), Some("record".into()))]).unwrap();
     tokio::spawn(async move { keeper.write(slow).await });
