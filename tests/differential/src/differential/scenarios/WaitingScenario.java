@@ -52,8 +52,8 @@ final class WaitingScenario extends Scenario<IMap<String, String>> {
     private static String destroyedWhileWaiting(IMap<String, String> map) {
         map.lock("held");
         CompletionStage<String> put = CompletableFuture.supplyAsync(() -> map.putAsync("held", "late")).join();
-        // This follows the put to the key's partition.
-        map.isLocked("held");
+        // Writes to a key keep their order, so the put is waiting once this returns. A read could overtake it.
+        map.lock("held");
         map.destroy();
         return put.handle((old, error) -> error == null ? "done" : error.getClass().getSimpleName())
                 .toCompletableFuture().join();
