@@ -27,8 +27,12 @@ public final class Caller {
 
     /** Leaves a call that never returned behind, with its thread. */
     void abandonCall() {
-        thread.shutdownNow();
+        stop();
         thread = Executors.newSingleThreadExecutor();
+    }
+
+    void stop() {
+        thread.shutdownNow();
     }
 
     @Override

@@ -14,14 +14,25 @@ final class Grid {
     private static final String MARKERS = "markers";
 
     private final Cluster cluster;
-    private final List<HazelcastInstance> clients;
+    private final List<HazelcastInstance> clients = new ArrayList<>();
     private final List<Caller> callers = new ArrayList<>();
     private final Semaphore markersHeard = new Semaphore(0);
     private ITopic<String> markers;
 
     Grid(Cluster cluster) {
         this.cluster = cluster;
-        clients = List.of(connect(true), connect(false));
+        connectAnew();
+    }
+
+    /** Replaces the clients and their threads. */
+    void connectAnew() {
+        callers.forEach(Caller::stop);
+        callers.clear();
+        clients.forEach(HazelcastInstance::shutdown);
+        clients.clear();
+        markers = null;
+
+        clients.addAll(List.of(connect(true), connect(false)));
         for (String thread : List.of("1", "2")) {
             callers.add(new Caller("routing/" + thread, clients.get(0)));
             callers.add(new Caller("single/" + thread, clients.get(1)));

@@ -22,6 +22,9 @@ final class Player<T extends DistributedObject> {
         this.name = name;
         this.grid = grid;
         this.scenario = scenario;
+        if (scenario.needsNewClients()) {
+            grid.connectAnew();
+        }
     }
 
     void start(long seed) {

@@ -114,6 +114,11 @@ public abstract class Scenario<T extends DistributedObject> {
         recorder.note(text);
     }
 
+    /** Whether each episode must have clients that no other has used. */
+    protected boolean needsNewClients() {
+        return false;
+    }
+
     /** Removes what the episode has left in the cluster. */
     protected void cleanUp(HazelcastInstance client) {
         registrations.forEach(Registration::remove);

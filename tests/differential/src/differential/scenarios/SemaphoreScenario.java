@@ -26,6 +26,15 @@ final class SemaphoreScenario extends CpScenario<ISemaphore> {
         reads(10, ISemaphore::availablePermits);
     }
 
+    /**
+     * A client counts even a refused release, and may then think that it holds nothing. If its session is older than
+     * one lease by then, it opens another and can no longer release what it holds. Filbert's lease is the shorter.
+     */
+    @Override
+    protected boolean needsNewClients() {
+        return true;
+    }
+
     private int permits() {
         int usual = dice.pick(0, 1, 1, 1, 1, 2, 2, 3);
         // After a huge number, little else in an episode matters.
