@@ -53,12 +53,12 @@ describe(`the console in ${process.env.BROWSER}`, () => {
   after(() => Promise.all([browser?.close(), members.end()]));
 
   test("shows the members, the partitions and their load over time", async () => {
-    const flags = ["--rate", "2000", "--keys", "5000", "--distribution", "zipfian", "--duration", "5m"];
+    const flags = ["--rate", "200", "--keys", "5000", "--distribution", "zipfian", "--duration", "5m"];
     const load = members.spawn("--connect", members.addresses[0], "bench", ...flags);
     await open("cluster");
     await see("#health", /^safe$/);
     await see("#margin", /^Can take 1 failure.$/);
-    await see(".legend", /cluster [12](\.\d+)?k\/s/);
+    await see(".legend", /cluster [12]\d\d(\.\d+)?\/s/);
     await see(".legend", /median within \d/);
     await see("section", /The busiest is \d+/);
     assert.equal(await page.locator("#members .pill.good").count(), 3);

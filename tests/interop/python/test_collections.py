@@ -162,9 +162,10 @@ class TestReplicatedMap:
 
     def test_time_to_live(self, client: HazelcastClient, name: str) -> None:
         rates = client.get_replicated_map(name).blocking()
+        rates.put("lasting", 2, ttl=3600)
         rates.put("a", 1, ttl=1)
-        assert rates.get("a") == 1
         eventually(lambda: rates.get("a"), None)
+        assert rates.get("lasting") == 2
 
     def test_listeners(self, client: HazelcastClient, name: str, inbox: Inbox) -> None:
         rates, high = client.get_replicated_map(name).blocking(), Inbox()

@@ -114,7 +114,7 @@ public abstract class Scenario<T extends DistributedObject> {
         recorder.note(text);
     }
 
-    /** Whether each episode must have clients that no other has used. */
+    /** Whether each episode must have new clients. The stage's client then serves only to set up. */
     protected boolean needsNewClients() {
         return false;
     }

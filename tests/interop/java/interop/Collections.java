@@ -177,9 +177,10 @@ final class Collections {
         });
         scenario("ReplicatedMap", "time to live", s -> {
             ReplicatedMap<String, Integer> rates = s.client().getReplicatedMap(s.name());
+            rates.put("lasting", 2, 3600, SECONDS);
             rates.put("a", 1, 1, SECONDS);
-            assertThat(rates.get("a")).isEqualTo(1);
             eventually(() -> rates.get("a"), null);
+            assertThat(rates.get("lasting")).isEqualTo(2);
         });
         scenario("ReplicatedMap", "listeners", s -> {
             ReplicatedMap<String, Integer> rates = s.client().getReplicatedMap(s.name());

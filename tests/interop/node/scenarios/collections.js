@@ -154,9 +154,10 @@ scenario('ReplicatedMap', 'entries', async ({ client, name }) => {
 
 scenario('ReplicatedMap', 'time to live', async ({ client, name }) => {
   const rates = await client.getReplicatedMap(name);
+  await rates.put('lasting', 2, 3600000);
   await rates.put('a', 1, 1000);
-  await gives(rates.get('a'), 1);
   await eventually(() => rates.get('a'), null);
+  await gives(rates.get('lasting'), 2);
 });
 
 scenario('ReplicatedMap', 'listeners', async ({ client, name, inbox }) => {

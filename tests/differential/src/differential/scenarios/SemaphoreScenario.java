@@ -28,7 +28,8 @@ final class SemaphoreScenario extends CpScenario<ISemaphore> {
 
     /**
      * A client counts even a refused release, and may then think that it holds nothing. If its session is older than
-     * one lease by then, it opens another and can no longer release what it holds. Filbert's lease is the shorter.
+     * one lease by then, it opens another and can no longer release what it holds. Filbert's lease of 30 s is
+     * shorter than Hazelcast's, but far longer than an episode.
      */
     @Override
     protected boolean needsNewClients() {

@@ -243,6 +243,7 @@ class WorkersTest {
         whoStarted(List.of(worker)).freeze();
         assertNull(cluster.caller().getMap("hasty").put("a", 1));
         assertContains(assertCause(OperationTimeoutException.class, sum::get).getMessage(), "worker.timeout");
+        stopBeingHasty();
         caller.getQueue("go").add(true);
         worker.thaw();
         assertEquals(2, map.executeOnKey("a", new Add<>(1)));
@@ -257,8 +258,14 @@ class WorkersTest {
         Future<Integer> sum = map.submitToKey("a", new Stall()).toCompletableFuture();
         whoStarted(workers).freeze();
         assertCause(OperationTimeoutException.class, sum::get);
+        stopBeingHasty();
         for (int expected = 1; expected <= 10; expected++) {
             assertEquals(expected, map.executeOnKey("a", new Add<>(1)));
         }
+    }
+
+    /** For the jobs that must succeed, however slowly a worker gets going. */
+    private void stopBeingHasty() {
+        cluster.command("config", "set", "structure.hasty.worker.timeout", "1h");
     }
 }
