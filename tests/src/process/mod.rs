@@ -4,6 +4,7 @@
 //! any of them kills its processes, and a test that fails prints their logs. Nothing here sleeps
 //! in hope: [`wait_for`] waits on a condition, and fails at a deadline.
 
+mod authority;
 mod child;
 mod cluster;
 mod federation;
@@ -21,6 +22,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use authority::Authority;
 pub use child::{Outcome, Process};
 pub use cluster::Cluster;
 pub use federation::{Federation, split_and_heal_tables};
@@ -28,7 +30,7 @@ pub use lab::Lab;
 pub use member::Member;
 pub use port::Port;
 pub use postgres::Postgres;
-pub use shortcuts::{PASSWORD, ready, started, with_client, with_options};
+pub use shortcuts::{PASSWORD, login, ready, started, users, with_client, with_options};
 pub use storm::{storm, storm_on_transactions};
 
 /// Only a hang should reach this, even in a debug build on a busy machine.

@@ -34,3 +34,18 @@ pub fn ready(lab: &Lab, flags: &[&str]) -> Member {
 
 /// Of every user in the tests.
 pub const PASSWORD: &str = "correct horse";
+
+/// A users file for these names and roles, all with the one [`PASSWORD`].
+pub fn users(lab: &Lab, users: &[(&str, &[&str])]) -> String {
+    let password = lab.file("password", format!("{PASSWORD}\n"));
+    let entry = |(name, roles): &(&str, &[&str])| {
+        let args = ["user", name, "--password-file", &password].into_iter();
+        lab.run(&Vec::from_iter(args.chain(roles.iter().flat_map(|role| ["--role", role])))).success()
+    };
+    users.iter().map(entry).collect()
+}
+
+/// The options of a client that logs in as one of the [`users`].
+pub fn login(user: &str) -> filbert::Options {
+    filbert::Options::new().login(user, PASSWORD)
+}

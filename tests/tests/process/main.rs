@@ -27,31 +27,15 @@ mod repair;
 mod roles;
 mod sample;
 mod serve;
-#[cfg(feature = "sql")]
-mod sql;
 mod structures;
 mod tls;
 mod verify;
 mod writers;
 
-use filbert_tests::process::{Lab, PASSWORD, raw, ready, started, with_client, with_options};
+use filbert_tests::process::{Lab, PASSWORD, login, raw, ready, started, users, with_client, with_options};
 
 fn lab() -> Lab {
     Lab::shared(env!("CARGO_BIN_EXE_filbert-node"))
-}
-
-/// The entries of these users, all with the one password.
-fn users(lab: &Lab, users: &[(&str, &[&str])]) -> String {
-    let password = lab.file("password", format!("{PASSWORD}\n"));
-    let entry = |(name, roles): &(&str, &[&str])| {
-        let args = ["user", name, "--password-file", &password].into_iter();
-        lab.run(&Vec::from_iter(args.chain(roles.iter().flat_map(|role| ["--role", role])))).success()
-    };
-    users.iter().map(entry).collect()
-}
-
-fn login(user: &str) -> filbert::Options {
-    filbert::Options::new().login(user, PASSWORD)
 }
 
 /// What `catalog export` prints for these records, given in order.

@@ -90,7 +90,6 @@ fn a_misspelt_variable_starts_nothing() {
     run(&["completions", "bash"], "FILBERT_SERVICE_HOST").success();
 }
 
-#[cfg(not(feature = "sql"))]
 #[test]
 fn a_binary_without_sql_names_the_command_that_adds_it() {
     let (lab, install) = (lab(), "cargo install --locked --path node --features sql");

@@ -1,9 +1,9 @@
 //! `filbert remote`.
 
 use filbert::RemoteStatus;
-use filbert_tests::process::{Member, PASSWORD, wait_until};
+use filbert_tests::process::{Authority, Member, PASSWORD, wait_until};
 
-use crate::{export_of, lab, ready, tls::Authority, users, words};
+use crate::{export_of, lab, ready, users, words};
 
 fn remotes(member: &Member, flags: &[&str]) -> Vec<RemoteStatus> {
     member.run(&[&["remote", "list", "--json"], flags].concat()).json()

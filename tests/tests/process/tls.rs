@@ -4,47 +4,12 @@ use std::{fs, io};
 
 use filbert::{Options, Tls};
 use filbert_io::{Dialer, Tcp, tls};
-use filbert_tests::process::{Lab, Port, wait_for, wait_until};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use filbert_tests::process::{Authority, Port, wait_for, wait_until};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{lab, login, ready, started, users, with_options};
 
 const PEER_NAME: &str = "grid.test";
-
-pub(crate) struct Authority {
-    lab: Lab,
-    issuer: CertifiedIssuer<'static, KeyPair>,
-    pub(crate) file: String,
-}
-
-impl Authority {
-    pub(crate) fn new(lab: &Lab, name: &str) -> Self {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, name);
-        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        Self { lab: lab.clone(), file: lab.file("ca.pem", issuer.pem()), issuer }
-    }
-
-    /// One file, with the certificate and its key.
-    pub(crate) fn issue(&self, common_name: &str, hosts: &[&str]) -> String {
-        let (mut params, key) = (
-            CertificateParams::new(Vec::from_iter(hosts.iter().map(|it| it.to_string()))).unwrap(),
-            KeyPair::generate().unwrap(),
-        );
-        params.distinguished_name.push(DnType::CommonName, common_name);
-        self.lab.file("identity.pem", params.signed_by(&key, &self.issuer).unwrap().pem() + &key.serialize_pem())
-    }
-
-    pub(crate) fn flags<'a>(&'a self, identity: &'a str, others: &[&'a str]) -> Vec<&'a str> {
-        [&["--tls-ca", &self.file, "--tls-cert", identity, "--tls-key", identity], others].concat()
-    }
-
-    fn tls_of(&self, identity: &str) -> Tls {
-        Tls::trusting(&self.file).certificate(identity, identity)
-    }
-}
 
 fn failure(options: Options, address: &str) -> String {
     let options = options.connect_timeout(std::time::Duration::ZERO);

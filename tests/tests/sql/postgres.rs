@@ -2,10 +2,9 @@
 
 use std::process::{Command, Stdio};
 
-use filbert_tests::process::{PASSWORD, Port};
+use filbert_tests::process::{Authority, PASSWORD, Port, ready, users, with_client};
 
-use super::add_people;
-use crate::{lab, ready, tls::Authority, users, with_client};
+use crate::{add_people, lab};
 
 /// Runs each command in one connection. Answers what it printed, or its complaint.
 fn psql(url: &str, commands: &[&str]) -> Result<String, String> {

@@ -5,11 +5,16 @@ mod queries;
 mod writes;
 
 use filbert::{Client, Result, Statement};
+use filbert_tests::process::Lab;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
 const PEOPLE: i32 = 600;
 const CITIES: [&str; 3] = ["Bergen", "Lima", "Oslo"];
+
+fn lab() -> Lab {
+    Lab::shared(std::env::var_os("FILBERT").expect("FILBERT names a binary with SQL, as tests/sql/run sets it"))
+}
 
 /// Person `n` is `n % 50` years old, and lives in city `n % 3`.
 async fn add_people(client: &Client) -> Result<()> {

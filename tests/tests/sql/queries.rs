@@ -3,12 +3,11 @@
 use std::{path::Path, time::Duration};
 
 use filbert::ErrorKind;
-use filbert_tests::process::{Cluster, Member};
+use filbert_tests::process::{Cluster, Member, login, ready, users, with_client, with_options};
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
-use super::{add_people, changed, failure, rows};
-use crate::{lab, login, ready, users, with_client, with_options};
+use crate::{add_people, changed, failure, lab, rows};
 
 /// Far more rows than could ever be gathered.
 const ENDLESS: &str = "SELECT value FROM generate_series(1, 1000000000000)";

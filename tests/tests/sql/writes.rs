@@ -1,11 +1,10 @@
 //! Statements that change entries and mappings.
 
-use filbert_tests::process::{Cluster, Member};
+use filbert_tests::process::{Cluster, Member, with_client};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::{changed, failure, rows};
-use crate::{lab, with_client};
+use crate::{changed, failure, lab, rows};
 
 const CITIES: &str = "CREATE MAPPING cities (__key INT, name VARCHAR, people BIGINT) TYPE IMap \
     OPTIONS ('keyFormat' = 'int', 'valueFormat' = 'json-flat')";
