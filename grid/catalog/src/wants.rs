@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use filbert_protocol::PartitionId;
+
 use crate::{
     record::{Id, Listing},
     version::{Stamp, Version},
@@ -13,6 +15,9 @@ use crate::{
 pub(crate) struct Wants(BTreeMap<Id, Want>);
 
 struct Want {
+    /// Kept, because each owner's merge goes through all the wants. Hashing so many ids each time would hold up a thread
+    /// until the other keepers took this one for silent, and began the merge again.
+    partition: PartitionId,
     /// All that was ever heard of the id, joined.
     version: Version,
     /// The version that the present owner was asked for.
@@ -28,7 +33,8 @@ impl Want {
 impl Wants {
     /// Notes that the owner lists this version, and says whether it must be asked for.
     pub(crate) fn note(&mut self, Listing { id, version }: &Listing) -> bool {
-        let want = self.0.entry(id.clone()).or_insert_with(|| Want { version: version.clone(), asked: None });
+        let new = || Want { partition: PartitionId::of_text(id), version: version.clone(), asked: None };
+        let want = self.0.entry(id.clone()).or_insert_with(new);
         let is_new = want.asked < Some(version.stamp);
         want.version = want.version.join(version);
         want.asked = want.asked.max(Some(version.stamp));
@@ -47,8 +53,8 @@ impl Wants {
     }
 
     /// The owner of these ids has forgotten what it was asked.
-    pub(crate) fn mark_unasked(&mut self, of_owner: impl Fn(&str) -> bool) {
-        self.0.iter_mut().filter(|(id, _)| of_owner(id)).for_each(|(_, want)| want.asked = None);
+    pub(crate) fn mark_unasked(&mut self, of_owner: impl Fn(PartitionId) -> bool) {
+        self.0.values_mut().filter(|want| of_owner(want.partition)).for_each(|want| want.asked = None);
     }
 
     pub(crate) fn has(&self, id: &Id) -> bool {
@@ -61,12 +67,16 @@ impl Wants {
     }
 
     /// Whether any wanted version is still on its way by one owner.
-    pub(crate) fn are_awaited_from(&self, of_owner: impl Fn(&str) -> bool) -> bool {
-        self.0.iter().any(|(id, want)| want.is_asked() && of_owner(id))
+    pub(crate) fn are_awaited_from(&self, of_owner: impl Fn(PartitionId) -> bool) -> bool {
+        self.0.values().any(|want| want.is_asked() && of_owner(want.partition))
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = &Id> {
         self.0.keys()
+    }
+
+    pub(crate) fn ids_from(&self, of_owner: impl Fn(PartitionId) -> bool) -> impl Iterator<Item = &Id> {
+        self.0.iter().filter(move |(_, want)| of_owner(want.partition)).map(|(id, _)| id)
     }
 
     /// After a comparison, these are the ids of which no live keeper holds the wanted version.
@@ -75,8 +85,8 @@ impl Wants {
     }
 
     /// Gives up on one owner's [`unlisted`](Self::unlisted) ids, and returns how many there were.
-    pub(crate) fn forget_unlisted(&mut self, of_owner: impl Fn(&str) -> bool) -> usize {
-        self.0.extract_if(.., |id, want| !want.is_asked() && of_owner(id)).count()
+    pub(crate) fn forget_unlisted(&mut self, of_owner: impl Fn(PartitionId) -> bool) -> usize {
+        self.0.extract_if(.., |_, want| !want.is_asked() && of_owner(want.partition)).count()
     }
 
     pub(crate) fn len(&self) -> usize {

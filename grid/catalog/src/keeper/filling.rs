@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use filbert_protocol::{Error, MemberId, Result};
+use filbert_protocol::{Error, MemberId, PartitionId, Result};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Keeper, MAX_WAIT, pair};
@@ -122,7 +122,7 @@ impl Keeper {
             } else if !progress.has_compared {
                 true
             } else if progress.status().is_informed {
-                self.wants.lock().are_awaited_from(|id| round.owner_of(id) == owner)
+                self.wants.lock().are_awaited_from(|partition| round.peers.owner(partition) == owner)
             } else {
                 now < round.began + OTHERS_COMPARE_WITHIN
             }
@@ -223,7 +223,7 @@ impl Keeper {
     }
 
     /// Call this once every keeper has merged, and none is absent.
-    pub(crate) fn give_up_unlisted(&self, among: impl Fn(&str) -> bool) {
+    pub(crate) fn give_up_unlisted(&self, among: impl Fn(PartitionId) -> bool) {
         if let ids @ 1.. = self.wants.lock().forget_unlisted(among) {
             tracing::error!(catalog = %self.name, ids, "versions are lost: no keeper has a sound copy of them");
         }

@@ -25,7 +25,7 @@ use std::{
 };
 
 use filbert_io::Host;
-use filbert_protocol::MemberId;
+use filbert_protocol::{MemberId, PartitionId};
 use supply::Announcement;
 use tokio::{
     sync::mpsc,
@@ -129,7 +129,7 @@ impl Merge {
         if !self.is_with_itself() {
             self.keeper.context.clock.hear(self.owner, wall);
         }
-        self.keeper.wants.lock().mark_unasked(|id| self.owns(id));
+        self.keeper.wants.lock().mark_unasked(|partition| self.owns(partition));
         tokio::select! {
             biased;
             interrupted = self.listen(subscription, announce) => interrupted,
@@ -279,7 +279,8 @@ impl Merge {
     /// or is of a version that no live keeper holds.
     async fn settle_wants(&self) -> Result<(), Interrupted> {
         let Keeper { ledger, wants, .. } = &*self.keeper;
-        let left: Vec<Id> = wants.lock().ids().filter(|id| self.owns(id)).take(IDS_PER_CALL).cloned().collect();
+        let left: Vec<Id> =
+            wants.lock().ids_from(|partition| self.owns(partition)).take(IDS_PER_CALL).cloned().collect();
         if left.is_empty() {
             return Ok(());
         }
@@ -292,7 +293,7 @@ impl Merge {
         let reach = self.round.reach();
         // Where there are other groups, only a wave can tell that none of them has the version.
         if reach.has_everyone() && reach.topology.pairs.is_empty() {
-            self.keeper.give_up_unlisted(|id| self.owns(id));
+            self.keeper.give_up_unlisted(|partition| self.owns(partition));
         }
         Ok(())
     }
@@ -302,8 +303,8 @@ impl Merge {
         self.owner == self.round.view().me
     }
 
-    fn owns(&self, id: &str) -> bool {
-        self.round.owner_of(id) == self.owner
+    fn owns(&self, partition: PartitionId) -> bool {
+        self.round.peers.owner(partition) == self.owner
     }
 
     fn progress(&self) -> &SharedProgress {
